@@ -1,0 +1,167 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rillway_record::{Offset, Outbox, RecordBuffer, TopicPartition};
+use serde::{Deserialize, Serialize};
+
+use crate::LogError;
+
+/// Topics, offsets and transactions. Every call may block, for a bounded time.
+pub trait Log: Send + Sync {
+    /// Every topic but the log's own, with its partition count.
+    fn topics(&self) -> Result<BTreeMap<String, u32>, LogError>;
+
+    /// Returns when the topic can be written to and read.
+    fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError>;
+
+    /// The settings in force, defaults included.
+    fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError>;
+
+    /// Returns when the name is free. Deleting a missing topic succeeds.
+    fn delete_topic(&self, topic: &str) -> Result<(), LogError>;
+
+    /// One for each of `places`, in order.
+    fn bounds(&self, places: &[TopicPartition]) -> Result<Vec<Bounds>, LogError>;
+
+    /// The first offset whose timestamp is `timestamp` or later, or else the end.
+    fn offset_at(&self, place: &TopicPartition, timestamp: i64) -> Result<Offset, LogError>;
+
+    /// Deletes the records below each offset.
+    fn delete_before(&self, offsets: &[(TopicPartition, Offset)]) -> Result<(), LogError>;
+
+    /// One for each of `places`, in order. Waits for transactions that hold offsets of theirs.
+    fn committed(&self, group: &str, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, LogError>;
+
+    /// Forgets a group's offsets. Deleting a missing group succeeds.
+    fn delete_group(&self, group: &str) -> Result<(), LogError>;
+
+    fn consumer(&self, options: ConsumerOptions) -> Result<Box<dyn Consumer>, LogError>;
+
+    /// A transactional producer is initialised by the time this returns.
+    fn producer(&self, options: ProducerOptions) -> Result<Box<dyn Producer>, LogError>;
+
+    /// After `Ok`, the producer with this id has no open transaction and can never commit another.
+    fn fence(&self, transactional_id: &str) -> Result<(), LogError>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicSpec {
+    pub name: String,
+    pub partitions: u32,
+    pub settings: TopicSettings,
+}
+
+/// `None` leaves a setting to the log's default.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicSettings {
+    pub cleanup: Option<Cleanup>,
+    /// -1 keeps records for ever.
+    pub retention_ms: Option<i64>,
+    /// For each partition; -1 is no limit.
+    pub retention_bytes: Option<i64>,
+    pub replication: Option<u16>,
+    /// Further Kafka topic settings, by Kafka's names. The embedded log only remembers them.
+    pub other: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cleanup {
+    Delete,
+    Compact,
+    CompactAndDelete,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Created {
+    New,
+    AlreadyThere,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bounds {
+    pub start: Offset,
+    /// Past everything written, open transactions included: a consumer whose position has reached
+    /// it has seen every commit that had returned.
+    pub end: Offset,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Committed {
+    /// The next offset to read.
+    pub offset: Offset,
+    pub metadata: String,
+}
+
+/// Called from any thread. It must return at once, and must not call the log.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+pub struct ConsumerOptions {
+    /// Identifies the client in the broker's logs.
+    pub name: String,
+    /// Roughly the most memory that each assigned partition takes for records fetched ahead.
+    pub prefetch_bytes: usize,
+    /// Called when a fetch that last gave no records may now give something new.
+    pub waker: Waker,
+}
+
+/// Reads committed records of the partitions that it is told to. Its calls never wait for the
+/// network, so an arbiter may make them; dropping it may.
+pub trait Consumer: Send {
+    /// Starts reading at `from`. Assigning an assigned partition starts it afresh.
+    fn assign(&mut self, place: &TopicPartition, from: Offset) -> Result<(), LogError>;
+
+    fn unassign(&mut self, place: &TopicPartition) -> Result<(), LogError>;
+
+    /// What has arrived: at most `max_records`, and not much over 1 MiB. A partition that is not
+    /// fetched from holds back no other. An outage is not an error; see [`Consumer::trouble`].
+    fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError>;
+
+    /// Why nothing can arrive at present, if that is so.
+    fn trouble(&mut self) -> Option<String>;
+}
+
+#[derive(Debug, Default)]
+pub struct Fetched {
+    pub records: RecordBuffer,
+    /// The next offset to read after `records`. It passes transaction markers, aborted records
+    /// and gaps left by compaction.
+    pub position: Offset,
+    /// The partition's end as last heard, for showing lag.
+    pub end: Option<Offset>,
+    /// No committed record is known to follow. False until the log has answered once.
+    pub at_end: bool,
+    /// At the end, and the topic will never get another record. Kafka never says so.
+    pub closed: bool,
+}
+
+pub struct ProducerOptions {
+    /// Identifies the client in the broker's logs.
+    pub name: String,
+    pub transaction: Option<Transaction>,
+    /// Roughly the most memory for records that are not yet acknowledged.
+    pub buffer_bytes: usize,
+}
+
+pub struct Transaction {
+    pub id: String,
+    /// The consumer group whose offsets it commits.
+    pub group: String,
+    pub timeout: Duration,
+}
+
+/// Writes records in order and without repeats. Dropping it commits nothing.
+pub trait Producer: Send {
+    /// Queues the records, and waits only while the buffer is full. A transactional producer
+    /// opens a transaction if it has none. A missing topic is an error, and is never created.
+    fn send(&mut self, records: &Outbox) -> Result<(), LogError>;
+
+    /// Waits until the log has acknowledged everything sent.
+    fn flush(&mut self) -> Result<(), LogError>;
+
+    /// Commits what was sent together with `offsets`. Only for a transactional producer.
+    fn commit(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError>;
+
+    /// After a flush or commit, the offset past the last record that this producer wrote there.
+    fn written(&self, place: &TopicPartition) -> Option<Offset>;
+}

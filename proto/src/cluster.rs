@@ -1,0 +1,221 @@
+//! What workers and the leading coordinator tell each other.
+//!
+//! Each side sends its whole view every time, so a lost or repeated message does no harm. A task
+//! changes hands like this:
+//!
+//! 1. The next owner is told [`Role::Standby`]. It restores the task's stores, and reports
+//!    [`Phase::Standby`] with the producer that would write for the task.
+//! 2. The owner is told [`Role::Release`]. It commits and reports [`Phase::Released`]. If instead
+//!    its producer leaves [`Heartbeat::producers`], or its lease ends, that producer is fenced.
+//! 3. Raft records the grant and its producer, and the next owner is told [`Role::Active`].
+
+use std::time::Duration;
+
+use rillway_record::envelope::Versioned;
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::layout::Layout;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
+
+/// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
+pub const WORKER_ROUTE: &str = "/internal/v1/worker";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum WorkerRequest {
+    /// Ends any earlier incarnation of this worker.
+    Register(Registration),
+    Heartbeat(Heartbeat),
+    /// Answered with `Changed` once the assignment's revision differs from `known`, or else after
+    /// a while. A worker always keeps one open, so a connection that closes suggests its death.
+    Watch {
+        incarnation: Incarnation,
+        known: Revision,
+    },
+    /// The worker has stopped. Whatever it has not released is fenced.
+    Leave {
+        incarnation: Incarnation,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum CoordinatorReply {
+    Registered(Welcome),
+    Assigned(Assignment),
+    Changed,
+    Left,
+    /// Ask this address, or any other coordinator.
+    NotLeader {
+        leader: Option<String>,
+    },
+    /// The incarnation has ended. The worker drops its tasks without committing, and registers.
+    Expelled,
+    /// Asking again will not help.
+    Refused {
+        reason: String,
+    },
+}
+
+impl Versioned for WorkerRequest {
+    const NAME: &'static str = "a worker's request";
+    const VERSION: u8 = 1;
+}
+
+impl Versioned for CoordinatorReply {
+    const NAME: &'static str = "a coordinator's reply";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub worker: WorkerId,
+    /// Where it answers store queries.
+    pub address: String,
+    pub threads: u32,
+    pub rack: Option<String>,
+    /// The Rust topologies compiled into it.
+    pub holds: Vec<HeldTopology>,
+    /// The coordinator's `embedded_log_key`, from a worker in the same process. A cluster on the
+    /// embedded log refuses any other.
+    pub embedded_log_key: Option<Uuid>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeldTopology {
+    pub application: String,
+    pub version: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Welcome {
+    pub cluster: Uuid,
+    pub incarnation: Incarnation,
+    /// Absent on the embedded log.
+    pub brokers: Option<String>,
+    pub lease: Duration,
+    /// The addresses of all coordinators.
+    pub coordinators: Vec<String>,
+}
+
+/// Sent several times per lease, and at once when a task's phase changes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// Guards against an incarnation of the same number in another cluster at this address.
+    pub cluster: Uuid,
+    pub incarnation: Incarnation,
+    /// Rises with each heartbeat, so that a delayed one can be ignored.
+    pub sequence: u64,
+    /// It wants all its tasks moved away.
+    pub leaving: bool,
+    /// Every producer that is initialised and still in use.
+    pub producers: Vec<ProducerId>,
+    /// The applications whose specs it has.
+    pub apps: Vec<AppId>,
+    pub tasks: Vec<TaskReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub task: TaskId,
+    pub phase: Phase,
+    /// What keeps the task from making progress, for people to read.
+    pub trouble: Option<String>,
+    pub figures: TaskFigures,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Opening stores and clients, or waiting to try that again.
+    Preparing,
+    /// Following the changelogs. `warm` says that taking over would be quick.
+    Standby {
+        producer: ProducerId,
+        warm: bool,
+    },
+    /// Granted, and reading the rest of the changelogs.
+    Restoring {
+        epoch: Epoch,
+    },
+    Running {
+        epoch: Epoch,
+    },
+    /// Stopped at a record under `on_error: fail`, which `trouble` names. It can be released.
+    Failed {
+        epoch: Epoch,
+    },
+    /// Everything written under this epoch is committed, and nothing more will be written.
+    Released {
+        epoch: Epoch,
+    },
+}
+
+/// Counts start at 0 with each grant.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskFigures {
+    pub processed: u64,
+    /// Input offsets not yet processed.
+    pub lag: Option<u64>,
+    pub event_time: Option<i64>,
+    /// Changelog offsets read, and still to read.
+    pub restored: u64,
+    pub restore_lag: u64,
+    pub skipped: u64,
+    pub dead_lettered: u64,
+    /// Records that an operator's rules dropped, by reason.
+    pub dropped: Vec<(String, u64)>,
+    /// Time spent processing.
+    pub busy: Duration,
+    /// The last record that was skipped or dead-lettered, with its place and cause.
+    pub last_error: Option<String>,
+}
+
+/// The index of the Raft entry that last changed a worker's assignment. It never falls.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Revision(pub u64);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Assignment {
+    /// A worker ignores an assignment older than the one that it has.
+    pub revision: Revision,
+    /// Every application in the cluster. A worker deletes its state of any other.
+    pub apps: Vec<AppId>,
+    /// For the applications in `tasks` that the heartbeat did not list.
+    pub specs: Vec<AppSpec>,
+    /// A task that is not here is dropped. An owned one goes unreleased only with its application.
+    pub tasks: Vec<(TaskId, Role)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Standby,
+    /// A worker that no longer has `producer` treats this as `Standby`.
+    Active {
+        epoch: Epoch,
+        producer: ProducerId,
+    },
+    Release {
+        epoch: Epoch,
+        producer: ProducerId,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppSpec {
+    pub id: AppId,
+    pub definition: Definition,
+    /// A worker runs the definition only if its own plan has this layout.
+    pub layout: Layout,
+    /// Where to begin without a committed offset, fixed at submission. Absent means the start.
+    pub start_offsets: Vec<(TopicPartition, Offset)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Definition {
+    Yaml(String),
+    /// Runs on the workers that hold this version.
+    Rust {
+        version: String,
+    },
+}

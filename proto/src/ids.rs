@@ -1,0 +1,49 @@
+use std::fmt;
+
+use rillway_record::Partition;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Kept in the worker's data folder, so a restart keeps it. It passes `check_name`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WorkerId(pub String);
+
+/// One registration of a worker. The cluster never gives out a number twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
+/// One life of an application: deleting it and submitting it again gives another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AppId(pub Uuid);
+
+/// One ownership of a task. Each grant has a higher one than the last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TaskId {
+    pub app: AppId,
+    /// An index into the layout's sub-topologies.
+    pub sub_topology: u32,
+    pub partition: Partition,
+}
+
+/// A transactional producer. It serves one application on one thread, and is never revived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProducerId {
+    pub incarnation: Incarnation,
+    /// Counts all producers of the incarnation.
+    pub generation: u64,
+}
+
+impl ProducerId {
+    pub fn transactional_id(self, cluster: Uuid) -> String {
+        format!("rillway-{cluster}-{}-{}", self.incarnation.0, self.generation)
+    }
+}
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

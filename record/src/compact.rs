@@ -1,0 +1,189 @@
+//! The exact binary form of values in stores and internal topics. Its users add the version.
+
+use crate::object::Contents;
+use crate::{DataError, FieldNames, MAX_NESTING, Object, Text, Value, Window, WindowKind, json};
+
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const INT: u8 = 3;
+const FLOAT: u8 = 4;
+const BIG_INT: u8 = 5;
+const TEXT: u8 = 6;
+const BYTES: u8 = 7;
+const TIMESTAMP: u8 = 8;
+const DATE: u8 = 9;
+const LIST: u8 = 10;
+const OBJECT: u8 = 11;
+const JSON_OBJECT: u8 = 12;
+const TIME_WINDOWED: u8 = 13;
+const SESSION_WINDOWED: u8 = 14;
+
+pub(crate) fn nested(depth: usize) -> Result<usize, DataError> {
+    if depth < MAX_NESTING {
+        Ok(depth + 1)
+    } else {
+        Err(DataError::new(format_args!("nested more than {MAX_NESTING} levels deep")))
+    }
+}
+
+/// Appends a zigzag varint.
+#[inline]
+pub fn write_int(integer: i64, out: &mut Vec<u8>) {
+    let mut rest = ((integer << 1) ^ (integer >> 63)) as u64;
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}
+
+/// Appends a length and the bytes.
+#[inline]
+pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    write_int(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
+}
+
+pub fn write_value(value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
+    write_nested(value, out, 0)
+}
+
+fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), DataError> {
+    let tagged_int = |tag, integer, out: &mut Vec<u8>| {
+        out.push(tag);
+        write_int(integer, out);
+    };
+    let tagged_bytes = |tag, bytes: &[u8], out: &mut Vec<u8>| {
+        out.push(tag);
+        write_bytes(bytes, out);
+    };
+    match value {
+        Value::Null => out.push(NULL),
+        Value::Bool(flag) => out.push(if *flag { TRUE } else { FALSE }),
+        Value::Int(integer) => tagged_int(INT, *integer, out),
+        Value::Float(number) => {
+            out.push(FLOAT);
+            out.extend_from_slice(&number.to_be_bytes());
+        }
+        Value::BigInt(digits) => tagged_bytes(BIG_INT, digits.as_bytes(), out),
+        Value::Text(text) => tagged_bytes(TEXT, text.as_bytes(), out),
+        Value::Bytes(bytes) => tagged_bytes(BYTES, bytes, out),
+        Value::Timestamp(millis) => tagged_int(TIMESTAMP, *millis, out),
+        Value::Date(days) => tagged_int(DATE, (*days).into(), out),
+        Value::List(items) => {
+            let depth = nested(depth)?;
+            tagged_int(LIST, items.len() as i64, out);
+            items.iter().try_for_each(|item| write_nested(item, out, depth))?;
+        }
+        Value::Object(object) => match object.contents() {
+            Contents::Json(text) => tagged_bytes(JSON_OBJECT, text.as_bytes(), out),
+            Contents::Built(names, values) => {
+                let depth = nested(depth)?;
+                tagged_int(OBJECT, names.len() as i64, out);
+                for (name, field) in names.iter().zip(values) {
+                    write_bytes(name.as_bytes(), out);
+                    write_nested(field, out, depth)?;
+                }
+            }
+        },
+        Value::Windowed(windowed) => {
+            out.push(if windowed.kind == WindowKind::Session { SESSION_WINDOWED } else { TIME_WINDOWED });
+            write_int(windowed.window.start, out);
+            write_int(windowed.window.end, out);
+            write_nested(&windowed.key, out, nested(depth)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads what the `write_` functions wrote, and fails cleanly on anything else.
+pub struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[cold]
+    pub fn damaged() -> DataError {
+        DataError::new("the bytes are cut short or damaged")
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Result<u8, DataError> {
+        self.array().map(|[byte]| byte)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], DataError> {
+        let (head, rest) = self.0.split_first_chunk().ok_or_else(Self::damaged)?;
+        self.0 = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    pub fn int(&mut self) -> Result<i64, DataError> {
+        let mut zigzag = 0u64;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            zigzag |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            }
+        }
+        Err(Self::damaged())
+    }
+
+    /// A count of things that take at least a byte each, so damage cannot ask for a huge allocation.
+    #[inline]
+    pub fn count(&mut self) -> Result<usize, DataError> {
+        usize::try_from(self.int()?).ok().filter(|count| *count <= self.0.len()).ok_or_else(Self::damaged)
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> Result<&'a [u8], DataError> {
+        let length = self.count()?;
+        let (head, rest) = self.0.split_at(length);
+        self.0 = rest;
+        Ok(head)
+    }
+
+    #[inline]
+    pub fn text(&mut self) -> Result<&'a str, DataError> {
+        std::str::from_utf8(self.bytes()?).map_err(|_| Self::damaged())
+    }
+
+    /// `wanted` is as in [`json::read`].
+    pub fn value(&mut self, wanted: &FieldNames) -> Result<Value, DataError> {
+        self.nested_value(wanted, 0)
+    }
+
+    fn nested_value(&mut self, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
+        Ok(match self.byte()? {
+            NULL => Value::Null,
+            FALSE => Value::Bool(false),
+            TRUE => Value::Bool(true),
+            INT => Value::Int(self.int()?),
+            FLOAT => Value::Float(f64::from_be_bytes(self.array()?)),
+            BIG_INT => Value::BigInt(self.text()?.into()),
+            TEXT => self.text()?.into(),
+            BYTES => Value::Bytes(self.bytes()?.into()),
+            TIMESTAMP => Value::Timestamp(self.int()?),
+            DATE => Value::Date(self.int()?.try_into().map_err(|_| Self::damaged())?),
+            LIST => {
+                let depth = nested(depth)?;
+                Value::List((0..self.count()?).map(|_| self.nested_value(wanted, depth)).collect::<Result<_, _>>()?)
+            }
+            OBJECT => {
+                let depth = nested(depth)?;
+                let fields =
+                    (0..self.count()?).map(|_| Ok((Text::from(self.text()?), self.nested_value(wanted, depth)?)));
+                fields.collect::<Result<Object, DataError>>()?.into()
+            }
+            JSON_OBJECT => json::read(self.bytes()?, wanted)?,
+            tag @ (TIME_WINDOWED | SESSION_WINDOWED) => {
+                let window = Window { start: self.int()?, end: self.int()? };
+                let key = self.nested_value(wanted, nested(depth)?)?;
+                Value::windowed(key, window, window.kind(tag == SESSION_WINDOWED))
+            }
+            _ => return Err(Self::damaged()),
+        })
+    }
+}

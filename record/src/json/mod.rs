@@ -1,0 +1,8 @@
+//! JSON in and out. Objects keep their text, so what a topology leaves alone is written unchanged.
+
+mod read;
+mod write;
+
+pub use read::{parse, read};
+pub(crate) use read::{read_entries, read_field};
+pub use write::{to_string, write};

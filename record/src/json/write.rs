@@ -1,0 +1,71 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use crate::compact::nested;
+use crate::object::Contents;
+use crate::{DataError, Value};
+
+/// Appends `value` as JSON. Bytes that are not UTF-8 become `{"base64": "..."}`.
+pub fn write(value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
+    write_nested(value, out, 0)
+}
+
+pub fn to_string(value: &Value) -> Result<String, DataError> {
+    let mut out = Vec::new();
+    write(value, &mut out)?;
+    String::from_utf8(out).map_err(DataError::new)
+}
+
+fn scalar(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<(), DataError> {
+    serde_json::to_writer(out, value).map_err(DataError::new)
+}
+
+fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), DataError> {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bool(flag) => scalar(flag, out)?,
+        Value::Int(integer) => scalar(integer, out)?,
+        Value::Float(number) if number.is_finite() => scalar(number, out)?,
+        Value::Float(number) => return Err(DataError::new(format_args!("JSON cannot hold the number {number}"))),
+        Value::BigInt(digits) => out.extend_from_slice(digits.as_bytes()),
+        Value::Text(text) => scalar(text.as_str(), out)?,
+        Value::Timestamp(_) | Value::Date(_) => scalar(&value.to_string(), out)?,
+        Value::Bytes(bytes) => match std::str::from_utf8(bytes) {
+            Ok(text) => scalar(text, out)?,
+            Err(_) => scalar(&serde_json::json!({"base64": BASE64_STANDARD.encode(bytes)}), out)?,
+        },
+        Value::List(items) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                write_nested(item, out, nested(depth)?)?;
+            }
+            out.push(b']');
+        }
+        Value::Object(object) => match object.contents() {
+            Contents::Json(text) => out.extend_from_slice(text.as_bytes()),
+            Contents::Built(names, values) => {
+                out.push(b'{');
+                for (index, (name, field)) in names.iter().zip(values).enumerate() {
+                    if index > 0 {
+                        out.push(b',');
+                    }
+                    scalar(name.as_str(), out)?;
+                    out.push(b':');
+                    write_nested(field, out, nested(depth)?)?;
+                }
+                out.push(b'}');
+            }
+        },
+        Value::Windowed(windowed) => {
+            out.extend_from_slice(b"{\"key\":");
+            write_nested(&windowed.key, out, nested(depth)?)?;
+            out.extend_from_slice(b",\"window\":");
+            scalar(&windowed.window, out)?;
+            out.push(b'}');
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! The canonical key encoding: equal keys are equal bytes, whatever format they arrived in.
+//!
+//! Keys of one type sort as their values do, and no key is a prefix of another, so stores can
+//! append to them.
+
+use smallvec::SmallVec;
+
+use crate::compact::nested;
+use crate::{DataError, Object, Reader, Text, Value, Window, WindowKind};
+
+/// An encoded key. Short ones need no allocation.
+pub type KeyBytes = SmallVec<[u8; 40]>;
+
+const END: u8 = 0;
+const NULL: u8 = 1;
+const FALSE: u8 = 2;
+const TRUE: u8 = 3;
+const INT: u8 = 4;
+const FLOAT: u8 = 5;
+const BIG_INT: u8 = 6;
+const TEXT: u8 = 7;
+const BYTES: u8 = 8;
+const TIMESTAMP: u8 = 9;
+const DATE: u8 = 10;
+const LIST: u8 = 11;
+const OBJECT: u8 = 12;
+const TIME_WINDOWED: u8 = 13;
+const SESSION_WINDOWED: u8 = 14;
+
+/// Follows a zero that is part of the text, and sorts above the zero that ends it.
+const ESCAPED: u8 = 1;
+const SIGN: u64 = 1 << 63;
+
+pub fn encode(key: &Value) -> Result<KeyBytes, DataError> {
+    let mut out = KeyBytes::new();
+    write(key, &mut out)?;
+    Ok(out)
+}
+
+pub fn write(key: &Value, out: &mut KeyBytes) -> Result<(), DataError> {
+    write_nested(key, out, 0)
+}
+
+/// Reads one key, and leaves `input` at what follows it.
+pub fn read(input: &mut Reader<'_>) -> Result<Value, DataError> {
+    read_nested(input, 0)
+}
+
+/// The one spelling of all keys equal to `key`, so that they reach a sink as the same bytes.
+pub fn canonical(key: Value) -> Result<Value, DataError> {
+    match key.unwindowed() {
+        Value::Float(_) | Value::List(_) | Value::Object(_) => read(&mut Reader(&encode(&key)?)),
+        _ => Ok(key),
+    }
+}
+
+/// Eight bytes that sort as the integers do.
+#[inline]
+pub fn ordered(integer: i64) -> [u8; 8] {
+    (integer as u64 ^ SIGN).to_be_bytes()
+}
+
+#[inline]
+pub fn read_ordered(input: &mut Reader<'_>) -> Result<i64, DataError> {
+    Ok((u64::from_be_bytes(input.array()?) ^ SIGN) as i64)
+}
+
+fn write_int(tag: u8, integer: i64, out: &mut KeyBytes) {
+    out.push(tag);
+    out.extend_from_slice(&ordered(integer));
+}
+
+fn write_terminated(tag: u8, mut bytes: &[u8], out: &mut KeyBytes) {
+    out.push(tag);
+    while let Some(zero) = memchr::memchr(0, bytes) {
+        out.extend_from_slice(&bytes[..=zero]);
+        out.push(ESCAPED);
+        bytes = &bytes[zero + 1..];
+    }
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(&[0, END]);
+}
+
+fn write_float(number: f64, out: &mut KeyBytes) {
+    if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
+        return write_int(INT, number as i64, out);
+    }
+    let bits = if number.is_nan() { f64::NAN } else { number }.to_bits();
+    out.push(FLOAT);
+    out.extend_from_slice(&if bits & SIGN == 0 { bits ^ SIGN } else { !bits }.to_be_bytes());
+}
+
+fn write_nested(key: &Value, out: &mut KeyBytes, depth: usize) -> Result<(), DataError> {
+    match key {
+        Value::Null => out.push(NULL),
+        Value::Bool(flag) => out.push(if *flag { TRUE } else { FALSE }),
+        Value::Int(integer) => write_int(INT, *integer, out),
+        Value::Float(number) => write_float(*number, out),
+        Value::BigInt(digits) => write_terminated(BIG_INT, digits.as_bytes(), out),
+        Value::Text(text) => write_terminated(TEXT, text.as_bytes(), out),
+        Value::Bytes(bytes) => write_terminated(BYTES, bytes, out),
+        Value::Timestamp(millis) => write_int(TIMESTAMP, *millis, out),
+        Value::Date(days) => write_int(DATE, (*days).into(), out),
+        Value::List(items) => {
+            let depth = nested(depth)?;
+            out.push(LIST);
+            items.iter().try_for_each(|item| write_nested(item, out, depth))?;
+            out.push(END);
+        }
+        Value::Object(object) => {
+            let depth = nested(depth)?;
+            let mut entries = object.entries()?;
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            out.push(OBJECT);
+            for (name, field) in &entries {
+                write_terminated(TEXT, name.as_bytes(), out);
+                write_nested(field, out, depth)?;
+            }
+            out.push(END);
+        }
+        Value::Windowed(windowed) => {
+            let Window { start, end } = windowed.window;
+            // In the order of Java's windowed keys, which decides the order of suppressed results.
+            let (tag, bounds) = match windowed.kind {
+                WindowKind::Time { .. } => (TIME_WINDOWED, [start, end]),
+                WindowKind::Session => (SESSION_WINDOWED, [end, start]),
+            };
+            out.push(tag);
+            write_nested(&windowed.key, out, nested(depth)?)?;
+            bounds.into_iter().for_each(|bound| out.extend_from_slice(&ordered(bound)));
+        }
+    }
+    Ok(())
+}
+
+fn read_terminated(input: &mut Reader<'_>) -> Result<KeyBytes, DataError> {
+    let mut bytes = KeyBytes::new();
+    loop {
+        let zero = memchr::memchr(0, input.0).ok_or_else(Reader::damaged)?;
+        bytes.extend_from_slice(&input.0[..zero]);
+        input.0 = &input.0[zero + 1..];
+        match input.byte()? {
+            END => return Ok(bytes),
+            ESCAPED => bytes.push(0),
+            _ => return Err(Reader::damaged()),
+        }
+    }
+}
+
+fn read_text(input: &mut Reader<'_>) -> Result<Text, DataError> {
+    Text::from_utf8(read_terminated(input)?).map_err(|_| Reader::damaged())
+}
+
+fn read_nested(input: &mut Reader<'_>, depth: usize) -> Result<Value, DataError> {
+    Ok(match input.byte()? {
+        NULL => Value::Null,
+        FALSE => Value::Bool(false),
+        TRUE => Value::Bool(true),
+        INT => Value::Int(read_ordered(input)?),
+        FLOAT => {
+            let bits = u64::from_be_bytes(input.array()?);
+            Value::Float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
+        }
+        BIG_INT => Value::BigInt(read_text(input)?.as_str().into()),
+        TEXT => Value::Text(read_text(input)?),
+        BYTES => Value::Bytes(read_terminated(input)?[..].into()),
+        TIMESTAMP => Value::Timestamp(read_ordered(input)?),
+        DATE => Value::Date(read_ordered(input)?.try_into().map_err(|_| Reader::damaged())?),
+        LIST => {
+            let mut items = Vec::new();
+            while input.0.first() != Some(&END) {
+                items.push(read_nested(input, nested(depth)?)?);
+            }
+            input.byte()?;
+            items.into()
+        }
+        OBJECT => {
+            let mut entries = Vec::new();
+            while input.byte()? != END {
+                entries.push((read_text(input)?, read_nested(input, nested(depth)?)?));
+            }
+            Object::from_iter(entries).into()
+        }
+        tag @ (TIME_WINDOWED | SESSION_WINDOWED) => {
+            let key = read_nested(input, nested(depth)?)?;
+            let (first, second) = (read_ordered(input)?, read_ordered(input)?);
+            let session = tag == SESSION_WINDOWED;
+            let window =
+                if session { Window { start: second, end: first } } else { Window { start: first, end: second } };
+            Value::windowed(key, window, window.kind(session))
+        }
+        _ => return Err(Reader::damaged()),
+    })
+}

@@ -1,0 +1,35 @@
+//! Records, the value model, formats and the partitioner.
+//!
+//! This crate never knows about topologies.
+
+mod buffer;
+mod compact;
+pub mod envelope;
+mod format;
+pub mod json;
+pub mod key;
+mod line;
+mod names;
+mod object;
+mod partitioner;
+mod place;
+mod record;
+pub mod time;
+mod value;
+
+pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
+pub use compact::{Reader, write_bytes, write_int, write_value};
+pub use format::{CustomFormat, Format, Formats};
+pub use line::RecordLine;
+pub use names::{check_name, check_topic, did_you_mean, nearest};
+pub use object::{FieldNames, Object};
+pub use partitioner::{key_hash, partition_for};
+pub use place::{Offset, Partition, TopicPartition};
+pub use record::{Header, Headers, Record};
+pub use value::{DataError, Text, Value, Window, WindowKind, Windowed};
+
+/// The deepest nesting of lists and objects that is read or written.
+pub const MAX_NESTING: usize = 100;
+
+/// The most bytes of key, value and headers in one record: Kafka's default limit, less framing.
+pub const MAX_RECORD_BYTES: usize = 999_000;

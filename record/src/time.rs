@@ -1,0 +1,101 @@
+//! Times and durations as users write them.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{Offset, TimeZone};
+
+use crate::{DataError, Value};
+
+pub const MILLIS_PER_DAY: i64 = 86_400_000;
+
+/// The wall clock, in epoch milliseconds.
+pub fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
+/// Epoch milliseconds of an ISO 8601 date or time, which is in UTC if it names no zone.
+pub fn parse_timestamp(text: &str) -> Result<i64, DataError> {
+    let text = text.trim();
+    let instant = text.parse::<jiff::Timestamp>().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?));
+    instant.map(|instant| instant.as_nanosecond().div_euclid(1_000_000) as i64).map_err(|_| {
+        DataError::new(format_args!(
+            "{} is not an ISO 8601 time such as 2024-03-09T14:00:00Z",
+            Value::from(text).describe()
+        ))
+    })
+}
+
+/// A record's event time, from what its timestamp expression gave.
+pub fn event_time(value: &Value) -> Result<i64, DataError> {
+    match value {
+        Value::Int(millis) | Value::Timestamp(millis) => Ok(*millis),
+        Value::Float(millis) if millis.abs() < i64::MAX as f64 => Ok(millis.floor() as i64),
+        Value::Date(days) => Ok(i64::from(*days) * MILLIS_PER_DAY),
+        Value::Text(text) => parse_timestamp(text),
+        other => Err(DataError::new(format_args!(
+            "expected epoch milliseconds or an ISO 8601 text, found {}",
+            other.describe()
+        ))),
+    }
+}
+
+/// ISO 8601 in UTC; a time outside the years ±9999 stays a number.
+pub fn format_timestamp(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).map_or_else(|_| millis.to_string(), |instant| instant.to_string())
+}
+
+pub fn format_date(days: i32) -> String {
+    let date = |instant| -> Date { TimeZone::UTC.to_datetime(instant).date() };
+    jiff::Timestamp::from_millisecond(i64::from(days) * MILLIS_PER_DAY)
+        .map_or_else(|_| days.to_string(), |instant| date(instant).to_string())
+}
+
+const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+
+/// The longest duration: sums of a few of these and a timestamp cannot overflow.
+pub const MAX_DURATION: Duration = Duration::from_secs(365_000 * 86_400);
+
+/// Reads `100ms`, `5s`, `1.5h`, `1h30m`, `7d` or `0`.
+pub fn parse_duration(text: &str) -> Result<Duration, DataError> {
+    let wrong = || {
+        DataError::new(format_args!(
+            "`{text}` is not a duration; write a number and one of ms, s, m, h and d, such as 30s"
+        ))
+    };
+    let mut rest = text.trim();
+    if rest == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let mut millis = 0.0;
+    loop {
+        let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or_else(wrong)?);
+        let after = after.trim_start();
+        let (unit, after) = after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));
+        let scale = UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(wrong)?.1;
+        millis += number.parse::<f64>().map_err(|_| wrong())? * scale as f64;
+        rest = after.trim_start();
+        if rest.is_empty() {
+            break;
+        }
+    }
+    if millis > MAX_DURATION.as_millis() as f64 {
+        return Err(DataError::new(format_args!(
+            "`{text}` is longer than the limit of {}",
+            format_duration(MAX_DURATION)
+        )));
+    }
+    if (millis - millis.round()).abs() > 1e-3 {
+        return Err(DataError::new(format_args!("`{text}` is not a whole number of milliseconds")));
+    }
+    Ok(Duration::from_millis(millis.round() as u64))
+}
+
+/// In the largest unit that keeps it whole.
+pub fn format_duration(duration: Duration) -> String {
+    let millis = duration.as_millis() as u64;
+    match UNITS.iter().find(|(_, scale)| millis > 0 && millis.is_multiple_of(*scale)) {
+        Some((unit, scale)) => format!("{}{unit}", millis / scale),
+        None => "0".into(),
+    }
+}

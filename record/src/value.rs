@@ -1,0 +1,202 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Object, json, key, time};
+
+/// Text that needs no allocation up to 24 bytes.
+pub type Text = compact_str::CompactString;
+
+/// What is wrong with one record's data. Boxed, to keep `Result<Value, _>` small.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct DataError(Box<str>);
+
+impl DataError {
+    #[cold]
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self(cause.to_string().into())
+    }
+
+    /// Puts what was being done in front of the cause.
+    #[cold]
+    pub fn within(self, context: impl fmt::Display) -> Self {
+        Self::new(format_args!("{context}: {self}"))
+    }
+}
+
+/// A key or a value, whatever format it arrived in. Clones share their contents.
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// The digits of an integer beyond 64 bits. Rounding it would merge distinct ids.
+    BigInt(Arc<str>),
+    Text(Text),
+    Bytes(Arc<[u8]>),
+    /// Milliseconds since the epoch, in UTC.
+    Timestamp(i64),
+    /// Days since the epoch.
+    Date(i32),
+    List(Arc<[Value]>),
+    Object(Object),
+    /// Only ever a record's key, after a windowed aggregation.
+    Windowed(Arc<Windowed>),
+}
+
+/// A key and the window that it was aggregated in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Windowed {
+    pub key: Value,
+    pub window: Window,
+    pub kind: WindowKind,
+}
+
+/// Bounds in epoch milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Window {
+    pub start: i64,
+    pub end: i64,
+}
+
+/// Which of Java's windowed serdes a key is written for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WindowKind {
+    /// Only the start is written, so a reader needs the size.
+    Time {
+        size: i64,
+    },
+    Session,
+}
+
+impl Value {
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn windowed(key: Value, window: Window, kind: WindowKind) -> Self {
+        Self::Windowed(Arc::new(Windowed { key, window, kind }))
+    }
+
+    /// The key without its window, if it has one.
+    pub fn unwindowed(&self) -> &Value {
+        match self {
+            Self::Windowed(windowed) => &windowed.key,
+            other => other,
+        }
+    }
+
+    pub fn window(&self) -> Option<Window> {
+        match self {
+            Self::Windowed(windowed) => Some(windowed.window),
+            _ => None,
+        }
+    }
+
+    /// The type as error messages name it.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "NULL",
+            Self::Bool(_) => "a boolean",
+            Self::Int(_) => "an integer",
+            Self::Float(_) => "a fractional number",
+            Self::BigInt(_) => "an integer beyond 64 bits",
+            Self::Text(_) => "text",
+            Self::Bytes(_) => "bytes",
+            Self::Timestamp(_) => "a timestamp",
+            Self::Date(_) => "a date",
+            Self::List(_) => "a list",
+            Self::Object(_) => "an object",
+            Self::Windowed(_) => "a windowed key",
+        }
+    }
+
+    /// The type and the start of the contents, for error messages.
+    pub fn describe(&self) -> String {
+        const SHOWN_CHARS: usize = 60;
+        let shown = format!("{self:?}");
+        match shown.char_indices().nth(SHOWN_CHARS) {
+            _ if self.is_null() => "NULL".into(),
+            Some((cut, _)) => format!("{} ({}...)", self.type_name(), &shown[..cut]),
+            None => format!("{} ({shown})", self.type_name()),
+        }
+    }
+
+    /// Roughly the memory that this value keeps alive, for budgets.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) if text.is_heap_allocated() => text.len(),
+                Self::BigInt(digits) => digits.len(),
+                Self::Bytes(bytes) => bytes.len(),
+                Self::List(items) => items.iter().map(Self::footprint).sum(),
+                Self::Object(object) => object.footprint(),
+                Self::Windowed(windowed) => size_of::<Windowed>() + windowed.key.footprint(),
+                _ => 0,
+            }
+    }
+}
+
+/// Values are equal when they would be the same key: `1` equals `1.0`, and field order is ignored.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Null, _) | (_, Self::Null) => false,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) => a == b,
+            _ => matches!((key::encode(self), key::encode(other)), (Ok(a), Ok(b)) if a == b),
+        }
+    }
+}
+
+/// Text as it is, times in ISO 8601, and everything else as JSON.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Timestamp(millis) => f.write_str(&time::format_timestamp(*millis)),
+            Self::Date(days) => f.write_str(&time::format_date(*days)),
+            other => fmt::Debug::fmt(other, f),
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self, json::to_string(self)) {
+            (_, Ok(text)) => f.write_str(&text),
+            (Self::Float(number), Err(_)) => write!(f, "{number}"),
+            (_, Err(error)) => write!(f, "<{error}>"),
+        }
+    }
+}
+
+macro_rules! value_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Value {
+            fn from(source: $source) -> Self {
+                Self::$variant(source.into())
+            }
+        }
+    )*};
+}
+value_from!(bool => Bool, i64 => Int, i32 => Int, f64 => Float, &str => Text, String => Text, Text => Text);
+value_from!(Vec<Value> => List, Object => Object);
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(source: Option<T>) -> Self {
+        source.map_or(Self::Null, Into::into)
+    }
+}
+
+impl Window {
+    pub(crate) fn kind(self, session: bool) -> WindowKind {
+        if session { WindowKind::Session } else { WindowKind::Time { size: self.end.saturating_sub(self.start) } }
+    }
+}

@@ -1,0 +1,168 @@
+//! What a plan looks like from outside: all that the coordinator knows of a topology.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rillway_record::Formats;
+use serde::{Deserialize, Serialize};
+
+/// Partition counts by topic.
+pub type Catalog = BTreeMap<String, u32>;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Guarantee {
+    #[default]
+    AtLeastOnce,
+    ExactlyOnce,
+}
+
+/// What becomes of a record that cannot be processed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnError {
+    #[default]
+    Fail,
+    Skip,
+    DeadLetter(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub application: String,
+    pub guarantee: Guarantee,
+    /// The optimizer's rules that are on, by name.
+    pub optimize: Vec<String>,
+    pub commit_interval: Duration,
+    /// Bytes for each worker. With 0, every update goes downstream.
+    pub cache: u64,
+    pub standbys: u32,
+    pub on_error: OnError,
+    /// How long an input stays at its end before it stops holding back other inputs' windows.
+    pub idle_after: Duration,
+}
+
+impl Settings {
+    pub fn new(application: impl Into<String>) -> Self {
+        Self {
+            application: application.into(),
+            guarantee: Guarantee::default(),
+            optimize: Vec::new(),
+            commit_interval: Duration::from_millis(100),
+            cache: 64 << 20,
+            standbys: 0,
+            on_error: OnError::default(),
+            idle_after: Duration::from_secs(10),
+        }
+    }
+}
+
+/// The physical plan without its code.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub settings: Settings,
+    /// The existing topics that the plan was made for. Planning again with it gives this layout.
+    pub catalog: Catalog,
+    pub sub_topologies: Vec<SubTopologyLayout>,
+    /// Every topic that is read or written, once, writers' before their readers'. Computed sink
+    /// topics are not known ahead.
+    pub topics: Vec<TopicLayout>,
+    pub stores: Vec<StoreLayout>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SubTopologyLayout {
+    /// After its first source or repartition topic. Unique in the application.
+    pub name: String,
+    /// The partition count of its widest input.
+    pub tasks: u32,
+    /// The topics that it reads.
+    pub inputs: Vec<String>,
+    pub nodes: Vec<NodeLayout>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeLayout {
+    pub name: String,
+    pub operator: String,
+    pub detail: String,
+    /// Indexes of earlier nodes.
+    pub parents: Vec<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TopicLayout {
+    pub name: String,
+    pub role: TopicRole,
+    /// For a topic that does not exist yet, the count to create it with.
+    pub partitions: u32,
+    /// Absent on internal and dead-letter topics.
+    pub formats: Option<Formats>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TopicRole {
+    /// Only read. It must exist.
+    Input {
+        kind: SourceKind,
+        /// Its source has a timestamp expression.
+        timed: bool,
+        start: Start,
+    },
+    /// Only written.
+    Output,
+    /// A user's topic that the application both writes and reads.
+    Through,
+    DeadLetter,
+    Repartition {
+        reason: String,
+    },
+    Changelog {
+        store: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SourceKind {
+    Stream,
+    Table,
+    GlobalTable,
+}
+
+/// Where a new application begins to read a topic.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    #[default]
+    Earliest,
+    Latest,
+    /// Epoch milliseconds.
+    At(i64),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoreLayout {
+    pub name: String,
+    /// `key_value`, `window`, `session`, `versioned` or `buffer`.
+    pub kind: String,
+    /// The index of its sub-topology. A global table has none: every worker holds all of it.
+    pub sub_topology: Option<usize>,
+    pub changelog: Option<String>,
+    /// What gives its contents their meaning; state is kept only while this stays the same.
+    pub meaning: String,
+}
+
+impl Layout {
+    pub fn topic(&self, name: &str) -> Option<&TopicLayout> {
+        self.topics.iter().find(|topic| topic.name == name)
+    }
+}
+
+impl TopicRole {
+    /// The application owns the topic, and deleting it deletes the topic.
+    pub fn is_internal(&self) -> bool {
+        matches!(self, Self::Repartition { .. } | Self::Changelog { .. })
+    }
+}
