@@ -2,8 +2,12 @@
 //!
 //! This crate never knows about operators.
 
+pub mod admin;
 pub mod cluster;
+pub mod guard;
 mod ids;
+pub mod probes;
 pub mod query;
+pub mod wire;
 
 pub use ids::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};

@@ -1,0 +1,153 @@
+use std::fmt;
+
+use rillway_record::Partition;
+use rillway_topology::layout::{Guarantee, Layout};
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Definition, TaskFigures};
+use crate::{AppId, WorkerId};
+
+/// The longest topology file that a coordinator takes.
+pub const MAX_TOPOLOGY_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    pub topology: TopologySource,
+    /// Go on from the offsets and internal topics that an earlier application of this name left.
+    #[serde(default)]
+    pub adopt: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum TopologySource {
+    /// `file_name` is for error messages.
+    Yaml { text: String, file_name: String },
+    /// Planned by the user's binary from the cluster's catalog.
+    Rust { version: String, layout: Box<Layout> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Submitted {
+    pub application: String,
+    pub id: AppId,
+    /// False when the same definition was already there.
+    pub created: bool,
+    pub created_topics: Vec<String>,
+    pub tasks: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AppState {
+    /// No live worker can run it.
+    Waiting,
+    /// Some tasks are on their way to running.
+    Starting,
+    /// Every task runs.
+    Running,
+    /// A task reports trouble, and keeps trying.
+    Troubled,
+    /// A task has stopped at a record.
+    Failed,
+    Deleting,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppSummary {
+    pub name: String,
+    pub id: AppId,
+    pub state: AppState,
+    pub guarantee: Guarantee,
+    pub tasks: u32,
+    /// All tasks run when this equals `tasks`.
+    pub running: u32,
+    /// Tasks with a planned move under way.
+    pub moving: u32,
+    /// Records since each task was last granted.
+    pub processed: u64,
+    /// Absent until every task has reported its own.
+    pub lag: Option<u64>,
+    /// Why it is waiting, troubled or failed.
+    pub trouble: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppStatus {
+    pub summary: AppSummary,
+    pub definition: Definition,
+    pub layout: Layout,
+    pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskStatus {
+    /// `SUB-TOPOLOGY/PARTITION`.
+    pub name: String,
+    pub sub_topology: u32,
+    pub partition: Partition,
+    pub owner: Option<WorkerId>,
+    pub phase: TaskPhase,
+    /// The worker that is to own it next.
+    pub moving_to: Option<WorkerId>,
+    pub standbys: Vec<StandbyStatus>,
+    pub trouble: Option<String>,
+    /// The owner's, or without one the next owner's.
+    pub figures: TaskFigures,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskPhase {
+    /// No worker can take it.
+    Unassigned,
+    /// Its next owner is getting ready, or its owner has not reported on it yet.
+    Preparing,
+    Restoring,
+    Running,
+    Failed,
+    /// Its owner is committing for the last time.
+    Releasing,
+    /// Its last owner's producer is being fenced.
+    Fencing,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StandbyStatus {
+    pub worker: WorkerId,
+    pub warm: bool,
+    /// Changelog offsets still to read.
+    pub lag: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowsQuery {
+    /// As typed. Absent finds all rows.
+    pub key: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// 1,000 by default, and at most [`MAX_ROWS`](crate::query::MAX_ROWS).
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rows {
+    /// Record lines, by partition and then by key.
+    pub lines: Vec<String>,
+    /// Present while more rows may follow.
+    pub next: Option<String>,
+}
+
+impl fmt::Display for AppState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for TaskPhase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

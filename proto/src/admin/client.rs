@@ -1,0 +1,286 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use reqwest::{Method, RequestBuilder, Url};
+use rillway_record::{check_name, check_topic};
+use rillway_topology::layout::Catalog;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    ApiError, AppStatus, AppSummary, ClusterStatus, Consume, Consumed, ErrorKind, Event, EventsQuery, Leadership,
+    Member, NewTopic, PREFIX, Produce, Produced, Rows, RowsQuery, Submission, Submitted, TopicCreated,
+    TopicDescription, WorkerStatus,
+};
+use crate::wire::{self, WireError};
+
+/// How long to look for any coordinator. One that was started a moment ago is found.
+const REACH_PATIENCE: Duration = Duration::from_millis(2500);
+/// How long to wait for a leader while some coordinator answers.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// Above the longest that a coordinator waits for a change to take effect.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(330);
+const MAX_ATTEMPTS: u32 = 20;
+const MAX_ADDRESSES: usize = 32;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum AdminError {
+    #[error("{0:?} is not a coordinator's address; write it as HOST:PORT")]
+    BadAddress(String),
+    #[error("no coordinator is reachable ({0}); start one, or give its address with --coordinator")]
+    Unreachable(String),
+    #[error("the coordinators at {0} have no leader; more than half of them must be running")]
+    NoLeader(String),
+    #[error("{0}; it is unknown whether the request took effect")]
+    OutcomeUnknown(WireError),
+    #[error(transparent)]
+    Wire(WireError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+impl AdminError {
+    /// The kind of a coordinator's refusal.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        if let Self::Api(error) = self { Some(error.kind) } else { None }
+    }
+}
+
+/// Calls the leading coordinator, whichever that is. Clones share what they know.
+#[derive(Debug, Clone)]
+pub struct AdminClient {
+    http: reqwest::Client,
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Debug)]
+struct Known {
+    addresses: Vec<String>,
+    leader: Option<String>,
+}
+
+/// What may be done when a request's answer was lost.
+#[derive(Clone, Copy, PartialEq)]
+enum Repeat {
+    Freely,
+    /// A repeat that finds nothing shows that the first attempt worked.
+    UntilGone,
+    Never,
+}
+
+impl AdminClient {
+    /// Each address is `HOST:PORT`, or several with commas between them.
+    pub fn new(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, AdminError> {
+        let mut checked = Vec::new();
+        for list in addresses {
+            for address in list.as_ref().split(',') {
+                let bare = address.trim().trim_start_matches("http://").trim_end_matches('/');
+                if !wire::is_address(bare) {
+                    return Err(AdminError::BadAddress(address.into()));
+                }
+                checked.push(bare.to_owned());
+            }
+        }
+        if checked.is_empty() {
+            return Err(AdminError::BadAddress(String::new()));
+        }
+        Ok(Self { http: wire::http_client(), known: Arc::new(Mutex::new(Known { addresses: checked, leader: None })) })
+    }
+
+    pub async fn status(&self) -> Result<ClusterStatus, AdminError> {
+        self.get(&["status"]).await
+    }
+
+    /// Returns once the application is recorded; [`Self::application`] tells when its tasks run.
+    pub async fn submit(&self, submission: &Submission) -> Result<Submitted, AdminError> {
+        self.call(Method::POST, &["applications"], Repeat::Freely, |request| request.json(submission)).await
+    }
+
+    pub async fn list(&self) -> Result<Vec<AppSummary>, AdminError> {
+        self.get(&["applications"]).await
+    }
+
+    pub async fn application(&self, name: &str) -> Result<AppStatus, AdminError> {
+        self.get(&["applications", valid(name, check_name)?]).await
+    }
+
+    /// Returns when its tasks have stopped, and its internal topics and offsets are gone.
+    pub async fn delete(&self, name: &str) -> Result<(), AdminError> {
+        self.remove(&["applications", valid(name, check_name)?]).await
+    }
+
+    pub async fn query(&self, application: &str, store: &str, query: &RowsQuery) -> Result<Rows, AdminError> {
+        let path = ["applications", valid(application, check_name)?, "stores", valid(store, check_topic)?];
+        self.call(Method::GET, &path, Repeat::Freely, |request| request.query(query)).await
+    }
+
+    pub async fn workers(&self) -> Result<Vec<WorkerStatus>, AdminError> {
+        self.get(&["workers"]).await
+    }
+
+    /// Returns when the worker owns no task.
+    pub async fn drain(&self, worker: &str) -> Result<WorkerStatus, AdminError> {
+        let path = ["workers", valid(worker, check_name)?, "drain"];
+        self.call(Method::POST, &path, Repeat::Freely, |request| request).await
+    }
+
+    pub async fn members(&self) -> Result<Vec<Member>, AdminError> {
+        self.get(&["members"]).await
+    }
+
+    /// `member` is an id or an address.
+    pub async fn remove_member(&self, member: &str) -> Result<(), AdminError> {
+        self.remove(&["members", member]).await
+    }
+
+    /// Oldest first.
+    pub async fn events(&self, query: &EventsQuery) -> Result<Vec<Event>, AdminError> {
+        self.call(Method::GET, &["events"], Repeat::Freely, |request| request.query(query)).await
+    }
+
+    pub async fn topics(&self) -> Result<Catalog, AdminError> {
+        self.get(&["topics"]).await
+    }
+
+    pub async fn create_topic(&self, topic: &NewTopic) -> Result<TopicCreated, AdminError> {
+        self.call(Method::POST, &["topics"], Repeat::Freely, |request| request.json(topic)).await
+    }
+
+    pub async fn topic(&self, name: &str) -> Result<TopicDescription, AdminError> {
+        self.get(&["topics", valid(name, check_topic)?]).await
+    }
+
+    /// Never repeated, since that could write the records twice.
+    pub async fn produce(&self, topic: &str, batch: &Produce) -> Result<Produced, AdminError> {
+        let path = ["topics", valid(topic, check_topic)?, "produce"];
+        self.call(Method::POST, &path, Repeat::Never, |request| request.json(batch)).await
+    }
+
+    pub async fn consume(&self, topic: &str, page: &Consume) -> Result<Consumed, AdminError> {
+        let path = ["topics", valid(topic, check_topic)?, "consume"];
+        self.call(Method::POST, &path, Repeat::Freely, |request| request.json(page)).await
+    }
+
+    async fn get<A: DeserializeOwned>(&self, path: &[&str]) -> Result<A, AdminError> {
+        self.call(Method::GET, path, Repeat::Freely, |request| request).await
+    }
+
+    async fn remove(&self, path: &[&str]) -> Result<(), AdminError> {
+        self.call(Method::DELETE, path, Repeat::UntilGone, |request| request).await
+    }
+
+    async fn call<A: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        repeat: Repeat,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<A, AdminError> {
+        let timeout = if method == Method::GET { READ_TIMEOUT } else { CHANGE_TIMEOUT };
+        let mut attempts = 0;
+        loop {
+            let leader = self.leader().await?;
+            let request = self.http.request(method.clone(), url(&leader, path)?).timeout(timeout);
+            let started = Instant::now();
+            let error = match wire::exchange(&leader, fill(request)).await {
+                Ok((404, _)) if repeat == Repeat::UntilGone && attempts > 0 => return decode(&leader, 200, b"null"),
+                Ok((status, body)) => match decode(&leader, status, &body) {
+                    Err(error) if error.kind() == Some(ErrorKind::NotLeader) => error,
+                    outcome => return outcome,
+                },
+                Err(error @ WireError::NoAnswer { .. }) if repeat == Repeat::Never => AdminError::OutcomeUnknown(error),
+                Err(error) => AdminError::Wire(error),
+            };
+            self.known.lock().await.leader = None;
+            attempts += 1;
+            let hopeless = matches!(error, AdminError::OutcomeUnknown(_) | AdminError::Wire(WireError::Envelope(_)));
+            if hopeless || attempts == MAX_ATTEMPTS || started.elapsed() >= timeout {
+                return Err(error);
+            }
+            sleep(RETRY_PAUSE * attempts).await;
+        }
+    }
+
+    /// Asks all coordinators at once, so that a frozen one delays nothing.
+    async fn leader(&self) -> Result<String, AdminError> {
+        let mut known = self.known.lock().await;
+        if let Some(leader) = &known.leader {
+            return Ok(leader.clone());
+        }
+        let started = Instant::now();
+        let mut last_answer = None;
+        let ask = |address: String, pause| async move {
+            sleep(pause).await;
+            (self.leadership(&address).await, address)
+        };
+        let mut asked: FuturesUnordered<_> =
+            known.addresses.iter().map(|address| ask(address.clone(), Duration::ZERO)).collect();
+        let mut failures = Vec::new();
+        while let Some((answer, address)) = asked.next().await {
+            match answer {
+                Ok(leadership) if leadership.leading => {
+                    known.learn(leadership.coordinators);
+                    return Ok(known.leader.insert(address).clone());
+                }
+                Ok(leadership) => {
+                    last_answer = Some(Instant::now());
+                    let new = known.learn(leadership.coordinators);
+                    asked.extend(new.into_iter().map(|address| ask(address, Duration::ZERO)));
+                }
+                Err(error) if last_answer.unwrap_or(started).elapsed() >= REACH_PATIENCE => {
+                    failures.push(error.to_string());
+                    continue;
+                }
+                Err(_) => {}
+            }
+            if started.elapsed() >= ELECTION_PATIENCE {
+                return Err(AdminError::NoLeader(known.addresses.join(", ")));
+            }
+            asked.push(ask(address, RETRY_PAUSE));
+        }
+        Err(AdminError::Unreachable(failures.join("; ")))
+    }
+
+    async fn leadership(&self, address: &str) -> Result<Leadership, AdminError> {
+        let request = self.http.get(url(address, &["leader"])?).timeout(REACH_PATIENCE);
+        let (status, body) = wire::exchange(address, request).await.map_err(AdminError::Wire)?;
+        decode(address, status, &body)
+    }
+}
+
+impl Known {
+    /// Gives those that were not known.
+    fn learn(&mut self, mut addresses: Vec<String>) -> Vec<String> {
+        addresses.retain(|address| wire::is_address(address) && !self.addresses.contains(address));
+        addresses.truncate(MAX_ADDRESSES.saturating_sub(self.addresses.len()));
+        self.addresses.extend(addresses.iter().cloned());
+        addresses
+    }
+}
+
+fn valid<E: ToString>(name: &str, check: fn(&str) -> Result<(), E>) -> Result<&str, ApiError> {
+    check(name).map(|()| name).map_err(|error| ApiError::new(ErrorKind::Invalid, error))
+}
+
+fn url(address: &str, path: &[&str]) -> Result<Url, AdminError> {
+    let bad = || AdminError::BadAddress(address.into());
+    let mut url = Url::parse(&format!("http://{address}{PREFIX}")).map_err(|_| bad())?;
+    url.path_segments_mut().map_err(|()| bad())?.extend(path);
+    Ok(url)
+}
+
+fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8]) -> Result<A, AdminError> {
+    if status == 200 {
+        return serde_json::from_slice(body).map_err(|error| {
+            let cause = format!("what it sent is not what a Rillway coordinator sends: {error}");
+            AdminError::Wire(WireError::NoAnswer { address: address.into(), cause })
+        });
+    }
+    Err(serde_json::from_slice(body)
+        .map_or_else(|_| AdminError::Wire(wire::refused(address, status, body)), AdminError::Api))
+}

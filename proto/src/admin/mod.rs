@@ -1,0 +1,56 @@
+//! The admin API: JSON over HTTP under [`PREFIX`], and a client for it.
+
+mod applications;
+mod client;
+mod cluster;
+mod topics;
+
+pub use applications::{
+    AppState, AppStatus, AppSummary, MAX_TOPOLOGY_BYTES, Rows, RowsQuery, StandbyStatus, Submission, Submitted,
+    TaskPhase, TaskStatus, TopologySource,
+};
+pub use client::{AdminClient, AdminError};
+pub use cluster::{ClusterStatus, Event, EventsQuery, Leadership, Member, WorkerState, WorkerStatus};
+use serde::{Deserialize, Serialize};
+pub use topics::{
+    Base64, Consume, Consumed, ConsumedRecord, MAX_CONSUME_RECORDS, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic,
+    PartitionBounds, Position, Produce, Produced, TopicCreated, TopicDescription, WireRecord,
+};
+
+pub const PREFIX: &str = "/api/v1";
+
+/// The largest request body.
+pub const MAX_BODY_BYTES: usize = 16 << 20;
+
+/// The body of every answer that is not a success.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub kind: ErrorKind,
+    /// The whole message for the user.
+    pub message: String,
+    /// With [`ErrorKind::NotLeader`], whom to ask, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    Invalid,
+    NotFound,
+    /// The request is well formed, but the cluster's state forbids it.
+    Conflict,
+    TooLarge,
+    NotLeader,
+    /// The log or a worker is out of reach; the same request may succeed later.
+    Unavailable,
+    #[serde(other)]
+    Internal,
+}
+
+impl ApiError {
+    pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string(), leader: None }
+    }
+}
