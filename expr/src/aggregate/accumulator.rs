@@ -1,0 +1,164 @@
+//! What each aggregate keeps in its slots of the state.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use rillway_record::{DataError, Value};
+
+use super::{Total, adjust, count, damaged, distinct};
+use crate::compare::keep_extreme;
+use crate::limits::check_list;
+use crate::node::{Env, Node};
+
+/// One call of an aggregate.
+pub struct Accumulator {
+    pub kind: Kind,
+    pub argument: Node,
+    pub filter: Option<Node>,
+    pub span: Range<usize>,
+}
+
+/// The discriminant is what a count changes by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Add = 1,
+    Subtract = -1,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// The count.
+    Count,
+    /// The count, and a multiset as in [`distinct`].
+    CountDistinct,
+    /// A [`Total`].
+    Sum,
+    Avg,
+    /// The value so far.
+    Min,
+    Max,
+    /// Whether a record was seen, since its value may be NULL, and that value.
+    First,
+    Last,
+    /// The list.
+    List,
+}
+
+const NAMES: [(&str, Kind); 8] = [
+    ("count", Kind::Count),
+    ("sum", Kind::Sum),
+    ("avg", Kind::Avg),
+    ("min", Kind::Min),
+    ("max", Kind::Max),
+    ("first", Kind::First),
+    ("last", Kind::Last),
+    ("list", Kind::List),
+];
+
+impl Accumulator {
+    pub(super) fn apply(&self, change: Change, slots: &mut [Value], env: Env<'_>) -> Result<(), DataError> {
+        if change == Change::Subtract && !self.kind.subtracts() {
+            return Err(DataError::new(self.kind.cannot_subtract()));
+        }
+        if let Some(filter) = &self.filter
+            && !filter.holds(env)?
+        {
+            return Ok(());
+        }
+        let value = &*self.argument.eval(env)?;
+        match self.kind {
+            Kind::First | Kind::Last => self.kind.merge(slots, &[true.into(), value.clone()])?,
+            Kind::List => append(&mut slots[0], std::slice::from_ref(value))?,
+            _ if value.is_null() => {}
+            Kind::Count => slots[0] = adjust(count(&slots[0])?, change as i64)?.into(),
+            Kind::CountDistinct => distinct::apply(change, value, slots)?,
+            Kind::Sum | Kind::Avg => self.kind.add_total(slots, Total::of(value, change as i64)?)?,
+            Kind::Min | Kind::Max => self.kind.merge(slots, std::slice::from_ref(value))?,
+        }
+        Ok(())
+    }
+}
+
+impl Kind {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().map(|(name, _)| *name)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        NAMES.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind)
+    }
+
+    pub(super) fn subtracts(self) -> bool {
+        matches!(self, Self::Count | Self::CountDistinct | Self::Sum | Self::Avg)
+    }
+
+    pub(super) fn cannot_subtract(self) -> String {
+        let name = NAMES.iter().find(|(_, kind)| *kind == self).map_or("count", |(name, _)| name);
+        format!("`{name}` cannot subtract a row's old value, which a grouped table needs; count, sum and avg can")
+    }
+
+    pub(super) fn initial_slots(self) -> Vec<Value> {
+        match self {
+            Self::Count => vec![0.into()],
+            Self::CountDistinct => vec![0.into(), Value::Bytes([].into())],
+            Self::Sum | Self::Avg => Total::default().slots().into(),
+            Self::Min | Self::Max => vec![Value::Null],
+            Self::First | Self::Last => vec![false.into(), Value::Null],
+            Self::List => vec![Vec::new().into()],
+        }
+    }
+
+    pub(super) fn merge(self, slots: &mut [Value], later: &[Value]) -> Result<(), DataError> {
+        match self {
+            Self::Count => slots[0] = adjust(count(&slots[0])?, count(&later[0])?)?.into(),
+            Self::CountDistinct => distinct::merge(slots, later)?,
+            Self::Sum | Self::Avg => self.add_total(slots, Total::read(later)?)?,
+            Self::Min => keep_extreme(&mut slots[0], &later[0], Ordering::Less)?,
+            Self::Max => keep_extreme(&mut slots[0], &later[0], Ordering::Greater)?,
+            Self::First | Self::Last => {
+                let (has_earlier, has_later) = (seen(slots)?, seen(later)?);
+                if has_later && (self == Self::Last || !has_earlier) {
+                    slots.clone_from_slice(later);
+                }
+            }
+            Self::List => append(&mut slots[0], items(&later[0])?)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, slots: &[Value]) -> Result<Value, DataError> {
+        match self {
+            Self::Count | Self::CountDistinct => count(&slots[0]).map(Value::Int),
+            Self::Sum => Total::read(slots)?.sum(),
+            Self::Avg => Total::read(slots)?.mean(),
+            Self::Min | Self::Max => Ok(slots[0].clone()),
+            Self::First | Self::Last => seen(slots).map(|_| slots[1].clone()),
+            Self::List => Ok(if items(&slots[0])?.is_empty() { Value::Null } else { slots[0].clone() }),
+        }
+    }
+
+    fn add_total(self, slots: &mut [Value], other: Total) -> Result<(), DataError> {
+        let total = Total::read(slots)?.plus(other)?;
+        // An overflow must fail the record that causes it, not every later read of the state.
+        if self == Self::Sum {
+            total.sum()?;
+        }
+        slots.swap_with_slice(&mut total.slots());
+        Ok(())
+    }
+}
+
+fn seen(slots: &[Value]) -> Result<bool, DataError> {
+    if let Value::Bool(seen) = slots[0] { Ok(seen) } else { Err(damaged()) }
+}
+
+fn items(slot: &Value) -> Result<&[Value], DataError> {
+    if let Value::List(items) = slot { Ok(items) } else { Err(damaged()) }
+}
+
+fn append(slot: &mut Value, more: &[Value]) -> Result<(), DataError> {
+    let items = items(slot)?;
+    check_list(items.len() + more.len())?;
+    *slot = Value::List(items.iter().chain(more).cloned().collect());
+    Ok(())
+}

@@ -1,0 +1,205 @@
+//! The `aggregate: {fields}` step.
+//!
+//! Its state is one flat list: a version, then a fixed number of slots for each aggregate, in the
+//! order in which the fields name them.
+
+mod accumulator;
+mod distinct;
+mod total;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use smallvec::SmallVec;
+
+use self::accumulator::Change;
+pub(crate) use self::accumulator::{Accumulator, Kind};
+pub(crate) use self::total::Total;
+use crate::error::excerpt;
+use crate::lower::{Lowering, Reads};
+use crate::node::{Env, Node};
+use crate::syntax::Source;
+use crate::{CompileError, Scope, Variable};
+
+const STATE_VERSION: i64 = 1;
+
+/// Named expressions over aggregates. Clones share it.
+///
+/// Two that display the same text give their states the same meaning.
+#[derive(Clone)]
+pub struct Aggregation(Arc<Compiled>);
+
+struct Compiled {
+    names: FieldNames,
+    fields: Vec<Field>,
+    parts: Vec<Part>,
+    initial: Arc<[Value]>,
+    reads: Reads,
+}
+
+struct Field {
+    result: Node,
+    normalised: String,
+}
+
+/// An aggregate, the field that it is in, and its slots in the state.
+struct Part {
+    accumulator: Accumulator,
+    field: usize,
+    slots: Range<usize>,
+}
+
+impl Aggregation {
+    /// Takes each field's name and text. An error comes with the index of the field at fault.
+    pub fn compile(fields: &[(&str, &str)], allowed: &[Variable]) -> Result<Self, (usize, CompileError)> {
+        let (mut reads, mut accumulators, mut owners) = (Reads::default(), Vec::new(), Vec::new());
+        let mut compiled = Vec::new();
+        for (index, (name, text)) in fields.iter().enumerate() {
+            if fields[..index].iter().any(|(earlier, _)| earlier == name) {
+                let message = format!("the field `{}` is given twice", excerpt(name));
+                return Err((index, CompileError::new(message, 0..text.len())));
+            }
+            let source = Source::parse(text).map_err(|error| (index, error))?;
+            let result = Lowering::aggregate_field(&source, allowed, &mut reads, &mut accumulators);
+            compiled.push(Field { result: result.map_err(|error| (index, error))?, normalised: source.normalised });
+            owners.resize(accumulators.len(), index);
+        }
+        let mut initial = vec![Value::Int(STATE_VERSION)];
+        let mut parts = Vec::new();
+        for (accumulator, field) in accumulators.into_iter().zip(owners) {
+            let start = initial.len();
+            initial.extend(accumulator.kind.initial_slots());
+            parts.push(Part { accumulator, field, slots: start..initial.len() });
+        }
+        let names = fields.iter().map(|(name, _)| Text::from(*name)).collect();
+        Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial: initial.into(), reads })))
+    }
+
+    /// The state before any record.
+    pub fn init(&self) -> Value {
+        Value::List(self.0.initial.clone())
+    }
+
+    pub fn add(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
+        self.update(state, |part, slots| part.accumulator.apply(Change::Add, slots, Env::new(scope)))
+    }
+
+    /// Undoes the `add` of an equal record. See [`Aggregation::cannot_subtract`].
+    pub fn subtract(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
+        self.update(state, |part, slots| part.accumulator.apply(Change::Subtract, slots, Env::new(scope)))
+    }
+
+    /// The state of the records of `earlier` followed by those of `later`.
+    pub fn merge(&self, earlier: &Value, later: &Value) -> Result<Value, DataError> {
+        let later = self.slots(later)?;
+        self.update(earlier, |part, slots| part.accumulator.kind.merge(slots, &later[part.slots.clone()]))
+    }
+
+    /// An object of the fields.
+    pub fn finish(&self, state: &Value) -> Result<Value, DataError> {
+        let slots = self.slots(state)?;
+        let mut results = SmallVec::<[Value; 8]>::new();
+        for part in &self.0.parts {
+            let result = part.accumulator.kind.finish(&slots[part.slots.clone()]);
+            results.push(result.map_err(|error| self.locate(part.field, error))?);
+        }
+        let scope = Scope::empty();
+        let mut values = SmallVec::<[Value; 8]>::new();
+        for (index, field) in self.0.fields.iter().enumerate() {
+            let value = field.result.eval(Env::new(&scope).with_aggregates(&results));
+            values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);
+        }
+        Ok(Object::new(self.0.names.clone(), values).into())
+    }
+
+    /// The first aggregate that cannot be used on a grouped table, with the index of its field.
+    pub fn cannot_subtract(&self) -> Option<(usize, CompileError)> {
+        let Part { accumulator, field, .. } = self.0.parts.iter().find(|part| !part.accumulator.kind.subtracts())?;
+        Some((*field, CompileError::new(accumulator.kind.cannot_subtract(), accumulator.span.clone())))
+    }
+
+    /// Every field name in any path, once: what JSON decoding should read ahead.
+    pub fn field_names(&self) -> Vec<Text> {
+        self.0.reads.fields.clone()
+    }
+
+    pub fn uses(&self, variable: Variable) -> bool {
+        self.0.reads.variables.contains(&variable)
+    }
+
+    fn update(
+        &self,
+        state: &Value,
+        change: impl Fn(&Part, &mut [Value]) -> Result<(), DataError>,
+    ) -> Result<Value, DataError> {
+        let mut next = self.slots(state)?.clone();
+        let slots = Arc::make_mut(&mut next);
+        for part in &self.0.parts {
+            change(part, &mut slots[part.slots.clone()]).map_err(|error| self.locate(part.field, error))?;
+        }
+        Ok(Value::List(next))
+    }
+
+    fn slots<'a>(&self, state: &'a Value) -> Result<&'a Arc<[Value]>, DataError> {
+        let Value::List(slots) = state else { return Err(damaged()) };
+        match slots.first() {
+            Some(Value::Int(STATE_VERSION)) if slots.len() == self.0.initial.len() => Ok(slots),
+            Some(Value::Int(version)) if *version > STATE_VERSION => Err(DataError::new(format_args!(
+                "the aggregation's state has format version {version}, and this Rillway reads version {STATE_VERSION}"
+            ))),
+            _ => Err(damaged()),
+        }
+    }
+
+    #[cold]
+    fn locate(&self, field: usize, error: DataError) -> DataError {
+        let (name, text) = (excerpt(&self.0.names[field]), excerpt(&self.0.fields[field].normalised));
+        error.within(format_args!("in `{name}: {text}`"))
+    }
+}
+
+#[cold]
+fn damaged() -> DataError {
+    DataError::new("the aggregation's state is damaged, or was written for other fields")
+}
+
+#[cold]
+fn never_added() -> DataError {
+    DataError::new("cannot subtract a value that was never added")
+}
+
+/// Reads a slot that counts something.
+fn count(slot: &Value) -> Result<i64, DataError> {
+    if let Value::Int(count @ 0..) = slot { Ok(*count) } else { Err(damaged()) }
+}
+
+fn adjust(count: i64, by: i64) -> Result<i64, DataError> {
+    match count.checked_add(by) {
+        Some(count @ 0..) => Ok(count),
+        Some(_) => Err(never_added()),
+        None => Err(damaged()),
+    }
+}
+
+impl fmt::Display for Aggregation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (name, field)) in self.0.names.iter().zip(&self.0.fields).enumerate() {
+            f.write_str(if index == 0 { "" } else { ", " })?;
+            if name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                write!(f, "{name}: {}", field.normalised)?;
+            } else {
+                write!(f, "\"{}\": {}", name.replace('"', "\"\""), field.normalised)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Aggregation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Aggregation({self})")
+    }
+}

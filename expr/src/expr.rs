@@ -1,0 +1,69 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use rillway_record::{DataError, Text, Value};
+
+use crate::error::excerpt;
+use crate::lower::{Lowering, Reads};
+use crate::node::{Env, Node};
+use crate::syntax::Source;
+use crate::{CompileError, Scope, Variable};
+
+/// A compiled scalar expression. Clones share it.
+///
+/// It displays as its text, with white space, comments and the case of keywords normalised.
+#[derive(Clone)]
+pub struct Expr(Arc<Compiled>);
+
+struct Compiled {
+    root: Node,
+    reads: Reads,
+    normalised: String,
+}
+
+impl Expr {
+    pub fn compile(text: &str, allowed: &[Variable]) -> Result<Self, CompileError> {
+        let source = Source::parse(text)?;
+        let mut reads = Reads::default();
+        let root = Lowering::scalar(&source, allowed, &mut reads)?;
+        Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised })))
+    }
+
+    #[inline]
+    pub fn eval(&self, scope: &Scope<'_>) -> Result<Value, DataError> {
+        self.0.root.eval(Env::new(scope)).map(Cow::into_owned).map_err(|error| self.locate(error))
+    }
+
+    /// Evaluates a condition: NULL is false, and anything but a boolean is an error.
+    #[inline]
+    pub fn test(&self, scope: &Scope<'_>) -> Result<bool, DataError> {
+        self.0.root.holds(Env::new(scope)).map_err(|error| self.locate(error))
+    }
+
+    /// Every field name in any path, once: what JSON decoding should read ahead.
+    pub fn field_names(&self) -> Vec<Text> {
+        self.0.reads.fields.clone()
+    }
+
+    pub fn uses(&self, variable: Variable) -> bool {
+        self.0.reads.variables.contains(&variable)
+    }
+
+    #[cold]
+    fn locate(&self, error: DataError) -> DataError {
+        error.within(format_args!("in `{}`", excerpt(&self.0.normalised)))
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.normalised)
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Expr({self})")
+    }
+}

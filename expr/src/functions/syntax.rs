@@ -1,0 +1,37 @@
+//! Functions behind operators, which have no name to call them by.
+
+use rillway_record::{DataError, Value};
+
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, list, pattern, re2, text};
+use crate::calendar::Interval;
+use crate::error::expected;
+
+pub static CONCATENATE: Function = function(&["||"], 2..=ANY_NUMBER, text::concat);
+pub static INDEX: Function = function(&["[]"], 2..=2, list::extract);
+pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice);
+
+pub static LIKE: Function = function(&["LIKE"], 2..=3, pattern::matches)
+    .with(Setting::Pattern(2, |pattern, escape| re2::like(pattern, escape, false)));
+pub static ILIKE: Function = function(&["ILIKE"], 2..=3, pattern::matches)
+    .with(Setting::Pattern(2, |pattern, escape| re2::like(pattern, escape, true)));
+
+pub static ADD_INTERVAL: Function = function(&["+ INTERVAL"], 2..=2, |a| shift(a, 1)).with(Setting::Interval(1));
+pub static SUBTRACT_INTERVAL: Function = function(&["- INTERVAL"], 2..=2, |a| shift(a, -1)).with(Setting::Interval(1));
+pub static SCALE_INTERVAL: Function =
+    function(&["INTERVAL"], 2..=2, |a| interval(&a[0])?.times(a.integer(1)?).map(interval_value));
+
+/// How an interval travels between nodes. Compilation keeps it from reaching a result.
+pub fn interval_value(interval: Interval) -> Value {
+    vec![interval.months.into(), interval.millis.into()].into()
+}
+
+pub(super) fn interval(value: &Value) -> Result<Interval, DataError> {
+    match *list::items(value)? {
+        [Value::Int(months), Value::Int(millis)] => Ok(Interval { months, millis }),
+        _ => Err(expected("an interval", value)),
+    }
+}
+
+pub(super) fn shift(a: &Arguments<'_>, sign: i64) -> Outcome {
+    interval(&a[1])?.times(sign)?.add_to(a.millis(0)?).map(Value::Timestamp)
+}

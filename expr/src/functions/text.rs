@@ -1,0 +1,190 @@
+//! Text. Lengths and positions count code points.
+
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use compact_str::format_compact;
+use rillway_record::{DataError, Text, Value};
+
+use super::{ANY_NUMBER, Arguments, Function, Outcome, function, list, size};
+use crate::cast::{Type, append_text};
+use crate::error::expected;
+use crate::limits::check_text;
+
+pub static ALL: &[Function] = &[
+    function(&["upper", "ucase"], 1..=1, |a| Ok(change_case(a.text(0)?, u8::to_ascii_uppercase, upper))),
+    function(&["lower", "lcase"], 1..=1, |a| Ok(change_case(a.text(0)?, u8::to_ascii_lowercase, lower))),
+    function(&["length", "len", "char_length"], 1..=1, |a| match &a[0] {
+        Value::List(items) => Ok(size(items.len())),
+        Value::Text(text) => Ok(size(text.chars().count())),
+        other => Err(expected("text or a list", other)),
+    }),
+    function(&["strlen", "octet_length"], 1..=1, |a| Ok(size(a.bytes(0)?.len()))),
+    function(&["concat"], 1..=ANY_NUMBER, concat).seeing_nulls(),
+    function(&["concat_ws"], 2..=ANY_NUMBER, |a| {
+        if a[0].is_null() { Ok(Value::Null) } else { join(a.iter().skip(1), a.text(0)?) }
+    })
+    .seeing_nulls(),
+    function(&["contains"], 2..=2, |a| match &a[0] {
+        Value::List(items) => Ok(list::position(items, &a[1])?.is_some().into()),
+        _ => Ok(a.text(0)?.contains(a.text(1)?).into()),
+    }),
+    function(&["starts_with", "prefix"], 2..=2, |a| Ok(a.text(0)?.starts_with(a.text(1)?).into())),
+    function(&["ends_with", "suffix"], 2..=2, |a| Ok(a.text(0)?.ends_with(a.text(1)?).into())),
+    function(&["strpos", "instr", "position"], 2..=2, |a| {
+        let text = a.text(0)?;
+        Ok(size(text.find(a.text(1)?).map_or(0, |at| text[..at].chars().count() + 1)))
+    }),
+    function(&["substring", "substr"], 2..=3, substring),
+    function(&["left"], 2..=2, |a| {
+        let (text, count) = (a.text(0)?, a.integer(1)?);
+        Ok(characters(text, 0..if count < 0 { length(text) + count } else { count }).into())
+    }),
+    function(&["right"], 2..=2, |a| {
+        let (text, count) = (a.text(0)?, a.integer(1)?);
+        Ok(characters(text, if count < 0 { count.saturating_neg() } else { length(text) - count }..i64::MAX).into())
+    }),
+    function(&["trim"], 1..=2, |a| Ok(a.text(0)?.trim_matches(trimmed(a)?).into())),
+    function(&["ltrim"], 1..=2, |a| Ok(a.text(0)?.trim_start_matches(trimmed(a)?).into())),
+    function(&["rtrim"], 1..=2, |a| Ok(a.text(0)?.trim_end_matches(trimmed(a)?).into())),
+    function(&["lpad"], 3..=3, |a| pad(a).map(|(text, padding)| (padding + text).into())),
+    function(&["rpad"], 3..=3, |a| pad(a).map(|(text, padding)| (Text::from(text) + &padding).into())),
+    function(&["repeat"], 2..=2, |a| {
+        let (text, times) = (a.text(0)?, a.integer(1)?.max(0) as usize);
+        check_text(text.len().saturating_mul(times)).map(|()| text.repeat(times).into())
+    }),
+    function(&["replace"], 3..=3, replace),
+    function(&["translate"], 3..=3, |a| {
+        let (from, to) = (a.text(1)?, a.text(2)?);
+        let translate = |c| from.chars().position(|known| known == c).map_or(Some(c), |at| to.chars().nth(at));
+        checked(a.text(0)?.chars().filter_map(translate).collect())
+    }),
+    function(&["reverse"], 1..=1, |a| Ok(a.text(0)?.chars().rev().collect::<Text>().into())),
+    function(&["split_part"], 3..=3, |a| {
+        let (text, separator, place) = (a.text(0)?, a.text(1)?, a.integer(2)?);
+        let index = if place < 0 { split(text, separator).count() as i64 + place } else { place - 1 };
+        Ok(usize::try_from(index).ok().and_then(|index| split(text, separator).nth(index)).unwrap_or("").into())
+    }),
+    function(&["string_split", "str_split", "split", "string_to_array"], 2..=2, |a| match (&a[0], &a[1]) {
+        (Value::Null, _) => Ok(Value::Null),
+        (_, Value::Null) => Ok(vec![a.text(0)?.into()].into()),
+        _ => list::collect(split(a.text(0)?, a.text(1)?).map(Value::from)),
+    })
+    .seeing_nulls(),
+    function(&["ascii"], 1..=1, |a| Ok(a.text(0)?.chars().next().map_or(0, |c| c as i64).into())),
+    function(&["unicode", "ord"], 1..=1, |a| Ok(a.text(0)?.chars().next().map_or(-1, |c| c as i64).into())),
+    function(&["chr"], 1..=1, |a| {
+        let character = u32::try_from(a.integer(0)?).ok().and_then(char::from_u32);
+        Ok(Text::from_iter([character.ok_or_else(|| expected("a code point", &a[0]))?]).into())
+    }),
+    function(&["encode"], 1..=1, |a| Type::Bytes.cast(&a[0])),
+    function(&["decode"], 1..=1, |a| a.bytes(0).and_then(|_| Type::Text.cast(&a[0]))),
+    function(&["hex", "to_hex"], 1..=1, |a| match &a[0] {
+        Value::Int(integer) => Ok(format_compact!("{integer:X}").into()),
+        _ => checked(a.bytes(0)?.iter().map(|byte| format_compact!("{byte:02X}")).collect()),
+    }),
+    function(&["base64", "to_base64"], 1..=1, |a| checked(BASE64_STANDARD.encode(a.bytes(0)?).into())),
+    function(&["from_base64"], 1..=1, |a| {
+        BASE64_STANDARD
+            .decode(a.text(0)?)
+            .map(|bytes| Value::Bytes(bytes.into()))
+            .map_err(|_| expected("base64", &a[0]))
+    }),
+];
+
+fn checked(text: Text) -> Outcome {
+    check_text(text.len()).map(|()| text.into())
+}
+
+fn change_case(text: &str, ascii: fn(&u8) -> u8, unicode: fn(char) -> char) -> Value {
+    let change = |c: char| if c.is_ascii() { ascii(&(c as u8)).into() } else { unicode(c) };
+    let mut changed = Text::with_capacity(text.len());
+    changed.extend(text.chars().map(change));
+    changed.into()
+}
+
+/// As in DuckDB, one code point always maps to one.
+fn upper(c: char) -> char {
+    match c.to_uppercase() {
+        _ if c == 'ß' => 'ẞ',
+        mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
+        _ => c,
+    }
+}
+
+fn lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+/// Joins lists if any argument is one, and text otherwise.
+pub(super) fn concat(a: &Arguments<'_>) -> Outcome {
+    if a.iter().any(|value| matches!(value, Value::List(_))) { list::concat(a.iter()) } else { join(a.iter(), "") }
+}
+
+/// Skips NULLs.
+pub(super) fn join<'a>(values: impl Iterator<Item = &'a Value>, separator: &str) -> Outcome {
+    let mut text = Text::default();
+    for (index, value) in values.filter(|value| !value.is_null()).enumerate() {
+        text.push_str(if index == 0 { "" } else { separator });
+        append_text(value, &mut text)?;
+    }
+    Ok(text.into())
+}
+
+pub(super) fn length(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+/// The code points in `range`, counted from 0, as far as the text has them.
+pub(super) fn characters(text: &str, range: Range<i64>) -> &str {
+    let offset = |text: &str, count: i64| text.char_indices().nth(count as usize).map_or(text.len(), |(at, _)| at);
+    let start = range.start.max(0);
+    let rest = &text[offset(text, start)..];
+    &rest[..offset(rest, range.end.max(start) - start)]
+}
+
+fn substring(a: &Arguments<'_>) -> Outcome {
+    let (text, place, count) = (a.text(0)?, a.integer(1)?, a.integer_or(2, i64::MAX)?);
+    let start = if place < 0 { length(text) + place } else { place - 1 };
+    let end = if a.len() == 2 { i64::MAX } else { start.saturating_add(count) };
+    Ok(characters(text, start.min(end)..start.max(end)).into())
+}
+
+/// By default, Unicode's space separators: not tabs or line breaks.
+fn trimmed<'a>(a: &'a Arguments<'_>) -> Result<impl Fn(char) -> bool + 'a, DataError> {
+    let given = (a.len() > 1).then(|| a.text(1)).transpose()?;
+    let is_space = |c: char| c.is_whitespace() && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}');
+    Ok(move |c| given.map_or_else(|| is_space(c), |given| given.contains(c)))
+}
+
+/// The text cut to the width, and what fills the rest of that.
+fn pad<'a>(a: &'a Arguments<'_>) -> Result<(&'a str, Text), DataError> {
+    let (width, filler) = (a.integer(1)?.max(0), a.text(2)?);
+    check_text(width as usize)?;
+    let text = characters(a.text(0)?, 0..width);
+    let missing = (width - length(text)) as usize;
+    if missing > 0 && filler.is_empty() {
+        return Err(DataError::new("the padding is empty"));
+    }
+    let padding: Text = filler.chars().cycle().take(missing).collect();
+    check_text(text.len() + padding.len()).map(|()| (text, padding))
+}
+
+fn replace(a: &Arguments<'_>) -> Outcome {
+    let (text, from, to) = (a.text(0)?, a.text(1)?, a.text(2)?);
+    if from.is_empty() {
+        return Ok(text.into());
+    }
+    if to.len() > from.len() {
+        check_text(text.len() + text.matches(from).count() * (to.len() - from.len()))?;
+    }
+    Ok(text.replace(from, to).into())
+}
+
+/// An empty separator splits into code points.
+fn split<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
+    let parts = text.split(separator).enumerate();
+    let keep =
+        move |index: usize, part: &str| !separator.is_empty() || !part.is_empty() || (text.is_empty() && index == 0);
+    parts.filter(move |(index, part)| keep(*index, part)).map(|(_, part)| part)
+}

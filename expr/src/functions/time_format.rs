@@ -1,0 +1,73 @@
+//! DuckDB's `%` formats, rewritten for `jiff`.
+
+use jiff::civil::{Date, Time};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use rillway_record::{DataError, Value};
+
+use super::Outcome;
+use crate::calendar::{civil, from_civil};
+use crate::error::excerpt;
+use crate::limits::check_text;
+
+/// The specifiers that mean the same in both.
+const SHARED: &str = "aAbBdGHIjmMpSuUVwWyY%";
+const UNPADDED: &str = "dHIjmMSy";
+
+pub fn check(format: &str) -> Result<(), DataError> {
+    translate(format, "").map(drop)
+}
+
+pub fn format(millis: i64, format: &str) -> Outcome {
+    let text = strtime::format(translate(format, "+00")?, civil(millis)?).map_err(DataError::new)?;
+    check_text(text.len()).map(|()| text.into())
+}
+
+pub fn parse(text: &str, format: &str) -> Outcome {
+    // DuckDB's `%z` reads +0530, +05:30 and +05, each of which `jiff` spells differently.
+    for offset in ["%z", "%:z", "%:::z"] {
+        if let Ok(parsed) = BrokenDownTime::parse(translate(format, offset)?, text.trim())
+            && let Some(millis) = resolve(&parsed)
+        {
+            return Ok(Value::Timestamp(millis));
+        }
+    }
+    Err(DataError::new(format_args!("{} is no time in the format '{}'", Value::from(text).describe(), excerpt(format))))
+}
+
+/// What the format leaves out is taken from 1900-01-01 00:00:00 UTC.
+fn resolve(parsed: &BrokenDownTime) -> Option<i64> {
+    let date = if parsed.day().is_none() && (parsed.day_of_year().is_some() || parsed.weekday().is_some()) {
+        parsed.to_date()
+    } else {
+        Date::new(parsed.year().unwrap_or(1900), parsed.month().unwrap_or(1), parsed.day().unwrap_or(1))
+    };
+    let [hour, minute, second] = [parsed.hour(), parsed.minute(), parsed.second()].map(|part| part.unwrap_or(0));
+    let time = Time::new(hour, minute, second, parsed.subsec_nanosecond().unwrap_or(0));
+    let offset_seconds = parsed.offset().map_or(0, |offset| offset.seconds());
+    Some(from_civil(date.ok()?.to_datetime(time.ok()?)) - i64::from(offset_seconds) * 1000)
+}
+
+fn translate(format: &str, offset: &str) -> Result<String, DataError> {
+    let mut out = String::with_capacity(format.len() + 8);
+    let mut rest = format;
+    while let Some(at) = rest.find('%') {
+        out.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let unpadded = rest.starts_with("%-");
+        let end = rest.char_indices().nth(if unpadded { 3 } else { 2 }).map_or(rest.len(), |(end, _)| end);
+        let (specifier, after) = rest.split_at(end);
+        out.push_str(match specifier {
+            "%c" => "%Y-%m-%d %H:%M:%S",
+            "%x" => "%Y-%m-%d",
+            "%X" | "%T" => "%H:%M:%S",
+            "%g" => "%3f",
+            "%f" => "%6f",
+            "%n" => "%9f",
+            "%z" => offset,
+            _ if end > 1 && specifier.ends_with(|c| if unpadded { UNPADDED } else { SHARED }.contains(c)) => specifier,
+            _ => return Err(DataError::new(format_args!("`{}` is not a known format specifier", excerpt(specifier)))),
+        });
+        rest = after;
+    }
+    Ok(out + rest)
+}

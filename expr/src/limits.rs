@@ -1,0 +1,34 @@
+//! What bounds the stack and the memory that an expression can use.
+
+use rillway_record::{DataError, Value};
+
+pub const MAX_SOURCE_BYTES: usize = 64 << 10;
+pub const MAX_OPERATORS: usize = 1000;
+pub const MAX_DEPTH: usize = 100;
+pub const MAX_TEXT_BYTES: usize = 4 << 20;
+pub const MAX_LIST_ITEMS: usize = 1_000_000;
+pub const MAX_REGEX_BYTES: usize = 4 << 20;
+const MAX_COLLECTED_BYTES: usize = 64 << 20;
+
+pub fn check_text(bytes: usize) -> Result<(), DataError> {
+    check(bytes, MAX_TEXT_BYTES, "bytes of text")
+}
+
+pub fn check_list(items: usize) -> Result<(), DataError> {
+    check(items, MAX_LIST_ITEMS, "items")
+}
+
+fn check(size: usize, limit: usize, unit: &str) -> Result<(), DataError> {
+    if size <= limit { Ok(()) } else { Err(DataError::new(format_args!("the result would exceed {limit} {unit}"))) }
+}
+
+/// Counts the memory of values that are computed one by one and then held together.
+#[derive(Default)]
+pub struct Collected(usize);
+
+impl Collected {
+    pub fn count(&mut self, value: &Value) -> Result<(), DataError> {
+        self.0 += value.footprint();
+        check(self.0, MAX_COLLECTED_BYTES, "bytes of memory")
+    }
+}

@@ -1,0 +1,193 @@
+//! Calls of functions and aggregates.
+
+use std::ops::RangeInclusive;
+
+use rillway_record::did_you_mean;
+use sqlparser::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, Ident, TrimWhereField};
+
+use super::operators::not;
+use super::{Lowered, Lowering};
+use crate::CompileError;
+use crate::aggregate::{Accumulator, Kind};
+use crate::error::excerpt;
+use crate::functions::{self, ANY_NUMBER, Function, Setting, syntax};
+use crate::node::Node;
+
+/// Functions that choose which of their arguments to evaluate, and so are nodes of their own.
+const LAZY: [(&str, RangeInclusive<usize>); 6] = [
+    ("coalesce", 1..=ANY_NUMBER),
+    ("ifnull", 2..=2),
+    ("if", 3..=3),
+    ("try", 1..=1),
+    ("list_transform", 2..=2),
+    ("list_filter", 2..=2),
+];
+
+const NOT_DETERMINISTIC: [&str; 6] = ["now", "today", "random", "uuid", "gen_random_uuid", "get_current_timestamp"];
+
+/// The name of every function and aggregate, aliases included.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    let eager = functions::all().flat_map(|function| function.names.iter().copied());
+    eager.chain(LAZY.map(|(name, _)| name)).chain(Kind::names())
+}
+
+impl Lowering<'_> {
+    pub(super) fn function(&mut self, call: &ast::Function) -> Lowered {
+        let (Some(written), ast::FunctionArguments::List(list)) =
+            (call.name.0.last().and_then(|part| part.as_ident()), &call.args)
+        else {
+            return Err(self.unsupported(&self.source.tree));
+        };
+        let name = written.value.to_ascii_lowercase();
+        let distinct = list.duplicate_treatment.is_some();
+        let aggregate = Kind::named(&name);
+        let counts_records = aggregate == Some(Kind::Count)
+            && !distinct
+            && matches!(list.args[..], [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
+        let every_record = Sql::value(ast::Value::Boolean(true));
+        let arguments = list.args.iter().map(|argument| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+            _ => None,
+        });
+        let arguments = if counts_records { Some(vec![&every_record]) } else { arguments.collect() };
+        let Some(arguments) = arguments.filter(|_| call.parameters == ast::FunctionArguments::None) else {
+            return Err(self.call_error(written, "takes only plain arguments"));
+        };
+        if let Some(kind) = aggregate {
+            self.check_count(written, arguments.len(), 1..=1)?;
+            return self.aggregate(written, kind, distinct, arguments[0], call.filter.as_deref());
+        }
+        if distinct || call.filter.is_some() {
+            return Err(self.call_error(written, "is not an aggregate, so it takes neither DISTINCT nor FILTER"));
+        }
+        if let Some((name, counts)) = LAZY.into_iter().find(|(lazy, _)| *lazy == name) {
+            self.check_count(written, arguments.len(), counts)?;
+            return self.lazy_call(name, &arguments);
+        }
+        let function = functions::named(&name).ok_or_else(|| self.unknown_function(written, &name))?;
+        self.check_count(written, arguments.len(), function.counts.clone())?;
+        self.call(function, &arguments)
+    }
+
+    fn unknown_function(&self, written: &Ident, name: &str) -> CompileError {
+        let message = if NOT_DETERMINISTIC.contains(&name) {
+            format!("`{name}` is not available, since a replay must give the same result; the record has `timestamp`")
+        } else {
+            format!("unknown function `{}`{}", excerpt(name), did_you_mean(name, function_names()))
+        };
+        self.error_at(written, message)
+    }
+
+    fn call_error(&self, name: &Ident, problem: impl std::fmt::Display) -> CompileError {
+        let shown = excerpt(&name.value).to_ascii_lowercase();
+        CompileError::new(format_args!("`{shown}` {problem}"), self.source.call_range(name.span))
+    }
+
+    fn check_count(&self, name: &Ident, given: usize, counts: RangeInclusive<usize>) -> Result<(), CompileError> {
+        let wanted = match counts.into_inner() {
+            (least, most) if (least..=most).contains(&given) => return Ok(()),
+            (1, 1) => "1 argument".into(),
+            (least, ANY_NUMBER) => format!("{least} or more arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        Err(self.call_error(name, format_args!("takes {wanted}, not {given}")))
+    }
+
+    pub(super) fn call(&mut self, function: &'static Function, written: &[&Sql]) -> Lowered {
+        let mut arguments = Vec::new();
+        for (index, sql) in written.iter().enumerate() {
+            let is_interval = matches!(function.setting, Setting::Interval(at) if at == index);
+            arguments.push(if is_interval { self.interval(sql) } else { self.lower(sql) }?);
+        }
+        let regex = function.prepare(&arguments).map_err(|(index, error)| self.error(written[index], error))?;
+        Ok(Node::Call { function, arguments, regex })
+    }
+
+    fn lazy_call(&mut self, name: &str, arguments: &[&Sql]) -> Lowered {
+        match name {
+            "try" => self.conditionally(arguments[0]).map(|operand| Node::Try(Box::new(operand))),
+            "if" => {
+                let branches = vec![[self.lower(arguments[0])?, self.conditionally(arguments[1])?]];
+                Ok(Node::Case { operand: None, branches, otherwise: Box::new(self.conditionally(arguments[2])?) })
+            }
+            "list_transform" => self.over_list(arguments[0], arguments[1]).map(Node::Transform),
+            "list_filter" => self.over_list(arguments[0], arguments[1]).map(Node::Filter),
+            _ => self.lower_in_turn(arguments).map(Node::Coalesce),
+        }
+    }
+
+    fn over_list(&mut self, list: &Sql, lambda: &Sql) -> Result<Box<[Node; 2]>, CompileError> {
+        let (parameter, body) = match lambda {
+            Sql::Lambda(ast::LambdaFunction { params, body, .. }) if params.len() == 1 => (&params[0].name, body),
+            _ => return Err(self.error(lambda, "expected a lambda of one parameter, such as `lambda x: x + 1`")),
+        };
+        if self.element.is_some() {
+            return Err(self.error_at(parameter, "a lambda cannot hold another"));
+        }
+        let list = self.lower(list)?;
+        self.element = Some(parameter.value.clone());
+        let body = self.conditionally(body)?;
+        self.element = None;
+        Ok(Box::new([list, body]))
+    }
+
+    fn aggregate(&mut self, name: &Ident, kind: Kind, distinct: bool, argument: &Sql, filter: Option<&Sql>) -> Lowered {
+        let Some(accumulators) = self.accumulators.take().filter(|_| self.element.is_none()) else {
+            let problem = "is an aggregate: it belongs in the `fields` of an `aggregate` step, \
+                           and not inside a lambda or another aggregate";
+            return Err(self.call_error(name, problem));
+        };
+        let kind = match (kind, distinct) {
+            (Kind::Count, true) => Kind::CountDistinct,
+            (_, true) => return Err(self.call_error(name, "does not take DISTINCT; only `count` does")),
+            (_, false) => kind,
+        };
+        let filter = filter.map(|filter| self.lower(filter)).transpose()?;
+        let argument = if filter.is_some() { self.conditionally(argument) } else { self.lower(argument) }?;
+        let node = Node::Aggregate(accumulators.len());
+        accumulators.push(Accumulator { kind, argument, filter, span: self.source.call_range(name.span) });
+        self.accumulators = Some(accumulators);
+        self.inputs += 1;
+        Ok(node)
+    }
+
+    /// Calls that SQL writes with keywords or brackets.
+    pub(super) fn special_call(&mut self, sql: &Sql) -> Lowered {
+        let constant;
+        let (function, arguments): (_, Vec<&Sql>) = match sql {
+            Sql::Array(list) => (functions::named("list_value"), list.elem.iter().collect()),
+            Sql::Position { expr, r#in } => (functions::named("strpos"), vec![r#in, expr]),
+            Sql::Extract { field, expr, .. } => {
+                let part = field.to_string().trim_matches('\'').into();
+                constant = Sql::value(ast::Value::SingleQuotedString(part));
+                (functions::named("date_part"), vec![&constant, expr])
+            }
+            Sql::Substring { expr, substring_from, substring_for, .. } => {
+                constant = Sql::value(ast::Value::Number("1".into(), false));
+                let start = substring_from.as_deref().or(substring_for.as_ref().map(|_| &constant));
+                let start = start.ok_or_else(|| self.error(sql, "`substring` takes 2 to 3 arguments, not 1"))?;
+                (functions::named("substring"), [expr, start].into_iter().chain(substring_for.as_deref()).collect())
+            }
+            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    _ => "trim",
+                };
+                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                (functions::named(name), std::iter::once(&**expr).chain(characters).collect())
+            }
+            Sql::Like { any: false, expr, pattern, escape_char, .. }
+            | Sql::ILike { any: false, expr, pattern, escape_char, .. } => {
+                let function = if matches!(sql, Sql::Like { .. }) { &syntax::LIKE } else { &syntax::ILIKE };
+                (Some(function), [&**expr, pattern].into_iter().chain(escape_char.as_deref()).collect())
+            }
+            _ => (None, Vec::new()),
+        };
+        let function = function.filter(|function| function.counts.contains(&arguments.len()));
+        let node = self.call(function.ok_or_else(|| self.unsupported(sql))?, &arguments)?;
+        let negated = matches!(sql, Sql::Like { negated: true, .. } | Sql::ILike { negated: true, .. });
+        Ok(if negated { not(node) } else { node })
+    }
+}

@@ -1,0 +1,295 @@
+//! The compiled tree and its evaluation. Paths and comparisons borrow from the record.
+
+use std::borrow::Cow::{self, Borrowed, Owned};
+
+use regex::Regex;
+use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use smallvec::SmallVec;
+
+use crate::arithmetic::Operator;
+use crate::cast::Type;
+use crate::compare::Comparison;
+use crate::error::{excerpt, expected};
+use crate::functions::Function;
+use crate::limits::Collected;
+use crate::{Scope, Variable};
+
+pub enum Node {
+    Constant(Value),
+    Variable(Variable),
+    WindowStart,
+    WindowEnd,
+    Header(Text),
+    /// The result of an aggregate, by its place among those of the step.
+    Aggregate(usize),
+    /// The parameter of the enclosing lambda.
+    Element,
+    Field(Box<Node>, Text),
+    Compare(Comparison, Box<[Node; 2]>),
+    NotDistinct(Box<[Node; 2]>),
+    Between(Box<[Node; 3]>),
+    In(Box<Node>, Vec<Node>),
+    IsNull(Box<Node>),
+    Not(Box<Node>),
+    And(Vec<Node>),
+    Or(Vec<Node>),
+    Arithmetic(Operator, Box<[Node; 2]>),
+    Case {
+        operand: Option<Box<Node>>,
+        branches: Vec<[Node; 2]>,
+        otherwise: Box<Node>,
+    },
+    Coalesce(Vec<Node>),
+    Cast {
+        operand: Box<Node>,
+        to: Type,
+        or_null: bool,
+    },
+    Try(Box<Node>),
+    Object(FieldNames, Vec<Node>),
+    /// `regex` is the function's pattern, if that is constant.
+    Call {
+        function: &'static Function,
+        arguments: Vec<Node>,
+        regex: Option<Regex>,
+    },
+    /// A list and a lambda's body.
+    Transform(Box<[Node; 2]>),
+    Filter(Box<[Node; 2]>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Env<'a> {
+    scope: &'a Scope<'a>,
+    aggregates: &'a [Value],
+    element: &'a Value,
+}
+
+impl<'a> Env<'a> {
+    #[inline]
+    pub fn new(scope: &'a Scope<'a>) -> Self {
+        Self { scope, aggregates: &[], element: &Value::Null }
+    }
+
+    pub fn with_aggregates(self, aggregates: &'a [Value]) -> Self {
+        Self { aggregates, ..self }
+    }
+}
+
+type Evaluated<'a> = Result<Cow<'a, Value>, DataError>;
+
+/// SQL's three truth values: `None` is NULL.
+type Truth = Result<Option<bool>, DataError>;
+
+impl Node {
+    pub const NULL: Self = Self::Constant(Value::Null);
+
+    pub fn constant(&self) -> Option<&Value> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
+    pub fn eval<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
+        match self {
+            Self::Constant(value) => Ok(Borrowed(value)),
+            Self::Variable(variable) => Ok(read(*variable, env.scope)),
+            Self::WindowStart => Ok(Owned(env.scope.key.window().map(|window| window.start).into())),
+            Self::WindowEnd => Ok(Owned(env.scope.key.window().map(|window| window.end).into())),
+            Self::Header(name) => Ok(Owned(header(env.scope.headers.get(name)))),
+            Self::Aggregate(index) => Ok(Borrowed(&env.aggregates[*index])),
+            Self::Element => Ok(Borrowed(env.element)),
+            Self::Field(parent, name) => match parent.eval(env)? {
+                Borrowed(parent) => field(parent, name),
+                Owned(parent) => field(&parent, name).map(|found| Owned(found.into_owned())),
+            },
+            Self::Compare(..)
+            | Self::NotDistinct(_)
+            | Self::Between(_)
+            | Self::In(..)
+            | Self::IsNull(_)
+            | Self::Not(_)
+            | Self::And(_)
+            | Self::Or(_) => self.truth(env).map(|truth| Owned(truth.into())),
+            Self::Arithmetic(operator, operands) => {
+                with_pair(operands, env, |left, right| operator.apply(left, right)).map(Owned)
+            }
+            Self::Case { operand, branches, otherwise } => {
+                choose(operand.as_deref(), branches, env)?.unwrap_or(otherwise).eval(env)
+            }
+            Self::Coalesce(choices) => choices
+                .iter()
+                .map(|choice| choice.eval(env))
+                .find(|result| !result.as_ref().is_ok_and(|value| value.is_null()))
+                .unwrap_or(Ok(Owned(Value::Null))),
+            Self::Cast { operand, to, or_null } => match to.cast(&*operand.eval(env)?) {
+                Err(_) if *or_null => Ok(Owned(Value::Null)),
+                result => result.map(Owned),
+            },
+            Self::Try(operand) => Ok(operand.eval(env).unwrap_or_default()),
+            Self::Object(names, fields) => object(names, fields, env).map(Owned),
+            Self::Call { function, arguments, regex } => call(function, arguments, regex.as_ref(), env).map(Owned),
+            Self::Transform(operands) => {
+                each(operands, env, |body, env| body.eval(env).map(|item| Some(item.into_owned()))).map(Owned)
+            }
+            Self::Filter(operands) => {
+                each(operands, env, |body, env| Ok(body.holds(env)?.then(|| env.element.clone()))).map(Owned)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn holds(&self, env: Env<'_>) -> Result<bool, DataError> {
+        Ok(self.truth(env)? == Some(true))
+    }
+
+    fn truth(&self, env: Env<'_>) -> Truth {
+        match self {
+            Self::Compare(comparison, operands) => with_pair(operands, env, |left, right| comparison.test(left, right)),
+            Self::NotDistinct(operands) => with_pair(operands, env, |left, right| {
+                Ok(Comparison::Equal.test(left, right)?.or(Some(left.is_null() == right.is_null())))
+            }),
+            Self::Between(operands) => {
+                let [operand, low, high] = &**operands;
+                let operand = operand.eval(env)?;
+                let bounds = [(Comparison::AtLeast, low), (Comparison::AtMost, high)];
+                until(
+                    false,
+                    bounds.into_iter().map(|(comparison, bound)| comparison.test(&operand, &*bound.eval(env)?)),
+                )
+            }
+            Self::In(operand, choices) => {
+                let operand = operand.eval(env)?;
+                until(true, choices.iter().map(|choice| Comparison::Equal.test(&operand, &*choice.eval(env)?)))
+            }
+            Self::IsNull(operand) => Ok(Some(operand.eval(env)?.is_null())),
+            Self::Not(operand) => Ok(operand.truth(env)?.map(|truth| !truth)),
+            Self::And(terms) => until(false, terms.iter().map(|term| term.truth(env))),
+            Self::Or(terms) => until(true, terms.iter().map(|term| term.truth(env))),
+            other => match &*other.eval(env)? {
+                Value::Null => Ok(None),
+                Value::Bool(truth) => Ok(Some(*truth)),
+                other => Err(expected("a boolean", other)),
+            },
+        }
+    }
+}
+
+#[inline]
+fn with_pair<T>(
+    [left, right]: &[Node; 2],
+    env: Env<'_>,
+    apply: impl FnOnce(&Value, &Value) -> Result<T, DataError>,
+) -> Result<T, DataError> {
+    apply(&*left.eval(env)?, &*right.eval(env)?)
+}
+
+/// AND when `decisive` is false, OR when it is true. Later terms are not evaluated.
+#[inline]
+fn until(decisive: bool, terms: impl Iterator<Item = Truth>) -> Truth {
+    let mut result = Some(!decisive);
+    for term in terms {
+        match term? {
+            Some(truth) if truth == decisive => return Ok(Some(decisive)),
+            Some(_) => {}
+            None => result = None,
+        }
+    }
+    Ok(result)
+}
+
+#[inline]
+fn read<'a>(variable: Variable, scope: &Scope<'a>) -> Cow<'a, Value> {
+    Owned(match variable {
+        Variable::Key => return Borrowed(scope.key.unwindowed()),
+        Variable::Value => return Borrowed(scope.value),
+        Variable::Acc => return Borrowed(scope.acc),
+        Variable::Left => return Borrowed(scope.left),
+        Variable::Right => return Borrowed(scope.right),
+        Variable::Item => return Borrowed(scope.item),
+        Variable::Timestamp => scope.timestamp.into(),
+        Variable::Topic => scope.origin.map(|origin| origin.topic).into(),
+        Variable::Partition => scope.origin.map(|origin| i64::from(origin.partition.0)).into(),
+        Variable::Offset => scope.origin.map(|origin| origin.offset.0).into(),
+        Variable::Headers => all_headers(scope),
+        Variable::Window => {
+            let bounds = scope.key.window().map(|window| [("start", window.start.into()), ("end", window.end.into())]);
+            bounds.map(Object::from_iter).into()
+        }
+    })
+}
+
+fn all_headers(scope: &Scope<'_>) -> Value {
+    // Of a repeated name the last counts.
+    let last: std::collections::BTreeMap<_, _> =
+        scope.headers.iter().map(|header| (header.name.as_str(), header.value.as_deref())).collect();
+    last.into_iter().map(|(name, bytes)| (name, header(bytes))).collect::<Object>().into()
+}
+
+fn header(bytes: Option<&[u8]>) -> Value {
+    bytes.map_or(Value::Null, |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.into()), Value::from))
+}
+
+#[inline]
+pub fn field<'a>(parent: &'a Value, name: &str) -> Evaluated<'a> {
+    match parent {
+        Value::Object(object) => object.get(name),
+        Value::Null => Ok(Borrowed(parent)),
+        other => Err(expected(&format!("an object with the field `{}`", excerpt(name)), other)),
+    }
+}
+
+fn choose<'a>(operand: Option<&Node>, branches: &'a [[Node; 2]], env: Env<'_>) -> Result<Option<&'a Node>, DataError> {
+    let operand = operand.map(|operand| operand.eval(env)).transpose()?;
+    for [when, then] in branches {
+        let matches = match &operand {
+            Some(operand) => Comparison::Equal.test(operand, &*when.eval(env)?)? == Some(true),
+            None => when.holds(env)?,
+        };
+        if matches {
+            return Ok(Some(then));
+        }
+    }
+    Ok(None)
+}
+
+fn eval_all<'a>(nodes: &'a [Node], env: Env<'a>) -> Result<SmallVec<[Cow<'a, Value>; 4]>, DataError> {
+    let mut values = SmallVec::with_capacity(nodes.len());
+    let mut collected = Collected::default();
+    for node in nodes {
+        let value = node.eval(env)?;
+        if let Owned(value) = &value {
+            collected.count(value)?;
+        }
+        values.push(value);
+    }
+    Ok(values)
+}
+
+fn object(names: &FieldNames, fields: &[Node], env: Env<'_>) -> Result<Value, DataError> {
+    Ok(Object::new(names.clone(), eval_all(fields, env)?.into_iter().map(Cow::into_owned)).into())
+}
+
+fn call(function: &Function, arguments: &[Node], regex: Option<&Regex>, env: Env<'_>) -> Result<Value, DataError> {
+    function.call(&eval_all(arguments, env)?, regex)
+}
+
+fn each(
+    [list, body]: &[Node; 2],
+    env: Env<'_>,
+    apply: impl Fn(&Node, Env<'_>) -> Result<Option<Value>, DataError>,
+) -> Result<Value, DataError> {
+    let list = list.eval(env)?;
+    let items = match &*list {
+        Value::Null => return Ok(Value::Null),
+        Value::List(items) => items,
+        other => return Err(expected("a list", other)),
+    };
+    let mut results = Vec::new();
+    let mut collected = Collected::default();
+    for element in items.iter() {
+        if let Some(result) = apply(body, Env { element, ..env })? {
+            collected.count(&result)?;
+            results.push(result);
+        }
+    }
+    Ok(results.into())
+}

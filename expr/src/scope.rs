@@ -1,0 +1,99 @@
+//! What an expression can see.
+
+use rillway_record::{Headers, Offset, Partition, Record, Value};
+
+static NULL: Value = Value::Null;
+
+/// The values of the variables, for one evaluation.
+#[derive(Debug, Clone, Copy)]
+pub struct Scope<'a> {
+    /// Gives `key`, and `window` if it is windowed.
+    pub key: &'a Value,
+    pub value: &'a Value,
+    pub timestamp: i64,
+    pub headers: &'a Headers,
+    /// Without it, `topic`, `partition` and `offset` are NULL.
+    pub origin: Option<Origin<'a>>,
+    pub acc: &'a Value,
+    pub left: &'a Value,
+    pub right: &'a Value,
+    pub item: &'a Value,
+}
+
+/// Where a record was read.
+#[derive(Debug, Clone, Copy)]
+pub struct Origin<'a> {
+    pub topic: &'a str,
+    pub partition: Partition,
+    pub offset: Offset,
+}
+
+impl<'a> Scope<'a> {
+    /// Everything that the record does not hold is NULL.
+    #[inline]
+    pub fn new(record: &'a Record) -> Self {
+        let Record { key, value, timestamp, headers } = record;
+        Self { key, value, timestamp: *timestamp, headers, ..Self::empty() }
+    }
+
+    /// For expressions that read no variable.
+    #[inline]
+    pub fn empty() -> Self {
+        Self {
+            key: &NULL,
+            value: &NULL,
+            timestamp: 0,
+            headers: Headers::NONE,
+            origin: None,
+            acc: &NULL,
+            left: &NULL,
+            right: &NULL,
+            item: &NULL,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Variable {
+    Key,
+    Value,
+    Timestamp,
+    Headers,
+    Topic,
+    Partition,
+    Offset,
+    Window,
+    Acc,
+    Left,
+    Right,
+    Item,
+}
+
+impl Variable {
+    /// Those that every record has.
+    pub const RECORD: &[Variable] =
+        &[Self::Key, Self::Value, Self::Timestamp, Self::Headers, Self::Topic, Self::Partition, Self::Offset];
+
+    const STEP_SPECIFIC: &[Variable] = &[Self::Window, Self::Acc, Self::Left, Self::Right, Self::Item];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Value => "value",
+            Self::Timestamp => "timestamp",
+            Self::Headers => "headers",
+            Self::Topic => "topic",
+            Self::Partition => "partition",
+            Self::Offset => "offset",
+            Self::Window => "window",
+            Self::Acc => "acc",
+            Self::Left => "left",
+            Self::Right => "right",
+            Self::Item => "item",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::RECORD.iter().chain(Self::STEP_SPECIFIC).copied().find(|known| known.name().eq_ignore_ascii_case(name))
+    }
+}
