@@ -1,7 +1,7 @@
 //! The canonical key encoding: equal keys are equal bytes, whatever format they arrived in.
 //!
 //! Keys of one type sort as their values do, and no key is a prefix of another, so stores can
-//! append to them.
+//! append to them. Integers and floats count as one type. Integers beyond 64 bits sort as their text.
 
 use smallvec::SmallVec;
 
@@ -15,20 +15,26 @@ const END: u8 = 0;
 const NULL: u8 = 1;
 const FALSE: u8 = 2;
 const TRUE: u8 = 3;
-const INT: u8 = 4;
-const FLOAT: u8 = 5;
-const BIG_INT: u8 = 6;
-const TEXT: u8 = 7;
-const BYTES: u8 = 8;
-const TIMESTAMP: u8 = 9;
-const DATE: u8 = 10;
-const LIST: u8 = 11;
-const OBJECT: u8 = 12;
-const TIME_WINDOWED: u8 = 13;
-const SESSION_WINDOWED: u8 = 14;
+const NUMBER: u8 = 4;
+const BIG_INT: u8 = 5;
+const TEXT: u8 = 6;
+const BYTES: u8 = 7;
+const TIMESTAMP: u8 = 8;
+const DATE: u8 = 9;
+const LIST: u8 = 10;
+const OBJECT: u8 = 11;
+const TIME_WINDOWED: u8 = 12;
+const SESSION_WINDOWED: u8 = 13;
 
 /// Follows a zero that is part of the text, and sorts above the zero that ends it.
 const ESCAPED: u8 = 1;
+
+/// A number is the nearest integer at or below it, if there is one, and then one of these. Its bits
+/// follow unless it is whole.
+const BELOW: u8 = 0;
+const WHOLE: u8 = 1;
+const ABOVE: u8 = 2;
+
 const SIGN: u64 = 1 << 63;
 
 pub fn encode(key: &Value) -> Result<KeyBytes, DataError> {
@@ -81,12 +87,19 @@ fn write_terminated(tag: u8, mut bytes: &[u8], out: &mut KeyBytes) {
     out.extend_from_slice(&[0, END]);
 }
 
+fn write_number(floor: i64, side: u8, out: &mut KeyBytes) {
+    write_int(NUMBER, floor, out);
+    out.push(side);
+}
+
 fn write_float(number: f64, out: &mut KeyBytes) {
     if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
-        return write_int(INT, number as i64, out);
+        return write_number(number as i64, WHOLE, out);
     }
-    let bits = if number.is_nan() { f64::NAN } else { number }.to_bits();
-    out.push(FLOAT);
+    // Every NaN is one key, above all other numbers.
+    const NAN: u64 = 0x7ff8 << 48;
+    let (floor, bits) = if number.is_nan() { (i64::MAX, NAN) } else { (number.floor() as i64, number.to_bits()) };
+    write_number(floor, if number < i64::MIN as f64 { BELOW } else { ABOVE }, out);
     out.extend_from_slice(&if bits & SIGN == 0 { bits ^ SIGN } else { !bits }.to_be_bytes());
 }
 
@@ -94,7 +107,7 @@ fn write_nested(key: &Value, out: &mut KeyBytes, depth: usize) -> Result<(), Dat
     match key {
         Value::Null => out.push(NULL),
         Value::Bool(flag) => out.push(if *flag { TRUE } else { FALSE }),
-        Value::Int(integer) => write_int(INT, *integer, out),
+        Value::Int(integer) => write_number(*integer, WHOLE, out),
         Value::Float(number) => write_float(*number, out),
         Value::BigInt(digits) => write_terminated(BIG_INT, digits.as_bytes(), out),
         Value::Text(text) => write_terminated(TEXT, text.as_bytes(), out),
@@ -156,11 +169,14 @@ fn read_nested(input: &mut Reader<'_>, depth: usize) -> Result<Value, DataError>
         NULL => Value::Null,
         FALSE => Value::Bool(false),
         TRUE => Value::Bool(true),
-        INT => Value::Int(read_ordered(input)?),
-        FLOAT => {
-            let bits = u64::from_be_bytes(input.array()?);
-            Value::Float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
-        }
+        NUMBER => match (read_ordered(input)?, input.byte()?) {
+            (integer, WHOLE) => Value::Int(integer),
+            (_, BELOW | ABOVE) => {
+                let bits = u64::from_be_bytes(input.array()?);
+                Value::Float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
+            }
+            _ => return Err(Reader::damaged()),
+        },
         BIG_INT => Value::BigInt(read_text(input)?.as_str().into()),
         TEXT => Value::Text(read_text(input)?),
         BYTES => Value::Bytes(read_terminated(input)?[..].into()),

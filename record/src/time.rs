@@ -2,12 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use jiff::civil::{Date, DateTime};
-use jiff::tz::{Offset, TimeZone};
+use jiff::SignedDuration;
+use jiff::civil::{self, DateTime};
+use jiff::fmt::temporal::Pieces;
 
 use crate::{DataError, Value};
 
 pub const MILLIS_PER_DAY: i64 = 86_400_000;
+
+/// Times are counted from here on the calendar, since `jiff::Timestamp` ends before 9999-12-31.
+const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 /// The wall clock, in epoch milliseconds.
 pub fn now() -> i64 {
@@ -17,8 +21,16 @@ pub fn now() -> i64 {
 /// Epoch milliseconds of an ISO 8601 date or time, which is in UTC if it names no zone.
 pub fn parse_timestamp(text: &str) -> Result<i64, DataError> {
     let text = text.trim();
-    let instant = text.parse::<jiff::Timestamp>().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?));
-    instant.map(|instant| instant.as_nanosecond().div_euclid(1_000_000) as i64).map_err(|_| {
+    let millis = Pieces::parse(text).ok().and_then(|pieces| {
+        // A zone's name without its offset must not be taken for UTC.
+        let offset = match pieces.to_numeric_offset() {
+            Some(offset) => offset.seconds(),
+            None => pieces.time_zone_annotation().is_none().then_some(0)?,
+        };
+        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default()).duration_since(EPOCH);
+        Some(local.as_nanos().div_euclid(1_000_000) as i64 - i64::from(offset) * 1000)
+    });
+    millis.ok_or_else(|| {
         DataError::new(format_args!(
             "{} is not an ISO 8601 time such as 2024-03-09T14:00:00Z",
             Value::from(text).describe()
@@ -42,13 +54,15 @@ pub fn event_time(value: &Value) -> Result<i64, DataError> {
 
 /// ISO 8601 in UTC; a time outside the years ±9999 stays a number.
 pub fn format_timestamp(millis: i64) -> String {
-    jiff::Timestamp::from_millisecond(millis).map_or_else(|_| millis.to_string(), |instant| instant.to_string())
+    on_calendar(millis).map_or_else(|| millis.to_string(), |time| format!("{time}Z"))
 }
 
 pub fn format_date(days: i32) -> String {
-    let date = |instant| -> Date { TimeZone::UTC.to_datetime(instant).date() };
-    jiff::Timestamp::from_millisecond(i64::from(days) * MILLIS_PER_DAY)
-        .map_or_else(|_| days.to_string(), |instant| date(instant).to_string())
+    on_calendar(i64::from(days) * MILLIS_PER_DAY).map_or_else(|| days.to_string(), |time| time.date().to_string())
+}
+
+fn on_calendar(millis: i64) -> Option<DateTime> {
+    EPOCH.checked_add(SignedDuration::from_millis(millis)).ok()
 }
 
 const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];

@@ -1,0 +1,11 @@
+mod buffers;
+mod compact;
+mod envelopes;
+mod formats;
+mod json;
+mod keys;
+mod lines;
+mod names;
+mod partitioner;
+mod seeded;
+mod times;
