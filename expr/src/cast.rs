@@ -6,7 +6,7 @@ use compact_str::{ToCompactString, format_compact};
 use rillway_record::time::MILLIS_PER_DAY;
 use rillway_record::{DataError, Text, Value, did_you_mean, json};
 
-use crate::arithmetic::{finite, whole};
+use crate::arithmetic::whole;
 use crate::calendar;
 use crate::error::excerpt;
 use crate::limits::check_text;
@@ -69,10 +69,7 @@ impl Type {
                 .ok_or_else(|| unfit(&format!("a {bits}-bit integer"))),
             (Self::Double, _) => double(value).map(Value::Float).ok_or_else(|| unfit("a number")),
             (Self::Decimal { width, scale }, _) => {
-                let scaled = double(value).map(|number| (number * 10f64.powi(scale)).round());
-                let scaled = scaled.filter(|scaled| scaled.abs() < 10f64.powi(width));
-                let scaled = scaled.ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})")))?;
-                if let Value::Int(_) = value { Ok(value.clone()) } else { finite(scaled / 10f64.powi(scale)) }
+                decimal(value, width, scale).ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})")))
             }
             (Self::Text, _) => {
                 let mut text = Text::default();
@@ -108,17 +105,43 @@ fn integer(value: &Value) -> Option<i64> {
         Value::Bool(flag) => Some((*flag).into()),
         Value::Int(integer) => Some(*integer),
         Value::Float(number) => whole(number.round_ties_even()).ok(),
-        Value::Text(text) if text.contains(['e', 'E']) => whole(double(value)?.round()).ok(),
-        // Digit by digit, since a float would change a long integer.
-        Value::Text(text) => {
-            let text = text.trim_ascii();
-            let (units, fraction) = text.split_once('.').unwrap_or((text, ""));
-            fraction.bytes().all(|digit| digit.is_ascii_digit()).then_some(())?;
-            let units = if matches!(units, "" | "-" | "+") && !fraction.is_empty() { 0 } else { units.parse().ok()? };
-            let away = if text.starts_with('-') { -1 } else { 1 };
-            i64::checked_add(units, if fraction >= "5" { away } else { 0 })
-        }
+        Value::Text(text) => text.parse().ok().or_else(|| scaled(text, 0)?.try_into().ok()),
         _ => None,
+    }
+}
+
+/// Decimal text times 10 to the power of `scale`, with a half rounded away from zero. It goes digit by
+/// digit, since a float would change a long integer and put 1.005 below its half.
+fn scaled(text: &str, scale: i32) -> Option<i128> {
+    let text = text.trim_ascii();
+    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
+    let (units, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let digits = units.bytes().chain(fraction.bytes());
+    if units.len() + fraction.len() == 0 || !digits.clone().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let point = units.len() as i64 + i64::from(exponent.parse::<i16>().ok()?) + i64::from(scale);
+    let Ok(point) = usize::try_from(point) else { return Some(0) };
+    let mut digits = digits.map(|digit| i128::from(digit - b'0')).chain(std::iter::repeat(0));
+    let cut = digits.by_ref().take(point).try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit))?;
+    let rounded = cut.checked_add((digits.next() >= Some(5)).into())?;
+    Some(if number.starts_with('-') { -rounded } else { rounded })
+}
+
+fn decimal(value: &Value, width: i32, scale: i32) -> Option<Value> {
+    let scaled = match value {
+        Value::Int(integer) => i128::from(*integer).checked_mul(10i128.pow(scale as u32))?,
+        Value::Text(text) => scaled(text, scale)?,
+        _ => (double(value).filter(|number| number.is_finite())? * 10f64.powi(scale)).round() as i128,
+    };
+    (scaled.unsigned_abs() < 10u128.pow(width as u32)).then_some(())?;
+    match value {
+        Value::Int(_) | Value::BigInt(_) => Some(value.clone()),
+        // It has no digits that far down, and scaling it twice would invent some.
+        Value::Float(_) if scaled.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 => Some(value.clone()),
+        _ if scale == 0 => json::parse(itoa::Buffer::new().format(scaled)).ok(),
+        _ => format_compact!("{scaled}e-{scale}").parse().ok().map(Value::Float),
     }
 }
 

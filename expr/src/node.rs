@@ -22,8 +22,8 @@ pub enum Node {
     Header(Text),
     /// The result of an aggregate, by its place among those of the step.
     Aggregate(usize),
-    /// The parameter of the enclosing lambda.
-    Element,
+    /// The parameter of an enclosing lambda, by how many lambdas lie between.
+    Element(usize),
     Field(Box<Node>, Text),
     Compare(Comparison, Box<[Node; 2]>),
     NotDistinct(Box<[Node; 2]>),
@@ -63,12 +63,14 @@ pub struct Env<'a> {
     scope: &'a Scope<'a>,
     aggregates: &'a [Value],
     element: &'a Value,
+    /// What the innermost lambda was called in.
+    outer: Option<&'a Env<'a>>,
 }
 
 impl<'a> Env<'a> {
     #[inline]
     pub fn new(scope: &'a Scope<'a>) -> Self {
-        Self { scope, aggregates: &[], element: &Value::Null }
+        Self { scope, aggregates: &[], element: &Value::Null, outer: None }
     }
 
     pub fn with_aggregates(self, aggregates: &'a [Value]) -> Self {
@@ -96,7 +98,9 @@ impl Node {
             Self::WindowEnd => Ok(Owned(env.scope.key.window().map(|window| window.end).into())),
             Self::Header(name) => Ok(Owned(header(env.scope.headers.get(name)))),
             Self::Aggregate(index) => Ok(Borrowed(&env.aggregates[*index])),
-            Self::Element => Ok(Borrowed(env.element)),
+            Self::Element(levels) => {
+                Ok(Borrowed((0..*levels).fold(env, |env, _| *env.outer.expect("lowering counted the lambdas")).element))
+            }
             Self::Field(parent, name) => match parent.eval(env)? {
                 Borrowed(parent) => field(parent, name),
                 Owned(parent) => field(&parent, name).map(|found| Owned(found.into_owned())),
@@ -286,7 +290,7 @@ fn each(
     let mut results = Vec::new();
     let mut collected = Collected::default();
     for element in items.iter() {
-        if let Some(result) = apply(body, Env { element, ..env })? {
+        if let Some(result) = apply(body, Env { element, outer: Some(&env), ..env })? {
             collected.count(&result)?;
             results.push(result);
         }

@@ -55,7 +55,10 @@ pub static ALL: &[Function] = &[
     function(&["list_max"], 1..=1, |a| extreme(a.list(0)?.iter(), Ordering::Greater)),
     function(&["list_first"], 1..=1, |a| Ok(a.list(0)?.first().cloned().into())),
     function(&["list_last"], 1..=1, |a| Ok(a.list(0)?.last().cloned().into())),
-    function(&["array_to_string"], 2..=2, |a| text::join(a.list(0)?.iter(), a.text(1)?)),
+    function(&["array_to_string"], 2..=2, |a| match a.list(0)? {
+        items @ [_, ..] if items.iter().all(Value::is_null) => Ok(Value::Null),
+        items => text::join(items.iter(), a.text(1)?),
+    }),
     function(&["range"], 1..=3, |a| range(a, false)),
     function(&["generate_series"], 1..=3, |a| range(a, true)),
 ];

@@ -6,6 +6,7 @@ mod number;
 mod pattern;
 mod re2;
 pub mod syntax;
+mod template;
 mod text;
 mod time;
 mod time_format;
@@ -48,7 +49,7 @@ pub enum Setting {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    [general::ALL, text::ALL, pattern::ALL, number::ALL, time::ALL, list::ALL].into_iter().flatten()
+    [general::ALL, text::ALL, template::ALL, pattern::ALL, number::ALL, time::ALL, list::ALL].into_iter().flatten()
 }
 
 pub fn named(name: &str) -> Option<&'static Function> {

@@ -88,19 +88,21 @@ fn replace(a: &Arguments<'_>) -> Outcome {
 }
 
 fn split(a: &Arguments<'_>) -> Outcome {
-    let (regex, mut rest) = (a.regex()?, a.text(0)?);
-    let mut parts: Vec<Value> = Vec::new();
-    while let Some(first) = rest.chars().next()
-        && let Some(found) = regex.find(rest)
+    let (regex, text) = (a.regex()?, a.text(0)?);
+    let (mut parts, mut start) = (Vec::<Value>::new(), 0);
+    while let Some(first) = text[start..].chars().next()
+        && let Some(found) = regex.find_at(text, start)
     {
-        let separator = if found.end() == 0 { first.len_utf8()..first.len_utf8() } else { found.range() };
-        if found.end() == 0 && separator.end == rest.len() {
+        // An empty match where a part starts cuts off one character.
+        let (stalled, next) = (found.end() == start, start + first.len_utf8());
+        if stalled && next == text.len() {
             break;
         }
+        let separator = if stalled { next..next } else { found.range() };
         check_list(parts.len() + 2)?;
-        parts.push(rest[..separator.start].into());
-        rest = &rest[separator.end..];
+        parts.push(text[start..separator.start].into());
+        start = separator.end;
     }
-    parts.push(rest.into());
+    parts.push(text[start..].into());
     Ok(parts.into())
 }

@@ -7,6 +7,7 @@ use crate::calendar::Interval;
 use crate::error::expected;
 
 pub static CONCATENATE: Function = function(&["||"], 2..=ANY_NUMBER, text::concat);
+pub static IN: Function = function(&["IN"], 2..=2, text::contains);
 pub static INDEX: Function = function(&["[]"], 2..=2, list::extract);
 pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice);
 

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::format_compact;
+use md5::{Digest, Md5};
 use rillway_record::{DataError, Text, Value};
+use sha2::Sha256;
 
 use super::{ANY_NUMBER, Arguments, Function, Outcome, function, list, size};
 use crate::cast::{Type, append_text};
@@ -25,10 +27,7 @@ pub static ALL: &[Function] = &[
         if a[0].is_null() { Ok(Value::Null) } else { join(a.iter().skip(1), a.text(0)?) }
     })
     .seeing_nulls(),
-    function(&["contains"], 2..=2, |a| match &a[0] {
-        Value::List(items) => Ok(list::position(items, &a[1])?.is_some().into()),
-        _ => Ok(a.text(0)?.contains(a.text(1)?).into()),
-    }),
+    function(&["contains"], 2..=2, contains),
     function(&["starts_with", "prefix"], 2..=2, |a| Ok(a.text(0)?.starts_with(a.text(1)?).into())),
     function(&["ends_with", "suffix"], 2..=2, |a| Ok(a.text(0)?.ends_with(a.text(1)?).into())),
     function(&["strpos", "instr", "position"], 2..=2, |a| {
@@ -83,6 +82,8 @@ pub static ALL: &[Function] = &[
         Value::Int(integer) => Ok(format_compact!("{integer:X}").into()),
         _ => checked(a.bytes(0)?.iter().map(|byte| format_compact!("{byte:02X}")).collect()),
     }),
+    function(&["md5"], 1..=1, |a| Ok(digest::<Md5>(a.bytes(0)?))),
+    function(&["sha256"], 1..=1, |a| Ok(digest::<Sha256>(a.bytes(0)?))),
     function(&["base64", "to_base64"], 1..=1, |a| checked(BASE64_STANDARD.encode(a.bytes(0)?).into())),
     function(&["from_base64"], 1..=1, |a| {
         BASE64_STANDARD
@@ -96,6 +97,10 @@ fn checked(text: Text) -> Outcome {
     check_text(text.len()).map(|()| text.into())
 }
 
+fn digest<D: Digest>(bytes: &[u8]) -> Value {
+    D::digest(bytes).iter().map(|byte| format_compact!("{byte:02x}")).collect::<Text>().into()
+}
+
 fn change_case(text: &str, ascii: fn(&u8) -> u8, unicode: fn(char) -> char) -> Value {
     let change = |c: char| if c.is_ascii() { ascii(&(c as u8)).into() } else { unicode(c) };
     let mut changed = Text::with_capacity(text.len());
@@ -107,6 +112,9 @@ fn change_case(text: &str, ascii: fn(&u8) -> u8, unicode: fn(char) -> char) -> V
 fn upper(c: char) -> char {
     match c.to_uppercase() {
         _ if c == 'ß' => 'ẞ',
+        // Greek with a subscript iota, whose full mapping is two letters.
+        _ if matches!(c, 'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ') => char::from_u32(c as u32 + 8).unwrap_or(c),
+        _ if matches!(c, 'ᾳ' | 'ῃ' | 'ῳ') => char::from_u32(c as u32 + 9).unwrap_or(c),
         mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
         _ => c,
     }
@@ -114,6 +122,13 @@ fn upper(c: char) -> char {
 
 fn lower(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
+}
+
+pub(super) fn contains(a: &Arguments<'_>) -> Outcome {
+    match &a[0] {
+        Value::List(items) => Ok(list::position(items, &a[1])?.is_some().into()),
+        _ => Ok(a.text(0)?.contains(a.text(1)?).into()),
+    }
 }
 
 /// Joins lists if any argument is one, and text otherwise.
@@ -183,8 +198,5 @@ fn replace(a: &Arguments<'_>) -> Outcome {
 
 /// An empty separator splits into code points.
 fn split<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
-    let parts = text.split(separator).enumerate();
-    let keep =
-        move |index: usize, part: &str| !separator.is_empty() || !part.is_empty() || (text.is_empty() && index == 0);
-    parts.filter(move |(index, part)| keep(*index, part)).map(|(_, part)| part)
+    text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty())
 }

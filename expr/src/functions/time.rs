@@ -56,7 +56,11 @@ pub static ALL: &[Function] = &[
     }),
     function(&["make_date"], 3..=3, |a| make_date(a).map(date_value)),
     function(&["make_timestamp"], 6..=6, make_timestamp),
-    function(&["strftime"], 2..=2, |a| time_format::format(a.millis(0)?, a.text(1)?)).with(FORMAT),
+    function(&["strftime"], 2..=2, |a| match a[1] {
+        Value::Timestamp(_) | Value::Date(_) | Value::Int(_) => time_format::format(a.millis(1)?, a.text(0)?),
+        _ => time_format::format(a.millis(0)?, a.text(1)?),
+    })
+    .with(FORMAT),
     function(&["strptime"], 2..=2, |a| time_format::parse(a.text(0)?, a.text(1)?)).with(FORMAT),
     function(&["try_strptime"], 2..=2, |a| Ok(time_format::parse(a.text(0)?, a.text(1)?).unwrap_or_default()))
         .with(FORMAT),

@@ -60,6 +60,7 @@ fn translate(format: &str, offset: &str) -> Result<String, DataError> {
             "%c" => "%Y-%m-%d %H:%M:%S",
             "%x" => "%Y-%m-%d",
             "%X" | "%T" => "%H:%M:%S",
+            "%h" => "%b",
             "%g" => "%3f",
             "%f" => "%6f",
             "%n" => "%9f",

@@ -122,18 +122,15 @@ impl Lowering<'_> {
             Sql::Lambda(ast::LambdaFunction { params, body, .. }) if params.len() == 1 => (&params[0].name, body),
             _ => return Err(self.error(lambda, "expected a lambda of one parameter, such as `lambda x: x + 1`")),
         };
-        if self.element.is_some() {
-            return Err(self.error_at(parameter, "a lambda cannot hold another"));
-        }
         let list = self.lower(list)?;
-        self.element = Some(parameter.value.clone());
+        self.elements.push(parameter.value.clone());
         let body = self.conditionally(body)?;
-        self.element = None;
+        self.elements.pop();
         Ok(Box::new([list, body]))
     }
 
     fn aggregate(&mut self, name: &Ident, kind: Kind, distinct: bool, argument: &Sql, filter: Option<&Sql>) -> Lowered {
-        let Some(accumulators) = self.accumulators.take().filter(|_| self.element.is_none()) else {
+        let Some(accumulators) = self.accumulators.take().filter(|_| self.elements.is_empty()) else {
             let problem = "is an aggregate: it belongs in the `fields` of an `aggregate` step, \
                            and not inside a lambda or another aggregate";
             return Err(self.call_error(name, problem));

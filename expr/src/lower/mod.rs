@@ -35,8 +35,8 @@ pub struct Lowering<'a> {
     reads: &'a mut Reads,
     /// Present in a field of an aggregation, outside the arguments of its aggregates.
     accumulators: Option<&'a mut Vec<Accumulator>>,
-    /// The parameter of the enclosing lambda.
-    element: Option<String>,
+    /// The parameters of the enclosing lambdas, outermost first.
+    elements: Vec<String>,
     depth: usize,
     /// Counts what is known only per record. A subtree that does not raise it is constant.
     inputs: usize,
@@ -67,7 +67,17 @@ impl<'a> Lowering<'a> {
         accumulators: Option<&'a mut Vec<Accumulator>>,
     ) -> Self {
         let (depth, inputs, folded_bytes) = (0, 0, 0);
-        Self { source, allowed, reads, accumulators, element: None, depth, inputs, conditional: false, folded_bytes }
+        Self {
+            source,
+            allowed,
+            reads,
+            accumulators,
+            elements: Vec::new(),
+            depth,
+            inputs,
+            conditional: false,
+            folded_bytes,
+        }
     }
 
     fn lower(&mut self, sql: &Sql) -> Lowered {

@@ -101,6 +101,10 @@ impl Lowering<'_> {
     }
 
     fn among(&mut self, operand: &Sql, choices: &[Sql]) -> Lowered {
+        // The dialect's mark for a list without parentheses.
+        if let [Sql::Prior(list)] = choices {
+            return self.call(&syntax::IN, &[list, operand]);
+        }
         Ok(Node::In(Box::new(self.lower(operand)?), self.lower_all(choices)?))
     }
 }

@@ -20,8 +20,8 @@ impl Lowering<'_> {
             );
             return Err(self.error_at(name, message));
         }
-        if self.element.as_ref().is_some_and(|element| element.eq_ignore_ascii_case(&name.value)) {
-            return Ok(Node::Element);
+        if let Some(levels) = self.elements.iter().rev().position(|element| element.eq_ignore_ascii_case(&name.value)) {
+            return Ok(Node::Element(levels));
         }
         let variable = Variable::named(&name.value).ok_or_else(|| self.unknown(name))?;
         let shown = variable.name();
@@ -41,7 +41,7 @@ impl Lowering<'_> {
 
     fn unknown(&self, name: &Ident) -> CompileError {
         let shown = excerpt(&name.value);
-        let known = self.allowed.iter().map(|variable| variable.name()).chain(self.element.as_deref());
+        let known = self.allowed.iter().map(|variable| variable.name()).chain(self.elements.iter().map(String::as_str));
         let nearest = did_you_mean(&name.value, known);
         let owner = [Variable::Left, Variable::Value].into_iter().find(|owner| self.allowed.contains(owner));
         let advice = match owner {

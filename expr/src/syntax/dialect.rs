@@ -16,6 +16,7 @@ pub struct ExpressionDialect {
     operators: Cell<usize>,
     /// The parser backtracks, which some nestings make exponential.
     operands: Cell<usize>,
+    list_follows: Cell<bool>,
 }
 
 impl ExpressionDialect {
@@ -28,6 +29,14 @@ fn spend(spent: &Cell<usize>, limit: usize) -> Option<Result<Expr, ParserError>>
     spent.set(spent.get() + 1);
     // The one error that backtracking does not swallow.
     (spent.get() > limit).then_some(Err(ParserError::RecursionLimitExceeded))
+}
+
+/// Whether the next operator is `[NOT] IN` without a parenthesis.
+fn is_in_list(parser: &Parser) -> bool {
+    let token = |ahead| &parser.peek_nth_token_ref(ahead).token;
+    let is = |ahead, keyword| matches!(token(ahead), Token::Word(word) if word.keyword == keyword);
+    let at = usize::from(is(0, Keyword::NOT));
+    is(at, Keyword::IN) && *token(at + 1) != Token::LParen
 }
 
 impl Dialect for ExpressionDialect {
@@ -49,12 +58,21 @@ impl Dialect for ExpressionDialect {
         true
     }
 
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if self.list_follows.take() {
+            // `sqlparser` reads `x IN list` as `x IN (list)`. A node that nothing else gives tells them apart.
+            return Some(parser.parse_subexpr(self.prec_value(Precedence::Eq)).map(|list| Expr::Prior(Box::new(list))));
+        }
         spend(&self.operands, MAX_SOURCE_BYTES)
     }
 
-    fn parse_infix(&self, _: &mut Parser, _: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
+    fn parse_infix(&self, parser: &mut Parser, _: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
+        self.list_follows.set(is_in_list(parser));
         spend(&self.operators, MAX_OPERATORS)
+    }
+
+    fn supports_in_unparenthesized_expr(&self) -> bool {
+        true
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {

@@ -1,0 +1,150 @@
+use rillway_expr::{Aggregation, Scope, Variable};
+use rillway_record::{DataError, FieldNames, Reader, Value, write_value};
+
+use crate::fixture::{record, shown};
+
+/// Names the fields `a`, `b`, ...
+pub fn compile(texts: &[&str]) -> Aggregation {
+    let fields: Vec<_> = "a b c d e f g h i j".split(' ').zip(texts.iter().copied()).collect();
+    Aggregation::compile(&fields, Variable::RECORD).unwrap()
+}
+
+/// The state passes through its stored form after each record.
+pub fn state_of(aggregation: &Aggregation, values: &[impl AsRef<str>]) -> Result<Value, DataError> {
+    values.iter().try_fold(aggregation.init(), |state, value| {
+        let mut stored = Vec::new();
+        write_value(&aggregation.add(&state, &Scope::new(&record(value.as_ref())))?, &mut stored)?;
+        Reader(&stored).value(&FieldNames::default())
+    })
+}
+
+pub fn results(aggregation: &Aggregation, state: &Value) -> String {
+    let Value::Object(fields) = aggregation.finish(state).unwrap() else { panic!("the result is an object") };
+    fields.entries().unwrap().iter().map(|(_, value)| shown(value)).collect::<Vec<_>>().join(" ")
+}
+
+const ALL: [&str; 10] = [
+    "count(*)",
+    "count(value)",
+    "count(DISTINCT value)",
+    "sum(value)",
+    "avg(value) FILTER (WHERE value > 0)",
+    "min(value)",
+    "max(value)",
+    "first(value)",
+    "last(value)",
+    "list(value)",
+];
+
+fn random_values(random: &mut fastrand::Rng) -> Vec<String> {
+    let value = |random: &mut fastrand::Rng| match random.u8(..6) {
+        0 => "null".into(),
+        1 => format!("{}.5", random.i8(-3..3)),
+        _ => random.i8(-3..3).to_string(),
+    };
+    (0..random.usize(..12)).map(|_| value(random)).collect()
+}
+
+#[test]
+fn nulls_follow_sql() {
+    let all = compile(&ALL);
+    let of = |values: &[&str]| results(&all, &state_of(&all, values).unwrap());
+    assert_eq!(of(&[]), "0 0 0 null null null null null null null");
+    assert_eq!(of(&["null"]), "1 0 0 null null null null null null [null]");
+    assert_eq!(of(&["null", "4", "-1", "4", "1"]), "5 4 3 8 3.0 -1 4 null 1 [null,4,-1,4,1]");
+}
+
+#[test]
+fn merging_equals_adding_in_order() {
+    let (all, mut random) = (compile(&ALL), fastrand::Rng::with_seed(3));
+    for _ in 0..300 {
+        let values = random_values(&mut random);
+        let (earlier, later) = values.split_at(random.usize(..=values.len()));
+        let merged = all.merge(&state_of(&all, earlier).unwrap(), &state_of(&all, later).unwrap()).unwrap();
+        assert_eq!(results(&all, &merged), results(&all, &state_of(&all, &values).unwrap()), "{values:?}");
+    }
+}
+
+#[test]
+fn subtracting_equals_recomputing() {
+    let (some, mut random) = (compile(&ALL[..5]), fastrand::Rng::with_seed(4));
+    assert!(some.cannot_subtract().is_none());
+    for _ in 0..200 {
+        let mut values = random_values(&mut random);
+        let mut state = state_of(&some, &values).unwrap();
+        while !values.is_empty() {
+            let removed = record(&values.remove(random.usize(..values.len())));
+            state = some.subtract(&state, &Scope::new(&removed)).unwrap();
+            assert_eq!(results(&some, &state), results(&some, &state_of(&some, &values).unwrap()), "{values:?}");
+        }
+    }
+}
+
+#[test]
+fn a_large_float_passing_through_leaves_small_ones_intact() {
+    let sum = compile(&["sum(value)"]);
+    let state = state_of(&sum, &["0.25", "1e20"]).unwrap();
+    assert_eq!(results(&sum, &sum.subtract(&state, &Scope::new(&record("1e20"))).unwrap()), "0.25");
+}
+
+#[test]
+fn sums_are_exact_and_overflow_fails_its_record() {
+    let (sum, avg) = (compile(&["sum(value)"]), compile(&["avg(value)"]));
+    assert_eq!(results(&sum, &state_of(&sum, &["9007199254740993", "2"]).unwrap()), "9007199254740995");
+    let huge = ["9223372036854775807"; 3];
+    assert!(state_of(&sum, &huge).unwrap_err().to_string().starts_with("in `a: sum(value)`: overflow"));
+    assert_eq!(results(&avg, &state_of(&avg, &huge).unwrap()), shown(&(i64::MAX as f64).into()));
+    assert!(state_of(&sum, &["\"1\""]).unwrap_err().to_string().contains("expected a number, found text"));
+}
+
+#[test]
+fn distinct_values_are_those_that_differ_as_keys() {
+    let count = compile(&["count(DISTINCT value)"]);
+    let values = ["1", "1.0", "\"1\"", r#"{"a":1,"b":2}"#, r#"{"b":2, "a":1}"#];
+    assert_eq!(results(&count, &state_of(&count, &values).unwrap()), "3");
+}
+
+#[test]
+fn a_filter_guards_its_argument() {
+    let sum = compile(&["sum(10 // value) FILTER (WHERE value <> 0)"]);
+    assert_eq!(results(&sum, &state_of(&sum, &["0", "5"]).unwrap()), "2");
+}
+
+#[test]
+fn what_cannot_subtract_is_named() {
+    for name in ["min", "max", "first", "last", "list"] {
+        let text = format!("coalesce({name}(value), 0)");
+        let (field, error) = compile(&["count(*)", &text]).cannot_subtract().unwrap();
+        assert_eq!((field, &text[error.span]), (1, &*format!("{name}(value)")));
+    }
+}
+
+#[test]
+fn wrong_fields_are_refused() {
+    for (text, message) in [
+        ("value.a", "must be inside an aggregate"),
+        ("sum(max(value))", "not inside a lambda or another aggregate"),
+        ("sum(DISTINCT value)", "does not take DISTINCT"),
+        ("sum(*)", "takes only plain arguments"),
+        ("sun(value)", "did you mean `s"),
+        ("list(value ORDER BY value)", "found `ORDER`"),
+    ] {
+        let (field, error) = Aggregation::compile(&[("a", "count(*)"), ("b", text)], Variable::RECORD).unwrap_err();
+        assert!(field == 1 && error.message.contains(message), "{text}: {error}");
+    }
+}
+
+#[test]
+fn foreign_states_and_unmatched_subtractions_are_errors() {
+    let (count, sum) = (compile(&["count(*)"]), compile(&["sum(value)"]));
+    let message = |result: Result<Value, DataError>| result.unwrap_err().to_string();
+    assert!(message(count.finish(&sum.init())).contains("written for other fields"));
+    assert!(message(count.finish(&record("[2, 0]").value)).contains("format version 2"));
+    assert!(message(count.subtract(&count.init(), &Scope::empty())).contains("never added"));
+}
+
+#[test]
+fn the_stored_state_keeps_its_layout() {
+    let all = compile(&["count(*)", "sum(value)", "min(value)", "first(value)", "list(value)"]);
+    assert_eq!(shown(&state_of(&all, &["3", "0.5"]).unwrap()), "[1,2,2,3,0,1,0.5,null,0.5,true,3,[3,0.5]]");
+}

@@ -1,0 +1,6 @@
+mod aggregation;
+mod compilation;
+mod fixture;
+mod manual;
+mod tables;
+mod variables;
