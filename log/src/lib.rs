@@ -2,10 +2,17 @@
 //!
 //! This crate never knows about topologies or stores.
 
+mod embedded;
 mod error;
+mod kafka;
+mod rules;
 mod seam;
+mod single_use;
 
+pub use embedded::EmbeddedLog;
 pub use error::LogError;
+pub use kafka::{KafkaConfig, KafkaLog};
+pub use rules::{MAX_METADATA_BYTES, MAX_PARTITIONS};
 pub use seam::{
     Bounds, Cleanup, Committed, Consumer, ConsumerOptions, Created, Fetched, Log, Producer, ProducerOptions,
     TopicSettings, TopicSpec, Transaction, Waker,

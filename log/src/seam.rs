@@ -61,7 +61,7 @@ pub struct TopicSettings {
     /// For each partition; -1 is no limit.
     pub retention_bytes: Option<i64>,
     pub replication: Option<u16>,
-    /// Further Kafka topic settings, by Kafka's names. The embedded log only remembers them.
+    /// Further Kafka topic settings, by Kafka's names. The embedded log acts only on `delete.retention.ms`.
     pub other: BTreeMap<String, String>,
 }
 

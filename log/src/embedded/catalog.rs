@@ -1,0 +1,184 @@
+//! Topics, their partitions and open transactions. Each change is written before it is remembered.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rillway_record::{Offset, Partition, TopicPartition};
+use rocksdb::WriteBatch;
+
+use super::disk::Disk;
+use super::format::{LaneId, StoredBounds, StoredTopic, Table, seal, unseal};
+use crate::{Cleanup, LogError, TopicSettings, TopicSpec, Waker, rules};
+
+#[derive(Default)]
+pub struct Catalog {
+    pub topics: BTreeMap<String, StoredTopic>,
+    pub lanes: BTreeMap<LaneId, Lane>,
+    /// The live producer of each transactional id. None outlives the process, so none is stored.
+    pub writers: HashMap<String, Writer>,
+    /// To be called once the catalog is unlocked.
+    pub to_wake: Vec<Waker>,
+    last_serial: u64,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub start: Offset,
+    pub end: Offset,
+    /// The first offset of each open transaction, by its writer's serial number.
+    pub open: BTreeMap<u64, Offset>,
+    /// By the consumer's serial number.
+    pub readers: BTreeMap<u64, Waker>,
+}
+
+pub struct Writer {
+    pub serial: u64,
+    /// The chunks of its open transaction, by their ends.
+    pub chunks: Vec<(LaneId, Offset)>,
+}
+
+impl Lane {
+    /// Every record below it is committed.
+    pub fn stable_end(&self) -> Offset {
+        self.open.values().copied().min().unwrap_or(self.end).max(self.start)
+    }
+}
+
+impl Catalog {
+    /// Also aborts the transactions that the last process left open.
+    pub fn load(disk: &Disk) -> Result<Self, LogError> {
+        let mut catalog = Self::default();
+        disk.scan(Table::Topics, |key, value| {
+            let topic: StoredTopic = unseal(value)?;
+            for id in topic.lanes() {
+                let bounds = disk.get(&id.key(Table::Bounds, &[]))?.map(|bytes| unseal(&bytes)).transpose()?;
+                let StoredBounds { start, end } = bounds.unwrap_or_default();
+                catalog.lanes.insert(id, Lane { start, end, ..Lane::default() });
+            }
+            catalog.last_serial = catalog.last_serial.max(topic.id);
+            catalog.topics.insert(String::from_utf8_lossy(&key[1..]).into(), topic);
+            Ok(())
+        })?;
+        let mut batch = WriteBatch::default();
+        disk.scan(Table::Uncommitted, |key, _| {
+            batch.delete(Table::Chunks.key(&key[1..]));
+            batch.delete(key);
+            Ok(())
+        })?;
+        disk.write(batch)?;
+        Ok(catalog)
+    }
+
+    /// A number that no topic, producer or consumer has.
+    pub fn serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    pub fn topic(&self, name: &str) -> Result<&StoredTopic, LogError> {
+        self.topics.get(name).ok_or_else(|| LogError::UnknownTopic(name.into()))
+    }
+
+    pub fn lane(&self, place: &TopicPartition) -> Result<(LaneId, &Lane), LogError> {
+        let id = LaneId { topic: self.topic(&place.topic)?.id, partition: place.partition };
+        Ok((id, self.lanes.get(&id).ok_or_else(|| rules::no_such_partition(place))?))
+    }
+
+    pub fn create_topic(&mut self, disk: &Disk, spec: &TopicSpec) -> Result<(), LogError> {
+        let given = &spec.settings;
+        let settings = TopicSettings {
+            cleanup: given.cleanup.or(Some(Cleanup::Delete)),
+            retention_ms: given.retention_ms.or(Some(-1)),
+            retention_bytes: given.retention_bytes.or(Some(-1)),
+            replication: Some(1),
+            other: given.other.clone(),
+        };
+        let topic = StoredTopic { id: self.serial(), partitions: spec.partitions, settings, closed: false };
+        self.put_topic(disk, &spec.name, topic)
+    }
+
+    pub fn put_topic(&mut self, disk: &Disk, name: &str, topic: StoredTopic) -> Result<(), LogError> {
+        let mut batch = WriteBatch::default();
+        batch.put(Table::Topics.key(name.as_bytes()), seal(&topic)?);
+        disk.write(batch)?;
+        for id in topic.lanes() {
+            self.to_wake.extend(self.lanes.entry(id).or_default().readers.values().cloned());
+        }
+        self.topics.insert(name.into(), topic);
+        Ok(())
+    }
+
+    pub fn delete_topic(&mut self, disk: &Disk, name: &str) -> Result<(), LogError> {
+        let Some(topic) = self.topics.get(name) else { return Ok(()) };
+        let mut batch = WriteBatch::default();
+        batch.delete(Table::Topics.key(name.as_bytes()));
+        for table in Table::BY_TOPIC {
+            batch.delete_range(table.key(&topic.id.to_be_bytes()), table.key(&(topic.id + 1).to_be_bytes()));
+        }
+        disk.write(batch)?;
+        for lane in topic.lanes().filter_map(|id| self.lanes.remove(&id)) {
+            self.to_wake.extend(lane.readers.into_values());
+        }
+        self.topics.remove(name);
+        Ok(())
+    }
+
+    /// Moves a lane's start forward. A chunk that straddles it stays, and readers skip its head.
+    pub fn trim(&mut self, disk: &Disk, id: LaneId, start: Offset) -> Result<(), LogError> {
+        let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.start < start) else { return Ok(()) };
+        let mut batch = WriteBatch::default();
+        batch.delete_range(id.chunk_key(Table::Chunks, lane.start), id.chunk_key(Table::Chunks, start.next()));
+        batch.put(id.key(Table::Bounds, &[]), seal(&StoredBounds { start, end: lane.end })?);
+        disk.write(batch)?;
+        lane.start = start;
+        self.to_wake.extend(lane.readers.values().cloned());
+        Ok(())
+    }
+
+    /// Aborts the id's open transaction, and disowns its producer.
+    pub fn fence(&mut self, disk: &Disk, transactional_id: &str) -> Result<(), LogError> {
+        let mut batch = WriteBatch::default();
+        for (lane, end) in self.writers.get(transactional_id).iter().flat_map(|writer| &writer.chunks) {
+            batch.delete(lane.chunk_key(Table::Chunks, *end));
+        }
+        self.end_transaction(disk, transactional_id, batch)?;
+        self.writers.remove(transactional_id);
+        Ok(())
+    }
+
+    /// In one write with `batch`, lets readers see the transaction's chunks that `batch` leaves.
+    pub fn end_transaction(
+        &mut self,
+        disk: &Disk,
+        transactional_id: &str,
+        mut batch: WriteBatch,
+    ) -> Result<(), LogError> {
+        let Some(writer) = self.writers.get_mut(transactional_id) else { return Ok(()) };
+        for (lane, end) in &writer.chunks {
+            batch.delete(lane.chunk_key(Table::Uncommitted, *end));
+        }
+        disk.write(batch)?;
+        for (id, _) in writer.chunks.drain(..) {
+            if let Some(lane) = self.lanes.get_mut(&id)
+                && lane.open.remove(&writer.serial).is_some()
+            {
+                self.to_wake.extend(lane.readers.values().cloned());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl StoredTopic {
+    pub fn lanes(&self) -> impl Iterator<Item = LaneId> + use<> {
+        let topic = self.id;
+        (0..self.partitions).map(move |partition| LaneId { topic, partition: Partition(partition) })
+    }
+
+    pub fn compacts(&self) -> bool {
+        matches!(self.settings.cleanup, Some(Cleanup::Compact | Cleanup::CompactAndDelete))
+    }
+
+    pub fn deletes(&self) -> bool {
+        self.settings.cleanup != Some(Cleanup::Compact)
+    }
+}

@@ -1,0 +1,142 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use crate::LogError;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Settings that belong to Rillway, aliases included, by the reason. A final dot makes a prefix.
+const RESERVED: &[(&str, &[&str])] = &[
+    ("the brokers are given by `--brokers`", &["bootstrap.servers", "metadata.broker.list"]),
+    (
+        "records could be lost, repeated or reordered",
+        &[
+            "acks",
+            "request.required.acks",
+            "enable.idempotence",
+            "enable.gapless.guarantee",
+            "retries",
+            "message.send.max.retries",
+            "max.in.flight",
+            "max.in.flight.requests.per.connection",
+            "queuing.strategy",
+            "delivery.report.only.error",
+            "message.timeout.ms",
+            "delivery.timeout.ms",
+        ],
+    ),
+    ("Rillway runs the transactions", &["transactional.id", "transaction.timeout.ms", "isolation.level"]),
+    (
+        "Rillway assigns partitions and keeps offsets itself",
+        &[
+            "group.",
+            "auto.commit.",
+            "offset.store.",
+            "enable.auto.commit",
+            "enable.auto.offset.store",
+            "auto.offset.reset",
+            "enable.partition.eof",
+            "partition.assignment.strategy",
+        ],
+    ),
+    ("keys must land where Java's producer puts them", &["partitioner"]),
+    ("a misspelt topic must not be created", &["allow.auto.create.topics"]),
+    (
+        "queues are sized from `--memory`",
+        &[
+            "queued.min.messages",
+            "queued.max.messages.kbytes",
+            "queue.buffering.max.messages",
+            "queue.buffering.max.kbytes",
+        ],
+    ),
+    ("Rillway learns of outages from the client's log", &["log.queue", "log_level", "enabled_events"]),
+];
+
+/// A user's settings for every Kafka client of a process: credentials, TLS and tuning.
+#[derive(Clone, Default)]
+pub struct KafkaConfig {
+    settings: BTreeMap<String, String>,
+}
+
+impl KafkaConfig {
+    /// Reads `name=value` lines with librdkafka's names. No error shows a value.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, LogError> {
+        let path = path.as_ref();
+        let refuse = |why: String| LogError::Refused(format!("Kafka settings in {}: {why}", path.display()));
+        let mut text = String::new();
+        let size = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        if size.map_err(|error| refuse(error.to_string()))? as u64 > MAX_FILE_BYTES {
+            return Err(refuse(format!("the file is over the limit of {MAX_FILE_BYTES} bytes")));
+        }
+        let mut config = Self::default();
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
+            if !line.is_empty() && !line.starts_with(['#', '!']) {
+                config.add(line).map_err(|why| refuse(format!("line {number}: {why}")))?;
+            }
+        }
+        Ok(config)
+    }
+
+    fn add(&mut self, line: &str) -> Result<(), String> {
+        // What does not look like a name may be a stray piece of a secret, so it is never shown.
+        let (name, value) = line
+            .split_once('=')
+            .map(|(name, value)| (name.trim(), value.trim()))
+            .filter(|(name, _)| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_')))
+            .ok_or("expected `name=value`, with a name in lower case")?;
+        if let Some(reason) = reserved(name) {
+            return Err(format!("`{name}` cannot be set, because {reason}"));
+        }
+        match ClientConfig::new().set(name, value).create_native_config() {
+            Ok(_) => {}
+            Err(_) if name == "sasl.jaas.config" => {
+                return Err("`sasl.jaas.config` is Java's; set `sasl.username` and `sasl.password`".into());
+            }
+            Err(_) if name.starts_with("ssl.truststore.") => {
+                return Err(format!("`{name}` is Java's; name a PEM file in `ssl.ca.location`"));
+            }
+            Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+                let shown = if name.contains('.') { format!("`{name}`") } else { "the name".into() };
+                return Err(format!("{shown} is not a librdkafka setting"));
+            }
+            Err(_) => return Err(format!("the value of `{name}` is not valid, or this build does not support it")),
+        }
+        match self.settings.insert(name.into(), value.into()) {
+            Some(_) => Err(format!("`{name}` is set twice")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Removes secrets from text that librdkafka or a broker wrote.
+    pub(super) fn redact(&self, text: &str) -> String {
+        let marks = ["password", "passphrase", "secret", "key.pem", "oauthbearer.config"];
+        self.settings()
+            .filter(|(name, value)| !value.is_empty() && marks.iter().any(|mark| name.contains(mark)))
+            .fold(text.to_owned(), |text, (_, secret)| text.replace(secret, "[secret]"))
+    }
+}
+
+fn reserved(name: &str) -> Option<&'static str> {
+    // librdkafka also takes a topic's settings with this prefix.
+    let name = name.trim_start_matches("topic.");
+    let covers = |entry: &&str| name == *entry || entry.ends_with('.') && name.starts_with(entry);
+    RESERVED.iter().find(|(_, names)| names.iter().any(covers)).map(|(reason, _)| *reason)
+}
+
+impl fmt::Debug for KafkaConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaConfig").field("names", &self.settings.keys()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+use std::collections::BTreeMap;
+
+use rillway_record::{Offset, TopicPartition};
+
+use super::client::{Client, Cluster, Role};
+use super::feed::Feed;
+use crate::{Consumer, ConsumerOptions, Fetched, LogError, Waker, rules};
+
+/// About what librdkafka allocates for each fetched record, beside its bytes.
+const BYTES_PER_MESSAGE: usize = 384;
+
+/// Reads through librdkafka's simple consumer, which has a queue for each partition and no group.
+pub struct KafkaConsumer {
+    /// Dropped before the client.
+    feeds: BTreeMap<TopicPartition, Feed>,
+    client: Client,
+    waker: Waker,
+}
+
+impl KafkaConsumer {
+    pub fn new(cluster: &Cluster, options: ConsumerOptions) -> Result<Self, LogError> {
+        let prefetch = options.prefetch_bytes.clamp(256 << 10, 256 << 20);
+        let settings = [
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", "error"),
+            ("auto.commit.enable", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", "true"),
+            ("check.crcs", "true"),
+            // A broker has one fetch outstanding. A partition that was just assigned, or whose
+            // queue was full, waits this long behind the idle ones.
+            ("fetch.wait.max.ms", "10"),
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.error.backoff.ms", "50"),
+            ("socket.timeout.ms", "15000"),
+            ("queued.min.messages", &(prefetch / BYTES_PER_MESSAGE).to_string()),
+            ("queued.max.messages.kbytes", &(prefetch >> 10).to_string()),
+            // A queue may overshoot by one answer, which grows severalfold when it is unpacked.
+            ("max.partition.fetch.bytes", &(prefetch / 16).clamp(32 << 10, 1 << 20).to_string()),
+            ("fetch.max.bytes", &(16 << 20).to_string()),
+        ];
+        let client = Client::new(cluster, Role::Consumer, &options.name, &settings)?;
+        Ok(Self { feeds: BTreeMap::new(), client, waker: options.waker })
+    }
+}
+
+impl Consumer for KafkaConsumer {
+    fn assign(&mut self, place: &TopicPartition, from: Offset) -> Result<(), LogError> {
+        self.feeds.remove(place);
+        rules::check_offset(place, from)?;
+        let feed = Feed::start(&self.client, place, from, self.waker.clone());
+        self.feeds.insert(place.clone(), feed.map_err(|fault| fault.offset_error("read", place, from))?);
+        Ok(())
+    }
+
+    fn unassign(&mut self, place: &TopicPartition) -> Result<(), LogError> {
+        self.feeds.remove(place);
+        Ok(())
+    }
+
+    fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError> {
+        self.feeds.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
+    }
+
+    fn trouble(&mut self) -> Option<String> {
+        let complaint = self.client.health.complaint().filter(|_| !self.feeds.is_empty())?;
+        Some(format!("cannot read from Kafka: {complaint}"))
+    }
+}

@@ -1,0 +1,178 @@
+use std::collections::VecDeque;
+use std::ffi::{CString, c_void};
+use std::ptr;
+
+use rdkafka::bindings::*;
+use rillway_record::{Offset, RecordBuffer, TopicPartition};
+
+use super::client::Client;
+use super::fault::{Code, Fault, Kind};
+use super::message::Message;
+use super::native::{Owned, PlaceList, c_string, place_list};
+use crate::rules::FETCH_BYTES;
+use crate::{Fetched, LogError, Waker};
+
+/// How many messages are taken from the queue at once: few enough to stay in the processor's cache.
+const HANDFUL: usize = 128;
+
+/// One assigned partition. It must be dropped before its client.
+pub struct Feed {
+    place: TopicPartition,
+    name: CString,
+    /// Taken from the queue, and not yet handed out.
+    taken: VecDeque<Message>,
+    /// Only this place, for asking librdkafka's position.
+    list: PlaceList,
+    queue: Owned<rd_kafka_queue_t>,
+    topic: Owned<rd_kafka_topic_t>,
+    /// Boxed because the queue points to it.
+    waker: Box<Waker>,
+    position: Offset,
+    end: Option<Offset>,
+    /// Where the broker last had nothing more to give.
+    stable_end: Option<Offset>,
+    bytes_per_record: usize,
+    /// librdkafka reads on after some errors, such as a damaged batch. That would lose records.
+    failure: Option<LogError>,
+}
+
+impl Feed {
+    pub fn start(client: &Client, place: &TopicPartition, from: Offset, waker: Waker) -> Result<Self, Fault> {
+        let no_partition = || Fault::new(Code::RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION, "");
+        let partition = i32::try_from(place.partition.0).map_err(|_| no_partition())?;
+        let (name, topic) = (c_string(&place.topic)?, client.topic(&place.topic)?);
+        let list = place_list([(place, from.0, "")])?;
+        // SAFETY: client and topic are live, and the queue is paired with its destructor.
+        let queue = unsafe {
+            if rd_kafka_consume_start(topic.get(), partition, from.0) != 0 {
+                Fault::check(rd_kafka_last_error())?;
+            }
+            // Starting has made the partition known, so it has a queue.
+            Owned::of(rd_kafka_queue_get_partition(client.get(), name.as_ptr(), partition), rd_kafka_queue_destroy)
+        };
+        let feed = Self {
+            place: place.clone(),
+            name,
+            taken: VecDeque::new(),
+            list,
+            queue,
+            topic,
+            waker: Box::new(waker),
+            position: from,
+            end: None,
+            stable_end: None,
+            bytes_per_record: 0,
+            failure: None,
+        };
+        let waker = ptr::from_ref::<Waker>(&feed.waker).cast_mut().cast();
+        // SAFETY: `drop` removes the callback before the box goes.
+        unsafe { rd_kafka_queue_cb_event_enable(feed.queue.get(), Some(wake), waker) };
+        // The queue calls back only when it stops being empty, which may have happened already.
+        (feed.waker)();
+        Ok(feed)
+    }
+
+    pub fn fetch(&mut self, client: &Client, max_records: usize) -> Result<Fetched, LogError> {
+        // SAFETY: the queue is live.
+        let waiting = self.taken.len() + unsafe { rd_kafka_queue_length(self.queue.get()) };
+        let mut records = RecordBuffer::default();
+        if waiting > 0 && self.failure.is_none() {
+            let expected = waiting.min(max_records).min(FETCH_BYTES / self.bytes_per_record.max(1) + 1);
+            records = RecordBuffer::with_capacity(expected, expected * self.bytes_per_record);
+            let before = self.position;
+            self.drain(client, max_records, &mut records);
+            // Until something arrives, the client's figure may be an earlier assignment's.
+            if self.position > before || self.stable_end.is_some() {
+                self.end = self.high_watermark(client).max(Some(self.position));
+            }
+            if let Some(bytes) = records.footprint().checked_div(records.len()) {
+                self.bytes_per_record = bytes;
+            }
+        }
+        match &self.failure {
+            Some(failure) if records.is_empty() => Err(failure.clone()),
+            failure => {
+                let reached = [self.end, self.stable_end].contains(&Some(self.position));
+                let at_end = reached && failure.is_none() && self.taken.is_empty();
+                Ok(Fetched { records, position: self.position, end: self.end, at_end, closed: false })
+            }
+        }
+    }
+
+    fn drain(&mut self, client: &Client, max_records: usize, records: &mut RecordBuffer) {
+        while records.len() < max_records && records.footprint() < FETCH_BYTES {
+            let Some(message) = self.taken.pop_front() else {
+                if self.take(HANDFUL.min(max_records - records.len())) {
+                    continue;
+                }
+                // Everything that librdkafka has passed is handed out, so its position is ours,
+                // and that has passed any transaction markers too.
+                self.position = self.position.max(self.client_position(client));
+                return;
+            };
+            match message.copy_to(records) {
+                Ok(()) => self.position = message.offset().next(),
+                Err(fault) if fault.kind() == Kind::EndOfPartition => {
+                    // This passes a tail that compaction has emptied.
+                    self.position = self.position.max(message.offset());
+                    self.stable_end = Some(message.offset());
+                }
+                Err(fault) => match fault.offset_error("read", &self.place, self.position) {
+                    LogError::Unavailable(cause) => client.health.complain(cause),
+                    failure => {
+                        self.failure = Some(failure);
+                        return;
+                    }
+                },
+            }
+        }
+    }
+
+    /// False if the queue is empty.
+    fn take(&mut self, count: usize) -> bool {
+        let mut messages = [ptr::null_mut(); HANDFUL];
+        // SAFETY: librdkafka writes at most `count` messages, which are then ours.
+        unsafe {
+            let found = rd_kafka_consume_batch_queue(self.queue.get(), 0, messages.as_mut_ptr(), count.min(HANDFUL));
+            self.taken.extend(messages[..found.max(0) as usize].iter().map(|&message| Message::new(message)));
+        }
+        !self.taken.is_empty()
+    }
+
+    /// Negative until something has been consumed.
+    fn client_position(&mut self, client: &Client) -> Offset {
+        // SAFETY: the list has one entry.
+        unsafe {
+            rd_kafka_position(client.get(), self.list.get());
+            Offset((*(*self.list.get()).elems).offset)
+        }
+    }
+
+    fn high_watermark(&self, client: &Client) -> Option<Offset> {
+        let (mut low, mut high) = (-1, -1);
+        let partition = self.place.partition.0 as i32;
+        // SAFETY: this only reads what the last fetch said.
+        unsafe { rd_kafka_get_watermark_offsets(client.get(), self.name.as_ptr(), partition, &mut low, &mut high) };
+        (high >= 0).then_some(Offset(high))
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        // SAFETY: the callback runs under the queue's lock, so none is running once it is removed.
+        // Stopping waits for the client's main thread, not for a broker. It outdates what is
+        // queued, which taking then frees.
+        unsafe {
+            rd_kafka_queue_cb_event_enable(self.queue.get(), None, ptr::null_mut());
+            rd_kafka_consume_stop(self.topic.get(), self.place.partition.0 as i32);
+        }
+        while self.take(HANDFUL) {
+            self.taken.clear();
+        }
+    }
+}
+
+unsafe extern "C" fn wake(_client: *mut rd_kafka_t, waker: *mut c_void) {
+    // SAFETY: `Feed::start` passed this pointer.
+    unsafe { (*waker.cast::<Waker>())() }
+}

@@ -1,0 +1,103 @@
+//! What a client's own threads tell about its connections.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use rdkafka::bindings::*;
+
+use super::KafkaConfig;
+use super::fault::Code;
+use super::native::text;
+
+/// Kafka's numbers for its requests.
+const END_TRANSACTION: i16 = 26;
+const HANDSHAKES: [i16; 3] = [17, 18, 36];
+
+const SYSLOG_WARNING: c_int = 4;
+
+pub struct Health {
+    config: KafkaConfig,
+    complaint: Mutex<Option<String>>,
+    commit_answer_lost: AtomicBool,
+}
+
+impl Health {
+    pub fn new(config: &KafkaConfig) -> Box<Self> {
+        Box::new(Self { config: config.clone(), complaint: Mutex::default(), commit_answer_lost: false.into() })
+    }
+
+    /// # Safety
+    /// `conf` is live, and `self` outlives the client that is made from it.
+    pub unsafe fn observe(&self, conf: *mut rd_kafka_conf_t) {
+        let this = std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the caller's promise.
+        unsafe {
+            rd_kafka_conf_set_opaque(conf, this);
+            rd_kafka_conf_set_log_cb(conf, Some(on_log));
+            rd_kafka_conf_interceptor_add_on_new(conf, c"rillway".as_ptr(), Some(on_new), this);
+        }
+    }
+
+    /// Why a connection failed, unless a broker has answered since.
+    pub fn complaint(&self) -> Option<String> {
+        self.complaint.lock().clone()
+    }
+
+    pub fn complain(&self, complaint: String) {
+        *self.complaint.lock() = Some(complaint);
+    }
+
+    /// A request to end a transaction went unanswered, so it may yet reach the broker.
+    pub fn commit_answer_lost(&self) -> bool {
+        self.commit_answer_lost.load(Ordering::Acquire)
+    }
+}
+
+/// Callers report failures once, in their own words, so the client's log is only for debugging.
+unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *const c_char, line: *const c_char) {
+    // SAFETY: `observe` set the opaque pointer, and librdkafka passes C strings.
+    let (health, facility, line) = unsafe { (&*rd_kafka_opaque(client).cast::<Health>(), text(facility), text(line)) };
+    let line = health.config.redact(&line);
+    tracing::debug!(target: "librdkafka", %facility, "{line}");
+    // A broker that closes an idle connection is reported too, at a milder level.
+    if facility == "FAIL" && level <= SYSLOG_WARNING {
+        health.complain(line);
+    }
+}
+
+unsafe extern "C" fn on_new(
+    client: *mut rd_kafka_t,
+    _conf: *const rd_kafka_conf_t,
+    health: *mut c_void,
+    _explanation: *mut c_char,
+    _explanation_size: usize,
+) -> Code {
+    // SAFETY: this is the one moment at which librdkafka lets interceptors be added.
+    unsafe { rd_kafka_interceptor_add_on_response_received(client, c"rillway".as_ptr(), Some(on_answer), health) }
+}
+
+/// `failure` tells of the connection, not of what the answer says.
+unsafe extern "C" fn on_answer(
+    _client: *mut rd_kafka_t,
+    _socket: c_int,
+    _broker_name: *const c_char,
+    _broker: i32,
+    request: i16,
+    _version: i16,
+    _correlation: i32,
+    _size: usize,
+    _round_trip: i64,
+    failure: Code,
+    health: *mut c_void,
+) -> Code {
+    // SAFETY: `observe` passed this pointer.
+    let health = unsafe { &*health.cast::<Health>() };
+    let answered = failure == Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+    if answered && !HANDSHAKES.contains(&request) {
+        *health.complaint.lock() = None;
+    } else if !answered && request == END_TRANSACTION {
+        health.commit_answer_lost.store(true, Ordering::Release);
+    }
+    Code::RD_KAFKA_RESP_ERR_NO_ERROR
+}

@@ -1,0 +1,235 @@
+//! Kafka, through librdkafka's C API: the Rust wrapper allocates for each record, and takes
+//! 100 ms over every commit.
+
+mod client;
+mod config;
+mod consumer;
+mod fault;
+mod feed;
+mod health;
+mod message;
+mod native;
+mod offsets;
+mod outlet;
+mod producer;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rillway_record::{Offset, Partition, TopicPartition, check_topic};
+
+use self::client::{Client, Cluster, Role};
+pub use self::config::KafkaConfig;
+use self::consumer::KafkaConsumer;
+use self::fault::{Fault, Kind, allow};
+use self::producer::KafkaProducer;
+use crate::single_use::SingleUse;
+use crate::{
+    Bounds, Committed, Consumer, ConsumerOptions, Created, Log, LogError, Producer, ProducerOptions, TopicSettings,
+    TopicSpec, Transaction, rules,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a call keeps trying. It outlasts the election that follows a broker's death.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+const KAFKAS_OWN_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
+
+fn deadline() -> Instant {
+    Instant::now() + PATIENCE
+}
+
+/// A Kafka cluster. Clones share one admin client.
+#[derive(Clone)]
+pub struct KafkaLog {
+    cluster: Arc<Cluster>,
+    admin: Arc<Client>,
+}
+
+impl KafkaLog {
+    /// Returns when one of `brokers`, a list of `host:port` with commas, has answered.
+    pub fn connect(brokers: &str, config: &KafkaConfig) -> Result<Self, LogError> {
+        if brokers.split(',').all(|broker| broker.trim().is_empty()) {
+            return Err(LogError::Refused("no Kafka broker was given; expected host:port".into()));
+        }
+        let cluster = Cluster { brokers: brokers.into(), config: config.clone() };
+        let admin = Client::new(&cluster, Role::Admin, "rillway-admin", &[])?;
+        admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
+            let cause = admin.health.complaint();
+            let cause = cause.as_deref().unwrap_or("no answer; check the address, and `security.protocol`");
+            LogError::Unavailable(format!("cannot reach Kafka at {brokers}: {cause}"))
+        })?;
+        Ok(Self { cluster: Arc::new(cluster), admin: Arc::new(admin) })
+    }
+
+    fn persist<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
+        let deadline = deadline();
+        self.admin.persist(deadline, || attempt(&self.admin, deadline))
+    }
+
+    /// Requests about a missing partition would wait for its leader until they timed out.
+    fn check_places<'a>(&self, places: impl IntoIterator<Item = &'a TopicPartition>) -> Result<(), LogError> {
+        let mut highest = BTreeMap::new();
+        for place in places {
+            highest.entry(&place.topic).and_modify(|known| *known = place.max(*known)).or_insert(place);
+        }
+        highest.into_values().try_for_each(|place| {
+            let shape = self.persist(|admin, deadline| topics::shape(admin, &place.topic, deadline));
+            let shape = shape.map_err(|fault| fault.topic_error("look up", &place.topic))?;
+            if place.partition.0 < shape.partitions { Ok(()) } else { Err(rules::no_such_partition(place)) }
+        })
+    }
+
+    fn list_offsets(&self, places: &[TopicPartition], time: i64) -> Result<Vec<Offset>, LogError> {
+        self.persist(|admin, deadline| offsets::list(admin, places, time, deadline))
+            .map_err(|fault| fault.error("look up offsets"))
+    }
+
+    /// Kafka takes a transaction's offsets from outside a group even while the group has members,
+    /// so two programs would overwrite each other's progress unnoticed.
+    fn check_group_is_free(&self, group: &str) -> Result<(), LogError> {
+        match self.persist(|admin, deadline| offsets::count_members(admin, group, deadline)) {
+            Ok(0) => Ok(()),
+            Ok(_) => Err(LogError::Refused(format!(
+                "another program is consuming as group `{group}`; stop it, or give the application another name"
+            ))),
+            Err(fault) => {
+                allow(Kind::NoGroup, Err(fault)).map_err(|fault| fault.error(format_args!("look up group `{group}`")))
+            }
+        }
+    }
+}
+
+impl Log for KafkaLog {
+    fn topics(&self) -> Result<BTreeMap<String, u32>, LogError> {
+        let mut topics = self.admin.all_topics(deadline()).map_err(|fault| fault.error("list topics"))?;
+        topics.retain(|name, _| !KAFKAS_OWN_TOPICS.contains(&name.as_str()));
+        Ok(topics)
+    }
+
+    fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError> {
+        rules::check_spec(spec)?;
+        let failed = |fault: Fault| fault.error(format_args!("create topic `{}`", spec.name));
+        let created = match self.persist(|admin, deadline| topics::create(admin, spec, deadline)) {
+            Ok(()) => Created::New,
+            Err(fault) if fault.kind() == Kind::TopicExists => Created::AlreadyThere,
+            Err(fault) => return Err(failed(fault)),
+        };
+        // Only a partition's leader tells its end, so this waits until each has one.
+        self.persist(|admin, deadline| {
+            let shape = topics::shape(admin, &spec.name, deadline).map_err(Fault::passing_if_missing)?;
+            let place = |partition| TopicPartition::new(spec.name.as_str(), Partition(partition));
+            offsets::list(admin, &(0..shape.partitions).map(place).collect::<Vec<_>>(), offsets::LATEST, deadline)
+        })
+        .map_err(failed)?;
+        Ok(created)
+    }
+
+    fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError> {
+        self.persist(|admin, deadline| topics::settings(admin, topic, deadline))
+            .map_err(|fault| fault.topic_error("read the settings of", topic))
+    }
+
+    fn delete_topic(&self, topic: &str) -> Result<(), LogError> {
+        if check_topic(topic).is_err() {
+            return Ok(());
+        }
+        let failed = |fault: Fault| fault.topic_error("delete", topic);
+        allow(Kind::NoTopic, self.persist(|admin, deadline| topics::delete(admin, topic, deadline))).map_err(failed)?;
+        let gone = self.persist(|admin, deadline| {
+            topics::shape(admin, topic, deadline).and(Err(Fault::not_yet("the brokers still list it")))
+        });
+        allow(Kind::NoTopic, gone).map_err(failed)
+    }
+
+    fn bounds(&self, places: &[TopicPartition]) -> Result<Vec<Bounds>, LogError> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.check_places(places)?;
+        let starts = self.list_offsets(places, offsets::EARLIEST)?;
+        let ends = self.list_offsets(places, offsets::LATEST)?;
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| Bounds { start, end }).collect())
+    }
+
+    fn offset_at(&self, place: &TopicPartition, timestamp: i64) -> Result<Offset, LogError> {
+        let places = std::slice::from_ref(place);
+        self.check_places(places)?;
+        // The end is read first, so that a record which arrives between the two is not passed over.
+        let end = self.list_offsets(places, offsets::LATEST)?[0];
+        let found = self.list_offsets(places, if timestamp < 0 { offsets::EARLIEST } else { timestamp })?[0];
+        Ok(if found.0 < 0 { end } else { found })
+    }
+
+    fn delete_before(&self, offsets: &[(TopicPartition, Offset)]) -> Result<(), LogError> {
+        let mut highest = BTreeMap::new();
+        for (place, offset) in offsets {
+            rules::check_offset(place, *offset)?;
+            highest.entry(place).and_modify(|known| *known = *offset.max(known)).or_insert(*offset);
+        }
+        if highest.is_empty() {
+            return Ok(());
+        }
+        self.check_places(highest.keys().copied())?;
+        let refusal = self.persist(|admin, deadline| {
+            for entry in offsets::delete_before(admin, &highest, deadline)? {
+                match Fault::check(entry.code) {
+                    Ok(()) => {}
+                    Err(fault) if fault.kind() == Kind::Passing => return Err(fault),
+                    Err(fault) => {
+                        let asked = highest.get(&entry.place).copied().unwrap_or_default();
+                        return Ok(Some(fault.offset_error("trim", &entry.place, asked)));
+                    }
+                }
+            }
+            Ok(None)
+        });
+        refusal.map_err(|fault| fault.error("delete records"))?.map_or(Ok(()), Err)
+    }
+
+    fn committed(&self, group: &str, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, LogError> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.persist(|admin, deadline| offsets::committed(admin, group, places, deadline))
+            .map_err(|fault| fault.error(format_args!("read the offsets of group `{group}`")))
+    }
+
+    fn delete_group(&self, group: &str) -> Result<(), LogError> {
+        allow(Kind::NoGroup, self.persist(|admin, deadline| offsets::delete_group(admin, group, deadline)))
+            .map_err(|fault| fault.error(format_args!("delete group `{group}`")))
+    }
+
+    fn consumer(&self, options: ConsumerOptions) -> Result<Box<dyn Consumer>, LogError> {
+        Ok(Box::new(KafkaConsumer::new(&self.cluster, options)?))
+    }
+
+    fn producer(&self, options: ProducerOptions) -> Result<Box<dyn Producer>, LogError> {
+        if let Some(transaction) = &options.transaction {
+            self.check_group_is_free(&transaction.group)?;
+        }
+        Ok(SingleUse::boxed(KafkaProducer::new(&self.cluster, &options)?))
+    }
+
+    /// Taking the id over bumps its epoch and ends its transaction. Only success counts: the old
+    /// producer can undo a fence that stopped halfway.
+    fn fence(&self, transactional_id: &str) -> Result<(), LogError> {
+        let transaction = Transaction { id: transactional_id.into(), group: String::new(), timeout: PATIENCE };
+        let options = ProducerOptions { name: "rillway-fence".into(), transaction: Some(transaction), buffer_bytes: 0 };
+        match KafkaProducer::new(&self.cluster, &options) {
+            // Another fencer overtook this one, and may itself not finish.
+            Err(LogError::Fenced(cause)) => Err(LogError::Unavailable(cause)),
+            outcome => outcome.map(drop),
+        }
+    }
+}
+
+impl fmt::Debug for KafkaLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaLog").field("brokers", &self.cluster.brokers).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,121 @@
+//! Admin requests about offsets and groups. Each is one attempt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use rdkafka::bindings::*;
+use rillway_record::{Offset, TopicPartition};
+
+use super::client::{Client, only};
+use super::fault::Fault;
+use super::native::{Entry, Owned, PlaceList, array, c_string, place_list};
+use crate::Committed;
+
+pub const EARLIEST: i64 = -2;
+pub const LATEST: i64 = -1;
+
+/// For each place, the offset at a timestamp, [`EARLIEST`] or [`LATEST`]; -1 if there is none.
+///
+/// The request reads uncommitted. A commit returns before its markers are written, so the last
+/// stable offset may still lie before a transaction that has committed.
+pub fn list(client: &Client, places: &[TopicPartition], time: i64, deadline: Instant) -> Result<Vec<Offset>, Fault> {
+    let list = distinct(places, time)?;
+    // SAFETY: librdkafka copies the request; results are read while the answer lives.
+    let entries = unsafe {
+        let answer = client.ask(deadline, |options, queue| {
+            let uncommitted = rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
+            let set = Fault::check_owned(rd_kafka_AdminOptions_set_isolation_level(options, uncommitted));
+            set.expect("options for any request take every setting");
+            rd_kafka_ListOffsets(client.get(), list.get(), options, queue);
+        });
+        let answer = answer.map_err(Fault::passing_if_missing)?;
+        let infos = array(rd_kafka_ListOffsets_result_infos, answer.get()).iter();
+        infos.map(|&info| Entry::read(&*rd_kafka_ListOffsetsResultInfo_topic_partition(info))).collect()
+    };
+    in_order(places, entries, |entry| Offset(entry.offset)).map_err(Fault::passing_if_missing)
+}
+
+/// Each place's outcome.
+pub fn delete_before(
+    client: &Client,
+    offsets: &BTreeMap<&TopicPartition, Offset>,
+    deadline: Instant,
+) -> Result<Vec<Entry>, Fault> {
+    let list = place_list(offsets.iter().map(|(place, offset)| (*place, offset.0, "")))?;
+    // SAFETY: as in `list`.
+    unsafe {
+        let request = Owned::of(rd_kafka_DeleteRecords_new(list.get()), rd_kafka_DeleteRecords_destroy);
+        let answer = client.ask(deadline, |options, queue| {
+            rd_kafka_DeleteRecords(client.get(), &mut request.get(), 1, options, queue);
+        })?;
+        Ok(Entry::read_all(rd_kafka_DeleteRecords_result_offsets(answer.get())))
+    }
+}
+
+/// Fails, in passing, while a transaction holds an offset for one of the places.
+pub fn committed(
+    client: &Client,
+    group: &str,
+    places: &[TopicPartition],
+    deadline: Instant,
+) -> Result<Vec<Option<Committed>>, Fault> {
+    let (group, list) = (c_string(group)?, distinct(places, RD_KAFKA_OFFSET_INVALID.into())?);
+    // SAFETY: as in `list`.
+    let entries = unsafe {
+        let request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), list.get());
+        let request = Owned::of(request, rd_kafka_ListConsumerGroupOffsets_destroy);
+        let answer = client.ask(deadline, |options, queue| {
+            let set = Fault::check_owned(rd_kafka_AdminOptions_set_require_stable_offsets(options, 1));
+            set.expect("options for any request take every setting");
+            rd_kafka_ListConsumerGroupOffsets(client.get(), &mut request.get(), 1, options, queue);
+        })?;
+        let result = only(array(rd_kafka_ListConsumerGroupOffsets_result_groups, answer.get()))?;
+        Fault::check_borrowed(rd_kafka_group_result_error(result))?;
+        Entry::read_all(rd_kafka_group_result_partitions(result))
+    };
+    in_order(places, entries, |entry| {
+        (entry.offset >= 0).then(|| Committed { offset: Offset(entry.offset), metadata: entry.metadata.clone() })
+    })
+}
+
+pub fn delete_group(client: &Client, group: &str, deadline: Instant) -> Result<(), Fault> {
+    let group = c_string(group)?;
+    // SAFETY: as in `list`.
+    unsafe {
+        let request = Owned::of(rd_kafka_DeleteGroup_new(group.as_ptr()), rd_kafka_DeleteGroup_destroy);
+        let answer = client.ask(deadline, |options, queue| {
+            rd_kafka_DeleteGroups(client.get(), &mut request.get(), 1, options, queue);
+        })?;
+        let result = only(array(rd_kafka_DeleteGroups_result_groups, answer.get()))?;
+        Fault::check_borrowed(rd_kafka_group_result_error(result))
+    }
+}
+
+pub fn count_members(client: &Client, group: &str, deadline: Instant) -> Result<usize, Fault> {
+    let group = c_string(group)?;
+    // SAFETY: as in `list`.
+    unsafe {
+        let answer = client.ask(deadline, |options, queue| {
+            rd_kafka_DescribeConsumerGroups(client.get(), &mut group.as_ptr(), 1, options, queue);
+        })?;
+        let description = only(array(rd_kafka_DescribeConsumerGroups_result_groups, answer.get()))?;
+        Fault::check_borrowed(rd_kafka_ConsumerGroupDescription_error(description))?;
+        Ok(rd_kafka_ConsumerGroupDescription_member_count(description))
+    }
+}
+
+/// librdkafka refuses a request that names a place twice.
+fn distinct(places: &[TopicPartition], offset: i64) -> Result<PlaceList, Fault> {
+    place_list(places.iter().collect::<BTreeSet<_>>().into_iter().map(|place| (place, offset, "")))
+}
+
+fn in_order<T>(places: &[TopicPartition], entries: Vec<Entry>, read: impl Fn(&Entry) -> T) -> Result<Vec<T>, Fault> {
+    let entries: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.place, entry)).collect();
+    let answer = |place: &TopicPartition| {
+        let entry =
+            entries.get(place).ok_or_else(|| Fault::not_yet(format!("the broker's answer left out {place}")))?;
+        Fault::check(entry.code).map_err(|fault| fault.because(Some(place.to_string())))?;
+        Ok(read(entry))
+    };
+    places.iter().map(answer).collect()
+}

@@ -1,0 +1,115 @@
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings::*;
+use rillway_record::{Offset, Partition, RawRecord, Route, TopicPartition};
+
+use super::client::Client;
+use super::fault::{Code, Fault, Kind, persist};
+use super::native::Owned;
+use super::{deadline, message};
+use crate::{LogError, rules};
+
+/// How long a broker may lag behind the one that confirmed a topic's creation.
+const PROPAGATION: Duration = Duration::from_secs(1);
+
+/// As Java's producer, notice new partitions within five minutes.
+const RECOUNT_AFTER: Duration = Duration::from_secs(300);
+
+/// The first delivery of a producer that failed.
+pub type FirstFailure = Arc<OnceLock<LogError>>;
+
+/// Where a partition's delivery reports go. Each message points to its own, so that a report costs
+/// no lookup.
+struct Receipts {
+    place: TopicPartition,
+    /// 0 until a record is written.
+    written: AtomicI64,
+    failure: FirstFailure,
+}
+
+/// A topic that a producer writes to. It must outlive its messages, and go before its client.
+pub struct Outlet {
+    name: Arc<str>,
+    topic: Owned<rd_kafka_topic_t>,
+    partitions: Vec<Arc<Receipts>>,
+    counted_at: Instant,
+    failure: FirstFailure,
+}
+
+impl Outlet {
+    pub fn open(client: &Client, name: &Arc<str>, failure: FirstFailure) -> Result<Self, LogError> {
+        let failed = |fault: Fault| fault.topic_error("write to", name);
+        let topic = client.topic(name).map_err(failed)?;
+        let now = Instant::now();
+        let mut outlet = Self { name: name.clone(), topic, partitions: Vec::new(), counted_at: now, failure };
+        let mut outcome = Ok(());
+        let settled = persist(now + PROPAGATION, || {
+            outcome = outlet.count(client, deadline());
+            outcome.clone().map_err(Fault::passing_if_missing)
+        });
+        outcome.and(settled).map_err(failed)?;
+        Ok(outlet)
+    }
+
+    fn count(&mut self, client: &Client, deadline: Instant) -> Result<(), Fault> {
+        self.counted_at = Instant::now();
+        for partition in self.partitions.len() as u32..client.partition_count(&self.topic, deadline)? {
+            let place = TopicPartition::new(self.name.clone(), Partition(partition));
+            self.partitions.push(Arc::new(Receipts { place, written: 0.into(), failure: self.failure.clone() }));
+        }
+        Ok(())
+    }
+
+    pub fn recount_if_due(&mut self, client: &Client) {
+        if self.counted_at.elapsed() > RECOUNT_AFTER
+            && let Err(fault) = self.count(client, Instant::now() + PROPAGATION)
+        {
+            tracing::debug!("{}", fault.topic_error("count the partitions of", &self.name));
+        }
+    }
+
+    /// False if the producer's queue is full.
+    #[inline]
+    pub fn offer(&mut self, client: &Client, route: Route, record: &RawRecord<'_>) -> Result<bool, LogError> {
+        let partition = route.partition(self.partitions.len() as u32);
+        if partition.0 as usize >= self.partitions.len() {
+            self.count(client, deadline()).map_err(|fault| fault.topic_error("write to", &self.name))?;
+        }
+        let receipts = self.partitions.get(partition.0 as usize);
+        let receipts =
+            receipts.ok_or_else(|| rules::no_such_partition(&TopicPartition::new(self.name.clone(), partition)))?;
+        let receipt = Arc::as_ptr(receipts).cast_mut().cast();
+        // SAFETY: the topic is the client's, and receipts are never removed.
+        match unsafe { message::produce(client.get(), self.topic.get(), partition, record, receipt) } {
+            Ok(()) => Ok(true),
+            Err(fault) if fault.kind() == Kind::QueueFull => Ok(false),
+            Err(fault) => Err(fault.topic_error(&format!("write a record of {} bytes to", record.size()), &self.name)),
+        }
+    }
+
+    pub fn written(&self, partition: Partition) -> Option<Offset> {
+        let written = self.partitions.get(partition.0 as usize)?.written.load(Ordering::Relaxed);
+        (written > 0).then_some(Offset(written))
+    }
+}
+
+/// Runs inside the producer's own calls, a batch at a time. With this callback, unlike with events,
+/// librdkafka's flush serves the reports itself, and so needs no second thread.
+pub unsafe extern "C" fn on_delivery(_client: *mut rd_kafka_t, message: *const rd_kafka_message_t, _: *mut c_void) {
+    // SAFETY: `offer` attached the receipts, and the outlet is still there.
+    let (message, receipts) = unsafe { (&*message, &*(*message)._private.cast::<Receipts>()) };
+    if message.err == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+        // After a retry the offset may be unknown, and negative. A low figure only replays more.
+        if message.offset >= receipts.written.load(Ordering::Relaxed) {
+            receipts.written.store(message.offset + 1, Ordering::Relaxed);
+        }
+    } else if receipts.failure.get().is_none() {
+        // SAFETY: the explanation lives as long as the message.
+        if let Err(fault) = unsafe { Fault::check_explained(message.err, rd_kafka_message_produce_errstr(message)) } {
+            receipts.failure.get_or_init(|| fault.topic_error("write to", &receipts.place.topic));
+        }
+    }
+}

@@ -1,0 +1,230 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings::*;
+use rillway_record::{Offset, Outbox, TopicPartition};
+
+use super::client::{Client, Cluster, Role};
+use super::fault::{Fault, Kind, before_commit};
+use super::native::{Explanation, Owned, c_string, millis, millis_until, place_list};
+use super::outlet::{FirstFailure, Outlet, on_delivery};
+use super::{PATIENCE, deadline};
+use crate::{Committed, LogError, Producer, ProducerOptions, rules};
+
+/// About what librdkafka allocates for each queued record, beside its value.
+const BYTES_PER_MESSAGE: usize = 256;
+
+/// It never aborts a transaction: aborting can fetch a new epoch, and so revive a fenced producer.
+/// A failed transaction ends when its id is fenced, or when it times out.
+pub struct KafkaProducer {
+    /// Dropped before the client.
+    outlets: Vec<Outlet>,
+    outlet_of: HashMap<Arc<str>, usize>,
+    client: Client,
+    failure: FirstFailure,
+    /// The group, as a non-member names it. Only a transactional producer has one.
+    group: Option<Owned<rd_kafka_consumer_group_metadata_t>>,
+    in_transaction: bool,
+    /// How long a record or a commit may take.
+    timeout: Duration,
+}
+
+impl KafkaProducer {
+    pub fn new(cluster: &Cluster, options: &ProducerOptions) -> Result<Self, LogError> {
+        let transaction = options.transaction.as_ref();
+        // The largest record must fit.
+        let buffer = options.buffer_bytes.clamp(2 << 20, 1 << 30);
+        let timeout = transaction.map_or(PATIENCE, |transaction| transaction.timeout.max(Duration::from_secs(1)));
+        let [records, kibibytes, timeout_ms] =
+            [buffer / BYTES_PER_MESSAGE, buffer >> 10, millis(timeout) as usize].map(|number| number.to_string());
+        let mut settings = vec![
+            ("enable.idempotence", "true"),
+            ("compression.type", "lz4"),
+            ("batch.size", "524288"),
+            ("queue.buffering.max.messages", &records),
+            ("queue.buffering.max.kbytes", &kibibytes),
+            ("message.timeout.ms", &timeout_ms),
+            // Nobody sees a transaction's records before its commit, which ends the lingering.
+            ("linger.ms", if transaction.is_some() { "20" } else { "5" }),
+        ];
+        if let Some(transaction) = transaction {
+            settings.extend([("transactional.id", transaction.id.as_str()), ("transaction.timeout.ms", &timeout_ms)]);
+        }
+        let mut producer = Self {
+            outlets: Vec::new(),
+            outlet_of: HashMap::new(),
+            client: Client::new(cluster, Role::Producer(on_delivery), &options.name, &settings)?,
+            failure: FirstFailure::default(),
+            group: None,
+            in_transaction: false,
+            timeout,
+        };
+        if let Some(transaction) = transaction {
+            let failed = |fault: Fault| fault.error(format_args!("take over transactional id `{}`", transaction.id));
+            producer.initialise(&transaction.group).map_err(failed)?;
+        }
+        Ok(producer)
+    }
+
+    fn initialise(&mut self, group: &str) -> Result<(), Fault> {
+        let (client, group, deadline) = (&self.client, c_string(group)?, deadline());
+        // Without a connection, librdkafka looks for the coordinator only half a second later.
+        client.reach(deadline)?;
+        // SAFETY: the client is live, and the new object is paired with its destructor.
+        unsafe {
+            client.persist(deadline, || {
+                Fault::check_owned(rd_kafka_init_transactions(client.get(), millis_until(deadline)))
+            })?;
+            let group = rd_kafka_consumer_group_metadata_new(group.as_ptr());
+            self.group = Some(Owned::of(group, rd_kafka_consumer_group_metadata_destroy));
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self) -> Result<(), LogError> {
+        if self.group.is_none() || self.in_transaction {
+            return Ok(());
+        }
+        if self.client.health.commit_answer_lost() {
+            return Err(LogError::Aborted(
+                "the last commit had to be repeated, and a late copy of it could end this transaction early".into(),
+            ));
+        }
+        // SAFETY: the client is live.
+        unsafe { Fault::check_owned(rd_kafka_begin_transaction(self.client.get())) }
+            .map_err(|fault| fault.error("begin a transaction"))?;
+        self.in_transaction = true;
+        Ok(())
+    }
+
+    fn outlet(&mut self, topic: &Arc<str>) -> Result<usize, LogError> {
+        if let Some(&index) = self.outlet_of.get(topic) {
+            self.outlets[index].recount_if_due(&self.client);
+            return Ok(index);
+        }
+        self.outlets.push(Outlet::open(&self.client, topic, self.failure.clone())?);
+        self.outlet_of.insert(topic.clone(), self.outlets.len() - 1);
+        Ok(self.outlets.len() - 1)
+    }
+
+    fn queue(&mut self, records: &Outbox) -> Result<(), LogError> {
+        let outlets = records.topics().iter().map(|topic| self.outlet(topic)).collect::<Result<Vec<_>, _>>()?;
+        self.begin()?;
+        self.serve_reports()?;
+        for (topic, route, record) in records.iter() {
+            let mut deadline = None;
+            while !self.outlets[outlets[topic]].offer(&self.client, route, &record)? {
+                let deadline = *deadline.get_or_insert_with(|| self.delivery_deadline());
+                self.push_out(Duration::from_millis(2), deadline)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn serve_reports(&self) -> Result<(), LogError> {
+        // SAFETY: the client is live, and so are the outlets that the reports point to.
+        unsafe { rd_kafka_poll(self.client.get(), 0) };
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Past the time at which librdkafka gives up on a record, so that its reason is the one shown.
+    fn delivery_deadline(&self) -> Instant {
+        Instant::now() + self.timeout + Duration::from_secs(2)
+    }
+
+    /// Sends without lingering for a while. True if nothing is left.
+    fn push_out(&self, duration: Duration, deadline: Instant) -> Result<bool, LogError> {
+        // SAFETY: as in `serve_reports`.
+        let outcome = Fault::check(unsafe { rd_kafka_flush(self.client.get(), millis(duration)) });
+        self.serve_reports()?;
+        match outcome {
+            Ok(()) => Ok(true),
+            Err(fault) if Instant::now() > deadline || self.fatal().is_err() => Err(fault.error("write to Kafka")),
+            Err(_) => Ok(false),
+        }
+    }
+
+    fn drain(&self) -> Result<(), LogError> {
+        let deadline = self.delivery_deadline();
+        while !self.push_out(Duration::from_millis(100), deadline)? {}
+        Ok(())
+    }
+
+    fn prepare(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError> {
+        rules::check_commit(offsets)?;
+        self.begin()?;
+        self.drain()?;
+        let group = self.group.as_ref().ok_or_else(rules::not_transactional)?;
+        let entries = offsets.iter().map(|(place, committed)| (place, committed.offset.0, committed.metadata.as_str()));
+        let (client, deadline) = (&self.client, Instant::now() + self.timeout);
+        let sent = place_list(entries).and_then(|list| {
+            // SAFETY: librdkafka copies the list and the group.
+            client.persist(deadline, || unsafe {
+                let timeout = millis_until(deadline);
+                Fault::check_owned(rd_kafka_send_offsets_to_transaction(client.get(), list.get(), group.get(), timeout))
+            })
+        });
+        sent.map_err(|fault| fault.error("commit offsets"))
+    }
+
+    fn fatal(&self) -> Result<(), Fault> {
+        let mut why = Explanation::new();
+        // SAFETY: the buffer has the size that is given.
+        let code = unsafe { rd_kafka_fatal_error(self.client.get(), why.buffer(), Explanation::SIZE) };
+        Fault::check(code).map_err(|_| Fault::new(code, why.text()))
+    }
+
+    /// Calls that follow a failure only say that the state is wrong. This finds the failure.
+    fn root_cause(&self, symptom: LogError) -> LogError {
+        let delivery = self.serve_reports().err();
+        let cause = match (self.fatal(), delivery.unwrap_or(symptom)) {
+            (Err(fatal), cause) if fatal.kind() == Kind::Fenced || matches!(cause, LogError::Unavailable(_)) => {
+                fatal.error("write to Kafka")
+            }
+            (_, LogError::Unavailable(cause)) => LogError::Unavailable(match self.client.health.complaint() {
+                Some(complaint) if !cause.contains(&complaint) => format!("{cause} ({complaint})"),
+                _ => cause,
+            }),
+            (_, cause) => cause,
+        };
+        if self.group.is_some() { before_commit(cause) } else { cause }
+    }
+}
+
+impl Producer for KafkaProducer {
+    fn send(&mut self, records: &Outbox) -> Result<(), LogError> {
+        if records.is_empty() { Ok(()) } else { self.queue(records).map_err(|error| self.root_cause(error)) }
+    }
+
+    fn flush(&mut self) -> Result<(), LogError> {
+        self.drain().map_err(|error| self.root_cause(error))
+    }
+
+    fn commit(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError> {
+        self.prepare(offsets).map_err(|error| self.root_cause(error))?;
+        let client = &self.client;
+        // SAFETY: the client is live. librdkafka repeats the request itself until the time is up.
+        unsafe { Fault::check_owned(rd_kafka_commit_transaction(client.get(), millis(self.timeout))) }.map_err(
+            |fault| fault.because(client.health.complaint()).commit_error(client.health.commit_answer_lost()),
+        )?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    fn written(&self, place: &TopicPartition) -> Option<Offset> {
+        self.outlets[*self.outlet_of.get(&place.topic)?].written(place.partition)
+    }
+}
+
+impl Drop for KafkaProducer {
+    fn drop(&mut self) {
+        let everything = RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING;
+        // SAFETY: the client is live. Reports are served only by polling, so none is served after
+        // the outlets have gone.
+        unsafe {
+            rd_kafka_purge(self.client.get(), everything);
+            rd_kafka_poll(self.client.get(), 0);
+        }
+    }
+}

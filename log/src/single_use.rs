@@ -1,0 +1,41 @@
+use rillway_record::{Offset, Outbox, TopicPartition};
+
+use crate::{Committed, LogError, Producer};
+
+/// Makes a producer's first error its last word. One that went on could commit half of a
+/// transaction, or come back after it was fenced.
+pub(crate) struct SingleUse<P> {
+    producer: P,
+    failure: Option<LogError>,
+}
+
+impl<P: Producer + 'static> SingleUse<P> {
+    pub fn boxed(producer: P) -> Box<dyn Producer> {
+        Box::new(Self { producer, failure: None })
+    }
+
+    fn call(&mut self, call: impl FnOnce(&mut P) -> Result<(), LogError>) -> Result<(), LogError> {
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => call(&mut self.producer).inspect_err(|failure| self.failure = Some(failure.clone())),
+        }
+    }
+}
+
+impl<P: Producer + 'static> Producer for SingleUse<P> {
+    fn send(&mut self, records: &Outbox) -> Result<(), LogError> {
+        self.call(|producer| producer.send(records))
+    }
+
+    fn flush(&mut self) -> Result<(), LogError> {
+        self.call(P::flush)
+    }
+
+    fn commit(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError> {
+        self.call(|producer| producer.commit(offsets))
+    }
+
+    fn written(&self, place: &TopicPartition) -> Option<Offset> {
+        self.producer.written(place)
+    }
+}
