@@ -1,0 +1,139 @@
+//! The leader's regular work on the log: trimming repartition topics, copying committed offsets,
+//! noticing changed topics, and clearing away deleted applications.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rillway_log::Log;
+use rillway_proto::AppId;
+use rillway_proto::admin::ApiError;
+use rillway_proto::cluster::AppSpec;
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::layout::{Catalog, Layout, TopicRole};
+use tokio::time::sleep;
+
+use crate::cluster::{Change, Ownership};
+use crate::node::{Node, log_failure};
+use crate::submit::{input_places, partitions_of};
+
+/// The time between rounds, in leases.
+const INTERVAL: u32 = 3;
+/// A running application's offsets are copied in one round of so many; a stopped one's in each.
+const ROUNDS_PER_COPY: u64 = 6;
+
+/// What earlier rounds of this term did for one application.
+#[derive(Default)]
+struct Done {
+    trimmed: BTreeMap<TopicPartition, Offset>,
+    told_of_expiry: bool,
+}
+
+pub async fn keep_house(node: &Node) {
+    let mut done = BTreeMap::<AppId, Done>::new();
+    for round in 0.. {
+        sleep(node.settings.lease * INTERVAL).await;
+        let specs: Vec<_> =
+            node.raft.cluster().apps.values().filter(|app| !app.deleting).map(|app| app.spec.clone()).collect();
+        done.retain(|app, _| specs.iter().any(|spec| spec.id == *app));
+        if specs.is_empty() {
+            continue;
+        }
+        let catalog = node.on_log(|log| log.topics().map_err(log_failure)).await;
+        let trouble = |spec: &Arc<AppSpec>| match &catalog {
+            Ok(catalog) => Some((spec.id, changed_topic(&spec.layout, catalog)?)),
+            Err(_) => None,
+        };
+        let troubles: BTreeMap<_, _> = specs.iter().filter_map(trouble).collect();
+        node.inform(|leader, _| leader.set_topic_troubles(troubles));
+        if let Err(error) = &catalog {
+            tracing::warn!(%error, "cannot list the topics");
+            continue;
+        }
+        for spec in specs {
+            if let Err(error) = tend(node, &spec, done.entry(spec.id).or_default(), round).await {
+                let application = &spec.layout.settings.application;
+                tracing::warn!(application, %error, "cannot copy its offsets or trim its repartition topics");
+            }
+        }
+    }
+}
+
+fn changed_topic(layout: &Layout, catalog: &Catalog) -> Option<String> {
+    let mut read =
+        layout.topics.iter().filter(|topic| !matches!(topic.role, TopicRole::Output | TopicRole::DeadLetter));
+    read.find_map(|topic| {
+        let (name, planned) = (&topic.name, partitions_of(layout, topic));
+        match catalog.get(name) {
+            None => Some(format!("topic `{name}` has been deleted")),
+            Some(now) => (*now != planned).then(|| {
+                format!(
+                    "topic `{name}` has {now} partitions, but the application was planned for {planned}, so keys have \
+                     moved away from their state; delete the application and submit it again"
+                )
+            }),
+        }
+    })
+}
+
+async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
+    let (app, group) = (spec.id, spec.layout.settings.application.clone());
+    let places = input_places(&spec.layout);
+    let (is_stopped, saved) = {
+        let cluster = node.raft.cluster();
+        let saved = cluster.apps.get(&app).map(|app| app.saved_offsets.clone()).unwrap_or_default();
+        (cluster.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free), saved)
+    };
+    let read = move |log: &dyn Log| {
+        let committed = log.committed(&group, &places).map_err(log_failure)?;
+        Ok(places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?.offset))).collect())
+    };
+    let committed: BTreeMap<_, _> = node.on_log(read).await?;
+
+    let expired = saved.keys().find(|place| !committed.contains_key(place));
+    if let Some(place) = expired.filter(|_| !done.told_of_expiry) {
+        let message = format!(
+            "The brokers no longer have the offset of {place}, so it will be read from offset {}, as last copied.",
+            saved[place]
+        );
+        node.record(vec![Change::Note { app: Some(app), message }]).await?;
+    }
+    done.told_of_expiry = expired.is_some();
+
+    let beyond = |earlier: &BTreeMap<TopicPartition, Offset>| {
+        let changed = committed.iter().filter(|(place, offset)| earlier.get(place) != Some(offset));
+        changed.map(|(place, offset)| (place.clone(), *offset)).collect::<Vec<_>>()
+    };
+    let offsets = beyond(&saved);
+    if !offsets.is_empty() && (is_stopped || round.is_multiple_of(ROUNDS_PER_COPY)) {
+        node.record(vec![Change::SaveOffsets { app, offsets }]).await?;
+    }
+
+    let repartitions = spec.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Repartition { .. }));
+    let repartitions: BTreeSet<_> = repartitions.map(|topic| topic.name.as_str()).collect();
+    let mut consumed = beyond(&done.trimmed);
+    consumed.retain(|(place, _)| repartitions.contains(&*place.topic));
+    if !consumed.is_empty() {
+        // The offsets must not be applied to the topics of a later application of the same name.
+        let _turn = node.topics_lock.lock().await;
+        node.confirm().await?;
+        if node.raft.cluster().apps.get(&app).is_some_and(|app| !app.deleting) {
+            let trim = move |log: &dyn Log| log.delete_before(&consumed).map(|()| consumed).map_err(log_failure);
+            done.trimmed.extend(node.on_log(trim).await?);
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the internal topics and offsets of an application whose producers are all fenced.
+pub async fn clean_up(node: &Node, app: AppId) -> Result<(), ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    let Some(spec) = node.raft.cluster().apps.get(&app).map(|app| app.spec.clone()) else { return Ok(()) };
+    for topic in spec.layout.topics.iter().filter(|topic| topic.role.is_internal()) {
+        // A later leader may have finished this, and given the name to another application.
+        node.confirm().await?;
+        let name = topic.name.clone();
+        node.on_log(move |log| log.delete_topic(&name).map_err(log_failure)).await?;
+    }
+    node.confirm().await?;
+    node.on_log(move |log| log.delete_group(&spec.layout.settings.application).map_err(log_failure)).await
+}

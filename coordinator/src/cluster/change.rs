@@ -1,0 +1,92 @@
+use std::sync::Arc;
+
+use rillway_proto::cluster::{AppSpec, Registration};
+use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
+use rillway_record::{Offset, TopicPartition};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Duty, Millis, Next};
+
+/// One Raft entry.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    pub at: Millis,
+    pub changes: Vec<Change>,
+}
+
+/// Stored on disk by position: add variants only at the end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    /// A leader's first entry. The very first one names the cluster.
+    Lead {
+        cluster: Uuid,
+        address: String,
+    },
+    /// Only an event.
+    Note {
+        app: Option<AppId>,
+        message: String,
+    },
+    /// Its incarnation is the entry's index, so an entry holds at most one.
+    Register(Registration),
+    /// Forgets a worker, and revokes all its producers.
+    End {
+        worker: Incarnation,
+        ending: Ending,
+    },
+    SetDuty {
+        worker: Incarnation,
+        duty: Duty,
+    },
+    /// The heartbeat numbered `sequence` no longer listed the producer.
+    Revoke {
+        producer: ProducerId,
+        sequence: u64,
+    },
+    Fenced(ProducerId),
+    Submit(Arc<AppSpec>),
+    /// Takes an application's tasks away, and revokes its producers.
+    Delete(AppId),
+    /// A deleted application's topics and offsets are gone.
+    Forget(AppId),
+    SaveOffsets {
+        app: AppId,
+        offsets: Vec<(TopicPartition, Offset)>,
+    },
+    Plan {
+        task: TaskId,
+        next: Option<Next>,
+        standbys: Vec<Incarnation>,
+    },
+    /// Tells the owner to release the task, if it is still meant for `to`.
+    Release {
+        task: TaskId,
+        epoch: Epoch,
+        to: Option<Incarnation>,
+    },
+    Released {
+        task: TaskId,
+        epoch: Epoch,
+    },
+    /// The heartbeat numbered `sequence` offered the producer.
+    Grant {
+        task: TaskId,
+        producer: ProducerId,
+        sequence: u64,
+    },
+    Weigh {
+        task: TaskId,
+        load: u8,
+    },
+}
+
+/// How a worker's incarnation ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Left,
+    Restarted,
+    LeaseExpired,
+    Disconnected,
+    ReleaseTimedOut,
+}

@@ -1,0 +1,200 @@
+//! The state that Raft replicates. Applying a command reads no clock and calls nothing.
+//!
+//! Every change checks its own preconditions, and does nothing if they have ceased to hold, so a
+//! proposal that is stale or repeated is harmless.
+
+mod applications;
+mod change;
+mod events;
+mod task;
+mod tasks;
+mod workers;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+pub use change::{Change, Command, Ending};
+use rillway_proto::admin::Event;
+use rillway_proto::cluster::{AppSpec, Assignment, Definition, HeldTopology, Registration, Revision, Role};
+use rillway_proto::{AppId, Incarnation, ProducerId, TaskId, WorkerId};
+use rillway_record::{Offset, Partition, TopicPartition};
+use serde::{Deserialize, Serialize};
+pub use task::{Next, Ownership, Task};
+use uuid::Uuid;
+
+/// Epoch milliseconds.
+pub type Millis = i64;
+
+pub const MAX_WORKERS: usize = 2_000;
+pub const MAX_APPLICATIONS: usize = 1_000;
+pub const MAX_TASKS: usize = 50_000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Nil until the first leader has chosen it.
+    pub id: Uuid,
+    /// The Raft index of the last command. Incarnations, epochs and revisions are such indexes.
+    pub index: u64,
+    /// When the last command was proposed.
+    at: Millis,
+    pub apps: BTreeMap<AppId, App>,
+    pub workers: BTreeMap<Incarnation, Worker>,
+    pub tasks: BTreeMap<TaskId, Task>,
+    /// Producers that get no further grant, and are yet to be fenced.
+    pub revoking: BTreeMap<ProducerId, AppId>,
+    /// When each worker was lately lost.
+    losses: BTreeMap<WorkerId, Vec<Millis>>,
+    pub events: VecDeque<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct App {
+    pub spec: Arc<AppSpec>,
+    /// A copy of its committed offsets, which the brokers forget after a week without commits.
+    pub saved_offsets: BTreeMap<TopicPartition, Offset>,
+    pub deleting: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub id: WorkerId,
+    pub address: String,
+    pub threads: u32,
+    pub rack: Option<String>,
+    pub holds: Vec<HeldTopology>,
+    pub duty: Duty,
+    pub damped_until: Millis,
+    /// Those that were ever granted a task, and so may have written.
+    pub producers: BTreeMap<ProducerId, AppId>,
+    /// The latest heartbeat that granted or revoked a producer. No leader believes an older one.
+    pub sequence: u64,
+    /// What [`Cluster::tasks`] says of this worker.
+    pub roles: BTreeMap<TaskId, Role>,
+    pub revision: Revision,
+}
+
+/// It only ever rises.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Duty {
+    Serving,
+    Draining,
+    Leaving,
+}
+
+impl Cluster {
+    pub fn apply(&mut self, index: u64, command: Command) {
+        (self.index, self.at) = (index, command.at);
+        for change in command.changes {
+            match change {
+                Change::Lead { cluster, address } => self.lead(cluster, &address),
+                Change::Note { app, message } => self.tell(app, None, None, message),
+                Change::Register(registration) => self.register(registration),
+                Change::End { worker, ending } => self.end(worker, ending),
+                Change::SetDuty { worker, duty } => self.set_duty(worker, duty),
+                Change::Revoke { producer, sequence } => self.revoke_dropped(producer, sequence),
+                Change::Fenced(producer) => self.fenced(producer),
+                Change::Submit(spec) => self.submit(spec),
+                Change::Delete(app) => self.delete(app),
+                Change::Forget(app) => self.forget(app),
+                Change::SaveOffsets { app, offsets } => self.save_offsets(app, offsets),
+                Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
+                Change::Release { task, epoch, to } => self.release(task, epoch, to),
+                Change::Released { task, epoch } => self.released(task, epoch),
+                Change::Grant { task, producer, sequence } => self.grant(task, producer, sequence),
+                Change::Weigh { task, load } => self.edit_task(task, |task| task.load = load),
+            }
+        }
+    }
+
+    fn lead(&mut self, cluster: Uuid, address: &str) {
+        if self.id.is_nil() {
+            self.id = cluster;
+        }
+        self.tell(None, None, None, format!("The coordinator at {address} leads."));
+    }
+
+    pub fn app_named(&self, name: &str) -> Option<&App> {
+        self.apps.values().find(|app| app.name() == name)
+    }
+
+    pub fn worker_named(&self, id: &str) -> Option<(Incarnation, &Worker)> {
+        self.workers.iter().find(|(_, worker)| worker.id.0 == id).map(|(incarnation, worker)| (*incarnation, worker))
+    }
+
+    pub fn tasks_of(&self, app: AppId) -> impl Iterator<Item = (&TaskId, &Task)> {
+        let first = TaskId { app, sub_topology: 0, partition: Partition(0) };
+        self.tasks.range(first..).take_while(move |(task, _)| task.app == app)
+    }
+
+    /// `SUB-TOPOLOGY/PARTITION`.
+    pub fn task_name(&self, task: TaskId) -> String {
+        let layout = &self.apps[&task.app].spec.layout;
+        format!("{}/{}", layout.sub_topologies[task.sub_topology as usize].name, task.partition)
+    }
+
+    /// `known` lists the applications whose specs the worker has.
+    pub fn assignment(&self, worker: &Worker, known: &[AppId]) -> Assignment {
+        let mut needed: Vec<_> = worker.roles.keys().map(|task| task.app).collect();
+        needed.dedup();
+        needed.retain(|app| !known.contains(app));
+        Assignment {
+            revision: worker.revision,
+            apps: self.apps.iter().filter(|(_, app)| !app.deleting).map(|(id, _)| *id).collect(),
+            specs: needed.iter().map(|app| self.apps[app].spec_for_workers()).collect(),
+            tasks: worker.roles.iter().map(|(task, role)| (*task, *role)).collect(),
+        }
+    }
+}
+
+impl App {
+    pub fn name(&self) -> &str {
+        &self.spec.layout.settings.application
+    }
+
+    pub fn has_changelog(&self, sub_topology: u32) -> bool {
+        let stores = &self.spec.layout.stores;
+        stores.iter().any(|store| store.sub_topology == Some(sub_topology as usize) && store.changelog.is_some())
+    }
+
+    fn spec_for_workers(&self) -> AppSpec {
+        let mut starts: BTreeMap<_, _> = self.spec.start_offsets.iter().cloned().collect();
+        starts.extend(self.saved_offsets.clone());
+        AppSpec { start_offsets: starts.into_iter().collect(), ..AppSpec::clone(&self.spec) }
+    }
+}
+
+impl Worker {
+    fn new(registration: Registration, damped_until: Millis, revision: Revision) -> Self {
+        Self {
+            id: registration.worker,
+            address: registration.address,
+            threads: registration.threads,
+            rack: registration.rack,
+            holds: registration.holds,
+            duty: Duty::Serving,
+            damped_until,
+            producers: BTreeMap::new(),
+            sequence: 0,
+            roles: BTreeMap::new(),
+            revision,
+        }
+    }
+
+    pub fn can_run(&self, app: &App) -> bool {
+        match &app.spec.definition {
+            Definition::Yaml(_) => true,
+            Definition::Rust { version } => {
+                self.holds.iter().any(|held| held.application == app.name() && held.version == *version)
+            }
+        }
+    }
+
+    pub fn is_damped(&self, now: Millis) -> bool {
+        // The upper bound keeps an earlier leader's fast clock from prolonging it.
+        (1..=2 * workers::DAMPING).contains(&(self.damped_until - now))
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = TaskId> {
+        self.roles.iter().filter(|(_, role)| **role != Role::Standby).map(|(task, _)| *task)
+    }
+}

@@ -1,0 +1,95 @@
+//! Carries out what the leader decides, for as long as this coordinator leads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rillway_record::time;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
+
+use crate::cluster::{Change, Command};
+use crate::leader::Job;
+use crate::node::Node;
+use crate::{chores, members};
+
+const TICK: Duration = Duration::from_millis(25);
+const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
+/// Each takes a thread and a Kafka client.
+const MAX_FENCES_AT_ONCE: usize = 256;
+
+pub async fn follow_leadership(node: Arc<Node>) {
+    loop {
+        let term = node.raft.elected().await;
+        tokio::select! {
+            () = lead(&node) => sleep(TICK).await,
+            () = node.raft.deposed(term) => tracing::info!("no longer the leader"),
+        }
+        node.end_term();
+    }
+}
+
+async fn lead(node: &Arc<Node>) {
+    let first = Change::Lead { cluster: Uuid::new_v4(), address: node.settings.address.clone() };
+    if node.raft.write(Command { at: time::now(), changes: vec![first] }).await.is_ok() {
+        node.begin_term();
+        tokio::join!(keep_confirming(node), keep_deciding(node), chores::keep_house(node), members::keep_tidy(node));
+    }
+}
+
+async fn keep_confirming(node: &Node) {
+    loop {
+        let pause = if node.confirm().await.is_ok() { CONFIRM_INTERVAL } else { TICK };
+        sleep(pause).await;
+    }
+}
+
+async fn keep_deciding(node: &Arc<Node>) {
+    let fences = Arc::new(Semaphore::new(MAX_FENCES_AT_ONCE));
+    // Dropped with the term, so that no job reports to a later leader.
+    let mut jobs = JoinSet::new();
+    let mut logged = node.raft.cluster().last_event() - 1;
+    loop {
+        while jobs.try_join_next().is_some() {}
+        logged = log_events(node, logged);
+        let effects = node.lead(|leader, cluster, now| leader.decide(cluster, now)).unwrap_or_default();
+        for job in effects.jobs {
+            jobs.spawn(run(node.clone(), job, fences.clone()));
+        }
+        let before = node.raft.cluster().index;
+        let is_idle = effects.changes.is_empty() || node.record(effects.changes).await.is_err();
+        if is_idle && node.raft.cluster().index == before {
+            // A wake and a tick both only mean that it is time to look again.
+            _ = timeout(TICK, node.wake.notified()).await;
+        }
+    }
+}
+
+async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
+    let outcome = match job {
+        Job::Fence(producer) => {
+            let _permit = fences.acquire().await;
+            let (log, id) = (node.log.clone(), producer.transactional_id(node.raft.cluster().id));
+            let fenced = spawn_blocking(move || log.fence(&id).map_err(|error| error.to_string())).await;
+            fenced.unwrap_or_else(|error| Err(error.to_string()))
+        }
+        Job::CleanUp(app) => chores::clean_up(&node, app).await.map_err(|error| error.message),
+    };
+    if let Err(cause) = &outcome {
+        tracing::warn!(?job, cause, "a job failed, and will be tried again");
+    }
+    node.inform(|leader, now| leader.job_ended(job, now, outcome));
+    node.wake.notify_one();
+}
+
+/// Logs the events after `logged`, and gives the last one's sequence.
+fn log_events(node: &Node, logged: u64) -> u64 {
+    let fresh: Vec<_> =
+        node.raft.cluster().events.iter().rev().take_while(|event| event.sequence > logged).cloned().collect();
+    for event in fresh.iter().rev() {
+        let worker = event.worker.as_ref().map(|worker| worker.0.as_str());
+        tracing::info!(application = event.application, task = event.task, worker, "{}", event.message);
+    }
+    fresh.first().map_or(logged, |event| event.sequence)
+}

@@ -1,0 +1,82 @@
+//! Work on the log that must succeed before the cluster's state may move on.
+
+use std::collections::BTreeMap;
+
+use rillway_proto::{AppId, ProducerId};
+
+use super::{Effects, Leader};
+use crate::cluster::{Change, Cluster, Millis};
+
+const FIRST_RETRY: Millis = 100;
+const LONGEST_RETRY: Millis = 2_000;
+/// How many leases a deletion waits for workers to say that they have dropped its tasks.
+const STOP_PATIENCE: Millis = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    Fence(ProducerId),
+    /// Deletes a deleted application's internal topics and offsets.
+    CleanUp(AppId),
+}
+
+#[derive(Default)]
+pub(super) struct Jobs(BTreeMap<Job, Progress>);
+
+struct Progress {
+    stage: Stage,
+    wanted_since: Millis,
+    retry_after: Millis,
+    trouble: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Due(Millis),
+    Running,
+    Done,
+}
+
+impl Jobs {
+    pub fn ended(&mut self, job: Job, now: Millis, outcome: Result<(), String>) {
+        let Some(progress) = self.0.get_mut(&job) else { return };
+        progress.stage = if outcome.is_ok() { Stage::Done } else { Stage::Due(now + progress.retry_after) };
+        progress.retry_after = LONGEST_RETRY.min(progress.retry_after * 2);
+        progress.trouble = outcome.err();
+    }
+
+    /// Why the job's last attempt failed.
+    pub fn trouble(&self, job: Job) -> Option<&str> {
+        self.0.get(&job)?.trouble.as_deref()
+    }
+}
+
+impl Leader {
+    /// A job starts only once Raft shows the need for it, and counts only once it has succeeded.
+    pub(super) fn advance_jobs(&mut self, cluster: &Cluster, now: Millis, effects: &mut Effects) {
+        let fences = cluster.revoking.keys().map(|producer| Job::Fence(*producer));
+        let deleted =
+            cluster.apps.iter().filter(|(id, app)| app.deleting && !cluster.revoking.values().any(|of| of == *id));
+        let mut earlier = std::mem::take(&mut self.jobs.0);
+        for job in fences.chain(deleted.map(|(id, _)| Job::CleanUp(*id))) {
+            let fresh = Progress { stage: Stage::Due(now), wanted_since: now, retry_after: FIRST_RETRY, trouble: None };
+            let mut progress = earlier.remove(&job).unwrap_or(fresh);
+            match (progress.stage, job) {
+                (Stage::Due(_), Job::CleanUp(app))
+                    if self.is_still_run(app) && now - progress.wanted_since < STOP_PATIENCE * self.lease => {}
+                (Stage::Due(due), _) if due <= now => {
+                    progress.stage = Stage::Running;
+                    effects.jobs.push(job);
+                }
+                (Stage::Due(_) | Stage::Running, _) => {}
+                (Stage::Done, Job::Fence(producer)) => effects.changes.push(Change::Fenced(producer)),
+                (Stage::Done, Job::CleanUp(app)) => effects.changes.push(Change::Forget(app)),
+            }
+            self.jobs.0.insert(job, progress);
+        }
+    }
+
+    fn is_still_run(&self, app: AppId) -> bool {
+        let runs = |report: &super::presence::Report| report.tasks.keys().any(|task| task.app == app);
+        self.workers.values().any(|presence| presence.report().is_none_or(runs))
+    }
+}

@@ -1,0 +1,159 @@
+//! What the leading coordinator keeps in memory, and what it decides from that.
+//!
+//! Nothing here is replicated: a new leader starts empty, gives every worker a full lease, and
+//! resumes whatever the replicated state shows to be unfinished.
+
+mod handover;
+mod jobs;
+mod load;
+mod placement;
+mod presence;
+mod status;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use jobs::Job;
+use jobs::Jobs;
+use presence::Presence;
+use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
+use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
+
+use crate::cluster::{Change, Cluster, Duty, Millis};
+
+/// The most changes in one Raft entry. The rest are decided again afterwards.
+const MAX_CHANGES: usize = 5_000;
+/// How often tasks are looked over when nothing has changed, since some rules depend on time.
+const REVIEW_INTERVAL: Millis = 1_000;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Effects {
+    /// To be committed as one Raft entry, before the next decision.
+    pub changes: Vec<Change>,
+    /// To be run side by side, each reporting to [`Leader::job_ended`].
+    pub jobs: Vec<Job>,
+}
+
+pub struct Leader {
+    lease: Millis,
+    /// The cluster's index when this leader took over.
+    first_index: u64,
+    decided_at: Millis,
+    /// The index and time at which tasks were last looked over. Absent when there is news.
+    reviewed: Option<(u64, Millis)>,
+    workers: BTreeMap<Incarnation, Presence>,
+    jobs: Jobs,
+    releasing_since: BTreeMap<(TaskId, Epoch), Millis>,
+    failing_since: BTreeMap<(TaskId, Incarnation), Millis>,
+    /// The worker that each task keeps away from, and until when.
+    avoided: BTreeMap<TaskId, (Incarnation, Millis)>,
+    meters: BTreeMap<TaskId, load::Meter>,
+    /// What is wrong with applications' topics.
+    topic_troubles: BTreeMap<AppId, String>,
+}
+
+impl Leader {
+    pub fn new(cluster: &Cluster, lease: Duration, now: Millis) -> Self {
+        Self {
+            lease: lease.as_millis() as Millis,
+            first_index: cluster.index,
+            decided_at: now,
+            reviewed: None,
+            workers: cluster.workers.keys().map(|worker| (*worker, Presence::new(now))).collect(),
+            jobs: Jobs::default(),
+            releasing_since: BTreeMap::new(),
+            failing_since: BTreeMap::new(),
+            avoided: BTreeMap::new(),
+            meters: BTreeMap::new(),
+            topic_troubles: BTreeMap::new(),
+        }
+    }
+
+    pub fn heartbeat(&mut self, cluster: &Cluster, now: Millis, heartbeat: Heartbeat) -> CoordinatorReply {
+        if heartbeat.cluster != cluster.id {
+            return CoordinatorReply::Expelled;
+        }
+        let Some(worker) = cluster.workers.get(&heartbeat.incarnation) else {
+            return Self::reply_to_stranger(cluster, heartbeat.incarnation);
+        };
+        let assignment = cluster.assignment(worker, &heartbeat.apps);
+        let presence = self.workers.entry(heartbeat.incarnation).or_insert_with(|| Presence::new(now));
+        if heartbeat.sequence >= worker.sequence && presence.hear(cluster, now, heartbeat) {
+            self.reviewed = None;
+        }
+        CoordinatorReply::Assigned(assignment)
+    }
+
+    /// For an incarnation that the cluster does not hold.
+    pub fn reply_to_stranger(cluster: &Cluster, incarnation: Incarnation) -> CoordinatorReply {
+        if incarnation.0 > cluster.index {
+            // It registered with a later leader.
+            CoordinatorReply::NotLeader { leader: None }
+        } else {
+            CoordinatorReply::Expelled
+        }
+    }
+
+    pub fn watch_opened(&mut self, worker: Incarnation, now: Millis) {
+        self.workers.entry(worker).or_insert_with(|| Presence::new(now)).watch_opened();
+    }
+
+    /// A watch that ends unanswered has lost its connection.
+    pub fn watch_ended(&mut self, worker: Incarnation, now: Millis, answered: bool) {
+        if let Some(presence) = self.workers.get_mut(&worker) {
+            presence.watch_ended(now, answered);
+        }
+    }
+
+    pub fn job_ended(&mut self, job: Job, now: Millis, outcome: Result<(), String>) {
+        self.jobs.ended(job, now, outcome);
+    }
+
+    pub fn set_topic_troubles(&mut self, troubles: BTreeMap<AppId, String>) {
+        self.topic_troubles = troubles;
+    }
+
+    /// Whether a heartbeat has brought something that [`Self::decide`] has not seen.
+    pub fn has_news(&self) -> bool {
+        self.reviewed.is_none()
+    }
+
+    /// Call it several times per lease, and after every event.
+    pub fn decide(&mut self, cluster: &Cluster, now: Millis) -> Effects {
+        let mut effects = Effects::default();
+        self.check_leases(cluster, now, &mut effects.changes);
+        let settled = effects.changes.is_empty();
+        self.advance_jobs(cluster, now, &mut effects);
+        let is_fresh = |(index, at): (u64, Millis)| index == cluster.index && now - at < REVIEW_INTERVAL;
+        // Tasks wait one entry for the news of workers, since that changes where they should go.
+        if settled && !self.reviewed.is_some_and(is_fresh) {
+            self.place(cluster, now, &mut effects.changes);
+            self.hand_over(cluster, now, &mut effects.changes);
+            self.weigh(cluster, now, &mut effects.changes);
+            self.reviewed = Some((cluster.index, now));
+        }
+        effects.changes.truncate(MAX_CHANGES);
+        effects
+    }
+
+    fn check_leases(&mut self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
+        self.workers.retain(|worker, _| cluster.workers.contains_key(worker));
+        // A leader that was frozen, or had no quorum, must not blame the silence on its workers.
+        let absence = now - std::mem::replace(&mut self.decided_at, now);
+        for (incarnation, worker) in &cluster.workers {
+            let presence = self.workers.entry(*incarnation).or_insert_with(|| Presence::new(now));
+            if absence > self.lease / 3 {
+                presence.excuse(absence, now);
+            }
+            if let Some(ending) = presence.ending(now, self.lease) {
+                changes.push(Change::End { worker: *incarnation, ending });
+            } else if worker.duty != Duty::Leaving && presence.report().is_some_and(|report| report.leaving) {
+                changes.push(Change::SetDuty { worker: *incarnation, duty: Duty::Leaving });
+            }
+        }
+    }
+
+    fn task_report(&self, worker: Incarnation, task: TaskId) -> Option<&TaskReport> {
+        self.workers.get(&worker)?.report()?.tasks.get(&task)
+    }
+}

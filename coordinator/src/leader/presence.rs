@@ -1,0 +1,99 @@
+//! What the leader has heard from one worker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rillway_proto::cluster::{Heartbeat, TaskReport};
+use rillway_proto::{ProducerId, TaskId};
+
+use crate::cluster::{Cluster, Ending, MAX_TASKS, Millis};
+
+/// How long a worker whose connection closed has to show that it lives.
+const RECONNECT_GRACE: Millis = 250;
+const MAX_TEXT_BYTES: usize = 4_096;
+const MAX_DROP_REASONS: usize = 32;
+
+pub(super) struct Presence {
+    pub heard_at: Millis,
+    report: Option<Report>,
+    watches: u32,
+    disconnected_at: Option<Millis>,
+}
+
+/// The latest heartbeat.
+pub(super) struct Report {
+    pub sequence: u64,
+    pub leaving: bool,
+    pub producers: BTreeSet<ProducerId>,
+    pub tasks: BTreeMap<TaskId, TaskReport>,
+}
+
+impl Presence {
+    pub fn new(now: Millis) -> Self {
+        Self { heard_at: now, report: None, watches: 0, disconnected_at: None }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    /// Tells whether more than figures have changed.
+    pub fn hear(&mut self, cluster: &Cluster, now: Millis, heartbeat: Heartbeat) -> bool {
+        if self.report.as_ref().is_some_and(|report| report.sequence >= heartbeat.sequence) {
+            return false;
+        }
+        let known = heartbeat.tasks.into_iter().filter(|report| cluster.apps.contains_key(&report.task.app));
+        let report = Report {
+            sequence: heartbeat.sequence,
+            leaving: heartbeat.leaving,
+            producers: heartbeat.producers.into_iter().collect(),
+            tasks: known.take(MAX_TASKS).map(|report| (report.task, trimmed(report))).collect(),
+        };
+        let is_news = self.report.as_ref().is_none_or(|last| !last.agrees_with(&report));
+        (self.heard_at, self.disconnected_at, self.report) = (now, None, Some(report));
+        is_news
+    }
+
+    pub fn watch_opened(&mut self) {
+        self.watches += 1;
+        self.disconnected_at = None;
+    }
+
+    pub fn watch_ended(&mut self, now: Millis, answered: bool) {
+        self.watches = self.watches.saturating_sub(1);
+        if !answered && self.watches == 0 {
+            self.disconnected_at = Some(now);
+        }
+    }
+
+    /// Discounts a time during which the leader was not listening.
+    pub fn excuse(&mut self, absence: Millis, now: Millis) {
+        self.heard_at = now.min(self.heard_at + absence);
+        self.disconnected_at = None;
+    }
+
+    pub fn ending(&self, now: Millis, lease: Millis) -> Option<Ending> {
+        if self.disconnected_at.is_some_and(|at| now - at >= RECONNECT_GRACE) {
+            Some(Ending::Disconnected)
+        } else {
+            (now - self.heard_at >= lease).then_some(Ending::LeaseExpired)
+        }
+    }
+}
+
+impl Report {
+    fn agrees_with(&self, other: &Self) -> bool {
+        let phase = |report: &TaskReport| (report.task, report.phase);
+        self.leaving == other.leaving
+            && self.producers == other.producers
+            && self.tasks.values().map(phase).eq(other.tasks.values().map(phase))
+    }
+}
+
+fn trimmed(mut report: TaskReport) -> TaskReport {
+    report.figures.dropped.truncate(MAX_DROP_REASONS);
+    let reasons = report.figures.dropped.iter_mut().map(|(reason, _)| reason);
+    for text in report.trouble.iter_mut().chain(&mut report.figures.last_error).chain(reasons) {
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    }
+    report
+}

@@ -1,0 +1,237 @@
+//! How coordinators join and leave.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rillway_proto::admin::{ApiError, ErrorKind, Member};
+use rillway_proto::wire::{self, Peer};
+use rillway_record::envelope::Versioned;
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+
+use crate::CoordinatorError;
+use crate::cluster::Change;
+use crate::node::Node;
+use crate::raft::{MemberId, Roster, SeatChange};
+
+/// Takes a [`JoinRequest`] and gives a [`JoinReply`].
+pub const JOIN_ROUTE: &str = "/internal/v1/join";
+
+const MAX_VOTERS: usize = 7;
+/// How long a coordinator that joins, or is joined, may stay out of reach.
+const REACH_PATIENCE: Duration = Duration::from_secs(5);
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(60);
+const ELECTION_PATIENCE: Duration = Duration::from_secs(30);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JoinRequest {
+    member: MemberId,
+    address: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum JoinReply {
+    Joined,
+    NotLeader { leader: Option<String> },
+    Refused { reason: String },
+}
+
+impl Versioned for JoinRequest {
+    const NAME: &'static str = "a coordinator's request to join";
+    const VERSION: u8 = 1;
+}
+
+impl Versioned for JoinReply {
+    const NAME: &'static str = "the reply to a request to join";
+    const VERSION: u8 = 1;
+}
+
+/// Founds a cluster, joins one, or takes up this coordinator's seat again.
+pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
+    let (roster, settings) = (node.raft.roster(), &node.settings);
+    let seat = roster.seats.get(&node.raft.id);
+    if roster.seats.is_empty() && settings.join.is_empty() {
+        node.raft.found(&settings.address).await?;
+    } else if roster.voters() != BTreeSet::from([node.raft.id]) {
+        return match seat.filter(|seat| seat.voter) {
+            Some(seat) if seat.address == settings.address => Ok(()),
+            // The others may have no leader without this one, so it cannot wait for them.
+            Some(_) => {
+                tokio::spawn(announce_new_address(node.clone()));
+                Ok(())
+            }
+            None if settings.join.is_empty() => Err(CoordinatorError::Join(
+                "this coordinator was removed, or never finished joining; give --join to add it".into(),
+            )),
+            None => join(&node).await,
+        };
+    }
+    let started = Instant::now();
+    while !(node.is_leading() && node.raft.roster().leader_address().as_ref() == Some(&settings.address)) {
+        if started.elapsed() > ELECTION_PATIENCE {
+            return Err(CoordinatorError::internal("it is the only voter, but could not take the lead"));
+        }
+        sleep(PAUSE / 4).await;
+    }
+    Ok(())
+}
+
+async fn announce_new_address(node: Arc<Node>) {
+    while let Err(error) = join(&node).await {
+        tracing::warn!(%error, "the other coordinators do not know this one's new address yet");
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn join(node: &Node) -> Result<(), CoordinatorError> {
+    let request = JoinRequest { member: node.raft.id, address: node.settings.address.clone() };
+    let mut known = node.settings.join.clone();
+    known.extend(node.raft.roster().addresses());
+    let (peer, started) = (Peer::new(), Instant::now());
+    let mut answered_at = started;
+    loop {
+        let mut failures = Vec::new();
+        for address in known.clone() {
+            match peer.call(&address, JOIN_ROUTE, &request, CATCH_UP_PATIENCE + 3 * CHANGE_TIMEOUT).await {
+                Ok(JoinReply::Joined) => return Ok(()),
+                Ok(JoinReply::Refused { reason }) => return Err(CoordinatorError::Join(reason)),
+                Ok(JoinReply::NotLeader { leader }) => {
+                    answered_at = Instant::now();
+                    known.extend(leader.filter(|leader| wire::is_address(leader) && !known.contains(leader)));
+                }
+                Err(error) => failures.push(error.to_string()),
+            }
+        }
+        if answered_at.elapsed() >= REACH_PATIENCE {
+            return Err(CoordinatorError::Join(failures.join("; ")));
+        } else if started.elapsed() >= ELECTION_PATIENCE {
+            return Err(CoordinatorError::Join(format!("the coordinators at {} have no leader", known.join(", "))));
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+pub async fn admit(node: Arc<Node>, request: JoinRequest) -> JoinReply {
+    match node.to_the_end(seat(node.clone(), request)).await {
+        Ok(()) => JoinReply::Joined,
+        Err(error) if error.kind == ErrorKind::NotLeader => JoinReply::NotLeader { leader: error.leader },
+        Err(error) => JoinReply::Refused { reason: error.message },
+    }
+}
+
+/// A newcomer at a member's address replaces that member, whose folder must have been lost.
+async fn seat(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> Result<(), ApiError> {
+    let refuse = |reason: String| Err(ApiError::new(ErrorKind::Conflict, reason));
+    let _turn = node.members_lock.lock().await;
+    node.confirm().await?;
+    let roster = node.raft.roster();
+    let mut voters = roster.voters();
+    let was_voter = voters.contains(&member);
+    voters.retain(|voter| roster.seats[voter].address != address);
+    voters.insert(member);
+    if node.settings.brokers.is_none() {
+        return refuse("it runs on the embedded log, which serves one process".into());
+    } else if !wire::is_address(&address) || !voters.contains(&node.raft.id) {
+        return refuse(format!("{address:?} cannot be another coordinator's address; check --advertise"));
+    } else if voters.len() > MAX_VOTERS {
+        return refuse(format!("it has {MAX_VOTERS} coordinators, which is the limit; remove one first"));
+    }
+    change(&node, SeatChange::Place(member, address.clone())).await?;
+    if !has_caught_up(&node, member, roster.last_index).await {
+        if !was_voter {
+            change(&node, SeatChange::RemoveLearner(member)).await?;
+        }
+        return refuse(format!("its leader cannot bring the coordinator at {address} up to date; check --advertise"));
+    }
+    if voters != roster.voters() {
+        let replaces = if roster.voters().is_subset(&voters) { "" } else { ", in place of the one that was there" };
+        change(&node, SeatChange::SetVoters(voters)).await?;
+        let message = format!("The coordinator at {address} joined{replaces}.");
+        node.record(vec![Change::Note { app: None, message }]).await?;
+    }
+    Ok(())
+}
+
+async fn has_caught_up(node: &Node, member: MemberId, index: u64) -> bool {
+    let started = Instant::now();
+    let mut was_reached = false;
+    while started.elapsed() < if was_reached { CATCH_UP_PATIENCE } else { REACH_PATIENCE } {
+        match node.raft.roster().seats.get(&member) {
+            Some(seat) if seat.matched > Some(index) => return true,
+            seat => was_reached |= seat.is_some_and(|seat| seat.reachable),
+        }
+        sleep(PAUSE).await;
+    }
+    false
+}
+
+/// `name` is an id or an address.
+pub async fn remove(node: Arc<Node>, name: String) -> Result<(), ApiError> {
+    let _turn = node.members_lock.lock().await;
+    let roster = node.raft.roster();
+    let Some((id, seat)) = roster.seats.iter().find(|(id, seat)| show(**id) == name || seat.address == name) else {
+        return Err(ApiError::new(ErrorKind::NotFound, format_args!("no coordinator has the id or address {name:?}")));
+    };
+    if !seat.voter {
+        return change(&node, SeatChange::RemoveLearner(*id)).await;
+    }
+    let mut voters = roster.voters();
+    voters.remove(id);
+    if 2 * voters.iter().filter(|voter| roster.seats[voter].reachable).count() <= voters.len() {
+        let message = format!("without {}, too few coordinators would be running to elect a leader", seat.address);
+        return Err(ApiError::new(ErrorKind::Conflict, message));
+    }
+    // First, since a leader that removes itself can record nothing afterwards.
+    let message = format!("The coordinator at {} is being removed.", seat.address);
+    node.record(vec![Change::Note { app: None, message }]).await?;
+    change(&node, SeatChange::SetVoters(voters)).await
+}
+
+/// Finishes what a leader before left half done, and records this one's own change of address.
+pub async fn keep_tidy(node: &Node) {
+    loop {
+        if let Ok(_turn) = node.members_lock.try_lock() {
+            let (roster, address) = (node.raft.roster(), &node.settings.address);
+            let step = if roster.changing {
+                Some(SeatChange::Finish)
+            } else {
+                let has_moved = roster.seats.get(&node.raft.id).is_some_and(|seat| seat.address != *address);
+                has_moved.then(|| SeatChange::Place(node.raft.id, address.clone()))
+            };
+            if let Some(step) = step
+                && let Err(error) = change(node, step).await
+            {
+                tracing::warn!(%error, "cannot change the list of coordinators yet");
+            }
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn change(node: &Node, change: SeatChange) -> Result<(), ApiError> {
+    timeout(CHANGE_TIMEOUT, node.raft.change_seats(change))
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .ok_or_else(|| node.not_leader())
+}
+
+pub fn list(roster: &Roster) -> Vec<Member> {
+    let mut members = Vec::new();
+    for (id, seat) in &roster.seats {
+        let leader = roster.leader == Some(*id);
+        let behind = if leader { 0 } else { roster.last_index.saturating_sub(seat.matched.unwrap_or(0)) };
+        let (address, voter, reachable) = (seat.address.clone(), seat.voter, seat.reachable);
+        members.push(Member { id: show(*id), address, leader, voter, reachable, behind });
+    }
+    members.sort_by(|a, b| a.address.cmp(&b.address));
+    members
+}
+
+fn show(id: MemberId) -> String {
+    format!("{id:016x}")
+}

@@ -1,0 +1,52 @@
+//! The admin routes about applications.
+
+use std::time::{Duration, Instant};
+
+use actix_web::web::{Data, Json, Path};
+use rillway_proto::admin::{AppStatus, AppSummary, ErrorKind, Submission, Submitted};
+use rillway_record::did_you_mean;
+
+use super::{Answer, Refusal, refuse};
+use crate::cluster::{App, Change, Cluster};
+use crate::node::Node;
+
+const DELETE_PATIENCE: Duration = Duration::from_secs(300);
+/// A deletion that has met an error gives up waiting after this long.
+const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
+
+pub async fn list(node: Data<Node>) -> Answer<Vec<AppSummary>> {
+    Ok(Json(node.lead(|leader, cluster, _| leader.app_summaries(cluster))?))
+}
+
+pub async fn submit(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Submitted> {
+    Ok(Json(node.to_the_end(crate::submit::submit(node.clone().into_inner(), submission)).await?))
+}
+
+pub async fn status(node: Data<Node>, name: Path<String>) -> Answer<AppStatus> {
+    node.lead(|leader, cluster, _| Ok(Json(leader.app_status(cluster, find(cluster, &name)?))))?
+}
+
+pub async fn delete(node: Data<Node>, name: Path<String>) -> Answer<()> {
+    let id = find(&node.raft.cluster(), &name)?.spec.id;
+    node.record(vec![Change::Delete(id)]).await?;
+    let started = Instant::now();
+    let outcome = node.wait_for(DELETE_PATIENCE, |leader, cluster, _| match cluster.apps.get(&id) {
+        Some(app) => {
+            leader.app_status(cluster, app).summary.trouble.filter(|_| started.elapsed() > TROUBLE_PATIENCE).map(Err)
+        }
+        None => Some(Ok(())),
+    });
+    outcome.await?.unwrap_or_else(|| Err("it takes long".into())).map(Json).map_err(|cause| {
+        refuse(
+            ErrorKind::Unavailable,
+            format_args!("`{name}` is not deleted yet, and the cluster keeps trying: {cause}"),
+        )
+    })
+}
+
+pub fn find<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a App, Refusal> {
+    cluster.app_named(name).ok_or_else(|| {
+        let hint = did_you_mean(name, cluster.apps.values().map(App::name));
+        refuse(ErrorKind::NotFound, format_args!("there is no application `{}`{hint}", name.escape_debug()))
+    })
+}

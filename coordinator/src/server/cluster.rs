@@ -1,0 +1,91 @@
+//! The admin routes about coordinators, workers and events.
+
+use std::time::Duration;
+
+use actix_web::web::{Data, Json, Path, Query};
+use rillway_proto::admin::{ClusterStatus, ErrorKind, Event, EventsQuery, Leadership, Member, WorkerStatus};
+use rillway_proto::{Incarnation, TaskId};
+use rillway_record::did_you_mean;
+
+use super::{Answer, Refusal, refuse};
+use crate::cluster::{Change, Cluster, Duty};
+use crate::members;
+use crate::node::Node;
+
+const DRAIN_PATIENCE: Duration = Duration::from_secs(300);
+
+pub async fn leadership(node: Data<Node>) -> Json<Leadership> {
+    let (roster, leading) = (node.raft.roster(), node.is_leading());
+    let leader = if leading { Some(node.settings.address.clone()) } else { node.not_leader().leader };
+    Json(Leadership { leading, leader, coordinators: roster.addresses() })
+}
+
+pub async fn status(node: Data<Node>) -> Answer<ClusterStatus> {
+    let members = members::list(&node.raft.roster());
+    Ok(Json(node.lead(|leader, cluster, now| ClusterStatus {
+        cluster: cluster.id,
+        brokers: node.settings.brokers.clone(),
+        members,
+        workers: leader.worker_statuses(cluster, now),
+        applications: leader.app_summaries(cluster),
+    })?))
+}
+
+pub async fn events(node: Data<Node>, Query(query): Query<EventsQuery>) -> Json<Vec<Event>> {
+    let is_wanted = |event: &&Event| {
+        let is_relevant =
+            query.application.is_none() || event.application.is_none() || event.application == query.application;
+        is_relevant && Some(event.sequence) > query.after
+    };
+    let limit = query.limit.map_or(usize::MAX, |limit| limit as usize);
+    let mut events: Vec<_> = node.raft.cluster().events.iter().rev().filter(is_wanted).take(limit).cloned().collect();
+    events.reverse();
+    Json(events)
+}
+
+pub async fn members(node: Data<Node>) -> Json<Vec<Member>> {
+    Json(members::list(&node.raft.roster()))
+}
+
+pub async fn remove_member(node: Data<Node>, member: Path<String>) -> Answer<()> {
+    Ok(Json(node.to_the_end(members::remove(node.clone().into_inner(), member.into_inner())).await?))
+}
+
+pub async fn workers(node: Data<Node>) -> Answer<Vec<WorkerStatus>> {
+    Ok(Json(node.lead(|leader, cluster, now| leader.worker_statuses(cluster, now))?))
+}
+
+pub async fn drain(node: Data<Node>, name: Path<String>) -> Answer<WorkerStatus> {
+    let worker = drainable(&node.raft.cluster(), &name)?;
+    node.record(vec![Change::SetDuty { worker, duty: Duty::Draining }]).await?;
+    let drained = node.wait_for(DRAIN_PATIENCE, |leader, cluster, now| {
+        let is_busy = cluster.workers.get(&worker).is_some_and(|worker| worker.owned().next().is_some());
+        (!is_busy).then(|| leader.worker_statuses(cluster, now).into_iter().find(|status| status.incarnation == worker))
+    });
+    match drained.await? {
+        Some(Some(status)) => Ok(Json(status)),
+        Some(None) => {
+            Err(refuse(ErrorKind::NotFound, format_args!("worker `{name}` stopped while it was being drained")))
+        }
+        None => Err(refuse(
+            ErrorKind::Unavailable,
+            format_args!("worker `{name}` still has tasks, and the drain goes on; see `rillway status`"),
+        )),
+    }
+}
+
+fn drainable(cluster: &Cluster, name: &str) -> Result<Incarnation, Refusal> {
+    let Some((incarnation, worker)) = cluster.worker_named(name) else {
+        let hint = did_you_mean(name, cluster.workers.values().map(|worker| worker.id.0.as_str()));
+        return Err(refuse(ErrorKind::NotFound, format_args!("there is no worker {name:?}{hint}")));
+    };
+    let others = || cluster.workers.values().filter(|other| other.id != worker.id && other.duty == Duty::Serving);
+    let is_stranded = |task: &TaskId| !others().any(|other| other.can_run(&cluster.apps[&task.app]));
+    match worker.owned().find(is_stranded) {
+        Some(task) => Err(refuse(
+            ErrorKind::Conflict,
+            format_args!("no other worker can run application `{}`; start one first", cluster.apps[&task.app].name()),
+        )),
+        None => Ok(incarnation),
+    }
+}

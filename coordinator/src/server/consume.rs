@@ -1,0 +1,137 @@
+//! The admin route that reads a page of a topic's committed records.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use actix_web::web::{Data, Json, Path};
+use rillway_log::{Consumer, ConsumerOptions, Log};
+use rillway_proto::admin::{ApiError, Consume, Consumed, ConsumedRecord, ErrorKind, MAX_CONSUME_RECORDS, Position};
+use rillway_record::TopicPartition;
+
+use super::{Answer, refuse, topics};
+use crate::node::{Node, log_failure};
+
+const DEFAULT_RECORDS: u32 = 10_000;
+const MAX_WAIT_MS: u64 = 10_000;
+/// A page ends with the fetch that takes it past this.
+const PAGE_BYTES: usize = 8 << 20;
+/// Shared among the partitions that are read.
+const PREFETCH_BYTES: usize = 16 << 20;
+/// How long to wait for the log to answer at all, and then for the partitions that have not.
+const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const LATER_PATIENCE: Duration = Duration::from_secs(1);
+const LONGEST_NAP: Duration = Duration::from_millis(50);
+
+pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Consume>) -> Answer<Consumed> {
+    let limit = request.limit.unwrap_or(DEFAULT_RECORDS);
+    if !(1..=MAX_CONSUME_RECORDS).contains(&limit) || request.wait_ms > MAX_WAIT_MS {
+        let message = format!("`limit` must be from 1 to {MAX_CONSUME_RECORDS}, and `wait_ms` at most {MAX_WAIT_MS}");
+        return Err(refuse(ErrorKind::Invalid, message));
+    }
+    let wait = Duration::from_millis(request.wait_ms);
+    Ok(Json(node.on_log(move |log| read(log, &name, request.from, limit as usize, wait)).await?))
+}
+
+struct Reader {
+    place: TopicPartition,
+    position: Position,
+    at_end: bool,
+    /// It is at the end of everything written, so there is no need to hear from the log.
+    began_at_end: bool,
+}
+
+fn readers(log: &dyn Log, topic: &str, from: Vec<Position>) -> Result<Vec<Reader>, ApiError> {
+    let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
+    let places = topics::places(log, topic)?;
+    let bounds = log.bounds(&places).map_err(log_failure)?;
+    let starts =
+        places.iter().zip(&bounds).map(|(place, at)| Position { partition: place.partition, offset: at.start });
+    let mut seen = BTreeSet::new();
+    let reader = |position: Position| {
+        let Position { partition, offset } = position;
+        let Some((place, bounds)) = places.get(partition.0 as usize).zip(bounds.get(partition.0 as usize)) else {
+            return Err(invalid(format!("topic `{topic}` has no partition {partition}")));
+        };
+        if !seen.insert(partition) {
+            return Err(invalid(format!("partition {partition} is listed twice")));
+        } else if !(bounds.start..=bounds.end).contains(&offset) {
+            return Err(invalid(format!(
+                "offset {offset} is outside {place}, which spans {} to {}",
+                bounds.start, bounds.end
+            )));
+        }
+        Ok(Reader { place: place.clone(), position, at_end: false, began_at_end: offset == bounds.end })
+    };
+    if from.is_empty() { starts.collect() } else { from }.into_iter().map(reader).collect()
+}
+
+fn read(log: &dyn Log, topic: &str, from: Vec<Position>, limit: usize, wait: Duration) -> Result<Consumed, ApiError> {
+    let mut readers = readers(log, topic, from)?;
+    let (wake, woken) = mpsc::sync_channel(1);
+    let options = ConsumerOptions {
+        name: "rillway-consume".into(),
+        prefetch_bytes: PREFETCH_BYTES / readers.len().max(1),
+        // A full channel means that a wake is already on its way.
+        waker: Arc::new(move || _ = wake.try_send(())),
+    };
+    let mut consumer = log.consumer(options).map_err(log_failure)?;
+    for reader in &readers {
+        consumer.assign(&reader.place, reader.position.offset).map_err(log_failure)?;
+    }
+    let (mut records, mut bytes, started) = (Vec::new(), 0, Instant::now());
+    let mut last_arrival = started;
+    loop {
+        let before = records.len();
+        for reader in &mut readers {
+            if records.len() < limit && bytes < PAGE_BYTES {
+                bytes += reader.fetch(&mut *consumer, limit, &mut records)?;
+            }
+        }
+        let at_end = readers.iter().all(Reader::is_at_end);
+        let is_over = if records.len() >= limit || bytes >= PAGE_BYTES {
+            true
+        } else if records.len() > before {
+            last_arrival = Instant::now();
+            at_end
+        } else if records.is_empty() {
+            started.elapsed() >= if at_end { wait } else { FIRST_PATIENCE }
+        } else {
+            at_end || last_arrival.elapsed() >= LATER_PATIENCE
+        };
+        if is_over {
+            if let Some(trouble) = consumer.trouble().filter(|_| records.is_empty() && !at_end) {
+                return Err(ApiError::new(ErrorKind::Unavailable, trouble));
+            }
+            return Ok(Consumed { records, next: readers.iter().map(|reader| reader.position).collect(), at_end });
+        } else if records.len() == before {
+            _ = woken.recv_timeout(LONGEST_NAP);
+        }
+    }
+}
+
+impl Reader {
+    fn is_at_end(&self) -> bool {
+        self.at_end || self.began_at_end
+    }
+
+    /// Gives the bytes fetched.
+    fn fetch(
+        &mut self,
+        from: &mut dyn Consumer,
+        limit: usize,
+        records: &mut Vec<ConsumedRecord>,
+    ) -> Result<usize, ApiError> {
+        let fetched = from.fetch(&self.place, limit - records.len()).map_err(log_failure)?;
+        let partition = self.place.partition;
+        records.extend(fetched.records.iter().map(|(offset, raw)| ConsumedRecord {
+            partition,
+            offset: *offset,
+            record: raw.into(),
+        }));
+        self.position.offset = self.position.offset.max(fetched.position);
+        self.began_at_end &= fetched.records.is_empty();
+        self.at_end = fetched.at_end;
+        Ok(fetched.records.footprint())
+    }
+}

@@ -1,0 +1,153 @@
+//! Why a submission may be refused. Nothing here changes anything.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rillway_log::{Cleanup, Log, LogError, ProducerOptions, Transaction};
+use rillway_proto::admin::{ApiError, ErrorKind, MAX_PARTITIONS};
+use rillway_proto::cluster::AppSpec;
+use rillway_record::{check_name, check_topic, did_you_mean};
+use rillway_topology::layout::{Catalog, Layout, TopicLayout, TopicRole};
+use uuid::Uuid;
+
+use super::{conflict, input_places, partitions_of, places_of};
+use crate::cluster::{Cluster, MAX_APPLICATIONS, MAX_TASKS};
+use crate::node::log_failure;
+
+/// An application is one Raft entry, and all of them are part of one snapshot.
+const MAX_APPLICATION_BYTES: usize = 4 << 20;
+const MAX_CLUSTER_BYTES: usize = 24 << 20;
+const MAX_SUB_TOPOLOGY_NAME: usize = 300;
+
+/// A Rust topology's layout comes from the client, so nothing about it is taken for granted.
+pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
+    let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
+    let application = &layout.settings.application;
+    check_name(application).map_err(|error| invalid(error.to_string()))?;
+    let mut names = BTreeSet::new();
+    for topic in &layout.topics {
+        let (name, planned) = (&topic.name, partitions_of(layout, topic));
+        check_topic(name).map_err(|error| invalid(error.to_string()))?;
+        let problem = match catalog.get(name) {
+            _ if !names.insert(name) => "is listed twice".to_owned(),
+            _ if topic.role.is_internal() && !name.starts_with(&format!("{application}.")) => {
+                format!("is internal, so its name must begin with `{application}.`")
+            }
+            None if matches!(topic.role, TopicRole::Input { .. }) => {
+                format!("does not exist{}", did_you_mean(name, catalog.keys().map(String::as_str)))
+            }
+            None if !(1..=MAX_PARTITIONS).contains(&planned) => {
+                format!("would have {planned} partitions; the limits are 1 and {MAX_PARTITIONS}")
+            }
+            Some(actual) if *actual != planned && topic.role.is_internal() => {
+                return Err(conflict(format!(
+                    "the internal topic `{name}` exists with {actual} partitions, but the plan needs {planned}; \
+                     delete it, or choose another name for the application"
+                )));
+            }
+            Some(actual) if *actual != planned => format!("has {actual} partitions, but the plan is for {planned}"),
+            _ => continue,
+        };
+        return Err(invalid(format!("topic `{name}` {problem}")));
+    }
+    let is_sound = !layout.sub_topologies.is_empty()
+        && layout.sub_topologies.iter().all(|sub| {
+            sub.tasks > 0
+                && sub.name.len() <= MAX_SUB_TOPOLOGY_NAME
+                && sub.inputs.iter().all(|input| names.contains(input))
+        })
+        && layout.stores.iter().all(|store| {
+            store.sub_topology.is_none_or(|sub| sub < layout.sub_topologies.len())
+                && store.changelog.as_ref().is_none_or(|changelog| names.contains(changelog))
+        });
+    if is_sound { Ok(()) } else { Err(invalid("the plan has no tasks, or names parts that it does not have".into())) }
+}
+
+/// Checks the application against the others, and against the cluster's limits.
+pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
+    let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
+    let tasks: u64 = spec.layout.sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
+    let size = size_of(spec);
+    if cluster.apps.len() >= MAX_APPLICATIONS {
+        return too_large(format!("the cluster has {MAX_APPLICATIONS} applications, which is the limit"));
+    } else if tasks + cluster.tasks.len() as u64 > MAX_TASKS as u64 {
+        return too_large(format!("its {tasks} tasks would take the cluster past its limit of {MAX_TASKS}"));
+    } else if size > MAX_APPLICATION_BYTES {
+        return too_large(format!("its plan takes {size} bytes, and the limit is {MAX_APPLICATION_BYTES}"));
+    } else if size + cluster.apps.values().map(|app| size_of(&app.spec)).sum::<usize>() > MAX_CLUSTER_BYTES {
+        return too_large(format!("the cluster's plans would take more than their limit of {MAX_CLUSTER_BYTES} bytes"));
+    }
+    let is_written = |topic: &TopicLayout| !matches!(topic.role, TopicRole::Input { .. });
+    for other in cluster.apps.values() {
+        for ours in spec.layout.topics.iter().filter(|topic| is_written(topic)) {
+            let theirs = other.spec.layout.topic(&ours.name).filter(|topic| is_written(topic));
+            if theirs.is_some_and(|theirs| theirs.role.is_internal() || ours.role.is_internal()) {
+                return Err(conflict(format!(
+                    "application `{}` writes to topic `{}` too, and an internal topic can have only one writer",
+                    other.name(),
+                    ours.name
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An upper bound on what Raft stores for it, start offsets and copied offsets included.
+fn size_of(spec: &AppSpec) -> usize {
+    let layout = &spec.layout;
+    let offsets = layout.topics.iter().map(|topic| 2 * partitions_of(layout, topic) as usize * (topic.name.len() + 16));
+    serde_json::to_vec(&(&spec.definition, layout)).map_or(0, |json| json.len()) + offsets.sum::<usize>()
+}
+
+/// The log refuses a transactional producer for a group that has members, so opening one now tells
+/// the user what workers would only run into later. It writes nothing.
+pub fn group_is_free(log: &dyn Log, cluster: Uuid, group: &str) -> Result<(), ApiError> {
+    let id = format!("rillway-{cluster}-probe");
+    let transaction = Transaction { id, group: group.into(), timeout: Duration::from_secs(10) };
+    let options =
+        ProducerOptions { name: "rillway-probe".into(), transaction: Some(transaction), buffer_bytes: 1 << 20 };
+    log.producer(options).map(drop).map_err(|error| match error {
+        LogError::Refused(reason) => conflict(reason),
+        error => log_failure(error),
+    })
+}
+
+/// Deleting an application removes its offsets and internal topics. Any that are there now belong
+/// to another cluster, to Kafka Streams, or to a cluster that lost its coordinators.
+pub fn leftovers(log: &dyn Log, layout: &Layout, catalog: &Catalog, adopt: bool) -> Result<(), ApiError> {
+    let name = &layout.settings.application;
+    let advice = "if nothing else runs it, submit with --adopt to go on from there; or else choose another name";
+    let places = input_places(layout);
+    let committed = log.committed(name, &places).map_err(log_failure)?;
+    if let Some((place, _)) = places.iter().zip(committed).find(|(_, committed)| committed.is_some() && !adopt) {
+        return Err(conflict(format!(
+            "the consumer group `{name}` has an offset for {place}, which this cluster did not commit; {advice}"
+        )));
+    }
+    for topic in layout.topics.iter().filter(|topic| topic.role.is_internal() && catalog.contains_key(&topic.name)) {
+        let bounds = log.bounds(&places_of(layout, topic).collect::<Vec<_>>()).map_err(log_failure)?;
+        if !adopt && bounds.iter().any(|bounds| bounds.end.0 > 0) {
+            let topic = &topic.name;
+            return Err(conflict(format!("the internal topic `{topic}` was written by an earlier `{name}`; {advice}")));
+        }
+        let settings = log.topic_settings(&topic.name).map_err(log_failure)?;
+        let is_changelog = matches!(topic.role, TopicRole::Changelog { .. });
+        let is_unlimited =
+            [settings.retention_ms, settings.retention_bytes].iter().all(|limit| limit.is_none_or(|n| n < 0));
+        let keeps_all = match settings.cleanup {
+            Some(Cleanup::Compact) => is_changelog,
+            Some(Cleanup::CompactAndDelete) => is_changelog && is_unlimited,
+            Some(Cleanup::Delete) | None => is_unlimited,
+        };
+        if !keeps_all {
+            let policy = if is_changelog { "compact" } else { "delete" };
+            return Err(conflict(format!(
+                "the internal topic `{}` exists with settings that would lose records; delete it, or set \
+                 cleanup.policy={policy}, retention.ms=-1 and retention.bytes=-1",
+                topic.name
+            )));
+        }
+    }
+    Ok(())
+}

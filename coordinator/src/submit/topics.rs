@@ -1,0 +1,89 @@
+//! The topics and start offsets of a new application.
+
+use std::collections::BTreeMap;
+
+use rillway_log::{Cleanup, Created, Log, LogError, TopicSettings, TopicSpec};
+use rillway_proto::admin::ApiError;
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
+
+use super::{partitions_of, places_of};
+use crate::node::log_failure;
+
+const UNLIMITED: Option<i64> = Some(-1);
+
+/// Fixed now, so that `latest` means the moment of submission however late a task first runs.
+pub fn start_offsets(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Offset)>, LogError> {
+    let mut starts = Vec::new();
+    for topic in &layout.topics {
+        let TopicRole::Input { start, kind: SourceKind::Stream | SourceKind::Table, .. } = topic.role else { continue };
+        let places: Vec<_> = places_of(layout, topic).collect();
+        let offsets: Vec<_> = match start {
+            Start::Earliest => continue,
+            Start::Latest => log.bounds(&places)?.iter().map(|bounds| bounds.end).collect(),
+            Start::At(time) => places.iter().map(|place| log.offset_at(place, time)).collect::<Result<_, _>>()?,
+        };
+        starts.extend(places.into_iter().zip(offsets));
+    }
+    Ok(starts)
+}
+
+/// Gives the names of those that it created. After a failure, it deletes them again.
+pub fn create_missing(log: &dyn Log, layout: &Layout, catalog: &Catalog) -> Result<Vec<String>, ApiError> {
+    let mut created = Vec::new();
+    for topic in layout.topics.iter().filter(|topic| !catalog.contains_key(&topic.name)) {
+        let (name, partitions) = (topic.name.clone(), partitions_of(layout, topic));
+        match log.create_topic(&TopicSpec { name: name.clone(), partitions, settings: settings(layout, topic) }) {
+            Ok(Created::New) => created.push(name),
+            Ok(Created::AlreadyThere) => {}
+            Err(error) => {
+                let mut error = log_failure(error);
+                error.message = format!("cannot create topic `{name}`: {}", error.message);
+                if let Some(stuck) = created.iter().position(|topic| log.delete_topic(topic).is_err()) {
+                    error.message += &format!("; these empty topics remain: {}", created[stuck..].join(", "));
+                }
+                return Err(error);
+            }
+        }
+    }
+    Ok(created)
+}
+
+fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
+    let internal = |cleanup, extra: (&str, &str)| {
+        let other = [
+            ("message.timestamp.type", "CreateTime"),
+            // Brokers refuse timestamps over an hour ahead, and event time may be.
+            ("message.timestamp.after.max.ms", "9223372036854775807"),
+            // Only closed segments are compacted or deleted.
+            ("segment.bytes", "67108864"),
+            extra,
+        ];
+        TopicSettings {
+            cleanup: Some(cleanup),
+            retention_ms: UNLIMITED,
+            retention_bytes: UNLIMITED,
+            replication: None,
+            other: BTreeMap::from(other.map(|(name, value)| (name.to_owned(), value.to_owned()))),
+        }
+    };
+    match &topic.role {
+        TopicRole::Repartition { .. } => {
+            internal(Cleanup::Delete, ("message.timestamp.before.max.ms", "9223372036854775807"))
+        }
+        TopicRole::Changelog { store } => {
+            // Brokers refuse to trim a topic that is only compacted, and owners trim expired windows.
+            let expires = layout.stores.iter().any(|known| known.name == *store && known.kind != "key_value");
+            // Workers rebuild a store that has been behind for longer than tombstones last.
+            internal(
+                if expires { Cleanup::CompactAndDelete } else { Cleanup::Compact },
+                ("delete.retention.ms", "86400000"),
+            )
+        }
+        _ => {
+            // Retention goes by record timestamps, so results about last year would vanish in minutes.
+            let is_timed = layout.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }));
+            TopicSettings { retention_ms: UNLIMITED.filter(|_| is_timed), ..TopicSettings::default() }
+        }
+    }
+}
