@@ -6,7 +6,7 @@ use rdkafka::bindings::*;
 
 use super::KafkaConfig;
 use super::fault::{Code, Fault, persist};
-use super::health::Health;
+use super::health::{Health, on_error};
 use super::native::{Explanation, Owned, c_string, millis_until, slice, text};
 use crate::LogError;
 
@@ -78,8 +78,10 @@ impl Client {
         // SAFETY: `health` is boxed and kept with the instance, which owns `conf` only on success.
         let handle = unsafe {
             health.observe(conf.get());
-            if let Role::Producer(callback) = role {
-                rd_kafka_conf_set_dr_msg_cb(conf.get(), Some(callback));
+            match role {
+                Role::Producer(on_delivery) => rd_kafka_conf_set_dr_msg_cb(conf.get(), Some(on_delivery)),
+                Role::Consumer => rd_kafka_conf_set_error_cb(conf.get(), Some(on_error)),
+                Role::Admin => {}
             }
             Owned::new(rd_kafka_new(kind, conf.get(), why.buffer(), Explanation::SIZE), rd_kafka_destroy)
         };

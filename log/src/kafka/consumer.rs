@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use rdkafka::bindings::rd_kafka_poll;
 use rillway_record::{Offset, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
@@ -59,6 +60,9 @@ impl Consumer for KafkaConsumer {
     }
 
     fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError> {
+        // The main queue only repeats what the log has told, but it must not grow.
+        // SAFETY: the client is live.
+        unsafe { rd_kafka_poll(self.client.get(), 0) };
         self.feeds.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
     }
 

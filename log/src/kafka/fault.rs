@@ -48,6 +48,26 @@ impl Fault {
         Self::new(RD_KAFKA_RESP_ERR__TIMED_OUT, text)
     }
 
+    /// The broker's own explanation is of no use: `rd_kafka_message_produce_errstr` points into
+    /// memory that librdkafka has freed by the time of the report.
+    pub fn of_delivery(code: Code) -> Self {
+        let explanation = match code {
+            RD_KAFKA_RESP_ERR_INVALID_RECORD | RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD => {
+                "the broker rejected a record; the usual causes are a missing key on a compacted topic, \
+                 and a timestamp further ahead than the topic's `message.timestamp.after.max.ms`"
+            }
+            RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP => {
+                "a record's timestamp is beyond the topic's `message.timestamp.after.max.ms` or \
+                 `message.timestamp.before.max.ms`"
+            }
+            RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE => {
+                "a batch is over the topic's `max.message.bytes`; raise that, or lower `batch.size`"
+            }
+            _ => return Self::check(code).err().unwrap_or_else(|| Self::new(code, "it was not delivered")),
+        };
+        Self::new(code, explanation)
+    }
+
     pub fn check(code: Code) -> Result<(), Self> {
         // SAFETY: null is allowed.
         unsafe { Self::check_explained(code, std::ptr::null()) }

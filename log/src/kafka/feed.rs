@@ -100,9 +100,15 @@ impl Feed {
     }
 
     fn drain(&mut self, client: &Client, max_records: usize, records: &mut RecordBuffer) {
-        while records.len() < max_records && records.footprint() < FETCH_BYTES {
+        // Whatever is there came from another queue.
+        client.health.take_served_fault();
+        while self.failure.is_none() && records.len() < max_records && records.footprint() < FETCH_BYTES {
             let Some(message) = self.taken.pop_front() else {
-                if self.take(HANDFUL.min(max_records - records.len())) {
+                let found = self.take(HANDFUL.min(max_records - records.len()));
+                if let Some(fault) = client.health.take_served_fault() {
+                    self.note(client, fault);
+                }
+                if found {
                     continue;
                 }
                 // Everything that librdkafka has passed is handed out, so its position is ours,
@@ -117,14 +123,20 @@ impl Feed {
                     self.position = self.position.max(message.offset());
                     self.stable_end = Some(message.offset());
                 }
-                Err(fault) => match fault.offset_error("read", &self.place, self.position) {
-                    LogError::Unavailable(cause) => client.health.complain(cause),
-                    failure => {
-                        self.failure = Some(failure);
-                        return;
-                    }
-                },
+                Err(fault) => self.note(client, fault),
             }
+        }
+    }
+
+    fn note(&mut self, client: &Client, fault: Fault) {
+        // A partition that was there can only have gone with its topic.
+        if fault.kind() == Kind::NoPartition && self.end.is_some() {
+            self.failure = Some(LogError::UnknownTopic(self.place.topic.to_string()));
+            return;
+        }
+        match fault.offset_error("read", &self.place, self.position) {
+            LogError::Unavailable(cause) => client.health.complain(cause),
+            failure => self.failure = Some(failure),
         }
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rdkafka::bindings::*;
 
 use super::KafkaConfig;
-use super::fault::Code;
+use super::fault::{Code, Fault};
 use super::native::text;
 
 /// Kafka's numbers for its requests.
@@ -20,11 +20,17 @@ pub struct Health {
     config: KafkaConfig,
     complaint: Mutex<Option<String>>,
     commit_answer_lost: AtomicBool,
+    served_fault: Mutex<Option<Fault>>,
 }
 
 impl Health {
     pub fn new(config: &KafkaConfig) -> Box<Self> {
-        Box::new(Self { config: config.clone(), complaint: Mutex::default(), commit_answer_lost: false.into() })
+        Box::new(Self {
+            config: config.clone(),
+            complaint: Mutex::default(),
+            commit_answer_lost: false.into(),
+            served_fault: Mutex::default(),
+        })
     }
 
     /// # Safety
@@ -48,6 +54,11 @@ impl Health {
         *self.complaint.lock() = Some(complaint);
     }
 
+    /// What [`on_error`] was last told.
+    pub fn take_served_fault(&self) -> Option<Fault> {
+        self.served_fault.lock().take()
+    }
+
     /// A request to end a transaction went unanswered, so it may yet reach the broker.
     pub fn commit_answer_lost(&self) -> bool {
         self.commit_answer_lost.load(Ordering::Acquire)
@@ -64,6 +75,15 @@ unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *
     if facility == "FAIL" && level <= SYSLOG_WARNING {
         health.complain(line);
     }
+}
+
+/// Runs inside the call that takes from a queue. That a topic is missing comes this way, though it
+/// is queued among a partition's messages.
+pub unsafe extern "C" fn on_error(_client: *mut rd_kafka_t, code: c_int, reason: *const c_char, health: *mut c_void) {
+    let code = Code::try_from(code).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN);
+    // SAFETY: `observe` set the opaque pointer, and librdkafka passes a C string.
+    let (health, outcome) = unsafe { (&*health.cast::<Health>(), Fault::check_explained(code, reason)) };
+    *health.served_fault.lock() = outcome.err();
 }
 
 unsafe extern "C" fn on_new(

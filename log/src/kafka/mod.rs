@@ -10,6 +10,8 @@ mod health;
 mod message;
 mod native;
 mod offsets;
+#[cfg(test)]
+mod outage_tests;
 mod outlet;
 mod producer;
 mod topics;

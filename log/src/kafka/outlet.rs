@@ -106,10 +106,7 @@ pub unsafe extern "C" fn on_delivery(_client: *mut rd_kafka_t, message: *const r
         if message.offset >= receipts.written.load(Ordering::Relaxed) {
             receipts.written.store(message.offset + 1, Ordering::Relaxed);
         }
-    } else if receipts.failure.get().is_none() {
-        // SAFETY: the explanation lives as long as the message.
-        if let Err(fault) = unsafe { Fault::check_explained(message.err, rd_kafka_message_produce_errstr(message)) } {
-            receipts.failure.get_or_init(|| fault.topic_error("write to", &receipts.place.topic));
-        }
+    } else {
+        receipts.failure.get_or_init(|| Fault::of_delivery(message.err).topic_error("write to", &receipts.place.topic));
     }
 }

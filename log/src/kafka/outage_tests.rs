@@ -1,0 +1,79 @@
+//! Failures that a real broker cannot be told to have, on librdkafka's mock of one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+use rdkafka::types::RDKafkaApiKey;
+use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
+
+use super::fault::Code;
+use super::*;
+
+fn start() -> (MockCluster<'static, DefaultProducerContext>, Cluster, Outbox) {
+    let mock = MockCluster::new(1).unwrap();
+    mock.create_topic("t", 1, 1).unwrap();
+    let cluster = Cluster { brokers: mock.bootstrap_servers(), config: KafkaConfig::default() };
+    let mut records = Outbox::default();
+    records.push(&"t".into(), Route::Hash(0), RawRecord::new(None, Some(b"a"), 1));
+    (mock, cluster, records)
+}
+
+fn transactional(cluster: &Cluster, timeout: Duration) -> KafkaProducer {
+    let transaction = Some(Transaction { id: "p".into(), group: "g".into(), timeout });
+    KafkaProducer::new(cluster, &ProducerOptions { name: "test".into(), transaction, buffer_bytes: 0 }).unwrap()
+}
+
+fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + 2 * PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "never saw {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn a_producer_retires_after_a_commit_that_it_had_to_repeat() {
+    let (mock, cluster, records) = start();
+    let mut producer = transactional(&cluster, PATIENCE);
+    for failure in [Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS, Code::RD_KAFKA_RESP_ERR__TRANSPORT] {
+        producer.send(&records).unwrap();
+        mock.request_errors(RDKafkaApiKey::EndTxn, &[failure]);
+        producer.commit(&[]).unwrap();
+    }
+    let outcome = producer.send(&records);
+    assert!(matches!(&outcome, Err(LogError::Aborted(why)) if why.contains("repeated")), "{outcome:?}");
+}
+
+#[test]
+fn an_outage_aborts_before_the_commit_request_and_is_unknown_after_it() {
+    for flushed in [false, true] {
+        let (mock, cluster, records) = start();
+        let mut producer = transactional(&cluster, Duration::from_secs(3));
+        producer.send(&records).and_then(|()| producer.flush()).unwrap();
+        mock.broker_down(1).unwrap();
+        if !flushed {
+            producer.send(&records).unwrap();
+        }
+        match (flushed, producer.commit(&[])) {
+            (false, Err(LogError::Aborted(_))) | (true, Err(LogError::OutcomeUnknown(_))) => {}
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_consumer_reports_an_outage_as_trouble_until_it_ends() {
+    let (mock, cluster, _) = start();
+    let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, waker: Arc::new(|| ()) };
+    let mut consumer = KafkaConsumer::new(&cluster, options).unwrap();
+    let place = TopicPartition::new("t", Partition(0));
+    consumer.assign(&place, Offset(0)).unwrap();
+    wait_for("the end", || consumer.fetch(&place, 1).unwrap().at_end);
+    mock.broker_down(1).unwrap();
+    wait_for("trouble", || consumer.trouble().is_some());
+    assert!(consumer.fetch(&place, 1).unwrap().records.is_empty());
+    mock.broker_up(1).unwrap();
+    wait_for("recovery", || consumer.trouble().is_none());
+}
