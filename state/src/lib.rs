@@ -1,1 +1,31 @@
+//! Stores on RocksDB: the commit buffer, the read cache, and what goes to the changelog.
+//!
+//! A [`Shelf`] holds committed bytes. A [`Store`] is one task's decoded, uncommitted view of it.
+//! [`KeyValue`], [`Timeline`], [`Versioned`] and [`Timers`] are ways to lay keys out in a store,
+//! so they all share its changelog, rollback and cache.
+//!
+//! This crate never knows about Kafka or actors.
 
+mod error;
+mod key_value;
+mod keys;
+mod memory;
+mod rocks;
+mod row;
+mod shelf;
+mod store;
+mod timeline;
+mod timers;
+mod versioned;
+
+pub use error::StateError;
+pub use key_value::KeyValue;
+pub use keys::{Cell, Space, after_prefix};
+pub use memory::MemoryShelf;
+pub use rocks::{Database, DiskBudget};
+pub use row::Row;
+pub use shelf::{Changes, Checkpoint, Shelf};
+pub use store::{Generation, Savepoint, Store};
+pub use timeline::{Slot, Timeline};
+pub use timers::{Timer, Timers};
+pub use versioned::{Put, Versioned};

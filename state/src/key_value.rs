@@ -1,0 +1,90 @@
+use rillway_record::key::KeyBytes;
+
+use crate::{Cell, Row, Space, StateError, Store, Timers};
+
+/// One row per key.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct KeyValue {
+    /// A row expires this many milliseconds of event time after its timestamp.
+    pub ttl: Option<i64>,
+    /// Beyond this many rows, the least recently used one goes.
+    pub max_entries: Option<i64>,
+}
+
+const EXPIRY: Timers = Timers(Space::Expiry);
+/// Keys by their last use, counted in uses.
+const RECENCY: Timers = Timers(Space::OtherExpiry);
+
+impl KeyValue {
+    #[inline]
+    pub fn get(self, store: &mut Store, key: &[u8]) -> Result<Option<Row>, StateError> {
+        store.get(&Space::Rows.key(&[key]))
+    }
+
+    /// `None` deletes.
+    #[inline]
+    pub fn put(self, store: &mut Store, key: &[u8], row: Option<Row>) -> Result<(), StateError> {
+        if let Some(row) = row.as_ref().filter(|_| self.ttl.is_some())
+            // A timer that fires early is set again, so a later row needs no new one.
+            && self.get(store, key)?.is_none_or(|old| row.timestamp < old.timestamp)
+        {
+            EXPIRY.ensure(store, row.timestamp, key)?;
+        }
+        if self.max_entries.is_some() {
+            self.note_use(store, key, row.is_some())?;
+        }
+        store.put(Space::Rows.key(&[key]), row);
+        Ok(())
+    }
+
+    /// Counts a read as a use, where use matters.
+    pub fn touch(self, store: &mut Store, key: &[u8]) -> Result<(), StateError> {
+        if self.max_entries.is_some() && self.get(store, key)?.is_some() {
+            self.note_use(store, key, true)?;
+        }
+        Ok(())
+    }
+
+    fn note_use(self, store: &mut Store, key: &[u8], present: bool) -> Result<(), StateError> {
+        let place = Space::OtherRows.key(&[key]);
+        let last_use = store.get(&place)?;
+        if let Some(last_use) = &last_use {
+            RECENCY.cancel(store, last_use.timestamp, key);
+        }
+        store.add(Cell::COUNT, i64::from(present) - i64::from(last_use.is_some()));
+        let this_use = present.then(|| Row { timestamp: store.next_in_sequence(), ..Row::default() });
+        if let Some(this_use) = &this_use {
+            RECENCY.set(store, this_use.timestamp, key, Row::default());
+        }
+        store.put(place, this_use);
+        Ok(())
+    }
+
+    /// Whether rows ever leave by themselves.
+    pub fn evicts(self) -> bool {
+        self.ttl.is_some() || self.max_entries.is_some()
+    }
+
+    /// Removes and gives the rows that have expired by `now`, and those beyond `max_entries`.
+    pub fn evict(self, store: &mut Store, now: i64) -> Result<Vec<(KeyBytes, Row)>, StateError> {
+        let mut evicted = Vec::new();
+        if let Some(horizon) = self.ttl.map(|ttl| now - ttl) {
+            for timer in EXPIRY.take_until(store, horizon)? {
+                match self.get(store, &timer.id)? {
+                    Some(row) if row.timestamp > horizon => EXPIRY.ensure(store, row.timestamp, &timer.id)?,
+                    Some(row) => {
+                        self.put(store, &timer.id, None)?;
+                        evicted.push((timer.id, row));
+                    }
+                    None => {}
+                }
+            }
+        }
+        while self.max_entries.is_some_and(|most| store.cell(Cell::COUNT) > most) {
+            let Some(oldest) = RECENCY.first(store)? else { break };
+            evicted.extend(self.get(store, &oldest.id)?.map(|row| (oldest.id.clone(), row)));
+            self.put(store, &oldest.id, None)?;
+        }
+        Ok(evicted)
+    }
+}

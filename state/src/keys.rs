@@ -1,0 +1,60 @@
+//! How one store's keys are divided up. These numbers are part of the stored format.
+
+use rillway_record::key::KeyBytes;
+
+/// The first byte of a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Space {
+    Cells = 0,
+    Rows = 1,
+    /// When `Rows` expire.
+    Expiry = 2,
+    /// The right side of a join, or each row's place in an LRU order.
+    OtherRows = 3,
+    OtherExpiry = 4,
+    /// What an operator has yet to emit.
+    Pending = 5,
+}
+
+impl Space {
+    #[inline]
+    pub fn key(self, parts: &[&[u8]]) -> KeyBytes {
+        let mut key = KeyBytes::new();
+        key.push(self as u8);
+        parts.iter().for_each(|part| key.extend_from_slice(part));
+        key
+    }
+}
+
+/// A number kept with a store's rows and committed with them. It starts at -1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Cell(pub(crate) usize);
+
+impl Cell {
+    /// The operator's clock.
+    pub const CLOCK: Self = Self(0);
+    /// The last number given out by `Store::next_in_sequence`.
+    pub const SEQUENCE: Self = Self(1);
+    /// How many rows, and how many bytes, where a store limits them.
+    pub const COUNT: Self = Self(2);
+    pub const BYTES: Self = Self(3);
+
+    /// No timer in `space` is earlier than this.
+    pub(crate) fn earliest(space: Space) -> Self {
+        Self(3 + space as usize)
+    }
+
+    /// The clock of one of several inputs.
+    pub fn input_clock(input: usize) -> Self {
+        Self(9 + input)
+    }
+}
+
+/// The least key above all that start with `prefix`, whose first byte is below 255.
+pub fn after_prefix(prefix: &[u8]) -> KeyBytes {
+    let last = prefix.iter().rposition(|byte| *byte < u8::MAX).expect("a prefix starts with a small tag");
+    let mut key = KeyBytes::from_slice(&prefix[..=last]);
+    key[last] += 1;
+    key
+}

@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use parking_lot::RwLock;
+use rillway_record::key::KeyBytes;
+
+use crate::shelf::key_of;
+use crate::{Changes, Checkpoint, Shelf, StateError};
+
+/// A shelf that is gone with its process, and so always restores from the start.
+#[derive(Default)]
+pub struct MemoryShelf(RwLock<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    rows: BTreeMap<KeyBytes, Vec<u8>>,
+    checkpoint: Option<Checkpoint>,
+}
+
+impl Shelf for MemoryShelf {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(self.0.read().rows.get(key).cloned())
+    }
+
+    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+        let contents = self.0.read();
+        let range = contents.rows.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to.max(from))));
+        Ok(range.take(limit).map(|(key, row)| (key.clone(), row.clone())).collect())
+    }
+
+    fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
+        changes.iter().try_for_each(|(_, change)| key_of(change.key).map(drop))?;
+        let mut contents = self.0.write();
+        for (_, change) in changes.iter() {
+            let key = key_of(change.key)?;
+            match change.value {
+                Some(row) => contents.rows.insert(KeyBytes::from_slice(key), row.to_vec()),
+                None => contents.rows.remove(key),
+            };
+        }
+        contents.checkpoint = Some(checkpoint.clone());
+        Ok(())
+    }
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
+        Ok(self.0.read().checkpoint.clone())
+    }
+
+    fn wipe(&self) -> Result<(), StateError> {
+        *self.0.write() = Contents::default();
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use rillway_record::Partition;
+use rillway_record::envelope::{self, EnvelopeError};
+use rillway_record::key::KeyBytes;
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+};
+
+use crate::shelf::key_of;
+use crate::{Changes, Checkpoint, Shelf, StateError, after_prefix};
+
+/// The first byte of a key in the database. A shelf's name follows it.
+const CHECKPOINTS: u8 = 1;
+const CONTENTS: u8 = 2;
+
+/// The memory that all of a worker's databases share, for blocks and memtables together.
+#[derive(Clone)]
+pub struct DiskBudget {
+    cache: Cache,
+    memtables: WriteBufferManager,
+    memtable_bytes: usize,
+}
+
+impl DiskBudget {
+    pub fn new(bytes: usize) -> Self {
+        let cache = Cache::new_lru_cache(bytes);
+        // Stalling would block every writer on an idle database's memtable.
+        let memtables = WriteBufferManager::new_write_buffer_manager_with_cache(bytes / 2, false, cache.clone());
+        Self { cache, memtables, memtable_bytes: (bytes / 8).clamp(1 << 20, 64 << 20) }
+    }
+}
+
+/// All of one application's shelves on one worker.
+///
+/// They share one column family, so their cost does not grow with their number, and whatever
+/// survives a crash is a prefix of what was written: rows and checkpoints always agree. That is
+/// why there is no write-ahead log; the changelog supplies the rest.
+#[derive(Clone)]
+pub struct Database(Arc<DB>);
+
+impl Database {
+    pub fn open(folder: &Path, budget: &DiskBudget) -> Result<Self, StateError> {
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&budget.cache);
+        table.set_bloom_filter(10.0, false);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        let mut options = Options::default();
+        options.create_if_missing(true);
+        options.set_block_based_table_factory(&table);
+        options.set_write_buffer_manager(&budget.memtables);
+        options.set_write_buffer_size(budget.memtable_bytes);
+        options.set_memtable_whole_key_filtering(true);
+        options.set_memtable_prefix_bloom_ratio(0.02);
+        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_max_open_files(512);
+        options.set_keep_log_file_num(2);
+        options.set_max_log_file_size(4 << 20);
+        Ok(Self(Arc::new(DB::open(&options, folder)?)))
+    }
+
+    pub fn shelf(&self, store: &str, partition: Partition) -> Arc<dyn Shelf> {
+        let name = [store.as_bytes(), &[0], &partition.0.to_be_bytes()].concat();
+        let tagged = |tag| [&[tag], &name[..]].concat();
+        Arc::new(RocksShelf { db: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
+    }
+
+    /// The shelves that hold anything.
+    pub fn shelves(&self) -> Result<Vec<(String, Partition)>, StateError> {
+        let keys = scan(&self.0, vec![CHECKPOINTS], vec![CONTENTS], 1, usize::MAX)?;
+        let names = keys.iter().filter_map(|(key, _)| {
+            let (store, partition) = key.split_last_chunk()?;
+            Some((
+                String::from_utf8_lossy(store.strip_suffix(&[0])?).into_owned(),
+                Partition(u32::from_be_bytes(*partition)),
+            ))
+        });
+        Ok(names.collect())
+    }
+
+    /// Writes the memtables out, which bounds what a crash makes the changelog replay.
+    pub fn flush(&self) -> Result<(), StateError> {
+        Ok(self.0.flush()?)
+    }
+}
+
+fn scan(
+    db: &DB,
+    from: Vec<u8>,
+    to: Vec<u8>,
+    skipped: usize,
+    limit: usize,
+) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+    let mut options = ReadOptions::default();
+    options.set_iterate_upper_bound(to);
+    let mut cursor = db.raw_iterator_opt(options);
+    cursor.seek(from);
+    let mut found = Vec::new();
+    while let Some((key, row)) = cursor.item() {
+        found.push((KeyBytes::from_slice(&key[skipped..]), row.to_vec()));
+        if found.len() >= limit {
+            break;
+        }
+        cursor.next();
+    }
+    cursor.status()?;
+    Ok(found)
+}
+
+struct RocksShelf {
+    db: Arc<DB>,
+    prefix: Vec<u8>,
+    checkpoint_key: Vec<u8>,
+}
+
+impl RocksShelf {
+    fn full_key(&self, key: &[u8]) -> Vec<u8> {
+        [&self.prefix, key].concat()
+    }
+
+    fn apply(&self, batch: WriteBatch) -> Result<(), StateError> {
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        Ok(self.db.write_opt(batch, &options)?)
+    }
+}
+
+impl Shelf for RocksShelf {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(self.db.get(self.full_key(key))?)
+    }
+
+    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+        scan(&self.db, self.full_key(from), self.full_key(to), self.prefix.len(), limit)
+    }
+
+    fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
+        let mut batch = WriteBatch::default();
+        let mut key = self.prefix.clone();
+        for (_, change) in changes.iter() {
+            key.truncate(self.prefix.len());
+            key.extend_from_slice(key_of(change.key)?);
+            match change.value {
+                Some(row) => batch.put(&key, row),
+                None => batch.delete(&key),
+            }
+        }
+        batch.put(&self.checkpoint_key, envelope::seal(checkpoint).map_err(unreadable)?);
+        self.apply(batch)
+    }
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
+        self.db.get(&self.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
+    }
+
+    fn wipe(&self) -> Result<(), StateError> {
+        // Range tombstones slow every later read, so an empty shelf gets none.
+        if self.db.get(&self.checkpoint_key)?.is_none() {
+            return Ok(());
+        }
+        let mut batch = WriteBatch::default();
+        batch.delete_range(&self.prefix[..], &after_prefix(&self.prefix)[..]);
+        batch.delete(&self.checkpoint_key);
+        self.apply(batch)
+    }
+}
+
+fn unreadable(error: EnvelopeError) -> StateError {
+    match error {
+        EnvelopeError::UnknownVersion { found, .. } => StateError::UnknownVersion(found),
+        other => StateError::Damaged(other.to_string()),
+    }
+}

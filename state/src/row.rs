@@ -1,0 +1,36 @@
+use rillway_record::{DataError, FieldNames, Reader, Value, write_int, write_value};
+
+use crate::StateError;
+
+/// The first byte of every stored row. It also covers the layout of the row's key.
+const VERSION: u8 = 1;
+
+/// A stored value and the event time of its last change.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Row {
+    pub value: Value,
+    pub timestamp: i64,
+}
+
+impl Row {
+    pub fn new(value: impl Into<Value>, timestamp: i64) -> Self {
+        Self { value: value.into(), timestamp }
+    }
+
+    /// Appends the bytes that RocksDB and the changelog hold.
+    pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), DataError> {
+        out.push(VERSION);
+        write_int(self.timestamp, out);
+        write_value(&self.value, out)
+    }
+
+    pub fn decode(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError> {
+        let mut input = Reader(bytes);
+        match input.byte().map_err(StateError::damaged)? {
+            VERSION => {}
+            other => return Err(StateError::UnknownVersion(other)),
+        }
+        let timestamp = input.int().map_err(StateError::damaged)?;
+        Ok(Self { value: input.value(wanted).map_err(StateError::damaged)?, timestamp })
+    }
+}

@@ -1,0 +1,44 @@
+use rillway_record::envelope::Versioned;
+use rillway_record::key::KeyBytes;
+use rillway_record::{Offset, RecordBuffer};
+use serde::{Deserialize, Serialize};
+
+use crate::StateError;
+
+/// Keys with their encoded rows, or none for a deletion: exactly the records of a changelog.
+pub type Changes = RecordBuffer;
+
+/// How far a shelf's contents reach in the topic that feeds it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The next offset to read: one for a changelog, one per partition for a global table.
+    pub offsets: Vec<Offset>,
+    /// The wall-clock time up to which no tombstone can have been missed. Compaction forgets
+    /// tombstones, so contents much older than this could bring deleted keys back.
+    pub fresh_at: i64,
+}
+
+impl Versioned for Checkpoint {
+    const NAME: &'static str = "a store's checkpoint";
+    const VERSION: u8 = 1;
+}
+
+/// The committed contents of one partition of one store.
+pub trait Shelf: Send + Sync {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
+
+    /// The first `limit` entries from `from` up to but not including `to`, in order.
+    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError>;
+
+    /// Applies the changes and the checkpoint, all or none.
+    fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError>;
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError>;
+
+    /// Removes the contents and the checkpoint.
+    fn wipe(&self) -> Result<(), StateError>;
+}
+
+pub(crate) fn key_of(change: Option<&[u8]>) -> Result<&[u8], StateError> {
+    change.ok_or_else(|| StateError::Damaged("a changelog record has no key".into()))
+}

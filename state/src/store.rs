@@ -1,0 +1,356 @@
+use std::collections::BTreeSet;
+use std::mem;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rillway_record::key::KeyBytes;
+use rillway_record::{FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
+
+use crate::{Cell, Changes, Row, Shelf, Space, StateError};
+
+/// Counts a store's commit buffers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Generation(u64);
+
+/// A point in the current batch's writes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Savepoint(usize);
+
+/// One task's view of a shelf: decoded rows, some of them not yet committed.
+///
+/// Writes collect here until [`Store::seal`]. They shadow the shelf until [`Store::settle`] says
+/// that it has them, and then stay as a read cache. There is no abort: the store is dropped.
+pub struct Store {
+    shelf: Arc<dyn Shelf>,
+    wanted: FieldNames,
+    entries: HashMap<KeyBytes, Entry>,
+    /// The keys of `entries`, kept from the first scan on.
+    ordered: Option<BTreeSet<KeyBytes>>,
+    /// Nothing is on the shelf that is not also here, so it need not be read.
+    complete: bool,
+    cells: Vec<i64>,
+    sealed_cells: Vec<i64>,
+    /// The keys written in the open generation. It may repeat keys, and name vanished ones.
+    dirty: Vec<KeyBytes>,
+    dirty_bytes: usize,
+    /// Deletions that are sealed, and can be forgotten once the shelf has them.
+    deletions: Vec<KeyBytes>,
+    open: Generation,
+    settled: Generation,
+    bytes: usize,
+    /// The other side of each write in this batch. Those before `applied` are in force.
+    journal: Vec<Swap>,
+    applied: usize,
+}
+
+struct Entry {
+    row: Option<Row>,
+    written: Generation,
+    /// No shelf or changelog has the key, so deleting it needs no tombstone.
+    unshelved: bool,
+    used: bool,
+    /// As of its first write or last seal: measuring a growing row at each write is quadratic.
+    bytes: usize,
+}
+
+enum Swap {
+    Entry(KeyBytes, Option<Entry>),
+    Cell(Cell, i64),
+}
+
+fn footprint(key: &[u8], row: &Option<Row>) -> usize {
+    // Twice, for the hash table's spare room and the ordered keys.
+    2 * size_of::<(KeyBytes, Entry)>() + key.len() + row.as_ref().map_or(0, |row| row.value.footprint())
+}
+
+impl Store {
+    /// A view for the shelf's only writer. `wanted` names the JSON fields worth decoding early.
+    pub fn open(shelf: Arc<dyn Shelf>, wanted: FieldNames) -> Result<Self, StateError> {
+        let mut store = Self::reader(shelf, wanted);
+        if let Some(bytes) = store.shelf.get(&[Space::Cells as u8])? {
+            let damaged = || StateError::Damaged("a store's counters are not numbers".into());
+            let Value::List(cells) = Row::decode(&bytes, &store.wanted)?.value else { return Err(damaged()) };
+            let number = |cell: &Value| if let Value::Int(number) = cell { Ok(*number) } else { Err(damaged()) };
+            store.cells = cells.iter().map(number).collect::<Result<_, _>>()?;
+            store.sealed_cells = store.cells.clone();
+        }
+        store.complete = store.shelf.scan(&[Space::Rows as u8], &[u8::MAX], 1)?.is_empty();
+        Ok(store)
+    }
+
+    /// A cache over a shelf that another writes. Replace it when the shelf changes.
+    pub fn reader(shelf: Arc<dyn Shelf>, wanted: FieldNames) -> Self {
+        Self {
+            shelf,
+            wanted,
+            entries: HashMap::default(),
+            ordered: None,
+            complete: false,
+            cells: Vec::new(),
+            sealed_cells: Vec::new(),
+            dirty: Vec::new(),
+            dirty_bytes: 0,
+            deletions: Vec::new(),
+            open: Generation(1),
+            settled: Generation(0),
+            bytes: 0,
+            journal: Vec::new(),
+            applied: 0,
+        }
+    }
+
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<Row>, StateError> {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.used = true;
+            return Ok(entry.row.clone());
+        }
+        if self.complete {
+            return Ok(None);
+        }
+        let row = self.shelf.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
+        let entry = Entry {
+            bytes: footprint(key, &row),
+            unshelved: row.is_none(),
+            row: row.clone(),
+            written: Generation(0),
+            used: false,
+        };
+        self.replace(key, Some(entry));
+        Ok(row)
+    }
+
+    /// `None` deletes.
+    pub fn put(&mut self, key: KeyBytes, row: Option<Row>) {
+        self.write(key, row, self.complete);
+    }
+
+    /// [`Store::put`] for a key known to have no row, which makes a quick deletion free.
+    pub fn insert(&mut self, key: KeyBytes, row: Row) {
+        self.write(key, Some(row), true);
+    }
+
+    fn write(&mut self, key: KeyBytes, row: Option<Row>, absent_unless_cached: bool) {
+        debug_assert_eq!(self.applied, self.journal.len(), "only the present can be written");
+        let written = self.open;
+        let before = match self.entries.get_mut(&key[..]) {
+            Some(entry) if entry.written == written && row.is_some() => {
+                Some(mem::replace(entry, Entry { row, used: true, ..*entry }))
+            }
+            cached => {
+                let unshelved = cached.map_or(absent_unless_cached, |entry| entry.unshelved);
+                let bytes = footprint(&key, &row);
+                let entry =
+                    (row.is_some() || !unshelved).then_some(Entry { row, written, unshelved, used: true, bytes });
+                self.dirty.push(key.clone());
+                self.dirty_bytes += bytes;
+                self.replace(&key, entry)
+            }
+        };
+        self.record(Swap::Entry(key, before));
+    }
+
+    fn replace(&mut self, key: &[u8], entry: Option<Entry>) -> Option<Entry> {
+        let present = entry.is_some();
+        self.bytes += entry.as_ref().map_or(0, |entry| entry.bytes);
+        let before = match entry {
+            Some(entry) => self.entries.insert(KeyBytes::from_slice(key), entry),
+            None => self.entries.remove(key),
+        };
+        self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
+        match &mut self.ordered {
+            Some(ordered) if present && before.is_none() => _ = ordered.insert(KeyBytes::from_slice(key)),
+            Some(ordered) if !present => _ = ordered.remove(key),
+            _ => {}
+        }
+        before
+    }
+
+    /// The first `limit` rows from `from` up to but not including `to`, in key order.
+    pub fn scan(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Row)>, StateError> {
+        const PAGE: usize = 1024;
+        let ordered = self.ordered.get_or_insert_with(|| self.entries.keys().cloned().collect());
+        let mut found = Vec::new();
+        let mut from = KeyBytes::from_slice(from);
+        while from[..] < *to && found.len() < limit {
+            // More than is wanted, since rows deleted here are still on the shelf.
+            let page_size = (limit - found.len()).saturating_mul(2).clamp(8, PAGE);
+            let page = if self.complete { Vec::new() } else { self.shelf.scan(&from, to, page_size)? };
+            let page_end = match page.last() {
+                Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
+                _ => KeyBytes::from_slice(to),
+            };
+            let cached = ordered.range::<[u8], _>((Bound::Included(&from[..]), Bound::Excluded(&page_end[..])));
+            let live = cached.filter_map(|key| Some((key.clone(), self.entries[&key[..]].row.clone()?)));
+            let start = found.len();
+            found.extend(live.take(limit - start));
+            for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
+                found.push((key, Row::decode(&bytes, &self.wanted)?));
+            }
+            found[start..].sort_by(|a, b| a.0.cmp(&b.0));
+            from = page_end;
+        }
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    #[inline]
+    pub fn cell(&self, cell: Cell) -> i64 {
+        self.cells.get(cell.0).copied().unwrap_or(-1)
+    }
+
+    #[inline]
+    pub fn set_cell(&mut self, cell: Cell, number: i64) {
+        if self.cell(cell) != number {
+            self.cells.resize(self.cells.len().max(cell.0 + 1), -1);
+            let before = mem::replace(&mut self.cells[cell.0], number);
+            self.record(Swap::Cell(cell, before));
+        }
+    }
+
+    /// Moves a clock forward to `time`, and gives its reading.
+    #[inline]
+    pub fn advance(&mut self, clock: Cell, time: i64) -> i64 {
+        let now = self.cell(clock).max(time);
+        self.set_cell(clock, now);
+        now
+    }
+
+    /// Changes a cell that counts from 0, and gives the total.
+    pub fn add(&mut self, cell: Cell, amount: i64) -> i64 {
+        let total = self.cell(cell).max(0) + amount;
+        self.set_cell(cell, total);
+        total
+    }
+
+    pub fn next_in_sequence(&mut self) -> i64 {
+        self.add(Cell::SEQUENCE, 1)
+    }
+
+    #[inline]
+    fn record(&mut self, swap: Swap) {
+        self.journal.push(swap);
+        self.applied += 1;
+    }
+
+    #[inline]
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint(self.journal.len())
+    }
+
+    /// Shows the store as it was at a point of this batch, earlier or later than the one shown.
+    pub fn travel(&mut self, to: Savepoint) {
+        let mut journal = mem::take(&mut self.journal);
+        while self.applied != to.0 {
+            let forward = self.applied < to.0;
+            let index = if forward { self.applied } else { self.applied - 1 };
+            match &mut journal[index] {
+                Swap::Entry(key, entry) => *entry = self.replace(key, entry.take()),
+                Swap::Cell(cell, number) => mem::swap(number, &mut self.cells[cell.0]),
+            }
+            self.applied = index + usize::from(forward);
+        }
+        self.journal = journal;
+    }
+
+    /// Undoes for good what was written since `to`.
+    pub fn roll_back(&mut self, to: Savepoint) {
+        self.travel(to);
+        self.journal.truncate(to.0);
+    }
+
+    /// Returns to the present and forgets all savepoints.
+    pub fn end_batch(&mut self) {
+        self.travel(self.savepoint());
+        self.journal.clear();
+        self.applied = 0;
+    }
+
+    /// Roughly the memory that only a commit can free.
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.dirty_bytes
+    }
+
+    /// Closes the commit buffer and opens another. Gives the last row of each key written.
+    pub fn seal(&mut self) -> Result<(Generation, Changes), StateError> {
+        self.end_batch();
+        let sealed = self.open;
+        let mut changes = Changes::default();
+        let mut scratch = Vec::new();
+        let mut dirty = mem::take(&mut self.dirty);
+        // Sorted keys are also the quickest for RocksDB to take.
+        dirty.sort_unstable();
+        dirty.dedup();
+        for key in dirty {
+            let Some(entry) = self.entries.get_mut(&key[..]).filter(|entry| entry.written == sealed) else { continue };
+            push_change(&mut changes, &key, entry.row.as_ref(), &mut scratch)?;
+            entry.unshelved = false;
+            self.bytes -= entry.bytes;
+            entry.bytes = footprint(&key, &entry.row);
+            self.bytes += entry.bytes;
+            if entry.row.is_none() {
+                self.deletions.push(key);
+            }
+        }
+        if self.cells != self.sealed_cells {
+            let row = Row::new(self.cells.iter().map(|cell| Value::Int(*cell)).collect::<Vec<_>>(), 0);
+            push_change(&mut changes, &[Space::Cells as u8], Some(&row), &mut scratch)?;
+            self.sealed_cells.clone_from(&self.cells);
+        }
+        self.dirty_bytes = 0;
+        self.open.0 += 1;
+        Ok((sealed, changes))
+    }
+
+    /// The shelf now has everything sealed up to `generation`. Only between batches.
+    pub fn settle(&mut self, generation: Generation) {
+        self.settled = generation;
+        for key in mem::take(&mut self.deletions) {
+            match self.entries.get(&key[..]) {
+                Some(Entry { row: None, written, .. }) if *written <= generation => _ = self.replace(&key, None),
+                Some(Entry { row: None, .. }) => self.deletions.push(key),
+                _ => {}
+            }
+        }
+    }
+
+    /// Roughly the memory that the decoded rows take.
+    pub fn footprint(&self) -> usize {
+        self.bytes
+    }
+
+    /// Evicts committed rows, unused ones first, if over `budget`. Only between batches.
+    pub fn trim(&mut self, budget: usize) {
+        debug_assert!(self.journal.is_empty(), "the journal may hold what is evicted");
+        // A sweep visits every entry, so it waits until it can free a fair share of them.
+        if self.bytes <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
+            return;
+        }
+        for _sweep in 0..2 {
+            self.entries.retain(|key, entry| {
+                if self.bytes <= budget / 4 * 3 || entry.written > self.settled || mem::take(&mut entry.used) {
+                    return true;
+                }
+                self.bytes -= entry.bytes;
+                self.complete = false;
+                self.ordered.iter_mut().for_each(|ordered| _ = ordered.remove(key));
+                false
+            });
+        }
+    }
+}
+
+fn push_change(changes: &mut Changes, key: &[u8], row: Option<&Row>, scratch: &mut Vec<u8>) -> Result<(), StateError> {
+    scratch.clear();
+    let unstorable = |cause: String| {
+        let key = String::from_utf8_lossy(&key[..key.len().min(80)]).replace(|c: char| c.is_control(), "");
+        StateError::Unstorable(format!("the row whose key holds {key:?} {cause}"))
+    };
+    row.map(|row| row.encode(scratch)).transpose().map_err(|error| unstorable(format!("is {error}")))?;
+    let change = RawRecord::new(Some(key), row.map(|_| &scratch[..]), 0);
+    if change.size() > MAX_RECORD_BYTES {
+        return Err(unstorable(format!("takes {} bytes, and the limit is {MAX_RECORD_BYTES}", change.size())));
+    }
+    changes.push(Offset::default(), change);
+    Ok(())
+}

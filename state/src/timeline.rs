@@ -1,0 +1,92 @@
+use std::ops::RangeInclusive;
+
+use rillway_record::Reader;
+use rillway_record::key::{self, KeyBytes, ordered};
+
+use crate::{Row, Space, StateError, Store, Timers};
+
+/// Where a row lies among its key's: a window's start and end, a session's end and start, or a
+/// joined record's timestamp and arrival.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub time: i64,
+    pub tie: i64,
+}
+
+impl Slot {
+    /// Reads the end of a row's key.
+    pub fn of(key: &[u8]) -> Result<Self, StateError> {
+        let mut input = Reader(&key[key.len().saturating_sub(16)..]);
+        let mut next = || key::read_ordered(&mut input).map_err(StateError::damaged);
+        Ok(Self { time: next()?, tie: next()? })
+    }
+}
+
+/// Many rows per key, in time order. They expire a segment of time at once, so that expiry takes
+/// one timer per key and segment.
+#[derive(Debug, Clone, Copy)]
+pub struct Timeline {
+    rows: Space,
+    expiry: Timers,
+    segment: i64,
+}
+
+impl Timeline {
+    /// `retention` is about how long rows are kept; it only sizes the segments.
+    pub fn new(retention: i64) -> Self {
+        Self { rows: Space::Rows, expiry: Timers(Space::Expiry), segment: (retention / 2).max(1) }
+    }
+
+    /// A second timeline in the same store.
+    pub fn other(retention: i64) -> Self {
+        Self { rows: Space::OtherRows, expiry: Timers(Space::OtherExpiry), ..Self::new(retention) }
+    }
+
+    #[inline]
+    fn key(self, key: &[u8], slot: Slot) -> KeyBytes {
+        self.rows.key(&[key, &ordered(slot.time), &ordered(slot.tie)])
+    }
+
+    #[inline]
+    pub fn get(self, store: &mut Store, key: &[u8], slot: Slot) -> Result<Option<Row>, StateError> {
+        store.get(&self.key(key, slot))
+    }
+
+    /// Adds a row to an empty slot.
+    pub fn insert(self, store: &mut Store, key: &[u8], slot: Slot, row: Row) -> Result<(), StateError> {
+        store.insert(self.key(key, slot), row);
+        let segment_end = slot.time.max(0) / self.segment * self.segment + self.segment - 1;
+        self.expiry.ensure(store, segment_end, key)
+    }
+
+    /// Replaces or deletes the row in a slot that has one.
+    #[inline]
+    pub fn update(self, store: &mut Store, key: &[u8], slot: Slot, row: Option<Row>) {
+        store.put(self.key(key, slot), row);
+    }
+
+    /// The first `limit` rows of a key at these times. It may include rows that are due to expire.
+    pub fn range(
+        self,
+        store: &mut Store,
+        key: &[u8],
+        times: RangeInclusive<i64>,
+        limit: usize,
+    ) -> Result<Vec<(Slot, Row)>, StateError> {
+        let bound = |time| self.rows.key(&[key, &ordered(time)]);
+        let rows = store.scan(&bound(*times.start()), &bound(times.end().saturating_add(1)), limit)?;
+        rows.into_iter().map(|(key, row)| Ok((Slot::of(&key)?, row))).collect()
+    }
+
+    /// Deletes the segments that lie wholly at or before `time`.
+    #[inline]
+    pub fn expire(self, store: &mut Store, time: i64) -> Result<(), StateError> {
+        for timer in self.expiry.take_until(store, time)? {
+            // From the very start: the segments were of another size if the retention was.
+            for (slot, _) in self.range(store, &timer.id, i64::MIN..=timer.time, usize::MAX)? {
+                self.update(store, &timer.id, slot, None);
+            }
+        }
+        Ok(())
+    }
+}

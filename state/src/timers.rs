@@ -1,0 +1,77 @@
+use rillway_record::Reader;
+use rillway_record::key::{self, KeyBytes, ordered};
+
+use crate::{Cell, Row, Space, StateError, Store, after_prefix};
+
+/// Rows in order of a time that is not negative, and then of an id.
+#[derive(Debug, Clone, Copy)]
+pub struct Timers(pub Space);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Timer {
+    pub time: i64,
+    pub id: KeyBytes,
+    pub row: Row,
+}
+
+const NEVER: i64 = i64::MAX;
+
+impl Timers {
+    fn key(self, time: i64, id: &[u8]) -> KeyBytes {
+        self.0.key(&[&ordered(time), id])
+    }
+
+    pub fn get(self, store: &mut Store, time: i64, id: &[u8]) -> Result<Option<Row>, StateError> {
+        store.get(&self.key(time, id))
+    }
+
+    pub fn set(self, store: &mut Store, time: i64, id: &[u8], row: Row) {
+        store.put(self.key(time, id), Some(row));
+        let earliest = Cell::earliest(self.0);
+        if time < store.cell(earliest) {
+            store.set_cell(earliest, time);
+        }
+    }
+
+    /// Sets a timer that carries nothing, unless it is set.
+    pub fn ensure(self, store: &mut Store, time: i64, id: &[u8]) -> Result<(), StateError> {
+        if self.get(store, time, id)?.is_none() {
+            self.set(store, time, id, Row::default());
+        }
+        Ok(())
+    }
+
+    pub fn cancel(self, store: &mut Store, time: i64, id: &[u8]) {
+        store.put(self.key(time, id), None);
+    }
+
+    /// Removes and gives the timers at or before `time`. Nearly free when there are none.
+    #[inline]
+    pub fn take_until(self, store: &mut Store, time: i64) -> Result<Vec<Timer>, StateError> {
+        if store.cell(Cell::earliest(self.0)) > time {
+            return Ok(Vec::new());
+        }
+        let due = self.read(store, &self.key(time.saturating_add(1), &[]), usize::MAX)?;
+        due.iter().for_each(|timer| self.cancel(store, timer.time, &timer.id));
+        store.set_cell(Cell::earliest(self.0), time);
+        self.first(store)?;
+        Ok(due)
+    }
+
+    pub fn first(self, store: &mut Store) -> Result<Option<Timer>, StateError> {
+        let first = self.read(store, &after_prefix(&[self.0 as u8]), 1)?.pop();
+        store.set_cell(Cell::earliest(self.0), first.as_ref().map_or(NEVER, |timer| timer.time));
+        Ok(first)
+    }
+
+    /// Starts at the earliest time, and so past the tombstones of timers that have fired.
+    fn read(self, store: &mut Store, to: &[u8], limit: usize) -> Result<Vec<Timer>, StateError> {
+        let from = self.key(store.cell(Cell::earliest(self.0)), &[]);
+        let timer = |(key, row): (KeyBytes, Row)| {
+            let mut rest = Reader(&key[1..]);
+            let time = key::read_ordered(&mut rest).map_err(StateError::damaged)?;
+            Ok(Timer { time, id: KeyBytes::from_slice(rest.0), row })
+        };
+        store.scan(&from, to, limit)?.into_iter().map(timer).collect()
+    }
+}

@@ -1,0 +1,75 @@
+use rillway_record::key::{KeyBytes, ordered};
+
+use crate::{Cell, Row, Space, StateError, Store, Timers, after_prefix};
+
+/// Every version of a key for `history` milliseconds, and its latest for ever. A version whose
+/// value is NULL is a deletion.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Versioned {
+    pub history: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Put {
+    Latest,
+    /// Stored, behind a later version.
+    Superseded,
+    /// Older than the history that is kept.
+    Rejected,
+}
+
+/// When a version leaves the history, all older ones are of no more use.
+const EXPIRY: Timers = Timers(Space::Expiry);
+
+impl Versioned {
+    /// Newest first, so that the version at a time is the first of a scan.
+    fn key(key: &[u8], time: i64) -> KeyBytes {
+        Space::Rows.key(&[key, &ordered(!time)])
+    }
+
+    fn versions(store: &mut Store, key: &[u8], until: i64, limit: usize) -> Result<Vec<(KeyBytes, Row)>, StateError> {
+        store.scan(&Self::key(key, until), &after_prefix(&Space::Rows.key(&[key])), limit)
+    }
+
+    fn version(store: &mut Store, key: &[u8], time: i64) -> Result<Option<Row>, StateError> {
+        Ok(Self::versions(store, key, time, 1)?.pop().map(|(_, row)| row))
+    }
+
+    pub fn latest(self, store: &mut Store, key: &[u8]) -> Result<Option<Row>, StateError> {
+        self.as_of(store, key, i64::MAX)
+    }
+
+    /// Before the history that is kept, only the latest version can answer.
+    pub fn as_of(self, store: &mut Store, key: &[u8], time: i64) -> Result<Option<Row>, StateError> {
+        let in_history = time >= store.cell(Cell::CLOCK) - self.history;
+        let row = Self::version(store, key, if in_history { time } else { i64::MAX })?;
+        Ok(row.filter(|row| row.timestamp <= time && !row.value.is_null()))
+    }
+
+    pub fn put(self, store: &mut Store, key: &[u8], row: Row) -> Result<Put, StateError> {
+        let horizon = store.advance(Cell::CLOCK, row.timestamp) - self.history;
+        if row.timestamp < horizon {
+            return Ok(Put::Rejected);
+        }
+        let latest = Self::version(store, key, i64::MAX)?;
+        let outcome = if latest.as_ref().is_some_and(|latest| latest.timestamp > row.timestamp) {
+            Put::Superseded
+        } else {
+            Put::Latest
+        };
+        if latest.is_some() || row.value.is_null() {
+            EXPIRY.ensure(store, latest.map_or(0, |latest| latest.timestamp).max(row.timestamp), key)?;
+        }
+        store.put(Self::key(key, row.timestamp), Some(row));
+        for timer in EXPIRY.take_until(store, horizon - 1)? {
+            for (index, (place, old)) in
+                Self::versions(store, &timer.id, timer.time, usize::MAX)?.into_iter().enumerate()
+            {
+                if index > 0 || old.value.is_null() {
+                    store.put(place, None);
+                }
+            }
+        }
+        Ok(outcome)
+    }
+}

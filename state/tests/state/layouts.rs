@@ -1,0 +1,87 @@
+use std::sync::Arc;
+
+use rillway_record::{FieldNames, Value};
+use rillway_state::{KeyValue, MemoryShelf, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned};
+
+fn empty() -> Store {
+    Store::open(Arc::new(MemoryShelf::default()), FieldNames::default()).unwrap()
+}
+
+fn size(store: &mut Store) -> usize {
+    store.scan(&[1], &[255], usize::MAX).unwrap().len()
+}
+
+fn evicted(layout: KeyValue, store: &mut Store, now: i64) -> Vec<u8> {
+    layout.evict(store, now).unwrap().into_iter().flat_map(|(key, _)| key).collect()
+}
+
+#[test]
+fn timers_fire_once_by_time_then_id() {
+    let (timers, store) = (Timers(Space::Pending), &mut empty());
+    let fired = |store: &mut Store, until| -> Vec<u8> {
+        timers.take_until(store, until).unwrap().into_iter().flat_map(|timer| timer.id).collect()
+    };
+    for (time, id) in [(5, b"b"), (9, b"c"), (5, b"a"), (7, b"x")] {
+        timers.ensure(store, time, id).unwrap();
+    }
+    timers.cancel(store, 7, b"x");
+    assert_eq!(fired(store, 4), b"");
+    assert_eq!(fired(store, 8), b"ab");
+    timers.ensure(store, 2, b"d").unwrap();
+    assert_eq!(fired(store, 9), b"dc");
+    assert_eq!(size(store), 0);
+}
+
+#[test]
+fn a_row_expires_by_its_latest_timestamp() {
+    let (layout, store) = (KeyValue { ttl: Some(10), max_entries: None }, &mut empty());
+    for (key, timestamp) in [(b"a", 0), (b"b", 1), (b"a", 5), (b"c", 20), (b"c", 2)] {
+        layout.put(store, key, Some(Row::new(1, timestamp))).unwrap();
+    }
+    assert_eq!(evicted(layout, store, 10), b"");
+    assert_eq!(evicted(layout, store, 14), b"bc");
+    assert_eq!(evicted(layout, store, 99), b"a");
+    assert_eq!(size(store), 0);
+}
+
+#[test]
+fn the_least_recently_used_row_goes() {
+    let (layout, store) = (KeyValue { ttl: None, max_entries: Some(2) }, &mut empty());
+    for key in [b"a", b"b", b"c", b"d"] {
+        layout.put(store, key, Some(Row::new(1, 0))).unwrap();
+    }
+    layout.touch(store, b"a").unwrap();
+    layout.put(store, b"d", None).unwrap();
+    assert_eq!(evicted(layout, store, 0), b"b");
+}
+
+#[test]
+fn a_timeline_expires_whole_segments() {
+    let (timeline, store) = (Timeline::new(20), &mut empty());
+    for (key, time) in [(b"a", 3), (b"a", 9), (b"a", 10), (b"b", 4), (b"a", 25)] {
+        timeline.insert(store, key, Slot { time, tie: 0 }, Row::default()).unwrap();
+    }
+    let times = |store: &mut Store, range| -> Vec<i64> {
+        timeline.range(store, b"a", range, 9).unwrap().iter().map(|(slot, _)| slot.time).collect()
+    };
+    assert_eq!(times(store, 3..=10), [3, 9, 10]);
+    timeline.expire(store, 18).unwrap();
+    assert_eq!(times(store, 0..=99), [10, 25]);
+    timeline.expire(store, 29).unwrap();
+    assert_eq!(size(store), 0);
+}
+
+#[test]
+fn versions_answer_as_of_a_time_and_old_ones_go() {
+    let (layout, store) = (Versioned { history: 10 }, &mut empty());
+    let value = |store: &mut Store, time| layout.as_of(store, b"k", time).unwrap().map_or(Value::Null, |row| row.value);
+    assert_eq!(layout.put(store, b"k", Row::new("b", 15)).unwrap(), Put::Latest);
+    assert_eq!(layout.put(store, b"k", Row::new("a", 5)).unwrap(), Put::Superseded);
+    assert_eq!(layout.put(store, b"k", Row::new("x", 4)).unwrap(), Put::Rejected);
+    assert_eq!([4, 5, 14, 15].map(|time| value(store, time)), [Value::Null, "a".into(), "a".into(), "b".into()]);
+    layout.put(store, b"z", Row::new("z", 40)).unwrap();
+    assert_eq!([14, 15].map(|time| value(store, time)), [Value::Null, "b".into()]);
+    layout.put(store, b"k", Row::new(Value::Null, 41)).unwrap();
+    layout.put(store, b"y", Row::new("y", 60)).unwrap();
+    assert_eq!(size(store), 2, "only y and z are left");
+}

@@ -1,0 +1,3 @@
+mod layouts;
+mod shelves;
+mod store_model;

@@ -1,0 +1,69 @@
+//! One contract for every shelf.
+
+use std::sync::Arc;
+
+use rillway_record::{Offset, Partition, RawRecord};
+use rillway_state::{Changes, Checkpoint, Database, DiskBudget, MemoryShelf, Shelf};
+
+fn changes(pairs: &[(&str, Option<&str>)]) -> Changes {
+    let mut changes = Changes::default();
+    for (key, value) in pairs {
+        changes.push(Offset(0), RawRecord::new(Some(key.as_bytes()), value.map(str::as_bytes), 0));
+    }
+    changes
+}
+
+fn at(offset: i64) -> Checkpoint {
+    Checkpoint { offsets: vec![Offset(offset)], fresh_at: 7 }
+}
+
+fn keys(shelf: &dyn Shelf, from: &str, to: &str, limit: usize) -> String {
+    let found = shelf.scan(from.as_bytes(), to.as_bytes(), limit).unwrap();
+    found.iter().map(|(key, _)| str::from_utf8(key).unwrap()).collect()
+}
+
+fn contract(shelf: Arc<dyn Shelf>) {
+    assert_eq!(shelf.checkpoint().unwrap(), None);
+    shelf.write(&changes(&[("c", Some("3")), ("a", Some("1")), ("b", Some("2")), ("d", Some(""))]), &at(4)).unwrap();
+    shelf.write(&changes(&[("b", None), ("a", Some("x")), ("a", Some("y"))]), &at(7)).unwrap();
+    assert_eq!(shelf.get(b"a").unwrap(), Some(b"y".to_vec()));
+    assert_eq!(shelf.get(b"b").unwrap(), None);
+    assert_eq!(keys(&*shelf, "", "z", 9), "acd");
+    assert_eq!(keys(&*shelf, "a", "d", 9), "ac");
+    assert_eq!(keys(&*shelf, "b", "z", 1), "c");
+    assert_eq!(keys(&*shelf, "z", "a", 9), "");
+
+    let mut keyless = changes(&[("e", Some("5"))]);
+    keyless.push(Offset(0), RawRecord::new(None, None, 0));
+    assert!(shelf.write(&keyless, &at(9)).is_err());
+    assert_eq!((shelf.get(b"e").unwrap(), shelf.checkpoint().unwrap()), (None, Some(at(7))));
+
+    shelf.wipe().unwrap();
+    assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), (String::new(), None));
+}
+
+#[test]
+fn memory_keeps_the_contract() {
+    contract(Arc::new(MemoryShelf::default()));
+}
+
+#[test]
+fn rocksdb_keeps_the_contract_and_its_shelves_apart_across_a_reopening() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Database::open(folder.path(), &DiskBudget::new(8 << 20)).unwrap();
+    let neighbours =
+        [("s", 254), ("s", 256), ("s2", 255)].map(|(store, partition)| (store.to_owned(), Partition(partition)));
+    let database = open();
+    for (store, partition) in &neighbours {
+        database.shelf(store, *partition).write(&changes(&[("b", Some("mine"))]), &at(1)).unwrap();
+    }
+    contract(database.shelf("s", Partition(255)));
+    drop(database);
+
+    let database = open();
+    assert_eq!(database.shelves().unwrap(), neighbours);
+    for (store, partition) in &neighbours {
+        let shelf = database.shelf(store, *partition);
+        assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("b".into(), Some(at(1))));
+    }
+}
