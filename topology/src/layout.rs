@@ -64,7 +64,7 @@ pub struct Layout {
     /// The existing topics that the plan was made for. Planning again with it gives this layout.
     pub catalog: Catalog,
     pub sub_topologies: Vec<SubTopologyLayout>,
-    /// Every topic that is read or written, once, writers' before their readers'. Computed sink
+    /// Every topic that is read or written, once, with inputs first. Computed sink
     /// topics are not known ahead.
     pub topics: Vec<TopicLayout>,
     pub stores: Vec<StoreLayout>,

@@ -1,5 +1,20 @@
 //! Topologies: the YAML file, the logical plan, the physical plan and the operators.
 //!
-//! This crate never knows about actix or rdkafka.
+//! `yaml` and the Rust DSL build a [`graph`]; `plan` makes it physical; [`runtime`] runs its tasks
+//! over the `operators`. This crate never knows about actix or rdkafka.
 
+mod driver;
+mod error;
+pub mod graph;
 pub mod layout;
+mod operators;
+mod plan;
+pub mod runtime;
+mod topology;
+mod yaml;
+
+pub use driver::{Batching, Driver, DriverError};
+pub use error::{Mistake, TopologyError};
+pub use plan::Plan;
+pub use runtime::{Figures, input_ended, metadata_owner};
+pub use topology::Topology;

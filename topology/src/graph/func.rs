@@ -1,0 +1,39 @@
+use std::fmt;
+use std::sync::Arc;
+
+use rillway_expr::Scope;
+use rillway_record::DataError;
+
+type Body<T> = dyn Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync;
+
+/// User logic, whether an expression or a closure, with the text that plans show for it.
+pub struct Func<T> {
+    body: Arc<Body<T>>,
+    text: Arc<str>,
+}
+
+impl<T: 'static> Func<T> {
+    pub fn new(
+        text: impl fmt::Display,
+        body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { body: Arc::new(body), text: text.to_string().into() }
+    }
+
+    #[inline]
+    pub fn call(&self, scope: &Scope<'_>) -> Result<T, DataError> {
+        (self.body)(scope)
+    }
+}
+
+impl<T> Clone for Func<T> {
+    fn clone(&self) -> Self {
+        Self { body: self.body.clone(), text: self.text.clone() }
+    }
+}
+
+impl<T> fmt::Display for Func<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

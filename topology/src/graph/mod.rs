@@ -1,0 +1,89 @@
+//! The logical plan, and the builder that YAML and the Rust DSL both lower to.
+//!
+//! Each operator adds its own methods to [`Builder`], in its file under `operators`.
+
+mod builder;
+mod func;
+mod source;
+mod step;
+mod store;
+
+use rillway_record::Text;
+
+pub use self::builder::{Builder, GlobalTable, Grouped, Stream, Table};
+pub use self::func::Func;
+pub use self::source::{Source, Topics};
+pub(crate) use self::step::{Keyed, Step, Transform, ViewPart, Writes};
+pub(crate) use self::store::{Shape, StoreDef};
+pub use self::store::{StoreId, StoreOptions};
+use crate::error::Span;
+use crate::layout::SourceKind;
+pub use crate::operators::{Fold, Join, JoinType, JoinWindow, Sink, SinkTopic, Suppress, Until, WindowShape, Windows};
+
+/// Nodes in the order of their creation, which is also the order of each one's children.
+#[derive(Default, Clone)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub stores: Vec<StoreDef>,
+    /// The JSON fields that expressions read.
+    pub fields: Vec<Text>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub name: String,
+    pub work: Work,
+    /// An edge's index is the port on which its records arrive.
+    pub edges: Vec<Edge>,
+    pub span: Option<Span>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    Source(Source, SourceKind),
+    Step(Step),
+    /// One that the user asked for.
+    Repartition {
+        name: String,
+        partitions: Option<u32>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Edge {
+    pub from: usize,
+    /// Which of a branching node's outputs it takes.
+    pub output: u16,
+    pub carries: Carries,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Carries {
+    Records,
+    /// A table's changes, and the right to look its rows up.
+    Table,
+    /// Only the right to look a table's rows up.
+    Lookup,
+}
+
+impl Graph {
+    /// Every source, global tables included.
+    pub fn sources(&self) -> impl Iterator<Item = (&Source, SourceKind, Option<&Span>)> {
+        let partitioned = self.nodes.iter().filter_map(|node| match &node.work {
+            Work::Source(source, kind) => Some((source, *kind, node.span.as_ref())),
+            _ => None,
+        });
+        let stores = self.stores.iter();
+        partitioned.chain(
+            stores.filter_map(|store| Some((store.global.as_ref()?, SourceKind::GlobalTable, store.span.as_ref()))),
+        )
+    }
+
+    pub fn named_inputs(&self) -> impl Iterator<Item = (&String, Option<&Span>)> {
+        self.sources().flat_map(|(source, _, span)| source.topics.names().iter().map(move |topic| (topic, span)))
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = (&Node, &Step)> {
+        self.nodes.iter().filter_map(|node| if let Work::Step(step) = &node.work { Some((node, step)) } else { None })
+    }
+}

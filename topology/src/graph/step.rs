@@ -1,0 +1,118 @@
+use std::sync::Arc;
+
+use rillway_record::{Formats, Value};
+
+use super::{Func, StoreId};
+use crate::runtime::Operator;
+
+/// An operator as the planner sees it: what it needs, what it promises, and how to make one.
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub operator: &'static str,
+    pub detail: String,
+    pub make: Arc<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
+    pub changes_key: bool,
+    /// One record in gives at most one out.
+    pub one_to_one: bool,
+    /// Records with equal keys, from all its inputs, must reach one task.
+    pub keyed: Option<Keyed>,
+    /// The stores that it writes. The first is [`Context::store`](crate::runtime::Context::store).
+    pub stores: Vec<StoreId>,
+    /// The global tables that it reads.
+    pub globals: Vec<StoreId>,
+    /// How others look up the table that it gives.
+    pub view: Option<ViewPart>,
+    /// It has a clock in its first store, and acts when event time passes.
+    pub timed: bool,
+    /// It keeps records as pending timers, whose timestamps may be this far behind its clock.
+    pub holds_back: Option<i64>,
+    /// It gives a table, whose updates the cache may collapse.
+    pub collapses: bool,
+    /// Collapsing updates upstream would change its results.
+    pub needs_every_update: bool,
+    pub reads_old_rows: bool,
+    pub writes: Option<Writes>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Keyed {
+    /// Names the repartition topics that it may need.
+    pub name: String,
+    /// The user gave the name, as is required where a key has changed.
+    pub chosen: bool,
+    pub keeps_null_keys: bool,
+    /// What each input's topic is called after `name`. Without one, inputs are numbered.
+    pub inputs: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum ViewPart {
+    Stored(StoreId),
+    /// The rows of its parent, changed on the way.
+    Derived(Transform),
+}
+
+#[derive(Clone)]
+pub(crate) enum Transform {
+    Filter(Func<bool>),
+    Map(Func<Value>),
+}
+
+/// A user's topic that a step writes to.
+#[derive(Clone)]
+pub(crate) struct Writes {
+    /// Absent when it is computed from each record.
+    pub topic: Option<String>,
+    pub formats: Formats,
+}
+
+impl Step {
+    /// A stateless step that each task runs a clone of.
+    pub fn new<O: Operator + Clone + Send + Sync + 'static>(
+        name: &'static str,
+        detail: impl ToString,
+        operator: O,
+    ) -> Self {
+        Self::made_by(name, detail, move || operator.clone())
+    }
+
+    pub fn made_by<O: Operator + 'static>(
+        name: &'static str,
+        detail: impl ToString,
+        make: impl Fn() -> O + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            operator: name,
+            detail: detail.to_string(),
+            make: Arc::new(move || Box::new(make())),
+            changes_key: false,
+            one_to_one: false,
+            keyed: None,
+            stores: Vec::new(),
+            globals: Vec::new(),
+            view: None,
+            timed: false,
+            holds_back: None,
+            collapses: false,
+            needs_every_update: false,
+            reads_old_rows: false,
+            writes: None,
+        }
+    }
+
+    /// Makes this the step that keeps a table in `store`.
+    pub fn keeping(self, store: StoreId, name: &str) -> Self {
+        let keyed = self.keyed.or_else(|| Some(Keyed::named(name)));
+        Self { keyed, stores: vec![store], view: Some(ViewPart::Stored(store)), collapses: true, ..self }
+    }
+}
+
+impl Keyed {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), chosen: true, keeps_null_keys: false, inputs: Vec::new() }
+    }
+
+    pub fn with_inputs(self, inputs: &[&str]) -> Self {
+        Self { inputs: inputs.iter().map(ToString::to_string).collect(), ..self }
+    }
+}

@@ -1,0 +1,156 @@
+use rillway_record::{Format, Value, WindowKind, check_name};
+use rillway_state::{KeyValue, Versioned};
+
+use super::{Builder, Func, Source};
+use crate::Mistake;
+use crate::error::Span;
+
+/// An index into a plan's stores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StoreId(pub(crate) usize);
+
+/// What users choose about a store. Durations are in milliseconds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoreOptions {
+    pub name: String,
+    pub in_memory: bool,
+    pub changelog: bool,
+    /// For windows and sessions.
+    pub retention: Option<i64>,
+    pub ttl: Option<i64>,
+    /// The least recently written rows beyond this many are dropped.
+    pub max_entries: Option<i64>,
+    /// How long a table keeps its rows' earlier versions.
+    pub versioned: Option<i64>,
+    /// The options are ours, as the user named no store.
+    pub implied: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct StoreDef {
+    pub name: String,
+    pub shape: Shape,
+    pub in_memory: bool,
+    pub changelog: bool,
+    pub meaning: String,
+    /// Turns a stored value into the one that queries show.
+    pub present: Option<Func<Value>>,
+    /// The format that all of its keys came through, if there is one.
+    pub key_format: Option<Format>,
+    pub global: Option<Source>,
+    pub span: Option<Span>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    KeyValue(KeyValue),
+    Versioned(Versioned),
+    /// Rows are shown while their start, or a session's end, is within `retention` of the clock.
+    Windows {
+        kind: WindowKind,
+        retention: i64,
+    },
+    /// Only its operator can read it.
+    Buffer,
+}
+
+impl Shape {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KeyValue(_) => "key_value",
+            Self::Versioned(_) => "versioned",
+            Self::Windows { kind: WindowKind::Time { .. }, .. } => "window",
+            Self::Windows { kind: WindowKind::Session, .. } => "session",
+            Self::Buffer => "buffer",
+        }
+    }
+}
+
+impl StoreOptions {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            in_memory: false,
+            changelog: true,
+            retention: None,
+            ttl: None,
+            max_entries: None,
+            versioned: None,
+            implied: false,
+        }
+    }
+
+    /// The shape of a table with one row per key.
+    pub(crate) fn table_shape(&self) -> Shape {
+        match self.versioned {
+            Some(history) => Shape::Versioned(Versioned { history }),
+            None => Shape::KeyValue(KeyValue { ttl: self.ttl, max_entries: self.max_entries }),
+        }
+    }
+
+    fn check(&self, shape: Shape) -> Result<(), Mistake> {
+        check_name(&self.name).map_err(Mistake::new)?;
+        let by_key = matches!(shape, Shape::KeyValue(_));
+        let options = [
+            ("retention", self.retention, matches!(shape, Shape::Windows { .. })),
+            ("ttl", self.ttl, by_key),
+            ("max_entries", self.max_entries, by_key),
+            ("versioned", self.versioned, matches!(shape, Shape::Versioned(_))),
+        ];
+        for (option, given, applies) in options {
+            let (name, kind) = (&self.name, shape.name().replace('_', "-"));
+            match given {
+                Some(_) if !applies => {
+                    return Err(Mistake::new(format_args!("`{option}` does not apply to `{name}`, a {kind} store")));
+                }
+                Some(amount) if amount <= 0 => {
+                    return Err(Mistake::new(format_args!("`{option}` of the store `{name}` must be above 0")));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Builder {
+    pub(crate) fn add_store(
+        &mut self,
+        options: &StoreOptions,
+        shape: Shape,
+        meaning: String,
+    ) -> Result<StoreId, Mistake> {
+        options.check(shape)?;
+        if self.graph.stores.iter().any(|store| store.name == options.name) {
+            return Err(Mistake::new(format_args!("another store is already named `{}`", options.name)));
+        }
+        let store = StoreDef::new(options, shape, meaning);
+        self.graph.stores.push(StoreDef { span: self.span.clone(), ..store });
+        Ok(StoreId(self.graph.stores.len() - 1))
+    }
+
+    /// Options for a join that the user has not named, after what it joins.
+    pub fn implied_store(&mut self, after: &str) -> StoreOptions {
+        let after = &after[..after.floor_char_boundary(90)];
+        self.implied_names.push(after.into());
+        let name = match self.implied_names.iter().filter(|name| *name == after).count() {
+            1 => after.to_owned(),
+            number => format!("{after}-{number}"),
+        };
+        StoreOptions { implied: true, ..StoreOptions::named(name) }
+    }
+
+    /// A further store of the operator that has `main`. The dot keeps it apart from users' names.
+    pub(crate) fn add_side_store(&mut self, main: StoreId, part: &str) -> StoreId {
+        let main = self.graph.stores[main.0].clone();
+        self.graph.stores.push(StoreDef { name: format!("{}.{part}", main.name), shape: Shape::Buffer, ..main });
+        StoreId(self.graph.stores.len() - 1)
+    }
+}
+
+impl StoreDef {
+    pub fn new(options: &StoreOptions, shape: Shape, meaning: String) -> Self {
+        let StoreOptions { name, in_memory, changelog, .. } = options.clone();
+        Self { name, shape, in_memory, changelog, meaning, present: None, key_format: None, global: None, span: None }
+    }
+}

@@ -1,0 +1,115 @@
+use rillway_expr::{Aggregation, Scope};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
+
+use crate::graph::Func;
+
+/// How values are combined. `add` and `subtract` see the state as `acc`; `merge` sees two states
+/// as `left` and `right`. A NULL state deletes the row.
+#[derive(Clone)]
+pub struct Fold {
+    /// Without it, the first value is the state, as in `reduce`.
+    pub init: Option<Func<Value>>,
+    /// One for each input.
+    pub add: Vec<Func<Value>>,
+    pub subtract: Option<Func<Value>>,
+    pub merge: Option<Func<Value>>,
+    /// Turns the state, as `value`, into the result.
+    pub finish: Option<Func<Value>>,
+    /// Two folds with the same meaning can share their states.
+    pub meaning: String,
+}
+
+impl Fold {
+    pub fn count() -> Self {
+        fn number(state: &Value) -> Result<i64, DataError> {
+            if let Value::Int(count) = state {
+                Ok(*count)
+            } else {
+                Err(DataError::new("the stored count is not a number"))
+            }
+        }
+        Self {
+            init: Some(Func::new("0", |_| Ok(Value::Int(0)))),
+            add: vec![Func::new("acc + 1", |scope| Ok(Value::Int(number(scope.acc)? + 1)))],
+            subtract: Some(Func::new("acc - 1", |scope| Ok(Value::Int(number(scope.acc)? - 1)))),
+            merge: Some(Func::new("left + right", |scope| Ok(Value::Int(number(scope.left)? + number(scope.right)?)))),
+            finish: None,
+            meaning: "count".into(),
+        }
+    }
+
+    /// Sessions merge by `add`.
+    pub fn reduce(add: Func<Value>, subtract: Option<Func<Value>>) -> Self {
+        let adder = add.clone();
+        let merge = Func::new(&add, move |scope| adder.call(&Scope { acc: scope.left, value: scope.right, ..*scope }));
+        Self {
+            init: None,
+            meaning: format!("reduce by {add}"),
+            add: vec![add],
+            subtract,
+            merge: Some(merge),
+            finish: None,
+        }
+    }
+
+    pub fn fields(aggregation: Aggregation) -> Self {
+        let part = |work: fn(&Aggregation, &Scope<'_>) -> Result<Value, DataError>| {
+            let aggregation = aggregation.clone();
+            Func::new("the aggregate's fields", move |scope| work(&aggregation, scope))
+        };
+        Self {
+            init: Some(part(|fields, _| Ok(fields.init()))),
+            add: vec![part(|fields, scope| fields.add(scope.acc, scope))],
+            subtract: aggregation
+                .cannot_subtract()
+                .is_none()
+                .then(|| part(|fields, scope| fields.subtract(scope.acc, scope))),
+            merge: Some(part(|fields, scope| fields.merge(scope.left, scope.right))),
+            finish: Some(part(|fields, scope| fields.finish(scope.value))),
+            meaning: aggregation.to_string(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(&self, port: usize, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        let add = |acc: &Value| self.add[port].call(&Scope { acc, ..scope });
+        self.storable(match &self.init {
+            _ if !state.is_null() => add(state)?,
+            Some(init) => add(&init.call(&scope)?)?,
+            None => scope.value.clone(),
+        })
+    }
+
+    pub(super) fn subtract(&self, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        let subtract = self.subtract.as_ref().expect("the builder demands it of a grouped table");
+        self.storable(subtract.call(&Scope { acc: state, ..scope })?)
+    }
+
+    pub(super) fn merge(&self, earlier: &Value, later: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        let merge = self.merge.as_ref().expect("the builder demands it of sessions");
+        match &self.init {
+            _ if !earlier.is_null() => merge.call(&Scope { left: earlier, right: later, ..scope }),
+            Some(init) => merge.call(&Scope { left: &init.call(&scope)?, right: later, ..scope }),
+            None => Ok(later.clone()),
+        }
+    }
+
+    /// A state that outgrows the changelog is the fault of the record that grew it, not of a later commit.
+    #[inline]
+    fn storable(&self, state: Value) -> Result<Value, DataError> {
+        const LIMIT: usize = MAX_RECORD_BYTES - 10_000;
+        let may_nest = self.finish.is_none()
+            && (matches!(&state, Value::List(_)) || matches!(&state, Value::Object(o) if o.json().is_none()));
+        if may_nest || state.footprint() > LIMIT / 2 {
+            let mut bytes = Vec::new();
+            write_value(&state, &mut bytes).map_err(|error| error.within("the aggregate"))?;
+            if bytes.len() > LIMIT {
+                return Err(DataError::new(format_args!(
+                    "the aggregate would take {} bytes, and the limit is {LIMIT}",
+                    bytes.len()
+                )));
+            }
+        }
+        Ok(state)
+    }
+}

@@ -1,0 +1,90 @@
+//! `count`, `reduce`, `aggregate` and `cogroup`: a [`Fold`] over each key, or each key and window.
+
+mod fold;
+mod hopping;
+mod plain;
+mod session;
+mod sliding;
+mod windows;
+
+pub use self::fold::Fold;
+use self::hopping::HoppingAggregate;
+use self::plain::Aggregate;
+use self::session::SessionAggregate;
+use self::sliding::SlidingAggregate;
+use self::windows::WindowStore;
+pub use self::windows::{WindowShape, Windows};
+use super::merge::alike;
+use super::table::Rows;
+use crate::Mistake;
+use crate::graph::{Builder, Grouped, Shape, Step, StoreOptions, Stream, Table};
+
+impl Builder {
+    /// With several inputs it is a cogroup, and `fold` has an `add` for each.
+    pub fn aggregate(
+        &mut self,
+        inputs: &[Grouped],
+        fold: Fold,
+        windows: Option<Windows>,
+        options: StoreOptions,
+    ) -> Result<Table, Mistake> {
+        let streams: Vec<Stream> = inputs.iter().map(|input| input.records).collect();
+        let first = alike(&streams)?;
+        let from_table = inputs.iter().any(|input| input.from_table);
+        let refusal = match windows {
+            _ if fold.add.len() != inputs.len() => Some("each input needs its own `add`"),
+            _ if from_table && inputs.len() > 1 => Some("only grouped streams can be cogrouped"),
+            Some(_) if from_table => Some("a grouped table cannot be windowed; use `to_stream` first"),
+            Some(_) if first.window.is_some() => Some("the keys are windowed already; group by a plain key first"),
+            Some(Windows { shape: WindowShape::Session { .. }, .. }) if fold.merge.is_none() => {
+                Some("session windows need `merge`")
+            }
+            None if from_table && fold.subtract.is_none() => {
+                Some("a grouped table needs `subtract`, to take a row's old value out")
+            }
+            _ => None,
+        };
+        refusal.map_or(Ok(()), |refusal| Err(Mistake::new(refusal)))?;
+
+        let keys = inputs.iter().map(|input| input.by.as_str()).collect::<Vec<_>>().join(", ");
+        let over = windows.map_or_else(String::new, |windows| format!(" in {windows}"));
+        let (name, detail, finish) = (&options.name, format!("{}{over}", fold.meaning), fold.finish.clone());
+        let meaning = format!("{detail} by {keys}");
+        let (store, step) = match windows {
+            None => {
+                let rows = Rows::of(&options);
+                let store = self.add_store(&options, Shape::KeyValue(rows.0), meaning)?;
+                let step = Step::new("aggregate", detail, Aggregate { fold, rows, from_table });
+                (store, rows.step(Step { one_to_one: true, reads_old_rows: from_table, ..step }, store, name))
+            }
+            Some(windows) => {
+                let held = WindowStore::new(windows, options.retention)?;
+                let store = self.add_store(
+                    &options,
+                    Shape::Windows { kind: windows.kind(), retention: held.retention },
+                    meaning,
+                )?;
+                let step = match windows.shape {
+                    WindowShape::Hopping { size, advance } => {
+                        Step::new("aggregate", detail, HoppingAggregate { fold, held, size, advance })
+                    }
+                    WindowShape::Sliding { difference } => {
+                        Step::new("aggregate", detail, SlidingAggregate { fold, held, difference })
+                    }
+                    WindowShape::Session { gap } => {
+                        Step::new("aggregate", detail, SessionAggregate { fold, held, gap })
+                    }
+                };
+                let holds_back = windows.finals_only.then(|| windows.span());
+                (store, Step { timed: true, holds_back, collapses: !windows.finals_only, ..step.keeping(store, name) })
+            }
+        };
+        let like = Stream { window: windows.map(Windows::kind).or(first.window), ..first };
+        let table = Table {
+            windows,
+            ..Table::of(self.add_step(step, streams.iter().map(|stream| stream.edge()).collect(), like))
+        };
+        self.graph.stores[store.0].present = finish.clone();
+        Ok(finish.map_or(table, |finish| self.map_table_values(table, finish)))
+    }
+}

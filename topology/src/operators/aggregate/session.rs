@@ -1,0 +1,67 @@
+use rillway_record::{Value, Window, key};
+use rillway_state::{Row, Slot};
+
+use super::{Fold, WindowStore};
+use crate::runtime::{Change, Context, Failure, Operator};
+
+/// Runs of records that are at most `gap` apart.
+#[derive(Clone)]
+pub(super) struct SessionAggregate {
+    pub fold: Fold,
+    pub held: WindowStore,
+    pub gap: i64,
+}
+
+impl SessionAggregate {
+    /// The sessions that a record at `time` joins, by their ends.
+    fn neighbours(&self, key: &[u8], time: i64, now: i64, cx: &mut Context<'_>) -> Result<Vec<(Window, Row)>, Failure> {
+        // Sessions lie more than a gap apart, so a few reach past all that can be near.
+        const ENOUGH: usize = 4;
+        let still_open = now - self.held.windows.span();
+        let ends = (time - self.gap).max(still_open.min(now - self.held.retention + 1))..=i64::MAX;
+        let is_near = |(slot, _): &(Slot, Row)| slot.tie <= time + self.gap;
+        let mut found = self.held.timeline.range(cx.store(), key, ends.clone(), ENOUGH)?;
+        if found.get(ENOUGH - 1).is_some_and(is_near) {
+            found = self.held.timeline.range(cx.store(), key, ends, usize::MAX)?;
+        }
+        Ok(found
+            .into_iter()
+            .filter(is_near)
+            .map(|(slot, row)| (Window { start: slot.tie, end: slot.time }, row))
+            .collect())
+    }
+}
+
+impl Operator for SessionAggregate {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.key.is_null() {
+            return cx.drop_record("null_key");
+        }
+        let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
+        let input_time = self.held.input_time(now, time, self.fold.add.len(), cx);
+        let neighbours = self.neighbours(&key, time, now, cx)?;
+        let alone = Window { start: time, end: time };
+        let merged = neighbours
+            .iter()
+            .fold(alone, |all, (one, _)| Window { start: all.start.min(one.start), end: all.end.max(one.end) });
+        if self.held.windows.is_closed(merged, input_time) {
+            return cx.drop_record("late");
+        }
+        let (mut state, mut old) = (Value::Null, None);
+        for (window, row) in neighbours {
+            state = self.fold.merge(&state, &row.value, cx.scope(&record))?;
+            if merged == alone {
+                old = Some(row);
+            } else {
+                self.held.put(&key, &record, window, Row::new(Value::Null, window.end), Some(row), cx)?;
+            }
+        }
+        let value = self.fold.add(cx.port(), &state, cx.scope(&record))?;
+        self.held.put(&key, &record, merged, Row::new(value, merged.end), old, cx)?;
+        self.held.after_record(now, cx)
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.held.advance(now, cx)
+    }
+}

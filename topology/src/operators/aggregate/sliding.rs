@@ -1,0 +1,133 @@
+//! One window for each distinct set of records that lie within `difference` of each other.
+//!
+//! A record at `t` ends a *left* window, `[t - difference, t]`, and is followed by a *right* one
+//! that starts at `t + 1`, which exists only once it holds a record. A row's timestamp is that of
+//! its latest record, which is how a record finds its neighbours.
+
+use rillway_record::{Record, Value, Window, key};
+use rillway_state::Row;
+
+use super::{Fold, WindowStore};
+use crate::operators::table::value_of;
+use crate::runtime::{Change, Context, Failure, Operator};
+
+#[derive(Clone)]
+pub(super) struct SlidingAggregate {
+    pub fold: Fold,
+    pub held: WindowStore,
+    pub difference: i64,
+}
+
+/// One record on its way into its windows.
+struct Arrival<'a, 'b> {
+    aggregate: &'a SlidingAggregate,
+    cx: &'a mut Context<'b>,
+    record: &'a Record,
+    key: &'a [u8],
+    now: i64,
+    /// The key's windows near the record, by start, as they were before it.
+    windows: &'a [(i64, Row)],
+}
+
+impl<'a> Arrival<'a, '_> {
+    fn existing(&self, start: i64) -> Option<&'a Row> {
+        self.windows.binary_search_by_key(&start, |(known, _)| *known).ok().map(|index| &self.windows[index].1)
+    }
+
+    fn window(&self, start: i64) -> Window {
+        Window { start, end: start + self.aggregate.difference }
+    }
+
+    /// Adds the record to the window at `start`, which begins as `base` if it is new.
+    fn add_to(&mut self, start: i64, base: &Value) -> Result<(), Failure> {
+        let (SlidingAggregate { fold, held, .. }, old) = (self.aggregate, self.existing(start));
+        if held.windows.is_closed(self.window(start), self.now) {
+            return self.cx.drop_record("late");
+        }
+        let value = fold.add(self.cx.port(), old.map_or(base, |old| &old.value), self.cx.scope(self.record))?;
+        let timestamp = self.record.timestamp.max(old.map_or(0, |old| old.timestamp));
+        held.put(self.key, self.record, self.window(start), Row { value, timestamp }, old.cloned(), self.cx)
+    }
+
+    /// The record before this one may have had nothing in its right window until now.
+    fn open_right_of(&mut self, previous: Option<i64>) -> Result<(), Failure> {
+        match previous.map(|time| time + 1) {
+            Some(start) if self.existing(start).is_none() && self.window(start).end >= self.record.timestamp => {
+                self.add_to(start, &Value::Null)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `later` is the last window that starts at or before the record: it holds what follows it.
+    fn open_own_right(&mut self, later: Option<&Row>) -> Result<(), Failure> {
+        let start = self.record.timestamp + 1;
+        match later.filter(|row| row.timestamp >= start && self.existing(start).is_none()) {
+            Some(row) => self.aggregate.held.put(self.key, self.record, self.window(start), row.clone(), None, self.cx),
+            None => Ok(()),
+        }
+    }
+
+    /// No window starts before 0, so all early records share the left window `[0, difference]`.
+    fn early(&mut self) -> Result<(), Failure> {
+        let (time, first) = (self.record.timestamp, self.existing(0));
+        let mut later = first;
+        for (start, row) in self.windows.iter().filter(|(start, _)| (1..=time).contains(start)) {
+            later = Some(row);
+            self.add_to(*start, &Value::Null)?;
+        }
+        self.open_own_right(later)?;
+        self.open_right_of(first.map(|row| row.timestamp).filter(|latest| *latest < time))?;
+        self.add_to(0, &Value::Null)
+    }
+
+    fn usual(&mut self) -> Result<(), Failure> {
+        let time = self.record.timestamp;
+        let left_start = time - self.aggregate.difference;
+        let (mut later, mut earlier, mut previous) = (None, None, None);
+        for (start, row) in self.windows.iter().rev().filter(|(start, _)| *start <= time) {
+            if *start < left_start {
+                (earlier, previous) = (Some(row), Some(row.timestamp));
+                break;
+            }
+            self.add_to(*start, &Value::Null)?;
+            if *start > left_start {
+                later = later.or(Some(row));
+            } else if row.timestamp < time {
+                previous = Some(row.timestamp);
+            } else {
+                // An earlier record at this very time has opened all that there is to open.
+                return Ok(());
+            }
+        }
+        self.open_right_of(previous)?;
+        if self.existing(left_start).is_none() {
+            self.add_to(left_start, value_of(earlier.filter(|row| row.timestamp >= left_start)))?;
+        }
+        self.open_own_right(later)
+    }
+}
+
+impl Operator for SlidingAggregate {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.key.is_null() || record.value.is_null() {
+            return cx.drop_record(if record.key.is_null() { "null_key" } else { "null_value" });
+        }
+        let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
+        let input_time = self.held.input_time(now, time, self.fold.add.len(), cx);
+        if self.held.windows.is_closed(Window { start: time, end: time + self.difference }, input_time) {
+            return cx.drop_record("late");
+        }
+        let near =
+            self.held.timeline.range(cx.store(), &key, (time - 2 * self.difference).max(0)..=time + 1, usize::MAX)?;
+        let windows: Vec<_> = near.into_iter().map(|(slot, row)| (slot.time, row)).collect();
+        let mut arrival =
+            Arrival { aggregate: self, cx, record: &record, key: &key, now: input_time, windows: &windows };
+        if time < self.difference { arrival.early() } else { arrival.usual() }?;
+        self.held.after_record(now, cx)
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.held.advance(now, cx)
+    }
+}

@@ -1,0 +1,213 @@
+//! What all kinds of window share: when they close, how they are stored, and how finals leave.
+
+use std::fmt;
+
+use rillway_record::key::{self, ordered};
+use rillway_record::time::MAX_DURATION;
+use rillway_record::{Reader, Record, Value, Window, WindowKind};
+use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
+
+use crate::Mistake;
+use crate::runtime::{Change, Context, END_OF_TIME, Failure};
+
+/// The most windows that one record may fall in.
+const MAX_OVERLAP: i64 = 10_000;
+
+/// All in milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Windows {
+    pub shape: WindowShape,
+    pub grace: i64,
+    /// Each window is emitted once, when it closes.
+    pub finals_only: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WindowShape {
+    /// Tumbling, when `advance` is `size`.
+    Hopping {
+        size: i64,
+        advance: i64,
+    },
+    Sliding {
+        difference: i64,
+    },
+    Session {
+        gap: i64,
+    },
+}
+
+impl Windows {
+    pub fn kind(self) -> WindowKind {
+        match self.shape {
+            WindowShape::Hopping { size, .. } | WindowShape::Sliding { difference: size } => WindowKind::Time { size },
+            WindowShape::Session { .. } => WindowKind::Session,
+        }
+    }
+
+    /// The last instant that is in the window.
+    #[inline]
+    pub(crate) fn last_open(self, window: Window) -> i64 {
+        window.end - i64::from(matches!(self.shape, WindowShape::Hopping { .. }))
+    }
+
+    /// A window is closed once the clock is this far past its last instant.
+    #[inline]
+    pub(crate) fn closing_delay(self) -> i64 {
+        1 + self.grace + if let WindowShape::Session { gap } = self.shape { gap } else { 0 }
+    }
+
+    #[inline]
+    pub(super) fn is_closed(self, window: Window, now: i64) -> bool {
+        self.last_open(window) + self.closing_delay() <= now
+    }
+
+    /// How far behind the clock the timestamp of an open window's result can be.
+    pub(crate) fn span(self) -> i64 {
+        let (WindowShape::Hopping { size: length, .. }
+        | WindowShape::Sliding { difference: length }
+        | WindowShape::Session { gap: length }) = self.shape;
+        length + self.grace
+    }
+
+    /// A new sliding window starts from one that ended up to a whole window earlier.
+    fn least_retention(self) -> i64 {
+        self.span() + if let WindowShape::Sliding { difference } = self.shape { 2 * difference } else { 0 }
+    }
+
+    fn check(self) -> Result<(), Mistake> {
+        let fits = |duration: i64| (0..=MAX_DURATION.as_millis() as i64).contains(&duration);
+        match self.shape {
+            _ if !fits(self.grace) || !fits(self.span().saturating_sub(self.grace)) => {
+                Err("a window's durations must be from 0 to 1000 years".into())
+            }
+            WindowShape::Hopping { size: ..=0, .. } => Err("a window's size must be above 0".into()),
+            WindowShape::Hopping { size, advance } if !(1..=size).contains(&advance) => {
+                Err("`advance` must be above 0, and at most the window's size".into())
+            }
+            WindowShape::Hopping { size, advance } if size / advance > MAX_OVERLAP => {
+                Err(format!("each record would fall in {} windows, and the limit is {MAX_OVERLAP}", size / advance))
+            }
+            _ => Ok(()),
+        }
+        .map_err(Mistake::new)
+    }
+}
+
+impl fmt::Display for Windows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.shape {
+            WindowShape::Hopping { size, advance } if size == advance => write!(f, "tumbling windows of {size} ms"),
+            WindowShape::Hopping { size, advance } => write!(f, "hopping windows of {size} ms, every {advance} ms"),
+            WindowShape::Sliding { difference } => write!(f, "sliding windows of {difference} ms"),
+            WindowShape::Session { gap } => write!(f, "sessions with gaps of {gap} ms"),
+        }
+    }
+}
+
+const FINALS: Timers = Timers(Space::Pending);
+
+/// The windows of all keys, in the node's first store.
+#[derive(Clone, Copy)]
+pub(super) struct WindowStore {
+    pub windows: Windows,
+    /// Counted from a window's start, or a session's end.
+    pub retention: i64,
+    pub timeline: Timeline,
+}
+
+impl WindowStore {
+    pub fn new(windows: Windows, retention: Option<i64>) -> Result<Self, Mistake> {
+        windows.check()?;
+        if retention.is_some_and(|retention| retention < windows.span()) {
+            return Err(Mistake::new(format_args!(
+                "`retention` must cover the window and its grace, {} ms",
+                windows.span()
+            )));
+        }
+        let retention = retention.unwrap_or(0).max(windows.least_retention());
+        Ok(Self { windows, retention, timeline: Timeline::new(retention) })
+    }
+
+    #[inline]
+    pub fn slot(&self, Window { start, end }: Window) -> Slot {
+        if matches!(self.windows.shape, WindowShape::Session { .. }) {
+            Slot { time: end, tie: start }
+        } else {
+            Slot { time: start, tie: end }
+        }
+    }
+
+    /// Replaces a window's row, `old`, and emits the change unless only finals are wanted.
+    /// `record` gives the key, which is `key` in canonical form, and the headers.
+    #[inline]
+    pub fn put(
+        &self,
+        key: &[u8],
+        record: &Record,
+        window: Window,
+        row: Row,
+        old: Option<Row>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Failure> {
+        let (slot, kept) = (self.slot(window), (!row.value.is_null()).then(|| row.clone()));
+        let timer = || (self.windows.last_open(window), [&ordered(window.start), key].concat());
+        match (&old, kept) {
+            (None, None) => {}
+            (None, Some(kept)) => {
+                self.timeline.insert(cx.store(), key, slot, kept)?;
+                if let Some((time, id)) = self.windows.finals_only.then(timer) {
+                    FINALS.set(cx.store(), time, &id, Row { timestamp: window.end, ..Row::default() });
+                }
+            }
+            (Some(_), kept) => {
+                if let Some((time, id)) = (self.windows.finals_only && kept.is_none()).then(timer) {
+                    FINALS.cancel(cx.store(), time, &id);
+                }
+                self.timeline.update(cx.store(), key, slot, kept);
+            }
+        }
+        if !self.windows.finals_only {
+            let key = Value::windowed(key::canonical(record.key.clone())?, window, self.windows.kind());
+            let record = Record { key, value: row.value, timestamp: row.timestamp, headers: record.headers.clone() };
+            cx.emit(Change { old, ..record.into() });
+        }
+        Ok(())
+    }
+
+    /// Emits the windows that have closed by `now`, and then drops those past their retention.
+    #[inline]
+    pub fn advance(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.windows.finals_only {
+            for timer in FINALS.take_until(cx.store(), now - self.windows.closing_delay())? {
+                let mut id = Reader(&timer.id);
+                let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
+                if let Some(Row { value, timestamp }) = self.timeline.get(cx.store(), id.0, self.slot(window))? {
+                    let key = Value::windowed(key::read(&mut id)?, window, self.windows.kind());
+                    cx.release(Record { key, value, timestamp, ..Record::default() });
+                }
+            }
+        }
+        if now < END_OF_TIME {
+            self.timeline.expire(cx.store(), now - self.retention - 1)?;
+        }
+        Ok(())
+    }
+
+    /// What follows each record, where the node's own clock decides.
+    #[inline]
+    pub fn after_record(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if cx.follows_marks() { Ok(()) } else { self.advance(now, cx) }
+    }
+
+    /// The time that says whether a record is late. Each input of a cogroup has its own, as long
+    /// as the windows that it leaves open are kept and have not been emitted as final.
+    #[inline]
+    pub fn input_time(&self, now: i64, timestamp: i64, inputs: usize, cx: &mut Context<'_>) -> i64 {
+        if inputs == 1 || cx.follows_marks() || self.windows.finals_only {
+            return now;
+        }
+        let clock = Cell::input_clock(cx.port());
+        cx.store().advance(clock, timestamp).max(now - (self.retention - self.windows.least_retention()))
+    }
+}

@@ -1,0 +1,39 @@
+use super::{Join, JoinType, both};
+use crate::Mistake;
+use crate::graph::{Builder, GlobalTable, Step, Stream};
+use crate::operators::table::value_of;
+use crate::runtime::{Change, Context, Failure, Operator};
+
+#[derive(Clone)]
+struct GlobalJoin {
+    join: Join,
+    table: GlobalTable,
+}
+
+impl Operator for GlobalJoin {
+    fn process(&mut self, Change { mut record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.value.is_null() {
+            return cx.drop_record("null_value");
+        }
+        let scope = both(cx.scope(&record), &record.value, value_of(None));
+        let key = self.join.foreign_key.as_ref().map_or_else(|| Ok(record.key.clone()), |key| key.call(&scope))?;
+        let row = if key.is_null() { None } else { cx.look_up_global(self.table.0, &key)? };
+        if row.is_none() && self.join.kind == JoinType::Inner {
+            return cx.drop_record(if key.is_null() { "null_key" } else { "join_miss" });
+        }
+        record.value = self.join.value.call(&both(scope, &record.value, value_of(row.as_ref())))?;
+        cx.emit(record);
+        Ok(())
+    }
+}
+
+impl Builder {
+    pub fn join_global(&mut self, stream: Stream, table: GlobalTable, join: Join) -> Result<Stream, Mistake> {
+        join.takes_only("a stream and a global table", &["foreign_key"])?;
+        let detail = format!("{}, {}", self.graph.stores[table.0.0].name, join.detail());
+        Ok(self.then(
+            stream,
+            Step { one_to_one: true, globals: vec![table.0], ..Step::new("join", detail, GlobalJoin { join, table }) },
+        ))
+    }
+}

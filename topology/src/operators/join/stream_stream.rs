@@ -1,0 +1,173 @@
+use rillway_record::key::{self, ordered};
+use rillway_record::time::MAX_DURATION;
+use rillway_record::{Reader, Record, Value};
+use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
+
+use super::{Join, JoinType, JoinWindow, both};
+use crate::Mistake;
+use crate::graph::{Builder, Keyed, Shape, Step, Stream};
+use crate::operators::held;
+use crate::operators::merge::alike;
+use crate::runtime::{Change, Context, END_OF_TIME, Failure, Operator};
+
+/// Records without a partner so far, each due at the last instant at which one could lie.
+const UNMATCHED: Timers = Timers(Space::Pending);
+
+#[derive(Clone, Copy)]
+struct Side {
+    is_left: bool,
+    /// Its records leave even without a partner.
+    is_outer: bool,
+    /// How far its records look back, and ahead, in the other side.
+    back: i64,
+    ahead: i64,
+    records: Timeline,
+    /// The latest timestamp in `records`.
+    newest: Cell,
+}
+
+impl Side {
+    /// They sort in the order in which unmatched records leave.
+    fn timer_id(self, key: &[u8], slot: Slot) -> Vec<u8> {
+        [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie)].concat()
+    }
+}
+
+#[derive(Clone)]
+struct StreamStreamJoin {
+    join: Join,
+    sides: [Side; 2],
+    grace: i64,
+    retention: i64,
+}
+
+impl StreamStreamJoin {
+    fn emit_unmatched(&self, mut record: Record, is_left: bool, held: bool, cx: &mut Context<'_>) {
+        let (left, right) = if is_left { (&record.value, &Value::Null) } else { (&Value::Null, &record.value) };
+        let mut scope = both(cx.scope(&record), left, right);
+        scope.origin = scope.origin.filter(|_| !held);
+        if let Some(value) = cx.attempt(&self.join.value, &scope, &record, held) {
+            record.value = value;
+            if held { cx.release(record) } else { cx.emit(record) }
+        }
+    }
+
+    fn release_unmatched(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.join.kind == JoinType::Inner {
+            return Ok(());
+        }
+        let mut due = UNMATCHED.take_until(cx.store(), now - self.grace - 1)?;
+        due.sort_by(|a, b| a.id.cmp(&b.id));
+        for timer in due {
+            let mut id = Reader(&timer.id);
+            let (_, is_left) = (key::read_ordered(&mut id)?, id.byte()? != 0);
+            self.emit_unmatched(held::unpack(key::read(&mut id)?, &timer.row)?, is_left, true, cx);
+        }
+        Ok(())
+    }
+}
+
+impl Operator for StreamStreamJoin {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let (own, other) = (self.sides[cx.port()], self.sides[1 - cx.port()]);
+        let (time, now, marked) = (record.timestamp, cx.clock(record.timestamp), cx.follows_marks());
+        if !marked {
+            self.release_unmatched(now, cx)?;
+        }
+        match (record.key.is_null(), record.value.is_null()) {
+            (_, true) => return cx.drop_record("null_value"),
+            (true, _) if !own.is_outer => return cx.drop_record("null_key"),
+            (true, _) => {
+                self.emit_unmatched(record, own.is_left, false, cx);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let key = key::encode(&record.key)?;
+        let oldest_kept =
+            if marked { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
+        let partners =
+            other.records.range(cx.store(), &key, (time - own.back).max(oldest_kept)..=time + own.ahead, usize::MAX)?;
+        for (slot, partner) in &partners {
+            if other.is_outer {
+                let (due, id) = (slot.time + other.ahead, other.timer_id(&key, *slot));
+                if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
+                    UNMATCHED.cancel(cx.store(), due, &id);
+                }
+            }
+            let (left, right) =
+                if own.is_left { (&record.value, &partner.value) } else { (&partner.value, &record.value) };
+            // One bad pair takes no other with it, so a bad stored record cannot poison its key.
+            if let Some(value) = cx.attempt(&self.join.value, &both(cx.scope(&record), left, right), &record, false) {
+                cx.emit(Record {
+                    key: record.key.clone(),
+                    value,
+                    timestamp: time.max(slot.time),
+                    headers: record.headers.clone(),
+                });
+            }
+        }
+        let slot = Slot { time, tie: cx.store().next_in_sequence() };
+        own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), time))?;
+        if !marked {
+            let newest = cx.store().advance(own.newest, time);
+            own.records.expire(cx.store(), newest - self.retention)?;
+        }
+        if own.is_outer && partners.is_empty() {
+            // Under marks, a slower upstream task may still bring the partner.
+            let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace } else { now };
+            if time + own.ahead < hopeless_before {
+                self.emit_unmatched(record, own.is_left, false, cx);
+            } else {
+                UNMATCHED.set(cx.store(), time + own.ahead, &own.timer_id(&key, slot), held::pack(&record));
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.release_unmatched(now, cx)?;
+        for side in self.sides.iter().filter(|_| now < END_OF_TIME) {
+            side.records.expire(cx.store(), now - self.retention - 1)?;
+        }
+        Ok(())
+    }
+}
+
+impl Builder {
+    pub fn join_streams(&mut self, left: Stream, right: Stream, join: Join) -> Result<Stream, Mistake> {
+        join.takes_only("two streams", &["window", "type: outer"])?;
+        alike(&[left, right])?;
+        let no_window = || Mistake::new("a join of two streams needs `window: {before, after}`");
+        let JoinWindow { before, after, grace } = join.window.ok_or_else(no_window)?;
+        if [before, after, grace].iter().any(|duration| !(0..=MAX_DURATION.as_millis() as i64).contains(duration)) {
+            return Err(Mistake::new("a join window's durations must be from 0 to 1000 years"));
+        }
+        join.needs_store("the records that wait for partners")?;
+        let store =
+            self.add_store(&join.store, Shape::Buffer, format!("records from {before} ms before to {after} ms after"))?;
+        // Even a window of no length keeps records for their own instant.
+        let (retention, kind) = ((before + after + grace).max(1), join.kind);
+        let side = |is_left, is_outer, back, ahead, records| Side {
+            is_left,
+            is_outer,
+            back,
+            ahead,
+            records,
+            newest: Cell::input_clock(usize::from(!is_left)),
+        };
+        let sides = [
+            side(true, kind != JoinType::Inner, before, after, Timeline::new(retention)),
+            side(false, kind == JoinType::Outer, after, before, Timeline::other(retention)),
+        ];
+        let keyed = Keyed { keeps_null_keys: kind != JoinType::Inner, ..Keyed::named(&join.store.name) };
+        let step = Step {
+            keyed: Some(keyed.with_inputs(&["left", "right"])),
+            stores: vec![store],
+            timed: true,
+            holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
+            ..Step::new("join", join.detail(), StreamStreamJoin { join, sides, grace, retention })
+        };
+        Ok(self.add_step(step, vec![left.edge(), right.edge()], left))
+    }
+}

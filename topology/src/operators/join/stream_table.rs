@@ -1,0 +1,102 @@
+use rillway_record::key::{self, ordered};
+use rillway_record::{Reader, Record, Value};
+use rillway_state::{Space, Timers};
+
+use super::{Join, JoinType, both};
+use crate::Mistake;
+use crate::graph::{Builder, Carries, Func, Keyed, Shape, Step, Stream, Table};
+use crate::operators::held;
+use crate::operators::table::value_of;
+use crate::runtime::{Change, Context, Failure, Operator};
+
+const TABLE: usize = 1;
+const WAITING: Timers = Timers(Space::Pending);
+
+/// With a foreign key, records arrive under that key, and their value holds their own key too.
+#[derive(Clone)]
+struct StreamTableJoin(Join);
+
+impl StreamTableJoin {
+    fn join(&self, mut record: Record, held: bool, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let row = if record.key.is_null() { None } else { cx.look_up(TABLE, &record.key, Some(record.timestamp))? };
+        if row.is_none() && self.0.kind == JoinType::Inner {
+            return cx.drop_record("join_miss");
+        }
+        if self.0.foreign_key.is_some() {
+            [record.key, record.value] = held::parts(&record.value)?.clone();
+        }
+        let mut scope = both(cx.scope(&record), &record.value, value_of(row.as_ref()));
+        scope.origin = scope.origin.filter(|_| !held);
+        if let Some(value) = cx.attempt(&self.0.value, &scope, &record, held) {
+            record.value = value;
+            if held { cx.release(record) } else { cx.emit(record) }
+        }
+        Ok(())
+    }
+}
+
+impl Operator for StreamTableJoin {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let now = self.0.grace.map(|_| cx.clock(record.timestamp));
+        if record.key.is_null() && self.0.kind == JoinType::Inner {
+            return cx.drop_record("null_key");
+        }
+        if record.value.is_null() {
+            return cx.drop_record("null_value");
+        }
+        let Some(now) = now else { return self.join(record, false, cx) };
+        let id = [&key::encode(&record.key)?[..], &ordered(cx.store().next_in_sequence())].concat();
+        WAITING.set(cx.store(), record.timestamp, &id, held::pack(&record));
+        if cx.follows_marks() { Ok(()) } else { self.advance(now, cx) }
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        for timer in WAITING.take_until(cx.store(), now - self.0.grace.unwrap_or(0))? {
+            self.join(held::unpack(key::read(&mut Reader(&timer.id))?, &timer.row)?, true, cx)?;
+        }
+        Ok(())
+    }
+}
+
+impl Builder {
+    pub fn join_table(&mut self, stream: Stream, table: Table, join: Join) -> Result<Stream, Mistake> {
+        join.takes_only("a stream and a table", &["foreign_key", "grace"])?;
+        let keyed = Keyed {
+            chosen: !join.store.implied,
+            keeps_null_keys: join.kind == JoinType::Left,
+            ..Keyed::named(&join.store.name)
+        };
+        let mut step = Step {
+            keyed: Some(keyed.with_inputs(&["left", "right"])),
+            one_to_one: join.grace.is_none(),
+            changes_key: join.foreign_key.is_some(),
+            ..Step::new("join", join.detail(), StreamTableJoin(join.clone()))
+        };
+        if let Some(grace) = join.grace {
+            join.needs_store("the records that wait")?;
+            if !table.versioned {
+                return Err(Mistake::new(
+                    "`grace` needs a versioned table, which can say what a row was at a record's time",
+                ));
+            }
+            step.stores.push(self.add_store(&join.store, Shape::Buffer, "records that wait for a table".into())?);
+            (step.timed, step.holds_back) = (true, Some(grace));
+        }
+        let records = match join.foreign_key.clone() {
+            Some(foreign_key) => {
+                join.needs_store("its repartition topic")?;
+                let wrap = Func::new(foreign_key.clone(), move |scope| match scope.value {
+                    Value::Null => Ok((Value::Null, Value::Null)),
+                    value => Ok((
+                        foreign_key.call(&both(*scope, value, value_of(None)))?,
+                        vec![scope.key.clone(), value.clone()].into(),
+                    )),
+                });
+                self.map(stream, wrap)
+            }
+            None => stream,
+        };
+        let joined = self.add_step(step, vec![records.edge(), table.edge(Carries::Lookup)], stream);
+        Ok(Stream { window: stream.window, ..joined })
+    }
+}

@@ -1,0 +1,45 @@
+use rillway_record::Value;
+
+use crate::graph::{Builder, Func, Step, Stream};
+use crate::runtime::{Change, Context, Failure, Operator};
+
+#[derive(Clone)]
+enum Map {
+    Value(Func<Value>),
+    Key(Func<Value>),
+    Both(Func<(Value, Value)>),
+}
+
+impl Operator for Map {
+    fn process(&mut self, mut change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let record = &mut change.record;
+        match self {
+            Self::Value(map) => record.value = map.call(&cx.scope(record))?,
+            Self::Key(map) => record.key = map.call(&cx.scope(record))?,
+            Self::Both(map) => (record.key, record.value) = map.call(&cx.scope(record))?,
+        }
+        cx.emit(change);
+        Ok(())
+    }
+}
+
+impl Builder {
+    pub fn map_values(&mut self, stream: Stream, value: Func<Value>) -> Stream {
+        self.then(stream, Step { one_to_one: true, ..Step::new("map_values", value.clone(), Map::Value(value)) })
+    }
+
+    pub fn select_key(&mut self, stream: Stream, key: Func<Value>) -> Stream {
+        self.then(
+            stream,
+            Step { one_to_one: true, changes_key: true, ..Step::new("select_key", key.clone(), Map::Key(key)) },
+        )
+    }
+
+    /// `pair` gives the key and the value.
+    pub fn map(&mut self, stream: Stream, pair: Func<(Value, Value)>) -> Stream {
+        self.then(
+            stream,
+            Step { one_to_one: true, changes_key: true, ..Step::new("map", pair.clone(), Map::Both(pair)) },
+        )
+    }
+}

@@ -1,0 +1,25 @@
+//! One operator per file: its logic, and the [`Builder`](crate::graph::Builder) methods that add it.
+
+mod aggregate;
+mod branch;
+mod filter;
+mod flat_map;
+mod group_by;
+mod held;
+mod join;
+mod map;
+mod merge;
+mod peek;
+mod repartition;
+mod sink;
+mod suppress;
+mod table;
+mod table_transform;
+
+pub use self::aggregate::{Fold, WindowShape, Windows};
+pub use self::join::{Join, JoinType, JoinWindow};
+pub(crate) use self::merge::pass;
+pub(crate) use self::repartition::repartition_sink;
+pub use self::sink::{Sink, SinkTopic};
+pub use self::suppress::{Suppress, Until};
+pub(crate) use self::table::copy_table;

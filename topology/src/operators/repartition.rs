@@ -1,0 +1,102 @@
+use std::sync::Arc;
+
+use rillway_record::{Format, Partition, RawRecord, Route, Value, check_name, key, key_hash};
+
+use super::sink::spread;
+use crate::Mistake;
+use crate::graph::{Builder, Step, Stream, Work};
+use crate::runtime::{Change, Context, Failure, Mark, Operator, fit_key, repartition};
+
+const MAX_PARTITIONS: u32 = 10_000;
+
+/// Writes changes to a repartition topic, and the task's mark to each of its partitions.
+#[derive(Clone)]
+struct RepartitionSink {
+    topic: Arc<str>,
+    /// Keys are hashed as a topic in this format would hold them.
+    format: Format,
+    partitions: u32,
+    keeps_null_keys: bool,
+    last_mark: Option<Mark>,
+    scratch: Vec<u8>,
+}
+
+impl RepartitionSink {
+    #[inline]
+    fn hash(&mut self, key: &Value) -> Result<u32, Failure> {
+        if let (Format::String, Value::Text(text)) = (&self.format, key) {
+            return Ok(key_hash(text.as_bytes()));
+        }
+        // A key that the format cannot hold meets no row of the other input, wherever it goes.
+        Ok(
+            match fit_key(&self.format, key)
+                .and_then(|key| self.format.encode(&key, &mut self.scratch).ok()?.map(key_hash))
+            {
+                Some(hash) => hash,
+                None if let Value::Bytes(bytes) = key => key_hash(bytes),
+                None => key_hash(&key::encode(key)?),
+            },
+        )
+    }
+}
+
+impl Operator for RepartitionSink {
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let record = &change.record;
+        let hash = match record.key.unwindowed() {
+            Value::Null if self.keeps_null_keys => spread(cx.partition()),
+            Value::Null => return cx.drop_record("null_key"),
+            key => self.hash(key)?,
+        };
+        let key = key::encode(&record.key)?;
+        repartition::write_change(&change, cx.stamp(), cx.partition(), &mut self.scratch)?;
+        let raw = RawRecord {
+            key: Some(&key),
+            value: Some(&self.scratch),
+            timestamp: record.timestamp,
+            headers: &record.headers,
+        };
+        cx.send(&self.topic, Route::Hash(hash), raw)?;
+        // A reader takes a record as a sign that its sender is no longer idle.
+        self.last_mark = self.last_mark.map(Mark::woken);
+        Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some(mark) = cx.mark_to_send().filter(|mark| Some(*mark) != self.last_mark && *mark != Mark::UNKNOWN)
+        else {
+            return Ok(());
+        };
+        repartition::write_mark(mark, cx.partition(), &mut self.scratch);
+        for partition in (0..self.partitions).map(Partition) {
+            cx.send(&self.topic, Route::To(partition), RawRecord::new(None, Some(&self.scratch), cx.wall_time()))?;
+        }
+        self.last_mark = Some(mark);
+        Ok(())
+    }
+}
+
+pub(crate) fn repartition_sink(topic: &str, format: Format, partitions: u32, keeps_null_keys: bool) -> Step {
+    let sink = RepartitionSink {
+        topic: topic.into(),
+        format,
+        partitions,
+        keeps_null_keys,
+        last_mark: None,
+        scratch: Vec::new(),
+    };
+    Step::new("repartition", topic, sink)
+}
+
+impl Builder {
+    /// Without `partitions`, it keeps the stream's count.
+    pub fn repartition(&mut self, stream: Stream, name: &str, partitions: Option<u32>) -> Result<Stream, Mistake> {
+        check_name(name).map_err(Mistake::new)?;
+        if partitions.is_some_and(|count| !(1..=MAX_PARTITIONS).contains(&count)) {
+            return Err(Mistake::new(format_args!("`partitions` must be from 1 to {MAX_PARTITIONS}")));
+        }
+        let node =
+            self.add_node("repartition", Work::Repartition { name: name.into(), partitions }, vec![stream.edge()]);
+        Ok(Stream { node, output: 0, ..stream })
+    }
+}

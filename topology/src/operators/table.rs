@@ -1,0 +1,163 @@
+//! Turns a stream into a table and back, and writes rows for every operator that keeps a table.
+
+use rillway_record::{Reader, Record, Value, key};
+use rillway_state::{Cell, KeyValue, Put, Row, Versioned};
+
+use crate::Mistake;
+use crate::graph::{Builder, Shape, Step, StoreId, StoreOptions, Stream, Table};
+use crate::runtime::{Change, Context, Failure, Operator};
+
+/// A table with one row per key, in the node's first store.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rows(pub KeyValue);
+
+impl Rows {
+    pub fn of(options: &StoreOptions) -> Self {
+        Self(KeyValue { ttl: options.ttl, max_entries: options.max_entries })
+    }
+
+    /// First lets go of the rows that a record at `timestamp` shows to have expired.
+    #[inline]
+    pub fn get(self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
+        let Some(ttl) = self.0.ttl else { return Ok(self.0.get(cx.store(), key)?) };
+        let now = cx.clock(timestamp);
+        self.evict(cx)?;
+        let row = self.0.get(cx.store(), key)?;
+        // Under marks the store's clock lags, but this record must see what its own time says.
+        let Some(stale) = row.clone().filter(|row| row.timestamp + ttl <= now) else { return Ok(row) };
+        self.0.put(cx.store(), key, None)?;
+        retract(key, stale, cx).map(|()| None)
+    }
+
+    /// Stores the record's value, or deletes the row, and emits the change.
+    #[inline]
+    pub fn update(self, key: &[u8], mut record: Record, old: Option<Row>, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.0.put(cx.store(), key, row_of(&record))?;
+        record.key = key::canonical(record.key)?;
+        cx.emit(Change { old, ..record.into() });
+        if self.0.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
+    }
+
+    pub fn evict(self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let now = cx.store().cell(Cell::CLOCK);
+        self.0.evict(cx.store(), now)?.into_iter().try_for_each(|(key, row)| retract(&key, row, cx))
+    }
+
+    pub fn step(self, step: Step, store: StoreId, name: &str) -> Step {
+        Step { timed: self.0.ttl.is_some(), one_to_one: !self.0.evicts() && step.one_to_one, ..step }
+            .keeping(store, name)
+    }
+}
+
+fn retract(key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {
+    let timestamp = cx.store().cell(Cell::CLOCK).max(row.timestamp);
+    let record = Record { key: key::read(&mut Reader(key))?, timestamp, ..Record::default() };
+    cx.release(Change { record, old: Some(row), superseded: false, expired: true });
+    Ok(())
+}
+
+#[inline]
+pub(super) fn row_of(record: &Record) -> Option<Row> {
+    (!record.value.is_null()).then(|| Row { value: record.value.clone(), timestamp: record.timestamp })
+}
+
+#[derive(Clone)]
+struct ToTable(Rows);
+
+impl Operator for ToTable {
+    fn process(&mut self, Change { record, superseded, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.key.is_null() {
+            return cx.drop_record("null_key");
+        }
+        if superseded {
+            return Ok(());
+        }
+        let key = key::encode(&record.key)?;
+        // Reading the old row may cost a trip to disk.
+        let old =
+            if cx.old_rows_wanted() || self.0.0.ttl.is_some() { self.0.get(&key, record.timestamp, cx)? } else { None };
+        self.0.update(&key, record, old, cx)
+    }
+
+    fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.0.evict(cx)
+    }
+}
+
+#[derive(Clone)]
+struct ToVersionedTable(Versioned);
+
+impl Operator for ToVersionedTable {
+    fn process(&mut self, Change { mut record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.key.is_null() {
+            return cx.drop_record("null_key");
+        }
+        let key = key::encode(&record.key)?;
+        let old = self.0.latest(cx.store(), &key)?;
+        let put = self.0.put(cx.store(), &key, Row { value: record.value.clone(), timestamp: record.timestamp })?;
+        if put == Put::Rejected {
+            return cx.drop_record("late");
+        }
+        record.key = key::canonical(record.key)?;
+        cx.emit(Change { record, old, superseded: put == Put::Superseded, expired: false });
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+struct ToStream;
+
+impl Operator for ToStream {
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if !change.expired {
+            cx.emit(change.record);
+        }
+        Ok(())
+    }
+}
+
+/// Keeps a table's rows for a join, where no store beside the join has them.
+pub(crate) fn copy_table(store: StoreId) -> Step {
+    Step { one_to_one: true, ..Step::new("copy", "", ToTable(Rows::default())) }.keeping(store, "")
+}
+
+impl Builder {
+    pub fn to_table(&mut self, stream: Stream, options: StoreOptions) -> Result<Table, Mistake> {
+        let (shape, name) = (options.table_shape(), &options.name);
+        let store = self.add_store(&options, shape, "the last value of each key".into())?;
+        let step = match shape {
+            // Every version counts, so none may collapse.
+            Shape::Versioned(table) => {
+                Step { collapses: false, ..Step::new("to_table", name, ToVersionedTable(table)).keeping(store, name) }
+            }
+            _ => Rows::of(&options).step(
+                Step { one_to_one: true, ..Step::new("to_table", name, ToTable(Rows::of(&options))) },
+                store,
+                name,
+            ),
+        };
+        Ok(Table { versioned: options.versioned.is_some(), ..Table::of(self.then(stream, step)) })
+    }
+
+    pub fn to_stream(&mut self, table: Table) -> Stream {
+        self.then(table.changes, Step { one_to_one: true, ..Step::new("to_stream", "", ToStream) })
+    }
+
+    /// Keeps a derived table in a store of its own, where it can be queried.
+    pub fn materialize(&mut self, table: Table, options: StoreOptions) -> Result<Table, Mistake> {
+        Ok(Table { windows: table.windows, ..self.to_table(table.changes, options)? })
+    }
+}
+
+impl Table {
+    /// For a sink, which writes a table as it would its stream of changes.
+    pub fn changes(self) -> Stream {
+        self.changes
+    }
+}
+
+/// The row's value, or NULL.
+pub(super) fn value_of(row: Option<&Row>) -> &Value {
+    static NULL: Value = Value::Null;
+    row.map_or(&NULL, |row| &row.value)
+}

@@ -1,0 +1,80 @@
+//! Writes a plan's layout.
+
+use rillway_record::check_topic;
+
+use super::topics::UserTopics;
+use super::{Reads, SubTopology};
+use crate::Mistake;
+use crate::graph::{StoreDef, StoreId};
+use crate::layout::{Layout, NodeLayout, Settings, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
+
+pub(super) fn layout(
+    settings: &Settings,
+    users: &UserTopics,
+    sub_topologies: &[SubTopology],
+    stores: &[StoreDef],
+) -> Result<Layout, Mistake> {
+    let internal =
+        |name: &String, role, partitions| TopicLayout { name: name.clone(), role, partitions, formats: None };
+    let mut topics = users.layouts.clone();
+    topics.sort_by_key(|topic| match topic.role {
+        TopicRole::Input { .. } => 0,
+        TopicRole::Through => 1,
+        _ => 2,
+    });
+    for node in sub_topologies.iter().flat_map(|sub_topology| &sub_topology.nodes) {
+        if let Some(Reads::Repartition { topic, partitions, reason, .. }) = &node.reads {
+            topics.push(internal(topic, TopicRole::Repartition { reason: reason.clone() }, *partitions));
+        }
+    }
+    let mut store_layouts = Vec::new();
+    for (index, store) in stores.iter().enumerate() {
+        let writes_it = |part: &SubTopology| part.nodes.iter().any(|node| node.step.stores.contains(&StoreId(index)));
+        let sub_topology = sub_topologies.iter().position(writes_it);
+        if sub_topology.is_none() && store.global.is_none() {
+            return Err(Mistake::new(format_args!("no processor uses the store `{}`", store.name)));
+        }
+        let changelog = store.changelog.then(|| format!("{}.{}.changelog", settings.application, store.name));
+        if let Some((changelog, owner)) = changelog.as_ref().zip(sub_topology) {
+            check_topic(changelog).map_err(Mistake::new)?;
+            topics.push(internal(
+                changelog,
+                TopicRole::Changelog { store: store.name.clone() },
+                sub_topologies[owner].tasks,
+            ));
+        }
+        store_layouts.push(StoreLayout {
+            name: store.name.clone(),
+            kind: store.shape.name().into(),
+            sub_topology,
+            changelog,
+            meaning: store.meaning.clone(),
+        });
+    }
+    Ok(Layout {
+        settings: settings.clone(),
+        catalog: users.layouts.iter().map(|topic| (topic.name.clone(), topic.partitions)).collect(),
+        sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.application)).collect(),
+        topics,
+        stores: store_layouts,
+    })
+}
+
+fn sub_topology(part: &SubTopology, application: &str) -> SubTopologyLayout {
+    let first = part.inputs.iter().min_by_key(|input| input.node);
+    let name = match first {
+        Some(input) => {
+            let own = input.topic.strip_prefix(application).and_then(|rest| rest.strip_prefix('.'));
+            own.filter(|name| name.ends_with(".repartition")).unwrap_or(&input.topic).to_owned()
+        }
+        None => part.nodes[0].name.clone(),
+    };
+    let nodes = part.nodes.iter().map(|node| NodeLayout {
+        name: node.name.clone(),
+        operator: node.step.operator.into(),
+        detail: node.step.detail.clone(),
+        parents: node.edges.iter().map(|edge| edge.from).collect(),
+    });
+    let inputs = part.inputs.iter().map(|input| input.topic.to_string()).collect();
+    SubTopologyLayout { name, tasks: part.tasks, inputs, nodes: nodes.collect() }
+}

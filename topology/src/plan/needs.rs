@@ -1,0 +1,39 @@
+//! What each node must do for the sake of others, across repartition topics too.
+
+use super::{Pace, PlannedNode, Reads};
+use crate::graph::Carries;
+
+/// The nodes whose records reach `node`.
+fn feeders(node: &PlannedNode) -> Vec<usize> {
+    match &node.reads {
+        Some(Reads::Repartition { writer, .. }) => vec![*writer],
+        _ => node.edges.iter().filter(|edge| edge.carries != Carries::Lookup).map(|edge| edge.from).collect(),
+    }
+}
+
+pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace) {
+    let mut repartitioned = vec![false; nodes.len()];
+    for index in 0..nodes.len() {
+        let feeders = feeders(&nodes[index]);
+        let is_reader = matches!(nodes[index].reads, Some(Reads::Repartition { .. }));
+        repartitioned[index] = is_reader || feeders.iter().any(|feeder| repartitioned[*feeder]);
+        // Records race each other if several tasks write a topic, or if a topic delays some of them.
+        let races = if is_reader { nodes[feeders[0]].width > 1 } else { feeders.len() > 1 && repartitioned[index] };
+        nodes[index].marked = pace == Pace::Parallel && (races || feeders.iter().any(|feeder| nodes[*feeder].marked));
+    }
+
+    let mut every_update_wanted = vec![false; nodes.len()];
+    for index in (0..nodes.len()).rev() {
+        let node = &mut nodes[index];
+        node.collapses &= !every_update_wanted[index];
+        let passes_on = node.step.stores.is_empty();
+        let marks = node.marks_wanted || (node.marked && node.step.timed);
+        let old_rows = node.step.reads_old_rows || (node.old_rows_wanted && (passes_on || node.step.view.is_none()));
+        let every_update = node.step.needs_every_update || (passes_on && every_update_wanted[index]);
+        for feeder in feeders(node) {
+            nodes[feeder].marks_wanted |= marks;
+            nodes[feeder].old_rows_wanted |= old_rows;
+            every_update_wanted[feeder] |= every_update;
+        }
+    }
+}

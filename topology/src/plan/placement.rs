@@ -1,0 +1,241 @@
+//! Follows where each node's keys lie, and adds a repartition wherever state needs them elsewhere.
+
+use rillway_record::{Format, check_topic};
+
+use super::topics::UserTopics;
+use super::{PlannedNode, Reads, View};
+use crate::Mistake;
+use crate::graph::{Carries, Edge, Graph, Keyed, Node, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work};
+use crate::layout::Settings;
+use crate::operators::{copy_table, pass, repartition_sink};
+
+/// A record's partition is the murmur2 hash of its key in `format`.
+#[derive(Debug, Clone, PartialEq)]
+struct Keying {
+    format: Format,
+    /// The keys were read in that format, so they are all of its type.
+    typed: bool,
+}
+
+/// How our own repartitions place keys of any type: as a topic with text keys would.
+const NATURAL: Keying = Keying { format: Format::String, typed: false };
+
+#[derive(Debug, Clone, PartialEq)]
+struct Placement {
+    /// Or else why equal keys may lie apart.
+    keying: Result<Keying, Scattered>,
+    partitions: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Scattered {
+    KeyChanged,
+    JsonKeys,
+    UnlikeInputs,
+}
+
+struct Placer<'a> {
+    application: &'a str,
+    nodes: Vec<PlannedNode>,
+    placements: Vec<Placement>,
+    stores: Vec<StoreDef>,
+}
+
+pub(super) fn place(
+    graph: &Graph,
+    settings: &Settings,
+    topics: &UserTopics,
+) -> Result<(Vec<PlannedNode>, Vec<StoreDef>), Mistake> {
+    let (application, stores) = (settings.application.as_str(), graph.stores.clone());
+    let mut placer = Placer { application, nodes: Vec::new(), placements: Vec::new(), stores };
+    let mut placed = Vec::new();
+    for node in &graph.nodes {
+        let edges = node.edges.iter().map(|edge| Edge { from: placed[edge.from], ..*edge }).collect();
+        placed.push(placer.place(node, edges, topics).map_err(|mistake| mistake.or_at(node.span.as_ref()))?);
+    }
+    Ok((placer.nodes, placer.stores))
+}
+
+impl Placer<'_> {
+    fn place(&mut self, node: &Node, edges: Vec<Edge>, topics: &UserTopics) -> Result<usize, Mistake> {
+        match &node.work {
+            Work::Source(source, kind) => {
+                let topics = topics.read_by(source);
+                let keying = match &source.formats.key {
+                    // Other producers may spell one JSON key in several ways.
+                    Format::Json => Err(Scattered::JsonKeys),
+                    format => Ok(Keying { format: format.clone(), typed: true }),
+                };
+                let each =
+                    topics.iter().map(|(_, partitions)| Placement { keying: keying.clone(), partitions: *partitions });
+                let placement = together(each).unwrap_or(Placement { keying, partitions: 1 });
+                let index = self.push(&node.name, pass("source", &source.topics), edges, placement);
+                self.nodes[index].reads = Some(Reads::Topics { source: source.clone(), kind: *kind, topics });
+                Ok(index)
+            }
+            Work::Repartition { name, partitions } => {
+                let before = &self.placements[edges[0].from];
+                let target = (before.keying.clone().unwrap_or(NATURAL), partitions.unwrap_or(before.partitions));
+                self.repartition(edges[0], name, target, true, "the topology asks for it".into())
+            }
+            Work::Step(step) => self.step(&node.name, step, edges),
+        }
+    }
+
+    fn step(&mut self, name: &str, step: &Step, mut edges: Vec<Edge>) -> Result<usize, Mistake> {
+        let mut placement =
+            together(edges.iter().map(|edge| self.placements[edge.from].clone())).expect("it has a parent");
+        let mut fits_keys_to = None;
+        if let Some(keyed) = &step.keyed {
+            let (keying, partitions) = self.anchor(&edges);
+            let mut alike = true;
+            for port in 0..edges.len() {
+                let own = self.placements[edges[port].from].keying.clone().unwrap_or(NATURAL);
+                alike &= own == keying;
+                edges[port] =
+                    self.bring(edges[port], &part_name(keyed, port, edges.len()), keyed, (keying.clone(), partitions))?;
+            }
+            // A step that only looks rows up leaves its records' keys as they are.
+            let only_looks_up = edges.iter().any(|edge| edge.carries == Carries::Lookup);
+            let typed = keying.typed && (alike || !only_looks_up);
+            fits_keys_to = (typed && !alike).then(|| keying.format.clone());
+            if let (Some(ViewPart::Stored(store)), true) = (&step.view, typed) {
+                self.stores[store.0].key_format = Some(keying.format.clone());
+            }
+            placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions };
+        }
+        if step.changes_key {
+            placement.keying = Err(Scattered::KeyChanged);
+        }
+        let views =
+            edges.iter().map(|edge| self.view(edge.from).filter(|_| edge.carries != Carries::Records)).collect();
+        let index = self.push(name, step.clone(), edges, placement);
+        (self.nodes[index].views, self.nodes[index].fits_keys_to) = (views, fits_keys_to);
+        Ok(index)
+    }
+
+    /// The placement to bring all inputs to: that of a table if possible, as moving one takes a copy.
+    fn anchor(&self, edges: &[Edge]) -> (Keying, u32) {
+        let keyed = edges.iter().rev().filter_map(|edge| {
+            let Placement { keying, partitions } = &self.placements[edge.from];
+            Some((edge.carries != Carries::Records, keying.clone().ok()?, *partitions))
+        });
+        match keyed.max_by_key(|(is_table, keying, partitions)| (*is_table, keying.typed, *partitions)) {
+            Some((_, keying, partitions)) => (keying, partitions),
+            None => (NATURAL, edges.iter().map(|edge| self.placements[edge.from].partitions).max().unwrap_or(1)),
+        }
+    }
+
+    /// An edge with the records of `edge`, placed as `target`.
+    fn bring(&mut self, mut edge: Edge, name: &str, keyed: &Keyed, target: (Keying, u32)) -> Result<Edge, Mistake> {
+        let Placement { keying, partitions } = self.placements[edge.from].clone();
+        let reason = match &keying {
+            Err(Scattered::KeyChanged) if !keyed.chosen => {
+                return Err(Mistake::new(
+                    "the key has changed, so this step needs a `store` to name its repartition topic",
+                ));
+            }
+            Err(Scattered::KeyChanged) => Some("the key has changed".into()),
+            Err(Scattered::JsonKeys) => Some("equal JSON keys may be spelt, and so placed, differently".into()),
+            Err(Scattered::UnlikeInputs) => Some("its topics differ in partition count or key format".into()),
+            Ok(_) if partitions != target.1 => Some(format!("{partitions} partitions meet {}", target.1)),
+            Ok(own) if own.format != target.0.format => {
+                Some(format!("{} keys meet {} keys", own.format, target.0.format))
+            }
+            Ok(_) => None,
+        };
+        if let Some(reason) = reason {
+            let typed = keying.is_ok_and(|own| own == target.0 && own.typed);
+            let target = (Keying { typed, ..target.0 }, target.1);
+            edge =
+                Edge { from: self.repartition(edge, name, target, keyed.keeps_null_keys, reason)?, output: 0, ..edge };
+        }
+        if edge.carries != Carries::Records && self.view(edge.from).is_none() {
+            let options = StoreOptions::named(format!("{name}.copy"));
+            self.stores.push(StoreDef::new(&options, options.table_shape(), "a copy of a table".into()));
+            let copy = copy_table(StoreId(self.stores.len() - 1));
+            let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
+            edge = Edge { from: self.push(&format!("{name}/copy"), copy, vec![changes], placement), output: 0, ..edge };
+        }
+        Ok(edge)
+    }
+
+    /// Gives the node that reads the new topic.
+    fn repartition(
+        &mut self,
+        edge: Edge,
+        name: &str,
+        (keying, partitions): (Keying, u32),
+        keeps_null_keys: bool,
+        reason: String,
+    ) -> Result<usize, Mistake> {
+        let topic = format!("{}.{name}.repartition", self.application);
+        check_topic(&topic).map_err(Mistake::new)?;
+        if self
+            .nodes
+            .iter()
+            .any(|node| matches!(&node.reads, Some(Reads::Repartition { topic: known, .. }) if *known == topic))
+        {
+            return Err(Mistake::new(format_args!("two steps would share the topic `{topic}`; give one another name")));
+        }
+        let sink = repartition_sink(&topic, keying.format.clone(), partitions, keeps_null_keys);
+        let (records, before) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
+        let writer = self.push(&format!("{name}/repartition"), sink, vec![records], before);
+        let after = Placement { keying: Ok(keying), partitions };
+        let reader = self.push(&format!("{name}/source"), pass("source", &topic), Vec::new(), after);
+        self.nodes[reader].reads = Some(Reads::Repartition { topic, partitions, reason, writer });
+        Ok(reader)
+    }
+
+    fn view(&self, mut node: usize) -> Option<View> {
+        let mut transforms = Vec::new();
+        loop {
+            match self.nodes[node].step.view.as_ref()? {
+                ViewPart::Stored(store) => return Some(View { store: *store, transforms }),
+                ViewPart::Derived(transform) => transforms.insert(0, transform.clone()),
+            }
+            node = self.nodes[node].edges[0].from;
+        }
+    }
+
+    fn push(&mut self, name: &str, step: Step, edges: Vec<Edge>, placement: Placement) -> usize {
+        self.nodes.push(PlannedNode {
+            name: name.into(),
+            collapses: step.collapses,
+            step,
+            edges,
+            children: Vec::new(),
+            views: Vec::new(),
+            fits_keys_to: None,
+            reads: None,
+            width: placement.partitions,
+            marked: false,
+            marks_wanted: false,
+            old_rows_wanted: false,
+        });
+        self.placements.push(placement);
+        self.nodes.len() - 1
+    }
+}
+
+fn part_name(keyed: &Keyed, port: usize, ports: usize) -> String {
+    match keyed.inputs.get(port) {
+        Some(part) => format!("{}.{part}", keyed.name),
+        None if ports > 1 => format!("{}.{}", keyed.name, port + 1),
+        None => keyed.name.clone(),
+    }
+}
+
+/// The placement of several inputs' records taken as one.
+fn together(placements: impl Iterator<Item = Placement>) -> Option<Placement> {
+    placements.reduce(|a, b| {
+        let keying = match (a.keying, b.keying) {
+            (Err(Scattered::KeyChanged), _) | (_, Err(Scattered::KeyChanged)) => Err(Scattered::KeyChanged),
+            (Ok(x), Ok(y)) if x.format == y.format && a.partitions == b.partitions => {
+                Ok(Keying { typed: x.typed && y.typed, ..x })
+            }
+            _ => Err(Scattered::UnlikeInputs),
+        };
+        Placement { keying, partitions: a.partitions.max(b.partitions) }
+    })
+}

@@ -1,0 +1,90 @@
+//! Cuts a plan into sub-topologies: the parts that edges and shared stores hold together.
+
+use super::{InputOrigin, InputPlan, Pace, PlannedNode, Reads, SubTopology};
+use crate::Mistake;
+use crate::graph::{Carries, Edge, StoreId};
+use crate::layout::SourceKind;
+use crate::runtime::{MAX_UPSTREAM_TASKS, MAX_UPSTREAM_TASKS_WITH_MARKS};
+
+pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopology>, Mistake> {
+    let groups = groups(&nodes);
+    let tasks =
+        |group: usize| (0..nodes.len()).filter(|n| groups[*n] == group).map(|n| nodes[n].width).max().unwrap_or(1);
+    let mut sub_topologies = Vec::new();
+    for group in (0..nodes.len()).filter(|node| groups[*node] == *node) {
+        let members: Vec<usize> = (0..nodes.len()).filter(|node| groups[*node] == group).collect();
+        let mut own: Vec<PlannedNode> = Vec::new();
+        let mut inputs = Vec::new();
+        for (index, mut node) in members.iter().map(|member| nodes[*member].clone()).enumerate() {
+            for (port, Edge { from, .. }) in node.edges.iter_mut().enumerate() {
+                *from = members.binary_search(from).expect("a parent is in its child's group");
+                own[*from].children.push((index, port));
+            }
+            let input =
+                |topic: &str, partitions, origin| InputPlan { topic: topic.into(), partitions, node: index, origin };
+            match &node.reads {
+                Some(Reads::Topics { source, kind, topics }) => {
+                    inputs.extend(topics.iter().map(|(topic, partitions)| {
+                        (*kind == SourceKind::Table, input(topic, *partitions, InputOrigin::User(source.clone())))
+                    }))
+                }
+                Some(Reads::Repartition { topic, partitions, writer, .. }) => {
+                    let upstream_tasks = tasks(groups[*writer]);
+                    let limit = if node.marks_wanted { MAX_UPSTREAM_TASKS_WITH_MARKS } else { MAX_UPSTREAM_TASKS };
+                    if upstream_tasks > limit {
+                        let message = format!("{upstream_tasks} tasks would write `{topic}`, and the limit is {limit}");
+                        return Err(Mistake::new(message));
+                    }
+                    inputs.push((false, input(topic, *partitions, InputOrigin::Repartition { upstream_tasks })));
+                }
+                None => {}
+            }
+            own.push(node);
+        }
+        inputs.sort_by_key(|(is_table, input)| !(*is_table || feeds_a_lookup(&own, input.node)));
+        let mut written: Vec<StoreId> = own.iter().flat_map(|node| node.step.stores.clone()).collect();
+        written.sort();
+        sub_topologies.push(SubTopology {
+            inputs: inputs.into_iter().map(|(_, input)| input).collect(),
+            tasks: tasks(group),
+            ordered: pace == Pace::Lockstep || paths_meet(&own),
+            one_at_a_time: written.windows(2).any(|pair| pair[0] == pair[1]),
+            looked_up: own.iter().flat_map(|node| node.views.iter().flatten().map(|view| view.store)).collect(),
+            nodes: own,
+        });
+    }
+    Ok(sub_topologies)
+}
+
+/// For each node, the first node of its group.
+fn groups(nodes: &[PlannedNode]) -> Vec<usize> {
+    let mut groups: Vec<usize> = (0..nodes.len()).collect();
+    for (index, node) in nodes.iter().enumerate() {
+        let shares_a_store =
+            |other: &usize| nodes[*other].step.stores.iter().any(|store| node.step.stores.contains(store));
+        for other in node.edges.iter().map(|edge| edge.from).chain((0..index).filter(shares_a_store)) {
+            let (kept, gone) = (groups[index].min(groups[other]), groups[index].max(groups[other]));
+            groups[..=index].iter_mut().filter(|group| **group == gone).for_each(|group| *group = kept);
+        }
+    }
+    groups
+}
+
+fn feeds_a_lookup(nodes: &[PlannedNode], source: usize) -> bool {
+    let mut reached = vec![false; nodes.len()];
+    reached[source] = true;
+    nodes.iter().enumerate().skip(source + 1).any(|(index, node)| {
+        let mut live = node.edges.iter().filter(|edge| reached[edge.from]).peekable();
+        let (any, looked_up) = (live.peek().is_some(), live.any(|edge| edge.carries == Carries::Lookup));
+        reached[index] = any;
+        looked_up
+    })
+}
+
+fn paths_meet(nodes: &[PlannedNode]) -> bool {
+    let topics: Vec<_> = nodes.iter().filter_map(|node| Some(node.step.writes.as_ref()?.topic.as_ref())).collect();
+    let may_share = |index: usize| {
+        topics[..index].iter().any(|other| other.is_none() || topics[index].is_none() || *other == topics[index])
+    };
+    nodes.iter().any(|node| node.edges.len() > 1) || (0..topics.len()).any(may_share)
+}

@@ -1,0 +1,117 @@
+//! Which of the users' topics a plan reads and writes.
+
+use std::collections::BTreeSet;
+
+use rillway_record::did_you_mean;
+
+use crate::Mistake;
+use crate::graph::{Graph, Source, Topics};
+use crate::layout::{Catalog, OnError, Settings, SourceKind, TopicLayout, TopicRole};
+
+pub(super) struct UserTopics {
+    pub layouts: Vec<TopicLayout>,
+    matchable: Catalog,
+}
+
+impl UserTopics {
+    pub fn read_by(&self, source: &Source) -> Vec<(String, u32)> {
+        let with_count = |name: &String| {
+            self.layouts.iter().find(|topic| topic.name == *name).map(|topic| (name.clone(), topic.partitions))
+        };
+        names(&source.topics, &self.matchable).iter().filter_map(with_count).collect()
+    }
+}
+
+fn names(topics: &Topics, matchable: &Catalog) -> Vec<String> {
+    match topics {
+        Topics::Named(names) => names.clone(),
+        Topics::Matching(pattern) => matchable.keys().filter(|name| pattern.is_match(name)).cloned().collect(),
+    }
+}
+
+fn written<'a>(graph: &'a Graph, settings: &'a Settings) -> BTreeSet<&'a String> {
+    let sinks = graph.steps().filter_map(|(_, step)| step.writes.as_ref()?.topic.as_ref());
+    sinks.chain(if let OnError::DeadLetter(topic) = &settings.on_error { Some(topic) } else { None }).collect()
+}
+
+fn is_internal(topic: &str) -> bool {
+    topic.ends_with(".repartition") || topic.ends_with(".changelog")
+}
+
+/// A pattern never takes in the application's own output, which would loop, or internal topics.
+fn matchable(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Catalog {
+    let written = written(graph, settings);
+    let mut matchable = catalog.clone();
+    matchable.retain(|name, _| !written.contains(name) && !is_internal(name));
+    matchable
+}
+
+pub(crate) fn require_inputs(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Result<(), Mistake> {
+    let written = written(graph, settings);
+    if let Some((topic, span)) =
+        graph.named_inputs().find(|(topic, _)| !catalog.contains_key(*topic) && !written.contains(topic))
+    {
+        let advice = match did_you_mean(topic, catalog.keys().map(String::as_str)) {
+            nothing if nothing.is_empty() => format!("; create it with `rillway topics create {topic} --partitions N`"),
+            nearest => nearest,
+        };
+        return Err(Mistake::new(format_args!("the input topic `{topic}` does not exist{advice}")).or_at(span));
+    }
+    let matchable = matchable(graph, settings, catalog);
+    match graph.sources().find(|(source, ..)| names(&source.topics, &matchable).is_empty()) {
+        Some((source, _, span)) => Err(Mistake::new(format_args!("no topic matches `{}`", source.topics)).or_at(span)),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Result<UserTopics, Mistake> {
+    let matchable = matchable(graph, settings, catalog);
+    let partitioned = graph.sources().filter(|(_, kind, _)| *kind != SourceKind::GlobalTable);
+    let inputs = partitioned.flat_map(|(source, ..)| names(&source.topics, &matchable));
+    let written = written(graph, settings);
+    // Topics that are written do not count, so that creating them leaves the plan as it is.
+    let widest = inputs.filter(|name| !written.contains(name)).filter_map(|name| catalog.get(&name).copied()).max();
+    let layout = |name: &String, role, formats| TopicLayout {
+        name: name.clone(),
+        role,
+        partitions: catalog.get(name).copied().or(widest).unwrap_or(1),
+        formats,
+    };
+
+    let mut layouts: Vec<TopicLayout> = Vec::new();
+    for (source, kind, span) in graph.sources() {
+        for name in names(&source.topics, &matchable) {
+            if layouts.iter().any(|known| known.name == name) {
+                if kind == SourceKind::GlobalTable {
+                    continue;
+                }
+                let message = format!("the topic `{name}` is read twice; read it in one source, and use that twice");
+                return Err(Mistake::new(message).or_at(span));
+            }
+            let role = TopicRole::Input { kind, timed: source.timestamp.is_some(), start: source.start };
+            layouts.push(layout(&name, role, Some(source.formats.clone())));
+        }
+    }
+    for (node, step) in graph.steps() {
+        let Some((name, writes)) = step.writes.as_ref().and_then(|writes| Some((writes.topic.as_ref()?, writes)))
+        else {
+            continue;
+        };
+        if is_internal(name) {
+            let message = format!("`{name}` ends as the names of internal topics do; choose another name");
+            return Err(Mistake::new(message).or_at(node.span.as_ref()));
+        }
+        match layouts.iter_mut().find(|known| known.name == *name) {
+            Some(TopicLayout { role: TopicRole::Output, .. }) => {}
+            Some(known) => known.role = TopicRole::Through,
+            None => layouts.push(layout(name, TopicRole::Output, Some(writes.formats.clone()))),
+        }
+    }
+    if let OnError::DeadLetter(name) = &settings.on_error {
+        if layouts.iter().any(|known| known.name == *name) {
+            return Err(Mistake::new(format_args!("the dead-letter topic `{name}` is also an input or output")));
+        }
+        layouts.push(layout(name, TopicRole::DeadLetter, None));
+    }
+    Ok(UserTopics { layouts, matchable })
+}

@@ -1,0 +1,191 @@
+use std::sync::Arc;
+
+use rillway_expr::{Origin, Scope};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
+use rillway_state::{Cell, Store};
+
+use super::item::{Item, Tag};
+use super::ledger::{Fault, Ledger};
+use super::task::Round;
+use super::{Change, Failure, Mark, TaskError, guarded};
+use crate::graph::{Func, StoreId};
+use crate::plan::{Planned, PlannedNode};
+
+/// An operator's view of its task, while it handles one record or the end of a batch.
+pub struct Context<'a> {
+    pub(super) plan: &'a Planned,
+    pub(super) node: &'a PlannedNode,
+    pub(super) round: &'a Round,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) out: Vec<Item>,
+    /// That of the record in hand.
+    pub(super) tag: Tag,
+    pub(super) emitted: u32,
+    /// The least mark of its inputs, at the end of a batch that precedes a commit.
+    pub(super) mark: Option<Mark>,
+}
+
+impl<'a> Context<'a> {
+    /// Which of the node's inputs the record came by.
+    #[inline]
+    pub fn port(&self) -> usize {
+        self.tag.lane.into()
+    }
+
+    pub fn partition(&self) -> Partition {
+        self.round.partition
+    }
+
+    /// Where the input that led to this record was read.
+    #[inline]
+    pub fn origin(&self) -> Option<Origin<'a>> {
+        if self.tag.released { None } else { self.round.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
+    }
+
+    #[inline]
+    pub fn scope<'r>(&self, record: &'r Record) -> Scope<'r>
+    where
+        'a: 'r,
+    {
+        Scope { origin: self.origin(), ..Scope::new(record) }
+    }
+
+    #[inline]
+    pub fn emit(&mut self, change: impl Into<Change>) {
+        self.emit_to(0, change);
+    }
+
+    /// Emits on one of a branching node's outputs.
+    #[inline]
+    pub fn emit_to(&mut self, output: u16, change: impl Into<Change>) {
+        let mut change = change.into();
+        if !self.node.old_rows_wanted {
+            change.old = None;
+        }
+        let tag = self.next_tag(output);
+        self.out.push(Item { change, tag });
+    }
+
+    #[inline]
+    pub(super) fn next_tag(&mut self, lane: u16) -> Tag {
+        let mut position = self.tag.position.copy();
+        if self.round.ordered && !self.node.step.one_to_one {
+            position.path.push(self.emitted);
+        }
+        self.emitted += 1;
+        Tag { position, stamp: self.tag.stamp, released: self.tag.released, lane }
+    }
+
+    /// Emits what the operator has held back. It is not late downstream for having waited here.
+    pub fn release(&mut self, change: impl Into<Change>) {
+        self.emit(change);
+        let item = self.out.last_mut().expect("it was just emitted");
+        item.tag.released = true;
+        item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
+    }
+
+    /// Whether a later node reads [`Change::old`].
+    pub fn old_rows_wanted(&self) -> bool {
+        self.node.old_rows_wanted
+    }
+
+    /// Counts a record that the operator's rules leave out.
+    pub fn drop_record(&mut self, reason: &'static str) -> Result<(), Failure> {
+        self.ledger.count_drop(reason);
+        Ok(())
+    }
+
+    /// Hands a record to `on_error` and goes on, undoing nothing. `held` says that it came out of
+    /// a store, rather than being the record in hand.
+    pub fn fail(&mut self, record: &Record, held: bool, cause: DataError) {
+        self.report((held || self.tag.released).then(|| record.clone()), cause);
+    }
+
+    pub(super) fn report(&mut self, released: Option<Record>, cause: DataError) {
+        let fault = Fault { position: self.tag.position.copy(), node: self.node.name.clone(), cause, released };
+        self.ledger.faults.push(fault);
+    }
+
+    /// Calls `func`; its error or panic goes to [`Context::fail`].
+    pub fn attempt<T: 'static>(&mut self, func: &Func<T>, scope: &Scope<'_>, record: &Record, held: bool) -> Option<T> {
+        guarded(|| func.call(scope)).map_err(|cause| self.fail(record, held, cause)).ok()
+    }
+
+    /// An error that no `on_error` passes over.
+    pub fn stop(&self, cause: impl ToString) -> Failure {
+        Failure::Task(TaskError::Node { node: self.node.name.clone(), cause: cause.to_string() })
+    }
+
+    /// The node's first store.
+    #[inline]
+    pub fn store(&mut self) -> &mut Store {
+        self.store_by_id(self.node.step.stores[0])
+    }
+
+    #[inline]
+    pub fn store_by_id(&mut self, id: StoreId) -> &mut Store {
+        &mut self.ledger.store(id.0).store
+    }
+
+    /// Whether time here is that of upstream marks, which [`Operator::advance`](super::Operator::advance) brings.
+    #[inline]
+    pub fn follows_marks(&self) -> bool {
+        self.node.marked
+    }
+
+    /// The time that judges a record with this timestamp: its upstream task's, or the node's own.
+    #[inline]
+    pub fn clock(&mut self, timestamp: i64) -> i64 {
+        if self.node.marked {
+            self.store().cell(Cell::CLOCK).max(self.tag.stamp)
+        } else {
+            self.store().advance(Cell::CLOCK, timestamp)
+        }
+    }
+
+    /// Writes to a topic. It is not undone, so it comes last.
+    #[inline]
+    pub fn send(&mut self, topic: &Arc<str>, route: Route, record: RawRecord<'_>) -> Result<(), DataError> {
+        if record.size() > MAX_RECORD_BYTES {
+            let size = record.size();
+            return Err(DataError::new(format_args!(
+                "it takes {size} bytes in `{topic}`, and the limit is {MAX_RECORD_BYTES}"
+            )));
+        }
+        self.ledger.send(self.round.ordered.then_some(&self.tag.position), topic, route, record);
+        Ok(())
+    }
+
+    pub(crate) fn stamp(&self) -> i64 {
+        self.tag.stamp
+    }
+
+    /// The mark to pass on, if it is time to and anyone needs it.
+    pub(crate) fn mark_to_send(&self) -> Option<Mark> {
+        self.mark.filter(|mark| self.node.marks_wanted || *mark == Mark::Ended)
+    }
+
+    /// The greatest timestamp that the task has read, as of the record in hand; -1 before any.
+    pub fn stream_time(&self) -> i64 {
+        self.round.stream_time_at(self.tag.position.index)
+    }
+
+    /// The wall clock when the batch began.
+    pub fn wall_time(&self) -> i64 {
+        self.round.wall_time
+    }
+
+    /// Ends a batch at the first record that brings stream time to `time`. Ask again in each `end_batch`.
+    pub fn wake_at_stream_time(&mut self, time: i64) {
+        self.ledger.stream_time_due = Some(self.ledger.stream_time_due.map_or(time, |due| due.min(time)));
+    }
+
+    /// Runs a batch, even an empty one, at this wall-clock time. Ask again in each `end_batch`.
+    pub fn wake_at_wall_time(&mut self, time: i64) {
+        self.ledger.wall_time_due = Some(self.ledger.wall_time_due.map_or(time, |due| due.min(time)));
+    }
+
+    pub fn request_commit(&mut self) {
+        self.ledger.commit_requested = true;
+    }
+}

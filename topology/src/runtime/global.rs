@@ -1,0 +1,45 @@
+use rillway_record::{DataError, Offset, RawRecord, RecordBuffer, key};
+use rillway_state::{Changes, Row, Space};
+
+use super::guarded;
+use crate::graph::Source;
+use crate::layout::OnError;
+use crate::plan::Plan;
+
+/// Turns the records of global tables' topics into changes to their shelves.
+pub struct GlobalTables(pub Plan);
+
+impl GlobalTables {
+    /// Each table's index among the layout's stores, with its topic.
+    pub fn topics(&self) -> impl Iterator<Item = (usize, &str)> {
+        let stores = self.0.0.stores.iter().enumerate();
+        stores.filter_map(|(index, store)| Some((index, store.global.as_ref()?.topics.names()[0].as_str())))
+    }
+
+    /// Also gives the unreadable records that were left out. Under `on_error: fail` one is an
+    /// error. They are never dead-lettered, as every worker reads them, and again on each start.
+    pub fn changes(&self, store: usize, records: &RecordBuffer) -> Result<(Changes, Vec<DataError>), DataError> {
+        let source = self.0.0.stores[store].global.as_ref().expect("the store is a global table");
+        let (mut changes, mut skipped, mut scratch) = (Changes::default(), Vec::new(), Vec::new());
+        for (offset, raw) in records.iter().filter(|(_, raw)| raw.key.is_some()) {
+            let Err(cause) = guarded(|| push(source, raw, &mut scratch, &mut changes)) else { continue };
+            let error = cause
+                .within(format_args!("the record at offset {offset} of the global table's topic `{}`", source.topics));
+            if self.0.layout().settings.on_error == OnError::Fail {
+                return Err(error);
+            }
+            skipped.push(error);
+        }
+        Ok((changes, skipped))
+    }
+}
+
+fn push(source: &Source, raw: RawRecord<'_>, scratch: &mut Vec<u8>, changes: &mut Changes) -> Result<(), DataError> {
+    let none = Default::default();
+    let key = Space::Rows.key(&[&key::encode(&source.formats.decode_key(raw.key, &none)?)?]);
+    let row = Row::new(source.formats.value.decode(raw.value, &none)?, raw.timestamp);
+    scratch.clear();
+    row.encode(scratch)?;
+    changes.push(Offset::default(), RawRecord::new(Some(&key), (!row.value.is_null()).then_some(scratch), 0));
+    Ok(())
+}

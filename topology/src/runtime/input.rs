@@ -1,0 +1,195 @@
+//! One input partition of a task: what was fetched from it, and how far its time has come.
+
+use rillway_expr::{Origin, Scope};
+use rillway_record::{DataError, FieldNames, Offset, RawRecord, Record, RecordBuffer, TopicPartition, time};
+
+use super::progress::Progress;
+use super::repartition::{self, Message};
+use super::{Change, MAX_TIMESTAMP, Mark, guarded};
+use crate::graph::Source;
+use crate::plan::{InputOrigin, InputPlan};
+
+/// What one fetch from an input gave.
+#[derive(Default)]
+pub struct Arrival {
+    pub records: RecordBuffer,
+    /// The next offset to read after `records`.
+    pub position: Offset,
+    /// No record is known to follow.
+    pub at_end: bool,
+    /// No record will ever follow.
+    pub closed: bool,
+}
+
+/// An input's next record, decoded.
+pub(super) enum Head {
+    /// A user's record has no stamp yet.
+    Change(Change, Option<i64>),
+    Dropped(&'static str),
+    Unreadable(DataError),
+}
+
+pub(super) struct Input {
+    pub place: TopicPartition,
+    pub plan: InputPlan,
+    pub progress: Progress,
+    pub head: Option<Head>,
+    arrival: Arrival,
+    /// The index in `arrival` of the head, or of what will become it.
+    next: usize,
+    /// When it last had a record.
+    busy_at: i64,
+    /// Until then, idle upstream tasks count as active: when one wakes, the others may be about to.
+    patient_until: i64,
+    idle_after: i64,
+}
+
+impl Input {
+    pub fn new(
+        place: TopicPartition,
+        plan: InputPlan,
+        from: Offset,
+        progress: Progress,
+        idle_after: i64,
+        now: i64,
+    ) -> Self {
+        let arrival = Arrival { position: from, ..Arrival::default() };
+        Self {
+            place,
+            plan,
+            progress,
+            head: None,
+            arrival,
+            next: 0,
+            busy_at: now,
+            patient_until: now + idle_after,
+            idle_after,
+        }
+    }
+
+    pub fn is_internal(&self) -> bool {
+        matches!(self.plan.origin, InputOrigin::Repartition { .. })
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.next == self.arrival.records.len()
+    }
+
+    /// Records are known to follow, or may, and have not arrived.
+    pub fn lags(&self) -> bool {
+        self.is_drained() && !self.arrival.at_end
+    }
+
+    pub fn feed(&mut self, arrival: Arrival, now: i64) {
+        assert!(self.is_drained(), "an input is fed only when it has nothing left");
+        if !arrival.records.is_empty() || !arrival.at_end {
+            self.busy_at = now;
+        }
+        let position = arrival.position.max(self.arrival.position);
+        (self.arrival, self.next) = (Arrival { position, ..arrival }, 0);
+    }
+
+    /// The offset of the next record to process.
+    pub fn offset(&self) -> Offset {
+        if self.is_drained() { self.arrival.position } else { *self.arrival.records.get(self.next).0 }
+    }
+
+    #[inline]
+    pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
+        let (offset, raw) = self.arrival.records.get(index);
+        (Origin { topic: &self.place.topic, partition: self.place.partition, offset: *offset }, raw)
+    }
+
+    /// Takes the head, with its index for [`Input::raw`].
+    #[inline]
+    pub fn pop(&mut self) -> Option<(usize, Head)> {
+        let head = self.head.take()?;
+        if let Head::Change(change, _) = &head {
+            self.progress.time = self.progress.time.max(change.record.timestamp);
+        }
+        self.next += 1;
+        Some((self.next - 1, head))
+    }
+
+    /// Decodes the next record if need be, and takes in the marks before it.
+    #[inline]
+    pub fn fill_head(&mut self, wanted: &FieldNames, now: i64) {
+        while self.head.is_none() && !self.is_drained() {
+            let (origin, raw) = self.raw(self.next);
+            let head = match &self.plan.origin {
+                InputOrigin::User(source) => {
+                    guarded(|| decode(source, origin, raw, wanted, self.progress.time)).map(Some)
+                }
+                InputOrigin::Repartition { .. } => {
+                    repartition::read(raw, wanted).and_then(|(from, message)| self.hear(from, message, now))
+                }
+            };
+            self.head = head.unwrap_or_else(|error| Some(Head::Unreadable(error)));
+            self.next += usize::from(self.head.is_none());
+        }
+    }
+
+    #[inline]
+    fn hear(&mut self, from: usize, message: Message, now: i64) -> Result<Option<Head>, DataError> {
+        let upstream = &mut self.progress.upstream;
+        let known =
+            *upstream.get(from).ok_or_else(|| DataError::new("it names an upstream task that does not exist"))?;
+        let (mark, head) = match message {
+            Message::Change { change, stamp } => (known.woken(), Some(Head::Change(change, Some(stamp)))),
+            // A replay under `at_least_once` repeats earlier marks.
+            Message::Mark(mark) if known != Mark::Ended => (mark.map(|time| time.max(known.time())), None),
+            Message::Mark(mark) => (mark, None),
+        };
+        let is_active = |mark: &Mark| matches!(mark, Mark::Active(_));
+        if is_active(&mark) && !is_active(&known) && !upstream.iter().any(is_active) {
+            self.patient_until = now + self.idle_after;
+        }
+        upstream[from] = mark;
+        Ok(head)
+    }
+
+    pub fn mark(&self, now: i64) -> Mark {
+        let Progress { time, upstream } = &self.progress;
+        if self.is_internal() {
+            let heard = |mark: &Mark| if now < self.patient_until { mark.woken() } else { *mark };
+            return upstream.iter().map(heard).fold(Mark::Ended, Mark::and);
+        }
+        match &self.arrival {
+            _ if !self.is_drained() => Mark::Active(*time),
+            Arrival { closed: true, .. } => Mark::Ended,
+            Arrival { at_end: true, .. } if now - self.busy_at >= self.idle_after => Mark::Idle(*time),
+            _ => Mark::Active(*time),
+        }
+    }
+}
+
+#[inline]
+fn decode(
+    source: &Source,
+    origin: Origin<'_>,
+    raw: RawRecord<'_>,
+    wanted: &FieldNames,
+    input_time: i64,
+) -> Result<Head, DataError> {
+    let key = source.formats.decode_key(raw.key, wanted).map_err(|error| error.within("its key cannot be read"))?;
+    let value =
+        source.formats.value.decode(raw.value, wanted).map_err(|error| error.within("its value cannot be read"))?;
+    let mut record = Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() };
+    if let Some(extractor) = &source.timestamp {
+        let extracted = extractor.call(&Scope { origin: Some(origin), ..Scope::new(&record) });
+        record.timestamp = match extracted {
+            // A tombstone has no fields to take a time from.
+            Ok(nothing) if nothing.is_null() && record.value.is_null() => Ok(input_time.max(0)),
+            other => other.and_then(|at| time::event_time(&at)),
+        }
+        .map_err(|error| error.within(format_args!("its timestamp, `{extractor}`")))?;
+        if record.timestamp < 0 {
+            return Ok(Head::Dropped("negative_timestamp"));
+        }
+    }
+    if !(0..=MAX_TIMESTAMP).contains(&record.timestamp) {
+        let message = format_args!("its timestamp, {} ms, is not within the years 1970 to 9999", record.timestamp);
+        return Err(DataError::new(message));
+    }
+    Ok(Head::Change(record.into(), None))
+}

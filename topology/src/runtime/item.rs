@@ -1,0 +1,56 @@
+use rillway_record::Record;
+use rillway_state::Row;
+use smallvec::SmallVec;
+
+/// A stream's record, or a change to a table's row.
+#[derive(Debug, Clone, Default)]
+pub struct Change {
+    pub record: Record,
+    /// The row that it replaces, where a later node needs it.
+    pub old: Option<Row>,
+    /// A versioned table already holds a later row for the key.
+    pub superseded: bool,
+    /// The row has expired. Tables forget it, but no stream or topic hears of that.
+    pub expired: bool,
+}
+
+impl From<Record> for Change {
+    #[inline]
+    fn from(record: Record) -> Self {
+        Self { record, old: None, superseded: false, expired: false }
+    }
+}
+
+/// A record's place in depth-first order: its input's index in the batch, then its turn at each
+/// fan-out. What nodes emit at the end of a batch has the index after the last input.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub index: u32,
+    pub path: SmallVec<[u32; 4]>,
+}
+
+impl Position {
+    #[inline]
+    pub fn copy(&self) -> Self {
+        let path = if self.path.is_empty() { SmallVec::new() } else { SmallVec::from_slice(&self.path) };
+        Self { index: self.index, path }
+    }
+}
+
+/// What the runtime keeps with a change as it travels.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tag {
+    pub position: Position,
+    /// The time of the task that first read the record, as of that record.
+    pub stamp: i64,
+    /// It left a store or the cache, and so does not stem from the input at its position.
+    pub released: bool,
+    /// The output of a branching node that it takes, or the port on which it arrives.
+    pub lane: u16,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Item {
+    pub change: Change,
+    pub tag: Tag,
+}

@@ -1,0 +1,98 @@
+//! What the nodes of one task share: its stores, and the outcome of the batch in flight.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rillway_record::{DataError, Offset, Outbox, RawRecord, Record, Route, TopicPartition};
+use rillway_state::{Savepoint, StateError, Store};
+
+use super::item::Position;
+
+/// Why a task cannot go on. What it did since its last commit must be discarded.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum TaskError {
+    /// A record that `on_error` does not pass over. All before it can be processed and committed.
+    #[error("the record at offset {offset} of {place} failed in `{node}`: {cause}")]
+    Record { place: TopicPartition, offset: Offset, node: String, cause: String },
+    #[error("`{node}` failed: {cause}")]
+    Node { node: String, cause: String },
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
+/// Counts since the task started.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Figures {
+    pub processed: u64,
+    pub skipped: u64,
+    pub dead_lettered: u64,
+    /// Records that operators' rules dropped, by reason.
+    pub dropped: BTreeMap<&'static str, u64>,
+    /// The last record that was skipped or dead-lettered, with its place and cause.
+    pub last_error: Option<String>,
+}
+
+pub(super) struct TaskStore {
+    pub store: Store,
+    /// For a store that others look up: where it stood before each record of this batch.
+    pub history: Option<Vec<(Position, Savepoint)>>,
+}
+
+pub(super) struct Fault {
+    pub position: Position,
+    pub node: String,
+    pub cause: DataError,
+    /// The record itself, where it does not stem from the input at `position`.
+    pub released: Option<Record>,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// By [`StoreId`](crate::graph::StoreId); those of other sub-topologies are absent.
+    pub stores: Vec<Option<TaskStore>>,
+    pub figures: Figures,
+    pub faults: Vec<Fault>,
+    pub fatal: Option<TaskError>,
+    /// The memory that the nodes' caches hold.
+    pub cached_bytes: usize,
+    pub commit_requested: bool,
+    /// The earliest times at which a node wants its `end_batch` called.
+    pub stream_time_due: Option<i64>,
+    pub wall_time_due: Option<i64>,
+    outbox: Outbox,
+    /// One for each record of `outbox`, if the task keeps order across nodes.
+    sent_at: Vec<Position>,
+}
+
+impl Ledger {
+    #[inline]
+    pub fn store(&mut self, index: usize) -> &mut TaskStore {
+        self.stores[index].as_mut().expect("the plan gives a task every store that its nodes use")
+    }
+
+    pub fn count_drop(&mut self, reason: &'static str) {
+        *self.figures.dropped.entry(reason).or_default() += 1;
+    }
+
+    #[inline]
+    pub fn send(&mut self, at: Option<&Position>, topic: &Arc<str>, route: Route, record: RawRecord<'_>) {
+        self.sent_at.extend(at.map(Position::copy));
+        self.outbox.push(topic, route, record);
+    }
+
+    /// What was sent, in depth-first order.
+    pub fn take_outbox(&mut self) -> Outbox {
+        let mut sent = std::mem::take(&mut self.outbox);
+        if !self.sent_at.is_sorted() {
+            let mut order: Vec<usize> = (0..sent.len()).collect();
+            order.sort_by_key(|index| &self.sent_at[*index]);
+            let mut sorted = Outbox::default();
+            for (topic, route, record) in order.into_iter().map(|index| sent.get(index)) {
+                sorted.push(&sent.topics()[topic], route, record);
+            }
+            sent = sorted;
+        }
+        self.sent_at.clear();
+        sent
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads a table's row as it stood at the position of the record in hand.
+
+use rillway_record::{Format, Value, WindowKind, json, key};
+use rillway_state::{Row, Slot, StateError, Store, Timeline};
+
+use super::{Context, Failure};
+use crate::graph::{Shape, StoreDef, StoreId};
+
+/// `key` as a topic in this format would hold it, if it can: `42` for `"42"`, or the reverse.
+pub(crate) fn fit_key(format: &Format, key: &Value) -> Option<Value> {
+    match key {
+        Value::Windowed(windowed) => {
+            Some(Value::windowed(fit_key(format, &windowed.key)?, windowed.window, windowed.kind))
+        }
+        _ => format.coerce(key.clone()).ok().or_else(|| format.coerce(respelt(key)?).ok()),
+    }
+}
+
+/// The other key that has the same text, and so the same partition.
+pub(super) fn respelt(key: &Value) -> Option<Value> {
+    match key {
+        Value::Null => None,
+        Value::Windowed(windowed) => Some(Value::windowed(respelt(&windowed.key)?, windowed.window, windowed.kind)),
+        Value::Text(text) if text.starts_with(|c: char| c.is_ascii_digit() || "-[{tf".contains(c)) => {
+            let parsed = key::canonical(json::parse(text).ok()?).ok()?;
+            (json::to_string(&parsed).ok()? == text.as_str()).then_some(parsed)
+        }
+        Value::Text(_) => None,
+        other => Format::String.coerce(other.clone()).ok(),
+    }
+}
+
+impl Context<'_> {
+    /// The row of the table on `port`. A versioned table answers as of `at`, if that is given.
+    pub fn look_up(&mut self, port: usize, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
+        let view = self.node.views[port].as_ref().expect("the planner gives a view of every table input");
+        let Some((key, row)) = self.find(view.store, key, at)? else { return Ok(None) };
+        Ok(view.transforms.iter().try_fold(row, |row, transform| transform.apply_again(&key, row)))
+    }
+
+    pub fn look_up_global(&mut self, table: StoreId, key: &Value) -> Result<Option<Row>, Failure> {
+        Ok(self.find(table, key, None)?.map(|(_, row)| row))
+    }
+
+    fn find(&mut self, id: StoreId, key: &Value, at: Option<i64>) -> Result<Option<(Value, Row)>, Failure> {
+        let StoreDef { shape, key_format, .. } = &self.plan.stores[id.0];
+        let held = self.ledger.store(id.0);
+        if let Some(history) = &held.history {
+            let later = history.partition_point(|(position, _)| *position <= self.tag.position);
+            held.store.travel(history.get(later).map_or_else(|| held.store.savepoint(), |(_, before)| *before));
+        }
+        let mut find = |key: Option<Value>| -> Result<_, Failure> {
+            let Some(key) = key else { return Ok(None) };
+            Ok(read(&mut held.store, *shape, &key, at)?.map(|row| (key, row)))
+        };
+        match key_format {
+            Some(format) => find(fit_key(format, key)),
+            None => find(Some(key.clone()))?.map_or_else(|| find(respelt(key)), |found| Ok(Some(found))),
+        }
+    }
+}
+
+fn read(store: &mut Store, shape: Shape, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
+    let row: Result<_, StateError> = match (shape, key.window()) {
+        (Shape::KeyValue(table), _) => {
+            let is_live = |row: &Row| table.ttl.zip(at).is_none_or(|(ttl, at)| row.timestamp + ttl > at);
+            table.get(store, &key::encode(key)?).map(|row| row.filter(is_live))
+        }
+        (Shape::Versioned(table), _) => table.as_of(store, &key::encode(key)?, at.unwrap_or(i64::MAX)),
+        (Shape::Windows { kind, retention }, Some(window)) => {
+            let slot = match kind {
+                WindowKind::Time { .. } => Slot { time: window.start, tie: window.end },
+                WindowKind::Session => Slot { time: window.end, tie: window.start },
+            };
+            Timeline::new(retention).get(store, &key::encode(key.unwindowed())?, slot)
+        }
+        (Shape::Windows { .. }, None) | (Shape::Buffer, _) => Ok(None),
+    };
+    Ok(row?)
+}

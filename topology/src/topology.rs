@@ -1,0 +1,89 @@
+use std::sync::Arc;
+
+use rillway_record::check_name;
+
+use crate::error::{File, Mistake, TopologyError};
+use crate::graph::{Builder, Graph};
+use crate::layout::{Catalog, Settings};
+use crate::plan::{self, Pace, Plan};
+use crate::yaml;
+
+/// An application's logical plan and settings, from a YAML file or from Rust. Clones share it.
+#[derive(Clone)]
+pub struct Topology {
+    settings: Settings,
+    graph: Arc<Graph>,
+    version: Option<String>,
+    file: Option<Arc<File>>,
+}
+
+impl Topology {
+    /// Reads and checks a topology file. `file_name` is only for error messages.
+    pub fn from_yaml(text: &str, file_name: &str) -> Result<Self, TopologyError> {
+        let file = Arc::new(File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() });
+        let (settings, builder) = yaml::read(&file.text).map_err(|mistake| file.render(mistake))?;
+        Self { settings, graph: Arc::new(builder.into_graph()), version: None, file: Some(file) }.checked()
+    }
+
+    /// A topology that holds closures. Workers that hold the same `version` run it alike.
+    #[doc(hidden)]
+    pub fn from_builder(builder: Builder, settings: Settings, version: String) -> Result<Self, TopologyError> {
+        check_name(&settings.application).map_err(Mistake::new)?;
+        Self { settings, graph: Arc::new(builder.into_graph()), version: Some(version), file: None }.checked()
+    }
+
+    /// Planning finds what no single step can see.
+    fn checked(self) -> Result<Self, TopologyError> {
+        self.plan_offline(1, &[])?;
+        Ok(self)
+    }
+
+    /// The application's name.
+    pub fn application(&self) -> &str {
+        &self.settings.application
+    }
+
+    /// The declared version of a topology written in Rust.
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The physical plan for a log that has these topics.
+    #[doc(hidden)]
+    pub fn plan(&self, catalog: &Catalog) -> Result<Plan, TopologyError> {
+        plan::require_inputs(&self.graph, &self.settings, catalog).map_err(|mistake| self.render(mistake))?;
+        self.plan_at(catalog, Pace::Parallel)
+    }
+
+    /// The plan if every topic that is named, and `extra_topics`, had this many partitions.
+    #[doc(hidden)]
+    pub fn plan_offline(&self, partitions: u32, extra_topics: &[String]) -> Result<Plan, TopologyError> {
+        self.plan_at(&self.assumed_catalog(partitions, extra_topics), Pace::Parallel)
+    }
+
+    pub(crate) fn assumed_catalog(&self, partitions: u32, extra_topics: &[String]) -> Catalog {
+        self.graph.named_inputs().map(|(topic, _)| topic).chain(extra_topics).map(|t| (t.clone(), partitions)).collect()
+    }
+
+    pub(crate) fn plan_at(&self, catalog: &Catalog, pace: Pace) -> Result<Plan, TopologyError> {
+        plan::make(&self.graph, &self.settings, catalog, pace).map_err(|mistake| self.render(mistake))
+    }
+
+    fn render(&self, mistake: Mistake) -> TopologyError {
+        match &self.file {
+            Some(file) => file.render(mistake),
+            None => mistake.into(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Topology {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Topology({})", self.application())
+    }
+}

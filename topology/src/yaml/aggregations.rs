@@ -1,0 +1,130 @@
+//! `count`, `reduce`, `aggregate` and `cogroup`.
+
+use rillway_expr::{Aggregation, Variable};
+use rillway_record::Value;
+
+use super::expressions::variables;
+use super::fields::Fields;
+use super::pipelines::Flow;
+use super::steps::Call;
+use super::stores;
+use super::tree::Yaml;
+use crate::Mistake;
+use crate::graph::{Fold, Func, Grouped, WindowShape, Windows};
+
+/// An aggregating step, with its inputs and fields read.
+struct Aggregating<'a, 'b> {
+    call: Call<'a, 'b>,
+    inputs: Vec<(String, Grouped)>,
+    fields: Fields<'a>,
+}
+
+impl<'a, 'b> Aggregating<'a, 'b> {
+    fn read(call: Call<'a, 'b>, own: &[&str], cogroups: bool) -> Result<Self, Mistake> {
+        let Flow::Grouped(inputs) = call.input.clone() else { return Err(call.needs("grouped records")) };
+        if inputs.len() > 1 && !cogroups {
+            return Err(Mistake::new(
+                "several grouped inputs need `cogroup`; or merge the streams first, and then group",
+            ));
+        }
+        let fields = stores::fields(call.args, &[own, &["window", "emit"]].concat())?;
+        if !inputs[0].1.from_table {
+            fields.refuse(&["subtract"], "is for grouped tables; nothing is ever taken out of a stream")?;
+        }
+        Ok(Self { call, inputs, fields })
+    }
+
+    fn variables(&self, extra: &[Variable]) -> Vec<Variable> {
+        let first = &self.inputs[0].1;
+        variables(first.from_table, first.window().is_some(), extra)
+    }
+
+    fn func(&mut self, key: &str, allowed: &[Variable]) -> Result<Option<Func<Value>>, Mistake> {
+        self.fields.optional(key, |yaml| self.call.lowering.value(yaml, allowed))
+    }
+
+    fn accumulator(&mut self, yaml: &Yaml) -> Result<Func<Value>, Mistake> {
+        let allowed = self.variables(&[Variable::Acc]);
+        self.call.lowering.value(yaml, &allowed)
+    }
+
+    /// A fold from `init`, `subtract` and `merge`.
+    fn custom(&mut self, add: Vec<Func<Value>>) -> Result<Fold, Mistake> {
+        let init = self.call.lowering.value(self.fields.need("init")?, &[Variable::Key])?;
+        let meaning = format!("from {init} by {}", add.iter().map(Func::to_string).collect::<Vec<_>>().join(" or "));
+        let subtract = self.func("subtract", &self.variables(&[Variable::Acc]))?;
+        let merge = self.func("merge", &[Variable::Key, Variable::Left, Variable::Right])?;
+        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning })
+    }
+
+    fn finish(self, fold: Fold) -> Result<Flow, Mistake> {
+        let finals_only =
+            self.fields.optional("emit", |yaml| yaml.choice("way to emit", &[("updates", false), ("final", true)]))?;
+        let windows = self.fields.optional("window", |yaml| windows(yaml, finals_only.unwrap_or(false)))?;
+        if windows.is_none() && finals_only == Some(true) {
+            self.fields.refuse(&["emit"], "can be `final` only with a `window`")?;
+        }
+        let inputs: Vec<Grouped> = self.inputs.into_iter().map(|(_, grouped)| grouped).collect();
+        self.call.lowering.builder.aggregate(&inputs, fold, windows, stores::named(&self.fields)?).map(Flow::Table)
+    }
+}
+
+fn windows(yaml: &Yaml, finals_only: bool) -> Result<Windows, Mistake> {
+    const KINDS: [&str; 4] = ["tumbling", "hopping", "sliding", "session"];
+    let fields = yaml.fields(&[&KINDS[..], &["advance", "grace"]].concat())?;
+    let (kind, length) = fields.exactly_one(&KINDS)?;
+    let length = length.millis()?;
+    let shape = match KINDS[kind] {
+        "tumbling" => WindowShape::Hopping { size: length, advance: length },
+        "hopping" => WindowShape::Hopping { size: length, advance: fields.need("advance")?.millis()? },
+        "sliding" => WindowShape::Sliding { difference: length },
+        _ => WindowShape::Session { gap: length },
+    };
+    if KINDS[kind] != "hopping" {
+        fields.refuse(&["advance"], "is only for hopping windows")?;
+    }
+    Ok(Windows { shape, grace: fields.optional("grace", Yaml::millis)?.unwrap_or(0), finals_only })
+}
+
+pub(super) fn count(call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    Aggregating::read(call, &[], false)?.finish(Fold::count())
+}
+
+pub(super) fn reduce(call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    let mut step = Aggregating::read(call, &["add", "subtract"], false)?;
+    let add = step.accumulator(step.fields.need("add")?)?;
+    let subtract = step.func("subtract", &step.variables(&[Variable::Acc]))?;
+    step.finish(Fold::reduce(add, subtract))
+}
+
+pub(super) fn aggregate(call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    let mut step = Aggregating::read(call, &["fields", "init", "add", "subtract", "merge"], false)?;
+    let (1, add) = step.fields.exactly_one(&["fields", "add"])? else { return aggregate_fields(step) };
+    let add = step.accumulator(add)?;
+    let fold = step.custom(vec![add])?;
+    step.finish(fold)
+}
+
+fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
+    step.fields.refuse(&["init", "subtract", "merge"], "does not go with `fields`")?;
+    let entries = step.fields.need("fields")?.entries()?;
+    let texts =
+        entries.iter().map(|(name, expr)| Ok((name.text_of("a field's name")?, expr.text_of("an expression")?)));
+    let texts = texts.collect::<Result<Vec<_>, Mistake>>()?;
+    let locate = |(field, error): (usize, _)| step.call.lowering.locate(entries[field].1, error);
+    let aggregation = Aggregation::compile(&texts, &step.variables(&[])).map_err(locate)?;
+    if let Some(error) = aggregation.cannot_subtract().filter(|_| step.inputs[0].1.from_table) {
+        return Err(locate(error));
+    }
+    step.call.lowering.builder.want_fields(aggregation.field_names());
+    step.finish(Fold::fields(aggregation))
+}
+
+pub(super) fn cogroup(call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    let mut step = Aggregating::read(call, &["init", "add", "merge"], true)?;
+    let names: Vec<String> = step.inputs.iter().map(|(name, _)| name.clone()).collect();
+    let adders = step.fields.need("add")?.fields(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let add = names.iter().map(|name| step.accumulator(adders.need(name)?)).collect::<Result<_, _>>()?;
+    let fold = step.custom(add)?;
+    step.finish(fold)
+}

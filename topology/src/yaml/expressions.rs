@@ -1,0 +1,89 @@
+//! Compiles the expressions in a file to the functions that operators call.
+
+use rillway_expr::{CompileError, Expr, Scope, Variable};
+use rillway_record::{DataError, FieldNames, Object, Text, Value};
+
+use super::fields::with_comma_hint;
+use super::pipelines::Lowering;
+use super::tree::{Content, Yaml};
+use crate::Mistake;
+use crate::graph::Func;
+
+impl Lowering<'_> {
+    fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Expr, Mistake> {
+        let expr = Expr::compile(yaml.text_of("an expression")?, allowed).map_err(|error| self.locate(yaml, error))?;
+        self.builder.want_fields(expr.field_names());
+        Ok(expr)
+    }
+
+    /// Points into the expression, if the file spells it without escapes or folded lines.
+    pub fn locate(&self, yaml: &Yaml, CompileError { message, span }: CompileError) -> Mistake {
+        let Content::Scalar { text, plain } = &yaml.content else { return yaml.mistake(message) };
+        let mistake = match self.text.get(yaml.span.clone()).and_then(|written| written.find(text.trim_end())) {
+            Some(at) => Mistake::at(&(yaml.span.start + at + span.start..yaml.span.start + at + span.end), message),
+            None => yaml.mistake(message),
+        };
+        let cut_short = *plain && self.text.get(yaml.span.end..).is_some_and(|rest| rest.starts_with(','));
+        if cut_short && text.matches('(').count() > text.matches(')').count() {
+            with_comma_hint(mistake)
+        } else {
+            mistake
+        }
+    }
+
+    pub fn condition(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<bool>, Mistake> {
+        let expr = self.expr(yaml, allowed)?;
+        Ok(Func::new(expr.clone(), move |scope| expr.test(scope)))
+    }
+
+    /// An expression, or a mapping of field names to values, or a list of them.
+    pub fn value(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Value>, Mistake> {
+        match &yaml.content {
+            Content::Scalar { .. } => {
+                let expr = self.expr(yaml, allowed)?;
+                Ok(Func::new(expr.clone(), move |scope| expr.eval(scope)))
+            }
+            Content::List(items) => {
+                let items = items.iter().map(|item| self.value(item, allowed)).collect::<Result<Vec<_>, _>>()?;
+                let text = format!("[{}]", items.iter().map(Func::to_string).collect::<Vec<_>>().join(", "));
+                Ok(Func::new(text, move |scope| {
+                    items.iter().map(|item| item.call(scope)).collect::<Result<_, _>>().map(Value::List)
+                }))
+            }
+            Content::Map(_) => {
+                let mut fields = Vec::new();
+                for (name, field) in yaml.entries()? {
+                    fields.push((Text::from(name.text_of("a field's name")?), self.value(field, allowed)?));
+                }
+                Ok(object(fields))
+            }
+        }
+    }
+
+    /// An expression that gives a list. NULL is an empty one.
+    pub fn items(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Vec<Value>>, Mistake> {
+        let list = self.value(yaml, allowed)?;
+        Ok(Func::new(list.clone(), move |scope| match list.call(scope)? {
+            Value::List(items) => Ok(items.to_vec()),
+            Value::Null => Ok(Vec::new()),
+            other => Err(DataError::new(format_args!("`{list}` must give a list, not {}", other.describe()))),
+        }))
+    }
+}
+
+pub(super) fn object(fields: Vec<(Text, Func<Value>)>) -> Func<Value> {
+    let text = fields.iter().map(|(name, field)| format!("{name}: {field}")).collect::<Vec<_>>().join(", ");
+    let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
+    Func::new(format_args!("{{{text}}}"), move |scope: &Scope<'_>| {
+        let values =
+            fields.iter().map(|(_, field)| field.call(scope)).collect::<Result<smallvec::SmallVec<[Value; 8]>, _>>()?;
+        Ok(Object::new(names.clone(), values).into())
+    })
+}
+
+/// What the expressions of a step can see. A table's row is judged again when it is replaced or
+/// looked up, so only what the row keeps is there to see.
+pub(super) fn variables(of_table: bool, windowed: bool, extra: &[Variable]) -> Vec<Variable> {
+    let own = if of_table { &[Variable::Key, Variable::Value, Variable::Timestamp] } else { Variable::RECORD };
+    own.iter().chain(windowed.then_some(&Variable::Window)).chain(extra).copied().collect()
+}

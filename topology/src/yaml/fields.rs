@@ -1,0 +1,169 @@
+//! Reads typed values out of the tree, with errors that point at the text.
+
+use std::fmt;
+use std::time::Duration;
+
+use rillway_record::{Format, check_name, did_you_mean, time};
+
+use super::tree::{Content, Yaml};
+use crate::Mistake;
+
+/// A mapping whose keys are all known.
+pub(super) struct Fields<'a> {
+    pub whole: &'a Yaml,
+    entries: Vec<(&'a Yaml, &'a Yaml)>,
+}
+
+impl Yaml {
+    pub fn mistake(&self, message: impl fmt::Display) -> Mistake {
+        Mistake::at(&self.span, message)
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.content, Content::Map(_))
+    }
+
+    fn expected(&self, wanted: &str) -> Mistake {
+        let found = match &self.content {
+            _ if self.is_nothing() => "nothing",
+            Content::Scalar { .. } => "a single value",
+            Content::List(_) => "a list",
+            Content::Map(_) => "a mapping",
+        };
+        self.mistake(format_args!("expected {wanted}, found {found}"))
+    }
+
+    pub fn text_of(&self, what: &str) -> Result<&str, Mistake> {
+        match &self.content {
+            Content::Scalar { text, .. } if !self.is_nothing() => Ok(text),
+            _ => Err(self.expected(what)),
+        }
+    }
+
+    /// The name of an application, source, pipeline or store.
+    pub fn name(&self) -> Result<&str, Mistake> {
+        let name = self.text_of("a name")?;
+        check_name(name).map(|()| name).map_err(|error| self.mistake(error))
+    }
+
+    pub fn topic(&self) -> Result<String, Mistake> {
+        let topic = self.text_of("a topic's name")?;
+        rillway_record::check_topic(topic).map(|()| topic.into()).map_err(|error| self.mistake(error))
+    }
+
+    pub fn list(&self) -> Result<&[Yaml], Mistake> {
+        if let Content::List(items) = &self.content { Ok(items) } else { Err(self.expected("a list")) }
+    }
+
+    pub fn one_or_many(&self) -> &[Yaml] {
+        self.list().unwrap_or(std::slice::from_ref(self))
+    }
+
+    /// A mapping's entries, in order. No key repeats.
+    pub fn entries(&self) -> Result<Vec<(&Yaml, &Yaml)>, Mistake> {
+        let Content::Map(items) = &self.content else { return Err(self.expected("a mapping")) };
+        let mut seen = std::collections::HashSet::new();
+        let entry = |pair: &'_ [Yaml; 2]| match pair[0].text_of("a key")? {
+            key if seen.insert(key.to_owned()) => Ok(()),
+            key => Err(pair[0].mistake(format_args!("`{key}` is given twice"))),
+        };
+        let pairs = items.as_chunks::<2>().0;
+        pairs.iter().try_for_each(entry)?;
+        Ok(pairs.iter().map(|[key, value]| (key, value)).collect())
+    }
+
+    pub fn fields(&self, known: &[&str]) -> Result<Fields<'_>, Mistake> {
+        let entries = if self.is_nothing() { Vec::new() } else { self.entries()? };
+        for (key, value) in &entries {
+            key.one_of("key", known)
+                .map_err(|mistake| if value.is_nothing() { with_comma_hint(mistake) } else { mistake })?;
+        }
+        Ok(Fields { whole: self, entries })
+    }
+
+    /// The index of this text among `choices`.
+    pub fn one_of(&self, what: &str, choices: &[&str]) -> Result<usize, Mistake> {
+        let text = self.text_of(&format!("a {what}"))?;
+        choices.iter().position(|choice| *choice == text).ok_or_else(|| {
+            let advice = match did_you_mean(text, choices.iter().copied()) {
+                none if none.is_empty() && !choices.is_empty() => format!("; the choices are {}", choices.join(", ")),
+                nearest => nearest,
+            };
+            self.mistake(format_args!("unknown {what} `{text}`{advice}"))
+        })
+    }
+
+    pub fn choice<T: Clone>(&self, what: &str, choices: &[(&str, T)]) -> Result<T, Mistake> {
+        Ok(choices[self.one_of(what, &choices.iter().map(|(name, _)| *name).collect::<Vec<_>>())?].1.clone())
+    }
+
+    pub fn flag(&self) -> Result<bool, Mistake> {
+        self.choice("truth value", &[("true", true), ("false", false)])
+    }
+
+    pub fn count(&self) -> Result<u32, Mistake> {
+        let text = self.text_of("a whole number")?;
+        text.parse().map_err(|_| self.mistake(format_args!("`{text}` is not a whole number from 0 to {}", u32::MAX)))
+    }
+
+    pub fn duration(&self) -> Result<Duration, Mistake> {
+        time::parse_duration(self.text_of("a duration")?).map_err(|error| self.mistake(error))
+    }
+
+    pub fn millis(&self) -> Result<i64, Mistake> {
+        Ok(self.duration()?.as_millis() as i64)
+    }
+
+    pub fn bytes(&self) -> Result<u64, Mistake> {
+        let text = self.text_of("a size")?;
+        let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64()).filter(|bytes| *bytes <= 1 << 50);
+        size.ok_or_else(|| self.mistake(format_args!("`{text}` is not a size such as 64MiB")))
+    }
+
+    pub fn format(&self) -> Result<Format, Mistake> {
+        self.text_of("a format")?.parse().map_err(|error| self.mistake(error))
+    }
+}
+
+pub(super) fn with_comma_hint(mistake: Mistake) -> Mistake {
+    let message = format!("{} (inside {{ }}, an expression that holds a comma needs quotes)", mistake.message);
+    Mistake { message, ..mistake }
+}
+
+impl<'a> Fields<'a> {
+    pub fn get(&self, key: &str) -> Option<&'a Yaml> {
+        self.entries
+            .iter()
+            .find(|(known, _)| known.text_of("a key").is_ok_and(|known| known == key))
+            .map(|(_, value)| *value)
+    }
+
+    pub fn need(&self, key: &str) -> Result<&'a Yaml, Mistake> {
+        self.get(key).ok_or_else(|| self.whole.mistake(format_args!("`{key}` is missing")))
+    }
+
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Yaml) -> Result<T, Mistake>,
+    ) -> Result<Option<T>, Mistake> {
+        self.get(key).map(read).transpose()
+    }
+
+    /// The one of `keys` that is given, as its index, with its value.
+    pub fn exactly_one(&self, keys: &[&str]) -> Result<(usize, &'a Yaml), Mistake> {
+        let mut given = keys.iter().enumerate().filter_map(|(index, key)| Some((index, self.get(key)?)));
+        match (given.next(), given.next()) {
+            (Some(only), None) => Ok(only),
+            _ => Err(self.whole.mistake(format_args!("give exactly one of {}", keys.join(", ")))),
+        }
+    }
+
+    /// Refuses keys that are valid elsewhere, but not with the others given here.
+    pub fn refuse(&self, keys: &[&str], why: &str) -> Result<(), Mistake> {
+        match keys.iter().find_map(|key| Some((key, self.get(key)?))) {
+            Some((key, value)) => Err(value.mistake(format_args!("`{key}` {why}"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+use super::fields::Fields;
+use super::tree::Yaml;
+use crate::Mistake;
+use crate::graph::StoreOptions;
+
+/// The keys that may stand beside `store`.
+pub(super) const OPTIONS: [&str; 6] = ["in_memory", "changelog", "retention", "ttl", "max_entries", "versioned"];
+
+/// The fields of a step that has a store, and `own` besides.
+pub(super) fn fields<'a>(yaml: &'a Yaml, own: &[&str]) -> Result<Fields<'a>, Mistake> {
+    yaml.fields(&[&["store"], own, &OPTIONS].concat())
+}
+
+pub(super) fn named(fields: &Fields<'_>) -> Result<StoreOptions, Mistake> {
+    let missing = || fields.whole.mistake("`store` is missing: name the state, so that it outlives edits");
+    options(fields, StoreOptions::named(fields.get("store").ok_or_else(missing)?.name()?))
+}
+
+pub(super) fn options(fields: &Fields<'_>, defaults: StoreOptions) -> Result<StoreOptions, Mistake> {
+    Ok(StoreOptions {
+        in_memory: fields.optional("in_memory", Yaml::flag)?.unwrap_or(defaults.in_memory),
+        changelog: fields.optional("changelog", Yaml::flag)?.unwrap_or(defaults.changelog),
+        retention: fields.optional("retention", Yaml::millis)?,
+        ttl: fields.optional("ttl", Yaml::millis)?,
+        max_entries: fields.optional("max_entries", Yaml::count)?.map(i64::from),
+        versioned: fields.optional("versioned", Yaml::millis)?,
+        ..defaults
+    })
+}
