@@ -7,6 +7,7 @@ mod driver;
 mod error;
 pub mod graph;
 pub mod layout;
+mod listener;
 mod operators;
 mod plan;
 pub mod runtime;
@@ -15,6 +16,7 @@ mod yaml;
 
 pub use driver::{Batching, Driver, DriverError};
 pub use error::{Mistake, TopologyError};
+pub use listener::{Listener, TaskState};
 pub use plan::Plan;
 pub use runtime::{Figures, input_ended, metadata_owner};
 pub use topology::Topology;

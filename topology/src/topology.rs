@@ -6,7 +6,7 @@ use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
 use crate::layout::{Catalog, Settings};
 use crate::plan::{self, Pace, Plan};
-use crate::yaml;
+use crate::{Listener, yaml};
 
 /// An application's logical plan and settings, from a YAML file or from Rust. Clones share it.
 #[derive(Clone)]
@@ -15,6 +15,7 @@ pub struct Topology {
     graph: Arc<Graph>,
     version: Option<String>,
     file: Option<Arc<File>>,
+    listener: Option<Arc<dyn Listener>>,
 }
 
 impl Topology {
@@ -22,14 +23,16 @@ impl Topology {
     pub fn from_yaml(text: &str, file_name: &str) -> Result<Self, TopologyError> {
         let file = Arc::new(File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() });
         let (settings, builder) = yaml::read(&file.text).map_err(|mistake| file.render(mistake))?;
-        Self { settings, graph: Arc::new(builder.into_graph()), version: None, file: Some(file) }.checked()
+        Self { settings, graph: Arc::new(builder.into_graph()), version: None, file: Some(file), listener: None }
+            .checked()
     }
 
     /// A topology that holds closures. Workers that hold the same `version` run it alike.
     #[doc(hidden)]
     pub fn from_builder(builder: Builder, settings: Settings, version: String) -> Result<Self, TopologyError> {
         check_name(&settings.application).map_err(Mistake::new)?;
-        Self { settings, graph: Arc::new(builder.into_graph()), version: Some(version), file: None }.checked()
+        Self { settings, graph: Arc::new(builder.into_graph()), version: Some(version), file: None, listener: None }
+            .checked()
     }
 
     /// Planning finds what no single step can see.
@@ -46,6 +49,16 @@ impl Topology {
     /// The declared version of a topology written in Rust.
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
+    }
+
+    /// Has each worker that runs the topology tell `listener` what it does.
+    pub fn with_listener(self, listener: impl Listener + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn listener(&self) -> Option<&Arc<dyn Listener>> {
+        self.listener.as_ref()
     }
 
     #[doc(hidden)]
