@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::ptr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
 
@@ -24,16 +24,21 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("topic.metadata.propagation.max.ms", "3000"),
 ];
 
+const LONGEST_REQUEST_MS: i32 = 3_600_000;
+
 /// Which cluster to reach, and how.
 pub struct Cluster {
     pub brokers: String,
     pub config: KafkaConfig,
 }
 
+#[derive(Clone, Copy)]
 pub enum Role {
     Consumer,
     Producer(DeliveryCallback),
     Admin,
+    /// Its requests never time out by themselves, so it must be dropped when one is given up.
+    Groups,
 }
 
 pub type DeliveryCallback = unsafe extern "C" fn(*mut rd_kafka_t, *const rd_kafka_message_t, *mut std::ffi::c_void);
@@ -43,6 +48,7 @@ pub struct Client {
     handle: Owned<rd_kafka_t>,
     /// Dropped after the threads that write to it have ended.
     pub health: Box<Health>,
+    role: Role,
 }
 
 // SAFETY: librdkafka's calls on an instance are thread-safe.
@@ -53,7 +59,7 @@ impl Client {
         Self::start(cluster, role, name, settings).map_err(|fault| fault.error("start a Kafka client"))
     }
 
-    fn start(cluster: &Cluster, role: Role, name: &str, settings: &[(&str, &str)]) -> Result<Self, Fault> {
+    pub fn start(cluster: &Cluster, role: Role, name: &str, settings: &[(&str, &str)]) -> Result<Self, Fault> {
         let invalid = |why: &str| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, cluster.config.redact(why));
         let health = Health::new(&cluster.config);
         let mut why = Explanation::new();
@@ -73,7 +79,7 @@ impl Client {
         }
         let kind = match role {
             Role::Consumer => rd_kafka_type_t::RD_KAFKA_CONSUMER,
-            Role::Producer(_) | Role::Admin => rd_kafka_type_t::RD_KAFKA_PRODUCER,
+            Role::Producer(_) | Role::Admin | Role::Groups => rd_kafka_type_t::RD_KAFKA_PRODUCER,
         };
         // SAFETY: `health` is boxed and kept with the instance, which owns `conf` only on success.
         let handle = unsafe {
@@ -81,13 +87,13 @@ impl Client {
             match role {
                 Role::Producer(on_delivery) => rd_kafka_conf_set_dr_msg_cb(conf.get(), Some(on_delivery)),
                 Role::Consumer => rd_kafka_conf_set_error_cb(conf.get(), Some(on_error)),
-                Role::Admin => {}
+                Role::Admin | Role::Groups => {}
             }
             Owned::new(rd_kafka_new(kind, conf.get(), why.buffer(), Explanation::SIZE), rd_kafka_destroy)
         };
         let handle = handle.ok_or_else(|| invalid(&why.text()))?;
         conf.release();
-        Ok(Self { handle, health })
+        Ok(Self { handle, health, role })
     }
 
     #[inline]
@@ -148,8 +154,11 @@ impl Client {
         deadline: Instant,
         request: impl FnOnce(*mut rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
     ) -> Result<Owned<rd_kafka_event_t>, Fault> {
-        // A request that went to a broker which has silently gone is repeated, not waited out.
-        let timeout = millis_until(deadline).min(10_000);
+        let (timeout, wait) = match (self.role, millis_until(deadline)) {
+            (Role::Groups, left) => (LONGEST_REQUEST_MS, left),
+            // A little longer, to hear librdkafka's reason.
+            (_, left) => (left, left + 1000),
+        };
         let mut why = Explanation::new();
         // SAFETY: each object is new and paired with its destructor. librdkafka copies the options,
         // and drops an answer whose queue has gone.
@@ -162,7 +171,7 @@ impl Client {
                 Fault::check(set_timeout(options.get(), timeout, why.buffer(), Explanation::SIZE))?;
             }
             request(options.get(), queue.get());
-            let answer = Owned::new(rd_kafka_queue_poll(queue.get(), timeout + 1000), rd_kafka_event_destroy)
+            let answer = Owned::new(rd_kafka_queue_poll(queue.get(), wait), rd_kafka_event_destroy)
                 .ok_or_else(|| Fault::not_yet("no broker answered"))?;
             Fault::check_explained(rd_kafka_event_error(answer.get()), rd_kafka_event_error_string(answer.get()))?;
             Ok(answer)
@@ -171,6 +180,12 @@ impl Client {
 }
 
 type Listed = (String, Result<u32, Fault>);
+
+/// A request to a dead broker waits until it times out, so early attempts get little time. Later
+/// ones get more, in case the broker is only slow.
+pub fn attempt_deadline(started: Instant, deadline: Instant) -> Instant {
+    deadline.min(Instant::now() + (started.elapsed() / 2).max(Duration::from_secs(2)))
+}
 
 /// The result of a request about one thing.
 pub fn only<T: Copy>(results: &[T]) -> Result<T, Fault> {

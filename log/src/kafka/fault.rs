@@ -125,6 +125,8 @@ impl Fault {
             | RD_KAFKA_RESP_ERR__UNKNOWN_BROKER
             | RD_KAFKA_RESP_ERR__DESTROY_BROKER
             | RD_KAFKA_RESP_ERR__RETRY
+            // No partition in the request has a leader.
+            | RD_KAFKA_RESP_ERR__NOENT
             | RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT
             | RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION
             | RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE
@@ -170,6 +172,10 @@ impl Fault {
             RD_KAFKA_RESP_ERR__PARTITION_EOF => Kind::EndOfPartition,
             _ => Kind::Lasting,
         }
+    }
+
+    pub fn is_pending_offset(&self) -> bool {
+        self.code == RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT
     }
 
     pub fn because(mut self, cause: Option<String>) -> Self {

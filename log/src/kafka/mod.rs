@@ -6,6 +6,7 @@ mod config;
 mod consumer;
 mod fault;
 mod feed;
+mod groups;
 mod health;
 mod message;
 mod native;
@@ -16,17 +17,18 @@ mod outlet;
 mod producer;
 mod topics;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rillway_record::{Offset, Partition, TopicPartition, check_topic};
 
-use self::client::{Client, Cluster, Role};
+use self::client::{Client, Cluster, Role, attempt_deadline};
 pub use self::config::KafkaConfig;
 use self::consumer::KafkaConsumer;
 use self::fault::{Fault, Kind, allow};
+use self::groups::Groups;
 use self::producer::KafkaProducer;
 use crate::single_use::SingleUse;
 use crate::{
@@ -45,11 +47,12 @@ fn deadline() -> Instant {
     Instant::now() + PATIENCE
 }
 
-/// A Kafka cluster. Clones share one admin client.
+/// A Kafka cluster. Clones share their admin clients.
 #[derive(Clone)]
 pub struct KafkaLog {
     cluster: Arc<Cluster>,
     admin: Arc<Client>,
+    groups: Arc<Groups>,
 }
 
 impl KafkaLog {
@@ -58,19 +61,35 @@ impl KafkaLog {
         if brokers.split(',').all(|broker| broker.trim().is_empty()) {
             return Err(LogError::Refused("no Kafka broker was given; expected host:port".into()));
         }
-        let cluster = Cluster { brokers: brokers.into(), config: config.clone() };
+        let cluster = Arc::new(Cluster { brokers: brokers.into(), config: config.clone() });
         let admin = Client::new(&cluster, Role::Admin, "rillway-admin", &[])?;
         admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
             let cause = admin.health.complaint();
             let cause = cause.as_deref().unwrap_or("no answer; check the address, and `security.protocol`");
             LogError::Unavailable(format!("cannot reach Kafka at {brokers}: {cause}"))
         })?;
-        Ok(Self { cluster: Arc::new(cluster), admin: Arc::new(admin) })
+        Ok(Self { groups: Arc::new(Groups::new(cluster.clone())), cluster, admin: Arc::new(admin) })
     }
 
     fn persist<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
-        let deadline = deadline();
-        self.admin.persist(deadline, || attempt(&self.admin, deadline))
+        let (started, deadline) = (Instant::now(), deadline());
+        self.admin.persist(deadline, || attempt(&self.admin, attempt_deadline(started, deadline)))
+    }
+
+    /// For requests to the leaders of `places`. librdkafka would ask a former leader again and again.
+    fn persist_at_leaders<'a, T>(
+        &self,
+        places: impl Iterator<Item = &'a TopicPartition>,
+        mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let names: BTreeSet<_> = places.map(|place| &place.topic).collect();
+        let mut repeated = false;
+        self.persist(|admin, deadline| {
+            if std::mem::replace(&mut repeated, true) {
+                names.iter().try_for_each(|topic| topics::shape(admin, topic, deadline).map(drop))?;
+            }
+            attempt(admin, deadline)
+        })
     }
 
     /// Requests about a missing partition would wait for its leader until they timed out.
@@ -87,21 +106,19 @@ impl KafkaLog {
     }
 
     fn list_offsets(&self, places: &[TopicPartition], time: i64) -> Result<Vec<Offset>, LogError> {
-        self.persist(|admin, deadline| offsets::list(admin, places, time, deadline))
+        self.persist_at_leaders(places.iter(), |admin, deadline| offsets::list(admin, places, time, deadline))
             .map_err(|fault| fault.error("look up offsets"))
     }
 
     /// Kafka takes a transaction's offsets from outside a group even while the group has members,
     /// so two programs would overwrite each other's progress unnoticed.
     fn check_group_is_free(&self, group: &str) -> Result<(), LogError> {
-        match self.persist(|admin, deadline| offsets::count_members(admin, group, deadline)) {
-            Ok(0) => Ok(()),
-            Ok(_) => Err(LogError::Refused(format!(
+        match self.groups.has_members(group, deadline()) {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(LogError::Refused(format!(
                 "another program is consuming as group `{group}`; stop it, or give the application another name"
             ))),
-            Err(fault) => {
-                allow(Kind::NoGroup, Err(fault)).map_err(|fault| fault.error(format_args!("look up group `{group}`")))
-            }
+            Err(fault) => Err(fault.error(format_args!("look up group `{group}`"))),
         }
     }
 }
@@ -116,7 +133,9 @@ impl Log for KafkaLog {
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError> {
         rules::check_spec(spec)?;
         let failed = |fault: Fault| fault.error(format_args!("create topic `{}`", spec.name));
-        let created = match self.persist(|admin, deadline| topics::create(admin, spec, deadline)) {
+        // No short attempts here: a repeat would take its own topic for someone else's.
+        let deadline = deadline();
+        let created = match self.admin.persist(deadline, || topics::create(&self.admin, spec, deadline)) {
             Ok(()) => Created::New,
             Err(fault) if fault.kind() == Kind::TopicExists => Created::AlreadyThere,
             Err(fault) => return Err(failed(fault)),
@@ -177,7 +196,7 @@ impl Log for KafkaLog {
             return Ok(());
         }
         self.check_places(highest.keys().copied())?;
-        let refusal = self.persist(|admin, deadline| {
+        let refusal = self.persist_at_leaders(highest.keys().copied(), |admin, deadline| {
             for entry in offsets::delete_before(admin, &highest, deadline)? {
                 match Fault::check(entry.code) {
                     Ok(()) => {}
@@ -197,13 +216,13 @@ impl Log for KafkaLog {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        self.persist(|admin, deadline| offsets::committed(admin, group, places, deadline))
+        self.groups
+            .committed(group, places, deadline())
             .map_err(|fault| fault.error(format_args!("read the offsets of group `{group}`")))
     }
 
     fn delete_group(&self, group: &str) -> Result<(), LogError> {
-        allow(Kind::NoGroup, self.persist(|admin, deadline| offsets::delete_group(admin, group, deadline)))
-            .map_err(|fault| fault.error(format_args!("delete group `{group}`")))
+        self.groups.delete(group, deadline()).map_err(|fault| fault.error(format_args!("delete group `{group}`")))
     }
 
     fn consumer(&self, options: ConsumerOptions) -> Result<Box<dyn Consumer>, LogError> {

@@ -1,4 +1,4 @@
-//! Admin requests about offsets and groups. Each is one attempt.
+//! Admin requests about offsets. Each is one attempt.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -6,10 +6,9 @@ use std::time::Instant;
 use rdkafka::bindings::*;
 use rillway_record::{Offset, TopicPartition};
 
-use super::client::{Client, only};
+use super::client::Client;
 use super::fault::Fault;
-use super::native::{Entry, Owned, PlaceList, array, c_string, place_list};
-use crate::Committed;
+use super::native::{Entry, Owned, PlaceList, array, place_list};
 
 pub const EARLIEST: i64 = -2;
 pub const LATEST: i64 = -1;
@@ -52,64 +51,16 @@ pub fn delete_before(
     }
 }
 
-/// Fails, in passing, while a transaction holds an offset for one of the places.
-pub fn committed(
-    client: &Client,
-    group: &str,
-    places: &[TopicPartition],
-    deadline: Instant,
-) -> Result<Vec<Option<Committed>>, Fault> {
-    let (group, list) = (c_string(group)?, distinct(places, RD_KAFKA_OFFSET_INVALID.into())?);
-    // SAFETY: as in `list`.
-    let entries = unsafe {
-        let request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), list.get());
-        let request = Owned::of(request, rd_kafka_ListConsumerGroupOffsets_destroy);
-        let answer = client.ask(deadline, |options, queue| {
-            let set = Fault::check_owned(rd_kafka_AdminOptions_set_require_stable_offsets(options, 1));
-            set.expect("options for any request take every setting");
-            rd_kafka_ListConsumerGroupOffsets(client.get(), &mut request.get(), 1, options, queue);
-        })?;
-        let result = only(array(rd_kafka_ListConsumerGroupOffsets_result_groups, answer.get()))?;
-        Fault::check_borrowed(rd_kafka_group_result_error(result))?;
-        Entry::read_all(rd_kafka_group_result_partitions(result))
-    };
-    in_order(places, entries, |entry| {
-        (entry.offset >= 0).then(|| Committed { offset: Offset(entry.offset), metadata: entry.metadata.clone() })
-    })
-}
-
-pub fn delete_group(client: &Client, group: &str, deadline: Instant) -> Result<(), Fault> {
-    let group = c_string(group)?;
-    // SAFETY: as in `list`.
-    unsafe {
-        let request = Owned::of(rd_kafka_DeleteGroup_new(group.as_ptr()), rd_kafka_DeleteGroup_destroy);
-        let answer = client.ask(deadline, |options, queue| {
-            rd_kafka_DeleteGroups(client.get(), &mut request.get(), 1, options, queue);
-        })?;
-        let result = only(array(rd_kafka_DeleteGroups_result_groups, answer.get()))?;
-        Fault::check_borrowed(rd_kafka_group_result_error(result))
-    }
-}
-
-pub fn count_members(client: &Client, group: &str, deadline: Instant) -> Result<usize, Fault> {
-    let group = c_string(group)?;
-    // SAFETY: as in `list`.
-    unsafe {
-        let answer = client.ask(deadline, |options, queue| {
-            rd_kafka_DescribeConsumerGroups(client.get(), &mut group.as_ptr(), 1, options, queue);
-        })?;
-        let description = only(array(rd_kafka_DescribeConsumerGroups_result_groups, answer.get()))?;
-        Fault::check_borrowed(rd_kafka_ConsumerGroupDescription_error(description))?;
-        Ok(rd_kafka_ConsumerGroupDescription_member_count(description))
-    }
-}
-
 /// librdkafka refuses a request that names a place twice.
-fn distinct(places: &[TopicPartition], offset: i64) -> Result<PlaceList, Fault> {
+pub fn distinct(places: &[TopicPartition], offset: i64) -> Result<PlaceList, Fault> {
     place_list(places.iter().collect::<BTreeSet<_>>().into_iter().map(|place| (place, offset, "")))
 }
 
-fn in_order<T>(places: &[TopicPartition], entries: Vec<Entry>, read: impl Fn(&Entry) -> T) -> Result<Vec<T>, Fault> {
+pub fn in_order<T>(
+    places: &[TopicPartition],
+    entries: Vec<Entry>,
+    read: impl Fn(&Entry) -> T,
+) -> Result<Vec<T>, Fault> {
     let entries: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.place, entry)).collect();
     let answer = |place: &TopicPartition| {
         let entry =

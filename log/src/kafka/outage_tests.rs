@@ -77,3 +77,17 @@ fn a_consumer_reports_an_outage_as_trouble_until_it_ends() {
     mock.broker_up(1).unwrap();
     wait_for("recovery", || consumer.trouble().is_none());
 }
+
+#[test]
+fn a_group_request_that_was_given_up_does_no_harm_when_the_broker_returns() {
+    let (mock, cluster, _) = start();
+    let (groups, places) = (Groups::new(Arc::new(cluster)), [TopicPartition::new("t", Partition(0))]);
+    assert_eq!(groups.committed("g", &places, deadline()).unwrap(), [None]);
+    mock.broker_down(1).unwrap();
+    for _ in 0..2 {
+        let fault = groups.committed("g", &places, Instant::now() + Duration::from_millis(300)).unwrap_err();
+        assert_eq!(fault.kind(), Kind::Passing);
+    }
+    mock.broker_up(1).unwrap();
+    assert_eq!(groups.committed("g", &places, deadline()).unwrap(), [None]);
+}

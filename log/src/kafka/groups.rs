@@ -1,0 +1,105 @@
+//! Admin requests to a group's coordinator.
+//!
+//! They have a client of their own, which is replaced whenever the coordinator is not found,
+//! because of two faults of librdkafka 2.16. If such a request times out and the coordinator
+//! appears later, it frees the request twice and aborts the process. And it remembers a
+//! coordinator that has answered that it no longer is one.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rdkafka::bindings::*;
+use rillway_record::{Offset, TopicPartition};
+
+use super::client::{Client, Cluster, Role, attempt_deadline, only};
+use super::fault::{Fault, Kind, allow, persist};
+use super::native::{Entry, Owned, array, c_string};
+use super::offsets::{distinct, in_order};
+use crate::Committed;
+
+pub struct Groups {
+    cluster: Arc<Cluster>,
+    client: Mutex<Option<Arc<Client>>>,
+}
+
+impl Groups {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, client: Mutex::default() }
+    }
+
+    fn persist<T>(
+        &self,
+        deadline: Instant,
+        attempt: impl Fn(&Client, Instant) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let started = Instant::now();
+        persist(deadline, || {
+            let client = match &mut *self.client.lock() {
+                Some(client) => client.clone(),
+                none => none.insert(Client::start(&self.cluster, Role::Groups, "rillway-groups", &[])?.into()).clone(),
+            };
+            attempt(&client, attempt_deadline(started, deadline)).map_err(|fault| {
+                if fault.kind() == Kind::Passing && !fault.is_pending_offset() {
+                    self.client.lock().take_if(|current| Arc::ptr_eq(current, &client));
+                }
+                fault.because(client.health.complaint())
+            })
+        })
+    }
+
+    /// Waits while a transaction holds an offset for one of the places.
+    pub fn committed(
+        &self,
+        group: &str,
+        places: &[TopicPartition],
+        deadline: Instant,
+    ) -> Result<Vec<Option<Committed>>, Fault> {
+        let (group, list) = (c_string(group)?, distinct(places, RD_KAFKA_OFFSET_INVALID.into())?);
+        self.persist(deadline, |client, deadline| {
+            // SAFETY: librdkafka copies the request; results are read while the answer lives.
+            let entries = unsafe {
+                let request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), list.get());
+                let request = Owned::of(request, rd_kafka_ListConsumerGroupOffsets_destroy);
+                let answer = client.ask(deadline, |options, queue| {
+                    let set = Fault::check_owned(rd_kafka_AdminOptions_set_require_stable_offsets(options, 1));
+                    set.expect("options for any request take every setting");
+                    rd_kafka_ListConsumerGroupOffsets(client.get(), &mut request.get(), 1, options, queue);
+                })?;
+                let result = only(array(rd_kafka_ListConsumerGroupOffsets_result_groups, answer.get()))?;
+                Fault::check_borrowed(rd_kafka_group_result_error(result))?;
+                Entry::read_all(rd_kafka_group_result_partitions(result))
+            };
+            in_order(places, entries, |entry| {
+                (entry.offset >= 0)
+                    .then(|| Committed { offset: Offset(entry.offset), metadata: entry.metadata.clone() })
+            })
+        })
+    }
+
+    pub fn delete(&self, group: &str, deadline: Instant) -> Result<(), Fault> {
+        let group = c_string(group)?;
+        // SAFETY: as in `committed`.
+        self.persist(deadline, |client, deadline| unsafe {
+            let request = Owned::of(rd_kafka_DeleteGroup_new(group.as_ptr()), rd_kafka_DeleteGroup_destroy);
+            let answer = client.ask(deadline, |options, queue| {
+                rd_kafka_DeleteGroups(client.get(), &mut request.get(), 1, options, queue);
+            })?;
+            let result = only(array(rd_kafka_DeleteGroups_result_groups, answer.get()))?;
+            allow(Kind::NoGroup, Fault::check_borrowed(rd_kafka_group_result_error(result)))
+        })
+    }
+
+    pub fn has_members(&self, group: &str, deadline: Instant) -> Result<bool, Fault> {
+        let group = c_string(group)?;
+        // SAFETY: as in `committed`.
+        self.persist(deadline, |client, deadline| unsafe {
+            let answer = client.ask(deadline, |options, queue| {
+                rd_kafka_DescribeConsumerGroups(client.get(), &mut group.as_ptr(), 1, options, queue);
+            })?;
+            let description = only(array(rd_kafka_DescribeConsumerGroups_result_groups, answer.get()))?;
+            allow(Kind::NoGroup, Fault::check_borrowed(rd_kafka_ConsumerGroupDescription_error(description)))?;
+            Ok(rd_kafka_ConsumerGroupDescription_member_count(description) > 0)
+        })
+    }
+}
