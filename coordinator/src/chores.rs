@@ -31,14 +31,16 @@ struct Done {
 pub async fn keep_house(node: &Node) {
     let mut done = BTreeMap::<AppId, Done>::new();
     for round in 0.. {
-        sleep(node.settings.lease * INTERVAL).await;
+        if round > 0 {
+            sleep(node.settings.lease * INTERVAL).await;
+        }
         let specs: Vec<_> =
             node.raft.cluster().apps.values().filter(|app| !app.deleting).map(|app| app.spec.clone()).collect();
         done.retain(|app, _| specs.iter().any(|spec| spec.id == *app));
         if specs.is_empty() {
             continue;
         }
-        let catalog = node.on_log(|log| log.topics().map_err(log_failure)).await;
+        let catalog = node.catalog().await;
         let trouble = |spec: &Arc<AppSpec>| match &catalog {
             Ok(catalog) => Some((spec.id, changed_topic(&spec.layout, catalog)?)),
             Err(_) => None,

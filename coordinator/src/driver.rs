@@ -34,6 +34,9 @@ async fn lead(node: &Arc<Node>) {
     let first = Change::Lead { cluster: Uuid::new_v4(), address: node.settings.address.clone() };
     if node.raft.write(Command { at: time::now(), changes: vec![first] }).await.is_ok() {
         node.begin_term();
+        while node.confirm().await.is_err() {
+            sleep(TICK).await;
+        }
         tokio::join!(keep_confirming(node), keep_deciding(node), chores::keep_house(node), members::keep_tidy(node));
     }
 }

@@ -9,12 +9,16 @@ mod chores;
 mod cluster;
 mod driver;
 mod error;
+#[cfg(test)]
+mod fixtures;
 mod leader;
 mod members;
 mod node;
 mod planning;
 mod raft;
 mod server;
+#[cfg(test)]
+mod simulator;
 mod submit;
 
 use std::net::TcpListener;

@@ -9,6 +9,7 @@ use rillway_log::{Log, LogError};
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::wire;
 use rillway_record::time;
+use rillway_topology::layout::Catalog;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -20,6 +21,7 @@ use crate::raft::{Consensus, LEADER_LEASE_MS};
 use crate::{CoordinatorConfig, CoordinatorError};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const CATALOG_TIMEOUT: Duration = Duration::from_secs(8);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// The most calls to the log at once, apart from fencing, which never waits behind them.
 const MAX_LOG_CALLS: usize = 64;
@@ -215,6 +217,14 @@ impl Node {
             work(&*log)
         };
         self.runtime.spawn_blocking(work).await.map_err(|error| self.interrupted(&error))?
+    }
+
+    /// Requests begin with this, since it gives up on absent brokers sooner than the log does.
+    pub async fn catalog(&self) -> Result<Catalog, ApiError> {
+        timeout(CATALOG_TIMEOUT, self.on_log(|log| log.topics().map_err(log_failure))).await.unwrap_or_else(|_| {
+            let log = self.settings.brokers.as_ref().map_or("the embedded log".into(), |at| format!("Kafka at {at}"));
+            Err(ApiError::new(ErrorKind::Unavailable, format_args!("{log} has not answered for {CATALOG_TIMEOUT:?}")))
+        })
     }
 
     /// Runs `work` to its end, even if the client that asked for it goes away.

@@ -9,6 +9,8 @@ mod load;
 mod placement;
 mod presence;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

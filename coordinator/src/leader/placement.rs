@@ -9,7 +9,7 @@ use super::Leader;
 use crate::assignor::{self, Problem, Standing};
 use crate::cluster::{Change, Cluster, Duty, Millis, Next, Ownership, Task};
 
-/// How many leases a task without an owner waits for a worker that fails to prepare it, and then
+/// How many leases a task that has to move waits for a worker that fails to prepare it, and then
 /// keeps away from that worker.
 const START_PATIENCE: Millis = 10;
 
@@ -47,7 +47,8 @@ impl Leader {
         let patience = START_PATIENCE * self.lease;
         self.avoided.retain(|_, (_, until)| now < *until);
         let mut failing_since = BTreeMap::new();
-        for (id, task) in cluster.tasks.iter().filter(|(_, task)| task.ownership == Ownership::Free) {
+        let must_move = |task: &Task| task.owner().is_none_or(|owner| cluster.workers[&owner].duty != Duty::Serving);
+        for (id, task) in cluster.tasks.iter().filter(|(_, task)| must_move(task)) {
             let Some(next) = task.next_worker() else { continue };
             if self.task_report(next, *id).is_some_and(|report| report.trouble.is_some()) {
                 let since = self.failing_since.get(&(*id, next)).copied().unwrap_or(now);

@@ -12,12 +12,13 @@ use std::future::pending;
 use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use disk::Disk;
 use network::Network;
 pub use network::{RAFT_ROUTE, RaftRequest};
 use openraft::{BasicNode, ChangeMembers, Config, Raft, RaftMetrics, ServerState, SnapshotPolicy};
-use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
 use storage::Storage;
 use tokio::sync::watch;
 
@@ -39,6 +40,9 @@ pub struct Consensus {
     raft: Raft<Types>,
     storage: Storage,
     network: Network,
+    /// When a call last came for another member that had this address.
+    mistaken_at: Mutex<Option<Instant>>,
+    opened_at: Instant,
 }
 
 /// This coordinator does not lead, or could not show that it does. A write may still commit.
@@ -101,7 +105,14 @@ impl Consensus {
         let raft = raft.map_err(|error| unusable(&error))?;
         // The metrics, which the roster is made from, are blank until Raft has handled a message.
         raft.is_initialized().await.map_err(|error| unusable(&error))?;
-        Ok(Self { id: identity.member, raft, storage, network })
+        Ok(Self {
+            id: identity.member,
+            raft,
+            storage,
+            network,
+            mistaken_at: Mutex::default(),
+            opened_at: Instant::now(),
+        })
     }
 
     /// Makes this the only voter of a new cluster.

@@ -22,6 +22,8 @@ use super::{Consensus, MemberId, Types};
 /// Takes a [`RaftRequest`] and gives a [`RaftReply`].
 pub const RAFT_ROUTE: &str = "/internal/v1/raft";
 
+/// Leaders and candidates call every member at least this often.
+const LONGEST_CALL_GAP: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// A member counts as reachable for this long after it has answered, unless a call fails first.
 const ANSWER_LIFE: Duration = Duration::from_secs(2);
@@ -59,8 +61,20 @@ impl Versioned for RaftReply {
 }
 
 impl Consensus {
+    /// Whether another cluster may count this address as a member's: one has lately called it, or
+    /// there has been no time to. So it is when a lost folder is replaced without `--join`.
+    pub fn may_be_mistaken(&self) -> bool {
+        self.mistaken_at.lock().unwrap_or(self.opened_at).elapsed() < LONGEST_CALL_GAP
+    }
+
     pub async fn answer(&self, request: RaftRequest) -> RaftReply {
         if request.to != self.id {
+            let last = self.mistaken_at.lock().replace(Instant::now());
+            if last.is_none_or(|last| last.elapsed() >= LONGEST_CALL_GAP) && self.roster().voters().len() == 1 {
+                tracing::warn!(
+                    "another cluster has a member at this address; to replace it, use an empty folder and --join"
+                );
+            }
             return RaftReply::Failed("another coordinator has this address now".into());
         }
         let reply = match request.call {

@@ -30,7 +30,10 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
         return Err(refuse(ErrorKind::Invalid, message));
     }
     let wait = Duration::from_millis(request.wait_ms);
-    Ok(Json(node.on_log(move |log| read(log, &name, request.from, limit as usize, wait)).await?))
+    let places = topics::places(&node, &name).await?;
+    Ok(Json(
+        node.on_log(move |log| read(log, readers(log, &name, &places, request.from)?, limit as usize, wait)).await?,
+    ))
 }
 
 struct Reader {
@@ -41,10 +44,14 @@ struct Reader {
     began_at_end: bool,
 }
 
-fn readers(log: &dyn Log, topic: &str, from: Vec<Position>) -> Result<Vec<Reader>, ApiError> {
+fn readers(
+    log: &dyn Log,
+    topic: &str,
+    places: &[TopicPartition],
+    from: Vec<Position>,
+) -> Result<Vec<Reader>, ApiError> {
     let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
-    let places = topics::places(log, topic)?;
-    let bounds = log.bounds(&places).map_err(log_failure)?;
+    let bounds = log.bounds(places).map_err(log_failure)?;
     let starts =
         places.iter().zip(&bounds).map(|(place, at)| Position { partition: place.partition, offset: at.start });
     let mut seen = BTreeSet::new();
@@ -66,8 +73,7 @@ fn readers(log: &dyn Log, topic: &str, from: Vec<Position>) -> Result<Vec<Reader
     if from.is_empty() { starts.collect() } else { from }.into_iter().map(reader).collect()
 }
 
-fn read(log: &dyn Log, topic: &str, from: Vec<Position>, limit: usize, wait: Duration) -> Result<Consumed, ApiError> {
-    let mut readers = readers(log, topic, from)?;
+fn read(log: &dyn Log, mut readers: Vec<Reader>, limit: usize, wait: Duration) -> Result<Consumed, ApiError> {
     let (wake, woken) = mpsc::sync_channel(1);
     let options = ConsumerOptions {
         name: "rillway-consume".into(),

@@ -13,13 +13,14 @@ use rillway_record::{MAX_RECORD_BYTES, Outbox, Partition, Route, TopicPartition,
 use rillway_topology::layout::{Catalog, TopicRole};
 
 use super::{Answer, refuse};
+use crate::cluster::App;
 use crate::node::{Node, log_failure};
 
 /// Deals out records without a key, across requests.
 static SPREAD: AtomicU32 = AtomicU32::new(0);
 
 pub async fn list(node: Data<Node>) -> Answer<Catalog> {
-    Ok(Json(node.on_log(|log| log.topics().map_err(log_failure)).await?))
+    Ok(Json(node.catalog().await?))
 }
 
 pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<TopicCreated> {
@@ -34,16 +35,17 @@ pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<Top
     let cleanup = compact.then_some(if retention_ms.is_some() { Cleanup::CompactAndDelete } else { Cleanup::Compact });
     let settings = TopicSettings { cleanup, retention_ms, replication, ..TopicSettings::default() };
     let spec = TopicSpec { name, partitions, settings };
-    let create = move |log: &dyn Log| {
-        let created = log.create_topic(&spec).map_err(log_failure)? == Created::New;
-        let actual = if created { partitions } else { places(log, &spec.name)?.len() as u32 };
-        if actual != partitions {
-            let message = format!("topic `{}` exists with {actual} partitions, not {partitions}", spec.name);
-            return Err(ApiError::new(ErrorKind::Conflict, message));
-        }
-        Ok(TopicCreated { created })
-    };
-    Ok(Json(node.on_log(create).await?))
+    let name = spec.name.clone();
+    let is_missing = !node.catalog().await?.contains_key(&name);
+    if is_missing && node.on_log(move |log| log.create_topic(&spec).map_err(log_failure)).await? == Created::New {
+        return Ok(Json(TopicCreated { created: true }));
+    }
+    let actual = places(&node, &name).await?.len();
+    if actual != partitions as usize {
+        let message = format!("topic `{name}` exists with {actual} partitions, not {partitions}");
+        return Err(refuse(ErrorKind::Conflict, message));
+    }
+    Ok(Json(TopicCreated { created: false }))
 }
 
 pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescription> {
@@ -56,8 +58,9 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
             .min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))
             .and_then(|topic| topic.formats.clone())
     };
+    let places = places(&node, &name).await?;
     let describe = move |log: &dyn Log| {
-        let bounds = log.bounds(&places(log, &name)?).map_err(log_failure)?;
+        let bounds = log.bounds(&places).map_err(log_failure)?;
         let partitions = (0..).zip(bounds);
         let partitions =
             partitions.map(|(n, at)| PartitionBounds { partition: Partition(n), start: at.start, end: at.end });
@@ -74,14 +77,14 @@ pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Pro
             format_args!("a batch may hold at most {MAX_PRODUCE_RECORDS} records"),
         ));
     }
-    let is_internal = |app: &&crate::cluster::App| app.spec.layout.topic(&topic).is_some_and(|t| t.role.is_internal());
+    let is_internal = |app: &&App| app.spec.layout.topic(&topic).is_some_and(|t| t.role.is_internal());
     if let Some(app) = node.raft.cluster().apps.values().find(is_internal) {
         let message =
             format!("topic `{topic}` is internal to application `{}`, and only it may write there", app.name());
         return Err(refuse(ErrorKind::Conflict, message));
     }
+    places(&node, &topic).await?;
     let write = move |log: &dyn Log| {
-        places(log, &topic)?;
         let outbox = outbox(log, &topic, &batch)?;
         let options =
             ProducerOptions { name: "rillway-produce".into(), transaction: None, buffer_bytes: MAX_BODY_BYTES };
@@ -120,9 +123,9 @@ fn outbox(log: &dyn Log, topic: &Arc<str>, batch: &Produce) -> Result<Outbox, Ap
 }
 
 /// The partitions of a topic, or else an error that names the nearest topic.
-pub fn places(log: &dyn Log, topic: &str) -> Result<Vec<TopicPartition>, ApiError> {
+pub async fn places(node: &Node, topic: &str) -> Result<Vec<TopicPartition>, ApiError> {
     check_topic(topic).map_err(|error| ApiError::new(ErrorKind::Invalid, error))?;
-    let catalog = log.topics().map_err(log_failure)?;
+    let catalog = node.catalog().await?;
     let Some(partitions) = catalog.get(topic) else {
         let hint = did_you_mean(topic, catalog.keys().map(String::as_str));
         return Err(ApiError::new(ErrorKind::NotFound, format_args!("topic `{topic}` does not exist{hint}")));

@@ -25,6 +25,10 @@ pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResp
     let reply = match wire::receive(&body)? {
         WorkerRequest::Register(registration) => register(&node, registration).await,
         WorkerRequest::Heartbeat(heartbeat) => node.lead(|leader, cluster, now| {
+            if heartbeat.cluster != cluster.id && node.raft.may_be_mistaken() {
+                // Expelled, it would register here and delete its state, though its cluster lives.
+                return CoordinatorReply::NotLeader { leader: None };
+            }
             let reply = leader.heartbeat(cluster, now, heartbeat);
             if leader.has_news() {
                 node.wake.notify_one();

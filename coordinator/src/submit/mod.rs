@@ -25,8 +25,8 @@ pub async fn submit(node: Arc<Node>, Submission { topology, adopt }: Submission)
         return already_there(app, &draft);
     }
 
-    let plan = move |log: &dyn Log| {
-        let catalog = log.topics().map_err(log_failure)?;
+    let catalog = node.catalog().await?;
+    let plan = move |_: &dyn Log| {
         let (definition, layout) = draft.plan(&catalog)?;
         checks::well_formed(&layout, &catalog)?;
         Ok((AppSpec { id: AppId(Uuid::new_v4()), definition, layout, start_offsets: Vec::new() }, catalog))

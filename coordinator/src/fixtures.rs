@@ -1,0 +1,39 @@
+//! Applications and workers for tests of the pure cores.
+
+use std::sync::Arc;
+
+use rillway_proto::cluster::{AppSpec, Definition, Registration};
+use rillway_proto::{AppId, WorkerId};
+use rillway_topology::layout::{Layout, Settings, StoreLayout, SubTopologyLayout};
+use uuid::Uuid;
+
+/// `tasks` has a count for each sub-topology. The first has a store.
+pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
+    let sub_topology = |(index, tasks): (usize, &u32)| SubTopologyLayout {
+        name: format!("part{index}"),
+        tasks: *tasks,
+        inputs: Vec::new(),
+        nodes: Vec::new(),
+    };
+    let store = StoreLayout {
+        name: "counts".into(),
+        kind: "key_value".into(),
+        sub_topology: Some(0),
+        changelog: Some("counts.changelog".into()),
+        meaning: String::new(),
+    };
+    let layout = Layout {
+        settings: Settings { standbys, ..Settings::new(format!("app{number}")) },
+        catalog: Default::default(),
+        sub_topologies: tasks.iter().enumerate().map(sub_topology).collect(),
+        topics: Vec::new(),
+        stores: vec![store],
+    };
+    let (id, definition) = (AppId(Uuid::from_u128(number)), Definition::Yaml(String::new()));
+    Arc::new(AppSpec { id, definition, layout, start_offsets: Vec::new() })
+}
+
+pub fn registration(name: &str, threads: u32) -> Registration {
+    let (worker, address) = (WorkerId(name.into()), "127.0.0.1:1".into());
+    Registration { worker, address, threads, rack: None, holds: Vec::new(), embedded_log_key: None }
+}
