@@ -155,6 +155,11 @@ pub struct StoreLayout {
 }
 
 impl Layout {
+    /// Some source takes timestamps from its records, so output may be stamped with any time.
+    pub fn has_own_timestamps(&self) -> bool {
+        self.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }))
+    }
+
     pub fn topic(&self, name: &str) -> Option<&TopicLayout> {
         self.topics.iter().find(|topic| topic.name == name)
     }

@@ -1,1 +1,21 @@
+//! Runs the tasks that the coordinator assigns: node actors, commits, restores and store queries.
+//!
+//! `control` talks to the coordinator, and hands each task to the `runner` of one thread and
+//! application. A runner has its tasks' stores brought up to date by `restore`, pushes batches
+//! through their `actors`, and commits through its `writer`. This crate never knows about Raft.
 
+mod actors;
+mod application;
+mod budget;
+mod control;
+mod error;
+mod hooks;
+mod metrics;
+mod restore;
+mod runner;
+mod server;
+mod worker;
+mod writer;
+
+pub use error::WorkerError;
+pub use worker::{LogSource, Worker, WorkerConfig};

@@ -368,10 +368,15 @@ impl Task {
         self.shared.ledger.borrow_mut().store(store).store.settle(generation);
     }
 
+    /// Roughly the memory that its stores' decoded rows take.
+    pub fn footprint(&self) -> usize {
+        self.shared.ledger.borrow().stores.iter().flatten().map(|held| held.store.footprint()).sum()
+    }
+
     /// Evicts committed rows, so that its stores keep about `budget` bytes in all.
     pub fn trim(&mut self, budget: usize) {
+        let total = self.footprint();
         let mut ledger = self.shared.ledger.borrow_mut();
-        let total: usize = ledger.stores.iter().flatten().map(|held| held.store.footprint()).sum();
         for held in ledger.stores.iter_mut().flatten().filter(|_| total > budget) {
             held.store.trim((held.store.footprint() as f64 / total as f64 * budget as f64) as usize);
         }

@@ -1,0 +1,88 @@
+//! Each node of a task is an actor, and batches are pushed from one to the next.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use actix::{Actor, Addr, Context, Handler, Message};
+use rillway_topology::runtime::{Delivery, Host, TaskError};
+use tokio::sync::Notify;
+
+/// Counts the nodes that have yet to run the batch in flight.
+#[derive(Default)]
+struct Barrier {
+    waiting_for: Cell<usize>,
+    /// An actor has gone, and what was sent to it with it.
+    broken: Cell<bool>,
+    crossed: Notify,
+}
+
+struct NodeActor {
+    host: Host,
+    children: Vec<Addr<NodeActor>>,
+    barrier: Rc<Barrier>,
+    span: tracing::Span,
+}
+
+struct Batch(Delivery);
+
+impl Message for Batch {
+    type Result = ();
+}
+
+impl Actor for NodeActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Batch> for NodeActor {
+    type Result = ();
+
+    fn handle(&mut self, Batch(delivery): Batch, _: &mut Context<Self>) {
+        let Some(onward) = self.span.in_scope(|| self.host.receive(delivery)) else { return };
+        // No mailbox can grow: a task has one batch in flight, and an edge carries it once.
+        self.children.iter().zip(onward).for_each(|(child, delivery)| child.do_send(Batch(delivery)));
+        self.barrier.waiting_for.update(|count| count - 1);
+        if self.barrier.waiting_for.get() == 0 {
+            self.barrier.crossed.notify_one();
+        }
+    }
+}
+
+/// A panic ends an actor without a word, and `do_send` hides that.
+impl Drop for NodeActor {
+    fn drop(&mut self) {
+        self.barrier.broken.set(true);
+        self.barrier.crossed.notify_one();
+    }
+}
+
+/// The actors of one task, on the current thread. They stop when it is dropped.
+pub(crate) struct Pipeline {
+    nodes: Vec<Addr<NodeActor>>,
+    barrier: Rc<Barrier>,
+}
+
+impl Pipeline {
+    pub fn start(hosts: Vec<Host>, span: &tracing::Span) -> Self {
+        let barrier = Rc::<Barrier>::default();
+        let contexts: Vec<Context<NodeActor>> = hosts.iter().map(|_| Context::new()).collect();
+        let nodes: Vec<_> = contexts.iter().map(actix::AsyncContext::address).collect();
+        for (host, context) in hosts.into_iter().zip(contexts) {
+            let children = host.children().map(|child| nodes[child].clone()).collect();
+            context.run(NodeActor { host, children, barrier: barrier.clone(), span: span.clone() });
+        }
+        Self { nodes, barrier }
+    }
+
+    /// Returns when the batch has crossed every edge.
+    pub async fn push(&self, deliveries: Vec<(usize, Delivery)>) -> Result<(), TaskError> {
+        self.barrier.waiting_for.set(self.nodes.len());
+        deliveries.into_iter().for_each(|(source, delivery)| self.nodes[source].do_send(Batch(delivery)));
+        while self.barrier.waiting_for.get() > 0 && !self.barrier.broken.get() {
+            self.barrier.crossed.notified().await;
+        }
+        if self.barrier.broken.get() {
+            return Err(TaskError::Node { node: "the task".into(), cause: "one of its actors has died".into() });
+        }
+        Ok(())
+    }
+}

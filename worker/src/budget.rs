@@ -1,0 +1,60 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rillway_state::DiskBudget;
+
+/// Divides a worker's memory among its uses, and each use among the runners that exist.
+pub(crate) struct Budget {
+    total: usize,
+    runners: AtomicUsize,
+    /// A quarter, for RocksDB's blocks and memtables.
+    pub disk: DiskBudget,
+}
+
+/// One runner's part of the budget. It shrinks as runners are added.
+pub(crate) struct Share(Arc<Budget>);
+
+impl Budget {
+    pub fn new(total: u64) -> Arc<Self> {
+        let total = total as usize;
+        Arc::new(Self { total, runners: AtomicUsize::new(0), disk: DiskBudget::new(total / 4) })
+    }
+
+    pub fn share(self: &Arc<Self>) -> Share {
+        self.runners.fetch_add(1, Relaxed);
+        Share(self.clone())
+    }
+
+    /// Records fetched ahead, for each of so many partitions.
+    pub fn prefetch(&self, partitions: usize) -> usize {
+        self.total / 8 / partitions.max(4)
+    }
+}
+
+impl Share {
+    fn of(&self, bytes: usize) -> usize {
+        bytes / self.0.runners.load(Relaxed).max(1)
+    }
+
+    /// Decoded rows, committed or not.
+    pub fn rows(&self) -> usize {
+        self.of(self.0.total / 8 * 3)
+    }
+
+    /// The part of [`Share::rows`] that may await a commit. `cache` is the application's setting.
+    pub fn uncommitted(&self, cache: u64) -> usize {
+        let most = self.0.total / 8;
+        self.of(if cache == 0 { most } else { most.min(cache as usize) })
+    }
+
+    /// Output that awaits the writer; a producer's own buffer takes as much again.
+    pub fn output(&self) -> usize {
+        self.of(self.0.total / 16)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.runners.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,270 @@
+//! Registers with the coordinator, keeps the lease, and passes assignments on.
+//!
+//! It has a thread to itself, so that no busy task can cost the worker its lease.
+
+mod folder;
+mod hosting;
+mod link;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use actix::ArbiterHandle;
+use actix_web::rt::task::{JoinHandle, spawn_blocking};
+use parking_lot::Mutex;
+use rillway_log::{KafkaLog, Log};
+use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
+use rillway_proto::{AppId, Incarnation};
+use rillway_topology::Topology;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+pub(crate) use self::folder::Folder;
+use self::hosting::Hosting;
+use self::link::Link;
+use crate::application::Application;
+use crate::budget::Budget;
+use crate::metrics::Metrics;
+use crate::runner::Session;
+use crate::{LogSource, WorkerError};
+
+const REGISTER_PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(100);
+const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// A coordinator answers a watch within two seconds.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
+/// With the last commit, a stop stays within the 30 s that process supervisors commonly allow.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What the worker's other threads see of this one.
+#[derive(Default)]
+pub(crate) struct Board {
+    pub applications: Mutex<BTreeMap<AppId, Arc<Application>>>,
+    pub metrics: Metrics,
+    /// Until then, no other worker can have been given this one's tasks for its silence.
+    lease_ends: Mutex<Option<Instant>>,
+    leaving: AtomicBool,
+    news: Arc<Notify>,
+}
+
+impl Board {
+    pub fn holds_lease(&self) -> bool {
+        self.lease_ends.lock().is_some_and(|end| Instant::now() < end)
+    }
+
+    pub fn leave(&self) {
+        self.leaving.store(true, SeqCst);
+        self.news.notify_one();
+    }
+}
+
+pub(crate) struct Setup {
+    pub coordinators: Vec<String>,
+    pub registration: Registration,
+    pub folder: Folder,
+    pub log: LogSource,
+    pub memory: u64,
+    pub threads: Vec<ArbiterHandle>,
+    pub topologies: Vec<Topology>,
+    pub board: Arc<Board>,
+}
+
+pub(crate) struct Control {
+    link: Rc<Link>,
+    registration: Registration,
+    board: Arc<Board>,
+    hosting: Hosting,
+    term: Term,
+}
+
+/// One registration.
+struct Term {
+    welcome: Welcome,
+    session: Arc<Session>,
+    sequence: u64,
+    /// The revision of the last assignment. It is sent again after every heartbeat.
+    revision: watch::Sender<Revision>,
+    watching: JoinHandle<()>,
+    heard_at: Instant,
+}
+
+impl Control {
+    pub async fn join(setup: Setup) -> Result<Self, WorkerError> {
+        let Setup { coordinators, registration, folder, log, memory, threads, topologies, board } = setup;
+        let (link, deadline) = (Rc::new(Link::new(coordinators)), Instant::now() + REGISTER_PATIENCE);
+        let welcome = loop {
+            match register(&link, &registration).await {
+                Err(WorkerError::NoCoordinator(_)) if Instant::now() < deadline => sleep(RETRY).await,
+                outcome => break outcome?,
+            }
+        };
+        let log = match connect(log, &welcome).await.and_then(|log| folder.prepare(&registration.worker).map(|()| log))
+        {
+            Ok(log) => log,
+            Err(error) => {
+                _ = link.call(&WorkerRequest::Leave { incarnation: welcome.incarnation }, RETRY * 10).await;
+                return Err(error);
+            }
+        };
+        let mut hosting = Hosting {
+            board: board.clone(),
+            folder,
+            log,
+            budget: Budget::new(memory),
+            threads,
+            topologies,
+            state: Default::default(),
+        };
+        hosting.find_old_folders();
+        let term = Term::begin(welcome, &link, &board);
+        Ok(Self { link, registration, board, hosting, term })
+    }
+
+    /// Returns when the worker has left.
+    pub async fn run(mut self) -> Result<(), WorkerError> {
+        let (mut leaving_since, mut complained) = (None, false);
+        loop {
+            let leaving = self.board.leaving.load(SeqCst);
+            let outcome = self.beat(leaving).await;
+            match &outcome {
+                Err(WorkerError::NoCoordinator(cause)) if !complained => {
+                    tracing::warn!("tasks keep running, but no coordinator answers: {cause}")
+                }
+                Ok(()) if complained => tracing::info!("a coordinator answers again"),
+                Ok(()) | Err(WorkerError::NoCoordinator(_)) => {}
+                Err(fatal) => return Err(fatal.clone()),
+            }
+            complained = outcome.is_err();
+            self.hosting.tidy();
+            let is_alone = complained && self.term.heard_at.elapsed() > self.term.welcome.lease.min(REGISTER_PATIENCE);
+            if leaving
+                && (!self.hosting.owns_tasks()
+                    || is_alone
+                    || leaving_since.get_or_insert_with(Instant::now).elapsed() > HANDOVER_PATIENCE)
+            {
+                break;
+            }
+            if complained {
+                sleep(RETRY).await;
+            } else {
+                _ = timeout((self.term.welcome.lease / 6).min(MAX_HEARTBEAT_INTERVAL), self.board.news.notified())
+                    .await;
+            }
+        }
+        self.hosting.close(LAST_COMMIT_PATIENCE).await;
+        _ = self.link.call(&WorkerRequest::Leave { incarnation: self.term.welcome.incarnation }, RETRY * 10).await;
+        Ok(())
+    }
+
+    async fn beat(&mut self, leaving: bool) -> Result<(), WorkerError> {
+        let Welcome { cluster, incarnation, lease, .. } = self.term.welcome;
+        self.term.sequence += 1;
+        let (producers, apps, tasks) = Default::default();
+        let mut heartbeat =
+            Heartbeat { cluster, incarnation, sequence: self.term.sequence, leaving, producers, apps, tasks };
+        self.hosting.report(&mut heartbeat);
+        let sent_at = Instant::now();
+        match self
+            .link
+            .call(&WorkerRequest::Heartbeat(heartbeat), (lease / 3).min(WATCH_TIMEOUT))
+            .await
+            .map_err(WorkerError::NoCoordinator)?
+        {
+            CoordinatorReply::Assigned(assignment) => {
+                let known = *self.term.revision.borrow();
+                self.term.revision.send_replace(known.max(assignment.revision));
+                if assignment.revision >= known {
+                    self.hosting.apply(assignment, &self.term.session);
+                }
+                self.term.heard_at = sent_at;
+                *self.board.lease_ends.lock() = Some(sent_at + lease);
+                Ok(())
+            }
+            CoordinatorReply::Expelled => self.rejoin(leaving).await,
+            other => Err(unexpected(other)),
+        }
+    }
+
+    async fn rejoin(&mut self, leaving: bool) -> Result<(), WorkerError> {
+        *self.board.lease_ends.lock() = None;
+        self.hosting.drop_tasks();
+        if leaving {
+            return Ok(());
+        }
+        tracing::warn!(
+            "the cluster took this worker for lost; its uncommitted work is dropped, and it registers again"
+        );
+        let welcome = register(&self.link, &self.registration).await?;
+        if welcome.brokers != self.term.welcome.brokers {
+            return Err(WorkerError::Refused("the cluster now uses other brokers; start the worker again".into()));
+        }
+        self.term = Term::begin(welcome, &self.link, &self.board);
+        self.board.news.notify_one();
+        Ok(())
+    }
+}
+
+impl Term {
+    fn begin(welcome: Welcome, link: &Rc<Link>, board: &Board) -> Self {
+        link.learn(&welcome.coordinators);
+        *board.lease_ends.lock() = Some(Instant::now() + welcome.lease);
+        let Welcome { cluster, incarnation, .. } = welcome;
+        let session = Arc::new(Session { cluster, incarnation, generations: 1.into(), news: board.news.clone() });
+        let (revision, revisions) = watch::channel(Revision::default());
+        let watching = actix::spawn(keep_watch(link.clone(), incarnation, revisions, board.news.clone()));
+        Self { welcome, session, sequence: 0, revision, watching, heard_at: Instant::now() }
+    }
+}
+
+impl Drop for Term {
+    fn drop(&mut self) {
+        self.watching.abort();
+    }
+}
+
+/// Holds a call open, by which the leader tells of a new assignment at once, and notices our death.
+async fn keep_watch(
+    link: Rc<Link>,
+    incarnation: Incarnation,
+    mut revisions: watch::Receiver<Revision>,
+    news: Arc<Notify>,
+) {
+    while revisions.changed().await.is_ok() {
+        let known = *revisions.borrow_and_update();
+        _ = link.call(&WorkerRequest::Watch { incarnation, known }, WATCH_TIMEOUT).await;
+        revisions.mark_unchanged();
+        news.notify_one();
+    }
+}
+
+async fn register(link: &Link, registration: &Registration) -> Result<Welcome, WorkerError> {
+    match link
+        .call(&WorkerRequest::Register(registration.clone()), Duration::from_secs(2))
+        .await
+        .map_err(WorkerError::NoCoordinator)?
+    {
+        CoordinatorReply::Registered(welcome) => Ok(welcome),
+        other => Err(unexpected(other)),
+    }
+}
+
+fn unexpected(reply: CoordinatorReply) -> WorkerError {
+    match reply {
+        CoordinatorReply::Refused { reason } => WorkerError::Refused(reason),
+        _ => WorkerError::NoCoordinator("its reply does not fit the request".into()),
+    }
+}
+
+async fn connect(source: LogSource, welcome: &Welcome) -> Result<Arc<dyn Log>, WorkerError> {
+    match (source, welcome.brokers.clone()) {
+        (LogSource::Embedded { log, .. }, _) => Ok(log),
+        (LogSource::Kafka(config), Some(brokers)) => Ok(Arc::new(
+            spawn_blocking(move || KafkaLog::connect(&brokers, &config)).await.map_err(WorkerError::internal)??,
+        )),
+        (LogSource::Kafka(_), None) => Err(WorkerError::Refused("the cluster runs on the embedded log".into())),
+    }
+}

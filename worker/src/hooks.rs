@@ -1,0 +1,19 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use rillway_topology::Listener;
+
+/// An application's listener, if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Hooks(pub Option<Arc<dyn Listener>>);
+
+impl Hooks {
+    #[inline]
+    pub fn tell(&self, call: impl FnOnce(&dyn Listener)) {
+        if let Some(listener) = &self.0
+            && catch_unwind(AssertUnwindSafe(|| call(&**listener))).is_err()
+        {
+            tracing::error!("the application's listener panicked");
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Follows the changelogs of one runner's standbys, and finishes the restore of a granted task.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak, mpsc};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rillway_log::Consumer;
+use rillway_record::{Offset, Partition};
+use rillway_state::Shelf;
+use rillway_topology::runtime::Resume;
+use tokio::sync::Notify;
+
+use super::tail::Tail;
+use super::{IDLE, RETRY, RestoreError, consumer};
+use crate::application::{Application, Claim};
+
+/// A standby that is at most this many offsets behind takes over within moments.
+const WARM_LAG: u64 = 10_000;
+
+/// What a granted task starts from.
+pub(crate) struct Restored {
+    pub resume: Vec<Resume>,
+    /// Its stores and the global tables that it reads, by their index in the layout.
+    pub shelves: BTreeMap<usize, Arc<dyn Shelf>>,
+}
+
+/// One task, as its runner sees it. Dropping it ends the following.
+#[derive(Default)]
+pub(crate) struct Following {
+    granted: AtomicBool,
+    pub progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub restored: u64,
+    pub lag: u64,
+    pub warm: bool,
+    pub trouble: Option<String>,
+    pub outcome: Option<Restored>,
+}
+
+pub(crate) struct Follower {
+    jobs: mpsc::Sender<Job>,
+    thread: Thread,
+}
+
+struct Job {
+    claim: Arc<Claim>,
+    following: Weak<Following>,
+    /// By store. Absent until opened, and again after an error.
+    tails: Option<Vec<(usize, Tail)>>,
+    /// The tails aim at ends that were read after the grant.
+    aimed: bool,
+    done: bool,
+    retry_at: Option<Instant>,
+}
+
+impl Follower {
+    pub fn start(app: Arc<Application>, wake: Arc<Notify>) -> std::io::Result<Self> {
+        let (jobs, inbox) = mpsc::channel();
+        let spawned = thread::Builder::new()
+            .name("restore".into())
+            .spawn(move || app.span.in_scope(|| follow(&app, &inbox, &wake)))?;
+        Ok(Self { jobs, thread: spawned.thread().clone() })
+    }
+
+    pub fn follow(&self, claim: Arc<Claim>) -> Arc<Following> {
+        let following = Arc::<Following>::default();
+        let job = Job {
+            claim,
+            following: Arc::downgrade(&following),
+            tails: None,
+            aimed: false,
+            done: false,
+            retry_at: None,
+        };
+        if self.jobs.send(job).is_err() {
+            following.progress.lock().trouble = Some("the thread that restores stores has died".into());
+        }
+        self.nudge();
+        following
+    }
+
+    /// The last owner has released the task or was fenced, so what it committed is now all there is.
+    pub fn finish(&self, following: &Following) {
+        following.granted.store(true, SeqCst);
+        self.nudge();
+    }
+
+    pub fn nudge(&self) {
+        self.thread.unpark();
+    }
+}
+
+fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
+    let (mut jobs, mut client) = (Vec::<Job>::new(), None);
+    loop {
+        match inbox.try_recv() {
+            Ok(job) => jobs.push(job),
+            Err(mpsc::TryRecvError::Disconnected) => return,
+            Err(mpsc::TryRecvError::Empty) => {
+                let mut busy = false;
+                for job in &mut jobs {
+                    busy |= job.tend(app, &mut client, wake);
+                }
+                let before = jobs.len();
+                jobs.retain(|job| !job.done);
+                if jobs.len() < before {
+                    // Its claim is free now.
+                    wake.notify_one();
+                }
+                if jobs.is_empty() {
+                    client = None;
+                }
+                if !busy {
+                    thread::park_timeout(IDLE);
+                }
+            }
+        }
+    }
+}
+
+impl Job {
+    /// Says whether there may be more to do at once.
+    fn tend(&mut self, app: &Application, client: &mut Option<Box<dyn Consumer>>, wake: &Notify) -> bool {
+        let Some(following) = self.following.upgrade() else {
+            self.close(client);
+            self.done = true;
+            return false;
+        };
+        if self.retry_at.is_some_and(|at| Instant::now() < at) {
+            return false;
+        }
+        let outcome = self.advance(app, client, following.granted.load(SeqCst));
+        let mut progress = following.progress.lock();
+        let was_warm = progress.warm;
+        let busy = match outcome {
+            Ok((applied, restored)) => {
+                progress.restored += applied as u64;
+                progress.lag = self.tails.iter().flatten().map(|(_, tail)| tail.lag()).sum();
+                // Once warm it stays so, or else a busy owner could keep a move from ever happening.
+                progress.warm = progress.lag <= WARM_LAG * if was_warm { 10 } else { 1 };
+                progress.trouble = client.as_mut().and_then(|client| client.trouble());
+                self.done = restored.is_some();
+                progress.outcome = restored;
+                applied > 0
+            }
+            Err(error) => {
+                let trouble = format!("cannot restore its stores: {}", error.explain(app));
+                if progress.trouble.as_ref() != Some(&trouble) {
+                    tracing::warn!(task = %app.task_name(self.claim.task), "{trouble}");
+                }
+                (progress.trouble, progress.warm, self.retry_at) = (Some(trouble), false, Some(Instant::now() + RETRY));
+                self.close(client);
+                false
+            }
+        };
+        if self.done || progress.warm != was_warm {
+            wake.notify_one();
+        }
+        busy
+    }
+
+    fn close(&mut self, client: &mut Option<Box<dyn Consumer>>) {
+        self.aimed = false;
+        if let Some((tails, client)) = self.tails.take().zip(client.as_mut()) {
+            tails.into_iter().for_each(|(_, tail)| tail.close(&mut **client));
+        }
+    }
+
+    fn advance(
+        &mut self,
+        app: &Application,
+        client: &mut Option<Box<dyn Consumer>>,
+        granted: bool,
+    ) -> Result<(usize, Option<Restored>), RestoreError> {
+        let (task, mut applied) = (self.claim.task, 0);
+        let stores = app.plan.stores(task.sub_topology as usize);
+        let changelogs: Vec<_> =
+            stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
+        if !changelogs.is_empty() {
+            let consumer = match client {
+                Some(consumer) => &mut **consumer,
+                None => &mut **client.insert(consumer(app)?),
+            };
+            let tails = self.tails.get_or_insert_default();
+            for (store, changelog) in changelogs.into_iter().skip(tails.len()) {
+                tails.push((
+                    store,
+                    Tail::open(app.shelf(store, task.partition)?, vec![changelog], &*app.log, consumer)?,
+                ));
+            }
+            for (store, tail) in tails.iter_mut() {
+                if granted && !self.aimed {
+                    tail.aim(&*app.log)?;
+                }
+                let count = tail.advance(consumer, Ok)?;
+                if count > 0 {
+                    app.hooks.tell(|listener| {
+                        listener.restored(&app.layout().stores[*store].name, task.partition, tail.lag())
+                    });
+                }
+                applied += count;
+            }
+            self.aimed = granted;
+            app.meters.restored.inc_by(applied as u64);
+        }
+        if !granted || !self.tails.iter().flatten().all(|(_, tail)| tail.has_reached_target()) {
+            return Ok((applied, None));
+        }
+        let restored = self.starting_point(app, &stores)?;
+        self.close(client);
+        Ok((applied, Some(restored)))
+    }
+
+    fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {
+        let (sub_topology, partition) = (self.claim.task.sub_topology as usize, self.claim.task.partition);
+        let inputs = app.plan.inputs(sub_topology, partition);
+        let mut resume = Vec::new();
+        for (place, committed) in inputs.iter().zip(app.log.committed(app.name(), &inputs)?) {
+            let start = app.spec.start_offsets.iter().find(|(known, _)| known == place);
+            resume.push(match (committed, start) {
+                (Some(committed), _) => Resume { offset: committed.offset, metadata: committed.metadata },
+                (None, Some((_, offset))) => Resume { offset: *offset, ..Resume::default() },
+                (None, None) => {
+                    Resume { offset: app.log.bounds(std::slice::from_ref(place))?[0].start, ..Resume::default() }
+                }
+            });
+        }
+        let offsets: Vec<Offset> = resume.iter().map(|resume| resume.offset).collect();
+        let mut shelves = BTreeMap::new();
+        for &store in stores {
+            let (shelf, layout) = (app.shelf(store, partition)?, &app.layout().stores[store]);
+            if layout.changelog.is_none() && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
+                tracing::warn!(store = %layout.name, %partition, "the store has no changelog and has missed records; it starts empty");
+                shelf.wipe()?;
+            }
+            shelves.insert(store, shelf);
+        }
+        for table in app.plan.global_tables(sub_topology) {
+            shelves.insert(table, app.shelf(table, Partition(0))?);
+        }
+        Ok(Restored { resume, shelves })
+    }
+}

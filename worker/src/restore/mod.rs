@@ -1,0 +1,55 @@
+//! Brings shelves up to date from their topics, on threads that never run tasks.
+
+mod follower;
+mod globals;
+mod tail;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rillway_log::{Consumer, ConsumerOptions, LogError};
+use rillway_record::DataError;
+use rillway_state::StateError;
+
+pub(crate) use self::follower::{Follower, Following, Restored};
+pub(crate) use self::globals::Globals;
+use crate::application::Application;
+
+/// How long a thread with nothing to read waits before it looks again.
+const IDLE: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+enum RestoreError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error(transparent)]
+    Record(#[from] DataError),
+}
+
+impl RestoreError {
+    fn explain(&self, app: &Application) -> String {
+        if let Self::State(error) = self {
+            app.note(error);
+        }
+        self.to_string()
+    }
+}
+
+/// A consumer that unparks the current thread when it has something.
+fn consumer(app: &Application) -> Result<Box<dyn Consumer>, LogError> {
+    let thread = std::thread::current();
+    let partitions = app
+        .layout()
+        .stores
+        .iter()
+        .filter_map(|store| app.layout().topic(store.changelog.as_ref()?))
+        .map(|topic| topic.partitions as usize);
+    app.log.consumer(ConsumerOptions {
+        name: format!("rillway-{}-restore", app.name()),
+        prefetch_bytes: app.budget.prefetch(partitions.sum()),
+        waker: Arc::new(move || thread.unpark()),
+    })
+}

@@ -1,0 +1,143 @@
+//! When a runner commits, and what goes into the commit.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use rillway_proto::TaskId;
+use rillway_proto::cluster::Role;
+use rillway_state::Generation;
+
+use super::Runner;
+use super::running::Running;
+use super::slot::Life;
+use super::tasks::Failure;
+use crate::writer::Commit;
+
+/// Brokers forget offsets that are not committed for a week, and tombstones after a day.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// One commit is in flight at most. Processing goes on meanwhile, in the next buffers.
+pub(super) struct Commits {
+    began_at: Instant,
+    renewed_at: Instant,
+    in_flight: Option<InFlight>,
+}
+
+struct InFlight {
+    /// What each store will have on its shelf.
+    sealed: Vec<(TaskId, usize, Generation)>,
+    /// It holds more than the first commit of tasks that have yet to read anything.
+    proves_health: bool,
+}
+
+impl Commits {
+    pub fn new() -> Self {
+        Self { began_at: Instant::now(), renewed_at: Instant::now(), in_flight: None }
+    }
+
+    pub fn in_flight_for(&self) -> Option<Duration> {
+        self.in_flight.as_ref().map(|_| self.began_at.elapsed())
+    }
+}
+
+impl Runner {
+    fn running(&self) -> impl Iterator<Item = (TaskId, &Running)> {
+        self.slots.iter().filter_map(|(task, slot)| {
+            if let Life::Running(_, running) = &slot.life { Some((*task, &**running)) } else { None }
+        })
+    }
+
+    fn is_told_to_release(&self, task: TaskId) -> bool {
+        matches!(self.roles.get(&task), Some(Role::Release { .. }))
+    }
+
+    /// The commit buffers have taken all the memory that they may.
+    pub(super) fn is_full(&self) -> bool {
+        let bytes: usize = self.running().map(|(_, running)| running.task.uncommitted_bytes()).sum();
+        bytes > self.share.uncommitted(self.app.layout().settings.cache)
+    }
+
+    pub(super) fn has_uncommitted_work(&self, now: i64) -> bool {
+        let in_flight = self.clients.as_ref().is_some_and(|clients| clients.commits.in_flight.is_some());
+        in_flight || self.running().any(|(_, running)| running.task.is_dirty(now))
+    }
+
+    /// Absent while a commit is in flight, or there is nothing to commit.
+    pub(super) fn time_to_commit(&self, now: i64) -> Option<Duration> {
+        let commits = &self.clients.as_ref().filter(|clients| clients.commits.in_flight.is_none())?.commits;
+        let is_due = |(task, running): (TaskId, &Running)| {
+            self.is_told_to_release(task)
+                || running.task.commit_requested()
+                || commits.renewed_at.elapsed() > RENEWAL_INTERVAL
+        };
+        if self.running().any(is_due) || self.is_full() {
+            return Some(Duration::ZERO);
+        }
+        let interval = if self.finishing { Duration::ZERO } else { self.app.layout().settings.commit_interval };
+        self.has_uncommitted_work(now).then(|| interval.saturating_sub(commits.began_at.elapsed()))
+    }
+
+    pub(super) async fn commit(&mut self, now: i64) -> Result<(), Failure> {
+        let releasing: Vec<TaskId> =
+            self.running().map(|(task, _)| task).filter(|task| self.is_told_to_release(*task)).collect();
+        let (cluster, clients) =
+            (self.session.cluster.to_string(), self.clients.as_mut().expect("only clients make a commit due"));
+        let mut commit = Commit { tasks: Vec::new(), renews: clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL };
+        let mut in_flight = InFlight { sealed: Vec::new(), proves_health: false };
+        for (task, slot) in &mut self.slots {
+            let Some(running) = slot.running() else { continue };
+            if commit.renews || running.task.is_dirty(now) {
+                let (output, sealed) = running.seal(&cluster, now).await.map_err(|error| (*task, error))?;
+                clients.writer.send(output);
+                in_flight
+                    .sealed
+                    .extend(sealed.changes.iter().map(|(store, generation, _)| (*task, *store, *generation)));
+                in_flight.proves_health |= running.has_worked();
+                commit.tasks.push((running.claim.clone(), sealed));
+            }
+            if releasing.contains(task)
+                && let Life::Running(epoch, running) = mem::take(&mut slot.life)
+            {
+                running.stop(&mut *clients.consumer);
+                slot.life = Life::Releasing(epoch);
+            }
+        }
+        let commits = &mut clients.commits;
+        (commits.began_at, commits.in_flight) = (Instant::now(), Some(in_flight));
+        if commit.renews {
+            commits.renewed_at = commits.began_at;
+        }
+        if commit.tasks.is_empty() {
+            self.settle()
+        } else {
+            clients.writer.commit(commit)
+        }
+        Ok(())
+    }
+
+    /// The commit in flight has succeeded.
+    pub(super) fn settle(&mut self) {
+        let Some(InFlight { sealed, proves_health }) =
+            self.clients.as_mut().and_then(|clients| clients.commits.in_flight.take())
+        else {
+            return;
+        };
+        for (task, store, generation) in sealed {
+            self.slots
+                .get_mut(&task)
+                .and_then(|slot| slot.running())
+                .into_iter()
+                .for_each(|running| running.task.settle(store, generation));
+        }
+        for slot in self.slots.values_mut() {
+            match slot.life {
+                Life::Releasing(epoch) => slot.life = Life::Released(epoch),
+                Life::Running(..) if proves_health => slot.committed(),
+                _ => {}
+            }
+        }
+        if proves_health {
+            (self.trouble, self.backoff) = (None, Duration::ZERO);
+        }
+    }
+}

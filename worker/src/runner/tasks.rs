@@ -1,0 +1,123 @@
+//! Carries out each task's moves, and gives the running ones their turns.
+
+use std::mem;
+
+use rillway_proto::TaskId;
+use rillway_topology::runtime::TaskError;
+
+use super::Runner;
+use super::life::{self, Move};
+use super::running::Running;
+use super::slot::Life;
+
+pub(super) type Failure = (TaskId, TaskError);
+
+impl Runner {
+    /// Says whether any task changed its stage.
+    pub(super) fn follow_roles(&mut self, now: i64) -> bool {
+        self.roles.keys().for_each(|task| _ = self.slots.entry(*task).or_default());
+        let mut moved = false;
+        for task in self.slots.keys().copied().collect::<Vec<_>>() {
+            let before = self.slots[&task].stage();
+            self.make_move(task, life::next(before, self.roles.get(&task).copied(), self.producer()));
+            if let Err(error) = self.start_if_restored(task, now) {
+                self.fail(task, error);
+            }
+            moved |= self.slots.get(&task).is_none_or(|slot| slot.stage() != before);
+        }
+        moved
+    }
+
+    fn make_move(&mut self, task: TaskId, next: Move) {
+        let slot = self.slots.get_mut(&task).expect("the caller saw it");
+        match next {
+            Move::Stay | Move::CommitAndRelease => return,
+            Move::Abort => return self.abort(),
+            Move::Forget => {
+                slot.announce(&self.app, task, None);
+                self.slots.remove(&task);
+            }
+            Move::Release(epoch) => slot.life = Life::Released(epoch),
+            Move::Follow => {
+                // Our own claim goes first.
+                slot.life = Life::Waiting;
+                if let Some(claim) = self.app.claim(task) {
+                    slot.life = Life::Following(claim.clone(), self.follower.follow(claim));
+                }
+            }
+            Move::Restore(epoch) => {
+                if let Life::Following(claim, following) = mem::take(&mut slot.life) {
+                    self.follower.finish(&following);
+                    slot.life = Life::Restoring(epoch, claim, following);
+                }
+            }
+        }
+        self.follower.nudge();
+    }
+
+    fn start_if_restored(&mut self, task: TaskId, now: i64) -> Result<(), TaskError> {
+        let Some(slot) = self.slots.get_mut(&task).filter(|slot| slot.may_run() && !self.finishing) else {
+            return Ok(());
+        };
+        let Life::Restoring(epoch, claim, following) = &slot.life else { return Ok(()) };
+        let (outcome, count) = {
+            let mut progress = following.progress.lock();
+            (progress.outcome.take(), progress.restored)
+        };
+        let Some(restored) = outcome else { return Ok(()) };
+        let mut running = Running::start(claim.clone(), restored, count, now)?;
+        if let Some(TaskError::Record { place, offset, .. }) = slot.setback.as_ref().map(|setback| &setback.error) {
+            match running.input_of(place).filter(|input| running.task.offset(*input) <= *offset) {
+                Some(_) => running.task.stop_at(place.clone(), *offset),
+                // Another owner has got past it.
+                None => slot.setback = None,
+            }
+        }
+        slot.life = Life::Running(*epoch, Box::new(running));
+        Ok(())
+    }
+
+    /// Its half-done batch is in the shared transaction, so that goes too. Always gives `true`,
+    /// as there is more to do.
+    pub(super) fn fail(&mut self, task: TaskId, error: TaskError) -> bool {
+        tracing::error!(task = %self.app.task_name(task), error = ?error.to_string(), "the task failed");
+        if let TaskError::State(error) = &error {
+            self.app.note(error);
+        }
+        self.slots.entry(task).or_default().set_back(error);
+        self.abort();
+        true
+    }
+
+    /// One batch of each task, and a commit if one is due. Says whether there was any work.
+    pub(super) async fn work(&mut self, now: i64) -> Result<bool, Failure> {
+        let mut worked = false;
+        if !self.finishing && !self.is_full() {
+            for (task, slot) in &mut self.slots {
+                let (Some(running), Some(clients)) = (slot.running(), &mut self.clients) else { continue };
+                if clients.writer.queued_bytes() > self.share.output() {
+                    break;
+                }
+                if let Some(output) = running.step(&mut *clients.consumer, now).await.map_err(|error| (*task, error))? {
+                    clients.writer.send(output);
+                    worked = true;
+                }
+            }
+        }
+        if self.time_to_commit(now).is_some_and(|wait| wait.is_zero()) {
+            self.commit(now).await?;
+            worked = true;
+        }
+        if worked {
+            let running: Vec<_> = self
+                .slots
+                .values_mut()
+                .filter_map(|slot| slot.running())
+                .filter(|running| running.task.footprint() > 0)
+                .collect();
+            let each = self.share.rows() / running.len().max(1);
+            running.into_iter().for_each(|running| running.task.trim(each));
+        }
+        Ok(worked)
+    }
+}

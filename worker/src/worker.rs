@@ -1,0 +1,140 @@
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use actix::{Arbiter, ArbiterHandle};
+use actix_web::dev::ServerHandle;
+use rillway_log::{KafkaConfig, Log};
+use rillway_proto::WorkerId;
+use rillway_proto::cluster::{HeldTopology, Registration};
+use rillway_topology::{Figures, Topology};
+use tokio::sync::{oneshot, watch};
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::control::{Board, Control, Folder, Setup};
+use crate::{WorkerError, server};
+
+pub struct WorkerConfig {
+    /// Any of the cluster's coordinators.
+    pub coordinators: Vec<String>,
+    /// The caller keeps other processes out of it.
+    pub data_dir: PathBuf,
+    pub listener: TcpListener,
+    pub advertise: Option<String>,
+    pub name: Option<String>,
+    pub rack: Option<String>,
+    pub threads: usize,
+    /// Bytes, for all caches, buffers and queues.
+    pub memory: u64,
+    /// The Rust topologies that it can run.
+    pub topologies: Vec<Topology>,
+    pub log: LogSource,
+}
+
+pub enum LogSource {
+    /// The coordinator names the brokers.
+    Kafka(KafkaConfig),
+    /// The log of a coordinator in this process, and that coordinator's key to it.
+    Embedded { log: Arc<dyn Log>, key: Uuid },
+}
+
+/// Dropping it stops the worker without a commit.
+pub struct Worker {
+    id: WorkerId,
+    board: Arc<Board>,
+    server: ServerHandle,
+    ended: watch::Receiver<Option<WorkerError>>,
+    _threads: Threads,
+}
+
+struct Threads(Vec<ArbiterHandle>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|thread| _ = thread.stop());
+    }
+}
+
+impl Worker {
+    /// Returns when it is registered. It must be called inside an actix system.
+    pub async fn start(config: WorkerConfig) -> Result<Self, WorkerError> {
+        let WorkerConfig { coordinators, data_dir, listener, advertise, name, rack, threads, memory, topologies, log } =
+            config;
+        let folder = Folder(data_dir);
+        let id = folder.id(name)?;
+        let address = advertise
+            .map_or_else(|| listener.local_addr().map(|address| address.to_string()), Ok)
+            .map_err(WorkerError::internal)?;
+        let held = |topology: &Topology| {
+            Some(HeldTopology { application: topology.application().into(), version: topology.version()?.into() })
+        };
+        let registration = Registration {
+            worker: id.clone(),
+            address: address.clone(),
+            threads: threads.try_into().unwrap_or(u32::MAX),
+            rack,
+            holds: topologies.iter().filter_map(held).collect(),
+            embedded_log_key: if let LogSource::Embedded { key, .. } = &log { Some(*key) } else { None },
+        };
+        let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
+        let (control_thread, task_threads) = all_threads.0.split_first().expect("there is at least one");
+        let board = Arc::<Board>::default();
+        let setup = Setup {
+            coordinators,
+            registration,
+            folder,
+            log,
+            memory,
+            threads: task_threads.into(),
+            topologies,
+            board: board.clone(),
+        };
+        let ((joined, has_joined), (ending, ended)) = (oneshot::channel(), watch::channel(None));
+        let span = tracing::error_span!("worker", worker = %id);
+        control_thread.spawn_fn(move || {
+            let run = async move {
+                match Control::join(setup).await {
+                    Ok(control) if joined.send(()).is_ok() => ending.send_replace(control.run().await.err()),
+                    other => ending.send_replace(other.err()),
+                };
+            };
+            actix::spawn(run.instrument(span));
+        });
+        if has_joined.await.is_err() {
+            return Err(failure(ended).await);
+        }
+        let server = server::start(listener, address, board.clone()).map_err(WorkerError::internal)?;
+        Ok(Self { id, board, server, ended, _threads: all_threads })
+    }
+
+    pub fn id(&self) -> &WorkerId {
+        &self.id
+    }
+
+    /// Of each task that has run here, as of its last commit, and of each application's global tables.
+    pub fn figures(&self) -> Vec<Figures> {
+        let mut figures = Vec::new();
+        for app in self.board.applications.lock().values() {
+            figures.extend(app.figures.lock().values().cloned().chain([app.globals.figures.lock().clone()]));
+        }
+        figures
+    }
+
+    /// Returns only if the worker cannot go on.
+    pub async fn failed(&self) -> WorkerError {
+        failure(self.ended.clone()).await
+    }
+
+    /// Hands the tasks over, commits those that nobody takes in time, and leaves the cluster.
+    pub async fn shutdown(mut self) {
+        self.board.leave();
+        while self.ended.changed().await.is_ok() {}
+        self.server.stop(false).await;
+    }
+}
+
+async fn failure(mut ended: watch::Receiver<Option<WorkerError>>) -> WorkerError {
+    let error = ended.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+    error.unwrap_or_else(|| WorkerError::internal("its control thread has stopped"))
+}

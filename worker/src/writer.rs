@@ -1,0 +1,274 @@
+//! Carries a runner's output and commits to the log, in order, on threads of its own.
+//!
+//! What is sent after a commit was ordered waits behind it, and is lost with it if it fails.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rillway_log::{Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction};
+use rillway_record::{Outbox, RawRecord, Route, time};
+use rillway_state::{Checkpoint, StateError};
+use rillway_topology::layout::Guarantee;
+use rillway_topology::runtime::Sealed;
+use tokio::sync::Notify;
+
+use crate::application::{Application, Claim};
+
+/// Beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most topics whose names one producer's sinks may compute.
+const MAX_COMPUTED_TOPICS: usize = 1000;
+
+pub(crate) struct Commit {
+    pub tasks: Vec<(Arc<Claim>, Sealed)>,
+    /// Also renews the checkpoints of stores that have not changed.
+    pub renews: bool,
+}
+
+enum Order {
+    Send(Outbox),
+    Commit(Commit),
+}
+
+pub(crate) enum Event {
+    /// The producer is initialised.
+    Ready,
+    /// The log has the commit, and so have the shelves.
+    Committed,
+    /// The last event.
+    Failed(WriteError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WriteError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
+/// Dropping it commits nothing more than was ordered.
+pub(crate) struct Writer {
+    orders: mpsc::Sender<Order>,
+    events: mpsc::Receiver<Event>,
+    queued_bytes: Arc<AtomicUsize>,
+}
+
+/// One thread's side.
+#[derive(Clone)]
+struct Desk {
+    app: Arc<Application>,
+    events: mpsc::Sender<Event>,
+    wake: Arc<Notify>,
+    queued_bytes: Arc<AtomicUsize>,
+    buffer_bytes: usize,
+    /// Topics that are known to exist, beyond the layout's.
+    computed: BTreeSet<Arc<str>>,
+    unacknowledged: BTreeMap<Arc<str>, u64>,
+}
+
+impl Writer {
+    pub fn start(app: &Arc<Application>, transactional_id: String, buffer_bytes: usize, wake: &Arc<Notify>) -> Self {
+        let ((mut orders, inbox), (events_in, events)) = (mpsc::channel(), mpsc::channel());
+        let (queued_bytes, computed, unacknowledged) = Default::default();
+        let desk = Desk {
+            app: app.clone(),
+            events: events_in,
+            wake: wake.clone(),
+            queued_bytes,
+            buffer_bytes,
+            computed,
+            unacknowledged,
+        };
+        desk.clone().spawn("commit", move |desk| desk.transact(transactional_id, inbox));
+        if app.layout().settings.guarantee == Guarantee::AtLeastOnce {
+            let (front, inbox) = mpsc::channel();
+            let commits = std::mem::replace(&mut orders, front);
+            desk.clone().spawn("send", move |desk| desk.send_at_once(inbox, commits));
+        }
+        Self { orders, events, queued_bytes: desk.queued_bytes }
+    }
+
+    /// The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
+    pub fn send(&self, output: Outbox) {
+        if !output.is_empty() {
+            self.queued_bytes.fetch_add(output.footprint(), Relaxed);
+            self.order(Order::Send(output));
+        }
+    }
+
+    pub fn commit(&self, commit: Commit) {
+        self.order(Order::Commit(commit));
+    }
+
+    fn order(&self, order: Order) {
+        // A thread that has gone has left an event that says why.
+        _ = self.orders.send(order);
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        self.queued_bytes.load(Relaxed)
+    }
+
+    pub fn next_event(&self) -> Option<Event> {
+        self.events.try_recv().ok()
+    }
+}
+
+impl Desk {
+    fn spawn(mut self, name: &str, work: impl FnOnce(&mut Self) -> Result<(), WriteError> + Send + 'static) {
+        let failed = self.clone();
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(move || {
+            let _span = self.app.span.clone().entered();
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&mut self)));
+            if let Err(error) =
+                outcome.unwrap_or_else(|_| Err(LogError::OutcomeUnknown("its thread panicked".into()).into()))
+            {
+                self.tell(Event::Failed(error));
+            }
+        });
+        if let Err(error) = spawned {
+            failed.tell(Event::Failed(LogError::Unavailable(format!("cannot start a thread: {error}")).into()));
+        }
+    }
+
+    fn tell(&self, event: Event) {
+        _ = self.events.send(event);
+        self.wake.notify_one();
+    }
+
+    fn producer(&self, transaction: Option<Transaction>) -> Result<Box<dyn Producer>, LogError> {
+        let name = format!("rillway-{}", self.app.name());
+        self.app.log.producer(ProducerOptions { name, transaction, buffer_bytes: self.buffer_bytes })
+    }
+
+    /// Under `at_least_once`, output goes outside the transaction, and is flushed before its commit.
+    fn send_at_once(&mut self, orders: mpsc::Receiver<Order>, commits: mpsc::Sender<Order>) -> Result<(), WriteError> {
+        let mut producer = self.producer(None)?;
+        for order in orders {
+            if let Order::Send(output) = &order {
+                self.send(&mut *producer, output)?;
+            } else {
+                producer.flush()?;
+                self.acknowledge();
+                _ = commits.send(order);
+            }
+        }
+        Ok(())
+    }
+
+    fn transact(&mut self, id: String, orders: mpsc::Receiver<Order>) -> Result<(), WriteError> {
+        let timeout = TRANSACTION_TIMEOUT + self.app.layout().settings.commit_interval;
+        let mut producer = self.producer(Some(Transaction { id, group: self.app.name().into(), timeout }))?;
+        self.tell(Event::Ready);
+        for order in orders {
+            match order {
+                Order::Send(output) => self.send(&mut *producer, &output)?,
+                Order::Commit(commit) => {
+                    self.commit(&mut *producer, commit)?;
+                    self.tell(Event::Committed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, producer: &mut dyn Producer, output: &Outbox) -> Result<(), LogError> {
+        output.topics().iter().try_for_each(|topic| self.ensure_topic(topic))?;
+        producer.send(output)?;
+        self.app.hooks.tell(|listener| {
+            let is_users =
+                |topic: &Arc<str>| self.app.layout().topic(topic).is_none_or(|known| !known.role.is_internal());
+            let users: Vec<bool> = output.topics().iter().map(is_users).collect();
+            for (topic, _, record) in output.iter().filter(|(topic, ..)| users[*topic]) {
+                *self.unacknowledged.entry(output.topics()[topic].clone()).or_default() += 1;
+                listener.sent(&output.topics()[topic], record);
+            }
+        });
+        let before = self.queued_bytes.fetch_sub(output.footprint(), Relaxed);
+        if before > self.buffer_bytes / 4 || before == output.footprint() {
+            self.wake.notify_one();
+        }
+        Ok(())
+    }
+
+    fn acknowledge(&mut self) {
+        for (topic, records) in std::mem::take(&mut self.unacknowledged) {
+            self.app.hooks.tell(|listener| listener.acknowledged(&topic, records));
+        }
+    }
+
+    /// A topic whose name a sink computed is created on first use, as `submit` creates the others.
+    fn ensure_topic(&mut self, topic: &Arc<str>) -> Result<(), LogError> {
+        let layout = self.app.layout();
+        if self.computed.contains(topic) || layout.topic(topic).is_some() {
+            return Ok(());
+        }
+        if self.computed.len() == MAX_COMPUTED_TOPICS {
+            return Err(LogError::Refused(format!(
+                "`{topic}` is beyond the limit of {MAX_COMPUTED_TOPICS} computed topics"
+            )));
+        }
+        if !self.app.log.topics()?.contains_key(&**topic) {
+            let partitions = layout.sub_topologies.iter().map(|part| part.tasks).max().unwrap_or(1);
+            let settings =
+                TopicSettings { retention_ms: layout.has_own_timestamps().then_some(-1), ..TopicSettings::default() };
+            self.app.log.create_topic(&TopicSpec { name: topic.to_string(), partitions, settings })?;
+        }
+        self.computed.insert(topic.clone());
+        Ok(())
+    }
+
+    /// The changelogs and the offsets, in one transaction; and only then the shelves.
+    fn commit(&mut self, producer: &mut dyn Producer, Commit { tasks, renews }: Commit) -> Result<(), WriteError> {
+        let (app, now) = (self.app.clone(), time::now());
+        let mut offsets = Vec::new();
+        for (claim, sealed) in &tasks {
+            for (store, _, changes) in &sealed.changes {
+                let Some(changelog) = app.changelog(*store, claim.task.partition) else { continue };
+                let mut records = Outbox::default();
+                for (_, change) in changes.iter() {
+                    records.push(
+                        &changelog.topic,
+                        Route::To(changelog.partition),
+                        RawRecord { timestamp: now, ..change },
+                    );
+                }
+                producer.send(&records)?;
+            }
+            let committed = sealed.offsets.iter().cloned();
+            offsets.extend(
+                committed
+                    .map(|(place, resume)| (place, Committed { offset: resume.offset, metadata: resume.metadata })),
+            );
+        }
+        producer.commit(&offsets)?;
+        self.acknowledge();
+        for (claim, sealed) in &tasks {
+            for (store, _, changes) in &sealed.changes {
+                let changelog = app.changelog(*store, claim.task.partition);
+                if changes.is_empty() && !renews && changelog.is_some() {
+                    continue;
+                }
+                let shelf = app.shelf(*store, claim.task.partition)?;
+                let offsets = match changelog
+                    .map(|changelog| producer.written(&changelog).filter(|_| !changes.is_empty()))
+                {
+                    Some(Some(written)) => vec![written],
+                    // A low checkpoint only replays more.
+                    Some(None) => shelf.checkpoint()?.map_or_else(|| vec![Default::default()], |known| known.offsets),
+                    // Without a changelog, the contents are good for exactly these input offsets.
+                    None => sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
+                };
+                shelf.write(changes, &Checkpoint { offsets, fresh_at: now })?;
+            }
+        }
+        app.meters.commits.inc();
+        app.hooks.tell(|listener| {
+            offsets.iter().for_each(|(place, at)| listener.committed(&place.topic, place.partition, at.offset))
+        });
+        Ok(())
+    }
+}
