@@ -73,7 +73,8 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
     let outcome = match job {
         Job::Fence(producer) => {
             let _permit = fences.acquire().await;
-            let (log, id) = (node.log.clone(), producer.transactional_id(node.raft.cluster().id));
+            let Ok(log) = node.log() else { return };
+            let id = producer.transactional_id(node.raft.cluster().id);
             let fenced = spawn_blocking(move || log.fence(&id).map_err(|error| error.to_string())).await;
             fenced.unwrap_or_else(|error| Err(error.to_string()))
         }

@@ -35,6 +35,9 @@ use uuid::Uuid;
 
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 
+/// How long stopping waits for calls to the log that are under way.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+
 pub struct CoordinatorConfig {
     pub listener: TcpListener,
     /// The `HOST:PORT` by which others reach it, if that is not the listener's address.
@@ -49,7 +52,7 @@ pub struct CoordinatorConfig {
     pub lease: Duration,
 }
 
-/// A running coordinator. Dropping it stops it without waiting.
+/// A running coordinator. Dropping it stops it, as a crash would.
 pub struct Coordinator {
     node: Arc<Node>,
     server: ServerHandle,
@@ -104,7 +107,7 @@ impl Coordinator {
         CoordinatorError::Stopped(self.node.raft.failure().await)
     }
 
-    /// Returns when the data folder is free. Workers keep running their tasks.
+    /// Returns when the data folder and the log are let go. Workers keep running their tasks.
     pub async fn shutdown(self) {
         self.node.end_term();
         self.node.raft.shutdown().await;
@@ -117,8 +120,10 @@ impl Drop for Coordinator {
         self.node.end_term();
         // The call sends the command; its future only waits for the result.
         drop(self.server.stop(false));
+        self.node.release_log();
         if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
+            // Tokio refuses to wait for a runtime on a thread of another.
+            _ = std::thread::spawn(|| runtime.shutdown_timeout(STOP_PATIENCE)).join();
         }
         self.node.raft.close_storage();
     }

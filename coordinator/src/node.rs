@@ -38,7 +38,6 @@ pub struct Settings {
 pub struct Node {
     pub settings: Settings,
     pub raft: Consensus,
-    pub log: Arc<dyn Log>,
     pub embedded_log_key: Option<Uuid>,
     /// Asks the driver to decide now.
     pub wake: Notify,
@@ -48,6 +47,8 @@ pub struct Node {
     pub topics_lock: tokio::sync::Mutex<()>,
     pub members_lock: tokio::sync::Mutex<()>,
     term: Mutex<Option<Term>>,
+    /// Absent once the coordinator has stopped.
+    log: Mutex<Option<Arc<dyn Log>>>,
     log_calls: Arc<Semaphore>,
     runtime: Handle,
 }
@@ -114,7 +115,7 @@ impl Node {
         Ok(Arc::new(Self {
             raft: Consensus::open(&settings.data_dir, is_embedded).await?,
             settings,
-            log,
+            log: Mutex::new(Some(log)),
             embedded_log_key: is_embedded.then(Uuid::new_v4),
             wake: Notify::new(),
             in_office: watch::Sender::new(false),
@@ -206,12 +207,22 @@ impl Node {
         }
     }
 
+    pub fn log(&self) -> Result<Arc<dyn Log>, ApiError> {
+        self.log.lock().clone().ok_or_else(|| self.not_leader())
+    }
+
+    /// The server's threads may hold the node a little longer, and RocksDB aborts the process if one of
+    /// them closes the embedded log while it exits.
+    pub fn release_log(&self) {
+        self.log.lock().take();
+    }
+
     /// Runs blocking calls to the log on a thread of their own.
     pub async fn on_log<T: Send + 'static>(
         &self,
         work: impl FnOnce(&dyn Log) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let (log, permit) = (self.log.clone(), self.log_calls.clone().acquire_owned().await);
+        let (permit, log) = (self.log_calls.clone().acquire_owned().await, self.log()?);
         let work = move || {
             let _permit = permit;
             work(&*log)

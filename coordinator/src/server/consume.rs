@@ -31,6 +31,9 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
     }
     let wait = Duration::from_millis(request.wait_ms);
     let places = topics::places(&node, &name).await?;
+    // A coordinator that stops waits for this call, so the call must not wait for records then.
+    let in_office = node.in_office.subscribe();
+    let wait = move || if *in_office.borrow() { wait } else { Duration::ZERO };
     Ok(Json(
         node.on_log(move |log| read(log, readers(log, &name, &places, request.from)?, limit as usize, wait)).await?,
     ))
@@ -73,7 +76,12 @@ fn readers(
     if from.is_empty() { starts.collect() } else { from }.into_iter().map(reader).collect()
 }
 
-fn read(log: &dyn Log, mut readers: Vec<Reader>, limit: usize, wait: Duration) -> Result<Consumed, ApiError> {
+fn read(
+    log: &dyn Log,
+    mut readers: Vec<Reader>,
+    limit: usize,
+    wait: impl Fn() -> Duration,
+) -> Result<Consumed, ApiError> {
     let (wake, woken) = mpsc::sync_channel(1);
     let options = ConsumerOptions {
         name: "rillway-consume".into(),
@@ -101,7 +109,7 @@ fn read(log: &dyn Log, mut readers: Vec<Reader>, limit: usize, wait: Duration) -
             last_arrival = Instant::now();
             at_end
         } else if records.is_empty() {
-            started.elapsed() >= if at_end { wait } else { FIRST_PATIENCE }
+            started.elapsed() >= if at_end { wait() } else { FIRST_PATIENCE }
         } else {
             at_end || last_arrival.elapsed() >= LATER_PATIENCE
         };

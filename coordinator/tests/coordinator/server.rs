@@ -1,10 +1,11 @@
 use std::net::TcpListener;
+use std::sync::Arc;
 
 use reqwest::{Client, RequestBuilder};
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
-use rillway_proto::admin::EventsQuery;
+use rillway_proto::admin::{Consume, EventsQuery};
 
-use crate::harness::{LONG_LEASE, Site, run, submit_counting};
+use crate::harness::{LONG_LEASE, Site, run, submit_counting, until};
 
 pub fn client() -> Client {
     Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
@@ -90,5 +91,21 @@ fn a_wrong_start_is_one_clear_message() {
             ),
         );
         assert_eq!(admin.members().await.unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn shutting_down_lets_go_of_the_log_even_under_a_waiting_request() {
+    run(async {
+        let site = Site::new(LONG_LEASE);
+        let (coordinator, admin) = site.start("c", &[]).await;
+        submit_counting(&admin, "app").await;
+        let url = format!("http://{}/api/v1/topics/app-in/consume", coordinator.address());
+        let waiting =
+            actix_web::rt::spawn(client().post(url).json(&Consume { wait_ms: 10_000, ..Consume::default() }).send());
+        until(async || Arc::strong_count(&site.log), |holders| *holders > 2).await;
+        coordinator.shutdown().await;
+        assert_eq!(Arc::strong_count(&site.log), 1);
+        waiting.abort();
     });
 }
