@@ -1,0 +1,187 @@
+//! The benchmark's own Kafka clients, which share no code with the product's.
+
+use std::pin::pin;
+use std::task::{Context as TaskContext, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+pub const PARTITIONS: i32 = 4;
+pub const COMPRESSION: &str = "lz4";
+
+/// How long anything may go without progress.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Broker {
+    pub address: String,
+    pub pid: Option<u32>,
+    admin: AdminClient<DefaultClientContext>,
+}
+
+pub fn client_config(address: &str) -> ClientConfig {
+    ClientConfig::from_iter([("bootstrap.servers".into(), address.into())])
+}
+
+impl Broker {
+    pub fn connect(address: &str, pid: Option<u32>) -> Result<Self> {
+        let admin: AdminClient<_> = client_config(address).create()?;
+        let answer = admin.inner().fetch_metadata(None, Duration::from_secs(5));
+        answer.with_context(|| format!("cannot reach Kafka at {address}"))?;
+        Ok(Self { address: address.into(), pid, admin })
+    }
+
+    pub fn create_topic(&self, name: &str) -> Result<()> {
+        let topic = NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(-1));
+        for outcome in block_on(self.admin.create_topics([&topic], &AdminOptions::new()))? {
+            outcome.map_err(|(name, code)| anyhow!("cannot create topic {name}: {code}"))?;
+        }
+        wait_until(&format!("leaders for {name}"), || {
+            // Asked for offsets alone, the client would go on believing an early "no such topic".
+            let metadata = self.admin.inner().fetch_metadata(Some(name), PATIENCE)?;
+            Ok(metadata.topics().iter().all(|topic| topic.error().is_none()) && self.total_offsets(name).is_ok())
+        })
+    }
+
+    pub fn delete_topics(&self, prefix: &str) -> Result<()> {
+        let metadata = self.admin.inner().fetch_metadata(None, PATIENCE)?;
+        let names = metadata.topics().iter().map(|topic| topic.name()).filter(|name| name.starts_with(prefix));
+        for outcome in block_on(self.admin.delete_topics(&names.collect::<Vec<_>>(), &AdminOptions::new()))? {
+            outcome.map_err(|(name, code)| anyhow!("cannot delete topic {name}: {code}"))?;
+        }
+        Ok(())
+    }
+
+    /// The sum of the partitions' ends.
+    pub fn total_offsets(&self, topic: &str) -> Result<u64> {
+        let end = |partition| Ok(self.admin.inner().fetch_watermarks(topic, partition, PATIENCE)?.1 as u64);
+        (0..PARTITIONS).map(end).sum()
+    }
+
+    pub fn writer(&self, topic: &str) -> Result<Writer> {
+        let producer: BaseProducer = client_config(&self.address)
+            .set("transactional.id", topic)
+            .set("transaction.timeout.ms", "900000")
+            .set("compression.type", COMPRESSION)
+            .set("linger.ms", "20")
+            .create()?;
+        producer.init_transactions(PATIENCE)?;
+        producer.begin_transaction()?;
+        Ok(Writer { producer, topic: topic.into(), sent: 0 })
+    }
+
+    pub fn reader(&self, topic: &str) -> Result<Reader> {
+        let consumer: BaseConsumer = client_config(&self.address)
+            .set("group.id", format!("{topic}-reader"))
+            .set("enable.auto.commit", "false")
+            .set("fetch.wait.max.ms", "20")
+            .set("fetch.queue.backoff.ms", "5")
+            .create()?;
+        consumer.assign(&from_the_start(topic)?)?;
+        Ok(Reader { consumer, topic: topic.into(), positions: [0; PARTITIONS as usize] })
+    }
+}
+
+pub fn from_the_start(topic: &str) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    (0..PARTITIONS).try_for_each(|partition| list.add_partition_offset(topic, partition, Offset::Offset(0)))?;
+    Ok(list)
+}
+
+/// Writes records without keys, dealt evenly, that nobody sees until they are released.
+pub struct Writer {
+    producer: BaseProducer,
+    topic: String,
+    sent: u64,
+}
+
+impl Writer {
+    pub fn send(&mut self, value: &[u8]) -> Result<()> {
+        let partition = (self.sent % PARTITIONS as u64) as i32;
+        let mut record = BaseRecord::<(), _>::to(&self.topic).partition(partition).payload(value);
+        while let Err((error, returned)) = self.producer.send(record) {
+            ensure!(error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull), "cannot write the input: {error}");
+            self.producer.poll(Duration::from_millis(2));
+            record = returned;
+        }
+        self.sent += 1;
+        Ok(())
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.producer.flush(PATIENCE)?)
+    }
+
+    /// Fails if any record was not written.
+    pub fn release(&self) -> Result<()> {
+        self.producer.commit_transaction(PATIENCE)?;
+        Ok(self.producer.begin_transaction()?)
+    }
+}
+
+/// Reads a topic's committed records.
+pub struct Reader {
+    consumer: BaseConsumer,
+    topic: String,
+    positions: [i64; PARTITIONS as usize],
+}
+
+impl Reader {
+    /// Hands a key and a value to `take`, for each record that has arrived.
+    pub fn read_some(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        while let Some(message) = self.consumer.poll(Duration::ZERO) {
+            match message {
+                Ok(message) => take(message.key().unwrap_or_default(), message.payload().unwrap_or_default())?,
+                Err(error) => bail!("cannot read {}: {error}", self.topic),
+            }
+        }
+        for entry in self.consumer.position()?.elements() {
+            if let Offset::Offset(position) = entry.offset() {
+                self.positions[entry.partition() as usize] = position;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let end = |partition| Ok(self.consumer.fetch_watermarks(&self.topic, partition, PATIENCE)?.1);
+        let ends = (0..PARTITIONS).map(end).collect::<Result<Vec<_>>>()?;
+        wait_for_progress("the output to be read", ends.iter().sum::<i64>() as u64, || {
+            self.read_some(&mut take)?;
+            Ok(self.positions.iter().zip(&ends).map(|(position, end)| *position.min(end) as u64).sum())
+        })
+    }
+}
+
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_for_progress(what, 1, || condition().map(u64::from))
+}
+
+/// Waits for as long as `progress` keeps moving towards `goal`.
+pub fn wait_for_progress(what: &str, goal: u64, mut progress: impl FnMut() -> Result<u64>) -> Result<()> {
+    let (mut best, mut since) = (0, Instant::now());
+    loop {
+        match progress()? {
+            reached if reached >= goal => return Ok(()),
+            reached if reached > best => (best, since) = (reached, Instant::now()),
+            _ => ensure!(since.elapsed() < PATIENCE, "gave up waiting for {what}, at {best} of {goal}"),
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The admin client answers on its own thread, within its own time limit.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(outcome) = future.as_mut().poll(&mut TaskContext::from_waker(Waker::noop())) {
+            return outcome;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

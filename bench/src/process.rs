@@ -1,0 +1,80 @@
+//! Child processes, and what Linux says they have used.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+const LOG_LINES_SHOWN: usize = 20;
+
+/// Killed when dropped.
+pub struct Process {
+    pub role: &'static str,
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn start(role: &'static str, command: &mut Command, folder: &Path) -> Result<Self> {
+        let log = folder.join(format!("{role}.log"));
+        let file = File::create(&log)?;
+        let child = command.stdin(Stdio::piped()).stdout(file.try_clone()?).stderr(file).spawn();
+        Ok(Self { role, child: child.with_context(|| format!("cannot start {command:?}"))?, log })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
+    pub fn check_alive(&mut self) -> Result<()> {
+        match self.status()? {
+            Some(status) => bail!("the {} ended early ({status})", self.role),
+            None => Ok(()),
+        }
+    }
+
+    pub fn log_tail(&self) -> String {
+        let log = String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned();
+        let lines: Vec<_> = log.lines().collect();
+        format!(
+            "--- the {}'s log ends:\n{}\n",
+            self.role,
+            lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
+        )
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the process has already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// User and system time, of all threads living and dead.
+pub fn cpu_seconds(pid: u32) -> Result<f64> {
+    let stat = read_proc(pid, "stat")?;
+    // The command's name may hold spaces and brackets.
+    let fields = stat.rsplit_once(')').context("/proc has an unknown form")?.1.split_whitespace();
+    let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    // SAFETY: this only reads a constant.
+    Ok(ticks as f64 / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64)
+}
+
+/// Since the process started.
+pub fn peak_rss_bytes(pid: u32) -> Result<u64> {
+    let status = read_proc(pid, "status")?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+    Ok(kibibytes.context("/proc gives no peak memory")?.parse::<u64>()? << 10)
+}
+
+fn read_proc(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
+    fs::read_to_string(&path).with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
+}
