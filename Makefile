@@ -1,0 +1,41 @@
+CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
+# Where scripts/setup puts clippy and rustfmt, if the toolchain lacks them.
+export PATH := $(PATH):$(CACHE)/rust/bin
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+SCRIPTS := .ci/run scripts/kafka scripts/setup
+
+.PHONY: demo build test lint bench chaos
+
+demo: build
+	@$(RELEASE)/rillway run examples/flight-delays.yaml --partitions 4 --final \
+		--input flights=examples/data/flights.csv \
+		--input airlines=examples/data/airlines.csv --key airlines=carrier
+	@printf '\n%s\n\n  %s\n\n' "That was January 2013's flights from New York. For a standing cluster in one process, run:" \
+		"$(RELEASE)/rillway dev" >&2
+
+build:
+	@scripts/setup build
+	@cargo build --locked --release -p rillway
+
+test: lint
+	cargo test --locked --workspace --no-run
+	scripts/kafka with cargo test --locked --workspace
+
+lint:
+	@scripts/setup test
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck $(SCRIPTS)
+
+# BENCH takes the benchmark's own flags, such as BENCH='--records 1000000'.
+bench:
+	@scripts/setup test
+	cargo build --locked --release -p rillway -p rillway-bench
+	scripts/kafka with $(RELEASE)/rillway-bench --rillway $(RELEASE)/rillway $(BENCH)
+
+SEEDS ?= 10
+FAULTS ?= 30
+chaos:
+	@scripts/setup test
+	RILLWAY_CHAOS_SEEDS=$(SEEDS) RILLWAY_CHAOS_FAULTS=$(FAULTS) \
+		scripts/kafka with cargo test --locked --workspace --test it chaos:: -- --nocapture
