@@ -1,0 +1,94 @@
+//! The commands that call a running cluster.
+
+mod applications;
+mod cluster;
+mod consume;
+mod produce;
+mod submit;
+mod topics;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use rillway_proto::admin::AdminClient;
+use serde::Serialize;
+
+use super::output;
+use super::servers::DEFAULT_COORDINATOR;
+use super::topologies::Topologies;
+pub use submit::submission;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start an application on the cluster, and wait until its tasks run
+    Submit(On<submit::Submit>),
+    /// List the applications
+    List(Cluster),
+    /// Show the cluster, or one application's tasks
+    Status(On<applications::Status>),
+    /// Show what happened in the cluster, and why
+    Events(On<cluster::Events>),
+    /// Stop an application, and delete its state, internal topics and offsets
+    Delete(On<applications::Delete>),
+    /// Print a store's committed rows
+    Query(On<applications::Query>),
+    /// List the workers
+    Workers(Cluster),
+    /// Move all tasks off a worker
+    Drain(On<cluster::Drain>),
+    /// List the coordinators, or remove one
+    Members(On<cluster::Members>),
+    /// Create and list topics
+    Topics(On<topics::Topics>),
+    /// Write a file's records to a topic
+    Produce(Box<On<produce::Produce>>),
+    /// Print a topic's committed records
+    Consume(On<consume::Consume>),
+}
+
+/// A command's own arguments, and the cluster that it is for.
+#[derive(Args)]
+pub struct On<T: Args> {
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    command: T,
+}
+
+#[derive(Args)]
+pub struct Cluster {
+    /// Any of the cluster's coordinators
+    #[arg(long, global = true, env = "RILLWAY_COORDINATOR", value_name = "ADDR,...", default_value = DEFAULT_COORDINATOR)]
+    coordinator: String,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Cluster {
+    fn client(&self) -> Result<AdminClient> {
+        Ok(AdminClient::new([&self.coordinator])?)
+    }
+
+    fn show<T: Serialize>(&self, answer: T, for_people: impl FnOnce(T) -> Result<()>) -> Result<()> {
+        if self.json { output::json(&answer) } else { for_people(answer) }
+    }
+}
+
+impl Command {
+    pub async fn execute(self, topologies: &Topologies) -> Result<()> {
+        match self {
+            Self::Submit(on) => on.command.execute(&on.cluster, topologies).await,
+            Self::List(on) => on.show(on.client()?.list().await?, |all| applications::print_applications(&all)),
+            Self::Status(on) => on.command.execute(&on.cluster).await,
+            Self::Events(on) => on.command.execute(&on.cluster).await,
+            Self::Delete(on) => on.command.execute(&on.cluster).await,
+            Self::Query(on) => on.command.execute(&on.cluster).await,
+            Self::Workers(on) => on.show(on.client()?.workers().await?, |all| cluster::print_workers(&all)),
+            Self::Drain(on) => on.command.execute(&on.cluster).await,
+            Self::Members(on) => on.command.execute(&on.cluster).await,
+            Self::Topics(on) => on.command.execute(&on.cluster).await,
+            Self::Produce(on) => on.command.execute(&on.cluster).await,
+            Self::Consume(on) => on.command.execute(&on.cluster).await,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The flags that say how to read a file.
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Args, ValueEnum};
+use rillway_record::did_you_mean;
+
+use crate::files::{ColumnType, Options, parse_encoding, parse_separator};
+
+/// A value that begins with `TOPIC=` is for that topic's files alone.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reading files (TOPIC= before a value aims it at one input)")]
+pub struct FileFlags {
+    /// The column or field that is each record's key
+    #[arg(long, value_name = "FIELD")]
+    key: Vec<String>,
+    /// csv, tsv, jsonl, json or txt [default: by the file's name]
+    #[arg(long, value_name = "KIND")]
+    format: Vec<String>,
+    /// What columns hold: text, number, integer, boolean or date
+    #[arg(long, value_name = "COLUMN:TYPE,...")]
+    types: Vec<String>,
+    /// Such as windows-1250 or shift_jis [default: UTF-8, UTF-16 or Windows-1252]
+    #[arg(long, value_name = "NAME")]
+    encoding: Vec<String>,
+    /// One character, or `tab`
+    #[arg(long, value_name = "CHARACTER")]
+    separator: Vec<String>,
+    /// The decimal mark: point or comma
+    #[arg(long, value_name = "MARK")]
+    decimal: Vec<String>,
+    /// How to read 03/04/2024: dmy or mdy
+    #[arg(long, value_name = "ORDER")]
+    date_order: Vec<String>,
+    /// The line that holds the header
+    #[arg(long, value_name = "N")]
+    header_line: Vec<String>,
+    /// Names for the columns of a file that has no header
+    #[arg(long, value_name = "NAME,...")]
+    columns: Vec<String>,
+}
+
+impl FileFlags {
+    /// The options for a file of `topic`, which is one of `topics`.
+    pub fn options(&self, topic: &str, topics: &[&str]) -> Result<Options> {
+        let aim = Aim { topic, topics };
+        let mut types = Vec::new();
+        for list in aim.values(&self.types) {
+            types.extend(list.split(',').map(column_type).collect::<Result<Vec<_>>>().context("--types")?);
+        }
+        let line = |text: &str| text.parse().ok().filter(|line| *line > 0).context("expected a line's number, from 1");
+        Ok(Options {
+            kind: aim.last("--format", &self.format, choice)?,
+            key: aim.last("--key", &self.key, |field| Ok(field.to_owned()))?,
+            types,
+            encoding: aim.last("--encoding", &self.encoding, parse_encoding)?,
+            separator: aim.last("--separator", &self.separator, parse_separator)?,
+            decimal: aim.last("--decimal", &self.decimal, choice)?,
+            date_order: aim.last("--date-order", &self.date_order, choice)?,
+            header_line: aim.last("--header-line", &self.header_line, line)?,
+            columns: aim.last("--columns", &self.columns, |names| Ok(names.split(',').map(Into::into).collect()))?,
+            scope: if topics.len() > 1 { format!("{topic}=") } else { String::new() },
+        })
+    }
+}
+
+struct Aim<'a> {
+    topic: &'a str,
+    topics: &'a [&'a str],
+}
+
+impl Aim<'_> {
+    /// The values for all files, then those for this topic's.
+    fn values<'v>(&self, given: &'v [String]) -> Vec<&'v str> {
+        let (mut for_all, mut for_this) = (Vec::new(), Vec::new());
+        for value in given {
+            match value.split_once('=') {
+                Some((topic, value)) if topic == self.topic => for_this.push(value),
+                Some((topic, _)) if self.topics.contains(&topic) => {}
+                _ => for_all.push(value.as_str()),
+            }
+        }
+        [for_all, for_this].concat()
+    }
+
+    fn last<T>(&self, flag: &str, given: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let mut aims = given.iter().filter_map(|value| Some(value.split_once('=')?.0));
+        if let Some(stray) = aims.find(|topic| !topic.is_empty() && !self.topics.contains(topic)) {
+            bail!(
+                "{flag} is aimed at `{stray}`, which has no file{}",
+                did_you_mean(stray, self.topics.iter().copied())
+            );
+        }
+        self.values(given).pop().map(parse).transpose().context(flag.to_owned())
+    }
+}
+
+fn column_type(entry: &str) -> Result<(String, ColumnType)> {
+    let (column, holds) = entry.rsplit_once([':', '=']).with_context(|| format!("`{entry}` is not COLUMN:TYPE"))?;
+    Ok((column.trim().to_owned(), choice(holds.trim())?))
+}
+
+fn choice<T: ValueEnum>(text: &str) -> Result<T> {
+    T::from_str(text, true).map_err(|_| {
+        let choices = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<String> = choices.map(|choice| choice.get_name().to_owned()).collect();
+        anyhow!("`{text}` is not one of {}", names.join(", "))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_for_one_topic_beats_the_one_for_all() {
+        let flags = FileFlags {
+            key: vec!["planes=tailnum".into(), "id".into()],
+            types: vec!["flights=zip:text,n=integer".into()],
+            ..FileFlags::default()
+        };
+        let options = |topic| flags.options(topic, &["flights", "planes"]).unwrap();
+        assert_eq!((options("planes").key, options("planes").types), (Some("tailnum".into()), vec![]));
+        assert_eq!(options("flights").key.unwrap(), "id");
+        assert_eq!(options("flights").types, [("zip".into(), ColumnType::Text), ("n".into(), ColumnType::Integer)]);
+        let refusal = flags.options("plane", &["plane"]).unwrap_err().to_string();
+        assert_eq!(refusal, "--key is aimed at `planes`, which has no file; did you mean `plane`?");
+    }
+}

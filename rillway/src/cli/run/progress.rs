@@ -1,0 +1,74 @@
+//! Tells from the log how far a run has come.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rillway_log::Log;
+use rillway_proto::admin::{AdminClient, AppState};
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::input_ended;
+use rillway_topology::layout::{Layout, TopicLayout};
+
+use super::results::places;
+
+const POLL_PAUSE: Duration = Duration::from_millis(5);
+const HEALTH_PAUSE: Duration = Duration::from_millis(100);
+/// Nothing outside this process can put trouble right, so it gets only a few retries.
+const TROUBLE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Progress<'a> {
+    pub log: &'a dyn Log,
+    pub layout: &'a Layout,
+    pub client: &'a AdminClient,
+}
+
+impl<'a> Progress<'a> {
+    /// The topics that tasks read, writers' before their readers'. Global tables are not among them.
+    pub fn read_topics(&self) -> impl Iterator<Item = &'a TopicLayout> + use<'a> {
+        let layout = self.layout;
+        layout.topics.iter().filter(|topic| layout.sub_topologies.iter().any(|sub| sub.inputs.contains(&topic.name)))
+    }
+
+    pub fn ends(&self) -> Result<BTreeMap<TopicPartition, Offset>> {
+        let all: Vec<_> = self.read_topics().flat_map(|topic| places(&topic.name, topic.partitions)).collect();
+        let bounds = self.log.bounds(&all)?;
+        Ok(all.into_iter().zip(bounds.iter().map(|bounds| bounds.end)).collect())
+    }
+
+    /// Every record so far is processed, and so is every record that this caused.
+    pub fn is_quiet(&self) -> Result<bool> {
+        let ends = self.ends()?;
+        let committed = self.log.committed(&self.layout.settings.application, &Vec::from_iter(ends.keys().cloned()))?;
+        let positions = committed.iter().map(|committed| committed.as_ref().map_or(Offset(0), |at| at.offset));
+        Ok(positions.zip(ends.values()).all(|(position, end)| position >= *end) && self.ends()? == ends)
+    }
+
+    /// Its tasks have seen its end, and committed all that the end released.
+    pub fn has_ended(&self, topic: &TopicLayout) -> Result<bool> {
+        let all: Vec<_> = places(&topic.name, topic.partitions).collect();
+        let committed = self.log.committed(&self.layout.settings.application, &all)?;
+        Ok(committed.iter().all(|committed| committed.as_ref().is_some_and(|at| input_ended(&at.metadata))))
+    }
+
+    /// Fails when a task does.
+    pub async fn until(&self, reached: impl Fn() -> Result<bool>) -> Result<()> {
+        let (mut last_asked, mut last_well) = (Instant::now(), Instant::now());
+        while !reached()? {
+            tokio::time::sleep(POLL_PAUSE).await;
+            if last_asked.elapsed() < HEALTH_PAUSE {
+                continue;
+            }
+            last_asked = Instant::now();
+            let summary = self.client.application(&self.layout.settings.application).await?.summary;
+            match summary.trouble {
+                Some(trouble) if summary.state == AppState::Failed || last_well.elapsed() > TROUBLE_PATIENCE => {
+                    bail!(trouble)
+                }
+                Some(_) => {}
+                None => last_well = last_asked,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! `run --input`: a coordinator and a worker in this process, on an embedded log that is thrown away.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rillway_coordinator::{Coordinator, CoordinatorConfig};
+use rillway_log::{EmbeddedLog, Log, TopicSpec};
+use rillway_proto::admin::AdminClient;
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::Figures;
+use rillway_topology::layout::{Layout, TopicRole};
+use rillway_worker::{LogSource, Worker, WorkerConfig};
+
+use super::creating_log::CreatingLog;
+use super::inputs::{self, Input, Inputs, Seen};
+use super::progress::Progress;
+use super::results;
+use crate::cli::admin::submission;
+use crate::cli::in_background;
+use crate::cli::records::Printer;
+use crate::cli::servers::{ANY_LOOPBACK_PORT, Resources, bind};
+use crate::cli::signals::StopSignals;
+use crate::cli::topologies::Found;
+
+/// The worker cannot be lost without the coordinator, so even a long stall must move nothing.
+const LEASE: Duration = Duration::from_secs(600);
+
+pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: Printer) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    let folder = tempfile::Builder::new().prefix("rillway-run-").tempdir().context("cannot make a temporary folder")?;
+    signals
+        .interruptible(async {
+            let runtime = Runtime::start(folder.path(), found, inputs.plan.layout(), resources).await?;
+            let plan = inputs.plan.clone();
+            let outcome = runtime.process(inputs).await;
+            let Runtime { log, coordinator, .. } = runtime;
+            coordinator.shutdown().await;
+            let Outcome { loaded, figures } = outcome?;
+            in_background(move || results::print_sinks(&*log, &plan, &loaded, printer)).await?;
+            results::report_bad_records(&figures);
+            Ok(())
+        })
+        .await
+}
+
+struct Runtime<'a> {
+    folder: &'a Path,
+    found: &'a Found,
+    resources: &'a Resources,
+    layout: Layout,
+    log: Arc<EmbeddedLog>,
+    coordinator: Coordinator,
+    client: AdminClient,
+}
+
+struct Outcome {
+    loaded: BTreeMap<TopicPartition, Offset>,
+    figures: Vec<Figures>,
+}
+
+impl<'a> Runtime<'a> {
+    /// Submits while the topics are empty, so that a source with `start: latest` reads its file too.
+    async fn start(folder: &'a Path, found: &'a Found, layout: &Layout, resources: &'a Resources) -> Result<Self> {
+        let log = Arc::new(EmbeddedLog::open(folder.join("log"))?);
+        for (name, partitions) in &layout.catalog {
+            log.create_topic(&TopicSpec { name: name.clone(), partitions: *partitions, settings: Default::default() })?;
+        }
+        let coordinator = Coordinator::start(CoordinatorConfig {
+            listener: bind(ANY_LOOPBACK_PORT)?,
+            advertise: None,
+            data_dir: folder.join("coordinator"),
+            join: Vec::new(),
+            log: log.clone(),
+            brokers: None,
+            lease: LEASE,
+        })
+        .await?;
+        let client = AdminClient::new([coordinator.address().to_string()])?;
+        let submitted = client.submit(&submission(found, &client, false).await?).await?;
+        let layout = client.application(&submitted.application).await?.layout;
+        Ok(Self { folder, found, resources, layout, log, coordinator, client })
+    }
+
+    fn progress(&self) -> Progress<'_> {
+        Progress { log: &*self.log, layout: &self.layout, client: &self.client }
+    }
+
+    /// No worker runs while files load: it would take a half-loaded input for one that is idle.
+    async fn process(&self, inputs: Inputs) -> Result<Outcome> {
+        let progress = self.progress();
+        let mut figures = Vec::new();
+        let seen = self.load(inputs.first, Seen::default()).await?;
+        // Timestamps put a table first within a task, but not what it sends to other tasks.
+        let has_hops = progress.read_topics().any(|topic| !matches!(topic.role, TopicRole::Input { .. }));
+        if has_hops && !inputs.rest.is_empty() && !progress.is_quiet()? {
+            figures.extend(self.work(progress.until(|| progress.is_quiet())).await?);
+        }
+        self.load(inputs.rest, seen).await?.report_missing(&inputs.fields);
+        let loaded = progress.ends()?;
+        for topic in self.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. })) {
+            self.log.close_topic(&topic.name)?;
+        }
+        let to_the_end = async {
+            for topic in progress.read_topics() {
+                if topic.role == TopicRole::Through {
+                    progress.until(|| progress.is_quiet()).await?;
+                    self.log.close_topic(&topic.name)?;
+                }
+                progress.until(|| progress.has_ended(topic)).await?;
+            }
+            Ok(())
+        };
+        figures.extend(self.work(to_the_end).await?);
+        Ok(Outcome { loaded, figures })
+    }
+
+    async fn load(&self, inputs: Vec<Input>, mut seen: Seen) -> Result<Seen> {
+        let log = self.log.clone();
+        in_background(move || inputs::load(&*log, &inputs, &mut seen).map(|()| seen)).await
+    }
+
+    /// Runs a worker for as long as `goal` takes.
+    async fn work(&self, goal: impl Future<Output = Result<()>>) -> Result<Vec<Figures>> {
+        let worker = Worker::start(WorkerConfig {
+            coordinators: vec![self.coordinator.address().to_string()],
+            data_dir: self.folder.join("worker"),
+            listener: bind(ANY_LOOPBACK_PORT)?,
+            advertise: None,
+            name: Some("run".into()),
+            rack: None,
+            threads: self.resources.threads(1),
+            memory: self.resources.memory,
+            topologies: Vec::from_iter(self.found.file.is_none().then(|| self.found.topology.clone())),
+            log: LogSource::Embedded {
+                log: Arc::new(CreatingLog(self.log.clone())),
+                key: self.coordinator.embedded_log_key().expect("it is on the embedded log"),
+            },
+        })
+        .await?;
+        let outcome = tokio::select! {
+            outcome = goal => outcome,
+            error = worker.failed() => Err(error.into()),
+        };
+        let figures = worker.figures();
+        worker.shutdown().await;
+        outcome.map(|()| figures)
+    }
+}

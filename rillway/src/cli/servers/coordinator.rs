@@ -1,0 +1,80 @@
+//! `coordinator`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use rillway_coordinator::{Coordinator, CoordinatorConfig};
+use rillway_record::time::parse_duration;
+use tracing::info;
+
+use super::folder::DataFolder;
+use super::{DEFAULT_COORDINATOR, KafkaFlags, address, bind, connect};
+use crate::cli::signals::StopSignals;
+
+#[derive(Args)]
+pub struct CoordinatorServer {
+    /// Kafka's bootstrap addresses
+    #[arg(long, env = "RILLWAY_BROKERS", value_name = "ADDR,...")]
+    brokers: String,
+    /// Where it keeps the cluster's state
+    #[arg(long, value_name = "FOLDER")]
+    data_dir: PathBuf,
+    /// Where it answers workers, commands and browsers
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
+    listen: String,
+    /// The address that others reach it by [default: the one it listens on]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    advertise: Option<String>,
+    /// Coordinators of the cluster to join. Without it, the first start founds a cluster
+    #[arg(long, value_name = "ADDR,...", value_delimiter = ',', value_parser = address)]
+    join: Vec<String>,
+    /// How long a worker may be silent before it loses its tasks
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = lease)]
+    lease: Duration,
+    #[command(flatten)]
+    kafka: KafkaFlags,
+}
+
+pub(super) fn lease(text: &str) -> Result<Duration> {
+    let lease = parse_duration(text)?;
+    ensure!((Duration::from_millis(500)..=Duration::from_secs(600)).contains(&lease), "a lease is from 500ms to 10m");
+    Ok(lease)
+}
+
+impl CoordinatorServer {
+    pub async fn serve(self) -> Result<()> {
+        let mut signals = StopSignals::listen()?;
+        let kafka = self.kafka.config()?;
+        let listener = bind(&self.listen)?;
+        let mut folder = DataFolder::lock(&self.data_dir, "coordinator")?;
+        let start = async {
+            let config = CoordinatorConfig {
+                listener,
+                advertise: self.advertise,
+                data_dir: folder.path().to_owned(),
+                join: self.join,
+                log: connect(&self.brokers, &kafka).await?,
+                brokers: Some(self.brokers),
+                lease: self.lease,
+            };
+            Ok(Coordinator::start(config).await?)
+        };
+        let coordinator = signals.interruptible(start).await?;
+        folder.keep()?;
+        info!(address = %coordinator.address(), "the coordinator is ready");
+
+        tokio::select! {
+            error = coordinator.failure() => return Err(error.into()),
+            () = signals.next() => {}
+        }
+        info!("stopping");
+        signals
+            .interruptible(async {
+                coordinator.shutdown().await;
+                Ok(())
+            })
+            .await
+    }
+}

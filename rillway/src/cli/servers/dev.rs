@@ -1,0 +1,135 @@
+//! `dev`: a coordinator and its workers in one process.
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use futures_util::future::{join_all, select_all};
+use rillway_coordinator::{Coordinator, CoordinatorConfig};
+use rillway_log::{EmbeddedLog, KafkaConfig, Log};
+use rillway_record::time;
+use rillway_worker::{LogSource, Worker, WorkerConfig};
+use tracing::{info, warn};
+
+use super::coordinator::lease;
+use super::folder::DataFolder;
+use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, Resources, address, bind, connect};
+use crate::cli::in_background;
+use crate::cli::signals::StopSignals;
+use crate::cli::topologies::Topologies;
+
+/// Between passes of the embedded log's retention and compaction.
+const CLEANING_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Dev {
+    /// Where it keeps topics, stores and the cluster's state
+    #[arg(long, value_name = "FOLDER", default_value = "rillway-data")]
+    data_dir: PathBuf,
+    /// Where it answers commands and browsers
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
+    listen: String,
+    /// How many workers it runs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
+    workers: u8,
+    /// Kafka's bootstrap addresses [default: the embedded log]
+    #[arg(long, value_name = "ADDR,...")]
+    brokers: Option<String>,
+    /// How long a worker may be silent before it loses its tasks
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = lease)]
+    lease: Duration,
+    #[command(flatten)]
+    resources: Resources,
+    #[command(flatten)]
+    kafka: KafkaFlags,
+}
+
+impl Dev {
+    pub async fn serve(self, topologies: &Topologies) -> Result<()> {
+        let mut signals = StopSignals::listen()?;
+        let kafka = self.kafka.config()?;
+        let listener = bind(&self.listen)?;
+        let command = if self.brokers.is_some() { "dev --brokers" } else { "dev" };
+        let mut folder = DataFolder::lock(&self.data_dir, command)?;
+        let start = self.start(listener, folder.path(), &kafka, topologies);
+        let (coordinator, workers) = signals.interruptible(start).await?;
+        folder.keep()?;
+        let address = coordinator.address();
+        info!(%address, dashboard = %format_args!("http://{address}/"), "the cluster is ready");
+
+        tokio::select! {
+            (error, ..) = select_all(workers.iter().map(|worker| Box::pin(worker.failed()))) => return Err(error.into()),
+            error = coordinator.failure() => return Err(error.into()),
+            () = signals.next() => {}
+        }
+        info!("committing and stopping; a second signal stops at once");
+        signals
+            .interruptible(async {
+                join_all(workers.into_iter().map(Worker::shutdown)).await;
+                coordinator.shutdown().await;
+                Ok(())
+            })
+            .await
+    }
+
+    async fn start(
+        &self,
+        listener: TcpListener,
+        folder: &Path,
+        kafka: &KafkaConfig,
+        topologies: &Topologies,
+    ) -> Result<(Coordinator, Vec<Worker>)> {
+        let log: Arc<dyn Log> = match &self.brokers {
+            Some(brokers) => connect(brokers, kafka).await?,
+            None => {
+                let log = Arc::new(EmbeddedLog::open(folder.join("log"))?);
+                actix::spawn(keep_clean(log.clone()));
+                log
+            }
+        };
+        let coordinator = Coordinator::start(CoordinatorConfig {
+            listener,
+            advertise: None,
+            data_dir: folder.join("coordinator"),
+            join: Vec::new(),
+            log: log.clone(),
+            brokers: self.brokers.clone(),
+            lease: self.lease,
+        })
+        .await?;
+        let mut workers = Vec::new();
+        for number in 1..=self.workers {
+            let name = format!("worker-{number}");
+            let config = WorkerConfig {
+                coordinators: vec![coordinator.address().to_string()],
+                data_dir: folder.join(&name),
+                listener: bind(ANY_LOOPBACK_PORT)?,
+                advertise: None,
+                name: Some(name),
+                rack: None,
+                threads: self.resources.threads(self.workers.into()),
+                memory: self.resources.memory,
+                topologies: topologies.held(),
+                log: match coordinator.embedded_log_key() {
+                    Some(key) => LogSource::Embedded { log: log.clone(), key },
+                    None => LogSource::Kafka(kafka.clone()),
+                },
+            };
+            workers.push(Worker::start(config).await?);
+        }
+        Ok((coordinator, workers))
+    }
+}
+
+async fn keep_clean(log: Arc<EmbeddedLog>) {
+    loop {
+        tokio::time::sleep(CLEANING_PAUSE).await;
+        let log = log.clone();
+        if let Err(error) = in_background(move || Ok(log.clean(time::now())?)).await {
+            warn!(%error, "the embedded log could not be cleaned");
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! `worker`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use bytesize::ByteSize;
+use clap::Args;
+use rillway_worker::{LogSource, Worker, WorkerConfig};
+use tracing::info;
+
+use super::folder::DataFolder;
+use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, address, bind};
+use crate::cli::signals::StopSignals;
+use crate::cli::topologies::Topologies;
+
+const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
+
+#[derive(Args)]
+pub struct WorkerServer {
+    /// Any of the cluster's coordinators
+    #[arg(long, env = "RILLWAY_COORDINATOR", value_name = "ADDR,...", default_value = DEFAULT_COORDINATOR)]
+    #[arg(value_delimiter = ',', value_parser = address)]
+    coordinator: Vec<String>,
+    /// Where it keeps its stores
+    #[arg(long, value_name = "FOLDER")]
+    data_dir: PathBuf,
+    /// Where it answers store queries, probes and metrics
+    #[arg(long, value_name = "ADDR", default_value = ANY_LOOPBACK_PORT, value_parser = address)]
+    listen: String,
+    /// The address that coordinators reach it by [default: the one it listens on]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    advertise: Option<String>,
+    /// Its name in the cluster [default: the one in its folder, or a new one]
+    #[arg(long)]
+    name: Option<String>,
+    /// Its rack or zone; a task's standbys are kept in others
+    #[arg(long)]
+    rack: Option<String>,
+    #[command(flatten)]
+    resources: Resources,
+    #[command(flatten)]
+    kafka: KafkaFlags,
+}
+
+#[derive(Args)]
+pub struct Resources {
+    /// Threads that run tasks, per worker [default: the cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// The budget for caches, buffers and queues, per worker
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
+    pub memory: u64,
+}
+
+impl Resources {
+    /// For each of so many workers in this process.
+    pub fn threads(&self, workers: usize) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.map_or(cores.div_ceil(workers), usize::from)
+    }
+}
+
+fn memory(text: &str) -> Result<u64> {
+    let size: ByteSize = text.parse().map_err(|_| anyhow!("write a size such as 512MiB or 2GiB"))?;
+    ensure!(size >= LEAST_MEMORY, "a worker needs at least {LEAST_MEMORY}");
+    Ok(size.as_u64())
+}
+
+impl WorkerServer {
+    pub async fn serve(self, topologies: &Topologies) -> Result<()> {
+        let mut signals = StopSignals::listen()?;
+        let kafka = self.kafka.config()?;
+        let listener = bind(&self.listen)?;
+        let address = listener.local_addr()?;
+        let mut folder = DataFolder::lock(&self.data_dir, "worker")?;
+        let config = WorkerConfig {
+            coordinators: self.coordinator,
+            data_dir: folder.path().to_owned(),
+            listener,
+            advertise: self.advertise,
+            name: self.name,
+            rack: self.rack,
+            threads: self.resources.threads(1),
+            memory: self.resources.memory,
+            topologies: topologies.held(),
+            log: LogSource::Kafka(kafka),
+        };
+        let worker = signals.interruptible(async { Ok(Worker::start(config).await?) }).await?;
+        folder.keep()?;
+        info!(worker = %worker.id(), %address, "the worker is ready");
+
+        tokio::select! {
+            error = worker.failed() => return Err(error.into()),
+            () = signals.next() => {}
+        }
+        info!("handing the tasks over; a second signal stops at once");
+        signals
+            .interruptible(async {
+                worker.shutdown().await;
+                Ok(())
+            })
+            .await
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the topology that a command's FILE names.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use rillway_proto::admin::MAX_TOPOLOGY_BYTES;
+use rillway_record::did_you_mean;
+use rillway_topology::Topology;
+
+use crate::files::Source;
+
+/// The topologies that are compiled into this binary.
+pub struct Topologies(Vec<Topology>);
+
+pub struct Found {
+    pub topology: Topology,
+    /// Absent for one that is compiled in.
+    pub file: Option<TopologyFile>,
+}
+
+pub struct TopologyFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl Topologies {
+    pub fn new(topologies: impl IntoIterator<Item = Topology>) -> Result<Self> {
+        let mut held = Self(Vec::new());
+        for topology in topologies {
+            let (name, version) = (&topology.settings().application, topology.version());
+            ensure!(version.is_some(), "`{name}` is a YAML topology, which is submitted as a file and not compiled in");
+            let twice = held.0.iter().any(|other| other.settings().application == *name && other.version() == version);
+            ensure!(!twice, "this binary holds two topologies named `{name}` with the same version");
+            held.0.push(topology);
+        }
+        Ok(held)
+    }
+
+    pub fn held(&self) -> Vec<Topology> {
+        self.0.clone()
+    }
+
+    pub fn find(&self, name: &Path) -> Result<Found> {
+        self.find_from(Path::new(""), name)
+    }
+
+    /// An application's name, of whose versions the last counts, or else a path from `folder`.
+    pub fn find_from(&self, folder: &Path, name: &Path) -> Result<Found> {
+        if let Some(topology) = self.0.iter().rfind(|topology| name.as_os_str() == &*topology.settings().application) {
+            return Ok(Found { topology: topology.clone(), file: None });
+        }
+        let source = Source(folder.join(name));
+        if !self.0.is_empty() && !source.is_stdin() && !source.0.exists() {
+            let names: Vec<&str> = self.0.iter().map(|topology| topology.settings().application.as_str()).collect();
+            let hint = did_you_mean(&name.to_string_lossy(), names.iter().copied());
+            bail!("`{source}` is neither a file nor one of this binary's applications ({}){hint}", names.join(", "));
+        }
+        let file = TopologyFile { name: source.to_string(), text: source.read_to_string(MAX_TOPOLOGY_BYTES)? };
+        Ok(Found { topology: Topology::from_yaml(&file.text, &file.name)?, file: Some(file) })
+    }
+}

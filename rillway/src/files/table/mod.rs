@@ -1,0 +1,216 @@
+//! CSV and its relatives, as people and spreadsheets save them.
+
+mod column;
+mod date;
+mod layout;
+mod margins;
+mod number;
+mod rows;
+
+use std::collections::HashSet;
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use rillway_record::{FieldNames, Format, Object, Value, did_you_mean};
+
+use super::{Encoder, Options, quote};
+use column::Column;
+use rows::{Row, Rows, trim};
+
+/// The rows that decide what each column holds.
+const SAMPLE_ROWS: usize = 10_000;
+const SAMPLE_BYTES: usize = 64 << 20;
+
+/// The text that decides the separator.
+const START_BYTES: u64 = 256 << 10;
+
+pub(super) fn read(mut text: impl BufRead, usual: u8, options: &Options, out: &mut Encoder<'_, '_>) -> Result<()> {
+    let mut start = Vec::new();
+    text.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+    let declared = layout::declared_separator(&start);
+    let start = &start[declared.map_or(0, |(_, length)| length)..];
+    let separator = options.separator.or(declared.map(|(separator, _)| separator));
+    let separator = separator.unwrap_or_else(|| layout::guess_separator(start, usual));
+    let mut rows = Rows::new(start.chain(text), separator, 1 + u64::from(declared.is_some()));
+
+    let mut sample = Vec::new();
+    fill(&mut sample, &mut rows, options.header_line.unwrap_or(0))?;
+    let header = match (&options.columns, options.header_line, sample.first()) {
+        (_, _, None) => {
+            ensure!(options.header_line.is_none(), "--header-line is past the last row");
+            return Ok(());
+        }
+        (Some(_), None, _) => None,
+        (_, Some(_), _) => Some(sample.remove(0)),
+        (None, None, Some(_)) => {
+            let titles = layout::find_header(&sample);
+            let header = sample.drain(..=titles).next_back().expect("the range holds the header");
+            if titles > 0 {
+                out.note(format!("line {} is taken as the header; --header-line names another", header.line));
+            }
+            Some(header)
+        }
+    };
+    fill(&mut sample, &mut rows, 0)?;
+    sample.retain(|row| !is_filler(row, header.as_ref()));
+
+    // Held back until another row shows that it is not the last.
+    let mut total = sample.pop_if(|row| margins::may_be_total(row));
+    if let [first, below @ ..] = sample.as_slice()
+        && options.header_line.is_none()
+        && margins::is_units(first, below)
+    {
+        out.note(format!("line {} is left out as a row of units; --header-line keeps it", sample.remove(0).line));
+    }
+
+    let mut table = Table::new(header, &sample, separator, options, out)?;
+    sample.into_iter().try_for_each(|row| table.push(&row, out))?;
+    while let Some(row) = rows.read()? {
+        if is_filler(&row, table.header.as_ref()) {
+            continue;
+        }
+        total.take().iter().try_for_each(|row| table.push(row, out))?;
+        if margins::may_be_total(&row) { total = Some(row) } else { table.push(&row, out)? }
+    }
+    match total {
+        Some(row) if out.summary.records > 1 && table.columns.iter().any(|column| column.adds_up_to(&row)) => {
+            out.note(format!("line {} is left out, as the total of the rows above", row.line));
+            Ok(())
+        }
+        last => last.iter().try_for_each(|row| table.push(row, out)),
+    }
+}
+
+fn fill(sample: &mut Vec<Row>, rows: &mut Rows<impl BufRead>, first_line: u64) -> Result<()> {
+    let mut bytes: usize = sample.iter().map(Row::footprint).sum();
+    while sample.len() < SAMPLE_ROWS
+        && bytes < SAMPLE_BYTES
+        && let Some(row) = rows.read()?
+    {
+        if row.line >= first_line {
+            bytes += row.footprint();
+            sample.push(row);
+        }
+    }
+    Ok(())
+}
+
+/// A comment, the end of a Markdown block, or the header again where files were joined.
+fn is_filler(row: &Row, header: Option<&Row>) -> bool {
+    let is_remark = row.cell(0).starts_with("# ") || row.cell(0) == "```";
+    header.is_some_and(|header| {
+        header.width() > 1 && ((row.width() < header.extent() && is_remark) || row.cells().eq(header.cells()))
+    })
+}
+
+struct Table<'a> {
+    header: Option<Row>,
+    columns: Vec<Column>,
+    names: FieldNames,
+    /// Columns with neither a name nor, so far, a value.
+    unused: Vec<usize>,
+    width: usize,
+    key: Option<usize>,
+    /// The one column that is the whole value, in a format that has no fields.
+    only: Option<usize>,
+    scope: &'a str,
+}
+
+impl<'a> Table<'a> {
+    fn new(
+        header: Option<Row>,
+        sample: &[Row],
+        separator: u8,
+        options: &'a Options,
+        out: &mut Encoder<'_, '_>,
+    ) -> Result<Self> {
+        let written: Vec<&str> = match (&options.columns, &header) {
+            (Some(names), _) => names.iter().map(String::as_str).collect(),
+            (None, header) => header.iter().flat_map(Row::cells).collect(),
+        };
+        let (mut columns, mut unused, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
+        for (index, written) in written.iter().enumerate() {
+            // A spreadsheet's header may wrap within its cell.
+            let mut name = trim(written).replace('\n', " ");
+            if name.is_empty() && sample.iter().all(|row| row.cell(index).is_empty()) {
+                unused.push(index);
+                continue;
+            } else if name.is_empty() {
+                name = format!("column{}", index + 1);
+            }
+            while !taken.insert(name.clone()) {
+                let renamed = format!("{name}_{}", index + 1);
+                out.note(format!("two columns are named {}; the second is read as {}", quote(&name), quote(&renamed)));
+                name = renamed;
+            }
+            let (column, note) = Column::guess(name, index, sample, options);
+            out.summary.notes.extend(note);
+            columns.push(column);
+        }
+        column::share_conventions(&mut columns, separator);
+        if let Some(header) = header.as_ref().filter(|_| options.header_line.is_none()) {
+            refuse_data_as_header(header, &columns)?;
+        }
+
+        let find = |flag: &str, name: &str| {
+            columns.iter().position(|column| column.name == name).with_context(|| {
+                let hint = did_you_mean(name, columns.iter().map(|column| column.name.as_str()));
+                format!("{flag} names the column `{name}`, which the header lacks{hint}")
+            })
+        };
+        options.types.iter().try_for_each(|(name, _)| find("--types", name).map(drop))?;
+        let key = options.key.as_deref().map(|name| find("--key", name)).transpose()?;
+        let others: Vec<usize> = (0..columns.len()).filter(|index| Some(*index) != key).collect();
+        let only = match (&out.formats.value, others.as_slice()) {
+            (Format::Json | Format::Custom(_), _) => None,
+            (_, [only]) => Some(*only),
+            (_, []) => key,
+            _ => None,
+        };
+        out.summary.fields = columns.iter().map(|column| column.name.clone()).collect();
+        let names = columns.iter().map(|column| column.name.as_str().into()).collect();
+        Ok(Self { width: written.len(), header, columns, names, unused, key, only, scope: &options.scope })
+    }
+
+    fn push(&mut self, row: &Row, out: &mut Encoder<'_, '_>) -> Result<()> {
+        self.encode(row, out).with_context(|| format!("line {}", row.line))
+    }
+
+    fn encode(&mut self, row: &Row, out: &mut Encoder<'_, '_>) -> Result<()> {
+        let needed = self.columns.last().map_or(0, |column| column.index + 1);
+        if row.width() < needed || row.extent() > self.width {
+            bail!(
+                "it has {} cell{}, and the header has {needed}; quote cells that hold the separator, or correct the guess \
+                 with --separator or --header-line",
+                row.width(),
+                if row.width() == 1 { "" } else { "s" }
+            );
+        }
+        if let Some(stray) = self.unused.iter().map(|index| row.cell(*index)).find(|cell| !cell.is_empty()) {
+            bail!("{} is in a column that has no name in the header", quote(stray));
+        }
+        let values = self.columns.iter_mut().map(|column| column.read(row, self.scope));
+        let mut values = values.collect::<Result<Vec<_>>>()?;
+        let key = self.key.filter(|key| !row.cell(self.columns[*key].index).is_empty());
+        let key = key.map_or(Value::Null, |key| values[key].clone());
+        match self.only {
+            Some(only) => out.push(key, &values.swap_remove(only)),
+            None => out.push(key, &Object::new(self.names.clone(), values).into()),
+        }
+    }
+}
+
+/// Taking a first row of data for the header would lose it silently.
+fn refuse_data_as_header(header: &Row, columns: &[Column]) -> Result<()> {
+    let named = columns.iter().map(|column| (column, header.cell(column.index))).filter(|(_, cell)| !cell.is_empty());
+    let typed: Vec<_> = named.filter_map(|(column, cell)| Some((column.resembles(cell)?, cell))).collect();
+    let is_year = |cell: &str| cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
+    let years = typed.len() > 1 && typed.iter().all(|(_, cell)| is_year(cell));
+    ensure!(
+        typed.is_empty() || years || typed.iter().any(|(resembles, _)| !resembles),
+        "line {line} looks like data and not like a header; name the columns with --columns a,b,c, or confirm the \
+         header with --header-line {line}",
+        line = header.line
+    );
+    Ok(())
+}

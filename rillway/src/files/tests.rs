@@ -1,0 +1,250 @@
+use std::io::{Cursor, Read, Write};
+
+use rillway_record::{Format, Formats, MAX_RECORD_BYTES};
+
+use super::options::{ColumnType, DateOrder, Decimal};
+use super::{Kind, Options, read_bytes};
+
+/// Hands over a few bytes at a time, as a pipe may.
+struct Trickle(Cursor<Vec<u8>>, usize);
+
+impl Read for Trickle {
+    fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
+        let length = out.len().min(self.1);
+        self.0.read(&mut out[..length])
+    }
+}
+
+/// Each record as `key value` or `value`, or else the error. How the bytes arrive must not matter.
+fn read_as(kind: Kind, bytes: impl AsRef<[u8]>, options: &Options, formats: &Formats) -> Result<Vec<String>, String> {
+    let in_pieces = |size| {
+        let mut records = Vec::new();
+        let bytes = Box::new(Trickle(Cursor::new(bytes.as_ref().to_vec()), size));
+        let outcome = read_bytes(bytes, Some(kind), options, formats, &mut |key, value| {
+            let parts = key.into_iter().chain(value).map(String::from_utf8_lossy);
+            records.push(parts.collect::<Vec<_>>().join(" "));
+            Ok(())
+        });
+        outcome.map(|_| records).map_err(|error| format!("{error:#}"))
+    };
+    let whole = in_pieces(usize::MAX);
+    if bytes.as_ref().len() < 1000 {
+        assert_eq!(whole, in_pieces(1));
+    }
+    whole
+}
+
+fn read(kind: Kind, bytes: impl AsRef<[u8]>, options: &Options) -> Result<Vec<String>, String> {
+    read_as(kind, bytes, options, &Formats::default())
+}
+
+fn csv(bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+    read(Kind::Csv, bytes, &Options::default())
+}
+
+fn keyed(key: &str) -> Options {
+    Options { key: Some(key.into()), ..Options::default() }
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<Vec<String>, String>, parts: &[&str]) {
+    let message = outcome.expect_err("the file is refused");
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+const CLEAN: &str = "city,zip,price,day\nZürich,08001,1234.5,2024-03-25\nKöln,50667,NA,2024-04-03\n";
+const CLEAN_RECORDS: [&str; 2] = [
+    r#"{"city":"Zürich","zip":"08001","price":1234.5,"day":"2024-03-25"}"#,
+    r#"{"city":"Köln","zip":"50667","price":null,"day":"2024-04-03"}"#,
+];
+
+#[test]
+fn every_way_of_saving_a_table_gives_the_same_records() {
+    let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    zipped.write_all(CLEAN.as_bytes()).unwrap();
+    let dated = |first, second| CLEAN.replace("2024-03-25", first).replace("2024-04-03", second);
+    let texts = [
+        CLEAN.to_owned(),
+        CLEAN.trim_end().into(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace(',', ";").replace("1234.5", "1.234,50"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        CLEAN.replace("1234.5", " \"1,234.5\""),
+        CLEAN.replace("NA", ""),
+        CLEAN.replace('\n', ",,\n\n,,,\n  \n"),
+        format!("Prices\nExported by Ada, in March\n\n{CLEAN}"),
+        format!("Prices,,,\n,,,\n{CLEAN}"),
+        CLEAN.replace("Köln", "city,zip,price,day\nKöln"),
+        format!("```csv\n{CLEAN}```\n"),
+        format!("{CLEAN}Total,,\"1,234.50\",\n"),
+        CLEAN.replace("day\n", "day\n,,EUR,\n"),
+        CLEAN.replace("1234.5", "１２３４．５"),
+        dated("3/25/2024", "4/3/2024"),
+        dated("25/03/24", "03/04/24"),
+        dated("25.03.2024", "3.4.2024"),
+        dated("2024/03/25", "3-Apr-24"),
+        dated("\"Monday, March 25th, 2024\"", "3 April 2024"),
+    ];
+    let encoded = [
+        zipped.finish().unwrap(),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
+        utf16(CLEAN, u16::to_le_bytes),
+        encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned(),
+    ];
+    for file in texts.into_iter().map(String::into_bytes).chain(encoded) {
+        assert_eq!(csv(&file), Ok(CLEAN_RECORDS.map(String::from).into()), "{}", String::from_utf8_lossy(&file));
+    }
+}
+
+#[test]
+fn cells_keep_what_makes_them_text_or_exact() {
+    let file = "note,country,id,phone,version\n\"a, \"\"b\"\"\r\nc \",NA,9007199254740993,+4930123456,1.2.10\n,DE,123456789012345678901,+4930123457,1.3.11\n";
+    let expected = [
+        r#"{"note":"a, \"b\"\nc ","country":"NA","id":9007199254740993,"phone":"+4930123456","version":"1.2.10"}"#,
+        r#"{"note":"","country":"DE","id":123456789012345678901,"phone":"+4930123457","version":"1.3.11"}"#,
+    ];
+    assert_eq!(csv(file).unwrap(), expected);
+    assert_eq!(csv(",a,a\n0,1,2\n").unwrap(), [r#"{"column1":0,"a":1,"a_3":2}"#]);
+    assert_eq!(csv("tags\na|b\nc|d\n").unwrap(), [r#"{"tags":"a|b"}"#, r#"{"tags":"c|d"}"#]);
+}
+
+#[test]
+fn a_total_is_known_by_its_sums() {
+    let firms = |last: &str| csv(format!("firm,n\n{}{last}", "a,1\n".repeat(10_005))).unwrap().len();
+    assert_eq!([firms("Total,10005\n"), firms("Total,7\n"), firms("Total,10005\nb,1\n")], [10_005, 10_006, 10_007]);
+    assert_eq!(csv("firm,n\nShell,1\nBP,2\nTotal,4\n").unwrap()[2], r#"{"firm":"Total","n":4}"#);
+    assert_eq!(csv("a,b\nNA,NA\n1,2\n3,4\n").unwrap().len(), 3);
+}
+
+#[test]
+fn accountants_numbers_and_serial_dates_are_read() {
+    assert_eq!(csv("n\n(7.25)\n3-\n2\n").unwrap(), [r#"{"n":-7.25}"#, r#"{"n":-3}"#, r#"{"n":2}"#]);
+    let file = "price,at\n\"$1,234.50\",45376.4270833333\n-$2,45376\n";
+    assert_eq!(csv(file).unwrap()[1], r#"{"price":"-$2","at":45376}"#);
+    let types = vec![("price".into(), ColumnType::Number), ("at".into(), ColumnType::Date)];
+    assert_eq!(
+        read(Kind::Csv, file, &Options { types, ..Options::default() }).unwrap(),
+        [r#"{"price":1234.5,"at":"2024-03-25T10:15:00"}"#, r#"{"price":-2,"at":"2024-03-25"}"#]
+    );
+}
+
+#[test]
+fn times_become_iso_8601() {
+    let file =
+        "at\n3/25/2024 12:05 AM\n3/25/2024 1:05:09.5 PM\n2024-03-25 14:00:00 UTC\n25 Mar 2024 14:00 +0100\nsoon\n";
+    let times =
+        ["2024-03-25T00:05:00", "2024-03-25T13:05:09.5", "2024-03-25T14:00:00Z", "2024-03-25T14:00:00+01:00", "soon"];
+    assert_eq!(csv(file).unwrap(), times.map(|at| format!(r#"{{"at":"{at}"}}"#)));
+}
+
+#[test]
+fn what_is_ambiguous_names_the_flag_that_settles_it() {
+    let (dates, numbers, headless) = ("n,day\n1,03/04/2024\n", "n;price\n1;1.234\n", "ada,1.5\nbob,2\n");
+    assert_refused(csv(dates), &["line 2", "03/04/2024", "--date-order"]);
+    let options = Options { date_order: Some(DateOrder::Mdy), ..Options::default() };
+    assert_eq!(read(Kind::Csv, dates, &options).unwrap(), [r#"{"n":1,"day":"2024-03-04"}"#]);
+
+    assert_refused(csv(numbers), &["line 2", "1.234", "--decimal"]);
+    assert_refused(csv("n,price\n1,\"1,234\"\n"), &["--decimal"]);
+    let options = Options { decimal: Some(Decimal::Comma), ..Options::default() };
+    assert_eq!(read(Kind::Csv, numbers, &options).unwrap(), [r#"{"n":1,"price":1234}"#]);
+    assert_eq!(csv("n;price\n0,5;1.234\n").unwrap(), [r#"{"n":0.5,"price":1234}"#]);
+    assert_eq!(csv("n,price\n1,1.234\n").unwrap(), [r#"{"n":1,"price":1.234}"#]);
+
+    assert_refused(csv(headless), &["line 1", "--columns"]);
+    let options = Options { columns: Some(vec!["who".into(), "n".into()]), ..Options::default() };
+    assert_eq!(read(Kind::Csv, headless, &options).unwrap(), [r#"{"who":"ada","n":1.5}"#, r#"{"who":"bob","n":2}"#]);
+
+    let russian = encoding_rs::WINDOWS_1251.encode("city,n\nМосква,1\n").0;
+    assert_refused(csv(&russian), &["--encoding"]);
+    let options = Options { encoding: Some(encoding_rs::WINDOWS_1251), ..Options::default() };
+    assert_eq!(read(Kind::Csv, &russian, &options).unwrap(), [r#"{"city":"Москва","n":1}"#]);
+}
+
+#[test]
+fn the_first_ten_thousand_rows_decide_the_types() {
+    let file = |numbers: usize, last: &str| format!("n\n{}{last}\n", "1\n".repeat(numbers));
+    assert_eq!(csv(file(9_999, "x")).unwrap()[0], r#"{"n":"1"}"#);
+    assert_refused(csv(file(10_000, "x")), &["line 10002", "`x`", "--types n:text"]);
+    assert_refused(csv(file(10_000, "007")), &["line 10002", "--types n:text"]);
+    assert_eq!(csv(file(10_000, "2.5")).unwrap()[10_000], r#"{"n":2.5}"#);
+    let options = Options { types: vec![("n".into(), ColumnType::Text)], ..Options::default() };
+    assert_eq!(read(Kind::Csv, file(10_000, "x"), &options).unwrap()[10_000], r#"{"n":"x"}"#);
+}
+
+#[test]
+fn a_broken_table_is_refused_with_its_line() {
+    assert_refused(csv("a,b\n\"x\ny\",1\nz,2\nz,2,3\n"), &["line 5", "3 cells"]);
+    assert_refused(csv("a,b\nx,1\ny,2\nz"), &["line 4", "1 cell"]);
+    assert_refused(csv("a,b\nx,1\ny,\"2\nz,3\n"), &["line 3", "never closed"]);
+    assert_refused(csv(format!("a,b\nx,\"{}", "y\n".repeat(MAX_RECORD_BYTES))), &["line 2", "limit"]);
+    assert_refused(csv(b"a,b\n\xc3\xbc\xc3\xbc,1\n\xfc,2\n"), &["line 3", "UTF-8"]);
+    assert_refused(csv(b"PK\x03\x04"), &["spreadsheet"]);
+    assert_refused(read(Kind::Csv, CLEAN, &keyed("citi")), &["--key", "did you mean `city`"]);
+}
+
+#[test]
+fn keys_and_values_take_the_topic_formats() {
+    let formats = |key, value| Formats { key, value, window: None };
+    let table = |formats| read_as(Kind::Csv, "id,n\n65,66\n", &keyed("id"), &formats).unwrap();
+    assert_eq!(table(formats(Format::String, Format::Json)), [r#"65 {"id":65,"n":66}"#]);
+    assert_eq!(table(formats(Format::Int, Format::Long)), ["\0\0\0A \0\0\0\0\0\0\0B"]);
+    let text = |file, value| read_as(Kind::Txt, file, &Options::default(), &formats(Format::String, value));
+    assert_eq!(text("a \"b\"\r\n\nc\n\n", Format::String).unwrap(), ["a \"b\"", "", "c"]);
+    assert_eq!(text("a \"b\"", Format::Json).unwrap(), [r#""a \"b\"""#]);
+    assert_eq!(text("65\n", Format::Int).unwrap(), ["\0\0\0A"]);
+    assert_refused(text("65\nx\n", Format::Int), &["line 2", "`int`"]);
+}
+
+#[test]
+fn json_lines_pass_through_unchanged() {
+    let file = "{\"user\": {\"id\": 7}, \"n\": 1.50}\r\n\n{broken\n{\"n\":2}";
+    assert_eq!(read(Kind::Jsonl, "[\n  {\"n\": 1}\n]\n", &Options::default()).unwrap(), [r#"{"n":1}"#]);
+    let options = keyed("user.id");
+    assert_eq!(
+        read(Kind::Jsonl, file, &options).unwrap(),
+        [r#"7 {"user": {"id": 7}, "n": 1.50}"#, "{broken", r#"{"n":2}"#]
+    );
+    assert_refused(read(Kind::Jsonl, "{\"user\":1}", &keyed("usr")), &["did you mean `user`"]);
+    assert_refused(read(Kind::Jsonl, format!("\"{}\"", "x".repeat(MAX_RECORD_BYTES)), &Options::default()), &["limit"]);
+}
+
+#[test]
+fn a_json_file_is_a_list_or_a_sequence() {
+    let json = |file: &str| read(Kind::Json, file, &keyed("k"));
+    let expected = [r#"a b {"k":"a b","s":"\" \\"}"#, r#"2 {"k":2}"#];
+    assert_eq!(json("\n[\n  {\"k\": \"a b\", \"s\": \"\\\" \\\\\"},\n  {\"k\": 2}\n]\n").unwrap(), expected);
+    assert_eq!(json("{\n\"k\": \"a b\", \"s\": \"\\\" \\\\\"}\n{\"k\": 2}").unwrap(), expected);
+    assert_refused(json("\n[{\"k\": 1},\n{\"k\" 2}]"), &["line 3"]);
+    assert_refused(json("[{\"k\": 1}"), &["not valid JSON"]);
+}
+
+#[test]
+fn damaged_files_never_panic() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut refused = 0;
+    for _ in 0..300 {
+        let mut file = CLEAN.as_bytes().to_vec();
+        for _ in 0..random.usize(1..6) {
+            let at = random.usize(..file.len());
+            file[at] = *random.choice(b"\",;\n\r .-/e0\xff\xc3\0[{").unwrap();
+        }
+        let kind = random.choice([Kind::Csv, Kind::Csv, Kind::Json, Kind::Jsonl, Kind::Txt]).unwrap();
+        let outcome = read_bytes(
+            Box::new(Cursor::new(file)),
+            Some(kind),
+            &Options::default(),
+            &Formats::default(),
+            &mut |_, _| Ok(()),
+        );
+        refused += usize::from(outcome.is_err());
+    }
+    assert!((1..300).contains(&refused));
+}
