@@ -1,0 +1,183 @@
+//! What `run` and `test` promise, beyond the examples.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Sandbox, eventually};
+
+const WINDOWED: &str = "
+application: windowed
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  counts:
+    from: clicks
+    steps:
+      - group_by_key
+      - count: {store: counts, window: {tumbling: 10s}, emit: final}
+    to: counts
+";
+
+fn fields(records: &[Value], names: [&str; 2]) -> Value {
+    records.iter().map(|record| json!([record[names[0]], record[names[1]]])).collect()
+}
+
+#[test]
+fn the_end_of_record_lines_closes_no_window() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.yaml", WINDOWED);
+    let lines = r#"{"topic":"clicks","key":"a","value":1,"timestamp":1000}
+        {"topic":"clicks","key":"a","value":1}
+
+        {"topic":"clicks","key":"b","value":1,"timestamp":10000}
+        {"topic":"clicks","key":"a","value":1,"timestamp":2000}"#;
+    let run = sandbox.start("run t.yaml --records -").typing(lines).finish().ok();
+    let closed = r#"{"topic":"counts","key":"a","window":{"start":0,"end":10000},"value":2,"timestamp":1000}"#;
+    assert_eq!(run.stdout.trim_end(), closed);
+    assert!(run.stderr.starts_with("dropped 1 record: "), "{}", run.stderr);
+
+    let run = sandbox.start("run t.yaml --records -").typing("\n{\"topic\":\"click\"}").finish();
+    run.refused(&["line 2", "did you mean `clicks`"]);
+}
+
+#[test]
+fn a_table_and_all_that_it_feeds_is_whole_before_the_stream() {
+    let sandbox = Sandbox::new();
+    let topology = "
+application: teams
+sources:
+  people: {table: people}
+  visits: {stream: visits, timestamp: value.at, start: latest}
+pipelines:
+  sizes:
+    from: people
+    steps:
+      - group_by: value.team
+      - count: {store: sizes}
+  named:
+    from: visits
+    steps:
+      - join: {with: people, value: right.team}
+      - select_key: value
+      - join: {with: sizes, store: by-team, value: right}
+    to: team-sizes
+";
+    sandbox.write("t.yaml", topology);
+    sandbox
+        .write("people.csv", (0..3000).fold("id,team\n".to_owned(), |rows, id| rows + &format!("{id},t{}\n", id % 3)));
+    sandbox.write("visits.csv", "id,at\n2999,1999-01-01\n0,1999-01-02\n");
+    let run = sandbox.run("run t.yaml --input visits=visits.csv people=people.csv --key id --partitions 4 --final");
+    assert_eq!(fields(&run.records(), ["key", "value"]), json!([["t0", 1000], ["t2", 1000]]));
+
+    sandbox.run("run t.yaml --input visits=visits.csv people=people.csv").refused(&["--key people=FIELD"]);
+}
+
+#[test]
+fn computed_topics_and_through_topics_are_sinks_too() {
+    let sandbox = Sandbox::new();
+    let topology = "
+application: routes
+sources:
+  events: {stream: events, timestamp: value.at}
+pipelines:
+  routed:
+    from: events
+    steps:
+      - map_values: value.kind
+    to: {topic_expr: \"concat('kind-', value)\"}
+  counted:
+    from: events
+    steps:
+      - map: {key: value.kind, value: value.at}
+      - through: middle
+      - group_by_key
+      - count: {store: counts, window: {tumbling: 1d}, emit: final}
+    to: counts
+";
+    sandbox.write("t.yaml", topology);
+    sandbox.write("events.json", r#"[{"kind": "a", "at": 5}, {"kind": "a", "at": 5}, {"kind": "b", "at": 5}]"#);
+    let mut found = sandbox.run("run t.yaml --input events=events.json --partitions 2").records();
+    found.sort_by_key(|record| json!([record["topic"], record["value"]]).to_string());
+    let expected = json!([
+        ["counts", 1],
+        ["counts", 2],
+        ["kind-a", "a"],
+        ["kind-a", "a"],
+        ["kind-b", "b"],
+        ["middle", 5],
+        ["middle", 5],
+        ["middle", 5]
+    ]);
+    assert_eq!(fields(&found, ["topic", "value"]), expected);
+}
+
+#[test]
+fn a_field_that_the_file_lacks_is_reported_and_peek_is_shown() {
+    let sandbox = Sandbox::new();
+    let topology = "
+application: typo
+sources:
+  rows: {stream: rows}
+pipelines:
+  late:
+    from: rows
+    steps:
+      - peek: concat('saw ', value.delay)
+      - map_values: {minutes: value.dealy}
+      - filter: value.minutes > 15
+    to: late
+";
+    sandbox.write("t.yaml", topology);
+    let run = sandbox.start("run t.yaml --input rows=- --format csv").typing("carrier;delay\nUA;20\n").finish().ok();
+    assert!(run.stderr.contains("`dealy`") && run.stderr.contains("did you mean `delay`"), "{}", run.stderr);
+    assert!(run.stderr.contains("saw 20") && !run.stderr.contains("minutes"), "{}", run.stderr);
+}
+
+#[test]
+fn an_interrupted_run_fails_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.start("run @word-count.yaml --input lines=-");
+    let mut stdin = run.stdin();
+    // More than a pipe holds, so this returns only once the run is reading.
+    stdin.write_all("word\n".repeat(100_000).as_bytes()).unwrap();
+    let leftovers = || sandbox.path("tmp").read_dir().unwrap().count();
+    eventually("the run has its folder", leftovers, |count| *count == 1);
+    run.stop(libc::SIGINT).refused(&["interrupted"]);
+    assert_eq!(leftovers(), 0);
+}
+
+#[test]
+fn a_failing_case_shows_the_difference() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.yaml", WINDOWED);
+    let cases = "topology: t.yaml
+cases:
+  - name: wrong count
+    input: &clicks
+      - {topic: clicks, key: a, value: 1, timestamp: 1000}
+      - {topic: clicks, key: b, value: 1, timestamp: 10000}
+    output:
+      - {topic: counts, key: a, value: 2}
+  - name: right count
+    input: *clicks
+    output:
+      - {topic: counts, key: a, window: {start: 0, end: 10000}, value: 1}
+  - name: no error
+    input: *clicks
+    error: overflow
+";
+    sandbox.write("cases.yaml", cases);
+    let run = sandbox.run("test cases.yaml");
+    let expected = r#"FAILED  cases.yaml:3  wrong count
+        topic `counts` has 1 record and should have 1; they differ from record 1 on:
+        - expected {"topic":"counts","key":"a","value":2}
+        + found    {"topic":"counts","key":"a","window":{"start":0,"end":10000},"value":1,"timestamp":1000}
+ok      cases.yaml:9  right count
+FAILED  cases.yaml:13  no error
+        no record failed, but an error with "overflow" is expected
+"#;
+    assert_eq!((run.stdout.as_str(), run.stderr.as_str()), (expected, "error: 2 of 3 cases failed\n"));
+    assert_eq!(run.status.code(), Some(1));
+    sandbox.run("test cases.yaml --only right").ok();
+}
