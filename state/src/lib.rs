@@ -7,6 +7,7 @@
 //! This crate never knows about Kafka or actors.
 
 mod error;
+mod ingest;
 mod key_value;
 mod keys;
 mod memory;
@@ -24,7 +25,7 @@ pub use keys::{Cell, Space, after_prefix};
 pub use memory::MemoryShelf;
 pub use rocks::{Database, DiskBudget};
 pub use row::Row;
-pub use shelf::{Changes, Checkpoint, Shelf};
+pub use shelf::{Changes, Checkpoint, Shelf, Witness};
 pub use store::{Generation, Savepoint, Store};
 pub use timeline::{Slot, Timeline};
 pub use timers::{Timer, Timers};

@@ -9,7 +9,7 @@ use rocksdb::{
 };
 
 use crate::shelf::key_of;
-use crate::{Changes, Checkpoint, Shelf, StateError, after_prefix};
+use crate::{Changes, Checkpoint, Shelf, StateError, after_prefix, ingest};
 
 /// The first byte of a key in the database. A shelf's name follows it.
 const CHECKPOINTS: u8 = 1;
@@ -38,7 +38,12 @@ impl DiskBudget {
 /// survives a crash is a prefix of what was written: rows and checkpoints always agree. That is
 /// why there is no write-ahead log; the changelog supplies the rest.
 #[derive(Clone)]
-pub struct Database(Arc<DB>);
+pub struct Database(Arc<Opened>);
+
+pub(crate) struct Opened {
+    pub db: DB,
+    pub options: Options,
+}
 
 impl Database {
     pub fn open(folder: &Path, budget: &DiskBudget) -> Result<Self, StateError> {
@@ -58,18 +63,20 @@ impl Database {
         options.set_max_open_files(512);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
-        Ok(Self(Arc::new(DB::open(&options, folder)?)))
+        let db = DB::open(&options, folder)?;
+        ingest::remove_leftovers(&db);
+        Ok(Self(Arc::new(Opened { db, options })))
     }
 
     pub fn shelf(&self, store: &str, partition: Partition) -> Arc<dyn Shelf> {
         let name = [store.as_bytes(), &[0], &partition.0.to_be_bytes()].concat();
         let tagged = |tag| [&[tag], &name[..]].concat();
-        Arc::new(RocksShelf { db: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
+        Arc::new(RocksShelf { opened: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
     }
 
     /// The shelves that hold anything.
     pub fn shelves(&self) -> Result<Vec<(String, Partition)>, StateError> {
-        let keys = scan(&self.0, vec![CHECKPOINTS], vec![CONTENTS], 1, usize::MAX)?;
+        let keys = scan(&self.0.db, vec![CHECKPOINTS], vec![CONTENTS], 1, usize::MAX)?;
         let names = keys.iter().filter_map(|(key, _)| {
             let (store, partition) = key.split_last_chunk()?;
             Some((
@@ -82,7 +89,7 @@ impl Database {
 
     /// Writes the memtables out, which bounds what a crash makes the changelog replay.
     pub fn flush(&self) -> Result<(), StateError> {
-        Ok(self.0.flush()?)
+        Ok(self.0.db.flush()?)
     }
 }
 
@@ -110,7 +117,7 @@ fn scan(
 }
 
 struct RocksShelf {
-    db: Arc<DB>,
+    opened: Arc<Opened>,
     prefix: Vec<u8>,
     checkpoint_key: Vec<u8>,
 }
@@ -123,17 +130,17 @@ impl RocksShelf {
     fn apply(&self, batch: WriteBatch) -> Result<(), StateError> {
         let mut options = WriteOptions::default();
         options.disable_wal(true);
-        Ok(self.db.write_opt(batch, &options)?)
+        Ok(self.opened.db.write_opt(batch, &options)?)
     }
 }
 
 impl Shelf for RocksShelf {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        Ok(self.db.get(self.full_key(key))?)
+        Ok(self.opened.db.get(self.full_key(key))?)
     }
 
     fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
-        scan(&self.db, self.full_key(from), self.full_key(to), self.prefix.len(), limit)
+        scan(&self.opened.db, self.full_key(from), self.full_key(to), self.prefix.len(), limit)
     }
 
     fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
@@ -151,13 +158,18 @@ impl Shelf for RocksShelf {
         self.apply(batch)
     }
 
+    fn load(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
+        let checkpoint = envelope::seal(checkpoint).map_err(unreadable)?;
+        ingest::ingest(&self.opened, &self.prefix, changes, (&self.checkpoint_key, &checkpoint))
+    }
+
     fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
-        self.db.get(&self.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
+        self.opened.db.get(&self.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
     }
 
     fn wipe(&self) -> Result<(), StateError> {
         // Range tombstones slow every later read, so an empty shelf gets none.
-        if self.db.get(&self.checkpoint_key)?.is_none() {
+        if self.opened.db.get(&self.checkpoint_key)?.is_none() {
             return Ok(());
         }
         let mut batch = WriteBatch::default();

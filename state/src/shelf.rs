@@ -1,6 +1,6 @@
 use rillway_record::envelope::Versioned;
 use rillway_record::key::KeyBytes;
-use rillway_record::{Offset, RecordBuffer};
+use rillway_record::{Offset, RawRecord, RecordBuffer, key_hash};
 use serde::{Deserialize, Serialize};
 
 use crate::StateError;
@@ -9,13 +9,28 @@ use crate::StateError;
 pub type Changes = RecordBuffer;
 
 /// How far a shelf's contents reach in the topic that feeds it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The next offset to read: one for a changelog, one per partition for a global table.
     pub offsets: Vec<Offset>,
     /// The wall-clock time up to which no tombstone can have been missed. Compaction forgets
     /// tombstones, so contents much older than this could bring deleted keys back.
     pub fresh_at: i64,
+    /// The last record applied, if known, for each of `offsets`.
+    pub witnesses: Vec<Option<Witness>>,
+}
+
+/// Recognises a record. If another stands at its offset, the topic was truncated and has grown again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Witness {
+    pub offset: Offset,
+    hashes: [u32; 2],
+}
+
+impl Witness {
+    pub fn of(offset: Offset, record: RawRecord<'_>) -> Self {
+        Self { offset, hashes: [record.key, record.value].map(|bytes| bytes.map_or(0, key_hash)) }
+    }
 }
 
 impl Versioned for Checkpoint {
@@ -32,6 +47,11 @@ pub trait Shelf: Send + Sync {
 
     /// Applies the changes and the checkpoint, all or none.
     fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError>;
+
+    /// [`Shelf::write`] for very many changes, in order, by whatever way is quickest for those.
+    fn load(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
+        self.write(changes, checkpoint)
+    }
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError>;
 

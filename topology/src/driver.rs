@@ -193,7 +193,7 @@ impl Driver {
         let globals = GlobalTables(self.plan.clone());
         for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
             let (changes, skipped) = globals.changes(store, &buffer)?;
-            self.shelves[store].write(&changes, &NOWHERE).map_err(TaskError::from)?;
+            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
             self.earlier_figures.extend(skipped.iter().map(|error| Figures {
                 skipped: 1,
                 last_error: Some(error.to_string()),
@@ -308,15 +308,13 @@ impl Driver {
         let running = &mut self.tasks[index];
         let sealed = running.task.seal("driver")?;
         for (store, generation, changes) in sealed.changes {
-            self.shelves[store].write(&changes, &NOWHERE).map_err(TaskError::from)?;
+            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
             running.task.settle(store, generation);
         }
         running.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
         Ok(())
     }
 }
-
-const NOWHERE: Checkpoint = Checkpoint { offsets: Vec::new(), fresh_at: 0 };
 
 fn endless() -> DriverError {
     DataError::new(format_args!("the topology feeds itself without end: over {MAX_ECHOES} records went round")).into()

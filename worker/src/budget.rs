@@ -25,6 +25,11 @@ impl Budget {
         Share(self.clone())
     }
 
+    /// Changelog records that one thread sorts and loads at once.
+    pub fn bulk_load(&self) -> usize {
+        self.total / 8 / self.runners.load(Relaxed).max(1)
+    }
+
     /// Records fetched ahead, for each of so many partitions.
     pub fn prefetch(&self, partitions: usize) -> usize {
         self.total / 8 / partitions.max(4)
@@ -38,7 +43,7 @@ impl Share {
 
     /// Decoded rows, committed or not.
     pub fn rows(&self) -> usize {
-        self.of(self.0.total / 8 * 3)
+        self.of(self.0.total / 4)
     }
 
     /// The part of [`Share::rows`] that may await a commit. `cache` is the application's setting.

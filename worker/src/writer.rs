@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rillway_log::{Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction};
-use rillway_record::{Outbox, RawRecord, Route, time};
-use rillway_state::{Checkpoint, StateError};
+use rillway_record::{Offset, Outbox, RawRecord, Route, time};
+use rillway_state::{Checkpoint, StateError, Witness};
 use rillway_topology::layout::Guarantee;
 use rillway_topology::runtime::Sealed;
 use tokio::sync::Notify;
@@ -253,16 +253,23 @@ impl Desk {
                     continue;
                 }
                 let shelf = app.shelf(*store, claim.task.partition)?;
-                let offsets = match changelog
-                    .map(|changelog| producer.written(&changelog).filter(|_| !changes.is_empty()))
-                {
-                    Some(Some(written)) => vec![written],
-                    // A low checkpoint only replays more.
-                    Some(None) => shelf.checkpoint()?.map_or_else(|| vec![Default::default()], |known| known.offsets),
-                    // Without a changelog, the contents are good for exactly these input offsets.
-                    None => sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
-                };
-                shelf.write(changes, &Checkpoint { offsets, fresh_at: now })?;
+                let checkpoint =
+                    match changelog.map(|changelog| producer.written(&changelog).zip(changes.iter().next_back())) {
+                        Some(Some((written, (_, last)))) => {
+                            let witness = Witness::of(Offset(written.0 - 1), last);
+                            Checkpoint { offsets: vec![written], fresh_at: now, witnesses: vec![Some(witness)] }
+                        }
+                        // A low checkpoint only replays more.
+                        Some(None) => shelf
+                            .checkpoint()?
+                            .unwrap_or(Checkpoint { offsets: vec![Offset(0)], ..Checkpoint::default() }),
+                        // Without a changelog, the contents are good for exactly these input offsets.
+                        None => Checkpoint {
+                            offsets: sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
+                            ..Checkpoint::default()
+                        },
+                    };
+                shelf.write(changes, &Checkpoint { fresh_at: now, ..checkpoint })?;
             }
         }
         app.meters.commits.inc();

@@ -14,7 +14,7 @@ fn changes(pairs: &[(&str, Option<&str>)]) -> Changes {
 }
 
 fn at(offset: i64) -> Checkpoint {
-    Checkpoint { offsets: vec![Offset(offset)], fresh_at: 7 }
+    Checkpoint { offsets: vec![Offset(offset)], fresh_at: 7, ..Checkpoint::default() }
 }
 
 fn keys(shelf: &dyn Shelf, from: &str, to: &str, limit: usize) -> String {
@@ -37,6 +37,11 @@ fn contract(shelf: Arc<dyn Shelf>) {
     keyless.push(Offset(0), RawRecord::new(None, None, 0));
     assert!(shelf.write(&keyless, &at(9)).is_err());
     assert_eq!((shelf.get(b"e").unwrap(), shelf.checkpoint().unwrap()), (None, Some(at(7))));
+
+    let bulk = changes(&[("f", Some("old")), ("c", None), ("b", Some("2")), ("f", Some("new")), ("b", None)]);
+    shelf.load(&bulk, &at(12)).unwrap();
+    assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("adf".into(), Some(at(12))));
+    assert_eq!(shelf.get(b"f").unwrap(), Some(b"new".to_vec()));
 
     shelf.wipe().unwrap();
     assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), (String::new(), None));
@@ -66,4 +71,20 @@ fn rocksdb_keeps_the_contract_and_its_shelves_apart_across_a_reopening() {
         let shelf = database.shelf(store, *partition);
         assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("b".into(), Some(at(1))));
     }
+}
+
+#[test]
+fn a_crash_after_a_bulk_load_keeps_the_writes_before_it() {
+    let (live, crashed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let open = |folder| Database::open(folder, &DiskBudget::new(8 << 20)).unwrap().shelf("s", Partition(0));
+    let shelf = open(live.path());
+    shelf.write(&changes(&[("a", Some("1"))]), &at(1)).unwrap();
+    shelf.load(&changes(&[("x", Some("2"))]), &at(2)).unwrap();
+    shelf.write(&changes(&[("y", Some("3"))]), &at(3)).unwrap();
+    for file in std::fs::read_dir(live.path()).unwrap().map(Result::unwrap).filter(|file| file.path().is_file()) {
+        std::fs::copy(file.path(), crashed.path().join(file.file_name())).unwrap();
+    }
+
+    let shelf = open(crashed.path());
+    assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("ax".into(), Some(at(2))));
 }

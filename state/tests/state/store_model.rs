@@ -78,7 +78,7 @@ fn reads_equal_a_map_and_a_crash_returns_to_the_last_commit() {
                 0..5 => in_flight.push_back((store.seal().unwrap(), model.clone())),
                 5..10 => {
                     let Some(((generation, changes), sealed)) = in_flight.pop_front() else { continue };
-                    shelf.write(&changes, &Checkpoint { offsets: Vec::new(), fresh_at: 0 }).unwrap();
+                    shelf.write(&changes, &Checkpoint::default()).unwrap();
                     (committed, unsettled) = (sealed, Some(generation));
                 }
                 10..15 => unsettled.take().into_iter().for_each(|generation| store.settle(generation)),

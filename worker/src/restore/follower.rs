@@ -198,7 +198,7 @@ impl Job {
                 if granted && !self.aimed {
                     tail.aim(&*app.log)?;
                 }
-                let count = tail.advance(consumer, Ok)?;
+                let count = tail.advance(consumer, app.budget.bulk_load(), Ok)?;
                 if count > 0 {
                     app.hooks.tell(|listener| {
                         listener.restored(&app.layout().stores[*store].name, task.partition, tail.lag())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_log::{Consumer, ConsumerOptions, LogError};
-use rillway_record::DataError;
+use rillway_record::{DataError, TopicPartition};
 use rillway_state::StateError;
 
 pub(crate) use self::follower::{Follower, Following, Restored};
@@ -27,6 +27,8 @@ enum RestoreError {
     State(#[from] StateError),
     #[error(transparent)]
     Record(#[from] DataError),
+    #[error("the local store held a record that {0} no longer has, as that was truncated; it is being rebuilt")]
+    Diverged(TopicPartition),
 }
 
 impl RestoreError {

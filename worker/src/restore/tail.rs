@@ -1,15 +1,20 @@
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rillway_log::{Consumer, Log};
+use rillway_log::{Consumer, Fetched, Log};
 use rillway_record::{DataError, Offset, RecordBuffer, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Shelf};
+use rillway_state::{Changes, Checkpoint, Shelf, Witness};
 
 use super::RestoreError;
 
 const HOUR: i64 = 3_600_000;
 /// Changelogs keep tombstones for a day. A shelf that has been behind for longer may have missed one.
 const MAX_STALENESS: i64 = 23 * HOUR;
-const RECORDS_PER_WRITE: usize = 16_384;
+const RECORDS_PER_FETCH: usize = 16_384;
+/// From this many records on, loading them as a sorted file is quicker than writing them.
+const BULK_RECORDS: usize = 20_000;
+/// The longest that gathering a bulk load keeps the thread from its other tails.
+const GATHER_TIME: Duration = Duration::from_millis(200);
 
 /// Reads a shelf's topic from where the shelf left off.
 pub(super) struct Tail {
@@ -20,6 +25,8 @@ pub(super) struct Tail {
     targets: Vec<Offset>,
     /// The furthest ends that it has heard of.
     ends: Vec<Offset>,
+    /// The shelf's last records, which have yet to be found where it says.
+    unverified: Vec<Option<Witness>>,
     at_end: bool,
 }
 
@@ -42,19 +49,28 @@ impl Tail {
                 (now - known.fresh_at > MAX_STALENESS).then_some("is so old that it may have missed deletions")
             }
         };
-        let checkpoint = match shelf.checkpoint()?.map(|known| (flaw(&known), known)) {
+        let mut checkpoint = match shelf.checkpoint()?.map(|known| (flaw(&known), known)) {
             Some((None, known)) => known,
             flawed => {
                 if let Some((Some(flaw), _)) = flawed {
                     tracing::warn!(topic = %places[0].topic, partition = %places[0].partition, "the local store {flaw}; rebuilding it");
                 }
                 shelf.wipe()?;
-                Checkpoint { offsets: bounds.iter().map(|bounds| bounds.start).collect(), fresh_at: now }
+                Checkpoint {
+                    offsets: bounds.iter().map(|bounds| bounds.start).collect(),
+                    fresh_at: now,
+                    witnesses: Vec::new(),
+                }
             }
         };
-        places.iter().zip(&checkpoint.offsets).try_for_each(|(place, from)| consumer.assign(place, *from))?;
+        checkpoint.witnesses.resize(places.len(), None);
+        let mut unverified = checkpoint.witnesses.clone();
+        for (index, witness) in unverified.iter_mut().enumerate() {
+            witness.take_if(|witness| witness.offset < bounds[index].start);
+            consumer.assign(&places[index], witness.map_or(checkpoint.offsets[index], |witness| witness.offset))?;
+        }
         let targets: Vec<_> = bounds.iter().map(|bounds| bounds.end).collect();
-        Ok(Self { shelf, places, checkpoint, ends: targets.clone(), targets, at_end: false })
+        Ok(Self { shelf, places, checkpoint, ends: targets.clone(), targets, unverified, at_end: false })
     }
 
     /// Aims at the topic's present end, which lies past any transaction that is still settling.
@@ -69,21 +85,33 @@ impl Tail {
         Ok(())
     }
 
-    /// Applies what has arrived, and gives how many records that was.
+    /// Applies what has arrived, and gives how many records that was. Far from the end, it waits a
+    /// little for up to `bulk_bytes` of them.
     pub fn advance(
         &mut self,
         consumer: &mut dyn Consumer,
+        bulk_bytes: usize,
         mut to_changes: impl FnMut(RecordBuffer) -> Result<Changes, DataError>,
     ) -> Result<usize, RestoreError> {
         let (mut applied, mut at_end) = (0, true);
-        for (index, place) in self.places.iter().enumerate() {
-            let fetched = consumer.fetch(place, RECORDS_PER_WRITE)?;
+        for index in 0..self.places.len() {
+            let fetched = self.gather(index, consumer, bulk_bytes)?;
+            if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset)
+                // Compaction may have removed it, and then nothing can be told.
+                && fetched.records.iter().next().is_some_and(|(offset, first)| *offset == witness.offset && Witness::of(*offset, first) != witness)
+            {
+                self.shelf.wipe()?;
+                return Err(RestoreError::Diverged(self.places[index].clone()));
+            }
             self.checkpoint.offsets[index] = self.checkpoint.offsets[index].max(fetched.position);
             self.ends[index] = self.ends[index].max(fetched.end.unwrap_or_default());
             at_end &= fetched.at_end;
-            if !fetched.records.is_empty() {
-                applied += fetched.records.len();
-                self.shelf.write(&to_changes(fetched.records)?, &self.checkpoint)?;
+            let Some((offset, last)) = fetched.records.iter().next_back() else { continue };
+            self.checkpoint.witnesses[index] = Some(Witness::of(*offset, last));
+            applied += fetched.records.len();
+            match to_changes(fetched.records)? {
+                changes if changes.len() >= BULK_RECORDS => self.shelf.load(&changes, &self.checkpoint)?,
+                changes => self.shelf.write(&changes, &self.checkpoint)?,
             }
         }
         self.at_end = at_end;
@@ -94,8 +122,29 @@ impl Tail {
         Ok(applied)
     }
 
+    fn gather(&self, index: usize, consumer: &mut dyn Consumer, bulk_bytes: usize) -> Result<Fetched, RestoreError> {
+        let (place, began) = (&self.places[index], Instant::now());
+        let mut all = consumer.fetch(place, RECORDS_PER_FETCH)?;
+        let is_far = !all.records.is_empty() && all.position.behind(self.ends[index]) > BULK_RECORDS as u64;
+        while is_far
+            && !all.at_end
+            && all.position < self.ends[index]
+            && all.records.footprint() < bulk_bytes
+            && began.elapsed() < GATHER_TIME
+        {
+            let more = consumer.fetch(place, RECORDS_PER_FETCH)?;
+            if more.records.is_empty() {
+                std::thread::park_timeout(GATHER_TIME / 10);
+            }
+            more.records.iter().for_each(|(offset, record)| all.records.push(*offset, record));
+            all = Fetched { records: all.records, ..more };
+        }
+        Ok(all)
+    }
+
     pub fn has_reached_target(&self) -> bool {
-        self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target)
+        self.unverified.iter().all(Option::is_none)
+            && self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target)
     }
 
     /// Offsets still to read. At the end there are none: the rest belong to open transactions.
