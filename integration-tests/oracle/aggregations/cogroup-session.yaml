@@ -1,0 +1,26 @@
+application: cogroup-session
+sources:
+  clicks: {stream: clicks}
+  views: {stream: views}
+pipelines:
+  clicked:
+    from: clicks
+    steps:
+      - group_by_key
+  viewed:
+    from: views
+    steps:
+      - group_by_key
+  result:
+    from: [clicked, viewed]
+    steps:
+      - cogroup:
+          store: trails
+          window: {session: 5ms, grace: 5ms}
+          retention: 1h
+          merge: concat('(', left, '|', right, ')')
+          init: "'>'"
+          add:
+            clicked: concat(acc, ' +', value.id)
+            viewed: concat(acc, ' *', value.id)
+    to: out

@@ -1,0 +1,17 @@
+application: chained-table-joins
+sources:
+  users: {table: users}
+  teams: {table: teams}
+  sites: {table: sites}
+pipelines:
+  result:
+    from: users
+    steps:
+      - join:
+          with: teams
+          type: left
+          value: {left: left.id, right: right.id}
+      - join:
+          with: sites
+          value: {left: left, right: right.id}
+    to: out

@@ -1,0 +1,15 @@
+application: foreign-key-left-versioned
+sources:
+  users: {table: users, versioned: 20ms}
+  teams: {table: teams, versioned: 20ms}
+pipelines:
+  result:
+    from: users
+    steps:
+      - join:
+          with: teams
+          type: left
+          store: members
+          foreign_key: value.ref
+          value: {left: left.id, right: right.id}
+    to: out

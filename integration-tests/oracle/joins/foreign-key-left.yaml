@@ -1,0 +1,15 @@
+application: foreign-key-left
+sources:
+  users: {table: users}
+  teams: {table: teams}
+pipelines:
+  result:
+    from: users
+    steps:
+      - join:
+          with: teams
+          type: left
+          store: members
+          foreign_key: value.ref
+          value: {left: left.id, right: right.id}
+    to: out

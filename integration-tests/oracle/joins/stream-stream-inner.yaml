@@ -1,0 +1,14 @@
+application: stream-stream-inner
+sources:
+  clicks: {stream: clicks}
+  views: {stream: views}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - join:
+          with: views
+          store: pairs
+          window: {before: 5ms, after: 5ms, grace: 5ms}
+          value: {left: left.id, right: right.id}
+    to: out

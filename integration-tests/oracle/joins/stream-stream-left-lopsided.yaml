@@ -1,0 +1,15 @@
+application: stream-stream-left-lopsided
+sources:
+  clicks: {stream: clicks}
+  views: {stream: views}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - join:
+          with: views
+          type: left
+          store: pairs
+          window: {before: 2ms, after: 9ms}
+          value: {left: left.id, right: right.id}
+    to: out

@@ -1,0 +1,15 @@
+application: stream-stream-outer-lopsided
+sources:
+  clicks: {stream: clicks}
+  views: {stream: views}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - join:
+          with: views
+          type: outer
+          store: pairs
+          window: {before: 2ms, after: 9ms}
+          value: {left: left.id, right: right.id}
+    to: out

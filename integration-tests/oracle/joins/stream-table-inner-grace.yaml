@@ -1,0 +1,14 @@
+application: stream-table-inner-grace
+sources:
+  clicks: {stream: clicks}
+  users: {table: users, versioned: 20ms}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - join:
+          with: users
+          store: waiting
+          grace: 8ms
+          value: {left: left.id, right: right.id}
+    to: out

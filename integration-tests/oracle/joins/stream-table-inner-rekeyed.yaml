@@ -1,0 +1,14 @@
+application: stream-table-inner-rekeyed
+sources:
+  clicks: {stream: clicks}
+  users: {table: users}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - select_key: value.ref
+      - join:
+          with: users
+          store: by-ref
+          value: {left: left.id, right: right.id}
+    to: out

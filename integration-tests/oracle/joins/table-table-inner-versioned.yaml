@@ -1,0 +1,12 @@
+application: table-table-inner-versioned
+sources:
+  users: {table: users, versioned: 20ms}
+  teams: {table: teams, versioned: 20ms}
+pipelines:
+  result:
+    from: users
+    steps:
+      - join:
+          with: teams
+          value: {left: left.id, right: right.id}
+    to: out

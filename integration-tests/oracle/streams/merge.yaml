@@ -1,0 +1,8 @@
+application: merge
+sources:
+  clicks: {stream: clicks}
+  views: {stream: views}
+pipelines:
+  result:
+    from: [clicks, views]
+    to: out

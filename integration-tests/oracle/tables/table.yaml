@@ -1,0 +1,7 @@
+application: table
+sources:
+  users: {table: users}
+pipelines:
+  result:
+    from: users
+    to: out

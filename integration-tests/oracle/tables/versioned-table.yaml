@@ -1,0 +1,7 @@
+application: versioned-table
+sources:
+  users: {table: users, versioned: 20ms}
+pipelines:
+  result:
+    from: users
+    to: out

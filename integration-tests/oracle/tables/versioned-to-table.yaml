@@ -1,0 +1,9 @@
+application: versioned-to-table
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - to_table: {store: latest, versioned: 10ms}
+    to: out

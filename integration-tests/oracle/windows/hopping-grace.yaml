@@ -1,0 +1,14 @@
+application: hopping-grace
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - group_by_key
+      - aggregate:
+          store: trails
+          window: {hopping: 10ms, advance: 4ms, grace: 5ms}
+          init: "'>'"
+          add: concat(acc, ' ', value.id)
+    to: out

@@ -1,0 +1,15 @@
+application: sliding-final
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - group_by_key
+      - aggregate:
+          store: trails
+          window: {sliding: 10ms, grace: 5ms}
+          emit: final
+          init: "'>'"
+          add: concat(acc, ' ', value.id)
+    to: out

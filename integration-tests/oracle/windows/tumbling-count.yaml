@@ -1,0 +1,10 @@
+application: tumbling-count
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - group_by_key
+      - count: {store: counts, window: {tumbling: 10ms}}
+    to: out

@@ -1,0 +1,11 @@
+application: windowed-filter
+sources:
+  clicks: {stream: clicks}
+pipelines:
+  result:
+    from: clicks
+    steps:
+      - group_by_key
+      - count: {store: counts, window: {tumbling: 20ms, grace: 5ms}}
+      - filter: value % 2 = 0
+    to: out
