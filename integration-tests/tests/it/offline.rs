@@ -113,6 +113,22 @@ pipelines:
 }
 
 #[test]
+fn the_end_passes_through_topics_in_the_order_in_which_they_feed_each_other() {
+    let sandbox = Sandbox::new();
+    let stage = |from: &str, to: &str| {
+        let count = format!("count: {{store: {to}, window: {{tumbling: 1d}}, emit: final}}");
+        format!(
+            "  {to}-counts:\n    from: {from}\n    steps: [group_by: \"'all'\", {count}, to_stream, select_key: \"'all'\"]\n    to: {to}\n"
+        )
+    };
+    let head = "application: chain\nsources: {a: {stream: a}, b: {stream: b}, c: {stream: c}}\npipelines:\n";
+    sandbox.write("t.yaml", [head.into(), stage("a", "out"), stage("b", "a"), stage("c", "b")].concat());
+    sandbox.write("c.jsonl", "1\n2\n3\n");
+    let run = sandbox.run("run t.yaml --input c=c.jsonl --partitions 2");
+    assert_eq!(fields(&run.records(), ["topic", "value"]), json!([["a", 1], ["b", 3], ["out", 1]]));
+}
+
+#[test]
 fn a_field_that_the_file_lacks_is_reported_and_peek_is_shown() {
     let sandbox = Sandbox::new();
     let topology = "
@@ -129,7 +145,7 @@ pipelines:
     to: late
 ";
     sandbox.write("t.yaml", topology);
-    let run = sandbox.start("run t.yaml --input rows=- --format csv").typing("carrier;delay\nUA;20\n").finish().ok();
+    let run = sandbox.start("run t.yaml --input rows=-").typing("carrier;delay\nUA;20\n").finish().ok();
     assert!(run.stderr.contains("`dealy`") && run.stderr.contains("did you mean `delay`"), "{}", run.stderr);
     assert!(run.stderr.contains("saw 20") && !run.stderr.contains("minutes"), "{}", run.stderr);
 }

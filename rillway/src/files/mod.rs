@@ -14,7 +14,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rillway_record::{DataError, Format, Formats, MAX_RECORD_BYTES, Value};
 
 pub use lines::Lines;
@@ -112,13 +112,20 @@ fn read_bytes(
     sink: &mut Sink<'_>,
 ) -> Result<Summary> {
     let mut text = Text::open(bytes, options.encoding)?;
+    let mut start = Vec::new();
     let kind = match kind {
         Some(kind) => kind,
         None => match text.fill_buf()?.trim_ascii_start().first() {
             _ if formats.value != Format::Json => Kind::Txt,
             Some(b'{') | None => Kind::Jsonl,
             Some(b'[') => Kind::Json,
-            Some(_) => bail!("say what it holds with --format: csv, tsv, jsonl, json or txt"),
+            Some(_) => {
+                text.allow_windows_1252();
+                text.by_ref().take(MAX_RECORD_BYTES as u64).read_until(b'\n', &mut start)?;
+                let is_header = start.iter().any(|byte| b",;\t".contains(byte));
+                ensure!(is_header, "say what it holds with --format: csv, tsv, jsonl, json or txt");
+                Kind::Csv
+            }
         },
     };
     let mut out = Encoder { formats, sink, key: Vec::new(), value: Vec::new(), summary: Summary::default() };
@@ -126,8 +133,11 @@ fn read_bytes(
     if !matches!(kind, Kind::Jsonl | Kind::Json) {
         text.allow_windows_1252();
     }
+    if !start.is_empty() {
+        out.note("it is read as CSV; --format names another kind");
+    }
     match kind {
-        Kind::Csv => table::read(&mut text, b',', options, &mut out),
+        Kind::Csv => table::read(start.as_slice().chain(&mut text), b',', options, &mut out),
         Kind::Tsv => table::read(&mut text, b'\t', options, &mut out),
         Kind::Jsonl => json::read_lines(&mut text, options, &mut out),
         Kind::Json => json::read_document(&mut text, options, &mut out),

@@ -1,5 +1,7 @@
 //! Writes a plan's layout.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rillway_record::check_topic;
 
 use super::topics::UserTopics;
@@ -17,10 +19,12 @@ pub(super) fn layout(
     let internal =
         |name: &String, role, partitions| TopicLayout { name: name.clone(), role, partitions, formats: None };
     let mut topics = users.layouts.clone();
-    topics.sort_by_key(|topic| match topic.role {
-        TopicRole::Input { .. } => 0,
-        TopicRole::Through => 1,
-        _ => 2,
+    let feeders = feeders(sub_topologies);
+    // A `through` topic follows those that feed it, which is the order in which they can end.
+    topics.sort_by_cached_key(|topic| match topic.role {
+        TopicRole::Input { .. } => (0, 0),
+        TopicRole::Through => (1, count_upstream(&topic.name, &feeders)),
+        _ => (2, 0),
     });
     for node in sub_topologies.iter().flat_map(|sub_topology| &sub_topology.nodes) {
         if let Some(Reads::Repartition { topic, partitions, reason, .. }) = &node.reads {
@@ -57,7 +61,34 @@ pub(super) fn layout(
         sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.application)).collect(),
         topics,
         stores: store_layouts,
+        rewrites: Vec::new(),
     })
+}
+
+/// For each topic that is written, the topics whose records reach it within a task.
+fn feeders(sub_topologies: &[SubTopology]) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut feeders = BTreeMap::<_, BTreeSet<_>>::new();
+    for part in sub_topologies {
+        let mut reaching: Vec<BTreeSet<&str>> = Vec::new();
+        for (index, node) in part.nodes.iter().enumerate() {
+            let read = part.inputs.iter().filter(|input| input.node == index).map(|input| &*input.topic);
+            let own = read.chain(node.edges.iter().flat_map(|edge| reaching[edge.from].iter().copied())).collect();
+            let repartition = (node.step.operator == "repartition").then_some(node.step.detail.as_str());
+            if let Some(topic) = node.step.writes.as_ref().and_then(|writes| writes.topic.as_deref()).or(repartition) {
+                feeders.entry(topic).or_default().extend(&own);
+            }
+            reaching.push(own);
+        }
+    }
+    feeders
+}
+
+fn count_upstream(topic: &str, feeders: &BTreeMap<&str, BTreeSet<&str>>) -> usize {
+    let (mut seen, mut open) = (BTreeSet::from([topic]), vec![topic]);
+    while let Some(topic) = open.pop() {
+        open.extend(feeders.get(topic).into_iter().flatten().filter(|feeder| seen.insert(feeder)));
+    }
+    seen.len()
 }
 
 fn sub_topology(part: &SubTopology, application: &str) -> SubTopologyLayout {

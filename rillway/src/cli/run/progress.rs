@@ -24,7 +24,7 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    /// The topics that tasks read, writers' before their readers'. Global tables are not among them.
+    /// The topics that tasks read, global tables aside: inputs, `through` topics, then repartitions.
     pub fn read_topics(&self) -> impl Iterator<Item = &'a TopicLayout> + use<'a> {
         let layout = self.layout;
         layout.topics.iter().filter(|topic| layout.sub_topologies.iter().any(|sub| sub.inputs.contains(&topic.name)))

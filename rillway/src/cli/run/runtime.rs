@@ -104,6 +104,7 @@ impl<'a> Runtime<'a> {
             self.log.close_topic(&topic.name)?;
         }
         let to_the_end = async {
+            // Topics that are written and read again end one by one, each after those that feed it.
             for topic in progress.read_topics() {
                 if topic.role == TopicRole::Through {
                     progress.until(|| progress.is_quiet()).await?;

@@ -21,7 +21,7 @@ pub struct CoordinatorServer {
     /// Where it keeps the cluster's state
     #[arg(long, value_name = "FOLDER")]
     data_dir: PathBuf,
-    /// Where it answers workers, commands and browsers
+    /// Where it answers workers, commands, probes and metrics
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
     listen: String,
     /// The address that others reach it by [default: the one it listens on]

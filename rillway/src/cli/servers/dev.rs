@@ -29,7 +29,7 @@ pub struct Dev {
     /// Where it keeps topics, stores and the cluster's state
     #[arg(long, value_name = "FOLDER", default_value = "rillway-data")]
     data_dir: PathBuf,
-    /// Where it answers commands and browsers
+    /// Where it answers commands, probes and metrics
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
     listen: String,
     /// How many workers it runs
@@ -57,8 +57,7 @@ impl Dev {
         let start = self.start(listener, folder.path(), &kafka, topologies);
         let (coordinator, workers) = signals.interruptible(start).await?;
         folder.keep()?;
-        let address = coordinator.address();
-        info!(%address, dashboard = %format_args!("http://{address}/"), "the cluster is ready");
+        info!(address = %coordinator.address(), "the cluster is ready");
 
         tokio::select! {
             (error, ..) = select_all(workers.iter().map(|worker| Box::pin(worker.failed()))) => return Err(error.into()),
