@@ -15,6 +15,7 @@ mod partitioner;
 mod place;
 mod record;
 pub mod time;
+pub mod typed;
 mod value;
 
 pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};

@@ -9,3 +9,4 @@ mod names;
 mod partitioner;
 mod seeded;
 mod times;
+mod typed;
