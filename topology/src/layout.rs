@@ -6,6 +6,10 @@ use std::time::Duration;
 use rillway_record::Formats;
 use serde::{Deserialize, Serialize};
 
+/// A transaction must end well within the broker's limit on its length.
+pub const MAX_COMMIT_INTERVAL: Duration = Duration::from_secs(300);
+pub const MAX_STANDBYS: u32 = 16;
+
 /// Partition counts by topic.
 pub type Catalog = BTreeMap<String, u32>;
 
@@ -47,7 +51,7 @@ impl Settings {
         Self {
             application: application.into(),
             guarantee: Guarantee::default(),
-            optimize: Vec::new(),
+            optimize: crate::optimizer::rule_names().into_iter().map(String::from).collect(),
             commit_interval: Duration::from_millis(100),
             cache: 64 << 20,
             standbys: 0,
@@ -68,6 +72,14 @@ pub struct Layout {
     /// topics are not known ahead.
     pub topics: Vec<TopicLayout>,
     pub stores: Vec<StoreLayout>,
+    /// What the optimizer did, in order.
+    pub rewrites: Vec<Rewrite>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rewrite {
+    pub rule: String,
+    pub effect: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

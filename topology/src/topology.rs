@@ -52,6 +52,7 @@ impl Topology {
     }
 
     /// Has each worker that runs the topology tell `listener` what it does.
+    #[doc(hidden)]
     pub fn with_listener(self, listener: impl Listener + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
@@ -77,6 +78,10 @@ impl Topology {
     #[doc(hidden)]
     pub fn plan_offline(&self, partitions: u32, extra_topics: &[String]) -> Result<Plan, TopologyError> {
         self.plan_at(&self.assumed_catalog(partitions, extra_topics), Pace::Parallel)
+    }
+
+    pub(crate) fn without_cache(&self) -> Self {
+        Self { settings: Settings { cache: 0, ..self.settings.clone() }, ..self.clone() }
     }
 
     pub(crate) fn assumed_catalog(&self, partitions: u32, extra_topics: &[String]) -> Catalog {

@@ -1,16 +1,20 @@
+use std::collections::HashMap;
+
 use rillway_record::{Text, WindowKind};
 
 use super::{Carries, Edge, Graph, Node, Step, StoreId, Windows, Work};
 use crate::error::Span;
 
 /// Collects a logical plan.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Builder {
     pub(crate) graph: Graph,
     /// Starts the names of the nodes that are added next.
     label: String,
     pub(crate) span: Option<Span>,
     pub(super) implied_names: Vec<String>,
+    /// The last number that each node name was given.
+    numbers: HashMap<String, usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -57,6 +61,13 @@ impl Builder {
         }
     }
 
+    /// Names the repartition topics of the cogroup that gives `table` after its inputs, not their order.
+    pub(crate) fn name_inputs(&mut self, table: Table, names: &[&str]) {
+        if let Work::Step(Step { keyed: Some(keyed), .. }) = &mut self.graph.nodes[table.changes.node].work {
+            *keyed = keyed.clone().with_inputs(names);
+        }
+    }
+
     pub(crate) fn into_graph(self) -> Graph {
         self.graph
     }
@@ -64,8 +75,10 @@ impl Builder {
     pub(crate) fn add_node(&mut self, operator: &str, work: Work, edges: Vec<Edge>) -> usize {
         let plain = if self.label.is_empty() { operator.to_owned() } else { format!("{}/{operator}", self.label) };
         let numbered = |number| if number == 1 { plain.clone() } else { format!("{plain}-{number}") };
-        let is_free = |name: &String| self.graph.nodes.iter().all(|node| node.name != *name);
-        let name = (1..).map(numbered).find(is_free).expect("some number is free");
+        let is_free = |name: String| self.graph.nodes.iter().all(|node| node.name != name);
+        let last = self.numbers.entry(plain.clone()).or_default();
+        *last = (*last + 1..).find(|number| is_free(numbered(*number))).expect("some number is free");
+        let name = numbered(*last);
         self.graph.nodes.push(Node { name, work, edges, span: self.span.clone() });
         self.graph.nodes.len() - 1
     }

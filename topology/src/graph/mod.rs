@@ -7,17 +7,21 @@ mod func;
 mod source;
 mod step;
 mod store;
+mod uses;
 
-use rillway_record::Text;
+pub use rillway_expr::Scope;
+use rillway_record::{Format, Text};
 
 pub use self::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 pub use self::func::Func;
 pub use self::source::{Source, Topics};
-pub(crate) use self::step::{Keyed, Step, Transform, ViewPart, Writes};
+pub(crate) use self::step::{Combining, Hints, Keyed, Step, Transform, ViewPart, Writes};
 pub(crate) use self::store::{Shape, StoreDef};
 pub use self::store::{StoreId, StoreOptions};
+pub use self::uses::Uses;
 use crate::error::Span;
 use crate::layout::SourceKind;
+pub use crate::operators::processor;
 pub use crate::operators::{Fold, Join, JoinType, JoinWindow, Sink, SinkTopic, Suppress, Until, WindowShape, Windows};
 
 /// Nodes in the order of their creation, which is also the order of each one's children.
@@ -27,6 +31,7 @@ pub(crate) struct Graph {
     pub stores: Vec<StoreDef>,
     /// The JSON fields that expressions read.
     pub fields: Vec<Text>,
+    pub on_error_span: Option<Span>,
 }
 
 #[derive(Clone)]
@@ -39,6 +44,7 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few of them")]
 pub(crate) enum Work {
     Source(Source, SourceKind),
     Step(Step),
@@ -47,6 +53,19 @@ pub(crate) enum Work {
         name: String,
         partitions: Option<u32>,
     },
+    /// One that the optimizer has placed.
+    Shuffle(Shuffle),
+}
+
+/// A trip through a repartition topic.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Shuffle {
+    pub name: String,
+    /// Keys are placed as a topic in this format would place them.
+    pub format: Format,
+    pub partitions: u32,
+    pub keeps_null_keys: bool,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -15,6 +15,8 @@ pub struct Source {
     /// Gives epoch milliseconds or ISO 8601 text. Without it, the record's own timestamp counts.
     pub timestamp: Option<Func<Value>>,
     pub start: Start,
+    /// Refuses a record that has been decoded, but is not of the types that a Rust topology declares.
+    pub check: Option<Func<()>>,
 }
 
 #[derive(Clone)]

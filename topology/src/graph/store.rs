@@ -129,6 +129,12 @@ impl Builder {
         Ok(StoreId(self.graph.stores.len() - 1))
     }
 
+    /// Makes a number that the user declares part of the meaning of a store, whose closures have no text.
+    pub fn declare_revision(&mut self, name: &str, revision: u32) {
+        let own = self.graph.stores.iter_mut().filter(|store| store.name.split('.').next() == Some(name));
+        own.for_each(|store| store.meaning += &format!(", revision {revision}"));
+    }
+
     /// Options for a join that the user has not named, after what it joins.
     pub fn implied_store(&mut self, after: &str) -> StoreOptions {
         let after = &after[..after.floor_char_boundary(90)];

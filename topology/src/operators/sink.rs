@@ -101,6 +101,7 @@ impl Builder {
         };
         let formats = Formats { key: sink.key_format.clone(), value: sink.value_format.clone(), window: stream.window };
         self.sink(stream, sink)?;
-        self.stream(Source { topics: Topics::Named(vec![topic]), formats, timestamp: None, start: Start::Earliest })
+        let topics = Topics::Named(vec![topic]);
+        self.stream(Source { topics, formats, timestamp: None, start: Start::Earliest, check: None })
     }
 }

@@ -14,10 +14,12 @@ use std::sync::Arc;
 
 use rillway_record::{FieldNames, Format, Formats, Text};
 
+pub(crate) use self::placement::Needed;
+use self::placement::Placed;
 pub(crate) use self::topics::require_inputs;
-use crate::Mistake;
 use crate::graph::{Edge, Graph, Source, Step, StoreDef, StoreId, Transform};
 use crate::layout::{Catalog, Layout, Settings, SourceKind};
+use crate::{Mistake, optimizer};
 
 /// The most nodes in a topology, the added ones included.
 const MAX_NODES: usize = 2000;
@@ -66,6 +68,10 @@ pub(crate) struct PlannedNode {
     pub views: Vec<Option<View>>,
     /// Its inputs' keys came through different formats, and are all fitted to this one.
     pub fits_keys_to: Option<Format>,
+    /// Its inputs may spell one key differently, and no format says which spelling counts.
+    pub mixes_keys: bool,
+    /// The table that it looks up comes through a repartition, so its mark counts too.
+    pub waits_for_table: bool,
     pub reads: Option<Reads>,
     /// How many tasks may give it records.
     pub width: u32,
@@ -78,6 +84,7 @@ pub(crate) struct PlannedNode {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few of them")]
 pub(crate) enum Reads {
     Topics { source: Source, kind: SourceKind, topics: Vec<(String, u32)> },
     Repartition { topic: String, partitions: u32, reason: String, writer: usize },
@@ -92,6 +99,7 @@ pub(crate) struct InputPlan {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few of them")]
 pub(crate) enum InputOrigin {
     User(Source),
     Repartition { upstream_tasks: u32 },
@@ -123,6 +131,12 @@ impl Plan {
         known.unwrap_or_else(|| computed.map(|writes| writes.formats.clone())).unwrap_or(unknown)
     }
 
+    /// Whether it may write to topics that the layout does not list.
+    pub fn computes_topics(&self) -> bool {
+        let nodes = self.0.sub_topologies.iter().flat_map(|part| &part.nodes);
+        nodes.filter_map(|node| node.step.writes.as_ref()).any(|writes| writes.topic.is_none())
+    }
+
     /// Whether the layout's store with this index keeps its rows in memory only.
     pub fn in_memory(&self, store: usize) -> bool {
         self.0.stores[store].in_memory
@@ -134,12 +148,14 @@ pub(crate) fn make(graph: &Graph, settings: &Settings, catalog: &Catalog, pace: 
         return Err(Mistake::new("the topology has no stream or table to read"));
     }
     let topics = topics::settle(graph, settings, catalog)?;
-    let (mut nodes, stores) = placement::place(graph, settings, &topics)?;
+    let shuffles = |graph: &Graph| placement::place(graph, settings, &topics).map(|placed| placed.shuffles);
+    let (graph, rewrites) = optimizer::optimize(graph.clone(), settings, &shuffles)?;
+    let Placed { mut nodes, stores, .. } = placement::place(&graph, settings, &topics)?;
     if nodes.len() > MAX_NODES {
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
     }
     needs::work_out(&mut nodes, pace);
     let sub_topologies = split::split(nodes, pace)?;
-    let layout = describe::layout(settings, &topics, &sub_topologies, &stores)?;
+    let layout = Layout { rewrites, ..describe::layout(settings, &topics, &sub_topologies, &stores)? };
     Ok(Plan(Arc::new(Planned { layout, sub_topologies, stores, fields: graph.fields.iter().cloned().collect() })))
 }

@@ -1,11 +1,13 @@
 //! Follows where each node's keys lie, and adds a repartition wherever state needs them elsewhere.
 
+use std::collections::BTreeMap;
+
 use rillway_record::{Format, check_topic};
 
 use super::topics::UserTopics;
 use super::{PlannedNode, Reads, View};
 use crate::Mistake;
-use crate::graph::{Carries, Edge, Graph, Keyed, Node, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work};
+use crate::graph::{Carries, Edge, Graph, Keyed, Node, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work};
 use crate::layout::Settings;
 use crate::operators::{copy_table, pass, repartition_sink};
 
@@ -39,21 +41,45 @@ struct Placer<'a> {
     nodes: Vec<PlannedNode>,
     placements: Vec<Placement>,
     stores: Vec<StoreDef>,
+    /// The key format and partition count by which each store is divided.
+    anchors: BTreeMap<StoreId, (Format, u32)>,
+    shuffles: Vec<Needed>,
+    /// The logical node that is being placed.
+    current: usize,
 }
 
-pub(super) fn place(
-    graph: &Graph,
-    settings: &Settings,
-    topics: &UserTopics,
-) -> Result<(Vec<PlannedNode>, Vec<StoreDef>), Mistake> {
+pub(super) struct Placed {
+    pub nodes: Vec<PlannedNode>,
+    pub stores: Vec<StoreDef>,
+    pub shuffles: Vec<Needed>,
+}
+
+/// A repartition that the planner would add before one input of a logical node.
+#[derive(Clone)]
+pub(crate) struct Needed {
+    pub node: usize,
+    pub port: usize,
+    pub shuffle: Shuffle,
+}
+
+pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> Result<Placed, Mistake> {
     let (application, stores) = (settings.application.as_str(), graph.stores.clone());
-    let mut placer = Placer { application, nodes: Vec::new(), placements: Vec::new(), stores };
+    let mut placer = Placer {
+        application,
+        nodes: Vec::new(),
+        placements: Vec::new(),
+        stores,
+        anchors: BTreeMap::new(),
+        shuffles: Vec::new(),
+        current: 0,
+    };
     let mut placed = Vec::new();
     for node in &graph.nodes {
         let edges = node.edges.iter().map(|edge| Edge { from: placed[edge.from], ..*edge }).collect();
+        placer.current = placed.len();
         placed.push(placer.place(node, edges, topics).map_err(|mistake| mistake.or_at(node.span.as_ref()))?);
     }
-    Ok((placer.nodes, placer.stores))
+    Ok(Placed { nodes: placer.nodes, stores: placer.stores, shuffles: placer.shuffles })
 }
 
 impl Placer<'_> {
@@ -78,6 +104,10 @@ impl Placer<'_> {
                 let target = (before.keying.clone().unwrap_or(NATURAL), partitions.unwrap_or(before.partitions));
                 self.repartition(edges[0], name, target, true, "the topology asks for it".into())
             }
+            Work::Shuffle(Shuffle { name, format, partitions, keeps_null_keys, reason }) => {
+                let keying = self.keying_after(edges[0], format);
+                self.repartition(edges[0], name, (keying, *partitions), *keeps_null_keys, reason.clone())
+            }
             Work::Step(step) => self.step(&node.name, step, edges),
         }
     }
@@ -85,20 +115,27 @@ impl Placer<'_> {
     fn step(&mut self, name: &str, step: &Step, mut edges: Vec<Edge>) -> Result<usize, Mistake> {
         let mut placement =
             together(edges.iter().map(|edge| self.placements[edge.from].clone())).expect("it has a parent");
-        let mut fits_keys_to = None;
+        let (mut fits_keys_to, mut mixes_keys) = (None, false);
         if let Some(keyed) = &step.keyed {
-            let (keying, partitions) = self.anchor(&edges);
+            let (keying, partitions) = self.shared_anchor(step)?.unwrap_or_else(|| self.anchor(&edges));
+            self.anchors.extend(step.stores.iter().map(|store| (*store, (keying.format.clone(), partitions))));
             let mut alike = true;
             for port in 0..edges.len() {
                 let own = self.placements[edges[port].from].keying.clone().unwrap_or(NATURAL);
                 alike &= own == keying;
-                edges[port] =
-                    self.bring(edges[port], &part_name(keyed, port, edges.len()), keyed, (keying.clone(), partitions))?;
+                edges[port] = self.bring(
+                    edges[port],
+                    port,
+                    &part_name(keyed, port, edges.len()),
+                    keyed,
+                    (keying.clone(), partitions),
+                )?;
             }
             // A step that only looks rows up leaves its records' keys as they are.
             let only_looks_up = edges.iter().any(|edge| edge.carries == Carries::Lookup);
             let typed = keying.typed && (alike || !only_looks_up);
             fits_keys_to = (typed && !alike).then(|| keying.format.clone());
+            mixes_keys = edges.len() > 1 && !typed && !only_looks_up;
             if let (Some(ViewPart::Stored(store)), true) = (&step.view, typed) {
                 self.stores[store.0].key_format = Some(keying.format.clone());
             }
@@ -111,7 +148,21 @@ impl Placer<'_> {
             edges.iter().map(|edge| self.view(edge.from).filter(|_| edge.carries != Carries::Records)).collect();
         let index = self.push(name, step.clone(), edges, placement);
         (self.nodes[index].views, self.nodes[index].fits_keys_to) = (views, fits_keys_to);
+        self.nodes[index].mixes_keys = mixes_keys;
         Ok(index)
+    }
+
+    /// The placement that the step's stores have already, if it shares any with an earlier step.
+    fn shared_anchor(&self, step: &Step) -> Result<Option<(Keying, u32)>, Mistake> {
+        let mut placed = step.stores.iter().filter_map(|store| Some((store, self.anchors.get(store)?)));
+        let Some((first, anchor)) = placed.next() else { return Ok(None) };
+        match placed.find(|(_, other)| *other != anchor) {
+            Some((second, _)) => Err(Mistake::new(format_args!(
+                "the stores `{}` and `{}` differ in partition count or key format, so no processor can use both",
+                self.stores[first.0].name, self.stores[second.0].name
+            ))),
+            None => Ok(Some((Keying { format: anchor.0.clone(), typed: false }, anchor.1))),
+        }
     }
 
     /// The placement to bring all inputs to: that of a table if possible, as moving one takes a copy.
@@ -127,7 +178,14 @@ impl Placer<'_> {
     }
 
     /// An edge with the records of `edge`, placed as `target`.
-    fn bring(&mut self, mut edge: Edge, name: &str, keyed: &Keyed, target: (Keying, u32)) -> Result<Edge, Mistake> {
+    fn bring(
+        &mut self,
+        mut edge: Edge,
+        port: usize,
+        name: &str,
+        keyed: &Keyed,
+        target: (Keying, u32),
+    ) -> Result<Edge, Mistake> {
         let Placement { keying, partitions } = self.placements[edge.from].clone();
         let reason = match &keying {
             Err(Scattered::KeyChanged) if !keyed.chosen => {
@@ -145,8 +203,10 @@ impl Placer<'_> {
             Ok(_) => None,
         };
         if let Some(reason) = reason {
-            let typed = keying.is_ok_and(|own| own == target.0 && own.typed);
-            let target = (Keying { typed, ..target.0 }, target.1);
+            let (format, partitions, keeps_null_keys) = (target.0.format, target.1, keyed.keeps_null_keys);
+            let target = (self.keying_after(edge, &format), partitions);
+            let shuffle = Shuffle { name: name.into(), format, partitions, keeps_null_keys, reason: reason.clone() };
+            self.shuffles.push(Needed { node: self.current, port, shuffle });
             edge =
                 Edge { from: self.repartition(edge, name, target, keyed.keeps_null_keys, reason)?, output: 0, ..edge };
         }
@@ -158,6 +218,12 @@ impl Placer<'_> {
             edge = Edge { from: self.push(&format!("{name}/copy"), copy, vec![changes], placement), output: 0, ..edge };
         }
         Ok(edge)
+    }
+
+    /// A repartition moves keys, and leaves their types as they are.
+    fn keying_after(&self, edge: Edge, format: &Format) -> Keying {
+        let typed = self.placements[edge.from].keying.as_ref().is_ok_and(|own| own.typed && own.format == *format);
+        Keying { format: format.clone(), typed }
     }
 
     /// Gives the node that reads the new topic.
@@ -207,6 +273,8 @@ impl Placer<'_> {
             children: Vec::new(),
             views: Vec::new(),
             fits_keys_to: None,
+            mixes_keys: false,
+            waits_for_table: false,
             reads: None,
             width: placement.partitions,
             marked: false,
@@ -234,6 +302,7 @@ fn together(placements: impl Iterator<Item = Placement>) -> Option<Placement> {
             (Ok(x), Ok(y)) if x.format == y.format && a.partitions == b.partitions => {
                 Ok(Keying { typed: x.typed && y.typed, ..x })
             }
+            (Err(Scattered::JsonKeys), _) | (_, Err(Scattered::JsonKeys)) => Err(Scattered::JsonKeys),
             _ => Err(Scattered::UnlikeInputs),
         };
         Placement { keying, partitions: a.partitions.max(b.partitions) }

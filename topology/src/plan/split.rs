@@ -42,6 +42,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
             own.push(node);
         }
         inputs.sort_by_key(|(is_table, input)| !(*is_table || feeds_a_lookup(&own, input.node)));
+        order_sharers(&mut own);
         let mut written: Vec<StoreId> = own.iter().flat_map(|node| node.step.stores.clone()).collect();
         written.sort();
         sub_topologies.push(SubTopology {
@@ -54,6 +55,20 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
         });
     }
     Ok(sub_topologies)
+}
+
+/// Makes each node wait for the last one before it that writes the same store.
+fn order_sharers(nodes: &mut [PlannedNode]) {
+    for index in 0..nodes.len() {
+        for store in nodes[index].step.stores.clone() {
+            let earlier = nodes[..index].iter().rposition(|node| node.step.stores.contains(&store));
+            if let Some(from) = earlier.filter(|from| nodes[index].edges.iter().all(|edge| edge.from != *from)) {
+                let port = nodes[index].edges.len();
+                nodes[from].children.push((index, port));
+                nodes[index].edges.push(Edge { from, output: 0, carries: Carries::Lookup });
+            }
+        }
+    }
 }
 
 /// For each node, the first node of its group.

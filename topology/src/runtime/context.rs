@@ -84,6 +84,17 @@ impl<'a> Context<'a> {
         item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
     }
 
+    /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
+    pub(crate) fn restamp(&mut self, stamp: i64) {
+        self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;
+    }
+
+    /// The stamp to go on with for a record that came with `stamp` and was held: it stays late only by
+    /// as much as exceeds the time that the node holds its mark back.
+    pub(crate) fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
+        timestamp.max(stamp - self.node.step.holds_back.unwrap_or(0))
+    }
+
     /// Whether a later node reads [`Change::old`].
     pub fn old_rows_wanted(&self) -> bool {
         self.node.old_rows_wanted
@@ -156,6 +167,21 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    /// The batch is the last before a commit, so whatever waits for one must leave now.
+    pub(crate) fn precedes_commit(&self) -> bool {
+        self.round.precedes_commit
+    }
+
+    /// Counts memory that the next commit will free.
+    pub(crate) fn hold_until_commit(&mut self, bytes: usize) {
+        self.ledger.cached_bytes += bytes;
+    }
+
+    /// Whether the next repartition's readers follow marks, rather than their own clocks.
+    pub(crate) fn stamps_judge_downstream(&self) -> bool {
+        self.node.marks_wanted && (self.node.marked || self.node.width > 1)
+    }
+
     pub(crate) fn stamp(&self) -> i64 {
         self.tag.stamp
     }
@@ -173,11 +199,6 @@ impl<'a> Context<'a> {
     /// The wall clock when the batch began.
     pub fn wall_time(&self) -> i64 {
         self.round.wall_time
-    }
-
-    /// Ends a batch at the first record that brings stream time to `time`. Ask again in each `end_batch`.
-    pub fn wake_at_stream_time(&mut self, time: i64) {
-        self.ledger.stream_time_due = Some(self.ledger.stream_time_due.map_or(time, |due| due.min(time)));
     }
 
     /// Runs a batch, even an empty one, at this wall-clock time. Ask again in each `end_batch`.

@@ -2,7 +2,7 @@ use rillway_record::{DataError, Offset, RawRecord, RecordBuffer, key};
 use rillway_state::{Changes, Row, Space};
 
 use super::guarded;
-use crate::graph::Source;
+use crate::graph::{Scope, Source};
 use crate::layout::OnError;
 use crate::plan::Plan;
 
@@ -36,8 +36,12 @@ impl GlobalTables {
 
 fn push(source: &Source, raw: RawRecord<'_>, scratch: &mut Vec<u8>, changes: &mut Changes) -> Result<(), DataError> {
     let none = Default::default();
-    let key = Space::Rows.key(&[&key::encode(&source.formats.decode_key(raw.key, &none)?)?]);
+    let key = source.formats.decode_key(raw.key, &none)?;
     let row = Row::new(source.formats.value.decode(raw.value, &none)?, raw.timestamp);
+    if let Some(check) = &source.check {
+        check.call(&Scope { key: &key, value: &row.value, ..Scope::empty() })?;
+    }
+    let key = Space::Rows.key(&[&key::encode(&key)?]);
     scratch.clear();
     row.encode(scratch)?;
     changes.push(Offset::default(), RawRecord::new(Some(&key), (!row.value.is_null()).then_some(scratch), 0));

@@ -175,6 +175,9 @@ fn decode(
     let value =
         source.formats.value.decode(raw.value, wanted).map_err(|error| error.within("its value cannot be read"))?;
     let mut record = Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() };
+    if let Some(check) = &source.check {
+        check.call(&Scope::new(&record))?;
+    }
     if let Some(extractor) = &source.timestamp {
         let extracted = extractor.call(&Scope { origin: Some(origin), ..Scope::new(&record) });
         record.timestamp = match extracted {

@@ -56,8 +56,7 @@ pub(super) struct Ledger {
     /// The memory that the nodes' caches hold.
     pub cached_bytes: usize,
     pub commit_requested: bool,
-    /// The earliest times at which a node wants its `end_batch` called.
-    pub stream_time_due: Option<i64>,
+    /// The earliest time at which a node wants its `end_batch` called.
     pub wall_time_due: Option<i64>,
     outbox: Outbox,
     /// One for each record of `outbox`, if the task keeps order across nodes.

@@ -10,6 +10,7 @@ mod dead_letter;
 mod global;
 mod host;
 mod input;
+mod isolation;
 mod item;
 mod ledger;
 mod lookup;

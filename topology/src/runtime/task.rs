@@ -294,7 +294,7 @@ impl Task {
             let stream_time = round.stream_time;
             round.picked.push(Picked { input: which as u32, index: index as u32, stream_time });
             // Only a new fetch tells whether a drained input is still at its end.
-            if drained || ledger.stream_time_due.is_some_and(|due| stream_time >= due) {
+            if drained {
                 break;
             }
         }
@@ -302,14 +302,14 @@ impl Task {
             return None;
         }
         (self.started, self.touched) = (true, true);
-        (ledger.stream_time_due, ledger.wall_time_due) = (None, None);
+        ledger.wall_time_due = None;
         Some(deliveries)
     }
 
     /// Starts the batch that precedes a commit: it empties the caches, and carries the marks.
     pub fn begin_flush(&mut self, now: i64) -> Vec<(usize, Delivery)> {
         let mut ledger = self.shared.ledger.borrow_mut();
-        (ledger.stream_time_due, ledger.wall_time_due, self.started) = (None, None, true);
+        (ledger.wall_time_due, self.started) = (None, true);
         self.start(&mut self.shared.round.borrow_mut(), true, now)
     }
 

@@ -2,22 +2,18 @@ use std::time::Duration;
 
 use super::fields::Fields;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::layout::{Guarantee, OnError, Settings};
+use crate::layout::{Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Settings};
+use crate::{Mistake, optimizer};
 
 pub(super) const KEYS: [&str; 8] =
     ["application", "guarantee", "optimize", "commit_interval", "cache", "standbys", "on_error", "idle_after"];
-
-/// A transaction must end well within the broker's limit on its length.
-const MAX_COMMIT_INTERVAL: Duration = Duration::from_secs(300);
-const MAX_STANDBYS: u32 = 16;
 
 pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
     let defaults = Settings::new(fields.need("application")?.name()?);
     let guarantees = [("at_least_once", Guarantee::AtLeastOnce), ("exactly_once", Guarantee::ExactlyOnce)];
     Ok(Settings {
         guarantee: fields.optional("guarantee", |yaml| yaml.choice("guarantee", &guarantees))?.unwrap_or_default(),
-        optimize: fields.optional("optimize", rules)?.unwrap_or_default(),
+        optimize: fields.optional("optimize", rules)?.unwrap_or(defaults.optimize),
         commit_interval: fields.optional("commit_interval", commit_interval)?.unwrap_or(defaults.commit_interval),
         cache: fields.optional("cache", Yaml::bytes)?.unwrap_or(defaults.cache),
         standbys: fields.optional("standbys", standbys)?.unwrap_or_default(),
@@ -27,13 +23,13 @@ pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
     })
 }
 
-/// The optimizer has no rules, so every valid choice gives the plan as written.
 fn rules(yaml: &Yaml) -> Result<Vec<String>, Mistake> {
-    match yaml.list() {
-        Ok(rules) => rules.iter().try_for_each(|rule| rule.one_of("rule", &[]).map(drop))?,
-        Err(_) => _ = yaml.one_of("choice of rules", &["all", "none"])?,
-    }
-    Ok(Vec::new())
+    let all = optimizer::rule_names();
+    let chosen = match yaml.list() {
+        Ok(rules) => rules.iter().map(|rule| rule.one_of("rule", &all)).collect::<Result<Vec<_>, _>>()?,
+        Err(_) => yaml.choice("choice of rules", &[("all", (0..all.len()).collect()), ("none", Vec::new())])?,
+    };
+    Ok((0..all.len()).filter(|rule| chosen.contains(rule)).map(|rule| all[rule].into()).collect())
 }
 
 fn commit_interval(yaml: &Yaml) -> Result<Duration, Mistake> {

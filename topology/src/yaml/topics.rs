@@ -25,6 +25,7 @@ impl Lowering<'_> {
             formats: Formats { key, value, window: None },
             timestamp: fields.optional("timestamp", |yaml| self.value(yaml, Variable::RECORD))?,
             start: fields.optional("start", start)?.unwrap_or_default(),
+            check: None,
         };
         let store = stores::options(&fields, StoreOptions::named(name))?;
         match KINDS[kind] {
