@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rillway_log::fault_points;
 use rillway_record::time;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -61,11 +62,22 @@ async fn keep_deciding(node: &Arc<Node>) {
             jobs.spawn(run(node.clone(), job, fences.clone()));
         }
         let before = node.raft.cluster().index;
+        let steps: Vec<_> = effects.changes.iter().filter_map(fault_point_after).collect();
         let is_idle = effects.changes.is_empty() || node.record(effects.changes).await.is_err();
+        steps.into_iter().for_each(fault_points::reach);
         if is_idle && node.raft.cluster().index == before {
             // A wake and a tick both only mean that it is time to look again.
             _ = timeout(TICK, node.wake.notified()).await;
         }
+    }
+}
+
+fn fault_point_after(change: &Change) -> Option<&'static str> {
+    match change {
+        Change::Fenced(_) => Some("fence-recorded"),
+        Change::Release { .. } => Some("handover-ordered"),
+        Change::Released { .. } => Some("handover-recorded"),
+        _ => None,
     }
 }
 
@@ -75,7 +87,13 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
             let _permit = fences.acquire().await;
             let Ok(log) = node.log() else { return };
             let id = producer.transactional_id(node.raft.cluster().id);
-            let fenced = spawn_blocking(move || log.fence(&id).map_err(|error| error.to_string())).await;
+            let fenced = spawn_blocking(move || {
+                fault_points::reach("fence-begun");
+                let outcome = log.fence(&id);
+                fault_points::reach("fence-returned");
+                outcome.map_err(|error| error.to_string())
+            });
+            let fenced = fenced.await;
             fenced.unwrap_or_else(|error| Err(error.to_string()))
         }
         Job::CleanUp(app) => chores::clean_up(&node, app).await.map_err(|error| error.message),

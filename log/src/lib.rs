@@ -4,6 +4,8 @@
 
 mod embedded;
 mod error;
+#[doc(hidden)]
+pub mod fault_points;
 mod kafka;
 mod rules;
 mod seam;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rillway_log::{Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction};
+use rillway_log::{Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points};
 use rillway_record::{Offset, Outbox, RawRecord, Route, time};
 use rillway_state::{Checkpoint, StateError, Witness};
 use rillway_topology::layout::Guarantee;
@@ -225,6 +225,9 @@ impl Desk {
     fn commit(&mut self, producer: &mut dyn Producer, Commit { tasks, renews }: Commit) -> Result<(), WriteError> {
         let (app, now) = (self.app.clone(), time::now());
         let mut offsets = Vec::new();
+        let changes_state = tasks.iter().flat_map(|(_, sealed)| &sealed.changes).any(|(.., rows)| !rows.is_empty());
+        let reach = |point| _ = changes_state.then(|| fault_points::reach(point));
+        reach("commit-begun");
         for (claim, sealed) in &tasks {
             for (store, _, changes) in &sealed.changes {
                 let Some(changelog) = app.changelog(*store, claim.task.partition) else { continue };
@@ -244,7 +247,9 @@ impl Desk {
                     .map(|(place, resume)| (place, Committed { offset: resume.offset, metadata: resume.metadata })),
             );
         }
+        reach("commit-changelogs-sent");
         producer.commit(&offsets)?;
+        reach("commit-returned");
         self.acknowledge();
         for (claim, sealed) in &tasks {
             for (store, _, changes) in &sealed.changes {
@@ -270,6 +275,7 @@ impl Desk {
                         },
                     };
                 shelf.write(changes, &Checkpoint { fresh_at: now, ..checkpoint })?;
+                reach("commit-shelf-written");
             }
         }
         app.meters.commits.inc();

@@ -239,6 +239,9 @@ impl Log for KafkaLog {
     /// Taking the id over bumps its epoch and ends its transaction. Only success counts: the old
     /// producer can undo a fence that stopped halfway.
     fn fence(&self, transactional_id: &str) -> Result<(), LogError> {
+        if crate::fault_points::is_set("no-fencing") {
+            return Ok(());
+        }
         let transaction = Transaction { id: transactional_id.into(), group: String::new(), timeout: PATIENCE };
         let options = ProducerOptions { name: "rillway-fence".into(), transaction: Some(transaction), buffer_bytes: 0 };
         match KafkaProducer::new(&self.cluster, &options) {

@@ -10,7 +10,7 @@ use super::fault::{Fault, Kind, before_commit};
 use super::native::{Explanation, Owned, c_string, millis, millis_until, place_list};
 use super::outlet::{FirstFailure, Outlet, on_delivery};
 use super::{PATIENCE, deadline};
-use crate::{Committed, LogError, Producer, ProducerOptions, rules};
+use crate::{Committed, LogError, Producer, ProducerOptions, fault_points, rules};
 
 /// About what librdkafka allocates for each queued record, beside its value.
 const BYTES_PER_MESSAGE: usize = 256;
@@ -49,7 +49,9 @@ impl KafkaProducer {
             ("linger.ms", if transaction.is_some() { "20" } else { "5" }),
         ];
         if let Some(transaction) = transaction {
-            settings.extend([("transactional.id", transaction.id.as_str()), ("transaction.timeout.ms", &timeout_ms)]);
+            // With the broker's longest timeout, a test sees every transaction that is left open.
+            let timeout_ms = if fault_points::is_set("lasting-transactions") { "900000" } else { &timeout_ms };
+            settings.extend([("transactional.id", transaction.id.as_str()), ("transaction.timeout.ms", timeout_ms)]);
         }
         let mut producer = Self {
             outlets: Vec::new(),
@@ -203,6 +205,7 @@ impl Producer for KafkaProducer {
 
     fn commit(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError> {
         self.prepare(offsets).map_err(|error| self.root_cause(error))?;
+        fault_points::reach("commit-offsets-sent");
         let client = &self.client;
         // SAFETY: the client is live. librdkafka repeats the request itself until the time is up.
         unsafe { Fault::check_owned(rd_kafka_commit_transaction(client.get(), millis(self.timeout))) }.map_err(

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use rillway_log::Consumer;
+use rillway_log::{Consumer, fault_points};
 use rillway_record::{Offset, Partition};
 use rillway_state::Shelf;
 use rillway_topology::runtime::Resume;
@@ -161,6 +161,11 @@ impl Job {
         };
         if self.done || progress.warm != was_warm {
             wake.notify_one();
+        }
+        let is_midway = busy && progress.lag > 0 && following.granted.load(SeqCst);
+        drop(progress);
+        if is_midway {
+            fault_points::reach("restore-midway");
         }
         busy
     }

@@ -3,6 +3,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use rillway_log::fault_points;
 use rillway_proto::TaskId;
 use rillway_proto::cluster::Role;
 use rillway_state::Generation;
@@ -98,6 +99,7 @@ impl Runner {
             if releasing.contains(task)
                 && let Life::Running(epoch, running) = mem::take(&mut slot.life)
             {
+                fault_points::reach("handover-stopped");
                 running.stop(&mut *clients.consumer);
                 slot.life = Life::Releasing(epoch);
             }
@@ -131,7 +133,10 @@ impl Runner {
         }
         for slot in self.slots.values_mut() {
             match slot.life {
-                Life::Releasing(epoch) => slot.life = Life::Released(epoch),
+                Life::Releasing(epoch) => {
+                    fault_points::reach("handover-committed");
+                    slot.life = Life::Released(epoch);
+                }
                 Life::Running(..) if proves_health => slot.committed(),
                 _ => {}
             }

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use rillway_log::fault_points;
 use rillway_proto::TaskId;
 use rillway_topology::runtime::TaskError;
 
@@ -65,6 +66,7 @@ impl Runner {
             (progress.outcome.take(), progress.restored)
         };
         let Some(restored) = outcome else { return Ok(()) };
+        fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, now)?;
         if let Some(TaskError::Record { place, offset, .. }) = slot.setback.as_ref().map(|setback| &setback.error) {
             match running.input_of(place).filter(|input| running.task.offset(*input) <= *offset) {
