@@ -75,10 +75,21 @@ impl Broker {
         Ok(Writer { producer, topic: topic.into(), sent: 0 })
     }
 
+    /// Keys go to the partitions that Java's producer picks, and records are seen at once.
+    pub fn keyed_writer(&self, topic: &str) -> Result<KeyedWriter> {
+        let producer = client_config(&self.address)
+            .set("enable.idempotence", "true")
+            .set("partitioner", "murmur2_random")
+            .set("compression.type", COMPRESSION)
+            .create()?;
+        Ok(KeyedWriter { producer, topic: topic.into() })
+    }
+
     pub fn reader(&self, topic: &str) -> Result<Reader> {
         let consumer: BaseConsumer = client_config(&self.address)
             .set("group.id", format!("{topic}-reader"))
             .set("enable.auto.commit", "false")
+            .set("isolation.level", "read_committed")
             .set("fetch.wait.max.ms", "20")
             .set("fetch.queue.backoff.ms", "5")
             .create()?;
@@ -103,12 +114,7 @@ pub struct Writer {
 impl Writer {
     pub fn send(&mut self, value: &[u8]) -> Result<()> {
         let partition = (self.sent % PARTITIONS as u64) as i32;
-        let mut record = BaseRecord::<(), _>::to(&self.topic).partition(partition).payload(value);
-        while let Err((error, returned)) = self.producer.send(record) {
-            ensure!(error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull), "cannot write the input: {error}");
-            self.producer.poll(Duration::from_millis(2));
-            record = returned;
-        }
+        enqueue(&self.producer, BaseRecord::to(&self.topic).partition(partition).payload(value))?;
         self.sent += 1;
         Ok(())
     }
@@ -122,6 +128,36 @@ impl Writer {
         self.producer.commit_transaction(PATIENCE)?;
         Ok(self.producer.begin_transaction()?)
     }
+}
+
+pub struct KeyedWriter {
+    producer: BaseProducer,
+    topic: String,
+}
+
+impl KeyedWriter {
+    pub fn send(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        enqueue(&self.producer, BaseRecord::to(&self.topic).key(key).payload(value))
+    }
+
+    /// Waits, and meanwhile frees the queue of what has been delivered.
+    pub fn pause(&self, time: Duration) {
+        std::thread::sleep(time);
+        self.producer.poll(Duration::ZERO);
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.producer.flush(PATIENCE)?)
+    }
+}
+
+fn enqueue(producer: &BaseProducer, mut record: BaseRecord<'_, [u8], [u8]>) -> Result<()> {
+    while let Err((error, returned)) = producer.send(record) {
+        ensure!(error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull), "cannot write the input: {error}");
+        producer.poll(Duration::from_millis(2));
+        record = returned;
+    }
+    Ok(())
 }
 
 /// Reads a topic's committed records.
@@ -146,6 +182,13 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    /// Hands a partition, a key and a value to `take`, as soon as one record arrives.
+    pub fn read_one(&self, wait: Duration, take: impl FnOnce(usize, &[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let Some(message) = self.consumer.poll(wait) else { return Ok(()) };
+        let message = message.with_context(|| format!("cannot read {}", self.topic))?;
+        take(message.partition() as usize, message.key().unwrap_or_default(), message.payload().unwrap_or_default())
     }
 
     pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {

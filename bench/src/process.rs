@@ -1,14 +1,16 @@
 //! Child processes, and what Linux says they have used.
 
 use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 const LOG_LINES_SHOWN: usize = 20;
 
-/// Killed when dropped.
+/// Killed when dropped, or when the thread that started it ends.
 pub struct Process {
     pub role: &'static str,
     child: Child,
@@ -18,7 +20,16 @@ pub struct Process {
 impl Process {
     pub fn start(role: &'static str, command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join(format!("{role}.log"));
+        fs::create_dir_all(folder)?;
         let file = File::create(&log)?;
+        // An interrupted benchmark drops nothing, and a frozen process would ignore the interrupt.
+        // SAFETY: between fork and exec, this makes one system call and allocates nothing.
+        unsafe {
+            command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) {
+                0 => Ok(()),
+                _ => Err(io::Error::last_os_error()),
+            })
+        };
         let child = command.stdin(Stdio::piped()).stdout(file.try_clone()?).stderr(file).spawn();
         Ok(Self { role, child: child.with_context(|| format!("cannot start {command:?}"))?, log })
     }
@@ -27,7 +38,7 @@ impl Process {
         self.child.id()
     }
 
-    pub fn status(&mut self) -> Result<Option<ExitStatus>> {
+    fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }
 
@@ -36,6 +47,27 @@ impl Process {
             Some(status) => bail!("the {} ended early ({status})", self.role),
             None => Ok(()),
         }
+    }
+
+    pub fn signal(&mut self, signal: libc::c_int) -> Result<()> {
+        self.check_alive()?;
+        // SAFETY: no memory is involved, and a child keeps its id until it has been waited for.
+        let outcome = unsafe { libc::kill(self.pid() as libc::pid_t, signal) };
+        ensure!(outcome == 0, "cannot signal the {}: {}", self.role, io::Error::last_os_error());
+        Ok(())
+    }
+
+    /// Fails if it has ended badly.
+    pub fn has_finished(&mut self) -> Result<bool> {
+        match self.status()? {
+            Some(status) if !status.success() => bail!("the {} failed ({status})", self.role),
+            status => Ok(status.is_some()),
+        }
+    }
+
+    pub fn tell(&mut self, line: &str) -> Result<()> {
+        let input = self.child.stdin.as_mut().context("its standard input is closed")?;
+        writeln!(input, "{line}").with_context(|| format!("cannot write to the {}", self.role))
     }
 
     pub fn log_tail(&self) -> String {

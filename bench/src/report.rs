@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 use crate::broker::{COMPRESSION, PARTITIONS};
 use crate::trial::Measurement;
 
+const VERSION: u32 = 1;
+
 /// One workload's runs, by engine. The first engine is compared with the others.
 pub struct Comparison {
     pub workload: &'static str,
@@ -98,8 +100,30 @@ pub fn write(path: &Path, comparisons: &[Comparison], records: u64, threads: u32
     }
     let settings =
         json!({ "records": records, "threads": threads, "partitions": PARTITIONS, "compression": COMPRESSION });
-    let results = json!({ "version": 1, "workloads": workloads, "settings": settings, "runs": all_runs });
+    save(path, [("workloads", json!(workloads)), ("settings", settings), ("runs", json!(all_runs))])
+}
+
+/// Replaces these top-level keys, and keeps those that another part of the benchmark wrote.
+pub fn save(path: &Path, entries: impl IntoIterator<Item = (&'static str, Value)>) -> Result<()> {
+    let earlier = fs::read(path).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+    let mut results = earlier.filter(|earlier| earlier["version"] == VERSION).unwrap_or(json!({ "version": VERSION }));
+    entries.into_iter().for_each(|(key, value)| results[key] = value);
     fs::create_dir_all(path.parent().unwrap_or(Path::new("")))
         .and_then(|()| fs::write(path, format!("{results:#}\n")))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_part_keeps_the_results_of_another() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out/results.json");
+        save(&path, [("workloads", json!(1)), ("failover", json!(2))]).unwrap();
+        save(&path, [("failover", json!(3))]).unwrap();
+        let saved: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        assert_eq!(saved, json!({ "version": 1, "workloads": 1, "failover": 3 }));
+    }
 }

@@ -37,7 +37,7 @@ impl Measurement {
 
 pub fn run(broker: &Broker, workload: &dyn Workload, engine: &dyn Engine, records: u64) -> Result<Measurement> {
     let folder = tempfile::tempdir()?;
-    let name = format!("bench-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_millis());
+    let name = unique_name()?;
     let job = Job {
         broker,
         workload,
@@ -54,6 +54,10 @@ pub fn run(broker: &Broker, workload: &dyn Workload, engine: &dyn Engine, record
     });
     let deleted = broker.delete_topics(&job.name);
     measured.and_then(|measured| deleted.map(|()| measured))
+}
+
+pub fn unique_name() -> Result<String> {
+    Ok(format!("bench-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_millis()))
 }
 
 fn measure(job: &Job<'_>, running: &mut Running<'_>, records: u64) -> Result<Measurement> {

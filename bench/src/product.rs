@@ -1,0 +1,72 @@
+//! Rillway's binary, driven by its command line and its admin API.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use crate::broker::wait_until;
+use crate::process::Process;
+
+#[derive(Clone)]
+pub struct Product {
+    binary: PathBuf,
+}
+
+pub struct Server {
+    pub process: Process,
+    pub address: SocketAddr,
+    /// The last moment at which it is known not to have been ready.
+    pub unready_at: Instant,
+}
+
+impl Product {
+    pub fn at(binary: &Path) -> Result<Self> {
+        Ok(Self { binary: binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))? })
+    }
+
+    /// Returns when the server is ready.
+    pub fn serve(&self, role: &'static str, flags: &[&str], data: &Path, logs: &Path) -> Result<Server> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let mut command = Command::new(&self.binary);
+        command.arg(role).args(flags).arg("--listen").arg(address.to_string()).arg("--data-dir").arg(data);
+        let (mut unready_at, mut process) = (Instant::now(), Process::start(role, &mut command, logs)?);
+        wait_until(&format!("the {role} to be ready"), || {
+            process.check_alive()?;
+            let (asked_at, ready) = (Instant::now(), get(address, "/readyz").is_some());
+            if !ready {
+                unready_at = asked_at;
+            }
+            Ok(ready)
+        })
+        .inspect_err(|_| eprint!("{}", process.log_tail()))?;
+        Ok(Server { process, address, unready_at })
+    }
+
+    pub fn submit(&self, topology: &str, flags: &[&str], folder: &Path) -> Result<()> {
+        let file = folder.join("topology.yaml");
+        fs::write(&file, topology)?;
+        let mut command = Command::new(&self.binary);
+        let mut submit = Process::start("submission", command.arg("submit").arg(file).args(flags), folder)?;
+        wait_until("the submission", || submit.has_finished()).inspect_err(|_| eprint!("{}", submit.log_tail()))
+    }
+}
+
+/// The body, if the answer is 200.
+pub fn get(server: SocketAddr, path: &str) -> Option<String> {
+    let ask = || {
+        let mut connection = TcpStream::connect(server)?;
+        connection.set_read_timeout(Some(Duration::from_secs(2)))?;
+        // Version 1.0 rules out a chunked body.
+        connection.write_all(format!("GET {path} HTTP/1.0\r\nHost: {server}\r\n\r\n").as_bytes())?;
+        let mut answer = String::new();
+        connection.read_to_string(&mut answer).map(|_| answer)
+    };
+    let answer = ask().ok()?;
+    let (head, body) = answer.split_once("\r\n\r\n")?;
+    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
+}
