@@ -23,6 +23,7 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
         meaning: String::new(),
     };
     let layout = Layout {
+        rewrites: Vec::new(),
         settings: Settings { standbys, ..Settings::new(format!("app{number}")) },
         catalog: Default::default(),
         sub_topologies: tasks.iter().enumerate().map(sub_topology).collect(),

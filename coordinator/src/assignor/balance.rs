@@ -86,12 +86,14 @@ impl Movable {
         movable
     }
 
-    /// A task whose state `to` has, from any worker that is as loaded as `from`.
+    /// A task whose state `to` has, from any worker that is as loaded as `from` and has more of its group.
     fn held_by(&self, board: &Board<'_>, from: usize, to: usize) -> Option<usize> {
         lowest(self.held[to].iter().filter_map(|index| {
             let (task, source) = (&board.problem.tasks[*index], board.targets[*index]?);
             let cost = Kind::of(task, source).cost(board, source, to)?;
-            (board.level(source, 0) >= board.level(from, 0)).then_some(((task.owner != Some(to), cost), *index))
+            let spreads = task.owner == Some(to) || board.crowding(task.group, to) < board.crowding(task.group, source);
+            (spreads && board.level(source, 0) >= board.level(from, 0))
+                .then_some(((task.owner != Some(to), cost), *index))
         }))
     }
 

@@ -25,7 +25,8 @@ impl Cluster {
             worker.roles.insert(id, *role);
             worker.revision = Revision(self.index);
         }
-        for incarnation in held.iter().filter(|worker| !holding.contains(worker)) {
+        let has_run = task.last_owner.is_some();
+        for incarnation in held.iter().filter(|worker| has_run && !holding.contains(worker)) {
             task.remember_holder(self.workers[incarnation].id.clone(), self.at);
         }
     }

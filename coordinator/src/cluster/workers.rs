@@ -21,7 +21,7 @@ impl Cluster {
             return;
         }
         let losses = self.losses.get(&id).into_iter().flatten().filter(|lost| self.at - **lost < FLAP_WINDOW).count();
-        let mut message = format!("Worker {id} joined with {} threads.", registration.threads);
+        let mut message = format!("Worker {id} joined from {}.", registration.address);
         let mut damped_until = 0;
         if losses >= FLAPS {
             damped_until = self.at + DAMPING;

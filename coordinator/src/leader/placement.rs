@@ -43,6 +43,10 @@ impl Leader {
         self.task_report(worker, task).is_some_and(|report| matches!(report.phase, Phase::Standby { warm: true, .. }))
     }
 
+    fn is_following(&self, worker: Incarnation, task: TaskId) -> bool {
+        self.task_report(worker, task).is_some_and(|report| matches!(report.phase, Phase::Standby { .. }))
+    }
+
     fn avoid_failing_workers(&mut self, cluster: &Cluster, now: Millis) {
         let patience = START_PATIENCE * self.lease;
         self.avoided.retain(|_, (_, until)| now < *until);
@@ -86,6 +90,8 @@ impl Leader {
                 let is_stateful = stateful[id.sub_topology as usize];
                 let owner = task.owner().filter(|_| matches!(task.ownership, Ownership::Owned { .. })).and_then(index);
                 let standbys: Vec<_> = task.standbys.iter().copied().filter_map(index).collect();
+                let following = task.standbys.iter().copied().filter(|worker| self.is_following(*worker, *id));
+                let has_state = is_stateful && task.last_owner.is_some();
                 let former = task.former_holders(now).filter_map(|worker| by_name.get(worker).copied());
                 let former = former.filter(|worker| problem.pools[pool].binary_search(worker).is_ok());
                 problem.tasks.push(assignor::Task {
@@ -95,7 +101,7 @@ impl Leader {
                     owner,
                     target: task.next_worker().and_then(index).or(owner),
                     warm: self.warm_workers(*id, task).filter_map(index).collect(),
-                    holders: standbys.iter().copied().chain(former).filter(|_| is_stateful).collect(),
+                    holders: following.filter_map(index).chain(former).filter(|_| has_state).collect(),
                     avoid: self.avoided.get(id).and_then(|(worker, _)| index(*worker)),
                     standbys,
                     standbys_wanted: if is_stateful { layout.settings.standbys as usize } else { 0 },
@@ -113,7 +119,9 @@ impl Leader {
             Ownership::Releasing { .. } => true,
             Ownership::Free | Ownership::Fencing { .. } => task.followers().any(|follower| follower == *last),
         });
-        task.followers().filter(move |worker| self.is_warm(*worker, id)).chain(just_stopped)
+        // Before a task has run, every standby is warm at once, and the quickest would get every task.
+        let counts = move |worker: &Incarnation| task.last_owner.is_some() || task.next_worker() == Some(*worker);
+        task.followers().filter(move |worker| counts(worker) && self.is_warm(*worker, id)).chain(just_stopped)
     }
 }
 

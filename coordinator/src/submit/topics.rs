@@ -1,6 +1,8 @@
 //! The topics and start offsets of a new application.
 
 use std::collections::BTreeMap;
+use std::panic::resume_unwind;
+use std::thread;
 
 use rillway_log::{Cleanup, Created, Log, LogError, TopicSettings, TopicSpec};
 use rillway_proto::admin::ApiError;
@@ -10,6 +12,7 @@ use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, 
 use super::{partitions_of, places_of};
 use crate::node::log_failure;
 
+const CREATIONS_AT_ONCE: usize = 8;
 const UNLIMITED: Option<i64> = Some(-1);
 
 /// Fixed now, so that `latest` means the moment of submission however late a task first runs.
@@ -30,20 +33,29 @@ pub fn start_offsets(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartiti
 
 /// Gives the names of those that it created. After a failure, it deletes them again.
 pub fn create_missing(log: &dyn Log, layout: &Layout, catalog: &Catalog) -> Result<Vec<String>, ApiError> {
-    let mut created = Vec::new();
-    for topic in layout.topics.iter().filter(|topic| !catalog.contains_key(&topic.name)) {
+    let missing: Vec<_> = layout.topics.iter().filter(|topic| !catalog.contains_key(&topic.name)).collect();
+    let create = |topic: &TopicLayout| {
         let (name, partitions) = (topic.name.clone(), partitions_of(layout, topic));
-        match log.create_topic(&TopicSpec { name: name.clone(), partitions, settings: settings(layout, topic) }) {
-            Ok(Created::New) => created.push(name),
-            Ok(Created::AlreadyThere) => {}
-            Err(error) => {
-                let mut error = log_failure(error);
-                error.message = format!("cannot create topic `{name}`: {}", error.message);
-                if let Some(stuck) = created.iter().position(|topic| log.delete_topic(topic).is_err()) {
-                    error.message += &format!("; these empty topics remain: {}", created[stuck..].join(", "));
+        log.create_topic(&TopicSpec { name, partitions, settings: settings(layout, topic) })
+    };
+    let (mut created, mut failure) = (Vec::new(), None);
+    for batch in missing.chunks(CREATIONS_AT_ONCE) {
+        thread::scope(|scope| {
+            let attempts: Vec<_> = batch.iter().map(|topic| (&topic.name, scope.spawn(|| create(topic)))).collect();
+            for (name, attempt) in attempts {
+                match attempt.join().unwrap_or_else(|panic| resume_unwind(panic)) {
+                    Ok(Created::New) => created.push(name.clone()),
+                    Ok(Created::AlreadyThere) => {}
+                    Err(error) => _ = failure.get_or_insert(error),
                 }
-                return Err(error);
             }
+        });
+        if let Some(error) = failure {
+            let mut error = log_failure(error);
+            if let Some(stuck) = created.iter().position(|topic| log.delete_topic(topic).is_err()) {
+                error.message += &format!("; these empty topics remain: {}", created[stuck..].join(", "));
+            }
+            return Err(error);
         }
     }
     Ok(created)

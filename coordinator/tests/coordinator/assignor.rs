@@ -143,3 +143,13 @@ fn any_cluster_comes_to_rest_within_the_rules() {
         }
     }
 }
+
+#[test]
+fn holding_state_does_not_gather_a_sub_topology_on_one_worker() {
+    let mut problem = problem(&[1], &[4, 4]);
+    settle(&mut problem);
+    add_worker(&mut problem, 1);
+    problem.tasks[..4].iter_mut().for_each(|task| task.holders = vec![1]);
+    settle(&mut problem);
+    assert_eq!(counts(&problem, |task, worker| task.group == 0 && task.owner == Some(worker)), [2, 2]);
+}

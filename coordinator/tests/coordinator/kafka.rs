@@ -95,3 +95,19 @@ fn a_group_with_members_is_refused() {
         assert_eq!(admin.topics().await.unwrap().keys().filter(|topic| topic.starts_with(&name)).count(), 1);
     });
 }
+
+#[test]
+fn a_topic_that_the_broker_refuses_leaves_no_other_behind() {
+    run(async {
+        let (site, name) = site(LONG_LEASE);
+        let (_coordinator, admin) = site.start("c", &[]).await;
+        // To Kafka, names that differ only in `.` and `_` collide.
+        for topic in [format!("{name}-in"), format!("{name}_totals_changelog")] {
+            admin.create_topic(&NewTopic::new(topic, 1)).await.unwrap();
+        }
+        let refused = admin.submit(&submission(&counting(&name))).await;
+        assert_refused(refused, ErrorKind::Invalid, &format!("topic `{name}.totals.changelog`"));
+        assert_eq!(admin.topics().await.unwrap().keys().filter(|topic| topic.starts_with(&name)).count(), 2);
+        assert_eq!(admin.list().await.unwrap(), []);
+    });
+}

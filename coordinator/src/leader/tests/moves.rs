@@ -123,3 +123,16 @@ fn a_drain_gets_past_a_worker_that_cannot_prepare() {
     script.pass(2 * LEASE);
     assert_eq!(script.owners(), "c");
 }
+
+#[test]
+fn a_new_task_waits_for_its_worker_even_if_its_standby_is_quicker() {
+    let (mut script, [a, ..]) = Script::running(["a", "b", "c"], 0, 0);
+    script.silent.insert(a);
+    script.apply([Change::Submit(application(2, &[3], 1))]);
+    script.pass(1_000);
+    assert_eq!(script.owners(), "-bc");
+    script.silent.clear();
+    script.pass(1_000);
+    assert_eq!(script.owners(), "abc");
+    assert_eq!(script.cluster.events.iter().filter(|event| event.task.is_some()).count(), 3);
+}
