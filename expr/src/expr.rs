@@ -46,6 +46,16 @@ impl Expr {
         self.0.reads.fields.clone()
     }
 
+    /// The only fields of `variable` that it reads; `None` if it may read all of it.
+    pub fn fields_of(&self, variable: Variable) -> Option<Vec<Text>> {
+        self.0.reads.fields_of(variable)
+    }
+
+    /// Whether it is this variable and nothing more.
+    pub fn is(&self, variable: Variable) -> bool {
+        matches!(self.0.root, Node::Variable(own) if own == variable)
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
     }

@@ -70,6 +70,7 @@ impl Driver {
     }
 
     pub fn with_cache(topology: &Topology, extra_topics: &[String], cached: bool) -> Result<Self, TopologyError> {
+        let topology = if cached { topology.clone() } else { topology.without_cache() };
         let plan = topology.plan_at(&topology.assumed_catalog(1, extra_topics), Pace::Lockstep)?;
         let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
         let (tasks, queues, output, earlier_figures) = Default::default();

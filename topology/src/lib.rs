@@ -1,6 +1,6 @@
 //! Topologies: the YAML file, the logical plan, the physical plan and the operators.
 //!
-//! `yaml` and the Rust DSL build a [`graph`]; `plan` makes it physical; [`runtime`] runs its tasks
+//! `yaml` and the Rust DSL build a [`graph`]; `optimizer` rewrites it; `plan` makes it physical; [`runtime`] runs its tasks
 //! over the `operators`. This crate never knows about actix or rdkafka.
 
 mod driver;
@@ -9,6 +9,7 @@ pub mod graph;
 pub mod layout;
 mod listener;
 mod operators;
+mod optimizer;
 mod plan;
 pub mod runtime;
 mod topology;
@@ -17,6 +18,7 @@ mod yaml;
 pub use driver::{Batching, Driver, DriverError};
 pub use error::{Mistake, TopologyError};
 pub use listener::{Listener, TaskState};
+pub use optimizer::rule_names;
 pub use plan::Plan;
 pub use runtime::{Figures, input_ended, metadata_owner};
 pub use topology::Topology;

@@ -126,6 +126,16 @@ impl Aggregation {
         self.0.reads.fields.clone()
     }
 
+    /// The only fields of `variable` that it reads; `None` if it may read all of it.
+    pub fn fields_of(&self, variable: Variable) -> Option<Vec<Text>> {
+        self.0.reads.fields_of(variable)
+    }
+
+    /// Whether records give the same result in any order.
+    pub fn is_order_free(&self) -> bool {
+        !self.0.parts.iter().any(|part| matches!(part.accumulator.kind, Kind::First | Kind::Last | Kind::List))
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
     }

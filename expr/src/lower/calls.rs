@@ -39,6 +39,9 @@ impl Lowering<'_> {
             return Err(self.unsupported(&self.source.tree));
         };
         let name = written.value.to_ascii_lowercase();
+        if function_names().all(|known| known != name) {
+            return Err(self.unknown_function(written, &name));
+        }
         let distinct = list.duplicate_treatment.is_some();
         let aggregate = Kind::named(&name);
         let counts_records = aggregate == Some(Kind::Count)

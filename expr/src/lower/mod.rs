@@ -27,6 +27,18 @@ type Lowered = Result<Node, CompileError>;
 pub struct Reads {
     pub variables: Vec<Variable>,
     pub fields: Vec<Text>,
+    /// Each field that is taken straight from a variable, as often as it is.
+    pub paths: Vec<(Variable, Text)>,
+    /// Each mention of a variable.
+    pub mentions: Vec<Variable>,
+}
+
+impl Reads {
+    pub fn fields_of(&self, variable: Variable) -> Option<Vec<Text>> {
+        let fields: Vec<Text> =
+            self.paths.iter().filter(|(of, _)| *of == variable).map(|(_, name)| name.clone()).collect();
+        (fields.len() == self.mentions.iter().filter(|mention| **mention == variable).count()).then_some(fields)
+    }
 }
 
 pub struct Lowering<'a> {

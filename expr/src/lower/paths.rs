@@ -36,6 +36,7 @@ impl Lowering<'_> {
         if !self.reads.variables.contains(&variable) {
             self.reads.variables.push(variable);
         }
+        self.reads.mentions.push(variable);
         Ok(Node::Variable(variable))
     }
 
@@ -108,6 +109,9 @@ impl Lowering<'_> {
             }
             parent => {
                 let name = Text::from(name);
+                if let Node::Variable(variable) = parent {
+                    self.reads.paths.push((variable, name.clone()));
+                }
                 if !self.reads.fields.contains(&name) {
                     self.reads.fields.push(name.clone());
                 }

@@ -4,12 +4,17 @@ use std::sync::Arc;
 use rillway_expr::Scope;
 use rillway_record::DataError;
 
+use super::Uses;
+
 type Body<T> = dyn Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync;
 
 /// User logic, whether an expression or a closure, with the text that plans show for it.
 pub struct Func<T> {
     body: Arc<Body<T>>,
     text: Arc<str>,
+    pub(crate) uses: Uses,
+    /// The key that it gives is the one that it was given.
+    pub(crate) keeps_key: bool,
 }
 
 impl<T: 'static> Func<T> {
@@ -17,7 +22,16 @@ impl<T: 'static> Func<T> {
         text: impl fmt::Display,
         body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static,
     ) -> Self {
-        Self { body: Arc::new(body), text: text.to_string().into() }
+        Self { body: Arc::new(body), text: text.to_string().into(), uses: Uses::default(), keeps_key: false }
+    }
+
+    /// Promises that it reads no more than this, which lets the optimizer move it.
+    pub fn using(self, uses: Uses) -> Self {
+        Self { uses, ..self }
+    }
+
+    pub(crate) fn keeping_key(self, keeps_key: bool) -> Self {
+        Self { keeps_key, ..self }
     }
 
     #[inline]
@@ -28,7 +42,7 @@ impl<T: 'static> Func<T> {
 
 impl<T> Clone for Func<T> {
     fn clone(&self) -> Self {
-        Self { body: self.body.clone(), text: self.text.clone() }
+        Self { body: self.body.clone(), text: self.text.clone(), uses: self.uses.clone(), keeps_key: self.keeps_key }
     }
 }
 

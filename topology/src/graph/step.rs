@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rillway_record::{Formats, Value};
 
-use super::{Func, StoreId};
+use super::{Func, StoreId, Uses};
 use crate::runtime::Operator;
 
 /// An operator as the planner sees it: what it needs, what it promises, and how to make one.
@@ -26,12 +26,50 @@ pub(crate) struct Step {
     pub timed: bool,
     /// It keeps records as pending timers, whose timestamps may be this far behind its clock.
     pub holds_back: Option<i64>,
+    /// Under marks it acts this much later, as a record that is not yet late may still reach back so far.
+    pub reaches_back: i64,
     /// It gives a table, whose updates the cache may collapse.
     pub collapses: bool,
     /// Collapsing updates upstream would change its results.
     pub needs_every_update: bool,
     pub reads_old_rows: bool,
     pub writes: Option<Writes>,
+    pub hints: Hints,
+}
+
+/// What the optimizer may rely on. The default promises nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Hints {
+    /// What its own logic reads.
+    pub uses: Uses,
+    /// It has no state and no side effect, so it may be moved or copied.
+    pub pure: bool,
+    /// The values that it emits are those that it was given.
+    pub passes_value: bool,
+    /// It sets the key, but to what it was.
+    pub keeps_key: bool,
+    /// All that it does is to keep the records that meet this.
+    pub condition: Option<Func<bool>>,
+    pub combining: Option<Arc<Combining>>,
+    /// What does its work with less state when all its inputs are one stream.
+    pub on_one_input: Option<Arc<Step>>,
+}
+
+/// An aggregation in two steps, with partial results between them.
+pub(crate) struct Combining {
+    pub before: Step,
+    pub after: Step,
+}
+
+impl Hints {
+    /// For a pure step that emits new values.
+    pub fn pure(uses: &Uses) -> Self {
+        Self { uses: uses.clone(), pure: true, ..Self::default() }
+    }
+
+    pub fn passing(uses: &Uses) -> Self {
+        Self { passes_value: true, ..Self::pure(uses) }
+    }
 }
 
 #[derive(Clone)]
@@ -93,11 +131,17 @@ impl Step {
             view: None,
             timed: false,
             holds_back: None,
+            reaches_back: 0,
             collapses: false,
             needs_every_update: false,
             reads_old_rows: false,
             writes: None,
+            hints: Hints::default(),
         }
+    }
+
+    pub fn hinting(self, hints: Hints) -> Self {
+        Self { hints, ..self }
     }
 
     /// Makes this the step that keeps a table in `store`.

@@ -1,4 +1,4 @@
-use crate::graph::{Builder, Func, Step, Stream};
+use crate::graph::{Builder, Func, Hints, Step, Stream};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
@@ -13,8 +13,13 @@ impl Operator for Filter {
     }
 }
 
+pub(crate) fn filter(keeps: Func<bool>) -> Step {
+    let hints = Hints { condition: Some(keeps.clone()), ..Hints::passing(&keeps.uses) };
+    Step { one_to_one: true, hints, ..Step::new("filter", keeps.clone(), Filter(keeps)) }
+}
+
 impl Builder {
     pub fn filter(&mut self, stream: Stream, keeps: Func<bool>) -> Stream {
-        self.then(stream, Step { one_to_one: true, ..Step::new("filter", keeps.clone(), Filter(keeps)) })
+        self.then(stream, filter(keeps))
     }
 }

@@ -1,6 +1,6 @@
 use rillway_record::{DataError, Record, Value};
 
-use crate::graph::{Builder, Func, Step, Stream};
+use crate::graph::{Builder, Func, Hints, Step, Stream};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 /// The most records that one record may become in one step.
@@ -43,10 +43,15 @@ fn emit_all(
 
 impl Builder {
     pub fn flat_map_values(&mut self, stream: Stream, values: Func<Vec<Value>>) -> Stream {
-        self.then(stream, Step::new("flat_map_values", values.clone(), FlatMap::Values(values)))
+        let hints = Hints::pure(&values.uses);
+        self.then(stream, Step::new("flat_map_values", values.clone(), FlatMap::Values(values)).hinting(hints))
     }
 
     pub fn flat_map(&mut self, stream: Stream, pairs: Func<Vec<(Value, Value)>>) -> Stream {
-        self.then(stream, Step { changes_key: true, ..Step::new("flat_map", pairs.clone(), FlatMap::Pairs(pairs)) })
+        let hints = Hints { keeps_key: pairs.keeps_key, ..Hints::pure(&pairs.uses) };
+        self.then(
+            stream,
+            Step { changes_key: true, hints, ..Step::new("flat_map", pairs.clone(), FlatMap::Pairs(pairs)) },
+        )
     }
 }

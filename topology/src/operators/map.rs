@@ -1,6 +1,6 @@
 use rillway_record::Value;
 
-use crate::graph::{Builder, Func, Step, Stream};
+use crate::graph::{Builder, Func, Hints, Step, Stream};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
@@ -25,21 +25,24 @@ impl Operator for Map {
 
 impl Builder {
     pub fn map_values(&mut self, stream: Stream, value: Func<Value>) -> Stream {
-        self.then(stream, Step { one_to_one: true, ..Step::new("map_values", value.clone(), Map::Value(value)) })
+        let hints = Hints::pure(&value.uses);
+        self.then(stream, Step { one_to_one: true, hints, ..Step::new("map_values", value.clone(), Map::Value(value)) })
     }
 
     pub fn select_key(&mut self, stream: Stream, key: Func<Value>) -> Stream {
+        let hints = Hints { keeps_key: key.keeps_key, ..Hints::passing(&key.uses) };
         self.then(
             stream,
-            Step { one_to_one: true, changes_key: true, ..Step::new("select_key", key.clone(), Map::Key(key)) },
+            Step { one_to_one: true, changes_key: true, hints, ..Step::new("select_key", key.clone(), Map::Key(key)) },
         )
     }
 
     /// `pair` gives the key and the value.
     pub fn map(&mut self, stream: Stream, pair: Func<(Value, Value)>) -> Stream {
+        let hints = Hints { keeps_key: pair.keeps_key, ..Hints::pure(&pair.uses) };
         self.then(
             stream,
-            Step { one_to_one: true, changes_key: true, ..Step::new("map", pair.clone(), Map::Both(pair)) },
+            Step { one_to_one: true, changes_key: true, hints, ..Step::new("map", pair.clone(), Map::Both(pair)) },
         )
     }
 }

@@ -1,5 +1,5 @@
 use crate::Mistake;
-use crate::graph::{Builder, Step, Stream};
+use crate::graph::{Builder, Hints, Step, Stream, Uses};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 /// The most inputs of one node.
@@ -16,7 +16,7 @@ impl Operator for Pass {
 }
 
 pub(crate) fn pass(name: &'static str, detail: impl ToString) -> Step {
-    Step { one_to_one: true, ..Step::new(name, detail, Pass) }
+    Step { one_to_one: true, hints: Hints::passing(&Uses::NOTHING), ..Step::new(name, detail, Pass) }
 }
 
 /// Gives the first of several streams that meet in one node.

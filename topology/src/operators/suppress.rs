@@ -25,7 +25,7 @@ pub enum Until {
 
 const DUE: Timers = Timers(Space::Pending);
 
-/// Holds each key's last change: its timer's time, its size, the record, and the first old row.
+/// Holds each key's last change: its timer's time, its size, the record, the first old row, and its stamp.
 #[derive(Clone)]
 struct Suppressor {
     /// Present if rows wait for their window.
@@ -41,7 +41,8 @@ impl Suppressor {
         let place = Space::Rows.key(&[&timer.id]);
         let Some(row) = cx.store().get(&place)? else { return Ok(()) };
         cx.store().put(place, None);
-        let [_, Value::Int(size), packed, old, Value::Int(old_timestamp)] = held::parts(&row.value)? else {
+        let [_, Value::Int(size), packed, old, Value::Int(old_timestamp), Value::Int(stamp)] = held::parts(&row.value)?
+        else {
             return Err(Reader::damaged().into());
         };
         cx.store().add(Cell::COUNT, -1);
@@ -52,6 +53,9 @@ impl Suppressor {
                 old: (!old.is_null()).then(|| Row::new(old.clone(), *old_timestamp)),
                 ..record.into()
             });
+            if cx.follows_marks() {
+                cx.restamp(cx.stamp_after_holding(row.timestamp, *stamp));
+            }
         }
         Ok(())
     }
@@ -68,7 +72,7 @@ impl Operator for Suppressor {
         let size = (id.len() + record.value.footprint()) as i64;
         let (time, old, old_timestamp) = match cx.store().get(&place)? {
             Some(row) => {
-                let [time, Value::Int(earlier_size), _, old, old_timestamp] = held::parts(&row.value)? else {
+                let [time, Value::Int(earlier_size), _, old, old_timestamp, _] = held::parts(&row.value)? else {
                     return Err(Reader::damaged().into());
                 };
                 cx.store().add(Cell::BYTES, -earlier_size);
@@ -85,7 +89,7 @@ impl Operator for Suppressor {
             }
         };
         cx.store().add(Cell::BYTES, size);
-        let parts = vec![time, size.into(), held::pack(&record).value, old, old_timestamp];
+        let parts = vec![time, size.into(), held::pack(&record).value, old, old_timestamp, cx.stamp().into()];
         cx.store().put(place, Some(Row::new(parts, record.timestamp)));
         if !cx.follows_marks() {
             self.advance(now, cx)?;
@@ -132,6 +136,7 @@ impl Builder {
             stores: vec![store],
             timed: true,
             holds_back: Some(holds_back),
+            reaches_back: windows.map_or(0, Windows::reach),
             needs_every_update: true,
             ..Step::new("suppress", detail, Suppressor { windows, wait, max_records, max_bytes })
         };

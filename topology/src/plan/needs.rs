@@ -3,19 +3,30 @@
 use super::{Pace, PlannedNode, Reads};
 use crate::graph::Carries;
 
-/// The nodes whose records reach `node`.
+/// The nodes whose records or marks reach `node`.
 fn feeders(node: &PlannedNode) -> Vec<usize> {
     match &node.reads {
         Some(Reads::Repartition { writer, .. }) => vec![*writer],
-        _ => node.edges.iter().filter(|edge| edge.carries != Carries::Lookup).map(|edge| edge.from).collect(),
+        _ => node
+            .edges
+            .iter()
+            .filter(|edge| edge.carries != Carries::Lookup || node.waits_for_table)
+            .map(|edge| edge.from)
+            .collect(),
     }
 }
 
 pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace) {
     let mut repartitioned = vec![false; nodes.len()];
     for index in 0..nodes.len() {
-        let feeders = feeders(&nodes[index]);
-        let is_reader = matches!(nodes[index].reads, Some(Reads::Repartition { .. }));
+        let node = &mut nodes[index];
+        node.waits_for_table = pace == Pace::Parallel
+            && node.step.holds_back.is_some()
+            && node.edges.iter().any(|edge| edge.carries == Carries::Lookup && repartitioned[edge.from]);
+        let feeders = feeders(node);
+        // Where the optimizer has spared a repartition, time still passes as if there were one.
+        let is_spared = node.step.hints.keeps_key && !node.step.changes_key;
+        let is_reader = is_spared || matches!(node.reads, Some(Reads::Repartition { .. }));
         repartitioned[index] = is_reader || feeders.iter().any(|feeder| repartitioned[*feeder]);
         // Records race each other if several tasks write a topic, or if a topic delays some of them.
         let races = if is_reader { nodes[feeders[0]].width > 1 } else { feeders.len() > 1 && repartitioned[index] };

@@ -38,6 +38,10 @@ fn is_internal(topic: &str) -> bool {
     topic.ends_with(".repartition") || topic.ends_with(".changelog")
 }
 
+fn named_as_internal(topic: &str) -> Mistake {
+    Mistake::new(format_args!("`{topic}` ends as the names of internal topics do; choose another name"))
+}
+
 /// A pattern never takes in the application's own output, which would loop, or internal topics.
 fn matchable(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Catalog {
     let written = written(graph, settings);
@@ -81,6 +85,9 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
     let mut layouts: Vec<TopicLayout> = Vec::new();
     for (source, kind, span) in graph.sources() {
         for name in names(&source.topics, &matchable) {
+            if is_internal(&name) && name.split('.').next() == Some(&settings.application) {
+                return Err(named_as_internal(&name).or_at(span));
+            }
             if layouts.iter().any(|known| known.name == name) {
                 if kind == SourceKind::GlobalTable {
                     continue;
@@ -98,8 +105,7 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
             continue;
         };
         if is_internal(name) {
-            let message = format!("`{name}` ends as the names of internal topics do; choose another name");
-            return Err(Mistake::new(message).or_at(node.span.as_ref()));
+            return Err(named_as_internal(name).or_at(node.span.as_ref()));
         }
         match layouts.iter_mut().find(|known| known.name == *name) {
             Some(TopicLayout { role: TopicRole::Output, .. }) => {}
@@ -109,7 +115,11 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
     }
     if let OnError::DeadLetter(name) = &settings.on_error {
         if layouts.iter().any(|known| known.name == *name) {
-            return Err(Mistake::new(format_args!("the dead-letter topic `{name}` is also an input or output")));
+            let message = format!("the dead-letter topic `{name}` is also an input or output");
+            return Err(Mistake::new(message).or_at(graph.on_error_span.as_ref()));
+        }
+        if is_internal(name) {
+            return Err(named_as_internal(name).or_at(graph.on_error_span.as_ref()));
         }
         layouts.push(layout(name, TopicRole::DeadLetter, None));
     }

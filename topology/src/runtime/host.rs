@@ -99,7 +99,12 @@ impl Host {
         }
         let released = tag.released.then(|| change.record.clone());
         (cx.tag, cx.emitted) = (tag, 0);
-        if let Err(cause) = self.attempt(cx, |operator, cx| operator.process(change, cx)) {
+        if let Err(cause) = self.attempt(cx, |operator, cx| {
+            if cx.node.mixes_keys {
+                cx.adopt_stored_spelling(&mut change.record.key)?;
+            }
+            operator.process(change, cx)
+        }) {
             cx.report(released, cause);
         }
     }
@@ -123,7 +128,10 @@ impl Host {
                 history.push((cx.tag.position.copy(), held.store.savepoint()));
             }
         }
-        match guarded(|| call(&mut *self.operator, cx)) {
+        let outcome = guarded(|| call(&mut *self.operator, cx));
+        // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
+        let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
+        match outcome.and(unstorable.map_or(Ok(()), |cause| Err(cause.into()))) {
             Ok(()) => {}
             Err(Failure::Task(error)) => cx.ledger.fatal = Some(error),
             Err(Failure::Data(cause)) => {
@@ -169,19 +177,20 @@ impl Host {
 /// Brings the operator's time to the mark, and holds the mark back for what it may still emit.
 fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Context<'_>) -> Result<Mark, Failure> {
     let holds_any = |cx: &mut Context<'_>| Timers(Space::Pending).first(cx.store()).map(|first| first.is_some());
+    let reach = if cx.node.marked { cx.node.step.reaches_back } else { 0 };
     match (mark, cx.node.step.holds_back) {
         // Only what is pending is worth the end of time: rows stay for queries, and for joins.
         (Mark::Ended, Some(_)) if holds_any(cx)? => operator.advance(END_OF_TIME, cx)?,
         (Mark::Active(time) | Mark::Idle(time), _) if cx.node.marked && time > cx.store().cell(Cell::CLOCK) => {
             cx.store().set_cell(Cell::CLOCK, time);
-            operator.advance(time, cx)?;
+            operator.advance(time - reach, cx)?;
         }
         _ => {}
     }
     let Some(delay) = cx.node.step.holds_back else { return Ok(mark) };
     let own_clock =
         if !cx.node.marked && cx.node.marks_wanted && holds_any(cx)? { cx.store().cell(Cell::CLOCK) } else { i64::MAX };
-    Ok(mark.map(|time| (time.min(own_clock) - delay).max(-1)))
+    Ok(mark.map(|time| (time.min(own_clock) - delay - reach).max(-1)))
 }
 
 fn fan_out(
@@ -197,7 +206,7 @@ fn fan_out(
         (children.iter().filter(|child| takes_records(child)).count(), children.iter().rposition(takes_records));
     let deliveries = children.iter().enumerate().map(|(turn, child @ (node, port))| {
         if !takes_records(child) {
-            return Delivery { port: *port, items: Vec::new(), mark: None };
+            return Delivery { port: *port, items: Vec::new(), mark: mark.filter(|_| nodes[*node].waits_for_table) };
         }
         let wanted = |item: &Item| item.tag.lane == nodes[*node].edges[*port].output;
         let mut own = if Some(turn) == last_taker {

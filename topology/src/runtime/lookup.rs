@@ -42,6 +42,24 @@ impl Context<'_> {
         Ok(self.find(table, key, None)?.map(|(_, row)| row))
     }
 
+    /// The key by which another input may know `key`, where no topic's format settles the keys' type.
+    #[inline]
+    pub(crate) fn other_spelling(&self, key: &Value) -> Option<Value> {
+        if self.node.mixes_keys { respelt(key) } else { None }
+    }
+
+    /// Keeps `42` from one input and `"42"` from another in one row of the node's table.
+    pub(super) fn adopt_stored_spelling(&mut self, key: &mut Value) -> Result<(), Failure> {
+        let shape = self.node.step.stores.first().map(|id| self.plan.stores[id.0].shape);
+        if let Some(Shape::KeyValue(table)) = shape
+            && let Some(other) = respelt(key)
+            && table.get(self.store(), &key::encode(&other)?)?.is_some()
+        {
+            *key = other;
+        }
+        Ok(())
+    }
+
     fn find(&mut self, id: StoreId, key: &Value, at: Option<i64>) -> Result<Option<(Value, Row)>, Failure> {
         let StoreDef { shape, key_format, .. } = &self.plan.stores[id.0];
         let held = self.ledger.store(id.0);

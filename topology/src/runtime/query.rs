@@ -49,9 +49,8 @@ impl<'a> StoreReader<'a> {
                 self.def.name
             )));
         }
-        let prefix = |key: &Value| Ok(Space::Rows.key(&[&key::encode(key)?]));
         let mut prefixes: Vec<KeyBytes> = match keys {
-            Some(keys) => keys.iter().map(prefix).collect::<Result<_, DataError>>()?,
+            Some(keys) => keys.iter().map(prefixes_of).collect::<Result<Vec<_>, _>>()?.concat(),
             None => vec![Space::Rows.key(&[])],
         };
         prefixes.sort();
@@ -102,4 +101,15 @@ impl<'a> StoreReader<'a> {
         }
         Ok((!record.value.is_null()).then(|| RecordLine::new(&self.def.name, record)))
     }
+}
+
+/// Where a key's rows start. A table that is derived from windows has them as part of its keys.
+fn prefixes_of(key: &Value) -> Result<Vec<KeyBytes>, DataError> {
+    const BOUNDS: usize = 2 * size_of::<i64>();
+    let mut prefixes = vec![Space::Rows.key(&[&key::encode(key)?])];
+    for kind in [WindowKind::Time { size: 0 }, WindowKind::Session] {
+        let windowed = key::encode(&Value::windowed(key.clone(), Window { start: 0, end: 0 }, kind))?;
+        prefixes.push(Space::Rows.key(&[&windowed[..windowed.len() - BOUNDS]]));
+    }
+    Ok(prefixes)
 }

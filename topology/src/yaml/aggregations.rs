@@ -54,7 +54,7 @@ impl<'a, 'b> Aggregating<'a, 'b> {
         let meaning = format!("from {init} by {}", add.iter().map(Func::to_string).collect::<Vec<_>>().join(" or "));
         let subtract = self.func("subtract", &self.variables(&[Variable::Acc]))?;
         let merge = self.func("merge", &[Variable::Key, Variable::Left, Variable::Right])?;
-        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning })
+        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning, order_free: false })
     }
 
     fn finish(self, fold: Fold) -> Result<Flow, Mistake> {
@@ -64,8 +64,14 @@ impl<'a, 'b> Aggregating<'a, 'b> {
         if windows.is_none() && finals_only == Some(true) {
             self.fields.refuse(&["emit"], "can be `final` only with a `window`")?;
         }
-        let inputs: Vec<Grouped> = self.inputs.into_iter().map(|(_, grouped)| grouped).collect();
-        self.call.lowering.builder.aggregate(&inputs, fold, windows, stores::named(&self.fields)?).map(Flow::Table)
+        let (names, inputs): (Vec<&str>, Vec<Grouped>) =
+            self.inputs.iter().map(|(name, grouped)| (name.as_str(), grouped.clone())).unzip();
+        let builder = &mut self.call.lowering.builder;
+        let table = builder.aggregate(&inputs, fold, windows, stores::named(&self.fields)?)?;
+        if names.len() > 1 {
+            builder.name_inputs(table, &names);
+        }
+        Ok(Flow::Table(table))
     }
 }
 

@@ -7,7 +7,12 @@ use super::fields::with_comma_hint;
 use super::pipelines::Lowering;
 use super::tree::{Content, Yaml};
 use crate::Mistake;
-use crate::graph::Func;
+use crate::error::Span;
+use crate::graph::{Func, Uses};
+
+fn uses(expr: &Expr) -> Uses {
+    Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable))
+}
 
 impl Lowering<'_> {
     fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Expr, Mistake> {
@@ -16,11 +21,11 @@ impl Lowering<'_> {
         Ok(expr)
     }
 
-    /// Points into the expression, if the file spells it without escapes or folded lines.
+    /// Points into the expression.
     pub fn locate(&self, yaml: &Yaml, CompileError { message, span }: CompileError) -> Mistake {
         let Content::Scalar { text, plain } = &yaml.content else { return yaml.mistake(message) };
-        let mistake = match self.text.get(yaml.span.clone()).and_then(|written| written.find(text.trim_end())) {
-            Some(at) => Mistake::at(&(yaml.span.start + at + span.start..yaml.span.start + at + span.end), message),
+        let mistake = match self.text.get(yaml.span.clone()).and_then(|written| as_written(text, span, written)) {
+            Some(Span { start, end }) => Mistake::at(&(yaml.span.start + start..yaml.span.start + end), message),
             None => yaml.mistake(message),
         };
         let cut_short = *plain && self.text.get(yaml.span.end..).is_some_and(|rest| rest.starts_with(','));
@@ -33,7 +38,8 @@ impl Lowering<'_> {
 
     pub fn condition(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<bool>, Mistake> {
         let expr = self.expr(yaml, allowed)?;
-        Ok(Func::new(expr.clone(), move |scope| expr.test(scope)))
+        let uses = uses(&expr);
+        Ok(Func::new(expr.clone(), move |scope| expr.test(scope)).using(uses))
     }
 
     /// An expression, or a mapping of field names to values, or a list of them.
@@ -41,14 +47,18 @@ impl Lowering<'_> {
         match &yaml.content {
             Content::Scalar { .. } => {
                 let expr = self.expr(yaml, allowed)?;
-                Ok(Func::new(expr.clone(), move |scope| expr.eval(scope)))
+                // Of a windowed key, `key` is only the inner part.
+                let (uses, is_key) = (uses(&expr), expr.is(Variable::Key) && !allowed.contains(&Variable::Window));
+                Ok(Func::new(expr.clone(), move |scope| expr.eval(scope)).using(uses).keeping_key(is_key))
             }
             Content::List(items) => {
                 let items = items.iter().map(|item| self.value(item, allowed)).collect::<Result<Vec<_>, _>>()?;
                 let text = format!("[{}]", items.iter().map(Func::to_string).collect::<Vec<_>>().join(", "));
+                let uses = Uses::all(items.iter().map(|item| &item.uses));
                 Ok(Func::new(text, move |scope| {
                     items.iter().map(|item| item.call(scope)).collect::<Result<_, _>>().map(Value::List)
-                }))
+                })
+                .using(uses))
             }
             Content::Map(_) => {
                 let mut fields = Vec::new();
@@ -63,22 +73,41 @@ impl Lowering<'_> {
     /// An expression that gives a list. NULL is an empty one.
     pub fn items(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Vec<Value>>, Mistake> {
         let list = self.value(yaml, allowed)?;
+        let uses = list.uses.clone();
         Ok(Func::new(list.clone(), move |scope| match list.call(scope)? {
             Value::List(items) => Ok(items.to_vec()),
             Value::Null => Ok(Vec::new()),
             other => Err(DataError::new(format_args!("`{list}` must give a list, not {}", other.describe()))),
-        }))
+        })
+        .using(uses))
     }
+}
+
+/// Where a part of a scalar's `text` stands in the file. Quotes, escapes and folded lines only add
+/// characters or change white space, so the text's other characters are there in order.
+fn as_written(text: &str, part: Span, written: &str) -> Option<Span> {
+    if let Some(at) = written.find(text.trim_end()) {
+        return Some(at + part.start..at + part.end);
+    }
+    let mut rest = written.char_indices();
+    let mut found = 0..0;
+    for (index, wanted) in text.char_indices().filter(|(index, c)| !c.is_whitespace() && *index < part.end) {
+        let (at, _) = rest.find(|(_, c)| *c == wanted)?;
+        found = if index <= part.start { at } else { found.start }..at + wanted.len_utf8();
+    }
+    Some(found)
 }
 
 pub(super) fn object(fields: Vec<(Text, Func<Value>)>) -> Func<Value> {
     let text = fields.iter().map(|(name, field)| format!("{name}: {field}")).collect::<Vec<_>>().join(", ");
     let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
+    let uses = Uses::all(fields.iter().map(|(_, field)| &field.uses));
     Func::new(format_args!("{{{text}}}"), move |scope: &Scope<'_>| {
         let values =
             fields.iter().map(|(_, field)| field.call(scope)).collect::<Result<smallvec::SmallVec<[Value; 8]>, _>>()?;
         Ok(Object::new(names.clone(), values).into())
     })
+    .using(uses)
 }
 
 /// What the expressions of a step can see. A table's row is judged again when it is replaced or

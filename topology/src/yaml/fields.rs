@@ -40,14 +40,24 @@ impl Yaml {
         }
     }
 
+    /// Outside expressions, a bare `null` is YAML's way to say nothing.
+    fn word(&self, what: &str) -> Result<&str, Mistake> {
+        match &self.content {
+            Content::Scalar { text, plain: true } if &**text == "null" => {
+                Err(self.mistake(format_args!("expected {what}, found nothing")))
+            }
+            _ => self.text_of(what),
+        }
+    }
+
     /// The name of an application, source, pipeline or store.
     pub fn name(&self) -> Result<&str, Mistake> {
-        let name = self.text_of("a name")?;
+        let name = self.word("a name")?;
         check_name(name).map(|()| name).map_err(|error| self.mistake(error))
     }
 
     pub fn topic(&self) -> Result<String, Mistake> {
-        let topic = self.text_of("a topic's name")?;
+        let topic = self.word("a topic's name")?;
         rillway_record::check_topic(topic).map(|()| topic.into()).map_err(|error| self.mistake(error))
     }
 

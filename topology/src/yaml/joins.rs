@@ -21,11 +21,16 @@ pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
             (Func::new("left", |scope| Ok(scope.left.clone())), Func::new("right", |scope| Ok(scope.right.clone())));
         object(vec![("left".into(), left), ("right".into(), right)])
     };
-    let implied = call.lowering.builder.implied_store(&format!("{}-{}", call.lowering.pipeline_name(), with.name()?));
+    let store = if fields.get("store").is_some() {
+        stores::named(&fields)?
+    } else {
+        let after = format!("{}-{}", call.lowering.pipeline_name(), with.name()?);
+        stores::options(&fields, call.lowering.builder.implied_store(&after))?
+    };
     let join = Join {
         kind: fields.optional("type", |yaml| yaml.choice("type of join", &types))?.unwrap_or_default(),
         value: fields.optional("value", |yaml| call.lowering.value(yaml, &sees_both))?.unwrap_or_else(sides),
-        store: if fields.get("store").is_some() { stores::named(&fields)? } else { stores::options(&fields, implied)? },
+        store,
         window: fields.optional("window", window)?,
         foreign_key: fields.optional("foreign_key", |yaml| call.lowering.value(yaml, &sees_left))?,
         grace: fields.optional("grace", Yaml::millis)?,

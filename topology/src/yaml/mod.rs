@@ -20,5 +20,7 @@ pub(crate) fn read(text: &str) -> Result<(Settings, Builder), Mistake> {
     let root = tree::parse(text)?;
     let fields = root.fields(&[&settings::KEYS[..], &["sources", "pipelines"]].concat())?;
     let settings = settings::read(&fields)?;
-    Ok((settings, Lowering::run(text, fields.need("sources")?, fields.get("pipelines"))?))
+    let mut builder = Lowering::run(text, fields.need("sources")?, fields.get("pipelines"))?;
+    builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
+    Ok((settings, builder))
 }

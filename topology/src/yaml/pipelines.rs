@@ -64,6 +64,9 @@ impl<'a> Lowering<'a> {
             let flow = this.source(name.name()?, source).map_err(|mistake| mistake.or_at(Some(&source.span)))?;
             this.flows.insert(name.name()?.into(), flow);
         }
+        if this.builder.graph.nodes.is_empty() {
+            return Err(sources.mistake("a topology needs a `stream` or a `table` to read"));
+        }
         let pipelines = pipelines.map(Yaml::entries).transpose()?.unwrap_or_default();
         for (name, pipeline) in &pipelines {
             for defined in [*name].into_iter().chain(steps::branch_names(pipeline)) {

@@ -9,7 +9,7 @@ use super::pipelines::{Flow, Lowering};
 use super::tree::Yaml;
 use super::{aggregations, joins, stores};
 use crate::Mistake;
-use crate::graph::{Func, Stream, Suppress, Table, Until};
+use crate::graph::{Func, Stream, Suppress, Table, Until, Uses};
 
 pub(super) struct Call<'a, 'b> {
     pub lowering: &'a mut Lowering<'b>,
@@ -121,11 +121,13 @@ impl Call<'_, '_> {
         default_value: Func<Value>,
     ) -> Result<Func<(Value, Value)>, Mistake> {
         let key = fields.optional("key", |yaml| self.lowering.value(yaml, allowed))?;
-        let key = key.unwrap_or_else(|| Func::new("key", |scope| Ok(scope.key.unwindowed().clone())));
+        let own_key = Func::new("key", |scope| Ok(scope.key.unwindowed().clone())).using(Uses::NOTHING);
+        let key = key.unwrap_or(own_key.keeping_key(!allowed.contains(&Variable::Window)));
         let value = fields.optional("value", |yaml| self.lowering.value(yaml, allowed))?.unwrap_or(default_value);
-        Ok(Func::new(format_args!("key: {key}, value: {value}").to_string(), move |scope| {
-            Ok((key.call(scope)?, value.call(scope)?))
-        }))
+        let (uses, keeps_key) = (Uses::all([&key.uses, &value.uses]), key.keeps_key);
+        let pair =
+            Func::new(format!("key: {key}, value: {value}"), move |scope| Ok((key.call(scope)?, value.call(scope)?)));
+        Ok(pair.using(uses).keeping_key(keeps_key))
     }
 }
 
@@ -133,7 +135,8 @@ fn filter(call: Call<'_, '_>, negated: bool) -> Result<Flow, Mistake> {
     let allowed = call.variables(&[])?;
     let mut keeps = call.lowering.condition(call.args, &allowed)?;
     if negated {
-        keeps = Func::new(format!("({keeps}) IS NOT TRUE"), move |scope| Ok(!keeps.call(scope)?));
+        let uses = keeps.uses.clone();
+        keeps = Func::new(format!("({keeps}) IS NOT TRUE"), move |scope| Ok(!keeps.call(scope)?)).using(uses);
     }
     Ok(match call.input {
         Flow::Table(table) => Flow::Table(call.lowering.builder.filter_table(table, keeps)),
@@ -156,7 +159,8 @@ fn select_key(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
 
 fn map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, fields, allowed) = (call.stream()?, call.args.fields(&["key", "value"])?, call.variables(&[])?);
-    let pair = call.pair(&fields, &allowed, Func::new("value", |scope| Ok(scope.value.clone())))?;
+    let pair =
+        call.pair(&fields, &allowed, Func::new("value", |scope| Ok(scope.value.clone())).using(Uses::CONTENTS))?;
     Ok(Flow::Stream(call.lowering.builder.map(stream, pair)))
 }
 
@@ -170,11 +174,12 @@ fn flat_map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, fields) = (call.stream()?, call.args.fields(&["each", "key", "value"])?);
     let (outer, inner) = (call.variables(&[])?, call.variables(&[Variable::Item])?);
     let each = call.lowering.items(fields.need("each")?, &outer)?;
-    let pair = call.pair(&fields, &inner, Func::new("item", |scope| Ok(scope.item.clone())))?;
+    let pair = call.pair(&fields, &inner, Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::NOTHING))?;
+    let (uses, keeps_key) = (Uses::all([&each.uses, &pair.uses]), pair.keeps_key);
     let pairs = Func::new(format!("each: {each}, {pair}"), move |scope| {
         each.call(scope)?.iter().map(|item| pair.call(&Scope { item, ..*scope })).collect()
     });
-    Ok(Flow::Stream(call.lowering.builder.flat_map(stream, pairs)))
+    Ok(Flow::Stream(call.lowering.builder.flat_map(stream, pairs.using(uses).keeping_key(keeps_key))))
 }
 
 fn log(call: Call<'_, '_>, shown: Func<Value>) -> Result<Flow, Mistake> {
@@ -244,8 +249,9 @@ fn group_by(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let key = call.value()?;
     let grouped = match call.input {
         Flow::Table(table) => {
+            let keeps_key = key.keeps_key;
             let pair = Func::new(key.clone(), move |scope| Ok((key.call(scope)?, scope.value.clone())));
-            call.lowering.builder.group_table_by(table, pair)
+            call.lowering.builder.group_table_by(table, pair.keeping_key(keeps_key))
         }
         _ => call.stream().map(|stream| call.lowering.builder.group_by(stream, key))?,
     };

@@ -12,6 +12,8 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 50;
 /// Counts each use of an alias in full, so that aliases cannot multiply a small file.
 const MAX_NODES: usize = 100_000;
+/// A long text counts as one item for each of these.
+const BYTES_PER_NODE: usize = 20;
 
 #[derive(Debug, Clone)]
 pub(super) struct Yaml {
@@ -51,7 +53,13 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let at = error.marker().byte_offset().unwrap_or(0);
-            Mistake::at(&(at..at), format_args!("not valid YAML: {}", error.info()))
+            let line = text[..text.floor_char_boundary(at)].rsplit('\n').next().unwrap_or_default();
+            let advice = if line.contains(": ") {
+                "; an expression that holds `: `, `[`, `{` or quotes may need quotes around it"
+            } else {
+                ""
+            };
+            Mistake::at(&(at..at), format_args!("not valid YAML: {}{advice}", error.info()))
         })?;
         let span = span.byte_range().unwrap_or(0..0);
         let is_map = matches!(event, Event::MappingStart { .. });
@@ -62,8 +70,9 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
                 return Err(Mistake::at(&span, "YAML tags are not used here; put text that starts with `!` in quotes"));
             }
             Event::Scalar { value, style, anchor_id, .. } => {
+                let size = 1 + value.len() / BYTES_PER_NODE;
                 let content = Content::Scalar { text: value.into(), plain: matches!(style, ScalarStyle::Plain { .. }) };
-                (Yaml { content, span, size: 1, depth: 1 }, anchor_id)
+                (Yaml { content, span, size, depth: 1 }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => (
                 anchors
@@ -95,6 +104,10 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
             anchors.insert(anchor, node.clone());
         }
         match (open.last_mut(), &root) {
+            // An absent value has no text of its own to point at.
+            (Some(Open { is_map: true, items, .. }), _) if items.len() % 2 == 1 && node.is_nothing() => {
+                items.push(items[items.len() - 1].nothing_here());
+            }
             (Some(parent), _) => parent.items.push(node),
             (None, None) => root = Some(node),
             (None, Some(_)) if node.is_nothing() => {}

@@ -1,7 +1,8 @@
 use rillway_expr::{Aggregation, Scope};
 use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
 
-use crate::graph::Func;
+use crate::graph::{Func, Uses};
+use crate::operators::held::parts;
 
 /// How values are combined. `add` and `subtract` see the state as `acc`; `merge` sees two states
 /// as `left` and `right`. A NULL state deletes the row.
@@ -17,6 +18,8 @@ pub struct Fold {
     pub finish: Option<Func<Value>>,
     /// Two folds with the same meaning can share their states.
     pub meaning: String,
+    /// Any order of records, and any grouping by `merge`, gives the same state.
+    pub order_free: bool,
 }
 
 impl Fold {
@@ -30,11 +33,12 @@ impl Fold {
         }
         Self {
             init: Some(Func::new("0", |_| Ok(Value::Int(0)))),
-            add: vec![Func::new("acc + 1", |scope| Ok(Value::Int(number(scope.acc)? + 1)))],
-            subtract: Some(Func::new("acc - 1", |scope| Ok(Value::Int(number(scope.acc)? - 1)))),
+            add: vec![Func::new("acc + 1", |scope| Ok(Value::Int(number(scope.acc)? + 1))).using(Uses::NOTHING)],
+            subtract: Some(Func::new("acc - 1", |scope| Ok(Value::Int(number(scope.acc)? - 1))).using(Uses::NOTHING)),
             merge: Some(Func::new("left + right", |scope| Ok(Value::Int(number(scope.left)? + number(scope.right)?)))),
             finish: None,
             meaning: "count".into(),
+            order_free: true,
         }
     }
 
@@ -49,13 +53,15 @@ impl Fold {
             subtract,
             merge: Some(merge),
             finish: None,
+            order_free: false,
         }
     }
 
     pub fn fields(aggregation: Aggregation) -> Self {
+        let uses = Uses::of(|variable| aggregation.uses(variable), |variable| aggregation.fields_of(variable));
         let part = |work: fn(&Aggregation, &Scope<'_>) -> Result<Value, DataError>| {
             let aggregation = aggregation.clone();
-            Func::new("the aggregate's fields", move |scope| work(&aggregation, scope))
+            Func::new("the aggregate's fields", move |scope| work(&aggregation, scope)).using(uses.clone())
         };
         Self {
             init: Some(part(|fields, _| Ok(fields.init()))),
@@ -67,7 +73,20 @@ impl Fold {
             merge: Some(part(|fields, scope| fields.merge(scope.left, scope.right))),
             finish: Some(part(|fields, scope| fields.finish(scope.value))),
             meaning: aggregation.to_string(),
+            order_free: aggregation.is_order_free(),
         }
+    }
+
+    pub(super) fn uses(&self) -> Uses {
+        let first_value = self.init.is_none().then_some(&Uses::CONTENTS);
+        Uses::all(self.add.iter().chain(&self.subtract).map(|func| &func.uses).chain(first_value))
+    }
+
+    /// The fold over this one's states, each being the last item of a partial result.
+    pub(super) fn of_partials(&self) -> Self {
+        let fold = self.clone();
+        let add = Func::new("merge", move |scope| fold.merge(scope.acc, &parts::<3>(scope.value)?[2], *scope));
+        Self { init: Some(Func::new("NULL", |_| Ok(Value::Null))), add: vec![add], ..self.clone() }
     }
 
     #[inline]

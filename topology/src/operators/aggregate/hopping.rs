@@ -1,7 +1,8 @@
-use rillway_record::{Window, key};
+use rillway_record::{Value, Window, key};
 use rillway_state::Row;
 
 use super::{Fold, WindowStore};
+use crate::operators::held::parts;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
 
@@ -12,6 +13,15 @@ pub(super) struct HoppingAggregate {
     pub held: WindowStore,
     pub size: i64,
     pub advance: i64,
+    /// Each record is a partial result of one window.
+    pub of_partials: bool,
+}
+
+/// The windows that hold `time`, by their start.
+#[inline]
+pub(super) fn windows_at(time: i64, size: i64, advance: i64) -> impl Iterator<Item = Window> {
+    let first_start = (time - size + advance).max(0) / advance * advance;
+    (first_start..=time).step_by(advance as usize).map(move |start| Window { start, end: start + size })
 }
 
 impl Operator for HoppingAggregate {
@@ -20,10 +30,10 @@ impl Operator for HoppingAggregate {
             return cx.drop_record("null_key");
         }
         let (key, now) = (key::encode(&record.key)?, cx.clock(record.timestamp));
-        let input_time = self.held.input_time(now, record.timestamp, self.fold.add.len(), cx);
-        let first_start = (record.timestamp - self.size + self.advance).max(0) / self.advance * self.advance;
-        for start in (first_start..=record.timestamp).step_by(self.advance as usize) {
-            let window = Window { start, end: start + self.size };
+        let input_time = self.held.input_time(now, record.timestamp, cx);
+        let only = if self.of_partials { Some(&parts::<3>(&record.value)?[1]) } else { None };
+        let is_its_own = |window: &Window| only.is_none_or(|start| *start == Value::Int(window.start));
+        for window in windows_at(record.timestamp, self.size, self.advance).filter(is_its_own) {
             if self.held.windows.is_closed(window, input_time) {
                 cx.drop_record("late")?;
                 continue;

@@ -1,5 +1,6 @@
 //! `count`, `reduce`, `aggregate` and `cogroup`: a [`Fold`] over each key, or each key and window.
 
+mod combine;
 mod fold;
 mod hopping;
 mod plain;
@@ -7,6 +8,8 @@ mod session;
 mod sliding;
 mod windows;
 
+use self::combine::Combine;
+pub(crate) use self::combine::deal_partials;
 pub use self::fold::Fold;
 use self::hopping::HoppingAggregate;
 use self::plain::Aggregate;
@@ -17,7 +20,7 @@ pub use self::windows::{WindowShape, Windows};
 use super::merge::alike;
 use super::table::Rows;
 use crate::Mistake;
-use crate::graph::{Builder, Grouped, Shape, Step, StoreOptions, Stream, Table};
+use crate::graph::{Builder, Combining, Grouped, Shape, Step, StoreOptions, Stream, Table};
 
 impl Builder {
     /// With several inputs it is a cogroup, and `fold` has an `add` for each.
@@ -50,15 +53,24 @@ impl Builder {
         let over = windows.map_or_else(String::new, |windows| format!(" in {windows}"));
         let (name, detail, finish) = (&options.name, format!("{}{over}", fold.meaning), fold.finish.clone());
         let meaning = format!("{detail} by {keys}");
-        let (store, step) = match windows {
+        let (whole, mut of_partials) = (fold.clone(), None);
+        let may_combine =
+            fold.order_free && fold.merge.is_some() && inputs.len() == 1 && !from_table && !fold.uses().origin;
+        let (store, mut step) = match windows {
             None => {
                 let rows = Rows::of(&options);
                 let store = self.add_store(&options, Shape::KeyValue(rows.0), meaning)?;
+                if may_combine && !rows.0.evicts() {
+                    of_partials = Some(Step::new("", "", Aggregate { fold: fold.of_partials(), rows, from_table }));
+                }
                 let step = Step::new("aggregate", detail, Aggregate { fold, rows, from_table });
-                (store, rows.step(Step { one_to_one: true, reads_old_rows: from_table, ..step }, store, name))
+                // A group that a row only passes through keeps its empty total, so no update may be skipped.
+                let step =
+                    Step { one_to_one: true, reads_old_rows: from_table, needs_every_update: from_table, ..step };
+                (store, rows.step(step, store, name))
             }
             Some(windows) => {
-                let held = WindowStore::new(windows, options.retention)?;
+                let held = WindowStore::new(windows, options.retention, inputs.len())?;
                 let store = self.add_store(
                     &options,
                     Shape::Windows { kind: windows.kind(), retention: held.retention },
@@ -66,7 +78,9 @@ impl Builder {
                 )?;
                 let step = match windows.shape {
                     WindowShape::Hopping { size, advance } => {
-                        Step::new("aggregate", detail, HoppingAggregate { fold, held, size, advance })
+                        let operator = |fold, of_partials| HoppingAggregate { fold, held, size, advance, of_partials };
+                        of_partials = may_combine.then(|| Step::new("", "", operator(fold.of_partials(), true)));
+                        Step::new("aggregate", detail, operator(fold, false))
                     }
                     WindowShape::Sliding { difference } => {
                         Step::new("aggregate", detail, SlidingAggregate { fold, held, difference })
@@ -75,10 +89,16 @@ impl Builder {
                         Step::new("aggregate", detail, SessionAggregate { fold, held, gap })
                     }
                 };
+                let step = Step { reaches_back: windows.reach(), ..step };
                 let holds_back = windows.finals_only.then(|| windows.span());
                 (store, Step { timed: true, holds_back, collapses: !windows.finals_only, ..step.keeping(store, name) })
             }
         };
+        step.hints.uses = whole.uses();
+        step.hints.combining = of_partials.map(|Step { make, .. }| {
+            let before = Step::new("combine", &step.detail, Combine::new(whole, windows, name));
+            Combining { before, after: Step { make, hints: Default::default(), ..step.clone() } }.into()
+        });
         let like = Stream { window: windows.map(Windows::kind).or(first.window), ..first };
         let table = Table {
             windows,

@@ -13,12 +13,17 @@ pub(super) struct SessionAggregate {
 }
 
 impl SessionAggregate {
-    /// The sessions that a record at `time` joins, by their ends.
-    fn neighbours(&self, key: &[u8], time: i64, now: i64, cx: &mut Context<'_>) -> Result<Vec<(Window, Row)>, Failure> {
+    /// The sessions that a record at `time` joins, by their ends, among those that end at `oldest` or later.
+    fn neighbours(
+        &self,
+        key: &[u8],
+        time: i64,
+        oldest: i64,
+        cx: &mut Context<'_>,
+    ) -> Result<Vec<(Window, Row)>, Failure> {
         // Sessions lie more than a gap apart, so a few reach past all that can be near.
         const ENOUGH: usize = 4;
-        let still_open = now - self.held.windows.span();
-        let ends = (time - self.gap).max(still_open.min(now - self.held.retention + 1))..=i64::MAX;
+        let ends = (time - self.gap).max(oldest)..=i64::MAX;
         let is_near = |(slot, _): &(Slot, Row)| slot.tie <= time + self.gap;
         let mut found = self.held.timeline.range(cx.store(), key, ends.clone(), ENOUGH)?;
         if found.get(ENOUGH - 1).is_some_and(is_near) {
@@ -38,13 +43,15 @@ impl Operator for SessionAggregate {
             return cx.drop_record("null_key");
         }
         let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
-        let input_time = self.held.input_time(now, time, self.fold.add.len(), cx);
-        let neighbours = self.neighbours(&key, time, now, cx)?;
+        let input_time = self.held.input_time(now, time, cx);
+        let (still_open, retained) = (input_time - self.held.windows.span(), now - self.held.retention + 1);
+        let oldest = if cx.follows_marks() { 0 } else { still_open.min(retained) };
+        let neighbours = self.neighbours(&key, time, oldest, cx)?;
         let alone = Window { start: time, end: time };
         let merged = neighbours
             .iter()
             .fold(alone, |all, (one, _)| Window { start: all.start.min(one.start), end: all.end.max(one.end) });
-        if self.held.windows.is_closed(merged, input_time) {
+        if self.held.windows.is_closed(if cx.follows_marks() { alone } else { merged }, input_time) {
             return cx.drop_record("late");
         }
         let (mut state, mut old) = (Value::Null, None);

@@ -114,13 +114,14 @@ impl Operator for SlidingAggregate {
             return cx.drop_record(if record.key.is_null() { "null_key" } else { "null_value" });
         }
         let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
-        let input_time = self.held.input_time(now, time, self.fold.add.len(), cx);
+        let input_time = self.held.input_time(now, time, cx);
         if self.held.windows.is_closed(Window { start: time, end: time + self.difference }, input_time) {
             return cx.drop_record("late");
         }
         let near =
             self.held.timeline.range(cx.store(), &key, (time - 2 * self.difference).max(0)..=time + 1, usize::MAX)?;
         let windows: Vec<_> = near.into_iter().map(|(slot, row)| (slot.time, row)).collect();
+        let input_time = input_time - if cx.follows_marks() { self.held.windows.reach() } else { 0 };
         let mut arrival =
             Arrival { aggregate: self, cx, record: &record, key: &key, now: input_time, windows: &windows };
         if time < self.difference { arrival.early() } else { arrival.usual() }?;

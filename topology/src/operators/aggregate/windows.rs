@@ -13,6 +13,9 @@ use crate::runtime::{Change, Context, END_OF_TIME, Failure};
 /// The most windows that one record may fall in.
 const MAX_OVERLAP: i64 = 10_000;
 
+/// How far one input of a cogroup may lag behind another, unless `retention` says.
+const DEFAULT_LAG: i64 = 24 * 60 * 60 * 1000;
+
 /// All in milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Windows {
@@ -70,6 +73,15 @@ impl Windows {
         length + self.grace
     }
 
+    /// How much longer windows stay open under marks. There a record is late or not as a whole, since
+    /// which windows it would change depends on the records that other tasks have sent so far.
+    pub(crate) fn reach(self) -> i64 {
+        match self.shape {
+            WindowShape::Hopping { .. } => 0,
+            WindowShape::Sliding { difference: reach } | WindowShape::Session { gap: reach } => reach,
+        }
+    }
+
     /// A new sliding window starts from one that ended up to a whole window earlier.
     fn least_retention(self) -> i64 {
         self.span() + if let WindowShape::Sliding { difference } = self.shape { 2 * difference } else { 0 }
@@ -114,10 +126,13 @@ pub(super) struct WindowStore {
     /// Counted from a window's start, or a session's end.
     pub retention: i64,
     pub timeline: Timeline,
+    /// How many inputs have clocks of their own, and how far those may lag behind the node's.
+    clocks: usize,
+    lag: i64,
 }
 
 impl WindowStore {
-    pub fn new(windows: Windows, retention: Option<i64>) -> Result<Self, Mistake> {
+    pub fn new(windows: Windows, retention: Option<i64>, inputs: usize) -> Result<Self, Mistake> {
         windows.check()?;
         if retention.is_some_and(|retention| retention < windows.span()) {
             return Err(Mistake::new(format_args!(
@@ -125,8 +140,12 @@ impl WindowStore {
                 windows.span()
             )));
         }
-        let retention = retention.unwrap_or(0).max(windows.least_retention());
-        Ok(Self { windows, retention, timeline: Timeline::new(retention) })
+        let least = windows.least_retention();
+        let lag = retention.map_or(DEFAULT_LAG, |retention| (retention - least).max(0));
+        let retention = retention.unwrap_or(0).max(least);
+        // A window that has been emitted as final is closed to all inputs.
+        let clocks = if inputs > 1 && !windows.finals_only { inputs } else { 0 };
+        Ok(Self { windows, retention, timeline: Timeline::new(retention), clocks, lag })
     }
 
     #[inline]
@@ -189,9 +208,20 @@ impl WindowStore {
             }
         }
         if now < END_OF_TIME {
-            self.timeline.expire(cx.store(), now - self.retention - 1)?;
+            let horizon = self.horizon(now, cx);
+            self.timeline.expire(cx.store(), horizon)?;
         }
         Ok(())
+    }
+
+    /// The last start, or end of a session, that is past its retention and closed to every input.
+    #[inline]
+    fn horizon(&self, now: i64, cx: &mut Context<'_>) -> i64 {
+        let clocks = 0..if cx.follows_marks() { 0 } else { self.clocks };
+        let slowest = clocks.map(|input| cx.store().cell(Cell::input_clock(input))).min().unwrap_or(now);
+        // Kafka Streams counts from the newest window's start, and a join must find all that it would.
+        let slack = if let WindowShape::Hopping { advance, .. } = self.windows.shape { advance } else { 0 };
+        (now - self.retention).min(slowest.max(now - self.lag) - self.windows.least_retention()) - slack - 1
     }
 
     /// What follows each record, where the node's own clock decides.
@@ -200,14 +230,13 @@ impl WindowStore {
         if cx.follows_marks() { Ok(()) } else { self.advance(now, cx) }
     }
 
-    /// The time that says whether a record is late. Each input of a cogroup has its own, as long
-    /// as the windows that it leaves open are kept and have not been emitted as final.
+    /// The time that says whether a record is late. Each input of a cogroup has its own.
     #[inline]
-    pub fn input_time(&self, now: i64, timestamp: i64, inputs: usize, cx: &mut Context<'_>) -> i64 {
-        if inputs == 1 || cx.follows_marks() || self.windows.finals_only {
+    pub fn input_time(&self, now: i64, timestamp: i64, cx: &mut Context<'_>) -> i64 {
+        if self.clocks == 0 || cx.follows_marks() {
             return now;
         }
         let clock = Cell::input_clock(cx.port());
-        cx.store().advance(clock, timestamp).max(now - (self.retention - self.windows.least_retention()))
+        cx.store().advance(clock, timestamp).max(now - self.lag)
     }
 }

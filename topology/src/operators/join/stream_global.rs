@@ -1,6 +1,6 @@
 use super::{Join, JoinType, both};
 use crate::Mistake;
-use crate::graph::{Builder, GlobalTable, Step, Stream};
+use crate::graph::{Builder, GlobalTable, Hints, Step, Stream, Uses};
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
 
@@ -30,10 +30,16 @@ impl Operator for GlobalJoin {
 impl Builder {
     pub fn join_global(&mut self, stream: Stream, table: GlobalTable, join: Join) -> Result<Stream, Mistake> {
         join.takes_only("a stream and a global table", &["foreign_key"])?;
+        let hints = Hints::pure(&Uses::all(join.foreign_key.iter().chain([&join.value]).map(|func| &func.uses)));
         let detail = format!("{}, {}", self.graph.stores[table.0.0].name, join.detail());
         Ok(self.then(
             stream,
-            Step { one_to_one: true, globals: vec![table.0], ..Step::new("join", detail, GlobalJoin { join, table }) },
+            Step {
+                one_to_one: true,
+                hints,
+                globals: vec![table.0],
+                ..Step::new("join", detail, GlobalJoin { join, table })
+            },
         ))
     }
 }

@@ -21,6 +21,7 @@ struct Side {
     /// How far its records look back, and ahead, in the other side.
     back: i64,
     ahead: i64,
+    /// A row's slot has the record's timestamp, and its own timestamp is the record's stamp.
     records: Timeline,
     /// The latest timestamp in `records`.
     newest: Cell,
@@ -28,8 +29,8 @@ struct Side {
 
 impl Side {
     /// They sort in the order in which unmatched records leave.
-    fn timer_id(self, key: &[u8], slot: Slot) -> Vec<u8> {
-        [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie)].concat()
+    fn timer_id(self, key: &[u8], slot: Slot, stamp: i64) -> Vec<u8> {
+        [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie), &ordered(stamp)].concat()
     }
 }
 
@@ -39,16 +40,24 @@ struct StreamStreamJoin {
     sides: [Side; 2],
     grace: i64,
     retention: i64,
+    /// Both inputs are one stream, so what the left side stores serves the right too.
+    stores_once: bool,
 }
 
 impl StreamStreamJoin {
-    fn emit_unmatched(&self, mut record: Record, is_left: bool, held: bool, cx: &mut Context<'_>) {
+    fn emit_unmatched(&self, mut record: Record, is_left: bool, held: bool, stamp: i64, cx: &mut Context<'_>) {
         let (left, right) = if is_left { (&record.value, &Value::Null) } else { (&Value::Null, &record.value) };
         let mut scope = both(cx.scope(&record), left, right);
         scope.origin = scope.origin.filter(|_| !held);
         if let Some(value) = cx.attempt(&self.join.value, &scope, &record, held) {
             record.value = value;
-            if held { cx.release(record) } else { cx.emit(record) }
+            let stamp = cx.stamp_after_holding(record.timestamp, stamp);
+            if held {
+                cx.release(record)
+            } else {
+                cx.emit(record)
+            }
+            cx.restamp(stamp);
         }
     }
 
@@ -61,7 +70,8 @@ impl StreamStreamJoin {
         for timer in due {
             let mut id = Reader(&timer.id);
             let (_, is_left) = (key::read_ordered(&mut id)?, id.byte()? != 0);
-            self.emit_unmatched(held::unpack(key::read(&mut id)?, &timer.row)?, is_left, true, cx);
+            let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
+            self.emit_unmatched(held::unpack(key, &timer.row)?, is_left, true, stamp, cx);
         }
         Ok(())
     }
@@ -71,6 +81,7 @@ impl Operator for StreamStreamJoin {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let (own, other) = (self.sides[cx.port()], self.sides[1 - cx.port()]);
         let (time, now, marked) = (record.timestamp, cx.clock(record.timestamp), cx.follows_marks());
+        let stamp = if marked { now } else { cx.stamp() };
         if !marked {
             self.release_unmatched(now, cx)?;
         }
@@ -78,7 +89,7 @@ impl Operator for StreamStreamJoin {
             (_, true) => return cx.drop_record("null_value"),
             (true, _) if !own.is_outer => return cx.drop_record("null_key"),
             (true, _) => {
-                self.emit_unmatched(record, own.is_left, false, cx);
+                self.emit_unmatched(record, own.is_left, false, stamp, cx);
                 return Ok(());
             }
             _ => {}
@@ -86,11 +97,20 @@ impl Operator for StreamStreamJoin {
         let key = key::encode(&record.key)?;
         let oldest_kept =
             if marked { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
-        let partners =
-            other.records.range(cx.store(), &key, (time - own.back).max(oldest_kept)..=time + own.ahead, usize::MAX)?;
-        for (slot, partner) in &partners {
-            if other.is_outer {
-                let (due, id) = (slot.time + other.ahead, other.timer_id(&key, *slot));
+        let times = (time - own.back).max(oldest_kept)..=time + own.ahead;
+        let respelt = cx.other_spelling(&record.key).as_ref().map(key::encode).transpose()?;
+        let mut partners = Vec::new();
+        for key in [&key].into_iter().chain(&respelt) {
+            let found = other.records.range(cx.store(), key, times.clone(), usize::MAX)?;
+            partners.extend(found.into_iter().map(|(slot, row)| (key, slot, row)));
+        }
+        // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
+        let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
+        partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
+        let matched = partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace));
+        for (partners_key, slot, partner) in &partners {
+            if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace) {
+                let (due, id) = (slot.time + other.ahead, other.timer_id(partners_key, *slot, partner.timestamp));
                 if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
                     UNMATCHED.cancel(cx.store(), due, &id);
                 }
@@ -105,21 +125,24 @@ impl Operator for StreamStreamJoin {
                     timestamp: time.max(slot.time),
                     headers: record.headers.clone(),
                 });
+                cx.restamp(stamp.max(partner.timestamp));
             }
         }
         let slot = Slot { time, tie: cx.store().next_in_sequence() };
-        own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), time))?;
+        if own.is_left || !self.stores_once {
+            own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), stamp))?;
+        }
         if !marked {
             let newest = cx.store().advance(own.newest, time);
             own.records.expire(cx.store(), newest - self.retention)?;
         }
-        if own.is_outer && partners.is_empty() {
+        if own.is_outer && !matched {
             // Under marks, a slower upstream task may still bring the partner.
             let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace } else { now };
             if time + own.ahead < hopeless_before {
-                self.emit_unmatched(record, own.is_left, false, cx);
+                self.emit_unmatched(record, own.is_left, false, stamp, cx);
             } else {
-                UNMATCHED.set(cx.store(), time + own.ahead, &own.timer_id(&key, slot), held::pack(&record));
+                UNMATCHED.set(cx.store(), time + own.ahead, &own.timer_id(&key, slot, stamp), held::pack(&record));
             }
         }
         Ok(())
@@ -161,13 +184,17 @@ impl Builder {
             side(false, kind == JoinType::Outer, after, before, Timeline::other(retention)),
         ];
         let keyed = Keyed { keeps_null_keys: kind != JoinType::Inner, ..Keyed::named(&join.store.name) };
-        let step = Step {
+        let operator = StreamStreamJoin { join: join.clone(), sides, grace, retention, stores_once: false };
+        let mut step = Step {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             stores: vec![store],
             timed: true,
             holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
-            ..Step::new("join", join.detail(), StreamStreamJoin { join, sides, grace, retention })
+            ..Step::new("join", join.detail(), operator.clone())
         };
+        let sides = sides.map(|side| Side { records: sides[0].records, ..side });
+        let once = Step::new("join", "", StreamStreamJoin { sides, stores_once: true, ..operator });
+        step.hints.on_one_input = (kind == JoinType::Inner).then(|| Step { make: once.make, ..step.clone() }.into());
         Ok(self.add_step(step, vec![left.edge(), right.edge()], left))
     }
 }

@@ -1,6 +1,6 @@
 use rillway_record::key::{self, ordered};
 use rillway_record::{Reader, Record, Value};
-use rillway_state::{Space, Timers};
+use rillway_state::{Cell, Space, Timers};
 
 use super::{Join, JoinType, both};
 use crate::Mistake;
@@ -17,7 +17,8 @@ const WAITING: Timers = Timers(Space::Pending);
 struct StreamTableJoin(Join);
 
 impl StreamTableJoin {
-    fn join(&self, mut record: Record, held: bool, cx: &mut Context<'_>) -> Result<(), Failure> {
+    /// `held_with` is the stamp of a record that has waited.
+    fn join(&self, mut record: Record, held_with: Option<i64>, cx: &mut Context<'_>) -> Result<(), Failure> {
         let row = if record.key.is_null() { None } else { cx.look_up(TABLE, &record.key, Some(record.timestamp))? };
         if row.is_none() && self.0.kind == JoinType::Inner {
             return cx.drop_record("join_miss");
@@ -25,11 +26,18 @@ impl StreamTableJoin {
         if self.0.foreign_key.is_some() {
             [record.key, record.value] = held::parts(&record.value)?.clone();
         }
+        let held = held_with.is_some();
         let mut scope = both(cx.scope(&record), &record.value, value_of(row.as_ref()));
         scope.origin = scope.origin.filter(|_| !held);
         if let Some(value) = cx.attempt(&self.0.value, &scope, &record, held) {
             record.value = value;
-            if held { cx.release(record) } else { cx.emit(record) }
+            match held_with.map(|stamp| cx.stamp_after_holding(record.timestamp, stamp)) {
+                Some(stamp) => {
+                    cx.release(record);
+                    cx.restamp(stamp);
+                }
+                None => cx.emit(record),
+            }
         }
         Ok(())
     }
@@ -37,22 +45,29 @@ impl StreamTableJoin {
 
 impl Operator for StreamTableJoin {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let now = self.0.grace.map(|_| cx.clock(record.timestamp));
         if record.key.is_null() && self.0.kind == JoinType::Inner {
             return cx.drop_record("null_key");
         }
         if record.value.is_null() {
             return cx.drop_record("null_value");
         }
-        let Some(now) = now else { return self.join(record, false, cx) };
-        let id = [&key::encode(&record.key)?[..], &ordered(cx.store().next_in_sequence())].concat();
+        if self.0.grace.is_none() {
+            return self.join(record, None, cx);
+        }
+        // As in Kafka Streams, only the records that wait move the clock.
+        let now = cx.clock(record.timestamp);
+        let id =
+            [&key::encode(&record.key)?[..], &ordered(cx.store().next_in_sequence()), &ordered(cx.stamp())].concat();
         WAITING.set(cx.store(), record.timestamp, &id, held::pack(&record));
-        if cx.follows_marks() { Ok(()) } else { self.advance(now, cx) }
+        let now = if cx.follows_marks() { cx.store().cell(Cell::CLOCK) } else { now };
+        self.advance(now, cx)
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         for timer in WAITING.take_until(cx.store(), now - self.0.grace.unwrap_or(0))? {
-            self.join(held::unpack(key::read(&mut Reader(&timer.id))?, &timer.row)?, true, cx)?;
+            let mut id = Reader(&timer.id);
+            let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
+            self.join(held::unpack(key, &timer.row)?, Some(stamp), cx)?;
         }
         Ok(())
     }
@@ -72,6 +87,9 @@ impl Builder {
             changes_key: join.foreign_key.is_some(),
             ..Step::new("join", join.detail(), StreamTableJoin(join.clone()))
         };
+        if join.grace.is_none() && join.foreign_key.is_none() {
+            step.hints.uses = join.value.uses.clone();
+        }
         if let Some(grace) = join.grace {
             join.needs_store("the records that wait")?;
             if !table.versioned {

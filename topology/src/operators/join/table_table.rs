@@ -74,6 +74,11 @@ impl Operator for TableTableJoin {
             JoinType::Left => (!left.is_null(), !is_left),
             JoinType::Outer => (!left.is_null() || !right.is_null(), false),
         };
+        // An earlier result outlives the other row if that was a window which has expired, or if one
+        // record changes both sides. Only an inner join then has no later change that deletes it.
+        if needs_other && other.is_none() && !(self.0.join.kind == JoinType::Inner && own.is_null()) {
+            return Ok(());
+        }
         let quiet = other.is_none() && (needs_other || old.is_none());
         record.timestamp = record.timestamp.max(other.as_ref().map_or(0, |Row { timestamp, .. }| *timestamp));
         self.0.update(record, present.then_some((left, right)), quiet, cx)

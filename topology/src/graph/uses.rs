@@ -1,0 +1,41 @@
+use std::collections::BTreeSet;
+
+use rillway_expr::Variable;
+use rillway_record::Text;
+
+/// What some logic reads of a record. The default admits to everything.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Uses {
+    /// The only fields of the value that it reads, if it never reads all of it.
+    pub(crate) fields: Option<BTreeSet<Text>>,
+    /// Its topic, partition or offset, which change in a repartition.
+    pub(crate) origin: bool,
+}
+
+impl Default for Uses {
+    fn default() -> Self {
+        Self { fields: None, origin: true }
+    }
+}
+
+impl Uses {
+    pub const NOTHING: Self = Self { fields: Some(BTreeSet::new()), origin: false };
+    /// Anything but where the record was read.
+    pub const CONTENTS: Self = Self { fields: None, origin: false };
+
+    /// From what an expression says of each variable. In a join, `left` is the value.
+    pub(crate) fn of(uses: impl Fn(Variable) -> bool, fields_of: impl Fn(Variable) -> Option<Vec<Text>>) -> Self {
+        let fields = fields_of(Variable::Value).zip(fields_of(Variable::Left));
+        Self {
+            fields: fields.map(|(value, left)| value.into_iter().chain(left).collect()),
+            origin: [Variable::Topic, Variable::Partition, Variable::Offset].into_iter().any(uses),
+        }
+    }
+
+    pub(crate) fn all<'a>(each: impl IntoIterator<Item = &'a Self>) -> Self {
+        each.into_iter().fold(Self::NOTHING, |all, one| Self {
+            fields: all.fields.zip(one.fields.as_ref()).map(|(all, one)| &all | one),
+            origin: all.origin || one.origin,
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Aggregates each commit's records before a repartition, so that only partial results cross it.
+//!
+//! A partial result's value is a list: the name of its aggregation's store, its window's start, and
+//! its state. It is part of the repartition topic's format.
+
+use foldhash::HashMap;
+use rillway_record::key::{self, KeyBytes, ordered};
+use rillway_record::{Record, Text, Value};
+use smallvec::SmallVec;
+
+use super::hopping::windows_at;
+use super::{Fold, WindowShape, Windows};
+use crate::graph::{Func, Step};
+use crate::operators::branch::branch;
+use crate::operators::held::parts;
+use crate::runtime::{Change, Context, Failure, Operator};
+
+#[derive(Clone)]
+pub(super) struct Combine {
+    fold: Fold,
+    windows: Option<Windows>,
+    store: Text,
+    /// By key and window. Each record's value is its state.
+    partials: HashMap<KeyBytes, Partial>,
+    updates: u64,
+    /// The latest timestamp since the task started. The aggregation's own clock covers what came before.
+    clock: i64,
+}
+
+#[derive(Clone)]
+struct Partial {
+    record: Record,
+    start: i64,
+    turn: u64,
+}
+
+impl Combine {
+    pub fn new(fold: Fold, windows: Option<Windows>, store: &str) -> Self {
+        Self { fold, windows, store: store.into(), partials: HashMap::default(), updates: 0, clock: -1 }
+    }
+
+    #[inline]
+    fn added(&self, place: &KeyBytes, record: &Record, cx: &Context<'_>) -> Result<Value, Failure> {
+        let state = self.partials.get(place).map_or(&Value::Null, |partial| &partial.record.value);
+        Ok(self.fold.add(0, state, cx.scope(record))?)
+    }
+
+    #[inline]
+    fn keep(&mut self, place: KeyBytes, start: i64, state: Value, record: &Record, cx: &mut Context<'_>) {
+        self.updates += 1;
+        let partial = self.partials.entry(place).or_insert_with(|| {
+            cx.hold_until_commit(2 * size_of::<(KeyBytes, Partial)>() + record.key.footprint());
+            Partial { record: Record { key: record.key.clone(), ..Record::default() }, start, turn: 0 }
+        });
+        cx.hold_until_commit(state.footprint().saturating_sub(partial.record.value.footprint()));
+        (partial.record.value, partial.turn) = (state, self.updates);
+        partial.record.timestamp = partial.record.timestamp.max(record.timestamp);
+        partial.record.headers.clone_from(&record.headers);
+    }
+}
+
+impl Operator for Combine {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if record.key.is_null() {
+            return cx.drop_record("null_key");
+        }
+        let key = key::encode(&record.key)?;
+        let Some(windows @ Windows { shape: WindowShape::Hopping { size, advance }, .. }) = self.windows else {
+            if record.value.is_null() {
+                return cx.drop_record("null_value");
+            }
+            let state = self.added(&key, &record, cx)?;
+            self.keep(key, 0, state, &record, cx);
+            return Ok(());
+        };
+        let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(record.timestamp) };
+        // Nothing here can be rolled back, so all that may fail comes first.
+        let mut states = SmallVec::<[_; 4]>::new();
+        for window in windows_at(record.timestamp, size, advance) {
+            if windows.is_closed(window, now) {
+                cx.drop_record("late")?;
+                continue;
+            }
+            let mut place = key.clone();
+            place.extend_from_slice(&ordered(window.start));
+            states.push((self.added(&place, &record, cx)?, place, window.start));
+        }
+        states.into_iter().for_each(|(state, place, start)| self.keep(place, start, state, &record, cx));
+        self.clock = now;
+        Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if !cx.precedes_commit() {
+            return Ok(());
+        }
+        let mut partials: Vec<Partial> = self.partials.drain().map(|(_, partial)| partial).collect();
+        self.partials.shrink_to(partials.len());
+        // Earlier windows first, so that no partial result makes another one late.
+        partials.sort_unstable_by_key(|partial| (partial.start, partial.turn));
+        for Partial { mut record, start, .. } in partials {
+            record.value = Value::List([self.store.clone().into(), start.into(), record.value].into());
+            cx.release(record);
+        }
+        Ok(())
+    }
+}
+
+/// Deals the partial results on a shared topic out to the aggregations with these stores.
+pub(crate) fn deal_partials(stores: &[String]) -> Step {
+    let is_for = |store: &String| {
+        let name = Value::from(store.as_str());
+        Some(Func::new(store, move |scope| Ok(parts::<3>(scope.value)?[0] == name)))
+    };
+    branch(stores.iter().map(is_for).collect())
+}

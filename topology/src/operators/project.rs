@@ -1,0 +1,40 @@
+use rillway_record::{FieldNames, Object, Value};
+use smallvec::SmallVec;
+
+use crate::graph::Step;
+use crate::runtime::{Change, Context, Failure, Operator};
+
+/// Cuts values down to the fields that are read later. A NULL stays one, and nothing else becomes one.
+#[derive(Clone)]
+struct Project(FieldNames);
+
+impl Project {
+    fn cut(&self, value: &mut Value) {
+        match value {
+            Value::Null => {}
+            _ if self.0.is_empty() => *value = Value::Bool(true),
+            Value::Object(object) => {
+                let fields = self.0.iter().map(|name| object.get(name).map(|field| field.into_owned()));
+                // What cannot be read goes on whole, and fails where it would have.
+                if let Ok(fields) = fields.collect::<Result<SmallVec<[Value; 8]>, _>>() {
+                    *object = Object::new(self.0.clone(), fields);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Operator for Project {
+    fn process(&mut self, mut change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.cut(&mut change.record.value);
+        change.old.iter_mut().for_each(|old| self.cut(&mut old.value));
+        cx.emit(change);
+        Ok(())
+    }
+}
+
+pub(crate) fn project(fields: FieldNames) -> Step {
+    let detail = if fields.is_empty() { "no fields".into() } else { fields.join(", ") };
+    Step { one_to_one: true, ..Step::new("project", detail, Project(fields)) }
+}

@@ -1,0 +1,88 @@
+//! Runs the examples of `docs/steps.md` from the page itself.
+
+use rillway_topology::{Driver, Topology};
+
+use crate::script::{key_of, pipe, pipeline};
+
+const PAGE: &str = include_str!("../../../docs/steps.md");
+
+pub struct Example {
+    pub file: String,
+    /// As the page shows it.
+    snippet: &'static str,
+    transcript: &'static str,
+}
+
+/// The page's first block of YAML is the file that the others are put into.
+pub fn examples() -> Vec<Example> {
+    let mut blocks = PAGE.split("```").skip(1).step_by(2);
+    let mut next =
+        |language: &str| Some(blocks.next()?.strip_prefix(language).expect("YAML and its records alternate"));
+    let frame = next("yaml\n").unwrap();
+    let (sources, _) = frame.split_once("pipelines:").unwrap();
+    let mut examples = Vec::new();
+    while let Some(snippet) = next("yaml\n") {
+        let indented =
+            |by: usize| snippet.lines().map(|line| format!("{}{line}\n", " ".repeat(by))).collect::<String>();
+        let file = if snippet.starts_with('-') {
+            frame.replace("steps: []\n", &format!("steps:\n{}", indented(6)))
+        } else {
+            format!("{sources}pipelines:\n{}", indented(2))
+        };
+        examples.push(Example { file, snippet, transcript: next("text\n").unwrap() });
+    }
+    examples
+}
+
+#[test]
+fn each_example_gives_what_it_shows() {
+    let mut wrong = String::new();
+    for Example { file, snippet, transcript } in examples() {
+        let topology = Topology::from_yaml(&file, "steps.md").unwrap_or_else(|error| panic!("{error}"));
+        let (mut driver, mut found) = (Driver::new(&topology, &[]).unwrap(), String::new());
+        for line in transcript.lines().filter(|line| !line.starts_with(' ')) {
+            let (record, time) = line.rsplit_once(" @").unwrap();
+            let [topic, key, value] = record.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            pipe(&mut driver, topic, key, value, time.parse().unwrap()).unwrap();
+            found += &format!("{line}\n");
+            for out in driver.take_output() {
+                found +=
+                    &format!("  -> {} {} {:?} @{}\n", out.topic, key_of(&out), out.record.value, out.record.timestamp);
+            }
+        }
+        if found != transcript || !found.contains("->") {
+            wrong += &format!("\n{snippet}shows\n{transcript}but gives\n{found}");
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+/// The names that the error for a wrong one lists.
+fn choices(steps: &str) -> Vec<String> {
+    let error = Topology::from_yaml(&format!("application: a\n{}", pipeline(steps)), "f").unwrap_err().to_string();
+    let (_, list) = error.lines().next().unwrap().split_once("the choices are ").unwrap();
+    list.split(", ").map(String::from).collect()
+}
+
+#[test]
+fn every_step_window_and_type_of_join_has_an_example() {
+    let shown: String = examples().iter().map(|example| example.snippet).collect();
+    for step in choices("zzzzzz") {
+        assert!(
+            PAGE.lines().any(|line| line.starts_with('#') && line.contains(&format!("`{step}`"))),
+            "{step} has no heading"
+        );
+        assert!(
+            shown.contains(&format!("- {step}:")) || shown.contains(&format!("- {step}\n")),
+            "{step} has no example"
+        );
+    }
+    for option in
+        [choices("group_by_key, count: {window: {zzzzzz: 1}}"), choices("join: {with: in, type: zzzzzz}")].concat()
+    {
+        assert!(
+            shown.contains(&format!("{option}: ")) || shown.contains(&format!("type: {option}")),
+            "{option} has no example"
+        );
+    }
+}

@@ -1,0 +1,281 @@
+//! Runs every task of a plan over in-memory partitions, in an order that a seed picks.
+//!
+//! As under `exactly_once`, a task's output reaches the log when it commits, and a restart loses
+//! all that it did since.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
+use rillway_state::{Checkpoint, MemoryShelf, Shelf};
+use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, StoreReader, Task, TaskError, TaskSetup};
+use rillway_topology::{Plan, input_ended};
+
+use crate::script::plan;
+
+/// How many seeds each case runs with. `RILLWAY_TEST_SEEDS` asks for a longer search.
+pub fn seeds() -> u64 {
+    std::env::var("RILLWAY_TEST_SEEDS").map_or(12, |count| count.parse().unwrap())
+}
+
+pub struct Simulator {
+    pub plan: Plan,
+    log: BTreeMap<String, Vec<RecordBuffer>>,
+    shelves: BTreeMap<(usize, u32), Arc<dyn Shelf>>,
+    pub tasks: Vec<Runner>,
+    rng: Rng,
+    cached: bool,
+    pub now: i64,
+    /// The users' topics will get no more records.
+    pub closed: bool,
+    /// How many more times a task may be restarted.
+    pub restarts: u32,
+    /// A topic whose fetches bring nothing, although it has records.
+    pub stalled: Option<&'static str>,
+    /// The drops that replaced tasks had committed.
+    earlier_drops: Vec<Drops>,
+}
+
+type Drops = BTreeMap<&'static str, u64>;
+
+pub struct Runner {
+    pub task: Task,
+    hosts: Vec<Host>,
+    sub_topology: usize,
+    partition: Partition,
+    inputs: Vec<TopicPartition>,
+    committed: Vec<Resume>,
+    committed_drops: Drops,
+    unsent: Vec<Outbox>,
+    /// The chance that it takes a turn, so that some tasks run far ahead of others.
+    speed: f64,
+}
+
+impl Simulator {
+    /// Odd seeds run with the cache. The seed also turns the optimizer on or off, unless the file does.
+    pub fn new(file: &str, catalog: &[(&str, u32)], seed: u64) -> Self {
+        let mut rng = Rng::with_seed(!seed);
+        let setting = if rng.bool() || file.contains("optimize:") { "" } else { "optimize: none\n" };
+        let plan = plan(&format!("{setting}{file}"), catalog);
+        let layout = plan.layout().clone();
+        let empty = |partitions| vec![RecordBuffer::default(); partitions as usize];
+        let mut this = Self {
+            plan,
+            log: layout.topics.iter().map(|topic| (topic.name.clone(), empty(topic.partitions))).collect(),
+            shelves: BTreeMap::new(),
+            tasks: Vec::new(),
+            rng,
+            cached: seed % 2 == 1,
+            now: 0,
+            closed: false,
+            restarts: 8,
+            stalled: None,
+            earlier_drops: Vec::new(),
+        };
+        for (index, part) in layout.sub_topologies.iter().enumerate() {
+            for partition in (0..part.tasks).map(Partition) {
+                for store in this.plan.stores(index) {
+                    this.shelves.insert((store, partition.0), Arc::new(MemoryShelf::default()));
+                }
+                let runner =
+                    this.start(index, partition, vec![Resume::default(); this.plan.inputs(index, partition).len()]);
+                this.tasks.push(runner);
+            }
+        }
+        this
+    }
+
+    fn start(&mut self, sub_topology: usize, partition: Partition, committed: Vec<Resume>) -> Runner {
+        let (task, hosts) = Task::new(TaskSetup {
+            plan: &self.plan,
+            sub_topology,
+            partition,
+            resume: committed.clone(),
+            shelf: &|store| self.shelves[&(store, partition.0)].clone(),
+            cached: self.cached,
+            now: self.now,
+        })
+        .unwrap();
+        let (inputs, speed) = (self.plan.inputs(sub_topology, partition), [0.1, 0.4, 1.0][self.rng.usize(..3)]);
+        let (committed_drops, unsent) = Default::default();
+        Runner { task, hosts, sub_topology, partition, inputs, committed, committed_drops, unsent, speed }
+    }
+
+    pub fn append(&mut self, topic: &str, route: Route, record: RawRecord<'_>) {
+        let partitions = self.log.get_mut(topic).expect("the plan knows the topic");
+        let index = route.partition(partitions.len() as u32).0 as usize;
+        let end = end_of(&partitions[index]);
+        partitions[index].push(end, record);
+    }
+
+    /// A record without a key.
+    pub fn produce_to(&mut self, topic: &str, partition: u32, value: &str, timestamp: i64) {
+        self.append(topic, Route::To(Partition(partition)), RawRecord::new(None, Some(value.as_bytes()), timestamp));
+    }
+
+    /// Places the record as Java's producer would. The value `null` is a tombstone.
+    pub fn produce(&mut self, topic: &str, key: impl AsRef<[u8]>, value: &str, timestamp: i64) {
+        let (key, value) = (key.as_ref(), (value != "null").then_some(value.as_bytes()));
+        self.append(topic, Route::Hash(key_hash(key)), RawRecord::new(Some(key), value, timestamp));
+    }
+
+    pub fn run(&mut self) -> &mut Self {
+        self.try_run().unwrap();
+        self
+    }
+
+    /// Takes random steps until no task has anything left to do.
+    pub fn try_run(&mut self) -> Result<(), TaskError> {
+        for _ in 0..5000 {
+            if self.stalled.is_some() || self.tasks.iter().all(|runner| !self.is_behind(runner)) {
+                break;
+            }
+            (0..20).try_for_each(|_| self.step())?;
+        }
+        // Marks still have to pass through every hop.
+        for _ in 0..100 {
+            let mut busy = false;
+            for index in 0..self.tasks.len() {
+                self.fetch(index, usize::MAX);
+                while self.batch(index, 1000)? {
+                    self.fetch(index, usize::MAX);
+                }
+                if self.tasks[index].task.is_dirty(self.now) {
+                    self.commit(index)?;
+                    busy = true;
+                }
+            }
+            if !busy {
+                return Ok(());
+            }
+        }
+        panic!("the tasks never come to rest");
+    }
+
+    pub fn close(&mut self) -> &mut Self {
+        self.closed = true;
+        self.run()
+    }
+
+    fn partition(&self, place: &TopicPartition) -> &RecordBuffer {
+        &self.log[&*place.topic][place.partition.0 as usize]
+    }
+
+    fn is_behind(&self, runner: &Runner) -> bool {
+        runner.inputs.iter().zip(&runner.committed).any(|(place, resume)| resume.offset < end_of(self.partition(place)))
+    }
+
+    fn step(&mut self) -> Result<(), TaskError> {
+        let index = self.rng.usize(..self.tasks.len());
+        if self.rng.f64() > self.tasks[index].speed {
+            return Ok(());
+        }
+        let size = [1, 2, 7, 50][self.rng.usize(..4)];
+        match self.rng.u32(..40) {
+            0 if self.restarts > 0 => {
+                self.restarts -= 1;
+                self.restart(index);
+            }
+            0..10 => self.commit(index)?,
+            10..22 => {
+                let most = self.rng.usize(..=size);
+                self.fetch(index, most);
+            }
+            _ => _ = self.batch(index, size)?,
+        }
+        Ok(())
+    }
+
+    pub fn restart(&mut self, index: usize) {
+        let Runner { sub_topology, partition, committed, committed_drops, .. } = self.tasks.remove(index);
+        self.earlier_drops.push(committed_drops);
+        let runner = self.start(sub_topology, partition, committed);
+        self.tasks.insert(index, runner);
+    }
+
+    fn fetch(&mut self, index: usize, most: usize) {
+        for (input, place) in self.tasks[index].inputs.clone().iter().enumerate() {
+            let (task, all) = (&self.tasks[index].task, self.partition(place));
+            if !task.wants(input) {
+                continue;
+            }
+            let most = if self.stalled == Some(&*place.topic) { 0 } else { most };
+            let mut arrival = Arrival { position: task.offset(input), ..Arrival::default() };
+            for (offset, record) in all.iter().skip(task.offset(input).0 as usize).take(most) {
+                arrival.records.push(*offset, record);
+                arrival.position = offset.next();
+            }
+            arrival.at_end = arrival.position == end_of(all);
+            arrival.closed = arrival.at_end && self.closed && !place.topic.ends_with(".repartition");
+            self.tasks[index].task.feed(input, arrival, self.now);
+        }
+    }
+
+    fn batch(&mut self, index: usize, records: usize) -> Result<bool, TaskError> {
+        let Some(deliveries) = self.tasks[index].task.begin(records, self.now) else { return Ok(false) };
+        self.deliver(index, deliveries).map(|()| true)
+    }
+
+    /// In any order, as actors may.
+    fn deliver(&mut self, index: usize, mut deliveries: Vec<(usize, Delivery)>) -> Result<(), TaskError> {
+        let Runner { task, hosts, unsent, .. } = &mut self.tasks[index];
+        while !deliveries.is_empty() {
+            let (host, delivery) = deliveries.swap_remove(self.rng.usize(..deliveries.len()));
+            let onward = hosts[host].receive(delivery).unwrap_or_default();
+            deliveries.extend(hosts[host].children().zip(onward));
+        }
+        unsent.push(task.finish()?);
+        Ok(())
+    }
+
+    fn commit(&mut self, index: usize) -> Result<(), TaskError> {
+        let flush = self.tasks[index].task.begin_flush(self.now);
+        self.deliver(index, flush)?;
+        let runner = &mut self.tasks[index];
+        let sealed = runner.task.seal("simulator")?;
+        for (store, generation, changes) in sealed.changes {
+            let checkpoint = Checkpoint::default();
+            self.shelves[&(store, runner.partition.0)].write(&changes, &checkpoint)?;
+            runner.task.settle(store, generation);
+        }
+        if self.rng.bool() {
+            runner.task.trim(0);
+        }
+        runner.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
+        runner.committed_drops = runner.task.figures().dropped;
+        for outbox in std::mem::take(&mut runner.unsent) {
+            outbox.iter().for_each(|(topic, route, record)| self.append(&outbox.topics()[topic], route, record));
+        }
+        Ok(())
+    }
+
+    /// A topic's records, one partition after another.
+    pub fn read(&self, topic: &str) -> Vec<RecordLine> {
+        let (formats, records) = (self.plan.formats_of(topic), self.log[topic].iter().flat_map(RecordBuffer::iter));
+        records.map(|(_, raw)| RecordLine::from_raw(topic, raw, &formats)).collect()
+    }
+
+    pub fn dropped(&self, reason: &str) -> u64 {
+        let all = self.earlier_drops.iter().chain(self.tasks.iter().map(|runner| &runner.committed_drops));
+        all.filter_map(|drops| drops.get(reason)).sum()
+    }
+
+    pub fn all_ended(&self) -> bool {
+        self.tasks.iter().flat_map(|runner| &runner.committed).all(|resume| input_ended(&resume.metadata))
+    }
+
+    /// The committed entries of all stores, timers included.
+    pub fn stored_entries(&self) -> usize {
+        self.shelves.values().map(|shelf| shelf.scan(&[0], &[u8::MAX], usize::MAX).unwrap().len()).sum()
+    }
+
+    pub fn reader(&self, store: &str, partition: u32) -> StoreReader<'_> {
+        let index = self.plan.layout().stores.iter().position(|known| known.name == store).unwrap();
+        StoreReader::new(&self.plan, index, self.shelves[&(index, partition)].clone())
+    }
+}
+
+fn end_of(partition: &RecordBuffer) -> Offset {
+    Offset(partition.len() as _)
+}
