@@ -191,6 +191,10 @@ impl Reader {
         take(message.partition() as usize, message.key().unwrap_or_default(), message.payload().unwrap_or_default())
     }
 
+    pub fn offsets_read(&self) -> u64 {
+        self.positions.iter().sum::<i64>() as u64
+    }
+
     pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let end = |partition| Ok(self.consumer.fetch_watermarks(&self.topic, partition, PATIENCE)?.1);
         let ends = (0..PARTITIONS).map(end).collect::<Result<Vec<_>>>()?;

@@ -8,6 +8,7 @@ mod engines;
 mod failover;
 mod process;
 mod product;
+mod repartition;
 mod report;
 mod trial;
 mod workloads;
@@ -63,6 +64,7 @@ struct Arguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Throughput,
+    Repartition,
     Failover,
 }
 
@@ -81,13 +83,16 @@ fn main() -> Result<()> {
     let product = arguments.rillway.as_deref().map(Product::at).transpose()?;
     let broker = Broker::connect(arguments.brokers.as_ref().context("no broker was given")?, arguments.broker_pid)?;
     let only = arguments.only.or(arguments.failover.is_narrowed().then_some(Part::Failover));
-    if only != Some(Part::Failover) {
+    let runs = |part| only.is_none_or(|only| only == part);
+    if runs(Part::Throughput) {
         throughput(&arguments, &broker, product.as_ref())?;
     }
+    if let Some(product) = product.clone().filter(|_| runs(Part::Repartition)) {
+        let rillway = engines::rillway::Rillway { product, threads: arguments.threads };
+        repartition::run(&broker, &rillway, arguments.records, &arguments.out)?;
+    }
     match product {
-        Some(product) if only != Some(Part::Throughput) => {
-            failover::run(&arguments.failover, &broker, &product, &arguments.out)
-        }
+        Some(product) if runs(Part::Failover) => failover::run(&arguments.failover, &broker, &product, &arguments.out),
         _ => Ok(()),
     }
 }

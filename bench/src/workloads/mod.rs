@@ -2,8 +2,10 @@ mod rekey_count;
 
 use anyhow::Result;
 
+pub use self::rekey_count::RekeyCount;
+
 pub fn all() -> [&'static dyn Workload; 1] {
-    [&rekey_count::RekeyCount]
+    [&rekey_count::AS_WRITTEN]
 }
 
 pub trait Workload {

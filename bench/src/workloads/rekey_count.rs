@@ -8,9 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Input, Oracle, Workload};
 
 const TOPOLOGY: &str = include_str!("../../../examples/rekey-count.yaml");
-const USERS: u32 = 10_000;
 
-pub struct RekeyCount;
+pub struct RekeyCount {
+    pub users: u32,
+    /// The topology's setting.
+    pub optimize: &'static str,
+}
+
+pub const AS_WRITTEN: RekeyCount = RekeyCount { users: 10_000, optimize: "all" };
 
 impl Workload for RekeyCount {
     fn name(&self) -> &'static str {
@@ -19,7 +24,7 @@ impl Workload for RekeyCount {
 
     fn topology(&self, application: &str, input: &str, output: &str) -> Result<String> {
         ensure!(!TOPOLOGY.contains("exactly_once"), "the bare loop is at-least-once, and the example no longer is");
-        let application = format!("application: {application}");
+        let application = format!("application: {application}\noptimize: {}", self.optimize);
         let names =
             [("application: rekey-count", application.as_str()), ("input-topic", input), ("output-topic", output)];
         names.into_iter().try_fold(TOPOLOGY.to_owned(), |text, (old, new)| {
@@ -29,7 +34,12 @@ impl Workload for RekeyCount {
     }
 
     fn input(&self) -> Box<dyn Input> {
-        Box::new(Events { random: fastrand::Rng::with_seed(1), time: 1_700_000_000_000, value: Vec::new() })
+        Box::new(Events {
+            users: self.users,
+            random: fastrand::Rng::with_seed(1),
+            time: 1_700_000_000_000,
+            value: Vec::new(),
+        })
     }
 
     fn oracle(&self) -> Box<dyn Oracle> {
@@ -38,6 +48,7 @@ impl Workload for RekeyCount {
 }
 
 struct Events {
+    users: u32,
     random: fastrand::Rng,
     time: u64,
     value: Vec<u8>,
@@ -54,7 +65,7 @@ impl Input for Events {
                 r#"{{"event":"u{}-{}","time":{},"session":"{:032x}","auction":{},"price":{},"channel":"{}","#,
                 r#""url":"https://shop.example.com/items/{}/view?ref={:08x}","country":"{}","agent":"Mozilla/5.0"}}"#,
             ),
-            random.u32(..USERS),
+            random.u32(..self.users),
             ["login", "view", "bid", "logout"][random.usize(..4)],
             self.time,
             random.u128(..),
@@ -114,7 +125,7 @@ mod tests {
 
     #[test]
     fn events_are_json_of_about_250_bytes_and_the_same_every_time() {
-        let (mut input, mut again) = (RekeyCount.input(), RekeyCount.input());
+        let (mut input, mut again) = (AS_WRITTEN.input(), AS_WRITTEN.input());
         for _ in 0..1000 {
             let value = input.next_value();
             assert!((225..=265).contains(&value.len()), "{}", value.len());
@@ -126,7 +137,7 @@ mod tests {
     #[test]
     fn the_oracle_passes_only_the_right_final_counts() {
         let passes = |output: &[(&str, u64)]| {
-            let mut oracle = RekeyCount.oracle();
+            let mut oracle = AS_WRITTEN.oracle();
             ["ada-login", "bob-view-x", "ada-bid"].iter().for_each(|input| oracle.expect(input.as_bytes()));
             output.iter().for_each(|(key, count)| oracle.observe(key.as_bytes(), &count.to_be_bytes()).unwrap());
             oracle.verify().is_ok() && oracle.progress() == 3
