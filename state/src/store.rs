@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rillway_record::key::KeyBytes;
-use rillway_record::{FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
+use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
 use crate::{Cell, Changes, Row, Shelf, Space, StateError};
 
@@ -42,6 +42,7 @@ pub struct Store {
     /// The other side of each write in this batch. Those before `applied` are in force.
     journal: Vec<Swap>,
     applied: usize,
+    unstorable: Option<DataError>,
 }
 
 struct Entry {
@@ -50,7 +51,7 @@ struct Entry {
     /// No shelf or changelog has the key, so deleting it needs no tombstone.
     unshelved: bool,
     used: bool,
-    /// As of its first write or last seal: measuring a growing row at each write is quadratic.
+    /// As of its first write or last seal.
     bytes: usize,
 }
 
@@ -97,6 +98,7 @@ impl Store {
             bytes: 0,
             journal: Vec::new(),
             applied: 0,
+            unstorable: None,
         }
     }
 
@@ -132,14 +134,18 @@ impl Store {
 
     fn write(&mut self, key: KeyBytes, row: Option<Row>, absent_unless_cached: bool) {
         debug_assert_eq!(self.applied, self.journal.len(), "only the present can be written");
-        let written = self.open;
+        let (written, bytes) = (self.open, footprint(&key, &row));
+        if bytes > MAX_RECORD_BYTES / 2
+            && let Err(error) = push_change(&mut Changes::default(), &key, row.as_ref(), &mut Vec::new())
+        {
+            self.unstorable = Some(DataError::new(error));
+        }
         let before = match self.entries.get_mut(&key[..]) {
             Some(entry) if entry.written == written && row.is_some() => {
                 Some(mem::replace(entry, Entry { row, used: true, ..*entry }))
             }
             cached => {
                 let unshelved = cached.map_or(absent_unless_cached, |entry| entry.unshelved);
-                let bytes = footprint(&key, &row);
                 let entry =
                     (row.is_some() || !unshelved).then_some(Entry { row, written, unshelved, used: true, bytes });
                 self.dirty.push(key.clone());
@@ -148,6 +154,12 @@ impl Store {
             }
         };
         self.record(Swap::Entry(key, before));
+    }
+
+    /// Why [`Store::seal`] would refuse a large row that was written since the last call.
+    #[inline]
+    pub fn take_unstorable(&mut self) -> Option<DataError> {
+        self.unstorable.take()
     }
 
     fn replace(&mut self, key: &[u8], entry: Option<Entry>) -> Option<Entry> {
