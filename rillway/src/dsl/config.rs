@@ -1,0 +1,159 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use rillway_record::time::format_duration;
+use rillway_record::{check_topic, did_you_mean};
+use rillway_topology::graph::Builder;
+use rillway_topology::layout::{self, MAX_COMMIT_INTERVAL, MAX_STANDBYS, Settings};
+use rillway_topology::{Mistake, Topology, TopologyError};
+
+use super::draft::millis;
+use super::listener::{Listener, Relay};
+
+const MAX_VERSION_CHARS: usize = 100;
+
+/// An application's name, version and settings. The defaults are those of a YAML file.
+///
+/// ```
+/// # use {rillway::*, std::time::Duration};
+/// # let builder = StreamsBuilder::new();
+/// builder.stream::<String, i64>("in").to("out");
+/// let config = Config::new("copy", "1.0.0")
+///     .guarantee(Guarantee::ExactlyOnce)
+///     .commit_interval(Duration::from_millis(50))
+///     .on_error(OnError::DeadLetter("copy-errors".into()));
+/// assert_eq!(builder.build(&config)?.version(), Some("1.0.0"));
+/// # Fallible::Ok(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Config {
+    settings: Settings,
+    version: String,
+    listener: Option<Arc<dyn Listener>>,
+}
+
+/// How often a record's effects may appear after a failure.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Guarantee {
+    /// Output may repeat.
+    #[default]
+    AtLeastOnce,
+    /// Output, state and offsets are committed in one transaction.
+    ExactlyOnce,
+}
+
+/// What becomes of a record that is not of its declared types, or whose closure fails or panics.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Its task stops at the record.
+    #[default]
+    Fail,
+    /// It is counted and left out.
+    Skip,
+    /// It goes to this topic, with headers that say why.
+    DeadLetter(String),
+}
+
+impl Config {
+    /// `application` starts the names of internal topics, and is the consumer group.
+    ///
+    /// Closures cannot be compared, so `version` stands for the code: a worker gets a task only if
+    /// it holds the version that was submitted. Change it whenever the topology changes.
+    pub fn new(application: impl Into<String>, version: impl Into<String>) -> Self {
+        Self { settings: Settings::new(application), version: version.into(), listener: None }
+    }
+
+    /// At least once, by default.
+    pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
+        self.settings.guarantee = match guarantee {
+            Guarantee::AtLeastOnce => layout::Guarantee::AtLeastOnce,
+            Guarantee::ExactlyOnce => layout::Guarantee::ExactlyOnce,
+        };
+        self
+    }
+
+    /// 100 ms by default, and at most 5 minutes.
+    pub fn commit_interval(mut self, interval: Duration) -> Self {
+        self.settings.commit_interval = interval;
+        self
+    }
+
+    /// The bytes, on each worker, of the cache that collapses a table's updates between commits.
+    /// 64 MiB by default; 0 sends every update downstream.
+    pub fn cache(mut self, bytes: u64) -> Self {
+        self.settings.cache = bytes;
+        self
+    }
+
+    /// How many other workers keep a copy of each task's state: none by default, and at most 16.
+    pub fn standbys(mut self, count: u32) -> Self {
+        self.settings.standbys = count;
+        self
+    }
+
+    /// By default, a bad record stops its task.
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.settings.on_error = match on_error {
+            OnError::Fail => layout::OnError::Fail,
+            OnError::Skip => layout::OnError::Skip,
+            OnError::DeadLetter(topic) => layout::OnError::DeadLetter(topic),
+        };
+        self
+    }
+
+    /// How long an input stays at its end before it stops holding back other inputs' windows.
+    /// 10 seconds by default.
+    pub fn idle_after(mut self, wait: Duration) -> Self {
+        self.settings.idle_after = wait;
+        self
+    }
+
+    /// Turns on only these rules of the optimizer. All are on by default, and none changes a final result.
+    pub fn optimize(mut self, rules: &[&str]) -> Self {
+        self.settings.optimize = rules.iter().map(ToString::to_string).collect();
+        self
+    }
+
+    /// Has each worker that runs the application tell `listener` what it does.
+    pub fn listener(self, listener: impl Listener + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    pub(super) fn apply(&self, builder: Builder) -> Result<Topology, TopologyError> {
+        self.check()?;
+        let topology = Topology::from_builder(builder, self.settings.clone(), self.version.clone())?;
+        Ok(match &self.listener {
+            Some(listener) => topology.with_listener(Relay(listener.clone())),
+            None => topology,
+        })
+    }
+
+    fn check(&self) -> Result<(), Mistake> {
+        let Self { settings, version, .. } = self;
+        let is_plain = version.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
+        if !is_plain || !(1..=MAX_VERSION_CHARS).contains(&version.len()) {
+            return Err(Mistake::new(format_args!(
+                "{version:?} is not a valid version: use 1 to {MAX_VERSION_CHARS} ASCII letters, digits, `-`, `_`, `.` and `+`"
+            )));
+        }
+        if settings.commit_interval > MAX_COMMIT_INTERVAL {
+            let limit = format_duration(MAX_COMMIT_INTERVAL);
+            return Err(Mistake::new(format_args!("the limit of `commit_interval` is {limit}")));
+        }
+        if settings.standbys > MAX_STANDBYS {
+            return Err(Mistake::new(format_args!("the limit of `standbys` is {MAX_STANDBYS}")));
+        }
+        let rules = Settings::new("").optimize;
+        if let Some(unknown) = settings.optimize.iter().find(|rule| !rules.contains(rule)) {
+            let hint = did_you_mean(unknown, rules.iter().map(String::as_str));
+            return Err(Mistake::new(format_args!("the optimizer has no rule `{unknown}`{hint}")));
+        }
+        if let layout::OnError::DeadLetter(topic) = &settings.on_error {
+            check_topic(topic).map_err(|cause| Mistake::new(cause.within("the dead-letter topic")))?;
+        }
+        millis("`commit_interval`", settings.commit_interval).and(millis("`idle_after`", settings.idle_after)).map(drop)
+    }
+}

@@ -1,0 +1,59 @@
+//! Hides a processor's types from the runtime.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::rc::Rc;
+
+use rillway_record::{DataError, Headers, Record};
+use rillway_topology::graph::Scope;
+use rillway_topology::graph::processor::{Logic, Surroundings};
+use rillway_topology::runtime::Failure;
+
+use super::{Context, Processor};
+use crate::dsl::closure::users;
+use crate::dsl::error::Fallible;
+
+pub(super) type Read<P> = fn(&Scope<'_>) -> Result<<P as Processor>::Input, DataError>;
+pub(super) type Write<P> = fn(<P as Processor>::Output) -> Result<Record, DataError>;
+pub(super) type Punctuators<P> = HashMap<u64, Rc<dyn Fn(&mut P, i64, &mut Context<'_, P>) -> Fallible>>;
+
+pub(super) struct Adapter<P: Processor> {
+    pub processor: P,
+    pub read: Read<P>,
+    pub write: Write<P>,
+    pub punctuators: Punctuators<P>,
+}
+
+impl<P: Processor> Adapter<P> {
+    fn call(
+        &mut self,
+        task: &mut dyn Surroundings,
+        headers: &Headers,
+        work: impl FnOnce(&mut P, &mut Context<'_, P>) -> Fallible,
+    ) -> Result<(), Failure> {
+        let mut cx = Context { task, headers, write: self.write, punctuators: &mut self.punctuators, fatal: None };
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.processor, &mut cx)));
+        // A broken store is never the record's fault, whether the processor passed it on, ignored it or panicked.
+        match (cx.fatal, outcome) {
+            (Some(error), _) => Err(Failure::Task(error)),
+            (None, Ok(outcome)) => Ok(users(outcome)?),
+            (None, Err(panic)) => resume_unwind(panic),
+        }
+    }
+}
+
+impl<P: Processor> Logic for Adapter<P> {
+    fn init(&mut self, task: &mut dyn Surroundings) -> Result<(), Failure> {
+        self.call(task, Headers::NONE, P::init)
+    }
+
+    fn process(&mut self, record: Record, task: &mut dyn Surroundings) -> Result<(), Failure> {
+        let input = (self.read)(&Scope::new(&record))?;
+        self.call(task, &record.headers, |processor, cx| processor.process(input, cx))
+    }
+
+    fn punctuate(&mut self, id: u64, task: &mut dyn Surroundings) -> Result<(), Failure> {
+        let (punctuator, time) = (self.punctuators[&id].clone(), task.timestamp());
+        self.call(task, Headers::NONE, |processor, cx| punctuator(processor, time, cx))
+    }
+}

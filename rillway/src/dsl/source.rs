@@ -1,0 +1,168 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rillway_record::{Formats, Value, WindowKind};
+use rillway_topology::Mistake;
+use rillway_topology::graph::{self, Func, Topics};
+use rillway_topology::layout::Start;
+use rillway_topology::runtime::MAX_TIMESTAMP;
+
+use super::closure::func;
+use super::data::{self, Data, Key, Windowed};
+use super::format::Format;
+use super::record::Record;
+use super::windows::Windows;
+
+/// Which topics to read, and how. A topic's name will do in its place.
+///
+/// ```
+/// # use rillway::*;
+/// # let builder = StreamsBuilder::new();
+/// let source = Source::topics(["north", "south"]).timestamp(|record: &Record<char, i64>| record.value * 1000);
+/// builder.stream(source).to("out");
+/// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+/// driver.pipe("south", 'a', 5, 0)?;
+/// assert_eq!(driver.read_records("out")?, [Record::new('a', 5, 5000)]);
+/// # Fallible::Ok(())
+/// ```
+#[must_use]
+pub struct Source<K: Key, V> {
+    topics: Result<Topics, Mistake>,
+    key: Format<K::Plain>,
+    value: Format<V>,
+    window: Option<Result<WindowKind, Mistake>>,
+    timestamp: Option<Func<Value>>,
+    start: Start,
+}
+
+impl<K: Key, V: Data> Source<K, V> {
+    fn of(topics: Result<Topics, Mistake>) -> Self {
+        let (key, value, window, timestamp, start) = Default::default();
+        Self { topics, key, value, window, timestamp, start }
+    }
+
+    /// One topic.
+    pub fn topic(name: impl Into<String>) -> Self {
+        Self::topics([name])
+    }
+
+    /// Several topics, read as one in timestamp order.
+    pub fn topics(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::of(Ok(Topics::Named(names.into_iter().map(Into::into).collect())))
+    }
+
+    /// The topics whose whole names match a regular expression when the application is submitted.
+    pub fn pattern(pattern: &str) -> Self {
+        Self::of(Topics::matching(pattern))
+    }
+
+    /// In place of the [default](Format) for `K`.
+    pub fn key_format(self, key: Format<K::Plain>) -> Self {
+        Self { key, ..self }
+    }
+
+    /// In place of the [default](Format) for `V`.
+    pub fn value_format(self, value: Format<V>) -> Self {
+        Self { value, ..self }
+    }
+
+    /// Takes event time, in epoch milliseconds, from each record. One with a negative time is dropped.
+    ///
+    /// A tombstone has no fields to take a time from, and gets its partition's time so far. That is
+    /// so for a table's tombstones, and for those of a stream for which `extract` gives `None`.
+    #[track_caller]
+    pub fn timestamp<T: Into<Option<i64>>>(self, extract: impl Fn(&Record<K, V>) -> T + Send + Sync + 'static) -> Self {
+        Self { timestamp: Some(func(move |scope| Ok(extract(&Record::read(scope)?).into().into()))), ..self }
+    }
+
+    /// A new application reads only what is written after it starts.
+    pub fn start_at_end(self) -> Self {
+        Self { start: Start::Latest, ..self }
+    }
+
+    /// A new application starts at the first record with this timestamp or a later one.
+    pub fn start_at(self, timestamp: i64) -> Self {
+        Self { start: Start::At(timestamp), ..self }
+    }
+
+    /// Starts the names of the nodes that read it.
+    pub(super) fn label(&self) -> String {
+        match &self.topics {
+            Ok(Topics::Named(names)) => names.first().cloned().unwrap_or_default(),
+            _ => "pattern".into(),
+        }
+    }
+
+    /// Its records' types are checked while `wanted` is set, unless the extractor does it anyway.
+    #[track_caller]
+    pub(super) fn of_stream(self, wanted: Arc<AtomicBool>) -> Result<graph::Source, Mistake> {
+        let check = func(move |scope| {
+            if wanted.load(Ordering::Relaxed) {
+                Record::<K, V>::read(scope)?;
+            }
+            Ok(())
+        });
+        let check = self.timestamp.is_none().then_some(check);
+        Ok(graph::Source { check, ..self.lower()? })
+    }
+
+    /// A bad row is refused as it arrives, so that it fails none of the records that would look it up.
+    #[track_caller]
+    pub(super) fn of_table(mut self) -> Result<graph::Source, Mistake> {
+        let check = func(|scope| match scope.key {
+            Value::Null => Ok(()),
+            key => data::read_key::<K>(key).and(data::read_optional::<V>("its value", scope.value)).map(drop),
+        });
+        self.timestamp = self.timestamp.map(|extract| {
+            Func::new(extract.clone(), move |scope| match (scope.key, scope.value) {
+                (_, Value::Null) => Ok(Value::Null),
+                // The table drops the record, which must not move its time either.
+                (Value::Null, _) => Ok(Value::Int(0)),
+                _ => extract.call(scope),
+            })
+        });
+        Ok(graph::Source { check: Some(check), ..self.lower()? })
+    }
+
+    pub(super) fn is_timed(&self) -> bool {
+        self.timestamp.is_some()
+    }
+
+    fn lower(self) -> Result<graph::Source, Mistake> {
+        let Self { topics, key, value, window, timestamp, start } = self;
+        if K::WINDOWED && window.is_none() {
+            return Err(Mistake::new(
+                "a source of windowed keys needs `Source::windowed`, to say what its windows are",
+            ));
+        }
+        if matches!(start, Start::At(time) if !(0..=MAX_TIMESTAMP).contains(&time)) {
+            return Err(Mistake::new("`start_at` needs epoch milliseconds within the years 1970 to 9999"));
+        }
+        let formats = Formats { key: key.format?, value: value.format?, window: window.transpose()? };
+        Ok(graph::Source { topics: topics?, formats, timestamp, start, check: None })
+    }
+}
+
+impl<K: Data, V: Data> Source<Windowed<K>, V> {
+    /// Says which windows the topic's keys have, as its bytes do not.
+    ///
+    /// ```
+    /// # use {rillway::*, std::time::Duration};
+    /// # let builder = StreamsBuilder::new();
+    /// let source = Source::topic("in").windowed(TimeWindows::tumbling(Duration::from_millis(10)));
+    /// builder.stream::<Windowed<char>, i64>(source).select_key(|key, _| key.window.end).to("out");
+    /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+    /// driver.pipe_record("in", Record::new(Windowed::new('a', 20, 30), 7, 25))?;
+    /// assert_eq!(driver.read("out")?, [(30, 7)]);
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn windowed(self, windows: impl Windows) -> Self {
+        Self { window: Some(windows.spec().lower().map(graph::Windows::kind)), ..self }
+    }
+}
+
+impl<K: Key, V: Data, S: Into<String>> From<S> for Source<K, V> {
+    fn from(topic: S) -> Self {
+        Self::topic(topic)
+    }
+}

@@ -1,0 +1,10 @@
+//! The Rust API, through the test driver.
+
+mod batches;
+mod fixture;
+mod formats;
+mod mistakes;
+mod nulls;
+mod plans;
+mod punctuation;
+mod stores;
