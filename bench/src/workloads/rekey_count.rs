@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn the_example_takes_a_runs_names() {
-        let topology = RekeyCount.topology("app", "app-in", "app-out").unwrap();
+        let topology = AS_WRITTEN.topology("app", "app-in", "app-out").unwrap();
         assert!(
             ["application: app\n", "stream: app-in,", "topic: app-out,"].iter().all(|part| topology.contains(part))
         );
