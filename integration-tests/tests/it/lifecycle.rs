@@ -113,3 +113,23 @@ fn consumed_repartition_records_are_purged() {
     assert!(eventually("the records are purged", || bounds(&repartition), purged).iter().any(|[start, _]| *start > 0));
     assert_eq!(bounds("$lines"), [[0, 250]; 2], "a user's topic is never purged");
 }
+
+#[test]
+fn coordinators_join_answer_for_the_leader_and_are_removed() {
+    let cluster = Cluster::on_kafka(1);
+    let join = |folder: &str| {
+        let flags = format!("--brokers {} --join {}", brokers(), cluster.address);
+        let server = cluster.sandbox.serve(&format!("coordinator {flags} --data-dir {folder} --listen 127.0.0.1:0"));
+        let address = server.logged("is ready").unwrap()["address"].as_str().unwrap().to_owned();
+        (server, address)
+    };
+    let ((_second, second), (third, gone)) = (join("c2"), join("c3"));
+    let voters = |command: &str| {
+        let members = cluster.sandbox.run(&format!("{command} --json --coordinator {second}")).json();
+        members.as_array().unwrap().iter().filter(|member| member["voter"] == true).count()
+    };
+    assert_eq!(voters("members"), 3);
+    third.stop(libc::SIGTERM).ok();
+    assert_eq!(voters(&format!("members remove {gone}")), 2);
+    assert_eq!(cluster.run("workers --json").json()[0]["id"], "w1");
+}

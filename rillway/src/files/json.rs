@@ -9,7 +9,7 @@ use rillway_record::{DataError, FieldNames, Format, MAX_RECORD_BYTES, Value, did
 use serde::de::{self, Deserializer as _, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Encoder, Lines, Options};
+use super::{Encoder, Lines, Options, Summary};
 
 /// Indentation makes a record longer in its file than in its topic.
 const MAX_INDENTED_BYTES: usize = 8 * MAX_RECORD_BYTES;
@@ -113,6 +113,23 @@ fn without_layout(json: &str) -> Vec<u8> {
     kept.collect()
 }
 
+fn learn_fields(value: &Value, at_top: bool, summary: &mut Summary) {
+    match value {
+        Value::List(items) => items.iter().for_each(|item| learn_fields(item, false, summary)),
+        // A fault that only this finds is the topology's to report.
+        Value::Object(object) => {
+            for (name, value) in object.entries().into_iter().flatten() {
+                let names = if at_top { &mut summary.fields } else { &mut summary.inner_fields };
+                if names.len() < SAMPLE_FIELDS {
+                    names.insert(name.into());
+                }
+                learn_fields(&value, false, summary);
+            }
+        }
+        _ => {}
+    }
+}
+
 struct Records<'a> {
     key: Option<&'a str>,
     wanted: FieldNames,
@@ -131,12 +148,8 @@ impl<'a> Records<'a> {
 
     fn push(&mut self, text: &[u8], value: &Value, out: &mut Encoder<'_, '_>) -> Result<()> {
         let key = self.key_of(value)?;
-        if let Value::Object(object) = value
-            && out.summary.records < SAMPLE_RECORDS
-            && out.summary.fields.len() < SAMPLE_FIELDS
-        {
-            // A fault that only this finds is the topology's to report.
-            out.summary.fields.extend(object.entries().into_iter().flatten().map(|(name, _)| name.into()));
+        if out.summary.records < SAMPLE_RECORDS {
+            learn_fields(value, true, &mut out.summary);
         }
         match (&out.formats.value, value) {
             (Format::String | Format::Bytes, Value::Text(_)) => out.push(key, value),

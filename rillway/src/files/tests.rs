@@ -136,6 +136,20 @@ fn accountants_numbers_and_serial_dates_are_read() {
 }
 
 #[test]
+fn doubtful_columns_get_a_note_and_nested_fields_are_known() {
+    let summary = |kind, file: &'static str| {
+        read_bytes(Box::new(file.as_bytes()), Some(kind), &Options::default(), &Formats::default(), &mut |_, _| Ok(()))
+            .unwrap()
+    };
+    let notes =
+        summary(Kind::Csv, "price,n,paid_at,salary\n$1,1,45376,45376\n$2,x,45377,45377\n$3,3,45378,45378\n").notes;
+    let parts = ["--types price:number", "line 3 has `x`", "--types paid_at:date"];
+    assert!(notes.len() == 3 && notes.iter().zip(parts).all(|(note, part)| note.contains(part)), "{notes:?}");
+    let found = summary(Kind::Jsonl, r#"{"items": [{"sku": 1}]}"#);
+    assert_eq!((found.fields, found.inner_fields), (["items".into()].into(), ["sku".into()].into()));
+}
+
+#[test]
 fn times_become_iso_8601() {
     let file =
         "at\n3/25/2024 12:05 AM\n3/25/2024 1:05:09.5 PM\n2024-03-25 14:00:00 UTC\n25 Mar 2024 14:00 +0100\nsoon\n";

@@ -91,7 +91,8 @@ fn split(input: &str) -> Result<(&str, Source)> {
 /// Every name that stands before a colon in the pipelines, which includes the fields that steps make.
 fn mapping_keys(yaml: &str) -> BTreeSet<String> {
     let document: serde_json::Value = serde_saphyr::from_str(yaml).unwrap_or_default();
-    let (mut keys, mut open) = (BTreeSet::new(), vec![&document["pipelines"]]);
+    // A join without a `value` makes these two.
+    let (mut keys, mut open) = (BTreeSet::from(["left".into(), "right".into()]), vec![&document["pipelines"]]);
     while let Some(node) = open.pop() {
         open.extend(node.as_array().into_iter().flatten());
         for (key, value) in node.as_object().into_iter().flatten() {
@@ -133,7 +134,7 @@ pub fn load(log: &dyn Log, inputs: &[Input], seen: &mut Seen) -> Result<()> {
         })?;
         producer.send(&outbox)?;
         summary.notes.iter().for_each(|note| output::note(format_args!("{}: {note}", input.source)));
-        seen.0.extend(summary.fields);
+        seen.0.extend(summary.fields.into_iter().chain(summary.inner_fields));
     }
     Ok(producer.flush()?)
 }

@@ -14,6 +14,10 @@ const MISSING: [&str; 9] = ["", "NA", "N/A", "#N/A", "NULL", "NaN", "None", "\\N
 /// A column stops being tried as dates once its other cells lead by this many.
 const DATE_PATIENCE: usize = 20;
 
+const TIME_WORDS: [&str; 8] = ["date", "day", "time", "datetime", "timestamp", "at", "created", "updated"];
+/// From 1982 to 2064, in a spreadsheet's count of days.
+const RECENT_SERIALS: std::ops::Range<f64> = 30_000.0..60_000.0;
+
 pub struct Column {
     pub name: String,
     pub index: usize,
@@ -48,7 +52,7 @@ impl Column {
         let mut note = None;
         if column.holds.is_none() && !cells.is_empty() {
             column.holds = Some(type_of(&cells));
-            note = column.why_text(&cells, &options.scope);
+            note = column.why_text(&cells, &options.scope).or_else(|| column.serial_dates(&cells, &options.scope));
         }
         match column.holds {
             Some(ColumnType::Number | ColumnType::Integer) => {
@@ -72,6 +76,17 @@ impl Column {
             return None;
         };
         Some(format!("the column `{name}` is read as text, because {reason}"))
+    }
+
+    /// As timestamps, these would be the first minute of 1970.
+    fn serial_dates(&self, cells: &[(u64, &str)], scope: &str) -> Option<String> {
+        let name = &self.name;
+        let names_a_time = name.to_lowercase().split(['_', ' ', '-']).any(|word| TIME_WORDS.contains(&word));
+        let is_recent =
+            |cell: &str| cell.replace(',', ".").parse().is_ok_and(|days: f64| RECENT_SERIALS.contains(&days));
+        (names_a_time && cells.iter().all(|(_, cell)| is_recent(cell))).then(|| {
+            format!("the column `{name}` is read as numbers; if they are a spreadsheet's dates, add --types {scope}{name}:date")
+        })
     }
 
     /// Whether the row's cell is the sum of the numbers read so far, allowing for rounding.
