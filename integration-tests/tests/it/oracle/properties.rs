@@ -52,6 +52,20 @@ fn a_restart_at_any_commit_does_not_change_the_output() {
     });
 }
 
+/// The twins meet the optimized plans, so this ties the plans as written to them too.
+#[test]
+fn the_optimizer_does_not_change_the_output() {
+    for case in Case::selected() {
+        let as_written = Case::new(&case.name, format!("optimize: none\n{}", case.text));
+        for seed in input::seeds(1) {
+            let input = input::random(&case, seed);
+            if let Some((_, difference)) = case.difference(&as_written.one_by_one(&input), &case.one_by_one(&input)) {
+                panic!("{} with seed {seed}: {difference}", case.name);
+            }
+        }
+    }
+}
+
 #[test]
 fn the_cache_does_not_change_the_final_tables() {
     let mut collapsed = 0;
