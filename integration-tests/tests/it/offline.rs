@@ -129,6 +129,20 @@ fn the_end_passes_through_topics_in_the_order_in_which_they_feed_each_other() {
 }
 
 #[test]
+fn a_loop_runs_until_it_is_empty_and_fails_if_the_end_feeds_it_again() {
+    let sandbox = Sandbox::new();
+    let looping = |steps: &str| {
+        let pipelines = format!("pipelines: {{again: {{from: n, steps: [{steps}], to: n}}}}");
+        sandbox.write("t.yaml", format!("application: loop\nsources: {{n: {{stream: n}}}}\n{pipelines}"));
+        sandbox.start("run t.yaml --input n=- --format jsonl").typing("3").finish()
+    };
+    let records = looping("filter: value > 1, map_values: value - 1").records();
+    assert_eq!(fields(&records, ["topic", "value"]), json!([["n", 2], ["n", 1]]));
+    looping("group_by: value, count: {store: s, window: {tumbling: 1d}, emit: final}, to_stream, select_key: value")
+        .refused(&["`n`", "its input has ended"]);
+}
+
+#[test]
 fn a_field_that_the_file_lacks_is_reported_and_peek_is_shown() {
     let sandbox = Sandbox::new();
     let topology = "

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use rillway_log::Log;
 use rillway_proto::admin::{AdminClient, AppState};
 use rillway_record::{Offset, TopicPartition};
@@ -14,7 +14,8 @@ use super::results::places;
 
 const POLL_PAUSE: Duration = Duration::from_millis(5);
 const HEALTH_PAUSE: Duration = Duration::from_millis(100);
-/// Nothing outside this process can put trouble right, so it gets only a few retries.
+/// Nothing outside this process can put trouble right, so the same cause gets only a few retries.
+/// Mere slowness is worded anew each second, and is waited out.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Progress<'a> {
@@ -53,7 +54,7 @@ impl<'a> Progress<'a> {
 
     /// Fails when a task does.
     pub async fn until(&self, reached: impl Fn() -> Result<bool>) -> Result<()> {
-        let (mut last_asked, mut last_well) = (Instant::now(), Instant::now());
+        let (mut last_asked, mut first_seen) = (Instant::now(), BTreeMap::new());
         while !reached()? {
             tokio::time::sleep(POLL_PAUSE).await;
             if last_asked.elapsed() < HEALTH_PAUSE {
@@ -61,12 +62,9 @@ impl<'a> Progress<'a> {
             }
             last_asked = Instant::now();
             let summary = self.client.application(&self.layout.settings.application).await?.summary;
-            match summary.trouble {
-                Some(trouble) if summary.state == AppState::Failed || last_well.elapsed() > TROUBLE_PATIENCE => {
-                    bail!(trouble)
-                }
-                Some(_) => {}
-                None => last_well = last_asked,
+            if let Some(trouble) = summary.trouble {
+                let lasts = first_seen.entry(trouble.clone()).or_insert(last_asked).elapsed() > TROUBLE_PATIENCE;
+                ensure!(summary.state != AppState::Failed && !lasts, trouble);
             }
         }
         Ok(())
