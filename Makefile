@@ -13,9 +13,10 @@ demo: build
 	@printf '\n%s\n\n  %s\n\n' "That was January 2013's flights from New York. For a standing cluster in one process, run:" \
 		"$(RELEASE)/rillway dev" >&2
 
+# The whole workspace picks the features, so that `bench` reuses what this compiles.
 build:
 	@scripts/setup build
-	@cargo build --locked --release -p rillway
+	@cargo build --locked --release --workspace --bin rillway
 
 test: lint
 	cargo test --locked --workspace --no-run
@@ -30,7 +31,7 @@ lint:
 # BENCH takes the benchmark's own flags, such as BENCH='--records 1000000'.
 bench:
 	@scripts/setup test
-	cargo build --locked --release -p rillway -p rillway-bench
+	cargo build --locked --release --workspace --bin rillway --bin rillway-bench
 	scripts/kafka with $(RELEASE)/rillway-bench --rillway $(RELEASE)/rillway $(BENCH)
 
 SEEDS ?= 10
