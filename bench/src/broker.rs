@@ -143,7 +143,8 @@ impl KeyedWriter {
     /// Waits, and meanwhile frees the queue of what has been delivered.
     pub fn pause(&self, time: Duration) {
         std::thread::sleep(time);
-        self.producer.poll(Duration::ZERO);
+        // Each call takes one batch's report. One that waited would spin for its last millisecond.
+        (0..4 * PARTITIONS).for_each(|_| self.producer.poll(Duration::ZERO));
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -40,8 +40,6 @@ pub const TUNING: [(&str, &str); 13] = [
 
 /// `acceptable.recovery.lag`, which is also what Rillway calls warm.
 const WARM_LAG: u64 = 10_000;
-/// A rebalance that is under way shows in the status files within this time.
-const QUIET_BEFORE_PROBE: Duration = Duration::from_secs(1);
 
 /// The compiled program. A run without Kafka Streams needs no compiler.
 pub struct Peer {
@@ -120,7 +118,9 @@ impl<'a> KafkaStreams<'a> {
     /// ten minutes later. Output flows meanwhile, so the benchmark starts that rebalance early.
     fn probe_if_idle(&mut self, idle: bool, workers: &mut [Worker]) -> Result<()> {
         self.idle_since = idle.then(|| self.idle_since.unwrap_or_else(Instant::now));
-        match self.idle_since.take_if(|since| since.elapsed() > QUIET_BEFORE_PROBE) {
+        // A rebalance that is under way may not show for a heartbeat, and must not be followed by a needless one.
+        let quiet = Duration::from_secs(if self.tuned { 2 } else { 5 });
+        match self.idle_since.take_if(|since| since.elapsed() > quiet) {
             Some(_) => workers[0].process.tell("probe"),
             None => Ok(()),
         }
