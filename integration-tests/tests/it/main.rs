@@ -8,4 +8,5 @@ mod joins;
 mod lifecycle;
 mod offline;
 mod on_error;
+mod oracle;
 mod windows;
