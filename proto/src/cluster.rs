@@ -168,6 +168,8 @@ pub struct TaskFigures {
     pub busy: Duration,
     /// The last record that was skipped or dead-lettered, with its place and cause.
     pub last_error: Option<String>,
+    /// What does not stop the task, but may spoil or lose its results, and what to do about it.
+    pub warnings: Vec<String>,
 }
 
 /// The index of the Raft entry that last changed a worker's assignment. It never falls.

@@ -39,9 +39,12 @@ impl Cell {
     /// How many rows, and how many bytes, where a store limits them.
     pub const COUNT: Self = Self(2);
     pub const BYTES: Self = Self(3);
+    /// A time whose timers have not all fired yet, as one commit could not hold them.
+    pub const UNFINISHED: Self = Self(4);
 
     /// No timer in `space` is earlier than this.
     pub(crate) fn earliest(space: Space) -> Self {
+        debug_assert!(space as usize > Space::Rows as usize, "the first spaces hold no timers");
         Self(3 + space as usize)
     }
 

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use crate::timers::Paging;
 use crate::{Cell, Changes, Row, Shelf, Space, StateError};
 
 /// Counts a store's commit buffers.
@@ -43,6 +44,7 @@ pub struct Store {
     journal: Vec<Swap>,
     applied: usize,
     unstorable: Option<DataError>,
+    pub(crate) paging: Paging,
 }
 
 struct Entry {
@@ -62,7 +64,7 @@ enum Swap {
 
 fn footprint(key: &[u8], row: &Option<Row>) -> usize {
     // Twice, for the hash table's spare room and the ordered keys.
-    2 * size_of::<(KeyBytes, Entry)>() + key.len() + row.as_ref().map_or(0, |row| row.value.footprint())
+    2 * (size_of::<(KeyBytes, Entry)>() + key.len()) + row.as_ref().map_or(0, |row| row.value.footprint())
 }
 
 impl Store {
@@ -99,6 +101,7 @@ impl Store {
             journal: Vec::new(),
             applied: 0,
             unstorable: None,
+            paging: Paging::default(),
         }
     }
 
@@ -269,6 +272,7 @@ impl Store {
     pub fn roll_back(&mut self, to: Savepoint) {
         self.travel(to);
         self.journal.truncate(to.0);
+        self.paging = Paging::default();
     }
 
     /// Returns to the present and forgets all savepoints.

@@ -16,6 +16,27 @@ pub struct Timer {
 
 const NEVER: i64 = i64::MAX;
 
+/// Lets very many timers that are due at once fire a few at a time.
+#[derive(Default)]
+pub(crate) struct Paging {
+    /// How many more may be taken, if that is limited.
+    allowance: Option<usize>,
+    /// No timer of this key's space lies before it. Pages so skip the tombstones of earlier ones.
+    floor: Option<KeyBytes>,
+}
+
+impl Store {
+    /// Makes [`Timers::take_until`] give at most `timers` in all, until [`Store::end_timer_page`].
+    pub fn begin_timer_page(&mut self, timers: usize) {
+        self.paging.allowance = Some(timers);
+    }
+
+    /// Says whether the page was full, so that timers may still be due.
+    pub fn end_timer_page(&mut self) -> bool {
+        self.paging.allowance.take() == Some(0)
+    }
+}
+
 impl Timers {
     fn key(self, time: i64, id: &[u8]) -> KeyBytes {
         self.0.key(&[&ordered(time), id])
@@ -26,7 +47,9 @@ impl Timers {
     }
 
     pub fn set(self, store: &mut Store, time: i64, id: &[u8], row: Row) {
-        store.put(self.key(time, id), Some(row));
+        let key = self.key(time, id);
+        store.paging.floor.take_if(|floor| floor[0] == key[0] && key < *floor);
+        store.put(key, Some(row));
         let earliest = Cell::earliest(self.0);
         if time < store.cell(earliest) {
             store.set_cell(earliest, time);
@@ -51,10 +74,17 @@ impl Timers {
         if store.cell(Cell::earliest(self.0)) > time {
             return Ok(Vec::new());
         }
-        let due = self.read(store, &self.key(time.saturating_add(1), &[]), usize::MAX)?;
+        let limit = store.paging.allowance.unwrap_or(usize::MAX);
+        let due = self.read(store, &self.key(time.saturating_add(1), &[]), limit)?;
         due.iter().for_each(|timer| self.cancel(store, timer.time, &timer.id));
-        store.set_cell(Cell::earliest(self.0), time);
-        self.first(store)?;
+        store.paging.allowance = store.paging.allowance.map(|allowance| allowance - due.len());
+        if due.len() < limit {
+            store.set_cell(Cell::earliest(self.0), time);
+            self.first(store)?;
+        } else if let Some(last) = due.last() {
+            store.set_cell(Cell::earliest(self.0), last.time);
+            store.paging.floor = Some(self.key(last.time, &last.id));
+        }
         Ok(due)
     }
 
@@ -66,7 +96,9 @@ impl Timers {
 
     /// Starts at the earliest time, and so past the tombstones of timers that have fired.
     fn read(self, store: &mut Store, to: &[u8], limit: usize) -> Result<Vec<Timer>, StateError> {
-        let from = self.key(store.cell(Cell::earliest(self.0)), &[]);
+        let earliest = self.key(store.cell(Cell::earliest(self.0)), &[]);
+        let from = store.paging.floor.clone().filter(|floor| floor[0] == earliest[0] && *floor > earliest);
+        let from = from.unwrap_or(earliest);
         let timer = |(key, row): (KeyBytes, Row)| {
             let mut rest = Reader(&key[1..]);
             let time = key::read_ordered(&mut rest).map_err(StateError::damaged)?;

@@ -48,6 +48,8 @@ pub struct Driver {
     /// Those of tasks that have been replaced.
     earlier_figures: Vec<Figures>,
     wall_time: i64,
+    /// The present is this far ahead of `wall_time`.
+    present_offset: i64,
 }
 
 struct Running {
@@ -74,7 +76,9 @@ impl Driver {
         let plan = topology.plan_at(&topology.assumed_catalog(1, extra_topics), Pace::Lockstep)?;
         let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
         let (tasks, queues, output, earlier_figures) = Default::default();
-        let mut driver = Self { plan, cached, shelves, tasks, queues, turns: 0, output, earlier_figures, wall_time: 0 };
+        let (turns, wall_time, present_offset) = (0, 0, rillway_record::time::now());
+        let mut driver =
+            Self { plan, cached, shelves, tasks, queues, turns, output, earlier_figures, wall_time, present_offset };
         let started = (0..driver.layout().sub_topologies.len()).try_for_each(|index| {
             let inputs = driver.plan.inputs(index, Partition(0));
             driver.queues.extend(inputs.iter().map(|input| (input.topic.clone(), Queue::default())));
@@ -90,7 +94,7 @@ impl Driver {
     }
 
     fn start(&self, index: usize, committed: Vec<Resume>) -> Result<Running, TaskError> {
-        let (task, hosts) = Task::new(TaskSetup {
+        let (mut task, hosts) = Task::new(TaskSetup {
             plan: &self.plan,
             sub_topology: index,
             partition: Partition(0),
@@ -99,6 +103,7 @@ impl Driver {
             cached: self.cached,
             now: self.wall_time,
         })?;
+        task.shift_present(self.present_offset);
         Ok(Running { task, hosts, inputs: self.plan.inputs(index, Partition(0)), committed })
     }
 
@@ -119,10 +124,19 @@ impl Driver {
         Ok(())
     }
 
+    /// Sets the time that `max_future` and `close_after_silence` compare timestamps with. It starts as
+    /// the real time, and moves with the wall clock.
+    pub fn set_present(&mut self, timestamp: i64) {
+        self.present_offset = timestamp - self.wall_time;
+        self.tasks.iter_mut().for_each(|running| running.task.shift_present(self.present_offset));
+    }
+
     /// Moves the wall clock, which starts at 0, and runs the punctuators that fall due.
     pub fn advance_wall_clock(&mut self, millis: i64) -> Result<(), DriverError> {
         self.wall_time += millis;
         for index in 0..self.tasks.len() {
+            // An input that has had no record yet is silent too.
+            self.feed(index, |_| 0);
             self.run_batch(index, 1)?;
             self.commit(index)?;
         }
@@ -304,6 +318,14 @@ impl Driver {
     }
 
     fn commit(&mut self, index: usize) -> Result<(), DriverError> {
+        self.commit_once(index)?;
+        while self.tasks[index].task.has_backlog() {
+            self.commit_once(index)?;
+        }
+        Ok(())
+    }
+
+    fn commit_once(&mut self, index: usize) -> Result<(), DriverError> {
         let flush = self.tasks[index].task.begin_flush(self.wall_time);
         self.run(index, flush)?;
         let running = &mut self.tasks[index];

@@ -6,6 +6,8 @@ use std::time::Duration;
 use rillway_record::Formats;
 use serde::{Deserialize, Serialize};
 
+pub use crate::internal_topics::{InternalTopics, MIN_TOMBSTONE_RETENTION_MS, TopicOptions};
+
 /// A transaction must end well within the broker's limit on its length.
 pub const MAX_COMMIT_INTERVAL: Duration = Duration::from_secs(300);
 pub const MAX_STANDBYS: u32 = 16;
@@ -41,12 +43,34 @@ pub struct Settings {
     /// Bytes for each worker. With 0, every update goes downstream.
     pub cache: u64,
     pub standbys: u32,
+    pub internal_topics: InternalTopics,
     pub on_error: OnError,
     /// How long an input stays at its end before it stops holding back other inputs' windows.
     pub idle_after: Duration,
+    /// How long all inputs stay at their ends before the windows that are still open close.
+    pub close_after_silence: Option<Duration>,
+    /// How far ahead of the wall clock a timestamp may be.
+    pub max_future: Option<Duration>,
+    /// Where copies of late records go.
+    pub late_topic: Option<String>,
 }
 
 impl Settings {
+    /// How the names of its internal topics begin.
+    pub fn internal_prefix(&self) -> String {
+        self.internal_topics.prefix.iter().chain([&self.application]).map(|part| format!("{part}.")).collect()
+    }
+
+    pub(crate) fn changelog_of(&self, store: &str, partitions: u32) -> TopicLayout {
+        TopicLayout {
+            name: format!("{}{store}.changelog", self.internal_prefix()),
+            role: TopicRole::Changelog { store: store.into() },
+            partitions,
+            formats: None,
+            options: self.internal_topics.options.clone(),
+        }
+    }
+
     pub fn new(application: impl Into<String>) -> Self {
         Self {
             application: application.into(),
@@ -55,8 +79,12 @@ impl Settings {
             commit_interval: Duration::from_millis(100),
             cache: 64 << 20,
             standbys: 0,
+            internal_topics: InternalTopics::default(),
             on_error: OnError::default(),
             idle_after: Duration::from_secs(10),
+            close_after_silence: None,
+            max_future: Some(Duration::from_secs(3600)),
+            late_topic: None,
         }
     }
 }
@@ -100,6 +128,12 @@ pub struct NodeLayout {
     pub detail: String,
     /// Indexes of earlier nodes.
     pub parents: Vec<usize>,
+    /// Topics, by name.
+    pub reads: Vec<String>,
+    /// Absent also where the topic is computed.
+    pub writes: Option<String>,
+    /// Indexes of the stores that it writes, and the global tables that it reads.
+    pub stores: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +144,8 @@ pub struct TopicLayout {
     pub partitions: u32,
     /// Absent on internal and dead-letter topics.
     pub formats: Option<Formats>,
+    /// What the user chose for an internal topic.
+    pub options: TopicOptions,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -126,6 +162,7 @@ pub enum TopicRole {
     Output,
     /// A user's topic that the application both writes and reads.
     Through,
+    /// It gets records that failed, or were late, as they were read.
     DeadLetter,
     Repartition {
         reason: String,
@@ -162,6 +199,8 @@ pub struct StoreLayout {
     /// The index of its sub-topology. A global table has none: every worker holds all of it.
     pub sub_topology: Option<usize>,
     pub changelog: Option<String>,
+    /// The input that a source table restores from, in place of a changelog.
+    pub source_topic: Option<String>,
     /// What gives its contents their meaning; state is kept only while this stays the same.
     pub meaning: String,
 }

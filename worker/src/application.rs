@@ -6,18 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rillway_log::Log;
+use rillway_log::{Log, LogError};
 use rillway_proto::TaskId;
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Database, MemoryShelf, Shelf, StateError};
 use rillway_topology::layout::Layout;
+use rillway_topology::runtime::Resume;
 use rillway_topology::{Figures, Plan, Topology};
 
 use crate::budget::Budget;
 use crate::hooks::Hooks;
 use crate::metrics::Meters;
 use crate::restore::Globals;
+use crate::retention::Retentions;
 
 pub(crate) struct Application {
     pub spec: AppSpec,
@@ -27,6 +29,7 @@ pub(crate) struct Application {
     pub hooks: Hooks,
     pub meters: Meters,
     pub globals: Globals,
+    pub retentions: Retentions,
     /// As of each task's last commit here.
     pub figures: Mutex<BTreeMap<TaskId, Figures>>,
     pub span: tracing::Span,
@@ -34,7 +37,7 @@ pub(crate) struct Application {
     database: Mutex<Option<Database>>,
     in_memory: Mutex<BTreeMap<(usize, Partition), Arc<MemoryShelf>>>,
     claims: Mutex<BTreeMap<TaskId, Weak<Claim>>>,
-    damaged: AtomicBool,
+    failure: Mutex<Option<StateError>>,
 }
 
 /// The sole right to write a task's shelves. Every thread that may still write them holds it.
@@ -64,7 +67,7 @@ impl Application {
                 held.iter().find(is_it).cloned().ok_or("this worker does not hold that version of the topology")?
             }
         };
-        let plan = topology.plan(&spec.layout.catalog).map_err(|error| error.to_string())?;
+        let plan = topology.plan_as_submitted(&spec.layout).map_err(|error| error.to_string())?;
         if !same_on_the_wire(plan.layout(), &spec.layout) {
             return Err(
                 "this worker's plan differs from the submitted one: its code or its Rillway release is another".into(),
@@ -72,7 +75,7 @@ impl Application {
         }
         let (span, hooks) =
             (tracing::error_span!("application", application = %name), Hooks(topology.listener().cloned()));
-        let (globals, figures, database, in_memory, claims, damaged) = Default::default();
+        let (globals, figures, database, in_memory, claims, failure) = Default::default();
         Ok(Self {
             spec,
             plan,
@@ -81,13 +84,14 @@ impl Application {
             hooks,
             meters,
             globals,
+            retentions: Retentions::default(),
             figures,
             span,
             folder,
             database,
             in_memory,
             claims,
-            damaged,
+            failure,
         })
     }
 
@@ -105,6 +109,28 @@ impl Application {
 
     pub fn changelog(&self, store: usize, partition: Partition) -> Option<TopicPartition> {
         Some(TopicPartition::new(self.layout().stores[store].changelog.as_deref()?, partition))
+    }
+
+    /// The input that a store restores from. A task beyond that topic's partitions has none, and no rows.
+    pub fn source_of(&self, store: usize, partition: Partition) -> Option<TopicPartition> {
+        let topic = self.layout().topic(self.layout().stores[store].source_topic.as_ref()?)?;
+        (partition.0 < topic.partitions).then(|| TopicPartition::new(topic.name.as_str(), partition))
+    }
+
+    /// Where each of these inputs would go on from. It asks the log.
+    pub fn resume_points(&self, inputs: &[TopicPartition]) -> Result<Vec<Resume>, LogError> {
+        let mut resume = Vec::new();
+        for (place, committed) in inputs.iter().zip(self.log.committed(self.name(), inputs)?) {
+            let start = self.spec.start_offsets.iter().find(|(known, _)| known == place);
+            resume.push(match (committed, start) {
+                (Some(committed), _) => Resume { offset: committed.offset, metadata: committed.metadata },
+                (None, Some((_, offset))) => Resume { offset: *offset, ..Resume::default() },
+                (None, None) => {
+                    Resume { offset: self.log.bounds(std::slice::from_ref(place))?[0].start, ..Resume::default() }
+                }
+            });
+        }
+        Ok(resume)
     }
 
     /// `None` while an earlier holder has not let go.
@@ -168,12 +194,18 @@ impl Application {
     }
 
     /// Damage may lie anywhere in the database, so all of it is then rebuilt from the changelogs.
+    /// After a failed flush RocksDB refuses writes until it is opened again.
     pub fn note(&self, error: &StateError) {
-        self.damaged.fetch_or(matches!(error, StateError::Damaged(_)), SeqCst);
+        match error {
+            StateError::Damaged(_) => *self.failure.lock() = Some(error.clone()),
+            StateError::Disk(_) => _ = self.failure.lock().get_or_insert_with(|| error.clone()),
+            _ => {}
+        }
     }
 
-    pub fn is_damaged(&self) -> bool {
-        self.damaged.load(SeqCst)
+    /// Why its database has to be closed.
+    pub fn failure(&self) -> Option<StateError> {
+        self.failure.lock().clone()
     }
 }
 

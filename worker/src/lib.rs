@@ -12,6 +12,7 @@ mod error;
 mod hooks;
 mod metrics;
 mod restore;
+mod retention;
 mod runner;
 mod server;
 mod worker;

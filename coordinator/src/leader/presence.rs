@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, Ending, MAX_TASKS, Millis};
 /// How long a worker whose connection closed has to show that it lives.
 const RECONNECT_GRACE: Millis = 250;
 const MAX_TEXT_BYTES: usize = 4_096;
+const MAX_WARNINGS: usize = 8;
 const MAX_DROP_REASONS: usize = 32;
 
 pub(super) struct Presence {
@@ -91,7 +92,8 @@ impl Report {
 
 fn trimmed(mut report: TaskReport) -> TaskReport {
     report.figures.dropped.truncate(MAX_DROP_REASONS);
-    let reasons = report.figures.dropped.iter_mut().map(|(reason, _)| reason);
+    report.figures.warnings.truncate(MAX_WARNINGS);
+    let reasons = report.figures.dropped.iter_mut().map(|(reason, _)| reason).chain(&mut report.figures.warnings);
     for text in report.trouble.iter_mut().chain(&mut report.figures.last_error).chain(reasons) {
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
     }

@@ -8,6 +8,7 @@ use rillway_proto::admin::MAX_PARTITIONS;
 use rillway_topology::layout::{Layout, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
 use serde_json::json;
 
+use super::mermaid;
 use super::output::{self, counted, or_dash, printable};
 use super::topologies::Topologies;
 
@@ -48,26 +49,53 @@ pub struct Explain {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print a Mermaid flowchart
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
 }
 
 impl Explain {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
         let plan = topologies.find(&self.file)?.topology.plan_offline(self.partitions, &[])?;
-        if self.json { output::json(&as_json(plan.layout())) } else { print(plan.layout()) }
+        match (self.json, self.mermaid) {
+            (true, _) => output::json(&as_json(plan.layout())),
+            (_, true) => output::line(mermaid::chart(plan.layout())),
+            _ => print(plan.layout()),
+        }
     }
+}
+
+/// What only `submit` can find out.
+pub fn assumptions(layout: &Layout) -> Vec<String> {
+    let assumption = |store: &StoreLayout| {
+        let (topic, name) = (store.source_topic.as_ref()?, &store.name);
+        Some(format!(
+            "This assumes that `{topic}` is compacted. If `submit` finds otherwise, `{name}` gets a changelog."
+        ))
+    };
+    layout.stores.iter().filter_map(assumption).collect()
 }
 
 fn as_json(layout: &Layout) -> serde_json::Value {
     let (mut repartitions, mut changelogs, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for topic @ TopicLayout { name, role, partitions, .. } in &layout.topics {
+    for topic @ TopicLayout { name, role, partitions, options, .. } in &layout.topics {
+        let mut shown = json!({"name": name, "partitions": partitions});
+        if let Some(replication) = options.replication {
+            shown["replication"] = json!(replication);
+        }
+        if !options.config.is_empty() {
+            shown["config"] = json!(options.config);
+        }
         match role {
             TopicRole::Repartition { reason } => {
-                repartitions.push(json!({"name": name, "partitions": partitions, "reason": reason}))
+                shown["reason"] = json!(reason);
+                repartitions.push(shown);
             }
             TopicRole::Changelog { store } => {
-                changelogs.push(json!({"name": name, "partitions": partitions, "store": store}))
+                shown["store"] = json!(store);
+                changelogs.push(shown);
             }
-            _ => others.push(topic),
+            _ => others.push(json!({"name": name, "role": role, "partitions": partitions, "formats": topic.formats})),
         }
     }
     json!({
@@ -79,6 +107,8 @@ fn as_json(layout: &Layout) -> serde_json::Value {
         "repartition_topics": repartitions,
         "changelog_topics": changelogs,
         "stores": layout.stores,
+        "rewrites": layout.rewrites,
+        "assumptions": assumptions(layout),
     })
 }
 
@@ -87,16 +117,28 @@ fn print(layout: &Layout) -> Result<()> {
     output::line(format_args!("Application {} ({})", settings.application, output::spelling(&settings.guarantee)))?;
     layout.sub_topologies.iter().try_for_each(print_sub_topology)?;
     output::line("")?;
-    let row = |topic: &TopicLayout| [topic.name.clone(), topic.partitions.to_string(), purpose(&topic.role)];
-    output::table(["TOPIC", "PARTITIONS", "USE"], layout.topics.iter().map(row))?;
-    if layout.stores.is_empty() {
-        return Ok(());
-    }
-    output::line("")?;
-    let row = |store: &StoreLayout| {
-        [store.name.clone(), store.kind.clone(), or_dash(store.changelog.as_ref()), store.meaning.clone()]
+    let row = |topic: &TopicLayout| {
+        let replication = topic.options.replication.map(|count| format!("; {}", counted(count, "replica")));
+        let config = topic.options.config.iter().map(|(name, value)| format!("; {name}={value}"));
+        let chosen: String = replication.into_iter().chain(config).collect();
+        [topic.name.clone(), topic.partitions.to_string(), purpose(&topic.role) + &chosen]
     };
-    output::table(["STORE", "KIND", "CHANGELOG", "HOLDS"], layout.stores.iter().map(row))
+    output::table(["TOPIC", "PARTITIONS", "USE"], layout.topics.iter().map(row))?;
+    output::line("")?;
+    if !layout.stores.is_empty() {
+        let row = |store: &StoreLayout| {
+            let topic = or_dash(store.changelog.as_ref().or(store.source_topic.as_ref()));
+            [store.name.clone(), store.kind.clone(), topic, store.meaning.clone()]
+        };
+        output::table(["STORE", "KIND", "RESTORES FROM", "HOLDS"], layout.stores.iter().map(row))?;
+        output::line("")?;
+    }
+    if layout.rewrites.is_empty() {
+        return output::line("No rule of the optimizer fired.");
+    }
+    let rewrites = layout.rewrites.iter().map(|rewrite| [rewrite.rule.clone(), rewrite.effect.clone()]);
+    output::table(["RULE", "EFFECT"], rewrites)?;
+    assumptions(layout).iter().try_for_each(output::line)
 }
 
 fn print_sub_topology(sub_topology: &SubTopologyLayout) -> Result<()> {
@@ -112,12 +154,12 @@ fn print_sub_topology(sub_topology: &SubTopologyLayout) -> Result<()> {
     Ok(())
 }
 
-fn purpose(role: &TopicRole) -> String {
+pub fn purpose(role: &TopicRole) -> String {
     match role {
         TopicRole::Input { kind, .. } => format!("input, as a {}", output::spelling(kind).replace('_', " ")),
         TopicRole::Output => "output".into(),
         TopicRole::Through => "written and read again".into(),
-        TopicRole::DeadLetter => "dead letters".into(),
+        TopicRole::DeadLetter => "dead letters or late records".into(),
         TopicRole::Repartition { reason } => format!("repartition: {reason}"),
         TopicRole::Changelog { store } => format!("changelog of {store}"),
     }

@@ -111,9 +111,79 @@ impl Config {
         self
     }
 
+    /// Names internal topics `PREFIX.APPLICATION.…`.
+    pub fn topic_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.settings.internal_topics.prefix = Some(prefix.into());
+        self
+    }
+
+    /// The partition count of each repartition that has none of its own, and no other input's to
+    /// match. By default it is that of the records before it.
+    pub fn topic_partitions(mut self, count: u32) -> Self {
+        self.settings.internal_topics.partitions = Some(count);
+        self
+    }
+
+    /// The replicas of each internal topic. By default the brokers decide.
+    pub fn topic_replication(mut self, replicas: u32) -> Self {
+        self.settings.internal_topics.options.replication = Some(replicas);
+        self
+    }
+
+    /// Adds a setting, by Kafka's name, for all internal topics. `build` refuses one that would lose records.
+    pub fn topic_config(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.internal_topics.options.config.insert(name.into(), value.into());
+        self
+    }
+
     /// Turns on only these rules of the optimizer. All are on by default, and none changes a final result.
     pub fn optimize(mut self, rules: &[&str]) -> Self {
         self.settings.optimize = rules.iter().map(ToString::to_string).collect();
+        self
+    }
+
+    /// Closes the windows that are still open once all inputs have been at their ends for this long.
+    /// Event time never passes the present less `wait`. By default, only records close windows.
+    ///
+    /// ```
+    /// # use {rillway::*, std::time::Duration};
+    /// # let builder = StreamsBuilder::new();
+    /// let (second, minute) = (Duration::from_secs(1), Duration::from_secs(60));
+    /// let rows = builder.table::<char, i64>("in", "rows");
+    /// rows.suppress(Suppress::until_elapsed("held", minute)).to("out");
+    /// let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1").close_after_silence(second))?)?;
+    /// driver.pipe("in", 'a', 7, 0)?;
+    /// assert_eq!(driver.read::<char, i64>("out")?, []);
+    /// driver.advance_wall_clock(second)?;
+    /// assert_eq!(driver.read("out")?, [('a', 7)]);
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn close_after_silence(mut self, wait: Duration) -> Self {
+        self.settings.close_after_silence = Some(wait);
+        self
+    }
+
+    /// How far ahead of the wall clock a timestamp may be: an hour by default, and `None` for no limit.
+    /// A record beyond it goes to [`on_error`](Self::on_error).
+    ///
+    /// ```
+    /// # use {rillway::*, std::time::Duration};
+    /// # let builder = StreamsBuilder::new();
+    /// builder.stream::<char, i64>("in").to("out");
+    /// let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1").max_future(Duration::from_secs(1)))?)?;
+    /// driver.set_present(5000)?;
+    /// assert!(driver.pipe("in", 'a', 1, 6000).is_ok());
+    /// assert!(driver.pipe("in", 'a', 1, 6001).is_err());
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn max_future(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.settings.max_future = limit.into();
+        self
+    }
+
+    /// Sends a copy of each late record to this topic. By default they are only counted.
+    pub fn late_topic(mut self, topic: impl Into<String>) -> Self {
+        self.settings.late_topic = Some(topic.into());
         self
     }
 
@@ -154,6 +224,13 @@ impl Config {
         if let layout::OnError::DeadLetter(topic) = &settings.on_error {
             check_topic(topic).map_err(|cause| Mistake::new(cause.within("the dead-letter topic")))?;
         }
+        if let Some(topic) = &settings.late_topic {
+            check_topic(topic).map_err(|cause| Mistake::new(cause.within("`late_topic`")))?;
+        }
+        if settings.close_after_silence.map(|wait| millis("`close_after_silence`", wait)).transpose()? == Some(0) {
+            return Err(Mistake::new("`close_after_silence` must be above 0"));
+        }
+        settings.max_future.map(|limit| millis("`max_future`", limit)).transpose()?;
         millis("`commit_interval`", settings.commit_interval).and(millis("`idle_after`", settings.idle_after)).map(drop)
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rillway_record::{Formats, Value, WindowKind};
+use rillway_record::{DataError, Formats, Value, WindowKind};
 use rillway_topology::Mistake;
 use rillway_topology::graph::{self, Func, Topics};
 use rillway_topology::layout::Start;
@@ -33,12 +33,13 @@ pub struct Source<K: Key, V> {
     window: Option<Result<WindowKind, Mistake>>,
     timestamp: Option<Func<Value>>,
     start: Start,
+    misplaced_keys: bool,
 }
 
 impl<K: Key, V: Data> Source<K, V> {
     fn of(topics: Result<Topics, Mistake>) -> Self {
-        let (key, value, window, timestamp, start) = Default::default();
-        Self { topics, key, value, window, timestamp, start }
+        let (key, value, window, timestamp, start, misplaced_keys) = Default::default();
+        Self { topics, key, value, window, timestamp, start, misplaced_keys }
     }
 
     /// One topic.
@@ -85,6 +86,12 @@ impl<K: Key, V: Data> Source<K, V> {
         Self { start: Start::At(timestamp), ..self }
     }
 
+    /// For topics whose producers do not place keys as Java's does: records go through a repartition
+    /// before they reach any state.
+    pub fn repartition(self) -> Self {
+        Self { misplaced_keys: true, ..self }
+    }
+
     /// Starts the names of the nodes that read it.
     pub(super) fn label(&self) -> String {
         match &self.topics {
@@ -96,22 +103,25 @@ impl<K: Key, V: Data> Source<K, V> {
     /// Its records' types are checked while `wanted` is set, unless the extractor does it anyway.
     #[track_caller]
     pub(super) fn of_stream(self, wanted: Arc<AtomicBool>) -> Result<graph::Source, Mistake> {
+        let is_timed = self.is_timed();
         let check = func(move |scope| {
-            if wanted.load(Ordering::Relaxed) {
+            if !is_timed && wanted.load(Ordering::Relaxed) {
                 Record::<K, V>::read(scope)?;
             }
-            Ok(())
+            rewritten::<K>(scope.key)
         });
-        let check = self.timestamp.is_none().then_some(check);
-        Ok(graph::Source { check, ..self.lower()? })
+        Ok(graph::Source { check: Some(check), ..self.lower()? })
     }
 
     /// A bad row is refused as it arrives, so that it fails none of the records that would look it up.
     #[track_caller]
     pub(super) fn of_table(mut self) -> Result<graph::Source, Mistake> {
         let check = func(|scope| match scope.key {
-            Value::Null => Ok(()),
-            key => data::read_key::<K>(key).and(data::read_optional::<V>("its value", scope.value)).map(drop),
+            Value::Null => Ok(None),
+            key => {
+                data::read_key::<K>(key).and(data::read_optional::<V>("its value", scope.value))?;
+                rewritten::<K>(key)
+            }
         });
         self.timestamp = self.timestamp.map(|extract| {
             Func::new(extract.clone(), move |scope| match (scope.key, scope.value) {
@@ -129,7 +139,7 @@ impl<K: Key, V: Data> Source<K, V> {
     }
 
     fn lower(self) -> Result<graph::Source, Mistake> {
-        let Self { topics, key, value, window, timestamp, start } = self;
+        let Self { topics, key, value, window, timestamp, start, misplaced_keys } = self;
         if K::WINDOWED && window.is_none() {
             return Err(Mistake::new(
                 "a source of windowed keys needs `Source::windowed`, to say what its windows are",
@@ -139,8 +149,21 @@ impl<K: Key, V: Data> Source<K, V> {
             return Err(Mistake::new("`start_at` needs epoch milliseconds within the years 1970 to 9999"));
         }
         let formats = Formats { key: key.format?, value: value.format?, window: window.transpose()? };
-        Ok(graph::Source { topics: topics?, formats, timestamp, start, check: None })
+        Ok(graph::Source { topics: topics?, formats, timestamp, start, check: None, misplaced_keys })
     }
+}
+
+/// A JSON key may have fields that its type ignores, or lack some that have defaults. It must still
+/// equal the key that a closure makes.
+fn rewritten<K: Key>(key: &Value) -> Result<Option<Value>, DataError> {
+    if !matches!(key.unwindowed(), Value::Object(_) | Value::List(_)) {
+        return Ok(None);
+    }
+    let plain = data::write(&data::read::<K::Plain>("its key", key.unwindowed())?)?;
+    Ok(Some(match key {
+        Value::Windowed(windowed) => Value::windowed(plain, windowed.window, windowed.kind),
+        _ => plain,
+    }))
 }
 
 impl<K: Data, V: Data> Source<Windowed<K>, V> {

@@ -83,6 +83,17 @@ impl TestDriver {
         self.run(|driver| driver.pipe(topic, record::RawRecord { key, value, timestamp, headers: &headers.0 }))
     }
 
+    /// Sets the time, in epoch milliseconds, that [`max_future`](crate::Config::max_future) and
+    /// [`close_after_silence`](crate::Config::close_after_silence) compare timestamps with. It starts as
+    /// the real time, and moves with the wall clock.
+    pub fn set_present(&mut self, timestamp: i64) -> Result<(), Error> {
+        if !(0..=MAX_TIMESTAMP).contains(&timestamp) {
+            return Err(Error::new("the present must be within the years 1970 to 9999"));
+        }
+        self.driver.set_present(timestamp);
+        Ok(())
+    }
+
     /// Moves the wall clock, and runs the punctuators that fall due.
     pub fn advance_wall_clock(&mut self, by: Duration) -> Result<(), Error> {
         let by = millis("the step", by).map_err(Error::new)?;

@@ -16,7 +16,10 @@ pub struct Source {
     pub timestamp: Option<Func<Value>>,
     pub start: Start,
     /// Refuses a record that has been decoded, but is not of the types that a Rust topology declares.
-    pub check: Option<Func<()>>,
+    /// It may give the key anew, as its type would write it.
+    pub check: Option<Func<Option<Value>>>,
+    /// Its producers do not place keys as Java's does, so state needs a repartition first.
+    pub misplaced_keys: bool,
 }
 
 #[derive(Clone)]
@@ -82,6 +85,8 @@ impl Builder {
         match &store {
             _ if source.topics.names().len() != 1 => return refuse("reads exactly one topic"),
             _ if source.start != Start::Earliest => return refuse("always reads its topic from the start"),
+            _ if source.misplaced_keys => return refuse("is whole on every worker, so it takes no `repartition`"),
+            StoreOptions { repartition: Some(_), .. } => return refuse("is never repartitioned"),
             StoreOptions { versioned: Some(_), .. } => return refuse("cannot be versioned"),
             StoreOptions { ttl: Some(_), .. } | StoreOptions { max_entries: Some(_), .. } => {
                 return refuse("keeps every row, so it takes no `ttl` or `max_entries`");

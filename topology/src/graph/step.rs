@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rillway_record::{Formats, Value};
 
-use super::{Func, StoreId, Uses};
+use super::{Func, Repartition, StoreId, Uses};
 use crate::runtime::Operator;
 
 /// An operator as the planner sees it: what it needs, what it promises, and how to make one.
@@ -28,6 +28,10 @@ pub(crate) struct Step {
     pub holds_back: Option<i64>,
     /// Under marks it acts this much later, as a record that is not yet late may still reach back so far.
     pub reaches_back: i64,
+    /// All that a record opens in it has closed once the clock is this far past the record.
+    pub closes_within: Option<i64>,
+    /// It sends the windows of an earlier step when they close.
+    pub awaits_windows: bool,
     /// It gives a table, whose updates the cache may collapse.
     pub collapses: bool,
     /// Collapsing updates upstream would change its results.
@@ -81,6 +85,8 @@ pub(crate) struct Keyed {
     pub keeps_null_keys: bool,
     /// What each input's topic is called after `name`. Without one, inputs are numbered.
     pub inputs: Vec<String>,
+    /// For a step that may have no store to carry these choices.
+    pub repartition: Option<Repartition>,
 }
 
 #[derive(Clone)]
@@ -132,6 +138,8 @@ impl Step {
             timed: false,
             holds_back: None,
             reaches_back: 0,
+            closes_within: None,
+            awaits_windows: false,
             collapses: false,
             needs_every_update: false,
             reads_old_rows: false,
@@ -153,7 +161,7 @@ impl Step {
 
 impl Keyed {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), chosen: true, keeps_null_keys: false, inputs: Vec::new() }
+        Self { name: name.into(), chosen: true, keeps_null_keys: false, inputs: Vec::new(), repartition: None }
     }
 
     pub fn with_inputs(self, inputs: &[&str]) -> Self {

@@ -102,6 +102,7 @@ impl Builder {
         let formats = Formats { key: sink.key_format.clone(), value: sink.value_format.clone(), window: stream.window };
         self.sink(stream, sink)?;
         let topics = Topics::Named(vec![topic]);
-        self.stream(Source { topics, formats, timestamp: None, start: Start::Earliest, check: None })
+        let start = Start::Earliest;
+        self.stream(Source { topics, formats, timestamp: None, start, check: None, misplaced_keys: false })
     }
 }

@@ -137,6 +137,8 @@ impl Builder {
             timed: true,
             holds_back: Some(holds_back),
             reaches_back: windows.map_or(0, Windows::reach),
+            closes_within: Some(windows.map_or(wait, Windows::closes_within)),
+            awaits_windows: windows.is_some(),
             needs_every_update: true,
             ..Step::new("suppress", detail, Suppressor { windows, wait, max_records, max_bytes })
         };

@@ -1,7 +1,7 @@
 //! Aggregates that do not depend on order are combined before their repartition.
 
 use super::{Facts, share_repartition};
-use crate::graph::{Edge, Graph, Shuffle, Work};
+use crate::graph::{Edge, Graph, Shuffle, Step, Work};
 use crate::operators::{deal_partials, pass};
 use crate::plan::Needed;
 
@@ -12,7 +12,10 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     if facts.settings.cache == 0 {
         return None;
     }
-    let combining = |needed: &Needed| graph.step(needed.node)?.hints.combining.clone();
+    // A partial result can itself be late, after idleness or a restart, and has no records to copy.
+    let copies_late = |step: &Step| facts.settings.late_topic.is_some() && step.closes_within.is_some();
+    let combining =
+        |needed: &Needed| graph.step(needed.node).filter(|step| !copies_late(step))?.hints.combining.clone();
     // If one of those that share a topic needs the records themselves, they cross anyway.
     let (group, halves) = facts.needed.iter().find_map(|one| {
         let group = if facts.is_on(share_repartition::NAME) {
@@ -53,8 +56,12 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     }
     let is_shared = partials.len() > 1;
     let all = if is_shared { add(graph, start, Work::Step(pass("merge", "")), partials) } else { partials[0] };
-    let mut arrived =
-        add(graph, start, Work::Shuffle(Shuffle { keeps_null_keys: false, ..group[0].shuffle.clone() }), vec![all]);
+    let mut arrived = add(
+        graph,
+        start,
+        Work::Shuffle(Shuffle { keeps_null_keys: false, ..share_repartition::topic_of(&group) }),
+        vec![all],
+    );
     if is_shared {
         arrived = add(graph, start, Work::Step(deal_partials(&stores)), vec![arrived]);
     }

@@ -24,8 +24,8 @@ fn demands(graph: &Graph) -> Vec<Uses> {
 }
 
 pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
-    // A dead letter must hold the whole record.
-    if matches!(facts.settings.on_error, OnError::DeadLetter(_)) {
+    // A dead letter, or a late record's copy, must hold the whole record.
+    if matches!(facts.settings.on_error, OnError::DeadLetter(_)) || facts.settings.late_topic.is_some() {
         return None;
     }
     let demands = demands(graph);

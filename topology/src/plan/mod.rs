@@ -18,7 +18,7 @@ pub(crate) use self::placement::Needed;
 use self::placement::Placed;
 pub(crate) use self::topics::require_inputs;
 use crate::graph::{Edge, Graph, Source, Step, StoreDef, StoreId, Transform};
-use crate::layout::{Catalog, Layout, Settings, SourceKind};
+use crate::layout::{Catalog, Layout, Settings, SourceKind, TopicOptions};
 use crate::{Mistake, optimizer};
 
 /// The most nodes in a topology, the added ones included.
@@ -79,6 +79,8 @@ pub(crate) struct PlannedNode {
     pub marked: bool,
     /// A node after it follows marks.
     pub marks_wanted: bool,
+    /// Its clock moves on when all its inputs are silent.
+    pub closes_in_silence: bool,
     pub old_rows_wanted: bool,
     pub collapses: bool,
 }
@@ -87,7 +89,7 @@ pub(crate) struct PlannedNode {
 #[expect(clippy::large_enum_variant, reason = "a plan has few of them")]
 pub(crate) enum Reads {
     Topics { source: Source, kind: SourceKind, topics: Vec<(String, u32)> },
-    Repartition { topic: String, partitions: u32, reason: String, writer: usize },
+    Repartition { topic: String, partitions: u32, reason: String, writer: usize, options: TopicOptions },
 }
 
 #[derive(Clone)]
@@ -96,6 +98,8 @@ pub(crate) struct InputPlan {
     pub partitions: u32,
     pub node: usize,
     pub origin: InputOrigin,
+    /// Its records reach state in their own task, which takes for granted where their keys lie.
+    pub feeds_state: bool,
 }
 
 #[derive(Clone)]
@@ -154,7 +158,7 @@ pub(crate) fn make(graph: &Graph, settings: &Settings, catalog: &Catalog, pace: 
     if nodes.len() > MAX_NODES {
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
     }
-    needs::work_out(&mut nodes, pace);
+    needs::work_out(&mut nodes, pace, settings);
     let sub_topologies = split::split(nodes, pace)?;
     let layout = Layout { rewrites, ..describe::layout(settings, &topics, &sub_topologies, &stores)? };
     Ok(Plan(Arc::new(Planned { layout, sub_topologies, stores, fields: graph.fields.iter().cloned().collect() })))

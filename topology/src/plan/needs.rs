@@ -2,6 +2,7 @@
 
 use super::{Pace, PlannedNode, Reads};
 use crate::graph::Carries;
+use crate::layout::Settings;
 
 /// The nodes whose records or marks reach `node`.
 fn feeders(node: &PlannedNode) -> Vec<usize> {
@@ -16,7 +17,7 @@ fn feeders(node: &PlannedNode) -> Vec<usize> {
     }
 }
 
-pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace) {
+pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Settings) {
     let mut repartitioned = vec![false; nodes.len()];
     for index in 0..nodes.len() {
         let node = &mut nodes[index];
@@ -34,17 +35,24 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace) {
     }
 
     let mut every_update_wanted = vec![false; nodes.len()];
+    // Once `suppress` has sent a window, the aggregation before it must not change that window.
+    let mut closing_awaited = vec![false; nodes.len()];
     for index in (0..nodes.len()).rev() {
         let node = &mut nodes[index];
         node.collapses &= !every_update_wanted[index];
         let passes_on = node.step.stores.is_empty();
-        let marks = node.marks_wanted || (node.marked && node.step.timed);
+        node.closes_in_silence = settings.close_after_silence.is_some()
+            && node.step.closes_within.is_some()
+            && (node.step.holds_back.is_some() || closing_awaited[index]);
+        let awaits_closing = node.step.awaits_windows || (closing_awaited[index] && !node.closes_in_silence);
+        let marks = node.marks_wanted || (node.marked && node.step.timed) || node.closes_in_silence;
         let old_rows = node.step.reads_old_rows || (node.old_rows_wanted && (passes_on || node.step.view.is_none()));
         let every_update = node.step.needs_every_update || (passes_on && every_update_wanted[index]);
         for feeder in feeders(node) {
             nodes[feeder].marks_wanted |= marks;
             nodes[feeder].old_rows_wanted |= old_rows;
             every_update_wanted[feeder] |= every_update;
+            closing_awaited[feeder] |= awaits_closing;
         }
     }
 }

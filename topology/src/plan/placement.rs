@@ -7,8 +7,10 @@ use rillway_record::{Format, check_topic};
 use super::topics::UserTopics;
 use super::{PlannedNode, Reads, View};
 use crate::Mistake;
-use crate::graph::{Carries, Edge, Graph, Keyed, Node, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work};
-use crate::layout::Settings;
+use crate::graph::{
+    Carries, Edge, Graph, Keyed, Node, Repartition, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work,
+};
+use crate::layout::{Settings, TopicOptions};
 use crate::operators::{copy_table, pass, repartition_sink};
 
 /// A record's partition is the murmur2 hash of its key in `format`.
@@ -33,11 +35,12 @@ struct Placement {
 enum Scattered {
     KeyChanged,
     JsonKeys,
+    OtherPartitioner,
     UnlikeInputs,
 }
 
 struct Placer<'a> {
-    application: &'a str,
+    settings: &'a Settings,
     nodes: Vec<PlannedNode>,
     placements: Vec<Placement>,
     stores: Vec<StoreDef>,
@@ -63,12 +66,11 @@ pub(crate) struct Needed {
 }
 
 pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> Result<Placed, Mistake> {
-    let (application, stores) = (settings.application.as_str(), graph.stores.clone());
     let mut placer = Placer {
-        application,
+        settings,
         nodes: Vec::new(),
         placements: Vec::new(),
-        stores,
+        stores: graph.stores.clone(),
         anchors: BTreeMap::new(),
         shuffles: Vec::new(),
         current: 0,
@@ -88,6 +90,7 @@ impl Placer<'_> {
             Work::Source(source, kind) => {
                 let topics = topics.read_by(source);
                 let keying = match &source.formats.key {
+                    _ if source.misplaced_keys => Err(Scattered::OtherPartitioner),
                     // Other producers may spell one JSON key in several ways.
                     Format::Json => Err(Scattered::JsonKeys),
                     format => Ok(Keying { format: format.clone(), typed: true }),
@@ -99,14 +102,15 @@ impl Placer<'_> {
                 self.nodes[index].reads = Some(Reads::Topics { source: source.clone(), kind: *kind, topics });
                 Ok(index)
             }
-            Work::Repartition { name, partitions } => {
+            Work::Repartition { name, partitions, options } => {
+                let partitions = partitions.or(self.settings.internal_topics.partitions);
                 let before = &self.placements[edges[0].from];
                 let target = (before.keying.clone().unwrap_or(NATURAL), partitions.unwrap_or(before.partitions));
-                self.repartition(edges[0], name, target, true, "the topology asks for it".into())
+                self.repartition(edges[0], name, target, true, "the topology asks for it".into(), options)
             }
-            Work::Shuffle(Shuffle { name, format, partitions, keeps_null_keys, reason }) => {
+            Work::Shuffle(Shuffle { name, format, partitions, keeps_null_keys, reason, options, .. }) => {
                 let keying = self.keying_after(edges[0], format);
-                self.repartition(edges[0], name, (keying, *partitions), *keeps_null_keys, reason.clone())
+                self.repartition(edges[0], name, (keying, *partitions), *keeps_null_keys, reason.clone(), options)
             }
             Work::Step(step) => self.step(&node.name, step, edges),
         }
@@ -117,19 +121,24 @@ impl Placer<'_> {
             together(edges.iter().map(|edge| self.placements[edge.from].clone())).expect("it has a parent");
         let (mut fits_keys_to, mut mixes_keys) = (None, false);
         if let Some(keyed) = &step.keyed {
-            let (keying, partitions) = self.shared_anchor(step)?.unwrap_or_else(|| self.anchor(&edges));
+            let of_a_store = || step.stores.iter().find_map(|store| self.stores[store.0].repartition.clone());
+            let chosen = keyed.repartition.clone().or_else(of_a_store).unwrap_or_default();
+            let (keying, partitions) = match (self.shared_anchor(step)?, chosen.partitions) {
+                (Some((_, shared)), Some(asked)) if shared != asked => {
+                    let message =
+                        format!("`{name}` shares a store that has {shared} partitions, so it cannot have {asked}");
+                    return Err(Mistake::new(message));
+                }
+                (Some(shared), _) => shared,
+                (None, Some(asked)) => (self.anchor(&edges).0, asked),
+                (None, None) => self.anchor(&edges),
+            };
             self.anchors.extend(step.stores.iter().map(|store| (*store, (keying.format.clone(), partitions))));
             let mut alike = true;
             for port in 0..edges.len() {
                 let own = self.placements[edges[port].from].keying.clone().unwrap_or(NATURAL);
                 alike &= own == keying;
-                edges[port] = self.bring(
-                    edges[port],
-                    port,
-                    &part_name(keyed, port, edges.len()),
-                    keyed,
-                    (keying.clone(), partitions),
-                )?;
+                edges[port] = self.bring(&edges, port, keyed, &chosen, (keying.clone(), partitions))?;
             }
             // A step that only looks rows up leaves its records' keys as they are.
             let only_looks_up = edges.iter().any(|edge| edge.carries == Carries::Lookup);
@@ -173,19 +182,23 @@ impl Placer<'_> {
         });
         match keyed.max_by_key(|(is_table, keying, partitions)| (*is_table, keying.typed, *partitions)) {
             Some((_, keying, partitions)) => (keying, partitions),
-            None => (NATURAL, edges.iter().map(|edge| self.placements[edge.from].partitions).max().unwrap_or(1)),
+            None => {
+                let widest = edges.iter().map(|edge| self.placements[edge.from].partitions).max();
+                (NATURAL, self.settings.internal_topics.partitions.or(widest).unwrap_or(1))
+            }
         }
     }
 
-    /// An edge with the records of `edge`, placed as `target`.
+    /// An edge with the records of one of `edges`, placed as `target`.
     fn bring(
         &mut self,
-        mut edge: Edge,
+        edges: &[Edge],
         port: usize,
-        name: &str,
         keyed: &Keyed,
+        chosen: &Repartition,
         target: (Keying, u32),
     ) -> Result<Edge, Mistake> {
+        let (mut edge, name) = (edges[port], part_name(&keyed.name, keyed, port, edges.len()));
         let Placement { keying, partitions } = self.placements[edge.from].clone();
         let reason = match &keying {
             Err(Scattered::KeyChanged) if !keyed.chosen => {
@@ -195,6 +208,7 @@ impl Placer<'_> {
             }
             Err(Scattered::KeyChanged) => Some("the key has changed".into()),
             Err(Scattered::JsonKeys) => Some("equal JSON keys may be spelt, and so placed, differently".into()),
+            Err(Scattered::OtherPartitioner) => Some("its source has `repartition`, for another partitioner".into()),
             Err(Scattered::UnlikeInputs) => Some("its topics differ in partition count or key format".into()),
             Ok(_) if partitions != target.1 => Some(format!("{partitions} partitions meet {}", target.1)),
             Ok(own) if own.format != target.0.format => {
@@ -205,10 +219,12 @@ impl Placer<'_> {
         if let Some(reason) = reason {
             let (format, partitions, keeps_null_keys) = (target.0.format, target.1, keyed.keeps_null_keys);
             let target = (self.keying_after(edge, &format), partitions);
-            let shuffle = Shuffle { name: name.into(), format, partitions, keeps_null_keys, reason: reason.clone() };
+            let name = part_name(chosen.name.as_ref().unwrap_or(&keyed.name), keyed, port, edges.len());
+            let (named, options) = (chosen.name.is_some(), chosen.options.clone());
+            let from = self.repartition(edge, &name, target, keeps_null_keys, reason.clone(), &options)?;
+            let shuffle = Shuffle { name, format, partitions, keeps_null_keys, reason, named, options };
             self.shuffles.push(Needed { node: self.current, port, shuffle });
-            edge =
-                Edge { from: self.repartition(edge, name, target, keyed.keeps_null_keys, reason)?, output: 0, ..edge };
+            edge = Edge { from, output: 0, ..edge };
         }
         if edge.carries != Carries::Records && self.view(edge.from).is_none() {
             let options = StoreOptions::named(format!("{name}.copy"));
@@ -234,8 +250,11 @@ impl Placer<'_> {
         (keying, partitions): (Keying, u32),
         keeps_null_keys: bool,
         reason: String,
+        options: &TopicOptions,
     ) -> Result<usize, Mistake> {
-        let topic = format!("{}.{name}.repartition", self.application);
+        let topic = format!("{}{name}.repartition", self.settings.internal_prefix());
+        let options = options.or(&self.settings.internal_topics.options);
+        options.check()?;
         check_topic(&topic).map_err(Mistake::new)?;
         if self
             .nodes
@@ -249,7 +268,7 @@ impl Placer<'_> {
         let writer = self.push(&format!("{name}/repartition"), sink, vec![records], before);
         let after = Placement { keying: Ok(keying), partitions };
         let reader = self.push(&format!("{name}/source"), pass("source", &topic), Vec::new(), after);
-        self.nodes[reader].reads = Some(Reads::Repartition { topic, partitions, reason, writer });
+        self.nodes[reader].reads = Some(Reads::Repartition { topic, partitions, reason, writer, options });
         Ok(reader)
     }
 
@@ -279,6 +298,7 @@ impl Placer<'_> {
             width: placement.partitions,
             marked: false,
             marks_wanted: false,
+            closes_in_silence: false,
             old_rows_wanted: false,
         });
         self.placements.push(placement);
@@ -286,11 +306,11 @@ impl Placer<'_> {
     }
 }
 
-fn part_name(keyed: &Keyed, port: usize, ports: usize) -> String {
+fn part_name(name: &str, keyed: &Keyed, port: usize, ports: usize) -> String {
     match keyed.inputs.get(port) {
-        Some(part) => format!("{}.{part}", keyed.name),
-        None if ports > 1 => format!("{}.{}", keyed.name, port + 1),
-        None => keyed.name.clone(),
+        Some(part) => format!("{name}.{part}"),
+        None if ports > 1 => format!("{name}.{}", port + 1),
+        None => name.into(),
     }
 }
 
@@ -303,6 +323,9 @@ fn together(placements: impl Iterator<Item = Placement>) -> Option<Placement> {
                 Ok(Keying { typed: x.typed && y.typed, ..x })
             }
             (Err(Scattered::JsonKeys), _) | (_, Err(Scattered::JsonKeys)) => Err(Scattered::JsonKeys),
+            (Err(Scattered::OtherPartitioner), _) | (_, Err(Scattered::OtherPartitioner)) => {
+                Err(Scattered::OtherPartitioner)
+            }
             _ => Err(Scattered::UnlikeInputs),
         };
         Placement { keying, partitions: a.partitions.max(b.partitions) }

@@ -20,8 +20,13 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                 *from = members.binary_search(from).expect("a parent is in its child's group");
                 own[*from].children.push((index, port));
             }
-            let input =
-                |topic: &str, partitions, origin| InputPlan { topic: topic.into(), partitions, node: index, origin };
+            let input = |topic: &str, partitions, origin| InputPlan {
+                topic: topic.into(),
+                partitions,
+                node: index,
+                origin,
+                feeds_state: false,
+            };
             match &node.reads {
                 Some(Reads::Topics { source, kind, topics }) => {
                     inputs.extend(topics.iter().map(|(topic, partitions)| {
@@ -42,6 +47,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
             own.push(node);
         }
         inputs.sort_by_key(|(is_table, input)| !(*is_table || feeds_a_lookup(&own, input.node)));
+        inputs.iter_mut().for_each(|(_, input)| input.feeds_state = feeds_state(&own, input.node));
         order_sharers(&mut own);
         let mut written: Vec<StoreId> = own.iter().flat_map(|node| node.step.stores.clone()).collect();
         written.sort();
@@ -93,6 +99,16 @@ fn feeds_a_lookup(nodes: &[PlannedNode], source: usize) -> bool {
         let (any, looked_up) = (live.peek().is_some(), live.any(|edge| edge.carries == Carries::Lookup));
         reached[index] = any;
         looked_up
+    })
+}
+
+fn feeds_state(nodes: &[PlannedNode], source: usize) -> bool {
+    let mut has_its_keys = vec![false; nodes.len()];
+    has_its_keys[source] = true;
+    nodes.iter().enumerate().skip(source + 1).any(|(index, node)| {
+        let gets_its_keys = node.edges.iter().any(|edge| has_its_keys[edge.from]);
+        has_its_keys[index] = gets_its_keys && !node.step.changes_key;
+        gets_its_keys && node.step.keyed.is_some()
     })
 }
 

@@ -31,6 +31,7 @@ fn names(topics: &Topics, matchable: &Catalog) -> Vec<String> {
 
 fn written<'a>(graph: &'a Graph, settings: &'a Settings) -> BTreeSet<&'a String> {
     let sinks = graph.steps().filter_map(|(_, step)| step.writes.as_ref()?.topic.as_ref());
+    let sinks = sinks.chain(&settings.late_topic);
     sinks.chain(if let OnError::DeadLetter(topic) = &settings.on_error { Some(topic) } else { None }).collect()
 }
 
@@ -80,12 +81,13 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
         role,
         partitions: catalog.get(name).copied().or(widest).unwrap_or(1),
         formats,
+        options: Default::default(),
     };
 
     let mut layouts: Vec<TopicLayout> = Vec::new();
     for (source, kind, span) in graph.sources() {
         for name in names(&source.topics, &matchable) {
-            if is_internal(&name) && name.split('.').next() == Some(&settings.application) {
+            if is_internal(&name) && name.starts_with(&settings.internal_prefix()) {
                 return Err(named_as_internal(&name).or_at(span));
             }
             if layouts.iter().any(|known| known.name == name) {
@@ -122,6 +124,16 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
             return Err(named_as_internal(name).or_at(graph.on_error_span.as_ref()));
         }
         layouts.push(layout(name, TopicRole::DeadLetter, None));
+    }
+    if let Some(name) = &settings.late_topic {
+        match layouts.iter().find(|known| known.name == *name) {
+            Some(TopicLayout { role: TopicRole::DeadLetter, .. }) => {}
+            Some(_) => {
+                return Err(Mistake::new(format_args!("the `late_topic`, `{name}`, is also an input or output")));
+            }
+            None if is_internal(name) => return Err(named_as_internal(name)),
+            None => layouts.push(layout(name, TopicRole::DeadLetter, None)),
+        }
     }
     Ok(UserTopics { layouts, matchable })
 }

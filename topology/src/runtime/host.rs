@@ -1,13 +1,15 @@
 use std::mem;
 use std::rc::Rc;
 
-use rillway_state::{Cell, Savepoint, Space, Timers};
+use rillway_state::Savepoint;
 use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::item::{Item, Position, Tag};
+use super::late::LateCopies;
 use super::task::Shared;
-use super::{Context, END_OF_TIME, Failure, Mark, Operator, fit_key, guarded};
+use super::timekeeping::keep_time;
+use super::{Context, Failure, Mark, Operator, fit_key, guarded};
 use crate::graph::Carries;
 use crate::plan::PlannedNode;
 
@@ -25,6 +27,7 @@ pub struct Host {
     index: usize,
     operator: Box<dyn Operator>,
     cache: Option<Cache>,
+    late: Option<LateCopies>,
     inbox: Vec<Delivery>,
 }
 
@@ -32,7 +35,9 @@ impl Host {
     pub(super) fn new(shared: Rc<Shared>, index: usize, cached: bool) -> Self {
         let node = &shared.sub_topology().nodes[index];
         let (operator, cache) = ((node.step.make)(), (cached && node.collapses).then(Cache::default));
-        Self { shared, index, operator, cache, inbox: Vec::new() }
+        let late_topic = shared.plan.layout().settings.late_topic.as_deref();
+        let late = late_topic.filter(|_| !node.step.stores.is_empty()).map(LateCopies::to);
+        Self { shared, index, operator, cache, late, inbox: Vec::new() }
     }
 
     fn node(&self) -> &PlannedNode {
@@ -98,6 +103,7 @@ impl Host {
             change.record.key = fitted;
         }
         let released = tag.released.then(|| change.record.clone());
+        let watched = self.late.as_ref().map(|late| late.watch(&change.record, cx));
         (cx.tag, cx.emitted) = (tag, 0);
         if let Err(cause) = self.attempt(cx, |operator, cx| {
             if cx.node.mixes_keys {
@@ -106,6 +112,8 @@ impl Host {
             operator.process(change, cx)
         }) {
             cx.report(released, cause);
+        } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
+            late.copy_if_late(watched, cx);
         }
     }
 
@@ -172,25 +180,6 @@ impl Host {
         }
         onward
     }
-}
-
-/// Brings the operator's time to the mark, and holds the mark back for what it may still emit.
-fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Context<'_>) -> Result<Mark, Failure> {
-    let holds_any = |cx: &mut Context<'_>| Timers(Space::Pending).first(cx.store()).map(|first| first.is_some());
-    let reach = if cx.node.marked { cx.node.step.reaches_back } else { 0 };
-    match (mark, cx.node.step.holds_back) {
-        // Only what is pending is worth the end of time: rows stay for queries, and for joins.
-        (Mark::Ended, Some(_)) if holds_any(cx)? => operator.advance(END_OF_TIME, cx)?,
-        (Mark::Active(time) | Mark::Idle(time), _) if cx.node.marked && time > cx.store().cell(Cell::CLOCK) => {
-            cx.store().set_cell(Cell::CLOCK, time);
-            operator.advance(time - reach, cx)?;
-        }
-        _ => {}
-    }
-    let Some(delay) = cx.node.step.holds_back else { return Ok(mark) };
-    let own_clock =
-        if !cx.node.marked && cx.node.marks_wanted && holds_any(cx)? { cx.store().cell(Cell::CLOCK) } else { i64::MAX };
-    Ok(mark.map(|time| (time.min(own_clock) - delay - reach).max(-1)))
 }
 
 fn fan_out(

@@ -3,6 +3,8 @@
 use rillway_expr::{Origin, Scope};
 use rillway_record::{DataError, FieldNames, Offset, RawRecord, Record, RecordBuffer, TopicPartition, time};
 
+use super::mark::Silence;
+use super::patience::Patience;
 use super::progress::Progress;
 use super::repartition::{self, Message};
 use super::{Change, MAX_TIMESTAMP, Mark, guarded};
@@ -41,7 +43,9 @@ pub(super) struct Input {
     busy_at: i64,
     /// Until then, idle upstream tasks count as active: when one wakes, the others may be about to.
     patient_until: i64,
-    idle_after: i64,
+    /// When an upstream task last sent it anything but a mark.
+    heard_at: i64,
+    pub patience: Patience,
 }
 
 impl Input {
@@ -50,7 +54,7 @@ impl Input {
         plan: InputPlan,
         from: Offset,
         progress: Progress,
-        idle_after: i64,
+        patience: Patience,
         now: i64,
     ) -> Self {
         let arrival = Arrival { position: from, ..Arrival::default() };
@@ -62,8 +66,9 @@ impl Input {
             arrival,
             next: 0,
             busy_at: now,
-            patient_until: now + idle_after,
-            idle_after,
+            patient_until: now + patience.idle_after,
+            heard_at: now,
+            patience,
         }
     }
 
@@ -78,6 +83,10 @@ impl Input {
     /// Records are known to follow, or may, and have not arrived.
     pub fn lags(&self) -> bool {
         self.is_drained() && !self.arrival.at_end
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        self.is_drained() && self.arrival.at_end
     }
 
     pub fn feed(&mut self, arrival: Arrival, now: i64) {
@@ -118,7 +127,8 @@ impl Input {
             let (origin, raw) = self.raw(self.next);
             let head = match &self.plan.origin {
                 InputOrigin::User(source) => {
-                    guarded(|| decode(source, origin, raw, wanted, self.progress.time)).map(Some)
+                    let check = |timestamp| self.patience.check(timestamp, now);
+                    guarded(|| decode(source, origin, raw, wanted, self.progress.time, check)).map(Some)
                 }
                 InputOrigin::Repartition { .. } => {
                     repartition::read(raw, wanted).and_then(|(from, message)| self.hear(from, message, now))
@@ -142,7 +152,10 @@ impl Input {
         };
         let is_active = |mark: &Mark| matches!(mark, Mark::Active(_));
         if is_active(&mark) && !is_active(&known) && !upstream.iter().any(is_active) {
-            self.patient_until = now + self.idle_after;
+            self.patient_until = now + self.patience.idle_after;
+        }
+        if head.is_some() {
+            self.heard_at = now;
         }
         upstream[from] = mark;
         Ok(head)
@@ -151,32 +164,53 @@ impl Input {
     pub fn mark(&self, now: i64) -> Mark {
         let Progress { time, upstream } = &self.progress;
         if self.is_internal() {
-            let heard = |mark: &Mark| if now < self.patient_until { mark.woken() } else { *mark };
-            return upstream.iter().map(heard).fold(Mark::Ended, Mark::and);
+            let least = || upstream.iter().map(|mark| mark.woken()).fold(Mark::Ended, Mark::and);
+            return match upstream.iter().copied().fold(Mark::Ended, Mark::and) {
+                Mark::Silent(time, silence) => {
+                    let mark = Mark::Silent(time, Silence { heard_at: self.heard_at, ..silence });
+                    if mark.silence().is_some() { mark } else { least() }
+                }
+                _ if now < self.patient_until => least(),
+                mark => mark,
+            };
         }
         match &self.arrival {
             _ if !self.is_drained() => Mark::Active(*time),
             Arrival { closed: true, .. } => Mark::Ended,
-            Arrival { at_end: true, .. } if now - self.busy_at >= self.idle_after => Mark::Idle(*time),
+            Arrival { at_end: false, .. } => Mark::Active(*time),
+            _ if let Some(silence) = self.patience.silence(*time, self.busy_at, now) => Mark::Silent(*time, silence),
+            _ if self.patience.is_idle(self.busy_at, now) => Mark::Idle(*time),
             _ => Mark::Active(*time),
         }
+    }
+
+    /// What a commit holds of it. A new one is due when this has changed.
+    pub fn state(&self, now: i64) -> (Offset, Mark) {
+        let mark = match self.mark(now) {
+            Mark::Silent(time, silence) if !self.is_internal() => Mark::Silent(time, silence.rounded()),
+            mark => mark,
+        };
+        (self.offset(), mark)
     }
 }
 
 #[inline]
-fn decode(
+pub(super) fn decode(
     source: &Source,
     origin: Origin<'_>,
     raw: RawRecord<'_>,
     wanted: &FieldNames,
     input_time: i64,
+    check_time: impl Fn(i64) -> Result<(), DataError>,
 ) -> Result<Head, DataError> {
     let key = source.formats.decode_key(raw.key, wanted).map_err(|error| error.within("its key cannot be read"))?;
     let value =
         source.formats.value.decode(raw.value, wanted).map_err(|error| error.within("its value cannot be read"))?;
     let mut record = Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() };
-    if let Some(check) = &source.check {
-        check.call(&Scope::new(&record))?;
+    if let Some(check) = &source.check
+        && let Some(key) = check.call(&Scope::new(&record))?
+    {
+        record.key = key;
     }
     if let Some(extractor) = &source.timestamp {
         let extracted = extractor.call(&Scope { origin: Some(origin), ..Scope::new(&record) });
@@ -193,6 +227,10 @@ fn decode(
     if !(0..=MAX_TIMESTAMP).contains(&record.timestamp) {
         let message = format_args!("its timestamp, {} ms, is not within the years 1970 to 9999", record.timestamp);
         return Err(DataError::new(message));
+    }
+    // A tombstone may have taken its partition's time, which was believed when it was read.
+    if record.timestamp > input_time {
+        check_time(record.timestamp)?;
     }
     Ok(Head::Change(record.into(), None))
 }

@@ -54,3 +54,12 @@ pub(crate) struct Item {
     pub change: Change,
     pub tag: Tag,
 }
+
+impl Item {
+    /// Roughly the memory that it takes.
+    pub fn footprint(&self) -> usize {
+        let Change { record, old, .. } = &self.change;
+        let contents = record.key.footprint() + record.value.footprint() + record.headers.size();
+        size_of::<Self>() + contents + old.as_ref().map_or(0, |old| old.value.footprint())
+    }
+}

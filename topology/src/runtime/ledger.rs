@@ -30,6 +30,8 @@ pub struct Figures {
     pub dropped: BTreeMap<&'static str, u64>,
     /// The last record that was skipped or dead-lettered, with its place and cause.
     pub last_error: Option<String>,
+    /// What does not stop the task, but may spoil its results. It only grows, by one for each input at most.
+    pub warnings: Vec<String>,
 }
 
 pub(super) struct TaskStore {
@@ -56,6 +58,11 @@ pub(super) struct Ledger {
     /// The memory that the nodes' caches hold.
     pub cached_bytes: usize,
     pub commit_requested: bool,
+    /// The memory that marks have released for this commit, and the most that they may.
+    pub released_bytes: usize,
+    pub release_budget: usize,
+    /// Timers are due that did not fit the last commit. Input waits until they have all fired.
+    pub has_backlog: bool,
     /// The earliest time at which a node wants its `end_batch` called.
     pub wall_time_due: Option<i64>,
     outbox: Outbox,

@@ -1,19 +1,24 @@
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use rillway_expr::Origin;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, TopicPartition};
-use rillway_state::{Changes, Generation, Shelf, Store};
+use rillway_state::{Cell, Changes, Generation, Shelf, Store};
 
 use super::dead_letter::settle_faults;
 use super::input::{Arrival, Head, Input};
 use super::item::{Item, Position, Tag};
 use super::ledger::{Fault, Ledger, TaskStore};
+use super::patience::Patience;
 use super::progress::Progress;
-use super::{Delivery, Figures, Host, Mark, TaskError};
+use super::{Delivery, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
 use crate::plan::{InputOrigin, Plan, SubTopology};
+
+/// See [`Task::limit_release`].
+const DEFAULT_RELEASE_BUDGET: usize = 4 << 20;
 
 pub struct TaskSetup<'a> {
     pub plan: &'a Plan,
@@ -111,6 +116,8 @@ impl Round {
         let mark = own().map(|input| input.mark(now)).fold(Mark::Ended, Mark::and);
         // A source takes its topics in timestamp order, and stamps records with the time of them all.
         let time = own().filter(|input| !input.is_internal()).map(|input| input.progress.time).max();
+        // A table that is only looked up sends no marks, but what it has yet to read counts too.
+        let mark = if self.inputs.iter().all(Input::is_caught_up) { mark } else { mark.without_silence() };
         mark.map(|own_time| time.unwrap_or(own_time))
     }
 }
@@ -126,6 +133,8 @@ pub struct Task {
     touched: bool,
     started: bool,
     stop_at: Option<(TopicPartition, Offset)>,
+    /// The inputs whose keys have been reported as misplaced.
+    misplaced: Vec<usize>,
 }
 
 struct SourceState {
@@ -163,7 +172,6 @@ impl Task {
     pub fn new(setup: TaskSetup<'_>) -> Result<(Self, Vec<Host>), TaskError> {
         let TaskSetup { plan, sub_topology, partition, resume, shelf, cached, now } = setup;
         let part = &plan.0.sub_topologies[sub_topology];
-        let idle_after = plan.layout().settings.idle_after.as_millis() as i64;
         let mut inputs = Vec::new();
         for (input, Resume { offset, metadata }) in
             part.inputs.iter().filter(|input| partition.0 < input.partitions).zip(resume)
@@ -175,7 +183,8 @@ impl Task {
                 node: part.nodes[input.node].name.clone(),
                 cause: format!("{place}: {cause}"),
             })?;
-            inputs.push(Input::new(place, input.clone(), offset, progress, idle_after, now));
+            let patience = Patience::new(&plan.layout().settings, part.nodes[input.node].marks_wanted);
+            inputs.push(Input::new(place, input.clone(), offset, progress, patience, now));
         }
         let mut ledger = Ledger::default();
         ledger.stores.resize_with(plan.0.stores.len(), || None);
@@ -185,13 +194,15 @@ impl Task {
             ledger.stores[index] =
                 Some(TaskStore { store: Store::open(shelf(index), plan.0.fields.clone())?, history });
         }
+        ledger.release_budget = DEFAULT_RELEASE_BUDGET;
+        ledger.has_backlog = ledger.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
         let time_of = |node: Option<usize>| {
             let own = inputs.iter().filter(|input| node.is_none_or(|node| input.plan.node == node));
             own.map(|input| input.progress.time).max().unwrap_or(-1)
         };
         let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some());
         let sources = sources.map(|node| SourceState { node, time: time_of(Some(node)) }).collect();
-        let committed = inputs.iter().map(|input| (input.offset(), input.mark(now))).collect();
+        let committed = inputs.iter().map(|input| input.state(now)).collect();
         let (ordered, stream_time) = (part.ordered, time_of(None));
         let round = Round {
             partition,
@@ -204,7 +215,8 @@ impl Task {
         };
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
-        let mut task = Self { shared, sources, stores, committed, touched: true, started: false, stop_at: None };
+        let (started, stop_at, misplaced) = Default::default();
+        let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, misplaced };
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
         Ok((task, hosts))
     }
@@ -235,7 +247,34 @@ impl Task {
     }
 
     pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
-        self.shared.round.borrow_mut().inputs[input].feed(arrival, now);
+        let fed = &mut self.shared.round.borrow_mut().inputs[input];
+        if !self.misplaced.contains(&input)
+            && let Some(warning) = misplaced::find(fed, &arrival.records)
+        {
+            self.misplaced.push(input);
+            self.shared.ledger.borrow_mut().figures.warnings.push(warning);
+        }
+        fed.feed(arrival, now);
+    }
+
+    /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
+    pub fn shift_present(&mut self, offset: i64) {
+        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.offset = offset);
+    }
+
+    /// What it knows of its inputs' ends may be out of date, so none becomes idle or silent during this time.
+    pub fn doubt_ends(&mut self, during: Range<i64>) {
+        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.doubt(&during));
+    }
+
+    /// When a mark closes much at once, about this many bytes of it go into each commit.
+    pub fn limit_release(&mut self, bytes: usize) {
+        self.shared.ledger.borrow_mut().release_budget = bytes;
+    }
+
+    /// The last commit could not hold all that was due. It reads no input until further ones have.
+    pub fn has_backlog(&self) -> bool {
+        self.shared.ledger.borrow().has_backlog
     }
 
     /// The offset of an input's next record to process.
@@ -250,7 +289,7 @@ impl Task {
         let (mut round, mut ledger) = (shared.round.borrow_mut(), shared.ledger.borrow_mut());
         let mut deliveries = self.start(&mut round, false, now);
         // Operators ask for their wake-ups in an empty first batch.
-        let limit = if !self.started {
+        let limit = if !self.started || ledger.has_backlog {
             0
         } else if shared.sub_topology().one_at_a_time {
             1
@@ -310,6 +349,7 @@ impl Task {
     pub fn begin_flush(&mut self, now: i64) -> Vec<(usize, Delivery)> {
         let mut ledger = self.shared.ledger.borrow_mut();
         (ledger.wall_time_due, self.started) = (None, true);
+        (ledger.released_bytes, ledger.has_backlog) = (0, false);
         self.start(&mut self.shared.round.borrow_mut(), true, now)
     }
 
@@ -340,7 +380,8 @@ impl Task {
     pub fn is_dirty(&self, now: i64) -> bool {
         let round = self.shared.round.borrow();
         self.touched
-            || !round.inputs.iter().map(|input| (input.offset(), input.mark(now))).eq(self.committed.iter().copied())
+            || self.has_backlog()
+            || !round.inputs.iter().map(|input| input.state(now)).eq(self.committed.iter().copied())
     }
 
     /// Closes the commit buffers, right after a flush. `owner` goes into the offsets' metadata.
@@ -353,11 +394,14 @@ impl Task {
             changes.push((index, generation, sealed));
         }
         (ledger.cached_bytes, ledger.commit_requested, self.touched) = (0, false, false);
-        self.committed = round.inputs.iter().map(|input| (input.offset(), input.mark(round.wall_time))).collect();
+        self.committed = round.inputs.iter().map(|input| input.state(round.wall_time)).collect();
         let offsets = round.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             (
                 input.place.clone(),
-                Resume { offset: *offset, metadata: input.progress.write(owner, *mark == Mark::Ended) },
+                Resume {
+                    offset: *offset,
+                    metadata: input.progress.write(owner, *mark == Mark::Ended && !ledger.has_backlog),
+                },
             )
         });
         Ok(Sealed { changes, offsets: offsets.collect() })
@@ -389,7 +433,7 @@ impl Task {
     }
 
     pub fn commit_requested(&self) -> bool {
-        self.shared.ledger.borrow().commit_requested
+        self.shared.ledger.borrow().commit_requested || self.has_backlog()
     }
 
     /// When [`Task::begin`] will have work even without input.
@@ -399,6 +443,10 @@ impl Task {
 
     pub fn stream_time(&self) -> Option<i64> {
         Some(self.shared.round.borrow().stream_time).filter(|time| *time >= 0)
+    }
+
+    pub fn processed(&self) -> u64 {
+        self.shared.ledger.borrow().figures.processed
     }
 
     pub fn figures(&self) -> Figures {

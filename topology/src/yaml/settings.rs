@@ -1,12 +1,25 @@
 use std::time::Duration;
 
 use super::fields::Fields;
+use super::internal_topics;
 use super::tree::Yaml;
 use crate::layout::{Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Settings};
 use crate::{Mistake, optimizer};
 
-pub(super) const KEYS: [&str; 8] =
-    ["application", "guarantee", "optimize", "commit_interval", "cache", "standbys", "on_error", "idle_after"];
+pub(super) const KEYS: [&str; 12] = [
+    "application",
+    "guarantee",
+    "optimize",
+    "commit_interval",
+    "cache",
+    "standbys",
+    "internal_topics",
+    "on_error",
+    "idle_after",
+    "close_after_silence",
+    "max_future",
+    "late_topic",
+];
 
 pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
     let defaults = Settings::new(fields.need("application")?.name()?);
@@ -17,8 +30,12 @@ pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
         commit_interval: fields.optional("commit_interval", commit_interval)?.unwrap_or(defaults.commit_interval),
         cache: fields.optional("cache", Yaml::bytes)?.unwrap_or(defaults.cache),
         standbys: fields.optional("standbys", standbys)?.unwrap_or_default(),
+        internal_topics: fields.optional("internal_topics", internal_topics::for_all)?.unwrap_or_default(),
         on_error: fields.optional("on_error", on_error)?.unwrap_or_default(),
         idle_after: fields.optional("idle_after", Yaml::duration)?.unwrap_or(defaults.idle_after),
+        close_after_silence: fields.optional("close_after_silence", silence)?,
+        max_future: fields.optional("max_future", max_future)?.unwrap_or(defaults.max_future),
+        late_topic: fields.optional("late_topic", Yaml::topic)?,
         ..defaults
     })
 }
@@ -36,6 +53,14 @@ fn commit_interval(yaml: &Yaml) -> Result<Duration, Mistake> {
     Some(yaml.duration()?)
         .filter(|interval| *interval <= MAX_COMMIT_INTERVAL)
         .ok_or_else(|| yaml.mistake("the limit is 5m"))
+}
+
+fn silence(yaml: &Yaml) -> Result<Duration, Mistake> {
+    Some(yaml.duration()?).filter(|wait| !wait.is_zero()).ok_or_else(|| yaml.mistake("it must be above 0"))
+}
+
+fn max_future(yaml: &Yaml) -> Result<Option<Duration>, Mistake> {
+    if yaml.text_of("a duration or `none`")? == "none" { Ok(None) } else { yaml.duration().map(Some) }
 }
 
 fn standbys(yaml: &Yaml) -> Result<u32, Mistake> {

@@ -16,8 +16,10 @@ const KINDS: [&str; 3] = ["stream", "table", "global_table"];
 
 impl Lowering<'_> {
     pub fn source(&mut self, name: &str, yaml: &Yaml) -> Result<Flow, Mistake> {
-        let fields = yaml
-            .fields(&[&KINDS[..], &["key_format", "value_format", "timestamp", "start"], &stores::OPTIONS].concat())?;
+        let fields = yaml.fields(
+            &[&KINDS[..], &["key_format", "value_format", "timestamp", "start", "repartition"], &stores::OPTIONS]
+                .concat(),
+        )?;
         let (kind, topics) = fields.exactly_one(&KINDS)?;
         let (key, value) = formats(&fields)?;
         let source = Source {
@@ -26,6 +28,7 @@ impl Lowering<'_> {
             timestamp: fields.optional("timestamp", |yaml| self.value(yaml, Variable::RECORD))?,
             start: fields.optional("start", start)?.unwrap_or_default(),
             check: None,
+            misplaced_keys: fields.optional("repartition", Yaml::flag)?.unwrap_or_default(),
         };
         let store = stores::options(&fields, StoreOptions::named(name))?;
         match KINDS[kind] {

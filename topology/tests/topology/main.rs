@@ -2,14 +2,20 @@
 
 mod errors;
 mod files;
+mod guards;
+mod internal_topics;
 mod joins;
+mod late;
 mod manual;
+mod memory;
 mod mistakes;
 mod model;
 mod optimizer;
 mod planner;
 mod script;
+mod silence;
 mod simulator;
+mod source_table;
 mod stores;
 mod topics;
 mod windows;

@@ -27,6 +27,14 @@ pub struct Simulator {
     rng: Rng,
     cached: bool,
     pub now: i64,
+    /// The present when `now` is 0: the real one, unless a test says otherwise.
+    pub epoch: i64,
+    /// A task that takes no turns, as if its worker had stalled.
+    pub paused: Option<usize>,
+    /// Bytes for each task's rows, and as many for what a mark releases into one commit.
+    pub budget: Option<usize>,
+    /// The most that a task has held in rows and unsent output, as a commit began.
+    pub peak_bytes: usize,
     /// The users' topics will get no more records.
     pub closed: bool,
     /// How many more times a task may be restarted.
@@ -68,6 +76,10 @@ impl Simulator {
             rng,
             cached: seed % 2 == 1,
             now: 0,
+            epoch: rillway_record::time::now(),
+            paused: None,
+            budget: None,
+            peak_bytes: 0,
             closed: false,
             restarts: 8,
             stalled: None,
@@ -128,7 +140,8 @@ impl Simulator {
     /// Takes random steps until no task has anything left to do.
     pub fn try_run(&mut self) -> Result<(), TaskError> {
         for _ in 0..5000 {
-            if self.stalled.is_some() || self.tasks.iter().all(|runner| !self.is_behind(runner)) {
+            let is_held_up = self.stalled.is_some() || self.paused.is_some();
+            if is_held_up || self.tasks.iter().all(|runner| !self.is_behind(runner)) {
                 break;
             }
             (0..20).try_for_each(|_| self.step())?;
@@ -136,11 +149,9 @@ impl Simulator {
         // Marks still have to pass through every hop.
         for _ in 0..100 {
             let mut busy = false;
-            for index in 0..self.tasks.len() {
-                self.fetch(index, usize::MAX);
-                while self.batch(index, 1000)? {
-                    self.fetch(index, usize::MAX);
-                }
+            let paused = self.paused;
+            for index in (0..self.tasks.len()).filter(|index| Some(*index) != paused) {
+                self.try_catch_up(index)?;
                 if self.tasks[index].task.is_dirty(self.now) {
                     self.commit(index)?;
                     busy = true;
@@ -151,6 +162,19 @@ impl Simulator {
             }
         }
         panic!("the tasks never come to rest");
+    }
+
+    /// Has one task process all that there is for it, without a commit.
+    pub fn catch_up(&mut self, index: usize) {
+        self.try_catch_up(index).unwrap();
+    }
+
+    fn try_catch_up(&mut self, index: usize) -> Result<(), TaskError> {
+        self.fetch(index, usize::MAX);
+        while self.batch(index, 1000)? {
+            self.fetch(index, usize::MAX);
+        }
+        Ok(())
     }
 
     pub fn close(&mut self) -> &mut Self {
@@ -195,6 +219,7 @@ impl Simulator {
     }
 
     fn fetch(&mut self, index: usize, most: usize) {
+        self.tasks[index].task.shift_present(self.epoch);
         for (input, place) in self.tasks[index].inputs.clone().iter().enumerate() {
             let (task, all) = (&self.tasks[index].task, self.partition(place));
             if !task.wants(input) {
@@ -229,10 +254,13 @@ impl Simulator {
         Ok(())
     }
 
-    fn commit(&mut self, index: usize) -> Result<(), TaskError> {
+    pub fn commit(&mut self, index: usize) -> Result<(), TaskError> {
+        self.budget.into_iter().for_each(|bytes| self.tasks[index].task.limit_release(bytes));
         let flush = self.tasks[index].task.begin_flush(self.now);
         self.deliver(index, flush)?;
         let runner = &mut self.tasks[index];
+        let rows = runner.task.footprint().max(runner.task.uncommitted_bytes());
+        self.peak_bytes = self.peak_bytes.max(rows + runner.unsent.iter().map(Outbox::footprint).sum::<usize>());
         let sealed = runner.task.seal("simulator")?;
         for (store, generation, changes) in sealed.changes {
             let checkpoint = Checkpoint::default();
@@ -242,6 +270,7 @@ impl Simulator {
         if self.rng.bool() {
             runner.task.trim(0);
         }
+        self.budget.into_iter().for_each(|bytes| runner.task.trim(bytes));
         runner.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
         runner.committed_drops = runner.task.figures().dropped;
         for outbox in std::mem::take(&mut runner.unsent) {

@@ -8,10 +8,10 @@ use rillway_proto::TaskId;
 use rillway_proto::cluster::Role;
 use rillway_state::Generation;
 
-use super::Runner;
 use super::running::Running;
-use super::slot::Life;
+use super::slot::{Life, Slot};
 use super::tasks::Failure;
+use super::{PROBATION, Runner};
 use crate::writer::Commit;
 
 /// Brokers forget offsets that are not committed for a week, and tombstones after a day.
@@ -42,7 +42,7 @@ impl Commits {
 }
 
 impl Runner {
-    fn running(&self) -> impl Iterator<Item = (TaskId, &Running)> {
+    pub(super) fn running(&self) -> impl Iterator<Item = (TaskId, &Running)> {
         self.slots.iter().filter_map(|(task, slot)| {
             if let Life::Running(_, running) = &slot.life { Some((*task, &**running)) } else { None }
         })
@@ -81,6 +81,8 @@ impl Runner {
     pub(super) async fn commit(&mut self, now: i64) -> Result<(), Failure> {
         let releasing: Vec<TaskId> =
             self.running().map(|(task, _)| task).filter(|task| self.is_told_to_release(*task)).collect();
+        // Whatever `cache` is, marks may release as much as may ever await a commit.
+        let release_budget = self.share.uncommitted(0) / self.running().count().max(1);
         let (cluster, clients) =
             (self.session.cluster.to_string(), self.clients.as_mut().expect("only clients make a commit due"));
         let mut commit = Commit { tasks: Vec::new(), renews: clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL };
@@ -88,6 +90,7 @@ impl Runner {
         for (task, slot) in &mut self.slots {
             let Some(running) = slot.running() else { continue };
             if commit.renews || running.task.is_dirty(now) {
+                running.task.limit_release(release_budget);
                 let (output, sealed) = running.seal(&cluster, now).await.map_err(|error| (*task, error))?;
                 clients.writer.send(output);
                 in_flight
@@ -104,6 +107,12 @@ impl Runner {
                 slot.life = Life::Releasing(epoch);
             }
         }
+        // An idle task's commit says nothing of the one beside it, whose output was refused.
+        let is_untried = |(task, slot): (&TaskId, &Slot)| match &slot.life {
+            Life::Running(_, running) => !running.has_worked(),
+            _ => matches!(self.roles.get(task), Some(Role::Active { .. })),
+        };
+        in_flight.proves_health &= !self.slots.iter().any(is_untried) || self.reconnect_at.elapsed() > PROBATION;
         let commits = &mut clients.commits;
         (commits.began_at, commits.in_flight) = (Instant::now(), Some(in_flight));
         if commit.renews {

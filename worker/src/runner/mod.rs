@@ -2,7 +2,9 @@
 //! producer, so they commit together, and an abort takes them all back to their last commit.
 
 mod commit;
+mod guards;
 mod life;
+mod pace;
 mod running;
 mod slot;
 mod tasks;
@@ -33,6 +35,10 @@ use crate::writer::{Event, WriteError, Writer};
 const TICK: Duration = Duration::from_millis(100);
 /// A commit that takes this long is reported as a trouble.
 const SLOW_COMMIT: Duration = Duration::from_secs(3);
+/// So is a thread that takes this long to come back to a runner.
+const SLOW_TURN: Duration = Duration::from_secs(5);
+/// How long after an error a task that has yet to work again keeps that error from being forgotten.
+const PROBATION: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
 /// What all runners of one registration share.
@@ -56,6 +62,7 @@ struct Mailbox {
     /// Commit, and then stop.
     finish: bool,
     status: Status,
+    published_at: Option<Instant>,
 }
 
 /// Dropping it stops the runner without a commit.
@@ -90,7 +97,14 @@ impl RunnerHandle {
     }
 
     pub fn status(&self) -> Status {
-        self.mailbox.lock().status.clone()
+        let mut mailbox = self.mailbox.lock();
+        let (silence, mut status) =
+            (mailbox.published_at.get_or_insert_with(Instant::now).elapsed(), mailbox.status.clone());
+        if silence > SLOW_TURN {
+            let trouble = format!("its thread has been stuck in one piece of work for {} s", silence.as_secs());
+            status.tasks.iter_mut().for_each(|report| report.trouble = Some(trouble.clone()));
+        }
+        status
     }
 
     pub fn finish(&self) {
@@ -128,7 +142,6 @@ struct Runner {
     trouble: Option<String>,
     backoff: Duration,
     reconnect_at: Instant,
-    published_at: Instant,
 }
 
 impl Runner {
@@ -155,7 +168,6 @@ impl Runner {
             trouble,
             backoff,
             reconnect_at: now,
-            published_at: now,
         }
     }
 
@@ -276,7 +288,8 @@ impl Runner {
     fn is_idle(&self, now: i64) -> bool {
         let is_idle = |(task, slot): (&TaskId, &Slot)| match &slot.life {
             Life::Running(_, running) => running.figures().lag == Some(0),
-            _ => self.roles.get(task) == Some(&Role::Standby),
+            // A task that waits for its producer to be fenced is a standby too, for a while.
+            _ => self.roles.get(task) == Some(&Role::Standby) && self.reconnect_at.elapsed() > PROBATION,
         };
         self.reconnect_at.elapsed() > SLOW_COMMIT && self.slots.iter().all(is_idle) && !self.has_uncommitted_work(now)
     }
@@ -292,7 +305,7 @@ impl Runner {
         let known = &mailbox.status;
         let is_news = known.producer != producer
             || !known.tasks.iter().map(|report| (report.task, report.phase)).eq(phases.iter().copied());
-        if !is_news && self.published_at.elapsed() < TICK {
+        if !is_news && mailbox.published_at.is_some_and(|at| at.elapsed() < TICK) {
             return;
         }
         if self.trouble.is_some() && producer.is_some() && self.is_idle(now) {
@@ -301,15 +314,19 @@ impl Runner {
         let slow = in_flight
             .filter(|waited| *waited > SLOW_COMMIT)
             .map(|waited| format!("a commit has waited {} s for the log", waited.as_secs()));
+        let unready = Some(self.reconnect_at.elapsed())
+            .filter(|waited| producer.is_none() && *waited > SLOW_COMMIT)
+            .map(|waited| format!("its producer has waited {} s for the log", waited.as_secs()));
         let trouble = self
             .clients
             .as_mut()
             .and_then(|clients| clients.consumer.trouble())
             .or_else(|| self.trouble.clone())
-            .or(slow);
+            .or(slow)
+            .or(unready);
         let tasks =
             phases.iter().map(|(task, phase)| self.slots[task].report(*task, *phase, trouble.as_ref())).collect();
-        (mailbox.status, self.published_at) = (Status { producer, tasks }, Instant::now());
+        (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));
         drop(mailbox);
         if is_news {
             self.session.news.notify_one();

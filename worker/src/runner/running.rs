@@ -11,12 +11,12 @@ use rillway_record::{Offset, Outbox, TopicPartition};
 use rillway_state::Shelf;
 use rillway_topology::runtime::{Arrival, Delivery, Sealed, Task, TaskError, TaskSetup};
 
+use super::guards::Guards;
+use super::pace::Pace;
 use crate::actors::Pipeline;
 use crate::application::Claim;
 use crate::restore::Restored;
 
-/// Large enough that actors cost nothing per record, and small enough to stay in the processor's cache.
-const BATCH_RECORDS: usize = 512;
 const REFETCH_DELAY: Duration = Duration::from_secs(1);
 /// At most one skipped record is logged in this time; all are counted.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -32,6 +32,8 @@ pub(super) struct Running {
     busy: Duration,
     /// How many failed records there were at the last line about them in the log, and its time.
     logged: (u64, Option<Instant>),
+    guards: Guards,
+    pace: Pace,
     span: tracing::Span,
 }
 
@@ -75,6 +77,8 @@ impl Running {
             restored,
             busy,
             logged,
+            guards: Guards::default(),
+            pace: Pace::default(),
             span,
         })
     }
@@ -93,8 +97,14 @@ impl Running {
         !self.global_tables.is_empty() && self.claim.app.globals.revision().is_none()
     }
 
-    /// Runs one batch of what has arrived. Gives its output, or nothing if there was no work.
-    pub async fn step(&mut self, consumer: &mut dyn Consumer, now: i64) -> Result<Option<Outbox>, TaskError> {
+    /// Runs one batch of what has arrived, which writes about `room` bytes at most. Gives its
+    /// output, or nothing if there was no work.
+    pub async fn step(
+        &mut self,
+        consumer: &mut dyn Consumer,
+        room: usize,
+        now: i64,
+    ) -> Result<Option<Outbox>, TaskError> {
         if self.awaits_global_tables() {
             return Ok(None);
         }
@@ -102,29 +112,35 @@ impl Running {
         if std::mem::replace(&mut self.globals_revision, revision) != revision {
             self.global_tables.iter().for_each(|(store, shelf)| self.task.reread_global_table(*store, shelf.clone()));
         }
-        let (began, mut arrived) = (Instant::now(), false);
+        self.guards.before_fetching(&mut self.task, consumer, now);
+        self.guards.review(&self.task, &self.claim.app, &self.span, now);
+        let (began, mut arrived, records) = (Instant::now(), false, self.pace.records_within(room));
         for index in 0..self.inputs.len() {
             if self.task.wants(index)
                 && self.inputs[index].trouble.as_ref().is_none_or(|(_, retry_at)| began >= *retry_at)
             {
-                match self.fetch(index, consumer, now) {
+                match self.fetch(index, consumer, records, now) {
                     Ok(any) => arrived |= any,
                     Err(error) => self.stall(index, &error, now),
                 }
             }
         }
+        let (processed, uncommitted) = (self.task.processed(), self.task.uncommitted_bytes());
         // Marks alone make no batch, but more may follow them.
-        let Some(deliveries) = self.task.begin(BATCH_RECORDS, now) else { return Ok(arrived.then(Outbox::default)) };
-        self.run(deliveries, began).await.map(Some)
+        let Some(deliveries) = self.task.begin(records, now) else { return Ok(arrived.then(Outbox::default)) };
+        let output = self.run(deliveries, began, now).await?;
+        let written = self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
+        self.pace.observe((self.task.processed() - processed) as usize, written);
+        Ok(Some(output))
     }
 
-    fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, now: i64) -> Result<bool, LogError> {
+    fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> Result<bool, LogError> {
         let input = &mut self.inputs[index];
         if !input.assigned {
             consumer.assign(&input.place, self.task.offset(index))?;
             input.assigned = true;
         }
-        let fetched = consumer.fetch(&input.place, BATCH_RECORDS)?;
+        let fetched = consumer.fetch(&input.place, records)?;
         let any = !fetched.records.is_empty();
         input.end = fetched.end.or(input.end);
         input.trouble.take_if(|_| any || fetched.at_end);
@@ -160,17 +176,19 @@ impl Running {
         self.task.feed(index, Arrival::default(), now);
     }
 
-    async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant) -> Result<Outbox, TaskError> {
+    async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant, now: i64) -> Result<Outbox, TaskError> {
         self.pipeline.push(deliveries).await?;
-        let output = self.task.finish();
+        let output = self.task.finish()?;
+        self.guards.note_output(&output, &self.claim.app, now);
         self.busy += began.elapsed();
-        output
+        Ok(output)
     }
 
     /// Empties the caches, and closes the commit buffers. `cluster` signs the offsets.
     pub async fn seal(&mut self, cluster: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
+        self.guards.before_commit(&mut self.task, now);
         let flush = self.task.begin_flush(now);
-        let output = self.run(flush, Instant::now()).await?;
+        let output = self.run(flush, Instant::now(), now).await?;
         let (app, figures) = (&self.claim.app, self.task.figures());
         let failed = figures.skipped + figures.dead_lettered;
         if let Some(last) = figures
@@ -207,6 +225,7 @@ impl Running {
             dropped: figures.dropped.iter().map(|(reason, count)| (reason.to_string(), *count)).collect(),
             busy: self.busy,
             last_error: figures.last_error,
+            warnings: self.guards.warnings.clone(),
         }
     }
 

@@ -57,6 +57,10 @@ impl Cluster {
         self.workers.insert(name.to_owned(), self.sandbox.serve(&command));
     }
 
+    pub fn worker(&mut self, name: &str) -> &mut Process {
+        self.workers.get_mut(name).expect("the worker runs")
+    }
+
     pub fn stop_worker(&mut self, name: &str, signal: i32) -> Finished {
         self.workers.remove(name).expect("the worker runs").stop(signal)
     }

@@ -85,6 +85,7 @@ fn print_application(status: AppStatus) -> Result<()> {
 fn remarks(task: &TaskStatus) -> Vec<String> {
     let figures = &task.figures;
     let mut remarks = Vec::from_iter(task.trouble.clone());
+    remarks.extend(figures.warnings.iter().map(|warning| format!("warning: {warning}")));
     if figures.restore_lag > 0 {
         remarks.push(format!("restored {} changelog offsets, with {} to go", figures.restored, figures.restore_lag));
     }

@@ -89,7 +89,7 @@ impl Builder {
                         Step::new("aggregate", detail, SessionAggregate { fold, held, gap })
                     }
                 };
-                let step = Step { reaches_back: windows.reach(), ..step };
+                let step = Step { reaches_back: windows.reach(), closes_within: Some(windows.closes_within()), ..step };
                 let holds_back = windows.finals_only.then(|| windows.span());
                 (store, Step { timed: true, holds_back, collapses: !windows.finals_only, ..step.keeping(store, name) })
             }

@@ -73,6 +73,11 @@ impl Windows {
         length + self.grace
     }
 
+    /// How far past a record the clock must be to close the last window that holds it.
+    pub(crate) fn closes_within(self) -> i64 {
+        self.span() + i64::from(!matches!(self.shape, WindowShape::Hopping { .. }))
+    }
+
     /// How much longer windows stay open under marks. There a record is late or not as a whole, since
     /// which windows it would change depends on the records that other tasks have sent so far.
     pub(crate) fn reach(self) -> i64 {

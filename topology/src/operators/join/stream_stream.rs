@@ -190,6 +190,7 @@ impl Builder {
             stores: vec![store],
             timed: true,
             holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
+            closes_within: Some(before.max(after) + grace + 1),
             ..Step::new("join", join.detail(), operator.clone())
         };
         let sides = sides.map(|side| Side { records: sides[0].records, ..side });

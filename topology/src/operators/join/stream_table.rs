@@ -4,7 +4,7 @@ use rillway_state::{Cell, Space, Timers};
 
 use super::{Join, JoinType, both};
 use crate::Mistake;
-use crate::graph::{Builder, Carries, Func, Keyed, Shape, Step, Stream, Table};
+use crate::graph::{Builder, Carries, Func, Keyed, Repartition, Shape, Step, Stream, Table};
 use crate::operators::held;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
@@ -76,8 +76,12 @@ impl Operator for StreamTableJoin {
 impl Builder {
     pub fn join_table(&mut self, stream: Stream, table: Table, join: Join) -> Result<Stream, Mistake> {
         join.takes_only("a stream and a table", &["foreign_key", "grace"])?;
+        let repartition = join.store.repartition.clone();
+        repartition.iter().try_for_each(Repartition::check)?;
+        let is_named = repartition.as_ref().is_some_and(|chosen| chosen.name.is_some());
         let keyed = Keyed {
-            chosen: !join.store.implied,
+            chosen: is_named || !join.store.implied,
+            repartition,
             keeps_null_keys: join.kind == JoinType::Left,
             ..Keyed::named(&join.store.name)
         };
@@ -98,11 +102,13 @@ impl Builder {
                 ));
             }
             step.stores.push(self.add_store(&join.store, Shape::Buffer, "records that wait for a table".into())?);
-            (step.timed, step.holds_back) = (true, Some(grace));
+            (step.timed, step.holds_back, step.closes_within) = (true, Some(grace), Some(grace));
         }
         let records = match join.foreign_key.clone() {
             Some(foreign_key) => {
-                join.needs_store("its repartition topic")?;
+                if !is_named {
+                    join.needs_store("its repartition topic")?;
+                }
                 let wrap = Func::new(foreign_key.clone(), move |scope| match scope.value {
                     Value::Null => Ok((Value::Null, Value::Null)),
                     value => Ok((

@@ -1,0 +1,54 @@
+//! What a running task is watched for, beyond errors.
+
+use rillway_log::Consumer;
+use rillway_record::Outbox;
+use rillway_topology::runtime::Task;
+
+use crate::application::Application;
+use crate::retention::OldOutput;
+
+/// All in milliseconds. A runner looks at its inputs far more often than `PAUSE`, unless it has stalled.
+const PAUSE: i64 = 1000;
+const TIME_TO_CATCH_UP: i64 = 2000;
+const REVIEW_INTERVAL: i64 = 250;
+
+#[derive(Default)]
+pub(super) struct Guards {
+    /// Each was logged when it first appeared.
+    pub warnings: Vec<String>,
+    old_output: OldOutput,
+    fetched_at: Option<i64>,
+    reviewed_at: i64,
+}
+
+impl Guards {
+    /// After a stall or an outage, the consumer says `at_end` of what it knew before, which proves no idleness.
+    pub fn before_fetching(&mut self, task: &mut Task, consumer: &mut dyn Consumer, now: i64) {
+        self.before_commit(task, now);
+        self.fetched_at = Some(now);
+        if consumer.trouble().is_some() {
+            task.doubt_ends(now..now + TIME_TO_CATCH_UP);
+        }
+    }
+
+    pub fn before_commit(&self, task: &mut Task, now: i64) {
+        if let Some(at) = self.fetched_at.filter(|at| now - at > PAUSE) {
+            task.doubt_ends(at..now + TIME_TO_CATCH_UP);
+        }
+    }
+
+    pub fn note_output(&mut self, output: &Outbox, app: &Application, now: i64) {
+        self.old_output.note(output, app, now);
+    }
+
+    pub fn review(&mut self, task: &Task, app: &Application, span: &tracing::Span, now: i64) {
+        if (now - self.reviewed_at).abs() < REVIEW_INTERVAL {
+            return;
+        }
+        let warnings = [task.figures().warnings, self.old_output.warnings(app)].concat();
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            span.in_scope(|| tracing::warn!("{warning}"));
+        }
+        (self.warnings, self.reviewed_at) = (warnings, now);
+    }
+}
