@@ -20,6 +20,7 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
         kind: "key_value".into(),
         sub_topology: Some(0),
         changelog: Some("counts.changelog".into()),
+        source_topic: None,
         meaning: String::new(),
     };
     let layout = Layout {

@@ -6,6 +6,7 @@
 mod driver;
 mod error;
 pub mod graph;
+mod internal_topics;
 pub mod layout;
 mod listener;
 mod operators;

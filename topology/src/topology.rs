@@ -4,7 +4,7 @@ use rillway_record::check_name;
 
 use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
-use crate::layout::{Catalog, Settings};
+use crate::layout::{Catalog, Layout, Settings};
 use crate::plan::{self, Pace, Plan};
 use crate::{Listener, yaml};
 
@@ -31,6 +31,7 @@ impl Topology {
     #[doc(hidden)]
     pub fn from_builder(builder: Builder, settings: Settings, version: String) -> Result<Self, TopologyError> {
         check_name(&settings.application).map_err(Mistake::new)?;
+        settings.internal_topics.check()?;
         Self { settings, graph: Arc::new(builder.into_graph()), version: Some(version), file: None, listener: None }
             .checked()
     }
@@ -72,6 +73,19 @@ impl Topology {
     pub fn plan(&self, catalog: &Catalog) -> Result<Plan, TopologyError> {
         plan::require_inputs(&self.graph, &self.settings, catalog).map_err(|mistake| self.render(mistake))?;
         self.plan_at(catalog, Pace::Parallel)
+    }
+
+    /// The plan for the topics that a submission found: their partition counts, and which are compacted.
+    #[doc(hidden)]
+    pub fn plan_as_submitted(&self, submitted: &Layout) -> Result<Plan, TopologyError> {
+        let mut plan = self.plan(&submitted.catalog)?;
+        let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
+        for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
+            if store.changelog.is_some() {
+                own.keep_changelog(index);
+            }
+        }
+        Ok(plan)
     }
 
     /// The plan if every topic that is named, and `extra_topics`, had this many partitions.

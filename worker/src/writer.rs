@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rillway_log::{Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points};
+use rillway_log::{
+    Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points,
+};
 use rillway_record::{Offset, Outbox, RawRecord, Route, time};
 use rillway_state::{Checkpoint, StateError, Witness};
 use rillway_topology::layout::Guarantee;
@@ -258,22 +260,27 @@ impl Desk {
                     continue;
                 }
                 let shelf = app.shelf(*store, claim.task.partition)?;
-                let checkpoint =
-                    match changelog.map(|changelog| producer.written(&changelog).zip(changes.iter().next_back())) {
-                        Some(Some((written, (_, last)))) => {
-                            let witness = Witness::of(Offset(written.0 - 1), last);
-                            Checkpoint { offsets: vec![written], fresh_at: now, witnesses: vec![Some(witness)] }
-                        }
-                        // A low checkpoint only replays more.
-                        Some(None) => shelf
-                            .checkpoint()?
-                            .unwrap_or(Checkpoint { offsets: vec![Offset(0)], ..Checkpoint::default() }),
-                        // Without a changelog, the contents are good for exactly these input offsets.
-                        None => Checkpoint {
-                            offsets: sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
-                            ..Checkpoint::default()
-                        },
-                    };
+                let checkpoint = match changelog
+                    .map(|changelog| producer.written(&changelog).zip(changes.iter().next_back()))
+                {
+                    Some(Some((written, (_, last)))) => {
+                        let witness = Witness::of(Offset(written.0 - 1), last);
+                        Checkpoint { offsets: vec![written], fresh_at: now, witnesses: vec![Some(witness)] }
+                    }
+                    // A low checkpoint only replays more.
+                    Some(None) => {
+                        shelf.checkpoint()?.unwrap_or(Checkpoint { offsets: vec![Offset(0)], ..Checkpoint::default() })
+                    }
+                    None if let Some(source) = app.source_of(*store, claim.task.partition) => {
+                        let own = sealed.offsets.iter().filter(|(place, _)| *place == source);
+                        Checkpoint { offsets: own.map(|(_, resume)| resume.offset).collect(), ..Checkpoint::default() }
+                    }
+                    // Without a changelog, the contents are good for exactly these input offsets.
+                    None => Checkpoint {
+                        offsets: sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
+                        ..Checkpoint::default()
+                    },
+                };
                 shelf.write(changes, &Checkpoint { fresh_at: now, ..checkpoint })?;
                 reach("commit-shelf-written");
             }

@@ -151,9 +151,11 @@ impl App {
         &self.spec.layout.settings.application
     }
 
+    /// A source table's own topic counts as one.
     pub fn has_changelog(&self, sub_topology: u32) -> bool {
         let stores = &self.spec.layout.stores;
-        stores.iter().any(|store| store.sub_topology == Some(sub_topology as usize) && store.changelog.is_some())
+        let mut own = stores.iter().filter(|store| store.sub_topology == Some(sub_topology as usize));
+        own.any(|store| store.changelog.is_some() || store.source_topic.is_some())
     }
 
     fn spec_for_workers(&self) -> AppSpec {

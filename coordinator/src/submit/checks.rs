@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rillway_log::{Cleanup, Log, LogError, ProducerOptions, Transaction};
+use rillway_log::{Log, LogError, ProducerOptions, Transaction};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_PARTITIONS};
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{check_name, check_topic, did_you_mean};
 use rillway_topology::layout::{Catalog, Layout, TopicLayout, TopicRole};
 use uuid::Uuid;
 
-use super::{conflict, input_places, partitions_of, places_of};
+use super::{conflict, existing, input_places, partitions_of, places_of};
 use crate::cluster::{Cluster, MAX_APPLICATIONS, MAX_TASKS};
 use crate::node::log_failure;
 
@@ -24,14 +24,16 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
     let application = &layout.settings.application;
     check_name(application).map_err(|error| invalid(error.to_string()))?;
-    let mut names = BTreeSet::new();
+    layout.settings.internal_topics.check().map_err(|error| invalid(error.to_string()))?;
+    let (prefix, mut names) = (layout.settings.internal_prefix(), BTreeSet::new());
     for topic in &layout.topics {
         let (name, planned) = (&topic.name, partitions_of(layout, topic));
         check_topic(name).map_err(|error| invalid(error.to_string()))?;
+        topic.options.check().map_err(|error| invalid(error.to_string()))?;
         let problem = match catalog.get(name) {
             _ if !names.insert(name) => "is listed twice".to_owned(),
-            _ if topic.role.is_internal() && !name.starts_with(&format!("{application}.")) => {
-                format!("is internal, so its name must begin with `{application}.`")
+            _ if topic.role.is_internal() && !name.starts_with(&prefix) => {
+                format!("is internal, so its name must begin with `{prefix}`")
             }
             None if matches!(topic.role, TopicRole::Input { .. }) => {
                 format!("does not exist{}", did_you_mean(name, catalog.keys().map(String::as_str)))
@@ -42,7 +44,7 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
             Some(actual) if *actual != planned && topic.role.is_internal() => {
                 return Err(conflict(format!(
                     "the internal topic `{name}` exists with {actual} partitions, but the plan needs {planned}; \
-                     delete it, or choose another name for the application"
+                     delete it, ask for that count with `repartition`, or choose another name for the application"
                 )));
             }
             Some(actual) if *actual != planned => format!("has {actual} partitions, but the plan is for {planned}"),
@@ -58,7 +60,7 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
         })
         && layout.stores.iter().all(|store| {
             store.sub_topology.is_none_or(|sub| sub < layout.sub_topologies.len())
-                && store.changelog.as_ref().is_none_or(|changelog| names.contains(changelog))
+                && store.changelog.iter().chain(&store.source_topic).all(|topic| names.contains(topic))
         });
     if is_sound { Ok(()) } else { Err(invalid("the plan has no tasks, or names parts that it does not have".into())) }
 }
@@ -132,21 +134,8 @@ pub fn leftovers(log: &dyn Log, layout: &Layout, catalog: &Catalog, adopt: bool)
             return Err(conflict(format!("the internal topic `{topic}` was written by an earlier `{name}`; {advice}")));
         }
         let settings = log.topic_settings(&topic.name).map_err(log_failure)?;
-        let is_changelog = matches!(topic.role, TopicRole::Changelog { .. });
-        let is_unlimited =
-            [settings.retention_ms, settings.retention_bytes].iter().all(|limit| limit.is_none_or(|n| n < 0));
-        let keeps_all = match settings.cleanup {
-            Some(Cleanup::Compact) => is_changelog,
-            Some(Cleanup::CompactAndDelete) => is_changelog && is_unlimited,
-            Some(Cleanup::Delete) | None => is_unlimited,
-        };
-        if !keeps_all {
-            let policy = if is_changelog { "compact" } else { "delete" };
-            return Err(conflict(format!(
-                "the internal topic `{}` exists with settings that would lose records; delete it, or set \
-                 cleanup.policy={policy}, retention.ms=-1 and retention.bytes=-1",
-                topic.name
-            )));
+        if let Some(flaw) = existing::flaw(topic, &settings) {
+            return Err(conflict(format!("the internal topic `{}` {flaw}", topic.name)));
         }
     }
     Ok(())

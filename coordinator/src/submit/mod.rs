@@ -1,6 +1,7 @@
 //! Admits an application. Everything is checked before anything is created.
 
 mod checks;
+mod existing;
 mod topics;
 
 use std::sync::Arc;
@@ -26,8 +27,11 @@ pub async fn submit(node: Arc<Node>, Submission { topology, adopt }: Submission)
     }
 
     let catalog = node.catalog().await?;
-    let plan = move |_: &dyn Log| {
-        let (definition, layout) = draft.plan(&catalog)?;
+    let plan = move |log: &dyn Log| {
+        let (definition, mut layout) = draft.plan(&catalog)?;
+        checks::well_formed(&layout, &catalog)?;
+        existing::settle_source_tables(log, &mut layout, &catalog).map_err(log_failure)?;
+        // Again, for the changelogs that this may have added.
         checks::well_formed(&layout, &catalog)?;
         Ok((AppSpec { id: AppId(Uuid::new_v4()), definition, layout, start_offsets: Vec::new() }, catalog))
     };

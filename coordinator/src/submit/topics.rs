@@ -71,12 +71,14 @@ fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
             ("segment.bytes", "67108864"),
             extra,
         ];
+        let mut other = BTreeMap::from(other.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        other.extend(topic.options.config.clone());
         TopicSettings {
             cleanup: Some(cleanup),
             retention_ms: UNLIMITED,
             retention_bytes: UNLIMITED,
-            replication: None,
-            other: BTreeMap::from(other.map(|(name, value)| (name.to_owned(), value.to_owned()))),
+            replication: topic.options.replication.and_then(|count| count.try_into().ok()),
+            other,
         }
     };
     match &topic.role {

@@ -5,6 +5,7 @@ mod cases;
 mod explain;
 mod file_flags;
 mod logs;
+mod mermaid;
 mod output;
 mod records;
 mod run;

@@ -13,6 +13,7 @@ mod grouped;
 mod listener;
 mod processor;
 mod record;
+mod repartition;
 mod sink;
 mod source;
 mod store;
@@ -38,6 +39,7 @@ pub use self::processor::{
     WindowStore,
 };
 pub use self::record::{FixedKeyRecord, Headers, Origin, RawRecord, Record};
+pub use self::repartition::Repartition;
 pub use self::sink::Sink;
 pub use self::source::Source;
 pub use self::store::Store;

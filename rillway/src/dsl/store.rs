@@ -4,6 +4,7 @@ use rillway_topology::Mistake;
 use rillway_topology::graph::{Builder, StoreOptions};
 
 use super::draft::millis;
+use super::repartition::Repartition;
 
 /// A store's name and options. A name will do in its place.
 ///
@@ -32,13 +33,24 @@ pub struct Store {
     max_entries: Option<u32>,
     versioned: Option<Duration>,
     revision: u32,
+    repartition: Option<Repartition>,
 }
 
 impl Store {
     /// On RocksDB, with a changelog. A name has ASCII letters, digits, `-` and `_`.
     pub fn named(name: impl Into<String>) -> Self {
-        let (in_memory, retention, ttl, max_entries, versioned, revision) = Default::default();
-        Self { name: name.into(), in_memory, changelog: true, retention, ttl, max_entries, versioned, revision }
+        let (in_memory, retention, ttl, max_entries, versioned, revision, repartition) = Default::default();
+        Self {
+            name: name.into(),
+            in_memory,
+            changelog: true,
+            retention,
+            ttl,
+            max_entries,
+            versioned,
+            revision,
+            repartition,
+        }
     }
 
     /// Keeps the rows in memory, and reads the whole changelog at each start.
@@ -78,6 +90,11 @@ impl Store {
         Self { revision, ..self }
     }
 
+    /// Names and sets up the topics that bring records to the store, where it needs any.
+    pub fn repartition(self, repartition: impl Into<Repartition>) -> Self {
+        Self { repartition: Some(repartition.into()), ..self }
+    }
+
     pub(super) fn name(&self) -> &str {
         &self.name
     }
@@ -96,6 +113,7 @@ impl Store {
             ttl: optional("`ttl`", self.ttl)?,
             max_entries: self.max_entries.map(i64::from),
             versioned: optional("`versioned`", self.versioned)?,
+            repartition: self.repartition.map(|repartition| repartition.0),
             ..StoreOptions::named(&self.name)
         };
         let made = add(builder, options)?;

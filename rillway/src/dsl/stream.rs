@@ -6,10 +6,11 @@ use rillway_topology::graph::{Func, Stream};
 
 use super::branches::Branches;
 use super::closure::{of_pair, users, write_pair};
-use super::data::{self, Data, Key};
+use super::data::{self, Data, Key, Types};
 use super::draft::Part;
 use super::error::Fallible;
 use super::grouped::GroupedStream;
+use super::repartition::Repartition;
 use super::sink::Sink;
 use super::store::Store;
 use super::table::KTable;
@@ -23,7 +24,7 @@ const TOO_MANY: usize = 1_000_001;
 #[must_use = "a stream does nothing until it reaches a sink, a store or a side effect"]
 pub struct KStream<K, V> {
     pub(super) part: Part<Stream>,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: Types<K, V>,
 }
 
 impl<K, V> Clone for KStream<K, V> {
@@ -341,6 +342,12 @@ impl<K: Key, V: Data> KStream<K, V> {
     #[track_caller]
     pub fn repartition(&self, name: &str, partitions: impl Into<Option<u32>>) -> Self {
         Self::of(self.part.then(|builder, stream| builder.repartition(stream, name, partitions.into())))
+    }
+
+    /// As [`repartition`](Self::repartition), with the topic's replication and settings. It needs a name.
+    #[track_caller]
+    pub fn repartition_with(&self, repartition: Repartition) -> Self {
+        Self::of(self.part.then(|builder, stream| builder.repartition_with(stream, repartition.0)))
     }
 
     /// Writes the records to one of your topics, and goes on with what is read back from it.

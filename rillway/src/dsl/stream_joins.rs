@@ -7,6 +7,7 @@ use rillway_topology::graph::{Func, Join, JoinType, StoreOptions};
 use super::closure::{foreign_key, joiner};
 use super::data::{Data, Key, read, read_optional};
 use super::draft::millis;
+use super::repartition::Repartition;
 use super::store::Store;
 use super::stream::KStream;
 use super::table::{GlobalKTable, KTable};
@@ -45,6 +46,11 @@ impl TableJoin {
     /// ```
     pub fn with_grace(store: impl Into<Store>, grace: Duration) -> Self {
         Self { store: store.into(), grace: Some(grace) }
+    }
+
+    /// Sets up the join's repartition topics, where it needs any.
+    pub fn repartition(self, repartition: impl Into<Repartition>) -> Self {
+        Self { store: self.store.repartition(repartition), ..self }
     }
 }
 

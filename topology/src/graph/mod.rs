@@ -20,7 +20,8 @@ pub(crate) use self::store::{Shape, StoreDef};
 pub use self::store::{StoreId, StoreOptions};
 pub use self::uses::Uses;
 use crate::error::Span;
-use crate::layout::SourceKind;
+pub use crate::internal_topics::Repartition;
+use crate::layout::{SourceKind, TopicOptions};
 pub use crate::operators::processor;
 pub use crate::operators::{Fold, Join, JoinType, JoinWindow, Sink, SinkTopic, Suppress, Until, WindowShape, Windows};
 
@@ -52,6 +53,7 @@ pub(crate) enum Work {
     Repartition {
         name: String,
         partitions: Option<u32>,
+        options: TopicOptions,
     },
     /// One that the optimizer has placed.
     Shuffle(Shuffle),
@@ -66,6 +68,9 @@ pub(crate) struct Shuffle {
     pub partitions: u32,
     pub keeps_null_keys: bool,
     pub reason: String,
+    /// The user chose its name, which is then not just that of a store.
+    pub named: bool,
+    pub options: TopicOptions,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

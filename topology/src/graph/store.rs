@@ -1,7 +1,7 @@
 use rillway_record::{Format, Value, WindowKind, check_name};
 use rillway_state::{KeyValue, Versioned};
 
-use super::{Builder, Func, Source};
+use super::{Builder, Func, Repartition, Source};
 use crate::Mistake;
 use crate::error::Span;
 
@@ -22,6 +22,8 @@ pub struct StoreOptions {
     pub max_entries: Option<i64>,
     /// How long a table keeps its rows' earlier versions.
     pub versioned: Option<i64>,
+    /// For the topics that bring records to the store.
+    pub repartition: Option<Repartition>,
     /// The options are ours, as the user named no store.
     pub implied: bool,
 }
@@ -38,6 +40,9 @@ pub(crate) struct StoreDef {
     /// The format that all of its keys came through, if there is one.
     pub key_format: Option<Format>,
     pub global: Option<Source>,
+    /// The source whose topic can stand in for a changelog.
+    pub restores_from: Option<Source>,
+    pub repartition: Option<Repartition>,
     pub span: Option<Span>,
 }
 
@@ -76,6 +81,7 @@ impl StoreOptions {
             ttl: None,
             max_entries: None,
             versioned: None,
+            repartition: None,
             implied: false,
         }
     }
@@ -90,6 +96,7 @@ impl StoreOptions {
 
     fn check(&self, shape: Shape) -> Result<(), Mistake> {
         check_name(&self.name).map_err(Mistake::new)?;
+        self.repartition.iter().try_for_each(Repartition::check)?;
         let by_key = matches!(shape, Shape::KeyValue(_));
         let options = [
             ("retention", self.retention, matches!(shape, Shape::Windows { .. })),
@@ -156,7 +163,20 @@ impl Builder {
 
 impl StoreDef {
     pub fn new(options: &StoreOptions, shape: Shape, meaning: String) -> Self {
-        let StoreOptions { name, in_memory, changelog, .. } = options.clone();
-        Self { name, shape, in_memory, changelog, meaning, present: None, key_format: None, global: None, span: None }
+        let StoreOptions { name, in_memory, changelog, repartition, .. } = options.clone();
+        let (present, key_format, global, restores_from, span) = Default::default();
+        Self {
+            name,
+            shape,
+            in_memory,
+            changelog,
+            meaning,
+            present,
+            key_format,
+            global,
+            restores_from,
+            repartition,
+            span,
+        }
     }
 }

@@ -1,13 +1,11 @@
 use std::sync::Arc;
 
-use rillway_record::{Format, Partition, RawRecord, Route, Value, check_name, key, key_hash};
+use rillway_record::{Format, Partition, RawRecord, Route, Value, key, key_hash};
 
 use super::sink::spread;
 use crate::Mistake;
-use crate::graph::{Builder, Step, Stream, Work};
+use crate::graph::{Builder, Repartition, Step, Stream, Work};
 use crate::runtime::{Change, Context, Failure, Mark, Operator, fit_key, repartition};
-
-const MAX_PARTITIONS: u32 = 10_000;
 
 /// Writes changes to a repartition topic, and the task's mark to each of its partitions.
 #[derive(Clone)]
@@ -91,12 +89,14 @@ pub(crate) fn repartition_sink(topic: &str, format: Format, partitions: u32, kee
 impl Builder {
     /// Without `partitions`, it keeps the stream's count.
     pub fn repartition(&mut self, stream: Stream, name: &str, partitions: Option<u32>) -> Result<Stream, Mistake> {
-        check_name(name).map_err(Mistake::new)?;
-        if partitions.is_some_and(|count| !(1..=MAX_PARTITIONS).contains(&count)) {
-            return Err(Mistake::new(format_args!("`partitions` must be from 1 to {MAX_PARTITIONS}")));
-        }
-        let node =
-            self.add_node("repartition", Work::Repartition { name: name.into(), partitions }, vec![stream.edge()]);
+        self.repartition_with(stream, Repartition { name: Some(name.into()), partitions, ..Repartition::default() })
+    }
+
+    pub fn repartition_with(&mut self, stream: Stream, chosen: Repartition) -> Result<Stream, Mistake> {
+        chosen.check()?;
+        let Repartition { name, partitions, options } = chosen;
+        let name = name.ok_or_else(|| Mistake::new("a repartition that stands beside no store needs a name"))?;
+        let node = self.add_node("repartition", Work::Repartition { name, partitions, options }, vec![stream.edge()]);
         Ok(Stream { node, output: 0, ..stream })
     }
 }

@@ -6,6 +6,7 @@ mod pre_aggregate;
 mod prune_fields;
 mod self_join;
 mod share_repartition;
+mod source_table;
 mod unchanged_key;
 
 use crate::Mistake;
@@ -24,6 +25,7 @@ const RULES: &[(&str, Rule)] = &[
     ("self_join", self_join::apply),
     ("filter_first", filter_first::apply),
     ("prune_fields", prune_fields::apply),
+    (source_table::NAME, source_table::apply),
 ];
 
 struct Facts<'a> {

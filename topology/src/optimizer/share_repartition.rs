@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use super::Facts;
 use crate::graph::{Carries, Edge, Graph, Shuffle, Work};
+use crate::layout::TopicOptions;
 use crate::plan::Needed;
 
 pub(super) const NAME: &str = "share_repartition";
@@ -32,7 +33,22 @@ pub(super) fn sharers<'a>(graph: &Graph, facts: &'a Facts<'_>, one: &Needed) -> 
         let (a, b) = (&one.shuffle, &other.shuffle);
         is_stream && (&a.format, a.partitions) == (&b.format, b.partitions) && path(graph, other)[0] == root
     };
-    facts.needed.iter().filter(can_share).collect()
+    let mut sharers: Vec<_> = facts.needed.iter().filter(can_share).collect();
+    // Those with no wishes for their topic go along with the first that has some.
+    let first = sharers.iter().copied().find_map(wishes);
+    sharers.retain(|other| wishes(other).or(first) == wishes(one).or(first));
+    sharers
+}
+
+/// The name and settings that the user chose for an input's topic, if any.
+fn wishes(needed: &Needed) -> Option<(Option<&str>, &TopicOptions)> {
+    let Shuffle { name, named, options, .. } = &needed.shuffle;
+    (*named || *options != TopicOptions::default()).then(|| (named.then_some(name.as_str()), options))
+}
+
+/// The one topic for these sharers.
+pub(super) fn topic_of(sharers: &[&Needed]) -> Shuffle {
+    sharers.iter().find(|needed| wishes(needed).is_some()).unwrap_or(&sharers[0]).shuffle.clone()
 }
 
 pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
@@ -42,10 +58,8 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
         .take_while(|at| paths.iter().all(|path| path.get(*at).is_some() && path.get(*at) == paths[0].get(*at)))
         .count();
     let parting = paths[0][common - 1];
-    let shuffle = Shuffle {
-        keeps_null_keys: sharers.iter().any(|needed| needed.shuffle.keeps_null_keys),
-        ..sharers[0].shuffle.clone()
-    };
+    let shuffle =
+        Shuffle { keeps_null_keys: sharers.iter().any(|needed| needed.shuffle.keeps_null_keys), ..topic_of(&sharers) };
     let effect = format!("{} inputs share `{}`", sharers.len(), shuffle.name);
 
     // Each step that moves gets a copy right after it, so that children keep their order.

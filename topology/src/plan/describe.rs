@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rillway_record::check_topic;
 
 use super::topics::UserTopics;
-use super::{Reads, SubTopology};
+use super::{PlannedNode, Reads, SubTopology};
 use crate::Mistake;
 use crate::graph::{StoreDef, StoreId};
 use crate::layout::{Layout, NodeLayout, Settings, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
@@ -16,8 +16,6 @@ pub(super) fn layout(
     sub_topologies: &[SubTopology],
     stores: &[StoreDef],
 ) -> Result<Layout, Mistake> {
-    let internal =
-        |name: &String, role, partitions| TopicLayout { name: name.clone(), role, partitions, formats: None };
     let mut topics = users.layouts.clone();
     let feeders = feeders(sub_topologies);
     // A `through` topic follows those that feed it, which is the order in which they can end.
@@ -27,8 +25,9 @@ pub(super) fn layout(
         _ => (2, 0),
     });
     for node in sub_topologies.iter().flat_map(|sub_topology| &sub_topology.nodes) {
-        if let Some(Reads::Repartition { topic, partitions, reason, .. }) = &node.reads {
-            topics.push(internal(topic, TopicRole::Repartition { reason: reason.clone() }, *partitions));
+        if let Some(Reads::Repartition { topic, partitions, reason, options, .. }) = node.reads.clone() {
+            let role = TopicRole::Repartition { reason };
+            topics.push(TopicLayout { name: topic, role, partitions, formats: None, options });
         }
     }
     let mut store_layouts = Vec::new();
@@ -38,27 +37,25 @@ pub(super) fn layout(
         if sub_topology.is_none() && store.global.is_none() {
             return Err(Mistake::new(format_args!("no processor uses the store `{}`", store.name)));
         }
-        let changelog = store.changelog.then(|| format!("{}.{}.changelog", settings.application, store.name));
-        if let Some((changelog, owner)) = changelog.as_ref().zip(sub_topology) {
-            check_topic(changelog).map_err(Mistake::new)?;
-            topics.push(internal(
-                changelog,
-                TopicRole::Changelog { store: store.name.clone() },
-                sub_topologies[owner].tasks,
-            ));
+        let owner = sub_topology.filter(|_| store.changelog);
+        let changelog = owner.map(|owner| settings.changelog_of(&store.name, sub_topologies[owner].tasks));
+        if let Some(changelog) = &changelog {
+            check_topic(&changelog.name).map_err(Mistake::new)?;
+            topics.push(changelog.clone());
         }
         store_layouts.push(StoreLayout {
             name: store.name.clone(),
             kind: store.shape.name().into(),
             sub_topology,
-            changelog,
+            changelog: changelog.map(|topic| topic.name),
+            source_topic: store.restores_from.as_ref().map(|source| source.topics.to_string()),
             meaning: store.meaning.clone(),
         });
     }
     Ok(Layout {
         settings: settings.clone(),
         catalog: users.layouts.iter().map(|topic| (topic.name.clone(), topic.partitions)).collect(),
-        sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.application)).collect(),
+        sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.internal_prefix())).collect(),
         topics,
         stores: store_layouts,
         rewrites: Vec::new(),
@@ -73,14 +70,18 @@ fn feeders(sub_topologies: &[SubTopology]) -> BTreeMap<&str, BTreeSet<&str>> {
         for (index, node) in part.nodes.iter().enumerate() {
             let read = part.inputs.iter().filter(|input| input.node == index).map(|input| &*input.topic);
             let own = read.chain(node.edges.iter().flat_map(|edge| reaching[edge.from].iter().copied())).collect();
-            let repartition = (node.step.operator == "repartition").then_some(node.step.detail.as_str());
-            if let Some(topic) = node.step.writes.as_ref().and_then(|writes| writes.topic.as_deref()).or(repartition) {
+            if let Some(topic) = written_by(node) {
                 feeders.entry(topic).or_default().extend(&own);
             }
             reaching.push(own);
         }
     }
     feeders
+}
+
+fn written_by(node: &PlannedNode) -> Option<&str> {
+    let repartition = (node.step.operator == "repartition").then_some(node.step.detail.as_str());
+    node.step.writes.as_ref().and_then(|writes| writes.topic.as_deref()).or(repartition)
 }
 
 fn count_upstream(topic: &str, feeders: &BTreeMap<&str, BTreeSet<&str>>) -> usize {
@@ -91,20 +92,23 @@ fn count_upstream(topic: &str, feeders: &BTreeMap<&str, BTreeSet<&str>>) -> usiz
     seen.len()
 }
 
-fn sub_topology(part: &SubTopology, application: &str) -> SubTopologyLayout {
+fn sub_topology(part: &SubTopology, prefix: &str) -> SubTopologyLayout {
     let first = part.inputs.iter().min_by_key(|input| input.node);
     let name = match first {
         Some(input) => {
-            let own = input.topic.strip_prefix(application).and_then(|rest| rest.strip_prefix('.'));
+            let own = input.topic.strip_prefix(prefix);
             own.filter(|name| name.ends_with(".repartition")).unwrap_or(&input.topic).to_owned()
         }
         None => part.nodes[0].name.clone(),
     };
-    let nodes = part.nodes.iter().map(|node| NodeLayout {
+    let nodes = part.nodes.iter().enumerate().map(|(index, node)| NodeLayout {
         name: node.name.clone(),
         operator: node.step.operator.into(),
         detail: node.step.detail.clone(),
         parents: node.edges.iter().map(|edge| edge.from).collect(),
+        reads: part.inputs.iter().filter(|input| input.node == index).map(|input| input.topic.to_string()).collect(),
+        writes: written_by(node).map(String::from),
+        stores: node.step.stores.iter().chain(&node.step.globals).map(|store| store.0).collect(),
     });
     let inputs = part.inputs.iter().map(|input| input.topic.to_string()).collect();
     SubTopologyLayout { name, tasks: part.tasks, inputs, nodes: nodes.collect() }

@@ -25,7 +25,7 @@ pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
         stores::named(&fields)?
     } else {
         let after = format!("{}-{}", call.lowering.pipeline_name(), with.name()?);
-        stores::options(&fields, call.lowering.builder.implied_store(&after))?
+        stores::of_a_step(&fields, call.lowering.builder.implied_store(&after))?
     };
     let join = Join {
         kind: fields.optional("type", |yaml| yaml.choice("type of join", &types))?.unwrap_or_default(),

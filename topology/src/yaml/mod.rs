@@ -3,6 +3,7 @@
 mod aggregations;
 mod expressions;
 mod fields;
+mod internal_topics;
 mod joins;
 mod pipelines;
 mod settings;

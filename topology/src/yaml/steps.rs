@@ -7,7 +7,7 @@ use super::expressions::variables;
 use super::fields::Fields;
 use super::pipelines::{Flow, Lowering};
 use super::tree::Yaml;
-use super::{aggregations, joins, stores};
+use super::{aggregations, internal_topics, joins, stores};
 use crate::Mistake;
 use crate::graph::{Func, Stream, Suppress, Table, Until, Uses};
 
@@ -220,9 +220,9 @@ fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
 }
 
 fn repartition(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, fields) = (call.stream()?, call.args.fields(&["name", "partitions"])?);
-    let name = fields.optional("name", Yaml::name)?.unwrap_or(call.lowering.pipeline_name());
-    call.lowering.builder.repartition(stream, name, fields.optional("partitions", Yaml::count)?).map(Flow::Stream)
+    let (stream, mut chosen) = (call.stream()?, internal_topics::repartition(call.args)?);
+    chosen.name.get_or_insert_with(|| call.lowering.pipeline_name().into());
+    call.lowering.builder.repartition_with(stream, chosen).map(Flow::Stream)
 }
 
 fn through(call: Call<'_, '_>) -> Result<Flow, Mistake> {

@@ -1,4 +1,5 @@
 use super::fields::Fields;
+use super::internal_topics;
 use super::tree::Yaml;
 use crate::Mistake;
 use crate::graph::StoreOptions;
@@ -8,12 +9,18 @@ pub(super) const OPTIONS: [&str; 6] = ["in_memory", "changelog", "retention", "t
 
 /// The fields of a step that has a store, and `own` besides.
 pub(super) fn fields<'a>(yaml: &'a Yaml, own: &[&str]) -> Result<Fields<'a>, Mistake> {
-    yaml.fields(&[&["store"], own, &OPTIONS].concat())
+    yaml.fields(&[&["store", "repartition"], own, &OPTIONS].concat())
 }
 
 pub(super) fn named(fields: &Fields<'_>) -> Result<StoreOptions, Mistake> {
     let missing = || fields.whole.mistake("`store` is missing: name the state, so that it outlives edits");
-    options(fields, StoreOptions::named(fields.get("store").ok_or_else(missing)?.name()?))
+    of_a_step(fields, StoreOptions::named(fields.get("store").ok_or_else(missing)?.name()?))
+}
+
+/// The options that a source has too, and `repartition`.
+pub(super) fn of_a_step(fields: &Fields<'_>, defaults: StoreOptions) -> Result<StoreOptions, Mistake> {
+    let repartition = fields.optional("repartition", internal_topics::repartition)?;
+    options(fields, StoreOptions { repartition, ..defaults })
 }
 
 pub(super) fn options(fields: &Fields<'_>, defaults: StoreOptions) -> Result<StoreOptions, Mistake> {

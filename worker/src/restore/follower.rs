@@ -13,6 +13,7 @@ use rillway_state::Shelf;
 use rillway_topology::runtime::Resume;
 use tokio::sync::Notify;
 
+use super::source_table::SourceTail;
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
 use crate::application::{Application, Claim};
@@ -53,6 +54,8 @@ struct Job {
     following: Weak<Following>,
     /// By store. Absent until opened, and again after an error.
     tails: Option<Vec<(usize, Tail)>>,
+    /// Those of source tables that have no changelog.
+    sources: Vec<SourceTail>,
     /// The tails aim at ends that were read after the grant.
     aimed: bool,
     done: bool,
@@ -74,6 +77,7 @@ impl Follower {
             claim,
             following: Arc::downgrade(&following),
             tails: None,
+            sources: Vec::new(),
             aimed: false,
             done: false,
             retry_at: None,
@@ -141,7 +145,7 @@ impl Job {
         let busy = match outcome {
             Ok((applied, restored)) => {
                 progress.restored += applied as u64;
-                progress.lag = self.tails.iter().flatten().map(|(_, tail)| tail.lag()).sum();
+                progress.lag = self.all_tails().map(Tail::lag).sum();
                 // Once warm it stays so, or else a busy owner could keep a move from ever happening.
                 progress.warm = progress.lag <= WARM_LAG * if was_warm { 10 } else { 1 };
                 progress.trouble = client.as_mut().and_then(|client| client.trouble());
@@ -170,8 +174,15 @@ impl Job {
         busy
     }
 
+    fn all_tails(&self) -> impl Iterator<Item = &Tail> {
+        self.tails.iter().flatten().map(|(_, tail)| tail).chain(self.sources.iter().map(|source| &source.tail))
+    }
+
     fn close(&mut self, client: &mut Option<Box<dyn Consumer>>) {
         self.aimed = false;
+        if let Some(client) = client {
+            self.sources.drain(..).for_each(|source| source.tail.close(&mut **client));
+        }
         if let Some((tails, client)) = self.tails.take().zip(client.as_mut()) {
             tails.into_iter().for_each(|(_, tail)| tail.close(&mut **client));
         }
@@ -187,7 +198,16 @@ impl Job {
         let stores = app.plan.stores(task.sub_topology as usize);
         let changelogs: Vec<_> =
             stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
-        if !changelogs.is_empty() {
+        let sources: Vec<_> =
+            stores.iter().filter_map(|store| Some((*store, app.source_of(*store, task.partition)?))).collect();
+        if !changelogs.is_empty() || !sources.is_empty() {
+            let tell = |store: usize, count: usize, tail: &Tail| {
+                if count > 0 {
+                    let name = &app.layout().stores[store].name;
+                    app.hooks.tell(|listener| listener.restored(name, task.partition, tail.lag()));
+                }
+                count
+            };
             let consumer = match client {
                 Some(consumer) => &mut **consumer,
                 None => &mut **client.insert(consumer(app)?),
@@ -204,43 +224,43 @@ impl Job {
                     tail.aim(&*app.log)?;
                 }
                 let count = tail.advance(consumer, app.budget.bulk_load(), Ok)?;
-                if count > 0 {
-                    app.hooks.tell(|listener| {
-                        listener.restored(&app.layout().stores[*store].name, task.partition, tail.lag())
-                    });
+                applied += tell(*store, count, tail);
+            }
+            for (store, place) in sources.into_iter().skip(self.sources.len()) {
+                self.sources.push(SourceTail::open(app, store, place, consumer)?);
+            }
+            for source in &mut self.sources {
+                if (granted && !self.aimed) || (!granted && source.wants_a_later_aim()) {
+                    source.aim(app)?;
                 }
-                applied += count;
+                applied += tell(source.store, source.advance(app, consumer)?, &source.tail);
             }
             self.aimed = granted;
             app.meters.restored.inc_by(applied as u64);
         }
-        if !granted || !self.tails.iter().flatten().all(|(_, tail)| tail.has_reached_target()) {
+        if !granted || !self.all_tails().all(Tail::has_reached_target) {
             return Ok((applied, None));
         }
         let restored = self.starting_point(app, &stores)?;
+        let inputs = app.plan.inputs(task.sub_topology as usize, task.partition);
+        if !self.sources.iter().all(|source| source.agrees_with(&inputs, &restored.resume)) {
+            // Someone moved the offset during the restore.
+            self.aimed = false;
+            return Ok((applied, None));
+        }
         self.close(client);
         Ok((applied, Some(restored)))
     }
 
     fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {
         let (sub_topology, partition) = (self.claim.task.sub_topology as usize, self.claim.task.partition);
-        let inputs = app.plan.inputs(sub_topology, partition);
-        let mut resume = Vec::new();
-        for (place, committed) in inputs.iter().zip(app.log.committed(app.name(), &inputs)?) {
-            let start = app.spec.start_offsets.iter().find(|(known, _)| known == place);
-            resume.push(match (committed, start) {
-                (Some(committed), _) => Resume { offset: committed.offset, metadata: committed.metadata },
-                (None, Some((_, offset))) => Resume { offset: *offset, ..Resume::default() },
-                (None, None) => {
-                    Resume { offset: app.log.bounds(std::slice::from_ref(place))?[0].start, ..Resume::default() }
-                }
-            });
-        }
+        let resume = app.resume_points(&app.plan.inputs(sub_topology, partition))?;
         let offsets: Vec<Offset> = resume.iter().map(|resume| resume.offset).collect();
         let mut shelves = BTreeMap::new();
         for &store in stores {
             let (shelf, layout) = (app.shelf(store, partition)?, &app.layout().stores[store]);
-            if layout.changelog.is_none() && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
+            let is_restored = layout.changelog.is_some() || layout.source_topic.is_some();
+            if !is_restored && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
                 tracing::warn!(store = %layout.name, %partition, "the store has no changelog and has missed records; it starts empty");
                 shelf.wipe()?;
             }

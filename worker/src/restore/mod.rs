@@ -1,7 +1,9 @@
 //! Brings shelves up to date from their topics, on threads that never run tasks.
 
 mod follower;
+mod gate;
 mod globals;
+mod source_table;
 mod tail;
 
 use std::sync::Arc;
@@ -29,6 +31,10 @@ enum RestoreError {
     Record(#[from] DataError),
     #[error("the local store held a record that {0} no longer has, as that was truncated; it is being rebuilt")]
     Diverged(TopicPartition),
+    #[error("the committed offset of {0} was moved back")]
+    Rewound(TopicPartition),
+    #[error("the local store has been behind {0} for so long that it may have missed deletions; it is being rebuilt")]
+    Stale(TopicPartition),
 }
 
 impl RestoreError {
@@ -47,7 +53,7 @@ fn consumer(app: &Application) -> Result<Box<dyn Consumer>, LogError> {
         .layout()
         .stores
         .iter()
-        .filter_map(|store| app.layout().topic(store.changelog.as_ref()?))
+        .filter_map(|store| app.layout().topic(store.changelog.as_ref().or(store.source_topic.as_ref())?))
         .map(|topic| topic.partitions as usize);
     app.log.consumer(ConsumerOptions {
         name: format!("rillway-{}-restore", app.name()),

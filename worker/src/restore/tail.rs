@@ -85,6 +85,11 @@ impl Tail {
         Ok(())
     }
 
+    /// Takes `offset` for the end of its one partition.
+    pub fn aim_at(&mut self, offset: Offset) {
+        (self.targets, self.ends) = (vec![offset], vec![offset]);
+    }
+
     /// Applies what has arrived, and gives how many records that was. Far from the end, it waits a
     /// little for up to `bulk_bytes` of them.
     pub fn advance(
@@ -93,6 +98,10 @@ impl Tail {
         bulk_bytes: usize,
         mut to_changes: impl FnMut(RecordBuffer) -> Result<Changes, DataError>,
     ) -> Result<usize, RestoreError> {
+        // As after a long freeze or outage. Opening it again wipes it.
+        if time::now() - self.checkpoint.fresh_at > MAX_STALENESS {
+            return Err(RestoreError::Stale(self.places[0].clone()));
+        }
         let (mut applied, mut at_end) = (0, true);
         for index in 0..self.places.len() {
             let fetched = self.gather(index, consumer, bulk_bytes)?;
@@ -156,5 +165,29 @@ impl Tail {
     pub fn close(self, consumer: &mut dyn Consumer) {
         // One that cannot be unassigned only fills its prefetch queue.
         self.places.iter().for_each(|place| _ = consumer.unassign(place));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rillway_log::{ConsumerOptions, EmbeddedLog, TopicSpec};
+    use rillway_record::Partition;
+    use rillway_state::MemoryShelf;
+
+    use super::*;
+
+    #[test]
+    fn an_open_tail_that_falls_a_day_behind_does_not_read_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = EmbeddedLog::open(folder.path()).unwrap();
+        log.create_topic(&TopicSpec { name: "log".into(), partitions: 1, settings: Default::default() }).unwrap();
+        let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, waker: Arc::new(|| {}) };
+        let (mut consumer, places) = (log.consumer(options).unwrap(), vec![TopicPartition::new("log", Partition(0))]);
+        let mut tail = Tail::open(Arc::new(MemoryShelf::default()), places, &log, &mut *consumer).unwrap();
+
+        tail.checkpoint.fresh_at -= 22 * HOUR;
+        assert!(tail.advance(&mut *consumer, 0, Ok).is_ok());
+        tail.checkpoint.fresh_at -= 24 * HOUR;
+        assert!(matches!(tail.advance(&mut *consumer, 0, Ok), Err(RestoreError::Stale(_))));
     }
 }

@@ -30,6 +30,9 @@ impl Operator for GlobalJoin {
 impl Builder {
     pub fn join_global(&mut self, stream: Stream, table: GlobalTable, join: Join) -> Result<Stream, Mistake> {
         join.takes_only("a stream and a global table", &["foreign_key"])?;
+        if join.store.repartition.is_some() {
+            return Err(Mistake::new("`repartition` does not apply to a join with a global table, which needs none"));
+        }
         let hints = Hints::pure(&Uses::all(join.foreign_key.iter().chain([&join.value]).map(|func| &func.uses)));
         let detail = format!("{}, {}", self.graph.stores[table.0.0].name, join.detail());
         Ok(self.then(

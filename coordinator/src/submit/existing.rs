@@ -1,0 +1,54 @@
+//! Whether topics that are there already keep what an application relies on.
+
+use rillway_log::{Cleanup, Log, LogError, TopicSettings};
+use rillway_topology::layout::{Catalog, Layout, MIN_TOMBSTONE_RETENTION_MS, TopicLayout, TopicRole};
+
+/// A plan takes its tables' topics to be compacted. Each table whose topic is not gets a changelog.
+pub fn settle_source_tables(log: &dyn Log, layout: &mut Layout, catalog: &Catalog) -> Result<(), LogError> {
+    for store in 0..layout.stores.len() {
+        let Some(topic) = &layout.stores[store].source_topic else { continue };
+        // A limit on retention is not acted on without the policy `delete`.
+        let keeps_rows =
+            |settings: TopicSettings| settings.cleanup == Some(Cleanup::Compact) && keeps_tombstones(&settings);
+        if !catalog.contains_key(topic) || !keeps_rows(log.topic_settings(topic)?) {
+            layout.keep_changelog(store);
+        }
+    }
+    Ok(())
+}
+
+fn keeps_tombstones(settings: &TopicSettings) -> bool {
+    let retention = settings.other.get("delete.retention.ms");
+    retention.is_none_or(|millis| millis.parse::<i64>().is_ok_and(|millis| millis >= MIN_TOMBSTONE_RETENTION_MS))
+}
+
+/// Why an internal topic with these settings cannot be used, as the end of a sentence.
+pub fn flaw(topic: &TopicLayout, settings: &TopicSettings) -> Option<String> {
+    let is_changelog = matches!(topic.role, TopicRole::Changelog { .. });
+    let is_unlimited =
+        [settings.retention_ms, settings.retention_bytes].iter().all(|limit| limit.is_none_or(|n| n < 0));
+    let keeps_all = match settings.cleanup {
+        Some(Cleanup::Compact) => is_changelog,
+        Some(Cleanup::CompactAndDelete) => is_changelog && is_unlimited,
+        Some(Cleanup::Delete) | None => is_unlimited,
+    };
+    let other_than = |name: &str, wanted: &str| settings.other.get(name).filter(|found| *found != wanted);
+    let (what, remedy) = if !keeps_all {
+        let policy = if is_changelog { "compact" } else { "delete" };
+        let remedy = format!("cleanup.policy={policy}, retention.ms=-1 and retention.bytes=-1");
+        ("settings that would lose records".into(), remedy)
+    } else if is_changelog && !keeps_tombstones(settings) {
+        ("settings that would lose deletions".into(), format!("delete.retention.ms={MIN_TOMBSTONE_RETENTION_MS}"))
+    } else if !is_changelog && other_than("message.timestamp.type", "CreateTime").is_some() {
+        ("settings that would lose event time".into(), "message.timestamp.type=CreateTime".into())
+    } else if let Some((found, wanted)) = settings.replication.map(u32::from).zip(topic.options.replication)
+        && found < wanted
+    {
+        (format!("a replication of {found}"), format!("the {wanted} that the topology asks for"))
+    } else {
+        let mut asked = topic.options.config.iter();
+        let (name, wanted, found) = asked.find_map(|(name, wanted)| Some((name, wanted, other_than(name, wanted)?)))?;
+        (format!("{name}={found}"), format!("{name}={wanted}, as the topology asks"))
+    };
+    Some(format!("exists with {what}; delete it, or set {remedy}"))
+}

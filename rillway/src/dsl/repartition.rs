@@ -1,0 +1,49 @@
+use rillway_topology::graph;
+
+/// A repartition topic's name and settings, for [`Store::repartition`](crate::Store::repartition)
+/// and [`KStream::repartition_with`](crate::KStream::repartition_with). A name will do in its place.
+///
+/// `build` refuses a setting that would lose records, and says why.
+///
+/// ```
+/// # use rillway::*;
+/// # let builder = StreamsBuilder::new();
+/// let topic = Repartition::named("by-parity").partitions(12).config("retention.ms", "60000");
+/// builder.stream::<char, i64>("in").group_by(|_, n| n % 2).count(Store::named("counts").repartition(topic)).to("out");
+/// let error = builder.build(&Config::new("example", "1")).unwrap_err();
+/// assert!(error.to_string().contains("records that are not yet read"));
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Repartition(pub(super) graph::Repartition);
+
+impl Repartition {
+    /// The topic is `APPLICATION.NAME.repartition`. By default it is named after its store.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self(graph::Repartition { name: Some(name.into()), ..Default::default() })
+    }
+
+    /// From 1 to 10,000. Every input of the step is brought to this count.
+    pub fn partitions(mut self, count: u32) -> Self {
+        self.0.partitions = Some(count);
+        self
+    }
+
+    /// In place of [`Config::topic_replication`](crate::Config::topic_replication).
+    pub fn replication(mut self, replicas: u32) -> Self {
+        self.0.options.replication = Some(replicas);
+        self
+    }
+
+    /// Adds a topic setting by Kafka's name, over those of [`Config::topic_config`](crate::Config::topic_config).
+    pub fn config(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.options.config.insert(name.into(), value.into());
+        self
+    }
+}
+
+impl<S: Into<String>> From<S> for Repartition {
+    fn from(name: S) -> Self {
+        Self::named(name)
+    }
+}
