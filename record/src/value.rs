@@ -59,7 +59,9 @@ pub struct Windowed {
 /// Bounds in epoch milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Window {
+    /// The first instant that is in the window.
     pub start: i64,
+    /// Exclusive for tumbling and hopping windows, and inclusive for the others.
     pub end: i64,
 }
 

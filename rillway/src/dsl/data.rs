@@ -1,11 +1,15 @@
 //! Which types keys and values may have, and how they become the runtime's values.
 
 use std::any::{Any, type_name};
+use std::marker::PhantomData;
 
 pub use rillway_record::Window;
 use rillway_record::{DataError, Value, typed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+/// Ties a handle to the types of its records, without holding any.
+pub(super) type Types<K, V> = PhantomData<fn(K, V) -> (K, V)>;
 
 /// A type of value: anything that serde can write and read back as JSON.
 ///

@@ -4,7 +4,7 @@ use rillway_record::Value;
 use rillway_topology::graph::{Fold, Func, Grouped};
 
 use super::closure::{aggregator, initializer, merger, reducer};
-use super::data::{Data, Key};
+use super::data::{Data, Key, Types};
 use super::draft::Part;
 use super::store::Store;
 use super::table::KTable;
@@ -34,7 +34,7 @@ pub(super) fn fold<A: Data>(init: impl Fn() -> A + Send + Sync + 'static, add: V
 #[must_use = "grouped records do nothing until they are aggregated"]
 pub struct GroupedStream<K, V> {
     groups: Groups,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: Types<K, V>,
 }
 
 impl<K: Key, V: Data> GroupedStream<K, V> {
@@ -173,7 +173,7 @@ impl<K: Data, V: Data> GroupedStream<K, V> {
 pub struct CogroupedStream<K, A> {
     groups: Groups,
     add: Vec<Func<Value>>,
-    types: PhantomData<fn(K, A) -> (K, A)>,
+    types: Types<K, A>,
 }
 
 impl<K: Key, A: Data> CogroupedStream<K, A> {
@@ -207,7 +207,7 @@ impl<K: Data, A: Data> CogroupedStream<K, A> {
 #[must_use = "grouped rows do nothing until they are aggregated"]
 pub struct GroupedTable<K, V> {
     groups: Groups,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: Types<K, V>,
 }
 
 impl<K: Key, V: Data> GroupedTable<K, V> {

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use rillway_topology::graph::{GlobalTable, Table};
 
 use super::closure::{of_pair, users, write_pair};
-use super::data::{self, Data, Key};
+use super::data::{self, Data, Key, Types};
 use super::draft::Part;
 use super::error::Fallible;
 use super::grouped::GroupedTable;
@@ -20,14 +20,14 @@ use super::suppress::Suppress;
 #[must_use = "a table that is only queried can be kept with `let _ =`"]
 pub struct KTable<K, V> {
     pub(super) part: Part<Table>,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: Types<K, V>,
 }
 
 /// A table of which every worker has all rows, for [`KStream::join_global`].
 #[must_use = "a table that is only queried can be kept with `let _ =`"]
 pub struct GlobalKTable<K, V> {
     pub(super) part: Part<GlobalTable>,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: Types<K, V>,
 }
 
 impl<K, V> Clone for KTable<K, V> {

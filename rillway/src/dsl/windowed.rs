@@ -1,10 +1,8 @@
-use std::marker::PhantomData;
-
 use rillway_record::Value;
 use rillway_topology::graph::{Fold, Func};
 
 use super::closure::{aggregator, merger, reducer};
-use super::data::{Data, Windowed};
+use super::data::{Data, Types, Windowed};
 use super::grouped::{Groups, aggregate, fold};
 use super::store::Store;
 use super::table::KTable;
@@ -15,7 +13,7 @@ use super::windows::{SessionWindows, TimeWindows, Windows};
 pub struct WindowedStream<K, V, W> {
     pub(super) groups: Groups,
     pub(super) windows: W,
-    pub(super) types: PhantomData<fn(K, V) -> (K, V)>,
+    pub(super) types: Types<K, V>,
 }
 
 impl<K: Data, V: Data, W: Windows> WindowedStream<K, V, W> {
@@ -127,7 +125,7 @@ pub struct WindowedCogroupedStream<K, A, W> {
     pub(super) groups: Groups,
     pub(super) add: Vec<Func<Value>>,
     pub(super) windows: W,
-    pub(super) types: PhantomData<fn(K, A) -> (K, A)>,
+    pub(super) types: Types<K, A>,
 }
 
 impl<K: Data, A: Data, W: Windows> WindowedCogroupedStream<K, A, W> {

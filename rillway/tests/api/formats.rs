@@ -101,7 +101,7 @@ fn a_key_is_one_key_whether_it_was_read_or_computed() -> Fallible {
     let numbers = builder.stream::<char, i64>("values").select_key(|_, n| *n);
     builder.stream::<i64, i64>("keys").merge(&numbers).group_by_key().count("numbers").to("out");
     let mut driver = drive(&builder, OnError::Fail);
-    driver.pipe_raw("trips", Record::new(Some(br#"{"from": "a", "to": "b"}"#), Some(b"0"), 0))?;
+    driver.pipe_raw("trips", Record::new(Some(br#"{"from": "a", "via": "c", "to": "b"}"#), Some(b"0"), 0))?;
     driver.pipe("legs", 'a', 'b', 0)?;
     driver.pipe("keys", 42, 0, 0)?;
     driver.pipe("values", 'a', 42, 0)?;
@@ -109,6 +109,26 @@ fn a_key_is_one_key_whether_it_was_read_or_computed() -> Fallible {
         (driver.store("trips")?, driver.store("numbers")?),
         (vec![(Trip { from: 'a', to: 'b' }, 2)], vec![(42, 2)])
     );
+    Ok(())
+}
+
+#[test]
+fn a_row_is_found_although_its_key_left_out_a_field() -> Fallible {
+    #[derive(Serialize, Deserialize)]
+    struct Seat {
+        row: u8,
+        letter: Option<char>,
+    }
+    let builder = StreamsBuilder::new();
+    let (rows, seat) = (builder.stream::<char, u8>("rows"), |_: &char, row: &u8| Seat { row: *row, letter: None });
+    rows.join_table_by(&builder.table::<Seat, i64>("table", "table"), "priced", seat, |_, _, price| price).to("out");
+    rows.join_global(&builder.global_table::<Seat, i64>("global", "global"), seat, |_, _, price| price).to("out");
+    let mut driver = drive(&builder, OnError::Fail);
+    for topic in ["table", "global"] {
+        driver.pipe(topic, serde_json::json!({"row": 7}), 30, 0)?;
+    }
+    driver.pipe("rows", 'a', 7, 1)?;
+    assert_eq!(driver.read("out")?, [('a', 30), ('a', 30)]);
     Ok(())
 }
 

@@ -3,6 +3,8 @@
 mod batches;
 mod fixture;
 mod formats;
+mod internal_topics;
+mod marks;
 mod mistakes;
 mod nulls;
 mod plans;

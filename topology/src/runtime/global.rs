@@ -38,10 +38,9 @@ fn push(source: &Source, raw: RawRecord<'_>, scratch: &mut Vec<u8>, changes: &mu
     let none = Default::default();
     let key = source.formats.decode_key(raw.key, &none)?;
     let row = Row::new(source.formats.value.decode(raw.value, &none)?, raw.timestamp);
-    if let Some(check) = &source.check {
-        check.call(&Scope { key: &key, value: &row.value, ..Scope::empty() })?;
-    }
-    let key = Space::Rows.key(&[&key::encode(&key)?]);
+    let check =
+        source.check.as_ref().map(|check| check.call(&Scope { key: &key, value: &row.value, ..Scope::empty() }));
+    let key = Space::Rows.key(&[&key::encode(&check.transpose()?.flatten().unwrap_or(key))?]);
     scratch.clear();
     row.encode(scratch)?;
     changes.push(Offset::default(), RawRecord::new(Some(&key), (!row.value.is_null()).then_some(scratch), 0));

@@ -41,7 +41,7 @@ macro_rules! store_type {
         pub struct $name<K, V> {
             handle: Handle,
             $($field: $type,)*
-            types: std::marker::PhantomData<fn(K, V) -> (K, V)>,
+            types: data::Types<K, V>,
         }
 
         impl<K, V> Clone for $name<K, V> {
