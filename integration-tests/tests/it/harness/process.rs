@@ -23,7 +23,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Self {
         let folder = tempfile::Builder::new().prefix("rillway-test-").tempdir().unwrap();
-        ["logs", "tmp"].iter().for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
+        ["logs", "tmp", "fault-points"].iter().for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
         Self { folder, started: Cell::new(0) }
     }
 
@@ -48,7 +48,10 @@ impl Sandbox {
             Some((before, name)) => format!("{before}{}", super::example(name)),
             None => argument.to_owned(),
         }));
-        command.env_remove("RILLWAY_COORDINATOR").env_remove("RILLWAY_BROKERS").env_remove("RILLWAY_LOG_FORMAT");
+        for name in ["RILLWAY_COORDINATOR", "RILLWAY_BROKERS", "RILLWAY_LOG", "RILLWAY_LOG_FORMAT"] {
+            command.env_remove(name);
+        }
+        command.env("RILLWAY_FAULT_POINTS", self.path("fault-points"));
         self.spawn(arguments, command)
     }
 
@@ -62,7 +65,7 @@ impl Sandbox {
         server
     }
 
-    pub(super) fn spawn(&self, title: &str, mut command: Command) -> Process {
+    pub fn spawn(&self, title: &str, mut command: Command) -> Process {
         let number = self.started.replace(self.started.get() + 1);
         let name = title.split_whitespace().next().unwrap_or_default();
         let [stdout, stderr] = ["out", "err"].map(|stream| self.path(&format!("logs/{number:04}-{name}.{stream}")));
@@ -104,6 +107,21 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    #[track_caller]
+    pub fn signal(&mut self, signal: i32) {
+        assert_eq!(self.ended(), None, "`{}` has ended", self.title);
+        // SAFETY: the child has not been waited for, so its number is still its own.
+        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+    }
+
     pub fn stdin(&mut self) -> ChildStdin {
         self.child.stdin.take().expect("standard input is taken once")
     }
