@@ -63,7 +63,13 @@ impl Database {
         options.set_max_open_files(512);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
-        let db = DB::open(&options, folder)?;
+        let db = DB::open(&options, folder).map_err(|error| match StateError::from(error) {
+            // RocksDB takes a lost manifest for a passing fault of the disk.
+            StateError::Disk(cause) if cause.contains("MANIFEST") && cause.contains("No such file") => {
+                StateError::Damaged(cause)
+            }
+            other => other,
+        })?;
         ingest::remove_leftovers(&db);
         Ok(Self(Arc::new(Opened { db, options })))
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use actix::{Actor, Addr, Context, Handler, Message};
+use rillway_log::fault_points;
 use rillway_topology::runtime::{Delivery, Host, TaskError};
 use tokio::sync::Notify;
 
@@ -37,6 +38,10 @@ impl Handler<Batch> for NodeActor {
     type Result = ();
 
     fn handle(&mut self, Batch(delivery): Batch, _: &mut Context<Self>) {
+        if self.children.is_empty() {
+            fault_points::reach("batch-midway");
+            assert!(!fault_points::is_set("dying-actors"), "a test has killed this actor");
+        }
         let Some(onward) = self.span.in_scope(|| self.host.receive(delivery)) else { return };
         // No mailbox can grow: a task has one batch in flight, and an edge carries it once.
         self.children.iter().zip(onward).for_each(|(child, delivery)| child.do_send(Batch(delivery)));

@@ -71,8 +71,9 @@ unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *
     let (health, facility, line) = unsafe { (&*rd_kafka_opaque(client).cast::<Health>(), text(facility), text(line)) };
     let line = health.config.redact(&line);
     tracing::debug!(target: "librdkafka", %facility, "{line}");
-    // A broker that closes an idle connection is reported too, at a milder level.
-    if facility == "FAIL" && level <= SYSLOG_WARNING {
+    // A broker that closes an idle connection is reported too, at a milder level. So is a
+    // proxy that closes each new one because its broker is down.
+    if facility == "FAIL" && (level <= SYSLOG_WARNING || !line.contains("in state UP")) {
         health.complain(line);
     }
 }

@@ -1,6 +1,6 @@
 //! The applications on this worker: which thread runs each task, and when local state goes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -9,10 +9,12 @@ use actix_web::rt::task::{JoinHandle, spawn_blocking};
 use rillway_log::Log;
 use rillway_proto::cluster::{AppSpec, Assignment, Heartbeat, Phase, Role, TaskFigures, TaskReport};
 use rillway_proto::{AppId, TaskId};
+use rillway_state::StateError;
 use rillway_topology::Topology;
 
 use super::Board;
 use super::folder::{self, Folder};
+use super::setbacks::{self, Setbacks};
 use crate::application::Application;
 use crate::budget::Budget;
 use crate::restore::Globals;
@@ -22,8 +24,6 @@ use crate::runner::{RunnerHandle, Session};
 const KEEP_UNUSED: Duration = Duration::from_secs(600);
 /// How often stores are flushed and unused ones are cleared.
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
-/// The least time between two rebuilds of an application's stores.
-const REBUILD_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Hosting {
     pub board: Arc<Board>,
@@ -38,8 +38,11 @@ pub(super) struct Hosting {
 #[derive(Default)]
 pub(super) struct HostingState {
     hosted: BTreeMap<AppId, Hosted>,
-    /// Their folders go once every thread has let go of them.
+    /// Until every thread has let go of them, and their folders are gone if they are to go.
     retired: BTreeMap<AppId, Retired>,
+    setbacks: Setbacks,
+    /// The tasks of the last assignment, including those of applications that are closed.
+    assigned: Vec<TaskId>,
     /// Folders that an earlier run left, and when they were found.
     unopened: BTreeMap<AppId, Instant>,
     tidying: Option<(Instant, JoinHandle<()>)>,
@@ -56,6 +59,7 @@ struct Hosted {
 
 struct Retired {
     app: Weak<Application>,
+    keeps_folder: bool,
     removal: Option<JoinHandle<()>>,
 }
 
@@ -66,20 +70,16 @@ impl Hosting {
 
     pub fn apply(&mut self, assignment: Assignment, session: &Arc<Session>) {
         for spec in assignment.specs {
-            if !self.state.hosted.contains_key(&spec.id) && !self.state.retired.contains_key(&spec.id) {
+            let HostingState { hosted, retired, setbacks, .. } = &self.state;
+            if !hosted.contains_key(&spec.id) && !retired.contains_key(&spec.id) && !setbacks.is_resting(spec.id) {
                 self.open(spec);
             }
         }
+        self.close_failed_databases();
+        self.state.setbacks.keep_only(&assignment.apps);
         let is_done = |(id, hosted): &(&AppId, &Hosted)| {
-            let is_damaged =
-                hosted.app.as_ref().is_ok_and(|app| app.is_damaged()) && hosted.opened_at.elapsed() > REBUILD_PAUSE;
-            if is_damaged {
-                hosted.app.iter().for_each(|app| {
-                    app.span.in_scope(|| tracing::warn!("the local stores are damaged; rebuilding them"))
-                });
-            }
             let last_use = hosted.left_at.values().max().unwrap_or(&hosted.opened_at);
-            !assignment.apps.contains(id) || is_damaged || (hosted.roles.is_empty() && last_use.elapsed() > KEEP_UNUSED)
+            !assignment.apps.contains(id) || (hosted.roles.is_empty() && last_use.elapsed() > KEEP_UNUSED)
         };
         let mut done: Vec<AppId> = self.state.hosted.iter().filter(is_done).map(|(id, _)| *id).collect();
         let unwanted = self
@@ -87,9 +87,10 @@ impl Hosting {
             .unopened
             .extract_if(.., |id, found_at| !assignment.apps.contains(id) || found_at.elapsed() > KEEP_UNUSED);
         done.extend(unwanted.map(|(id, _)| id));
-        done.into_iter().for_each(|id| self.retire(id));
+        done.into_iter().for_each(|id| self.retire(id, false));
 
         let roles: BTreeMap<TaskId, Role> = assignment.tasks.into_iter().collect();
+        self.state.assigned = roles.keys().copied().collect();
         for hosted in self.state.hosted.values_mut() {
             let gone = hosted.roles.extract_if(.., |task, _| !roles.contains_key(task));
             hosted.left_at.extend(gone.map(|(task, _)| (task, Instant::now())));
@@ -119,12 +120,26 @@ impl Hosting {
         self.state.hosted.insert(id, Hosted { app, roles, runners, opened_at: Instant::now(), left_at });
     }
 
-    fn retire(&mut self, id: AppId) {
+    /// The whole application goes with its database: opened again, that lacks its latest writes,
+    /// so no task or commit that knew of them may touch it.
+    fn close_failed_databases(&mut self) {
+        let apps = self.state.hosted.values().filter_map(|hosted| hosted.app.as_ref().ok());
+        let failed: Vec<_> = apps.filter_map(|app| Some((app.spec.id, app.span.clone(), app.failure()?))).collect();
+        for (id, span, error) in failed {
+            span.in_scope(|| tracing::warn!("{}", setbacks::describe(&error)));
+            self.retire(id, !matches!(error, StateError::Damaged(_)));
+            self.state.setbacks.add(id, error);
+        }
+    }
+
+    fn retire(&mut self, id: AppId, keeps_folder: bool) {
         self.state.hosted.remove(&id);
         let app = self.board.applications.lock().remove(&id);
-        self.state
-            .retired
-            .insert(id, Retired { app: app.as_ref().map(Arc::downgrade).unwrap_or_default(), removal: None });
+        let last = app.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&id)?.app.clone()));
+        self.state.retired.insert(id, Retired { app: last.unwrap_or_default(), keeps_folder, removal: None });
+        if keeps_folder {
+            self.state.unopened.insert(id, Instant::now());
+        }
         if let Some(app) = app {
             self.board.metrics.forget(app.name());
             // Closing its database may take a while.
@@ -151,16 +166,14 @@ impl Hosting {
                 heartbeat.producers.extend(status.producer);
                 heartbeat.tasks.extend(status.tasks);
             }
-            if let Err(error) = &hosted.app {
-                let report = |task: &TaskId| TaskReport {
-                    task: *task,
-                    phase: Phase::Preparing,
-                    trouble: Some(error.clone()),
-                    figures: TaskFigures::default(),
-                };
-                heartbeat.tasks.extend(hosted.roles.keys().map(report));
-            }
         }
+        let reported: BTreeSet<TaskId> = heartbeat.tasks.iter().map(|report| report.task).collect();
+        for task in self.state.assigned.iter().filter(|task| !reported.contains(task)) {
+            let trouble = self.state.hosted.get(&task.app).and_then(|hosted| hosted.app.as_ref().err().cloned());
+            let (task, figures) = (*task, TaskFigures::default());
+            heartbeat.tasks.push(TaskReport { task, phase: Phase::Preparing, trouble, figures });
+        }
+        self.state.setbacks.explain(&mut heartbeat.tasks);
     }
 
     pub fn owns_tasks(&self) -> bool {
@@ -169,6 +182,7 @@ impl Hosting {
 
     /// Stops every task without a commit. Their stores stay.
     pub fn drop_tasks(&mut self) {
+        self.state.assigned.clear();
         for hosted in self.state.hosted.values_mut() {
             hosted.runners.clear();
             hosted.left_at.extend(std::mem::take(&mut hosted.roles).into_keys().map(|task| (task, Instant::now())));
@@ -178,6 +192,9 @@ impl Hosting {
     pub fn tidy(&mut self) {
         self.state.retired.retain(|id, retired| {
             if retired.removal.is_none() && retired.app.strong_count() == 0 {
+                if retired.keeps_folder {
+                    return false;
+                }
                 let path = self.folder.of(*id);
                 retired.removal = Some(spawn_blocking(move || folder::remove(&path)));
             }
@@ -250,6 +267,7 @@ impl Hosted {
             });
             if let Err(error) = cleared {
                 app.span.in_scope(|| tracing::warn!(%error, "cannot clear unused stores"));
+                app.note(&error);
             }
             app.flush();
         })

@@ -5,6 +5,7 @@
 mod folder;
 mod hosting;
 mod link;
+mod setbacks;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

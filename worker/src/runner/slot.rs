@@ -40,6 +40,13 @@ pub(super) struct Setback {
     pause: Duration,
 }
 
+impl Setback {
+    /// Someone probably has to act, even if it is tried again meanwhile.
+    fn is_failure(&self) -> bool {
+        self.retry_at.is_none() || matches!(self.error, TaskError::Node { .. })
+    }
+}
+
 impl Slot {
     pub fn stage(&self) -> Stage {
         match self.life {
@@ -61,7 +68,8 @@ impl Slot {
             .setback
             .as_ref()
             .map_or(Duration::from_millis(500), |last| (last.pause * 2).min(Duration::from_secs(30)));
-        let may_pass = matches!(error, TaskError::State(StateError::Disk(_) | StateError::Damaged(_)));
+        let may_pass =
+            matches!(error, TaskError::Node { .. } | TaskError::State(StateError::Disk(_) | StateError::Damaged(_)));
         self.setback = Some(Setback { error, retry_at: may_pass.then(|| Instant::now() + pause), pause });
     }
 
@@ -96,7 +104,7 @@ impl Slot {
                 Phase::Standby { producer, warm: following.progress.lock().warm && has_globals }
             }
             (Life::Restoring(epoch, ..), _)
-                if !self.may_run() && self.setback.as_ref().is_some_and(|setback| setback.retry_at.is_none()) =>
+                if !self.may_run() && self.setback.as_ref().is_some_and(Setback::is_failure) =>
             {
                 Phase::Failed { epoch: *epoch }
             }

@@ -95,12 +95,16 @@ impl Runner {
     pub(super) async fn work(&mut self, now: i64) -> Result<bool, Failure> {
         let mut worked = false;
         if !self.finishing && !self.is_full() {
+            // One round adds at most half of what may await a commit.
+            let room = self.share.uncommitted(0) / 2 / self.running().count().max(1);
             for (task, slot) in &mut self.slots {
                 let (Some(running), Some(clients)) = (slot.running(), &mut self.clients) else { continue };
                 if clients.writer.queued_bytes() > self.share.output() {
                     break;
                 }
-                if let Some(output) = running.step(&mut *clients.consumer, now).await.map_err(|error| (*task, error))? {
+                if let Some(output) =
+                    running.step(&mut *clients.consumer, room, now).await.map_err(|error| (*task, error))?
+                {
                     clients.writer.send(output);
                     worked = true;
                 }

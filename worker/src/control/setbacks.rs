@@ -1,0 +1,66 @@
+//! Applications whose local database has failed. Each is closed, rests, and is then opened again.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rillway_proto::AppId;
+use rillway_proto::cluster::{Phase, TaskReport};
+use rillway_state::StateError;
+
+const FIRST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(10);
+/// After this long without a failure, the next rest is a short one again.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Setbacks(BTreeMap<AppId, Setback>);
+
+struct Setback {
+    /// Until its tasks are back.
+    error: Option<StateError>,
+    rest: Duration,
+    since: Instant,
+}
+
+impl Setbacks {
+    pub fn add(&mut self, app: AppId, error: StateError) {
+        let last = self.0.get(&app).filter(|last| last.since.elapsed() < last.rest + FORGIVEN_AFTER);
+        let rest = last.map_or(FIRST_REST, |last| LONGEST_REST.min(last.rest * 2));
+        self.0.insert(app, Setback { error: Some(error), rest, since: Instant::now() });
+    }
+
+    pub fn keep_only(&mut self, apps: &[AppId]) {
+        self.0.retain(|app, _| apps.contains(app));
+    }
+
+    pub fn is_resting(&self, app: AppId) -> bool {
+        self.0.get(&app).is_some_and(|setback| setback.since.elapsed() < setback.rest)
+    }
+
+    /// Gives the cause in the reports of tasks that are not back yet.
+    pub fn explain(&mut self, reports: &mut [TaskReport]) {
+        for (app, setback) in &mut self.0 {
+            let Some(error) = &setback.error else { continue };
+            let (trouble, mut are_back) = (describe(error), true);
+            for report in reports.iter_mut().filter(|report| report.task.app == *app) {
+                match (report.phase, error) {
+                    // It offers to take a task only once its disk has proved to work, so that the
+                    // coordinator otherwise tries another worker.
+                    (Phase::Standby { warm: false, .. }, StateError::Disk(_)) => report.phase = Phase::Preparing,
+                    (Phase::Preparing | Phase::Standby { warm: false, .. } | Phase::Restoring { .. }, _) => {}
+                    _ => continue,
+                }
+                report.trouble.get_or_insert_with(|| trouble.clone());
+                are_back = false;
+            }
+            setback.error.take_if(|_| are_back);
+        }
+    }
+}
+
+pub(super) fn describe(error: &StateError) -> String {
+    match error {
+        StateError::Damaged(_) => format!("{error}; the local stores are being rebuilt from their changelogs"),
+        _ => format!("{error}; the local stores will be opened again"),
+    }
+}

@@ -1,0 +1,40 @@
+//! Sizes a task's batches, so that what one batch writes fits its part of the memory budget.
+
+/// Large enough that actors cost nothing per record, and small enough to stay in the processor's cache.
+const MOST_RECORDS: usize = 512;
+/// Until the weight of a record is known.
+const FIRST_RECORDS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Rows and output for each input record. It rises at once, and falls slowly.
+    bytes_per_record: Option<usize>,
+}
+
+impl Pace {
+    pub fn records_within(&self, bytes: usize) -> usize {
+        self.bytes_per_record.map_or(FIRST_RECORDS, |each| (bytes / each.max(1)).clamp(1, MOST_RECORDS))
+    }
+
+    pub fn observe(&mut self, records: usize, bytes: usize) {
+        if let Some(each) = bytes.checked_div(records) {
+            self.bytes_per_record = Some(each.max(self.bytes_per_record.unwrap_or(0) / 8 * 7));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heavy_records_shrink_batches_at_once_and_light_ones_restore_them() {
+        let mut pace = Pace::default();
+        pace.observe(0, 0);
+        assert_eq!(pace.records_within(1 << 20), FIRST_RECORDS);
+        pace.observe(16, 16 << 17);
+        assert_eq!((pace.records_within(1 << 20), pace.records_within(1)), (8, 1));
+        (0..40).for_each(|_| pace.observe(8, 800));
+        assert_eq!(pace.records_within(1 << 20), MOST_RECORDS);
+    }
+}
