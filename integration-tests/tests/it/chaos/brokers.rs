@@ -1,0 +1,54 @@
+//! Three brokers that a test may kill.
+
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::harness::repository;
+
+pub struct Brokers {
+    pub addresses: String,
+    /// Stops the brokers when its input closes, and so also if the test is killed.
+    undertaker: Child,
+    folder: TempDir,
+}
+
+impl Brokers {
+    pub fn start() -> Self {
+        let folder = tempfile::Builder::new().prefix("rillway-brokers-").tempdir().unwrap();
+        let mut undertaker = Command::new("sh");
+        undertaker.args(["-c", r#"trap '' INT TERM HUP; read -r _; "$0" stop --dir "$1""#]);
+        let undertaker = undertaker.arg(repository("scripts/kafka")).arg(folder.path()).stdin(Stdio::piped()).spawn();
+        let mut brokers = Self { addresses: String::new(), undertaker: undertaker.unwrap(), folder };
+        brokers.addresses = brokers.run("start", 3);
+        brokers
+    }
+
+    /// Brokers are numbered from 1.
+    pub fn kill(&self, numbers: &[usize]) {
+        self.run_on_each("kill", numbers);
+    }
+
+    pub fn revive(&self, numbers: &[usize]) {
+        self.run_on_each("revive", numbers);
+    }
+
+    fn run_on_each(&self, action: &str, numbers: &[usize]) {
+        std::thread::scope(|scope| numbers.iter().for_each(|number| drop(scope.spawn(|| self.run(action, *number)))));
+    }
+
+    fn run(&self, action: &str, number: usize) -> String {
+        let mut script = Command::new(repository("scripts/kafka"));
+        // These brokers live briefly, so they start sooner and leave more CPU without the best compiler.
+        script.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m");
+        let output = script.args([action, &number.to_string(), "--dir"]).arg(self.folder.path()).output().unwrap();
+        assert!(output.status.success(), "`kafka {action} {number}`: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+}
+
+impl Drop for Brokers {
+    fn drop(&mut self) {
+        _ = self.undertaker.wait();
+    }
+}

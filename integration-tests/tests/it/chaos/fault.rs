@@ -1,0 +1,190 @@
+//! Each kind of fault, and how it is brought about.
+
+use std::mem::discriminant;
+use std::thread::sleep;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::brokers::Brokers;
+use super::network::{Harm, Link};
+use super::rig::Rig;
+use super::trial::Trial;
+
+const BOTH_LINKS: &[Link] = &[Link::Coordinators, Link::Brokers];
+
+/// A text names a fault point. Whichever process comes to it is the victim.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Kill(Victim),
+    KillBroker,
+    KillEverything,
+    /// SIGKILL, and the loss of its folder.
+    Wipe(Victim),
+    /// SIGSTOP until others have taken over, and then SIGCONT.
+    Freeze(Victim),
+    FreezeInCommit(&'static str),
+    /// Until others have taken over.
+    Cut(Victim, &'static [Link]),
+    /// A worker's links, for a while.
+    Disturb(Harm, &'static [Link]),
+    KillInCommit(&'static str),
+    KillInFence(&'static str),
+    KillInHandover(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Victim {
+    Worker,
+    Leader,
+}
+
+const DECK: [Fault; 30] = [
+    Fault::Kill(Victim::Worker),
+    Fault::Kill(Victim::Leader),
+    Fault::KillBroker,
+    Fault::KillEverything,
+    Fault::Wipe(Victim::Worker),
+    Fault::Wipe(Victim::Leader),
+    Fault::Freeze(Victim::Worker),
+    Fault::Freeze(Victim::Leader),
+    Fault::FreezeInCommit("commit-begun"),
+    Fault::FreezeInCommit("commit-offsets-sent"),
+    Fault::FreezeInCommit("commit-returned"),
+    Fault::Cut(Victim::Worker, &[Link::Coordinators]),
+    Fault::Cut(Victim::Worker, BOTH_LINKS),
+    Fault::Cut(Victim::Leader, BOTH_LINKS),
+    Fault::Disturb(Harm::Delay(Duration::from_millis(150)), BOTH_LINKS),
+    Fault::Disturb(Harm::Mute, &[Link::Brokers]),
+    Fault::Disturb(Harm::Reset, BOTH_LINKS),
+    Fault::KillInCommit("commit-begun"),
+    Fault::KillInCommit("commit-changelogs-sent"),
+    Fault::KillInCommit("commit-offsets-sent"),
+    Fault::KillInCommit("commit-returned"),
+    Fault::KillInCommit("commit-shelf-written"),
+    Fault::KillInFence("fence-begun"),
+    Fault::KillInFence("fence-returned"),
+    Fault::KillInFence("fence-recorded"),
+    Fault::KillInHandover("handover-ordered"),
+    Fault::KillInHandover("handover-stopped"),
+    Fault::KillInHandover("handover-committed"),
+    Fault::KillInHandover("handover-recorded"),
+    Fault::KillInHandover("handover-restored"),
+];
+
+/// How many faults it takes for [`deal`] to give one of each variant.
+pub const FAMILIES: usize = 11;
+
+/// Shuffled decks, each beginning with one fault of every family.
+pub fn deal(rng: &mut Rng, count: usize) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    while faults.len() < count {
+        let (mut deck, mut families) = (DECK, Vec::new());
+        rng.shuffle(&mut deck);
+        let (first, rest): (Vec<_>, Vec<_>) = deck.into_iter().partition(|fault| {
+            families.push(discriminant(fault));
+            families.iter().filter(|family| **family == discriminant(fault)).count() == 1
+        });
+        assert_eq!(first.len(), FAMILIES);
+        faults.extend(first.into_iter().chain(rest));
+    }
+    faults.truncate(count);
+    faults
+}
+
+impl Fault {
+    /// On a healthy cluster. Says whether it hit live work. Killed servers stay down.
+    pub fn inject(self, trial: &mut Trial, brokers: &Brokers, rng: &mut Rng) -> bool {
+        let Some(worker) = rng.choice(trial.busy_workers()) else { return false };
+        let choose = |victim, rig: &Rig| if victim == Victim::Worker { worker.clone() } else { rig.leader() };
+        let await_successor = |victim, trial: &Trial, name: &str| match victim {
+            Victim::Worker => trial.await_takeover_from(name),
+            Victim::Leader => _ = trial.rig.await_leader_other_than(name),
+        };
+        // Most of the time, so that the workers are not all damped.
+        if rng.u8(..3) > 0 {
+            trial.rig.rename(&worker);
+        }
+        match self {
+            Self::Kill(victim) | Self::Wipe(victim) => {
+                let name = choose(victim, &trial.rig);
+                trial.rig.kill(&name);
+                if self == Self::Wipe(victim) {
+                    trial.rig.wipe(&name);
+                }
+                if rng.bool() {
+                    await_successor(victim, trial, &name);
+                }
+                true
+            }
+            Self::KillBroker => {
+                trial.rig.network.take_broker_traffic();
+                trial.await_progress();
+                let (bytes, busiest) = trial.rig.network.take_broker_traffic().into_iter().zip(1..).max().unwrap();
+                brokers.kill(&[busiest]);
+                brokers.revive(&[busiest]);
+                bytes > 0
+            }
+            Self::KillEverything => {
+                trial.rig.servers().iter().for_each(|server| trial.rig.kill(server));
+                brokers.kill(&[1, 2, 3]);
+                brokers.revive(&[1, 2, 3]);
+                true
+            }
+            Self::Freeze(victim) => {
+                let name = choose(victim, &trial.rig);
+                trial.rig.process(&name).signal(libc::SIGSTOP);
+                await_successor(victim, trial, &name);
+                trial.rig.process(&name).signal(libc::SIGCONT);
+                true
+            }
+            Self::FreezeInCommit(point) => freeze_in_commit(trial, point),
+            Self::Cut(victim, links) => {
+                let name = choose(victim, &trial.rig);
+                trial.rig.harm(&name, links, Harm::Cut);
+                await_successor(victim, trial, &name);
+                trial.rig.network.heal()
+            }
+            Self::Disturb(harm, links) => {
+                trial.rig.harm(&worker, links, harm);
+                sleep(Duration::from_millis(rng.u64(500..2000)));
+                if harm == Harm::Mute {
+                    // The brokers have acted on requests whose answers are now lost.
+                    trial.rig.harm(&worker, links, Harm::Reset);
+                    sleep(Duration::from_millis(200));
+                }
+                trial.rig.network.heal()
+            }
+            Self::KillInCommit(point) => {
+                trial.rig.arm(point);
+                kill_at(&mut trial.rig, point)
+            }
+            Self::KillInFence(point) => {
+                trial.rig.arm(point);
+                trial.rig.kill(&worker);
+                kill_at(&mut trial.rig, point)
+            }
+            Self::KillInHandover(point) => {
+                trial.rig.arm(point);
+                trial.rig.process(&worker).signal(libc::SIGTERM);
+                let hit = kill_at(&mut trial.rig, point);
+                trial.rig.await_exit(&worker);
+                hit
+            }
+        }
+    }
+}
+
+fn kill_at(rig: &mut Rig, point: &str) -> bool {
+    rig.await_point(point).map(|held| rig.kill(&held.server)).is_some()
+}
+
+/// Makes a zombie: it wakes in the middle of a commit, for tasks that others now run.
+pub fn freeze_in_commit(trial: &mut Trial, point: &str) -> bool {
+    trial.rig.arm(point);
+    let Some(held) = trial.rig.await_point(point) else { return false };
+    trial.rig.process(&held.server).signal(libc::SIGSTOP);
+    trial.await_takeover_from(&held.server);
+    trial.rig.process(&held.server).signal(libc::SIGCONT);
+    true
+}

@@ -1,0 +1,85 @@
+//! Whole clusters under load and under faults, judged by what they commit.
+//!
+//! `RILLWAY_CHAOS_SEEDS` clusters, with seeds from `RILLWAY_CHAOS_FIRST_SEED` on, each suffer
+//! `RILLWAY_CHAOS_FAULTS` faults. A seed fixes their order, but not their timing.
+
+mod brokers;
+mod checker;
+mod checker_tests;
+mod fault;
+pub mod network;
+pub mod reader;
+pub mod rig;
+pub mod stores;
+mod trial;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rillway_topology::layout::Guarantee;
+
+use self::brokers::Brokers;
+use self::checker::Flaw;
+use self::fault::{FAMILIES, Fault, deal, freeze_in_commit};
+use self::rig::Rig;
+use self::trial::Trial;
+use self::workload::Variant;
+use crate::harness::{brokers, eventually};
+
+const LEASE: &str = "2s";
+/// A fault can miss, as when its victim has just lost its tasks.
+const TRIES: usize = 3;
+
+fn setting(name: &str, default: u64) -> u64 {
+    let positive = |text: String| text.parse().ok().filter(|number| *number > 0);
+    std::env::var(name).map_or(Some(default), positive).unwrap_or_else(|| panic!("{name} must be a positive number"))
+}
+
+#[test]
+fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
+    let (first, seeds) = (setting("RILLWAY_CHAOS_FIRST_SEED", 1), setting("RILLWAY_CHAOS_SEEDS", 1));
+    let faults = setting("RILLWAY_CHAOS_FAULTS", FAMILIES as u64);
+    let (started, brokers) = (Instant::now(), Brokers::start());
+    let (mut tally, mut updates) = (BTreeMap::<Fault, (u32, Duration)>::new(), 0);
+    for seed in first..first + seeds {
+        let (mut rng, rig) = (fastrand::Rng::with_seed(seed), Rig::new(&brokers.addresses, 3, LEASE));
+        rig.arm("lasting-transactions");
+        let variant = |guarantee| Variant { guarantee, cached: seed % 3 == 0, standbys: (seed % 2) as u32 };
+        let mut trial = Trial::start(rig, [1, 1, 2], &[Guarantee::ExactlyOnce, Guarantee::AtLeastOnce].map(variant));
+        for fault in deal(&mut rng, faults as usize) {
+            println!("{:6.1} s  seed {seed}: {fault:?}", started.elapsed().as_secs_f64());
+            let began = Instant::now();
+            let hits = |_| {
+                let hit = fault.inject(&mut trial, &brokers, &mut rng);
+                trial.await_recovery();
+                hit
+            };
+            assert!((0..TRIES).any(hits), "{fault:?} hit no live work in {TRIES} tries");
+            let (count, time) = tally.entry(fault).or_default();
+            (*count, *time) = (*count + 1, *time + began.elapsed());
+        }
+        updates += trial.finish();
+    }
+    println!("\n count  mean time  fault");
+    for (fault, (count, time)) in tally {
+        println!("{count:6} {:8.1} s  {fault:?}", time.as_secs_f64() / f64::from(count));
+    }
+    let (faults, time) = (faults * seeds, started.elapsed().as_secs());
+    println!("{faults} faults over {seeds} seeds in {time} s; all {updates} committed updates are right");
+}
+
+#[test]
+fn a_zombie_is_harmless_until_fencing_is_turned_off_and_then_the_checker_fails() {
+    let variant = Variant { guarantee: Guarantee::ExactlyOnce, cached: false, standbys: 0 };
+    let mut trial = Trial::start(Rig::new(&brokers(), 1, LEASE), [1, 1, 1], &[variant]);
+    let repeats = |trial: &mut Trial| trial.flaws(None).into_iter().find(|(flaw, _)| *flaw == Flaw::Repeated);
+
+    assert!(freeze_in_commit(&mut trial, "commit-begun"));
+    trial.await_recovery();
+    assert_eq!(repeats(&mut trial), None);
+
+    trial.rig.arm("no-fencing");
+    assert!(freeze_in_commit(&mut trial, "commit-begun"));
+    eventually("the checker finds a repeat", || repeats(&mut trial), Option::is_some);
+}

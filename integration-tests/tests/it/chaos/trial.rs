@@ -1,0 +1,150 @@
+//! One cluster under load, from its start to the verdict on what it committed.
+
+use std::time::{Duration, Instant};
+
+use rillway_log::{Log, TopicSettings};
+use rillway_proto::admin::{AdminClient, AppState, AppStatus, ClusterStatus};
+use rillway_record::{Offset, RawRecord, TopicPartition};
+
+use super::checker::{Flaw, History, OUTPUTS};
+use super::reader::{Reader, open_transactions, places};
+use super::rig::{Rig, owners};
+use super::stores::check_stores;
+use super::workload::{Load, PARTITIONS, Variant};
+use crate::harness::eventually;
+
+pub const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
+/// For the last results and the last fences. Only a failing run waits this long.
+const SETTLING_TIME: Duration = Duration::from_secs(60);
+
+pub struct Trial {
+    load: Option<Load>,
+    applications: Vec<Application>,
+    pub rig: Rig,
+}
+
+struct Application {
+    variant: Variant,
+    reader: Reader,
+    history: History,
+}
+
+fn note(history: &mut History) -> impl FnMut(&TopicPartition, Offset, RawRecord<'_>) {
+    |place, _, record| history.add(OUTPUTS.iter().find(|(name, _)| place.topic.ends_with(name)).unwrap().1, record)
+}
+
+impl Trial {
+    /// `threads` has a count for each worker.
+    pub fn start(mut rig: Rig, threads: [u32; 3], variants: &[Variant]) -> Self {
+        WORKERS.iter().zip(threads).for_each(|(name, threads)| rig.add_worker(name, &format!("--threads {threads}")));
+        ["$payments", "$receipts"].iter().for_each(|topic| rig.create(topic, PARTITIONS, TopicSettings::default()));
+        let submit = |variant: &Variant| {
+            rig.submit(&variant.topology());
+            let outputs = OUTPUTS.map(|(name, _)| rig.name(&format!("{}-{name}", variant.application())));
+            let outputs = rig.topics().into_iter().filter(|(topic, _)| outputs.contains(topic));
+            Application {
+                variant: *variant,
+                reader: Reader::new(&rig.log, places(outputs)),
+                history: History::default(),
+            }
+        };
+        let applications = variants.iter().map(submit).collect();
+        let mut trial = Self { load: Some(Load::start(&rig)), applications, rig };
+        trial.await_recovery();
+        trial
+    }
+
+    fn turns(&self) -> u64 {
+        self.load.as_ref().expect("the load is running").turns()
+    }
+
+    /// Input that is written after this call comes out committed, for every key of every application.
+    #[track_caller]
+    pub fn await_progress(&mut self) {
+        let wanted = self.turns() + 2;
+        let look = || {
+            self.rig.assert_none_crashed();
+            let progress = self.applications.iter_mut().map(|application| {
+                application.reader.read_what_arrived(note(&mut application.history));
+                application.history.progress()
+            });
+            let progress: Vec<u64> = progress.collect();
+            let behind = progress.iter().any(|turns| *turns < wanted);
+            behind.then(|| (progress, self.turns(), self.rig.ask(async |client| client.list().await)))
+        };
+        eventually(&format!("{wanted} turns have come out"), look, Option::is_none);
+    }
+
+    /// Starts the servers that are down, and waits until all is well.
+    #[track_caller]
+    pub fn await_recovery(&mut self) {
+        self.rig.revive();
+        let servers = self.rig.servers().len();
+        let is_whole = |status: &ClusterStatus| {
+            let voters = status.members.iter().filter(|member| member.voter && member.reachable).count();
+            voters + status.workers.len() == servers
+                && status.applications.iter().all(|application| application.state == AppState::Running)
+        };
+        self.rig.await_answer("the cluster is whole", async |client: &AdminClient| client.status().await, is_whole);
+        self.await_progress();
+    }
+
+    #[track_caller]
+    fn await_all(&self, what: &str, accept: impl Fn(&AppStatus) -> bool) -> Vec<AppStatus> {
+        let names = self.applications.iter().map(|application| application.variant.application());
+        names.map(|name| self.rig.await_status(name, what, &accept)).collect()
+    }
+
+    /// The workers that run a task which has processed records.
+    pub fn busy_workers(&self) -> Vec<String> {
+        let mut busy = Vec::new();
+        for mut status in self.await_all("it answers", |_| true) {
+            status.tasks.retain(|task| task.figures.processed > 0);
+            busy.extend(owners(&status).into_iter().map(String::from));
+        }
+        busy
+    }
+
+    #[track_caller]
+    pub fn await_takeover_from(&self, worker: &str) {
+        self.await_all(&format!("others run the tasks of {worker}"), |status| {
+            status.summary.running == status.summary.tasks && !owners(status).contains(&worker)
+        });
+    }
+
+    /// In what has been committed so far. What has yet to come out counts as lost.
+    pub fn flaws(&mut self, turns: Option<u64>) -> Vec<(Flaw, String)> {
+        self.applications.iter_mut().for_each(|app| app.reader.read_what_arrived(note(&mut app.history)));
+        // The load may not have heard yet of a commit whose results are already out.
+        let ideal = History::ideal(turns.unwrap_or_else(|| self.turns() + 1));
+        let check = |Application { variant, history, .. }: &Application| {
+            let name = variant.application();
+            history.check(&ideal, *variant).into_iter().map(move |(flaw, place)| (flaw, format!("{name} {place}")))
+        };
+        self.applications.iter().flat_map(check).collect()
+    }
+
+    /// Stops the load and the workers, and checks all that they leave. Gives the count of updates.
+    pub fn finish(mut self) -> usize {
+        let (turns, deadline) = (Some(self.load.take().unwrap().stop()), Instant::now() + SETTLING_TIME);
+        while self.flaws(turns).iter().any(|(flaw, _)| *flaw == Flaw::Lost) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        let statuses = self.await_all("it runs", |status| status.summary.state == AppState::Running);
+        WORKERS.iter().for_each(|worker| self.rig.process(worker).signal(libc::SIGTERM));
+        WORKERS.iter().for_each(|worker| self.rig.await_exit(worker));
+
+        let (log, everywhere) = (self.rig.log.clone(), places(self.rig.topics()));
+        assert_eq!(open_transactions(&log, &everywhere, SETTLING_TIME), [], "transactions stay open");
+        for status in &statuses {
+            log.committed(&status.summary.name, &everywhere).expect("no open transaction holds offsets");
+        }
+        self.applications.iter_mut().for_each(|app| app.reader.read_to_the_end(&log, note(&mut app.history)));
+        let flaws = self.flaws(turns);
+        assert!(flaws.is_empty(), "{} rows have flaws, among them {:#?}", flaws.len(), &flaws[..flaws.len().min(10)]);
+        for status in &statuses {
+            assert_eq!(check_stores(&self.rig, &WORKERS, status), [""; 0], "stores differ from their changelogs");
+        }
+        self.applications.iter().map(|application| application.history.updates()).sum()
+    }
+}

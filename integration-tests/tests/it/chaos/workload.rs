@@ -1,0 +1,176 @@
+//! The application under test, and its load. In each turn, every card makes one payment, which has
+//! a receipt and an id of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rillway_log::{Committed, KafkaLog, Log, LogError, ProducerOptions, Transaction};
+use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
+use rillway_topology::layout::Guarantee;
+use serde_json::json;
+
+use super::rig::Rig;
+
+pub const CARDS: u64 = 24;
+pub const PARTITIONS: u32 = 3;
+pub const TURNS_PER_WINDOW: u64 = 5;
+const TURN: Duration = Duration::from_millis(100);
+
+pub fn id(turn: u64, card: u64) -> u64 {
+    turn * CARDS + card
+}
+
+/// The middle of the turn, so that no record lies on a window's edge.
+pub fn event_time(turn: u64) -> i64 {
+    1_600_000_000_000 + turn as i64 * 100 + 50
+}
+
+pub fn window_start(turn: u64) -> i64 {
+    event_time(turn - turn % TURNS_PER_WINDOW) - 50
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Variant {
+    pub guarantee: Guarantee,
+    /// A cache may leave out all but the last of a table's updates in one commit.
+    pub cached: bool,
+    pub standbys: u32,
+}
+
+impl Variant {
+    pub fn application(self) -> &'static str {
+        if self.guarantee == Guarantee::ExactlyOnce { "$exactly_once" } else { "$at_least_once" }
+    }
+
+    /// `reached` follows the turns only while none is missing, so no repeat can hide a loss.
+    pub fn topology(self) -> String {
+        let (name, cache, standbys) = (self.application(), if self.cached { "16MiB" } else { "0" }, self.standbys);
+        let guarantee = &name[1..];
+        format!(
+            "
+application: {name}
+guarantee: {guarantee}
+cache: {cache}
+standbys: {standbys}
+idle_after: 1h
+sources:
+  payments: {{stream: $payments}}
+  receipts: {{stream: $receipts}}
+pipelines:
+  matches:
+    from: payments
+    steps:
+      - join:
+          with: receipts
+          store: pairs
+          window: {{before: 10ms, after: 10ms, grace: 1h}}
+          value: {{turn: left.turn, payment: left.id, receipt: right.id}}
+    to: {name}-matches
+  by_account:
+    from: payments
+    steps:
+      - select_key: value.account
+      - repartition: {{name: by-account, partitions: {PARTITIONS}}}
+  totals:
+    from: by_account
+    steps:
+      - group_by_key
+      - aggregate:
+          store: totals
+          init: {{turn: 0, count: 0, reached: -1}}
+          add:
+            turn: value.turn
+            count: acc.count + 1
+            reached: CASE WHEN value.turn = acc.reached + 1 THEN value.turn ELSE acc.reached END
+    to: {name}-totals
+  windows:
+    from: by_account
+    steps:
+      - group_by_key
+      - aggregate:
+          store: windows
+          window: {{tumbling: 500ms}}
+          fields: {{turn: last(value.turn), ids: list(value.id)}}
+    to: {name}-windows
+  finals:
+    from: by_account
+    steps:
+      - group_by_key
+      - aggregate:
+          store: finals
+          window: {{tumbling: 500ms}}
+          emit: final
+          fields: {{turn: last(value.turn), ids: list(value.id)}}
+    to: {name}-finals
+"
+        )
+    }
+}
+
+/// Writes a turn in each transaction, so that it knows exactly what it wrote, whatever befalls the brokers.
+pub struct Load {
+    turns: Arc<AtomicU64>,
+    stop: Sender<()>,
+    writer: JoinHandle<()>,
+}
+
+impl Load {
+    pub fn start(rig: &Rig) -> Self {
+        let topics = ["$payments", "$receipts"].map(|topic| Arc::<str>::from(rig.name(topic)));
+        let (log, name, turns, (stop, stopped)) =
+            (rig.log.clone(), rig.name("$load"), Arc::<AtomicU64>::default(), mpsc::channel());
+        let written = turns.clone();
+        let writer = thread::spawn(move || {
+            let goes_on = || stopped.recv_timeout(TURN) == Err(RecvTimeoutError::Timeout);
+            let mut tries_after_the_stop = 0;
+            while let Err(error) = write(&log, &name, &topics, &written, &goes_on) {
+                tries_after_the_stop += u32::from(!goes_on());
+                assert!(tries_after_the_stop < 3, "cannot tell how much load was written: {error}");
+            }
+        });
+        Self { turns, stop, writer }
+    }
+
+    /// How many are committed.
+    pub fn turns(&self) -> u64 {
+        self.turns.load(SeqCst)
+    }
+
+    pub fn stop(self) -> u64 {
+        drop(self.stop);
+        self.writer.join().unwrap();
+        self.turns.load(SeqCst)
+    }
+}
+
+fn write(
+    log: &KafkaLog,
+    name: &str,
+    topics: &[Arc<str>],
+    turns: &AtomicU64,
+    goes_on: &dyn Fn() -> bool,
+) -> Result<(), LogError> {
+    let transaction = Some(Transaction { id: name.into(), group: name.into(), timeout: Duration::from_secs(30) });
+    let mut producer = log.producer(ProducerOptions { name: name.into(), transaction, buffer_bytes: 0 })?;
+    // The count of turns is kept as if it were an offset.
+    let counter = TopicPartition::new(topics[0].clone(), Partition(0));
+    let known = log.committed(name, std::slice::from_ref(&counter))?.remove(0);
+    turns.store(known.map_or(0, |known| known.offset.0 as u64), SeqCst);
+    while goes_on() {
+        let (turn, mut records) = (turns.load(SeqCst), Outbox::default());
+        for card in 0..CARDS {
+            let key = format!("card-{card}");
+            let value = json!({"id": id(turn, card), "turn": turn, "account": format!("account-{card}")}).to_string();
+            let record = RawRecord::new(Some(key.as_bytes()), Some(value.as_bytes()), event_time(turn));
+            topics.iter().for_each(|topic| records.push(topic, Route::by_key(record.key, 0), record));
+        }
+        producer.send(&records)?;
+        producer
+            .commit(&[(counter.clone(), Committed { offset: Offset(turn as i64 + 1), metadata: String::new() })])?;
+        turns.store(turn + 1, SeqCst);
+    }
+    Ok(())
+}
