@@ -66,6 +66,8 @@ fn daily_departures_are_exact_with_one_worker_slowed_and_another_killed() {
     assert!(sent.load(SeqCst) < total, "the faults came after the last flight");
     cluster.worker("w2").signal(libc::SIGCONT);
     rush(total);
+    // The feed drops its lines, and their share of the counter, only once it has written the last one.
+    eventually("the feed has run dry", || Arc::strong_count(&sent), |holders| *holders == 1);
     feed.stop();
 
     // The last flight leaves on the last window's day, and the grace is a day.
