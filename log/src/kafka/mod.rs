@@ -15,6 +15,7 @@ mod offsets;
 mod outage_tests;
 mod outlet;
 mod producer;
+mod send_offsets;
 mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,9 @@ use rillway_record::{Offset, Outbox, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
 use super::fault::{Fault, Kind, before_commit};
-use super::native::{Explanation, Owned, c_string, millis, millis_until, place_list};
+use super::native::{Explanation, c_string, millis, millis_until, place_list};
 use super::outlet::{FirstFailure, Outlet, on_delivery};
+use super::send_offsets::send_offsets;
 use super::{PATIENCE, deadline};
 use crate::{Committed, LogError, Producer, ProducerOptions, fault_points, rules};
 
@@ -21,10 +23,10 @@ pub struct KafkaProducer {
     /// Dropped before the client.
     outlets: Vec<Outlet>,
     outlet_of: HashMap<Arc<str>, usize>,
-    client: Client,
+    client: Arc<Client>,
     failure: FirstFailure,
-    /// The group, as a non-member names it. Only a transactional producer has one.
-    group: Option<Owned<rd_kafka_consumer_group_metadata_t>>,
+    /// Only a transactional producer has one.
+    group: Option<CString>,
     in_transaction: bool,
     /// How long a record or a commit may take.
     timeout: Duration,
@@ -56,7 +58,7 @@ impl KafkaProducer {
         let mut producer = Self {
             outlets: Vec::new(),
             outlet_of: HashMap::new(),
-            client: Client::new(cluster, Role::Producer(on_delivery), &options.name, &settings)?,
+            client: Client::new(cluster, Role::Producer(on_delivery), &options.name, &settings)?.into(),
             failure: FirstFailure::default(),
             group: None,
             in_transaction: false,
@@ -73,14 +75,11 @@ impl KafkaProducer {
         let (client, group, deadline) = (&self.client, c_string(group)?, deadline());
         // Without a connection, librdkafka looks for the coordinator only half a second later.
         client.reach(deadline)?;
-        // SAFETY: the client is live, and the new object is paired with its destructor.
-        unsafe {
-            client.persist(deadline, || {
-                Fault::check_owned(rd_kafka_init_transactions(client.get(), millis_until(deadline)))
-            })?;
-            let group = rd_kafka_consumer_group_metadata_new(group.as_ptr());
-            self.group = Some(Owned::of(group, rd_kafka_consumer_group_metadata_destroy));
-        }
+        // SAFETY: the client is live.
+        client.persist(deadline, || unsafe {
+            Fault::check_owned(rd_kafka_init_transactions(client.get(), millis_until(deadline)))
+        })?;
+        self.group = Some(group);
         Ok(())
     }
 
@@ -157,16 +156,9 @@ impl KafkaProducer {
         rules::check_commit(offsets)?;
         self.begin()?;
         self.drain()?;
-        let group = self.group.as_ref().ok_or_else(rules::not_transactional)?;
+        let group = self.group.clone().ok_or_else(rules::not_transactional)?;
         let entries = offsets.iter().map(|(place, committed)| (place, committed.offset.0, committed.metadata.as_str()));
-        let (client, deadline) = (&self.client, Instant::now() + self.timeout);
-        let sent = place_list(entries).and_then(|list| {
-            // SAFETY: librdkafka copies the list and the group.
-            client.persist(deadline, || unsafe {
-                let timeout = millis_until(deadline);
-                Fault::check_owned(rd_kafka_send_offsets_to_transaction(client.get(), list.get(), group.get(), timeout))
-            })
-        });
+        let sent = place_list(entries).and_then(|list| send_offsets(&self.client, group, list, self.timeout));
         sent.map_err(|fault| fault.error("commit offsets"))
     }
 

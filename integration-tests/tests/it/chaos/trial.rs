@@ -39,8 +39,10 @@ impl Trial {
         WORKERS.iter().zip(threads).for_each(|(name, threads)| rig.add_worker(name, &format!("--threads {threads}")));
         ["$payments", "$receipts"].iter().for_each(|topic| rig.create(topic, PARTITIONS, TopicSettings::default()));
         let submit = |variant: &Variant| {
-            rig.submit(&variant.topology());
             let outputs = OUTPUTS.map(|(name, _)| rig.name(&format!("{}-{name}", variant.application())));
+            // Each partition that a transaction touches costs the brokers a replicated marker.
+            outputs.iter().for_each(|topic| rig.create(topic, 1, TopicSettings::default()));
+            rig.submit(&variant.topology());
             let outputs = rig.topics().into_iter().filter(|(topic, _)| outputs.contains(topic));
             Application {
                 variant: *variant,
@@ -58,10 +60,10 @@ impl Trial {
         self.load.as_ref().expect("the load is running").turns()
     }
 
-    /// Input that is written after this call comes out committed, for every key of every application.
+    /// Input that is yet to be committed comes out committed, for every key of every application.
     #[track_caller]
     pub fn await_progress(&mut self) {
-        let wanted = self.turns() + 2;
+        let wanted = self.turns() + 1;
         let look = || {
             self.rig.assert_none_crashed();
             let progress = self.applications.iter_mut().map(|application| {

@@ -55,6 +55,7 @@ application: {name}
 guarantee: {guarantee}
 cache: {cache}
 standbys: {standbys}
+commit_interval: 200ms
 idle_after: 1h
 sources:
   payments: {{stream: $payments}}

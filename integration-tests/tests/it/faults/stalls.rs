@@ -1,6 +1,8 @@
 //! An application that makes no progress never just says "running", and holds up no other.
 
 use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::Duration;
 
 use rillway_log::{Log, TopicSettings};
 use rillway_proto::admin::AppState;
@@ -77,6 +79,26 @@ fn a_broker_outage_is_explained_and_outlived() {
     for counter in [&mut counter, &mut newcomer] {
         counter.round(&rig, 10);
         rig.await_settled(counter.name, &["w1"]);
+    }
+}
+
+#[test]
+fn answers_that_are_lost_at_any_step_of_a_commit_stall_nothing() {
+    let mut rig = rig(LONG_LEASE, &["w1"]);
+    let mut counter = Counter::submit(&rig, "$count", 2, 0);
+    counter.round(&rig, 10);
+    for point in ["batch-midway", "commit-begun", "commit-changelogs-sent", "commit-offsets-sent"] {
+        rig.await_settled("$count", &["w1"]);
+        rig.arm(point);
+        counter.send(keys(10));
+        let held = rig.await_point(point).unwrap();
+        rig.harm("w1", &[Link::Brokers], Harm::Mute);
+        drop(held);
+        sleep(Duration::from_millis(300));
+        rig.harm("w1", &[Link::Brokers], Harm::Reset);
+        sleep(Duration::from_millis(200));
+        assert!(rig.network.heal());
+        counter.round(&rig, 10);
     }
 }
 
