@@ -54,6 +54,9 @@ impl KafkaProducer {
             // With the broker's longest timeout, a test sees every transaction that is left open.
             let timeout_ms = if fault_points::is_set("lasting-transactions") { "900000" } else { &timeout_ms };
             settings.extend([("transactional.id", transaction.id.as_str()), ("transaction.timeout.ms", timeout_ms)]);
+            // Starting over makes librdkafka wait for a coordinator that it has discarded. A producer
+            // that finds no broker fails instead, and its successor starts from the given addresses.
+            settings.push(("metadata.recovery.strategy", "none"));
         }
         let mut producer = Self {
             outlets: Vec::new(),

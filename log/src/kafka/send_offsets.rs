@@ -1,8 +1,8 @@
 //! Adds offsets to a transaction, within a time limit.
 //!
-//! librdkafka 2.16 leaves the limit of this one call to its background thread, which can lose track
-//! of the request when connections close, and then waits for ever. So the call gets a thread of its
-//! own, which is left behind, with the client, if it does not return. It cannot commit anything.
+//! librdkafka 2.16 leaves the limit of this one call to its background thread, which waits for ever
+//! if it has discarded the broker that coordinated the group. So the call gets a thread of its own,
+//! which is left behind, with the client, if it does not return. It cannot commit anything.
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use super::client::Client;
 use super::fault::Fault;
 use super::native::{Owned, PlaceList, millis_until};
 
-const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
-/// It is taken for lost once the brokers have answered so many nudges in a row.
-const MOST_NUDGES: u32 = 10;
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// It is taken for lost once the brokers have answered so many probes in a row.
+const MOST_PROBES: u32 = 10;
 
 pub fn send_offsets(client: &Arc<Client>, group: CString, list: PlaceList, timeout: Duration) -> Result<(), Fault> {
     let (own, deadline, (done, outcome)) = (client.clone(), Instant::now() + timeout, mpsc::channel());
@@ -36,11 +36,10 @@ pub fn send_offsets(client: &Arc<Client>, group: CString, list: PlaceList, timeo
     spawned.map_err(|error| Fault::not_yet(format!("cannot start a thread: {error}")))?;
     let mut answered = 0;
     loop {
-        match outcome.recv_timeout(NUDGE_INTERVAL) {
+        match outcome.recv_timeout(PROBE_INTERVAL) {
             Ok(sent) => return sent,
-            Err(RecvTimeoutError::Timeout) if answered < MOST_NUDGES && Instant::now() < deadline + NUDGE_INTERVAL => {
-                // A new connection makes librdkafka look at its waiting requests again.
-                answered = client.reach(Instant::now() + NUDGE_INTERVAL).map_or(0, |()| answered + 1);
+            Err(RecvTimeoutError::Timeout) if answered < MOST_PROBES && Instant::now() < deadline + PROBE_INTERVAL => {
+                answered = client.reach(Instant::now() + PROBE_INTERVAL).map_or(0, |()| answered + 1);
             }
             Err(_) => return Err(Fault::not_yet("the group's coordinator did not answer")),
         }
