@@ -14,8 +14,8 @@ use crate::error::expected;
 use crate::limits::check_text;
 
 pub static ALL: &[Function] = &[
-    function(&["upper", "ucase"], 1..=1, |a| Ok(change_case(a.text(0)?, u8::to_ascii_uppercase, upper))),
-    function(&["lower", "lcase"], 1..=1, |a| Ok(change_case(a.text(0)?, u8::to_ascii_lowercase, lower))),
+    function(&["upper", "ucase"], 1..=1, |a| Ok(change_case(a.text(0)?, str::make_ascii_uppercase, upper))),
+    function(&["lower", "lcase"], 1..=1, |a| Ok(change_case(a.text(0)?, str::make_ascii_lowercase, lower))),
     function(&["length", "len", "char_length"], 1..=1, |a| match &a[0] {
         Value::List(items) => Ok(size(items.len())),
         Value::Text(text) => Ok(size(text.chars().count())),
@@ -101,10 +101,12 @@ fn digest<D: Digest>(bytes: &[u8]) -> Value {
     D::digest(bytes).iter().map(|byte| format_compact!("{byte:02x}")).collect::<Text>().into()
 }
 
-fn change_case(text: &str, ascii: fn(&u8) -> u8, unicode: fn(char) -> char) -> Value {
-    let change = |c: char| if c.is_ascii() { ascii(&(c as u8)).into() } else { unicode(c) };
-    let mut changed = Text::with_capacity(text.len());
-    changed.extend(text.chars().map(change));
+fn change_case(text: &str, ascii: fn(&mut str), unicode: fn(char) -> char) -> Value {
+    if !text.is_ascii() {
+        return text.chars().map(unicode).collect::<Text>().into();
+    }
+    let mut changed = Text::from(text);
+    ascii(&mut changed);
     changed.into()
 }
 

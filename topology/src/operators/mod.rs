@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod branch;
+mod bundle;
 mod filter;
 mod flat_map;
 mod group_by;
@@ -20,6 +21,7 @@ mod table_transform;
 
 pub(crate) use self::aggregate::deal_partials;
 pub use self::aggregate::{Fold, WindowShape, Windows};
+pub(crate) use self::bundle::bundling;
 pub(crate) use self::filter::filter;
 pub use self::join::{Join, JoinType, JoinWindow};
 pub(crate) use self::merge::pass;

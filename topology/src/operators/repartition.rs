@@ -19,23 +19,18 @@ struct RepartitionSink {
     scratch: Vec<u8>,
 }
 
-impl RepartitionSink {
-    #[inline]
-    fn hash(&mut self, key: &Value) -> Result<u32, Failure> {
-        if let (Format::String, Value::Text(text)) = (&self.format, key) {
-            return Ok(key_hash(text.as_bytes()));
-        }
-        // A key that the format cannot hold meets no row of the other input, wherever it goes.
-        Ok(
-            match fit_key(&self.format, key)
-                .and_then(|key| self.format.encode(&key, &mut self.scratch).ok()?.map(key_hash))
-            {
-                Some(hash) => hash,
-                None if let Value::Bytes(bytes) = key => key_hash(bytes),
-                None => key_hash(&key::encode(key)?),
-            },
-        )
+/// The hash of `key` as a topic in this format would hold it.
+#[inline]
+pub(super) fn hash_as(format: &Format, key: &Value, scratch: &mut Vec<u8>) -> Result<u32, Failure> {
+    if let (Format::String, Value::Text(text)) = (format, key) {
+        return Ok(key_hash(text.as_bytes()));
     }
+    // A key that the format cannot hold meets no row of the other input, wherever it goes.
+    Ok(match fit_key(format, key).and_then(|key| format.encode(&key, scratch).ok()?.map(key_hash)) {
+        Some(hash) => hash,
+        None if let Value::Bytes(bytes) = key => key_hash(bytes),
+        None => key_hash(&key::encode(key)?),
+    })
 }
 
 impl Operator for RepartitionSink {
@@ -44,7 +39,7 @@ impl Operator for RepartitionSink {
         let hash = match record.key.unwindowed() {
             Value::Null if self.keeps_null_keys => spread(cx.partition()),
             Value::Null => return cx.drop_record("null_key"),
-            key => self.hash(key)?,
+            key => hash_as(&self.format, key, &mut self.scratch)?,
         };
         let key = key::encode(&record.key)?;
         repartition::write_change(&change, cx.stamp(), cx.partition(), &mut self.scratch)?;

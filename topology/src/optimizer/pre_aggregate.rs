@@ -2,7 +2,7 @@
 
 use super::{Facts, share_repartition};
 use crate::graph::{Edge, Graph, Shuffle, Step, Work};
-use crate::operators::{deal_partials, pass};
+use crate::operators::{bundling, deal_partials, pass};
 use crate::plan::Needed;
 
 pub(super) const NAME: &str = "pre_aggregate";
@@ -56,12 +56,10 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     }
     let is_shared = partials.len() > 1;
     let all = if is_shared { add(graph, start, Work::Step(pass("merge", "")), partials) } else { partials[0] };
-    let mut arrived = add(
-        graph,
-        start,
-        Work::Shuffle(Shuffle { keeps_null_keys: false, ..share_repartition::topic_of(&group) }),
-        vec![all],
-    );
+    let shuffle = Shuffle { keeps_null_keys: false, ..share_repartition::topic_of(&group) };
+    let (bundle, unbundle) = bundling(&shuffle);
+    let trip = [Work::Step(bundle), Work::Shuffle(shuffle), Work::Step(unbundle)];
+    let mut arrived = trip.into_iter().fold(all, |from, work| add(graph, start, work, vec![from]));
     if is_shared {
         arrived = add(graph, start, Work::Step(deal_partials(&stores)), vec![arrived]);
     }

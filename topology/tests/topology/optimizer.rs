@@ -167,7 +167,7 @@ fn partial_results_cross_only_for_order_free_aggregates_with_the_cache_on() {
     let fields =
         |expr: &str| pipeline(&format!("group_by: value.user, aggregate: {{store: s, fields: {{x: {expr}}}}}"));
     let crossing = |file: String| shape(&file).remove(0);
-    assert_eq!(crossing(fields("sum(value.n)")), "source select_key combine repartition");
+    assert_eq!(crossing(fields("sum(value.n)")), "source select_key combine bundle repartition");
     assert_eq!(crossing(fields("last(value.n)")), "source select_key project repartition");
     assert_eq!(crossing(fields("max(offset)")), "source select_key project repartition");
     assert_eq!(crossing(format!("cache: 0\n{}", fields("sum(value.n)"))), "source select_key project repartition");
@@ -181,7 +181,10 @@ fn all_that_follows_one_key_change_shares_one_topic() {
     let (count, other) = ("filter: value.n > 1, group_by_key, count: {store: a}", "group_by_key, count: {store: b}");
     assert_eq!(
         shape(&after_one_key_change("", count, other)),
-        ["source select_key filter combine combine merge repartition", "source branch aggregate aggregate"]
+        [
+            "source select_key filter combine combine merge bundle repartition",
+            "source unbundle branch aggregate aggregate"
+        ]
     );
     let reduce = "filter: value.n < 0, map_values: value.tag, group_by_key, reduce: {store: b, add: value}";
     assert_eq!(
@@ -220,4 +223,17 @@ fn a_self_join_stores_each_record_once() {
         simulator.run().stored_entries()
     };
     assert!(stored("none") > 100 && stored("[self_join]") < 55);
+}
+
+#[test]
+fn partial_results_of_many_keys_cross_in_a_few_bounded_bundles() {
+    let mut simulator = Simulator::new(&pipeline("group_by: value, count: {store: n}"), &CATALOG, 1);
+    simulator.restarts = 0;
+    (0..12_000).for_each(|n| simulator.produce_to("in", 0, &format!("\"{:0200}\"", n % 4000), 1));
+    // One fetch and one commit take them all.
+    simulator.stalled = Some("none");
+    let counts = compacted(simulator.run().read("out"));
+    assert_eq!(counts.iter().filter(|line| line.record.value == 3.into()).count(), 4000);
+    let bundles = simulator.read("app.n.repartition").len();
+    assert!((20..50).contains(&bundles), "{bundles} bundles");
 }

@@ -20,42 +20,46 @@ pub(super) struct Combine {
     fold: Fold,
     windows: Option<Windows>,
     store: Text,
-    /// By key and window. Each record's value is its state.
-    partials: HashMap<KeyBytes, Partial>,
-    updates: u64,
+    /// Each with its window's start. A record's value is its state.
+    partials: Vec<(i64, Record)>,
+    /// Indexes into `partials`, by key and window.
+    places: HashMap<KeyBytes, u32>,
     /// The latest timestamp since the task started. The aggregation's own clock covers what came before.
     clock: i64,
 }
 
-#[derive(Clone)]
-struct Partial {
-    record: Record,
-    start: i64,
-    turn: u64,
-}
-
 impl Combine {
     pub fn new(fold: Fold, windows: Option<Windows>, store: &str) -> Self {
-        Self { fold, windows, store: store.into(), partials: HashMap::default(), updates: 0, clock: -1 }
+        Self { fold, windows, store: store.into(), partials: Vec::new(), places: HashMap::default(), clock: -1 }
+    }
+
+    /// The index of the partial result, if there is one, and its state with the record added.
+    #[inline]
+    fn added(&self, place: &KeyBytes, record: &Record, cx: &Context<'_>) -> Result<(Option<u32>, Value), Failure> {
+        let index = self.places.get(place).copied();
+        let state = index.map_or(&Value::Null, |index| &self.partials[index as usize].1.value);
+        Ok((index, self.fold.add(0, state, cx.scope(record))?))
     }
 
     #[inline]
-    fn added(&self, place: &KeyBytes, record: &Record, cx: &Context<'_>) -> Result<Value, Failure> {
-        let state = self.partials.get(place).map_or(&Value::Null, |partial| &partial.record.value);
-        Ok(self.fold.add(0, state, cx.scope(record))?)
-    }
-
-    #[inline]
-    fn keep(&mut self, place: KeyBytes, start: i64, state: Value, record: &Record, cx: &mut Context<'_>) {
-        self.updates += 1;
-        let partial = self.partials.entry(place).or_insert_with(|| {
-            cx.hold_until_commit(2 * size_of::<(KeyBytes, Partial)>() + record.key.footprint());
-            Partial { record: Record { key: record.key.clone(), ..Record::default() }, start, turn: 0 }
-        });
-        cx.hold_until_commit(state.footprint().saturating_sub(partial.record.value.footprint()));
-        (partial.record.value, partial.turn) = (state, self.updates);
-        partial.record.timestamp = partial.record.timestamp.max(record.timestamp);
-        partial.record.headers.clone_from(&record.headers);
+    fn keep(
+        &mut self,
+        place: KeyBytes,
+        start: i64,
+        (index, state): (Option<u32>, Value),
+        record: &Record,
+        cx: &mut Context<'_>,
+    ) {
+        let index = index.map_or(self.partials.len(), |index| index as usize);
+        if index == self.partials.len() {
+            cx.hold_until_commit(2 * size_of::<(KeyBytes, i64, Record)>() + record.key.footprint());
+            self.places.insert(place, index as u32);
+            self.partials.push((start, Record { key: record.key.clone(), ..Record::default() }));
+        }
+        let partial = &mut self.partials[index].1;
+        cx.hold_until_commit(state.footprint().saturating_sub(partial.value.footprint()));
+        (partial.value, partial.timestamp) = (state, partial.timestamp.max(record.timestamp));
+        partial.headers.clone_from(&record.headers);
     }
 }
 
@@ -94,11 +98,12 @@ impl Operator for Combine {
         if !cx.precedes_commit() {
             return Ok(());
         }
-        let mut partials: Vec<Partial> = self.partials.drain().map(|(_, partial)| partial).collect();
-        self.partials.shrink_to(partials.len());
+        self.places.clear();
+        self.places.shrink_to(self.partials.len());
+        self.partials.shrink_to(2 * self.partials.len());
         // Earlier windows first, so that no partial result makes another one late.
-        partials.sort_unstable_by_key(|partial| (partial.start, partial.turn));
-        for Partial { mut record, start, .. } in partials {
+        self.partials.sort_by_key(|(start, _)| *start);
+        for (start, mut record) in self.partials.drain(..) {
             record.value = Value::List([self.store.clone().into(), start.into(), record.value].into());
             cx.release(record);
         }
