@@ -78,8 +78,8 @@ impl Client {
             }
         }
         let kind = match role {
-            Role::Consumer => rd_kafka_type_t::RD_KAFKA_CONSUMER,
-            Role::Producer(_) | Role::Admin | Role::Groups => rd_kafka_type_t::RD_KAFKA_PRODUCER,
+            Role::Consumer | Role::Groups => rd_kafka_type_t::RD_KAFKA_CONSUMER,
+            Role::Producer(_) | Role::Admin => rd_kafka_type_t::RD_KAFKA_PRODUCER,
         };
         // SAFETY: `health` is boxed and kept with the instance, which owns `conf` only on success.
         let handle = unsafe {

@@ -4,6 +4,9 @@
 //! because of two faults of librdkafka 2.16. If such a request times out and the coordinator
 //! appears later, it frees the request twice and aborts the process. And it remembers a
 //! coordinator that has answered that it no longer is one.
+//!
+//! That client is a consumer with a group, which it never joins: when a coordinator refuses to
+//! list offsets, librdkafka tells the client's own group, and crashes if there is none.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,6 +20,8 @@ use super::fault::{Fault, Kind, allow, persist};
 use super::native::{Entry, Owned, array, c_string};
 use super::offsets::{distinct, in_order};
 use crate::Committed;
+
+const OWN_GROUP: &[(&str, &str)] = &[("group.id", "rillway-groups"), ("enable.auto.commit", "false")];
 
 pub struct Groups {
     cluster: Arc<Cluster>,
@@ -37,7 +42,9 @@ impl Groups {
         persist(deadline, || {
             let client = match &mut *self.client.lock() {
                 Some(client) => client.clone(),
-                none => none.insert(Client::start(&self.cluster, Role::Groups, "rillway-groups", &[])?.into()).clone(),
+                none => {
+                    none.insert(Client::start(&self.cluster, Role::Groups, "rillway-groups", OWN_GROUP)?.into()).clone()
+                }
             };
             attempt(&client, attempt_deadline(started, deadline)).map_err(|fault| {
                 if fault.kind() == Kind::Passing && !fault.is_pending_offset() {

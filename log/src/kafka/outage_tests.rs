@@ -91,3 +91,18 @@ fn a_group_request_that_was_given_up_does_no_harm_when_the_broker_returns() {
     mock.broker_up(1).unwrap();
     assert_eq!(groups.committed("g", &places, deadline()).unwrap(), [None]);
 }
+
+#[test]
+fn offsets_are_read_though_their_coordinator_has_moved() {
+    let (mock, cluster, _) = start();
+    let (groups, places) = (Groups::new(Arc::new(cluster)), [TopicPartition::new("t", Partition(0))]);
+    for refusal in [
+        Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
+        Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
+        Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS,
+        Code::RD_KAFKA_RESP_ERR__TRANSPORT,
+    ] {
+        mock.request_errors(RDKafkaApiKey::OffsetFetch, &[refusal]);
+        assert_eq!(groups.committed("g", &places, deadline()).unwrap(), [None]);
+    }
+}

@@ -87,7 +87,11 @@ impl Trial {
             voters + status.workers.len() == servers
                 && status.applications.iter().all(|application| application.state == AppState::Running)
         };
-        self.rig.await_answer("the cluster is whole", async |client: &AdminClient| client.status().await, is_whole);
+        let look = || {
+            self.rig.assert_none_crashed();
+            self.rig.ask(async |client: &AdminClient| client.status().await)
+        };
+        eventually("the cluster is whole", look, |status| status.as_ref().is_ok_and(is_whole)).unwrap();
         self.await_progress();
     }
 
