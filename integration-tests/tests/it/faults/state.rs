@@ -80,9 +80,8 @@ fn survives<D>(damages: &[D], inflict: impl Fn(&Rig, &AppStatus, &D)) {
 
 #[test]
 fn damaged_files_are_rebuilt_from_the_changelog() {
-    let remove = |path: &Path| fs::remove_file(path).unwrap();
-    let damages: [(&str, fn(&Path)); 5] =
-        [(".sst", garble), (".sst", remove), ("MANIFEST", remove), ("MANIFEST", garble), ("CURRENT", remove)];
+    let [remove, garble]: [fn(&Path); 2] = [|path| fs::remove_file(path).unwrap(), garble];
+    let damages = [(".sst", garble), (".sst", remove), ("MANIFEST", remove), ("MANIFEST", garble), ("CURRENT", remove)];
     survives(&damages, |rig, status, (name, damage)| damage(&file(&database_folder(rig, "w1", status), name)));
 }
 
