@@ -217,12 +217,14 @@ impl Producer for KafkaProducer {
 
 impl Drop for KafkaProducer {
     fn drop(&mut self) {
-        let everything = RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING;
+        // Nothing may be left in flight: a client that was destroyed while an answer arrived has been
+        // seen to corrupt the heap. The purge waits for the client's threads, not for a broker.
+        let everything = RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT;
         // SAFETY: the client is live. Reports are served only by polling, so none is served after
         // the outlets have gone.
         unsafe {
             rd_kafka_purge(self.client.get(), everything);
-            rd_kafka_poll(self.client.get(), 0);
+            rd_kafka_flush(self.client.get(), 1000);
         }
     }
 }
