@@ -7,6 +7,7 @@
 mod actors;
 mod application;
 mod budget;
+mod changelog_ends;
 mod control;
 mod error;
 mod hooks;

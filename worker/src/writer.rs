@@ -13,10 +13,11 @@ use rillway_log::{
 use rillway_record::{Offset, Outbox, RawRecord, Route, time};
 use rillway_state::{Checkpoint, StateError, Witness};
 use rillway_topology::layout::Guarantee;
-use rillway_topology::runtime::Sealed;
+use rillway_topology::runtime::{Resume, Sealed};
 use tokio::sync::Notify;
 
 use crate::application::{Application, Claim};
+use crate::changelog_ends;
 
 /// Beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -243,11 +244,14 @@ impl Desk {
                 }
                 producer.send(&records)?;
             }
-            let committed = sealed.offsets.iter().cloned();
-            offsets.extend(
-                committed
-                    .map(|(place, resume)| (place, Committed { offset: resume.offset, metadata: resume.metadata })),
-            );
+        }
+        producer.flush()?;
+        for (claim, sealed) in &tasks {
+            let ends = changelog_ends_of(claim, sealed, producer)?;
+            for (place, Resume { offset, mut metadata }) in sealed.offsets.iter().cloned() {
+                changelog_ends::append(&mut metadata, &ends);
+                offsets.push((place, Committed { offset, metadata }));
+            }
         }
         reach("commit-changelogs-sent");
         producer.commit(&offsets)?;
@@ -291,4 +295,16 @@ impl Desk {
         });
         Ok(())
     }
+}
+
+/// After a flush. A store that has not changed ends where its shelf says.
+fn changelog_ends_of(claim: &Claim, sealed: &Sealed, producer: &dyn Producer) -> Result<Vec<Offset>, StateError> {
+    let (app, partition, mut ends) = (&claim.app, claim.task.partition, Vec::new());
+    for (store, changelog) in
+        sealed.changes.iter().filter_map(|(store, ..)| Some((*store, app.changelog(*store, partition)?)))
+    {
+        let shelved = app.shelf(store, partition)?.checkpoint()?.and_then(|known| known.offsets.first().copied());
+        ends.push(producer.written(&changelog).max(shelved).unwrap_or_default());
+    }
+    Ok(ends)
 }

@@ -1,6 +1,7 @@
 //! What a task commits beside each input offset: `rillway/1 OWNER BASE64`.
 //!
-//! The last part holds whether the input has ended, its time, and each upstream task's mark.
+//! The last part holds whether the input has ended, its time, and each upstream task's mark. A
+//! worker may add further words.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rillway_record::{DataError, Reader, write_int};
@@ -51,7 +52,7 @@ impl Progress {
 }
 
 fn payload(metadata: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD_NO_PAD.decode(metadata.strip_prefix(PREFIX)?.split_once(' ')?.1).ok()
+    BASE64_STANDARD_NO_PAD.decode(metadata.strip_prefix(PREFIX)?.split(' ').nth(1)?).ok()
 }
 
 /// Whether the task that committed this metadata had processed the input to its very end.

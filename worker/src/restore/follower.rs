@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_log::{Consumer, fault_points};
@@ -17,9 +17,13 @@ use super::source_table::SourceTail;
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
 use crate::application::{Application, Claim};
+use crate::changelog_ends;
 
 /// A standby that is at most this many offsets behind takes over within moments.
 const WARM_LAG: u64 = 10_000;
+
+/// Far longer than a deposed broker goes on answering. Beyond it, the changelog was truncated.
+const SHORT_CHANGELOG_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What a granted task starts from.
 pub(crate) struct Restored {
@@ -60,6 +64,8 @@ struct Job {
     aimed: bool,
     done: bool,
     retry_at: Option<Instant>,
+    /// When a changelog was first found to end before its last commit.
+    short_since: Option<Instant>,
 }
 
 impl Follower {
@@ -81,6 +87,7 @@ impl Follower {
             aimed: false,
             done: false,
             retry_at: None,
+            short_since: None,
         };
         if self.jobs.send(job).is_err() {
             following.progress.lock().trouble = Some("the thread that restores stores has died".into());
@@ -248,8 +255,21 @@ impl Job {
             self.aimed = false;
             return Ok((applied, None));
         }
+        self.check_changelog_ends(&restored)?;
         self.close(client);
         Ok((applied, Some(restored)))
+    }
+
+    fn check_changelog_ends(&mut self, restored: &Restored) -> Result<(), RestoreError> {
+        let ends = changelog_ends::read(restored.resume.first().map_or("", |resume| &resume.metadata));
+        let Some(short) = self.tails.iter().flatten().zip(ends).find_map(|((_, tail), end)| tail.short_of(end)) else {
+            return Ok(());
+        };
+        if self.short_since.get_or_insert_with(Instant::now).elapsed() < SHORT_CHANGELOG_PATIENCE {
+            return Err(RestoreError::Short(short.clone()));
+        }
+        tracing::error!("Kafka has lost committed records of {short}; the store goes on from what remains");
+        Ok(())
     }
 
     fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {

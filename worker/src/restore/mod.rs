@@ -35,6 +35,8 @@ enum RestoreError {
     Rewound(TopicPartition),
     #[error("the local store has been behind {0} for so long that it may have missed deletions; it is being rebuilt")]
     Stale(TopicPartition),
+    #[error("{0} ends before what was committed to it; waiting for a broker that has the rest")]
+    Short(TopicPartition),
 }
 
 impl RestoreError {

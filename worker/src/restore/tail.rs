@@ -151,6 +151,11 @@ impl Tail {
         Ok(all)
     }
 
+    /// Its partition, if it has not been read as far as `end`.
+    pub fn short_of(&self, end: Offset) -> Option<&TopicPartition> {
+        (self.checkpoint.offsets[0] < end).then(|| &self.places[0])
+    }
+
     pub fn has_reached_target(&self) -> bool {
         self.unverified.iter().all(Option::is_none)
             && self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target)

@@ -1,0 +1,37 @@
+//! How far a task's changelogs reached at a commit, as the last word of its offsets' metadata.
+//!
+//! A broker that has lost the lead without knowing it reports an old end. A restore that trusted
+//! that alone would stop short, and go on from the later input offsets.
+
+use rillway_log::MAX_METADATA_BYTES;
+use rillway_record::Offset;
+
+const WORD: &str = " ends=";
+
+/// Leaves the metadata as it is if there is no room, which takes hundreds of upstream tasks or stores.
+pub(crate) fn append(metadata: &mut String, ends: &[Offset]) {
+    let word = WORD.to_owned() + &ends.iter().map(Offset::to_string).collect::<Vec<_>>().join(",");
+    if !ends.is_empty() && metadata.len() + word.len() <= MAX_METADATA_BYTES {
+        metadata.push_str(&word);
+    }
+}
+
+/// In the order of the task's stores that have changelogs.
+pub(crate) fn read(metadata: &str) -> impl Iterator<Item = Offset> {
+    let list = metadata.rsplit_once(WORD).map_or("", |(_, list)| list);
+    list.split(',').map_while(|end| end.parse().ok().map(Offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ends_read_back_and_never_overfill_the_metadata() {
+        let (ends, mut short, mut long) = ([Offset(0), Offset(1234)], "rillway/1 a AQE".to_owned(), "x".repeat(4090));
+        append(&mut short, &ends);
+        append(&mut long, &ends);
+        assert!(read(&short).eq(ends) && rillway_topology::input_ended(&short));
+        assert_eq!((read(&long).count(), long.len()), (0, 4090));
+    }
+}
