@@ -17,6 +17,7 @@ use rillway_topology::layout::Layout;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use crate::figures::TaskFigures;
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
@@ -148,28 +149,6 @@ pub enum Phase {
     Released {
         epoch: Epoch,
     },
-}
-
-/// Counts start at 0 with each grant.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct TaskFigures {
-    pub processed: u64,
-    /// Input offsets not yet processed.
-    pub lag: Option<u64>,
-    pub event_time: Option<i64>,
-    /// Changelog offsets read, and still to read.
-    pub restored: u64,
-    pub restore_lag: u64,
-    pub skipped: u64,
-    pub dead_lettered: u64,
-    /// Records that an operator's rules dropped, by reason.
-    pub dropped: Vec<(String, u64)>,
-    /// Time spent processing.
-    pub busy: Duration,
-    /// The last record that was skipped or dead-lettered, with its place and cause.
-    pub last_error: Option<String>,
-    /// What does not stop the task, but may spoil or lose its results, and what to do about it.
-    pub warnings: Vec<String>,
 }
 
 /// The index of the Raft entry that last changed a worker's assignment. It never falls.

@@ -4,6 +4,7 @@
 
 pub mod admin;
 pub mod cluster;
+pub mod figures;
 pub mod guard;
 mod ids;
 pub mod probes;

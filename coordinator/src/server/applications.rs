@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use actix_web::web::{Data, Json, Path};
+use actix_web::web::{self, Data, Json, Path, ServiceConfig, get, post};
 use rillway_proto::admin::{AppStatus, AppSummary, ErrorKind, Submission, Submitted};
 use rillway_record::did_you_mean;
 
@@ -13,6 +13,14 @@ use crate::node::Node;
 const DELETE_PATIENCE: Duration = Duration::from_secs(300);
 /// A deletion that has met an error gives up waiting after this long.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
+
+pub fn routes(config: &mut ServiceConfig) {
+    config
+        .route("/applications", get().to(list))
+        .route("/applications", post().to(submit))
+        .route("/applications/{name}", get().to(status))
+        .route("/applications/{name}", web::delete().to(delete));
+}
 
 pub async fn list(node: Data<Node>) -> Answer<Vec<AppSummary>> {
     Ok(Json(node.lead(|leader, cluster, _| leader.app_summaries(cluster))?))

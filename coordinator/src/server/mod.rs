@@ -3,6 +3,8 @@
 mod applications;
 mod cluster;
 mod consume;
+mod dashboard;
+mod diagnosis;
 mod metrics;
 mod query;
 mod topics;
@@ -54,6 +56,7 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
             .app_data(web::JsonConfig::default().limit(MAX_BODY_BYTES).error_handler(bad_body))
             .app_data(web::QueryConfig::default().error_handler(|error, _| refuse(ErrorKind::Invalid, error).into()))
             .configure(probes.clone())
+            .configure(dashboard::routes)
             .route(WORKER_ROUTE, post().to(workers::answer))
             .route(RAFT_ROUTE, post().to(raft_call))
             .route(JOIN_ROUTE, post().to(join_call))
@@ -77,11 +80,9 @@ fn admin_routes(config: &mut ServiceConfig) {
         .route("/members/{member}", delete().to(cluster::remove_member))
         .route("/workers", get().to(cluster::workers))
         .route("/workers/{worker}/drain", post().to(cluster::drain))
-        .route("/applications", get().to(applications::list))
-        .route("/applications", post().to(applications::submit))
-        .route("/applications/{name}", get().to(applications::status))
-        .route("/applications/{name}", delete().to(applications::delete))
-        .route("/applications/{name}/stores/{store}", get().to(query::rows))
+        .configure(applications::routes)
+        .configure(diagnosis::routes)
+        .configure(query::routes)
         .route("/topics", get().to(topics::list))
         .route("/topics", post().to(topics::create))
         .route("/topics/{name}", get().to(topics::describe))

@@ -41,6 +41,10 @@ struct Cursor {
     after: Option<Vec<u8>>,
 }
 
+pub fn routes(config: &mut actix_web::web::ServiceConfig) {
+    config.route("/applications/{name}/stores/{store}", actix_web::web::get().to(rows));
+}
+
 /// A key is looked for in every partition: where it is depends on how its producer wrote it, and a
 /// guess could call a present key missing.
 pub async fn rows(

@@ -1,10 +1,15 @@
 //! Real processes on a real broker, which `RILLWAY_TEST_BROKERS` names.
 
+mod access;
 mod bad_input;
+mod bad_records;
 mod chaos;
+mod dashboard;
+mod diagnosis;
 mod examples;
 mod failover;
 mod faults;
+mod formats;
 mod guards;
 mod harness;
 mod internal_topics;
@@ -13,5 +18,7 @@ mod lifecycle;
 mod offline;
 mod on_error;
 mod oracle;
+mod queries;
 mod rust_application;
+mod upgrades;
 mod windows;

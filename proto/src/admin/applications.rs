@@ -1,9 +1,11 @@
 use std::fmt;
 
-use rillway_record::Partition;
+use reqwest::Method;
+use rillway_record::{Partition, check_name};
 use rillway_topology::layout::{Guarantee, Layout};
 use serde::{Deserialize, Serialize};
 
+use super::client::{AdminClient, AdminError, Repeat, valid};
 use crate::cluster::{Definition, TaskFigures};
 use crate::{AppId, WorkerId};
 
@@ -121,23 +123,24 @@ pub struct StandbyStatus {
     pub lag: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RowsQuery {
-    /// As typed. Absent finds all rows.
-    pub key: Option<String>,
-    /// The `next` of the page before.
-    pub after: Option<String>,
-    /// 1,000 by default, and at most [`MAX_ROWS`](crate::query::MAX_ROWS).
-    pub limit: Option<u32>,
-}
+impl AdminClient {
+    /// Returns once the application is recorded; [`Self::application`] tells when its tasks run.
+    pub async fn submit(&self, submission: &Submission) -> Result<Submitted, AdminError> {
+        self.call(Method::POST, &["applications"], Repeat::Freely, |request| request.json(submission)).await
+    }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rows {
-    /// Record lines, by partition and then by key.
-    pub lines: Vec<String>,
-    /// Present while more rows may follow.
-    pub next: Option<String>,
+    pub async fn list(&self) -> Result<Vec<AppSummary>, AdminError> {
+        self.get(&["applications"]).await
+    }
+
+    pub async fn application(&self, name: &str) -> Result<AppStatus, AdminError> {
+        self.get(&["applications", valid(name, check_name)?]).await
+    }
+
+    /// Returns when its tasks have stopped, and its internal topics and offsets are gone.
+    pub async fn delete(&self, name: &str) -> Result<(), AdminError> {
+        self.remove(&["applications", valid(name, check_name)?]).await
+    }
 }
 
 impl fmt::Display for AppState {

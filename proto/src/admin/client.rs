@@ -11,9 +11,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ApiError, AppStatus, AppSummary, ClusterStatus, Consume, Consumed, ErrorKind, Event, EventsQuery, Leadership,
-    Member, NewTopic, PREFIX, Produce, Produced, Rows, RowsQuery, Submission, Submitted, TopicCreated,
-    TopicDescription, WorkerStatus,
+    ApiError, ClusterStatus, Consume, Consumed, ErrorKind, Event, EventsQuery, Leadership, Member, NewTopic, PREFIX,
+    Produce, Produced, TopicCreated, TopicDescription, WorkerStatus,
 };
 use crate::wire::{self, WireError};
 
@@ -66,7 +65,7 @@ struct Known {
 
 /// What may be done when a request's answer was lost.
 #[derive(Clone, Copy, PartialEq)]
-enum Repeat {
+pub(super) enum Repeat {
     Freely,
     /// A repeat that finds nothing shows that the first attempt worked.
     UntilGone,
@@ -94,29 +93,6 @@ impl AdminClient {
 
     pub async fn status(&self) -> Result<ClusterStatus, AdminError> {
         self.get(&["status"]).await
-    }
-
-    /// Returns once the application is recorded; [`Self::application`] tells when its tasks run.
-    pub async fn submit(&self, submission: &Submission) -> Result<Submitted, AdminError> {
-        self.call(Method::POST, &["applications"], Repeat::Freely, |request| request.json(submission)).await
-    }
-
-    pub async fn list(&self) -> Result<Vec<AppSummary>, AdminError> {
-        self.get(&["applications"]).await
-    }
-
-    pub async fn application(&self, name: &str) -> Result<AppStatus, AdminError> {
-        self.get(&["applications", valid(name, check_name)?]).await
-    }
-
-    /// Returns when its tasks have stopped, and its internal topics and offsets are gone.
-    pub async fn delete(&self, name: &str) -> Result<(), AdminError> {
-        self.remove(&["applications", valid(name, check_name)?]).await
-    }
-
-    pub async fn query(&self, application: &str, store: &str, query: &RowsQuery) -> Result<Rows, AdminError> {
-        let path = ["applications", valid(application, check_name)?, "stores", valid(store, check_topic)?];
-        self.call(Method::GET, &path, Repeat::Freely, |request| request.query(query)).await
     }
 
     pub async fn workers(&self) -> Result<Vec<WorkerStatus>, AdminError> {
@@ -166,15 +142,15 @@ impl AdminClient {
         self.call(Method::POST, &path, Repeat::Freely, |request| request.json(page)).await
     }
 
-    async fn get<A: DeserializeOwned>(&self, path: &[&str]) -> Result<A, AdminError> {
+    pub(super) async fn get<A: DeserializeOwned>(&self, path: &[&str]) -> Result<A, AdminError> {
         self.call(Method::GET, path, Repeat::Freely, |request| request).await
     }
 
-    async fn remove(&self, path: &[&str]) -> Result<(), AdminError> {
+    pub(super) async fn remove(&self, path: &[&str]) -> Result<(), AdminError> {
         self.call(Method::DELETE, path, Repeat::UntilGone, |request| request).await
     }
 
-    async fn call<A: DeserializeOwned>(
+    pub(super) async fn call<A: DeserializeOwned>(
         &self,
         method: Method,
         path: &[&str],
@@ -263,7 +239,7 @@ impl Known {
     }
 }
 
-fn valid<E: ToString>(name: &str, check: fn(&str) -> Result<(), E>) -> Result<&str, ApiError> {
+pub(super) fn valid<E: ToString>(name: &str, check: fn(&str) -> Result<(), E>) -> Result<&str, ApiError> {
     check(name).map(|()| name).map_err(|error| ApiError::new(ErrorKind::Invalid, error))
 }
 

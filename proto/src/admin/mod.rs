@@ -3,14 +3,14 @@
 mod applications;
 mod client;
 mod cluster;
+pub mod diagnosis;
+mod query;
 mod topics;
 
-pub use applications::{
-    AppState, AppStatus, AppSummary, MAX_TOPOLOGY_BYTES, Rows, RowsQuery, StandbyStatus, Submission, Submitted,
-    TaskPhase, TaskStatus, TopologySource,
-};
+pub use applications::*;
 pub use client::{AdminClient, AdminError};
-pub use cluster::{ClusterStatus, Event, EventsQuery, Leadership, Member, WorkerState, WorkerStatus};
+pub use cluster::*;
+pub use query::*;
 use serde::{Deserialize, Serialize};
 pub use topics::{
     Base64, Consume, Consumed, ConsumedRecord, MAX_CONSUME_RECORDS, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic,

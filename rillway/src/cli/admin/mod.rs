@@ -1,9 +1,11 @@
 //! The commands that call a running cluster.
 
-mod applications;
 mod cluster;
 mod consume;
+mod delete;
 mod produce;
+mod query;
+mod status;
 mod submit;
 mod topics;
 
@@ -24,13 +26,13 @@ pub enum Command {
     /// List the applications
     List(Cluster),
     /// Show the cluster, or one application's tasks
-    Status(On<applications::Status>),
+    Status(On<status::Status>),
     /// Show what happened in the cluster, and why
     Events(On<cluster::Events>),
     /// Stop an application, and delete its state, internal topics and offsets
-    Delete(On<applications::Delete>),
+    Delete(On<delete::Delete>),
     /// Print a store's committed rows
-    Query(On<applications::Query>),
+    Query(On<query::Query>),
     /// List the workers
     Workers(Cluster),
     /// Move all tasks off a worker
@@ -78,7 +80,7 @@ impl Command {
     pub async fn execute(self, topologies: &Topologies) -> Result<()> {
         match self {
             Self::Submit(on) => on.command.execute(&on.cluster, topologies).await,
-            Self::List(on) => on.show(on.client()?.list().await?, |all| applications::print_applications(&all)),
+            Self::List(on) => on.show(on.client()?.list().await?, |all| status::print_applications(&all)),
             Self::Status(on) => on.command.execute(&on.cluster).await,
             Self::Events(on) => on.command.execute(&on.cluster).await,
             Self::Delete(on) => on.command.execute(&on.cluster).await,

@@ -1,18 +1,13 @@
-//! `list`, `status`, `delete` and `query`.
+//! `list` and `status`.
 
-use std::io::{BufRead, Read, stdin};
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use rillway_proto::admin::{AppStatus, AppSummary, ClusterStatus, RowsQuery, TaskStatus};
-use rillway_proto::query::MAX_ROWS;
+use rillway_proto::admin::{AppStatus, AppSummary, ClusterStatus, TaskStatus};
 use rillway_record::time::format_timestamp;
-use serde_json::json;
 
 use super::Cluster;
 use super::cluster::{print_members, print_workers};
 use crate::cli::output::{self, counted, or_dash, printable, spelling};
-use crate::cli::records::Printer;
 
 #[derive(Args)]
 pub struct Status {
@@ -97,73 +92,4 @@ fn remarks(task: &TaskStatus) -> Vec<String> {
         figures.dropped.iter().map(|(reason, count)| format!("dropped {}: {reason}", counted(*count, "record"))),
     );
     remarks
-}
-
-#[derive(Args)]
-pub struct Delete {
-    /// The application
-    #[arg(value_name = "APP")]
-    application: String,
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
-}
-
-impl Delete {
-    pub async fn execute(self, cluster: &Cluster) -> Result<()> {
-        let (client, name) = (cluster.client()?, self.application);
-        if !self.yes {
-            let layout = client.application(&name).await?.layout;
-            let internal = layout.topics.iter().filter(|topic| topic.role.is_internal()).count();
-            output::note(format_args!(
-                "Delete `{name}` with its offsets, {} and {}? Its input and output topics stay. [y/N]",
-                counted(layout.stores.len(), "store"),
-                counted(internal, "internal topic")
-            ));
-            let mut answer = String::new();
-            stdin().lock().take(100).read_line(&mut answer)?;
-            let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-            ensure!(agreed, "nothing was deleted; answer `y`, or pass --yes");
-        }
-        client.delete(&name).await?;
-        cluster.show(json!({"deleted": name}), |_| output::line(format_args!("{name} is deleted")))
-    }
-}
-
-#[derive(Args)]
-pub struct Query {
-    /// The application
-    #[arg(value_name = "APP")]
-    application: String,
-    /// One of its stores
-    store: String,
-    /// Text, or JSON for other keys [default: every key]
-    #[arg(allow_negative_numbers = true)]
-    key: Option<String>,
-    /// Stop after so many rows
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    limit: Option<u64>,
-}
-
-impl Query {
-    pub async fn execute(self, cluster: &Cluster) -> Result<()> {
-        let client = cluster.client()?;
-        let mut printer = Printer::new(cluster.json, false);
-        let mut query = RowsQuery { key: self.key, after: None, limit: None };
-        let (limit, mut printed) = (self.limit.unwrap_or(u64::MAX), 0);
-        loop {
-            query.limit = Some((limit - printed).min(MAX_ROWS.into()) as u32);
-            let rows = client.query(&self.application, &self.store, &query).await?;
-            rows.lines.iter().try_for_each(|line| printer.print_json(line))?;
-            printed += rows.lines.len() as u64;
-            query.after = rows.next;
-            if query.after.is_none() || printed >= limit {
-                break;
-            }
-        }
-        if printed == 0 {
-            output::note("no rows");
-        }
-        printer.finish()
-    }
 }

@@ -1,0 +1,1 @@
+//! bad_records

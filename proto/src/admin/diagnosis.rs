@@ -1,0 +1,1 @@
+//! How an application fares, and why.
