@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rillway_record::{RawRecord, Record, TopicPartition};
 
-use super::TaskError;
 use super::ledger::{Fault, Ledger};
 use super::letter::{Contents, Letter};
 use super::repartition::{self, Message};
 use super::task::Round;
+use super::{BadRecord, TaskError};
 use crate::layout::OnError;
 
 const MAX_CAUSE_CHARS: usize = 500;
@@ -31,11 +31,15 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
                 let place = TopicPartition::new(origin.topic, origin.partition);
                 TaskError::Record { place, offset: origin.offset, node: node.clone(), cause: cause.clone() }
             }
+            None if let Some(record) = &released => {
+                let record = BadRecord::held(&node, record).into();
+                TaskError::Held { record, node: node.clone(), cause: cause.clone() }
+            }
             None => TaskError::Node { node: node.clone(), cause: cause.clone() },
         };
         match on_error {
-            OnError::Fail => return Err(error),
-            OnError::Skip => ledger.figures.skipped += 1,
+            OnError::Fail if !is_passed_over(&error, ledger) => return Err(error),
+            OnError::Fail | OnError::Skip => ledger.figures.skipped += 1,
             OnError::DeadLetter(topic) => {
                 letter.say("node", &node);
                 letter.say("cause", &cause);
@@ -54,6 +58,10 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
         ledger.figures.last_error = Some(error.to_string());
     }
     Ok(())
+}
+
+fn is_passed_over(error: &TaskError, ledger: &Ledger) -> bool {
+    error.bad_record().is_some_and(|failed| ledger.passed_over.iter().any(|skipped| skipped.covers(&failed)))
 }
 
 fn decoded(raw: RawRecord<'_>) -> Option<Record> {

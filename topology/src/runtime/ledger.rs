@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rillway_record::{DataError, Offset, Outbox, RawRecord, Record, Route, TopicPartition};
 use rillway_state::{Savepoint, StateError, Store};
 
+use super::BadRecord;
 use super::item::Position;
 
 /// Why a task cannot go on. What it did since its last commit must be discarded.
@@ -14,10 +15,35 @@ pub enum TaskError {
     /// A record that `on_error` does not pass over. All before it can be processed and committed.
     #[error("the record at offset {offset} of {place} failed in `{node}`: {cause}")]
     Record { place: TopicPartition, offset: Offset, node: String, cause: String },
+    /// As `Record`, for a [`BadRecord::Held`].
+    #[error("{record} failed in `{node}`: {cause}")]
+    Held { record: Box<BadRecord>, node: String, cause: String },
+    /// A record of an internal topic. To pass it over would silently lose part of a result.
+    #[error("the record at offset {offset} of the internal {place} cannot be read, and is never skipped: {cause}")]
+    Unreadable { place: TopicPartition, offset: Offset, cause: String },
     #[error("`{node}` failed: {cause}")]
     Node { node: String, cause: String },
     #[error(transparent)]
     State(#[from] StateError),
+}
+
+impl TaskError {
+    /// What the user may have skipped, so that the task goes on.
+    pub fn bad_record(&self) -> Option<BadRecord> {
+        match self {
+            Self::Record { place, offset, .. } => Some(BadRecord::Input { place: place.clone(), offset: *offset }),
+            Self::Held { record, .. } => Some((**record).clone()),
+            _ => None,
+        }
+    }
+
+    /// The input record up to which the task can run.
+    pub fn place(&self) -> Option<(&TopicPartition, Offset)> {
+        match self {
+            Self::Record { place, offset, .. } | Self::Unreadable { place, offset, .. } => Some((place, *offset)),
+            _ => None,
+        }
+    }
 }
 
 /// Counts since the task started.
@@ -54,6 +80,8 @@ pub(super) struct Ledger {
     pub stores: Vec<Option<TaskStore>>,
     pub figures: Figures,
     pub faults: Vec<Fault>,
+    /// Those that the user has skipped under `on_error: fail`.
+    pub passed_over: Vec<BadRecord>,
     pub fatal: Option<TaskError>,
     /// The memory that the nodes' caches hold.
     pub cached_bytes: usize,

@@ -4,6 +4,7 @@
 //! each parent, runs its operator, and delivers to each child. When all hosts have run, the task
 //! gives the batch's output. Nothing here blocks on the log, sleeps or reads a clock.
 
+mod bad_record;
 mod cache;
 mod context;
 mod dead_letter;
@@ -29,6 +30,7 @@ mod timekeeping;
 use rillway_record::DataError;
 use rillway_state::StateError;
 
+pub use self::bad_record::BadRecord;
 pub use self::context::Context;
 pub use self::global::GlobalTables;
 pub use self::host::{Delivery, Host};

@@ -13,7 +13,7 @@ use super::item::{Item, Position, Tag};
 use super::ledger::{Fault, Ledger, TaskStore};
 use super::patience::Patience;
 use super::progress::Progress;
-use super::{Delivery, Figures, Host, Mark, TaskError, misplaced};
+use super::{BadRecord, Delivery, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
 use crate::plan::{InputOrigin, Plan, SubTopology};
 
@@ -232,6 +232,17 @@ impl Task {
         self.stop_at = Some((place, offset));
     }
 
+    /// Undoes [`Task::stop_at`].
+    pub fn resume(&mut self) {
+        self.stop_at = None;
+    }
+
+    /// Has these records fail as under `on_error: skip`. Steps before the failing one still take
+    /// them, as a table that is rebuilt from its source topic would.
+    pub fn pass_over(&mut self, records: Vec<BadRecord>) {
+        self.shared.ledger.borrow_mut().passed_over = records;
+    }
+
     pub fn has_stopped(&self) -> bool {
         let round = self.shared.round.borrow();
         round.inputs.iter().any(|input| self.stops_at(input))
@@ -322,8 +333,7 @@ impl Task {
                 Head::Unreadable(cause) if internal => {
                     let input = &round.inputs[which];
                     let (place, offset) = (input.place.clone(), input.raw(index).0.offset);
-                    let node = shared.sub_topology().nodes[node].name.clone();
-                    ledger.fatal.get_or_insert(TaskError::Record { place, offset, node, cause: cause.to_string() });
+                    ledger.fatal.get_or_insert(TaskError::Unreadable { place, offset, cause: cause.to_string() });
                 }
                 Head::Unreadable(cause) => {
                     let node = shared.sub_topology().nodes[node].name.clone();

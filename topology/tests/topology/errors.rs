@@ -183,7 +183,8 @@ fn an_unreadable_record_of_an_internal_topic_is_never_passed_over() {
             Simulator::new(&format!("on_error: {on_error}\n{}", pipeline("repartition")), &[("in", 2)], 0);
         simulator.append("app.p.repartition", Route::To(Partition(1)), RawRecord::new(None, Some(bytes), 0));
         let error = simulator.try_run().unwrap_err();
-        assert!(matches!(&error, TaskError::Record { place, .. } if &*place.topic == "app.p.repartition"), "{error}");
+        assert!(error.place().is_some_and(|(place, _)| &*place.topic == "app.p.repartition"), "{error}");
+        assert_eq!(error.bad_record(), None);
     }
 }
 

@@ -77,7 +77,7 @@ impl Slot {
     pub fn may_run(&self) -> bool {
         self.setback.as_ref().is_none_or(|setback| match setback.retry_at {
             Some(at) => Instant::now() >= at,
-            None => matches!(setback.error, TaskError::Record { .. }),
+            None => setback.error.place().is_some(),
         })
     }
 

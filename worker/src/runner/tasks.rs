@@ -68,9 +68,9 @@ impl Runner {
         let Some(restored) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, now)?;
-        if let Some(TaskError::Record { place, offset, .. }) = slot.setback.as_ref().map(|setback| &setback.error) {
-            match running.input_of(place).filter(|input| running.task.offset(*input) <= *offset) {
-                Some(_) => running.task.stop_at(place.clone(), *offset),
+        if let Some((place, offset)) = slot.setback.as_ref().and_then(|setback| setback.error.place()) {
+            match running.input_of(place).filter(|input| running.task.offset(*input) <= offset) {
+                Some(_) => running.task.stop_at(place.clone(), offset),
                 // Another owner has got past it.
                 None => slot.setback = None,
             }
