@@ -82,7 +82,7 @@ pub struct Registration {
     pub embedded_log_key: Option<Uuid>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct HeldTopology {
     pub application: String,
     pub version: String,
@@ -191,7 +191,7 @@ pub struct AppSpec {
     pub start_offsets: Vec<(TopicPartition, Offset)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Definition {
     Yaml(String),

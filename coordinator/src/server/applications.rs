@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use actix_web::web::{self, Data, Json, Path, ServiceConfig, get, post};
+use actix_web::web::{Data, Json, Path};
 use rillway_proto::admin::{AppStatus, AppSummary, ErrorKind, Submission, Submitted};
 use rillway_record::did_you_mean;
 
+use super::api::Api;
 use super::{Answer, Refusal, refuse};
 use crate::cluster::{App, Change, Cluster};
 use crate::node::Node;
@@ -14,12 +15,11 @@ const DELETE_PATIENCE: Duration = Duration::from_secs(300);
 /// A deletion that has met an error gives up waiting after this long.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
 
-pub fn routes(config: &mut ServiceConfig) {
-    config
-        .route("/applications", get().to(list))
-        .route("/applications", post().to(submit))
-        .route("/applications/{name}", get().to(status))
-        .route("/applications/{name}", web::delete().to(delete));
+pub fn routes(api: &mut Api) {
+    api.get("/applications", "List the applications", list);
+    api.post("/applications", "Submit a topology", submit);
+    api.get("/applications/{name}", "Show an application and its tasks", status);
+    api.delete("/applications/{name}", "Delete an application, with its internal topics and offsets", delete);
 }
 
 pub async fn list(node: Data<Node>) -> Answer<Vec<AppSummary>> {

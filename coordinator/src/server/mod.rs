@@ -1,11 +1,13 @@
 //! The HTTP server: the admin API, the calls of workers and other coordinators, and the probes.
 
+mod api;
 mod applications;
 mod cluster;
 mod consume;
 mod dashboard;
 mod diagnosis;
 mod metrics;
+mod openapi;
 mod query;
 mod topics;
 mod workers;
@@ -19,13 +21,14 @@ use actix_web::error::JsonPayloadError;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{HeaderValue, LOCATION};
 use actix_web::middleware::{Next, from_fn};
-use actix_web::web::{self, Bytes, Data, Json, ServiceConfig, delete, get, post};
+use actix_web::web::{self, Bytes, Data, Json, ServiceConfig, post};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_BODY_BYTES, PREFIX};
 use rillway_proto::cluster::WORKER_ROUTE;
 use rillway_proto::wire::{self, Peer};
 use rillway_proto::{guard, probes};
 
+use self::api::{Api, Endpoint};
 use crate::CoordinatorError;
 use crate::members::{self, JOIN_ROUTE};
 use crate::node::Node;
@@ -60,8 +63,7 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
             .route(WORKER_ROUTE, post().to(workers::answer))
             .route(RAFT_ROUTE, post().to(raft_call))
             .route(JOIN_ROUTE, post().to(join_call))
-            .route(&format!("{PREFIX}/leader"), get().to(cluster::leadership))
-            .service(web::scope(PREFIX).wrap(from_fn(only_as_leader)).configure(admin_routes))
+            .configure(mount)
             .default_service(web::to(no_such_route))
     };
     // Without half-closed connections, a handler is dropped as soon as its client is gone.
@@ -72,22 +74,32 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
     Ok(handle)
 }
 
-fn admin_routes(config: &mut ServiceConfig) {
-    config
-        .route("/status", get().to(cluster::status))
-        .route("/events", get().to(cluster::events))
-        .route("/members", get().to(cluster::members))
-        .route("/members/{member}", delete().to(cluster::remove_member))
-        .route("/workers", get().to(cluster::workers))
-        .route("/workers/{worker}/drain", post().to(cluster::drain))
-        .configure(applications::routes)
-        .configure(diagnosis::routes)
-        .configure(query::routes)
-        .route("/topics", get().to(topics::list))
-        .route("/topics", post().to(topics::create))
-        .route("/topics/{name}", get().to(topics::describe))
-        .route("/topics/{name}/produce", post().to(topics::produce))
-        .route("/topics/{name}/consume", post().to(consume::page));
+fn admin_routes() -> Api {
+    let mut api = Api::default();
+    api.get("/openapi.json", "Describe this API", openapi::serve).on_any_coordinator();
+    api.get("/leader", "Find the leader", cluster::leadership).on_any_coordinator();
+    api.get("/status", "Show the coordinators, workers and applications", cluster::status);
+    api.get("/events", "List what happened, oldest first", cluster::events);
+    api.get("/members", "List the coordinators", cluster::members);
+    api.delete("/members/{member}", "Remove a coordinator, by its id or address", cluster::remove_member);
+    api.get("/workers", "List the workers", cluster::workers);
+    api.post("/workers/{worker}/drain", "Move all tasks off a worker", cluster::drain);
+    applications::routes(&mut api);
+    diagnosis::routes(&mut api);
+    query::routes(&mut api);
+    api.get("/topics", "List the topics and their partition counts", topics::list);
+    api.post("/topics", "Create a topic", topics::create);
+    api.get("/topics/{name}", "Show a topic's offsets and formats", topics::describe);
+    api.post("/topics/{name}/produce", "Write records to a topic", topics::produce);
+    api.read_by_post("/topics/{name}/consume", "Read a page of a topic's committed records", consume::page);
+    api
+}
+
+fn mount(config: &mut ServiceConfig) {
+    for Endpoint { path, needs_leader, route, .. } in admin_routes().endpoints {
+        let route = if needs_leader { route.wrap(from_fn(only_as_leader)) } else { route };
+        config.route(&format!("{PREFIX}{path}"), route);
+    }
 }
 
 /// Any other coordinator redirects to the leader.
@@ -145,6 +157,8 @@ impl ResponseError for Refusal {
     fn status_code(&self) -> StatusCode {
         match self.0.kind {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

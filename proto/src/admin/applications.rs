@@ -12,7 +12,7 @@ use crate::{AppId, WorkerId};
 /// The longest topology file that a coordinator takes.
 pub const MAX_TOPOLOGY_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
     pub topology: TopologySource,
@@ -21,16 +21,20 @@ pub struct Submission {
     pub adopt: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum TopologySource {
     /// `file_name` is for error messages.
     Yaml { text: String, file_name: String },
     /// Planned by the user's binary from the cluster's catalog.
-    Rust { version: String, layout: Box<Layout> },
+    Rust {
+        version: String,
+        #[schema(value_type = Object)]
+        layout: Box<Layout>,
+    },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Submitted {
     pub application: String,
     pub id: AppId,
@@ -40,7 +44,7 @@ pub struct Submitted {
     pub tasks: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AppState {
     /// No live worker can run it.
@@ -56,11 +60,12 @@ pub enum AppState {
     Deleting,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppSummary {
     pub name: String,
     pub id: AppId,
     pub state: AppState,
+    #[schema(value_type = String)]
     pub guarantee: Guarantee,
     pub tasks: u32,
     /// All tasks run when this equals `tasks`.
@@ -75,15 +80,16 @@ pub struct AppSummary {
     pub trouble: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppStatus {
     pub summary: AppSummary,
     pub definition: Definition,
+    #[schema(value_type = Object)]
     pub layout: Layout,
     pub tasks: Vec<TaskStatus>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TaskStatus {
     /// `SUB-TOPOLOGY/PARTITION`.
     pub name: String,
@@ -99,7 +105,7 @@ pub struct TaskStatus {
     pub figures: TaskFigures,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskPhase {
     /// No worker can take it.
@@ -115,7 +121,7 @@ pub enum TaskPhase {
     Fencing,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct StandbyStatus {
     pub worker: WorkerId,
     pub warm: bool,

@@ -8,7 +8,7 @@ use crate::cluster::HeldTopology;
 use crate::{Incarnation, WorkerId};
 
 /// What any coordinator knows of the leader.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Leadership {
     /// The coordinator that answered leads.
     pub leading: bool,
@@ -16,7 +16,7 @@ pub struct Leadership {
     pub coordinators: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ClusterStatus {
     pub cluster: Uuid,
     /// Absent on the embedded log.
@@ -27,7 +27,7 @@ pub struct ClusterStatus {
 }
 
 /// A coordinator.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Member {
     pub id: String,
     pub address: String,
@@ -40,7 +40,7 @@ pub struct Member {
     pub behind: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct WorkerStatus {
     pub id: WorkerId,
     pub incarnation: Incarnation,
@@ -56,7 +56,7 @@ pub struct WorkerStatus {
     pub last_heard_ms: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerState {
     Live,
@@ -70,7 +70,7 @@ pub enum WorkerState {
     Leaving,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Event {
     /// Rises by one with each event.
     pub sequence: u64,
@@ -83,7 +83,7 @@ pub struct Event {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct EventsQuery {
     /// Only this application's events, and those of workers.

@@ -23,7 +23,7 @@ pub const PREFIX: &str = "/api/v1";
 pub const MAX_BODY_BYTES: usize = 16 << 20;
 
 /// The body of every answer that is not a success.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, utoipa::ToSchema)]
 #[error("{message}")]
 pub struct ApiError {
     pub kind: ErrorKind,
@@ -34,10 +34,14 @@ pub struct ApiError {
     pub leader: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     Invalid,
+    /// The request has no token, or a wrong one.
+    Unauthorized,
+    /// The token is too weak, or a web page of another origin sent the request.
+    Forbidden,
     NotFound,
     /// The request is well formed, but the cluster's state forbids it.
     Conflict,

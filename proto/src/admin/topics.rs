@@ -7,7 +7,7 @@ pub const MAX_PARTITIONS: u32 = 10_000;
 pub const MAX_PRODUCE_RECORDS: usize = 100_000;
 pub const MAX_CONSUME_RECORDS: u32 = 50_000;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewTopic {
     pub name: String,
@@ -25,21 +25,22 @@ impl NewTopic {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TopicCreated {
     /// False when it was already there, with the same partition count.
     pub created: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TopicDescription {
     pub name: String,
     pub partitions: Vec<PartitionBounds>,
     /// How a submitted application writes it, or else reads it.
+    #[schema(value_type = Option<Object>)]
     pub formats: Option<Formats>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PartitionBounds {
     pub partition: Partition,
     pub start: Offset,
@@ -48,7 +49,8 @@ pub struct PartitionBounds {
 }
 
 /// Bytes, which JSON carries as base64.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, utoipa::ToSchema)]
+#[schema(value_type = String, format = Byte)]
 pub struct Base64(pub Vec<u8>);
 
 impl Serialize for Base64 {
@@ -65,14 +67,16 @@ impl<'de> Deserialize<'de> for Base64 {
 }
 
 /// A record as the log holds it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WireRecord {
     pub key: Option<Base64>,
     pub value: Option<Base64>,
     /// Epoch milliseconds.
     pub timestamp: i64,
+    /// Pairs of a name and a value in base64.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Vec<Option<String>>>)]
     pub headers: Vec<(String, Option<Base64>)>,
 }
 
@@ -98,19 +102,19 @@ impl WireRecord {
 }
 
 /// At most [`MAX_PRODUCE_RECORDS`], in a body of at most [`MAX_BODY_BYTES`](super::MAX_BODY_BYTES).
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Produce {
     pub records: Vec<WireRecord>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Produced {
     /// All were acknowledged by the log.
     pub records: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Position {
     pub partition: Partition,
@@ -118,7 +122,7 @@ pub struct Position {
     pub offset: Offset,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Consume {
     /// The partitions to read. Empty reads all, from their starts.
@@ -129,7 +133,7 @@ pub struct Consume {
     pub wait_ms: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Consumed {
     /// In order within each partition.
     pub records: Vec<ConsumedRecord>,
@@ -140,7 +144,7 @@ pub struct Consumed {
     pub at_end: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ConsumedRecord {
     pub partition: Partition,
     pub offset: Offset,

@@ -1,0 +1,99 @@
+//! The table of admin routes. Routing, tokens and the OpenAPI document all come from it.
+
+use actix_web::http::Method;
+use actix_web::{FromRequest, Handler, Responder, Route, web};
+
+use super::openapi::{Described, Operation};
+
+#[derive(Default)]
+pub struct Api {
+    pub endpoints: Vec<Endpoint>,
+}
+
+pub struct Endpoint {
+    pub method: Method,
+    /// Below the API's prefix.
+    pub path: &'static str,
+    pub summary: &'static str,
+    /// It changes nothing, so the read-only token is enough.
+    pub only_reads: bool,
+    pub needs_leader: bool,
+    pub route: Route,
+    pub describe: fn(&mut Operation),
+}
+
+/// A handler whose signature tells what it takes and gives.
+pub trait Documented<Args>: Handler<Args, Output: Responder + Described + 'static> {}
+
+impl<Args, F: Handler<Args, Output: Responder + Described + 'static>> Documented<Args> for F {}
+
+pub trait Arguments: FromRequest + Described + 'static {}
+
+impl<Args: FromRequest + Described + 'static> Arguments for Args {}
+
+impl Api {
+    pub fn get<A: Arguments>(
+        &mut self,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Documented<A>,
+    ) -> &mut Endpoint {
+        self.add(Method::GET, path, summary, handler).reading()
+    }
+
+    pub fn post<A: Arguments>(
+        &mut self,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Documented<A>,
+    ) -> &mut Endpoint {
+        self.add(Method::POST, path, summary, handler)
+    }
+
+    /// For a request that changes nothing, but needs a body.
+    pub fn read_by_post<A: Arguments>(
+        &mut self,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Documented<A>,
+    ) -> &mut Endpoint {
+        self.add(Method::POST, path, summary, handler).reading()
+    }
+
+    pub fn delete<A: Arguments>(
+        &mut self,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Documented<A>,
+    ) -> &mut Endpoint {
+        self.add(Method::DELETE, path, summary, handler)
+    }
+
+    fn add<A: Arguments, F: Documented<A>>(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: F,
+    ) -> &mut Endpoint {
+        let route = web::method(method.clone()).to(handler);
+        let describe: fn(&mut Operation) = |operation| {
+            A::as_input(operation);
+            <F::Output as Described>::as_output(operation);
+        };
+        self.endpoints.push(Endpoint { method, path, summary, only_reads: false, needs_leader: true, route, describe });
+        self.endpoints.last_mut().expect("one was just added")
+    }
+}
+
+impl Endpoint {
+    /// The coordinator that is asked answers, whether or not it leads.
+    pub fn on_any_coordinator(&mut self) {
+        self.needs_leader = false;
+    }
+
+    fn reading(&mut self) -> &mut Self {
+        self.only_reads = true;
+        self
+    }
+}
