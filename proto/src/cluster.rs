@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use crate::figures::TaskFigures;
+use crate::figures::{TaskDetail, Vitals};
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
@@ -114,6 +115,7 @@ pub struct Heartbeat {
     /// The applications whose specs it has.
     pub apps: Vec<AppId>,
     pub tasks: Vec<TaskReport>,
+    pub vitals: Vitals,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,6 +125,7 @@ pub struct TaskReport {
     /// What keeps the task from making progress, for people to read.
     pub trouble: Option<String>,
     pub figures: TaskFigures,
+    pub detail: TaskDetail,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rillway_record::{Offset, Partition, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 /// Counts start at 0 with each grant.
@@ -24,4 +25,78 @@ pub struct TaskFigures {
     pub last_error: Option<String>,
     /// What does not stop the task, but may spoil or lose its results, and what to do about it.
     pub warnings: Vec<String>,
+}
+
+/// What only the diagnosis reads. Counts start at 0 with each grant.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskDetail {
+    /// How long the task had run when this was measured. Rates by this clock ignore a heartbeat's delays.
+    pub age: Duration,
+    /// One for each node of its sub-topology, while it runs.
+    pub nodes: Vec<NodeFigures>,
+    pub inputs: Vec<InputFigures>,
+    pub holding: Vec<Holding>,
+    pub commits: u64,
+    pub commit_time: Duration,
+    /// The last few that `on_error` passed over, the latest last.
+    pub passed_over: Vec<RecordFailure>,
+    /// What has stopped the task.
+    pub stopped_by: Option<RecordFailure>,
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeFigures {
+    pub received: u64,
+    pub emitted: u64,
+    pub dropped: Vec<(String, u64)>,
+    pub busy: Duration,
+}
+
+/// One partition that a task reads.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct InputFigures {
+    pub topic: String,
+    /// The next offset to process.
+    pub offset: Offset,
+    pub lag: Option<u64>,
+    /// How far its event time has come.
+    pub event_time: Option<i64>,
+    /// It has been at its end for so long that it holds no window back.
+    pub idle: bool,
+    /// For a repartition topic, the partition of the upstream task that sets its event time.
+    pub upstream: Option<Partition>,
+}
+
+/// A node keeps results back until event time moves on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holding {
+    /// An index into its sub-topology's nodes.
+    pub node: usize,
+    /// The event time that the first of them must pass, before any grace.
+    pub until: i64,
+    /// The slowest upstream task sets its clock, rather than the newest record.
+    pub follows_marks: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordFailure {
+    pub node: String,
+    pub place: Option<(TopicPartition, Offset)>,
+    pub cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    /// The log will not take what the task writes.
+    OutputRefused,
+    InputUnreadable,
+}
+
+/// A worker's process as a whole.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vitals {
+    pub resident_bytes: Option<u64>,
+    pub budget_bytes: u64,
 }

@@ -8,6 +8,7 @@ pub mod figures;
 pub mod guard;
 mod ids;
 pub mod probes;
+pub mod process_metrics;
 pub mod query;
 pub mod wire;
 

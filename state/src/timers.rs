@@ -94,6 +94,11 @@ impl Timers {
         Ok(first)
     }
 
+    /// The first timer's time. Unlike [`Timers::first`], it writes nothing.
+    pub fn peek(self, store: &mut Store) -> Result<Option<i64>, StateError> {
+        Ok(self.read(store, &after_prefix(&[self.0 as u8]), 1)?.pop().map(|timer| timer.time))
+    }
+
     /// Starts at the earliest time, and so past the tombstones of timers that have fired.
     fn read(self, store: &mut Store, to: &[u8], limit: usize) -> Result<Vec<Timer>, StateError> {
         let earliest = self.key(store.cell(Cell::earliest(self.0)), &[]);

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use rillway_log::fault_points;
@@ -17,10 +18,14 @@ struct Barrier {
     crossed: Notify,
 }
 
+/// The time that one node has taken.
+type Busy = Rc<Cell<Duration>>;
+
 struct NodeActor {
     host: Host,
     children: Vec<Addr<NodeActor>>,
     barrier: Rc<Barrier>,
+    busy: Busy,
     span: tracing::Span,
 }
 
@@ -42,7 +47,9 @@ impl Handler<Batch> for NodeActor {
             fault_points::reach("batch-midway");
             assert!(!fault_points::is_set("dying-actors"), "a test has killed this actor");
         }
+        let began = Instant::now();
         let Some(onward) = self.span.in_scope(|| self.host.receive(delivery)) else { return };
+        self.busy.update(|busy| busy + began.elapsed());
         // No mailbox can grow: a task has one batch in flight, and an edge carries it once.
         self.children.iter().zip(onward).for_each(|(child, delivery)| child.do_send(Batch(delivery)));
         self.barrier.waiting_for.update(|count| count - 1);
@@ -63,6 +70,7 @@ impl Drop for NodeActor {
 /// The actors of one task, on the current thread. They stop when it is dropped.
 pub(crate) struct Pipeline {
     nodes: Vec<Addr<NodeActor>>,
+    busy: Vec<Busy>,
     barrier: Rc<Barrier>,
 }
 
@@ -71,11 +79,24 @@ impl Pipeline {
         let barrier = Rc::<Barrier>::default();
         let contexts: Vec<Context<NodeActor>> = hosts.iter().map(|_| Context::new()).collect();
         let nodes: Vec<_> = contexts.iter().map(actix::AsyncContext::address).collect();
-        for (host, context) in hosts.into_iter().zip(contexts) {
+        let busy: Vec<_> = hosts.iter().map(|_| Busy::default()).collect();
+        for ((host, context), busy) in hosts.into_iter().zip(contexts).zip(busy.clone()) {
             let children = host.children().map(|child| nodes[child].clone()).collect();
-            context.run(NodeActor { host, children, barrier: barrier.clone(), span: span.clone() });
+            context.run(NodeActor { host, children, barrier: barrier.clone(), busy, span: span.clone() });
         }
-        Self { nodes, barrier }
+        Self { nodes, busy, barrier }
+    }
+
+    pub fn busy(&self) -> impl Iterator<Item = Duration> {
+        self.busy.iter().map(|busy| busy.get())
+    }
+
+    /// Shares the time that fetching and decoding a batch took among the sources of its records.
+    pub fn charge_sources(&self, deliveries: &[(usize, Delivery)], time: Duration) {
+        let records = deliveries.iter().map(|(_, delivery)| delivery.records()).sum::<usize>().max(1);
+        for (source, delivery) in deliveries {
+            self.busy[*source].update(|busy| busy + time.mul_f64(delivery.records() as f64 / records as f64));
+        }
     }
 
     /// Returns when the batch has crossed every edge.

@@ -20,6 +20,10 @@ impl Budget {
         Arc::new(Self { total, runners: AtomicUsize::new(0), disk: DiskBudget::new(total / 4) })
     }
 
+    pub fn total(&self) -> u64 {
+        self.total as u64
+    }
+
     pub fn share(self: &Arc<Self>) -> Share {
         self.runners.fetch_add(1, Relaxed);
         Share(self.clone())

@@ -1,56 +1,164 @@
+//! A worker's `/metrics`.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use rillway_proto::process_metrics;
 
 /// Application names hold only letters, digits, `-` and `_`, so they need no escaping.
 type Labels = [(&'static str, String); 1];
+/// Reasons are words in the code, never data.
+type DropLabels = [(&'static str, String); 2];
+type Seconds = Counter<f64, AtomicU64>;
 
-#[derive(Clone, Default)]
+const COMMIT_BUCKETS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
+/// These series start at 0, so that `increase` sees their first drop.
+const COMMON_DROPS: [&str; 2] = ["late", "join_miss"];
+
 pub(crate) struct Metrics {
+    pub threads: Gauge,
+    pub memory_budget: Gauge,
     processed: Family<Labels, Counter>,
+    written: Family<Labels, Counter>,
+    skipped: Family<Labels, Counter>,
+    dead_lettered: Family<Labels, Counter>,
     commits: Family<Labels, Counter>,
     aborts: Family<Labels, Counter>,
     restored: Family<Labels, Counter>,
+    busy: Family<Labels, Seconds>,
     running: Family<Labels, Gauge>,
+    commit_duration: Family<Labels, Histogram, fn() -> Histogram>,
+    drops: Arc<Drops>,
+}
+
+#[derive(Default)]
+struct Drops {
+    family: Family<DropLabels, Counter>,
+    /// The family cannot list its series, and an application's must go with it.
+    known: Mutex<Vec<DropLabels>>,
 }
 
 /// One application's metrics.
 pub(crate) struct Meters {
     pub processed: Counter,
+    pub written: Counter,
+    pub skipped: Counter,
+    pub dead_lettered: Counter,
     pub commits: Counter,
     pub aborts: Counter,
     pub restored: Counter,
+    pub busy: Seconds,
     pub running: Gauge,
+    pub commit_duration: Histogram,
+    application: String,
+    drops: Arc<Drops>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (threads, memory_budget, busy, running, drops) = Default::default();
+        let [processed, written, skipped, dead_lettered, commits, aborts, restored] = Default::default();
+        let commit_duration =
+            Family::<_, _, fn() -> Histogram>::new_with_constructor(|| Histogram::new(COMMIT_BUCKETS));
+        Self {
+            threads,
+            memory_budget,
+            processed,
+            written,
+            skipped,
+            dead_lettered,
+            commits,
+            aborts,
+            restored,
+            busy,
+            running,
+            commit_duration,
+            drops,
+        }
+    }
 }
 
 impl Metrics {
     pub fn registry(&self) -> Registry {
-        let mut registry = Registry::with_prefix("rillway_worker");
-        registry.register("records_processed", "Input records processed", self.processed.clone());
-        registry.register("commits", "Transactions committed", self.commits.clone());
-        registry.register("aborts", "Producers discarded with their open work", self.aborts.clone());
+        let mut all = process_metrics::registry();
+        let registry = all.sub_registry_with_prefix("rillway_worker");
+        registry.register("threads", "Threads that run tasks", self.threads.clone());
+        registry.register("memory_budget_bytes", "Its --memory", self.memory_budget.clone());
+        registry.register("records_processed", "Records read, from repartition topics too", self.processed.clone());
+        registry.register("records_written", "Records that sinks wrote", self.written.clone());
+        registry.register("records_dropped", "Records that an operator's rules left out", self.drops.family.clone());
+        registry.register("records_skipped", "Failed records that were skipped", self.skipped.clone());
+        registry.register(
+            "records_dead_lettered",
+            "Failed records that were dead-lettered",
+            self.dead_lettered.clone(),
+        );
         registry.register("records_restored", "Changelog records applied to stores", self.restored.clone());
+        registry.register("busy_seconds", "Time that threads spent processing", self.busy.clone());
+        registry.register("commits", "Transactions committed", self.commits.clone());
+        registry.register(
+            "commit_duration_seconds",
+            "From ordering a commit to its success",
+            self.commit_duration.clone(),
+        );
+        registry.register("aborts", "Producers discarded with their open work", self.aborts.clone());
         registry.register("tasks_running", "Tasks that process records", self.running.clone());
-        registry
+        all
     }
 
     pub fn of(&self, application: &str) -> Meters {
         let labels = [("application", application.to_owned())];
-        Meters {
+        let meters = Meters {
             processed: self.processed.get_or_create_owned(&labels),
+            written: self.written.get_or_create_owned(&labels),
+            skipped: self.skipped.get_or_create_owned(&labels),
+            dead_lettered: self.dead_lettered.get_or_create_owned(&labels),
             commits: self.commits.get_or_create_owned(&labels),
             aborts: self.aborts.get_or_create_owned(&labels),
             restored: self.restored.get_or_create_owned(&labels),
+            busy: self.busy.get_or_create_owned(&labels),
             running: self.running.get_or_create_owned(&labels),
-        }
+            commit_duration: self.commit_duration.get_or_create_owned(&labels),
+            application: application.to_owned(),
+            drops: self.drops.clone(),
+        };
+        COMMON_DROPS.iter().for_each(|reason| meters.count_drops(reason, 0));
+        meters
     }
 
     pub fn forget(&self, application: &str) {
         let labels = [("application", application.to_owned())];
-        for family in [&self.processed, &self.commits, &self.aborts, &self.restored] {
-            family.remove(&labels);
-        }
+        let counters = [
+            &self.processed,
+            &self.written,
+            &self.skipped,
+            &self.dead_lettered,
+            &self.commits,
+            &self.aborts,
+            &self.restored,
+        ];
+        counters.iter().for_each(|family| _ = family.remove(&labels));
+        self.busy.remove(&labels);
         self.running.remove(&labels);
+        self.commit_duration.remove(&labels);
+        let mut known = self.drops.known.lock();
+        known.extract_if(.., |series| series[0] == labels[0]).for_each(|series| _ = self.drops.family.remove(&series));
+    }
+}
+
+impl Meters {
+    pub fn count_drops(&self, reason: &str, count: u64) {
+        let labels = [("application", self.application.clone()), ("reason", reason.to_owned())];
+        let mut known = self.drops.known.lock();
+        self.drops.family.get_or_create(&labels).inc_by(count);
+        if !known.contains(&labels) {
+            known.push(labels);
+        }
     }
 }

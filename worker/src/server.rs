@@ -15,7 +15,7 @@ use crate::query::query;
 
 pub(crate) fn start(listener: TcpListener, address: String, board: Arc<Board>) -> std::io::Result<ServerHandle> {
     let probed = board.clone();
-    let probes = probes::routes(Arc::new(move || probed.holds_lease()), Arc::new(board.metrics.registry()));
+    let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(board.metrics.registry()));
     let app = move || {
         App::new()
             .app_data(Data::from(board.clone()))

@@ -80,6 +80,8 @@ impl Worker {
         let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
         let (control_thread, task_threads) = all_threads.0.split_first().expect("there is at least one");
         let board = Arc::<Board>::default();
+        board.metrics.threads.set(threads as i64);
+        board.metrics.memory_budget.set(memory.try_into().unwrap_or(i64::MAX));
         let setup = Setup {
             coordinators,
             registration,

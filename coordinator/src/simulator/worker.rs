@@ -126,7 +126,13 @@ impl Worker {
                 (Life::Following { warm_at }, Some(&producer)) => Phase::Standby { producer, warm: now >= warm_at },
                 (Life::Running { epoch, .. }, _) => Phase::Running { epoch },
             };
-            TaskReport { task: *task, phase, trouble: None, figures: TaskFigures::default() }
+            TaskReport {
+                task: *task,
+                phase,
+                trouble: None,
+                figures: TaskFigures::default(),
+                detail: Default::default(),
+            }
         };
         Heartbeat {
             cluster,
@@ -136,6 +142,7 @@ impl Worker {
             producers: self.producers.values().copied().collect(),
             apps: self.producers.keys().copied().collect(),
             tasks: self.tasks.iter().map(report).collect(),
+            vitals: Default::default(),
         }
     }
 }

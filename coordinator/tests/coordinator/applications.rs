@@ -20,8 +20,9 @@ async fn start_offsets(coordinator: &str) -> Vec<(TopicPartition, Offset)> {
         let CoordinatorReply::Registered(welcome) = reply else { panic!("{reply:?}") };
         for sequence in 1.. {
             let (cluster, incarnation) = (welcome.cluster, welcome.incarnation);
-            let (producers, apps, tasks) = Default::default();
-            let heartbeat = Heartbeat { cluster, incarnation, sequence, leaving: false, producers, apps, tasks };
+            let (producers, apps, tasks, vitals) = Default::default();
+            let heartbeat =
+                Heartbeat { cluster, incarnation, sequence, leaving: false, producers, apps, tasks, vitals };
             match call(coordinator, WorkerRequest::Heartbeat(heartbeat)).await {
                 CoordinatorReply::Assigned(assignment) if assignment.specs.is_empty() && sequence < 100 => {}
                 CoordinatorReply::Assigned(mut assignment) => return assignment.specs.pop(),

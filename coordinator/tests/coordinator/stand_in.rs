@@ -127,7 +127,7 @@ impl StandIn {
                 Role::Release { epoch, .. } => Phase::Released { epoch },
             };
             let figures = TaskFigures { processed: 5, lag: Some(2), ..TaskFigures::default() };
-            tasks.push(TaskReport { task: *task, phase, trouble: None, figures });
+            tasks.push(TaskReport { task: *task, phase, trouble: None, figures, detail: Default::default() });
         }
         WorkerRequest::Heartbeat(Heartbeat {
             cluster: self.welcome.cluster,
@@ -137,6 +137,7 @@ impl StandIn {
             producers: producers.values().map(|(id, _)| *id).collect(),
             apps: producers.keys().copied().collect(),
             tasks,
+            vitals: Default::default(),
         })
     }
 }

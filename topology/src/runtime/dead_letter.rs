@@ -56,6 +56,7 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
             }
         }
         ledger.figures.last_error = Some(error.to_string());
+        ledger.tallies.remember(error);
     }
     Ok(())
 }

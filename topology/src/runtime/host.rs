@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::cache::Cache;
 use super::item::{Item, Position, Tag};
 use super::late::LateCopies;
+use super::tally::Reading;
 use super::task::Shared;
 use super::timekeeping::keep_time;
 use super::{Context, Failure, Mark, Operator, fit_key, guarded};
@@ -19,6 +20,12 @@ pub struct Delivery {
     pub(super) items: Vec<Item>,
     /// Present in a batch that precedes a commit.
     pub(super) mark: Option<Mark>,
+}
+
+impl Delivery {
+    pub fn records(&self) -> usize {
+        self.items.len()
+    }
 }
 
 /// Runs one node's operator over each batch, as if record by record.
@@ -59,6 +66,7 @@ impl Host {
         let (round, mut ledger) = (shared.round.borrow(), shared.ledger.borrow_mut());
         let nodes = &shared.sub_topology().nodes;
         let (items, mark) = self.merge_inbox();
+        let (reading, received, sent_before) = (Reading::take(&ledger), items.len(), ledger.sent());
         let mut cx = Context {
             plan: &shared.plan.0,
             node: &nodes[self.index],
@@ -75,7 +83,10 @@ impl Host {
             cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
             items.into_iter().for_each(|item| self.process(item, &mut cx));
         }
+        // Marks, which follow, and a stateful node's copies of late records are not its output.
+        let written = if cx.node.step.stores.is_empty() { cx.ledger.sent() - sent_before } else { 0 };
         let mark = self.end_batch(mark, &mut cx);
+        reading.charge(cx.ledger, self.index, cx.node, received, cx.out.len() + written);
         Some(fan_out(nodes, self.index, cx.out, mark, round.ordered))
     }
 

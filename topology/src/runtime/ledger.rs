@@ -8,6 +8,7 @@ use rillway_state::{Savepoint, StateError, Store};
 
 use super::BadRecord;
 use super::item::Position;
+use super::tally::Tallies;
 
 /// Why a task cannot go on. What it did since its last commit must be discarded.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -79,6 +80,7 @@ pub(super) struct Ledger {
     /// By [`StoreId`](crate::graph::StoreId); those of other sub-topologies are absent.
     pub stores: Vec<Option<TaskStore>>,
     pub figures: Figures,
+    pub tallies: Tallies,
     pub faults: Vec<Fault>,
     /// Those that the user has skipped under `on_error: fail`.
     pub passed_over: Vec<BadRecord>,
@@ -112,6 +114,11 @@ impl Ledger {
     pub fn send(&mut self, at: Option<&Position>, topic: &Arc<str>, route: Route, record: RawRecord<'_>) {
         self.sent_at.extend(at.map(Position::copy));
         self.outbox.push(topic, route, record);
+    }
+
+    /// How many records the batch has sent so far.
+    pub fn sent(&self) -> usize {
+        self.outbox.len()
     }
 
     /// What was sent, in depth-first order.

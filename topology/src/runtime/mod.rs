@@ -24,6 +24,7 @@ mod progress;
 mod query;
 pub(crate) mod repartition;
 mod source_table;
+mod tally;
 mod task;
 mod timekeeping;
 
@@ -42,6 +43,7 @@ pub(crate) use self::mark::{END_OF_TIME, Mark};
 pub(crate) use self::progress::{MAX_UPSTREAM_TASKS, MAX_UPSTREAM_TASKS_WITH_MARKS};
 pub use self::progress::{input_ended, metadata_owner};
 pub use self::query::{Page, StoreReader};
+pub use self::tally::{InputClock, Pending, Tally};
 pub use self::task::{Resume, Sealed, Task, TaskSetup};
 
 /// The end of the year 9999. Sums of it and a few durations cannot overflow.

@@ -13,6 +13,7 @@ use super::item::{Item, Position, Tag};
 use super::ledger::{Fault, Ledger, TaskStore};
 use super::patience::Patience;
 use super::progress::Progress;
+use super::tally::{FAILED, Tally};
 use super::{BadRecord, Delivery, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
 use crate::plan::{InputOrigin, Plan, SubTopology};
@@ -60,7 +61,7 @@ pub(super) struct Round {
     pub ordered: bool,
     pub precedes_commit: bool,
     pub wall_time: i64,
-    inputs: Vec<Input>,
+    pub inputs: Vec<Input>,
     picked: Vec<Picked>,
     stream_time: i64,
 }
@@ -124,7 +125,7 @@ impl Round {
 
 /// One partition of a sub-topology. It has at most one batch in flight.
 pub struct Task {
-    shared: Rc<Shared>,
+    pub(super) shared: Rc<Shared>,
     sources: Vec<SourceState>,
     stores: Vec<usize>,
     /// What the last commit held of each input.
@@ -188,6 +189,7 @@ impl Task {
         }
         let mut ledger = Ledger::default();
         ledger.stores.resize_with(plan.0.stores.len(), || None);
+        ledger.tallies.nodes.resize_with(part.nodes.len(), Tally::default);
         let stores = plan.stores(sub_topology);
         for &index in &stores {
             let history = part.looked_up.contains(&StoreId(index)).then(Vec::new);
@@ -328,7 +330,10 @@ impl Task {
                         tag: Tag { position, stamp: stamp.unwrap_or(*time), released: false, lane: 0 },
                     });
                 }
-                Head::Dropped(reason) => ledger.count_drop(reason),
+                Head::Dropped(reason) => {
+                    ledger.count_drop(reason);
+                    ledger.tallies.turn_away(node, reason);
+                }
                 // Our own record is never skipped: that would silently lose part of a result.
                 Head::Unreadable(cause) if internal => {
                     let input = &round.inputs[which];
@@ -336,6 +341,7 @@ impl Task {
                     ledger.fatal.get_or_insert(TaskError::Unreadable { place, offset, cause: cause.to_string() });
                 }
                 Head::Unreadable(cause) => {
+                    ledger.tallies.turn_away(node, FAILED);
                     let node = shared.sub_topology().nodes[node].name.clone();
                     ledger.faults.push(Fault { position, node, cause, released: None });
                 }

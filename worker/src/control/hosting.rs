@@ -171,7 +171,13 @@ impl Hosting {
         for task in self.state.assigned.iter().filter(|task| !reported.contains(task)) {
             let trouble = self.state.hosted.get(&task.app).and_then(|hosted| hosted.app.as_ref().err().cloned());
             let (task, figures) = (*task, TaskFigures::default());
-            heartbeat.tasks.push(TaskReport { task, phase: Phase::Preparing, trouble, figures });
+            heartbeat.tasks.push(TaskReport {
+                task,
+                phase: Phase::Preparing,
+                trouble,
+                figures,
+                detail: Default::default(),
+            });
         }
         self.state.setbacks.explain(&mut heartbeat.tasks);
     }

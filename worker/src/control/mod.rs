@@ -18,7 +18,8 @@ use actix_web::rt::task::{JoinHandle, spawn_blocking};
 use parking_lot::Mutex;
 use rillway_log::{KafkaLog, Log};
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
-use rillway_proto::{AppId, Incarnation};
+use rillway_proto::figures::Vitals;
+use rillway_proto::{AppId, Incarnation, process_metrics};
 use rillway_topology::Topology;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
@@ -55,6 +56,11 @@ pub(crate) struct Board {
 impl Board {
     pub fn holds_lease(&self) -> bool {
         self.lease_ends.lock().is_some_and(|end| Instant::now() < end)
+    }
+
+    /// It is registered, a leader hears it, and it is not on its way out.
+    pub fn is_ready(&self) -> bool {
+        self.holds_lease() && !self.leaving.load(SeqCst)
     }
 
     pub fn leave(&self) {
@@ -165,8 +171,10 @@ impl Control {
         let Welcome { cluster, incarnation, lease, .. } = self.term.welcome;
         self.term.sequence += 1;
         let (producers, apps, tasks) = Default::default();
+        let vitals =
+            Vitals { resident_bytes: process_metrics::resident_bytes(), budget_bytes: self.hosting.budget.total() };
         let mut heartbeat =
-            Heartbeat { cluster, incarnation, sequence: self.term.sequence, leaving, producers, apps, tasks };
+            Heartbeat { cluster, incarnation, sequence: self.term.sequence, leaving, producers, apps, tasks, vitals };
         self.hosting.report(&mut heartbeat);
         let sent_at = Instant::now();
         match self

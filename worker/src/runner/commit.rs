@@ -128,11 +128,14 @@ impl Runner {
 
     /// The commit in flight has succeeded.
     pub(super) fn settle(&mut self) {
+        let took = self.clients.as_ref().and_then(|clients| clients.commits.in_flight_for()).unwrap_or_default();
         let Some(InFlight { sealed, proves_health }) =
             self.clients.as_mut().and_then(|clients| clients.commits.in_flight.take())
         else {
             return;
         };
+        self.app.meters.commit_duration.observe(took.as_secs_f64());
+        self.slots.values_mut().filter_map(Slot::running).for_each(|running| running.measures.committed(took));
         for (task, store, generation) in sealed {
             self.slots
                 .get_mut(&task)

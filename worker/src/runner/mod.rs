@@ -4,6 +4,7 @@
 mod commit;
 mod guards;
 mod life;
+mod measures;
 mod pace;
 mod running;
 mod slot;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use actix::ArbiterHandle;
 use parking_lot::Mutex;
-use rillway_log::{Consumer, ConsumerOptions};
+use rillway_log::{Consumer, ConsumerOptions, LogError};
 use rillway_proto::cluster::{Role, TaskReport};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
 use rillway_record::time;
@@ -140,6 +141,8 @@ struct Runner {
     clients: Option<Clients>,
     /// Why the last clients were discarded, until a commit succeeds.
     trouble: Option<String>,
+    /// That trouble is one that trying again does not cure.
+    refused: bool,
     backoff: Duration,
     reconnect_at: Instant,
 }
@@ -167,6 +170,7 @@ impl Runner {
             clients,
             trouble,
             backoff,
+            refused: false,
             reconnect_at: now,
         }
     }
@@ -246,6 +250,7 @@ impl Runner {
                     }
                     self.abort();
                     self.back_off(error.to_string());
+                    self.refused = matches!(error, WriteError::Log(LogError::Refused(_) | LogError::UnknownTopic(_)));
                 }
             }
         }
@@ -255,7 +260,7 @@ impl Runner {
         tracing::warn!("cannot write: {trouble}");
         self.reconnect_at = Instant::now() + self.backoff;
         self.backoff = (self.backoff * 2).clamp(TICK, MAX_BACKOFF);
-        self.trouble = Some(trouble);
+        (self.trouble, self.refused) = (Some(trouble), false);
     }
 
     /// Gives up all that is not committed. The coordinator sees the producer gone, fences it, and
@@ -324,8 +329,11 @@ impl Runner {
             .or_else(|| self.trouble.clone())
             .or(slow)
             .or(unready);
-        let tasks =
-            phases.iter().map(|(task, phase)| self.slots[task].report(*task, *phase, trouble.as_ref())).collect();
+        let refused = self.refused && trouble.is_some() && trouble == self.trouble;
+        let tasks = phases
+            .iter()
+            .map(|(task, phase)| self.slots[task].report(*task, *phase, trouble.as_ref(), refused))
+            .collect();
         (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));
         drop(mailbox);
         if is_news {

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use rillway_log::{Consumer, LogError};
 use rillway_proto::cluster::TaskFigures;
+use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Offset, Outbox, TopicPartition};
 use rillway_state::Shelf;
 use rillway_topology::runtime::{Arrival, Delivery, Sealed, Task, TaskError, TaskSetup};
 
 use super::guards::Guards;
+use super::measures::Measures;
 use super::pace::Pace;
 use crate::actors::Pipeline;
 use crate::application::Claim;
@@ -24,6 +26,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Running {
     pub task: Task,
     pub claim: Arc<Claim>,
+    pub measures: Measures,
     pipeline: Pipeline,
     inputs: Vec<Input>,
     global_tables: BTreeMap<usize, Arc<dyn Shelf>>,
@@ -79,6 +82,7 @@ impl Running {
             logged,
             guards: Guards::default(),
             pace: Pace::default(),
+            measures: Measures::new(),
             span,
         })
     }
@@ -128,6 +132,7 @@ impl Running {
         let (processed, uncommitted) = (self.task.processed(), self.task.uncommitted_bytes());
         // Marks alone make no batch, but more may follow them.
         let Some(deliveries) = self.task.begin(records, now) else { return Ok(arrived.then(Outbox::default)) };
+        self.pipeline.charge_sources(&deliveries, began.elapsed());
         let output = self.run(deliveries, began, now).await?;
         let written = self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
         self.pace.observe((self.task.processed() - processed) as usize, written);
@@ -199,9 +204,8 @@ impl Running {
             self.span.in_scope(|| tracing::warn!(count = failed - self.logged.0, ?last, "passed over failed records"));
             self.logged = (failed, Some(Instant::now()));
         }
-        let processed = figures.processed;
-        let before = app.figures.lock().insert(self.claim.task, figures).map_or(0, |before| before.processed);
-        app.meters.processed.inc_by(processed.checked_sub(before).unwrap_or(processed));
+        app.figures.lock().insert(self.claim.task, figures);
+        self.measures.before_commit(&self.task, &self.claim, self.busy)?;
         Ok((output, self.task.seal(cluster)?))
     }
 
@@ -227,6 +231,20 @@ impl Running {
             last_error: figures.last_error,
             warnings: self.guards.warnings.clone(),
         }
+    }
+
+    pub fn detail(&self) -> TaskDetail {
+        let clocks = self.inputs.iter().zip(self.task.input_clocks(rillway_record::time::now())).enumerate();
+        let inputs = clocks.map(|(index, (input, clock))| InputFigures {
+            topic: input.place.topic.to_string(),
+            offset: self.task.offset(index),
+            lag: input.end.map(|end| self.task.offset(index).behind(end)),
+            event_time: clock.time,
+            idle: clock.idle,
+            upstream: clock.upstream,
+        });
+        let obstacle = self.trouble().map(|_| Obstacle::InputUnreadable);
+        TaskDetail { inputs: inputs.collect(), obstacle, ..self.measures.detail(&self.task, &self.pipeline) }
     }
 
     pub fn stop(self, consumer: &mut dyn Consumer) {

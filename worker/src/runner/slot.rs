@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rillway_proto::cluster::{Phase, TaskFigures, TaskReport};
+use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_proto::{Epoch, ProducerId, TaskId};
 use rillway_state::StateError;
 use rillway_topology::TaskState;
 use rillway_topology::runtime::TaskError;
 
 use super::life::Stage;
+use super::measures::record_failure;
 use super::running::Running;
 use crate::application::{Application, Claim};
 use crate::restore::Following;
@@ -123,7 +125,8 @@ impl Slot {
         }
     }
 
-    pub fn report(&self, task: TaskId, phase: Phase, shared_trouble: Option<&String>) -> TaskReport {
+    /// `refused` says that `shared_trouble` is the log's refusal of the runner's output.
+    pub fn report(&self, task: TaskId, phase: Phase, shared_trouble: Option<&String>, refused: bool) -> TaskReport {
         let (trouble, figures) = match &self.life {
             Life::Following(_, following) | Life::Restoring(_, _, following) => {
                 let progress = following.progress.lock();
@@ -136,8 +139,15 @@ impl Slot {
             _ => Default::default(),
         };
         let shows_setback = |setback: &&Setback| setback.retry_at.is_some() || matches!(phase, Phase::Failed { .. });
-        let setback = self.setback.as_ref().filter(shows_setback).map(|setback| setback.error.to_string());
-        TaskReport { task, phase, trouble: setback.or(trouble).or_else(|| shared_trouble.cloned()), figures }
+        let setback = self.setback.as_ref().filter(shows_setback);
+        let mut detail =
+            if let Life::Running(_, running) = &self.life { running.detail() } else { TaskDetail::default() };
+        detail.stopped_by = setback.and_then(|setback| record_failure(&setback.error));
+        if refused && setback.is_none() && trouble.is_none() {
+            detail.obstacle = Some(Obstacle::OutputRefused);
+        }
+        let setback = setback.map(|setback| setback.error.to_string());
+        TaskReport { task, phase, trouble: setback.or(trouble).or_else(|| shared_trouble.cloned()), figures, detail }
     }
 
     /// Tells the log and the listener of a change. Without a phase, the task has gone.

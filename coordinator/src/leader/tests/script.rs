@@ -94,7 +94,13 @@ impl Script {
             };
             let busy = Duration::from_millis(if self.hot.contains(task) { self.now as u64 } else { 0 });
             let trouble = self.broken.contains(&worker).then(|| "the disk is full".into());
-            TaskReport { task: *task, phase, trouble, figures: TaskFigures { busy, ..TaskFigures::default() } }
+            TaskReport {
+                task: *task,
+                phase,
+                trouble,
+                figures: TaskFigures { busy, ..TaskFigures::default() },
+                detail: Default::default(),
+            }
         };
         Heartbeat {
             cluster: self.cluster.id,
@@ -104,6 +110,7 @@ impl Script {
             producers: vec![own],
             apps: Vec::new(),
             tasks: self.cluster.workers[&worker].roles.iter().map(report).collect(),
+            vitals: Default::default(),
         }
     }
 
