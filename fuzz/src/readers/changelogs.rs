@@ -1,0 +1,184 @@
+//! Restores stores from damaged changelog records, and has the tasks go on from them and from
+//! damaged repartition records.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+
+use anyhow::Result;
+use fastrand::Rng;
+use rillway_record::envelope::{self, Versioned};
+use rillway_record::{Offset, Partition, RawRecord, RecordBuffer};
+use rillway_state::{Checkpoint, MemoryShelf, Row, Shelf};
+use rillway_topology::layout::TopicRole;
+use rillway_topology::runtime::{Arrival, Resume, Task, TaskSetup};
+use rillway_topology::{Plan, Topology};
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Reader, refusal};
+use crate::{mutate, samples};
+
+const NOW: i64 = 1_700_000_000_000;
+
+/// What an application has left in its internal topics.
+#[derive(Default, Serialize, Deserialize)]
+struct History {
+    plan: usize,
+    entries: Vec<Entry>,
+}
+
+impl Versioned for History {
+    const NAME: &'static str = "a history";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    home: Home,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Home {
+    Store(usize),
+    Topic(String),
+}
+
+pub struct Changelogs {
+    plans: Vec<Plan>,
+}
+
+impl Changelogs {
+    pub fn new() -> Result<Self> {
+        let mut plans = Vec::new();
+        for file in samples::files("integration-tests/oracle", "yaml")? {
+            let file = if file.contains("on_error") { file } else { format!("on_error: skip\n{file}") };
+            plans.push(Topology::from_yaml(&file, "file")?.plan_offline(2, &[])?);
+        }
+        plans.retain(|plan| plan.layout().stores.iter().any(|store| store.sub_topology.is_some()));
+        Ok(Self { plans })
+    }
+}
+
+impl Reader for Changelogs {
+    fn generate(&self, random: &mut Rng) -> Vec<u8> {
+        let plan = random.usize(..self.plans.len());
+        let mut rig = Rig::new(&self.plans[plan]);
+        rig.add_input(random, 0);
+        rig.run(false).expect("undamaged state works");
+        envelope::seal(&History { plan, entries: rig.written }).expect("it is small")
+    }
+
+    fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
+        let mut history: History = envelope::open(input).expect("only its entries are ever damaged");
+        let Some(entry) = random.choice(&mut history.entries) else { return };
+        match random.u8(..10) {
+            0 => entry.value = None,
+            1..4 => mutate::bytes(entry.key.get_or_insert_default(), random),
+            4 | 5 if matches!(entry.home, Home::Store(_)) => {
+                let bytes = entry.value.insert(Vec::new());
+                _ = Row::new(samples::value(random, 2), samples::integer(random)).encode(bytes);
+            }
+            _ => mutate::bytes(entry.value.get_or_insert_default(), random),
+        }
+        *input = envelope::seal(&history).expect("it is small");
+    }
+
+    fn read(&self, input: &[u8]) -> Outcome {
+        let History { plan, entries } = envelope::open(input).map_err(refusal)?;
+        let mut rig = Rig::new(self.plans.get(plan).ok_or("there is no such topology")?);
+        for Entry { home, key, value } in &entries {
+            let record = RawRecord::new(key.as_deref(), value.as_deref(), 0);
+            match home {
+                Home::Topic(topic) => rig.append(topic, record),
+                Home::Store(store) => {
+                    let mut changes = RecordBuffer::default();
+                    changes.push(Offset(0), record);
+                    let shelf = rig.shelves.get(*store).ok_or("there is no such store")?;
+                    shelf.write(&changes, &Checkpoint::default()).map_err(refusal)?;
+                }
+            }
+        }
+        rig.add_input(&mut Rng::with_seed(plan as u64), 10);
+        rig.run(true).map_err(refusal)?;
+        Ok(rig.last_error)
+    }
+}
+
+/// Runs the tasks of partition 0, one after another.
+struct Rig<'a> {
+    plan: &'a Plan,
+    shelves: Vec<Arc<dyn Shelf>>,
+    topics: BTreeMap<String, RecordBuffer>,
+    written: Vec<Entry>,
+    last_error: String,
+}
+
+impl<'a> Rig<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
+        Self { plan, shelves, topics: BTreeMap::new(), written: Vec::new(), last_error: String::new() }
+    }
+
+    fn append(&mut self, topic: &str, record: RawRecord<'_>) {
+        let records = self.topics.entry(topic.into()).or_default();
+        records.push(Offset(records.len() as i64), record);
+    }
+
+    fn add_input(&mut self, random: &mut Rng, from: i64) {
+        for topic in self.plan.layout().topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. })) {
+            for step in 0..4 {
+                let timestamp = from + step * 3 + random.i64(0..6);
+                let (key, value) = samples::record(random, timestamp);
+                let [key, value] = [&key, &value].map(|text| text.as_deref().map(str::as_bytes));
+                self.append(&topic.name, RawRecord::new(key, value, timestamp));
+            }
+        }
+    }
+
+    /// The end of the input, if it is `closed`, releases all that the stores hold back.
+    fn run(&mut self, closed: bool) -> Result<(), Box<dyn Error>> {
+        (0..self.plan.layout().sub_topologies.len()).try_for_each(|part| self.run_task(part, closed))
+    }
+
+    fn run_task(&mut self, sub_topology: usize, closed: bool) -> Result<(), Box<dyn Error>> {
+        let (plan, partition) = (self.plan, Partition(0));
+        let inputs = plan.inputs(sub_topology, partition);
+        let (resume, shelf) = (vec![Resume::default(); inputs.len()], |store: usize| self.shelves[store].clone());
+        let setup = TaskSetup { plan, sub_topology, partition, resume, shelf: &shelf, cached: false, now: NOW };
+        let (mut task, mut hosts) = Task::new(setup)?;
+        for (index, input) in inputs.iter().enumerate() {
+            let records = self.topics.remove(&*input.topic).unwrap_or_default();
+            task.feed(index, Arrival { position: Offset(records.len() as i64), records, at_end: true, closed }, NOW);
+        }
+        let mut flushed = false;
+        while !flushed {
+            let mut deliveries = task.begin(100, NOW).unwrap_or_else(|| {
+                flushed = true;
+                task.begin_flush(NOW)
+            });
+            while let Some((host, delivery)) = deliveries.pop() {
+                let onward = hosts[host].receive(delivery).unwrap_or_default();
+                deliveries.extend(hosts[host].children().zip(onward));
+            }
+            let sent = task.finish()?;
+            for (topic, _, record) in sent.iter() {
+                let topic = &sent.topics()[topic];
+                if plan.layout().topic(topic).is_some_and(|known| known.role.is_internal()) {
+                    self.append(topic, record);
+                    self.note(Home::Topic(topic.to_string()), record);
+                }
+            }
+        }
+        for (store, _, changes) in task.seal("fuzz")?.changes {
+            changes.iter().for_each(|(_, record)| self.note(Home::Store(store), record));
+        }
+        self.last_error = task.figures().last_error.unwrap_or(std::mem::take(&mut self.last_error));
+        Ok(())
+    }
+
+    fn note(&mut self, home: Home, record: RawRecord<'_>) {
+        self.written.push(Entry { home, key: record.key.map(Into::into), value: record.value.map(Into::into) });
+    }
+}
