@@ -30,6 +30,7 @@ use actix_web::dev::ServerHandle;
 pub use error::CoordinatorError;
 use node::Node;
 use rillway_log::Log;
+use rillway_proto::access::Access;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
@@ -42,6 +43,7 @@ pub struct CoordinatorConfig {
     pub listener: TcpListener,
     /// The `HOST:PORT` by which others reach it, if that is not the listener's address.
     pub advertise: Option<String>,
+    pub access: Access,
     pub data_dir: PathBuf,
     /// Coordinators of the cluster to join. With none, an empty data folder founds a cluster.
     pub join: Vec<String>,

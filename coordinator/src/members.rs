@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rillway_proto::admin::{ApiError, ErrorKind, Member};
-use rillway_proto::wire::{self, Peer};
+use rillway_proto::wire;
 use rillway_record::envelope::Versioned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -91,7 +91,7 @@ async fn join(node: &Node) -> Result<(), CoordinatorError> {
     let request = JoinRequest { member: node.raft.id, address: node.settings.address.clone() };
     let mut known = node.settings.join.clone();
     known.extend(node.raft.roster().addresses());
-    let (peer, started) = (Peer::new(), Instant::now());
+    let (peer, started) = (&node.settings.peer, Instant::now());
     let mut answered_at = started;
     loop {
         let mut failures = Vec::new();
@@ -103,7 +103,7 @@ async fn join(node: &Node) -> Result<(), CoordinatorError> {
                     answered_at = Instant::now();
                     known.extend(leader.filter(|leader| wire::is_address(leader) && !known.contains(leader)));
                 }
-                Err(error) => failures.push(error.to_string()),
+                Err(error) => failures.push(peer.explain(&error)),
             }
         }
         if answered_at.elapsed() >= REACH_PATIENCE {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
+use rillway_proto::access::Access;
 use rillway_proto::admin::{ApiError, ErrorKind};
-use rillway_proto::wire;
+use rillway_proto::wire::{self, Peer};
 use rillway_record::time;
 use rillway_topology::layout::Catalog;
 use tokio::runtime::Handle;
@@ -28,6 +29,9 @@ const MAX_LOG_CALLS: usize = 64;
 
 pub struct Settings {
     pub address: String,
+    pub access: Access,
+    /// For calls from the coordinator's own tasks. Raft and the server's threads have their own.
+    pub peer: Peer,
     pub data_dir: PathBuf,
     /// Without this coordinator's own address.
     pub join: Vec<String>,
@@ -88,8 +92,11 @@ impl Settings {
         if !(Duration::from_millis(100)..=Duration::from_secs(600)).contains(&config.lease) {
             return refuse(format!("the lease must be from 100ms to 10m, not {}", time::format_duration(config.lease)));
         }
+        config.access.check_certificate(&address).map_err(|error| CoordinatorError::Config(error.to_string()))?;
         Ok(Self {
             address,
+            access: config.access.clone(),
+            peer: config.access.peer(),
             data_dir: config.data_dir.clone(),
             join,
             brokers: config.brokers.clone(),
@@ -113,7 +120,7 @@ impl Node {
     pub async fn open(settings: Settings, log: Arc<dyn Log>) -> Result<Arc<Self>, CoordinatorError> {
         let is_embedded = settings.brokers.is_none();
         Ok(Arc::new(Self {
-            raft: Consensus::open(&settings.data_dir, is_embedded).await?,
+            raft: Consensus::open(&settings.data_dir, is_embedded, settings.access.peer()).await?,
             settings,
             log: Mutex::new(Some(log)),
             embedded_log_key: is_embedded.then(Uuid::new_v4),

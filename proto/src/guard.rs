@@ -1,35 +1,132 @@
-//! Keeps web pages of other origins from driving a server through their visitor's browser.
+//! What every request passes before it is routed. A route that nothing here knows of is closed too.
 //!
-//! Wrap an app in `actix_web::middleware::from_fn(guard::refuse_foreign_pages)`.
+//! Give an app a [`Gate`] as data, and wrap it in `actix_web::middleware::from_fn(guard::check)`.
 
+use std::io;
 use std::net::IpAddr;
+use std::time::Duration;
 
-use actix_web::body::MessageBody;
-use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::error::ErrorForbidden;
-use actix_web::http::header::{HOST, ORIGIN};
+use actix_web::body::{BoxBody, MessageBody};
+use actix_web::dev::{Payload, ResourceDef, ServiceRequest, ServiceResponse};
+use actix_web::error::PayloadError;
+use actix_web::http::Method;
+use actix_web::http::header::{AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
 use actix_web::middleware::Next;
+use actix_web::{HttpMessage, ResponseError};
+use futures_util::{StreamExt, stream};
 
-/// App data: the `HOST:PORT` by which others reach a server that listens on loopback.
-#[derive(Debug, Clone)]
-pub struct Advertised(pub String);
+use crate::access::{Level, Tokens};
+use crate::admin::{ApiError, ErrorKind};
+use crate::protocol;
+use crate::wire::host_of;
 
-pub async fn refuse_foreign_pages(
-    request: ServiceRequest,
-    next: Next<impl MessageBody>,
-) -> Result<ServiceResponse<impl MessageBody>, actix_web::Error> {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let on_loopback = request.app_config().local_addr().ip().is_loopback();
-    let advertised = request.app_data::<Advertised>().map(|advertised| advertised.0.as_str());
-    check(header(HOST), header(ORIGIN), on_loopback, advertised).map_err(ErrorForbidden)?;
-    next.call(request).await
+/// The routes between the cluster's own processes start with this.
+const INTERNAL: &str = "/internal/";
+/// Supervisors and load balancers call these, and they tell only yes or no.
+const OPEN: [&str; 2] = ["/healthz", "/readyz"];
+/// Makes a browser ask for the token, as a password.
+const CHALLENGE: &str = "Basic realm=\"Rillway\"";
+/// The longest silence within a request's body.
+const BODY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a server goes on reading a refused body. A closed socket would cost its sender the answer.
+pub const LINGER: Duration = Duration::from_secs(1);
+
+pub struct Gate {
+    tokens: Tokens,
+    /// The `HOST:PORT` by which others reach the server.
+    advertised: String,
+    declared: Vec<(Method, ResourceDef, Level)>,
 }
 
-fn check(
+impl Gate {
+    pub fn new(tokens: &Tokens, advertised: &str) -> Self {
+        Self { tokens: tokens.clone(), advertised: advertised.into(), declared: Vec::new() }
+    }
+
+    /// In the order of routing. An undeclared `GET` needs the read-only token, and all else the admin token.
+    pub fn declare(&mut self, method: Method, pattern: &str, level: Level) {
+        self.declared.push((method, ResourceDef::new(pattern), level));
+    }
+
+    fn level(&self, method: &Method, path: &str) -> Level {
+        if path.starts_with(INTERNAL) {
+            return Level::Cluster;
+        }
+        match self.declared.iter().find(|(declared, pattern, _)| declared == method && pattern.is_match(path)) {
+            Some((.., level)) => *level,
+            None if !matches!(*method, Method::GET | Method::HEAD) => Level::Admin,
+            None if OPEN.contains(&path) => Level::Anybody,
+            None => Level::Read,
+        }
+    }
+
+    fn admit(&self, request: &ServiceRequest) -> Result<(), ApiError> {
+        let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let on_loopback = request.app_config().local_addr().ip().to_canonical().is_loopback();
+        check_page(header(HOST.as_str()), header(ORIGIN.as_str()), on_loopback, &self.advertised)
+            .map_err(|reason| ApiError::new(ErrorKind::Forbidden, reason))?;
+        // The path as the router sees it, with `%69` read as `i`.
+        let level = self.level(request.method(), request.match_info().as_str());
+        self.tokens.admit(level, request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes))?;
+        protocol::check(header(protocol::HEADER))
+    }
+}
+
+pub async fn check(
+    mut request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> Result<ServiceResponse<BoxBody>, actix_web::Error> {
+    let mut response = match request.app_data::<Gate>().expect("the app has a gate").admit(&request) {
+        Ok(()) => {
+            let body = request.take_payload();
+            request.set_payload(impatient(body));
+            next.call(request).await?.map_into_boxed_body()
+        }
+        Err(refusal) => {
+            let mut response = refusal.error_response();
+            if refusal.kind == ErrorKind::Unauthorized {
+                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(CHALLENGE));
+            }
+            request.into_response(response)
+        }
+    };
+    let spoken = HeaderValue::try_from(protocol::spoken()).expect("it is digits and a dash");
+    // The last two keep another origin's page from loading an answer as a script or a picture.
+    for (name, value) in [
+        (protocol::HEADER, spoken),
+        ("x-content-type-options", HeaderValue::from_static("nosniff")),
+        ("cross-origin-resource-policy", HeaderValue::from_static("same-origin")),
+    ] {
+        response.headers_mut().insert(HeaderName::from_static(name), value);
+    }
+    Ok(response)
+}
+
+/// A body that stops short of its length would otherwise hold its connection for ever.
+fn impatient(body: Payload) -> Payload {
+    if matches!(body, Payload::None) {
+        return body;
+    }
+    let chunks = stream::unfold(Some(body), |body| async {
+        let mut body = body?;
+        match tokio::time::timeout(BODY_PATIENCE, body.next()).await {
+            Ok(chunk) => Some((chunk?, Some(body))),
+            Err(_) => {
+                let stalled = io::Error::new(io::ErrorKind::TimedOut, "the request's body stopped arriving");
+                Some((Err(PayloadError::Io(stalled)), None))
+            }
+        }
+    });
+    Payload::Stream { payload: Box::pin(chunks.fuse()) }
+}
+
+/// Keeps web pages of other origins from driving a server through their visitor's browser.
+fn check_page(
     host: Option<&str>,
     origin: Option<&str>,
     on_loopback: bool,
-    advertised: Option<&str>,
+    advertised: &str,
 ) -> Result<(), &'static str> {
     if let Some(origin) = origin {
         let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
@@ -38,9 +135,9 @@ fn check(
         }
     }
     // A page can point its own domain name at loopback, and is then of the same origin.
-    if on_loopback && let Some(name) = host.map(without_port) {
+    if on_loopback && let Some(name) = host.map(host_of) {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
-        if !(name.parse::<IpAddr>().is_ok() || is("localhost") || advertised.map(without_port).is_some_and(is)) {
+        if !(name.parse::<IpAddr>().is_ok() || is("localhost") || is(host_of(advertised))) {
             return Err(
                 "this server listens on loopback; call it by its IP address, `localhost` or its advertised name",
             );
@@ -49,29 +146,22 @@ fn check(
     Ok(())
 }
 
-fn without_port(authority: &str) -> &str {
-    match authority.strip_prefix('[') {
-        Some(bracketed) => bracketed.split_once(']').map_or(authority, |(address, _)| address),
-        None => authority.rsplit_once(':').map_or(authority, |(name, _)| name),
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::check;
+    use super::check_page;
 
     #[test]
     fn only_a_page_of_the_same_origin_may_call() {
-        let from = |origin| check(Some("127.0.0.1:7400"), origin, true, None).is_ok();
+        let from = |origin| check_page(Some("127.0.0.1:7400"), origin, true, "127.0.0.1:7400").is_ok();
         assert!(from(None) && from(Some("http://127.0.0.1:7400")));
         assert!(!from(Some("http://127.0.0.1:8080")) && !from(Some("https://shop.example")) && !from(Some("null")));
     }
 
     #[test]
     fn a_loopback_server_knows_its_names() {
-        let named = |host| check(Some(host), None, true, Some("rillway.example:80")).is_ok();
+        let named = |host| check_page(Some(host), None, true, "rillway.example:80").is_ok();
         assert!(named("localhost:7400") && named("[::1]:7400") && named("127.0.0.1") && named("Rillway.example"));
         assert!(!named("shop.example:7400") && !named("localhost.shop.example") && !named(""));
-        assert!(check(Some("shop.example:7400"), None, false, None).is_ok());
+        assert!(check_page(Some("shop.example:7400"), None, false, "rillway.example:80").is_ok());
     }
 }

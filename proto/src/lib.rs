@@ -2,6 +2,7 @@
 //!
 //! This crate never knows about operators.
 
+pub mod access;
 pub mod admin;
 pub mod cluster;
 pub mod figures;
@@ -9,6 +10,7 @@ pub mod guard;
 mod ids;
 pub mod probes;
 pub mod process_metrics;
+pub mod protocol;
 pub mod query;
 pub mod wire;
 

@@ -4,9 +4,19 @@ use std::error::Error;
 use std::time::Duration;
 
 use actix_web::error::{ErrorBadRequest, ErrorPayloadTooLarge};
-use actix_web::{HttpResponse, web};
+use actix_web::http::StatusCode;
+use actix_web::web::{self, Bytes};
+use actix_web::{HttpRequest, HttpResponse};
+use reqwest::{Method, RequestBuilder, header};
 use rillway_record::envelope::{self, EnvelopeError, MAX_BYTES, Versioned};
 
+use crate::access::{Token, Trust};
+use crate::admin::{ApiError, DIRECT_HEADER};
+use crate::protocol;
+
+/// Above the longest that a coordinator waits for a change to take effect.
+pub(crate) const LONGEST_REQUEST: Duration = Duration::from_secs(330);
+const TIMED_OUT: &str = "timed out";
 const CONTENT_TYPE: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Below the 5 s after which a server closes an idle connection, so that a call never races that.
@@ -28,10 +38,18 @@ pub enum WireError {
     Envelope(#[from] EnvelopeError),
 }
 
-/// Calls other processes. Clones share their connections.
+/// Calls other processes, with a token and over TLS if it has them. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct Peer {
     http: reqwest::Client,
+    token: Option<Token>,
+    uses_tls: bool,
+}
+
+pub(crate) struct Answer {
+    pub status: u16,
+    pub content_type: Option<Vec<u8>>,
+    pub body: Vec<u8>,
 }
 
 impl Default for Peer {
@@ -41,8 +59,22 @@ impl Default for Peer {
 }
 
 impl Peer {
+    /// For servers that have neither tokens nor TLS.
     pub fn new() -> Self {
-        Self { http: http_client() }
+        Self::with(None, None)
+    }
+
+    pub fn with(token: Option<&Token>, trust: Option<&Trust>) -> Self {
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(trust.cloned().unwrap_or_else(Trust::system).connector)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .tcp_nodelay(true)
+            .build()
+            .expect("a client that is given its TLS, and uses no proxy, has nothing to load");
+        Self { http, token: token.cloned(), uses_tls: trust.is_some() }
     }
 
     /// `address` is `HOST:PORT`. `timeout` covers the whole call.
@@ -54,16 +86,59 @@ impl Peer {
         timeout: Duration,
     ) -> Result<A, WireError> {
         let request = self
-            .http
-            .post(format!("http://{address}{route}"))
-            .header(reqwest::header::CONTENT_TYPE, CONTENT_TYPE)
+            .request(Method::POST, self.url(address, route))
+            .header(header::CONTENT_TYPE, CONTENT_TYPE)
+            .header(protocol::HEADER, *protocol::SPOKEN.end())
             .body(envelope::seal(request)?)
             .timeout(timeout);
-        let (status, body) = exchange(address, request).await?;
+        let Answer { status, body, .. } = exchange(address, request).await?;
         if status != 200 {
             return Err(refused(address, status, &body));
         }
         Ok(envelope::open(&body)?)
+    }
+
+    /// Repeats an admin request to another coordinator, with its sender's token and never this one's.
+    pub async fn relay(&self, address: &str, request: &HttpRequest, body: Bytes) -> Result<HttpResponse, WireError> {
+        let method = request.method().as_str().parse().expect("it was parsed once before");
+        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
+        let mut relayed = self.http.request(method, self.url(address, target)).header(DIRECT_HEADER, "1");
+        for name in [header::AUTHORIZATION, header::CONTENT_TYPE] {
+            if let Some(value) = request.headers().get(name.as_str()) {
+                relayed = relayed.header(name, value.as_bytes());
+            }
+        }
+        let answer = exchange(address, relayed.body(body).timeout(LONGEST_REQUEST)).await?;
+        let mut response = HttpResponse::build(StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY));
+        if let Some(content_type) = answer.content_type {
+            response.content_type(content_type);
+        }
+        Ok(response.body(answer.body))
+    }
+
+    /// For a first contact. When only one side uses TLS, neither can tell the other so.
+    pub fn explain(&self, error: &WireError) -> String {
+        match error {
+            WireError::NoAnswer { cause, .. } if !self.uses_tls && cause != TIMED_OUT => {
+                format!("{error} (if it uses TLS, so must its callers; see the --tls flags)")
+            }
+            WireError::Unreachable { address, cause } if cause.contains("wrong version number") => {
+                format!("{address} does not use TLS")
+            }
+            _ => error.to_string(),
+        }
+    }
+
+    pub(crate) fn url(&self, address: &str, target: &str) -> String {
+        format!("{}://{address}{target}", if self.uses_tls { "https" } else { "http" })
+    }
+
+    pub(crate) fn request(&self, method: Method, url: impl reqwest::IntoUrl) -> RequestBuilder {
+        let request = self.http.request(method, url);
+        match &self.token {
+            Some(token) => request.header(header::AUTHORIZATION, token.header()),
+            None => request,
+        }
     }
 }
 
@@ -75,25 +150,26 @@ pub fn is_address(address: &str) -> bool {
         && reqwest::Url::parse(&format!("http://{address}")).is_ok()
 }
 
-pub(crate) fn http_client() -> reqwest::Client {
-    reqwest::Client::builder()
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .tcp_nodelay(true)
-        .build()
-        .expect("a client without TLS or proxies has nothing to load")
+/// Without the port, or the brackets of IPv6.
+pub(crate) fn host_of(authority: &str) -> &str {
+    match authority.strip_prefix('[') {
+        Some(bracketed) => bracketed.split_once(']').map_or(authority, |(address, _)| address),
+        None => authority.rsplit_once(':').map_or(authority, |(name, _)| name),
+    }
 }
 
-/// Sends a request, and reads its status and at most [`MAX_BYTES`] of body.
-pub(crate) async fn exchange(address: &str, request: reqwest::RequestBuilder) -> Result<(u16, Vec<u8>), WireError> {
+/// Sends a request, and reads at most [`MAX_BYTES`] of its answer.
+pub(crate) async fn exchange(address: &str, request: RequestBuilder) -> Result<Answer, WireError> {
     let classify = |error: reqwest::Error| {
         let mut root: &dyn Error = &error;
         while let Some(source) = root.source() {
+            // Below this, OpenSSL no longer says why it refused a certificate.
+            if root.is::<native_tls::Error>() {
+                break;
+            }
             root = source;
         }
-        let cause = if error.is_timeout() { "timed out".to_owned() } else { root.to_string() };
+        let cause = if error.is_timeout() { TIMED_OUT.to_owned() } else { root.to_string() };
         if error.is_connect() || error.is_builder() {
             WireError::Unreachable { address: address.into(), cause }
         } else {
@@ -108,12 +184,14 @@ pub(crate) async fn exchange(address: &str, request: reqwest::RequestBuilder) ->
             return Err(EnvelopeError::TooLarge { name: "an answer", size: body.len() }.into());
         }
     }
-    Ok((response.status().as_u16(), body))
+    let content_type = response.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().into());
+    Ok(Answer { status: response.status().as_u16(), content_type, body })
 }
 
 pub(crate) fn refused(address: &str, status: u16, body: &[u8]) -> WireError {
-    let reason = String::from_utf8_lossy(body).chars().take(MAX_REASON_CHARS).collect();
-    WireError::Refused { address: address.into(), status, reason }
+    let text =
+        serde_json::from_slice(body).map_or(String::from_utf8_lossy(body), |error: ApiError| error.message.into());
+    WireError::Refused { address: address.into(), status, reason: text.chars().take(MAX_REASON_CHARS).collect() }
 }
 
 /// Opens a request's body.

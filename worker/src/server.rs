@@ -7,25 +7,36 @@ use actix_web::dev::ServerHandle;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data};
 use actix_web::{App, HttpServer};
+use rillway_proto::access::Access;
 use rillway_proto::query::QUERY_ROUTE;
 use rillway_proto::{guard, probes};
 
 use crate::control::Board;
 use crate::query::query;
 
-pub(crate) fn start(listener: TcpListener, address: String, board: Arc<Board>) -> std::io::Result<ServerHandle> {
+pub(crate) fn start(
+    listener: TcpListener,
+    address: String,
+    access: Access,
+    board: Arc<Board>,
+) -> std::io::Result<ServerHandle> {
     let probed = board.clone();
     let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(board.metrics.registry()));
+    let tls = access.acceptor()?;
     let app = move || {
         App::new()
             .app_data(Data::from(board.clone()))
-            .app_data(guard::Advertised(address.clone()))
-            .wrap(from_fn(guard::refuse_foreign_pages))
+            .app_data(guard::Gate::new(&access.tokens, &address))
+            .wrap(from_fn(guard::check))
             .configure(probes.clone())
             .route(QUERY_ROUTE, web::post().to(query))
     };
-    let server =
-        HttpServer::new(app).workers(1).worker_max_blocking_threads(4).disable_signals().listen(listener)?.run();
+    let server = HttpServer::new(app).workers(1).worker_max_blocking_threads(4).disable_signals().tcp_nodelay(true);
+    let server = server.client_disconnect_timeout(guard::LINGER);
+    let server = match tls {
+        Some(tls) => server.listen_openssl(listener, tls)?.run(),
+        None => server.listen(listener)?.run(),
+    };
     let handle = server.handle();
     actix::spawn(server);
     Ok(handle)

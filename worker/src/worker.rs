@@ -6,6 +6,7 @@ use actix::{Arbiter, ArbiterHandle};
 use actix_web::dev::ServerHandle;
 use rillway_log::{KafkaConfig, Log};
 use rillway_proto::WorkerId;
+use rillway_proto::access::Access;
 use rillway_proto::cluster::{HeldTopology, Registration};
 use rillway_topology::{Figures, Topology};
 use tokio::sync::{oneshot, watch};
@@ -22,6 +23,7 @@ pub struct WorkerConfig {
     pub data_dir: PathBuf,
     pub listener: TcpListener,
     pub advertise: Option<String>,
+    pub access: Access,
     pub name: Option<String>,
     pub rack: Option<String>,
     pub threads: usize,
@@ -59,13 +61,28 @@ impl Drop for Threads {
 impl Worker {
     /// Returns when it is registered. It must be called inside an actix system.
     pub async fn start(config: WorkerConfig) -> Result<Self, WorkerError> {
-        let WorkerConfig { coordinators, data_dir, listener, advertise, name, rack, threads, memory, topologies, log } =
-            config;
+        let WorkerConfig {
+            coordinators,
+            data_dir,
+            listener,
+            advertise,
+            access,
+            name,
+            rack,
+            threads,
+            memory,
+            topologies,
+            log,
+        } = config;
         let folder = Folder(data_dir);
         let id = folder.id(name)?;
-        let address = advertise
-            .map_or_else(|| listener.local_addr().map(|address| address.to_string()), Ok)
-            .map_err(WorkerError::internal)?;
+        let bound = listener.local_addr().map_err(WorkerError::internal)?;
+        if advertise.is_none() && bound.ip().is_unspecified() {
+            let message = format!("others cannot reach a worker at {bound}; give its address with --advertise");
+            return Err(WorkerError::Invalid(message));
+        }
+        let address = advertise.unwrap_or_else(|| bound.to_string());
+        access.check_certificate(&address).map_err(|error| WorkerError::Invalid(error.to_string()))?;
         let held = |topology: &Topology| {
             Some(HeldTopology { application: topology.application().into(), version: topology.version()?.into() })
         };
@@ -84,6 +101,7 @@ impl Worker {
         board.metrics.memory_budget.set(memory.try_into().unwrap_or(i64::MAX));
         let setup = Setup {
             coordinators,
+            peer: access.peer(),
             registration,
             folder,
             log,
@@ -106,7 +124,7 @@ impl Worker {
         if has_joined.await.is_err() {
             return Err(failure(ended).await);
         }
-        let server = server::start(listener, address, board.clone()).map_err(WorkerError::internal)?;
+        let server = server::start(listener, address, access, board.clone()).map_err(WorkerError::internal)?;
         Ok(Self { id, board, server, ended, _threads: all_threads })
     }
 

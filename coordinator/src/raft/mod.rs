@@ -19,6 +19,7 @@ use network::Network;
 pub use network::{RAFT_ROUTE, RaftRequest};
 use openraft::{BasicNode, ChangeMembers, Config, Raft, RaftMetrics, ServerState, SnapshotPolicy};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
+use rillway_proto::wire::Peer;
 use storage::Storage;
 use tokio::sync::watch;
 
@@ -79,7 +80,7 @@ pub enum SeatChange {
 }
 
 impl Consensus {
-    pub async fn open(folder: &Path, embedded_log: bool) -> Result<Self, CoordinatorError> {
+    pub async fn open(folder: &Path, embedded_log: bool, peer: Peer) -> Result<Self, CoordinatorError> {
         let unusable =
             |cause: &dyn ToString| CoordinatorError::Folder { folder: folder.into(), cause: cause.to_string() };
         let storage = Storage::new(Disk::open(folder)?).map_err(|error| unusable(&error))?;
@@ -100,7 +101,7 @@ impl Consensus {
             ..Config::default()
         };
         let config = Arc::new(config.validate().map_err(CoordinatorError::internal)?);
-        let network = Network::default();
+        let network = Network::new(peer);
         let raft = Raft::new(identity.member, config, network.clone(), storage.clone(), storage.clone()).await;
         let raft = raft.map_err(|error| unusable(&error))?;
         // The metrics, which the roster is made from, are blank until Raft has handled a message.

@@ -90,7 +90,7 @@ impl Consensus {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Network {
     peer: Peer,
     answered: Arc<Mutex<BTreeMap<MemberId, Instant>>>,
@@ -105,6 +105,10 @@ pub struct Link {
 type Failure<E = openraft::error::Infallible> = RPCError<MemberId, BasicNode, RaftError<MemberId, E>>;
 
 impl Network {
+    pub fn new(peer: Peer) -> Self {
+        Self { peer, answered: Arc::default() }
+    }
+
     pub fn is_reachable(&self, member: MemberId) -> bool {
         self.answered.lock().get(&member).is_some_and(|at| at.elapsed() < ANSWER_LIFE)
     }

@@ -9,24 +9,24 @@ mod diagnosis;
 mod metrics;
 mod openapi;
 mod query;
+mod relay;
 mod topics;
 mod workers;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use actix_web::body::{BoxBody, MessageBody};
-use actix_web::dev::{ServerHandle, ServiceRequest, ServiceResponse};
+use actix_web::dev::ServerHandle;
 use actix_web::error::JsonPayloadError;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{HeaderValue, LOCATION};
-use actix_web::middleware::{Next, from_fn};
+use actix_web::middleware::from_fn;
 use actix_web::web::{self, Bytes, Data, Json, ServiceConfig, post};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
+use rillway_proto::access::Level;
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_BODY_BYTES, PREFIX};
 use rillway_proto::cluster::WORKER_ROUTE;
-use rillway_proto::wire::{self, Peer};
-use rillway_proto::{guard, probes};
+use rillway_proto::guard::{self, Gate};
+use rillway_proto::{probes, wire};
 
 use self::api::{Api, Endpoint};
 use crate::CoordinatorError;
@@ -49,12 +49,13 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
         knows_leader && roster.voters().contains(&probed.raft.id)
     };
     let probes = probes::routes(Arc::new(is_ready), registry);
+    let tls = node.settings.access.acceptor().map_err(CoordinatorError::internal)?;
     let app = move || {
         App::new()
-            .wrap(from_fn(guard::refuse_foreign_pages))
-            .app_data(guard::Advertised(node.settings.address.clone()))
+            .wrap(from_fn(guard::check))
+            .app_data(gate(&node))
             .app_data(Data::from(node.clone()))
-            .app_data(Data::new(Peer::new()))
+            .app_data(Data::new(node.settings.access.peer()))
             .app_data(wire::payload_limit())
             .app_data(web::JsonConfig::default().limit(MAX_BODY_BYTES).error_handler(bad_body))
             .app_data(web::QueryConfig::default().error_handler(|error, _| refuse(ErrorKind::Invalid, error).into()))
@@ -68,7 +69,12 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
     };
     // Without half-closed connections, a handler is dropped as soon as its client is gone.
     let server = HttpServer::new(app).workers(2).disable_signals().tcp_nodelay(true).h1_allow_half_closed(false);
-    let server = server.listen(listener).map_err(CoordinatorError::internal)?.run();
+    let server = server.client_disconnect_timeout(guard::LINGER);
+    let server = match tls {
+        Some(tls) => server.listen_openssl(listener, tls),
+        None => server.listen(listener),
+    };
+    let server = server.map_err(CoordinatorError::internal)?.run();
     let handle = server.handle();
     actix_web::rt::spawn(server);
     Ok(handle)
@@ -97,29 +103,17 @@ fn admin_routes() -> Api {
 
 fn mount(config: &mut ServiceConfig) {
     for Endpoint { path, needs_leader, route, .. } in admin_routes().endpoints {
-        let route = if needs_leader { route.wrap(from_fn(only_as_leader)) } else { route };
+        let route = if needs_leader { route.wrap(from_fn(relay::to_the_leader)) } else { route };
         config.route(&format!("{PREFIX}{path}"), route);
     }
 }
 
-/// Any other coordinator redirects to the leader.
-async fn only_as_leader(
-    node: Data<Node>,
-    request: ServiceRequest,
-    next: Next<impl MessageBody + 'static>,
-) -> Result<ServiceResponse<BoxBody>, actix_web::Error> {
-    if node.is_leading() {
-        return Ok(next.call(request).await?.map_into_boxed_body());
+fn gate(node: &Node) -> Gate {
+    let mut gate = Gate::new(&node.settings.access.tokens, &node.settings.address);
+    for Endpoint { method, path, only_reads, .. } in admin_routes().endpoints {
+        gate.declare(method, &format!("{PREFIX}{path}"), if only_reads { Level::Read } else { Level::Admin });
     }
-    let refusal = Refusal(node.not_leader());
-    let mut response = refusal.error_response();
-    let target = request.uri().path_and_query().map_or(PREFIX, |target| target.as_str());
-    if let Some(Ok(location)) = refusal.0.leader.map(|leader| HeaderValue::try_from(format!("http://{leader}{target}")))
-    {
-        *response.status_mut() = StatusCode::TEMPORARY_REDIRECT;
-        response.headers_mut().insert(LOCATION, location);
-    }
-    Ok(request.into_response(response))
+    gate
 }
 
 async fn raft_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
@@ -137,9 +131,7 @@ async fn no_such_route(request: HttpRequest) -> Answer<()> {
 
 fn bad_body(error: JsonPayloadError, _: &HttpRequest) -> actix_web::Error {
     match error {
-        JsonPayloadError::Overflow { .. } | JsonPayloadError::OverflowKnownLength { .. } => {
-            refuse(ErrorKind::TooLarge, format_args!("a request's body may take at most {MAX_BODY_BYTES} bytes"))
-        }
+        JsonPayloadError::Overflow { .. } | JsonPayloadError::OverflowKnownLength { .. } => Refusal(too_large()),
         JsonPayloadError::ContentType => {
             refuse(ErrorKind::Invalid, "send the body as `Content-Type: application/json`")
         }
@@ -149,25 +141,20 @@ fn bad_body(error: JsonPayloadError, _: &HttpRequest) -> actix_web::Error {
     .into()
 }
 
+fn too_large() -> ApiError {
+    ApiError::new(ErrorKind::TooLarge, format_args!("a request's body may take at most {MAX_BODY_BYTES} bytes"))
+}
+
 fn refuse(kind: ErrorKind, message: impl ToString) -> Refusal {
     Refusal(ApiError::new(kind, message))
 }
 
 impl ResponseError for Refusal {
     fn status_code(&self) -> StatusCode {
-        match self.0.kind {
-            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
-            ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
-            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Conflict => StatusCode::CONFLICT,
-            ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorKind::NotLeader | ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        }
+        self.0.status_code()
     }
 
     fn error_response(&self) -> HttpResponse {
-        HttpResponse::build(self.status_code()).json(&self.0)
+        self.0.error_response()
     }
 }

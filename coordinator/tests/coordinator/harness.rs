@@ -39,6 +39,7 @@ impl Site {
         CoordinatorConfig {
             listener: TcpListener::bind("127.0.0.1:0").unwrap(),
             advertise: None,
+            access: Default::default(),
             data_dir: self.folder.path().join(name),
             join: join.iter().map(|address| address.to_string()).collect(),
             log: self.log.clone(),

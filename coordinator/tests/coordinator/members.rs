@@ -36,9 +36,11 @@ fn five_coordinators_lose_two_and_no_task_notices() {
         let site = Site::new(LONG_LEASE);
         let ([first, second, third, _fourth, _fifth], admin) = start_all(&site).await;
         until_whole(&admin, 5).await;
-        let response = client().get(format!("http://{}/api/v1/events?limit=1", third.address())).send().await.unwrap();
-        assert_eq!(response.status(), 307);
-        assert_eq!(response.headers()["location"], format!("http://{}/api/v1/events?limit=1", first.address()));
+        let url = |coordinator: &Coordinator| format!("http://{}/api/v1/events?limit=1", coordinator.address());
+        let relayed = send(client().get(url(&third))).await;
+        assert_eq!((relayed.0, relayed.1), (200, send(client().get(url(&first))).await.1));
+        let (status, refusal) = send(client().get(url(&third)).header("rillway-direct", "1")).await;
+        assert!(status == 503 && refusal.contains(&format!("\"leader\":\"{}\"", first.address())), "{refusal}");
         let reply = call(third.address(), WorkerRequest::Register(registration("a"))).await;
         assert!(matches!(reply, CoordinatorReply::NotLeader { leader } if leader.as_deref() == Some(first.address())));
 

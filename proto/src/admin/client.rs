@@ -11,10 +11,11 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ApiError, ClusterStatus, Consume, Consumed, ErrorKind, Event, EventsQuery, Leadership, Member, NewTopic, PREFIX,
-    Produce, Produced, TopicCreated, TopicDescription, WorkerStatus,
+    ApiError, ClusterStatus, Consume, Consumed, DIRECT_HEADER, ErrorKind, Event, EventsQuery, Leadership, Member,
+    NewTopic, PREFIX, Produce, Produced, TopicCreated, TopicDescription, WorkerStatus,
 };
-use crate::wire::{self, WireError};
+use crate::access::{Token, Trust};
+use crate::wire::{self, Answer, LONGEST_REQUEST, Peer, WireError};
 
 /// How long to look for any coordinator. One that was started a moment ago is found.
 const REACH_PATIENCE: Duration = Duration::from_millis(2500);
@@ -22,8 +23,6 @@ const REACH_PATIENCE: Duration = Duration::from_millis(2500);
 const ELECTION_PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// Above the longest that a coordinator waits for a change to take effect.
-const CHANGE_TIMEOUT: Duration = Duration::from_secs(330);
 const MAX_ATTEMPTS: u32 = 20;
 const MAX_ADDRESSES: usize = 32;
 
@@ -37,6 +36,8 @@ pub enum AdminError {
     NoLeader(String),
     #[error("{0}; it is unknown whether the request took effect")]
     OutcomeUnknown(WireError),
+    #[error("{0} (the token comes from --token or RILLWAY_TOKEN)")]
+    Denied(ApiError),
     #[error(transparent)]
     Wire(WireError),
     #[error(transparent)]
@@ -53,7 +54,7 @@ impl AdminError {
 /// Calls the leading coordinator, whichever that is. Clones share what they know.
 #[derive(Debug, Clone)]
 pub struct AdminClient {
-    http: reqwest::Client,
+    peer: Peer,
     known: Arc<Mutex<Known>>,
 }
 
@@ -75,10 +76,23 @@ pub(super) enum Repeat {
 impl AdminClient {
     /// Each address is `HOST:PORT`, or several with commas between them.
     pub fn new(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, AdminError> {
+        Self::with(addresses, None, None)
+    }
+
+    /// It uses TLS if there is `trust`, or if any address starts with `https://`.
+    pub fn with(
+        addresses: impl IntoIterator<Item = impl AsRef<str>>,
+        token: Option<&Token>,
+        mut trust: Option<Trust>,
+    ) -> Result<Self, AdminError> {
         let mut checked = Vec::new();
         for list in addresses {
             for address in list.as_ref().split(',') {
-                let bare = address.trim().trim_start_matches("http://").trim_end_matches('/');
+                let mut bare = address.trim().trim_start_matches("http://").trim_end_matches('/');
+                if let Some(secure) = bare.strip_prefix("https://") {
+                    bare = secure;
+                    trust.get_or_insert_with(Trust::system);
+                }
                 if !wire::is_address(bare) {
                     return Err(AdminError::BadAddress(address.into()));
                 }
@@ -88,7 +102,8 @@ impl AdminClient {
         if checked.is_empty() {
             return Err(AdminError::BadAddress(String::new()));
         }
-        Ok(Self { http: wire::http_client(), known: Arc::new(Mutex::new(Known { addresses: checked, leader: None })) })
+        let known = Arc::new(Mutex::new(Known { addresses: checked, leader: None }));
+        Ok(Self { peer: Peer::with(token, trust.as_ref()), known })
     }
 
     pub async fn status(&self) -> Result<ClusterStatus, AdminError> {
@@ -157,15 +172,17 @@ impl AdminClient {
         repeat: Repeat,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<A, AdminError> {
-        let timeout = if method == Method::GET { READ_TIMEOUT } else { CHANGE_TIMEOUT };
+        let timeout = if method == Method::GET { READ_TIMEOUT } else { LONGEST_REQUEST };
         let mut attempts = 0;
         loop {
             let leader = self.leader().await?;
-            let request = self.http.request(method.clone(), url(&leader, path)?).timeout(timeout);
+            let request = self.request(method.clone(), &leader, path)?.timeout(timeout);
             let started = Instant::now();
             let error = match wire::exchange(&leader, fill(request)).await {
-                Ok((404, _)) if repeat == Repeat::UntilGone && attempts > 0 => return decode(&leader, 200, b"null"),
-                Ok((status, body)) => match decode(&leader, status, &body) {
+                Ok(Answer { status: 404, .. }) if repeat == Repeat::UntilGone && attempts > 0 => {
+                    return decode(&leader, 200, b"null");
+                }
+                Ok(Answer { status, body, .. }) => match decode(&leader, status, &body) {
                     Err(error) if error.kind() == Some(ErrorKind::NotLeader) => error,
                     outcome => return outcome,
                 },
@@ -196,7 +213,7 @@ impl AdminClient {
         };
         let mut asked: FuturesUnordered<_> =
             known.addresses.iter().map(|address| ask(address.clone(), Duration::ZERO)).collect();
-        let mut failures = Vec::new();
+        let (mut failures, mut denied) = (Vec::new(), None);
         while let Some((answer, address)) = asked.next().await {
             match answer {
                 Ok(leadership) if leadership.leading => {
@@ -208,24 +225,40 @@ impl AdminClient {
                     let new = known.learn(leadership.coordinators);
                     asked.extend(new.into_iter().map(|address| ask(address, Duration::ZERO)));
                 }
+                // While a token is being replaced, another coordinator may take it.
+                Err(error @ AdminError::Denied(_)) => {
+                    denied = Some(error);
+                    continue;
+                }
                 Err(error) if last_answer.unwrap_or(started).elapsed() >= REACH_PATIENCE => {
-                    failures.push(error.to_string());
+                    failures.push(match &error {
+                        AdminError::Wire(error) => self.peer.explain(error),
+                        _ => error.to_string(),
+                    });
                     continue;
                 }
                 Err(_) => {}
             }
             if started.elapsed() >= ELECTION_PATIENCE {
-                return Err(AdminError::NoLeader(known.addresses.join(", ")));
+                return Err(denied.unwrap_or_else(|| AdminError::NoLeader(known.addresses.join(", "))));
             }
             asked.push(ask(address, RETRY_PAUSE));
         }
-        Err(AdminError::Unreachable(failures.join("; ")))
+        Err(denied.unwrap_or_else(|| AdminError::Unreachable(failures.join("; "))))
     }
 
     async fn leadership(&self, address: &str) -> Result<Leadership, AdminError> {
-        let request = self.http.get(url(address, &["leader"])?).timeout(REACH_PATIENCE);
-        let (status, body) = wire::exchange(address, request).await.map_err(AdminError::Wire)?;
+        let request = self.request(Method::GET, address, &["leader"])?.timeout(REACH_PATIENCE);
+        let Answer { status, body, .. } = wire::exchange(address, request).await.map_err(AdminError::Wire)?;
         decode(address, status, &body)
+    }
+
+    /// It finds a new leader itself, and so knows whether a lost request may be repeated.
+    fn request(&self, method: Method, address: &str, path: &[&str]) -> Result<RequestBuilder, AdminError> {
+        let bad = || AdminError::BadAddress(address.into());
+        let mut url = Url::parse(&self.peer.url(address, PREFIX)).map_err(|_| bad())?;
+        url.path_segments_mut().map_err(|()| bad())?.extend(path);
+        Ok(self.peer.request(method, url).header(DIRECT_HEADER, "1"))
     }
 }
 
@@ -243,13 +276,6 @@ pub(super) fn valid<E: ToString>(name: &str, check: fn(&str) -> Result<(), E>) -
     check(name).map(|()| name).map_err(|error| ApiError::new(ErrorKind::Invalid, error))
 }
 
-fn url(address: &str, path: &[&str]) -> Result<Url, AdminError> {
-    let bad = || AdminError::BadAddress(address.into());
-    let mut url = Url::parse(&format!("http://{address}{PREFIX}")).map_err(|_| bad())?;
-    url.path_segments_mut().map_err(|()| bad())?.extend(path);
-    Ok(url)
-}
-
 fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8]) -> Result<A, AdminError> {
     if status == 200 {
         return serde_json::from_slice(body).map_err(|error| {
@@ -257,6 +283,9 @@ fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8]) -> Resul
             AdminError::Wire(WireError::NoAnswer { address: address.into(), cause })
         });
     }
-    Err(serde_json::from_slice(body)
-        .map_or_else(|_| AdminError::Wire(wire::refused(address, status, body)), AdminError::Api))
+    Err(match serde_json::from_slice::<ApiError>(body) {
+        Ok(error) if matches!(error.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden) => AdminError::Denied(error),
+        Ok(error) => AdminError::Api(error),
+        Err(_) => AdminError::Wire(wire::refused(address, status, body)),
+    })
 }

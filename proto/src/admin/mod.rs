@@ -7,6 +7,8 @@ pub mod diagnosis;
 mod query;
 mod topics;
 
+use actix_web::http::StatusCode;
+use actix_web::{HttpResponse, ResponseError};
 pub use applications::*;
 pub use client::{AdminClient, AdminError};
 pub use cluster::*;
@@ -18,6 +20,9 @@ pub use topics::{
 };
 
 pub const PREFIX: &str = "/api/v1";
+
+/// A request with this header is never passed on to the leader, but refused with its address.
+pub const DIRECT_HEADER: &str = "rillway-direct";
 
 /// The largest request body.
 pub const MAX_BODY_BYTES: usize = 16 << 20;
@@ -46,6 +51,8 @@ pub enum ErrorKind {
     /// The request is well formed, but the cluster's state forbids it.
     Conflict,
     TooLarge,
+    /// The two processes have no protocol version in common.
+    Incompatible,
     NotLeader,
     /// The log or a worker is out of reach; the same request may succeed later.
     Unavailable,
@@ -56,5 +63,25 @@ pub enum ErrorKind {
 impl ApiError {
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
         Self { kind, message: message.to_string(), leader: None }
+    }
+}
+
+impl ResponseError for ApiError {
+    fn status_code(&self) -> StatusCode {
+        match self.kind {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::Incompatible => StatusCode::UPGRADE_REQUIRED,
+            ErrorKind::NotLeader | ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        HttpResponse::build(self.status_code()).json(self)
     }
 }

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
+use super::progress::Notes;
+
 const SERVER_FILTER: &str = "info,openraft=off,actix_server=warn";
 /// A command reports its own failure. What remains is `peek`, `print` and the logs of users' own code.
 const COMMAND_FILTER: &str = "info,rillway_=off,openraft=off,actix=off";
@@ -34,7 +36,7 @@ impl LogFlags {
             format!("--log {filter:?} is not a filter such as `debug` or `info,rillway_worker=debug`")
         })?;
         // Reporting a failed write to standard error would be another, and a panic.
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).log_internal_errors(false);
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Notes).log_internal_errors(false);
         // A user's binary may have installed a subscriber of its own, which then stays.
         let _ = match self.log_format {
             LogFormat::Text => logs.with_ansi(stderr().is_terminal()).try_init(),

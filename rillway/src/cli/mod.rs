@@ -2,11 +2,13 @@
 
 mod admin;
 mod cases;
+mod completions;
 mod explain;
 mod file_flags;
 mod logs;
 mod mermaid;
 mod output;
+mod progress;
 mod records;
 mod run;
 mod servers;
@@ -16,7 +18,7 @@ mod topologies;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rillway_topology::Topology;
 
 use output::OutputClosed;
@@ -53,6 +55,8 @@ enum Command {
     Worker(servers::WorkerServer),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 /// Runs the command that the process was started with.
@@ -90,6 +94,7 @@ fn execute(cli: Cli, topologies: &Topologies) -> Result<()> {
         Command::Coordinator(coordinator) => block_on(coordinator.serve()),
         Command::Worker(worker) => block_on(worker.serve(topologies)),
         Command::Admin(command) => block_on(command.execute(topologies)),
+        Command::Completions(completions) => completions.execute(Cli::command()),
     }
 }
 

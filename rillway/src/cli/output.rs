@@ -7,6 +7,8 @@ use anyhow::{Result, anyhow};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use super::progress::Notes;
+
 /// Whoever read standard output has had enough, as `head` does. It needs no message.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
@@ -41,7 +43,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 pub fn note(text: impl Display) {
     let lines: Vec<String> = text.to_string().lines().map(printable).collect();
     // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
+    let _ = Notes.write_all((lines.join("\n") + "\n").as_bytes());
 }
 
 /// Keeps text from data from driving the terminal.

@@ -15,8 +15,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(addresses: Vec<String>) -> Self {
-        Self { peer: Peer::new(), addresses: RefCell::new(addresses.into()) }
+    pub fn new(peer: Peer, addresses: Vec<String>) -> Self {
+        Self { peer, addresses: RefCell::new(addresses.into()) }
     }
 
     pub fn learn(&self, members: &[String]) {
@@ -41,6 +41,7 @@ impl Link {
                     leader = named.filter(|named| is_address(named));
                 }
                 Ok(reply) => return Ok(reply),
+                Err(error) if matches!(request, WorkerRequest::Register(_)) => failure = self.peer.explain(&error),
                 Err(error) => failure = error.to_string(),
             }
             let mut addresses = self.addresses.borrow_mut();

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use rillway_log::{KafkaLog, Log};
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
 use rillway_proto::figures::Vitals;
+use rillway_proto::wire::Peer;
 use rillway_proto::{AppId, Incarnation, process_metrics};
 use rillway_topology::Topology;
 use tokio::sync::{Notify, watch};
@@ -71,6 +72,7 @@ impl Board {
 
 pub(crate) struct Setup {
     pub coordinators: Vec<String>,
+    pub peer: Peer,
     pub registration: Registration,
     pub folder: Folder,
     pub log: LogSource,
@@ -101,8 +103,8 @@ struct Term {
 
 impl Control {
     pub async fn join(setup: Setup) -> Result<Self, WorkerError> {
-        let Setup { coordinators, registration, folder, log, memory, threads, topologies, board } = setup;
-        let (link, deadline) = (Rc::new(Link::new(coordinators)), Instant::now() + REGISTER_PATIENCE);
+        let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, board } = setup;
+        let (link, deadline) = (Rc::new(Link::new(peer, coordinators)), Instant::now() + REGISTER_PATIENCE);
         let welcome = loop {
             match register(&link, &registration).await {
                 Err(WorkerError::NoCoordinator(_)) if Instant::now() < deadline => sleep(RETRY).await,

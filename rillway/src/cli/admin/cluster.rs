@@ -1,14 +1,16 @@
 //! `workers`, `drain`, `members` and `events`.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use rillway_proto::admin::{Event, EventsQuery, Member, WorkerStatus};
+use rillway_proto::admin::{AdminClient, Event, EventsQuery, Member, WorkerStatus};
 use rillway_record::time::format_timestamp;
 
 use super::Cluster;
 use crate::cli::output::{self, or_dash, printable};
+use crate::cli::progress::Progress;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
@@ -51,8 +53,28 @@ pub struct Drain {
 
 impl Drain {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
-        let drained = cluster.client()?.drain(&self.worker).await?;
+        let client = cluster.client()?;
+        let drained = tokio::select! {
+            drained = client.drain(&self.worker) => drained?,
+            never = show_drain(&client, &self.worker) => match never {},
+        };
         cluster.show(drained, |worker| output::line(format_args!("{} has no tasks, and can be stopped", worker.id)))
+    }
+}
+
+async fn show_drain(client: &AdminClient, name: &str) -> Infallible {
+    let (progress, mut most) = (Progress::spinner(format!("draining {name}")), 0);
+    loop {
+        // The drain itself reports any failure.
+        if progress.is_shown()
+            && let Ok(workers) = client.workers().await
+            && let Some(worker) = workers.iter().find(|worker| worker.id.0 == name)
+        {
+            most = most.max(worker.tasks);
+            progress.say(format!("{} left on {name}", output::counted(worker.tasks, "task")));
+            progress.advance((most - worker.tasks).into(), most.into());
+        }
+        tokio::time::sleep(FOLLOW_PAUSE).await;
     }
 }
 

@@ -9,13 +9,16 @@ mod status;
 mod submit;
 mod topics;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use rillway_proto::access::Trust;
 use rillway_proto::admin::AdminClient;
 use serde::Serialize;
 
 use super::output;
-use super::servers::DEFAULT_COORDINATOR;
+use super::servers::{DEFAULT_COORDINATOR, tokens};
 use super::topologies::Topologies;
 pub use submit::submission;
 
@@ -61,6 +64,12 @@ pub struct Cluster {
     /// Any of the cluster's coordinators
     #[arg(long, global = true, env = "RILLWAY_COORDINATOR", value_name = "ADDR,...", default_value = DEFAULT_COORDINATOR)]
     coordinator: String,
+    /// The admin token, or the read-only one. `@FILE` reads it from a file
+    #[arg(long, global = true, env = "RILLWAY_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// Use TLS, and trust these authorities. For the system's, start the address with https://
+    #[arg(long, global = true, env = "RILLWAY_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -68,7 +77,8 @@ pub struct Cluster {
 
 impl Cluster {
     fn client(&self) -> Result<AdminClient> {
-        Ok(AdminClient::new([&self.coordinator])?)
+        let trust = self.tls_ca.as_deref().map(Trust::load).transpose()?;
+        Ok(AdminClient::with([&self.coordinator], tokens("--token", self.token.as_deref())?.first(), trust)?)
     }
 
     fn show<T: Serialize>(&self, answer: T, for_people: impl FnOnce(T) -> Result<()>) -> Result<()> {

@@ -1,6 +1,9 @@
 //! `produce`.
 
+use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -14,6 +17,7 @@ use super::Cluster;
 use super::topics::FormatFlags;
 use crate::cli::file_flags::FileFlags;
 use crate::cli::output::{self, counted};
+use crate::cli::progress::Progress;
 use crate::cli::{in_background, records};
 use crate::files::{self, Kind, Options, Source};
 
@@ -54,19 +58,35 @@ impl Produce {
             formats: self.formats.over(formats),
         };
         let (queue, queued) = mpsc::channel(QUEUED_RECORDS);
+        // On a terminal that records are typed into, a progress line would be in the way.
+        let progress = (input.source.can_be_read_twice() || !stdin().is_terminal())
+            .then(|| Progress::spinner(format!("reading {}", input.source)));
+        let total = Arc::new(AtomicU64::new(0));
+        let counted_so_far = total.clone();
         let reading = in_background(move || {
             // Records cannot be taken back, so a file with a fault anywhere writes none.
             if input.source.can_be_read_twice() {
-                input.read(&mut |_| Ok(()))?;
+                input.read(&mut |_| {
+                    counted_so_far.fetch_add(1, Relaxed);
+                    Ok(())
+                })?;
             }
             input.read(&mut |record| queue.blocking_send(record).map_err(|_| anyhow!("sending has stopped")))
         });
         let mut sent = 0;
-
-        let notes = match send(&client, &self.topic, queued, &mut sent).await {
+        let count = |records| {
+            sent += records;
+            let Some(progress) = &progress else { return };
+            progress.say(format!("wrote {} to {}", counted(sent, "record"), self.topic));
+            if let total @ 1.. = total.load(Relaxed) {
+                progress.advance(sent, total);
+            }
+        };
+        let notes = match send(&client, &self.topic, queued, count).await {
             Ok(()) => reading.await,
             Err(error) => Err(error),
         };
+        drop(progress);
         let written = format!("wrote {} to {}", counted(sent, "record"), self.topic);
         let notes =
             notes.map_err(|error| if sent > 0 { error.context(format!("{written}, then failed")) } else { error })?;
@@ -75,7 +95,12 @@ impl Produce {
     }
 }
 
-async fn send(client: &AdminClient, topic: &str, mut queued: mpsc::Receiver<WireRecord>, sent: &mut u64) -> Result<()> {
+async fn send(
+    client: &AdminClient,
+    topic: &str,
+    mut queued: mpsc::Receiver<WireRecord>,
+    mut count: impl FnMut(u64),
+) -> Result<()> {
     let size = |record: &WireRecord| record.with_raw(|raw| raw.size());
     while let Some(first) = queued.recv().await {
         let (deadline, mut bytes, mut records) = (Instant::now() + LINGER, size(&first), vec![first]);
@@ -86,7 +111,7 @@ async fn send(client: &AdminClient, topic: &str, mut queued: mpsc::Receiver<Wire
             bytes += size(&record);
             records.push(record);
         }
-        *sent += client.produce(topic, &admin::Produce { records }).await?.records;
+        count(client.produce(topic, &admin::Produce { records }).await?.records);
     }
     Ok(())
 }

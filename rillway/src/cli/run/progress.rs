@@ -11,6 +11,7 @@ use rillway_topology::input_ended;
 use rillway_topology::layout::{Layout, TopicLayout};
 
 use super::results::places;
+use crate::cli::progress;
 
 const POLL_PAUSE: Duration = Duration::from_millis(5);
 const HEALTH_PAUSE: Duration = Duration::from_millis(100);
@@ -55,6 +56,7 @@ impl<'a> Progress<'a> {
     /// Fails when a task does.
     pub async fn until(&self, reached: impl Fn() -> Result<bool>) -> Result<()> {
         let (mut last_asked, mut first_seen) = (Instant::now(), BTreeMap::new());
+        let line = progress::Progress::spinner("processing");
         while !reached()? {
             tokio::time::sleep(POLL_PAUSE).await;
             if last_asked.elapsed() < HEALTH_PAUSE {
@@ -62,6 +64,9 @@ impl<'a> Progress<'a> {
             }
             last_asked = Instant::now();
             let summary = self.client.application(&self.layout.settings.application).await?.summary;
+            if let Some(lag) = summary.lag {
+                line.advance(summary.processed, summary.processed + lag);
+            }
             if let Some(trouble) = summary.trouble {
                 let lasts = first_seen.entry(trouble.clone()).or_insert(last_asked).elapsed() > TROUBLE_PATIENCE;
                 ensure!(summary.state != AppState::Failed && !lasts, trouble);

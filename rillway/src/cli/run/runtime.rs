@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
 use rillway_log::{EmbeddedLog, Log, TopicSpec};
+use rillway_proto::access::{Access, Token, Tokens};
 use rillway_proto::admin::AdminClient;
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::Figures;
@@ -19,11 +20,11 @@ use super::inputs::{self, Input, Inputs, Seen};
 use super::progress::Progress;
 use super::results;
 use crate::cli::admin::submission;
-use crate::cli::in_background;
 use crate::cli::records::Printer;
 use crate::cli::servers::{ANY_LOOPBACK_PORT, Resources, bind};
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Found;
+use crate::cli::{in_background, progress};
 
 /// The worker cannot be lost without the coordinator, so even a long stall must move nothing.
 const LEASE: Duration = Duration::from_secs(600);
@@ -53,6 +54,7 @@ struct Runtime<'a> {
     layout: Layout,
     log: Arc<EmbeddedLog>,
     coordinator: Coordinator,
+    access: Access,
     client: AdminClient,
 }
 
@@ -68,9 +70,13 @@ impl<'a> Runtime<'a> {
         for (name, partitions) in &layout.catalog {
             log.create_topic(&TopicSpec { name: name.clone(), partitions: *partitions, settings: Default::default() })?;
         }
+        // Other users of this host can reach its ports.
+        let tokens = Tokens { admin: vec![Token::random()], read: Vec::new(), cluster: vec![Token::random()] };
+        let access = Access { tokens, tls: None };
         let coordinator = Coordinator::start(CoordinatorConfig {
             listener: bind(ANY_LOOPBACK_PORT)?,
             advertise: None,
+            access: access.clone(),
             data_dir: folder.join("coordinator"),
             join: Vec::new(),
             log: log.clone(),
@@ -78,10 +84,10 @@ impl<'a> Runtime<'a> {
             lease: LEASE,
         })
         .await?;
-        let client = AdminClient::new([coordinator.address().to_string()])?;
+        let client = AdminClient::with([coordinator.address()], access.tokens.admin.first(), None)?;
         let submitted = client.submit(&submission(found, &client, false).await?).await?;
         let layout = client.application(&submitted.application).await?.layout;
-        Ok(Self { folder, found, resources, layout, log, coordinator, client })
+        Ok(Self { folder, found, resources, layout, log, coordinator, access, client })
     }
 
     fn progress(&self) -> Progress<'_> {
@@ -120,7 +126,8 @@ impl<'a> Runtime<'a> {
 
     async fn load(&self, inputs: Vec<Input>, mut seen: Seen) -> Result<Seen> {
         let log = self.log.clone();
-        in_background(move || inputs::load(&*log, &inputs, &mut seen).map(|()| seen)).await
+        let loading = in_background(move || inputs::load(&*log, &inputs, &mut seen).map(|()| seen));
+        progress::Progress::during("reading the files", loading).await
     }
 
     /// Runs a worker for as long as `goal` takes.
@@ -130,6 +137,7 @@ impl<'a> Runtime<'a> {
             data_dir: self.folder.join("worker"),
             listener: bind(ANY_LOOPBACK_PORT)?,
             advertise: None,
+            access: self.access.clone(),
             name: Some("run".into()),
             rack: None,
             threads: self.resources.threads(1),

@@ -9,8 +9,9 @@ use rillway_coordinator::{Coordinator, CoordinatorConfig};
 use rillway_record::time::parse_duration;
 use tracing::info;
 
+use super::access::{AccessFlags, Server};
 use super::folder::DataFolder;
-use super::{DEFAULT_COORDINATOR, KafkaFlags, address, bind, connect};
+use super::{DEFAULT_COORDINATOR, KafkaFlags, address, connect};
 use crate::cli::signals::StopSignals;
 
 #[derive(Args)]
@@ -19,22 +20,24 @@ pub struct CoordinatorServer {
     #[arg(long, env = "RILLWAY_BROKERS", value_name = "ADDR,...")]
     brokers: String,
     /// Where it keeps the cluster's state
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, env = "RILLWAY_DATA_DIR", value_name = "FOLDER")]
     data_dir: PathBuf,
     /// Where it answers workers, commands, probes and metrics
-    #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
+    #[arg(long, env = "RILLWAY_LISTEN", value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
     listen: String,
     /// The address that others reach it by [default: the one it listens on]
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, env = "RILLWAY_ADVERTISE", value_name = "ADDR", value_parser = address)]
     advertise: Option<String>,
     /// Coordinators of the cluster to join. Without it, the first start founds a cluster
-    #[arg(long, value_name = "ADDR,...", value_delimiter = ',', value_parser = address)]
+    #[arg(long, env = "RILLWAY_JOIN", value_name = "ADDR,...", value_delimiter = ',', value_parser = address)]
     join: Vec<String>,
     /// How long a worker may be silent before it loses its tasks
-    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = lease)]
+    #[arg(long, env = "RILLWAY_LEASE", value_name = "DURATION", default_value = "3s", value_parser = lease)]
     lease: Duration,
     #[command(flatten)]
     kafka: KafkaFlags,
+    #[command(flatten)]
+    access: AccessFlags,
 }
 
 pub(super) fn lease(text: &str) -> Result<Duration> {
@@ -47,12 +50,13 @@ impl CoordinatorServer {
     pub async fn serve(self) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
-        let listener = bind(&self.listen)?;
+        let (listener, access) = self.access.open(Server::Coordinator, &self.listen)?;
         let mut folder = DataFolder::lock(&self.data_dir, "coordinator")?;
         let start = async {
             let config = CoordinatorConfig {
                 listener,
                 advertise: self.advertise,
+                access,
                 data_dir: folder.path().to_owned(),
                 join: self.join,
                 log: connect(&self.brokers, &kafka).await?,

@@ -10,10 +10,12 @@ use clap::Args;
 use futures_util::future::{join_all, select_all};
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
 use rillway_log::{EmbeddedLog, KafkaConfig, Log};
+use rillway_proto::access::Access;
 use rillway_record::time;
 use rillway_worker::{LogSource, Worker, WorkerConfig};
 use tracing::{info, warn};
 
+use super::access::{AccessFlags, Server};
 use super::coordinator::lease;
 use super::folder::DataFolder;
 use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, Resources, address, bind, connect};
@@ -27,34 +29,36 @@ const CLEANING_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Args)]
 pub struct Dev {
     /// Where it keeps topics, stores and the cluster's state
-    #[arg(long, value_name = "FOLDER", default_value = "rillway-data")]
+    #[arg(long, env = "RILLWAY_DATA_DIR", value_name = "FOLDER", default_value = "rillway-data")]
     data_dir: PathBuf,
     /// Where it answers commands, probes and metrics
-    #[arg(long, value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
+    #[arg(long, env = "RILLWAY_LISTEN", value_name = "ADDR", default_value = DEFAULT_COORDINATOR, value_parser = address)]
     listen: String,
     /// How many workers it runs
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
+    #[arg(long, env = "RILLWAY_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
     workers: u8,
     /// Kafka's bootstrap addresses [default: the embedded log]
-    #[arg(long, value_name = "ADDR,...")]
+    #[arg(long, env = "RILLWAY_BROKERS", value_name = "ADDR,...")]
     brokers: Option<String>,
     /// How long a worker may be silent before it loses its tasks
-    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = lease)]
+    #[arg(long, env = "RILLWAY_LEASE", value_name = "DURATION", default_value = "3s", value_parser = lease)]
     lease: Duration,
     #[command(flatten)]
     resources: Resources,
     #[command(flatten)]
     kafka: KafkaFlags,
+    #[command(flatten)]
+    access: AccessFlags,
 }
 
 impl Dev {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
-        let listener = bind(&self.listen)?;
+        let (listener, access) = self.access.open(Server::Dev, &self.listen)?;
         let command = if self.brokers.is_some() { "dev --brokers" } else { "dev" };
         let mut folder = DataFolder::lock(&self.data_dir, command)?;
-        let start = self.start(listener, folder.path(), &kafka, topologies);
+        let start = self.start(listener, &access, folder.path(), &kafka, topologies);
         let (coordinator, workers) = signals.interruptible(start).await?;
         folder.keep()?;
         info!(address = %coordinator.address(), "the cluster is ready");
@@ -77,6 +81,7 @@ impl Dev {
     async fn start(
         &self,
         listener: TcpListener,
+        access: &Access,
         folder: &Path,
         kafka: &KafkaConfig,
         topologies: &Topologies,
@@ -92,6 +97,7 @@ impl Dev {
         let coordinator = Coordinator::start(CoordinatorConfig {
             listener,
             advertise: None,
+            access: access.clone(),
             data_dir: folder.join("coordinator"),
             join: Vec::new(),
             log: log.clone(),
@@ -107,6 +113,7 @@ impl Dev {
                 data_dir: folder.join(&name),
                 listener: bind(ANY_LOOPBACK_PORT)?,
                 advertise: None,
+                access: access.clone(),
                 name: Some(name),
                 rack: None,
                 threads: self.resources.threads(self.workers.into()),

@@ -8,8 +8,9 @@ use clap::Args;
 use rillway_worker::{LogSource, Worker, WorkerConfig};
 use tracing::info;
 
+use super::access::{AccessFlags, Server};
 use super::folder::DataFolder;
-use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, address, bind};
+use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, address};
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Topologies;
 
@@ -22,33 +23,35 @@ pub struct WorkerServer {
     #[arg(value_delimiter = ',', value_parser = address)]
     coordinator: Vec<String>,
     /// Where it keeps its stores
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, env = "RILLWAY_DATA_DIR", value_name = "FOLDER")]
     data_dir: PathBuf,
     /// Where it answers store queries, probes and metrics
-    #[arg(long, value_name = "ADDR", default_value = ANY_LOOPBACK_PORT, value_parser = address)]
+    #[arg(long, env = "RILLWAY_LISTEN", value_name = "ADDR", default_value = ANY_LOOPBACK_PORT, value_parser = address)]
     listen: String,
     /// The address that coordinators reach it by [default: the one it listens on]
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, env = "RILLWAY_ADVERTISE", value_name = "ADDR", value_parser = address)]
     advertise: Option<String>,
     /// Its name in the cluster [default: the one in its folder, or a new one]
-    #[arg(long)]
+    #[arg(long, env = "RILLWAY_NAME")]
     name: Option<String>,
     /// Its rack or zone; a task's standbys are kept in others
-    #[arg(long)]
+    #[arg(long, env = "RILLWAY_RACK")]
     rack: Option<String>,
     #[command(flatten)]
     resources: Resources,
     #[command(flatten)]
     kafka: KafkaFlags,
+    #[command(flatten)]
+    access: AccessFlags,
 }
 
 #[derive(Args)]
 pub struct Resources {
     /// Threads that run tasks, per worker [default: the cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, env = "RILLWAY_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// The budget for caches, buffers and queues, per worker
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
+    #[arg(long, env = "RILLWAY_MEMORY", value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
     pub memory: u64,
 }
 
@@ -70,7 +73,7 @@ impl WorkerServer {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
-        let listener = bind(&self.listen)?;
+        let (listener, access) = self.access.open(Server::Worker, &self.listen)?;
         let address = listener.local_addr()?;
         let mut folder = DataFolder::lock(&self.data_dir, "worker")?;
         let config = WorkerConfig {
@@ -78,6 +81,7 @@ impl WorkerServer {
             data_dir: folder.path().to_owned(),
             listener,
             advertise: self.advertise,
+            access,
             name: self.name,
             rack: self.rack,
             threads: self.resources.threads(1),

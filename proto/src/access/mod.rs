@@ -1,0 +1,44 @@
+//! Who may call a server, and how a process proves itself to others.
+
+mod tls;
+mod tokens;
+
+use openssl::error::ErrorStack;
+use openssl::ssl::SslAcceptorBuilder;
+pub use tls::{Identity, Trust};
+pub use tokens::{Level, Token, Tokens};
+
+use crate::wire::Peer;
+
+/// A token or a certificate cannot be used. The message is whole, and holds no secret.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct AccessError(String);
+
+/// A server's tokens and certificates. The default has neither, and lets anybody in.
+#[derive(Debug, Clone, Default)]
+pub struct Access {
+    pub tokens: Tokens,
+    /// With these it serves only TLS, and calls others only over TLS.
+    pub tls: Option<(Identity, Trust)>,
+}
+
+impl Access {
+    /// For calls to the cluster's other servers. Each has connections of its own.
+    pub fn peer(&self) -> Peer {
+        Peer::with(self.tokens.cluster.first(), self.trust())
+    }
+
+    pub fn acceptor(&self) -> Result<Option<SslAcceptorBuilder>, ErrorStack> {
+        self.tls.as_ref().map(|(identity, _)| identity.acceptor()).transpose()
+    }
+
+    fn trust(&self) -> Option<&Trust> {
+        self.tls.as_ref().map(|(_, trust)| trust)
+    }
+
+    /// Finds at the start what would otherwise fail at each call to this server.
+    pub fn check_certificate(&self, address: &str) -> Result<(), AccessError> {
+        self.tls.as_ref().map_or(Ok(()), |(identity, trust)| identity.check(trust, address))
+    }
+}

@@ -1,0 +1,158 @@
+//! Tokens, and what each kind allows.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use openssl::{memcmp, sha::sha256};
+use reqwest::header::HeaderValue;
+use uuid::Uuid;
+
+use super::AccessError;
+use crate::admin::{ApiError, ErrorKind};
+
+const LENGTHS: std::ops::RangeInclusive<usize> = 16..=512;
+
+/// What a route asks of its caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Anybody,
+    /// The read-only token, or the admin token.
+    Read,
+    Admin,
+    Cluster,
+}
+
+/// A secret. Nothing prints it.
+#[derive(Clone)]
+pub struct Token {
+    digest: [u8; 32],
+    header: HeaderValue,
+}
+
+impl Token {
+    pub fn new(text: &str) -> Result<Self, AccessError> {
+        if !LENGTHS.contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let (least, most) = LENGTHS.into_inner();
+            return Err(AccessError(format!(
+                "a token has from {least} to {most} ASCII characters, and no spaces; make one with `openssl rand -hex 32`"
+            )));
+        }
+        let mut header = HeaderValue::try_from(format!("Bearer {text}")).expect("it is visible ASCII");
+        header.set_sensitive(true);
+        Ok(Self { digest: sha256(text.as_bytes()), header })
+    }
+
+    /// For servers that live in one process, and share it with nobody.
+    pub fn random() -> Self {
+        Self::new(&Uuid::new_v4().to_string()).expect("a UUID is long enough")
+    }
+
+    pub(crate) fn header(&self) -> HeaderValue {
+        self.header.clone()
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[secret]")
+    }
+}
+
+/// The tokens that a server takes. A kind has several while one replaces another.
+#[derive(Debug, Clone, Default)]
+pub struct Tokens {
+    pub admin: Vec<Token>,
+    pub read: Vec<Token>,
+    /// The first is the one that this server sends.
+    pub cluster: Vec<Token>,
+}
+
+impl Tokens {
+    /// Only a server with no token of any kind is open.
+    pub fn is_open(&self) -> bool {
+        self.admin.is_empty() && self.read.is_empty() && self.cluster.is_empty()
+    }
+
+    /// A token of two kinds would give the weaker one's holders the other's rights.
+    pub fn are_distinct(&self) -> bool {
+        let share = |some: &[Token], others| some.iter().any(|token| holds(others, &token.digest));
+        !(share(&self.admin, &self.read) || share(&self.admin, &self.cluster) || share(&self.read, &self.cluster))
+    }
+
+    /// `authorization` is the request's header of that name.
+    pub(crate) fn admit(&self, level: Level, authorization: Option<&[u8]>) -> Result<(), ApiError> {
+        let (wanted, kinds): (_, &[&[Token]]) = match level {
+            _ if self.is_open() => return Ok(()),
+            Level::Anybody => return Ok(()),
+            Level::Read => ("the read-only or the admin token", &[&self.read, &self.admin]),
+            Level::Admin => ("the admin token", &[&self.admin]),
+            Level::Cluster => ("the cluster token", &[&self.cluster]),
+        };
+        let (kind, fault) = match authorization.and_then(presented) {
+            Some(digest) if kinds.iter().any(|kind| holds(kind, &digest)) => return Ok(()),
+            Some(digest) if [&self.admin, &self.read, &self.cluster].iter().any(|kind| holds(kind, &digest)) => {
+                (ErrorKind::Forbidden, "the token is of another kind")
+            }
+            Some(_) => (ErrorKind::Unauthorized, "the token is wrong"),
+            None => (ErrorKind::Unauthorized, "no token was given"),
+        };
+        Err(ApiError::new(kind, format_args!("{fault}; this needs {wanted}")))
+    }
+}
+
+/// Digests are compared, so that the time taken tells nothing of a token, not even its length.
+fn holds(tokens: &[Token], digest: &[u8; 32]) -> bool {
+    tokens.iter().any(|token| memcmp::eq(&token.digest, digest))
+}
+
+/// The digest of a bearer token, or of the password that a browser sends.
+fn presented(authorization: &[u8]) -> Option<[u8; 32]> {
+    let (scheme, credentials) = str::from_utf8(authorization).ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        Some(sha256(credentials.trim().as_bytes()))
+    } else if scheme.eq_ignore_ascii_case("basic") {
+        let pair = BASE64_STANDARD.decode(credentials.trim()).ok()?;
+        pair.splitn(2, |byte| *byte == b':').nth(1).map(sha256)
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = "the-old:admin-token";
+    const NEW: &str = "the-new-admin-token";
+
+    fn admins() -> Tokens {
+        Tokens { admin: [NEW, OLD].map(|text| Token::new(text).unwrap()).into(), ..Tokens::default() }
+    }
+
+    #[test]
+    fn a_token_is_taken_as_a_bearer_or_a_password_and_only_whole() {
+        let admits = |header: &str| admins().admit(Level::Admin, Some(header.as_bytes())).is_ok();
+        let basic = |pair: String| format!("Basic {}", BASE64_STANDARD.encode(pair));
+        for header in [format!("Bearer {OLD}"), format!("bearer  {NEW}"), basic(format!("anyone:{OLD}"))] {
+            assert!(admits(&header), "{header}");
+        }
+        let cut = format!("Bearer {}", &NEW[1..]);
+        for header in [NEW, "Bearer ", "Basic !", &cut, &format!("Bearer {NEW}x"), &basic(format!("{NEW}:"))] {
+            assert!(!admits(header), "{header}");
+        }
+    }
+
+    #[test]
+    fn a_kind_without_a_token_is_closed_unless_all_are() {
+        assert!(Tokens::default().admit(Level::Cluster, None).is_ok());
+        assert!(admins().admit(Level::Cluster, None).is_err());
+        assert!(admins().admit(Level::Read, Some(b"Bearer ")).is_err());
+    }
+
+    #[test]
+    fn nothing_shows_a_token() {
+        let peer = crate::wire::Peer::with(admins().admin.first(), None);
+        let shown = format!("{:?} {peer:?} {}", admins(), Token::new("admin-token").unwrap_err());
+        assert!(!shown.contains("admin-token"), "{shown}");
+    }
+}

@@ -1,0 +1,36 @@
+//! The version of the talk between processes.
+//!
+//! Each call names the version that it is written in, and each reply names those that the server
+//! speaks. A later release can thus tell what its peers understand, and keep to that until all are
+//! upgraded. A call in any other version is refused unread.
+
+use std::ops::RangeInclusive;
+
+use crate::admin::{ApiError, ErrorKind};
+
+pub const HEADER: &str = "rillway-protocol";
+
+/// Calls are written in the last.
+pub const SPOKEN: RangeInclusive<u32> = 1..=1;
+
+/// As replies give it: `OLDEST-NEWEST`.
+pub(crate) fn spoken() -> String {
+    format!("{}-{}", SPOKEN.start(), SPOKEN.end())
+}
+
+/// A call that names no version, as one from `curl` does not, is taken as it comes.
+pub(crate) fn check(named: Option<&str>) -> Result<(), ApiError> {
+    let Some(named) = named else { return Ok(()) };
+    let Ok(version) = named.parse::<u32>() else {
+        return Err(ApiError::new(ErrorKind::Invalid, format_args!("the header `{HEADER}` must be a number")));
+    };
+    if SPOKEN.contains(&version) {
+        return Ok(());
+    }
+    let behind = if version > *SPOKEN.end() { "this server" } else { "the caller" };
+    let (release, oldest, newest) = (env!("CARGO_PKG_VERSION"), SPOKEN.start(), SPOKEN.end());
+    let message = format!(
+        "the caller speaks protocol version {version}, and this server, Rillway {release}, speaks {oldest} to {newest}; upgrade {behind}"
+    );
+    Err(ApiError::new(ErrorKind::Incompatible, message))
+}

@@ -1,0 +1,144 @@
+//! The flags for tokens and TLS, and the rule on where a server may listen.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use rillway_proto::access::{Access, Identity, Token, Tokens, Trust};
+use tracing::warn;
+
+const MAX_TOKEN_FILE_BYTES: u64 = 16 << 10;
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+pub struct AccessFlags {
+    /// Lets its holder read and change everything. `@FILE` reads a token from a file, and commas part several
+    #[arg(long, env = "RILLWAY_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    admin_token: Option<String>,
+    /// Lets its holder see the dashboard, metrics, stores and topics
+    #[arg(long, env = "RILLWAY_READ_TOKEN", value_name = "TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    read_token: Option<String>,
+    /// What coordinators and workers show each other
+    #[arg(
+        long,
+        env = "RILLWAY_CLUSTER_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    cluster_token: Option<String>,
+    /// Its certificate chain in PEM. It then serves and calls only over TLS
+    #[arg(long, env = "RILLWAY_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key in PEM
+    #[arg(long, env = "RILLWAY_TLS_KEY", value_name = "FILE", hide_env_values = true, requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The authorities that sign the servers' certificates [default: the system's]
+    #[arg(long, env = "RILLWAY_TLS_CA", value_name = "FILE", requires = "tls_cert")]
+    tls_ca: Option<PathBuf>,
+    /// Listen beyond loopback without tokens, so that whoever can connect may do anything
+    #[arg(long, env = "RILLWAY_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
+}
+
+/// Which tokens a server cannot work without, once it has any.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    Coordinator,
+    Worker,
+    /// Its workers are in the same process, so it makes up their token.
+    Dev,
+}
+
+impl AccessFlags {
+    /// Binds `listen`, unless that would leave the server open to a network.
+    pub fn open(&self, server: Server, listen: &str) -> Result<(TcpListener, Access)> {
+        let access = Access { tokens: self.tokens(server)?, tls: self.tls()? };
+        let addresses: Vec<SocketAddr> =
+            listen.to_socket_addrs().with_context(|| format!("cannot listen on {listen}"))?.collect();
+        let is_exposed = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
+        ensure!(
+            !is_exposed || !access.tokens.is_open() || self.insecure,
+            "{listen} is not a loopback address, so listening there needs a token; give {}, or else --insecure",
+            server.needs()
+        );
+        let listener = super::bind_first(listen, &addresses[..])?;
+        if is_exposed && access.tokens.is_open() {
+            warn!("there is no token, so whoever can reach {listen} may do anything");
+        } else if is_exposed && access.tls.is_none() {
+            warn!("tokens and records cross the network in the clear; give --tls-cert and --tls-key");
+        }
+        Ok((listener, access))
+    }
+
+    fn tokens(&self, server: Server) -> Result<Tokens> {
+        let mut tokens = Tokens {
+            admin: tokens("--admin-token", self.admin_token.as_deref())?,
+            read: tokens("--read-token", self.read_token.as_deref())?,
+            cluster: tokens("--cluster-token", self.cluster_token.as_deref())?,
+        };
+        if tokens.is_open() {
+            return Ok(tokens);
+        }
+        if server == Server::Dev && tokens.cluster.is_empty() {
+            tokens.cluster.push(Token::random());
+        }
+        let is_complete = !tokens.cluster.is_empty() && (server == Server::Worker || !tokens.admin.is_empty());
+        ensure!(is_complete, "one token closes every route, so this server needs {}", server.needs());
+        ensure!(tokens.are_distinct(), "the admin, read-only and cluster tokens must differ");
+        Ok(tokens)
+    }
+
+    fn tls(&self) -> Result<Option<(Identity, Trust)>> {
+        let Some((certificate, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
+        let trust = self.tls_ca.as_deref().map(Trust::load).transpose()?.unwrap_or_else(Trust::system);
+        Ok(Some((Identity::load(certificate, key)?, trust)))
+    }
+}
+
+impl Server {
+    fn needs(self) -> &'static str {
+        match self {
+            Self::Coordinator => "--admin-token and --cluster-token",
+            Self::Worker => "--cluster-token",
+            Self::Dev => "--admin-token",
+        }
+    }
+}
+
+/// Reads a flag's tokens. Clap must not, since its errors repeat the value.
+pub fn tokens(flag: &str, value: Option<&str>) -> Result<Vec<Token>> {
+    let Some(value) = value else { return Ok(Vec::new()) };
+    let mut text = String::new();
+    match value.strip_prefix('@') {
+        Some(path) => {
+            let size = File::open(path).and_then(|file| file.take(MAX_TOKEN_FILE_BYTES + 1).read_to_string(&mut text));
+            let size = size.with_context(|| format!("cannot read the file that {flag} names"))?;
+            ensure!(size as u64 <= MAX_TOKEN_FILE_BYTES, "{flag}: its file is over {MAX_TOKEN_FILE_BYTES} bytes");
+        }
+        None => text.push_str(value),
+    }
+    let each = text.trim_start_matches('\u{feff}').trim().split([',', '\n']);
+    each.map(|token| Token::new(token.trim()).context(flag.to_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::tokens;
+
+    #[test]
+    fn a_file_holds_a_token_on_each_line_and_an_empty_one_opens_nothing() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text: &str| {
+            std::fs::write(&file, text).unwrap();
+            tokens("--admin-token", Some(&format!("@{}", file.path().display()))).map(|tokens| tokens.len()).ok()
+        };
+        assert_eq!(read("\u{feff}0123456789abcdef\r\nfedcba9876543210\r\n"), Some(2));
+        assert_eq!(read("\n"), None);
+        assert!(tokens("--admin-token", Some("")).is_err());
+    }
+}
