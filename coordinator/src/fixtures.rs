@@ -16,15 +16,18 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
         nodes: Vec::new(),
     };
     let store = StoreLayout {
+        placement: None,
         name: "counts".into(),
         kind: "key_value".into(),
         sub_topology: Some(0),
         changelog: Some("counts.changelog".into()),
         source_topic: None,
         meaning: String::new(),
+        basis: Default::default(),
     };
     let layout = Layout {
         rewrites: Vec::new(),
+        timestamps: Default::default(),
         settings: Settings { standbys, ..Settings::new(format!("app{number}")) },
         catalog: Default::default(),
         sub_topologies: tasks.iter().enumerate().map(sub_topology).collect(),

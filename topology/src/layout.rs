@@ -7,6 +7,7 @@ use rillway_record::Formats;
 use serde::{Deserialize, Serialize};
 
 pub use crate::internal_topics::{InternalTopics, MIN_TOMBSTONE_RETENTION_MS, TopicOptions};
+use crate::upgrade::Basis;
 
 /// A transaction must end well within the broker's limit on its length.
 pub const MAX_COMMIT_INTERVAL: Duration = Duration::from_secs(300);
@@ -100,6 +101,8 @@ pub struct Layout {
     /// topics are not known ahead.
     pub topics: Vec<TopicLayout>,
     pub stores: Vec<StoreLayout>,
+    /// The expression that gives an input's timestamps, by topic.
+    pub timestamps: BTreeMap<String, String>,
     /// What the optimizer did, in order.
     pub rewrites: Vec<Rewrite>,
 }
@@ -201,8 +204,23 @@ pub struct StoreLayout {
     pub changelog: Option<String>,
     /// The input that a source table restores from, in place of a changelog.
     pub source_topic: Option<String>,
-    /// What gives its contents their meaning; state is kept only while this stays the same.
+    /// What it holds, in a few words.
     pub meaning: String,
+    /// What decides whether another version may go on from its contents.
+    pub basis: Basis,
+    /// Absent where any partition may have any key.
+    pub placement: Option<KeyPlacement>,
+}
+
+/// A key's partition is the murmur2 hash of the key in `format`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KeyPlacement {
+    pub format: rillway_record::Format,
+    /// All keys are of the format's type.
+    pub typed: bool,
+    pub partitions: u32,
+    /// Rillway placed every key itself. Otherwise a producer with another partitioner may have.
+    pub certain: bool,
 }
 
 impl Layout {

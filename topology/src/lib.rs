@@ -12,8 +12,10 @@ mod listener;
 mod operators;
 mod optimizer;
 mod plan;
+pub mod query;
 pub mod runtime;
 mod topology;
+pub mod upgrade;
 mod yaml;
 
 pub use driver::{Batching, Driver, DriverError};

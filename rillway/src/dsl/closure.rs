@@ -13,7 +13,7 @@ use super::error::Fallible;
 #[track_caller]
 pub(super) fn func<T: 'static>(body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static) -> Func<T> {
     let site = Location::caller();
-    Func::new("a closure", move |scope| body(scope).map_err(|cause| cause.within(site))).using(Uses::CONTENTS)
+    Func::new("a closure", move |scope| body(scope).map_err(|cause| cause.within(site))).using(Uses::CONTENTS).opaque()
 }
 
 #[track_caller]

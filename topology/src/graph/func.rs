@@ -2,9 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use rillway_expr::Scope;
-use rillway_record::DataError;
+use rillway_record::{DataError, Text};
 
-use super::Uses;
+use super::{Term, Uses};
 
 type Body<T> = dyn Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync;
 
@@ -15,6 +15,16 @@ pub struct Func<T> {
     pub(crate) uses: Uses,
     /// The key that it gives is the one that it was given.
     pub(crate) keeps_key: bool,
+    parts: Parts,
+}
+
+/// What can be told of its result without running it.
+#[derive(Clone)]
+enum Parts {
+    Whole,
+    Opaque,
+    Fields(Arc<[(Text, Term)]>),
+    Pair(Arc<(Term, Term)>),
 }
 
 impl<T: 'static> Func<T> {
@@ -22,7 +32,36 @@ impl<T: 'static> Func<T> {
         text: impl fmt::Display,
         body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static,
     ) -> Self {
-        Self { body: Arc::new(body), text: text.to_string().into(), uses: Uses::default(), keeps_key: false }
+        Self {
+            body: Arc::new(body),
+            text: text.to_string().into(),
+            uses: Uses::default(),
+            keeps_key: false,
+            parts: Parts::Whole,
+        }
+    }
+
+    /// Says that its text stays the same whatever it does.
+    pub fn opaque(self) -> Self {
+        Self { parts: Parts::Opaque, ..self }
+    }
+
+    pub(crate) fn of_fields(self, fields: Arc<[(Text, Term)]>) -> Self {
+        Self { parts: Parts::Fields(fields), ..self }
+    }
+
+    pub(crate) fn of_pair(self, key: Term, value: Term) -> Self {
+        Self { parts: Parts::Pair(Arc::new((key, value))), ..self }
+    }
+
+    pub(crate) fn term(&self) -> Term {
+        let fields = if let Parts::Fields(fields) = &self.parts { Some(fields.clone()) } else { None };
+        Term { text: self.text.clone(), uses: self.uses.clone(), fields, opaque: matches!(self.parts, Parts::Opaque) }
+    }
+
+    /// For one that gives a key and a value.
+    pub(crate) fn terms(&self) -> (Term, Term) {
+        if let Parts::Pair(pair) = &self.parts { (**pair).clone() } else { (self.term(), self.term()) }
     }
 
     /// Promises that it reads no more than this, which lets the optimizer move it.
@@ -42,7 +81,13 @@ impl<T: 'static> Func<T> {
 
 impl<T> Clone for Func<T> {
     fn clone(&self) -> Self {
-        Self { body: self.body.clone(), text: self.text.clone(), uses: self.uses.clone(), keeps_key: self.keeps_key }
+        Self {
+            body: self.body.clone(),
+            text: self.text.clone(),
+            uses: self.uses.clone(),
+            keeps_key: self.keeps_key,
+            parts: self.parts.clone(),
+        }
     }
 }
 

@@ -7,7 +7,10 @@ mod func;
 mod source;
 mod step;
 mod store;
+mod term;
 mod uses;
+
+use std::collections::BTreeMap;
 
 pub use rillway_expr::Scope;
 use rillway_record::{Format, Text};
@@ -18,12 +21,14 @@ pub use self::source::{Source, Topics};
 pub(crate) use self::step::{Combining, Hints, Keyed, Step, Transform, ViewPart, Writes};
 pub(crate) use self::store::{Shape, StoreDef};
 pub use self::store::{StoreId, StoreOptions};
+pub(crate) use self::term::{Defines, Sides, Term};
 pub use self::uses::Uses;
 use crate::error::Span;
 pub use crate::internal_topics::Repartition;
 use crate::layout::{SourceKind, TopicOptions};
 pub use crate::operators::processor;
 pub use crate::operators::{Fold, Join, JoinType, JoinWindow, Sink, SinkTopic, Suppress, Until, WindowShape, Windows};
+use crate::upgrade::Basis;
 
 /// Nodes in the order of their creation, which is also the order of each one's children.
 #[derive(Default, Clone)]
@@ -32,6 +37,8 @@ pub(crate) struct Graph {
     pub stores: Vec<StoreDef>,
     /// The JSON fields that expressions read.
     pub fields: Vec<Text>,
+    /// What a copy of the table at a node's port would depend on, by the node's name.
+    pub copies: BTreeMap<(String, usize), Basis>,
     pub on_error_span: Option<Span>,
 }
 

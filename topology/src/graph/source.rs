@@ -6,6 +6,7 @@ use rillway_record::{Formats, Value, check_topic};
 use super::{Builder, Func, GlobalTable, Shape, StoreOptions, Stream, Table, Work};
 use crate::Mistake;
 use crate::layout::{SourceKind, Start};
+use crate::upgrade::FedBy;
 
 /// Where records come from, and how to read them.
 #[derive(Clone)]
@@ -98,6 +99,7 @@ impl Builder {
             self.add_store(&StoreOptions { changelog: false, ..store }, Shape::KeyValue(Default::default()), meaning)?;
         let store = &mut self.graph.stores[id.0];
         store.key_format = Some(source.formats.key.clone());
+        store.basis.fed_by = FedBy::Source;
         store.global = Some(source);
         Ok(GlobalTable(id))
     }

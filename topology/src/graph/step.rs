@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rillway_record::{Formats, Value};
 
-use super::{Func, Repartition, StoreId, Uses};
+use super::{Defines, Func, Repartition, StoreId, Uses};
 use crate::runtime::Operator;
 
 /// An operator as the planner sees it: what it needs, what it promises, and how to make one.
@@ -39,6 +39,7 @@ pub(crate) struct Step {
     pub reads_old_rows: bool,
     pub writes: Option<Writes>,
     pub hints: Hints,
+    pub defines: Defines,
 }
 
 /// What the optimizer may rely on. The default promises nothing.
@@ -145,6 +146,7 @@ impl Step {
             reads_old_rows: false,
             writes: None,
             hints: Hints::default(),
+            defines: Defines::default(),
         }
     }
 
@@ -152,10 +154,20 @@ impl Step {
         Self { hints, ..self }
     }
 
+    pub fn defining(self, defines: Defines) -> Self {
+        Self { defines, ..self }
+    }
+
     /// Makes this the step that keeps a table in `store`.
     pub fn keeping(self, store: StoreId, name: &str) -> Self {
         let keyed = self.keyed.or_else(|| Some(Keyed::named(name)));
         Self { keyed, stores: vec![store], view: Some(ViewPart::Stored(store)), collapses: true, ..self }
+    }
+}
+
+impl ViewPart {
+    pub fn condition(&self) -> Option<&Func<bool>> {
+        if let Self::Derived(Transform::Filter(keeps)) = self { Some(keeps) } else { None }
     }
 }
 

@@ -4,6 +4,8 @@ use rillway_state::{KeyValue, Versioned};
 use super::{Builder, Func, Repartition, Source};
 use crate::Mistake;
 use crate::error::Span;
+use crate::layout::KeyPlacement;
+use crate::upgrade::Basis;
 
 /// An index into a plan's stores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,10 +37,12 @@ pub(crate) struct StoreDef {
     pub in_memory: bool,
     pub changelog: bool,
     pub meaning: String,
+    pub basis: Basis,
     /// Turns a stored value into the one that queries show.
     pub present: Option<Func<Value>>,
     /// The format that all of its keys came through, if there is one.
     pub key_format: Option<Format>,
+    pub placement: Option<KeyPlacement>,
     pub global: Option<Source>,
     /// The source whose topic can stand in for a changelog.
     pub restores_from: Option<Source>,
@@ -139,7 +143,15 @@ impl Builder {
     /// Makes a number that the user declares part of the meaning of a store, whose closures have no text.
     pub fn declare_revision(&mut self, name: &str, revision: u32) {
         let own = self.graph.stores.iter_mut().filter(|store| store.name.split('.').next() == Some(name));
-        own.for_each(|store| store.meaning += &format!(", revision {revision}"));
+        for store in own {
+            store.meaning += &format!(", revision {revision}");
+            store.basis.revision = revision;
+        }
+    }
+
+    /// At first a store's rows go by all of its meaning. Its operator says what matters less, or more.
+    pub(crate) fn basis(&mut self, store: StoreId) -> &mut Basis {
+        &mut self.graph.stores[store.0].basis
     }
 
     /// Options for a join that the user has not named, after what it joins.
@@ -165,14 +177,24 @@ impl StoreDef {
     pub fn new(options: &StoreOptions, shape: Shape, meaning: String) -> Self {
         let StoreOptions { name, in_memory, changelog, repartition, .. } = options.clone();
         let (present, key_format, global, restores_from, span) = Default::default();
+        let limits = [
+            options.ttl.map(|ttl| format!("a `ttl` of {ttl} ms")),
+            options.max_entries.map(|count| format!("`max_entries` of {count}")),
+            options.retention.map(|retention| format!("a `retention` of {retention} ms")),
+            options.versioned.map(|history| format!("a history of {history} ms")),
+        ];
+        let options = limits.into_iter().flatten().collect();
+        let basis = Basis { holds: meaning.clone(), in_memory, options, ..Basis::default() };
         Self {
             name,
             shape,
+            basis,
             in_memory,
             changelog,
             meaning,
             present,
             key_format,
+            placement: None,
             global,
             restores_from,
             repartition,

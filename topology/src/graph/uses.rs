@@ -10,25 +10,40 @@ pub struct Uses {
     pub(crate) fields: Option<BTreeSet<Text>>,
     /// Its topic, partition or offset, which change in a repartition.
     pub(crate) origin: bool,
+    /// Its key, or the key's window.
+    pub(crate) key: bool,
+    /// As `fields`, of a join's right side.
+    pub(crate) right: Option<BTreeSet<Text>>,
+    /// The element of the list that a `flat_map` goes through.
+    pub(crate) item: bool,
 }
 
 impl Default for Uses {
     fn default() -> Self {
-        Self { fields: None, origin: true }
+        Self { origin: true, ..Self::CONTENTS }
     }
 }
 
 impl Uses {
-    pub const NOTHING: Self = Self { fields: Some(BTreeSet::new()), origin: false };
+    pub const NOTHING: Self =
+        Self { fields: Some(BTreeSet::new()), origin: false, key: false, right: Some(BTreeSet::new()), item: false };
     /// Anything but where the record was read.
-    pub const CONTENTS: Self = Self { fields: None, origin: false };
+    pub const CONTENTS: Self = Self { fields: None, origin: false, key: true, right: None, item: false };
+
+    /// The whole of one of `key`, `value`, `left`, `right` and `item`.
+    pub(crate) fn only(variable: Variable) -> Self {
+        Self::of(|other| other == variable, |other| (other != variable).then(Vec::new))
+    }
 
     /// From what an expression says of each variable. In a join, `left` is the value.
     pub(crate) fn of(uses: impl Fn(Variable) -> bool, fields_of: impl Fn(Variable) -> Option<Vec<Text>>) -> Self {
         let fields = fields_of(Variable::Value).zip(fields_of(Variable::Left));
         Self {
             fields: fields.map(|(value, left)| value.into_iter().chain(left).collect()),
-            origin: [Variable::Topic, Variable::Partition, Variable::Offset].into_iter().any(uses),
+            origin: [Variable::Topic, Variable::Partition, Variable::Offset].into_iter().any(&uses),
+            key: uses(Variable::Key) || uses(Variable::Window),
+            right: fields_of(Variable::Right).map(BTreeSet::from_iter),
+            item: uses(Variable::Item),
         }
     }
 
@@ -36,6 +51,9 @@ impl Uses {
         each.into_iter().fold(Self::NOTHING, |all, one| Self {
             fields: all.fields.zip(one.fields.as_ref()).map(|(all, one)| &all | one),
             origin: all.origin || one.origin,
+            key: all.key || one.key,
+            right: all.right.zip(one.right.as_ref()).map(|(all, one)| &all | one),
+            item: all.item || one.item,
         })
     }
 }

@@ -1,6 +1,6 @@
 use rillway_record::{DataError, Record, Value};
 
-use crate::graph::{Builder, Func, Hints, Step, Stream};
+use crate::graph::{Builder, Defines, Func, Hints, Step, Stream, Term};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 /// The most records that one record may become in one step.
@@ -44,14 +44,16 @@ fn emit_all(
 impl Builder {
     pub fn flat_map_values(&mut self, stream: Stream, values: Func<Vec<Value>>) -> Stream {
         let hints = Hints::pure(&values.uses);
-        self.then(stream, Step::new("flat_map_values", values.clone(), FlatMap::Values(values)).hinting(hints))
+        let defines = Defines::value(Term { text: format!("each item of {values}").into(), ..values.term() });
+        self.then(
+            stream,
+            Step { hints, defines, ..Step::new("flat_map_values", values.clone(), FlatMap::Values(values)) },
+        )
     }
 
     pub fn flat_map(&mut self, stream: Stream, pairs: Func<Vec<(Value, Value)>>) -> Stream {
         let hints = Hints { keeps_key: pairs.keeps_key, ..Hints::pure(&pairs.uses) };
-        self.then(
-            stream,
-            Step { changes_key: true, hints, ..Step::new("flat_map", pairs.clone(), FlatMap::Pairs(pairs)) },
-        )
+        let step = Step::new("flat_map", &pairs, FlatMap::Pairs(pairs.clone())).defining(Defines::pair(pairs.terms()));
+        self.then(stream, Step { changes_key: true, hints, ..step })
     }
 }

@@ -2,7 +2,7 @@ use rillway_expr::Scope;
 use rillway_record::{DataError, Record, Value};
 use rillway_state::Row;
 
-use crate::graph::{Builder, Func, Grouped, Hints, Step, Stream, Table};
+use crate::graph::{Builder, Defines, Func, Grouped, Hints, Step, Stream, Table};
 use crate::runtime::{Change, Context, Failure, Operator, guarded};
 
 /// Sends a row's change to its group; if the row changes group, to the old one and then the new.
@@ -60,8 +60,8 @@ impl Builder {
     pub fn group_table_by(&mut self, table: Table, pair: Func<(Value, Value)>) -> Grouped {
         let by = pair.to_string();
         let hints = Hints { keeps_key: pair.keeps_key, ..Hints::default() };
-        let step =
-            Step { changes_key: true, hints, reads_old_rows: true, ..Step::new("group_by", &by, GroupTable(pair)) };
+        let step = Step::new("group_by", &by, GroupTable(pair.clone())).defining(Defines::pair(pair.terms()));
+        let step = Step { changes_key: true, hints, reads_old_rows: true, ..step };
         Grouped { by, records: self.then(table.changes, step), from_table: true }
     }
 

@@ -1,6 +1,6 @@
 use rillway_record::Value;
 
-use crate::graph::{Builder, Func, Hints, Step, Stream};
+use crate::graph::{Builder, Defines, Func, Hints, Step, Stream};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
@@ -25,24 +25,23 @@ impl Operator for Map {
 
 impl Builder {
     pub fn map_values(&mut self, stream: Stream, value: Func<Value>) -> Stream {
-        let hints = Hints::pure(&value.uses);
-        self.then(stream, Step { one_to_one: true, hints, ..Step::new("map_values", value.clone(), Map::Value(value)) })
+        let (hints, defines) = (Hints::pure(&value.uses), Defines::value(value.term()));
+        self.then(
+            stream,
+            Step { one_to_one: true, hints, defines, ..Step::new("map_values", value.clone(), Map::Value(value)) },
+        )
     }
 
     pub fn select_key(&mut self, stream: Stream, key: Func<Value>) -> Stream {
         let hints = Hints { keeps_key: key.keeps_key, ..Hints::passing(&key.uses) };
-        self.then(
-            stream,
-            Step { one_to_one: true, changes_key: true, hints, ..Step::new("select_key", key.clone(), Map::Key(key)) },
-        )
+        let step = Step::new("select_key", &key, Map::Key(key.clone())).defining(Defines::key(key.term()));
+        self.then(stream, Step { one_to_one: true, changes_key: true, hints, ..step })
     }
 
     /// `pair` gives the key and the value.
     pub fn map(&mut self, stream: Stream, pair: Func<(Value, Value)>) -> Stream {
         let hints = Hints { keeps_key: pair.keeps_key, ..Hints::pure(&pair.uses) };
-        self.then(
-            stream,
-            Step { one_to_one: true, changes_key: true, hints, ..Step::new("map", pair.clone(), Map::Both(pair)) },
-        )
+        let step = Step::new("map", &pair, Map::Both(pair.clone())).defining(Defines::pair(pair.terms()));
+        self.then(stream, Step { one_to_one: true, changes_key: true, hints, ..step })
     }
 }

@@ -26,7 +26,7 @@ pub(crate) use self::filter::filter;
 pub use self::join::{Join, JoinType, JoinWindow};
 pub(crate) use self::merge::pass;
 pub(crate) use self::project::project;
-pub(crate) use self::repartition::repartition_sink;
+pub(crate) use self::repartition::{hash_as, repartition_sink};
 pub use self::sink::{Sink, SinkTopic};
 pub use self::suppress::{Suppress, Until};
 pub(crate) use self::table::copy_table;

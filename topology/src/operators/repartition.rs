@@ -21,7 +21,7 @@ struct RepartitionSink {
 
 /// The hash of `key` as a topic in this format would hold it.
 #[inline]
-pub(super) fn hash_as(format: &Format, key: &Value, scratch: &mut Vec<u8>) -> Result<u32, Failure> {
+pub(crate) fn hash_as(format: &Format, key: &Value, scratch: &mut Vec<u8>) -> Result<u32, Failure> {
     if let (Format::String, Value::Text(text)) = (format, key) {
         return Ok(key_hash(text.as_bytes()));
     }

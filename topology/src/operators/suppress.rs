@@ -6,6 +6,7 @@ use super::table::value_of;
 use crate::Mistake;
 use crate::graph::{Builder, Keyed, Shape, Step, StoreOptions, Table, Windows};
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::upgrade::FedBy;
 
 #[derive(Debug, Clone)]
 pub struct Suppress {
@@ -130,6 +131,11 @@ impl Builder {
             }
         };
         let store = self.add_store(&options.store, Shape::Buffer, format!("rows suppressed {detail}"))?;
+        let basis = self.basis(store);
+        (basis.fed_by, basis.grace) = (FedBy::Changes, windows.map_or(0, |windows| windows.grace));
+        if windows.is_none() {
+            basis.holds = "rows suppressed for a time".into();
+        }
         let (max_records, max_bytes) = (options.max_records.unwrap_or(i64::MAX), options.max_bytes.unwrap_or(i64::MAX));
         let step = Step {
             keyed: Some(Keyed::named(&options.store.name)),

@@ -6,6 +6,7 @@ use rillway_state::{Cell, KeyValue, Put, Row, Versioned};
 use crate::Mistake;
 use crate::graph::{Builder, Shape, Step, StoreId, StoreOptions, Stream, Table};
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::upgrade::FedBy;
 
 /// A table with one row per key, in the node's first store.
 #[derive(Clone, Copy, Default)]
@@ -145,7 +146,9 @@ impl Builder {
 
     /// Keeps a derived table in a store of its own, where it can be queried.
     pub fn materialize(&mut self, table: Table, options: StoreOptions) -> Result<Table, Mistake> {
-        Ok(Table { windows: table.windows, ..self.to_table(table.changes, options)? })
+        let kept = self.to_table(table.changes, options)?;
+        self.basis(StoreId(self.graph.stores.len() - 1)).fed_by = FedBy::Rows;
+        Ok(Table { windows: table.windows, ..kept })
     }
 }
 

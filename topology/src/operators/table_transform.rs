@@ -4,7 +4,7 @@ use rillway_expr::Scope;
 use rillway_record::{DataError, Value};
 use rillway_state::Row;
 
-use crate::graph::{Builder, Func, Step, Table, Transform, ViewPart};
+use crate::graph::{Builder, Defines, Func, Step, Table, Transform, ViewPart};
 use crate::runtime::{Change, Context, Failure, Operator, guarded};
 
 #[derive(Clone)]
@@ -70,7 +70,9 @@ impl Builder {
         omits_nothings: bool,
     ) -> Table {
         let view = Some(ViewPart::Derived(transform.clone()));
-        let step = Step::new(name, detail, TableTransform { transform, omits_nothings });
+        let defines =
+            if let Transform::Map(map) = &transform { Defines::value(map.term()) } else { Defines::default() };
+        let step = Step::new(name, detail, TableTransform { transform, omits_nothings }).defining(defines);
         Table {
             changes: self.then(table.changes, Step { one_to_one: true, reads_old_rows: omits_nothings, view, ..step }),
             ..table

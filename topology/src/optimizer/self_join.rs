@@ -13,6 +13,7 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
         .find_map(|node| Some((node, graph.step(node)?.hints.on_one_input.clone().filter(|_| in_step(node))?)))?;
     let store = &mut graph.stores[step.stores[0].0];
     store.meaning += ", of one stream";
+    store.basis.holds += ", of one stream";
     graph.nodes[node].work = Work::Step((*step).clone());
     Some(format!("`{}` holds each record once", store.name))
 }

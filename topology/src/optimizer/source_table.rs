@@ -66,7 +66,10 @@ impl Layout {
         let Some((topic, owner)) = store.source_topic.take().zip(store.sub_topology) else { return };
         let changelog = self.settings.changelog_of(&store.name, self.sub_topologies[owner].tasks);
         store.changelog = Some(changelog.name.clone());
-        self.topics.push(changelog);
         self.rewrites.retain(|rewrite| rewrite.rule != NAME || rewrite.effect != effect(&store.name, &topic));
+        self.topics.push(changelog);
+        // So that the order of the calls does not show in the layout.
+        let owner = |name: &String| self.stores.iter().position(|store| store.changelog.as_ref() == Some(name));
+        self.topics.sort_by_key(|topic| owner(&topic.name));
     }
 }

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rillway_record::check_topic;
 
 use super::topics::UserTopics;
-use super::{PlannedNode, Reads, SubTopology};
+use super::{InputOrigin, PlannedNode, Reads, SubTopology};
 use crate::Mistake;
 use crate::graph::{StoreDef, StoreId};
-use crate::layout::{Layout, NodeLayout, Settings, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
+use crate::layout::{
+    KeyPlacement, Layout, NodeLayout, Settings, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole,
+};
 
 pub(super) fn layout(
     settings: &Settings,
@@ -43,21 +45,31 @@ pub(super) fn layout(
             check_topic(&changelog.name).map_err(Mistake::new)?;
             topics.push(changelog.clone());
         }
+        let is_repartitioned =
+            |input: &super::InputPlan| matches!(input.origin, super::InputOrigin::Repartition { .. });
+        let certain = sub_topology.is_some_and(|owner| sub_topologies[owner].inputs.iter().all(is_repartitioned));
         store_layouts.push(StoreLayout {
+            placement: store.placement.clone().map(|placement| KeyPlacement { certain, ..placement }),
             name: store.name.clone(),
             kind: store.shape.name().into(),
             sub_topology,
             changelog: changelog.map(|topic| topic.name),
             source_topic: store.restores_from.as_ref().map(|source| source.topics.to_string()),
             meaning: store.meaning.clone(),
+            basis: store.basis.clone(),
         });
     }
+    let timestamps = sub_topologies.iter().flat_map(|part| &part.inputs).filter_map(|input| {
+        let InputOrigin::User(source) = &input.origin else { return None };
+        Some((input.topic.to_string(), source.timestamp.as_ref()?.to_string()))
+    });
     Ok(Layout {
         settings: settings.clone(),
         catalog: users.layouts.iter().map(|topic| (topic.name.clone(), topic.partitions)).collect(),
         sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.internal_prefix())).collect(),
         topics,
         stores: store_layouts,
+        timestamps: timestamps.collect(),
         rewrites: Vec::new(),
     })
 }

@@ -1,10 +1,11 @@
 //! From the logical plan to the physical one.
 //!
-//! `topics` settles what is read and written, `placement` adds repartitions, `needs` works out
-//! what each node owes to those after it, `split` cuts sub-topologies, and `describe` makes the
-//! layout.
+//! `topics` settles what is read and written, `lineage` notes what each store depends on,
+//! `placement` adds repartitions, `needs` works out what each node owes to those after it, `split`
+//! cuts sub-topologies, and `describe` makes the layout.
 
 mod describe;
+mod lineage;
 mod needs;
 mod placement;
 mod split;
@@ -153,7 +154,9 @@ pub(crate) fn make(graph: &Graph, settings: &Settings, catalog: &Catalog, pace: 
     }
     let topics = topics::settle(graph, settings, catalog)?;
     let shuffles = |graph: &Graph| placement::place(graph, settings, &topics).map(|placed| placed.shuffles);
-    let (graph, rewrites) = optimizer::optimize(graph.clone(), settings, &shuffles)?;
+    let mut graph = graph.clone();
+    lineage::record(&mut graph, &topics);
+    let (graph, rewrites) = optimizer::optimize(graph, settings, &shuffles)?;
     let Placed { mut nodes, stores, .. } = placement::place(&graph, settings, &topics)?;
     if nodes.len() > MAX_NODES {
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));

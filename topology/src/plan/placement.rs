@@ -10,7 +10,7 @@ use crate::Mistake;
 use crate::graph::{
     Carries, Edge, Graph, Keyed, Node, Repartition, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work,
 };
-use crate::layout::{Settings, TopicOptions};
+use crate::layout::{KeyPlacement, Settings, TopicOptions};
 use crate::operators::{copy_table, pass, repartition_sink};
 
 /// A record's partition is the murmur2 hash of its key in `format`.
@@ -40,6 +40,7 @@ enum Scattered {
 }
 
 struct Placer<'a> {
+    graph: &'a Graph,
     settings: &'a Settings,
     nodes: Vec<PlannedNode>,
     placements: Vec<Placement>,
@@ -67,6 +68,7 @@ pub(crate) struct Needed {
 
 pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> Result<Placed, Mistake> {
     let mut placer = Placer {
+        graph,
         settings,
         nodes: Vec::new(),
         placements: Vec::new(),
@@ -134,6 +136,7 @@ impl Placer<'_> {
                 (None, None) => self.anchor(&edges),
             };
             self.anchors.extend(step.stores.iter().map(|store| (*store, (keying.format.clone(), partitions))));
+            step.stores.iter().for_each(|store| self.note_placement(*store, &keying, partitions));
             let mut alike = true;
             for port in 0..edges.len() {
                 let own = self.placements[edges[port].from].keying.clone().unwrap_or(NATURAL);
@@ -147,6 +150,13 @@ impl Placer<'_> {
             mixes_keys = edges.len() > 1 && !typed && !only_looks_up;
             if let (Some(ViewPart::Stored(store)), true) = (&step.view, typed) {
                 self.stores[store.0].key_format = Some(keying.format.clone());
+            }
+            // Any other format takes code or a registry to hash a key in, and a coordinator has neither.
+            let is_plain =
+                matches!(keying.format, Format::String | Format::Bytes | Format::Int | Format::Long | Format::Double);
+            if let (Some(ViewPart::Stored(store)), true) = (&step.view, is_plain) {
+                let format = keying.format.clone();
+                self.stores[store.0].placement = Some(KeyPlacement { format, typed, partitions, certain: false });
             }
             placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions };
         }
@@ -217,7 +227,7 @@ impl Placer<'_> {
             Ok(_) => None,
         };
         if let Some(reason) = reason {
-            let (format, partitions, keeps_null_keys) = (target.0.format, target.1, keyed.keeps_null_keys);
+            let (format, partitions, keeps_null_keys) = (target.0.format.clone(), target.1, keyed.keeps_null_keys);
             let target = (self.keying_after(edge, &format), partitions);
             let name = part_name(chosen.name.as_ref().unwrap_or(&keyed.name), keyed, port, edges.len());
             let (named, options) = (chosen.name.is_some(), chosen.options.clone());
@@ -228,12 +238,21 @@ impl Placer<'_> {
         }
         if edge.carries != Carries::Records && self.view(edge.from).is_none() {
             let options = StoreOptions::named(format!("{name}.copy"));
-            self.stores.push(StoreDef::new(&options, options.table_shape(), "a copy of a table".into()));
-            let copy = copy_table(StoreId(self.stores.len() - 1));
+            let mut store = StoreDef::new(&options, options.table_shape(), "a copy of a table".into());
+            store.basis.clone_from(&self.graph.copies[&(self.graph.nodes[self.current].name.clone(), port)]);
+            let id = StoreId(self.stores.len());
+            self.stores.push(store);
+            self.note_placement(id, &target.0, target.1);
+            let copy = copy_table(id);
             let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
             edge = Edge { from: self.push(&format!("{name}/copy"), copy, vec![changes], placement), output: 0, ..edge };
         }
         Ok(edge)
+    }
+
+    fn note_placement(&mut self, store: StoreId, keying: &Keying, partitions: u32) {
+        let basis = &mut self.stores[store.0].basis;
+        (basis.key_format, basis.partitions) = (keying.format.to_string(), partitions);
     }
 
     /// A repartition moves keys, and leaves their types as they are.

@@ -102,12 +102,14 @@ pub(super) fn object(fields: Vec<(Text, Func<Value>)>) -> Func<Value> {
     let text = fields.iter().map(|(name, field)| format!("{name}: {field}")).collect::<Vec<_>>().join(", ");
     let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
     let uses = Uses::all(fields.iter().map(|(_, field)| &field.uses));
+    let terms = fields.iter().map(|(name, field)| (name.clone(), field.term())).collect();
     Func::new(format_args!("{{{text}}}"), move |scope: &Scope<'_>| {
         let values =
             fields.iter().map(|(_, field)| field.call(scope)).collect::<Result<smallvec::SmallVec<[Value; 8]>, _>>()?;
         Ok(Object::new(names.clone(), values).into())
     })
     .using(uses)
+    .of_fields(terms)
 }
 
 /// What the expressions of a step can see. A table's row is judged again when it is replaced or

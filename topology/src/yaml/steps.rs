@@ -9,7 +9,7 @@ use super::pipelines::{Flow, Lowering};
 use super::tree::Yaml;
 use super::{aggregations, internal_topics, joins, stores};
 use crate::Mistake;
-use crate::graph::{Func, Stream, Suppress, Table, Until, Uses};
+use crate::graph::{Func, Stream, Suppress, Table, Term, Until, Uses};
 
 pub(super) struct Call<'a, 'b> {
     pub lowering: &'a mut Lowering<'b>,
@@ -121,13 +121,14 @@ impl Call<'_, '_> {
         default_value: Func<Value>,
     ) -> Result<Func<(Value, Value)>, Mistake> {
         let key = fields.optional("key", |yaml| self.lowering.value(yaml, allowed))?;
-        let own_key = Func::new("key", |scope| Ok(scope.key.unwindowed().clone())).using(Uses::NOTHING);
+        let own_key = Func::new("key", |scope| Ok(scope.key.unwindowed().clone())).using(Uses::only(Variable::Key));
         let key = key.unwrap_or(own_key.keeping_key(!allowed.contains(&Variable::Window)));
         let value = fields.optional("value", |yaml| self.lowering.value(yaml, allowed))?.unwrap_or(default_value);
         let (uses, keeps_key) = (Uses::all([&key.uses, &value.uses]), key.keeps_key);
+        let terms = (key.term(), value.term());
         let pair =
             Func::new(format!("key: {key}, value: {value}"), move |scope| Ok((key.call(scope)?, value.call(scope)?)));
-        Ok(pair.using(uses).keeping_key(keeps_key))
+        Ok(pair.using(uses).keeping_key(keeps_key).of_pair(terms.0, terms.1))
     }
 }
 
@@ -174,12 +175,20 @@ fn flat_map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, fields) = (call.stream()?, call.args.fields(&["each", "key", "value"])?);
     let (outer, inner) = (call.variables(&[])?, call.variables(&[Variable::Item])?);
     let each = call.lowering.items(fields.need("each")?, &outer)?;
-    let pair = call.pair(&fields, &inner, Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::NOTHING))?;
+    let pair = call.pair(
+        &fields,
+        &inner,
+        Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::only(Variable::Item)),
+    )?;
     let (uses, keeps_key) = (Uses::all([&each.uses, &pair.uses]), pair.keeps_key);
+    let (key, value) = pair.terms();
+    let (key, value) = (key.over(&each.term()), value.over(&each.term()));
     let pairs = Func::new(format!("each: {each}, {pair}"), move |scope| {
         each.call(scope)?.iter().map(|item| pair.call(&Scope { item, ..*scope })).collect()
     });
-    Ok(Flow::Stream(call.lowering.builder.flat_map(stream, pairs.using(uses).keeping_key(keeps_key))))
+    Ok(Flow::Stream(
+        call.lowering.builder.flat_map(stream, pairs.using(uses).keeping_key(keeps_key).of_pair(key, value)),
+    ))
 }
 
 fn log(call: Call<'_, '_>, shown: Func<Value>) -> Result<Flow, Mistake> {
@@ -249,9 +258,10 @@ fn group_by(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let key = call.value()?;
     let grouped = match call.input {
         Flow::Table(table) => {
-            let keeps_key = key.keeps_key;
+            let (keeps_key, by) = (key.keeps_key, key.term());
             let pair = Func::new(key.clone(), move |scope| Ok((key.call(scope)?, scope.value.clone())));
-            call.lowering.builder.group_table_by(table, pair.keeping_key(keeps_key))
+            let pair = pair.keeping_key(keeps_key).of_pair(by, Term::new("value", Uses::CONTENTS));
+            call.lowering.builder.group_table_by(table, pair)
         }
         _ => call.stream().map(|stream| call.lowering.builder.group_by(stream, key))?,
     };

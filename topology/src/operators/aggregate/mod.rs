@@ -8,6 +8,8 @@ mod session;
 mod sliding;
 mod windows;
 
+use rillway_expr::Variable;
+
 use self::combine::Combine;
 pub(crate) use self::combine::deal_partials;
 pub use self::fold::Fold;
@@ -20,7 +22,10 @@ pub use self::windows::{WindowShape, Windows};
 use super::merge::alike;
 use super::table::Rows;
 use crate::Mistake;
-use crate::graph::{Builder, Combining, Grouped, Shape, Step, StoreOptions, Stream, Table};
+use crate::graph::{
+    Builder, Combining, Defines, Grouped, Shape, Step, StoreId, StoreOptions, Stream, Table, Term, Uses,
+};
+use crate::upgrade::FedBy;
 
 impl Builder {
     /// With several inputs it is a cogroup, and `fold` has an `add` for each.
@@ -95,6 +100,8 @@ impl Builder {
             }
         };
         step.hints.uses = whole.uses();
+        step.defines = defines(&whole, windows);
+        self.note_fold(store, &whole, windows, from_table);
         step.hints.combining = of_partials.map(|Step { make, .. }| {
             let before = Step::new("combine", &step.detail, Combine::new(whole, windows, name));
             Combining { before, after: Step { make, hints: Default::default(), ..step.clone() } }.into()
@@ -107,4 +114,27 @@ impl Builder {
         self.graph.stores[store.0].present = finish.clone();
         Ok(finish.map_or(table, |finish| self.map_table_values(table, finish)))
     }
+
+    fn note_fold(&mut self, store: StoreId, fold: &Fold, windows: Option<Windows>, from_table: bool) {
+        let basis = self.basis(store);
+        // The state of `fields` is a list that only those very fields can read.
+        let state = if fold.finish.is_some() { format!("`{}`", fold.meaning) } else { "an aggregate".into() };
+        basis.holds = match windows {
+            Some(windows) if windows.finals_only => format!("{state} in {windows}, to emit when they close"),
+            Some(windows) => format!("{state} in {windows}"),
+            None if from_table => format!("{state} of a table"),
+            None => state,
+        };
+        let merges = matches!(windows, Some(Windows { shape: WindowShape::Session { .. }, .. }));
+        let subtract = fold.subtract.as_ref().filter(|_| from_table).map(|func| format!(", subtract {func}"));
+        let merge = fold.merge.as_ref().filter(|_| merges).map(|func| format!(", merge {func}"));
+        basis.fold = [fold.meaning.clone()].into_iter().chain(subtract).chain(merge).collect();
+        basis.grace = windows.map_or(0, |windows| windows.grace);
+        basis.fed_by = if from_table { FedBy::Differences } else { FedBy::Records };
+    }
+}
+
+fn defines(fold: &Fold, windows: Option<Windows>) -> Defines {
+    let key = windows.map(|windows| Term::new(format!("key in {windows}"), Uses::only(Variable::Key)));
+    Defines { key, value: Some(Term::new(fold.meaning.as_str(), fold.uses())), sides: None }
 }

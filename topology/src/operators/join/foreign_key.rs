@@ -12,7 +12,7 @@ use rillway_state::{Row, Space, after_prefix};
 use super::table_table::Joined;
 use super::{Join, JoinType, both};
 use crate::Mistake;
-use crate::graph::{Builder, Carries, Func, Keyed, Step, Table};
+use crate::graph::{Builder, Carries, Defines, Func, Keyed, Sides, Step, Table};
 use crate::operators::held;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator, fit_key, guarded};
@@ -146,20 +146,26 @@ impl Builder {
         let (keyed, detail) = (Keyed::named(&join.store.name), join.detail());
         let (joined, store) = Joined::new(self, join)?;
 
-        let subscribe = Step::new("subscribe", &foreign_key, Subscribe { foreign_key: foreign_key.clone(), kind });
+        let subscribe = Step::new("subscribe", &foreign_key, Subscribe { foreign_key: foreign_key.clone(), kind })
+            .defining(Defines::key(foreign_key.term()));
         let requests = self.then(
             left.changes,
             Step { changes_key: true, reads_old_rows: true, needs_every_update: true, ..subscribe },
         );
+        let subscribers = self.add_side_store(store, "subscribers");
+        self.basis(subscribers).options.clear();
         let respond = Step {
             changes_key: true,
+            // Only the right row in an answer reaches the result.
+            defines: Defines { sides: Some(Sides { left: 1, by: None, unwraps: false }), ..Defines::default() },
             keyed: Some(Keyed { keeps_null_keys: true, ..keyed.clone() }.with_inputs(&["requests", "right"])),
-            stores: vec![self.add_side_store(store, "subscribers")],
+            stores: vec![subscribers],
             needs_every_update: true,
             ..Step::new("respond", "", Respond)
         };
         let answers = self.add_step(respond, vec![requests.edge(), right.edge(Carries::Table)], requests);
-        let resolve = Step::new("join", detail, Resolve { foreign_key, joined: joined.clone() });
+        let resolve = Step::new("join", detail, Resolve { foreign_key, joined: joined.clone() })
+            .defining(joined.join.defines(1, false));
         let resolve = joined.step(Step { keyed: Some(keyed.with_inputs(&["answers", "left"])), ..resolve }, store);
         Ok(Table::of(self.add_step(resolve, vec![answers.edge(), left.edge(Carries::Lookup)], left.changes)))
     }

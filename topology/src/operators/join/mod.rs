@@ -10,7 +10,7 @@ use rillway_expr::Scope;
 use rillway_record::Value;
 
 use crate::Mistake;
-use crate::graph::{Func, StoreOptions};
+use crate::graph::{Defines, Func, Sides, StoreOptions};
 
 /// The options of every kind of join. Each kind refuses those that it has no use for.
 #[derive(Clone)]
@@ -66,8 +66,19 @@ impl Join {
     }
 
     fn detail(&self) -> String {
+        format!("{}: {}", self.matching(), self.value)
+    }
+
+    /// Which records meet.
+    fn matching(&self) -> String {
         let by = self.foreign_key.as_ref().map_or_else(String::new, |key| format!(" by {key}"));
-        format!("{}{by}: {}", format!("{:?}", self.kind).to_lowercase(), self.value)
+        format!("{}{by}", format!("{:?}", self.kind).to_lowercase())
+    }
+
+    /// `left` is the port of the left side.
+    fn defines(&self, left: usize, unwraps: bool) -> Defines {
+        let sides = Sides { left, by: self.foreign_key.as_ref().map(Func::term), unwraps };
+        Defines { key: None, value: Some(self.value.term()), sides: Some(sides) }
     }
 }
 

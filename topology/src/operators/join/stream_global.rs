@@ -40,6 +40,7 @@ impl Builder {
             Step {
                 one_to_one: true,
                 hints,
+                defines: join.defines(0, false),
                 globals: vec![table.0],
                 ..Step::new("join", detail, GlobalJoin { join, table })
             },

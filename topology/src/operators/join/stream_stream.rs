@@ -183,12 +183,15 @@ impl Builder {
             side(true, kind != JoinType::Inner, before, after, Timeline::new(retention)),
             side(false, kind == JoinType::Outer, after, before, Timeline::other(retention)),
         ];
+        let outer = sides.iter().filter(|side| side.is_outer);
+        self.basis(store).unmatched = outer.map(|side| if side.is_left { "left" } else { "right" }.into()).collect();
         let keyed = Keyed { keeps_null_keys: kind != JoinType::Inner, ..Keyed::named(&join.store.name) };
         let operator = StreamStreamJoin { join: join.clone(), sides, grace, retention, stores_once: false };
         let mut step = Step {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             stores: vec![store],
             timed: true,
+            defines: join.defines(0, false),
             holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
             closes_within: Some(before.max(after) + grace + 1),
             ..Step::new("join", join.detail(), operator.clone())

@@ -4,7 +4,7 @@ use rillway_state::{Cell, Space, Timers};
 
 use super::{Join, JoinType, both};
 use crate::Mistake;
-use crate::graph::{Builder, Carries, Func, Keyed, Repartition, Shape, Step, Stream, Table};
+use crate::graph::{Builder, Carries, Func, Keyed, Repartition, Shape, Step, Stream, Table, Term, Uses};
 use crate::operators::held;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
@@ -89,6 +89,7 @@ impl Builder {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             one_to_one: join.grace.is_none(),
             changes_key: join.foreign_key.is_some(),
+            defines: join.defines(0, join.foreign_key.is_some()),
             ..Step::new("join", join.detail(), StreamTableJoin(join.clone()))
         };
         if join.grace.is_none() && join.foreign_key.is_none() {
@@ -101,7 +102,12 @@ impl Builder {
                     "`grace` needs a versioned table, which can say what a row was at a record's time",
                 ));
             }
-            step.stores.push(self.add_store(&join.store, Shape::Buffer, "records that wait for a table".into())?);
+            let by = if join.foreign_key.is_some() { ", under a foreign key" } else { "" };
+            step.stores.push(self.add_store(
+                &join.store,
+                Shape::Buffer,
+                format!("records that wait for a table{by}"),
+            )?);
             (step.timed, step.holds_back, step.closes_within) = (true, Some(grace), Some(grace));
         }
         let records = match join.foreign_key.clone() {
@@ -109,6 +115,7 @@ impl Builder {
                 if !is_named {
                     join.needs_store("its repartition topic")?;
                 }
+                let by = foreign_key.term();
                 let wrap = Func::new(foreign_key.clone(), move |scope| match scope.value {
                     Value::Null => Ok((Value::Null, Value::Null)),
                     value => Ok((
@@ -116,7 +123,7 @@ impl Builder {
                         vec![scope.key.clone(), value.clone()].into(),
                     )),
                 });
-                self.map(stream, wrap)
+                self.map(stream, wrap.of_pair(by, Term::new("value", Uses::CONTENTS)))
             }
             None => stream,
         };

@@ -8,6 +8,7 @@ use crate::graph::{Builder, Carries, Keyed, Shape, Step, StoreId, Table};
 use crate::operators::merge::alike;
 use crate::operators::table::{Rows, value_of};
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::upgrade::FedBy;
 
 /// The table that a join gives. Keeping it means that each old row is exactly the one emitted.
 #[derive(Clone)]
@@ -20,6 +21,9 @@ impl Joined {
     pub fn new(builder: &mut Builder, join: Join) -> Result<(Self, StoreId), Mistake> {
         let rows = Rows::of(&join.store);
         let store = builder.add_store(&join.store, Shape::KeyValue(rows.0), format!("a join, {}", join.detail()))?;
+        let basis = builder.basis(store);
+        (basis.holds, basis.fed_by) = (format!("a join, {}", join.matching()), FedBy::Changes);
+        basis.options.push(format!("the value `{}`", join.value));
         Ok((Self { join, rows }, store))
     }
 
@@ -101,6 +105,7 @@ impl Builder {
         let step = Step {
             keyed: Some(keyed),
             reads_old_rows: true,
+            defines: joined.join.defines(0, false),
             ..Step::new("join", detail, TableTableJoin(joined.clone()))
         };
         let changes = self.add_step(

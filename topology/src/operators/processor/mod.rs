@@ -15,7 +15,7 @@ use self::schedule::Schedules;
 pub use self::stores::{Cursor, Rows, StoreKind};
 use super::merge::MAX_INPUTS;
 use crate::Mistake;
-use crate::graph::{Builder, Keyed, Shape, Step, StoreId, Stream};
+use crate::graph::{Builder, Defines, Keyed, Shape, Step, StoreId, Stream, Term, Uses};
 use crate::runtime::{Change, Context, Failure, Operator, guarded};
 
 /// A user's processor, without its types.
@@ -151,8 +151,10 @@ impl Builder {
             move || Processing { wiring: wiring.clone(), logic: None, schedules: Schedules::default(), punctuated: 0 };
         let keyed = (!stores.is_empty()).then(|| Keyed { keeps_null_keys: true, ..Keyed::named(&name) });
         self.label(&name);
-        let first =
-            self.then(stream, Step { changes_key, keyed, stores, timed, ..Step::made_by("process", name, make) });
+        let code = Term { opaque: true, ..Term::new("a closure", Uses::CONTENTS) };
+        let defines = Defines { key: changes_key.then(|| code.clone()), ..Defines::value(code) };
+        let step = Step { changes_key, keyed, stores, timed, defines, ..Step::made_by("process", name, make) };
+        let first = self.then(stream, step);
         Ok((0..outputs).map(|output| Stream { output, ..first }).collect())
     }
 }

@@ -1,0 +1,129 @@
+//! The stretches of a shelf that hold the selected keys.
+
+use std::ops::Range;
+
+use rillway_record::key::{self, KeyBytes};
+use rillway_record::{Format, Value, Window, WindowKind};
+use rillway_state::{Space, after_prefix};
+
+use super::spelling::{DAY, as_bytes, as_json, as_time, printed_alike, spellings};
+use super::{Keys, QueryError, invalid};
+
+pub(super) type Span = Range<KeyBytes>;
+
+/// `format` is the one that all of the store's keys came through, if there is one.
+pub(super) fn of_selection(keys: &Keys, format: Option<&Format>) -> Result<Vec<Span>, QueryError> {
+    let only_numbers = matches!(format, Some(Format::Int | Format::Long | Format::Double));
+    match keys {
+        Keys::All => Ok(everything()),
+        Keys::One(text) => of_keys(&spellings(text)?),
+        Keys::Prefix(_) if only_numbers => Err(invalid("the store's keys are numbers, so ask for a range of them")),
+        Keys::Prefix(text) => Ok(on_the_shelf(with_prefix(text)?)),
+        Keys::Range { from, to } => Ok(on_the_shelf(between(from.as_deref(), to.as_deref(), only_numbers)?)),
+    }
+}
+
+pub(super) fn everything() -> Vec<Span> {
+    vec![starting_with(&Space::Rows.key(&[]))]
+}
+
+pub(super) fn of_keys(keys: &[Value]) -> Result<Vec<Span>, QueryError> {
+    Ok(on_the_shelf(keys.iter().map(|key| Ok(starting_with(&encode(key)?))).collect::<Result<_, QueryError>>()?))
+}
+
+fn encode(key: &Value) -> Result<KeyBytes, QueryError> {
+    key::encode(key).map_err(invalid)
+}
+
+fn starting_with(prefix: &[u8]) -> Span {
+    prefix.into()..after_prefix(prefix)
+}
+
+/// In order. A table that is derived from windows has its keys behind the tag of a windowed key.
+fn on_the_shelf(of_keys: Vec<Span>) -> Vec<Span> {
+    let tags = [WindowKind::Time { size: 0 }, WindowKind::Session].map(|kind| {
+        key::encode(&Value::windowed(Value::Null, Window { start: 0, end: 0 }, kind)).expect("it is not nested")[0]
+    });
+    let mut spans = Vec::new();
+    for tag in [&[], &tags[..1], &tags[1..]] {
+        spans.extend(
+            of_keys.iter().map(|span| Space::Rows.key(&[tag, &span.start])..Space::Rows.key(&[tag, &span.end])),
+        );
+    }
+    spans.sort_by(|a, b| a.start.cmp(&b.start));
+    spans.dedup();
+    spans
+}
+
+/// Text and bytes that begin so, or lists that begin with these items.
+fn with_prefix(text: &str) -> Result<Vec<Span>, QueryError> {
+    let mut beginnings = Vec::new();
+    for key in bound(text)? {
+        // An encoding without its end is a prefix of all that go on from there.
+        let end = match key {
+            Value::Text(_) | Value::Bytes(_) => 2,
+            Value::List(_) => 1,
+            Value::Object(_) => return Err(invalid("a prefix is text or a list, and cannot be an object")),
+            _ => continue,
+        };
+        let encoded = encode(&key)?;
+        beginnings.push(starting_with(&encoded[..encoded.len() - end]));
+    }
+    Ok(beginnings)
+}
+
+/// What an end of a range may stand for, apart from times: at most one key of each type.
+fn bound(text: &str) -> Result<Vec<Value>, QueryError> {
+    let text_and_bytes = |text: &str| vec![text.into(), Value::Bytes(text.as_bytes().into())];
+    Ok(match as_json(text) {
+        None => text_and_bytes(text),
+        Some(Value::Text(quoted)) => text_and_bytes(&quoted),
+        Some(key) if let Some(bytes) = as_bytes(&key) => vec![bytes],
+        // A time does not sort as its text does, and nothing says which of them the store has.
+        Some(key) if printed_alike(key.clone())?.len() > 1 => {
+            return Err(invalid("a list or an object with a time or bytes in it can only be looked up as a whole key"));
+        }
+        Some(key) => [text_and_bytes(text), vec![key]].concat(),
+    })
+}
+
+/// The keys of each type that both ends can be read as.
+fn between(from: Option<&str>, to: Option<&str>, only_numbers: bool) -> Result<Vec<Span>, QueryError> {
+    let (from, to) = (from.map(|text| end(text, DAY - 1)).transpose()?, to.map(|text| end(text, 0)).transpose()?);
+    let mut spans = Vec::new();
+    for key in from.as_ref().or(to.as_ref()).into_iter().flatten() {
+        let all = of_its_type(key)?;
+        let of_this_type = |keys: &Vec<Value>| keys.iter().flat_map(key::encode).find(|key| all.contains(key));
+        let start = from.as_ref().map_or(Some(all.start.clone()), of_this_type);
+        let end = to.as_ref().map_or(Some(all.end.clone()), |keys| of_this_type(keys).map(|key| after_prefix(&key)));
+        if !only_numbers || all == of_its_type(&Value::Int(0))? {
+            spans.extend(start.zip(end).map(|(start, end)| start..end));
+        }
+    }
+    if spans.is_empty() {
+        let reason = if only_numbers { "numbers, as the store's keys are" } else { "of one type" };
+        return Err(invalid(format_args!("`from` and `to` must be {reason}")));
+    }
+    spans.retain(|span| !span.is_empty());
+    if spans.is_empty() { Err(invalid("`from` comes after `to`")) } else { Ok(spans) }
+}
+
+/// A time within a day stands for the date that it is in after `rounding` is added.
+fn end(text: &str, rounding: i64) -> Result<Vec<Value>, QueryError> {
+    let mut keys = bound(text)?;
+    if let Some(Value::Text(text)) = keys.first()
+        && let Some(millis) = as_time(text)
+    {
+        keys.extend([Value::Timestamp(millis), Value::Date((millis + rounding).div_euclid(DAY) as i32)]);
+    }
+    Ok(keys)
+}
+
+fn of_its_type(key: &Value) -> Result<Span, QueryError> {
+    let (first, last) = match key {
+        Value::Bool(_) => (&Value::Bool(false), &Value::Bool(true)),
+        Value::Int(_) | Value::Float(_) | Value::BigInt(_) => (&Value::Int(0), &Value::BigInt("".into())),
+        other => (other, other),
+    };
+    Ok(encode(first)?[..1].into()..after_prefix(&encode(last)?[..1]))
+}

@@ -1,0 +1,124 @@
+//! Judges an edit: which state of the running version the next one can go on from.
+//!
+//! It compares two layouts and nothing else. The verdicts hold if the running version first works
+//! off its repartition topics, and the [`Switch`] is carried out before the next one starts.
+
+mod basis;
+mod comparison;
+mod knock_on;
+mod stores;
+mod topics;
+mod trails;
+
+use rillway_record::did_you_mean;
+
+pub use self::basis::{Basis, FedBy, Trail};
+use self::comparison::owner;
+pub use self::comparison::{Comparison, Finding, Switch, Verdict};
+use crate::layout::{Layout, StoreLayout};
+
+/// The running version, and the one that is to follow it.
+#[derive(Clone, Copy)]
+struct Edit<'a> {
+    old: &'a Layout,
+    new: &'a Layout,
+}
+
+/// Takes back what the optimizer did to `next` where that would cost state: a table may restore
+/// from its source's topic only if it did so before, and reads it as before.
+pub fn inherit(running: &Layout, next: &mut Layout) {
+    for index in 0..next.stores.len() {
+        let store = &next.stores[index];
+        let (Some(topic), Some(old)) = (&store.source_topic, running.store(&store.name)) else { continue };
+        let reads_alike =
+            old.basis.values == store.basis.values && running.timestamps.get(topic) == next.timestamps.get(topic);
+        if old.source_topic != store.source_topic || !reads_alike {
+            next.keep_changelog(index);
+        }
+    }
+}
+
+/// `keep` names the stores of which the user says that changed expressions, topics and formats
+/// still mean the same. It is an error if no such store is in both versions.
+pub fn compare(running: &Layout, next: &Layout, keep: &[String]) -> Result<Comparison, String> {
+    let edit = Edit { old: running, new: next };
+    let common = || next.stores.iter().filter(|store| running.store(&store.name).is_some()).map(|it| owner(&it.name));
+    if let Some(name) = keep.iter().find(|name| !common().any(|known| known == *name)) {
+        let hint = did_you_mean(name, common());
+        return Err(format!("no store `{}` is in both versions, so it cannot be kept{hint}", name.escape_debug()));
+    }
+
+    let mut judged: Vec<_> = next.stores.iter().map(|store| stores::judge(edit, store, keep)).collect();
+    let restart_inputs = knock_on::spread(edit, &mut judged);
+    let mut cautions: Vec<String> = judged.iter().flat_map(|store| store.cautions.clone()).collect();
+    let mut stores: Vec<Finding> = judged.into_iter().map(|store| store.finding).collect();
+    let dropped = running.stores.iter().filter(|store| next.store(&store.name).is_none());
+    stores.extend(dropped.map(|store| stores::dropped(edit, store)));
+
+    let mut discards = Vec::new();
+    for store in stores.iter().filter(|store| store.verdict.loses()) {
+        // A global table is a copy too, of its topic.
+        let is_copy = |old: &StoreLayout| old.basis.fed_by == FedBy::Copy || old.sub_topology.is_none();
+        if !running.store(&store.name).is_some_and(is_copy) && !discards.iter().any(|known| known == store.owner()) {
+            discards.push(store.owner().to_owned());
+        }
+    }
+    let internal_topics = topics::internal(edit, &stores);
+    let is_seeded = |store: &Finding| store.verdict == Verdict::Kept && edit.gains_changelog(&store.name);
+    let switch = Switch {
+        clear_stores: names(&stores, |store| store.verdict != Verdict::Kept || is_seeded(store)),
+        delete_topics: names(&internal_topics, |topic| topic.verdict.loses()),
+        seed_stores: names(&stores, is_seeded),
+        forget_times: topics::with_stale_times(edit, &stores, &internal_topics, &restart_inputs),
+        restart_inputs,
+    };
+    let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
+    Ok(Comparison { stores, internal_topics, inputs, in_flight: topics::in_flight(edit), cautions, discards, switch })
+}
+
+impl Comparison {
+    /// For an application that does not run yet.
+    pub fn of_first(layout: &Layout) -> Self {
+        let nothing = Layout { sub_topologies: Vec::new(), topics: Vec::new(), stores: Vec::new(), ..layout.clone() };
+        let all_new = compare(&nothing, layout, &[]).expect("nothing is to be kept");
+        Self { in_flight: "There are none, as nothing runs yet.".into(), switch: Switch::default(), ..all_new }
+    }
+}
+
+fn names(findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> Vec<String> {
+    findings.iter().filter(|finding| is_wanted(finding)).map(|finding| finding.name.clone()).collect()
+}
+
+/// Names in backticks, with a limit, as a pattern may match hundreds of topics.
+fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    match names.len() {
+        ..=SHOWN => names.join(", "),
+        count => format!("{} and {} more", names[..SHOWN].join(", "), count - SHOWN),
+    }
+}
+
+impl Edit<'_> {
+    fn gains_changelog(self, store: &str) -> bool {
+        self.old.store(store).is_some_and(|old| old.source_topic.is_some())
+            && self.new.store(store).is_some_and(|new| new.changelog.is_some())
+    }
+
+    fn is_retimed(self, topic: &str) -> bool {
+        self.old.reads(topic)
+            && self.new.reads(topic)
+            && self.old.timestamps.get(topic) != self.new.timestamps.get(topic)
+    }
+}
+
+impl Layout {
+    fn store(&self, name: &str) -> Option<&StoreLayout> {
+        self.stores.iter().find(|store| store.name == name)
+    }
+
+    /// Whether its tasks read the topic, and so commit offsets for it.
+    fn reads(&self, topic: &str) -> bool {
+        self.sub_topologies.iter().any(|part| part.inputs.iter().any(|input| input == topic))
+    }
+}

@@ -1,0 +1,177 @@
+//! Judges each store by itself.
+
+use super::trails::{Difference, difference};
+use super::{Basis, Edit, FedBy, Finding, Trail, Verdict, list, owner};
+use crate::layout::{Layout, StoreLayout};
+
+pub(super) struct Judged {
+    pub finding: Finding,
+    pub cautions: Vec<String>,
+}
+
+pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judged {
+    let name = &new.name;
+    let Some(old) = edit.old.store(name) else { return added(edit, new) };
+    let verdict = |verdict, reason, cautions| Judged { finding: Finding::new(name, verdict, reason), cautions };
+    if let Some(reason) = unreadable(old, new).or_else(|| out_of_reach(edit, old, new)) {
+        return verdict(Verdict::Incompatible, reason, Vec::new());
+    }
+    let mut cautions = cautions(&old.basis, &new.basis);
+    let reason = match doubt(edit, &old.basis, &new.basis) {
+        Some(doubt) if keep.iter().any(|kept| kept == owner(name)) => format!("as asked, although {doubt}"),
+        Some(doubt) => {
+            let reason = format!("{doubt}; if its rows are right all the same, pass --keep {}", owner(name));
+            return verdict(Verdict::Incompatible, reason, Vec::new());
+        }
+        None if edit.gains_changelog(name) => "it gains a changelog, which is first filled from its topic".into(),
+        None => format!("it still holds {}", new.meaning),
+    };
+    if is_local(new) {
+        cautions.push("has no changelog, so its rows last only where its task stays on its worker".into());
+    }
+    verdict(Verdict::Kept, reason, cautions.iter().map(|caution| format!("`{name}` {caution}")).collect())
+}
+
+fn added(edit: Edit<'_>, new: &StoreLayout) -> Judged {
+    let under_way: Vec<_> = new.basis.inputs.iter().filter(|topic| edit.old.reads(topic)).collect();
+    let (reason, caution) = match new.basis.fed_by {
+        FedBy::Source => ("it is filled from its topic".into(), None),
+        fed_by if fed_by.needs_all_rows() => {
+            (format!("it is filled with the rows of {}", list(&new.basis.tables)), None)
+        }
+        _ if under_way.is_empty() => ("it starts empty".into(), None),
+        _ => (
+            "it starts empty, and its inputs go on from their offsets".into(),
+            Some(format!("`{}` never sees what has already been read of {}", new.name, list(under_way))),
+        ),
+    };
+    Judged { finding: Finding::new(&new.name, Verdict::New, reason), cautions: caution.into_iter().collect() }
+}
+
+pub(super) fn dropped(edit: Edit<'_>, old: &StoreLayout) -> Finding {
+    let is_heir = |new: &&StoreLayout| edit.old.store(&new.name).is_none() && new.basis == old.basis;
+    let reason = match edit.new.stores.iter().find(is_heir) {
+        _ if old.basis.fed_by == FedBy::Copy => "it is only a copy of a table, and no join needs it any more".into(),
+        _ if old.sub_topology.is_none() => "it is only a copy of its topic".into(),
+        Some(heir) => format!("state goes by its name, so `{}` would not get its rows", heir.name),
+        None => "the new version has no store of this name".into(),
+    };
+    Finding::new(&old.name, Verdict::Dropped, reason)
+}
+
+/// Why the rows cannot be read, whatever the user says.
+fn unreadable(old: &StoreLayout, new: &StoreLayout) -> Option<String> {
+    let (kinds, old, new) = ((&old.kind, &new.kind), &old.basis, &new.basis);
+    Some(if old.holds != new.holds {
+        format!("it holds {}, and would hold {}", old.holds, new.holds)
+    } else if kinds.0 != kinds.1 {
+        format!("it is a {} store, and would be a {} store", kinds.0, kinds.1).replace('_', "-")
+    } else if old.revision != new.revision {
+        format!("its revision changes from {} to {}", old.revision, new.revision)
+    } else if old.partitions != new.partitions {
+        format!(
+            "its keys are spread over {0} partitions, and would be sought in {1}; \
+             to keep them, give its step `repartition: {{partitions: {0}}}`",
+            old.partitions, new.partitions
+        )
+    } else if old.key_format != new.key_format {
+        format!("its keys are placed as {} keys, and would be sought as {} keys", old.key_format, new.key_format)
+    } else if let Some(side) = old.unmatched.iter().find(|side| !new.unmatched.contains(side)) {
+        format!("unmatched {side} records wait in it, which the new type of join would mishandle")
+    } else if old.tables != new.tables {
+        format!("it follows the rows of {}, and would follow those of {}", list(&old.tables), list(&new.tables))
+    } else {
+        return None;
+    })
+}
+
+/// Why the rows would not get to the new version's tasks.
+fn out_of_reach(edit: Edit<'_>, old: &StoreLayout, new: &StoreLayout) -> Option<String> {
+    let tasks = |layout: &Layout, store: &StoreLayout| Some(layout.sub_topologies.get(store.sub_topology?)?.clone());
+    let (before, after) = (tasks(edit.old, old)?, tasks(edit.new, new)?);
+    Some(match (&old.changelog, &new.changelog) {
+        (Some(from), Some(to)) if from != to => format!("its rows are in `{from}`, and would be sought in `{to}`"),
+        (Some(_), Some(_)) if before.tasks != after.tasks => format!(
+            "its changelog has {} partitions, and would serve {} tasks; \
+             put a `repartition` step before the place where its stream meets one with more partitions",
+            before.tasks, after.tasks
+        ),
+        (Some(_), None) => "its changelog would be deleted".into(),
+        (None, Some(_)) if old.source_topic.is_none() => {
+            "its rows are in no changelog, and cannot be put in one".into()
+        }
+        (None, Some(_)) if old.basis.compiled => {
+            "it restores from its topic, and would need a changelog, which only reading that again can fill".into()
+        }
+        (None, None) if old.source_topic != new.source_topic => "it would no longer restore from the same topic".into(),
+        _ if is_local(new) && (old.basis.in_memory || new.basis.in_memory) => {
+            "it is in memory and has no changelog, so it does not outlast its task".into()
+        }
+        _ if is_local(new) && before.inputs != after.inputs => {
+            "it has no changelog, and is valid only beside the inputs that its task had".into()
+        }
+        _ => return None,
+    })
+}
+
+fn is_local(store: &StoreLayout) -> bool {
+    store.sub_topology.is_some() && store.changelog.is_none() && store.source_topic.is_none()
+}
+
+/// Why the rows may mean something else. Only the user can know that they do not.
+fn doubt(edit: Edit<'_>, old: &Basis, new: &Basis) -> Option<String> {
+    let retimed = old.inputs.intersection(&new.inputs).find(|topic| edit.is_retimed(topic));
+    Some(if let Some(difference) = difference(&old.keys, &new.keys, Trail::text) {
+        match difference {
+            Difference::Changed { from, to } => format!("its key changes from {from} to {to}"),
+            Difference::Moved { from, to } => format!("its records come from {from}, and would come from {to}"),
+        }
+    } else if old.fold != new.fold {
+        format!("its accumulator changes from `{}` to `{}`", old.fold, new.fold)
+    } else if old.table_steps != new.table_steps && new.fed_by.needs_all_rows() {
+        let fate = if new.fed_by == FedBy::Differences { "be subtracted wrongly" } else { "stay as they are" };
+        format!("the steps between {} and it change, so the rows so far would {fate}", list(&new.tables))
+    } else if let Some((from, to)) = reformatted(old, new) {
+        format!("it was filled from {from}, and would get {to}")
+    } else if let Some(topic) = retimed.filter(|_| old.clocked && new.clocked) {
+        format!("it goes by event time, and the `timestamp` of `{topic}` changes")
+    } else if new.grace > old.grace {
+        let (from, to) = (old.grace, new.grace);
+        format!("its grace grows from {from} ms to {to} ms, so a window that has just closed could start again")
+    } else {
+        return None;
+    })
+}
+
+/// Other expressions may read other parts of a record, so only the formats of values are compared.
+fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
+    match difference(&old.values, &new.values, Trail::value_format)? {
+        Difference::Changed { from, to } if !from.is_empty() && !to.is_empty() => Some((from, to)),
+        _ => None,
+    }
+}
+
+fn cautions(old: &Basis, new: &Basis) -> Vec<String> {
+    let mut cautions = Vec::new();
+    if let Some(Difference::Changed { from, to } | Difference::Moved { from, to }) =
+        difference(&old.values, &new.values, Trail::text)
+    {
+        cautions.push(format!("keeps what it made of {from}, and from now on gets {to}"));
+    } else if old.table_steps != new.table_steps {
+        cautions.push(format!("shows the new steps after {} only in rows that change", list(&new.tables)));
+    }
+    let (gone, added) = (list(old.inputs.difference(&new.inputs)), list(new.inputs.difference(&old.inputs)));
+    if !gone.is_empty() {
+        cautions.push(format!("keeps what it has from {gone}, which no longer feeds it"));
+    }
+    if !added.is_empty() && new.clocked {
+        cautions.push(format!("keeps its clock, so earlier records of {added} may be late"));
+    }
+    if new.unmatched.len() > old.unmatched.len() {
+        cautions.push("emits as unmatched only records that arrive from now on".into());
+    }
+    for option in new.options.iter().filter(|option| !old.options.contains(option)) {
+        cautions.push(format!("has {option} from now on; rows from before may not follow it"));
+    }
+    cautions
+}
