@@ -1,6 +1,6 @@
 //! `+ - * / // %`. Nothing wraps, and no result is infinite.
 
-use rillway_record::{DataError, Value};
+use rillway_record::{DataError, Decimal, Value};
 
 use crate::error::expected;
 
@@ -21,7 +21,8 @@ impl Operator {
         match (left, right) {
             (Null, _) | (_, Null) => Ok(Null),
             (Int(a), Int(b)) => self.on_integers(*a, *b),
-            (Int(_) | Float(_) | BigInt(_), Int(_) | Float(_) | BigInt(_)) => {
+            (Decimal(_), Decimal(_) | Int(_)) | (Int(_), Decimal(_)) => self.on_decimals(left, right),
+            (Int(_) | Float(_) | BigInt(_) | Decimal(_), Int(_) | Float(_) | BigInt(_) | Decimal(_)) => {
                 self.on_floats(float(left)?, float(right)?)
             }
             _ => self.on_other_types(left, right),
@@ -39,6 +40,19 @@ impl Operator {
             Self::Remainder => Some(a.wrapping_rem(b)),
         };
         result.map(Value::Int).ok_or_else(|| overflow(format_args!("{a} {} {b}", self.symbol())))
+    }
+
+    fn on_decimals(self, left: &Value, right: &Value) -> Result<Value, DataError> {
+        let [a, b] = [left, right].map(|number| Decimal::exactly(number).expect("an integer or a decimal"));
+        let result = match self {
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+            Self::Divide | Self::DivideWhole => return self.on_floats(a.to_float(), b.to_float()),
+            Self::Remainder if b.units() == 0 => return Err(division_by_zero()),
+            Self::Remainder => a.checked_rem(b),
+        };
+        result.map(Value::Decimal).ok_or_else(|| decimal_overflow(format_args!("{a} {} {b}", self.symbol())))
     }
 
     fn on_floats(self, a: f64, b: f64) -> Result<Value, DataError> {
@@ -61,7 +75,9 @@ impl Operator {
             }
             (Self::Subtract, Date(date_days), Int(days)) => return date(i128::from(*date_days) - i128::from(*days)),
             (Self::Subtract, Date(a), Date(b)) => return Ok(Int(i64::from(*a) - i64::from(*b))),
-            (_, Timestamp(_) | Date(_), _) | (_, _, Timestamp(_) | Date(_)) => "; use an INTERVAL or date_diff",
+            (_, Timestamp(_) | FineTimestamp(..) | Date(_), _) | (_, _, Timestamp(_) | FineTimestamp(..) | Date(_)) => {
+                "; use an INTERVAL or date_diff"
+            }
             (Self::Add, Text(_), Text(_)) => "; `||` joins text",
             (_, Text(_), _) | (_, _, Text(_)) => "; convert the text with CAST",
             _ => "",
@@ -88,6 +104,7 @@ pub fn float(value: &Value) -> Result<f64, DataError> {
     match value {
         Value::Int(integer) => Ok(*integer as f64),
         Value::Float(number) => Ok(*number),
+        Value::Decimal(decimal) => Ok(decimal.to_float()),
         Value::BigInt(digits) => Err(overflow(format_args!("{digits:.40}"))),
         other => Err(expected("a number", other)),
     }
@@ -98,6 +115,9 @@ pub fn integer(value: &Value) -> Result<i64, DataError> {
     match value {
         Value::Int(integer) => Ok(*integer),
         Value::Float(number) if number.fract() == 0.0 => whole(*number),
+        Value::Decimal(decimal) if let Some(whole) = decimal.to_whole() => {
+            whole.try_into().map_err(|_| overflow(whole))
+        }
         Value::BigInt(digits) => Err(overflow(format_args!("{digits:.40}"))),
         other => Err(expected("an integer", other)),
     }
@@ -121,6 +141,11 @@ pub fn finite(number: f64) -> Result<Value, DataError> {
 #[cold]
 pub fn overflow(what: impl std::fmt::Display) -> DataError {
     DataError::new(format_args!("overflow: {what} does not fit a 64-bit integer"))
+}
+
+#[cold]
+pub fn decimal_overflow(what: impl std::fmt::Display) -> DataError {
+    DataError::new(format_args!("overflow: {what} does not fit a decimal's {} digits", Decimal::MAX_DIGITS))
 }
 
 #[cold]

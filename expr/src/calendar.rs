@@ -17,7 +17,9 @@ const FIRST_MONTH: i64 = 2000 * 12;
 /// Anything that time functions take for a time.
 pub fn millis(value: &Value) -> Result<i64, DataError> {
     match value {
-        Value::Int(_) | Value::Timestamp(_) | Value::Date(_) | Value::Text(_) => time::event_time(value),
+        Value::Int(_) | Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) | Value::Text(_) => {
+            time::event_time(value)
+        }
         other => Err(expected("a timestamp, a date, an ISO 8601 text or epoch milliseconds", other)),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use compact_str::{ToCompactString, format_compact};
 use rillway_record::time::MILLIS_PER_DAY;
-use rillway_record::{DataError, Text, Value, did_you_mean, json};
+use rillway_record::{DataError, Decimal, Text, Value, did_you_mean, json};
 
 use crate::arithmetic::whole;
 use crate::calendar;
@@ -83,6 +83,7 @@ impl Type {
                 let days = calendar::millis(value)?.div_euclid(MILLIS_PER_DAY);
                 days.try_into().map(Value::Date).map_err(|_| unfit("a date"))
             }
+            (Self::Timestamp, Value::FineTimestamp(..)) => Ok(value.clone()),
             (Self::Timestamp, _) => calendar::millis(value).map(Value::Timestamp),
         }
     }
@@ -105,6 +106,7 @@ fn integer(value: &Value) -> Option<i64> {
         Value::Bool(flag) => Some((*flag).into()),
         Value::Int(integer) => Some(*integer),
         Value::Float(number) => whole(number.round_ties_even()).ok(),
+        Value::Decimal(decimal) => scaled(&decimal.to_compact_string(), 0)?.try_into().ok(),
         Value::Text(text) => text.parse().ok().or_else(|| scaled(text, 0)?.try_into().ok()),
         _ => None,
     }
@@ -133,11 +135,13 @@ fn decimal(value: &Value, width: i32, scale: i32) -> Option<Value> {
     let scaled = match value {
         Value::Int(integer) => i128::from(*integer).checked_mul(10i128.pow(scale as u32))?,
         Value::Text(text) => scaled(text, scale)?,
+        Value::Decimal(decimal) => scaled(&decimal.to_compact_string(), scale)?,
         _ => (double(value).filter(|number| number.is_finite())? * 10f64.powi(scale)).round() as i128,
     };
     (scaled.unsigned_abs() < 10u128.pow(width as u32)).then_some(())?;
     match value {
         Value::Int(_) | Value::BigInt(_) => Some(value.clone()),
+        Value::Decimal(_) => Decimal::new(scaled, scale as u32).map(Value::Decimal),
         // It has no digits that far down, and scaling it twice would invent some.
         Value::Float(_) if scaled.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 => Some(value.clone()),
         _ if scale == 0 => json::parse(itoa::Buffer::new().format(scaled)).ok(),
@@ -155,6 +159,7 @@ fn double(value: &Value) -> Option<f64> {
         Value::Int(integer) => Some(*integer as f64),
         Value::Float(number) => Some(*number),
         Value::BigInt(digits) => parse(digits),
+        Value::Decimal(decimal) => Some(decimal.to_float()),
         Value::Text(text) => parse(text.trim_ascii()),
         _ => None,
     }
@@ -174,6 +179,7 @@ pub fn append_text(value: &Value, out: &mut Text) -> Result<(), DataError> {
         Value::Timestamp(millis) => {
             write!(out, "{}", calendar::civil(*millis)?.strftime("%Y-%m-%d %H:%M:%S%.f")).map_err(DataError::new)?
         }
+        Value::FineTimestamp(..) => out.push_str(value.to_string().replace('T', " ").trim_end_matches('Z')),
         Value::Bool(_) | Value::Date(_) => out.push_str(&value.to_compact_string()),
         _ => out.push_str(&json::to_string(value)?),
     }

@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use rillway_record::{DataError, MAX_NESTING, Object, Value};
-
-use crate::calendar;
+use rillway_record::{DataError, MAX_NESTING, Object, Value, time};
 
 #[derive(Clone, Copy)]
 pub enum Comparison {
@@ -69,13 +67,22 @@ fn compare_nested(left: &Value, right: &Value, depth: usize) -> Result<Ordering,
         // A float of that size has no fraction, and prints exactly.
         (BigInt(a), Float(b)) if b.is_finite() => digits_with_digits(a, &format!("{b:.0}")),
         (BigInt(_), Float(b)) => integer_with_float(0, *b),
-        (Float(_), Int(_) | BigInt(_)) | (Int(_), BigInt(_)) => compare_nested(right, left, depth)?.reverse(),
+        (Decimal(a), _) if let Some(b) = rillway_record::Decimal::exactly(right) => a.compare(b),
+        // So that a decimal equals the literal with its digits.
+        (Decimal(a), Float(_) | BigInt(_)) => compare_nested(&Float(a.to_float()), right, depth)?,
+        (Float(_), Int(_) | BigInt(_)) | (Int(_), BigInt(_)) | (Int(_) | Float(_) | BigInt(_), Decimal(_)) => {
+            compare_nested(right, left, depth)?.reverse()
+        }
         (Text(a), Text(b)) => a.cmp(b),
         (Bytes(a), Bytes(b)) => a.cmp(b),
         (Text(a), Bytes(b)) => a.as_bytes().cmp(b),
         (Bytes(a), Text(b)) => a[..].cmp(b.as_bytes()),
+        (FineTimestamp(..), FineTimestamp(..) | Timestamp(_) | Date(_) | Int(_) | Text(_))
+        | (Timestamp(_) | Date(_) | Int(_) | Text(_), FineTimestamp(..)) => {
+            time::exact_time(left)?.cmp(&time::exact_time(right)?)
+        }
         (Timestamp(_) | Date(_), Timestamp(_) | Date(_) | Int(_) | Text(_))
-        | (Int(_) | Text(_), Timestamp(_) | Date(_)) => calendar::millis(left)?.cmp(&calendar::millis(right)?),
+        | (Int(_) | Text(_), Timestamp(_) | Date(_)) => time::event_time(left)?.cmp(&time::event_time(right)?),
         (List(a), List(b)) => first_difference(a.iter().zip(b.iter()).map(|(a, b)| compare_nested(a, b, depth + 1)))?
             .then(a.len().cmp(&b.len())),
         (Object(a), Object(b)) => objects(a, b, depth + 1)?,

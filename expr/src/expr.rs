@@ -16,6 +16,15 @@ use crate::{CompileError, Scope, Variable};
 #[derive(Clone)]
 pub struct Expr(Arc<Compiled>);
 
+/// Fields that an expression takes from a variable, one within the other or within its list.
+#[derive(Debug, Clone)]
+pub struct FieldPath {
+    pub variable: Variable,
+    pub names: Vec<Text>,
+    /// Of the last name, in the expression's text.
+    pub span: std::ops::Range<usize>,
+}
+
 struct Compiled {
     root: Node,
     reads: Reads,
@@ -44,6 +53,11 @@ impl Expr {
     /// Every field name in any path, once: what JSON decoding should read ahead.
     pub fn field_names(&self) -> Vec<Text> {
         self.0.reads.fields.clone()
+    }
+
+    /// Each comes after the paths that it extends.
+    pub fn paths(&self) -> &[FieldPath] {
+        &self.0.reads.whole_paths
     }
 
     /// The only fields of `variable` that it reads; `None` if it may read all of it.

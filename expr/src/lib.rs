@@ -28,6 +28,6 @@ mod syntax;
 
 pub use aggregate::Aggregation;
 pub use error::CompileError;
-pub use expr::Expr;
+pub use expr::{Expr, FieldPath};
 pub use lower::function_names;
 pub use scope::{Origin, Scope, Variable};

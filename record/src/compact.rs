@@ -1,7 +1,7 @@
 //! The exact binary form of values in stores and internal topics. Its users add the version.
 
 use crate::object::Contents;
-use crate::{DataError, FieldNames, MAX_NESTING, Object, Text, Value, Window, WindowKind, json};
+use crate::{DataError, Decimal, FieldNames, MAX_NESTING, Object, Text, Value, Window, WindowKind, json};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -18,6 +18,8 @@ const OBJECT: u8 = 11;
 const JSON_OBJECT: u8 = 12;
 const TIME_WINDOWED: u8 = 13;
 const SESSION_WINDOWED: u8 = 14;
+const DECIMAL: u8 = 15;
+const FINE_TIMESTAMP: u8 = 16;
 
 pub(crate) fn nested(depth: usize) -> Result<usize, DataError> {
     if depth < MAX_NESTING {
@@ -70,13 +72,24 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
         Value::Text(text) => tagged_bytes(TEXT, text.as_bytes(), out),
         Value::Bytes(bytes) => tagged_bytes(BYTES, bytes, out),
         Value::Timestamp(millis) => tagged_int(TIMESTAMP, *millis, out),
+        Value::FineTimestamp(millis, nanos) => {
+            tagged_int(FINE_TIMESTAMP, *millis, out);
+            write_int((*nanos).into(), out);
+        }
+        Value::Decimal(decimal) => {
+            // The high half is 0 for all that fits the low one.
+            let low = decimal.units() as i64;
+            tagged_int(DECIMAL, low, out);
+            write_int(((decimal.units() - i128::from(low)) >> 64) as i64, out);
+            out.push(decimal.scale() as u8);
+        }
         Value::Date(days) => tagged_int(DATE, (*days).into(), out),
         Value::List(items) => {
             let depth = nested(depth)?;
             tagged_int(LIST, items.len() as i64, out);
             items.iter().try_for_each(|item| write_nested(item, out, depth))?;
         }
-        Value::Object(object) => match object.contents() {
+        Value::Object(object) => match object.contents()? {
             Contents::Json(text) => tagged_bytes(JSON_OBJECT, text.as_bytes(), out),
             Contents::Built(names, values) => {
                 let depth = nested(depth)?;
@@ -150,6 +163,13 @@ impl<'a> Reader<'a> {
         std::str::from_utf8(self.bytes()?).map_err(|_| Self::damaged())
     }
 
+    fn nanos(&mut self) -> Result<u32, DataError> {
+        Some(self.int()?)
+            .filter(|nanos| (1..1_000_000).contains(nanos))
+            .map(|nanos| nanos as u32)
+            .ok_or_else(Self::damaged)
+    }
+
     /// `wanted` is as in [`json::read`].
     pub fn value(&mut self, wanted: &FieldNames) -> Result<Value, DataError> {
         self.nested_value(wanted, 0)
@@ -166,6 +186,11 @@ impl<'a> Reader<'a> {
             TEXT => self.text()?.into(),
             BYTES => Value::Bytes(self.bytes()?.into()),
             TIMESTAMP => Value::Timestamp(self.int()?),
+            FINE_TIMESTAMP => Value::FineTimestamp(self.int()?, self.nanos()?),
+            DECIMAL => {
+                let units = i128::from(self.int()?).wrapping_add(i128::from(self.int()?) << 64);
+                Decimal::new(units, self.byte()?.into()).ok_or_else(Self::damaged)?.into()
+            }
             DATE => Value::Date(self.int()?.try_into().map_err(|_| Self::damaged())?),
             LIST => {
                 let depth = nested(depth)?;

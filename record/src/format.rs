@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DataError, FieldNames, Value, Window, WindowKind, did_you_mean, json};
+use crate::schema::Declared;
+use crate::{
+    DataError, FieldNames, RawRecord, SCHEMA_FORMATS, SchemaFormat, Value, Window, WindowKind, did_you_mean, json,
+};
 
 /// How a topic's keys or values are written. Numbers are big-endian, as Java's serdes write them.
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,6 +22,8 @@ pub enum Format {
     Json,
     /// Serializes as `bytes`, which is all that a process without the code can make of it.
     Custom(Arc<dyn CustomFormat>),
+    /// Serializes as its declaration.
+    Schema(Arc<dyn SchemaFormat>),
 }
 
 /// A format that a Rust topology brings along. It never sees nulls.
@@ -41,6 +46,19 @@ impl Format {
             Self::Double => "double",
             Self::Json => "json",
             Self::Custom(custom) => custom.name(),
+            Self::Schema(schema) => schema.declaration().split(' ').next().unwrap_or_default(),
+        }
+    }
+
+    fn declaration(&self) -> &str {
+        if let Self::Schema(schema) = self { schema.declaration() } else { self.name() }
+    }
+
+    /// See [`SchemaFormat::for_topic`].
+    pub fn for_topic(&self, topic: &str, is_key: bool) -> Self {
+        match self {
+            Self::Schema(schema) => Self::Schema(schema.clone().for_topic(topic, is_key)),
+            other => other.clone(),
         }
     }
 
@@ -58,6 +76,7 @@ impl Format {
             Self::Double => f64::from_be_bytes(self.exactly(bytes)?).into(),
             Self::Json => json::read(bytes, wanted)?,
             Self::Custom(custom) => custom.decode(bytes)?,
+            Self::Schema(schema) => schema.decode(bytes, wanted)?,
         })
     }
 
@@ -89,10 +108,13 @@ impl Format {
         match (self, value) {
             (Self::Json, _) => json::write(value, out)?,
             (Self::Custom(custom), _) => custom.encode(value, out)?,
+            (Self::Schema(schema), _) => schema.encode(value, out)?,
             (Self::String | Self::Bytes, Value::Text(text)) => out.extend_from_slice(text.as_bytes()),
             (Self::String, Value::Bytes(bytes)) if std::str::from_utf8(bytes).is_err() => return Err(unfit()),
             (Self::String | Self::Bytes, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
-            (Self::String, Value::Timestamp(_) | Value::Date(_)) => write!(out, "{value}").map_err(DataError::new)?,
+            (Self::String, Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_)) => {
+                write!(out, "{value}").map_err(DataError::new)?
+            }
             (Self::String, _) => json::write(value, out)?,
             (Self::Bytes, _) => return Err(unfit()),
             (Self::Int, _) => {
@@ -104,6 +126,7 @@ impl Format {
                 out.extend_from_slice(&if number.is_nan() { f64::NAN } else { *number }.to_be_bytes())
             }
             (Self::Double, Value::Int(integer)) => out.extend_from_slice(&(*integer as f64).to_be_bytes()),
+            (Self::Double, Value::Decimal(decimal)) => out.extend_from_slice(&decimal.to_float().to_be_bytes()),
             (Self::Double, _) => return Err(unfit()),
         }
         Ok(())
@@ -115,6 +138,8 @@ impl Format {
             (Self::String, Value::Text(_)) | (Self::Long, Value::Int(_)) | (_, Value::Null | Value::Windowed(_)) => {
                 Ok(key)
             }
+            // Their bytes depend on the schema's version, so only the value counts.
+            (Self::Schema(_), _) => crate::key::canonical(key),
             _ => self.decode(self.encode(&crate::key::canonical(key)?, &mut Vec::new())?, &FieldNames::default()),
         }
     }
@@ -138,7 +163,8 @@ impl Format {
 
 fn whole(value: &Value) -> Option<i64> {
     match value {
-        Value::Int(integer) | Value::Timestamp(integer) => Some(*integer),
+        Value::Int(integer) | Value::Timestamp(integer) | Value::FineTimestamp(integer, _) => Some(*integer),
+        Value::Decimal(decimal) => decimal.to_whole()?.try_into().ok(),
         Value::Float(number) if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(number) => {
             Some(*number as i64)
         }
@@ -148,7 +174,7 @@ fn whole(value: &Value) -> Option<i64> {
 
 impl PartialEq for Format {
     fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
+        self.declaration() == other.declaration()
     }
 }
 
@@ -168,9 +194,12 @@ impl FromStr for Format {
     type Err = DataError;
 
     fn from_str(name: &str) -> Result<Self, DataError> {
+        if SCHEMA_FORMATS.iter().any(|known| name.split(" {").next() == Some(known)) {
+            return Ok(Self::Schema(Arc::new(Declared(name.into()))));
+        }
         let all = Self::BUILT_IN;
         all.iter().find(|format| format.name() == name).cloned().ok_or_else(|| {
-            let names = || all.iter().map(Self::name);
+            let names = || all.iter().map(Self::name).chain(SCHEMA_FORMATS);
             let known = names().collect::<Vec<_>>().join(", ");
             DataError::new(format_args!(
                 "unknown format `{name}` (the formats are {known}){}",
@@ -190,7 +219,7 @@ impl TryFrom<String> for Format {
 
 impl From<Format> for String {
     fn from(format: Format) -> Self {
-        if matches!(format, Format::Custom(_)) { Format::Bytes } else { format }.name().into()
+        if matches!(format, Format::Custom(_)) { Format::Bytes } else { format }.declaration().into()
     }
 }
 
@@ -210,6 +239,18 @@ impl Default for Formats {
 }
 
 impl Formats {
+    /// Fails if the record's schema cannot be had, so that it is not taken for a broken one. It may block.
+    pub fn check_available(&self, raw: RawRecord<'_>) -> Result<(), DataError> {
+        let parts = [(&self.key, raw.key.filter(|_| self.window.is_none())), (&self.value, raw.value)];
+        let mut with_schemas = parts.into_iter().filter(|(format, _)| matches!(format, Format::Schema(_)));
+        let outage = with_schemas.find_map(|(format, bytes)| {
+            DataError::patiently(|| format.decode(bytes, &FieldNames::default()))
+                .err()
+                .filter(DataError::is_unavailable)
+        });
+        outage.map_or(Ok(()), Err)
+    }
+
     #[inline]
     pub fn decode_key(&self, bytes: Option<&[u8]>, wanted: &FieldNames) -> Result<Value, DataError> {
         match self.window {

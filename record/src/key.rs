@@ -2,11 +2,12 @@
 //!
 //! Keys of one type sort as their values do, and no key is a prefix of another, so stores can
 //! append to them. Integers and floats count as one type. Integers beyond 64 bits sort as their text.
+//! A decimal is the integer or float with the same digits; one that has too many sorts as its text.
 
 use smallvec::SmallVec;
 
 use crate::compact::nested;
-use crate::{DataError, Object, Reader, Text, Value, Window, WindowKind};
+use crate::{DataError, Decimal, Object, Reader, Text, Value, Window, WindowKind};
 
 /// An encoded key. Short ones need no allocation.
 pub type KeyBytes = SmallVec<[u8; 40]>;
@@ -25,6 +26,7 @@ const LIST: u8 = 10;
 const OBJECT: u8 = 11;
 const TIME_WINDOWED: u8 = 12;
 const SESSION_WINDOWED: u8 = 13;
+const DECIMAL: u8 = 14;
 
 /// Follows a zero that is part of the text, and sorts above the zero that ends it.
 const ESCAPED: u8 = 1;
@@ -55,7 +57,7 @@ pub fn read(input: &mut Reader<'_>) -> Result<Value, DataError> {
 /// The one spelling of all keys equal to `key`, so that they reach a sink as the same bytes.
 pub fn canonical(key: Value) -> Result<Value, DataError> {
     match key.unwindowed() {
-        Value::Float(_) | Value::List(_) | Value::Object(_) => read(&mut Reader(&encode(&key)?)),
+        Value::Float(_) | Value::Decimal(_) | Value::List(_) | Value::Object(_) => read(&mut Reader(&encode(&key)?)),
         _ => Ok(key),
     }
 }
@@ -92,6 +94,11 @@ fn write_number(floor: i64, side: u8, out: &mut KeyBytes) {
     out.push(side);
 }
 
+fn write_timestamp(millis: i64, nanos: u32, out: &mut KeyBytes) {
+    write_int(TIMESTAMP, millis, out);
+    out.extend_from_slice(&nanos.to_be_bytes());
+}
+
 fn write_float(number: f64, out: &mut KeyBytes) {
     if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
         return write_number(number as i64, WHOLE, out);
@@ -112,7 +119,12 @@ fn write_nested(key: &Value, out: &mut KeyBytes, depth: usize) -> Result<(), Dat
         Value::BigInt(digits) => write_terminated(BIG_INT, digits.as_bytes(), out),
         Value::Text(text) => write_terminated(TEXT, text.as_bytes(), out),
         Value::Bytes(bytes) => write_terminated(BYTES, bytes, out),
-        Value::Timestamp(millis) => write_int(TIMESTAMP, *millis, out),
+        Value::Decimal(decimal) => match decimal.as_other_number() {
+            Some(number) => write_nested(&number, out, depth)?,
+            None => write_terminated(DECIMAL, decimal.trimmed().to_string().as_bytes(), out),
+        },
+        Value::Timestamp(millis) => write_timestamp(*millis, 0, out),
+        Value::FineTimestamp(millis, nanos) => write_timestamp(*millis, *nanos, out),
         Value::Date(days) => write_int(DATE, (*days).into(), out),
         Value::List(items) => {
             let depth = nested(depth)?;
@@ -180,7 +192,12 @@ fn read_nested(input: &mut Reader<'_>, depth: usize) -> Result<Value, DataError>
         BIG_INT => Value::BigInt(read_text(input)?.as_str().into()),
         TEXT => Value::Text(read_text(input)?),
         BYTES => Value::Bytes(read_terminated(input)?[..].into()),
-        TIMESTAMP => Value::Timestamp(read_ordered(input)?),
+        DECIMAL => Decimal::parse(&read_text(input)?).ok_or_else(Reader::damaged)?.into(),
+        TIMESTAMP => match (read_ordered(input)?, u32::from_be_bytes(input.array()?)) {
+            (millis, 0) => Value::Timestamp(millis),
+            (millis, nanos @ ..1_000_000) => Value::FineTimestamp(millis, nanos),
+            _ => return Err(Reader::damaged()),
+        },
         DATE => Value::Date(read_ordered(input)?.try_into().map_err(|_| Reader::damaged())?),
         LIST => {
             let mut items = Vec::new();

@@ -4,7 +4,9 @@
 
 mod buffer;
 mod compact;
+mod decimal;
 pub mod envelope;
+mod error;
 mod format;
 pub mod json;
 pub mod key;
@@ -14,20 +16,24 @@ mod object;
 mod partitioner;
 mod place;
 mod record;
+mod schema;
 pub mod time;
 pub mod typed;
 mod value;
 
 pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
 pub use compact::{Reader, write_bytes, write_int, write_value};
+pub use decimal::Decimal;
+pub use error::DataError;
 pub use format::{CustomFormat, Format, Formats};
 pub use line::RecordLine;
 pub use names::{check_name, check_topic, did_you_mean, nearest};
-pub use object::{FieldNames, Object};
+pub use object::{Encoding, FieldNames, FieldValues, Object};
 pub use partitioner::{key_hash, partition_for};
 pub use place::{Offset, Partition, TopicPartition};
 pub use record::{Header, Headers, Record};
-pub use value::{DataError, Text, Value, Window, WindowKind, Windowed};
+pub use schema::{Outline, OutlinePart, SCHEMA_FORMATS, SchemaFormat};
+pub use value::{Text, Value, Window, WindowKind, Windowed};
 
 /// The deepest nesting of lists and objects that is read or written.
 pub const MAX_NESTING: usize = 100;

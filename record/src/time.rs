@@ -20,17 +20,21 @@ pub fn now() -> i64 {
 
 /// Epoch milliseconds of an ISO 8601 date or time, which is in UTC if it names no zone.
 pub fn parse_timestamp(text: &str) -> Result<i64, DataError> {
+    parse_nanos(text).map(|nanos| nanos.div_euclid(1_000_000) as i64)
+}
+
+fn parse_nanos(text: &str) -> Result<i128, DataError> {
     let text = text.trim();
-    let millis = Pieces::parse(text).ok().and_then(|pieces| {
+    let nanos = Pieces::parse(text).ok().and_then(|pieces| {
         // A zone's name without its offset must not be taken for UTC.
         let offset = match pieces.to_numeric_offset() {
             Some(offset) => offset.seconds(),
             None => pieces.time_zone_annotation().is_none().then_some(0)?,
         };
         let local = pieces.date().to_datetime(pieces.time().unwrap_or_default()).duration_since(EPOCH);
-        Some(local.as_nanos().div_euclid(1_000_000) as i64 - i64::from(offset) * 1000)
+        Some(local.as_nanos() - i128::from(offset) * 1_000_000_000)
     });
-    millis.ok_or_else(|| {
+    nanos.ok_or_else(|| {
         DataError::new(format_args!(
             "{} is not an ISO 8601 time such as 2024-03-09T14:00:00Z",
             Value::from(text).describe()
@@ -41,7 +45,8 @@ pub fn parse_timestamp(text: &str) -> Result<i64, DataError> {
 /// A record's event time, from what its timestamp expression gave.
 pub fn event_time(value: &Value) -> Result<i64, DataError> {
     match value {
-        Value::Int(millis) | Value::Timestamp(millis) => Ok(*millis),
+        Value::Int(millis) | Value::Timestamp(millis) | Value::FineTimestamp(millis, _) => Ok(*millis),
+        Value::Decimal(millis) => event_time(&millis.to_float().into()),
         Value::Float(millis) if millis.abs() < i64::MAX as f64 => Ok(millis.floor() as i64),
         Value::Date(days) => Ok(i64::from(*days) * MILLIS_PER_DAY),
         Value::Text(text) => parse_timestamp(text),
@@ -50,6 +55,20 @@ pub fn event_time(value: &Value) -> Result<i64, DataError> {
             other.describe()
         ))),
     }
+}
+
+/// As [`event_time`], in nanoseconds, so that nothing is cut off.
+pub fn exact_time(value: &Value) -> Result<i128, DataError> {
+    match value {
+        Value::FineTimestamp(millis, nanos) => Ok(i128::from(*millis) * 1_000_000 + i128::from(*nanos)),
+        Value::Text(text) => parse_nanos(text),
+        other => event_time(other).map(|millis| i128::from(millis) * 1_000_000),
+    }
+}
+
+pub(crate) fn format_fine_timestamp(millis: i64, nanos: u32) -> String {
+    let time = on_calendar(millis).and_then(|time| time.checked_add(SignedDuration::from_nanos(nanos.into())).ok());
+    time.map_or_else(|| millis.to_string(), |time| format!("{time}Z"))
 }
 
 /// ISO 8601 in UTC; a time outside the years ±9999 stays a number.

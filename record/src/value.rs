@@ -3,28 +3,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Object, json, key, time};
+use crate::{Decimal, Object, json, key, time};
 
 /// Text that needs no allocation up to 24 bytes.
 pub type Text = compact_str::CompactString;
-
-/// What is wrong with one record's data. Boxed, to keep `Result<Value, _>` small.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct DataError(Box<str>);
-
-impl DataError {
-    #[cold]
-    pub fn new(cause: impl fmt::Display) -> Self {
-        Self(cause.to_string().into())
-    }
-
-    /// Puts what was being done in front of the cause.
-    #[cold]
-    pub fn within(self, context: impl fmt::Display) -> Self {
-        Self::new(format_args!("{context}: {self}"))
-    }
-}
 
 /// A key or a value, whatever format it arrived in. Clones share their contents.
 #[derive(Clone, Default)]
@@ -36,10 +18,13 @@ pub enum Value {
     Float(f64),
     /// The digits of an integer beyond 64 bits. Rounding it would merge distinct ids.
     BigInt(Arc<str>),
+    Decimal(Decimal),
     Text(Text),
     Bytes(Arc<[u8]>),
     /// Milliseconds since the epoch, in UTC.
     Timestamp(i64),
+    /// The same, and from 1 to 999,999 nanoseconds more.
+    FineTimestamp(i64, u32),
     /// Days since the epoch.
     Date(i32),
     List(Arc<[Value]>),
@@ -81,6 +66,16 @@ impl Value {
         matches!(self, Self::Null)
     }
 
+    /// From nanoseconds since the epoch, if their milliseconds fit 64 bits.
+    #[inline]
+    pub fn of_nanos(nanos: i128) -> Option<Self> {
+        let millis = nanos.div_euclid(1_000_000).try_into().ok()?;
+        Some(match nanos.rem_euclid(1_000_000) {
+            0 => Self::Timestamp(millis),
+            finer => Self::FineTimestamp(millis, finer as u32),
+        })
+    }
+
     pub fn windowed(key: Value, window: Window, kind: WindowKind) -> Self {
         Self::Windowed(Arc::new(Windowed { key, window, kind }))
     }
@@ -108,9 +103,10 @@ impl Value {
             Self::Int(_) => "an integer",
             Self::Float(_) => "a fractional number",
             Self::BigInt(_) => "an integer beyond 64 bits",
+            Self::Decimal(_) => "a decimal",
             Self::Text(_) => "text",
             Self::Bytes(_) => "bytes",
-            Self::Timestamp(_) => "a timestamp",
+            Self::Timestamp(_) | Self::FineTimestamp(..) => "a timestamp",
             Self::Date(_) => "a date",
             Self::List(_) => "a list",
             Self::Object(_) => "an object",
@@ -163,6 +159,7 @@ impl fmt::Display for Value {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Timestamp(millis) => f.write_str(&time::format_timestamp(*millis)),
+            Self::FineTimestamp(millis, nanos) => f.write_str(&time::format_fine_timestamp(*millis, *nanos)),
             Self::Date(days) => f.write_str(&time::format_date(*days)),
             other => fmt::Debug::fmt(other, f),
         }
@@ -189,7 +186,7 @@ macro_rules! value_from {
     )*};
 }
 value_from!(bool => Bool, i64 => Int, i32 => Int, f64 => Float, &str => Text, String => Text, Text => Text);
-value_from!(Vec<Value> => List, Object => Object);
+value_from!(Vec<Value> => List, Object => Object, Decimal => Decimal);
 
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(source: Option<T>) -> Self {

@@ -41,6 +41,7 @@ struct Compiled {
 }
 
 struct Field {
+    paths: Vec<crate::FieldPath>,
     result: Node,
     normalised: String,
 }
@@ -64,7 +65,8 @@ impl Aggregation {
             }
             let source = Source::parse(text).map_err(|error| (index, error))?;
             let result = Lowering::aggregate_field(&source, allowed, &mut reads, &mut accumulators);
-            compiled.push(Field { result: result.map_err(|error| (index, error))?, normalised: source.normalised });
+            let (result, paths) = (result.map_err(|error| (index, error))?, std::mem::take(&mut reads.whole_paths));
+            compiled.push(Field { result, normalised: source.normalised, paths });
             owners.resize(accumulators.len(), index);
         }
         let mut initial = vec![Value::Int(STATE_VERSION)];
@@ -76,6 +78,11 @@ impl Aggregation {
         }
         let names = fields.iter().map(|(name, _)| Text::from(*name)).collect();
         Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial: initial.into(), reads })))
+    }
+
+    /// As [`Expr::paths`](crate::Expr::paths), for the field with this index.
+    pub fn paths(&self, field: usize) -> &[crate::FieldPath] {
+        &self.0.fields[field].paths
     }
 
     /// The state before any record.

@@ -2,15 +2,18 @@
 
 use std::f64::consts::PI;
 
-use rillway_record::{DataError, Value};
+use rillway_record::{DataError, Decimal, Value};
 
 use super::{Arguments, Function, Outcome, function};
-use crate::arithmetic::{Operator, finite, overflow};
+use crate::arithmetic::{Operator, decimal_overflow, finite, overflow};
 use crate::error::expected;
 
 pub static ALL: &[Function] = &[
     function(&["abs"], 1..=1, |a| match a[0] {
         Value::Int(integer) => integer.checked_abs().map(Value::Int).ok_or_else(|| overflow(integer.unsigned_abs())),
+        Value::Decimal(decimal) => {
+            Operator::Multiply.apply(&a[0], &Value::Int(if decimal.units() < 0 { -1 } else { 1 }))
+        }
         _ => of_float(a, f64::abs),
     }),
     function(&["sign"], 1..=1, |a| a.float(0).map(|x| (i64::from(x > 0.0) - i64::from(x < 0.0)).into())),
@@ -62,6 +65,9 @@ fn to_digits(a: &Arguments<'_>, round: fn(f64) -> f64, bias: fn(i128) -> i128) -
         let rounded = (integer + integer.signum() * bias(step)) / step * step;
         return rounded.try_into().map(Value::Int).map_err(|_| overflow(rounded));
     }
+    if let Value::Decimal(decimal) = a[0] {
+        return decimal_to_digits(decimal, digits, round);
+    }
     let (number, scale) = (a.float(0)?, 10f64.powf(digits.unsigned_abs() as f64));
     let rounded = if digits < 0 { round(number / scale) * scale } else { round(number * scale) / scale };
     finite(match rounded {
@@ -70,4 +76,15 @@ fn to_digits(a: &Arguments<'_>, round: fn(f64) -> f64, bias: fn(i128) -> i128) -
         _ if digits < 0 => rounded,
         _ => number,
     })
+}
+
+fn decimal_to_digits(decimal: Decimal, digits: i64, round: fn(f64) -> f64) -> Outcome {
+    let scale = i64::from(decimal.scale());
+    let digits = digits.clamp(scale - i64::from(Decimal::MAX_DIGITS), scale);
+    let step = 10i128.pow((scale - digits) as u32);
+    let (kept, rest) = (decimal.units() / step, decimal.units() % step);
+    // Any fraction on the same side of a half rounds the same way.
+    let fraction = rest.signum() as f64 * if rest.abs() >= step - rest.abs() { 0.75 } else { 0.25 };
+    let rounded = Decimal::with_any_scale(kept + round(fraction) as i128, digits);
+    rounded.map(Value::Decimal).ok_or_else(|| decimal_overflow(decimal))
 }

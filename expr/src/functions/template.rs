@@ -146,7 +146,8 @@ impl Placeholder {
     }
 
     fn write(&self, value: &Value, out: &mut Text) -> Result<(), DataError> {
-        let is_number = self.kind.map_or(matches!(value, Value::Int(_) | Value::Float(_)), |kind| kind != 's');
+        let is_number =
+            self.kind.map_or(matches!(value, Value::Int(_) | Value::Float(_) | Value::Decimal(_)), |kind| kind != 's');
         let mut body = self.unpadded(value, is_number)?;
         let signed = usize::from(body.starts_with(['-', '+']));
         if is_number && self.thousands {

@@ -57,7 +57,9 @@ pub static ALL: &[Function] = &[
     function(&["make_date"], 3..=3, |a| make_date(a).map(date_value)),
     function(&["make_timestamp"], 6..=6, make_timestamp),
     function(&["strftime"], 2..=2, |a| match a[1] {
-        Value::Timestamp(_) | Value::Date(_) | Value::Int(_) => time_format::format(a.millis(1)?, a.text(0)?),
+        Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) | Value::Int(_) => {
+            time_format::format(a.millis(1)?, a.text(0)?)
+        }
         _ => time_format::format(a.millis(0)?, a.text(1)?),
     })
     .with(FORMAT),

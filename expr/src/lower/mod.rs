@@ -29,6 +29,7 @@ pub struct Reads {
     pub fields: Vec<Text>,
     /// Each field that is taken straight from a variable, as often as it is.
     pub paths: Vec<(Variable, Text)>,
+    pub whole_paths: Vec<crate::FieldPath>,
     /// Each mention of a variable.
     pub mentions: Vec<Variable>,
 }

@@ -7,7 +7,7 @@ use super::{Lowered, Lowering};
 use crate::error::excerpt;
 use crate::functions::{Function, syntax};
 use crate::node::Node;
-use crate::{CompileError, Variable};
+use crate::{CompileError, FieldPath, Variable};
 
 impl Lowering<'_> {
     pub(super) fn variable(&mut self, name: &Ident) -> Lowered {
@@ -112,6 +112,10 @@ impl Lowering<'_> {
                 if let Node::Variable(variable) = parent {
                     self.reads.paths.push((variable, name.clone()));
                 }
+                if let Some((variable, mut names)) = path_of(&parent) {
+                    names.push(name.clone());
+                    self.reads.whole_paths.push(FieldPath { variable, names, span: self.source.range(span()) });
+                }
                 if !self.reads.fields.contains(&name) {
                     self.reads.fields.push(name.clone());
                 }
@@ -119,5 +123,21 @@ impl Lowering<'_> {
             }
         };
         Err(CompileError::new(message, self.source.range(span())))
+    }
+}
+
+fn path_of(node: &Node) -> Option<(Variable, Vec<Text>)> {
+    match node {
+        Node::Variable(variable) => Some((*variable, Vec::new())),
+        Node::Field(parent, name) => {
+            path_of(parent).map(|(variable, names)| (variable, [names, vec![name.clone()]].concat()))
+        }
+        // Any other index may be a field's name.
+        Node::Call { function, arguments, .. }
+            if std::ptr::eq(*function, &syntax::INDEX) && matches!(arguments[1], Node::Constant(Value::Int(_))) =>
+        {
+            path_of(&arguments[0])
+        }
+        _ => None,
     }
 }

@@ -29,7 +29,8 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
         Value::Float(number) => return Err(DataError::new(format_args!("JSON cannot hold the number {number}"))),
         Value::BigInt(digits) => out.extend_from_slice(digits.as_bytes()),
         Value::Text(text) => scalar(text.as_str(), out)?,
-        Value::Timestamp(_) | Value::Date(_) => scalar(&value.to_string(), out)?,
+        Value::Decimal(decimal) => out.extend_from_slice(decimal.to_string().as_bytes()),
+        Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => scalar(&value.to_string(), out)?,
         Value::Bytes(bytes) => match std::str::from_utf8(bytes) {
             Ok(text) => scalar(text, out)?,
             Err(_) => scalar(&serde_json::json!({"base64": BASE64_STANDARD.encode(bytes)}), out)?,
@@ -44,7 +45,7 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
             }
             out.push(b']');
         }
-        Value::Object(object) => match object.contents() {
+        Value::Object(object) => match object.contents()? {
             Contents::Json(text) => out.extend_from_slice(text.as_bytes()),
             Contents::Built(names, values) => {
                 out.push(b'{');

@@ -62,14 +62,16 @@ impl<'a> Deserializer<'a> for Reading<'a> {
             Value::Bool(flag) => visitor.visit_bool(*flag),
             // Unsigned where it can be, as serde_json gives it and as visitors have come to expect.
             Value::Int(integer @ 0..) => visitor.visit_u64(*integer as u64),
-            Value::Int(integer) | Value::Timestamp(integer) => visitor.visit_i64(*integer),
+            Value::Int(integer) | Value::Timestamp(integer) | Value::FineTimestamp(integer, _) => {
+                visitor.visit_i64(*integer)
+            }
             Value::Float(number) => visitor.visit_f64(*number),
             Value::BigInt(digits) => from_json(digits, |parser| parser.deserialize_any(visitor)),
             Value::Text(text) => visitor.visit_borrowed_str(text),
             Value::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
-            Value::Date(_) => visitor.visit_string(self.0.to_string()),
+            Value::Date(_) | Value::Decimal(_) => visitor.visit_string(self.0.to_string()),
             Value::List(items) => SeqDeserializer::new(items.iter().map(Reading)).deserialize_any(visitor),
-            Value::Object(object) => match object.contents() {
+            Value::Object(object) => match object.contents()? {
                 Contents::Json(text) => from_json(text, |parser| parser.deserialize_any(visitor)),
                 Contents::Built(names, values) => fields(names, values).deserialize_any(visitor),
             },
@@ -100,7 +102,7 @@ impl<'a> Deserializer<'a> for Reading<'a> {
     ) -> Result<V::Value, DataError> {
         match self.0 {
             Value::Text(variant) => visitor.visit_enum(BorrowedStrDeserializer::new(variant)),
-            Value::Object(object) => match object.contents() {
+            Value::Object(object) => match object.contents()? {
                 Contents::Json(text) => from_json(text, |parser| parser.deserialize_enum(name, variants, visitor)),
                 Contents::Built(names @ [_], values) => {
                     visitor.visit_enum(MapAccessDeserializer::new(fields(names, values)))
@@ -115,11 +117,29 @@ impl<'a> Deserializer<'a> for Reading<'a> {
         visitor.visit_unit()
     }
 
+    fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, DataError> {
+        match self.0 {
+            Value::Timestamp(_) | Value::FineTimestamp(..) => visitor.visit_string(self.0.to_string()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, DataError> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, DataError> {
+        match self.0 {
+            Value::Decimal(decimal) => visitor.visit_f64(decimal.to_float()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
     by_spelling!(deserialize_i128 deserialize_u128);
 
     forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 char bytes byte_buf unit unit_struct tuple
         tuple_struct map struct identifier
     }
 }

@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use rillway_record::{DataError, Format};
+use serde::{Deserialize, Serialize};
+
+use crate::codec::Sources;
+use crate::format::Built;
+use crate::protobuf;
+
+/// The most files that one schema may import, directly or not.
+pub(crate) const MAX_IMPORTS: usize = 100;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Language {
+    #[default]
+    Avro,
+    Protobuf,
+    JsonSchema,
+}
+
+/// How a schema's subject in the registry is named, as by Confluent's strategies.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subjects {
+    #[default]
+    Topic,
+    Record,
+    TopicRecord,
+}
+
+/// All that a topology says of a format with a schema.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Declaration {
+    #[serde(skip)]
+    pub language: Language,
+    /// Without one, a source reads by each record's own, and a sink writes by its subject's latest.
+    pub schema: Option<String>,
+    /// The files that a Protobuf schema imports, by their names.
+    pub imports: BTreeMap<String, String>,
+    /// The Protobuf message, if it is not the file's first.
+    pub message: Option<String>,
+    /// Records carry no schema id, and no registry is asked.
+    pub plain: bool,
+    pub subjects: Subjects,
+    /// A sink's schema must be in the registry already.
+    pub never_registers: bool,
+}
+
+impl Language {
+    pub const ALL: [Self; 3] = [Self::Avro, Self::Protobuf, Self::JsonSchema];
+
+    pub fn name(self) -> &'static str {
+        rillway_record::SCHEMA_FORMATS[self as usize]
+    }
+}
+
+impl Declaration {
+    pub fn of(language: Language) -> Self {
+        Self { language, ..Self::default() }
+    }
+
+    /// Fills [`Self::imports`]. `read` is given each import's name as it is written.
+    pub fn read_imports(&mut self, read: impl Fn(&str) -> Result<String, String>) -> Result<(), DataError> {
+        let mut open = Vec::from_iter(self.schema.clone().filter(|_| self.language == Language::Protobuf));
+        while let Some(text) = open.pop() {
+            for name in protobuf::imports(&text)? {
+                if self.imports.len() == MAX_IMPORTS {
+                    return Err(DataError::new(format_args!("a schema may import at most {MAX_IMPORTS} files")));
+                } else if let Entry::Vacant(new) = self.imports.entry(name) {
+                    let text = read(new.key()).map_err(DataError::new)?;
+                    open.push(new.insert(text).clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn build(self) -> Result<Format, DataError> {
+        Ok(Format::Schema(Arc::new(Built::new(self)?)))
+    }
+
+    pub(crate) fn sources(&self) -> Option<Sources> {
+        let imports = self.imports.clone().into_iter().collect();
+        Some(Sources { language: self.language, text: self.schema.clone()?, imports })
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        match *self == Self::of(self.language) {
+            true => self.language.name().into(),
+            false => format!("{} {}", self.language.name(), serde_json::json!(self)),
+        }
+    }
+
+    pub(crate) fn from_text(text: &str) -> Option<Self> {
+        let (name, rest) = text.split_once(' ').unwrap_or((text, "{}"));
+        let language = Language::ALL.into_iter().find(|language| language.name() == name)?;
+        Some(Self { language, ..serde_json::from_str(rest).ok()? })
+    }
+}

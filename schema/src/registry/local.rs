@@ -1,0 +1,40 @@
+use parking_lot::Mutex;
+use rillway_record::DataError;
+
+use super::{Registry, SchemaId};
+use crate::codec::Sources;
+
+/// Each schema with its subject. An id is an index, from 1.
+#[derive(Default)]
+pub(super) struct Local(Mutex<Vec<(String, Sources)>>);
+
+impl Registry for Local {
+    fn by_id(&self, id: SchemaId) -> Result<Sources, DataError> {
+        let found = self.0.lock().get((id as usize).wrapping_sub(1)).map(|(_, sources)| sources.clone());
+        found.ok_or_else(|| DataError::new(format_args!("there is no schema {id}")))
+    }
+
+    fn latest(&self, subject: &str) -> Result<(SchemaId, Sources), DataError> {
+        let known = self.0.lock();
+        let index = known.iter().rposition(|(known, _)| known == subject);
+        index.map(|index| (index as SchemaId + 1, known[index].1.clone())).ok_or_else(|| {
+            DataError::new(format_args!("no registry is asked offline, so the format of `{subject}` needs a `schema`"))
+        })
+    }
+
+    fn versions(&self, _: &str) -> Result<Vec<Sources>, DataError> {
+        Ok(Vec::new())
+    }
+
+    fn id_of(&self, subject: &str, sources: &Sources, _: bool) -> Result<SchemaId, DataError> {
+        let (mut known, entry) = (self.0.lock(), (subject.to_owned(), sources.clone()));
+        if !known.contains(&entry) {
+            known.push(entry.clone());
+        }
+        Ok(known.iter().position(|known| *known == entry).expect("it is there now") as SchemaId + 1)
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+}
