@@ -17,5 +17,5 @@ pub use kafka::{KafkaConfig, KafkaLog};
 pub use rules::{MAX_METADATA_BYTES, MAX_PARTITIONS};
 pub use seam::{
     Bounds, Cleanup, Committed, Consumer, ConsumerOptions, Created, Fetched, Log, Producer, ProducerOptions,
-    TopicSettings, TopicSpec, Transaction, Waker,
+    TopicSettings, TopicShape, TopicSpec, Transaction, Waker,
 };

@@ -15,6 +15,9 @@ pub trait Log: Send + Sync {
     /// Returns when the topic can be written to and read.
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError>;
 
+    /// Always asks the log, so it tells of a topic that has grown or was made anew.
+    fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError>;
+
     /// The settings in force, defaults included.
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError>;
 
@@ -50,6 +53,13 @@ pub struct TopicSpec {
     pub name: String,
     pub partitions: u32,
     pub settings: TopicSettings,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TopicShape {
+    pub partitions: u32,
+    /// A later topic of the same name has another. Brokers before Kafka 2.8 give 0.
+    pub id: u128,
 }
 
 /// `None` leaves a setting to the log's default.

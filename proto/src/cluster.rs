@@ -9,11 +9,14 @@
 //!    its producer leaves [`Heartbeat::producers`], or its lease ends, that producer is fenced.
 //! 3. Raft records the grant and its producer, and the next owner is told [`Role::Active`].
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rillway_record::envelope::Versioned;
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::Layout;
+use rillway_topology::runtime::BadRecord;
+pub use rillway_topology::runtime::Intake;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -122,6 +125,8 @@ pub struct Heartbeat {
 pub struct TaskReport {
     pub task: TaskId,
     pub phase: Phase,
+    /// Its intake is not open, and all that it has processed is committed.
+    pub at_rest: bool,
     /// What keeps the task from making progress, for people to read.
     pub trouble: Option<String>,
     pub figures: TaskFigures,
@@ -163,11 +168,21 @@ pub struct Assignment {
     /// A worker ignores an assignment older than the one that it has.
     pub revision: Revision,
     /// Every application in the cluster. A worker deletes its state of any other.
-    pub apps: Vec<AppId>,
+    pub apps: Vec<AppOrders>,
     /// For the applications in `tasks` that the heartbeat did not list.
     pub specs: Vec<AppSpec>,
     /// A task that is not here is dropped. An owned one goes unreleased only with its application.
     pub tasks: Vec<(TaskId, Role)>,
+}
+
+/// What holds for all tasks of an application.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppOrders {
+    pub id: AppId,
+    pub life: AppId,
+    pub intake: Intake,
+    /// What its user has skipped.
+    pub skips: Vec<BadRecord>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,22 +199,57 @@ pub enum Role {
     },
 }
 
+/// One version of an application. No two have a task or a producer in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AppSpec {
     pub id: AppId,
+    /// The id of its first version. Local state goes by this.
+    pub life: AppId,
+    /// From 1.
+    pub version: u32,
     pub definition: Definition,
     /// A worker runs the definition only if its own plan has this layout.
     pub layout: Layout,
     /// Where to begin without a committed offset, fixed at submission. Absent means the start.
     pub start_offsets: Vec<(TopicPartition, Offset)>,
+    /// The version in which a store last started empty, unless that was the first.
+    pub cleared_in: BTreeMap<String, u32>,
+    /// The ids of its inputs, to which its offsets belong.
+    pub topic_ids: BTreeMap<String, u128>,
+}
+
+impl AppSpec {
+    /// Why an input cannot be read on, if it no longer is the topic that this version was planned for.
+    pub fn mismatch(&self, topic: &str, partitions: u32, id: u128) -> Option<String> {
+        let name = &self.layout.settings.application;
+        if self.topic_ids.get(topic).is_some_and(|known| *known != id) {
+            return Some(format!(
+                "topic `{topic}` was deleted and created again, so the offsets and state of `{name}` do not belong \
+                 to it; start afresh with `rillway reset {name} --to earliest`"
+            ));
+        }
+        let planned = self.layout.catalog.get(topic).filter(|planned| **planned != partitions)?;
+        Some(format!(
+            "topic `{topic}` has {partitions} partitions, but version {} was planned for {planned}, so keys may have \
+             moved away from their state; submit the topology again, which keeps the state and routes keys to it",
+            self.version
+        ))
+    }
+
+    pub fn first(id: AppId, definition: Definition, layout: Layout) -> Self {
+        let (start_offsets, cleared_in, topic_ids) = Default::default();
+        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Definition {
-    Yaml(String),
-    /// Runs on the workers that hold this version.
-    Rust {
-        version: String,
+    Yaml {
+        text: String,
+        /// The schema files that it names, by their paths.
+        files: BTreeMap<String, String>,
     },
+    /// Runs on the workers that hold this version.
+    Rust { version: String },
 }

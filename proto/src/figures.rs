@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 
 /// Counts start at 0 with each grant.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TaskFigures {
     pub processed: u64,
     /// Input offsets not yet processed.
@@ -18,8 +19,10 @@ pub struct TaskFigures {
     pub skipped: u64,
     pub dead_lettered: u64,
     /// Records that an operator's rules dropped, by reason.
+    #[schema(value_type = Vec<Vec<Object>>)]
     pub dropped: Vec<(String, u64)>,
     /// Time spent processing.
+    #[schema(value_type = Object)]
     pub busy: Duration,
     /// The last record that was skipped or dead-lettered, with its place and cause.
     pub last_error: Option<String>,
@@ -42,6 +45,8 @@ pub struct TaskDetail {
     pub passed_over: Vec<RecordFailure>,
     /// What has stopped the task.
     pub stopped_by: Option<RecordFailure>,
+    /// The record that `rillway skip` would pass over.
+    pub skippable: Option<BadRecord>,
     pub obstacle: Option<Obstacle>,
 }
 
@@ -54,7 +59,7 @@ pub struct NodeFigures {
 }
 
 /// One partition that a task reads.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct InputFigures {
     pub topic: String,
     /// The next offset to process.
@@ -69,7 +74,7 @@ pub struct InputFigures {
 }
 
 /// A node keeps results back until event time moves on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Holding {
     /// An index into its sub-topology's nodes.
     pub node: usize,
@@ -86,7 +91,7 @@ pub struct RecordFailure {
     pub cause: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     /// The log will not take what the task writes.

@@ -3,6 +3,7 @@ use std::fmt;
 use rillway_record::Partition;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 /// Kept in the worker's data folder, so a restart keeps it. It passes `check_name`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
@@ -12,7 +13,7 @@ pub struct WorkerId(pub String);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Incarnation(pub u64);
 
-/// One life of an application: deleting it and submitting it again gives another.
+/// One version of an application.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppId(pub Uuid);
 
@@ -39,6 +40,11 @@ pub struct ProducerId {
 impl ProducerId {
     pub fn transactional_id(self, cluster: Uuid) -> String {
         format!("rillway-{cluster}-{}-{}", self.incarnation.0, self.generation)
+    }
+
+    /// The cluster whose producer has this transactional id.
+    pub fn cluster_of(transactional_id: &str) -> Option<Uuid> {
+        transactional_id.strip_prefix("rillway-")?.get(..Hyphenated::LENGTH)?.parse().ok()
     }
 }
 

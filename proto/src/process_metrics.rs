@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fmt, fs};
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
@@ -60,6 +60,6 @@ impl Collector for Process {
         let Some(seconds) = cpu_seconds() else { return Ok(()) };
         let mut cpu =
             encoder.encode_descriptor("process_cpu_seconds", "User and system time.", None, MetricType::Counter)?;
-        cpu.encode_counter::<[(&str, &str); 0], _, u64>(&seconds, None)
+        cpu.encode_counter::<NoLabelSet, _, u64>(&seconds, None)
     }
 }

@@ -2,6 +2,7 @@
 
 use rillway_record::Partition;
 use rillway_record::envelope::Versioned;
+pub use rillway_topology::query::{Keys, Page, Paging, QueryError, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::AppId;
@@ -18,25 +19,22 @@ pub struct StoreQuery {
     pub store: String,
     /// For a global table, that of any task of the application that the worker runs.
     pub partition: Partition,
-    /// As typed. It finds a text key, and also the key that it spells as JSON. Absent finds all.
-    pub key: Option<String>,
-    /// The `next` of the answer before.
-    pub after: Option<Vec<u8>>,
-    pub limit: u32,
+    pub selection: Selection,
+    pub paging: Paging,
+    /// A worker that only follows the task may answer.
+    pub standby: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum StoreAnswer {
-    /// Committed rows as record lines, whose topic is the store's name.
     Rows {
-        lines: Vec<String>,
-        next: Option<Vec<u8>>,
+        page: Page,
+        /// From a standby, the changelog offsets that it has yet to read.
+        lag: Option<u64>,
     },
     /// The worker does not run the task now; ask again once its owner is known.
     NotHere,
-    Failed {
-        reason: String,
-    },
+    Refused(QueryError),
 }
 
 impl Versioned for StoreQuery {

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 use rillway_record::key::KeyBytes;
 
 use crate::shelf::key_of;
-use crate::{Changes, Checkpoint, Shelf, StateError};
+use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Visitor, Walk};
 
 /// A shelf that is gone with its process, and so always restores from the start.
 #[derive(Default)]
@@ -46,8 +46,36 @@ impl Shelf for MemoryShelf {
         Ok(self.0.read().checkpoint.clone())
     }
 
+    fn snapshot(&self, _: Access) -> Box<dyn Snapshot + '_> {
+        Box::new(self.0.read())
+    }
+
     fn wipe(&self) -> Result<(), StateError> {
         *self.0.write() = Contents::default();
         Ok(())
+    }
+}
+
+impl Snapshot for RwLockReadGuard<'_, Contents> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(self.rows.get(key).cloned())
+    }
+
+    fn walk(&self, from: &[u8], to: &[u8], visit: &mut Visitor<'_>) -> Result<(), StateError> {
+        let rows_from =
+            |from: &[u8]| self.rows.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to.max(from))));
+        let mut rows = rows_from(from);
+        while let Some((key, row)) = rows.next() {
+            match visit(key, row)? {
+                Walk::Next => {}
+                Walk::SkipTo(later) => rows = rows_from(&later),
+                Walk::Stop => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
+        Ok(self.checkpoint.clone())
     }
 }

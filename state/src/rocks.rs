@@ -9,7 +9,7 @@ use rocksdb::{
 };
 
 use crate::shelf::key_of;
-use crate::{Changes, Checkpoint, Shelf, StateError, after_prefix, ingest};
+use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Visitor, Walk, after_prefix, ingest};
 
 /// The first byte of a key in the database. A shelf's name follows it.
 const CHECKPOINTS: u8 = 1;
@@ -173,6 +173,10 @@ impl Shelf for RocksShelf {
         self.opened.db.get(&self.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
     }
 
+    fn snapshot(&self, access: Access) -> Box<dyn Snapshot + '_> {
+        Box::new(RocksSnapshot { shelf: self, moment: self.opened.db.snapshot(), access })
+    }
+
     fn wipe(&self) -> Result<(), StateError> {
         // Range tombstones slow every later read, so an empty shelf gets none.
         if self.opened.db.get(&self.checkpoint_key)?.is_none() {
@@ -182,6 +186,44 @@ impl Shelf for RocksShelf {
         batch.delete_range(&self.prefix[..], &after_prefix(&self.prefix)[..]);
         batch.delete(&self.checkpoint_key);
         self.apply(batch)
+    }
+}
+
+struct RocksSnapshot<'a> {
+    shelf: &'a RocksShelf,
+    moment: rocksdb::Snapshot<'a>,
+    access: Access,
+}
+
+impl Snapshot for RocksSnapshot<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(self.moment.get(self.shelf.full_key(key))?)
+    }
+
+    fn walk(&self, from: &[u8], to: &[u8], visit: &mut Visitor<'_>) -> Result<(), StateError> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(self.shelf.full_key(to));
+        options.fill_cache(self.access == Access::Lookup);
+        let (mut cursor, skipped) = (self.moment.raw_iterator_opt(options), self.shelf.prefix.len());
+        cursor.seek(self.shelf.full_key(from));
+        while let Some((key, row)) = cursor.item() {
+            match visit(&key[skipped..], row)? {
+                Walk::Next => cursor.next(),
+                Walk::SkipTo(later) => {
+                    // A step is much cheaper than a seek, and often enough.
+                    cursor.next();
+                    if cursor.key().is_some_and(|key| key[skipped..] < later[..]) {
+                        cursor.seek(self.shelf.full_key(&later));
+                    }
+                }
+                Walk::Stop => break,
+            }
+        }
+        Ok(cursor.status()?)
+    }
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
+        self.moment.get(&self.shelf.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
     }
 }
 

@@ -3,7 +3,7 @@ use rillway_record::key::KeyBytes;
 use rillway_record::{Offset, RawRecord, RecordBuffer, key_hash};
 use serde::{Deserialize, Serialize};
 
-use crate::StateError;
+use crate::{Access, Snapshot, StateError};
 
 /// Keys with their encoded rows, or none for a deletion: exactly the records of a changelog.
 pub type Changes = RecordBuffer;
@@ -25,6 +25,15 @@ pub struct Checkpoint {
 pub struct Witness {
     pub offset: Offset,
     hashes: [u32; 2],
+}
+
+impl Checkpoint {
+    /// The offset after the last record applied. Unlike `offsets`, it is the same on all shelves that
+    /// have the same records, whether or not they have read past a transaction's marker.
+    pub fn position(&self) -> Vec<Offset> {
+        let after_witness = |index| self.witnesses.get(index).copied().flatten().map(|last: Witness| last.offset.0 + 1);
+        self.offsets.iter().enumerate().map(|(index, offset)| after_witness(index).map_or(*offset, Offset)).collect()
+    }
 }
 
 impl Witness {
@@ -54,6 +63,8 @@ pub trait Shelf: Send + Sync {
     }
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError>;
+
+    fn snapshot(&self, access: Access) -> Box<dyn Snapshot + '_>;
 
     /// Removes the contents and the checkpoint.
     fn wipe(&self) -> Result<(), StateError>;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use crate::snapshot::decode_cells;
 use crate::timers::Paging;
 use crate::{Cell, Changes, Row, Shelf, Space, StateError};
 
@@ -72,10 +73,7 @@ impl Store {
     pub fn open(shelf: Arc<dyn Shelf>, wanted: FieldNames) -> Result<Self, StateError> {
         let mut store = Self::reader(shelf, wanted);
         if let Some(bytes) = store.shelf.get(&[Space::Cells as u8])? {
-            let damaged = || StateError::Damaged("a store's counters are not numbers".into());
-            let Value::List(cells) = Row::decode(&bytes, &store.wanted)?.value else { return Err(damaged()) };
-            let number = |cell: &Value| if let Value::Int(number) = cell { Ok(*number) } else { Err(damaged()) };
-            store.cells = cells.iter().map(number).collect::<Result<_, _>>()?;
+            store.cells = decode_cells(&bytes)?;
             store.sealed_cells = store.cells.clone();
         }
         store.complete = store.shelf.scan(&[Space::Rows as u8], &[u8::MAX], 1)?.is_empty();

@@ -11,7 +11,8 @@ use rillway_state::{Checkpoint, MemoryShelf, Shelf};
 
 use crate::layout::{Layout, TopicRole};
 use crate::plan::{Pace, Plan};
-use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Resume, StoreReader, Task, TaskError, TaskSetup};
+use crate::query::StoreReader;
+use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
 use crate::{Topology, TopologyError};
 
 /// The most records that one piped record may send round the application's own topics.
@@ -171,7 +172,7 @@ impl Driver {
         let names = || self.layout().stores.iter().map(|store| store.name.as_str());
         let unknown = || DataError::new(format_args!("there is no store `{name}`{}", did_you_mean(name, names())));
         let index = names().position(|known| known == name).ok_or_else(unknown)?;
-        Ok(StoreReader::new(&self.plan, index, self.shelves[index].clone()).page(keys, None, usize::MAX)?.lines)
+        Ok(StoreReader::new(&self.plan, index, self.shelves[index].clone()).rows(keys)?)
     }
 
     pub fn figures(&self) -> Figures {

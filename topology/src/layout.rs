@@ -1,9 +1,10 @@
 //! What a plan looks like from outside: all that the coordinator knows of a topology.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
-use rillway_record::Formats;
+use rillway_record::{Formats, time};
 use serde::{Deserialize, Serialize};
 
 pub use crate::internal_topics::{InternalTopics, MIN_TOMBSTONE_RETENTION_MS, TopicOptions};
@@ -229,6 +230,32 @@ impl Layout {
         self.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }))
     }
 
+    /// As another process reads it: a custom format travels as `bytes`.
+    pub fn as_sent(&self) -> Self {
+        let mut sent = self.clone();
+        let of_topics = sent.topics.iter_mut().flat_map(|topic| &mut topic.formats);
+        let of_stores = sent.stores.iter_mut().flat_map(|store| &mut store.placement).map(|placed| &mut placed.format);
+        for format in of_topics.flat_map(|formats| [&mut formats.key, &mut formats.value]).chain(of_stores) {
+            *format = String::from(format.clone()).parse().expect("a format is sent as one that can be read");
+        }
+        sent
+    }
+
+    /// The topics that the application writes and then reads.
+    pub fn topics_between(&self) -> impl Iterator<Item = &TopicLayout> {
+        let is_read = |topic: &&TopicLayout| self.reads(&topic.name);
+        self.topics.iter().filter(|topic| !matches!(topic.role, TopicRole::Input { .. })).filter(is_read)
+    }
+
+    /// Whether its tasks read the topic, and so commit offsets for it.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.sub_topologies.iter().any(|part| part.inputs.iter().any(|input| input == topic))
+    }
+
+    pub fn store(&self, name: &str) -> Option<&StoreLayout> {
+        self.stores.iter().find(|store| store.name == name)
+    }
+
     pub fn topic(&self, name: &str) -> Option<&TopicLayout> {
         self.topics.iter().find(|topic| topic.name == name)
     }
@@ -238,5 +265,15 @@ impl TopicRole {
     /// The application owns the topic, and deleting it deletes the topic.
     pub fn is_internal(&self) -> bool {
         matches!(self, Self::Repartition { .. } | Self::Changelog { .. })
+    }
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Earliest => f.write_str("earliest"),
+            Self::Latest => f.write_str("latest"),
+            Self::At(at) => f.write_str(&time::format_timestamp(*at)),
+        }
     }
 }

@@ -23,5 +23,6 @@ pub use error::{Mistake, TopologyError};
 pub use listener::{Listener, TaskState};
 pub use optimizer::rule_names;
 pub use plan::Plan;
-pub use runtime::{Figures, input_ended, metadata_owner};
+pub use rillway_schema::usable;
+pub use runtime::{Figures, input_ended, metadata_owner, with_owner};
 pub use topology::Topology;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_record::check_name;
@@ -6,7 +7,7 @@ use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
 use crate::layout::{Catalog, Layout, Settings};
 use crate::plan::{self, Pace, Plan};
-use crate::{Listener, yaml};
+use crate::{Listener, upgrade, yaml};
 
 /// An application's logical plan and settings, from a YAML file or from Rust. Clones share it.
 #[derive(Clone)]
@@ -21,8 +22,21 @@ pub struct Topology {
 impl Topology {
     /// Reads and checks a topology file. `file_name` is only for error messages.
     pub fn from_yaml(text: &str, file_name: &str) -> Result<Self, TopologyError> {
+        Self::from_files(text, file_name, &BTreeMap::new())
+    }
+
+    /// `files` has the schema files that it names, by their paths.
+    #[doc(hidden)]
+    pub fn from_files(text: &str, file_name: &str, files: &BTreeMap<String, String>) -> Result<Self, TopologyError> {
+        let missing = |path: &str| format!("the file `{path}` was not given; write the schema under `schema_text`");
+        Self::from_yaml_with(text, file_name, &|path| files.get(path).cloned().ok_or_else(|| missing(path)))
+    }
+
+    /// `read` gives the text of each schema file that it names.
+    #[doc(hidden)]
+    pub fn from_yaml_with(text: &str, file_name: &str, read: yaml::ReadFile<'_>) -> Result<Self, TopologyError> {
         let file = Arc::new(File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() });
-        let (settings, builder) = yaml::read(&file.text).map_err(|mistake| file.render(mistake))?;
+        let (settings, builder) = yaml::read(&file.text, read).map_err(|mistake| file.render(mistake))?;
         Self { settings, graph: Arc::new(builder.into_graph()), version: None, file: Some(file), listener: None }
             .checked()
     }
@@ -39,7 +53,14 @@ impl Topology {
     /// Planning finds what no single step can see.
     fn checked(self) -> Result<Self, TopologyError> {
         self.plan_offline(1, &[])?;
+        self.graph.check_fields(None).map_err(|mistake| self.render(mistake))?;
         Ok(self)
+    }
+
+    /// Refuses a field that no version of its topic's schema has. It asks the registry, and so blocks.
+    #[doc(hidden)]
+    pub fn check_fields_with_registry(&self, catalog: &Catalog) -> Result<(), TopologyError> {
+        self.graph.check_fields(Some(catalog)).map_err(|mistake| self.render(mistake))
     }
 
     /// The application's name.
@@ -75,10 +96,28 @@ impl Topology {
         self.plan_at(catalog, Pace::Parallel)
     }
 
+    /// The layout of a version that follows `running`. Its stores keep their partition counts, behind
+    /// a repartition if their inputs now have others, unless they are among `discard`.
+    #[doc(hidden)]
+    pub fn plan_after(&self, running: &Layout, catalog: &Catalog, discard: &[String]) -> Result<Layout, TopologyError> {
+        let is_rescaled = self.settings.internal_topics.partitions != running.settings.internal_topics.partitions;
+        let stays = |name: &str| !is_rescaled && !discard.iter().any(|gone| gone == upgrade::owner(name));
+        Ok(self.pinned_to(running, stays).plan(catalog)?.layout().clone())
+    }
+
+    fn pinned_to(&self, layout: &Layout, stays: impl Fn(&str) -> bool) -> Self {
+        let mut graph = Graph::clone(&self.graph);
+        for store in graph.stores.iter_mut().filter(|store| stays(&store.name)) {
+            let known = layout.stores.iter().find(|known| known.name == store.name);
+            store.pinned = known.map(|known| known.basis.partitions).filter(|partitions| *partitions > 0);
+        }
+        Self { graph: Arc::new(graph), ..self.clone() }
+    }
+
     /// The plan for the topics that a submission found: their partition counts, and which are compacted.
     #[doc(hidden)]
     pub fn plan_as_submitted(&self, submitted: &Layout) -> Result<Plan, TopologyError> {
-        let mut plan = self.plan(&submitted.catalog)?;
+        let mut plan = self.pinned_to(submitted, |_| true).plan(&submitted.catalog)?;
         let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
         for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
             if store.changelog.is_some() {

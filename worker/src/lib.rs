@@ -17,6 +17,7 @@ mod restore;
 mod retention;
 mod runner;
 mod server;
+mod shelves;
 mod worker;
 mod writer;
 

@@ -249,7 +249,7 @@ impl Desk {
         for (claim, sealed) in &tasks {
             let ends = changelog_ends_of(claim, sealed, producer)?;
             for (place, Resume { offset, mut metadata }) in sealed.offsets.iter().cloned() {
-                changelog_ends::append(&mut metadata, &ends);
+                changelog_ends::append(&mut metadata, app.spec.id, &ends);
                 offsets.push((place, Committed { offset, metadata }));
             }
         }

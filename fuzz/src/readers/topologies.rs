@@ -84,7 +84,7 @@ impl Reader for Topologies {
 
         let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. });
         let inputs: Vec<_> = plan.layout().topics.iter().filter(|topic| is_input(&topic.role)).collect();
-        let mut driver = Driver::with_cache(&topology, &[], input.len() % 2 == 0).map_err(refusal)?;
+        let mut driver = Driver::with_cache(&topology, &[], input.len().is_multiple_of(2)).map_err(refusal)?;
         let mut random = Rng::with_seed(input.len() as u64);
         for timestamp in [0, 7, 3, 12, 40, 1_700_000_000_000] {
             let (Some(topic), (key, value)) = (random.choice(&inputs), samples::record(&mut random, timestamp)) else {

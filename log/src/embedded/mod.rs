@@ -26,7 +26,7 @@ use self::producer::EmbeddedProducer;
 use crate::single_use::SingleUse;
 use crate::{
     Bounds, Committed, Consumer, ConsumerOptions, Created, Log, LogError, Producer, ProducerOptions, TopicSettings,
-    TopicSpec, rules,
+    TopicShape, TopicSpec, rules,
 };
 
 /// Clones share the log. Its folder is free again when they, and all their producers and
@@ -90,6 +90,10 @@ impl Log for EmbeddedLog {
             }
             catalog.create_topic(disk, spec).map(|()| Created::New)
         })
+    }
+
+    fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError> {
+        self.0.catalog.lock().topic(topic).map(|known| TopicShape { partitions: known.partitions, id: known.id.into() })
     }
 
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError> {

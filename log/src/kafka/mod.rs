@@ -34,7 +34,7 @@ use self::producer::KafkaProducer;
 use crate::single_use::SingleUse;
 use crate::{
     Bounds, Committed, Consumer, ConsumerOptions, Created, Log, LogError, Producer, ProducerOptions, TopicSettings,
-    TopicSpec, Transaction, rules,
+    TopicShape, TopicSpec, Transaction, rules,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -149,6 +149,12 @@ impl Log for KafkaLog {
         })
         .map_err(failed)?;
         Ok(created)
+    }
+
+    fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError> {
+        let shape = self.persist(|admin, deadline| topics::shape(admin, topic, deadline));
+        let topics::Shape { partitions, id, .. } = shape.map_err(|fault| fault.topic_error("look up", topic))?;
+        Ok(TopicShape { partitions, id })
     }
 
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError> {

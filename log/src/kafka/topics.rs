@@ -15,6 +15,7 @@ const RETENTION_MS: &str = "retention.ms";
 const RETENTION_BYTES: &str = "retention.bytes";
 
 pub struct Shape {
+    pub id: u128,
     pub partitions: u32,
     pub replication: u16,
 }
@@ -65,7 +66,10 @@ pub fn shape(client: &Client, topic: &str, deadline: Instant) -> Result<Shape, F
         Fault::check_borrowed(rd_kafka_TopicDescription_error(topic))?;
         let partitions = array(rd_kafka_TopicDescription_partitions, topic);
         let replicas = array(rd_kafka_TopicPartitionInfo_replicas, only(partitions)?);
-        Ok(Shape { partitions: partitions.len() as u32, replication: replicas.len() as u16 })
+        let id = rd_kafka_TopicDescription_topic_id(topic);
+        let halves = [rd_kafka_Uuid_most_significant_bits(id), rd_kafka_Uuid_least_significant_bits(id)];
+        let id = halves.into_iter().fold(0, |id: u128, half| id << 64 | u128::from(half as u64));
+        Ok(Shape { id, partitions: partitions.len() as u32, replication: replicas.len() as u16 })
     }
 }
 

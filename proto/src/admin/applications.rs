@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use reqwest::Method;
@@ -6,6 +7,7 @@ use rillway_topology::layout::{Guarantee, Layout};
 use serde::{Deserialize, Serialize};
 
 use super::client::{AdminClient, AdminError, Repeat, valid};
+use super::{Consent, RolloutStatus, VersionSummary};
 use crate::cluster::{Definition, TaskFigures};
 use crate::{AppId, WorkerId};
 
@@ -19,13 +21,30 @@ pub struct Submission {
     /// Go on from the offsets and internal topics that an earlier application of this name left.
     #[serde(default)]
     pub adopt: bool,
+    /// Start a new application's streams at the offsets of this consumer group.
+    #[serde(default)]
+    pub from_group: Option<String>,
+    #[serde(default)]
+    pub consent: Consent,
+}
+
+impl Submission {
+    pub fn of(topology: TopologySource) -> Self {
+        Self { topology, adopt: false, from_group: None, consent: Consent::default() }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum TopologySource {
     /// `file_name` is for error messages.
-    Yaml { text: String, file_name: String },
+    Yaml {
+        text: String,
+        file_name: String,
+        /// The schema files that it names, by their paths.
+        #[serde(default)]
+        files: BTreeMap<String, String>,
+    },
     /// Planned by the user's binary from the cluster's catalog.
     Rust {
         version: String,
@@ -37,11 +56,15 @@ pub enum TopologySource {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Submitted {
     pub application: String,
+    /// Of the version that has this definition.
     pub id: AppId,
+    pub version: u32,
     /// False when the same definition was already there.
     pub created: bool,
     pub created_topics: Vec<String>,
     pub tasks: u32,
+    /// Ways in which results may differ from those of an application that always had this version.
+    pub cautions: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -57,6 +80,10 @@ pub enum AppState {
     Troubled,
     /// A task has stopped at a record.
     Failed,
+    /// It takes no input, because its user or a changed topic has said so.
+    Paused,
+    /// Another version is taking over.
+    Upgrading,
     Deleting,
 }
 
@@ -64,6 +91,7 @@ pub enum AppState {
 pub struct AppSummary {
     pub name: String,
     pub id: AppId,
+    pub version: u32,
     pub state: AppState,
     #[schema(value_type = String)]
     pub guarantee: Guarantee,
@@ -87,6 +115,11 @@ pub struct AppStatus {
     #[schema(value_type = Object)]
     pub layout: Layout,
     pub tasks: Vec<TaskStatus>,
+    /// The last few, oldest first. The last one runs.
+    pub versions: Vec<VersionSummary>,
+    pub rollout: Option<RolloutStatus>,
+    /// Why the last rollout was given up.
+    pub abandoned: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

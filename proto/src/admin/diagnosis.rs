@@ -9,13 +9,14 @@ use std::fmt;
 use reqwest::Method;
 use rillway_record::{Offset, Partition, check_name};
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::client::{AdminClient, AdminError, Repeat, valid};
 use super::{AppSummary, TaskPhase, TaskStatus};
 use crate::WorkerId;
 pub use crate::figures::{Holding, InputFigures, Obstacle};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ClusterLive {
     pub at: i64,
     pub workers: Vec<WorkerLive>,
@@ -23,7 +24,7 @@ pub struct ClusterLive {
     pub applications: Vec<AppHealth>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct WorkerLive {
     pub id: WorkerId,
     /// The share of its threads' time that goes into processing, from 0 to 1.
@@ -37,7 +38,7 @@ pub struct WorkerLive {
 }
 
 /// A task on its way to running on another worker.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskMove {
     pub application: String,
     pub task: String,
@@ -50,7 +51,7 @@ pub struct TaskMove {
     pub restore_lag: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AppHealth {
     pub name: String,
     pub health: Health,
@@ -58,7 +59,7 @@ pub struct AppHealth {
     pub rates: Rates,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rates {
     /// Records read from users' topics, and written to them.
     pub input: f64,
@@ -67,7 +68,7 @@ pub struct Rates {
     pub commit_ms: Option<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AppLive {
     pub at: i64,
     /// Counts include all that running tasks had counted by then, and everything after it.
@@ -85,7 +86,7 @@ pub struct AppLive {
 }
 
 /// One node of the plan, summed over its tasks.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NodeLive {
     /// Its index in [`AppLive::nodes`].
     pub id: usize,
@@ -107,13 +108,15 @@ pub struct NodeLive {
     pub total: Counts,
     /// What has reached it since it last passed anything on.
     pub since_output: Counts,
+    /// When the first of that came.
+    pub silent_since: Option<i64>,
     pub last_input_at: Option<i64>,
     pub last_output_at: Option<i64>,
     /// When it last dropped a record, by reason.
     pub last_dropped_at: BTreeMap<String, i64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeRole {
     /// It reads a user's topic.
@@ -124,7 +127,7 @@ pub enum NodeRole {
     Inner,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
     pub received: u64,
     pub emitted: u64,
@@ -133,7 +136,7 @@ pub struct Counts {
 }
 
 /// Between two of [`AppLive::nodes`].
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Edge {
     pub from: usize,
     pub to: usize,
@@ -141,7 +144,7 @@ pub struct Edge {
     pub topic: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskLive {
     #[serde(flatten)]
     pub status: TaskStatus,
@@ -156,7 +159,7 @@ pub struct TaskLive {
     pub holding: Vec<Holding>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RecentError {
     pub at: i64,
     pub task: String,
@@ -167,14 +170,14 @@ pub struct RecentError {
     pub fate: Fate,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RecordPlace {
     pub topic: String,
     pub partition: Partition,
     pub offset: Offset,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Skipped,
@@ -183,7 +186,7 @@ pub enum Fate {
     Stopped,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct HistoryQuery {
     /// Only points with a later `at`.
@@ -191,7 +194,7 @@ pub struct HistoryQuery {
 }
 
 /// One second of an application. The leader keeps the last 15 minutes.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HistoryPoint {
     pub at: i64,
     #[serde(flatten)]
@@ -200,7 +203,7 @@ pub struct HistoryPoint {
 }
 
 /// The answer to "why is there no output?".
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub application: String,
     /// That of the worst finding.
@@ -211,7 +214,7 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     Healthy,
@@ -219,11 +222,11 @@ pub enum Health {
     Waiting,
     /// It runs, but loses records or falls behind.
     Degraded,
-    /// Some or all of it cannot run until someone acts.
+    /// Some or all of it has stopped.
     Failing,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub cause: Cause,
     pub health: Health,
@@ -236,7 +239,7 @@ pub struct Finding {
     pub task: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Deleting,

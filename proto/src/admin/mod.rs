@@ -6,6 +6,7 @@ mod cluster;
 pub mod diagnosis;
 mod query;
 mod topics;
+mod versions;
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, ResponseError};
@@ -14,10 +15,8 @@ pub use client::{AdminClient, AdminError};
 pub use cluster::*;
 pub use query::*;
 use serde::{Deserialize, Serialize};
-pub use topics::{
-    Base64, Consume, Consumed, ConsumedRecord, MAX_CONSUME_RECORDS, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic,
-    PartitionBounds, Position, Produce, Produced, TopicCreated, TopicDescription, WireRecord,
-};
+pub use topics::*;
+pub use versions::*;
 
 pub const PREFIX: &str = "/api/v1";
 

@@ -144,6 +144,29 @@ pub struct Consumed {
     pub at_end: bool,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct LatestQuery {
+    /// 20 by default, and at most 100.
+    pub limit: Option<u32>,
+}
+
+/// A glimpse of a topic's end.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Latest {
+    /// Oldest first.
+    pub records: Vec<LatestRecord>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct LatestRecord {
+    pub partition: Partition,
+    pub offset: Offset,
+    /// A record line, read as the applications that use the topic would.
+    #[schema(value_type = Object)]
+    pub record: Box<serde_json::value::RawValue>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ConsumedRecord {
     pub partition: Partition,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rillway_record::{Offset, Partition, RawRecord};
-use rillway_state::{Changes, Checkpoint, Database, DiskBudget, MemoryShelf, Shelf};
+use rillway_state::{Access, Changes, Checkpoint, Database, DiskBudget, MemoryShelf, Shelf, Snapshot, Walk};
 
 fn changes(pairs: &[(&str, Option<&str>)]) -> Changes {
     let mut changes = Changes::default();
@@ -20,6 +20,21 @@ fn at(offset: i64) -> Checkpoint {
 fn keys(shelf: &dyn Shelf, from: &str, to: &str, limit: usize) -> String {
     let found = shelf.scan(from.as_bytes(), to.as_bytes(), limit).unwrap();
     found.iter().map(|(key, _)| str::from_utf8(key).unwrap()).collect()
+}
+
+/// Skips from `a` to `skip_to`, and stops at `e`.
+fn walked(snapshot: &dyn Snapshot, to: &str, skip_to: &str) -> String {
+    let mut seen = String::new();
+    let mut visit = |key: &[u8], _: &[u8]| {
+        seen += str::from_utf8(key).unwrap();
+        Ok(match key {
+            b"a" => Walk::SkipTo(skip_to.as_bytes().into()),
+            b"e" => Walk::Stop,
+            _ => Walk::Next,
+        })
+    };
+    snapshot.walk(b"", to.as_bytes(), &mut visit).unwrap();
+    seen
 }
 
 fn contract(shelf: Arc<dyn Shelf>) {
@@ -42,6 +57,13 @@ fn contract(shelf: Arc<dyn Shelf>) {
     shelf.load(&bulk, &at(12)).unwrap();
     assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("adf".into(), Some(at(12))));
     assert_eq!(shelf.get(b"f").unwrap(), Some(b"new".to_vec()));
+
+    shelf.write(&changes(&[("b", Some("")), ("c", Some("")), ("e", Some(""))]), &at(15)).unwrap();
+    let snapshot = shelf.snapshot(Access::Scan);
+    let walks = [("z", "b"), ("z", "cc"), ("d", "c"), ("d", "y")].map(|(to, skip)| walked(&*snapshot, to, skip));
+    assert_eq!(walks, ["abcde", "ade", "ac", "a"]);
+    assert_eq!(snapshot.checkpoint().unwrap(), Some(at(15)));
+    drop(snapshot);
 
     shelf.wipe().unwrap();
     assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), (String::new(), None));
@@ -87,4 +109,17 @@ fn a_crash_after_a_bulk_load_keeps_the_writes_before_it() {
 
     let shelf = open(crashed.path());
     assert_eq!((keys(&*shelf, "", "z", 9), shelf.checkpoint().unwrap()), ("ax".into(), Some(at(2))));
+}
+
+#[test]
+fn a_snapshot_on_disk_holds_up_no_write_and_sees_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let shelf = Database::open(folder.path(), &DiskBudget::new(8 << 20)).unwrap().shelf("s", Partition(0));
+    shelf.write(&changes(&[("a", Some("1"))]), &at(1)).unwrap();
+    let snapshot = shelf.snapshot(Access::Lookup);
+    shelf.write(&changes(&[("a", None), ("b", Some("2"))]), &at(2)).unwrap();
+    shelf.load(&changes(&[("c", Some("3"))]), &at(3)).unwrap();
+    shelf.wipe().unwrap();
+    assert_eq!((walked(&*snapshot, "z", "b"), snapshot.checkpoint().unwrap()), ("a".into(), Some(at(1))));
+    assert_eq!(snapshot.get(b"a").unwrap(), Some(b"1".to_vec()));
 }

@@ -3,6 +3,7 @@
 //! Each operator adds its own methods to [`Builder`], in its file under `operators`.
 
 mod builder;
+mod field_reads;
 mod func;
 mod source;
 mod step;
@@ -40,6 +41,7 @@ pub(crate) struct Graph {
     /// What a copy of the table at a node's port would depend on, by the node's name.
     pub copies: BTreeMap<(String, usize), Basis>,
     pub on_error_span: Option<Span>,
+    field_reads: Vec<field_reads::FieldRead>,
 }
 
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use regex::{Regex, RegexBuilder};
-use rillway_record::{Formats, Value, check_topic};
+use rillway_record::{Format, Formats, Value, check_topic};
 
 use super::{Builder, Func, GlobalTable, Shape, StoreOptions, Stream, Table, Work};
 use crate::Mistake;
@@ -56,6 +56,13 @@ impl fmt::Display for Topics {
 }
 
 impl Source {
+    /// Only files and tests write a source's topic, and any of its topics serves them.
+    fn bind_formats(&mut self) {
+        let topic = self.topics.names().first().map_or("input", String::as_str);
+        (self.formats.key, self.formats.value) =
+            (self.formats.key.for_topic(topic, true), self.formats.value.for_topic(topic, false));
+    }
+
     fn check(&self) -> Result<(), Mistake> {
         if matches!(&self.topics, Topics::Named(names) if names.is_empty()) {
             return Err(Mistake::new("a source needs at least one topic"));
@@ -74,14 +81,18 @@ impl Builder {
         self.to_table(updates, store)
     }
 
-    fn source(&mut self, source: Source, kind: SourceKind) -> Result<Stream, Mistake> {
+    fn source(&mut self, mut source: Source, kind: SourceKind) -> Result<Stream, Mistake> {
         source.check()?;
+        source.bind_formats();
+        // Equal keys have other bytes, and so other partitions, under another version of their schema.
+        source.misplaced_keys |= matches!(source.formats.key, Format::Schema(_));
         let window = source.formats.window;
         Ok(Stream { node: self.add_node("source", Work::Source(source, kind), Vec::new()), output: 0, window })
     }
 
-    pub fn global_table(&mut self, source: Source, store: StoreOptions) -> Result<GlobalTable, Mistake> {
+    pub fn global_table(&mut self, mut source: Source, store: StoreOptions) -> Result<GlobalTable, Mistake> {
         source.check()?;
+        source.bind_formats();
         let refuse = |what| Err(Mistake::new(format_args!("a global table {what}")));
         match &store {
             _ if source.topics.names().len() != 1 => return refuse("reads exactly one topic"),

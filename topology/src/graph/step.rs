@@ -150,10 +150,6 @@ impl Step {
         }
     }
 
-    pub fn hinting(self, hints: Hints) -> Self {
-        Self { hints, ..self }
-    }
-
     pub fn defining(self, defines: Defines) -> Self {
         Self { defines, ..self }
     }

@@ -38,6 +38,8 @@ pub(crate) struct StoreDef {
     pub changelog: bool,
     pub meaning: String,
     pub basis: Basis,
+    /// The partition count that it has in the running version.
+    pub pinned: Option<u32>,
     /// Turns a stored value into the one that queries show.
     pub present: Option<Func<Value>>,
     /// The format that all of its keys came through, if there is one.
@@ -189,6 +191,7 @@ impl StoreDef {
             name,
             shape,
             basis,
+            pinned: None,
             in_memory,
             changelog,
             meaning,

@@ -25,6 +25,10 @@ pub(crate) fn hash_as(format: &Format, key: &Value, scratch: &mut Vec<u8>) -> Re
     if let (Format::String, Value::Text(text)) = (format, key) {
         return Ok(key_hash(text.as_bytes()));
     }
+    if let Format::Schema(_) = format {
+        // No topic's keys are taken to lie by such a format, so it only has to be the same everywhere.
+        return Ok(key_hash(&key::encode(key)?));
+    }
     // A key that the format cannot hold meets no row of the other input, wherever it goes.
     Ok(match fit_key(format, key).and_then(|key| format.encode(&key, scratch).ok()?.map(key_hash)) {
         Some(hash) => hash,

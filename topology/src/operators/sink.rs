@@ -17,6 +17,13 @@ pub struct Sink {
     pub partitioner: Option<Func<u32>>,
 }
 
+impl Sink {
+    fn bind_formats(&mut self, topic: &str) {
+        (self.key_format, self.value_format) =
+            (self.key_format.for_topic(topic, true), self.value_format.for_topic(topic, false));
+    }
+}
+
 #[derive(Clone)]
 pub enum SinkTopic {
     Named(String),
@@ -41,6 +48,7 @@ impl Operator for Writer {
             let topic = topic_name(topic.call(&cx.scope(&record))?)?;
             if *self.topic != *topic {
                 self.topic = topic.as_str().into();
+                self.sink.bind_formats(&topic);
             }
         }
         let key = self.sink.key_format.encode(&record.key, &mut self.key).map_err(|error| error.within("its key"))?;
@@ -80,13 +88,14 @@ fn topic_name(computed: Value) -> Result<Text, DataError> {
 }
 
 impl Builder {
-    pub fn sink(&mut self, stream: Stream, sink: Sink) -> Result<(), Mistake> {
+    pub fn sink(&mut self, stream: Stream, mut sink: Sink) -> Result<(), Mistake> {
         let (topic, detail) = match &sink.topic {
             SinkTopic::Named(name) => {
                 (check_topic(name).map(|()| Some(name.clone())).map_err(Mistake::new)?, name.clone())
             }
             SinkTopic::Computed(name) => (None, name.to_string()),
         };
+        topic.iter().for_each(|topic| sink.bind_formats(topic));
         let formats = Formats { key: sink.key_format.clone(), value: sink.value_format.clone(), window: stream.window };
         let writer =
             Writer { sink, topic: topic.as_deref().unwrap_or_default().into(), key: Vec::new(), value: Vec::new() };

@@ -133,7 +133,10 @@ impl Placer<'_> {
                 }
                 (Some(shared), _) => shared,
                 (None, Some(asked)) => (self.anchor(&edges).0, asked),
-                (None, None) => self.anchor(&edges),
+                (None, None) => {
+                    let (keying, partitions) = self.anchor(&edges);
+                    (keying, step.stores.iter().find_map(|store| self.stores[store.0].pinned).unwrap_or(partitions))
+                }
             };
             self.anchors.extend(step.stores.iter().map(|store| (*store, (keying.format.clone(), partitions))));
             step.stores.iter().for_each(|store| self.note_placement(*store, &keying, partitions));

@@ -109,12 +109,13 @@ fn between(from: Option<&str>, to: Option<&str>, only_numbers: bool) -> Result<V
 }
 
 /// A time within a day stands for the date that it is in after `rounding` is added.
-fn end(text: &str, rounding: i64) -> Result<Vec<Value>, QueryError> {
+fn end(text: &str, rounding: i128) -> Result<Vec<Value>, QueryError> {
     let mut keys = bound(text)?;
     if let Some(Value::Text(text)) = keys.first()
-        && let Some(millis) = as_time(text)
+        && let Some(nanos) = as_time(text)
     {
-        keys.extend([Value::Timestamp(millis), Value::Date((millis + rounding).div_euclid(DAY) as i32)]);
+        keys.extend(Value::of_nanos(nanos));
+        keys.push(Value::Date((nanos + rounding).div_euclid(DAY) as i32));
     }
     Ok(keys)
 }

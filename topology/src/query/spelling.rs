@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use rillway_record::{Format, Object, Partition, RecordLine, Text, Value, json, time};
+use rillway_record::{Decimal, Format, Object, Partition, RecordLine, Text, Value, json, time};
 
 use super::{QueryError, invalid};
 use crate::layout::KeyPlacement;
 use crate::operators::hash_as;
 use crate::runtime::fit_key;
 
-pub(super) const DAY: i64 = 86_400_000;
+/// In nanoseconds.
+pub(super) const DAY: i128 = 86_400_000_000_000;
 /// Enough for a key with four times in it.
 const MAX_SPELLINGS: usize = 81;
 
@@ -22,6 +23,8 @@ pub(super) fn spellings(text: &str) -> Result<Vec<Value>, QueryError> {
         }
         keys.extend(printed_alike(key)?);
     }
+    // As JSON, a long decimal loses digits.
+    keys.extend(Decimal::parse(text).map(Value::from));
     Ok(keys)
 }
 
@@ -29,9 +32,10 @@ pub(super) fn as_json(text: &str) -> Option<Value> {
     json::parse(text).ok().filter(|key| !key.is_null())
 }
 
-pub(super) fn as_time(text: &str) -> Option<i64> {
+/// Nanoseconds since the epoch.
+pub(super) fn as_time(text: &str) -> Option<i128> {
     // The parser also takes `20240309`, which no time is printed as.
-    text.contains('-').then(|| time::parse_timestamp(text).ok()).flatten()
+    text.contains('-').then(|| time::exact_time(&text.into()).ok()).flatten()
 }
 
 /// The bytes of `{"base64": "..."}`.
@@ -44,9 +48,9 @@ pub(super) fn as_bytes(key: &Value) -> Option<Value> {
 pub(super) fn printed_alike(key: Value) -> Result<Vec<Value>, QueryError> {
     let mut keys = match &key {
         Value::Text(text) => {
-            let millis = as_time(text);
-            let date = millis.filter(|millis| millis % DAY == 0).map(|millis| Value::Date((millis / DAY) as i32));
-            [Some(key.clone()), millis.map(Value::Timestamp), date].into_iter().flatten().collect()
+            let nanos = as_time(text);
+            let date = nanos.filter(|nanos| nanos % DAY == 0).map(|nanos| Value::Date((nanos / DAY) as i32));
+            [Some(key.clone()), nanos.and_then(Value::of_nanos), date].into_iter().flatten().collect()
         }
         Value::List(items) => combinations(items.iter().cloned())?.into_iter().map(Value::from).collect(),
         Value::Object(object) => {

@@ -20,6 +20,12 @@ pub enum BadRecord {
         key: String,
         timestamp: i64,
     },
+    /// Records that the log deleted before they were read, from `from` up to but not including `to`.
+    Lost {
+        place: TopicPartition,
+        from: Offset,
+        to: Offset,
+    },
 }
 
 impl BadRecord {
@@ -44,6 +50,7 @@ impl fmt::Display for BadRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Input { place, offset } => write!(f, "the record at offset {offset} of {place}"),
+            Self::Lost { place, from, to } => write!(f, "the lost offsets {from} to {} of {place}", to.0 - 1),
             Self::Held { key, timestamp, .. } => {
                 write!(f, "the result with the key {key} and the time {}", time::format_timestamp(*timestamp))
             }

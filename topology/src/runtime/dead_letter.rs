@@ -18,6 +18,10 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
     faults.sort_by(|a, b| a.position.cmp(&b.position));
     let mut last_input = None;
     for Fault { position, node, cause, released } in faults {
+        if cause.is_unavailable() {
+            // The record is not to blame, so the task starts again from its last commit.
+            return Err(TaskError::Node { node, cause: cause.to_string() });
+        }
         let cause: String = cause.to_string().chars().take(MAX_CAUSE_CHARS).collect();
         let input = round.raw(position.index);
         let mut letter = Letter::new("rillway.error.");

@@ -22,10 +22,12 @@ impl GlobalTables {
         let source = self.0.0.stores[store].global.as_ref().expect("the store is a global table");
         let (mut changes, mut skipped, mut scratch) = (Changes::default(), Vec::new(), Vec::new());
         for (offset, raw) in records.iter().filter(|(_, raw)| raw.key.is_some()) {
-            let Err(cause) = guarded(|| push(source, raw, &mut scratch, &mut changes)) else { continue };
+            let Err(cause) = DataError::patiently(|| guarded(|| push(source, raw, &mut scratch, &mut changes))) else {
+                continue;
+            };
             let error = cause
                 .within(format_args!("the record at offset {offset} of the global table's topic `{}`", source.topics));
-            if self.0.layout().settings.on_error == OnError::Fail {
+            if self.0.layout().settings.on_error == OnError::Fail || error.is_unavailable() {
                 return Err(error);
             }
             skipped.push(error);

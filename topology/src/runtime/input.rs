@@ -36,6 +36,8 @@ pub(super) struct Input {
     pub plan: InputPlan,
     pub progress: Progress,
     pub head: Option<Head>,
+    /// Why the next record cannot be decoded yet.
+    pub outage: Option<DataError>,
     arrival: Arrival,
     /// The index in `arrival` of the head, or of what will become it.
     next: usize,
@@ -63,6 +65,7 @@ impl Input {
             plan,
             progress,
             head: None,
+            outage: None,
             arrival,
             next: 0,
             busy_at: now,
@@ -80,9 +83,9 @@ impl Input {
         self.next == self.arrival.records.len()
     }
 
-    /// Records are known to follow, or may, and have not arrived.
+    /// Records are known to follow, or may, and cannot be had yet.
     pub fn lags(&self) -> bool {
-        self.is_drained() && !self.arrival.at_end
+        self.outage.is_some() || (self.is_drained() && !self.arrival.at_end)
     }
 
     pub fn is_caught_up(&self) -> bool {
@@ -134,6 +137,10 @@ impl Input {
                     repartition::read(raw, wanted).and_then(|(from, message)| self.hear(from, message, now))
                 }
             };
+            self.outage = head.as_ref().err().filter(|error| error.is_unavailable()).cloned();
+            if self.outage.is_some() {
+                return;
+            }
             self.head = head.unwrap_or_else(|error| Some(Head::Unreadable(error)));
             self.next += usize::from(self.head.is_none());
         }

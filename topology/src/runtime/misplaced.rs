@@ -5,10 +5,7 @@ use rillway_record::{RecordBuffer, WindowKind, partition_for};
 use super::input::Input;
 use crate::plan::InputOrigin;
 
-/// Another partitioner misplaces most keys, so a few of each fetch are enough.
-const SAMPLE_EVERY: usize = 64;
-
-/// A warning, if a sample of the records shows another partitioner at work.
+/// A warning, if a key is misplaced. It looks at every one, since added partitions move only some.
 pub(super) fn find(input: &Input, records: &RecordBuffer) -> Option<String> {
     let (place, partitions) = (&input.place, input.plan.partitions);
     let InputOrigin::User(source) = &input.plan.origin else { return None };
@@ -17,8 +14,7 @@ pub(super) fn find(input: &Input, records: &RecordBuffer) -> Option<String> {
     }
     // Java's windowed partitioner leaves the window's bounds out.
     let bounds = source.formats.window.map_or(0, |kind| if kind == WindowKind::Session { 16 } else { 8 });
-    let (offset, expected) = (0..records.len()).step_by(SAMPLE_EVERY).find_map(|index| {
-        let (offset, record) = records.get(index);
+    let (offset, expected) = records.iter().find_map(|(offset, record)| {
         let key = record.key?;
         let expected = partition_for(&key[..key.len().checked_sub(bounds)?], partitions);
         (expected != place.partition).then_some((offset, expected))

@@ -21,7 +21,6 @@ mod mark;
 mod misplaced;
 mod patience;
 mod progress;
-mod query;
 pub(crate) mod repartition;
 mod source_table;
 mod tally;
@@ -41,10 +40,9 @@ pub use self::ledger::{Figures, TaskError};
 pub(crate) use self::lookup::fit_key;
 pub(crate) use self::mark::{END_OF_TIME, Mark};
 pub(crate) use self::progress::{MAX_UPSTREAM_TASKS, MAX_UPSTREAM_TASKS_WITH_MARKS};
-pub use self::progress::{input_ended, metadata_owner};
-pub use self::query::{Page, StoreReader};
+pub use self::progress::{input_ended, metadata_owner, with_owner};
 pub use self::tally::{InputClock, Pending, Tally};
-pub use self::task::{Resume, Sealed, Task, TaskSetup};
+pub use self::task::{Intake, Resume, Sealed, Task, TaskSetup};
 
 /// The end of the year 9999. Sums of it and a few durations cannot overflow.
 pub const MAX_TIMESTAMP: i64 = 253_402_300_799_999;

@@ -60,9 +60,17 @@ pub fn input_ended(metadata: &str) -> bool {
     payload(metadata).is_some_and(|bytes| bytes.first() == Some(&1))
 }
 
-/// The id of the cluster that committed this metadata, if one did.
+/// Who committed this metadata, if Rillway did.
 pub fn metadata_owner(metadata: &str) -> Option<&str> {
     metadata.strip_prefix(FAMILY)?.split(' ').nth(1)
+}
+
+/// Metadata as `owner` would have committed it. Any that is not Rillway's gives a fresh start.
+pub fn with_owner(metadata: &str, owner: &str) -> String {
+    match metadata_owner(metadata) {
+        Some(former) => metadata.replacen(former, owner, 1),
+        None => Progress { time: -1, upstream: Vec::new() }.write(owner, false),
+    }
 }
 
 #[cfg(test)]
@@ -71,7 +79,7 @@ mod tests {
 
     #[test]
     fn the_most_marks_fit_kafkas_limit_and_read_back() {
-        let owner = "00000000-0000-0000-0000-000000000000";
+        let owner = "rillway-00000000-0000-0000-0000-000000000000-18446744073709551615-18446744073709551615";
         let widest = vec![Mark::Idle(MAX_TIMESTAMP); MAX_UPSTREAM_TASKS_WITH_MARKS as usize];
         let most = [Mark::UNKNOWN, Mark::Ended].repeat(MAX_UPSTREAM_TASKS as usize / 2);
         for progress in [Progress { time: 0, upstream: widest }, Progress { time: MAX_TIMESTAMP, upstream: most }] {

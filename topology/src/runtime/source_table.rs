@@ -26,8 +26,12 @@ impl Plan {
         for (offset, raw) in records.iter() {
             let origin = Origin { topic, partition, offset: *offset };
             // The input's time only stamps tombstones, which leave no row.
-            let head = guarded(|| decode(source, origin, raw, &self.0.fields, 0, |_| Ok(())));
-            let Ok(Head::Change(Change { record, .. }, _)) = head else { continue };
+            let head = DataError::patiently(|| guarded(|| decode(source, origin, raw, &self.0.fields, 0, |_| Ok(()))));
+            let record = match head {
+                Ok(Head::Change(Change { record, .. }, _)) => record,
+                Err(error) if error.is_unavailable() => return Err(error),
+                _ => continue,
+            };
             let Some(key) = key::encode(&record.key).ok().filter(|_| !record.key.is_null()) else { continue };
             let row = (!record.value.is_null()).then(|| Row::new(record.value, record.timestamp));
             let before = rows.savepoint();

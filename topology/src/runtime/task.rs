@@ -4,8 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rillway_expr::Origin;
-use rillway_record::{Offset, Outbox, Partition, RawRecord, TopicPartition};
+use rillway_record::{
+    DataError, Format, Offset, Outbox, Partition, RawRecord, RecordBuffer, SchemaFormat, TopicPartition,
+};
 use rillway_state::{Cell, Changes, Generation, Shelf, Store};
+use serde::{Deserialize, Serialize};
 
 use super::dead_letter::settle_faults;
 use super::input::{Arrival, Head, Input};
@@ -16,6 +19,7 @@ use super::progress::Progress;
 use super::tally::{FAILED, Tally};
 use super::{BadRecord, Delivery, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
+use crate::layout::TopicRole;
 use crate::plan::{InputOrigin, Plan, SubTopology};
 
 /// See [`Task::limit_release`].
@@ -32,6 +36,17 @@ pub struct TaskSetup<'a> {
     /// Whether a table's updates collapse between commits.
     pub cached: bool,
     pub now: i64,
+}
+
+/// Which records a task takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intake {
+    #[default]
+    Open,
+    /// Those that the application wrote for itself. It takes a user's record only if that comes
+    /// before one of those, so that joins see what they always would.
+    Draining,
+    Paused,
 }
 
 /// Where an input goes on from.
@@ -112,6 +127,14 @@ impl Round {
         earliest.map(|(_, index)| index)
     }
 
+    /// A record that the application wrote for itself is next in one of the inputs.
+    fn has_own_record(&self, plan: &Plan) -> bool {
+        let is_users = |input: &Input| {
+            plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
+        };
+        self.inputs.iter().any(|input| input.head.is_some() && !is_users(input))
+    }
+
     fn mark_of(&self, node: usize, now: i64) -> Mark {
         let own = || self.inputs.iter().filter(|input| input.plan.node == node);
         let mark = own().map(|input| input.mark(now)).fold(Mark::Ended, Mark::and);
@@ -134,6 +157,9 @@ pub struct Task {
     touched: bool,
     started: bool,
     stop_at: Option<(TopicPartition, Offset)>,
+    intake: Intake,
+    /// The formats of its sinks that have yet to hear from the registry, and why.
+    unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
     /// The inputs whose keys have been reported as misplaced.
     misplaced: Vec<usize>,
 }
@@ -217,8 +243,15 @@ impl Task {
         };
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
-        let (started, stop_at, misplaced) = Default::default();
-        let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, misplaced };
+        let (started, stop_at, intake, misplaced) = Default::default();
+        let written = part.nodes.iter().filter_map(|node| node.step.writes.as_ref().filter(|it| it.topic.is_some()));
+        let unready = written.flat_map(|writes| [&writes.formats.key, &writes.formats.value]).filter_map(|format| {
+            let Format::Schema(schema) = format else { return None };
+            Some((schema.clone(), schema.ready_to_write().err()?))
+        });
+        let unready = unready.collect();
+        let mut task =
+            Self { shared, sources, stores, committed, touched: true, started, stop_at, intake, unready, misplaced };
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
         Ok((task, hosts))
     }
@@ -227,6 +260,10 @@ impl Task {
     pub fn reread_global_table(&mut self, store: usize, shelf: Arc<dyn Shelf>) {
         let reader = Store::reader(shelf, self.shared.plan.0.fields.clone());
         self.shared.ledger.borrow_mut().stores[store] = Some(TaskStore { store: reader, history: None });
+    }
+
+    pub fn set_intake(&mut self, intake: Intake) {
+        self.intake = intake;
     }
 
     /// Makes the task process nothing once this record is next.
@@ -245,6 +282,14 @@ impl Task {
         self.shared.ledger.borrow_mut().passed_over = records;
     }
 
+    /// What it waits for, if a schema cannot be had.
+    pub fn outage(&self) -> Option<String> {
+        let round = self.shared.round.borrow();
+        let mut all =
+            round.inputs.iter().flat_map(|input| &input.outage).chain(self.unready.iter().map(|(_, why)| why));
+        all.find(|error| !error.is_pending()).map(DataError::to_string)
+    }
+
     pub fn has_stopped(&self) -> bool {
         let round = self.shared.round.borrow();
         round.inputs.iter().any(|input| self.stops_at(input))
@@ -259,15 +304,24 @@ impl Task {
         self.shared.round.borrow().inputs[input].is_drained()
     }
 
-    pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
-        let fed = &mut self.shared.round.borrow_mut().inputs[input];
+    /// Whether these are the first records of the input with a key that belongs on another partition.
+    pub fn finds_first_stray(&self, input: usize, records: &RecordBuffer) -> bool {
+        !self.misplaced.contains(&input)
+            && misplaced::find(&self.shared.round.borrow().inputs[input], records).is_some()
+    }
+
+    /// Warns, once, that another partitioner has placed some of these records.
+    pub fn note_strays(&mut self, input: usize, records: &RecordBuffer) {
         if !self.misplaced.contains(&input)
-            && let Some(warning) = misplaced::find(fed, &arrival.records)
+            && let Some(warning) = misplaced::find(&self.shared.round.borrow().inputs[input], records)
         {
             self.misplaced.push(input);
             self.shared.ledger.borrow_mut().figures.warnings.push(warning);
         }
-        fed.feed(arrival, now);
+    }
+
+    pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
+        self.shared.round.borrow_mut().inputs[input].feed(arrival, now);
     }
 
     /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
@@ -298,6 +352,12 @@ impl Task {
     /// Starts a batch of what has arrived, if there is anything to do. Each delivery is for the
     /// host with that index, and [`Task::finish`] follows when all hosts have run.
     pub fn begin(&mut self, max_records: usize, now: i64) -> Option<Vec<(usize, Delivery)>> {
+        self.unready.retain_mut(|(format, why)| {
+            format.ready_to_write().map_err(|error| *why = error).is_err_and(|()| why.is_unavailable())
+        });
+        if self.intake == Intake::Paused || !self.unready.is_empty() {
+            return None;
+        }
         let shared = self.shared.clone();
         let (mut round, mut ledger) = (shared.round.borrow_mut(), shared.ledger.borrow_mut());
         let mut deliveries = self.start(&mut round, false, now);
@@ -312,6 +372,7 @@ impl Task {
         while round.picked.len() < limit
             && let Some(which) = round.next_input(&shared.plan)
             && !self.stops_at(&round.inputs[which])
+            && (self.intake == Intake::Open || round.has_own_record(&shared.plan))
         {
             let input = &mut round.inputs[which];
             let (index, head) = input.pop().expect("it was chosen for its head");

@@ -86,7 +86,7 @@ impl Finding {
 }
 
 /// The name that the user chose. The further stores of a join add to it, after a dot.
-pub(super) fn owner(store: &str) -> &str {
+pub(crate) fn owner(store: &str) -> &str {
     store.split_once('.').map_or(store, |(owner, _)| owner)
 }
 

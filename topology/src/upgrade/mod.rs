@@ -13,7 +13,7 @@ mod trails;
 use rillway_record::did_you_mean;
 
 pub use self::basis::{Basis, FedBy, Trail};
-use self::comparison::owner;
+pub(crate) use self::comparison::owner;
 pub use self::comparison::{Comparison, Finding, Switch, Verdict};
 use crate::layout::{Layout, StoreLayout};
 
@@ -112,13 +112,34 @@ impl Edit<'_> {
     }
 }
 
-impl Layout {
-    fn store(&self, name: &str) -> Option<&StoreLayout> {
-        self.stores.iter().find(|store| store.name == name)
+/// Why `next` cannot take over the records that `running` leaves in its repartition topics.
+pub fn check_handing_over(running: &Layout, next: &Layout, comparison: &Comparison) -> Result<(), String> {
+    for topic in running.topics_between() {
+        let stays = next.topics_between().any(|it| it.name == topic.name && it.formats == topic.formats);
+        if !stays || comparison.switch.delete_topics.contains(&topic.name) {
+            return Err(format!("the new version would not read what is left in `{}`", topic.name));
+        }
+        if topic.role.is_internal() && steps_into(running, &topic.name) != steps_into(next, &topic.name) {
+            return Err(format!(
+                "the steps before `{}` change, so its records may lack what is now needed",
+                topic.name
+            ));
+        }
     }
+    Ok(())
+}
 
-    /// Whether its tasks read the topic, and so commit offsets for it.
-    fn reads(&self, topic: &str) -> bool {
-        self.sub_topologies.iter().any(|part| part.inputs.iter().any(|input| input == topic))
+/// The steps from the topic's writer back to the sources, with those that the optimizer added.
+fn steps_into<'a>(layout: &'a Layout, topic: &str) -> Vec<(&'a str, &'a str)> {
+    let mut steps = Vec::new();
+    for nodes in layout.sub_topologies.iter().map(|part| &part.nodes) {
+        let mut leads_there: Vec<bool> = nodes.iter().map(|node| node.writes.as_deref() == Some(topic)).collect();
+        for (index, node) in nodes.iter().enumerate().rev() {
+            if leads_there[index] {
+                node.parents.iter().for_each(|parent| leads_there[*parent] = true);
+                steps.push((node.operator.as_str(), node.detail.as_str()));
+            }
+        }
     }
+    steps
 }

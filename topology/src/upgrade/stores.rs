@@ -69,11 +69,7 @@ fn unreadable(old: &StoreLayout, new: &StoreLayout) -> Option<String> {
     } else if old.revision != new.revision {
         format!("its revision changes from {} to {}", old.revision, new.revision)
     } else if old.partitions != new.partitions {
-        format!(
-            "its keys are spread over {0} partitions, and would be sought in {1}; \
-             to keep them, give its step `repartition: {{partitions: {0}}}`",
-            old.partitions, new.partitions
-        )
+        format!("its keys are spread over {} partitions, and would be sought in {}", old.partitions, new.partitions)
     } else if old.key_format != new.key_format {
         format!("its keys are placed as {} keys, and would be sought as {} keys", old.key_format, new.key_format)
     } else if let Some(side) = old.unmatched.iter().find(|side| !new.unmatched.contains(side)) {

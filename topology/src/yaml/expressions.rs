@@ -18,6 +18,10 @@ impl Lowering<'_> {
     fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Expr, Mistake> {
         let expr = Expr::compile(yaml.text_of("an expression")?, allowed).map_err(|error| self.locate(yaml, error))?;
         self.builder.want_fields(expr.field_names());
+        for path in expr.paths() {
+            let span = self.locate(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;
+            self.builder.note_read(path.variable, path.names.clone(), span);
+        }
         Ok(expr)
     }
 

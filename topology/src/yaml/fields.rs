@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use rillway_record::{Format, check_name, did_you_mean, time};
+use rillway_record::{check_name, did_you_mean, time};
 
 use super::tree::{Content, Yaml};
 use crate::Mistake;
@@ -128,10 +128,6 @@ impl Yaml {
         let text = self.text_of("a size")?;
         let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64()).filter(|bytes| *bytes <= 1 << 50);
         size.ok_or_else(|| self.mistake(format_args!("`{text}` is not a size such as 64MiB")))
-    }
-
-    pub fn format(&self) -> Result<Format, Mistake> {
-        self.text_of("a format")?.parse().map_err(|error| self.mistake(error))
     }
 }
 

@@ -3,6 +3,7 @@
 mod aggregations;
 mod expressions;
 mod fields;
+mod formats;
 mod internal_topics;
 mod joins;
 mod pipelines;
@@ -17,11 +18,14 @@ use crate::Mistake;
 use crate::graph::Builder;
 use crate::layout::Settings;
 
-pub(crate) fn read(text: &str) -> Result<(Settings, Builder), Mistake> {
+/// Gives the text of a file that the topology names, or why it cannot.
+pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+
+pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Builder), Mistake> {
     let root = tree::parse(text)?;
     let fields = root.fields(&[&settings::KEYS[..], &["sources", "pipelines"]].concat())?;
     let settings = settings::read(&fields)?;
-    let mut builder = Lowering::run(text, fields.need("sources")?, fields.get("pipelines"))?;
+    let mut builder = Lowering::run(text, read_file, fields.need("sources")?, fields.get("pipelines"))?;
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))
 }

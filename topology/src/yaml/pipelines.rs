@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use rillway_record::did_you_mean;
 
+use super::ReadFile;
 use super::steps;
 use super::tree::Yaml;
 use crate::Mistake;
@@ -40,6 +41,7 @@ impl Flow {
 
 pub(super) struct Lowering<'a> {
     pub text: &'a str,
+    pub read_file: ReadFile<'a>,
     pub builder: Builder,
     /// The name of each pipeline and branch arm, with the pipeline that defines it.
     defined_by: Vec<(&'a str, &'a str, &'a Yaml)>,
@@ -50,9 +52,15 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn run(text: &'a str, sources: &'a Yaml, pipelines: Option<&'a Yaml>) -> Result<Builder, Mistake> {
+    pub fn run(
+        text: &'a str,
+        read_file: ReadFile<'a>,
+        sources: &'a Yaml,
+        pipelines: Option<&'a Yaml>,
+    ) -> Result<Builder, Mistake> {
         let mut this = Self {
             text,
+            read_file,
             builder: Builder::default(),
             defined_by: Vec::new(),
             flows: HashMap::new(),

@@ -4,7 +4,6 @@ use rillway_expr::Variable;
 use rillway_record::{Format, Formats, time};
 
 use super::expressions::variables;
-use super::fields::Fields;
 use super::pipelines::{Flow, Lowering};
 use super::stores;
 use super::tree::Yaml;
@@ -21,7 +20,7 @@ impl Lowering<'_> {
                 .concat(),
         )?;
         let (kind, topics) = fields.exactly_one(&KINDS)?;
-        let (key, value) = formats(&fields)?;
+        let (key, value) = self.formats(&fields)?;
         let source = Source {
             topics: read_topics(topics)?,
             formats: Formats { key, value, window: None },
@@ -51,17 +50,12 @@ impl Lowering<'_> {
                 (0, name) => SinkTopic::Named(name.topic()?),
                 (_, expr) => SinkTopic::Computed(self.value(expr, &variables(of_table, stream.window.is_some(), &[]))?),
             };
-            (topic, formats(&fields)?)
+            (topic, self.formats(&fields)?)
         } else {
             (SinkTopic::Named(yaml.topic()?), (Format::String, Format::Json))
         };
         Ok(Sink { topic, key_format, value_format, partitioner: None })
     }
-}
-
-fn formats(fields: &Fields<'_>) -> Result<(Format, Format), Mistake> {
-    let format = |key, default| Ok(fields.optional(key, Yaml::format)?.unwrap_or(default));
-    Ok((format("key_format", Format::String)?, format("value_format", Format::Json)?))
 }
 
 fn read_topics(yaml: &Yaml) -> Result<Topics, Mistake> {

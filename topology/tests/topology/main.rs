@@ -18,4 +18,5 @@ mod simulator;
 mod source_table;
 mod stores;
 mod topics;
+mod upgrade;
 mod windows;

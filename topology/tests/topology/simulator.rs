@@ -9,7 +9,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
 use rillway_state::{Checkpoint, MemoryShelf, Shelf};
-use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, StoreReader, Task, TaskError, TaskSetup};
+use rillway_topology::query::StoreReader;
+use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, Task, TaskError, TaskSetup};
 use rillway_topology::{Plan, input_ended};
 
 use crate::script::plan;
@@ -233,6 +234,7 @@ impl Simulator {
             }
             arrival.at_end = arrival.position == end_of(all);
             arrival.closed = arrival.at_end && self.closed && !place.topic.ends_with(".repartition");
+            self.tasks[index].task.note_strays(input, &arrival.records);
             self.tasks[index].task.feed(input, arrival, self.now);
         }
     }

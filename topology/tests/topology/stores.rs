@@ -1,6 +1,9 @@
 //! What stores keep, what they let go, and how they are queried.
 
-use rillway_record::{RawRecord, Value};
+use std::ops::Bound;
+
+use rillway_record::{RawRecord, RecordLine};
+use rillway_topology::query::{Keys, Paging, Selection, StoreReader};
 use rillway_topology::{Batching, Driver};
 
 use crate::script::{compacted, driver, pipe, pipeline, plan, shown, topology};
@@ -12,7 +15,7 @@ fn an_expired_row_is_absent_before_and_after_a_restart() {
     let mut simulator = Simulator::new(&file, &[("in", 1)], 0);
     simulator.produce("in", "a", "1", 0);
     simulator.produce("in", "b", "1", 7_200_000);
-    assert_eq!(shown(&simulator.run().reader("n", 0).page(None, None, 9).unwrap().lines), ["b=1"]);
+    assert_eq!(shown(&simulator.run().reader("n", 0).rows(None).unwrap()), ["b=1"]);
     simulator.restart(0);
     simulator.produce("in", "a", "1", 7_200_001);
     assert_eq!(shown(&simulator.run().read("out")), ["a=1", "b=1", "a=1"]);
@@ -102,6 +105,22 @@ fn a_full_suppress_buffer_lets_the_oldest_go_or_stops_the_task() {
     }
 }
 
+/// All that a selection finds, read in pages of this size.
+fn paged(reader: &StoreReader<'_>, selection: &Selection, max_rows: u32) -> Vec<RecordLine> {
+    let (mut start, mut lines) = (Some(Bound::Unbounded), Vec::new());
+    while let Some(from) = start {
+        let page = reader.page(selection, &Paging { start: from, max_rows, max_bytes: u32::MAX }).unwrap();
+        assert!(page.rows.len() <= max_rows as usize);
+        lines.extend(page.rows.iter().map(|(_, line)| RecordLine::parse(line, 0).unwrap()));
+        start = page.next.map(Bound::Included);
+    }
+    lines
+}
+
+fn of(keys: Keys) -> Selection {
+    Selection { keys, ..Selection::default() }
+}
+
 #[test]
 fn pages_of_any_size_add_up_to_the_whole() {
     let windowed = "group_by_key, count: {store: s, window: {tumbling: 1ms}, retention: 1h}";
@@ -114,19 +133,13 @@ fn pages_of_any_size_add_up_to_the_whole() {
             simulator.produce("in", key.to_string(), "1", time);
         }
         let reader = simulator.run().reader("s", 0);
-        let some = [Value::from("29"), "2".into(), "absent".into(), "2".into()];
-        for (keys, count) in [(None, 300), (Some(&some[..]), 2)] {
-            let whole = reader.page(keys, None, usize::MAX).unwrap();
-            assert_eq!((whole.lines.len(), whole.next), (count * rows_per_key, None), "{steps}");
-            for size in [if keys.is_some() { 1 } else { 70 }, 256] {
-                let mut page = reader.page(keys, None, size).unwrap();
-                while let Some(next) = page.next {
-                    let more = reader.page(keys, Some(&next), size).unwrap();
-                    assert!(more.lines.len() <= size);
-                    page.lines.extend(more.lines);
-                    page.next = more.next;
-                }
-                assert_eq!(page.lines, whole.lines, "{steps}");
+        let range = Keys::Range { from: Some("290".into()), to: Some("3".into()) };
+        let (one, absent) = (Keys::One("29".into()), Keys::One("absent".into()));
+        for (keys, count) in [(Keys::All, 300), (one, 1), (absent, 0), (Keys::Prefix("29".into()), 11), (range, 11)] {
+            let whole = paged(&reader, &of(keys.clone()), u32::MAX);
+            assert_eq!(whole.len(), count * rows_per_key, "{steps}, {keys:?}");
+            for size in [1, 70] {
+                assert_eq!(paged(&reader, &of(keys.clone()), size), whole, "{steps}, {keys:?}");
             }
         }
     }
@@ -139,6 +152,6 @@ fn typed_text_finds_a_key_of_any_type_and_buffers_are_not_shown() {
     let mut simulator = Simulator::new(&pipeline(steps), &[("in", 1)], 0);
     simulator.produce("in", "a", "42", 0);
     let reader = simulator.run().reader("s", 0);
-    assert_eq!(shown(&reader.page(Some(&reader.keys_spelt("42")), None, 9).unwrap().lines), [r#"42={"mean":42.0}"#]);
-    assert!(simulator.reader("held", 0).page(None, None, 9).unwrap_err().to_string().contains("cannot be queried"));
+    assert_eq!(shown(&paged(&reader, &of(Keys::One("42".into())), 9)), [r#"42={"mean":42.0}"#]);
+    assert!(simulator.reader("held", 0).rows(None).unwrap_err().to_string().contains("cannot be queried"));
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use actix::ArbiterHandle;
 use actix_web::rt::task::{JoinHandle, spawn_blocking};
 use rillway_log::Log;
-use rillway_proto::cluster::{AppSpec, Assignment, Heartbeat, Phase, Role, TaskFigures, TaskReport};
+use rillway_proto::cluster::{AppOrders, AppSpec, Assignment, Heartbeat, Phase, Role, TaskFigures, TaskReport};
 use rillway_proto::{AppId, TaskId};
 use rillway_state::StateError;
 use rillway_topology::Topology;
@@ -19,6 +19,7 @@ use crate::application::Application;
 use crate::budget::Budget;
 use crate::restore::Globals;
 use crate::runner::{RunnerHandle, Session};
+use crate::shelves::{ShelfId, Shelves, begun_in};
 
 /// State outlives its task this long, since a task that left in a restart often comes back.
 const KEEP_UNUSED: Duration = Duration::from_secs(600);
@@ -37,12 +38,16 @@ pub(super) struct Hosting {
 
 #[derive(Default)]
 pub(super) struct HostingState {
+    /// By version. All that follows goes by an application's life.
     hosted: BTreeMap<AppId, Hosted>,
+    /// With the last time at which one of its tasks was here.
+    open: BTreeMap<AppId, (Arc<Shelves>, Instant)>,
     /// Until every thread has let go of them, and their folders are gone if they are to go.
     retired: BTreeMap<AppId, Retired>,
     setbacks: Setbacks,
     /// The tasks of the last assignment, including those of applications that are closed.
     assigned: Vec<TaskId>,
+    orders: BTreeMap<AppId, AppOrders>,
     /// Folders that an earlier run left, and when they were found.
     unopened: BTreeMap<AppId, Instant>,
     tidying: Option<(Instant, JoinHandle<()>)>,
@@ -51,6 +56,8 @@ pub(super) struct HostingState {
 struct Hosted {
     /// Or why this worker cannot run it.
     app: Result<Arc<Application>, String>,
+    life: AppId,
+    name: String,
     roles: BTreeMap<TaskId, (usize, Role)>,
     runners: BTreeMap<usize, RunnerHandle>,
     opened_at: Instant,
@@ -58,7 +65,7 @@ struct Hosted {
 }
 
 struct Retired {
-    app: Weak<Application>,
+    shelves: Weak<Shelves>,
     keeps_folder: bool,
     removal: Option<JoinHandle<()>>,
 }
@@ -69,25 +76,28 @@ impl Hosting {
     }
 
     pub fn apply(&mut self, assignment: Assignment, session: &Arc<Session>) {
+        self.state.orders = assignment.apps.into_iter().map(|orders| (orders.id, orders)).collect();
+        let lives: Vec<AppId> = self.state.orders.values().map(|orders| orders.life).collect();
+        let superseded = self.state.hosted.extract_if(.., |id, _| !self.state.orders.contains_key(id));
+        for (id, hosted) in superseded.collect::<Vec<_>>() {
+            self.stop_hosting(id, &hosted, lives.contains(&hosted.life));
+        }
         for spec in assignment.specs {
             let HostingState { hosted, retired, setbacks, .. } = &self.state;
-            if !hosted.contains_key(&spec.id) && !retired.contains_key(&spec.id) && !setbacks.is_resting(spec.id) {
+            if !hosted.contains_key(&spec.id) && !retired.contains_key(&spec.life) && !setbacks.is_resting(spec.life) {
                 self.open(spec);
             }
         }
         self.close_failed_databases();
-        self.state.setbacks.keep_only(&assignment.apps);
-        let is_done = |(id, hosted): &(&AppId, &Hosted)| {
-            let last_use = hosted.left_at.values().max().unwrap_or(&hosted.opened_at);
-            !assignment.apps.contains(id) || (hosted.roles.is_empty() && last_use.elapsed() > KEEP_UNUSED)
-        };
-        let mut done: Vec<AppId> = self.state.hosted.iter().filter(is_done).map(|(id, _)| *id).collect();
-        let unwanted = self
-            .state
-            .unopened
-            .extract_if(.., |id, found_at| !assignment.apps.contains(id) || found_at.elapsed() > KEEP_UNUSED);
-        done.extend(unwanted.map(|(id, _)| id));
-        done.into_iter().for_each(|id| self.retire(id, false));
+        self.state.setbacks.keep_only(&lives);
+        for hosted in self.state.hosted.values().filter(|hosted| !hosted.roles.is_empty()) {
+            self.state.open.entry(hosted.life).and_modify(|(_, used_at)| *used_at = Instant::now());
+        }
+        let is_done = |life: &AppId, used_at: &Instant| !lives.contains(life) || used_at.elapsed() > KEEP_UNUSED;
+        let closing = self.state.open.iter().filter(|(life, (_, used_at))| is_done(life, used_at));
+        let mut done: Vec<AppId> = closing.map(|(life, _)| *life).collect();
+        done.extend(self.state.unopened.extract_if(.., |life, found_at| is_done(life, found_at)).map(|(life, _)| life));
+        done.into_iter().for_each(|life| self.retire(life, false));
 
         let roles: BTreeMap<TaskId, Role> = assignment.tasks.into_iter().collect();
         self.state.assigned = roles.keys().copied().collect();
@@ -100,13 +110,17 @@ impl Hosting {
             let thread = known.map_or_else(|| self.quietest_thread(task), |(thread, _)| *thread);
             self.state.hosted.entry(task.app).and_modify(|hosted| _ = hosted.roles.insert(task, (thread, role)));
         }
-        self.state.hosted.values_mut().for_each(|hosted| hosted.instruct(&self.threads, session));
+        for (id, hosted) in &mut self.state.hosted {
+            hosted.instruct(&self.threads, session, &self.state.orders[id]);
+        }
     }
 
     fn open(&mut self, spec: AppSpec) {
-        let (id, name) = (spec.id, spec.layout.settings.application.clone());
-        let (meters, folder) = (self.board.metrics.of(&name), self.folder.of(id));
-        let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, folder)
+        let (id, life, name) = (spec.id, spec.life, spec.layout.settings.application.clone());
+        let fresh = || (Shelves::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
+        let (meters, shelves) =
+            (self.board.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());
+        let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, shelves)
             .map(Arc::new);
         let app = app.and_then(|app| {
             Globals::start(&app).map(|()| app).map_err(|error| format!("cannot start a thread: {error}"))
@@ -115,36 +129,43 @@ impl Hosting {
             Ok(app) => _ = self.board.applications.lock().insert(id, app.clone()),
             Err(error) => tracing::error!(application = %name, "cannot run the application: {error}"),
         }
-        self.state.unopened.remove(&id);
+        self.state.unopened.remove(&life);
         let (roles, runners, left_at) = Default::default();
-        self.state.hosted.insert(id, Hosted { app, roles, runners, opened_at: Instant::now(), left_at });
+        self.state.hosted.insert(id, Hosted { app, life, name, roles, runners, opened_at: Instant::now(), left_at });
     }
 
     /// The whole application goes with its database: opened again, that lacks its latest writes,
     /// so no task or commit that knew of them may touch it.
     fn close_failed_databases(&mut self) {
-        let apps = self.state.hosted.values().filter_map(|hosted| hosted.app.as_ref().ok());
-        let failed: Vec<_> = apps.filter_map(|app| Some((app.spec.id, app.span.clone(), app.failure()?))).collect();
-        for (id, span, error) in failed {
-            span.in_scope(|| tracing::warn!("{}", setbacks::describe(&error)));
-            self.retire(id, !matches!(error, StateError::Damaged(_)));
-            self.state.setbacks.add(id, error);
+        let failed = self.state.open.iter().filter_map(|(life, (shelves, _))| Some((*life, shelves.failure()?)));
+        for (life, error) in failed.collect::<Vec<_>>() {
+            let application = self.state.hosted.values().find(|hosted| hosted.life == life).map(|hosted| &hosted.name);
+            tracing::warn!(application, "{}", setbacks::describe(&error));
+            self.retire(life, !matches!(error, StateError::Damaged(_)));
+            self.state.setbacks.add(life, error);
         }
     }
 
-    fn retire(&mut self, id: AppId, keeps_folder: bool) {
-        self.state.hosted.remove(&id);
-        let app = self.board.applications.lock().remove(&id);
-        let last = app.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&id)?.app.clone()));
-        self.state.retired.insert(id, Retired { app: last.unwrap_or_default(), keeps_folder, removal: None });
+    /// `has_heir` says that another version goes on, with the same metrics.
+    fn stop_hosting(&self, id: AppId, hosted: &Hosted, has_heir: bool) {
+        self.board.applications.lock().remove(&id).inspect(|app| app.globals.stop());
+        if !has_heir {
+            self.board.metrics.forget(&hosted.name);
+        }
+    }
+
+    fn retire(&mut self, life: AppId, keeps_folder: bool) {
+        for (id, hosted) in self.state.hosted.extract_if(.., |_, hosted| hosted.life == life).collect::<Vec<_>>() {
+            self.stop_hosting(id, &hosted, false);
+        }
+        let open = self.state.open.remove(&life).map(|(shelves, _)| shelves);
+        let last = open.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&life)?.shelves.clone()));
+        self.state.retired.insert(life, Retired { shelves: last.unwrap_or_default(), keeps_folder, removal: None });
         if keeps_folder {
-            self.state.unopened.insert(id, Instant::now());
+            self.state.unopened.insert(life, Instant::now());
         }
-        if let Some(app) = app {
-            self.board.metrics.forget(app.name());
-            // Closing its database may take a while.
-            spawn_blocking(move || drop(app));
-        }
+        // Closing its database may take a while.
+        spawn_blocking(move || drop(open));
     }
 
     /// Tasks of one sub-topology are alike in their load, so they are spread first.
@@ -172,6 +193,7 @@ impl Hosting {
             let trouble = self.state.hosted.get(&task.app).and_then(|hosted| hosted.app.as_ref().err().cloned());
             let (task, figures) = (*task, TaskFigures::default());
             heartbeat.tasks.push(TaskReport {
+                at_rest: false,
                 task,
                 phase: Phase::Preparing,
                 trouble,
@@ -179,7 +201,7 @@ impl Hosting {
                 detail: Default::default(),
             });
         }
-        self.state.setbacks.explain(&mut heartbeat.tasks);
+        self.state.setbacks.explain(&mut heartbeat.tasks, |app| Some(self.state.orders.get(&app)?.life));
     }
 
     pub fn owns_tasks(&self) -> bool {
@@ -197,7 +219,7 @@ impl Hosting {
 
     pub fn tidy(&mut self) {
         self.state.retired.retain(|id, retired| {
-            if retired.removal.is_none() && retired.app.strong_count() == 0 {
+            if retired.removal.is_none() && retired.shelves.strong_count() == 0 {
                 if retired.keeps_folder {
                     return false;
                 }
@@ -229,12 +251,13 @@ impl Hosting {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         self.state.hosted.clear();
-        let apps = std::mem::take(&mut *self.board.applications.lock());
+        std::mem::take(&mut *self.board.applications.lock()).values().for_each(|app| app.globals.stop());
+        let open = std::mem::take(&mut self.state.open);
         let closing = spawn_blocking(move || {
-            apps.values().for_each(|app| app.flush());
-            let apps: Vec<_> = apps.into_values().map(|app| Arc::downgrade(&app)).collect();
+            open.values().for_each(|(shelves, _)| flush(shelves));
+            let closing: Vec<_> = open.into_values().map(|(shelves, _)| Arc::downgrade(&shelves)).collect();
             // The next worker in this folder cannot open a database that a thread still holds.
-            while apps.iter().any(|app| app.strong_count() > 0) && Instant::now() < deadline {
+            while closing.iter().any(|shelves| shelves.strong_count() > 0) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));
             }
         });
@@ -243,7 +266,7 @@ impl Hosting {
 }
 
 impl Hosted {
-    fn instruct(&mut self, threads: &[ArbiterHandle], session: &Arc<Session>) {
+    fn instruct(&mut self, threads: &[ArbiterHandle], session: &Arc<Session>, orders: &AppOrders) {
         let Ok(app) = &self.app else { return };
         let mut by_thread = BTreeMap::<usize, BTreeMap<TaskId, Role>>::new();
         self.roles
@@ -254,7 +277,7 @@ impl Hosted {
             self.runners
                 .entry(thread)
                 .or_insert_with(|| RunnerHandle::spawn(&threads[thread], app.clone(), session.clone()))
-                .assign(roles);
+                .assign(roles, orders.clone());
         }
     }
 
@@ -262,20 +285,29 @@ impl Hosted {
     fn chores(&self) -> Option<impl FnOnce() + Send + use<>> {
         let app = self.app.as_ref().ok()?.clone();
         let recent = self.left_at.iter().filter(|(_, at)| at.elapsed() < KEEP_UNUSED).map(|(task, _)| task);
-        let wanted: Vec<TaskId> = self.roles.keys().chain(recent).copied().collect();
+        let wanted: BTreeSet<ShelfId> =
+            self.roles.keys().chain(recent).flat_map(|task| app.shelves_of(*task)).collect();
         let may_clear = self.opened_at.elapsed() > KEEP_UNUSED;
         Some(move || {
-            let cleared = app.shelved_tasks().and_then(|tasks| {
-                tasks
-                    .into_iter()
-                    .filter(|task| may_clear && !wanted.contains(task))
-                    .try_for_each(|task| app.clear(task))
-            });
-            if let Err(error) = cleared {
-                app.span.in_scope(|| tracing::warn!(%error, "cannot clear unused stores"));
-                app.note(&error);
+            let stores = 0..app.layout().stores.len();
+            let is_unwanted = |id: &ShelfId| match stores.clone().find(|store| app.shelf_id(*store, id.1) == *id) {
+                Some(store) => may_clear && app.layout().stores[store].sub_topology.is_some() && !wanted.contains(id),
+                // A later version may have begun it since this chore was made.
+                None => begun_in(id) <= app.spec.version,
+            };
+            let _span = app.span.enter();
+            if let Err(error) = app.shelves.clear(is_unwanted) {
+                tracing::warn!(%error, "cannot clear unused stores");
+                app.shelves.note(&error);
             }
-            app.flush();
+            flush(&app.shelves);
         })
+    }
+}
+
+fn flush(shelves: &Shelves) {
+    if let Err(error) = shelves.flush() {
+        tracing::warn!(%error, "cannot flush the stores");
+        shelves.note(&error);
     }
 }

@@ -38,11 +38,11 @@ impl Setbacks {
     }
 
     /// Gives the cause in the reports of tasks that are not back yet.
-    pub fn explain(&mut self, reports: &mut [TaskReport]) {
+    pub fn explain(&mut self, reports: &mut [TaskReport], life_of: impl Fn(AppId) -> Option<AppId>) {
         for (app, setback) in &mut self.0 {
             let Some(error) = &setback.error else { continue };
             let (trouble, mut are_back) = (describe(error), true);
-            for report in reports.iter_mut().filter(|report| report.task.app == *app) {
+            for report in reports.iter_mut().filter(|report| life_of(report.task.app) == Some(*app)) {
                 match (report.phase, error) {
                     // It offers to take a task only once its disk has proved to work, so that the
                     // coordinator otherwise tries another worker.

@@ -8,15 +8,18 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_log::{Consumer, fault_points};
+use rillway_proto::ProducerId;
 use rillway_record::{Offset, Partition};
 use rillway_state::Shelf;
+use rillway_topology::metadata_owner;
 use rillway_topology::runtime::Resume;
 use tokio::sync::Notify;
+use uuid::Uuid;
 
 use super::source_table::SourceTail;
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
-use crate::application::{Application, Claim};
+use crate::application::{Application, Claim, Currency};
 use crate::changelog_ends;
 
 /// A standby that is at most this many offsets behind takes over within moments.
@@ -50,10 +53,20 @@ pub(crate) struct Progress {
 
 pub(crate) struct Follower {
     jobs: mpsc::Sender<Job>,
-    thread: Thread,
+    /// Dropped second, so that the thread wakes to find that no more jobs will come.
+    thread: Sleeper,
+}
+
+struct Sleeper(Thread);
+
+impl Drop for Sleeper {
+    fn drop(&mut self) {
+        self.0.unpark();
+    }
 }
 
 struct Job {
+    cluster: Uuid,
     claim: Arc<Claim>,
     following: Weak<Following>,
     /// By store. Absent until opened, and again after an error.
@@ -74,12 +87,13 @@ impl Follower {
         let spawned = thread::Builder::new()
             .name("restore".into())
             .spawn(move || app.span.in_scope(|| follow(&app, &inbox, &wake)))?;
-        Ok(Self { jobs, thread: spawned.thread().clone() })
+        Ok(Self { jobs, thread: Sleeper(spawned.thread().clone()) })
     }
 
-    pub fn follow(&self, claim: Arc<Claim>) -> Arc<Following> {
+    pub fn follow(&self, cluster: Uuid, claim: Arc<Claim>) -> Arc<Following> {
         let following = Arc::<Following>::default();
         let job = Job {
+            cluster,
             claim,
             following: Arc::downgrade(&following),
             tails: None,
@@ -103,12 +117,13 @@ impl Follower {
     }
 
     pub fn nudge(&self) {
-        self.thread.unpark();
+        self.thread.0.unpark();
     }
 }
 
 fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
-    let (mut jobs, mut client) = (Vec::<Job>::new(), None);
+    // The claims go first, as closing the client may wait for the network.
+    let (mut client, mut jobs) = (None, Vec::<Job>::new());
     loop {
         match inbox.try_recv() {
             Ok(job) => jobs.push(job),
@@ -170,6 +185,7 @@ impl Job {
                 false
             }
         };
+        *self.claim.currency.lock() = if progress.warm { Currency::Behind(progress.lag) } else { Currency::Unknown };
         if self.done || progress.warm != was_warm {
             wake.notify_one();
         }
@@ -261,7 +277,8 @@ impl Job {
     }
 
     fn check_changelog_ends(&mut self, restored: &Restored) -> Result<(), RestoreError> {
-        let ends = changelog_ends::read(restored.resume.first().map_or("", |resume| &resume.metadata));
+        let ends =
+            changelog_ends::read(restored.resume.first().map_or("", |resume| &resume.metadata), self.claim.task.app);
         let Some(short) = self.tails.iter().flatten().zip(ends).find_map(|((_, tail), end)| tail.short_of(end)) else {
             return Ok(());
         };
@@ -275,6 +292,10 @@ impl Job {
     fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {
         let (sub_topology, partition) = (self.claim.task.sub_topology as usize, self.claim.task.partition);
         let resume = app.resume_points(&app.plan.inputs(sub_topology, partition))?;
+        let mut owners = resume.iter().filter_map(|resume| ProducerId::cluster_of(metadata_owner(&resume.metadata)?));
+        if let Some(other) = owners.find(|cluster| *cluster != self.cluster) {
+            return Err(RestoreError::Adopted(other));
+        }
         let offsets: Vec<Offset> = resume.iter().map(|resume| resume.offset).collect();
         let mut shelves = BTreeMap::new();
         for &store in stores {

@@ -1,8 +1,9 @@
 //! Keeps an application's global tables up to date, once for the whole worker.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
-use std::thread;
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rillway_log::Consumer;
@@ -13,6 +14,7 @@ use rillway_topology::runtime::GlobalTables;
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
 use crate::application::Application;
+use crate::shelves::ShelfId;
 
 #[derive(Default)]
 pub(crate) struct Globals {
@@ -23,6 +25,8 @@ pub(crate) struct Globals {
     /// The trouble is a record that cannot be read, under `on_error: fail`.
     failed: AtomicBool,
     pub figures: Mutex<Figures>,
+    stopped: AtomicBool,
+    thread: OnceLock<Thread>,
 }
 
 struct Loading {
@@ -31,13 +35,22 @@ struct Loading {
 }
 
 impl Globals {
-    /// The thread ends with the application.
+    /// The thread ends with the application, or at [`Globals::stop`].
     pub fn start(app: &Arc<Application>) -> std::io::Result<()> {
-        if GlobalTables(app.plan.clone()).topics().next().is_some() {
-            let app = Arc::downgrade(app);
-            thread::Builder::new().name("global-tables".into()).spawn(move || load(&app))?;
+        let tables = GlobalTables(app.plan.clone());
+        let ids: Vec<_> = tables.topics().map(|(store, _)| app.shelf_id(store, Partition(0))).collect();
+        if !ids.is_empty() {
+            let weak = Arc::downgrade(app);
+            let spawned = thread::Builder::new().name("global-tables".into()).spawn(move || load(&weak, ids))?;
+            _ = app.globals.thread.set(spawned.thread().clone());
         }
         Ok(())
+    }
+
+    /// Leaves the shelves to the next version.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        self.thread.get().inspect(|thread| thread.unpark());
     }
 
     /// Absent until the tables hold all that their topics held when loading began.
@@ -54,10 +67,16 @@ impl Globals {
     }
 }
 
-fn load(app: &Weak<Application>) {
-    let mut loading = None;
+fn load(app: &Weak<Application>, ids: Vec<ShelfId>) {
+    // The lease goes first, as closing the client may wait for the network.
+    let (mut loading, mut lease) = (None, None);
     loop {
-        let Some(app) = app.upgrade() else { return };
+        let Some(app) = app.upgrade().filter(|app| !app.globals.stopped.load(SeqCst)) else { return };
+        lease = lease.or_else(|| app.shelves.lease(ids.clone()));
+        if lease.is_none() {
+            thread::sleep(Duration::from_millis(2));
+            continue;
+        }
         let outcome = app.span.in_scope(|| advance(&app, &mut loading));
         let trouble =
             outcome.as_ref().err().map(|error| format!("cannot load a global table: {}", error.explain(&app)));
@@ -71,7 +90,7 @@ fn load(app: &Weak<Application>) {
         }
         if trouble.is_some() || app.globals.revision().is_some() {
             *app.globals.trouble.lock() = trouble;
-            app.globals.failed.store(matches!(outcome, Err(RestoreError::Record(_))), SeqCst);
+            app.globals.failed.store(matches!(&outcome, Err(RestoreError::Record(it)) if !it.is_unavailable()), SeqCst);
         }
         drop(app);
         match outcome {

@@ -37,12 +37,14 @@ enum RestoreError {
     Stale(TopicPartition),
     #[error("{0} ends before what was committed to it; waiting for a broker that has the rest")]
     Short(TopicPartition),
+    #[error("the cluster {0} has adopted this application, so it must no longer run here")]
+    Adopted(uuid::Uuid),
 }
 
 impl RestoreError {
     fn explain(&self, app: &Application) -> String {
         if let Self::State(error) = self {
-            app.note(error);
+            app.shelves.note(error);
         }
         self.to_string()
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rillway_log::fault_points;
 use rillway_proto::TaskId;
-use rillway_proto::cluster::Role;
+use rillway_proto::cluster::{Intake, Role};
 use rillway_state::Generation;
 
 use super::running::Running;
@@ -60,7 +60,7 @@ impl Runner {
 
     pub(super) fn has_uncommitted_work(&self, now: i64) -> bool {
         let in_flight = self.clients.as_ref().is_some_and(|clients| clients.commits.in_flight.is_some());
-        in_flight || self.running().any(|(_, running)| running.task.is_dirty(now))
+        in_flight || self.running().any(|(_, running)| running.is_dirty(now))
     }
 
     /// Absent while a commit is in flight, or there is nothing to commit.
@@ -68,13 +68,14 @@ impl Runner {
         let commits = &self.clients.as_ref().filter(|clients| clients.commits.in_flight.is_none())?.commits;
         let is_due = |(task, running): (TaskId, &Running)| {
             self.is_told_to_release(task)
-                || running.task.commit_requested()
+                || (running.task.commit_requested() && running.is_dirty(now))
                 || commits.renewed_at.elapsed() > RENEWAL_INTERVAL
         };
         if self.running().any(is_due) || self.is_full() {
             return Some(Duration::ZERO);
         }
-        let interval = if self.finishing { Duration::ZERO } else { self.app.layout().settings.commit_interval };
+        let hurries = self.finishing || self.intake != Intake::Open;
+        let interval = if hurries { Duration::ZERO } else { self.app.layout().settings.commit_interval };
         self.has_uncommitted_work(now).then(|| interval.saturating_sub(commits.began_at.elapsed()))
     }
 
@@ -83,15 +84,15 @@ impl Runner {
             self.running().map(|(task, _)| task).filter(|task| self.is_told_to_release(*task)).collect();
         // Whatever `cache` is, marks may release as much as may ever await a commit.
         let release_budget = self.share.uncommitted(0) / self.running().count().max(1);
-        let (cluster, clients) =
-            (self.session.cluster.to_string(), self.clients.as_mut().expect("only clients make a commit due"));
+        let clients = self.clients.as_mut().expect("only clients make a commit due");
+        let owner = clients.id.transactional_id(self.session.cluster);
         let mut commit = Commit { tasks: Vec::new(), renews: clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL };
         let mut in_flight = InFlight { sealed: Vec::new(), proves_health: false };
         for (task, slot) in &mut self.slots {
             let Some(running) = slot.running() else { continue };
-            if commit.renews || running.task.is_dirty(now) {
+            if commit.renews || running.is_dirty(now) {
                 running.task.limit_release(release_budget);
-                let (output, sealed) = running.seal(&cluster, now).await.map_err(|error| (*task, error))?;
+                let (output, sealed) = running.seal(&owner, now).await.map_err(|error| (*task, error))?;
                 clients.writer.send(output);
                 in_flight
                     .sealed

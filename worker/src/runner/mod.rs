@@ -3,6 +3,7 @@
 
 mod commit;
 mod guards;
+mod input;
 mod life;
 mod measures;
 mod pace;
@@ -18,9 +19,10 @@ use std::time::{Duration, Instant};
 use actix::ArbiterHandle;
 use parking_lot::Mutex;
 use rillway_log::{Consumer, ConsumerOptions, LogError};
-use rillway_proto::cluster::{Role, TaskReport};
+use rillway_proto::cluster::{AppOrders, Intake, Role, TaskReport};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
 use rillway_record::time;
+use rillway_topology::runtime::BadRecord;
 use tokio::sync::{Notify, oneshot};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -34,6 +36,7 @@ use crate::writer::{Event, WriteError, Writer};
 
 /// How often figures are published, and the longest that an idle runner sleeps.
 const TICK: Duration = Duration::from_millis(100);
+const CLAIM_PAUSE: Duration = Duration::from_millis(5);
 /// A commit that takes this long is reported as a trouble.
 const SLOW_COMMIT: Duration = Duration::from_secs(3);
 /// So is a thread that takes this long to come back to a runner.
@@ -59,7 +62,7 @@ pub(crate) struct Status {
 
 #[derive(Default)]
 struct Mailbox {
-    roles: Option<BTreeMap<TaskId, Role>>,
+    orders: Option<(BTreeMap<TaskId, Role>, AppOrders)>,
     /// Commit, and then stop.
     finish: bool,
     status: Status,
@@ -92,8 +95,8 @@ impl RunnerHandle {
         handle
     }
 
-    pub fn assign(&self, roles: BTreeMap<TaskId, Role>) {
-        self.mailbox.lock().roles = Some(roles);
+    pub fn assign(&self, roles: BTreeMap<TaskId, Role>, orders: AppOrders) {
+        self.mailbox.lock().orders = Some((roles, orders));
         self.wake.notify_one();
     }
 
@@ -136,6 +139,8 @@ struct Runner {
     follower: Follower,
     share: Share,
     roles: BTreeMap<TaskId, Role>,
+    intake: Intake,
+    skips: Vec<BadRecord>,
     slots: BTreeMap<TaskId, Slot>,
     finishing: bool,
     clients: Option<Clients>,
@@ -156,7 +161,7 @@ impl Runner {
         follower: Follower,
     ) -> Self {
         let (share, now) = (app.budget.share(), Instant::now());
-        let (roles, slots, finishing, clients, trouble, backoff) = Default::default();
+        let (roles, intake, skips, slots, finishing, clients, trouble, backoff) = Default::default();
         Self {
             app,
             session,
@@ -165,6 +170,8 @@ impl Runner {
             follower,
             share,
             roles,
+            intake,
+            skips,
             slots,
             finishing,
             clients,
@@ -177,11 +184,7 @@ impl Runner {
 
     async fn run(mut self) {
         while Arc::strong_count(&self.mailbox) > 1 {
-            {
-                let mut mailbox = self.mailbox.lock();
-                self.finishing = mailbox.finish;
-                self.roles = mailbox.roles.take().unwrap_or_else(|| std::mem::take(&mut self.roles));
-            }
+            self.read_mail();
             self.connect();
             self.hear_writer();
             let now = time::now();
@@ -202,6 +205,14 @@ impl Runner {
         }
         self.discard_clients();
         self.slots.iter_mut().for_each(|(task, slot)| slot.announce(&self.app, *task, None));
+    }
+
+    fn read_mail(&mut self) {
+        let mut mailbox = self.mailbox.lock();
+        self.finishing = mailbox.finish;
+        let Some((roles, AppOrders { intake, skips, .. })) = mailbox.orders.take() else { return };
+        (self.roles, self.intake, self.skips) = (roles, intake, skips);
+        self.slots.values_mut().for_each(|slot| slot.obey(intake, &self.skips));
     }
 
     fn producer(&self) -> Option<ProducerId> {
@@ -246,7 +257,7 @@ impl Runner {
                 Event::Committed => self.settle(),
                 Event::Failed(error) => {
                     if let WriteError::State(error) = &error {
-                        self.app.note(error);
+                        self.app.shelves.note(error);
                     }
                     self.abort();
                     self.back_off(error.to_string());
@@ -284,9 +295,12 @@ impl Runner {
 
     fn idle_time(&mut self, now: i64) -> Duration {
         let running = self.slots.values_mut().filter_map(Slot::running);
-        let punctuation = running.filter_map(|running| running.task.wake_at()).min();
+        let punctuation =
+            running.filter_map(|running| running.task.wake_at()).min().filter(|_| self.intake != Intake::Paused);
         let punctuation = punctuation.map(|at| Duration::from_millis((at - now).max(1) as u64));
-        [self.time_to_commit(now), punctuation].into_iter().flatten().fold(TICK, Duration::min)
+        // The holder of the shelves may be another version's thread, which cannot wake this one.
+        let claims = self.slots.values().any(|slot| matches!(slot.life, Life::Waiting)).then_some(CLAIM_PAUSE);
+        [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(TICK, Duration::min)
     }
 
     /// Nothing is left to write, so there is no commit to show that an earlier trouble has passed.
@@ -307,8 +321,9 @@ impl Runner {
         let phases: Vec<_> = self.slots.iter().map(phase).collect();
         let mailbox = self.mailbox.clone();
         let mut mailbox = mailbox.lock();
-        let known = &mailbox.status;
+        let (known, at_rest) = (&mailbox.status, self.intake != Intake::Open && !self.has_uncommitted_work(now));
         let is_news = known.producer != producer
+            || known.tasks.iter().any(|report| report.at_rest != at_rest)
             || !known.tasks.iter().map(|report| (report.task, report.phase)).eq(phases.iter().copied());
         if !is_news && mailbox.published_at.is_some_and(|at| at.elapsed() < TICK) {
             return;
@@ -332,7 +347,10 @@ impl Runner {
         let refused = self.refused && trouble.is_some() && trouble == self.trouble;
         let tasks = phases
             .iter()
-            .map(|(task, phase)| self.slots[task].report(*task, *phase, trouble.as_ref(), refused))
+            .map(|(task, phase)| TaskReport {
+                at_rest,
+                ..self.slots[task].report(*task, *phase, trouble.as_ref(), refused)
+            })
             .collect();
         (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));
         drop(mailbox);

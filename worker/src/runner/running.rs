@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use rillway_log::{Consumer, LogError};
-use rillway_proto::cluster::TaskFigures;
+use rillway_log::{Consumer, Fetched};
+use rillway_proto::cluster::{Intake, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
-use rillway_record::{Offset, Outbox, TopicPartition};
+use rillway_record::{Outbox, TopicPartition};
 use rillway_state::Shelf;
-use rillway_topology::runtime::{Arrival, Delivery, Sealed, Task, TaskError, TaskSetup};
+use rillway_topology::runtime::{Arrival, BadRecord, Delivery, Sealed, Task, TaskError, TaskSetup};
+use tokio::sync::Notify;
 
 use super::guards::Guards;
+use super::input::{self, Input};
 use super::measures::Measures;
 use super::pace::Pace;
 use crate::actors::Pipeline;
-use crate::application::Claim;
+use crate::application::{Claim, Currency};
 use crate::restore::Restored;
 
-const REFETCH_DELAY: Duration = Duration::from_secs(1);
 /// At most one skipped record is logged in this time; all are counted.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -29,6 +29,11 @@ pub(super) struct Running {
     pub measures: Measures,
     pipeline: Pipeline,
     inputs: Vec<Input>,
+    intake: Intake,
+    /// It is paused, and has committed since.
+    rests: bool,
+    /// Its skips of [`BadRecord::Lost`] records.
+    gaps: Vec<BadRecord>,
     global_tables: BTreeMap<usize, Arc<dyn Shelf>>,
     globals_revision: Option<u64>,
     restored: u64,
@@ -40,20 +45,12 @@ pub(super) struct Running {
     span: tracing::Span,
 }
 
-struct Input {
-    place: TopicPartition,
-    is_users: bool,
-    assigned: bool,
-    end: Option<Offset>,
-    /// Why it cannot be read, and when to try again.
-    trouble: Option<(String, Instant)>,
-}
-
 impl Running {
     pub fn start(
         claim: Arc<Claim>,
         Restored { resume, mut shelves }: Restored,
         restored: u64,
+        wake: &Arc<Notify>,
         now: i64,
     ) -> Result<Self, TaskError> {
         let (app, sub_topology, partition) = (&claim.app, claim.task.sub_topology as usize, claim.task.partition);
@@ -61,13 +58,10 @@ impl Running {
         let (task, hosts) =
             Task::new(TaskSetup { plan: &app.plan, sub_topology, partition, resume, shelf: &shelf, cached, now })?;
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
-        let input = |place: TopicPartition| {
-            let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
-            Input { place, is_users, assigned: false, end: None, trouble: None }
-        };
+        let input = |place| Input::new(place, app, wake.clone());
         let inputs = app.plan.inputs(sub_topology, partition).into_iter().map(input).collect();
         shelves.retain(|store, _| app.layout().stores[*store].sub_topology.is_none());
-        claim.serving.store(true, SeqCst);
+        *claim.currency.lock() = Currency::Current;
         app.meters.running.inc();
         let (pipeline, busy, logged) = (Pipeline::start(hosts, &span), Duration::ZERO, (0, None));
         Ok(Self {
@@ -75,6 +69,9 @@ impl Running {
             claim,
             pipeline,
             inputs,
+            intake: Intake::Open,
+            rests: false,
+            gaps: Vec::new(),
             global_tables: shelves,
             globals_revision: None,
             restored,
@@ -85,6 +82,18 @@ impl Running {
             measures: Measures::new(),
             span,
         })
+    }
+
+    pub fn obey(&mut self, intake: Intake, skips: &[BadRecord]) {
+        (self.intake, self.rests) = (intake, self.rests && intake == Intake::Paused);
+        self.gaps = skips.iter().filter(|skip| matches!(skip, BadRecord::Lost { .. })).cloned().collect();
+        self.task.set_intake(intake);
+        self.task.pass_over(skips.into());
+    }
+
+    /// Whether a commit would hold anything new. Time that passes during a pause closes no window.
+    pub fn is_dirty(&self, now: i64) -> bool {
+        !self.rests && self.task.is_dirty(now)
     }
 
     pub fn input_of(&self, place: &TopicPartition) -> Option<usize> {
@@ -120,13 +129,8 @@ impl Running {
         self.guards.review(&self.task, &self.claim.app, &self.span, now);
         let (began, mut arrived, records) = (Instant::now(), false, self.pace.records_within(room));
         for index in 0..self.inputs.len() {
-            if self.task.wants(index)
-                && self.inputs[index].trouble.as_ref().is_none_or(|(_, retry_at)| began >= *retry_at)
-            {
-                match self.fetch(index, consumer, records, now) {
-                    Ok(any) => arrived |= any,
-                    Err(error) => self.stall(index, &error, now),
-                }
+            if self.task.wants(index) {
+                arrived |= self.fetch(index, consumer, records, now);
             }
         }
         let (processed, uncommitted) = (self.task.processed(), self.task.uncommitted_bytes());
@@ -139,46 +143,49 @@ impl Running {
         Ok(Some(output))
     }
 
-    fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> Result<bool, LogError> {
-        let input = &mut self.inputs[index];
-        if !input.assigned {
-            consumer.assign(&input.place, self.task.offset(index))?;
-            input.assigned = true;
-        }
-        let fetched = consumer.fetch(&input.place, records)?;
-        let any = !fetched.records.is_empty();
-        input.end = fetched.end.or(input.end);
-        input.trouble.take_if(|_| any || fetched.at_end);
+    /// Says whether records arrived. An input that cannot be read is never skipped: the task waits
+    /// for it, and says why.
+    fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> bool {
+        let (input, from) = (&mut self.inputs[index], self.task.offset(index));
+        let skipped_to = self.gaps.iter().find_map(|gap| match gap {
+            BadRecord::Lost { place, from: start, to } if *place == input.place && *start == from => Some(*to),
+            _ => None,
+        });
+        let fetched = match skipped_to {
+            Some(position) => {
+                input.rewind();
+                Fetched { position, ..Fetched::default() }
+            }
+            None => match input.fetch(&self.claim.app, consumer, from, records) {
+                Ok(input::Delivery::Nothing) => return false,
+                // Added partitions may have moved the key here, away from its state.
+                Ok(input::Delivery::Fresh(fetched)) if self.task.finds_first_stray(index, &fetched.records) => {
+                    input.withhold(fetched);
+                    Fetched::default()
+                }
+                Ok(input::Delivery::Fresh(fetched)) => fetched,
+                Ok(input::Delivery::Cleared(fetched)) => {
+                    self.task.note_strays(index, &fetched.records);
+                    fetched
+                }
+                Err(trouble) => {
+                    if input.stall(trouble.clone()) {
+                        self.span.in_scope(|| tracing::warn!("cannot read the input: {trouble}"));
+                    }
+                    Fetched::default()
+                }
+            },
+        };
+        let (Fetched { records, position, at_end, closed, .. }, TopicPartition { topic, partition }) =
+            (fetched, &input.place);
         if input.is_users {
-            let TopicPartition { topic, partition } = &input.place;
             self.claim.app.hooks.tell(|listener| {
-                fetched
-                    .records
-                    .iter()
-                    .for_each(|(offset, record)| listener.consumed(topic, *partition, *offset, record))
+                records.iter().for_each(|(offset, record)| listener.consumed(topic, *partition, *offset, record))
             });
         }
-        self.task.feed(
-            index,
-            Arrival {
-                records: fetched.records,
-                position: fetched.position,
-                at_end: fetched.at_end,
-                closed: fetched.closed,
-            },
-            now,
-        );
-        Ok(any)
-    }
-
-    /// An input that cannot be read is never skipped: the task waits for it, and says why.
-    fn stall(&mut self, index: usize, error: &LogError, now: i64) {
-        let (input, trouble) = (&mut self.inputs[index], error.to_string());
-        if input.trouble.as_ref().is_none_or(|(known, _)| *known != trouble) {
-            self.span.in_scope(|| tracing::warn!("cannot read the input: {trouble}"));
-        }
-        (input.assigned, input.trouble) = (false, Some((trouble, Instant::now() + REFETCH_DELAY)));
-        self.task.feed(index, Arrival::default(), now);
+        let any = !records.is_empty();
+        self.task.feed(index, Arrival { records, position, at_end, closed }, now);
+        any
     }
 
     async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant, now: i64) -> Result<Outbox, TaskError> {
@@ -189,9 +196,10 @@ impl Running {
         Ok(output)
     }
 
-    /// Empties the caches, and closes the commit buffers. `cluster` signs the offsets.
-    pub async fn seal(&mut self, cluster: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
+    /// Empties the caches, and closes the commit buffers. `owner` signs the offsets.
+    pub async fn seal(&mut self, owner: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
         self.guards.before_commit(&mut self.task, now);
+        self.rests = self.intake == Intake::Paused;
         let flush = self.task.begin_flush(now);
         let output = self.run(flush, Instant::now(), now).await?;
         let (app, figures) = (&self.claim.app, self.task.figures());
@@ -206,11 +214,11 @@ impl Running {
         }
         app.figures.lock().insert(self.claim.task, figures);
         self.measures.before_commit(&self.task, &self.claim, self.busy)?;
-        Ok((output, self.task.seal(cluster)?))
+        Ok((output, self.task.seal(owner)?))
     }
 
     pub fn trouble(&self) -> Option<String> {
-        let unreadable = self.inputs.iter().find_map(|input| Some(input.trouble.as_ref()?.0.clone()));
+        let unreadable = self.inputs.iter().find_map(Input::trouble).or_else(|| self.task.outage());
         unreadable.or_else(|| self.claim.app.globals.trouble().filter(|_| self.awaits_global_tables()))
     }
 
@@ -255,7 +263,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.claim.serving.store(false, SeqCst);
+        *self.claim.currency.lock() = Currency::Unknown;
         self.claim.app.meters.running.dec();
     }
 }

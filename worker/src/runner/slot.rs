@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rillway_proto::cluster::{Phase, TaskFigures, TaskReport};
+use rillway_proto::cluster::{Intake, Phase, TaskFigures, TaskReport};
 use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_proto::{Epoch, ProducerId, TaskId};
 use rillway_state::StateError;
 use rillway_topology::TaskState;
-use rillway_topology::runtime::TaskError;
+use rillway_topology::runtime::{BadRecord, TaskError};
 
 use super::life::Stage;
 use super::measures::record_failure;
@@ -65,6 +65,18 @@ impl Slot {
         if let Life::Running(_, running) = &mut self.life { Some(running) } else { None }
     }
 
+    /// A task that has stopped at a record which is now skipped goes on.
+    pub fn obey(&mut self, intake: Intake, skips: &[BadRecord]) {
+        let is_skipped = |failed: BadRecord| skips.iter().any(|skip| skip.covers(&failed));
+        let freed = self.setback.take_if(|setback| setback.error.bad_record().is_some_and(is_skipped)).is_some();
+        if let Some(running) = self.running() {
+            running.obey(intake, skips);
+            if freed {
+                running.task.resume();
+            }
+        }
+    }
+
     pub fn set_back(&mut self, error: TaskError) {
         let pause = self
             .setback
@@ -117,7 +129,7 @@ impl Slot {
             (Life::Running(epoch, running), _) if running.awaits_global_tables() => Phase::Restoring { epoch: *epoch },
             (Life::Running(epoch, running), _)
                 if running.task.has_stopped()
-                    && (self.told == Some(TaskState::Failed) || settled && !running.task.is_dirty(now)) =>
+                    && (self.told == Some(TaskState::Failed) || settled && !running.is_dirty(now)) =>
             {
                 Phase::Failed { epoch: *epoch }
             }
@@ -143,11 +155,13 @@ impl Slot {
         let mut detail =
             if let Life::Running(_, running) = &self.life { running.detail() } else { TaskDetail::default() };
         detail.stopped_by = setback.and_then(|setback| record_failure(&setback.error));
+        detail.skippable = setback.and_then(|setback| setback.error.bad_record());
         if refused && setback.is_none() && trouble.is_none() {
             detail.obstacle = Some(Obstacle::OutputRefused);
         }
         let setback = setback.map(|setback| setback.error.to_string());
-        TaskReport { task, phase, trouble: setback.or(trouble).or_else(|| shared_trouble.cloned()), figures, detail }
+        let trouble = setback.or(trouble).or_else(|| shared_trouble.cloned());
+        TaskReport { task, phase, at_rest: false, trouble, figures, detail }
     }
 
     /// Tells the log and the listener of a change. Without a phase, the task has gone.

@@ -43,7 +43,7 @@ impl Runner {
                 // Our own claim goes first.
                 slot.life = Life::Waiting;
                 if let Some(claim) = self.app.claim(task) {
-                    slot.life = Life::Following(claim.clone(), self.follower.follow(claim));
+                    slot.life = Life::Following(claim.clone(), self.follower.follow(self.session.cluster, claim));
                 }
             }
             Move::Restore(epoch) => {
@@ -67,7 +67,8 @@ impl Runner {
         };
         let Some(restored) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
-        let mut running = Running::start(claim.clone(), restored, count, now)?;
+        let mut running = Running::start(claim.clone(), restored, count, &self.wake, now)?;
+        running.obey(self.intake, &self.skips);
         if let Some((place, offset)) = slot.setback.as_ref().and_then(|setback| setback.error.place()) {
             match running.input_of(place).filter(|input| running.task.offset(*input) <= offset) {
                 Some(_) => running.task.stop_at(place.clone(), offset),
@@ -84,7 +85,7 @@ impl Runner {
     pub(super) fn fail(&mut self, task: TaskId, error: TaskError) -> bool {
         tracing::error!(task = %self.app.task_name(task), error = ?error.to_string(), "the task failed");
         if let TaskError::State(error) = &error {
-            self.app.note(error);
+            self.app.shelves.note(error);
         }
         self.slots.entry(task).or_default().set_back(error);
         self.abort();

@@ -1,0 +1,156 @@
+//! Changing an application that runs.
+
+use std::fmt;
+
+use reqwest::Method;
+use rillway_record::check_name;
+use rillway_topology::layout::Start;
+use rillway_topology::upgrade::Comparison;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::client::{AdminClient, AdminError, Repeat, valid};
+use super::{AppSummary, Submission, Submitted};
+use crate::AppId;
+
+/// What only the user can allow of an edit.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Consent {
+    /// The stores whose contents may be lost.
+    pub discard: Vec<String>,
+    /// The stores whose rows are right although their expressions, topics or formats change.
+    pub keep: Vec<String>,
+    /// Leave the records in repartition topics to the new version.
+    pub no_drain: bool,
+}
+
+/// What submitting a topology would do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Planned {
+    pub application: String,
+    /// Absent if it does not run yet.
+    pub running_version: Option<u32>,
+    pub unchanged: bool,
+    /// Why it would be refused.
+    pub refusal: Option<String>,
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    pub comparison: Comparison,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VersionSummary {
+    pub version: u32,
+    /// When it took over, in epoch milliseconds.
+    pub at: i64,
+    /// How it came about.
+    pub origin: String,
+    /// What a Rust topology declares.
+    pub declared: Option<String>,
+}
+
+/// A version that has yet to take over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RolloutStatus {
+    pub id: AppId,
+    pub version: u32,
+    pub stage: Stage,
+    /// What it waits for.
+    pub waits_for: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Too few workers hold the new version.
+    AwaitingWorkers,
+    /// The running version works off its repartition topics.
+    Draining,
+    /// Its tasks commit for the last time.
+    Stopping,
+    /// Topics and offsets are made ready. There is no way back from here.
+    Switching,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// The version whose definition is to run again.
+    pub to: u32,
+    #[serde(default)]
+    pub consent: Consent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reset {
+    /// Where its streams begin: `"earliest"`, `"latest"` or `{"at": MILLISECONDS}`.
+    #[schema(value_type = Object)]
+    pub to: Start,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Skip {
+    /// Needed if several tasks have stopped.
+    pub task: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    pub task: String,
+    /// What was passed over.
+    pub skipped: String,
+}
+
+impl AdminClient {
+    pub async fn plan(&self, submission: &Submission) -> Result<Planned, AdminError> {
+        self.call(Method::POST, &["plans"], Repeat::Freely, |request| request.json(submission)).await
+    }
+
+    pub async fn rollback(&self, name: &str, rollback: &Rollback) -> Result<Submitted, AdminError> {
+        self.act(name, "rollback", Repeat::Freely, rollback).await
+    }
+
+    /// Never repeated, since that could process the input twice more.
+    pub async fn reset(&self, name: &str, reset: &Reset) -> Result<Submitted, AdminError> {
+        self.act(name, "reset", Repeat::Never, reset).await
+    }
+
+    /// Never repeated, since that could pass over the next bad record too.
+    pub async fn skip(&self, name: &str, skip: &Skip) -> Result<Skipped, AdminError> {
+        self.act(name, "skip", Repeat::Never, skip).await
+    }
+
+    /// Returns when all that was processed is committed.
+    pub async fn pause(&self, name: &str) -> Result<AppSummary, AdminError> {
+        self.act(name, "pause", Repeat::Freely, &()).await
+    }
+
+    pub async fn resume(&self, name: &str) -> Result<AppSummary, AdminError> {
+        self.act(name, "resume", Repeat::Freely, &()).await
+    }
+
+    async fn act<A: serde::de::DeserializeOwned>(
+        &self,
+        name: &str,
+        action: &str,
+        repeat: Repeat,
+        body: &impl Serialize,
+    ) -> Result<A, AdminError> {
+        let path = ["applications", valid(name, check_name)?, action];
+        self.call(Method::POST, &path, repeat, |request| request.json(body)).await
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AwaitingWorkers => "waiting for workers",
+            Self::Draining => "draining",
+            Self::Stopping => "stopping",
+            Self::Switching => "switching",
+        })
+    }
+}

@@ -1,0 +1,44 @@
+use rillway_record::key::KeyBytes;
+use rillway_record::{FieldNames, Value};
+
+use crate::{Cell, Checkpoint, Row, Space, StateError};
+
+/// Where a walk goes from the entry in hand.
+pub enum Walk {
+    Next,
+    /// To the first entry at or above a later key.
+    SkipTo(KeyBytes),
+    Stop,
+}
+
+/// Is shown a key and its encoded row.
+pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<Walk, StateError> + 'a;
+
+/// A shelf as one write left it, whatever is written meanwhile. It may hold up writers, so keep it briefly.
+pub trait Snapshot {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
+
+    /// Visits the entries from `from` up to but not including `to`, in order.
+    fn walk(&self, from: &[u8], to: &[u8], visit: &mut Visitor<'_>) -> Result<(), StateError>;
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError>;
+
+    fn cell(&self, cell: Cell) -> Result<i64, StateError> {
+        let cells = self.get(&[Space::Cells as u8])?.map(|bytes| decode_cells(&bytes)).transpose()?;
+        Ok(cells.and_then(|cells| cells.get(cell.0).copied()).unwrap_or(-1))
+    }
+}
+
+/// Whether the blocks that a snapshot reads are worth keeping.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Lookup,
+    /// It must not push the blocks that processing needs out of the cache.
+    Scan,
+}
+
+pub(crate) fn decode_cells(bytes: &[u8]) -> Result<Vec<i64>, StateError> {
+    let damaged = || StateError::Damaged("a store's counters are not numbers".into());
+    let Value::List(cells) = Row::decode(bytes, &FieldNames::default())?.value else { return Err(damaged()) };
+    cells.iter().map(|cell| if let Value::Int(number) = cell { Ok(*number) } else { Err(damaged()) }).collect()
+}

@@ -1,0 +1,167 @@
+//! The finer points of judging an edit. `integration-tests` runs edits, and checks their state.
+
+use rillway_topology::layout::{Catalog, Layout};
+use rillway_topology::upgrade::{Comparison, Verdict, compare, inherit};
+
+use crate::script::{pipeline, topology};
+
+fn catalog(partitions: u32) -> Catalog {
+    ["in", "other", "t", "u"].into_iter().map(|topic| (topic.to_owned(), partitions)).collect()
+}
+
+fn first(body: &str) -> Layout {
+    topology(body).plan(&catalog(2)).unwrap().layout().clone()
+}
+
+/// As a submission plans it. Every worker must then come to the same layout.
+fn following(running: &Layout, body: &str, catalog: &Catalog, discard: &[String]) -> Layout {
+    let mut next = topology(body).plan_after(running, catalog, discard).unwrap();
+    inherit(running, &mut next);
+    assert_eq!(*topology(body).plan_as_submitted(&next).unwrap().layout(), next);
+    next
+}
+
+fn edit(old: &str, new: &str, keep: &[&str]) -> Comparison {
+    let (running, keep) = (first(old), keep.iter().map(|name| name.to_string()).collect::<Vec<_>>());
+    compare(&running, &following(&running, new, &catalog(2), &[]), &keep).unwrap()
+}
+
+#[track_caller]
+fn assert_loses(comparison: &Comparison, stores: &[&str]) {
+    assert_eq!(comparison.discards, stores, "{comparison:#?}");
+}
+
+fn counting(steps: &str) -> String {
+    pipeline(&format!("{steps}, count: {{store: n}}"))
+}
+
+#[test]
+fn a_key_is_judged_by_what_it_is_and_not_by_how_it_is_written() {
+    let by_city = counting("group_by: value.city");
+    for same in [
+        "select_key: value.city, group_by_key",
+        "map: {key: value.city, value: value.x}, group_by_key",
+        "map: {key: value.city}, group_by: key",
+        "map_values: {city: value.city, more: 1}, group_by: value.city",
+        "select_key: value.other, group_by: value.city",
+        "flat_map: {each: value.items, key: value.city}, group_by_key",
+        "group_by: value.city /* the town */",
+        "select_key: value.city, repartition: {name: r}, filter: value.x > 1, group_by_key",
+    ] {
+        assert_loses(&edit(&by_city, &counting(same), &[]), &[]);
+    }
+    for other in [
+        "group_by: lower(value.city)",
+        "group_by_key",
+        "map_values: {city: value.town}, group_by: value.city",
+        "map_values: {town: value.city}, group_by: value.city",
+        "flat_map_values: value.stops, group_by: value.city",
+        "flat_map: {each: value.stops, key: item.city}, group_by_key",
+        "select_key: value.city, through: {topic: other, key_format: json}, group_by_key",
+    ] {
+        assert_loses(&edit(&by_city, &counting(other), &[]), &["n"]);
+    }
+}
+
+#[test]
+fn a_key_is_followed_through_joins_and_the_applications_own_topics() {
+    let joined = |table: &str, value: &str| {
+        let steps = format!("join: {{with: rows, value: {value}}}, group_by: value.region, count: {{store: n}}");
+        format!(
+            "sources: {{in: {{stream: in}}, t: {{table: t}}, u: {{table: u}}}}
+pipelines: {{rows: {{from: {table}, steps: [filter: true]}}, p: {{from: in, steps: [{steps}], to: out}}}}"
+        )
+    };
+    let base = joined("t", "{region: right.region}");
+    assert_loses(&edit(&base, &joined("t", "{region: right.region, more: left.x}"), &[]), &[]);
+    assert_loses(&edit(&base, &joined("t", "{region: right.zone}"), &[]), &["n"]);
+    assert_loses(&edit(&base, &joined("u", "{region: right.region}"), &[]), &["n"]);
+
+    let through = |key: &str| counting(&format!("select_key: {key}, through: other, group_by_key"));
+    assert_loses(&edit(&through("value.a"), &through("value.b"), &[]), &["n"]);
+    let looping = "sources: {in: {stream: in}}
+pipelines: {p: {from: in, steps: [group_by: value.a, count: {store: n}], to: in}}";
+    assert_loses(&edit(looping, looping, &[]), &[]);
+}
+
+#[test]
+fn only_what_the_user_can_vouch_for_is_kept_on_request() {
+    let (by_city, by_town) = (counting("group_by: value.city"), counting("group_by: value.town"));
+    assert_loses(&edit(&by_city, &by_town, &["n"]), &[]);
+    let windowed = pipeline("group_by: value.city, count: {store: n, window: {tumbling: 1h}}");
+    assert_loses(&edit(&by_city, &windowed, &["n"]), &["n"]);
+    let unknown = compare(&first(&by_city), &first(&by_town), &["m".into()]).unwrap_err();
+    assert!(unknown.starts_with("no store `m` is in both versions"), "{unknown}");
+}
+
+#[test]
+fn each_lost_store_must_be_named_and_no_other() {
+    let two = |key: &str| pipeline(&format!("group_by: {key}, count: {{store: n}}, suppress: {{store: s, until: 1s}}"));
+    let comparison = edit(&two("value.a"), &two("value.b"), &[]);
+    let allows = |names: &[&str]| comparison.allows(&names.iter().map(|name| name.to_string()).collect::<Vec<_>>());
+    let refusal = allows(&["n"]).unwrap_err();
+    assert!(refusal.contains("`s` is incompatible") && refusal.ends_with("--discard n --discard s"), "{refusal}");
+    assert_eq!(allows(&["s", "n"]), Ok(()));
+    assert!(allows(&["s", "n", "x"]).unwrap_err().contains("loses no store `x`"));
+    assert_eq!(comparison.switch.delete_topics, ["app.n.changelog", "app.s.changelog"]);
+    assert_eq!(comparison.switch.forget_times, ["app.n.repartition"]);
+}
+
+#[test]
+fn a_store_that_needs_every_row_of_a_table_has_the_table_read_again() {
+    let file = |pipelines: &str| format!("sources: {{t: {{table: t}}}}\npipelines: {{{pipelines}}}");
+    let changes = "changes: {from: t, steps: [to_stream, group_by_key, count: {store: changes}], to: out}";
+    let totals = |filter: &str| {
+        format!("totals: {{from: t, steps: [filter: {filter}, group_by: value.a, count: {{store: totals}}], to: out}}")
+    };
+    let added = edit(&file(changes), &file(&format!("{changes}, {}", totals("true"))), &[]);
+    assert_loses(&added, &["t", "changes"]);
+    assert_eq!(added.switch.restart_inputs, ["t"]);
+    assert_loses(&edit(&file(&totals("value.b > 1")), &file(&totals("value.b > 2")), &[]), &["t", "totals"]);
+}
+
+#[test]
+fn a_source_table_keeps_its_changelog_and_can_gain_one() {
+    let plain = "sources: {t: {table: t}}\npipelines: {p: {from: t, to: out}}";
+    let skipping = format!("on_error: skip\n{plain}");
+    let gaining = edit(plain, &skipping, &[]);
+    assert_loses(&gaining, &[]);
+    assert_eq!((&gaining.switch.seed_stores, &gaining.switch.clear_stores), (&vec!["t".into()], &vec!["t".into()]));
+    assert_eq!(edit(&skipping, plain, &[]).switch, Default::default());
+    let timed = plain.replace("table: t", "table: t, timestamp: value.at");
+    assert_eq!(edit(plain, &timed, &[]).switch.seed_stores, ["t"], "a restore would pass over rows without `at`");
+}
+
+#[test]
+fn stores_stay_where_they_are_when_their_input_grows() {
+    let join = "sources: {in: {stream: in}, t: {table: t}, u: {table: u}}
+pipelines: {p: {from: in, steps: [join: {with: t}], to: out}, q: {from: t, steps: [join: {with: u, store: j}], to: out}}";
+    for body in [counting("group_by_key"), counting("group_by: value.a"), join.into()] {
+        let running = first(&body);
+        let grown = following(&running, &body, &catalog(5), &[]);
+        let comparison = compare(&running, &grown, &[]).unwrap();
+        assert!(comparison.stores.iter().all(|store| store.verdict == Verdict::Kept), "{comparison:#?}");
+        assert_eq!(following(&grown, &body, &catalog(5), &[]), grown);
+    }
+    let (body, n) = (counting("group_by_key"), ["n".to_owned()]);
+    let rescaled = following(&first(&body), &body, &catalog(5), &n);
+    assert_eq!(rescaled.stores[0].basis.partitions, 5);
+    assert_eq!(compare(&first(&body), &rescaled, &[]).unwrap().allows(&n), Ok(()));
+}
+
+#[test]
+fn a_tangle_of_paths_is_judged_in_bounded_time_and_errs_towards_refusal() {
+    let tangle = |last: &str| {
+        let mut file = "sources: {p0: {stream: in}}\npipelines:\n".to_owned();
+        for level in 0..40 {
+            for arm in ["a", "b"] {
+                file +=
+                    &format!("  {arm}{level}: {{from: p{level}, steps: [map_values: {{x: value.x || '{arm}'}}]}}\n");
+            }
+            file += &format!("  p{}: {{from: [a{level}, b{level}]}}\n", level + 1);
+        }
+        file + &format!("  end: {{from: p40, steps: [group_by: {last}, count: {{store: n}}], to: out}}")
+    };
+    assert_loses(&edit(&tangle("value.x"), &tangle("value.x"), &[]), &[]);
+    assert_loses(&edit(&tangle("value.x"), &tangle("lower(value.x)"), &[]), &["n"]);
+}
