@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_log::Log;
+use rillway_log::{Log, LogError};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
@@ -12,9 +12,9 @@ use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout, TopicRole};
 use tokio::time::sleep;
 
-use crate::cluster::{Change, Ownership};
+use crate::cluster::{App, Change};
 use crate::node::{Node, log_failure};
-use crate::submit::{input_places, partitions_of};
+use crate::submit::{self, input_places, partitions_of};
 
 /// The time between rounds, in leases.
 const INTERVAL: u32 = 3;
@@ -42,7 +42,7 @@ pub async fn keep_house(node: &Node) {
         }
         let catalog = node.catalog().await;
         let trouble = |spec: &Arc<AppSpec>| match &catalog {
-            Ok(catalog) => Some((spec.id, changed_topic(&spec.layout, catalog)?)),
+            Ok(catalog) => Some((spec.id, missing_topic(&spec.layout, catalog)?)),
             Err(_) => None,
         };
         let troubles: BTreeMap<_, _> = specs.iter().filter_map(trouble).collect();
@@ -52,29 +52,62 @@ pub async fn keep_house(node: &Node) {
             continue;
         }
         for spec in specs {
+            let application = &spec.layout.settings.application;
+            if let Err(error) = follow_inputs(node, &spec).await {
+                tracing::warn!(application, %error, "cannot check its input topics");
+            }
             if let Err(error) = tend(node, &spec, done.entry(spec.id).or_default(), round).await {
-                let application = &spec.layout.settings.application;
                 tracing::warn!(application, %error, "cannot copy its offsets or trim its repartition topics");
             }
         }
     }
 }
 
-fn changed_topic(layout: &Layout, catalog: &Catalog) -> Option<String> {
+fn missing_topic(layout: &Layout, catalog: &Catalog) -> Option<String> {
     let mut read =
         layout.topics.iter().filter(|topic| !matches!(topic.role, TopicRole::Output | TopicRole::DeadLetter));
     read.find_map(|topic| {
         let (name, planned) = (&topic.name, partitions_of(layout, topic));
         match catalog.get(name) {
             None => Some(format!("topic `{name}` has been deleted")),
-            Some(now) => (*now != planned).then(|| {
+            Some(now) => (*now != planned && topic.role.is_internal()).then(|| {
                 format!(
-                    "topic `{name}` has {now} partitions, but the application was planned for {planned}, so keys have \
-                     moved away from their state; delete the application and submit it again"
+                    "the internal topic `{name}` has {now} partitions, not {planned}; `rillway reset` makes it anew"
                 )
             }),
         }
     })
+}
+
+/// Takes up partitions that were added to an input, or else halts the application.
+async fn follow_inputs(node: &Node, spec: &Arc<AppSpec>) -> Result<(), ApiError> {
+    let own = spec.clone();
+    let look = move |log: &dyn Log| {
+        let mut found = Vec::new();
+        for topic in
+            own.layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through))
+        {
+            let shape = match log.topic_shape(&topic.name) {
+                Err(LogError::UnknownTopic(_)) => continue,
+                shape => shape.map_err(log_failure)?,
+            };
+            let is_same = own.topic_ids.get(&topic.name).is_none_or(|id| *id == shape.id);
+            found.extend(own.mismatch(&topic.name, shape.partitions, shape.id).map(|reason| (is_same, reason)));
+        }
+        // A topic that was made anew comes first.
+        Ok(found.into_iter().min())
+    };
+    let Some((has_only_grown, reason)) = node.on_log(look).await? else { return Ok(()) };
+    let known = node.raft.cluster().apps.get(&spec.id).map(|app| (app.halt.clone(), app.abandoned.is_some()));
+    let Some((halt, was_abandoned)) = known.filter(|(halt, _)| halt.as_ref() != Some(&reason)) else { return Ok(()) };
+    let replanned = match has_only_grown && halt.is_none() && !was_abandoned {
+        true => submit::replan(node, &spec.layout.settings.application).await,
+        false => Ok(false),
+    };
+    if !matches!(replanned, Ok(true)) {
+        node.record(vec![Change::Halt { app: spec.id, reason }]).await?;
+    }
+    replanned.map(drop)
 }
 
 async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
@@ -83,7 +116,7 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
     let (is_stopped, saved) = {
         let cluster = node.raft.cluster();
         let saved = cluster.apps.get(&app).map(|app| app.saved_offsets.clone()).unwrap_or_default();
-        (cluster.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free), saved)
+        (cluster.has_stopped(app), saved)
     };
     let read = move |log: &dyn Log| {
         let committed = log.committed(&group, &places).map_err(log_failure)?;
@@ -118,7 +151,7 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
         // The offsets must not be applied to the topics of a later application of the same name.
         let _turn = node.topics_lock.lock().await;
         node.confirm().await?;
-        if node.raft.cluster().apps.get(&app).is_some_and(|app| !app.deleting) {
+        if node.raft.cluster().apps.get(&app).is_some_and(|app| !app.deleting && !app.is_stopping()) {
             let trim = move |log: &dyn Log| log.delete_before(&consumed).map(|()| consumed).map_err(log_failure);
             done.trimmed.extend(node.on_log(trim).await?);
         }
@@ -129,8 +162,9 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
 /// Deletes the internal topics and offsets of an application whose producers are all fenced.
 pub async fn clean_up(node: &Node, app: AppId) -> Result<(), ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let Some(spec) = node.raft.cluster().apps.get(&app).map(|app| app.spec.clone()) else { return Ok(()) };
-    for topic in spec.layout.topics.iter().filter(|topic| topic.role.is_internal()) {
+    let Some(App { spec, rollout, .. }) = node.raft.cluster().apps.get(&app).cloned() else { return Ok(()) };
+    let prepared = rollout.iter().flat_map(|rollout| &rollout.next.layout.topics);
+    for topic in spec.layout.topics.iter().chain(prepared).filter(|topic| topic.role.is_internal()) {
         // A later leader may have finished this, and given the name to another application.
         node.confirm().await?;
         let name = topic.name.clone();

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{chores, members};
+use crate::{chores, members, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -58,6 +58,7 @@ async fn keep_deciding(node: &Arc<Node>) {
         while jobs.try_join_next().is_some() {}
         logged = log_events(node, logged);
         let effects = node.lead(|leader, cluster, now| leader.decide(cluster, now)).unwrap_or_default();
+        _ = node.lead(|leader, cluster, now| leader.sample(cluster, now));
         for job in effects.jobs {
             jobs.spawn(run(node.clone(), job, fences.clone()));
         }
@@ -77,6 +78,7 @@ fn fault_point_after(change: &Change) -> Option<&'static str> {
         Change::Fenced(_) => Some("fence-recorded"),
         Change::Release { .. } => Some("handover-ordered"),
         Change::Released { .. } => Some("handover-recorded"),
+        Change::Advance { .. } => Some("rollout-advanced"),
         _ => None,
     }
 }
@@ -97,6 +99,9 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
             fenced.unwrap_or_else(|error| Err(error.to_string()))
         }
         Job::CleanUp(app) => chores::clean_up(&node, app).await.map_err(|error| error.message),
+        Job::AwaitDrain(step) => switch::await_drain(&node, step).await.map_err(|error| error.message),
+        Job::ConfirmDrain(step) => switch::confirm_drain(&node, step).await.map_err(|error| error.message),
+        Job::Switch(step) => switch::switch(&node, step).await.map_err(|error| error.message),
     };
     if let Err(cause) = &outcome {
         tracing::warn!(?job, cause, "a job failed, and will be tried again");

@@ -34,8 +34,8 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
         topics: Vec::new(),
         stores: vec![store],
     };
-    let (id, definition) = (AppId(Uuid::from_u128(number)), Definition::Yaml(String::new()));
-    Arc::new(AppSpec { id, definition, layout, start_offsets: Vec::new() })
+    let definition = Definition::Yaml { text: String::new(), files: Default::default() };
+    Arc::new(AppSpec::first(AppId(Uuid::from_u128(number)), definition, layout))
 }
 
 pub fn registration(name: &str, threads: u32) -> Registration {

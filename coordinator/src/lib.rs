@@ -7,6 +7,7 @@
 pub mod assignor;
 mod chores;
 mod cluster;
+mod diagnosis;
 mod driver;
 mod error;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod server;
 #[cfg(test)]
 mod simulator;
 mod submit;
+mod switch;
 
 use std::net::TcpListener;
 use std::path::PathBuf;

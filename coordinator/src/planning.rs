@@ -2,8 +2,8 @@
 
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
 use rillway_proto::cluster::Definition;
-use rillway_topology::Topology;
 use rillway_topology::layout::{Catalog, Layout};
+use rillway_topology::{Plan, Topology};
 
 /// A topology that is valid, but not yet planned for the cluster's topics.
 pub struct Draft {
@@ -19,18 +19,29 @@ enum Source {
 impl Draft {
     pub fn read(source: TopologySource) -> Result<Self, ApiError> {
         match source {
-            TopologySource::Yaml { text, .. } if text.len() > MAX_TOPOLOGY_BYTES => Err(ApiError::new(
-                ErrorKind::TooLarge,
-                format_args!("the topology takes {} bytes, and the limit is {MAX_TOPOLOGY_BYTES}", text.len()),
-            )),
-            TopologySource::Yaml { text, file_name } => {
-                let topology = Topology::from_yaml(&text, &file_name).map_err(invalid)?;
-                Ok(Self { definition: Definition::Yaml(text), source: Source::Yaml(Box::new(topology)) })
+            TopologySource::Yaml { text, file_name, files } => {
+                let size = text.len() + files.values().map(String::len).sum::<usize>();
+                if size > MAX_TOPOLOGY_BYTES {
+                    let message = format!("the topology takes {size} bytes, and the limit is {MAX_TOPOLOGY_BYTES}");
+                    return Err(ApiError::new(ErrorKind::TooLarge, message));
+                }
+                let topology = Topology::from_files(&text, &file_name, &files).map_err(invalid)?;
+                Ok(Self { definition: Definition::Yaml { text, files }, source: Source::Yaml(Box::new(topology)) })
             }
             TopologySource::Rust { version, layout } => {
                 Ok(Self { definition: Definition::Rust { version }, source: Source::Planned(layout) })
             }
         }
+    }
+
+    /// Of a definition that has run before. `layout` counts only for a Rust topology.
+    pub fn again(definition: &Definition, layout: &Layout) -> Result<Self, ApiError> {
+        Self::read(match definition.clone() {
+            Definition::Yaml { text, files } => {
+                TopologySource::Yaml { text, files, file_name: layout.settings.application.clone() }
+            }
+            Definition::Rust { version } => TopologySource::Rust { version, layout: Box::new(layout.clone()) },
+        })
     }
 
     pub fn application(&self) -> &str {
@@ -44,12 +55,28 @@ impl Draft {
         &self.definition
     }
 
-    pub fn plan(self, catalog: &Catalog) -> Result<(Definition, Layout), ApiError> {
-        let layout = match self.source {
-            Source::Yaml(topology) => topology.plan(catalog).map_err(invalid)?.layout().clone(),
-            Source::Planned(layout) => *layout,
+    /// With `running`, stores that are not discarded keep their partition counts.
+    pub fn plan(&self, running: Option<&Layout>, catalog: &Catalog, discard: &[String]) -> Result<Layout, ApiError> {
+        let layout = match (&self.source, running) {
+            (Source::Yaml(topology), Some(running)) => topology.plan_after(running, catalog, discard),
+            (Source::Yaml(topology), None) => topology.plan(catalog).map(|plan| plan.layout().clone()),
+            (Source::Planned(layout), _) => return Ok((**layout).clone()),
         };
-        Ok((self.definition, layout))
+        Ok(layout.map_err(invalid)?.as_sent())
+    }
+
+    /// Refuses a field that none of the schemas in the registry has.
+    pub fn check_fields(&self, catalog: &Catalog) -> Result<(), ApiError> {
+        let Source::Yaml(topology) = &self.source else { return Ok(()) };
+        topology.check_fields_with_registry(catalog).map_err(invalid)
+    }
+
+    /// The plan that workers make of it.
+    pub fn as_submitted(&self, layout: &Layout) -> Result<Plan, ApiError> {
+        let Source::Yaml(topology) = &self.source else {
+            return Err(invalid("only workers hold a Rust topology's code"));
+        };
+        topology.plan_as_submitted(layout).map_err(invalid)
     }
 }
 

@@ -1,14 +1,17 @@
 //! How applications come and go.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_proto::cluster::{AppSpec, Revision};
 use rillway_proto::{AppId, TaskId};
 use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_topology::runtime::BadRecord;
 
 use super::events::Cause;
-use super::{App, Cluster, Task};
+use super::{App, Cluster, Task, Version};
+
+/// Skips matter only until their tasks have committed past them.
+const MAX_SKIPS: usize = 100;
 
 impl Cluster {
     pub(super) fn submit(&mut self, spec: Arc<AppSpec>) {
@@ -16,11 +19,10 @@ impl Cluster {
         if self.app_named(&name).is_some() {
             return;
         }
-        for (sub_topology, layout) in (0..).zip(&spec.layout.sub_topologies) {
-            let id = |partition| TaskId { app, sub_topology, partition: Partition(partition) };
-            self.tasks.extend((0..layout.tasks).map(|partition| (id(partition), Task::default())));
-        }
-        self.apps.insert(app, App { spec, saved_offsets: BTreeMap::new(), deleting: false });
+        self.tasks.extend(task_ids(&spec).map(|id| (id, Task::default())));
+        let versions = [Version::of(&spec, self.at, "submitted".into())].into();
+        let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned) = Default::default();
+        self.apps.insert(app, App { spec, saved_offsets, deleting, paused, halt, skips, versions, rollout, abandoned });
         self.revise_all_assignments();
         self.tell(Some(app), None, None, format!("Application {name} was submitted."));
     }
@@ -33,8 +35,43 @@ impl Cluster {
         for producer in producers.map(|(producer, _)| *producer).collect::<Vec<_>>() {
             self.revoke(producer, &Cause::default());
         }
+        self.remove_tasks(id);
+        self.tell(Some(id), None, None, message);
+    }
+
+    pub(super) fn remove_tasks(&mut self, id: AppId) {
         self.tasks.retain(|task, _| task.app != id);
         self.workers.values_mut().for_each(|worker| worker.roles.retain(|task, _| task.app != id));
+        self.revise_all_assignments();
+    }
+
+    pub(super) fn pause(&mut self, life: AppId, paused: bool) {
+        let Some(app) = self.apps.values_mut().find(|app| app.spec.life == life && app.paused != paused) else {
+            return;
+        };
+        app.paused = paused;
+        let (id, message) =
+            (app.spec.id, format!("Application {} was {}.", app.name(), if paused { "paused" } else { "resumed" }));
+        self.announce(id, message);
+    }
+
+    pub(super) fn halt(&mut self, id: AppId, reason: String) {
+        let Some(app) = self.apps.get_mut(&id).filter(|app| app.halt.as_ref() != Some(&reason)) else { return };
+        let message = format!("Application {} takes no more input: {reason}.", app.name());
+        app.halt = Some(reason);
+        self.announce(id, message);
+    }
+
+    pub(super) fn skip(&mut self, id: AppId, record: BadRecord) {
+        let Some(app) = self.apps.get_mut(&id).filter(|app| !app.skips.contains(&record)) else { return };
+        let message = format!("Application {} was told to skip {record}.", app.name());
+        app.skips.drain(..app.skips.len().saturating_sub(MAX_SKIPS - 1));
+        app.skips.push(record);
+        self.announce(id, message);
+    }
+
+    /// For a change to an application's orders.
+    pub(super) fn announce(&mut self, id: AppId, message: String) {
         self.revise_all_assignments();
         self.tell(Some(id), None, None, message);
     }
@@ -53,7 +90,14 @@ impl Cluster {
     }
 
     /// Every assignment lists the applications.
-    fn revise_all_assignments(&mut self) {
+    pub(super) fn revise_all_assignments(&mut self) {
         self.workers.values_mut().for_each(|worker| worker.revision = Revision(self.index));
     }
+}
+
+pub(super) fn task_ids(spec: &AppSpec) -> impl Iterator<Item = TaskId> {
+    (0..).zip(&spec.layout.sub_topologies).flat_map(|(sub_topology, layout)| {
+        let app = spec.id;
+        (0..layout.tasks).map(move |partition| TaskId { app, sub_topology, partition: Partition(partition) })
+    })
 }

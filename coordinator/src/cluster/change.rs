@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
+use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Registration};
 use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
 use rillway_record::{Offset, TopicPartition};
+use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Duty, Millis, Next};
+use super::{Duty, Millis, Next, Rollout, Step};
 
 /// One Raft entry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,6 +81,34 @@ pub enum Change {
         task: TaskId,
         load: u8,
     },
+    /// It holds for whichever version runs.
+    Pause {
+        life: AppId,
+        paused: bool,
+    },
+    Halt {
+        app: AppId,
+        reason: String,
+    },
+    Skip {
+        app: AppId,
+        record: BadRecord,
+    },
+    /// Does nothing while another rollout is under way.
+    RollOut {
+        app: AppId,
+        rollout: Box<Rollout>,
+    },
+    Advance {
+        step: Step,
+        to: Stage,
+    },
+    Abandon {
+        step: Step,
+        reason: String,
+    },
+    /// The log is ready for the next version, which now replaces the running one.
+    Switched(Step),
 }
 
 /// How a worker's incarnation ended.

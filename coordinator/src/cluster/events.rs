@@ -22,6 +22,7 @@ pub enum Cause {
     Draining(WorkerId),
     Leaving(WorkerId),
     Unbalanced(WorkerId),
+    Rollout,
 }
 
 impl Cluster {
@@ -55,6 +56,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Submitted => write!(f, "its application was submitted"),
+            Self::Rollout => write!(f, "its application was stopped for a new version"),
             Self::Ended(worker, ending) => write!(f, "worker {worker} {ending}"),
             Self::ProducerDropped(worker) => write!(f, "worker {worker} discarded the producer that wrote for it"),
             Self::GivenUp(worker) => write!(f, "worker {worker} gave it up"),

@@ -6,6 +6,7 @@
 mod applications;
 mod change;
 mod events;
+mod rollouts;
 mod task;
 mod tasks;
 mod workers;
@@ -14,10 +15,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 pub use change::{Change, Command, Ending};
-use rillway_proto::admin::Event;
-use rillway_proto::cluster::{AppSpec, Assignment, Definition, HeldTopology, Registration, Revision, Role};
+use rillway_proto::admin::{Event, Stage};
+use rillway_proto::cluster::{
+    AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role,
+};
 use rillway_proto::{AppId, Incarnation, ProducerId, TaskId, WorkerId};
 use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_topology::runtime::BadRecord;
+pub use rollouts::{Rollout, Step, Version};
 use serde::{Deserialize, Serialize};
 pub use task::{Next, Ownership, Task};
 use uuid::Uuid;
@@ -53,6 +58,15 @@ pub struct App {
     /// A copy of its committed offsets, which the brokers forget after a week without commits.
     pub saved_offsets: BTreeMap<TopicPartition, Offset>,
     pub deleting: bool,
+    pub paused: bool,
+    /// Why this version must take no more input.
+    pub halt: Option<String>,
+    pub skips: Vec<BadRecord>,
+    /// Oldest first. The last is the one that runs.
+    pub versions: VecDeque<Version>,
+    pub rollout: Option<Rollout>,
+    /// Why the last rollout was given up.
+    pub abandoned: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,6 +111,13 @@ impl Cluster {
                 Change::Delete(app) => self.delete(app),
                 Change::Forget(app) => self.forget(app),
                 Change::SaveOffsets { app, offsets } => self.save_offsets(app, offsets),
+                Change::Pause { life, paused } => self.pause(life, paused),
+                Change::Halt { app, reason } => self.halt(app, reason),
+                Change::Skip { app, record } => self.skip(app, record),
+                Change::RollOut { app, rollout } => self.roll_out(app, *rollout),
+                Change::Advance { step, to } => self.advance(step, to),
+                Change::Abandon { step, reason } => self.abandon(step, reason),
+                Change::Switched(step) => self.switched(step),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),
@@ -115,6 +136,10 @@ impl Cluster {
 
     pub fn app_named(&self, name: &str) -> Option<&App> {
         self.apps.values().find(|app| app.name() == name)
+    }
+
+    pub fn app_living(&self, life: AppId) -> Option<&App> {
+        self.apps.values().find(|app| app.spec.life == life)
     }
 
     pub fn worker_named(&self, id: &str) -> Option<(Incarnation, &Worker)> {
@@ -139,7 +164,7 @@ impl Cluster {
         needed.retain(|app| !known.contains(app));
         Assignment {
             revision: worker.revision,
-            apps: self.apps.iter().filter(|(_, app)| !app.deleting).map(|(id, _)| *id).collect(),
+            apps: self.apps.values().filter(|app| !app.deleting).map(App::orders).collect(),
             specs: needed.iter().map(|app| self.apps[app].spec_for_workers()).collect(),
             tasks: worker.roles.iter().map(|(task, role)| (*task, *role)).collect(),
         }
@@ -156,6 +181,25 @@ impl App {
         let stores = &self.spec.layout.stores;
         let mut own = stores.iter().filter(|store| store.sub_topology == Some(sub_topology as usize));
         own.any(|store| store.changelog.is_some() || store.source_topic.is_some())
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        self.rollout.as_ref().map(|rollout| rollout.stage)
+    }
+
+    /// None of its tasks may run.
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Stopping | Stage::Switching))
+    }
+
+    fn orders(&self) -> AppOrders {
+        let drains = self.rollout.as_ref().is_some_and(|it| it.drains && it.stage != Stage::AwaitingWorkers);
+        let intake = match (drains, self.paused || self.halt.is_some()) {
+            (true, _) => Intake::Draining,
+            (false, true) => Intake::Paused,
+            (false, false) => Intake::Open,
+        };
+        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips: self.skips.clone() }
     }
 
     fn spec_for_workers(&self) -> AppSpec {
@@ -182,11 +226,12 @@ impl Worker {
         }
     }
 
-    pub fn can_run(&self, app: &App) -> bool {
-        match &app.spec.definition {
-            Definition::Yaml(_) => true,
+    pub fn can_run(&self, spec: &AppSpec) -> bool {
+        let name = &spec.layout.settings.application;
+        match &spec.definition {
+            Definition::Yaml { .. } => true,
             Definition::Rust { version } => {
-                self.holds.iter().any(|held| held.application == app.name() && held.version == *version)
+                self.holds.iter().any(|held| held.application == *name && held.version == *version)
             }
         }
     }

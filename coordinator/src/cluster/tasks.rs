@@ -65,7 +65,8 @@ impl Cluster {
         if let Ownership::Owned { epoch: current, producer } = task.ownership
             && current == epoch
         {
-            let cause = self.cause_of_move(producer.incarnation);
+            let is_stopping = self.apps[&id.app].is_stopping();
+            let cause = if is_stopping { Cause::Rollout } else { self.cause_of_move(producer.incarnation) };
             self.edit_task(id, |task| (task.ownership, task.cause) = (Ownership::Releasing { epoch, producer }, cause));
         }
     }
@@ -97,6 +98,9 @@ impl Cluster {
     pub(super) fn grant(&mut self, id: TaskId, producer: ProducerId, sequence: u64) {
         let Some(task) = self.tasks.get(&id).filter(|task| task.ownership == Ownership::Free) else { return };
         let Some(next) = task.next.filter(|next| next.worker == producer.incarnation) else { return };
+        if self.apps[&id.app].is_stopping() {
+            return;
+        }
         let Some(worker) = self.workers.get_mut(&next.worker) else { return };
         // A revoked producer left the heartbeats at `worker.sequence` or before, so only an older
         // heartbeat can offer it, even after it has been fenced and forgotten.

@@ -15,14 +15,16 @@ impl Leader {
     pub(super) fn hand_over(&mut self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
         let mut releasing_since = BTreeMap::new();
         for (id, task) in &cluster.tasks {
+            let is_stopping = cluster.apps[&id.app].is_stopping();
+            let grant = || self.grant(*id, task).filter(|_| !is_stopping);
             let Some((epoch, producer)) = task.grant() else {
-                changes.extend(self.grant(*id, task).filter(|_| task.ownership == Ownership::Free));
+                changes.extend(grant().filter(|_| task.ownership == Ownership::Free));
                 continue;
             };
             let owner = producer.incarnation;
             if self.task_report(owner, *id).is_some_and(|report| report.phase == Phase::Released { epoch }) {
                 changes.push(Change::Released { task: *id, epoch });
-                changes.extend(self.grant(*id, task));
+                changes.extend(grant());
             } else if matches!(task.ownership, Ownership::Releasing { .. }) {
                 let since = self.releasing_since.get(&(*id, epoch)).copied().unwrap_or(now);
                 releasing_since.insert((*id, epoch), since);
@@ -30,6 +32,7 @@ impl Leader {
                     changes.push(Change::End { worker: owner, ending: Ending::ReleaseTimedOut });
                 }
             } else if match task.next_worker() {
+                _ if is_stopping => true,
                 Some(next) => self.is_warm(next, *id),
                 None => cluster.workers[&owner].duty == Duty::Leaving && self.has_heard_from_all(),
             } {

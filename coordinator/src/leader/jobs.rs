@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use rillway_proto::admin;
 use rillway_proto::{AppId, ProducerId};
 
 use super::{Effects, Leader};
-use crate::cluster::{Change, Cluster, Millis};
+use crate::cluster::{Change, Cluster, Millis, Step};
 
 const FIRST_RETRY: Millis = 100;
 const LONGEST_RETRY: Millis = 2_000;
@@ -17,6 +18,24 @@ pub enum Job {
     Fence(ProducerId),
     /// Deletes a deleted application's internal topics and offsets.
     CleanUp(AppId),
+    /// Waits a little for a version to have processed all that it wrote for itself.
+    AwaitDrain(Step),
+    /// Checks that again, now that nothing can write any more.
+    ConfirmDrain(Step),
+    /// Makes topics and offsets ready for the next version.
+    Switch(Step),
+}
+
+impl Job {
+    fn outcome(self) -> Change {
+        match self {
+            Self::Fence(producer) => Change::Fenced(producer),
+            Self::CleanUp(app) => Change::Forget(app),
+            Self::AwaitDrain(step) => Change::Advance { step, to: admin::Stage::Stopping },
+            Self::ConfirmDrain(step) => Change::Advance { step, to: admin::Stage::Switching },
+            Self::Switch(step) => Change::Switched(step),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -44,6 +63,10 @@ impl Jobs {
         progress.trouble = outcome.err();
     }
 
+    pub fn has_begun(&self, job: Job) -> bool {
+        self.0.contains_key(&job)
+    }
+
     /// Why the job's last attempt failed.
     pub fn trouble(&self, job: Job) -> Option<&str> {
         self.0.get(&job)?.trouble.as_deref()
@@ -56,8 +79,9 @@ impl Leader {
         let fences = cluster.revoking.keys().map(|producer| Job::Fence(*producer));
         let deleted =
             cluster.apps.iter().filter(|(id, app)| app.deleting && !cluster.revoking.values().any(|of| of == *id));
+        let rollouts: Vec<_> = cluster.apps.values().filter_map(|app| self.rollout_job(cluster, app)).collect();
         let mut earlier = std::mem::take(&mut self.jobs.0);
-        for job in fences.chain(deleted.map(|(id, _)| Job::CleanUp(*id))) {
+        for job in fences.chain(deleted.map(|(id, _)| Job::CleanUp(*id))).chain(rollouts) {
             let fresh = Progress { stage: Stage::Due(now), wanted_since: now, retry_after: FIRST_RETRY, trouble: None };
             let mut progress = earlier.remove(&job).unwrap_or(fresh);
             match (progress.stage, job) {
@@ -68,8 +92,7 @@ impl Leader {
                     effects.jobs.push(job);
                 }
                 (Stage::Due(_) | Stage::Running, _) => {}
-                (Stage::Done, Job::Fence(producer)) => effects.changes.push(Change::Fenced(producer)),
-                (Stage::Done, Job::CleanUp(app)) => effects.changes.push(Change::Forget(app)),
+                (Stage::Done, _) => effects.changes.push(job.outcome()),
             }
             self.jobs.0.insert(job, progress);
         }

@@ -5,9 +5,11 @@
 
 mod handover;
 mod jobs;
+mod live;
 mod load;
 mod placement;
 mod presence;
+mod rollouts;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -50,6 +52,7 @@ pub struct Leader {
     /// The worker that each task keeps away from, and until when.
     avoided: BTreeMap<TaskId, (Incarnation, Millis)>,
     meters: BTreeMap<TaskId, load::Meter>,
+    recorders: live::Recorders,
     /// What is wrong with applications' topics.
     topic_troubles: BTreeMap<AppId, String>,
 }
@@ -67,6 +70,7 @@ impl Leader {
             failing_since: BTreeMap::new(),
             avoided: BTreeMap::new(),
             meters: BTreeMap::new(),
+            recorders: live::Recorders::default(),
             topic_troubles: BTreeMap::new(),
         }
     }
@@ -125,6 +129,7 @@ impl Leader {
         let mut effects = Effects::default();
         self.check_leases(cluster, now, &mut effects.changes);
         let settled = effects.changes.is_empty();
+        self.steer_rollouts(cluster, now, &mut effects.changes);
         self.advance_jobs(cluster, now, &mut effects);
         let is_fresh = |(index, at): (u64, Millis)| index == cluster.index && now - at < REVIEW_INTERVAL;
         // Tasks wait one entry for the news of workers, since that changes where they should go.

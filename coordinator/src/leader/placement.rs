@@ -82,7 +82,7 @@ impl Leader {
         let by_name: BTreeMap<_, _> = cluster.workers.values().map(|worker| &worker.id).zip(0..).collect();
         let mut groups = 0;
         for (app_id, app) in &cluster.apps {
-            let able = cluster.workers.values().zip(0..).filter(|(worker, _)| worker.can_run(app));
+            let able = cluster.workers.values().zip(0..).filter(|(worker, _)| worker.can_run(&app.spec));
             let pool = intern(&mut problem.pools, able.map(|(_, index)| index).collect());
             let layout = &app.spec.layout;
             let stateful: Vec<_> = (0..layout.sub_topologies.len()).map(|sub| app.has_changelog(sub as u32)).collect();

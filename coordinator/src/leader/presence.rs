@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rillway_proto::cluster::{Heartbeat, TaskReport};
+use rillway_proto::figures::Vitals;
 use rillway_proto::{ProducerId, TaskId};
 
 use crate::cluster::{Cluster, Ending, MAX_TASKS, Millis};
@@ -11,6 +12,7 @@ use crate::cluster::{Cluster, Ending, MAX_TASKS, Millis};
 const RECONNECT_GRACE: Millis = 250;
 const MAX_TEXT_BYTES: usize = 4_096;
 const MAX_WARNINGS: usize = 8;
+const MAX_FAILURES: usize = 8;
 const MAX_DROP_REASONS: usize = 32;
 
 pub(super) struct Presence {
@@ -24,6 +26,7 @@ pub(super) struct Presence {
 pub(super) struct Report {
     pub sequence: u64,
     pub leaving: bool,
+    pub vitals: Vitals,
     pub producers: BTreeSet<ProducerId>,
     pub tasks: BTreeMap<TaskId, TaskReport>,
 }
@@ -46,6 +49,7 @@ impl Presence {
         let report = Report {
             sequence: heartbeat.sequence,
             leaving: heartbeat.leaving,
+            vitals: heartbeat.vitals,
             producers: heartbeat.producers.into_iter().collect(),
             tasks: known.take(MAX_TASKS).map(|report| (report.task, trimmed(report))).collect(),
         };
@@ -83,7 +87,7 @@ impl Presence {
 
 impl Report {
     fn agrees_with(&self, other: &Self) -> bool {
-        let phase = |report: &TaskReport| (report.task, report.phase);
+        let phase = |report: &TaskReport| (report.task, report.phase, report.at_rest);
         self.leaving == other.leaving
             && self.producers == other.producers
             && self.tasks.values().map(phase).eq(other.tasks.values().map(phase))
@@ -94,7 +98,11 @@ fn trimmed(mut report: TaskReport) -> TaskReport {
     report.figures.dropped.truncate(MAX_DROP_REASONS);
     report.figures.warnings.truncate(MAX_WARNINGS);
     let reasons = report.figures.dropped.iter_mut().map(|(reason, _)| reason).chain(&mut report.figures.warnings);
-    for text in report.trouble.iter_mut().chain(&mut report.figures.last_error).chain(reasons) {
+    report.detail.passed_over.truncate(MAX_FAILURES);
+    report.detail.nodes.iter_mut().for_each(|node| node.dropped.truncate(MAX_DROP_REASONS));
+    let failures = report.detail.passed_over.iter_mut().chain(&mut report.detail.stopped_by);
+    let texts = reasons.chain(failures.flat_map(|failure| [&mut failure.node, &mut failure.cause]));
+    for text in report.trouble.iter_mut().chain(&mut report.figures.last_error).chain(texts) {
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
     }
     report

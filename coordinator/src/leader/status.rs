@@ -1,13 +1,14 @@
 //! The cluster as the admin API shows it.
 
 use rillway_proto::admin::{
-    AppState, AppStatus, AppSummary, StandbyStatus, TaskPhase, TaskStatus, WorkerState, WorkerStatus,
+    AppState, AppStatus, AppSummary, Stage, StandbyStatus, TaskPhase, TaskStatus, VersionSummary, WorkerState,
+    WorkerStatus,
 };
 use rillway_proto::cluster::{Definition, Phase};
 use rillway_proto::{Incarnation, TaskId};
 
 use super::{Job, Leader};
-use crate::cluster::{App, Cluster, Duty, Millis, Ownership, Task};
+use crate::cluster::{App, Cluster, Duty, Millis, Ownership, Task, Version};
 
 impl Leader {
     pub fn worker_statuses(&self, cluster: &Cluster, now: Millis) -> Vec<WorkerStatus> {
@@ -47,28 +48,48 @@ impl Leader {
     pub fn app_status(&self, cluster: &Cluster, app: &App) -> AppStatus {
         let tasks = self.task_statuses(cluster, app);
         let summary = self.summary(cluster, app, &tasks);
-        AppStatus { summary, definition: app.spec.definition.clone(), layout: app.spec.layout.clone(), tasks }
+        let version = |version: &Version| VersionSummary {
+            version: version.number,
+            at: version.at,
+            origin: version.origin.clone(),
+            declared: if let Definition::Rust { version } = &version.definition { Some(version.clone()) } else { None },
+        };
+        AppStatus {
+            summary,
+            definition: app.spec.definition.clone(),
+            layout: app.spec.layout.clone(),
+            tasks,
+            versions: app.versions.iter().map(version).collect(),
+            rollout: self.rollout_status(cluster, app),
+            abandoned: app.abandoned.clone(),
+        }
     }
 
-    fn summary(&self, cluster: &Cluster, app: &App, tasks: &[TaskStatus]) -> AppSummary {
+    pub(super) fn summary(&self, cluster: &Cluster, app: &App, tasks: &[TaskStatus]) -> AppSummary {
         let count = |is: fn(&TaskStatus) -> bool| tasks.iter().filter(|task| is(task)).count() as u32;
         let running = count(|task| task.phase == TaskPhase::Running);
         let explain = |task: &TaskStatus| task.trouble.as_ref().map(|trouble| format!("task {}: {trouble}", task.name));
-        let can_be_run = cluster.workers.values().any(|worker| worker.duty == Duty::Serving && worker.can_run(app));
+        let can_be_run =
+            cluster.workers.values().any(|worker| worker.duty == Duty::Serving && worker.can_run(&app.spec));
         let (state, trouble) = if app.deleting {
             (AppState::Deleting, self.deletion_trouble(cluster, app))
+        } else if let Some(rollout) = self.rollout_status(cluster, app).filter(|it| it.stage != Stage::AwaitingWorkers)
+        {
+            (AppState::Upgrading, rollout.waits_for)
+        } else if app.halt.is_some() {
+            (AppState::Paused, app.halt.clone())
         } else if let Some(failed) = tasks.iter().find(|task| task.phase == TaskPhase::Failed) {
             (AppState::Failed, explain(failed))
         } else if let Some(trouble) = self.topic_troubles.get(&app.spec.id).cloned().or(tasks.iter().find_map(explain))
         {
             (AppState::Troubled, Some(trouble))
         } else if running as usize == tasks.len() {
-            (AppState::Running, None)
+            (if app.paused { AppState::Paused } else { AppState::Running }, None)
         } else if can_be_run {
             (AppState::Starting, None)
         } else {
             let why = match &app.spec.definition {
-                Definition::Yaml(_) => "no worker can take its tasks; start one with `rillway worker`".to_owned(),
+                Definition::Yaml { .. } => "no worker can take its tasks; start one with `rillway worker`".to_owned(),
                 Definition::Rust { version } => format!("no worker that holds version {version:?} can take its tasks"),
             };
             (AppState::Waiting, Some(why))
@@ -76,6 +97,7 @@ impl Leader {
         AppSummary {
             name: app.name().to_owned(),
             id: app.spec.id,
+            version: app.spec.version,
             state,
             guarantee: app.spec.layout.settings.guarantee,
             tasks: tasks.len() as u32,
@@ -92,11 +114,11 @@ impl Leader {
         fences.chain([Job::CleanUp(app.spec.id)]).find_map(|job| self.jobs.trouble(job)).map(str::to_owned)
     }
 
-    fn task_statuses(&self, cluster: &Cluster, app: &App) -> Vec<TaskStatus> {
+    pub(super) fn task_statuses(&self, cluster: &Cluster, app: &App) -> Vec<TaskStatus> {
         cluster.tasks_of(app.spec.id).map(|(id, task)| self.task_status(cluster, *id, task)).collect()
     }
 
-    fn task_status(&self, cluster: &Cluster, id: TaskId, task: &Task) -> TaskStatus {
+    pub(super) fn task_status(&self, cluster: &Cluster, id: TaskId, task: &Task) -> TaskStatus {
         let name = |worker: Incarnation| cluster.workers[&worker].id.clone();
         let report = task.owner().or(task.next_worker()).and_then(|worker| self.task_report(worker, id));
         let mut trouble = report.and_then(|report| report.trouble.clone());

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use actix_web::web::{Data, Json, Path};
+use rillway_proto::AppId;
 use rillway_proto::admin::{AppStatus, AppSummary, ErrorKind, Submission, Submitted};
 use rillway_record::did_you_mean;
 
@@ -17,7 +18,7 @@ const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub fn routes(api: &mut Api) {
     api.get("/applications", "List the applications", list);
-    api.post("/applications", "Submit a topology", submit);
+    api.post("/applications", "Submit a topology, or its next version", submit);
     api.get("/applications/{name}", "Show an application and its tasks", status);
     api.delete("/applications/{name}", "Delete an application, with its internal topics and offsets", delete);
 }
@@ -35,10 +36,13 @@ pub async fn status(node: Data<Node>, name: Path<String>) -> Answer<AppStatus> {
 }
 
 pub async fn delete(node: Data<Node>, name: Path<String>) -> Answer<()> {
-    let id = find(&node.raft.cluster(), &name)?.spec.id;
-    node.record(vec![Change::Delete(id)]).await?;
+    let life = find(&node.raft.cluster(), &name)?.spec.life;
+    // Another version may take over before the entry is applied.
+    while let Some(id) = undeleted(&node, life) {
+        node.record(vec![Change::Delete(id)]).await?;
+    }
     let started = Instant::now();
-    let outcome = node.wait_for(DELETE_PATIENCE, |leader, cluster, _| match cluster.apps.get(&id) {
+    let outcome = node.wait_for(DELETE_PATIENCE, |leader, cluster, _| match cluster.app_living(life) {
         Some(app) => {
             leader.app_status(cluster, app).summary.trouble.filter(|_| started.elapsed() > TROUBLE_PATIENCE).map(Err)
         }
@@ -50,6 +54,10 @@ pub async fn delete(node: Data<Node>, name: Path<String>) -> Answer<()> {
             format_args!("`{name}` is not deleted yet, and the cluster keeps trying: {cause}"),
         )
     })
+}
+
+fn undeleted(node: &Node, life: AppId) -> Option<AppId> {
+    node.raft.cluster().app_living(life).filter(|app| !app.deleting).map(|app| app.spec.id)
 }
 
 pub fn find<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a App, Refusal> {

@@ -80,7 +80,7 @@ fn drainable(cluster: &Cluster, name: &str) -> Result<Incarnation, Refusal> {
         return Err(refuse(ErrorKind::NotFound, format_args!("there is no worker {name:?}{hint}")));
     };
     let others = || cluster.workers.values().filter(|other| other.id != worker.id && other.duty == Duty::Serving);
-    let is_stranded = |task: &TaskId| !others().any(|other| other.can_run(&cluster.apps[&task.app]));
+    let is_stranded = |task: &TaskId| !others().any(|other| other.can_run(&cluster.apps[&task.app].spec));
     match worker.owned().find(is_stranded) {
         Some(task) => Err(refuse(
             ErrorKind::Conflict,

@@ -1,18 +1,24 @@
-//! The admin route that reads a page of a topic's committed records.
+//! The admin routes that read a topic's committed records.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use actix_web::web::{Data, Json, Path};
+use actix_web::web::{Data, Json, Path, Query};
 use rillway_log::{Consumer, ConsumerOptions, Log};
-use rillway_proto::admin::{ApiError, Consume, Consumed, ConsumedRecord, ErrorKind, MAX_CONSUME_RECORDS, Position};
-use rillway_record::TopicPartition;
+use rillway_proto::admin::{
+    ApiError, Consume, Consumed, ConsumedRecord, ErrorKind, Latest, LatestQuery, LatestRecord, MAX_CONSUME_RECORDS,
+    Position,
+};
+use rillway_record::{Offset, RecordLine, TopicPartition};
+use serde_json::value::RawValue;
 
 use super::{Answer, refuse, topics};
 use crate::node::{Node, log_failure};
 
 const DEFAULT_RECORDS: u32 = 10_000;
+const DEFAULT_LATEST: u32 = 20;
+const MAX_LATEST: u32 = 100;
 const MAX_WAIT_MS: u64 = 10_000;
 /// A page ends with the fetch that takes it past this.
 const PAGE_BYTES: usize = 8 << 20;
@@ -37,6 +43,32 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
     Ok(Json(
         node.on_log(move |log| read(log, readers(log, &name, &places, request.from)?, limit as usize, wait)).await?,
     ))
+}
+
+pub async fn latest(node: Data<Node>, name: Path<String>, Query(query): Query<LatestQuery>) -> Answer<Latest> {
+    let limit = query.limit.unwrap_or(DEFAULT_LATEST);
+    if !(1..=MAX_LATEST).contains(&limit) {
+        return Err(refuse(ErrorKind::Invalid, format_args!("`limit` must be from 1 to {MAX_LATEST}")));
+    }
+    let (places, formats) = (topics::places(&node, &name).await?, topics::formats(&node, &name).unwrap_or_default());
+    let glimpse = move |log: &dyn Log| {
+        let bounds = log.bounds(&places).map_err(log_failure)?;
+        // Each transaction's marker takes an offset too.
+        let from = places.iter().zip(bounds).map(|(place, bounds)| Position {
+            partition: place.partition,
+            offset: bounds.start.max(Offset(bounds.end.0 - 4 * i64::from(limit))),
+        });
+        let readers = readers(log, &name, &places, from.collect())?;
+        let mut found = read(log, readers, MAX_CONSUME_RECORDS as usize, || Duration::ZERO)?.records;
+        found.sort_by_key(|found| (found.record.timestamp, found.offset));
+        let formats = rillway_topology::usable(formats, &name);
+        let show = |ConsumedRecord { partition, offset, record }| {
+            let line = record.with_raw(|raw| RecordLine::from_raw(&name, raw, &formats)).to_json().ok()?;
+            Some(LatestRecord { partition, offset, record: RawValue::from_string(line).ok()? })
+        };
+        Ok(Latest { records: found.drain(found.len().saturating_sub(limit as usize)..).filter_map(show).collect() })
+    };
+    Ok(Json(node.on_log(glimpse).await?))
 }
 
 struct Reader {

@@ -7,27 +7,42 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use rillway_proto::admin::{AppState, AppSummary};
+use rillway_proto::admin::TaskPhase;
+use rillway_proto::admin::diagnosis::{AppLive, Health};
+use rillway_proto::process_metrics;
 
+use super::diagnosis::figures_of_all;
+use crate::diagnosis::diagnose;
 use crate::node::Node;
 
 /// A name, its help, and how to read it from an application.
-type AppGauge = (&'static str, &'static str, fn(&AppSummary) -> Option<u64>);
+type AppGauge = (&'static str, &'static str, fn(&AppLive) -> Option<u64>);
 
-const APP_GAUGES: [AppGauge; 5] = [
-    ("rillway_application_tasks", "Its tasks.", |app| Some(app.tasks.into())),
-    ("rillway_application_running_tasks", "Its tasks that run.", |app| Some(app.running.into())),
-    ("rillway_application_moving_tasks", "Its tasks with a planned move under way.", |app| Some(app.moving.into())),
-    ("rillway_application_lag", "Input offsets that it has not processed.", |app| app.lag),
-    ("rillway_application_healthy", "1 while every task runs without trouble.", |app| {
-        Some((app.state == AppState::Running).into())
+const APP_GAUGES: [AppGauge; 8] = [
+    ("rillway_application_tasks", "Its tasks.", |app| Some(app.summary.tasks.into())),
+    ("rillway_application_running_tasks", "Its tasks that run.", |app| Some(app.summary.running.into())),
+    ("rillway_application_failed_tasks", "Its tasks that have stopped at a record.", |app| {
+        Some(app.tasks.iter().filter(|task| task.status.phase == TaskPhase::Failed).count() as u64)
+    }),
+    ("rillway_application_moving_tasks", "Its tasks with a planned move under way.", |app| {
+        Some(app.summary.moving.into())
+    }),
+    ("rillway_application_lag_offsets", "Input offsets that it has not processed.", |app| app.summary.lag),
+    ("rillway_application_restore_lag_offsets", "Changelog offsets to read before all its tasks run.", |app| {
+        Some(app.tasks.iter().map(|task| task.status.figures.restore_lag).fold(0, u64::saturating_add))
+    }),
+    ("rillway_application_standby_lag_offsets", "Changelog offsets that its furthest standby lacks.", |app| {
+        app.tasks.iter().flat_map(|task| &task.status.standbys).filter_map(|standby| standby.lag).max()
+    }),
+    ("rillway_application_event_time_seconds", "The event time of its slowest task, since the epoch.", |app| {
+        (app.tasks.iter().filter_map(|task| task.status.figures.event_time).min()? / 1000).try_into().ok()
     }),
 ];
 
 struct Scrape(Arc<Node>);
 
 pub fn registry(node: Arc<Node>) -> Registry {
-    let mut registry = Registry::default();
+    let mut registry = process_metrics::registry();
     registry.register_collector(Box::new(Scrape(node)));
     registry
 }
@@ -35,9 +50,9 @@ pub fn registry(node: Arc<Node>) -> Registry {
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let roster = self.0.raft.roster();
-        let led = self
-            .0
-            .lead(|leader, cluster, _| (cluster.workers.len(), cluster.revoking.len(), leader.app_summaries(cluster)));
+        let led = self.0.lead(|leader, cluster, now| {
+            (cluster.workers.len(), cluster.revoking.len(), figures_of_all(leader, cluster, now))
+        });
         let mut gauge = |name: &str, help: &str, value: u64| {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&signed(value))
         };
@@ -52,9 +67,17 @@ impl Collector for Scrape {
         gauge("rillway_unfenced_producers", "Revoked producers that are yet to be fenced.", revoking as u64)?;
         for (name, help, read) in APP_GAUGES {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (app, value) in apps.iter().filter_map(|app| Some((app, read(app)?))) {
+            for (app, value) in apps.iter().filter_map(|(app, _)| Some((&app.summary, read(app)?))) {
                 // An application's name has no character that needs escaping.
                 family.encode_family(&[("application", app.name.as_str())])?.encode_gauge(&signed(value))?;
+            }
+        }
+        let help = "1 for the health that `rillway why` gives it, and 0 for the others.";
+        let mut family = encoder.encode_descriptor("rillway_application_health", help, None, MetricType::Gauge)?;
+        for diagnosis in apps.iter().map(|(live, spec)| diagnose(live, spec)) {
+            for health in [Health::Healthy, Health::Waiting, Health::Degraded, Health::Failing] {
+                let labels = [("application", diagnosis.application.clone()), ("health", health.to_string())];
+                family.encode_family(&labels)?.encode_gauge(&i64::from(health == diagnosis.health))?;
             }
         }
         Ok(())

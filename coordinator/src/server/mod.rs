@@ -11,6 +11,7 @@ mod openapi;
 mod query;
 mod relay;
 mod topics;
+mod versions;
 mod workers;
 
 use std::net::TcpListener;
@@ -91,11 +92,13 @@ fn admin_routes() -> Api {
     api.get("/workers", "List the workers", cluster::workers);
     api.post("/workers/{worker}/drain", "Move all tasks off a worker", cluster::drain);
     applications::routes(&mut api);
+    versions::routes(&mut api);
     diagnosis::routes(&mut api);
     query::routes(&mut api);
     api.get("/topics", "List the topics and their partition counts", topics::list);
     api.post("/topics", "Create a topic", topics::create);
     api.get("/topics/{name}", "Show a topic's offsets and formats", topics::describe);
+    api.get("/topics/{name}/latest", "Show a topic's last committed records", consume::latest);
     api.post("/topics/{name}/produce", "Write records to a topic", topics::produce);
     api.read_by_post("/topics/{name}/consume", "Read a page of a topic's committed records", consume::page);
     api

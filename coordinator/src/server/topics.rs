@@ -9,7 +9,7 @@ use rillway_proto::admin::{
     ApiError, ErrorKind, MAX_BODY_BYTES, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic, PartitionBounds, Produce,
     Produced, TopicCreated, TopicDescription,
 };
-use rillway_record::{MAX_RECORD_BYTES, Outbox, Partition, Route, TopicPartition, check_topic, did_you_mean};
+use rillway_record::{Formats, MAX_RECORD_BYTES, Outbox, Partition, Route, TopicPartition, check_topic, did_you_mean};
 use rillway_topology::layout::{Catalog, TopicRole};
 
 use super::{Answer, refuse};
@@ -50,14 +50,7 @@ pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<Top
 
 pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescription> {
     let name = name.into_inner();
-    let formats = {
-        let cluster = node.raft.cluster();
-        let uses = cluster.apps.values().filter_map(|app| app.spec.layout.topic(&name));
-        let telling = uses.filter(|topic| topic.formats.is_some());
-        telling
-            .min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))
-            .and_then(|topic| topic.formats.clone())
-    };
+    let formats = formats(&node, &name);
     let places = places(&node, &name).await?;
     let describe = move |log: &dyn Log| {
         let bounds = log.bounds(&places).map_err(log_failure)?;
@@ -67,6 +60,13 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
         Ok(TopicDescription { name, partitions: partitions.collect(), formats })
     };
     Ok(Json(node.on_log(describe).await?))
+}
+
+/// How an application writes the topic, or else reads it.
+pub fn formats(node: &Node, topic: &str) -> Option<Formats> {
+    let cluster = node.raft.cluster();
+    let uses = cluster.apps.values().filter_map(|app| app.spec.layout.topic(topic)).filter(|it| it.formats.is_some());
+    uses.min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))?.formats.clone()
 }
 
 pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Produce>) -> Answer<Produced> {

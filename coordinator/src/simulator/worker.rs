@@ -54,7 +54,7 @@ impl Worker {
     pub fn accept(&mut self, assignment: Assignment) {
         if assignment.revision >= self.revision {
             (self.revision, self.roles) = (assignment.revision, assignment.tasks.into_iter().collect());
-            self.producers.retain(|app, _| assignment.apps.contains(app));
+            self.producers.retain(|app, _| assignment.apps.iter().any(|orders| orders.id == *app));
         }
     }
 
@@ -127,6 +127,7 @@ impl Worker {
                 (Life::Running { epoch, .. }, _) => Phase::Running { epoch },
             };
             TaskReport {
+                at_rest: false,
                 task: *task,
                 phase,
                 trouble: None,

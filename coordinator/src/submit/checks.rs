@@ -11,7 +11,7 @@ use rillway_topology::layout::{Catalog, Layout, TopicLayout, TopicRole};
 use uuid::Uuid;
 
 use super::{conflict, existing, input_places, partitions_of, places_of};
-use crate::cluster::{Cluster, MAX_APPLICATIONS, MAX_TASKS};
+use crate::cluster::{App, Cluster, MAX_APPLICATIONS, MAX_TASKS};
 use crate::node::log_failure;
 
 /// An application is one Raft entry, and all of them are part of one snapshot.
@@ -70,17 +70,19 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
     let tasks: u64 = spec.layout.sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
     let size = size_of(spec);
-    if cluster.apps.len() >= MAX_APPLICATIONS {
+    let others = || cluster.apps.values().filter(|app| app.spec.life != spec.life);
+    let other_tasks = others().map(|app| cluster.tasks_of(app.spec.id).count() as u64).sum::<u64>();
+    if others().count() >= MAX_APPLICATIONS {
         return too_large(format!("the cluster has {MAX_APPLICATIONS} applications, which is the limit"));
-    } else if tasks + cluster.tasks.len() as u64 > MAX_TASKS as u64 {
+    } else if tasks + other_tasks > MAX_TASKS as u64 {
         return too_large(format!("its {tasks} tasks would take the cluster past its limit of {MAX_TASKS}"));
     } else if size > MAX_APPLICATION_BYTES {
         return too_large(format!("its plan takes {size} bytes, and the limit is {MAX_APPLICATION_BYTES}"));
-    } else if size + cluster.apps.values().map(|app| size_of(&app.spec)).sum::<usize>() > MAX_CLUSTER_BYTES {
+    } else if size + cluster.apps.values().map(stored_size).sum::<usize>() > MAX_CLUSTER_BYTES {
         return too_large(format!("the cluster's plans would take more than their limit of {MAX_CLUSTER_BYTES} bytes"));
     }
     let is_written = |topic: &TopicLayout| !matches!(topic.role, TopicRole::Input { .. });
-    for other in cluster.apps.values() {
+    for other in others() {
         for ours in spec.layout.topics.iter().filter(|topic| is_written(topic)) {
             let theirs = other.spec.layout.topic(&ours.name).filter(|topic| is_written(topic));
             if theirs.is_some_and(|theirs| theirs.role.is_internal() || ours.role.is_internal()) {
@@ -93,6 +95,11 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
         }
     }
     Ok(())
+}
+
+fn stored_size(app: &App) -> usize {
+    let history = serde_json::to_vec(&app.versions).map_or(0, |json| json.len());
+    history + size_of(&app.spec) + app.rollout.as_ref().map_or(0, |rollout| size_of(&rollout.next))
 }
 
 /// An upper bound on what Raft stores for it, start offsets and copied offsets included.
@@ -128,15 +135,25 @@ pub fn leftovers(log: &dyn Log, layout: &Layout, catalog: &Catalog, adopt: bool)
         )));
     }
     for topic in layout.topics.iter().filter(|topic| topic.role.is_internal() && catalog.contains_key(&topic.name)) {
-        let bounds = log.bounds(&places_of(layout, topic).collect::<Vec<_>>()).map_err(log_failure)?;
-        if !adopt && bounds.iter().any(|bounds| bounds.end.0 > 0) {
-            let topic = &topic.name;
-            return Err(conflict(format!("the internal topic `{topic}` was written by an earlier `{name}`; {advice}")));
-        }
-        let settings = log.topic_settings(&topic.name).map_err(log_failure)?;
-        if let Some(flaw) = existing::flaw(topic, &settings) {
-            return Err(conflict(format!("the internal topic `{}` {flaw}", topic.name)));
-        }
+        can_be_used(log, layout, topic, (!adopt).then_some(advice))?;
     }
     Ok(())
+}
+
+/// Checks those that `next` adds, if they are there already.
+pub fn new_internal_topics(log: &dyn Log, running: &Layout, next: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
+    let added = next.topics.iter().filter(|topic| topic.role.is_internal() && running.topic(&topic.name).is_none());
+    added
+        .filter(|topic| catalog.contains_key(&topic.name))
+        .try_for_each(|topic| can_be_used(log, next, topic, Some("delete it")))
+}
+
+/// With `if_written`, which says what to do otherwise, it must also be empty.
+fn can_be_used(log: &dyn Log, layout: &Layout, topic: &TopicLayout, if_written: Option<&str>) -> Result<(), ApiError> {
+    let bounds = log.bounds(&places_of(layout, topic).collect::<Vec<_>>()).map_err(log_failure)?;
+    let flaw = match if_written.filter(|_| bounds.iter().any(|bounds| bounds.end.0 > 0)) {
+        Some(advice) => Some(format!("was written by an earlier `{}`; {advice}", layout.settings.application)),
+        None => existing::flaw(topic, &log.topic_settings(&topic.name).map_err(log_failure)?),
+    };
+    flaw.map_or(Ok(()), |flaw| Err(conflict(format!("the internal topic `{}` {flaw}", topic.name))))
 }

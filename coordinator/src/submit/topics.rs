@@ -1,4 +1,4 @@
-//! The topics and start offsets of a new application.
+//! The topics and start offsets of a new version.
 
 use std::collections::BTreeMap;
 use std::panic::resume_unwind;
@@ -16,19 +16,29 @@ const CREATIONS_AT_ONCE: usize = 8;
 const UNLIMITED: Option<i64> = Some(-1);
 
 /// Fixed now, so that `latest` means the moment of submission however late a task first runs.
-pub fn start_offsets(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Offset)>, LogError> {
-    let mut starts = Vec::new();
+/// `choose` is given each input with its source's `start`, and says where it begins, if not at its start.
+pub fn start_offsets(
+    log: &dyn Log,
+    layout: &Layout,
+    choose: impl Fn(&TopicLayout, Start) -> Option<Start>,
+) -> Result<BTreeMap<TopicPartition, Offset>, LogError> {
+    let mut starts = BTreeMap::new();
     for topic in &layout.topics {
         let TopicRole::Input { start, kind: SourceKind::Stream | SourceKind::Table, .. } = topic.role else { continue };
         let places: Vec<_> = places_of(layout, topic).collect();
-        let offsets: Vec<_> = match start {
-            Start::Earliest => continue,
-            Start::Latest => log.bounds(&places)?.iter().map(|bounds| bounds.end).collect(),
-            Start::At(time) => places.iter().map(|place| log.offset_at(place, time)).collect::<Result<_, _>>()?,
+        let offsets: Vec<_> = match choose(topic, start) {
+            None | Some(Start::Earliest) => continue,
+            Some(Start::Latest) => log.bounds(&places)?.iter().map(|bounds| bounds.end).collect(),
+            Some(Start::At(time)) => places.iter().map(|place| log.offset_at(place, time)).collect::<Result<_, _>>()?,
         };
         starts.extend(places.into_iter().zip(offsets));
     }
     Ok(starts)
+}
+
+pub fn input_ids(log: &dyn Log, layout: &Layout) -> Result<BTreeMap<String, u128>, LogError> {
+    let inputs = layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. }));
+    inputs.map(|topic| Ok((topic.name.clone(), log.topic_shape(&topic.name)?.id))).collect()
 }
 
 /// Gives the names of those that it created. After a failure, it deletes them again.

@@ -107,9 +107,7 @@ fn a_layout_from_a_client_is_checked() {
         let submit = async |spoil: fn(&mut Layout)| {
             let mut layout = Box::new(layout.clone());
             spoil(&mut layout);
-            admin
-                .submit(&Submission { topology: TopologySource::Rust { version: "1".into(), layout }, adopt: false })
-                .await
+            admin.submit(&Submission::of(TopologySource::Rust { version: "1".into(), layout })).await
         };
         let claim_input = |layout: &mut Layout| layout.topics[0].role = TopicRole::Changelog { store: "totals".into() };
         assert_refused(submit(claim_input).await, ErrorKind::Invalid, "must begin with `app.`");

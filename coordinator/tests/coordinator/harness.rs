@@ -95,7 +95,7 @@ pipelines:
 }
 
 pub fn submission(text: &str) -> Submission {
-    Submission { topology: TopologySource::Yaml { text: text.into(), file_name: "app.yaml".into() }, adopt: false }
+    Submission::of(TopologySource::Yaml { text: text.into(), file_name: "app.yaml".into(), files: Default::default() })
 }
 
 /// Submits [`counting`] on two partitions, which makes four tasks.

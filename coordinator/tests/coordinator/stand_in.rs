@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::TcpListener;
+use std::ops::Bound;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use rillway_proto::cluster::{
     Assignment, CoordinatorReply, Heartbeat, Phase, Registration, Revision, Role, TaskFigures, TaskReport,
     WORKER_ROUTE, Welcome, WorkerRequest,
 };
-use rillway_proto::query::{QUERY_ROUTE, StoreAnswer, StoreQuery};
+use rillway_proto::query::{Keys, Page, QUERY_ROUTE, StoreAnswer, StoreQuery};
 use rillway_proto::wire::{self, Peer};
 use rillway_proto::{AppId, ProducerId, WorkerId};
 use tokio::time::sleep;
@@ -127,7 +128,14 @@ impl StandIn {
                 Role::Release { epoch, .. } => Phase::Released { epoch },
             };
             let figures = TaskFigures { processed: 5, lag: Some(2), ..TaskFigures::default() };
-            tasks.push(TaskReport { task: *task, phase, trouble: None, figures, detail: Default::default() });
+            tasks.push(TaskReport {
+                task: *task,
+                phase,
+                at_rest: false,
+                trouble: None,
+                figures,
+                detail: Default::default(),
+            });
         }
         WorkerRequest::Heartbeat(Heartbeat {
             cluster: self.welcome.cluster,
@@ -149,13 +157,14 @@ fn serve_rows() -> String {
     let address = listener.local_addr().unwrap().to_string();
     let answer = |was_asked: web::Data<Cell<bool>>, body: web::Bytes| async move {
         let query: StoreQuery = wire::receive(&body).unwrap();
-        let rows = (0..3).map(|row| format!("{}-{row}", query.partition));
-        let mut lines: Vec<_> = rows.filter(|row| Some(row.clone().into_bytes()) > query.after).collect();
-        lines.retain(|row| query.key.as_ref().is_none_or(|key| key == row));
-        let is_cut = lines.len() > query.limit as usize;
-        lines.truncate(query.limit as usize);
-        let next = lines.last().filter(|_| is_cut).map(|row| row.clone().into_bytes());
-        wire::reply(&if was_asked.replace(true) { StoreAnswer::Rows { lines, next } } else { StoreAnswer::NotHere })
+        let names = (0..3).map(|row| format!("{}-{row}", query.partition));
+        let mut rows: Vec<_> = names.map(|name| (name.clone().into_bytes(), format!("{name:?}"))).collect();
+        rows.retain(|(place, _)| !matches!(&query.paging.start, Bound::Included(start) if place < start));
+        rows.retain(|(place, _)| !matches!(&query.selection.keys, Keys::One(key) if key.as_bytes() != place));
+        let next =
+            rows.split_off(rows.len().min(query.paging.max_rows as usize)).first().map(|(place, _)| place.clone());
+        let rows = StoreAnswer::Rows { page: Page { rows, next, position: Vec::new() }, lag: None };
+        wire::reply(&if was_asked.replace(true) { rows } else { StoreAnswer::NotHere })
     };
     let app = move || App::new().app_data(web::Data::new(Cell::new(false))).route(QUERY_ROUTE, web::post().to(answer));
     rt::spawn(HttpServer::new(app).workers(1).disable_signals().listen(listener).unwrap().run());

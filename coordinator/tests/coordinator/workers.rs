@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
 use rillway_log::{Committed, LogError};
-use rillway_proto::admin::{AdminClient, ErrorKind, EventsQuery, RowsQuery, WorkerState};
+use rillway_proto::admin::{AdminClient, ErrorKind, EventsQuery, Rows, RowsQuery, WorkerState};
 use rillway_proto::cluster::{CoordinatorReply, Registration, WorkerRequest};
 use rillway_record::Offset;
 
@@ -94,14 +94,15 @@ fn queries_reach_every_owner_and_page_through_all_rows() {
         let by_key = async |key: &str| {
             admin.query("app", "totals", &RowsQuery { key: Some(key.into()), ..RowsQuery::default() }).await.unwrap()
         };
-        assert_eq!(by_key("1-2").await.lines, ["1-2"], "a query waits for the task to run");
-        assert_eq!(by_key("absent").await, Default::default());
+        let names = |page: &Rows| Vec::from_iter(page.rows.iter().map(|row| row.get().trim_matches('"').to_owned()));
+        assert_eq!(names(&by_key("1-2").await), ["1-2"], "a query waits for the task to run");
+        assert!(by_key("absent").await.rows.is_empty());
         for limit in 1..8 {
             let (mut query, mut lines) = (RowsQuery { limit: Some(limit), ..RowsQuery::default() }, Vec::new());
             while lines.is_empty() || query.after.is_some() {
                 let page = admin.query("app", "totals", &query).await.unwrap();
-                assert!(page.lines.len() <= limit as usize);
-                lines.extend(page.lines);
+                assert!(page.rows.len() <= limit as usize);
+                lines.extend(names(&page));
                 query.after = page.next;
             }
             assert_eq!(lines, ["0-0", "0-1", "0-2", "1-0", "1-1", "1-2"]);

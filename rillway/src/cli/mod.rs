@@ -10,6 +10,7 @@ mod mermaid;
 mod output;
 mod progress;
 mod records;
+mod registry;
 mod run;
 mod servers;
 mod signals;

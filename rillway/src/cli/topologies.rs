@@ -1,5 +1,7 @@
 //! Finds the topology that a command's FILE names.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -21,6 +23,8 @@ pub struct Found {
 pub struct TopologyFile {
     pub name: String,
     pub text: String,
+    /// The schema files that it names, by their paths.
+    pub files: BTreeMap<String, String>,
 }
 
 impl Topologies {
@@ -55,7 +59,14 @@ impl Topologies {
             let hint = did_you_mean(&name.to_string_lossy(), names.iter().copied());
             bail!("`{source}` is neither a file nor one of this binary's applications ({}){hint}", names.join(", "));
         }
-        let file = TopologyFile { name: source.to_string(), text: source.read_to_string(MAX_TOPOLOGY_BYTES)? };
-        Ok(Found { topology: Topology::from_yaml(&file.text, &file.name)?, file: Some(file) })
+        let (name, text, files) = (source.to_string(), source.read_to_string(MAX_TOPOLOGY_BYTES)?, RefCell::default());
+        let read = |path: &str| {
+            let beside = Source(source.0.parent().unwrap_or(folder).join(path));
+            let text = beside.read_to_string(MAX_TOPOLOGY_BYTES).map_err(|error| format!("{error:#}"))?;
+            BTreeMap::insert(&mut files.borrow_mut(), path.to_owned(), text.clone());
+            Ok(text)
+        };
+        let topology = Topology::from_yaml_with(&text, &name, &read)?;
+        Ok(Found { topology, file: Some(TopologyFile { name, text, files: files.into_inner() }) })
     }
 }

@@ -10,6 +10,7 @@ use serde::de::{Deserializer, Visitor};
 use super::closure::users;
 use super::data::{self, Data};
 use super::error::Fallible;
+use super::schema::Schema;
 
 /// How a topic holds keys or values of type `T`.
 ///
@@ -71,6 +72,11 @@ impl<T: Data> Format<T> {
         T: From<f64>,
     {
         Self::of(record::Format::Double)
+    }
+
+    /// Avro, Protobuf or JSON Schema. Fields are matched with those of `T` by name.
+    pub fn schema(schema: Schema) -> Self {
+        Self { format: schema.0.build().map_err(Mistake::new), types: PhantomData }
     }
 
     /// A format of your own for `U`, or for `Option<U>`. Its functions never see a null.

@@ -14,6 +14,7 @@ mod listener;
 mod processor;
 mod record;
 mod repartition;
+mod schema;
 mod sink;
 mod source;
 mod store;
@@ -40,6 +41,7 @@ pub use self::processor::{
 };
 pub use self::record::{FixedKeyRecord, Headers, Origin, RawRecord, Record};
 pub use self::repartition::Repartition;
+pub use self::schema::Schema;
 pub use self::sink::Sink;
 pub use self::source::Source;
 pub use self::store::Store;

@@ -10,3 +10,4 @@ mod nulls;
 mod plans;
 mod punctuation;
 mod stores;
+mod upgrades;

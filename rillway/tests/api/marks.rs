@@ -6,7 +6,8 @@ use rillway::{ProcessorNode, Store, StreamsBuilder};
 use rillway_record::{Offset, Outbox, Partition, RawRecord};
 use rillway_state::{MemoryShelf, Shelf};
 use rillway_topology::Plan;
-use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, StoreReader, Task, TaskSetup};
+use rillway_topology::query::StoreReader;
+use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, Task, TaskSetup};
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
 
@@ -72,7 +73,7 @@ fn rows_expire_by_the_slowest_upstream_task() {
             keeper.0.settle(store, generation);
         }
         [0, 1, 2].map(|store| {
-            let rows = StoreReader::new(&plan, store, shelves[store].clone()).page(None, None, 10).unwrap().lines;
+            let rows = StoreReader::new(&plan, store, shelves[store].clone()).rows(None).unwrap();
             rows.iter().map(|row| row.record.key.to_string()).collect::<String>()
         })
     };

@@ -95,6 +95,7 @@ impl Script {
             let busy = Duration::from_millis(if self.hot.contains(task) { self.now as u64 } else { 0 });
             let trouble = self.broken.contains(&worker).then(|| "the disk is full".into());
             TaskReport {
+                at_rest: false,
                 task: *task,
                 phase,
                 trouble,

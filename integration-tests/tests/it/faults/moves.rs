@@ -1,9 +1,10 @@
 //! Tasks change hands when they must, and only then.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use rillway_proto::admin::{AdminClient, AppStatus, RowsQuery, WorkerState, WorkerStatus};
-use rillway_proto::query::{QUERY_ROUTE, StoreAnswer, StoreQuery};
+use rillway_proto::query::{Paging, QUERY_ROUTE, StoreAnswer, StoreQuery};
 use rillway_proto::wire::Peer;
 use rillway_record::Partition;
 
@@ -76,7 +77,7 @@ fn a_standby_takes_over_and_a_drain_never_hides_a_key() {
     let look = || {
         counter.send(keys(KEYS));
         let rows = rig.await_answer("it answers", async |client| client.query(&name, "counts", &query).await, |_| true);
-        assert_eq!(rows.lines.len(), 1);
+        assert_eq!(rows.rows.len(), 1);
         drain.ended()
     };
     assert!(eventually("the drain ends", look, Option::is_some).unwrap().success());
@@ -92,7 +93,15 @@ fn an_idle_worker_that_is_cut_off_stops_answering_queries() {
     counter.round(&rig, KEYS);
     let (app, address) =
         (rig.await_settled("$count", &["w1"]).summary.id, await_worker(&rig, "w1", WorkerState::Live).address);
-    let query = StoreQuery { app, store: "counts".into(), partition: Partition(0), key: None, after: None, limit: 1 };
+    let paging = Paging { start: Bound::Unbounded, max_rows: 1, max_bytes: 1 };
+    let query = StoreQuery {
+        app,
+        store: "counts".into(),
+        partition: Partition(0),
+        selection: Default::default(),
+        paging,
+        standby: false,
+    };
     let ask = |rig: &Rig| -> StoreAnswer {
         rig.block_on(Peer::new().call(&address, QUERY_ROUTE, &query, Duration::from_secs(60))).unwrap()
     };

@@ -43,7 +43,7 @@ fn a_crash_costs_a_replay_of_the_tail_and_never_the_state() {
         rig.await_answer(
             "the store has the count",
             async |client| client.query(&status.summary.name, "counts", &query).await,
-            |rows| rows.lines[0].contains(&format!("\"count\":{count},")),
+            |rows| rows.rows[0].get().contains(&format!("\"count\":{count},")),
         );
     }
 }

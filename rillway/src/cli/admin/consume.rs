@@ -41,7 +41,7 @@ impl Consume {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
         let client = cluster.client()?;
         let topic = client.topic(&self.topic).await?;
-        let formats = self.formats.over(topic.formats.unwrap_or_default());
+        let formats = self.formats.over(topic.formats.unwrap_or_default(), &self.topic)?;
         let ends: BTreeMap<_, _> = topic.partitions.iter().map(|bounds| (bounds.partition, bounds.end)).collect();
         let wanted = |at: &Position| self.follow || ends.get(&at.partition).is_some_and(|end| at.offset < *end);
         let starts = topic.partitions.iter().map(|bounds| Position {
@@ -56,6 +56,7 @@ impl Consume {
             let page = client.consume(&self.topic, &request).await?;
             for consumed in page.records {
                 if left > 0 && wanted(&Position { partition: consumed.partition, offset: consumed.offset }) {
+                    consumed.record.with_raw(|raw| formats.check_available(raw))?;
                     printer.update(consumed.record.with_raw(|raw| RecordLine::from_raw(&self.topic, raw, &formats)))?;
                     left -= 1;
                 }

@@ -1,13 +1,16 @@
 //! The commands that call a running cluster.
 
+mod clear;
 mod cluster;
 mod consume;
-mod delete;
+mod plan;
 mod produce;
 mod query;
 mod status;
 mod submit;
 mod topics;
+mod versions;
+mod why;
 
 use std::path::PathBuf;
 
@@ -24,16 +27,32 @@ pub use submit::submission;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Start an application on the cluster, and wait until its tasks run
+    /// Show what submitting a topology would do to the running version's state
+    Plan(On<plan::Plan>),
+    /// Start an application or its next version, and wait until its tasks run
     Submit(On<submit::Submit>),
     /// List the applications
     List(Cluster),
     /// Show the cluster, or one application's tasks
     Status(On<status::Status>),
+    /// Explain why an application has no output, or less than it should
+    Why(On<why::Why>),
     /// Show what happened in the cluster, and why
     Events(On<cluster::Events>),
+    /// List an application's versions
+    Versions(On<versions::Named>),
+    /// Run an earlier version's definition again, with the present state and offsets
+    Rollback(On<versions::Rollback>),
+    /// Stop taking input. Stores can still be queried
+    Pause(On<versions::Named>),
+    /// Take input again
+    Resume(On<versions::Named>),
+    /// Pass over the record at which a task has stopped, or input that was deleted unread
+    Skip(On<versions::Skip>),
+    /// Clear an application's state, and process its input again
+    Reset(On<clear::Reset>),
     /// Stop an application, and delete its state, internal topics and offsets
-    Delete(On<delete::Delete>),
+    Delete(On<clear::Delete>),
     /// Print a store's committed rows
     Query(On<query::Query>),
     /// List the workers
@@ -90,9 +109,17 @@ impl Command {
     pub async fn execute(self, topologies: &Topologies) -> Result<()> {
         match self {
             Self::Submit(on) => on.command.execute(&on.cluster, topologies).await,
+            Self::Plan(on) => on.command.execute(&on.cluster, topologies).await,
             Self::List(on) => on.show(on.client()?.list().await?, |all| status::print_applications(&all)),
             Self::Status(on) => on.command.execute(&on.cluster).await,
+            Self::Why(on) => on.command.execute(&on.cluster).await,
             Self::Events(on) => on.command.execute(&on.cluster).await,
+            Self::Versions(on) => on.command.versions(&on.cluster).await,
+            Self::Rollback(on) => on.command.execute(&on.cluster).await,
+            Self::Pause(on) => on.command.set_paused(&on.cluster, true).await,
+            Self::Resume(on) => on.command.set_paused(&on.cluster, false).await,
+            Self::Skip(on) => on.command.execute(&on.cluster).await,
+            Self::Reset(on) => on.command.execute(&on.cluster).await,
             Self::Delete(on) => on.command.execute(&on.cluster).await,
             Self::Query(on) => on.command.execute(&on.cluster).await,
             Self::Workers(on) => on.show(on.client()?.workers().await?, |all| cluster::print_workers(&all)),

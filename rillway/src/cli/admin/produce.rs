@@ -55,7 +55,7 @@ impl Produce {
             topic: self.topic.clone(),
             source: Source(self.path),
             options: (!self.records).then_some(options),
-            formats: self.formats.over(formats),
+            formats: self.formats.over(formats, &self.topic)?,
         };
         let (queue, queued) = mpsc::channel(QUEUED_RECORDS);
         // On a terminal that records are typed into, a progress line would be in the way.

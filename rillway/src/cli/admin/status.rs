@@ -1,38 +1,125 @@
 //! `list` and `status`.
 
+use std::cmp::Reverse;
+use std::io::{IsTerminal, stdout};
+use std::time::Duration;
+
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::Args;
-use rillway_proto::admin::{AppStatus, AppSummary, ClusterStatus, TaskStatus};
-use rillway_record::time::format_timestamp;
+use rillway_proto::admin::diagnosis::{AppLive, ClusterLive, Diagnosis, Health, Rates, TaskLive};
+use rillway_proto::admin::{AdminClient, AppSummary, ClusterStatus, StandbyStatus, TaskPhase, WorkerStatus};
+use rillway_record::time::{self, format_timestamp};
+use serde_json::Value;
 
 use super::Cluster;
-use super::cluster::{print_members, print_workers};
+use super::cluster::print_members;
+use super::why::print_diagnosis;
 use crate::cli::output::{self, counted, or_dash, printable, spelling};
+
+const REFRESH: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+/// More would push the verdict off the screen.
+const WATCHED_TASKS: usize = 12;
 
 #[derive(Args)]
 pub struct Status {
     /// An application [default: the whole cluster]
     #[arg(value_name = "APP")]
     application: Option<String>,
+    /// Show it again every second; with --json, one object on each line
+    #[arg(long, short)]
+    watch: bool,
+}
+
+enum View {
+    Json(Value),
+    Cluster(ClusterStatus, ClusterLive),
+    Application(Box<AppLive>, Diagnosis),
 }
 
 impl Status {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
-        match self.application {
-            Some(name) => cluster.show(cluster.client()?.application(&name).await?, print_application),
-            None => cluster.show(cluster.client()?.status().await?, print_cluster),
+        let client = cluster.client()?;
+        let mut view = Ok(self.look(&client, cluster.json).await?);
+        loop {
+            if self.watch && !cluster.json {
+                let clear = if stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+                output::line(format_args!("{clear}{}\n", format_timestamp(time::now() / 1000 * 1000)))?;
+            }
+            match view {
+                Ok(View::Json(status)) if self.watch => output::line(status)?,
+                Ok(View::Json(status)) => output::json(&status)?,
+                Ok(View::Cluster(status, live)) => print_cluster(&status, &live)?,
+                Ok(View::Application(live, diagnosis)) => print_application(&live, &diagnosis, self.watch)?,
+                // Whoever watches a failover wants to see its end too.
+                Err(error) => output::note(format_args!("{error:#}; trying again")),
+            }
+            if !self.watch {
+                return Ok(());
+            }
+            tokio::time::sleep(REFRESH).await;
+            view = self.look(&client, cluster.json).await;
         }
+    }
+
+    async fn look(&self, client: &AdminClient, json: bool) -> Result<View> {
+        Ok(match (&self.application, json) {
+            (Some(name), true) => View::Json(serde_json::to_value(client.application(name).await?)?),
+            (None, true) => View::Json(serde_json::to_value(client.status().await?)?),
+            (Some(name), false) => View::Application(client.live(name).await?.into(), client.why(name).await?),
+            (None, false) => View::Cluster(client.status().await?, client.cluster_live().await?),
+        })
     }
 }
 
-fn print_cluster(status: ClusterStatus) -> Result<()> {
-    let log = status.brokers.map_or_else(|| "the embedded log".into(), |brokers| format!("Kafka at {brokers}"));
+fn print_cluster(status: &ClusterStatus, live: &ClusterLive) -> Result<()> {
+    let log =
+        status.brokers.as_ref().map_or_else(|| "the embedded log".into(), |brokers| format!("Kafka at {brokers}"));
     output::line(format_args!("Cluster {}, on {log}\n", status.cluster))?;
-    print_members(&status.members)?;
+    let mut applications: Vec<_> = live.applications.iter().collect();
+    applications.sort_by_key(|application| Reverse(application.health));
+    let rows = applications.iter().filter_map(|found| {
+        let summary = status.applications.iter().find(|summary| summary.name == found.name)?;
+        let [tasks, input, output, lag, commit] = figures(summary, found.rates);
+        Some([
+            found.name.clone(),
+            found.health.to_string(),
+            summary.state.to_string(),
+            tasks,
+            input,
+            output,
+            lag,
+            commit,
+        ])
+    });
+    output::table(["APPLICATION", "HEALTH", "STATE", "TASKS", "IN/S", "OUT/S", "LAG", "COMMIT"], rows)?;
+    for found in applications.iter().filter(|found| found.health > Health::Healthy) {
+        output::line(format_args!("{}: {}", found.name, printable(&found.headline)))?;
+    }
     output::line("")?;
-    print_workers(&status.workers)?;
+    let row = |worker: &WorkerStatus| {
+        let live = live.workers.iter().find(|live| live.id == worker.id);
+        let size = |bytes: Option<u64>| or_dash(bytes.map(ByteSize));
+        [
+            worker.id.to_string(),
+            worker.state.to_string(),
+            worker.address.clone(),
+            worker.tasks.to_string(),
+            worker.standbys.to_string(),
+            or_dash(live.map(|live| format!("{} of {}", percent(live.load), counted(worker.threads, "thread")))),
+            or_dash(live.map(|live| format!("{} of {}", size(live.memory_bytes), size(live.memory_budget_bytes)))),
+        ]
+    };
+    output::table(
+        ["WORKER", "STATE", "ADDRESS", "TASKS", "STANDBYS", "LOAD", "MEMORY"],
+        status.workers.iter().map(row),
+    )?;
+    if !live.moves.is_empty() {
+        output::line(format_args!("On the move: {}", counted(live.moves.len(), "task")))?;
+    }
     output::line("")?;
-    print_applications(&status.applications)
+    print_members(&status.members)
 }
 
 pub fn print_applications(applications: &[AppSummary]) -> Result<()> {
@@ -51,45 +138,68 @@ pub fn print_applications(applications: &[AppSummary]) -> Result<()> {
     troubled.try_for_each(|(name, trouble)| output::line(format_args!("{name}: {}", printable(trouble))))
 }
 
-fn print_application(status: AppStatus) -> Result<()> {
-    print_applications(&[status.summary])?;
+fn print_application(live: &AppLive, diagnosis: &Diagnosis, brief: bool) -> Result<()> {
+    print_diagnosis(diagnosis, false)?;
     output::line("")?;
-    let row = |task: &TaskStatus| {
-        let moving = task.moving_to.as_ref().map_or_else(String::new, |next| format!(" -> {next}"));
-        let standbys: Vec<String> = task.standbys.iter().map(|standby| standby.worker.to_string()).collect();
-        [
-            task.name.clone(),
-            task.phase.to_string(),
-            or_dash(task.owner.as_ref()) + &moving,
-            or_dash((!standbys.is_empty()).then(|| standbys.join(", "))),
-            task.figures.processed.to_string(),
-            or_dash(task.figures.lag),
-            or_dash(task.figures.event_time.map(format_timestamp)),
-        ]
-    };
-    let header = ["TASK", "PHASE", "WORKER", "STANDBYS", "PROCESSED", "LAG", "EVENT TIME"];
-    output::table(header, status.tasks.iter().map(row))?;
-    for task in &status.tasks {
-        remarks(task)
-            .iter()
-            .try_for_each(|remark| output::line(format_args!("{}: {}", task.name, printable(remark))))?;
+    let (summary, [tasks, input, output, lag, commit]) = (&live.summary, figures(&live.summary, live.rates));
+    let row = [summary.state.to_string(), spelling(&summary.guarantee), tasks, input, output, lag, commit];
+    output::table(["STATE", "GUARANTEE", "TASKS", "IN/S", "OUT/S", "LAG", "COMMIT"], [row])?;
+    output::line("")?;
+    let mut tasks: Vec<_> = live.tasks.iter().collect();
+    if brief && tasks.len() > WATCHED_TASKS {
+        tasks.sort_by_key(|TaskLive { status, .. }| {
+            (status.trouble.is_none(), status.phase == TaskPhase::Running, Reverse(status.figures.lag))
+        });
+        tasks.truncate(WATCHED_TASKS);
     }
-    Ok(())
+    let header = ["TASK", "PHASE", "WORKER", "STANDBYS", "PROCESSED", "RATE", "BUSY", "LAG", "EVENT TIME"];
+    output::table(header, tasks.iter().copied().map(task_row))?;
+    match live.tasks.len() - tasks.len() {
+        0 => Ok(()),
+        more => output::line(format_args!("and {more} more, which fare no worse")),
+    }
 }
 
-fn remarks(task: &TaskStatus) -> Vec<String> {
-    let figures = &task.figures;
-    let mut remarks = Vec::from_iter(task.trouble.clone());
-    remarks.extend(figures.warnings.iter().map(|warning| format!("warning: {warning}")));
-    if figures.restore_lag > 0 {
-        remarks.push(format!("restored {} changelog offsets, with {} to go", figures.restored, figures.restore_lag));
-    }
-    let counts = [("skipped", figures.skipped), ("dead-lettered", figures.dead_lettered)];
-    let counts = counts.into_iter().filter(|(_, count)| *count > 0);
-    remarks.extend(counts.map(|(fate, count)| format!("{fate} {}", counted(count, "record"))));
-    remarks.extend(figures.last_error.as_ref().map(|error| format!("the last bad record: {error}")));
-    remarks.extend(
-        figures.dropped.iter().map(|(reason, count)| format!("dropped {}: {reason}", counted(*count, "record"))),
-    );
-    remarks
+fn task_row(TaskLive { status, rate, busy, .. }: &TaskLive) -> [String; 9] {
+    let figures = &status.figures;
+    let moving = status.moving_to.as_ref().map_or_else(String::new, |next| format!(" -> {next}"));
+    let standby = |standby: &StandbyStatus| match standby.lag {
+        Some(lag @ 1..) => format!("{} ({lag} behind)", standby.worker),
+        _ => standby.worker.to_string(),
+    };
+    let standbys: Vec<String> = status.standbys.iter().map(standby).collect();
+    let restored = match (figures.restored as f64, figures.restore_lag) {
+        (_, 0) => String::new(),
+        (done, left) => format!(", {} restored", percent(done / (done + left as f64))),
+    };
+    [
+        status.name.clone(),
+        status.phase.to_string() + &restored,
+        or_dash(status.owner.as_ref()) + &moving,
+        or_dash((!standbys.is_empty()).then(|| standbys.join(", "))),
+        figures.processed.to_string(),
+        per_second(*rate),
+        percent(*busy),
+        or_dash(figures.lag),
+        or_dash(figures.event_time.map(format_timestamp)),
+    ]
+}
+
+/// Tasks, records in and out, lag and commit latency.
+fn figures(summary: &AppSummary, rates: Rates) -> [String; 5] {
+    [
+        format!("{}/{}", summary.running, summary.tasks),
+        per_second(rates.input),
+        per_second(rates.output),
+        or_dash(summary.lag),
+        or_dash(rates.commit_ms.map(|millis| format!("{millis:.0} ms"))),
+    ]
+}
+
+fn per_second(rate: f64) -> String {
+    if rate > 0.0 && rate < 10.0 { format!("{rate:.1}") } else { format!("{rate:.0}") }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 100.0).floor())
 }

@@ -1,19 +1,23 @@
-//! `submit`.
+//! `submit`, and what the other commands that start a version share with it.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use rillway_proto::admin::{AdminClient, AppState, Submission, TopologySource};
+use rillway_proto::admin::{
+    AdminClient, AdminError, AppState, AppStatus, Consent, ErrorKind, Submission, Submitted, TopologySource,
+};
 use rillway_record::time::{format_duration, parse_duration};
 
 use super::Cluster;
 use crate::cli::output::{self, counted};
-use crate::cli::topologies::{Found, Topologies};
+use crate::cli::progress::Progress;
+use crate::cli::topologies::{Found, Topologies, TopologyFile};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
-const PROGRESS_PAUSE: Duration = Duration::from_secs(2);
+/// Between notes where no progress line is shown.
+const NOTE_PAUSE: Duration = Duration::from_secs(2);
 /// How long it may have no worker, or be in trouble, before that is the answer.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -21,9 +25,39 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub struct Submit {
     /// The topology file
     file: PathBuf,
-    /// Go on from the offsets and internal topics that an earlier application of this name left
+    /// Go on from the offsets and internal topics that a lost cluster's application of this name left
     #[arg(long)]
     adopt: bool,
+    /// Start a new application's streams where this consumer group stopped
+    #[arg(long, value_name = "GROUP", conflicts_with = "adopt")]
+    from_group: Option<String>,
+    #[command(flatten)]
+    consent: ConsentFlags,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+#[derive(Args)]
+pub struct ConsentFlags {
+    /// A store whose contents may be lost
+    #[arg(long, value_name = "STORE", value_delimiter = ',')]
+    discard: Vec<String>,
+    /// A store whose rows are right although its key, accumulator or input is written differently
+    #[arg(long, value_name = "STORE", value_delimiter = ',')]
+    keep: Vec<String>,
+    /// Leave what is in repartition topics to the new version, if the old one cannot process it
+    #[arg(long)]
+    no_drain: bool,
+}
+
+impl From<ConsentFlags> for Consent {
+    fn from(ConsentFlags { discard, keep, no_drain }: ConsentFlags) -> Self {
+        Self { discard, keep, no_drain }
+    }
+}
+
+#[derive(Args)]
+pub struct Waiting {
     /// Return once it is recorded, before its tasks run
     #[arg(long)]
     no_wait: bool,
@@ -34,60 +68,90 @@ pub struct Submit {
 
 impl Submit {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
-        let found = topologies.find(&self.file)?;
-        let client = cluster.client()?;
-        let submitted = client.submit(&submission(&found, &client, self.adopt).await?).await?;
-        for topic in &submitted.created_topics {
-            output::note(format_args!("created the topic {topic}"));
-        }
-        if !self.no_wait {
-            wait_until_running(&client, &submitted.application, self.timeout).await?;
-        }
-        cluster.show(submitted, |submitted| {
-            let state = match (submitted.created, self.no_wait) {
-                (false, _) => "is unchanged",
-                (true, true) => "is submitted",
-                (true, false) => "is running",
-            };
-            output::line(format_args!("{} {state}, with {}", submitted.application, counted(submitted.tasks, "task")))
-        })
+        let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
+        let plain = submission(&found, &client, self.consent.into()).await?;
+        let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };
+        let submitted = Progress::during("submitting", client.submit(&submission)).await?;
+        self.waiting.see_through(cluster, &client, submitted).await
     }
 }
 
 /// A coordinator plans a file itself. Code is planned here, where it is.
-pub async fn submission(found: &Found, client: &AdminClient, adopt: bool) -> Result<Submission> {
+pub async fn submission(found: &Found, client: &AdminClient, consent: Consent) -> Result<Submission> {
     let topology = match &found.file {
-        Some(file) => TopologySource::Yaml { text: file.text.clone(), file_name: file.name.clone() },
-        None => TopologySource::Rust {
-            version: found.topology.version().expect("a compiled topology has a version").to_owned(),
-            layout: Box::new(found.topology.plan(&client.topics().await?)?.layout().clone()),
-        },
+        Some(TopologyFile { name, text, files }) => {
+            TopologySource::Yaml { text: text.clone(), file_name: name.clone(), files: files.clone() }
+        }
+        None => {
+            let (topology, catalog) = (&found.topology, client.topics().await?);
+            let layout = match client.application(topology.application()).await {
+                Ok(running) => topology.plan_after(&running.layout, &catalog, &consent.discard)?,
+                Err(AdminError::Api(error)) if error.kind == ErrorKind::NotFound => {
+                    topology.plan(&catalog)?.layout().clone()
+                }
+                Err(error) => return Err(error.into()),
+            };
+            let version = topology.version().expect("a compiled topology has a version").to_owned();
+            TopologySource::Rust { version, layout: Box::new(layout) }
+        }
     };
-    Ok(Submission { topology, adopt })
+    Ok(Submission { consent, ..Submission::of(topology) })
 }
 
-async fn wait_until_running(client: &AdminClient, name: &str, timeout: Duration) -> Result<()> {
-    let started = Instant::now();
-    let (mut last_well, mut last_shown) = (started, started);
-    loop {
-        let summary = client.application(name).await?.summary;
-        let reason = summary.trouble.map_or_else(String::new, |trouble| format!(": {trouble}"));
-        let progress = format!("{} of {} tasks run{reason}", summary.running, summary.tasks);
-        match summary.state {
-            AppState::Running => return Ok(()),
-            AppState::Starting => last_well = Instant::now(),
-            AppState::Failed => bail!("`{name}` is submitted, but a task has failed{reason}"),
-            AppState::Deleting => bail!("`{name}` is being deleted"),
-            AppState::Waiting | AppState::Troubled => {}
+impl Waiting {
+    pub async fn see_through(&self, cluster: &Cluster, client: &AdminClient, submitted: Submitted) -> Result<()> {
+        submitted.created_topics.iter().for_each(|topic| output::note(format_args!("created the topic {topic}")));
+        submitted.cautions.iter().for_each(|caution| output::note(format_args!("note: {caution}")));
+        let state =
+            if self.no_wait { "submitted".into() } else { self.until_it_runs(client, &submitted).await?.to_string() };
+        cluster.show(submitted, |Submitted { application, created, version, tasks, .. }| {
+            let state = if created { &state } else { "unchanged" };
+            output::line(format_args!(
+                "{application} is {state}, at version {version}, with {}",
+                counted(tasks, "task")
+            ))
+        })
+    }
+
+    async fn until_it_runs(&self, client: &AdminClient, submitted: &Submitted) -> Result<AppState> {
+        let (name, started, line) = (&submitted.application, Instant::now(), Progress::spinner("starting"));
+        let (mut last_well, mut last_noted) = (started, started);
+        loop {
+            let AppStatus { summary, rollout, abandoned, .. } = client.application(name).await?;
+            let reason = |trouble: Option<String>| trouble.map_or_else(String::new, |trouble| format!(": {trouble}"));
+            let progress = match rollout.filter(|rollout| rollout.id == submitted.id) {
+                Some(rollout) => {
+                    last_well = Instant::now();
+                    format!("its rollout is {}{}", rollout.stage, reason(rollout.waits_for))
+                }
+                None if summary.id != submitted.id && summary.version <= submitted.version => {
+                    bail!("version {} of `{name}` has not taken over{}", submitted.version, reason(abandoned))
+                }
+                None => {
+                    match (summary.state, &summary.trouble) {
+                        (AppState::Running | AppState::Paused, None) => return Ok(summary.state),
+                        (AppState::Starting | AppState::Upgrading, _) => last_well = Instant::now(),
+                        (AppState::Failed, _) => {
+                            bail!("`{name}` is submitted, but a task has failed{}", reason(summary.trouble))
+                        }
+                        (AppState::Paused, _) => bail!("`{name}` takes no input{}", reason(summary.trouble)),
+                        (AppState::Deleting, _) => bail!("`{name}` is being deleted"),
+                        _ => {}
+                    }
+                    line.advance(summary.running.into(), summary.tasks.into());
+                    format!("{} of {} tasks run{}", summary.running, summary.tasks, reason(summary.trouble))
+                }
+            };
+            if last_well.elapsed() >= PATIENCE || started.elapsed() >= self.timeout {
+                let waited = format_duration(Duration::from_secs(started.elapsed().as_secs()));
+                bail!("`{name}` is submitted and keeps trying, but after {waited} {progress}");
+            }
+            line.say(&progress);
+            if !line.is_shown() && last_noted.elapsed() >= NOTE_PAUSE {
+                last_noted = Instant::now();
+                output::note(progress);
+            }
+            tokio::time::sleep(POLL_PAUSE).await;
         }
-        if last_well.elapsed() >= PATIENCE || started.elapsed() >= timeout {
-            let waited = format_duration(Duration::from_secs(started.elapsed().as_secs()));
-            bail!("`{name}` is submitted and keeps trying, but after {waited} only {progress}");
-        }
-        if last_shown.elapsed() >= PROGRESS_PAUSE {
-            last_shown = Instant::now();
-            output::note(progress);
-        }
-        tokio::time::sleep(POLL_PAUSE).await;
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::Cluster;
 use crate::cli::output::{self, counted};
+use crate::cli::registry::RegistryFlags;
 
 #[derive(Args)]
 pub struct Topics {
@@ -76,17 +77,20 @@ impl Topics {
 
 #[derive(Args)]
 pub struct FormatFlags {
-    /// string, bytes, int, long, double or json [default: as an application uses the topic, or string]
+    /// string, bytes, int, long, double, json, avro, protobuf or json_schema [default: as an application uses the topic, or string]
     #[arg(long, value_name = "FORMAT")]
     key_format: Option<Format>,
     /// The same for values [default: as an application uses the topic, or json]
     #[arg(long, value_name = "FORMAT")]
     value_format: Option<Format>,
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 impl FormatFlags {
-    pub fn over(self, formats: Formats) -> Formats {
+    pub fn over(self, formats: Formats, topic: &str) -> Result<Formats> {
+        self.registry.install()?;
         let (key, value) = (self.key_format.unwrap_or(formats.key), self.value_format.unwrap_or(formats.value));
-        Formats { key, value, window: formats.window }
+        Ok(rillway_schema::usable(Formats { key, value, window: formats.window }, topic))
     }
 }

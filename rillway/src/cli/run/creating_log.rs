@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rillway_log::{
     Bounds, Committed, Consumer, ConsumerOptions, Created, Log, LogError, Producer, ProducerOptions, TopicSettings,
-    TopicSpec,
+    TopicShape, TopicSpec,
 };
 use rillway_record::{Offset, Outbox, TopicPartition};
 
@@ -24,6 +24,10 @@ impl Log for CreatingLog {
 
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError> {
         self.0.create_topic(spec)
+    }
+
+    fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError> {
+        self.0.topic_shape(topic)
     }
 
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError> {

@@ -85,7 +85,7 @@ impl<'a> Runtime<'a> {
         })
         .await?;
         let client = AdminClient::with([coordinator.address()], access.tokens.admin.first(), None)?;
-        let submitted = client.submit(&submission(found, &client, false).await?).await?;
+        let submitted = client.submit(&submission(found, &client, Default::default()).await?).await?;
         let layout = client.application(&submitted.application).await?.layout;
         Ok(Self { folder, found, resources, layout, log, coordinator, access, client })
     }

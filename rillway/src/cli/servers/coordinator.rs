@@ -12,6 +12,7 @@ use tracing::info;
 use super::access::{AccessFlags, Server};
 use super::folder::DataFolder;
 use super::{DEFAULT_COORDINATOR, KafkaFlags, address, connect};
+use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
 
 #[derive(Args)]
@@ -38,6 +39,8 @@ pub struct CoordinatorServer {
     kafka: KafkaFlags,
     #[command(flatten)]
     access: AccessFlags,
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 pub(super) fn lease(text: &str) -> Result<Duration> {
@@ -50,6 +53,7 @@ impl CoordinatorServer {
     pub async fn serve(self) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
+        self.registry.install()?;
         let (listener, access) = self.access.open(Server::Coordinator, &self.listen)?;
         let mut folder = DataFolder::lock(&self.data_dir, "coordinator")?;
         let start = async {

@@ -20,6 +20,7 @@ use super::coordinator::lease;
 use super::folder::DataFolder;
 use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, Resources, address, bind, connect};
 use crate::cli::in_background;
+use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Topologies;
 
@@ -49,12 +50,15 @@ pub struct Dev {
     kafka: KafkaFlags,
     #[command(flatten)]
     access: AccessFlags,
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 impl Dev {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
+        self.registry.install()?;
         let (listener, access) = self.access.open(Server::Dev, &self.listen)?;
         let command = if self.brokers.is_some() { "dev --brokers" } else { "dev" };
         let mut folder = DataFolder::lock(&self.data_dir, command)?;

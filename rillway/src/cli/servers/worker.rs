@@ -11,6 +11,7 @@ use tracing::info;
 use super::access::{AccessFlags, Server};
 use super::folder::DataFolder;
 use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, address};
+use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Topologies;
 
@@ -43,6 +44,8 @@ pub struct WorkerServer {
     kafka: KafkaFlags,
     #[command(flatten)]
     access: AccessFlags,
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 #[derive(Args)]
@@ -73,6 +76,7 @@ impl WorkerServer {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
+        self.registry.install()?;
         let (listener, access) = self.access.open(Server::Worker, &self.listen)?;
         let address = listener.local_addr()?;
         let mut folder = DataFolder::lock(&self.data_dir, "worker")?;

@@ -1,0 +1,155 @@
+//! How one version of an application gives way to the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rillway_proto::admin::Stage;
+use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_proto::{AppId, Incarnation, TaskId};
+use rillway_topology::layout::Layout;
+use rillway_topology::upgrade::Switch;
+use serde::{Deserialize, Serialize};
+
+use super::applications::task_ids;
+use super::events::Cause;
+use super::{App, Cluster, Duty, Millis, Next, Ownership, Task};
+use crate::assignor::Reason;
+
+const MAX_VERSIONS: usize = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub next: Arc<AppSpec>,
+    pub switch: Switch,
+    /// How the version came about.
+    pub origin: String,
+    /// The running version must first work off what it has written for itself.
+    pub drains: bool,
+    pub stage: Stage,
+    /// The index of the entry that began the stage.
+    since: u64,
+    /// When it ceased to wait for workers.
+    pub began_at: Millis,
+}
+
+/// One stay in one stage of a rollout. What was decided for it does not apply to any other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Step {
+    /// The version that runs.
+    pub app: AppId,
+    since: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u32,
+    pub at: Millis,
+    pub origin: String,
+    pub definition: Definition,
+    /// Only of a Rust topology, which a coordinator cannot plan again.
+    pub layout: Option<Layout>,
+}
+
+impl Rollout {
+    pub fn new(next: Arc<AppSpec>, switch: Switch, origin: String, drains: bool) -> Self {
+        Self { next, switch, origin, drains, stage: Stage::AwaitingWorkers, since: 0, began_at: 0 }
+    }
+}
+
+impl Version {
+    pub(super) fn of(spec: &AppSpec, at: Millis, origin: String) -> Self {
+        let layout = matches!(spec.definition, Definition::Rust { .. }).then(|| spec.layout.clone());
+        Self { number: spec.version, at, origin, definition: spec.definition.clone(), layout }
+    }
+}
+
+impl App {
+    pub fn step(&self) -> Option<Step> {
+        self.rollout.as_ref().filter(|_| !self.deleting).map(|rollout| Step { app: self.spec.id, since: rollout.since })
+    }
+}
+
+impl Cluster {
+    /// The application, for as long as its rollout is at this step.
+    pub fn at_step(&self, step: Step) -> Option<(&App, &Rollout)> {
+        let app = self.apps.get(&step.app).filter(|app| app.step() == Some(step))?;
+        Some((app, app.rollout.as_ref()?))
+    }
+
+    pub fn has_stopped(&self, app: AppId) -> bool {
+        self.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free)
+    }
+
+    pub(super) fn roll_out(&mut self, id: AppId, rollout: Rollout) {
+        let Some(app) = self.apps.get_mut(&id).filter(|app| app.rollout.is_none() && !app.deleting) else { return };
+        let message =
+            format!("Version {} of {} is to take over: {}.", rollout.next.version, app.name(), rollout.origin);
+        (app.rollout, app.abandoned) = (Some(Rollout { since: self.index, ..rollout }), None);
+        self.announce(id, message);
+    }
+
+    pub(super) fn advance(&mut self, step: Step, to: Stage) {
+        let Some((_, rollout)) = self.at_step(step) else { return };
+        if rollout.stage == Stage::Switching || (to == Stage::Switching && !self.has_stopped(step.app)) {
+            return;
+        }
+        let began_at = if rollout.stage == Stage::AwaitingWorkers { self.at } else { rollout.began_at };
+        let rollout = Rollout { stage: to, since: self.index, began_at, ..rollout.clone() };
+        self.apps.entry(step.app).and_modify(|app| app.rollout = Some(rollout));
+        self.revise_all_assignments();
+    }
+
+    pub(super) fn abandon(&mut self, step: Step, reason: String) {
+        let Some((app, rollout)) = self.at_step(step).filter(|(_, it)| it.stage != Stage::Switching) else { return };
+        let message = format!("Version {} of {} does not take over: {reason}.", rollout.next.version, app.name());
+        self.apps.entry(step.app).and_modify(|app| (app.rollout, app.abandoned) = (None, Some(reason)));
+        self.announce(step.app, message);
+    }
+
+    pub(super) fn switched(&mut self, step: Step) {
+        if self.at_step(step).is_none_or(|(_, rollout)| rollout.stage != Stage::Switching) {
+            return;
+        }
+        let former: BTreeMap<TaskId, Task> = self.tasks_of(step.app).map(|(id, task)| (*id, task.clone())).collect();
+        self.remove_tasks(step.app);
+        let mut app = self.apps.remove(&step.app).expect("it was at the step");
+        let Rollout { next, switch, origin, .. } = app.rollout.take().expect("it was at the step");
+        let old = std::mem::replace(&mut app.spec, next.clone());
+        let is_rewritten =
+            |topic: &str| switch.restart_inputs.iter().chain(&switch.delete_topics).any(|it| it == topic);
+        app.saved_offsets.retain(|place, _| next.layout.reads(&place.topic) && !is_rewritten(&place.topic));
+        (app.halt, app.skips) = (None, Vec::new());
+        app.versions.drain(..app.versions.len().saturating_sub(MAX_VERSIONS - 1));
+        app.versions.push_back(Version::of(&next, self.at, origin));
+        let message = format!("Version {} of {} has taken over.", next.version, app.name());
+        self.apps.insert(next.id, app);
+        for id in task_ids(&next) {
+            let forebear = forebear(&old.layout, &next.layout, id.sub_topology as usize);
+            let forebear = forebear.and_then(|sub_topology| former.get(&TaskId { app: old.id, sub_topology, ..id }));
+            let heir = self.heir_of(forebear.cloned().unwrap_or_default(), &next);
+            self.tasks.insert(id, Task::default());
+            self.edit_task(id, |task| *task = heir);
+        }
+        self.announce(next.id, message);
+    }
+
+    /// A task starts where its state is.
+    fn heir_of(&self, mut task: Task, spec: &AppSpec) -> Task {
+        let is_able = |worker: &Incarnation| {
+            self.workers.get(worker).is_some_and(|worker| worker.duty == Duty::Serving && worker.can_run(spec))
+        };
+        task.next = task.last_owner.filter(is_able).map(|worker| Next { worker, reason: Reason::Warm });
+        let next = task.next_worker();
+        task.standbys.retain(|standby| is_able(standby) && Some(*standby) != next);
+        task.cause = Cause::Rollout;
+        task
+    }
+}
+
+/// The sub-topology of `old` that had one of the same stores, or else one of the same inputs.
+fn forebear(old: &Layout, new: &Layout, sub_topology: usize) -> Option<u32> {
+    let mut stores = new.stores.iter().filter(|store| store.sub_topology == Some(sub_topology));
+    let inputs = &new.sub_topologies[sub_topology].inputs;
+    let by_input = || old.sub_topologies.iter().position(|part| part.inputs.iter().any(|input| inputs.contains(input)));
+    stores.find_map(|store| old.store(&store.name)?.sub_topology).or_else(by_input).map(|index| index as u32)
+}

@@ -1,0 +1,146 @@
+//! Findings about the application as a whole, and about tasks that do not run as they should.
+
+use std::collections::BTreeMap;
+
+use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, Obstacle, TaskLive};
+use rillway_proto::admin::{AppState, TaskPhase};
+use rillway_proto::cluster::{AppSpec, Definition};
+
+use super::{finding, words};
+
+pub fn findings(live: &AppLive, spec: &AppSpec) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(of_state(live, spec));
+    if matches!(live.summary.state, AppState::Deleting | AppState::Waiting | AppState::Upgrading) {
+        return findings;
+    }
+    // Tasks often share a trouble, as they share a producer or a broker.
+    let mut groups = BTreeMap::<(Cause, &str), Vec<&TaskLive>>::new();
+    for task in &live.tasks {
+        let warnings = task.status.figures.warnings.iter().map(|warning| (Cause::Warning, warning.as_str()));
+        ailment(task).into_iter().chain(warnings).for_each(|key| groups.entry(key).or_default().push(task));
+    }
+    findings.extend(groups.into_iter().map(|((cause, text), tasks)| of_tasks(live, cause, text, &tasks)));
+    findings.extend(
+        live.lag_growth
+            .filter(|_| !findings.iter().any(|it| it.cause == Cause::Paused))
+            .map(|growth| falling_behind(live, growth)),
+    );
+    findings
+}
+
+fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {
+    let summary = &live.summary;
+    let is_a_tasks =
+        |text: &String| live.tasks.iter().flat_map(|task| &task.status.trouble).any(|own| text.ends_with(own));
+    Some(match (summary.state, &spec.definition) {
+        (AppState::Deleting, _) => match &summary.trouble {
+            Some(trouble) => {
+                finding(Cause::Deleting, Health::Failing, format!("Its deletion is held up: {trouble}."), None)
+            }
+            None => finding(Cause::Deleting, Health::Waiting, "It is being deleted.".into(), None),
+        },
+        (AppState::Paused, _) => match &summary.trouble {
+            Some(trouble) => finding(Cause::Paused, Health::Failing, format!("It takes no input: {trouble}."), None),
+            None => {
+                finding(Cause::Paused, Health::Waiting, "It is paused.".into(), Some("`rillway resume` lets it go on."))
+            }
+        },
+        (AppState::Upgrading, _) => {
+            let delay = summary.trouble.as_ref().map_or_else(String::new, |trouble| format!(", but {trouble}"));
+            finding(Cause::Upgrading, Health::Waiting, format!("A new version is taking over{delay}."), None)
+        }
+        (AppState::Waiting, Definition::Rust { version }) => finding(
+            Cause::TopologyNotHeld,
+            Health::Failing,
+            format!("No worker holds version {version:?} of this Rust topology."),
+            Some(
+                "Run `worker` from the binary that this version is compiled into. `rillway workers` shows what each worker holds.",
+            ),
+        ),
+        (AppState::Waiting, _) => finding(
+            Cause::NoWorker,
+            Health::Failing,
+            "No worker can take its tasks.".into(),
+            Some("Start one with `rillway worker`. A drained worker gets no tasks until it is restarted."),
+        ),
+        _ => {
+            let trouble = summary.trouble.as_ref().filter(|trouble| !is_a_tasks(trouble))?;
+            finding(Cause::Trouble, Health::Failing, format!("It is in trouble: {trouble}."), None)
+        }
+    })
+}
+
+fn ailment(task: &TaskLive) -> Option<(Cause, &str)> {
+    let status = &task.status;
+    let cause = match (status.phase, task.obstacle) {
+        (TaskPhase::Failed, _) => Cause::FailedRecord,
+        (_, Some(Obstacle::OutputRefused)) => Cause::OutputRefused,
+        (_, Some(Obstacle::InputUnreadable)) => Cause::InputUnreadable,
+        _ if status.trouble.is_some() => Cause::Trouble,
+        (TaskPhase::Running | TaskPhase::Releasing, _) => return None,
+        (phase, _) if phase == TaskPhase::Restoring || status.figures.restore_lag > 0 => Cause::Restoring,
+        _ => Cause::Starting,
+    };
+    Some((cause, status.trouble.as_deref().unwrap_or_default()))
+}
+
+fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Finding {
+    let first = &tasks[0].status;
+    let who = words::tasks(&first.name, tasks.len());
+    let (is, mut node) = (if tasks.len() == 1 { "is" } else { "are" }, None);
+    let (health, message, advice) = match cause {
+        Cause::FailedRecord => {
+            let error = live.errors.iter().find(|error| error.task == first.name && error.fate == Fate::Stopped);
+            let mut own = live.nodes.iter().filter(|node| node.sub_topology == first.sub_topology);
+            node = error.and_then(|error| own.find(|node| node.name == error.node)).map(|node| node.id);
+            let advice = "`rillway skip` passes over this record. Or submit a topology that handles it, or has another `on_error`.";
+            (Health::Failing, format!("{who} stopped: {text}."), Some(advice))
+        }
+        Cause::OutputRefused => {
+            let advice =
+                "Nothing is committed or lost meanwhile. It goes on by itself once the topic takes the records.";
+            (Health::Failing, format!("{who} cannot write, as the log refuses the output: {text}."), Some(advice))
+        }
+        Cause::InputUnreadable => (Health::Failing, format!("{who} cannot read the input: {text}."), None),
+        Cause::Warning => (Health::Degraded, format!("{who}: {text}."), None),
+        Cause::Restoring => {
+            let figures = || tasks.iter().map(|task| &task.status.figures);
+            let done = figures().map(|it| it.restored).fold(0, u64::saturating_add);
+            let progress = match figures().map(|it| it.restore_lag).fold(0, u64::saturating_add) {
+                0 => String::new(),
+                left => format!(": {done} changelog offsets are read, and {left} are to go"),
+            };
+            let advice =
+                "It goes on by itself. With `standbys: 1`, a task that loses its worker has little to restore.";
+            (Health::Waiting, format!("{who} {is} restoring state{progress}."), Some(advice))
+        }
+        Cause::Starting => {
+            let advice = "`rillway events` says why tasks move.";
+            (Health::Waiting, format!("{who} {is} not running yet ({}).", first.phase), Some(advice))
+        }
+        _ => (Health::Failing, format!("{who} {is} in trouble: {text}."), None),
+    };
+    Finding { node, task: Some(first.name.clone()), ..finding(cause, health, message, advice) }
+}
+
+fn falling_behind(live: &AppLive, growth: f64) -> Finding {
+    /// Above this share of a thread, a task cannot get much more.
+    const SATURATED: f64 = 0.7;
+    let (lag, growth) = (live.summary.lag.unwrap_or(0), words::rate(growth));
+    let mut message = format!("It falls behind: its lag of {lag} offsets grows by {growth} a second.");
+    let busiest = live.nodes.iter().filter(|node| node.busy > 0.0).max_by(|a, b| a.busy.total_cmp(&b.busy));
+    if let Some(node) = busiest {
+        message += &format!(" `{}` takes the most time.", node.name);
+    }
+    let advice = match live.tasks.iter().find(|task| task.busy > SATURATED) {
+        Some(task) => format!(
+            "Task {} fills a thread, so only more partitions or less work for each record help.",
+            task.status.name
+        ),
+        None => "Add workers or threads if `rillway status` shows them busy. If not, look at the brokers.".into(),
+    };
+    Finding {
+        node: busiest.map(|node| node.id),
+        ..finding(Cause::FallingBehind, Health::Degraded, message, Some(&advice))
+    }
+}

@@ -1,0 +1,121 @@
+//! Finds the worker that has a partition of a store, and waits for one if need be.
+
+use std::time::{Duration, Instant};
+
+use rillway_proto::admin::{ErrorKind, Served, StandbyRead};
+use rillway_proto::query::{Keys, Page, Paging, QUERY_ROUTE, QueryError, Selection, StoreAnswer, StoreQuery};
+use rillway_proto::wire::Peer;
+use rillway_proto::{TaskId, WorkerId};
+use rillway_record::{Partition, did_you_mean};
+use rillway_topology::layout::StoreLayout;
+use tokio::time::sleep;
+
+use super::invalid;
+use crate::cluster::{App, Cluster};
+use crate::node::Node;
+use crate::server::{Refusal, applications, refuse};
+
+/// How long a query waits for a partition that is between owners.
+const OWNER_PATIENCE: Duration = Duration::from_secs(15);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(25);
+
+/// It goes by names, since another version may take over during a query.
+pub struct Store<'a> {
+    pub node: &'a Node,
+    pub peer: &'a Peer,
+    pub application: &'a str,
+    pub name: &'a str,
+    pub standby: bool,
+}
+
+struct Holder {
+    task: TaskId,
+    worker: WorkerId,
+    address: String,
+}
+
+impl Store<'_> {
+    fn find<'c>(&self, cluster: &'c Cluster) -> Result<(&'c App, &'c StoreLayout), Refusal> {
+        let app = applications::find(cluster, self.application)?;
+        app.spec.layout.store(self.name).map(|store| (app, store)).ok_or_else(|| {
+            let hint = did_you_mean(self.name, app.spec.layout.stores.iter().map(|store| store.name.as_str()));
+            let message =
+                format!("application `{}` has no store `{}`{hint}", self.application, self.name.escape_debug());
+            refuse(ErrorKind::NotFound, message)
+        })
+    }
+
+    /// Where the keys belong, and where another producer's partitioner may have put them instead.
+    pub fn partitions(&self, keys: &Keys) -> Result<(Vec<Partition>, Vec<Partition>), Refusal> {
+        let cluster = self.node.raft.cluster();
+        let (app, store) = self.find(&cluster)?;
+        let all = (0..store.sub_topology.map_or(1, |sub| app.spec.layout.sub_topologies[sub].tasks)).map(Partition);
+        let (Keys::One(key), Some(placement), Some(_)) = (keys, &store.placement, store.sub_topology) else {
+            return Ok((all.collect(), Vec::new()));
+        };
+        let homes = placement.homes(key).map_err(invalid)?;
+        let (homes, others) = all.partition(|partition| homes.contains(partition));
+        // A coordinator cannot hash keys in a format that only a Rust topology has.
+        Ok((homes, if placement.certain && !store.basis.compiled { Vec::new() } else { others }))
+    }
+
+    /// Each attempt tries another of those that could answer. Any task's worker has a whole global table.
+    fn holder(&self, cluster: &Cluster, partition: Partition, attempt: usize) -> Result<Option<Holder>, Refusal> {
+        let (app, store) = self.find(cluster)?;
+        let holders: Vec<_> = match store.sub_topology {
+            Some(sub_topology) => {
+                let id = TaskId { app: app.spec.id, sub_topology: sub_topology as u32, partition };
+                let task = cluster.tasks.get(&id).into_iter();
+                let workers = task.flat_map(|task| task.followers().filter(|_| self.standby).chain(task.owner()));
+                workers.map(|worker| (id, worker)).collect()
+            }
+            None => cluster.tasks_of(app.spec.id).filter_map(|(id, task)| Some((*id, task.owner()?))).collect(),
+        };
+        Ok(attempt.checked_rem(holders.len()).map(|turn| {
+            let (task, worker) = (holders[turn].0, &cluster.workers[&holders[turn].1]);
+            Holder { task, worker: worker.id.clone(), address: worker.address.clone() }
+        }))
+    }
+
+    pub async fn read(
+        &self,
+        partition: Partition,
+        selection: &Selection,
+        paging: &Paging,
+    ) -> Result<(Page, Served), Refusal> {
+        let (started, mut attempt) = (Instant::now(), 0);
+        loop {
+            let cause = match self.node.lead(|_, cluster, _| self.holder(cluster, partition, attempt))?? {
+                None => "no worker owns it".to_owned(),
+                Some(Holder { task, worker, address }) => {
+                    let (store, selection, paging) = (self.name.to_owned(), selection.clone(), paging.clone());
+                    let query = StoreQuery {
+                        app: task.app,
+                        store,
+                        partition: task.partition,
+                        selection,
+                        paging,
+                        standby: self.standby,
+                    };
+                    match self.peer.call(&address, QUERY_ROUTE, &query, CALL_TIMEOUT).await {
+                        Ok(StoreAnswer::Rows { page, lag }) => {
+                            let (position, standby) = (page.position.clone(), lag.map(|lag| StandbyRead { lag }));
+                            return Ok((page, Served { partition, worker, position, standby }));
+                        }
+                        Ok(StoreAnswer::Refused(QueryError::Invalid(reason))) => return Err(invalid(reason)),
+                        Ok(StoreAnswer::Refused(failure)) => return Err(refuse(ErrorKind::Internal, failure)),
+                        Ok(StoreAnswer::NotHere) => "its owner is not running it yet".to_owned(),
+                        Err(error) => error.to_string(),
+                    }
+                }
+            };
+            if started.elapsed() >= OWNER_PATIENCE {
+                let message = format!("cannot read partition {partition} of store `{}`: {cause}", self.name);
+                return Err(refuse(ErrorKind::Unavailable, message));
+            }
+            attempt += 1;
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The admin routes that change an application which runs.
+
+use std::time::Duration;
+
+use actix_web::web::{Data, Json, Path};
+use rillway_log::Log;
+use rillway_proto::admin::diagnosis::Obstacle;
+use rillway_proto::admin::{AppSummary, ErrorKind, Planned, Reset, Rollback, Skip, Skipped, Submission, Submitted};
+use rillway_record::TopicPartition;
+use rillway_topology::runtime::BadRecord;
+
+use super::api::Api;
+use super::applications::find;
+use super::{Answer, refuse};
+use crate::cluster::Change;
+use crate::node::{Node, log_failure};
+use crate::submit;
+
+const PAUSE_PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn routes(api: &mut Api) {
+    api.read_by_post("/plans", "Show what submitting a topology would do", plan);
+    api.post("/applications/{name}/rollback", "Run an earlier version's definition again", roll_back);
+    api.post("/applications/{name}/reset", "Clear all state, and process the input again", reset);
+    api.post("/applications/{name}/pause", "Stop taking input", pause);
+    api.post("/applications/{name}/resume", "Take input again", resume);
+    api.post("/applications/{name}/skip", "Pass over the record at which a task has stopped", skip);
+}
+
+async fn plan(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Planned> {
+    Ok(Json(submit::plan(&node, submission).await?))
+}
+
+async fn roll_back(node: Data<Node>, name: Path<String>, Json(rollback): Json<Rollback>) -> Answer<Submitted> {
+    find(&node.raft.cluster(), &name)?;
+    Ok(Json(node.to_the_end(submit::roll_back(node.clone().into_inner(), name.into_inner(), rollback)).await?))
+}
+
+async fn reset(node: Data<Node>, name: Path<String>, Json(reset): Json<Reset>) -> Answer<Submitted> {
+    find(&node.raft.cluster(), &name)?;
+    Ok(Json(node.to_the_end(submit::reset(node.clone().into_inner(), name.into_inner(), reset.to)).await?))
+}
+
+async fn pause(node: Data<Node>, name: Path<String>) -> Answer<AppSummary> {
+    set_paused(&node, &name, true).await
+}
+
+async fn resume(node: Data<Node>, name: Path<String>) -> Answer<AppSummary> {
+    if let Some(reason) = &find(&node.raft.cluster(), &name)?.halt {
+        return Err(refuse(ErrorKind::Conflict, format_args!("`{name}` cannot go on: {reason}")));
+    }
+    set_paused(&node, &name, false).await
+}
+
+async fn set_paused(node: &Node, name: &str, paused: bool) -> Answer<AppSummary> {
+    let life = find(&node.raft.cluster(), name)?.spec.life;
+    node.record(vec![Change::Pause { life, paused }]).await?;
+    let obeyed = node.wait_for(PAUSE_PATIENCE, |leader, cluster, _| {
+        let app = cluster.app_living(life).filter(|app| !app.is_stopping())?;
+        let has_obeyed = if paused { leader.is_at_rest(cluster, app) } else { !leader.has_rested_task(cluster, app) };
+        has_obeyed.then(|| leader.app_status(cluster, app).summary)
+    });
+    let late = || {
+        refuse(
+            ErrorKind::Unavailable,
+            format_args!("not all tasks of `{name}` have obeyed yet; see `rillway why {name}`"),
+        )
+    };
+    obeyed.await?.map(Json).ok_or_else(late)
+}
+
+async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> Answer<Skipped> {
+    let (app, stuck) = node.lead(|leader, cluster, _| {
+        find(cluster, &name).map(|app| (app.spec.id, leader.owners_details(cluster, app)))
+    })??;
+    let mut candidates = Vec::new();
+    for (task, partition, detail) in
+        stuck.into_iter().filter(|(task, ..)| skip.task.as_ref().is_none_or(|it| it == task))
+    {
+        let is_users = |topic: &str| !topic.ends_with(".repartition");
+        let unreadable = detail
+            .inputs
+            .into_iter()
+            .filter(|it| detail.obstacle == Some(Obstacle::InputUnreadable) && is_users(&it.topic));
+        let inputs: Vec<_> =
+            unreadable.map(|input| (TopicPartition::new(input.topic, partition), input.offset)).collect();
+        let find_gap = move |log: &dyn Log| {
+            let bounds =
+                log.bounds(&Vec::from_iter(inputs.iter().map(|(place, _)| place.clone()))).map_err(log_failure)?;
+            let gap = inputs.into_iter().zip(bounds).find(|((_, from), bounds)| *from < bounds.start);
+            Ok(gap.map(|((place, from), bounds)| BadRecord::Lost { place, from, to: bounds.start }))
+        };
+        let record = if detail.skippable.is_some() { detail.skippable } else { node.on_log(find_gap).await? };
+        candidates.extend(record.map(|record| (task, record)));
+    }
+    if candidates.len() != 1 {
+        let tasks: Vec<_> = candidates.iter().map(|(task, _)| task.as_str()).collect();
+        let message = match (&tasks[..], &skip.task) {
+            ([], None) => format!("no task of `{name}` has stopped at something that can be skipped"),
+            ([], Some(task)) => format!("no task {task:?} of `{name}` has stopped at something that can be skipped"),
+            _ => format!("the tasks {} have stopped; name one with --task", tasks.join(", ")),
+        };
+        return Err(refuse(ErrorKind::Conflict, message));
+    }
+    let (task, record) = candidates.remove(0);
+    let skipped = Skipped { task, skipped: record.to_string() };
+    node.record(vec![Change::Skip { app, record }]).await?;
+    Ok(Json(skipped))
+}

@@ -1,0 +1,54 @@
+//! An application's first version.
+
+use std::sync::Arc;
+
+use rillway_log::Log;
+use rillway_proto::AppId;
+use rillway_proto::admin::{ApiError, ErrorKind, Submitted};
+use rillway_proto::cluster::AppSpec;
+use uuid::Uuid;
+
+use super::{checks, inherit, lay_out, topics, unchanged};
+use crate::cluster::Change;
+use crate::node::{Node, log_failure};
+use crate::planning::Draft;
+
+pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<String>) -> Result<Submitted, ApiError> {
+    if adopt && from_group.is_some() {
+        return Err(ApiError::new(
+            ErrorKind::Invalid,
+            "an adopted application has offsets, so it takes no other group's",
+        ));
+    }
+    let catalog = node.catalog().await?;
+    let plan = move |log: &dyn Log| {
+        let layout = lay_out(log, &draft, None, &catalog, &[])?;
+        Ok((AppSpec::first(AppId(Uuid::new_v4()), draft.definition().clone(), layout), catalog))
+    };
+    let (mut spec, catalog) = node.on_log(plan).await?;
+    checks::fits(&node.raft.cluster(), &spec)?;
+
+    let cluster = node.raft.cluster().id;
+    let prepare = move |log: &dyn Log| {
+        checks::group_is_free(log, cluster, &spec.layout.settings.application)?;
+        checks::leftovers(log, &spec.layout, &catalog, adopt)?;
+        spec.topic_ids = topics::input_ids(log, &spec.layout).map_err(log_failure)?;
+        let mut starts = topics::start_offsets(log, &spec.layout, |_, start| Some(start)).map_err(log_failure)?;
+        if let Some(group) = from_group {
+            starts.extend(inherit::offsets_of_group(log, cluster, &spec.layout, &group)?);
+        } else if adopt {
+            inherit::adopt(log, cluster, &spec.layout, &catalog)?;
+        }
+        spec.start_offsets = starts.into_iter().collect();
+        let created = topics::create_missing(log, &spec.layout, &catalog)?;
+        Ok((Arc::new(spec), created))
+    };
+    let (spec, created_topics) = node.on_log(prepare).await?;
+    // If this fails the topics stay, since the entry may yet commit. A second try takes them over.
+    node.record(vec![Change::Submit(spec.clone())]).await?;
+    if !node.raft.cluster().apps.contains_key(&spec.id) {
+        // An earlier try, whose answer was lost, got there first. The client asks again.
+        return Err(node.not_leader());
+    }
+    Ok(Submitted { created: true, created_topics, ..unchanged(&spec) })
+}

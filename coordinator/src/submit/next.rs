@@ -1,0 +1,220 @@
+//! A later version: an edit, a rollback, a reset, or the same topology over more partitions.
+
+use std::sync::Arc;
+
+use rillway_log::Log;
+use rillway_proto::AppId;
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Stage, Submitted};
+use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
+use rillway_topology::upgrade::{self, Comparison, Switch, Verdict};
+use uuid::Uuid;
+
+use super::{checks, conflict, lay_out, running, topics, unchanged};
+use crate::cluster::{App, Change, Rollout};
+use crate::node::{Node, log_failure};
+use crate::planning::Draft;
+
+pub struct Edit {
+    pub comparison: Comparison,
+    pub changes_nothing: bool,
+    layout: Layout,
+    definition: Definition,
+}
+
+impl Edit {
+    pub fn judge(
+        log: &dyn Log,
+        running: &AppSpec,
+        draft: &Draft,
+        catalog: &Catalog,
+        consent: &Consent,
+    ) -> Result<Self, ApiError> {
+        let layout = lay_out(log, draft, Some(&running.layout), catalog, &consent.discard)?;
+        let comparison = upgrade::compare(&running.layout, &layout, &consent.keep).map_err(conflict)?;
+        let inputs = |layout: &Layout| -> Vec<_> {
+            let read =
+                layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through));
+            read.map(|topic| (topic.name.clone(), topic.partitions)).collect()
+        };
+        let definition = draft.definition().clone();
+        let changes_nothing = definition == running.definition && inputs(&layout) == inputs(&running.layout);
+        if let Definition::Rust { version } = &definition
+            && changes_nothing
+            && (&layout.sub_topologies, &layout.settings) != (&running.layout.sub_topologies, &running.layout.settings)
+        {
+            return Err(conflict(format!(
+                "version {version:?} runs with another plan; declare a new version in its `Config`"
+            )));
+        }
+        Ok(Self { comparison, changes_nothing, layout, definition })
+    }
+
+    pub fn refusal(&self, running: &AppSpec, consent: &Consent) -> Option<String> {
+        let handed_over = || upgrade::check_handing_over(&running.layout, &self.layout, &self.comparison);
+        let undrained =
+            consent.no_drain.then(handed_over).and_then(Result::err).map(|why| format!("it must drain: {why}"));
+        self.comparison.allows(&consent.discard).err().or(undrained).filter(|_| !self.changes_nothing)
+    }
+}
+
+pub async fn submit(
+    node: &Node,
+    app: App,
+    draft: Draft,
+    consent: Consent,
+    origin: String,
+) -> Result<Submitted, ApiError> {
+    if let Some((rollout, step)) = app.rollout.as_ref().zip(app.step()) {
+        if rollout.next.definition == *draft.definition() {
+            return Ok(Submitted { created: true, ..unchanged(&rollout.next) });
+        }
+        let is_withdrawn = app.spec.definition == *draft.definition();
+        if is_withdrawn || rollout.stage == Stage::AwaitingWorkers {
+            let reason = if is_withdrawn { "it was withdrawn" } else { "another was submitted in its place" };
+            node.record(vec![Change::Abandon { step, reason: reason.into() }]).await?;
+        }
+        if node.raft.cluster().apps.get(&app.spec.id).is_none_or(|app| app.rollout.is_some()) {
+            return Err(busy(&app));
+        }
+    }
+    let (catalog, running) = (node.catalog().await?, app.spec.clone());
+    let (edit, catalog, drains) = node
+        .on_log(move |log| {
+            let edit = Edit::judge(log, &running, &draft, &catalog, &consent)?;
+            edit.refusal(&running, &consent).map_or(Ok((edit, catalog, !consent.no_drain)), |why| Err(conflict(why)))
+        })
+        .await?;
+    if edit.changes_nothing { Ok(unchanged(&app.spec)) } else { begin(node, &app, edit, catalog, origin, drains).await }
+}
+
+pub async fn roll_back(
+    node: Arc<Node>,
+    name: String,
+    Rollback { to, consent }: Rollback,
+) -> Result<Submitted, ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    let app = existing(&node, &name).await?;
+    let Some(version) = app.versions.iter().find(|version| version.number == to).cloned() else {
+        let (first, last) = (app.versions[0].number, app.spec.version);
+        return Err(ApiError::new(
+            ErrorKind::NotFound,
+            format_args!("`{name}` has the versions {first} to {last}, not {to}"),
+        ));
+    };
+    let spec = app.spec.clone();
+    let draft =
+        node.on_log(move |_| Draft::again(&version.definition, version.layout.as_ref().unwrap_or(&spec.layout)));
+    let draft = draft.await?;
+    submit(&node, app, draft, consent, format!("rolled back to version {to}")).await
+}
+
+/// Takes up added partitions if that moves no key away from its state. Says whether it does.
+pub async fn replan(node: &Node, name: &str) -> Result<bool, ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    let (app, catalog) = (existing(node, name).await?, node.catalog().await?);
+    if app.rollout.is_some() || matches!(app.spec.definition, Definition::Rust { .. }) {
+        return Ok(app.rollout.is_some());
+    }
+    let (spec, known) = (app.spec.clone(), catalog.clone());
+    let judge = move |log: &dyn Log| {
+        Edit::judge(log, &spec, &Draft::again(&spec.definition, &spec.layout)?, &known, &Consent::default())
+    };
+    let edit = node.on_log(judge).await?;
+    let mut parts = edit.comparison.stores.iter().chain(&edit.comparison.internal_topics);
+    if edit.changes_nothing || parts.any(|part| part.verdict != Verdict::Kept) {
+        return Ok(edit.changes_nothing);
+    }
+    begin(node, &app, edit, catalog, "its input has more partitions".into(), true).await.map(|_| true)
+}
+
+async fn begin(
+    node: &Node,
+    app: &App,
+    Edit { comparison, layout, definition, .. }: Edit,
+    catalog: Catalog,
+    origin: String,
+    drains: bool,
+) -> Result<Submitted, ApiError> {
+    let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
+    let mut next = successor(&running, definition, layout, &switch);
+    checks::fits(&node.raft.cluster(), &next)?;
+    let drains = drains && running.layout.topics_between().next().is_some();
+    let prepare = move |log: &dyn Log| {
+        checks::new_internal_topics(log, &running.layout, &next.layout, &catalog)?;
+        let goes_on = |topic: &str| running.layout.reads(topic) && !switch.restart_inputs.iter().any(|it| it == topic);
+        let mut starts =
+            topics::start_offsets(log, &next.layout, |topic, start| (!goes_on(&topic.name)).then_some(start))
+                .map_err(log_failure)?;
+        starts.extend(running.start_offsets.iter().filter(|(place, _)| goes_on(&place.topic)).cloned());
+        next.start_offsets = starts.into_iter().collect();
+        next.topic_ids = topics::input_ids(log, &next.layout).map_err(log_failure)?;
+        // Offsets that go on belong to the topic as it was, even if it has been made anew since.
+        next.topic_ids.extend(running.topic_ids.clone().into_iter().filter(|(topic, _)| goes_on(topic)));
+        let created = topics::create_missing(log, &next.layout, &catalog)?;
+        Ok((Rollout::new(Arc::new(next), switch, origin, drains), created))
+    };
+    let (rollout, created_topics) = node.on_log(prepare).await?;
+    Ok(Submitted { created_topics, cautions, ..record(node, app, rollout).await? })
+}
+
+/// A table is always read from its start, since it would otherwise lack rows.
+pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted, ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    let (app, catalog) = (existing(&node, &name).await?, node.catalog().await?);
+    if app.rollout.is_some() {
+        return Err(busy(&app));
+    }
+    let running = app.spec.clone();
+    let prepare = move |log: &dyn Log| {
+        let everything: Vec<String> = running.layout.stores.iter().map(|store| store.name.clone()).collect();
+        let draft = Draft::again(&running.definition, &running.layout)?;
+        let layout = lay_out(log, &draft, Some(&running.layout), &catalog, &everything)?;
+        let names = |layout: &Layout, is_wanted: &dyn Fn(&TopicLayout) -> bool| {
+            layout.topics.iter().filter(|topic| is_wanted(topic)).map(|topic| topic.name.clone()).collect()
+        };
+        let switch = Switch {
+            clear_stores: layout.stores.iter().map(|store| store.name.clone()).collect(),
+            delete_topics: names(&running.layout, &|topic| topic.role.is_internal()),
+            restart_inputs: names(&layout, &|topic| !topic.role.is_internal() && layout.reads(&topic.name)),
+            ..Switch::default()
+        };
+        let mut next = successor(&running, running.definition.clone(), layout, &switch);
+        let is_stream = |topic: &TopicLayout| matches!(topic.role, TopicRole::Input { kind: SourceKind::Stream, .. });
+        let starts = topics::start_offsets(log, &next.layout, |topic, _| is_stream(topic).then_some(to));
+        next.start_offsets = starts.map_err(log_failure)?.into_iter().collect();
+        next.topic_ids = topics::input_ids(log, &next.layout).map_err(log_failure)?;
+        Ok(Rollout::new(Arc::new(next), switch, format!("reset to {to}"), false))
+    };
+    let rollout = node.on_log(prepare).await?;
+    checks::fits(&node.raft.cluster(), &rollout.next)?;
+    record(&node, &app, rollout).await
+}
+
+fn successor(running: &AppSpec, definition: Definition, layout: Layout, switch: &Switch) -> AppSpec {
+    let (version, mut cleared_in) = (running.version + 1, running.cleared_in.clone());
+    cleared_in.retain(|store, _| layout.store(store).is_some());
+    cleared_in.extend(switch.clear_stores.iter().map(|store| (store.clone(), version)));
+    AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, layout) }
+}
+
+async fn record(node: &Node, app: &App, rollout: Rollout) -> Result<Submitted, ApiError> {
+    let next = rollout.next.clone();
+    node.record(vec![Change::RollOut { app: app.spec.id, rollout: Box::new(rollout) }]).await?;
+    let is_it = |app: &App| app.spec.id == next.id || app.rollout.as_ref().is_some_and(|it| it.next.id == next.id);
+    if node.raft.cluster().apps.values().any(is_it) {
+        Ok(Submitted { created: true, ..unchanged(&next) })
+    } else {
+        Err(busy(app))
+    }
+}
+
+async fn existing(node: &Node, name: &str) -> Result<App, ApiError> {
+    node.confirm().await?;
+    running(node, name)?
+        .ok_or_else(|| ApiError::new(ErrorKind::NotFound, format_args!("there is no application `{name}`")))
+}
+
+fn busy(app: &App) -> ApiError {
+    conflict(format!("another version of `{}` is taking over; try again when it has", app.name()))
+}

@@ -1,0 +1,66 @@
+//! Whether a version has processed all that it wrote for itself.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rillway_log::Log;
+use rillway_proto::admin::ApiError;
+use rillway_record::{Offset, TopicPartition};
+use rillway_topology::layout::Layout;
+
+use super::{Work, reading};
+use crate::cluster::Step;
+use crate::node::{Node, log_failure};
+use crate::submit::places_of;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const POLL_PAUSE: Duration = Duration::from_millis(5);
+
+pub async fn await_drain(node: &Node, step: Step) -> Result<(), ApiError> {
+    check(node, step, PATIENCE).await
+}
+
+pub async fn confirm_drain(node: &Node, step: Step) -> Result<(), ApiError> {
+    check(node, step, Duration::ZERO).await
+}
+
+async fn check(node: &Node, step: Step, patience: Duration) -> Result<(), ApiError> {
+    let (running, started) = (Work::at(node, step)?.old, Instant::now());
+    node.on_log(move |log| {
+        let layout = &running.layout;
+        loop {
+            let unread = unread(log, layout)?;
+            if unread.is_empty() || started.elapsed() >= patience {
+                return unread
+                    .into_iter()
+                    .try_for_each(|(place, offsets)| holds_only_marks(log, layout, &place, offsets));
+            }
+            std::thread::sleep(POLL_PAUSE);
+        }
+    })
+    .await
+}
+
+/// The ends are read last, so that they cover all that the commits wrote.
+fn unread(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Range<Offset>)>, ApiError> {
+    let places: Vec<_> = layout.topics_between().flat_map(|topic| places_of(layout, topic)).collect();
+    let committed = log.committed(&layout.settings.application, &places).map_err(log_failure)?;
+    let bounds = log.bounds(&places).map_err(log_failure)?;
+    let spans =
+        committed.into_iter().zip(bounds).map(|(at, bounds)| at.map_or(bounds.start, |at| at.offset)..bounds.end);
+    Ok(places.into_iter().zip(spans).filter(|(_, span)| !span.is_empty()).collect())
+}
+
+/// Marks, which have no key, and the traces of transactions suit any version.
+fn holds_only_marks(
+    log: &dyn Log,
+    layout: &Layout,
+    place: &TopicPartition,
+    offsets: Range<Offset>,
+) -> Result<(), ApiError> {
+    let has_marks = layout.topic(&place.topic).is_some_and(|topic| topic.role.is_internal());
+    reading::read(log, place, offsets, |records| match records.iter().all(|(_, it)| has_marks && it.key.is_none()) {
+        true => Ok(()),
+        false => Err(reading::unavailable(format_args!("{place} still has records to process"))),
+    })
+}

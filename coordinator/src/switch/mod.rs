@@ -1,0 +1,136 @@
+//! The work on the log between two versions. All of it can be repeated after a failure.
+
+mod drain;
+mod reading;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use drain::{await_drain, confirm_drain};
+use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
+use rillway_proto::admin::ApiError;
+use rillway_proto::cluster::AppSpec;
+use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
+use rillway_topology::layout::TopicRole;
+use rillway_topology::upgrade::Switch;
+use rillway_topology::with_owner;
+use uuid::Uuid;
+
+use crate::cluster::Step;
+use crate::node::{Node, log_failure};
+use crate::planning::Draft;
+use crate::submit::{create_missing, places_of};
+
+/// Writes for an application that does not run. Opening it fences any that an earlier leader has.
+pub struct Clerk {
+    pub id: String,
+    pub producer: Box<dyn Producer>,
+}
+
+impl Clerk {
+    pub fn open(log: &dyn Log, cluster: Uuid, application: &str) -> Result<Self, LogError> {
+        let id = format!("rillway-{cluster}-clerk");
+        let transaction =
+            Some(Transaction { id: id.clone(), group: application.into(), timeout: Duration::from_secs(60) });
+        let producer =
+            log.producer(ProducerOptions { name: "rillway-clerk".into(), transaction, buffer_bytes: 8 << 20 })?;
+        Ok(Self { id, producer })
+    }
+}
+
+/// The running version, the next one, and what lies between them.
+#[derive(Clone)]
+struct Work {
+    old: Arc<AppSpec>,
+    new: Arc<AppSpec>,
+    switch: Switch,
+}
+
+impl Work {
+    fn at(node: &Node, step: Step) -> Result<Self, ApiError> {
+        let cluster = node.raft.cluster();
+        let (app, rollout) = cluster.at_step(step).ok_or_else(|| node.not_leader())?;
+        Ok(Self { old: app.spec.clone(), new: rollout.next.clone(), switch: rollout.switch.clone() })
+    }
+
+    /// The offsets and times that the new version must not go on from, and what replaces them.
+    fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
+        let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (&self.new.layout, &self.switch);
+        let mut offsets = Vec::new();
+        for topic in layout.topics.iter().filter(|topic| layout.reads(&topic.name)) {
+            let is_new = topic.role.is_internal() && !self.old.layout.reads(&topic.name);
+            let restarts = is_new || restart_inputs.iter().chain(delete_topics).any(|name| *name == topic.name);
+            if !restarts && !forget_times.contains(&topic.name) {
+                continue;
+            }
+            let places: Vec<_> = places_of(layout, topic).collect();
+            let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);
+            for (place, (committed, bounds)) in places.into_iter().zip(known) {
+                let start = self.new.start_offsets.iter().find(|(at, _)| *at == place).map(|(_, offset)| *offset);
+                let offset = match committed {
+                    // The application will write all of it again.
+                    _ if restarts && topic.role == TopicRole::Through => bounds.end,
+                    Some(_) if restarts => start.unwrap_or(bounds.start),
+                    Some(committed) => committed.offset,
+                    None => continue,
+                };
+                offsets.push((place, Committed { offset, metadata: String::new() }));
+            }
+        }
+        Ok(offsets)
+    }
+
+    /// Fills a table's new changelog with the rows that the old version had made of its topic.
+    fn seed(&self, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
+        let (old, new) = (&self.old.layout, &self.new.layout);
+        let plan = Draft::again(&self.old.definition, old)?.as_submitted(old)?;
+        let store = old.stores.iter().position(|store| store.name == name).expect("the comparison has kept it");
+        let source = old.stores[store].source_topic.as_ref().and_then(|topic| old.topic(topic));
+        let changelog = new.store(name).and_then(|store| store.changelog.as_deref()).map(Arc::<str>::from);
+        let (source, changelog) = source.zip(changelog).expect("it goes from the one to the other");
+        let places: Vec<_> = places_of(old, source).collect();
+        let committed = log.committed(&old.settings.application, &places).map_err(log_failure)?;
+        let bounds = log.bounds(&places).map_err(log_failure)?;
+        for ((place, committed), bounds) in places.iter().zip(committed).zip(bounds) {
+            let end = committed.map_or(Offset(0), |committed| committed.offset);
+            reading::read(log, place, bounds.start..end, |records| {
+                let (mut rows, timestamp) = (Outbox::default(), time::now());
+                let changes = plan.source_table_changes(store, place.partition, &records);
+                for (_, change) in changes.map_err(reading::unavailable)?.iter() {
+                    rows.push(&changelog, Route::To(place.partition), RawRecord { timestamp, ..change });
+                }
+                clerk.producer.send(&rows).and_then(|()| clerk.producer.commit(&[])).map_err(log_failure)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+pub async fn switch(node: &Node, step: Step) -> Result<(), ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    // A later leader may have finished this, so that the new version runs.
+    let still_due = async || node.confirm().await.and_then(|()| Work::at(node, step));
+    for topic in Work::at(node, step)?.switch.delete_topics {
+        still_due().await?;
+        node.on_log(move |log| log.delete_topic(&topic).map_err(log_failure)).await?;
+    }
+    let (work, cluster) = (Work::at(node, step)?, node.raft.cluster().id);
+    let prepare = move |log: &dyn Log| {
+        if !work.switch.delete_topics.is_empty() {
+            create_missing(log, &work.new.layout, &log.topics().map_err(log_failure)?)?;
+        }
+        let offsets = work.fresh_offsets(log).map_err(log_failure)?;
+        let has_writes = !offsets.is_empty() || !work.switch.seed_stores.is_empty();
+        let clerk = has_writes.then(|| Clerk::open(log, cluster, &work.new.layout.settings.application));
+        Ok(clerk.transpose().map_err(log_failure)?.zip(Some(offsets)))
+    };
+    let Some((mut clerk, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
+    // Asked after the clerk is open: a leader that is elected after this will fence it.
+    let work = still_due().await?;
+    node.on_log(move |log| {
+        work.switch.seed_stores.iter().try_for_each(|store| work.seed(log, &mut clerk, store))?;
+        offsets.iter_mut().for_each(|(_, at)| at.metadata = with_owner("", &clerk.id));
+        clerk.producer.commit(&offsets).map_err(log_failure)
+    })
+    .await
+}

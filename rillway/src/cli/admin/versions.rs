@@ -1,0 +1,87 @@
+//! `versions`, `rollback`, `pause`, `resume` and `skip`.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use rillway_proto::admin::{self, AppStatus, AppSummary, VersionSummary};
+use rillway_record::time::format_timestamp;
+use serde_json::json;
+
+use super::Cluster;
+use super::submit::{ConsentFlags, Waiting};
+use crate::cli::output::{self, or_dash, printable};
+use crate::cli::progress::Progress;
+
+#[derive(Args)]
+pub struct Named {
+    /// The application
+    #[arg(value_name = "APP")]
+    pub application: String,
+}
+
+impl Named {
+    pub async fn versions(self, cluster: &Cluster) -> Result<()> {
+        let AppStatus { versions, rollout, abandoned, .. } = cluster.client()?.application(&self.application).await?;
+        cluster.show(json!({"versions": versions, "rollout": rollout, "abandoned": abandoned}), |_| {
+            let row = |VersionSummary { version, at, origin, declared }| {
+                [version.to_string(), format_timestamp(at), or_dash(declared), origin]
+            };
+            output::table(["VERSION", "SINCE", "DECLARED", "ORIGIN"], versions.into_iter().map(row))?;
+            let next = rollout.map(|next| {
+                format!("Version {} is {}. {}", next.version, next.stage, next.waits_for.unwrap_or_default())
+            });
+            let last = abandoned.map(|reason| format!("The last rollout was given up: {reason}."));
+            next.or(last).iter().try_for_each(|line| output::line(printable(line)))
+        })
+    }
+
+    pub async fn set_paused(self, cluster: &Cluster, paused: bool) -> Result<()> {
+        let (client, name) = (cluster.client()?, &self.application);
+        let summary = if paused {
+            Progress::during("committing", client.pause(name)).await?
+        } else {
+            client.resume(name).await?
+        };
+        cluster.show(summary, |AppSummary { name, state, .. }| output::line(format_args!("{name} is {state}")))
+    }
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    named: Named,
+    /// The version whose definition is to run again [default: the one before]
+    #[arg(long, value_name = "VERSION")]
+    to: Option<u32>,
+    #[command(flatten)]
+    consent: ConsentFlags,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Rollback {
+    pub async fn execute(self, cluster: &Cluster) -> Result<()> {
+        let (client, name) = (cluster.client()?, &self.named.application);
+        let AppStatus { versions, rollout, .. } = client.application(name).await?;
+        // While a rollout is under way, the version before it is the one that runs.
+        let before = versions.iter().rev().nth(usize::from(rollout.is_none())).map(|before| before.version);
+        let to = self.to.or(before).with_context(|| format!("`{name}` has had no other version"))?;
+        let submitted = client.rollback(name, &admin::Rollback { to, consent: self.consent.into() }).await?;
+        self.waiting.see_through(cluster, &client, submitted).await
+    }
+}
+
+#[derive(Args)]
+pub struct Skip {
+    #[command(flatten)]
+    named: Named,
+    /// Its name, as `status` shows it [default: the only one that has stopped]
+    #[arg(long)]
+    task: Option<String>,
+}
+
+impl Skip {
+    pub async fn execute(self, cluster: &Cluster) -> Result<()> {
+        let skipped = cluster.client()?.skip(&self.named.application, &admin::Skip { task: self.task }).await?;
+        cluster.show(skipped, |it| output::line(printable(&format!("task {} passes over {}", it.task, it.skipped))))
+    }
+}

@@ -1,0 +1,65 @@
+//! The flags that name the schema registry.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use rillway_schema::{RegistryConfig, use_registry};
+
+#[derive(Args)]
+#[command(next_help_heading = "Schema registry")]
+pub struct RegistryFlags {
+    /// Its addresses, such as https://registry:8081
+    #[arg(
+        long,
+        env = "RILLWAY_SCHEMA_REGISTRY",
+        value_name = "URL,...",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    schema_registry: Vec<String>,
+    /// USER:PASSWORD, or a bearer token. `@FILE` reads it from a file
+    #[arg(
+        long,
+        env = "RILLWAY_SCHEMA_REGISTRY_AUTH",
+        value_name = "SECRET",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    schema_registry_auth: Option<String>,
+    /// The authorities that sign its certificate [default: the system's]
+    #[arg(long, env = "RILLWAY_SCHEMA_REGISTRY_CA", value_name = "FILE")]
+    schema_registry_ca: Option<PathBuf>,
+    /// A certificate to show it, in PEM
+    #[arg(long, env = "RILLWAY_SCHEMA_REGISTRY_CERT", value_name = "FILE", requires = "schema_registry_key")]
+    schema_registry_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM
+    #[arg(long, env = "RILLWAY_SCHEMA_REGISTRY_KEY", value_name = "FILE", requires = "schema_registry_cert")]
+    schema_registry_key: Option<PathBuf>,
+}
+
+impl RegistryFlags {
+    /// Makes it this process's registry.
+    pub fn install(&self) -> Result<()> {
+        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let credentials = match self.schema_registry_auth.as_ref().map(|secret| secret.strip_prefix('@').ok_or(secret))
+        {
+            Some(Ok(path)) => {
+                Some(fs::read_to_string(path).context("cannot read the file that --schema-registry-auth names")?)
+            }
+            Some(Err(secret)) => Some(secret.clone()),
+            None => None,
+        };
+        let identity = self.schema_registry_cert.as_deref().zip(self.schema_registry_key.as_deref());
+        let config = RegistryConfig {
+            urls: self.schema_registry.clone(),
+            credentials: credentials.map(|secret| secret.trim().to_owned()),
+            authorities: self.schema_registry_ca.as_deref().map(read).transpose()?,
+            identity: identity.map(|(chain, key)| anyhow::Ok((read(chain)?, read(key)?))).transpose()?,
+        };
+        // Its client cannot be made on a thread that runs asynchronous work.
+        let install = std::thread::spawn(|| use_registry(Some(config).filter(|config| !config.urls.is_empty())));
+        Ok(install.join().expect("it does not panic")?)
+    }
+}
