@@ -1,5 +1,6 @@
 //! The benchmark's own Kafka clients, which share no code with the product's.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::task::{Context as TaskContext, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -11,6 +12,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use crate::workloads::script::Record;
 
 pub const PARTITIONS: i32 = 4;
 pub const COMPRESSION: &str = "lz4";
@@ -37,14 +40,20 @@ impl Broker {
     }
 
     pub fn create_topic(&self, name: &str) -> Result<()> {
-        let topic = NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(-1));
+        self.create_topic_with(name, PARTITIONS, false)
+    }
+
+    pub fn create_topic_with(&self, name: &str, partitions: i32, compacted: bool) -> Result<()> {
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1))
+            .set("cleanup.policy", if compacted { "compact" } else { "delete" });
         for outcome in block_on(self.admin.create_topics([&topic], &AdminOptions::new()))? {
             outcome.map_err(|(name, code)| anyhow!("cannot create topic {name}: {code}"))?;
         }
         wait_until(&format!("leaders for {name}"), || {
             // Asked for offsets alone, the client would go on believing an early "no such topic".
             let metadata = self.admin.inner().fetch_metadata(Some(name), PATIENCE)?;
-            Ok(metadata.topics().iter().all(|topic| topic.error().is_none()) && self.total_offsets(name).is_ok())
+            let has_leader = |partition| self.admin.inner().fetch_watermarks(name, partition, PATIENCE).is_ok();
+            Ok(metadata.topics().iter().all(|topic| topic.error().is_none()) && (0..partitions).all(has_leader))
         })
     }
 
@@ -57,27 +66,41 @@ impl Broker {
         Ok(())
     }
 
-    /// The sum of the partitions' ends.
-    pub fn total_offsets(&self, topic: &str) -> Result<u64> {
-        let end = |partition| Ok(self.admin.inner().fetch_watermarks(topic, partition, PATIENCE)?.1 as u64);
-        (0..PARTITIONS).map(end).sum()
+    pub fn progress(&self, group: &str, partitions: i32) -> Result<Progress> {
+        let consumer = client_config(&self.address)
+            .set("group.id", group)
+            .set("enable.auto.commit", "false")
+            .set("isolation.level", "read_committed")
+            .create()?;
+        Ok(Progress { consumer, partitions, ends: HashMap::new() })
     }
 
-    pub fn writer(&self, topic: &str) -> Result<Writer> {
+    pub fn writer(&self, topics: Vec<String>, partitions: i32) -> Result<Writer> {
         let producer: BaseProducer = client_config(&self.address)
-            .set("transactional.id", topic)
+            .set("transactional.id", &topics[0])
+            .set("partitioner", "murmur2_random")
             .set("transaction.timeout.ms", "900000")
             .set("compression.type", COMPRESSION)
             .set("linger.ms", "20")
             .create()?;
         producer.init_transactions(PATIENCE)?;
         producer.begin_transaction()?;
-        Ok(Writer { producer, topic: topic.into(), sent: 0 })
+        Ok(Writer { producer, topics, partitions, dealt: 0 })
     }
 
     /// Keys go to the partitions that Java's producer picks, and records are seen at once.
     pub fn keyed_writer(&self, topic: &str) -> Result<KeyedWriter> {
+        self.lingering_writer(topic, "5")
+    }
+
+    /// The same, for measuring delays.
+    pub fn prompt_writer(&self, topic: &str) -> Result<KeyedWriter> {
+        self.lingering_writer(topic, "1")
+    }
+
+    fn lingering_writer(&self, topic: &str, linger_ms: &str) -> Result<KeyedWriter> {
         let producer = client_config(&self.address)
+            .set("linger.ms", linger_ms)
             .set("enable.idempotence", "true")
             .set("partitioner", "murmur2_random")
             .set("compression.type", COMPRESSION)
@@ -86,6 +109,10 @@ impl Broker {
     }
 
     pub fn reader(&self, topic: &str) -> Result<Reader> {
+        self.reader_of(topic, PARTITIONS)
+    }
+
+    pub fn reader_of(&self, topic: &str, partitions: i32) -> Result<Reader> {
         let consumer: BaseConsumer = client_config(&self.address)
             .set("group.id", format!("{topic}-reader"))
             .set("enable.auto.commit", "false")
@@ -93,30 +120,61 @@ impl Broker {
             .set("fetch.wait.max.ms", "20")
             .set("fetch.queue.backoff.ms", "5")
             .create()?;
-        consumer.assign(&from_the_start(topic)?)?;
-        Ok(Reader { consumer, topic: topic.into(), positions: [0; PARTITIONS as usize] })
+        consumer.assign(&places(&[topic], partitions, Offset::Offset(0))?)?;
+        Ok(Reader { consumer, topic: topic.into(), positions: vec![0; partitions as usize] })
     }
 }
 
-pub fn from_the_start(topic: &str) -> Result<TopicPartitionList> {
+pub fn places(topics: &[impl AsRef<str>], partitions: i32, offset: Offset) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
-    (0..PARTITIONS).try_for_each(|partition| list.add_partition_offset(topic, partition, Offset::Offset(0)))?;
+    for topic in topics {
+        (0..partitions).try_for_each(|partition| list.add_partition_offset(topic.as_ref(), partition, offset))?;
+    }
     Ok(list)
 }
 
-/// Writes records without keys, dealt evenly, that nobody sees until they are released.
+/// Follows an application by offsets alone, which costs next to nothing.
+pub struct Progress {
+    consumer: BaseConsumer,
+    partitions: i32,
+    ends: HashMap<String, i64>,
+}
+
+impl Progress {
+    /// Whether more of `topic` is committed than at the last call.
+    pub fn has_grown(&mut self, topic: &str) -> Result<bool> {
+        let end = self.stable_ends(&[topic])?.iter().sum();
+        Ok(self.ends.insert(topic.into(), end).unwrap_or(0) < end)
+    }
+
+    /// Whether the group has committed all records of `topics`, each of which ends in a marker.
+    pub fn has_consumed(&self, topics: &[String]) -> Result<bool> {
+        let committed = self.consumer.committed_offsets(places(topics, self.partitions, Offset::Invalid)?, PATIENCE)?;
+        Ok(offsets(&committed).iter().zip(self.stable_ends(topics)?).all(|(committed, end)| *committed >= end - 1))
+    }
+
+    fn stable_ends(&self, topics: &[impl AsRef<str>]) -> Result<Vec<i64>> {
+        Ok(offsets(&self.consumer.offsets_for_times(places(topics, self.partitions, Offset::End)?, PATIENCE)?))
+    }
+}
+
+fn offsets(list: &TopicPartitionList) -> Vec<i64> {
+    list.elements().iter().map(|entry| entry.offset().to_raw().unwrap_or(0).max(0)).collect()
+}
+
+/// Writes records that nobody sees until they are released.
 pub struct Writer {
     producer: BaseProducer,
-    topic: String,
-    sent: u64,
+    topics: Vec<String>,
+    partitions: i32,
+    dealt: i32,
 }
 
 impl Writer {
-    pub fn send(&mut self, value: &[u8]) -> Result<()> {
-        let partition = (self.sent % PARTITIONS as u64) as i32;
-        enqueue(&self.producer, BaseRecord::to(&self.topic).partition(partition).payload(value))?;
-        self.sent += 1;
-        Ok(())
+    pub fn send(&mut self, record: &Record<'_>) -> Result<()> {
+        let sent = BaseRecord::to(&self.topics[record.topic]).payload(record.value).timestamp(record.timestamp);
+        self.dealt = (self.dealt + 1) % self.partitions;
+        enqueue(&self.producer, if record.key.is_empty() { sent.partition(self.dealt) } else { sent.key(record.key) })
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -165,7 +223,7 @@ fn enqueue(producer: &BaseProducer, mut record: BaseRecord<'_, [u8], [u8]>) -> R
 pub struct Reader {
     consumer: BaseConsumer,
     topic: String,
-    positions: [i64; PARTITIONS as usize],
+    positions: Vec<i64>,
 }
 
 impl Reader {
@@ -198,7 +256,7 @@ impl Reader {
 
     pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let end = |partition| Ok(self.consumer.fetch_watermarks(&self.topic, partition, PATIENCE)?.1);
-        let ends = (0..PARTITIONS).map(end).collect::<Result<Vec<_>>>()?;
+        let ends = (0..self.positions.len() as i32).map(end).collect::<Result<Vec<_>>>()?;
         wait_for_progress("the output to be read", ends.iter().sum::<i64>() as u64, || {
             self.read_some(&mut take)?;
             Ok(self.positions.iter().zip(&ends).map(|(position, end)| *position.min(end) as u64).sum())

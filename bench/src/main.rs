@@ -1,52 +1,65 @@
-//! Measures Rillway beside its peers, Kafka to Kafka. It knows the product only by its command line.
-//!
-//! A workload is a file in `workloads/`, and a peer a file in `engines/`. `failover/` measures gaps
-//! in the output, and restores.
+//! Measures Rillway beside its peers, Kafka to Kafka. It knows the product only by its command line
+//! and its admin API. Each part is a module, and writes its own keys of the results.
 
+mod bench;
 mod broker;
+mod chart;
 mod engines;
 mod failover;
+mod java;
+mod latency;
 mod process;
 mod product;
 mod repartition;
 mod report;
+mod scaling;
+mod tally;
+mod throughput;
 mod trial;
 mod workloads;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand, ValueEnum};
 
+use crate::bench::Bench;
 use crate::broker::Broker;
-use crate::engines::{Engine, bare};
+use crate::engines::bare;
+use crate::java::Peers;
 use crate::product::Product;
-use crate::report::Comparison;
+use crate::workloads::Scale;
 
 /// The allocator that Rillway has, so that the bare loop is not held back by a slower one.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const ROUNDS: usize = 3;
-
-/// Measures throughput beside a bare rdkafka loop, and failover beside Kafka Streams. Run it under `scripts/kafka with`.
+/// Measures Rillway beside Kafka Streams and a bare rdkafka loop. Run it under `scripts/kafka with`.
 #[derive(Parser)]
 #[command(subcommand_negates_reqs = true)]
 struct Arguments {
     /// The binary to measure; a release build.
-    #[arg(long, value_name = "PATH", required_unless_present = "bare_only")]
+    #[arg(long, value_name = "PATH", required = true)]
     rillway: Option<PathBuf>,
-    /// Run one part.
-    #[arg(long, value_name = "PART")]
-    only: Option<Part>,
-    /// Measure only the bare loop's throughput.
-    #[arg(long, conflicts_with_all = ["rillway", "only", "events", "engines"])]
-    bare_only: bool,
-    /// Input records in each run for throughput.
-    #[arg(long, default_value_t = 3_000_000, value_parser = clap::value_parser!(u64).range(1000..=100_000_000))]
-    records: u64,
-    /// The worker's threads, for throughput.
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..))]
+    /// Run only these parts.
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Measure only the throughput of these workloads.
+    #[arg(long = "workload", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.map(|(name, _)| name)))]
+    workloads: Vec<String>,
+    /// Leave Kafka Streams out.
+    #[arg(long)]
+    alone: bool,
+    /// Multiplies the number of records in each run; at most 20.
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Runs of each engine on each workload.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Each engine's threads.
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=4))]
     threads: u32,
     #[arg(long, env = "RILLWAY_TEST_BROKERS", required = true)]
     brokers: Option<String>,
@@ -64,6 +77,8 @@ struct Arguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Throughput,
+    Latency,
+    Scaling,
     Repartition,
     Failover,
 }
@@ -76,46 +91,38 @@ enum Child {
 }
 
 fn main() -> Result<()> {
-    let arguments = Arguments::parse();
-    if let Some(Child::BareLoop(arguments)) = &arguments.child {
+    let Arguments {
+        rillway,
+        mut only,
+        workloads,
+        alone,
+        scale,
+        rounds,
+        threads,
+        brokers,
+        broker_pid,
+        out,
+        failover,
+        child,
+    } = Arguments::parse();
+    if let Some(Child::BareLoop(arguments)) = &child {
         return bare::run(arguments);
     }
-    let product = arguments.rillway.as_deref().map(Product::at).transpose()?;
-    let broker = Broker::connect(arguments.brokers.as_ref().context("no broker was given")?, arguments.broker_pid)?;
-    let only = arguments.only.or(arguments.failover.is_narrowed().then_some(Part::Failover));
-    let runs = |part| only.is_none_or(|only| only == part);
-    if runs(Part::Throughput) {
-        throughput(&arguments, &broker, product.as_ref())?;
-    }
-    if let Some(product) = product.clone().filter(|_| runs(Part::Repartition)) {
-        let rillway = engines::rillway::Rillway { product, threads: arguments.threads };
-        repartition::run(&broker, &rillway, arguments.records, &arguments.out)?;
-    }
-    match product {
-        Some(product) if runs(Part::Failover) => failover::run(&arguments.failover, &broker, &product, &arguments.out),
-        _ => Ok(()),
-    }
-}
-
-fn throughput(arguments: &Arguments, broker: &Broker, product: Option<&Product>) -> Result<()> {
-    let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(bare::Bare)];
-    if let Some(product) = product {
-        engines.insert(0, Box::new(engines::rillway::Rillway { product: product.clone(), threads: arguments.threads }));
-    }
-    let mut comparisons = Vec::new();
-    for workload in workloads::all() {
-        let mut runs: Vec<_> = engines.iter().map(|engine| (engine.name(), Vec::new())).collect();
-        // Engines alternate, so that a warming broker or a busy machine favours none.
-        for round in 1..=ROUNDS {
-            for (engine, (name, measurements)) in engines.iter().zip(&mut runs) {
-                let run = format!("{}, {name}, run {round} of {ROUNDS}", workload.name());
-                let measured = trial::run(broker, workload, engine.as_ref(), arguments.records).context(run.clone())?;
-                eprintln!("{run}: {:.0} records/s", measured.records_per_second());
-                measurements.push(measured);
-            }
+    ensure!(scale > 0.0 && scale <= 20.0, "--scale must be above 0, and at most 20");
+    only.extend((!workloads.is_empty()).then_some(Part::Throughput));
+    only.extend(failover.is_narrowed().then_some(Part::Failover));
+    let product = Product::at(&rillway.context("no binary was given")?)?;
+    let broker = Broker::connect(&brokers.context("no broker was given")?, broker_pid)?;
+    let bench = Bench { broker, product, peers: Peers::new()?, scale: Scale(scale), threads, rounds, alone, out };
+    for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
+        let save = |key, figures| report::save(&bench.out, [(key, figures)]);
+        match part {
+            Part::Throughput => throughput::run(&bench, &workloads)?,
+            Part::Latency => save("latency", latency::run(&bench)?)?,
+            Part::Scaling => save("scaling", scaling::run(&bench)?)?,
+            Part::Repartition => save("repartition", repartition::run(&bench)?)?,
+            Part::Failover => save("failover", failover::run(&bench, &failover)?)?,
         }
-        comparisons.push(Comparison { workload: workload.name(), runs });
     }
-    comparisons.iter().for_each(|comparison| println!("{comparison}"));
-    report::write(&arguments.out, &comparisons, arguments.records, arguments.threads)
+    Ok(())
 }

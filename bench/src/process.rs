@@ -70,6 +70,10 @@ impl Process {
         writeln!(input, "{line}").with_context(|| format!("cannot write to the {}", self.role))
     }
 
+    pub fn has_logged(&self, line: &str) -> bool {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).lines().any(|logged| logged == line)
+    }
+
     pub fn log_tail(&self) -> String {
         let log = String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned();
         let lines: Vec<_> = log.lines().collect();
@@ -91,12 +95,13 @@ impl Drop for Process {
 
 /// User and system time, of all threads living and dead.
 pub fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = read_proc(pid, "stat")?;
-    // The command's name may hold spaces and brackets.
-    let fields = stat.rsplit_once(')').context("/proc has an unknown form")?.1.split_whitespace();
-    let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-    // SAFETY: this only reads a constant.
-    Ok(ticks as f64 / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64)
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the variable that it is given.
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(read, "cannot read the CPU time of process {pid}");
+    Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
 }
 
 /// Since the process started.

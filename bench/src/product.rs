@@ -15,6 +15,8 @@ use crate::process::Process;
 #[derive(Clone)]
 pub struct Product {
     binary: PathBuf,
+    /// For the environment of each process.
+    pub variables: Vec<(&'static str, String)>,
 }
 
 pub struct Server {
@@ -26,13 +28,20 @@ pub struct Server {
 
 impl Product {
     pub fn at(binary: &Path) -> Result<Self> {
-        Ok(Self { binary: binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))? })
+        let binary = binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+        Ok(Self { binary, variables: Vec::new() })
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.envs(self.variables.iter().cloned());
+        command
     }
 
     /// Returns when the server is ready.
     pub fn serve(&self, role: &'static str, flags: &[&str], data: &Path, logs: &Path) -> Result<Server> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let mut command = Command::new(&self.binary);
+        let mut command = self.command();
         command.arg(role).args(flags).arg("--listen").arg(address.to_string()).arg("--data-dir").arg(data);
         let (mut unready_at, mut process) = (Instant::now(), Process::start(role, &mut command, logs)?);
         wait_until(&format!("the {role} to be ready"), || {
@@ -48,11 +57,14 @@ impl Product {
     }
 
     pub fn submit(&self, topology: &str, flags: &[&str], folder: &Path) -> Result<()> {
-        let file = folder.join("topology.yaml");
-        fs::write(&file, topology)?;
-        let mut command = Command::new(&self.binary);
-        let mut submit = Process::start("submission", command.arg("submit").arg(file).args(flags), folder)?;
-        wait_until("the submission", || submit.has_finished()).inspect_err(|_| eprint!("{}", submit.log_tail()))
+        fs::write(folder.join("topology.yaml"), topology)?;
+        self.run(&[&["submit", "topology.yaml"], flags].concat(), folder)
+    }
+
+    /// Runs a command in `folder`, to its end.
+    pub fn run(&self, arguments: &[&str], folder: &Path) -> Result<()> {
+        let mut process = Process::start("command", self.command().args(arguments).current_dir(folder), folder)?;
+        wait_until(arguments[0], || process.has_finished()).inspect_err(|_| eprint!("{}", process.log_tail()))
     }
 }
 

@@ -1,106 +1,90 @@
+//! Medians, tables and the results file.
+
+use std::fs;
 use std::path::Path;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::broker::{COMPRESSION, PARTITIONS};
 use crate::trial::Measurement;
 
 const VERSION: u32 = 1;
+pub const MIB: f64 = (1 << 20) as f64;
 
-/// One workload's runs, by engine. The first engine is compared with the others.
-pub struct Comparison {
-    pub workload: &'static str,
-    pub runs: Vec<(&'static str, Vec<Measurement>)>,
+/// One engine's runs of one workload.
+pub struct Runs {
+    pub engine: &'static str,
+    pub each: Vec<Measurement>,
 }
 
-/// Each figure's median over an engine's runs.
-struct Medians {
-    per_second: f64,
-    per_cpu_second: f64,
-    peak_rss_bytes: f64,
-    cpu_seconds: f64,
-    other_cpu_seconds: Vec<(&'static str, f64)>,
+#[derive(Serialize)]
+pub struct Medians {
+    pub records_per_second: f64,
+    pub records_per_cpu_second: f64,
+    pub peak_rss_bytes: u64,
+    pub cpu_seconds: f64,
+    pub broker_cpu_seconds: f64,
+}
+
+/// The figure that this share of `figures` does not exceed.
+pub fn quantile(figures: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut figures: Vec<_> = figures.into_iter().collect();
+    figures.sort_by(f64::total_cmp);
+    figures.get((figures.len() as f64 * share) as usize).copied().unwrap_or(f64::NAN)
 }
 
 impl Medians {
     fn of(runs: &[Measurement]) -> Self {
-        let median = |figure: &dyn Fn(&Measurement) -> f64| {
-            let mut figures: Vec<_> = runs.iter().map(figure).collect();
-            figures.sort_by(f64::total_cmp);
-            figures[figures.len() / 2]
-        };
-        let others = runs[0].other_cpu_seconds.iter().enumerate();
+        let median = |figure: fn(&Measurement) -> f64| quantile(runs.iter().map(figure), 0.5);
         Self {
-            per_second: median(&Measurement::records_per_second),
-            per_cpu_second: median(&Measurement::records_per_cpu_second),
-            peak_rss_bytes: median(&|run| run.peak_rss_bytes as f64),
-            cpu_seconds: median(&|run| run.cpu_seconds),
-            other_cpu_seconds: others
-                .map(|(index, (role, _))| (*role, median(&|run| run.other_cpu_seconds[index].1)))
-                .collect(),
+            records_per_second: median(Measurement::records_per_second).round(),
+            records_per_cpu_second: median(Measurement::records_per_cpu_second).round(),
+            peak_rss_bytes: median(|run| run.peak_rss_bytes as f64) as u64,
+            cpu_seconds: median(|run| run.cpu_seconds),
+            broker_cpu_seconds: median(|run| run.broker_cpu_seconds),
         }
-    }
-
-    fn to_json(&self) -> Value {
-        let others = self.other_cpu_seconds.iter().map(|(role, seconds)| (role.to_string(), json!(seconds)));
-        json!({
-            "records_per_second": self.per_second.round(),
-            "records_per_cpu_second": self.per_cpu_second.round(),
-            "peak_rss_bytes": self.peak_rss_bytes as u64,
-            "cpu_seconds": self.cpu_seconds,
-            "other_cpu_seconds": others.collect::<Map<_, _>>(),
-        })
     }
 }
 
-impl fmt::Display for Comparison {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let medians: Vec<_> = self.runs.iter().map(|(engine, runs)| (engine, Medians::of(runs))).collect();
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING);
-        table.set_header([self.workload, "records/s", "records/CPU-s", "peak MiB", "CPU-s", "other CPU-s"]);
-        for (engine, its) in &medians {
-            let others = its.other_cpu_seconds.iter().map(|(role, seconds)| format!("{role} {seconds:.2}"));
-            table.add_row([
-                engine.to_string(),
-                format!("{:.0}", its.per_second),
-                format!("{:.0}", its.per_cpu_second),
-                format!("{:.0}", its.peak_rss_bytes / f64::from(1 << 20)),
-                format!("{:.2}", its.cpu_seconds),
-                others.collect::<Vec<_>>().join(", "),
-            ]);
-        }
-        let (first, ours) = &medians[0];
-        for (peer, theirs) in &medians[1..] {
-            table.add_row([
-                format!("{first} / {peer}"),
-                format!("{:.2}", ours.per_second / theirs.per_second),
-                format!("{:.2}", ours.per_cpu_second / theirs.per_cpu_second),
-                format!("{:.2}", ours.peak_rss_bytes / theirs.peak_rss_bytes),
-            ]);
-        }
-        table.column_iter_mut().skip(1).take(4).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-        f.write_str(&table.trim_fmt())
+impl Runs {
+    pub fn medians(&self) -> Medians {
+        Medians::of(&self.each)
+    }
+
+    pub fn singly(&self) -> Vec<Medians> {
+        self.each.chunks(1).map(Medians::of).collect()
     }
 }
 
-pub fn write(path: &Path, comparisons: &[Comparison], records: u64, threads: u32) -> Result<()> {
-    let (mut workloads, mut all_runs) = (Vec::new(), Vec::new());
-    for Comparison { workload, runs } in comparisons {
-        let mut entry = json!({ "name": workload });
-        for (engine, runs) in runs {
-            entry[engine] = Medians::of(runs).to_json();
-            let each: Vec<_> = runs.chunks(1).map(|run| Medians::of(run).to_json()).collect();
-            all_runs.push(json!({ "workload": workload, "engine": engine, "runs": each }));
-        }
-        workloads.push(entry);
+/// The first is compared with the others.
+pub fn table(title: &str, runs: &[Runs]) -> String {
+    let medians: Vec<_> = runs.iter().map(|runs| (runs.engine, runs.medians())).collect();
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header([title, "records/s", "records/CPU-s", "peak MiB", "CPU-s", "broker's CPU-s"]);
+    for (engine, its) in &medians {
+        table.add_row([
+            engine.to_string(),
+            format!("{:.0}", its.records_per_second),
+            format!("{:.0}", its.records_per_cpu_second),
+            format!("{:.0}", its.peak_rss_bytes as f64 / MIB),
+            format!("{:.2}", its.cpu_seconds),
+            format!("{:.2}", its.broker_cpu_seconds),
+        ]);
     }
-    let settings =
-        json!({ "records": records, "threads": threads, "partitions": PARTITIONS, "compression": COMPRESSION });
-    save(path, [("workloads", json!(workloads)), ("settings", settings), ("runs", json!(all_runs))])
+    let (first, ours) = &medians[0];
+    for (peer, theirs) in &medians[1..] {
+        table.add_row([
+            format!("{first} / {peer}"),
+            format!("{:.2}", ours.records_per_second / theirs.records_per_second),
+            format!("{:.2}", ours.records_per_cpu_second / theirs.records_per_cpu_second),
+            format!("{:.2}", ours.peak_rss_bytes as f64 / theirs.peak_rss_bytes as f64),
+        ]);
+    }
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.trim_fmt()
 }
 
 /// Replaces these top-level keys, and keeps those that another part of the benchmark wrote.

@@ -1,28 +1,30 @@
 //! One engine on one workload, once.
 //!
-//! The engine starts and handles a little input first. The measured input is then written in a
-//! transaction, whose commit starts the clock, so neither start-up nor the generator is measured.
-//! The clock stops when the output is complete.
+//! The engine starts and warms up first. The measured input is then written in a transaction, whose
+//! commit starts the clock, so neither start-up nor the generator is measured. The clock stops at
+//! the last commit of output. Output is read only afterwards, as reading would take from the engine.
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::broker::{Broker, wait_for_progress};
-use crate::engines::{Engine, Job, Running};
-use crate::process::{cpu_seconds, peak_rss_bytes};
+use crate::broker::{Broker, PATIENCE, Progress, Writer};
+use crate::engines::{Engine, Job};
+use crate::process::cpu_seconds;
 use crate::workloads::Workload;
+use crate::workloads::script::Records;
 
-const WARM_UP_RECORDS: u64 = 20_000;
+const POLL_INTERVAL: Duration = Duration::from_millis(15);
+/// So long without output, when all input is committed, is taken for the end. The results then tell.
+const QUIET: Duration = Duration::from_millis(500);
 
 pub struct Measurement {
     pub records: u64,
     pub seconds: f64,
-    /// Of the process that handles the records, as is the memory.
+    /// Of all the engine's processes, as is the memory.
     pub cpu_seconds: f64,
     pub peak_rss_bytes: u64,
-    /// By role: the engine's other processes, and the broker.
-    pub other_cpu_seconds: Vec<(&'static str, f64)>,
+    pub broker_cpu_seconds: f64,
 }
 
 impl Measurement {
@@ -35,67 +37,127 @@ impl Measurement {
     }
 }
 
-pub fn run(broker: &Broker, workload: &dyn Workload, engine: &dyn Engine, records: u64) -> Result<Measurement> {
-    let folder = tempfile::tempdir()?;
-    let name = unique_name()?;
-    let job = Job {
-        broker,
-        workload,
-        folder: folder.path(),
-        input: format!("{name}-input"),
-        output: format!("{name}-output"),
-        name,
-    };
-    broker.create_topic(&job.input)?;
-    broker.create_topic(&job.output)?;
-    let measured = engine.start(&job).and_then(|mut running| {
-        measure(&job, &mut running, records)
-            .inspect_err(|_| running.processes.iter().for_each(|process| eprint!("{}", process.log_tail())))
-    });
-    let deleted = broker.delete_topics(&job.name);
-    measured.and_then(|measured| deleted.map(|()| measured))
+#[derive(Clone, Copy)]
+struct Sample {
+    at: Instant,
+    engine_cpu: f64,
+    broker_cpu: f64,
+}
+
+/// An engine that has started on its topics.
+pub struct Trial<'a, E: ?Sized> {
+    pub job: &'a Job<'a>,
+    pub engine: &'a mut E,
+    writer: Writer,
+    progress: Progress,
 }
 
 pub fn unique_name() -> Result<String> {
     Ok(format!("bench-{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_millis()))
 }
 
-fn measure(job: &Job<'_>, running: &mut Running<'_>, records: u64) -> Result<Measurement> {
-    let (mut input, mut writer) = (job.workload.input(), job.broker.writer(&job.input)?);
-    let mut stage = |running: &mut Running<'_>, records: u64| -> Result<_> {
-        for _ in 0..records {
-            let value = input.next_value();
-            running.output.expect(value);
-            writer.send(value)?;
+/// Fails unless the engine's final results are those that the workload expects.
+pub fn measure(broker: &Broker, workload: &Workload, engine: &mut dyn Engine) -> Result<Measurement> {
+    run(broker, workload, engine, |trial| trial.measure(&mut || Ok(())))
+}
+
+/// Sets a trial up, hands it to `work`, and cleans up.
+pub fn run<E: Engine + ?Sized, T>(
+    broker: &Broker,
+    workload: &Workload,
+    engine: &mut E,
+    work: impl FnOnce(&mut Trial<'_, E>) -> Result<T>,
+) -> Result<T> {
+    let folder = tempfile::tempdir()?;
+    let job = Job { broker, workload, folder: folder.path(), name: unique_name()? };
+    for topic in &workload.script.topics {
+        broker.create_topic_with(&job.topic(topic.name), workload.partitions, topic.compacted)?;
+    }
+    broker.create_topic_with(&job.output(), workload.partitions, false)?;
+    let outcome = engine.start(&job).and_then(|()| {
+        let writer = broker.writer(job.inputs(), workload.partitions)?;
+        let progress = broker.progress(&job.name, workload.partitions)?;
+        work(&mut Trial { job: &job, engine, writer, progress })
+    });
+    if outcome.is_err() {
+        engine.processes().iter().for_each(|process| eprint!("{}", process.log_tail()));
+    }
+    let cleaned = engine.stop().and(broker.delete_topics(&job.name));
+    outcome.and_then(|outcome| cleaned.map(|()| outcome))
+}
+
+impl<E: Engine + ?Sized> Trial<'_, E> {
+    pub fn warm_up(&mut self, meanwhile: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        for records in &self.job.workload.script.warm_ups {
+            let start = self.release(records)?;
+            self.await_quiet(start, meanwhile)?;
         }
-        writer.flush()?;
-        let start = (sample_cpu(job, running)?, Instant::now());
-        writer.release()?;
+        Ok(())
+    }
+
+    /// `meanwhile` is called whenever the trial waits.
+    pub fn measure(&mut self, meanwhile: &mut dyn FnMut() -> Result<()>) -> Result<Measurement> {
+        self.warm_up(meanwhile)?;
+        let Workload { script, expected, partitions, .. } = self.job.workload;
+        let start = self.release(&script.measured)?;
+        let (mut end, mut reader, mut results) = (start, None, expected.emptied());
+        loop {
+            end = self.await_quiet(end, meanwhile)?;
+            let reader = match &mut reader {
+                Some(reader) => reader,
+                none => none.insert(self.job.broker.reader_of(&self.job.output(), *partitions)?),
+            };
+            reader.read_to_end(|key, value| {
+                results.add(key, value);
+                Ok(())
+            })?;
+            match results.check_against(expected) {
+                Ok(()) => break,
+                Err(wrong) if end.at.elapsed() > PATIENCE / 4 => return Err(wrong).context("the results are wrong"),
+                // Records may still be on their way through a repartition.
+                Err(_) => {}
+            }
+        }
+        let cpu_seconds = end.engine_cpu - start.engine_cpu;
+        ensure!(cpu_seconds > 0.0, "the run was too short to measure; raise --scale");
+        Ok(Measurement {
+            records: script.measured.len() as u64,
+            seconds: (end.at - start.at).as_secs_f64(),
+            cpu_seconds,
+            peak_rss_bytes: self.engine.peak_rss_bytes()?,
+            broker_cpu_seconds: end.broker_cpu - start.broker_cpu,
+        })
+    }
+
+    fn release(&mut self, records: &Records) -> Result<Sample> {
+        records.iter().try_for_each(|record| self.writer.send(&record))?;
+        self.writer.flush()?;
+        let start = self.sample()?;
+        self.writer.release()?;
         Ok(start)
-    };
-    stage(running, WARM_UP_RECORDS)?;
-    finish(running, WARM_UP_RECORDS)?;
-    let (before, started) = stage(running, records)?;
-    finish(running, WARM_UP_RECORDS + records)?;
-    let seconds = started.elapsed().as_secs_f64();
+    }
 
-    let mut used = sample_cpu(job, running)?;
-    used.iter_mut().zip(before).for_each(|((_, after), (_, before))| *after -= before);
-    let (_, cpu_seconds) = used.remove(0);
-    ensure!(cpu_seconds > 0.0, "the run was too short to measure; raise --records");
-    let peak_rss_bytes = peak_rss_bytes(running.processes[0].pid())?;
-    running.output.verify()?;
-    Ok(Measurement { records, seconds, cpu_seconds, peak_rss_bytes, other_cpu_seconds: used })
-}
+    /// Gives the moment at which the last output was seen, or `last` if there was none since.
+    fn await_quiet(&mut self, mut last: Sample, meanwhile: &mut dyn FnMut() -> Result<()>) -> Result<Sample> {
+        let (output, began) = (self.job.output(), Instant::now());
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            self.engine.processes().iter_mut().try_for_each(|process| process.check_alive())?;
+            meanwhile()?;
+            let quiet = last.at.max(began).elapsed();
+            if self.progress.has_grown(&output)? {
+                last = self.sample()?;
+            } else if quiet > QUIET && self.progress.has_consumed(&self.job.inputs())? {
+                return Ok(last);
+            } else {
+                ensure!(quiet < PATIENCE, "the engine has stopped short of the input's end");
+            }
+        }
+    }
 
-fn finish(running: &mut Running<'_>, records: u64) -> Result<()> {
-    wait_for_progress("the output", records, || {
-        running.processes.iter_mut().try_for_each(|process| process.check_alive())?;
-        running.output.progress()
-    })
-}
-
-fn sample_cpu(job: &Job<'_>, running: &Running<'_>) -> Result<Vec<(&'static str, f64)>> {
-    let own = running.processes.iter().map(|process| (process.role, process.pid()));
-    own.chain(job.broker.pid.map(|pid| ("broker", pid))).map(|(role, pid)| Ok((role, cpu_seconds(pid)?))).collect()
+    fn sample(&mut self) -> Result<Sample> {
+        let engine_cpu = self.engine.processes().iter().map(|process| cpu_seconds(process.pid())).sum::<Result<_>>()?;
+        let broker_cpu = self.job.broker.pid.map(cpu_seconds).transpose()?.unwrap_or_default();
+        Ok(Sample { at: Instant::now(), engine_cpu, broker_cpu })
+    }
 }

@@ -1,7 +1,6 @@
 //! What moving the records costs with no engine at all: one thread that copies each to the same
 //! partition of the output, at least once, with Rillway's compression and checksums.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::process::Command;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -13,14 +12,12 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use super::{Engine, Job, Output, Running};
-use crate::broker::{COMPRESSION, PARTITIONS, client_config, from_the_start};
+use super::{COMMIT_INTERVAL, Engine, Job};
+use crate::broker::{COMPRESSION, PARTITIONS, client_config, places};
 use crate::process::Process;
 
-/// Rillway's default.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
-
-pub struct Bare;
+#[derive(Default)]
+pub struct Bare(Vec<Process>);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,51 +32,19 @@ impl Engine for Bare {
         "bare_loop"
     }
 
-    fn start<'a>(&self, job: &'a Job<'_>) -> Result<Running<'a>> {
+    fn start(&mut self, job: &Job<'_>) -> Result<()> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["bare-loop", &job.broker.address, &job.name, &job.input, &job.output]);
-        let processes = vec![Process::start("bare-loop", &mut command, job.folder)?];
-        Ok(Running { processes, output: Box::new(Copies { job, expected: Digest::default() }) })
-    }
-}
-
-/// Of a set of values, in any order.
-#[derive(Debug, Default, PartialEq)]
-struct Digest {
-    records: u64,
-    hash: u64,
-}
-
-impl Digest {
-    fn add(&mut self, value: &[u8]) {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(value);
-        *self = Self { records: self.records + 1, hash: self.hash.wrapping_add(hasher.finish()) };
-    }
-}
-
-/// Read only after the clock has stopped: reading so much would take a core from the loop.
-struct Copies<'a> {
-    job: &'a Job<'a>,
-    expected: Digest,
-}
-
-impl Output for Copies<'_> {
-    fn expect(&mut self, input: &[u8]) {
-        self.expected.add(input);
+        command.args(["bare-loop", &job.broker.address, &job.name, &job.inputs()[0], &job.output()]);
+        self.0 = vec![Process::start("bare-loop", &mut command, job.folder)?];
+        Ok(())
     }
 
-    fn progress(&mut self) -> Result<u64> {
-        self.job.broker.total_offsets(&self.job.output)
+    fn processes(&mut self) -> &mut [Process] {
+        &mut self.0
     }
 
-    fn verify(&mut self) -> Result<()> {
-        let mut found = Digest::default();
-        self.job.broker.reader(&self.job.output)?.read_to_end(|_, value| {
-            found.add(value);
-            Ok(())
-        })?;
-        ensure!(found == self.expected, "the copy is {found:?}, and the input {:?}", self.expected);
+    fn stop(&mut self) -> Result<()> {
+        self.0.clear();
         Ok(())
     }
 }
@@ -125,7 +90,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .set("batch.size", "524288")
         .set("linger.ms", "5")
         .create_with_context(Deliveries::default())?;
-    consumer.assign(&from_the_start(&arguments.input)?)?;
+    consumer.assign(&places(&[&arguments.input], PARTITIONS, Offset::Offset(0))?)?;
     let mut committed_at = Instant::now();
     while !parent.is_finished() {
         for message in std::iter::from_fn(|| consumer.poll(COMMIT_INTERVAL)).take(1000) {

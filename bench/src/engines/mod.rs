@@ -1,72 +1,55 @@
 pub mod bare;
+pub mod kafka_streams;
 pub mod rillway;
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::broker::{Broker, Reader};
-use crate::process::Process;
-use crate::workloads::{Oracle, Workload};
+use crate::broker::Broker;
+use crate::process::{Process, peak_rss_bytes};
+use crate::workloads::Workload;
 
+/// Both engines' default under exactly-once.
+pub const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+
+/// One value serves all runs of one workload.
 pub trait Engine {
     /// Its key in the results.
     fn name(&self) -> &'static str;
 
-    fn start<'a>(&self, job: &'a Job<'_>) -> Result<Running<'a>>;
+    fn start(&mut self, job: &Job<'_>) -> Result<()>;
+
+    /// All of them count as the engine.
+    fn processes(&mut self) -> &mut [Process];
+
+    fn peak_rss_bytes(&mut self) -> Result<u64> {
+        self.processes().iter().map(|process| peak_rss_bytes(process.pid())).sum()
+    }
+
+    fn stop(&mut self) -> Result<()>;
 }
 
-/// What an engine is to do. Both topics exist, and are empty.
+/// What an engine is to do. The inputs and the output exist, and are empty.
 pub struct Job<'a> {
     pub broker: &'a Broker,
-    pub workload: &'a dyn Workload,
+    pub workload: &'a Workload,
     pub folder: &'a Path,
-    /// Every topic of the run begins with it.
+    /// The application, and so the consumer group. Every topic of the run begins with it.
     pub name: String,
-    pub input: String,
-    pub output: String,
 }
 
-pub struct Running<'a> {
-    /// The one that handles the records comes first.
-    pub processes: Vec<Process>,
-    pub output: Box<dyn Output + 'a>,
-}
-
-/// Watches an engine's output topic.
-pub trait Output {
-    fn expect(&mut self, input: &[u8]);
-
-    /// How many input records the output accounts for.
-    fn progress(&mut self) -> Result<u64>;
-
-    fn verify(&mut self) -> Result<()>;
-}
-
-/// The output of an engine that computes the workload.
-pub struct Results {
-    reader: Reader,
-    oracle: Box<dyn Oracle>,
-}
-
-impl Results {
-    pub fn watch(job: &Job<'_>) -> Result<Box<Self>> {
-        Ok(Box::new(Self { reader: job.broker.reader(&job.output)?, oracle: job.workload.oracle() }))
-    }
-}
-
-impl Output for Results {
-    fn expect(&mut self, input: &[u8]) {
-        self.oracle.expect(input);
+impl Job<'_> {
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}-{name}", self.name)
     }
 
-    fn progress(&mut self) -> Result<u64> {
-        self.reader.read_some(|key, value| self.oracle.observe(key, value))?;
-        Ok(self.oracle.progress())
+    pub fn inputs(&self) -> Vec<String> {
+        self.workload.script.topics.iter().map(|topic| self.topic(topic.name)).collect()
     }
 
-    fn verify(&mut self) -> Result<()> {
-        self.reader.read_to_end(|key, value| self.oracle.observe(key, value))?;
-        self.oracle.verify()
+    pub fn output(&self) -> String {
+        self.topic("output")
     }
 }

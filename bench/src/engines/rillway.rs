@@ -1,29 +1,79 @@
-//! A coordinator and one stock worker, with default settings.
+//! A coordinator and one worker: the stock binary, or one with topologies in Rust.
 
-use anyhow::Result;
+use std::fs;
+use std::net::SocketAddr;
 
-use super::{Engine, Job, Results, Running};
+use anyhow::{Context, Result};
+
+use super::{COMMIT_INTERVAL, Engine, Job};
+use crate::process::Process;
 use crate::product::Product;
 
 pub struct Rillway {
-    pub product: Product,
-    pub threads: u32,
+    product: Product,
+    threads: u32,
+    typed: bool,
+    coordinator: Option<SocketAddr>,
+    /// The worker comes first.
+    processes: Vec<Process>,
+}
+
+impl Rillway {
+    pub fn stock(product: &Product, threads: u32) -> Self {
+        Self { product: product.clone(), threads, typed: false, coordinator: None, processes: Vec::new() }
+    }
+
+    /// Runs `src/bin/rillway-bench-typed.rs`, which is built beside this program.
+    pub fn typed(threads: u32) -> Result<Self> {
+        let product = Product::at(&std::env::current_exe()?.with_file_name("rillway-bench-typed"))?;
+        Ok(Self { typed: true, ..Self::stock(&product, threads) })
+    }
+
+    pub fn coordinator(&self) -> Result<SocketAddr> {
+        self.coordinator.context("the cluster has not started")
+    }
+
+    /// Returns when the tasks run. `topology` is as in a workload.
+    pub fn submit(&self, job: &Job<'_>, topology: &str) -> Result<()> {
+        let flags = ["--coordinator", &self.coordinator()?.to_string()];
+        if self.typed {
+            return self.product.run(&[&["submit", &job.name][..], &flags].concat(), job.folder);
+        }
+        job.workload.files.iter().try_for_each(|(name, contents)| fs::write(job.folder.join(name), contents))?;
+        let settings = format!(
+            "application: {}\nguarantee: {}\ncommit_interval: {}ms\ncache: {}MiB\n",
+            job.name,
+            if job.workload.exactly_once { "exactly_once" } else { "at_least_once" },
+            COMMIT_INTERVAL.as_millis(),
+            job.workload.cache_mib,
+        );
+        self.product.submit(&(settings + &topology.replace('$', &job.topic(""))), &flags, job.folder)
+    }
 }
 
 impl Engine for Rillway {
     fn name(&self) -> &'static str {
-        "rillway"
+        if self.typed { "rillway_rust" } else { "rillway" }
     }
 
-    fn start<'a>(&self, job: &'a Job<'_>) -> Result<Running<'a>> {
+    fn start(&mut self, job: &Job<'_>) -> Result<()> {
+        self.product.variables = vec![("BENCH_WORKLOAD", job.workload.name.into()), ("BENCH_NAME", job.name.clone())];
         let serve = |role, flags: &[&str]| self.product.serve(role, flags, &job.folder.join(role), job.folder);
         let coordinator = serve("coordinator", &["--brokers", &job.broker.address])?;
         let (address, threads) = (coordinator.address.to_string(), self.threads.to_string());
-        let worker = serve("worker", &["--coordinator", &address, "--threads", &threads])?;
-        let topology = job.workload.topology(&job.name, &job.input, &job.output)?;
-        self.product
-            .submit(&topology, &["--coordinator", &address], job.folder)
-            .inspect_err(|_| eprint!("{}{}", coordinator.process.log_tail(), worker.process.log_tail()))?;
-        Ok(Running { processes: vec![worker.process, coordinator.process], output: Results::watch(job)? })
+        // A quarter of the budget is for decoded rows, which are what the peer's cache holds.
+        let memory = format!("{}MiB", job.workload.cache_mib * 4);
+        let worker = serve("worker", &["--coordinator", &address, "--threads", &threads, "--memory", &memory])?;
+        (self.coordinator, self.processes) = (Some(coordinator.address), vec![worker.process, coordinator.process]);
+        self.submit(job, &job.workload.topology)
+    }
+
+    fn processes(&mut self) -> &mut [Process] {
+        &mut self.processes
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.processes.clear();
+        Ok(())
     }
 }

@@ -1,25 +1,20 @@
 //! Apache Kafka Streams: `java/FailoverPeer.java`, in one JVM for each worker.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
-use tempfile::TempDir;
 
 use super::cluster::{Driver, Placement, Restored, Worker};
 use super::trial::Job;
 use super::{Engine, TASKS};
 use crate::broker::COMPRESSION;
 use crate::process::Process;
-
-const SOURCE: &str = include_str!("../../java/FailoverPeer.java");
-const KAFKA_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka");
 
 /// `docs/performance.md` gives the reason for each.
 pub const TUNING: [(&str, &str); 13] = [
@@ -40,35 +35,6 @@ pub const TUNING: [(&str, &str); 13] = [
 
 /// `acceptable.recovery.lag`, which is also what Rillway calls warm.
 const WARM_LAG: u64 = 10_000;
-
-/// The compiled program. A run without Kafka Streams needs no compiler.
-pub struct Peer {
-    folder: TempDir,
-    class_path: OnceCell<String>,
-}
-
-impl Peer {
-    pub fn new() -> Result<Self> {
-        Ok(Self { folder: tempfile::tempdir()?, class_path: OnceCell::new() })
-    }
-
-    fn class_path(&self) -> Result<&str> {
-        if let Some(class_path) = self.class_path.get() {
-            return Ok(class_path);
-        }
-        let jars = output_of(Command::new(KAFKA_SCRIPT).arg("classpath"))?;
-        let source = self.folder.path().join("FailoverPeer.java");
-        fs::write(&source, SOURCE)?;
-        output_of(Command::new("javac").args(["-Xlint:all", "-Werror", "-proc:none", "-cp", &jars]).arg(source))?;
-        Ok(self.class_path.get_or_init(|| format!("{}:{jars}", self.folder.path().display())))
-    }
-}
-
-fn output_of(command: &mut Command) -> Result<String> {
-    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed ({})", output.status);
-    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
-}
 
 pub struct KafkaStreams<'a> {
     job: &'a Job<'a>,
@@ -97,7 +63,7 @@ impl<'a> KafkaStreams<'a> {
     pub fn new(job: &'a Job<'a>, engine: Engine) -> Result<Self> {
         Ok(Self {
             job,
-            class_path: job.rig.peer.class_path()?,
+            class_path: job.rig.peers.class_path()?,
             tuned: engine == Engine::KafkaStreamsTuned,
             idle_since: None,
         })

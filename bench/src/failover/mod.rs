@@ -12,17 +12,15 @@ mod restore;
 mod rillway;
 mod trial;
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
+use serde_json::Value;
 
-use self::kafka_streams::Peer;
 use self::report::Report;
 use self::trial::Rig;
-use crate::broker::{Broker, PARTITIONS};
-use crate::product::Product;
+use crate::bench::Bench;
+use crate::broker::PARTITIONS;
 
 const TASKS: usize = PARTITIONS as usize;
 
@@ -77,10 +75,11 @@ impl Options {
     }
 }
 
-pub fn run(options: &Options, broker: &Broker, product: &Product, out: &Path) -> Result<()> {
-    let (mut events, engines) = (chosen(&options.events), chosen(&options.engines));
+pub fn run(Bench { broker, product, peers, out, alone, .. }: &Bench, options: &Options) -> Result<Value> {
+    let (mut events, mut engines) = (chosen(&options.events), chosen(&options.engines));
+    engines.retain(|engine| !alone || *engine == Engine::Rillway);
     let restores = events.pop_if(|event| *event == Event::Restore).is_some();
-    let rig = Rig { broker, product, peer: Peer::new()?, logs: out.with_file_name("logs") };
+    let rig = Rig { broker, product, peers, logs: out.with_file_name("logs") };
     let mut report = Report::new(options);
     for &engine in &engines {
         let applies = |event: &Event| *event != Event::LeaderKilled || engine == Engine::Rillway;
@@ -97,7 +96,7 @@ pub fn run(options: &Options, broker: &Broker, product: &Product, out: &Path) ->
     }
     ensure!(!report.gaps.is_empty() || !report.restores.is_empty(), "only Rillway has a leader to kill");
     println!("{report}");
-    crate::report::save(out, [("failover", report.to_json())])
+    Ok(report.to_json())
 }
 
 /// All, if none was named.

@@ -9,17 +9,18 @@ use tempfile::TempDir;
 use super::Engine;
 use super::cluster::{Cluster, Driver};
 use super::input::Input;
-use super::kafka_streams::{KafkaStreams, Peer};
+use super::kafka_streams::KafkaStreams;
 use super::output::Output;
 use super::rillway::Rillway;
 use crate::broker::{Broker, wait_for_progress};
+use crate::java::Peers;
 use crate::product::Product;
 use crate::trial::unique_name;
 
 pub struct Rig<'a> {
     pub broker: &'a Broker,
     pub product: &'a Product,
-    pub peer: Peer,
+    pub peers: &'a Peers,
     pub logs: PathBuf,
 }
 

@@ -1,38 +1,77 @@
-mod rekey_count;
+//! A workload is a topology, its input, and the results that plain Rust works out from that input.
 
-use anyhow::Result;
+mod aggregates;
+mod dashed_users;
+pub mod events;
+mod joins;
+pub mod script;
+mod stateless;
 
-pub use self::rekey_count::RekeyCount;
+pub use self::aggregates::{keyed_count, rekey_count};
+pub use self::dashed_users::dashed_users;
+use self::script::Script;
+pub use self::stateless::{copy, filter_project};
+use crate::broker::PARTITIONS;
+use crate::tally::Tally;
 
-pub fn all() -> [&'static dyn Workload; 1] {
-    [&rekey_count::AS_WRITTEN]
+type Make = fn(Scale) -> Workload;
+
+/// Each has a file in `topologies/` and a case in `java/ThroughputPeer.java`.
+pub const ALL: [(&str, Make); 8] = [
+    ("filter-project", filter_project),
+    ("rekey-count", rekey_count),
+    ("large-aggregate", aggregates::large_aggregate),
+    ("hopping-count", aggregates::hopping_count),
+    ("sessions", aggregates::sessions),
+    ("stream-table-join", joins::stream_table),
+    ("stream-stream-join", joins::stream_stream),
+    ("foreign-key-join", joins::foreign_key),
+];
+
+/// Multiplies the numbers of records.
+#[derive(Clone, Copy)]
+pub struct Scale(pub f64);
+
+impl Scale {
+    pub fn of(self, records: usize) -> usize {
+        ((records as f64 * self.0) as usize).max(100)
+    }
 }
 
-pub trait Workload {
-    fn name(&self) -> &'static str;
-
-    /// Rillway's topology file, under the names of one run.
-    fn topology(&self, application: &str, input: &str, output: &str) -> Result<String>;
-
-    /// The same every time.
-    fn input(&self) -> Box<dyn Input>;
-
-    fn oracle(&self) -> Box<dyn Oracle>;
+pub struct Workload {
+    pub name: &'static str,
+    /// Sources and pipelines. `$` starts the name of each topic, and results go to `$output`.
+    pub topology: String,
+    /// Files that the topology names, with their contents.
+    pub files: Vec<(&'static str, String)>,
+    pub script: Script,
+    pub expected: Tally,
+    pub partitions: i32,
+    pub exactly_once: bool,
+    /// For rows in memory, in either engine.
+    pub cache_mib: u32,
 }
 
-/// Endless values.
-pub trait Input {
-    fn next_value(&mut self) -> &[u8];
+impl Workload {
+    pub fn new(name: &'static str, topology: &str, script: Script, expected: Tally) -> Self {
+        let (topology, files) = (topology.into(), Vec::new());
+        Self { name, topology, files, script, expected, partitions: PARTITIONS, exactly_once: true, cache_mib: 64 }
+    }
 }
 
-/// Works out the right result from the input, and holds an engine's output against it.
-pub trait Oracle {
-    fn expect(&mut self, input: &[u8]);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn observe(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
-
-    /// How many input records the output so far accounts for.
-    fn progress(&self) -> u64;
-
-    fn verify(&self) -> Result<()>;
+    #[test]
+    fn every_workload_measures_events_of_about_250_bytes_and_expects_results() {
+        for (name, make) in ALL {
+            let workload = make(Scale(0.002));
+            let measured = &workload.script.measured;
+            let mean = measured.iter().map(|record| record.value.len()).sum::<usize>() / measured.len();
+            assert_eq!(workload.name, name);
+            assert!((220..=280).contains(&mean), "{name} has events of {mean} bytes");
+            assert!(workload.expected.emptied().check_against(&workload.expected).is_err(), "{name} expects nothing");
+        }
+    }
 }

@@ -1,0 +1,86 @@
+//! The eight workloads, on Rillway and on Kafka Streams.
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+
+use crate::bench::Bench;
+use crate::broker::{COMPRESSION, PARTITIONS};
+use crate::engines::bare::Bare;
+use crate::engines::kafka_streams::{JVM, KafkaStreams, TUNING};
+use crate::engines::rillway::Rillway;
+use crate::engines::{COMMIT_INTERVAL, Engine};
+use crate::report::{self, Runs};
+use crate::{chart, workloads};
+
+const TYPED: [&str; 2] = ["filter-project", "rekey-count"];
+
+/// All workloads, if none is `chosen`.
+pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
+    let mut results = Vec::new();
+    for (name, make) in workloads::ALL {
+        if !chosen.is_empty() && !chosen.iter().any(|wanted| wanted == name) {
+            continue;
+        }
+        let (workload, copy) = (make(bench.scale), (name == TYPED[0]).then(|| workloads::copy(bench.scale)));
+        let mut sides: Vec<(_, Box<dyn Engine>)> = vec![(&workload, Box::new(bench.rillway()))];
+        if !bench.alone {
+            sides.push((&workload, Box::new(KafkaStreams::new(&bench.peers, bench.threads, &[]))));
+        }
+        if TYPED.contains(&name) {
+            sides.push((&workload, Box::new(Rillway::typed(bench.threads)?)));
+        }
+        if let Some(copy) = &copy {
+            sides.push((copy, Box::<Bare>::default()));
+        }
+        let runs = bench.alternate(&mut sides)?;
+        println!("{}\n", report::table(name, &runs));
+        results.push((name, runs));
+    }
+    let compared: Vec<_> = results.iter().filter(|_| !bench.alone).map(|(name, runs)| (*name, pair(runs))).collect();
+    let mean = geometric_mean(compared.iter().map(|(_, [ours, theirs])| ours / theirs));
+    report::save(&bench.out, entries(bench, &results).into_iter().chain([("ratio_per_cpu_second", json!(mean))]))?;
+    if let Some(mean) = mean {
+        println!("Records per CPU-second: {mean:.2} times Kafka Streams', as a geometric mean\n");
+        std::fs::write(bench.out.with_file_name("throughput.svg"), chart::draw(&compared))?;
+    }
+    Ok(())
+}
+
+fn pair(runs: &[Runs]) -> [f64; 2] {
+    [0, 1].map(|side| runs[side].medians().records_per_cpu_second)
+}
+
+fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
+    let count = ratios.len();
+    (count > 0).then(|| (ratios.map(f64::ln).sum::<f64>() / count as f64).exp())
+}
+
+fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Value); 5] {
+    let of = |engines: &[&str]| -> Value {
+        let entry = |(name, runs): &(&str, Vec<Runs>)| {
+            let sides = runs.iter().filter(|runs| engines.contains(&runs.engine));
+            let mut entry: Map<_, _> = sides.map(|runs| (runs.engine.into(), json!(runs.medians()))).collect();
+            (!entry.is_empty()).then(|| entry.insert("name".into(), json!(name))).map(|_| entry)
+        };
+        results.iter().filter_map(entry).collect()
+    };
+    let runs = results.iter().flat_map(|(name, runs)| {
+        runs.iter().map(move |runs| json!({ "workload": name, "engine": runs.engine, "runs": runs.singly() }))
+    });
+    let settings = json!({
+        "scale": bench.scale.0,
+        "threads": bench.threads,
+        "partitions": PARTITIONS,
+        "compression": COMPRESSION,
+        "commit_interval_ms": COMMIT_INTERVAL.as_millis(),
+        "kafka_streams": TUNING.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<Map<_, _>>(),
+        "jvm": JVM,
+    });
+    [
+        ("workloads", of(&["rillway", "kafka_streams"])),
+        ("rust_dsl", of(&["rillway_rust"])),
+        ("bare_loop", of(&["bare_loop"])),
+        ("runs", runs.collect()),
+        ("settings", settings),
+    ]
+}
