@@ -1,0 +1,128 @@
+//! A cluster with tokens and TLS, on a broker that demands SASL over TLS.
+
+use std::process::{Child, Command, Stdio};
+
+use reqwest::Certificate;
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::*;
+use crate::harness::repository;
+
+const WRONG_PASSWORD: &str = "password-6e3d0a9c7f1b";
+const COUNT: &str = "
+application: count
+guarantee: exactly_once
+sources:
+  events: {stream: events}
+pipelines:
+  counts:
+    from: events
+    steps:
+      - group_by_key
+      - count: {store: counts}
+    to: counts
+";
+
+struct Broker {
+    address: String,
+    /// Stops the broker when its input closes, and so also if the test is killed.
+    undertaker: Child,
+    folder: TempDir,
+}
+
+impl Broker {
+    fn start() -> Self {
+        let folder = tempfile::Builder::new().prefix("rillway-sasl-").tempdir().unwrap();
+        let mut undertaker = Command::new("sh");
+        undertaker.args(["-c", r#"trap '' INT TERM HUP; read -r _; "$0" stop --dir "$1""#]);
+        let undertaker = undertaker.arg(repository("scripts/kafka")).arg(folder.path()).stdin(Stdio::piped()).spawn();
+        let mut broker = Self { address: String::new(), undertaker: undertaker.unwrap(), folder };
+        let mut script = Command::new(repository("scripts/kafka"));
+        script.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m");
+        let output = script.args(["start", "--sasl", "--dir"]).arg(broker.folder.path()).output().unwrap();
+        assert!(output.status.success(), "`kafka start --sasl`: {}", String::from_utf8_lossy(&output.stderr));
+        broker.address = String::from_utf8(output.stdout).unwrap().trim().to_owned();
+        broker
+    }
+
+    fn settings(&self, mechanism: &str) -> String {
+        fs::read_to_string(self.folder.path().join(format!("sasl/{mechanism}.properties"))).unwrap()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        _ = self.undertaker.wait();
+    }
+}
+
+/// Writes `NAME.pem` and `NAME.key`.
+fn certify(sandbox: &Sandbox, name: &str, flags: &str) {
+    let key = format!("-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key");
+    let mut openssl = Command::new("openssl");
+    openssl.args(format!("req -x509 -subj /CN={name} -out {name}.pem {key} {flags}").split_whitespace());
+    sandbox.spawn("openssl", openssl).finish().ok();
+}
+
+#[test]
+fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
+    let (sandbox, broker) = (Sandbox::new(), Broker::start());
+    certify(&sandbox, "ca", "");
+    certify(&sandbox, "stranger", "");
+    certify(&sandbox, "server", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1");
+    for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
+        sandbox.write(mechanism, broker.settings(mechanism));
+    }
+    let plain = broker.settings("PLAIN");
+    let password = plain.lines().find_map(|line| line.strip_prefix("sasl.password=")).unwrap();
+    sandbox.write("mistyped", plain.replace(password, WRONG_PASSWORD));
+    let key = fs::read_to_string(sandbox.path("server.key")).unwrap();
+    let secrets = [password, WRONG_PASSWORD, key.lines().nth(2).unwrap()];
+
+    let tls = "--tls-cert server.pem --tls-key server.key --tls-ca ca.pem";
+    let coordinator = |name: &str, address: &str, settings: &str| {
+        let own = format!("--data-dir {name} --listen {address} --kafka-config {settings}");
+        format!("coordinator --brokers {} --lease 10s {own} {tls} {}", broker.address, token_flags())
+    };
+    let [leader, follower, worker] = [(); 3].map(|()| free_address());
+    let serve = |command: String| sandbox.serve(&format!("{command} --log debug"));
+    // This comes first, and is repeated, because a cold broker's handshakes may outlast a server's patience.
+    let mistyped = || {
+        let ended = sandbox.run(&coordinator("c0", &leader, "mistyped"));
+        assert_eq!(ended.status.code(), Some(1), "{}", ended.stderr);
+        ended.stderr
+    };
+    eventually("the broker refuses the password", mistyped, |said| said.contains("Invalid username or password"));
+    let _leader = serve(coordinator("c1", &leader, "PLAIN"));
+    let _follower = serve(coordinator("c2", &follower, "SCRAM-SHA-256") + " --join " + &leader);
+    let own = "--data-dir w1 --threads 1 --kafka-config SCRAM-SHA-512";
+    let _worker = serve(format!("worker --coordinator {leader} --listen {worker} {own} {tls} {}", token_flags()));
+
+    // Through the follower, each command crosses one more link.
+    let start = |command: &str| sandbox.start(&format!("{command} --coordinator {follower} --tls-ca ca.pem"));
+    let admin = |command: &str| start(&format!("{command} --token {ADMIN}")).finish();
+    admin("topics create events --partitions 1").ok();
+    sandbox.write("events.jsonl", "{\"key\":\"ann\",\"value\":1}\n".repeat(3));
+    admin("produce events events.jsonl --records").ok();
+    sandbox.write("count.yaml", COUNT);
+    admin("submit count.yaml").ok();
+    for command in ["consume counts", "query count counts"] {
+        let last = || admin(command).records().last().map(|record| json!([record["key"], record["value"]]));
+        eventually(&format!("`{command}` gives the count"), last, |last| *last == Some(json!(["ann", 3])));
+    }
+
+    let authority = Certificate::from_pem(&fs::read(sandbox.path("ca.pem")).unwrap()).unwrap();
+    let https = Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
+    let get = |url: String| https.get(url).bearer_auth(READ).send().and_then(|answer| answer.error_for_status());
+    let paths = ["status", "events", "live", "applications/count", "applications/count/live", "applications/count/why"];
+    let metrics = [&leader, &follower, &worker].map(|address| format!("{address}/metrics"));
+    for place in paths.map(|path| format!("{follower}/api/v1/{path}")).iter().chain(&metrics) {
+        assert_no_secret(place, &get(format!("https://{place}")).unwrap().text().unwrap(), &secrets);
+        assert!(get(format!("http://{place}")).is_err(), "{place} answers in the clear");
+    }
+    start("status").finish().refused(&["no token was given"]);
+    let distrustful = sandbox.run(&format!("status --coordinator {leader} --tls-ca stranger.pem --token {READ}"));
+    distrustful.refused(&["certificate"]);
+    assert_no_secret_printed(&sandbox, &secrets);
+}
