@@ -38,8 +38,12 @@ let isScheduled = false;
  */
 export function watch(address, { every = 1000, load = (address) => get(address) } = {}) {
   wanted.add(address);
-  if (!watched.has(address)) watched.set(address, /** @type {Watched} */ ({ every, load, due: 0 }));
-  return /** @type {Live<T>} */ (watched.get(address));
+  const entry = watched.get(address) ?? /** @type {Watched} */ ({ every, load, due: 0 });
+  // A shorter pause applies at once, unless a request is under way.
+  if (every < entry.every && entry.due !== Infinity) entry.due = 0;
+  entry.every = every;
+  watched.set(address, entry);
+  return /** @type {Live<T>} */ (entry);
 }
 
 /** @param {() => void} draw */

@@ -81,6 +81,15 @@ export interface AppSummary {
 export interface AppStatus {
   definition: { yaml?: { text: string }; rust?: { version: string } };
   layout: Layout;
+  versions: { version: number; at: number; origin: string; declared: string | null }[];
+  rollout: Rollout | null;
+  abandoned: string | null;
+}
+
+export interface Rollout {
+  version: number;
+  stage: "awaiting_workers" | "draining" | "stopping" | "switching";
+  waits_for: string | null;
 }
 
 export interface Layout {

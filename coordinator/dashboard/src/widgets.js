@@ -26,6 +26,7 @@ const SIGNS = {
 const STATES = {
   running: "healthy",
   live: "healthy",
+  current: "healthy",
   starting: "waiting",
   upgrading: "waiting",
   preparing: "waiting",

@@ -34,6 +34,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "pages/servers.js",
     "pages/stores.js",
     "pages/tasks.js",
+    "pages/versions.js",
     "pages/why.js",
     "records.js",
     "route.js",

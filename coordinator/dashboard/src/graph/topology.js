@@ -21,6 +21,8 @@ const ZOOM = { step: 1.25, least: 0.1, most: 2 };
 let last = { shape: "", drawing: /** @type {Drawing | null} */ (null), zoom: /** @type {number | null} */ (null) };
 /** The node that was last scrolled to. @type {NodeLive["id"] | undefined} */
 let revealed;
+/** Graphs that the reader may have scrolled. */
+const shown = new WeakSet();
 
 function room() {
   const main = document.querySelector("main");
@@ -39,6 +41,7 @@ export function topologyCard(app) {
   const scale = last.zoom ?? Math.max(LEGIBLE, fitting);
 
   const chosen = nodes.find((node) => String(node.id) === app.route.query.get("node"));
+  queueMicrotask(startAtSource);
   if (chosen?.id !== revealed) queueMicrotask(reveal);
   revealed = chosen?.id;
   const size = (/** @type {number} */ scale) => ({
@@ -69,7 +72,7 @@ export function topologyCard(app) {
     ),
     nodes.map((node) => {
       const finding = app.findings.find((finding) => finding.node === node.id);
-      return box(node, drawing.nodes[node.id], finding, node === chosen);
+      return box(app.name, node, drawing.nodes[node.id], finding, node === chosen);
     }),
   );
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
@@ -83,12 +86,22 @@ export function topologyCard(app) {
         null,
         counted(nodes.length, "node"),
         edges.some((edge) => edge.topic) && " · dashed lines go through a topic",
+        Math.floor(drawing.width * scale) > width && " · scroll sideways for more",
       ),
       zoomButtons(scale, fitting),
     ],
     h("div.graph", { onkeydown }, h("div.extent", { style: size(scale) }, sheet)),
     chosen && inspector(app, chosen),
   );
+}
+
+/** A graph that fans out downwards has its source in the middle, and so perhaps out of sight. */
+function startAtSource() {
+  const graph = document.querySelector(".graph");
+  if (!graph || shown.has(graph)) return;
+  shown.add(graph);
+  const source = graph.querySelector(".node")?.getBoundingClientRect();
+  if (source) graph.scrollLeft = source.x + source.width / 2 - graph.getBoundingClientRect().x - graph.clientWidth / 2;
 }
 
 function reveal() {
@@ -130,16 +143,21 @@ function line({ from, to, topic }, d, nodes, chosen) {
 }
 
 /**
+ * @param {string} application
  * @param {NodeLive} node
  * @param {{x: number, y: number}} place
  * @param {Finding | undefined} finding The worst that names it.
  * @param {boolean} isChosen
  */
-function box(node, { x, y }, finding, isChosen) {
+function box(application, node, { x, y }, finding, isChosen) {
   const dropped = droppedBy(node);
   const drops = node.rate_dropped > 0 ? rate(node.rate_dropped) : dropped > 0 && count(dropped);
   const isTopic = node.reads.length > 0 || node.writes !== null;
-  const subject = node.reads.join(", ") || node.writes || node.stores.join(", ") || node.detail;
+  // Internal topics all start alike, and would be cut before they differ.
+  const brief = (/** @type {string} */ topic) =>
+    topic.startsWith(`${application}.`) ? `…${topic.slice(application.length + 1)}` : topic;
+  const topics = node.writes === null ? node.reads : [node.writes];
+  const subject = topics.map(brief).join(", ") || node.stores.join(", ") || node.detail || node.name;
   return h(
     "a.node",
     {

@@ -1,6 +1,6 @@
 // One application: its diagnosis, and below that one of several views.
 
-import { counted, exact, words } from "../format.js";
+import { capitalized, counted, exact, words } from "../format.js";
 import { watch } from "../live.js";
 import { address, link } from "../route.js";
 import { h } from "../view.js";
@@ -12,6 +12,7 @@ import { outputView } from "./output.js";
 import { overview } from "./overview.js";
 import { storesView } from "./stores.js";
 import { tasksView } from "./tasks.js";
+import { rolloutCard } from "./versions.js";
 import { whyPanel } from "./why.js";
 
 /** @import { Live } from "../live.js" */
@@ -40,14 +41,21 @@ const VIEWS = [
 ];
 
 /**
- * For the views that need what changes only with an upgrade.
+ * What changes only with an upgrade, and is large.
+ * @param {string} name
+ * @param {AppLive} live
+ * @returns {Live<AppStatus>}
+ */
+function watchStatus(name, { summary }) {
+  return watch(address(["applications", name]), { every: summary.state === "upgrading" ? 1000 : 5000 });
+}
+
+/**
  * @param {Application} app
  * @param {(app: Application, status: AppStatus) => Content} show
  */
 function defined(app, show) {
-  /** @type {Live<AppStatus>} */
-  const status = watch(address(["applications", app.name]), { every: 5000 });
-  return loaded(status, (status) => show(app, status));
+  return loaded(watchStatus(app.name, app.live), (status) => show(app, status));
 }
 
 /**
@@ -60,8 +68,9 @@ export function applicationPage(name, route) {
   /** @type {Live<Diagnosis>} */
   const why = watch(address(["applications", name, "why"]));
   if (figures.failure?.status === 404) {
+    const reason = prose(`${capitalized(figures.failure.message)}.`);
     const back = h("a", { href: link([]) }, "See all applications");
-    return h("section.card", null, empty("No such application", prose(figures.failure.message), h("br"), back));
+    return h("section.card", null, empty("No such application", reason, h("br"), back));
   }
   const view = VIEWS.find(({ path }) => path === route.path[2]) ?? VIEWS[0];
   return loaded(figures, (live) => {
@@ -72,9 +81,12 @@ export function applicationPage(name, route) {
       href: link(path ? ["applications", name, path] : ["applications", name]),
       isCurrent: path === view.path,
     }));
+    // While it waits for workers, a rollout does not show in the state.
+    const rollout = watchStatus(name, live).data?.rollout;
     return [
       h("div.heading", { key: "heading" }, h("h1", null, name), h("p", null, about.join(" · "))),
       loaded(why, (diagnosis) => whyPanel(name, diagnosis)),
+      rollout && rolloutCard(rollout),
       choices("Views", tabs, "tabs"),
       h(
         "div.view",

@@ -55,7 +55,7 @@ function clusterVerdict({ members, workers, applications }, live) {
   /** @type {{health: Tone, text: Content}[]} */
   const concerns = live.applications
     .filter(({ health }) => health !== "healthy")
-    .map(({ name, health, headline }) => ({ health, text: [application(name), " ", prose(headline)] }));
+    .map(({ name, health, headline }) => ({ health, text: [application(name), ": ", prose(headline)] }));
   const silent = members.filter((member) => !member.reachable);
   for (const { address } of silent) {
     concerns.push({ health: "degraded", text: ["The coordinator at ", h("code", null, address), " does not answer."] });

@@ -3,6 +3,7 @@
 import { exact, words } from "../format.js";
 import { h } from "../view.js";
 import { card, empty, prose, table } from "../widgets.js";
+import { versionsCard } from "./versions.js";
 
 /** @import { AppStatus } from "../types.js" */
 /** @import { Application } from "./application.js" */
@@ -11,7 +12,8 @@ import { card, empty, prose, table } from "../widgets.js";
  * @param {Application} _app
  * @param {AppStatus} status
  */
-export function definitionView(_app, { definition, layout }) {
+export function definitionView(_app, status) {
+  const { definition, layout } = status;
   const source = definition.rust
     ? empty(
         "Written in Rust",
@@ -30,5 +32,5 @@ export function definitionView(_app, { definition, layout }) {
     ["Effect", (rewrite) => prose(rewrite.effect), "wide"],
   ]);
   const plan = [card("Topics", null, topics), layout.rewrites.length > 0 && card("Optimizations", null, rewrites)];
-  return h("div.pair.even", null, card("Source", null, source), h("div.view", null, plan));
+  return h("div.pair.even", null, card("Source", null, source), h("div.view", null, versionsCard(status), plan));
 }

@@ -47,7 +47,7 @@ export function overview(app) {
       chart(
         "Lag",
         points,
-        [{ name: growth ? `growing by ${rate(growth)}` : "offsets", value: (point) => point.lag }],
+        [{ name: growth ? `growing by ${rate(growth)}` : "behind", value: (point) => point.lag }],
         count,
       ),
       chart("Commit latency", points, [{ name: "mean", value: (point) => point.commit_ms }], duration),

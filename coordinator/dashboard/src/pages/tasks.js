@@ -39,5 +39,5 @@ export function tasksView({ live, route }) {
 /** @param {TaskLive["standbys"][number]} standby */
 function standby({ worker, warm, lag }) {
   const behind = lag === null ? "starting" : `${exact(lag)} behind${warm ? "" : ", warming up"}`;
-  return h("div", null, `${worker} `, h("span.faint", null, behind));
+  return h("div", null, `${worker} `, h("span.faint.whole", null, `(${behind})`));
 }
