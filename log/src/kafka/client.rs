@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 use std::ptr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
 
 use super::KafkaConfig;
+use super::abandonable::Abandonable;
 use super::fault::{Code, Fault, persist};
 use super::health::{Health, on_error};
 use super::native::{Explanation, Owned, c_string, millis_until, slice, text};
@@ -45,9 +47,9 @@ pub type DeliveryCallback = unsafe extern "C" fn(*mut rd_kafka_t, *const rd_kafk
 
 /// A librdkafka instance, with its threads and connections.
 pub struct Client {
-    handle: Owned<rd_kafka_t>,
-    /// Dropped after the threads that write to it have ended.
-    pub health: Box<Health>,
+    /// The health is dropped after the threads that write to it have ended.
+    instance: Abandonable<(Owned<rd_kafka_t>, Arc<Health>)>,
+    pub health: Arc<Health>,
     role: Role,
 }
 
@@ -81,7 +83,7 @@ impl Client {
             Role::Consumer | Role::Groups => rd_kafka_type_t::RD_KAFKA_CONSUMER,
             Role::Producer(_) | Role::Admin => rd_kafka_type_t::RD_KAFKA_PRODUCER,
         };
-        // SAFETY: `health` is boxed and kept with the instance, which owns `conf` only on success.
+        // SAFETY: `health` never moves, and is kept with the instance, which owns `conf` only on success.
         let handle = unsafe {
             health.observe(conf.get());
             match role {
@@ -93,12 +95,13 @@ impl Client {
         };
         let handle = handle.ok_or_else(|| invalid(&why.text()))?;
         conf.release();
-        Ok(Self { handle, health, role })
+        Ok(Self { instance: Abandonable::new((handle, health.clone())), health, role })
     }
 
     #[inline]
     pub fn get(&self) -> *mut rd_kafka_t {
-        self.handle.get()
+        let (handle, _) = &*self.instance;
+        handle.get()
     }
 
     /// The caller drops it before the client.

@@ -1,6 +1,7 @@
 //! What a client's own threads tell about its connections.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -24,8 +25,8 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new(config: &KafkaConfig) -> Box<Self> {
-        Box::new(Self {
+    pub fn new(config: &KafkaConfig) -> Arc<Self> {
+        Arc::new(Self {
             config: config.clone(),
             complaint: Mutex::default(),
             commit_answer_lost: false.into(),

@@ -1,6 +1,7 @@
 //! Kafka, through librdkafka's C API: the Rust wrapper allocates for each record, and takes
 //! 100 ms over every commit.
 
+mod abandonable;
 mod client;
 mod config;
 mod consumer;
