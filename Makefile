@@ -1,10 +1,10 @@
 CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
-# Where scripts/setup puts clippy and rustfmt, if the toolchain lacks them.
-export PATH := $(PATH):$(CACHE)/rust/bin
+# Where scripts/setup puts biome and tsc, and clippy and rustfmt if the toolchain lacks them.
+export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-SCRIPTS := .ci/run scripts/kafka scripts/setup
+SCRIPTS := .ci/run scripts/kafka scripts/registry scripts/setup
 
-.PHONY: demo build test lint bench chaos
+.PHONY: demo build test lint bench chaos fuzz
 
 demo: build
 	@$(RELEASE)/rillway run examples/flight-delays.yaml --partitions 4 --final \
@@ -27,11 +27,13 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
+	cd coordinator/dashboard && biome ci --error-on-warnings && tsc
+	scripts/registry python -m ruff check --no-cache integration-tests/python
 
-# BENCH takes the benchmark's own flags, such as BENCH='--records 1000000'.
+# BENCH takes the benchmark's own flags, such as BENCH='--workload sessions --rounds 1'.
 bench:
 	@scripts/setup test
-	cargo build --locked --release --workspace --bin rillway --bin rillway-bench
+	cargo build --locked --release --workspace --bin rillway --bin rillway-bench --bin rillway-bench-typed
 	scripts/kafka with $(RELEASE)/rillway-bench --rillway $(RELEASE)/rillway $(BENCH)
 
 SEEDS ?= 10
@@ -40,3 +42,9 @@ chaos:
 	@scripts/setup test
 	RILLWAY_CHAOS_SEEDS=$(SEEDS) RILLWAY_CHAOS_FAULTS=$(FAULTS) \
 		scripts/kafka with cargo test --locked --workspace --test it chaos:: -- --nocapture
+
+# FUZZ takes the fuzzer's own flags, such as FUZZ='values --duration 1m'.
+FUZZ ?= --duration 10m
+fuzz:
+	@scripts/setup build
+	cargo run --locked --release -p rillway-fuzz -- $(FUZZ)

@@ -6,14 +6,17 @@ mod broker;
 mod chart;
 mod engines;
 mod failover;
+mod formats;
 mod java;
 mod latency;
+mod live;
 mod process;
 mod product;
 mod repartition;
 mod report;
 mod scaling;
 mod tally;
+mod threads;
 mod throughput;
 mod trial;
 mod workloads;
@@ -79,6 +82,10 @@ enum Part {
     Throughput,
     Latency,
     Scaling,
+    Threads,
+    Formats,
+    Queries,
+    Upgrade,
     Repartition,
     Failover,
 }
@@ -120,6 +127,10 @@ fn main() -> Result<()> {
             Part::Throughput => throughput::run(&bench, &workloads)?,
             Part::Latency => save("latency", latency::run(&bench)?)?,
             Part::Scaling => save("scaling", scaling::run(&bench)?)?,
+            Part::Threads => save("threads", threads::run(&bench)?)?,
+            Part::Formats => save("formats", formats::run(&bench)?)?,
+            Part::Queries => save("queries", live::queries(&bench)?)?,
+            Part::Upgrade => save("upgrade", live::upgrade(&bench)?)?,
             Part::Repartition => save("repartition", repartition::run(&bench)?)?,
             Part::Failover => save("failover", failover::run(&bench, &failover)?)?,
         }

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod dashed_users;
+mod encoded;
 pub mod events;
 mod joins;
 pub mod script;
@@ -9,6 +10,7 @@ mod stateless;
 
 pub use self::aggregates::{keyed_count, rekey_count};
 pub use self::dashed_users::dashed_users;
+pub use self::encoded::{filter_project_avro, filter_project_protobuf};
 use self::script::Script;
 pub use self::stateless::{copy, filter_project};
 use crate::broker::PARTITIONS;

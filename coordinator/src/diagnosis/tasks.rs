@@ -99,7 +99,7 @@ fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Fi
         Cause::OutputRefused => {
             let advice =
                 "Nothing is committed or lost meanwhile. It goes on by itself once the topic takes the records.";
-            (Health::Failing, format!("{who} cannot write, as the log refuses the output: {text}."), Some(advice))
+            (Health::Failing, format!("{who} cannot write, as the output is refused: {text}."), Some(advice))
         }
         Cause::InputUnreadable => (Health::Failing, format!("{who} cannot read the input: {text}."), None),
         Cause::Warning => (Health::Degraded, format!("{who}: {text}."), None),

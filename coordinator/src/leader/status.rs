@@ -52,6 +52,7 @@ impl Leader {
             version: version.number,
             at: version.at,
             origin: version.origin.clone(),
+            current: version.definition == app.spec.definition,
             declared: if let Definition::Rust { version } = &version.definition { Some(version.clone()) } else { None },
         };
         AppStatus {
@@ -97,6 +98,7 @@ impl Leader {
         AppSummary {
             name: app.name().to_owned(),
             id: app.spec.id,
+            life: app.spec.life,
             version: app.spec.version,
             state,
             guarantee: app.spec.layout.settings.guarantee,

@@ -1,1 +1,158 @@
-//! formats
+//! Records go both ways between Rillway and Confluent's Python serializers, through a real registry.
+
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::diagnosis::await_cause;
+use crate::harness::{Cluster, Finished, Sandbox, brokers, eventually, free_address, repository};
+
+const TOPOLOGY: &str = "
+application: $app
+guarantee: exactly_once
+on_error: {dead_letter: $dead}
+sources:
+  avro: {stream: $avro, value_format: {type: avro, schema: order.avsc}}
+  protobuf: {stream: $protobuf, value_format: protobuf}
+  json: {stream: $json, value_format: json_schema}
+  visits: {stream: $visits, key_format: avro, value_format: avro}
+pipelines:
+  seen: {from: [avro, protobuf, json], to: $seen}
+  to_avro:
+    from: avro
+    steps:
+      - map_values:
+          {id: value.id, item: value.item, amount: value.amount + 1, at: value.at, day: value.day, note: value.note, tags: value.tags}
+    to: {topic: $avro-out, value_format: {type: avro, schema: order.avsc}}
+  to_protobuf:
+    from: protobuf
+    steps: [filter: value.price.cents < 0]
+    to: {topic: $protobuf-out, value_format: {type: protobuf, schema: order.proto, message: Order}}
+  to_json:
+    from: json
+    steps: [map_values: {item: upper(value.item)}]
+    to:
+      topic: $json-out
+      value_format: {type: json_schema, schema: item.json}
+  counts:
+    from: visits
+    steps: [filter: value.shop.town = 'Oslo', group_by_key, count: {store: counts}]
+";
+
+fn registry_script(arguments: &[&str]) -> Command {
+    let mut command = Command::new(repository("scripts/registry"));
+    command.args(arguments).env("no_proxy", "127.0.0.1");
+    command
+}
+
+#[track_caller]
+fn python(cluster: &Cluster, url: &str, action: &str) -> Finished {
+    let mut command = registry_script(&["python"]);
+    command.arg(repository("integration-tests/python/confluent.py")).args([
+        action,
+        &brokers(),
+        url,
+        &cluster.name("$"),
+    ]);
+    cluster.sandbox.spawn("python", command).finish().ok()
+}
+
+#[track_caller]
+fn await_lines(cluster: &Cluster, topic: &str, count: usize) -> String {
+    eventually(
+        &format!("{topic} has {count} records"),
+        || cluster.run(&format!("consume {topic}")).ok().stdout,
+        |lines| lines.lines().count() == count,
+    )
+}
+
+#[test]
+fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothing() {
+    let (home, address) = (Sandbox::new(), free_address());
+    let mut registry = home.spawn("registry", registry_script(&["serve", address.rsplit(':').next().unwrap()]));
+    let url = format!("http://{address}/apis/ccompat/v6");
+    let cluster = Cluster::with_flags(&format!("--schema-registry {url}"));
+    cluster.create(&[("$avro", 1), ("$protobuf", 1), ("$json", 1), ("$visits", 8), ("$seen", 1), ("$dead", 1)]);
+    cluster.create(&[("$avro-out", 1), ("$protobuf-out", 1), ("$json-out", 1)]);
+    for file in ["order.avsc", "order.proto", "money.proto", "item.json"] {
+        cluster.sandbox.write(file, std::fs::read(repository("integration-tests/python").join(file)).unwrap());
+    }
+    eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok(), |listens| *listens);
+    python(&cluster, &url, "write");
+
+    cluster.sandbox.write("typo.yaml", cluster.name(&TOPOLOGY.replace("value.amount", "value.amuont")));
+    cluster.run("plan typo.yaml").refused(&["no field `amuont`", "did you mean `amount`?"]);
+    cluster.try_submit(&TOPOLOGY.replace("shop.town", "shop.twon"), "").refused(&["no field `twon`", "`town`"]);
+    cluster.submit(TOPOLOGY);
+
+    // As text, since a parser would round these numbers.
+    let seen = await_lines(&cluster, "$seen", 4);
+    for value in [
+        r#"{"id":1,"item":"old","amount":12345678901234567890.10,"at":"2024-03-09T14:00:00.123456Z","day":"2024-03-09","tags":{"a":[1,-2]},"note":null,"state":"NEW"}"#,
+        r#"{"id":4611686018427387905,"item":"čaj ☕","amount":12345678901234567890.10,"at":"2024-03-09T14:00:00.123456Z","day":"2024-03-09","note":7,"tags":{"a":[1,-2]},"state":"PAID"}"#,
+        r#"{"id":18446744073709551615,"item":"tea","price":{"currency":"EUR","cents":-250},"sizes":[1,-1,300],"weights":{"net":0.5},"state":"PAID","at":"2024-03-09T14:00:00.123456789Z","email":null,"phone":0,"gift":null}"#,
+        r#""item":"jam""#,
+    ] {
+        assert!(seen.replace(": ", ":").contains(value), "{value} is not in\n{seen}");
+    }
+    assert!(await_lines(&cluster, "$dead", 1).contains("the registry has no schema"));
+    let count = || cluster.run("query $app counts").records().into_iter().map(|row| json!([row["key"], row["value"]]));
+    eventually(
+        "both spellings of the key count as one",
+        || Value::from_iter(count()),
+        |rows| *rows == json!([[{"id": 42}, 2]]),
+    );
+
+    let avro = |id: i64, item: &str, note: Value| {
+        json!({"id": id, "item": item, "amount": "12345678901234567891.10", "at": "2024-03-09 14:00:00.123456+00:00",
+               "day": "2024-03-09", "note": note, "tags": {"a": [1, -2]}, "state": "NEW"})
+    };
+    let protobuf = json!({"id": u64::MAX.to_string(), "item": "tea", "price": {"currency": "EUR", "cents": "-250"},
+        "sizes": [1, -1, 300], "weights": {"net": 0.5}, "state": "PAID", "at": "2024-03-09T14:00:00.123456789Z", "phone": "0"});
+    let expected =
+        [avro(1, "old", Value::Null), avro((1 << 62) + 1, "čaj ☕", json!(7)), protobuf, json!({"item": "JAM"})];
+    assert_eq!(python(&cluster, &url, "read").records(), expected);
+    assert_eq!(
+        cluster.run(&format!("consume $protobuf-out --schema-registry {url}")).records()[0]["value"]["item"],
+        "tea"
+    );
+    cluster.run("consume $protobuf-out").refused(&["--schema-registry"]);
+
+    let unseen: Vec<u8> = serde_json::from_value(python(&cluster, &url, "unseen").json()).unwrap();
+    registry.signal(libc::SIGSTOP);
+    cluster
+        .sandbox
+        .write("unseen.jsonl", json!({"key": "k", "value": {"base64": BASE64_STANDARD.encode(unseen)}}).to_string());
+    cluster.run("produce $avro unseen.jsonl --records --value-format bytes").ok();
+    await_cause(&cluster, "$app", "input_unreadable", "the schema registry at");
+    registry.signal(libc::SIGCONT);
+    assert!(await_lines(&cluster, "$seen", 5).contains(r#"{"id":4,"#));
+    await_lines(&cluster, "$dead", 1);
+}
+
+#[test]
+fn a_file_runs_through_plain_avro_and_protobuf_offline() {
+    let sandbox = Sandbox::new();
+    let fields = r#"[{"name": "city", "type": "string"}, {"name": "price", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}}]"#;
+    sandbox.write("sale.avsc", format!(r#"{{"type": "record", "name": "Sale", "fields": {fields}}}"#));
+    sandbox.write(
+        "total.proto",
+        "syntax = 'proto3'; import 'confluent/type/decimal.proto'; message Total { confluent.type.Decimal sum = 1; }",
+    );
+    let topology = "
+application: sales
+sources: {sales: {stream: sales, value_format: {type: avro, schema: sale.avsc, registry: false}}}
+pipelines:
+  totals:
+    from: sales
+    steps: [group_by: value.city, aggregate: {store: totals, fields: {sum: sum(value.price)}}]
+    to: {topic: totals, value_format: {type: protobuf, schema: total.proto}}
+";
+    sandbox.write("sales.yaml", topology);
+    sandbox.write("sales.csv", "city,price\nOslo,0.10\nOslo,0.20\n");
+    let totals = sandbox.run("run sales.yaml --input sales=sales.csv --final").ok().stdout;
+    assert!(totals.contains(r#""key":"Oslo","value":{"sum":0.30}"#), "{totals}");
+    sandbox.write("typo.yaml", topology.replace("value.city", "value.cty"));
+    sandbox.run("check typo.yaml").refused(&["typo.yaml:7:", "did you mean `city`?"]);
+}

@@ -2,7 +2,6 @@
 
 mod access;
 mod bad_input;
-mod bad_records;
 mod chaos;
 mod dashboard;
 mod diagnosis;
@@ -20,5 +19,6 @@ mod on_error;
 mod oracle;
 mod queries;
 mod rust_application;
+mod starter;
 mod upgrades;
 mod windows;

@@ -90,7 +90,10 @@ pub enum AppState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppSummary {
     pub name: String,
+    /// Of the version that runs.
     pub id: AppId,
+    /// The same for all its versions. It names its folder on workers.
+    pub life: AppId,
     pub version: u32,
     pub state: AppState,
     #[schema(value_type = String)]

@@ -48,6 +48,8 @@ pub struct VersionSummary {
     pub origin: String,
     /// What a Rust topology declares.
     pub declared: Option<String>,
+    /// Its definition is the one that runs now.
+    pub current: bool,
 }
 
 /// A version that has yet to take over.

@@ -3,8 +3,10 @@
 mod admin;
 mod cases;
 mod completions;
+mod examples;
 mod explain;
 mod file_flags;
+mod init;
 mod logs;
 mod mermaid;
 mod output;
@@ -19,7 +21,7 @@ mod topologies;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use rillway_topology::Topology;
 
 use output::OutputClosed;
@@ -40,6 +42,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a starter topology, with sample data and a test
+    Init(init::Init),
     /// Run a topology on files, and print what reaches its sinks
     Run(run::Run),
     /// Run test cases: records in, records and store contents expected
@@ -72,7 +76,8 @@ enum Command {
 /// }
 /// ```
 pub fn main(topologies: impl IntoIterator<Item = Topology>) -> ExitCode {
-    let cli = Cli::parse();
+    let matches = examples::added_to(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match Topologies::new(topologies).and_then(|topologies| execute(cli, &topologies)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<OutputClosed>() => ExitCode::from(OUTPUT_CLOSED),
@@ -87,6 +92,7 @@ fn execute(cli: Cli, topologies: &Topologies) -> Result<()> {
     let serves = matches!(cli.command, Command::Dev(_) | Command::Coordinator(_) | Command::Worker(_));
     cli.logs.install(serves)?;
     match cli.command {
+        Command::Init(init) => init.execute(),
         Command::Run(run) => run.execute(topologies),
         Command::Test(test) => test.execute(topologies),
         Command::Check(check) => check.execute(topologies),

@@ -221,7 +221,9 @@ impl Placer<'_> {
             }
             Err(Scattered::KeyChanged) => Some("the key has changed".into()),
             Err(Scattered::JsonKeys) => Some("equal JSON keys may be spelt, and so placed, differently".into()),
-            Err(Scattered::OtherPartitioner) => Some("its source has `repartition`, for another partitioner".into()),
+            Err(Scattered::OtherPartitioner) => {
+                Some("its source has `repartition`, or keys whose bytes depend on a schema".into())
+            }
             Err(Scattered::UnlikeInputs) => Some("its topics differ in partition count or key format".into()),
             Ok(_) if partitions != target.1 => Some(format!("{partitions} partitions meet {}", target.1)),
             Ok(own) if own.format != target.0.format => {

@@ -282,12 +282,15 @@ impl Task {
         self.shared.ledger.borrow_mut().passed_over = records;
     }
 
-    /// What it waits for, if a schema cannot be had.
-    pub fn outage(&self) -> Option<String> {
+    /// Why the schema of an input's next record cannot be had.
+    pub fn input_outage(&self) -> Option<String> {
         let round = self.shared.round.borrow();
-        let mut all =
-            round.inputs.iter().flat_map(|input| &input.outage).chain(self.unready.iter().map(|(_, why)| why));
-        all.find(|error| !error.is_pending()).map(DataError::to_string)
+        round.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
+    }
+
+    /// Why the schema of a sink cannot be had.
+    pub fn output_outage(&self) -> Option<String> {
+        self.unready.iter().find(|(_, why)| !why.is_pending()).map(|(_, why)| why.to_string())
     }
 
     pub fn has_stopped(&self) -> bool {

@@ -218,7 +218,8 @@ impl Running {
     }
 
     pub fn trouble(&self) -> Option<String> {
-        let unreadable = self.inputs.iter().find_map(Input::trouble).or_else(|| self.task.outage());
+        let unreadable = self.inputs.iter().find_map(Input::trouble).or_else(|| self.task.input_outage());
+        let unreadable = self.task.output_outage().or(unreadable);
         unreadable.or_else(|| self.claim.app.globals.trouble().filter(|_| self.awaits_global_tables()))
     }
 
@@ -251,7 +252,8 @@ impl Running {
             idle: clock.idle,
             upstream: clock.upstream,
         });
-        let obstacle = self.trouble().map(|_| Obstacle::InputUnreadable);
+        let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
+        let obstacle = refused.or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
         TaskDetail { inputs: inputs.collect(), obstacle, ..self.measures.detail(&self.task, &self.pipeline) }
     }
 

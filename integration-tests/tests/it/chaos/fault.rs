@@ -31,6 +31,11 @@ pub enum Fault {
     KillInCommit(&'static str),
     KillInFence(&'static str),
     KillInHandover(&'static str),
+    /// A new version, or else a rollback, while the leader is killed or not.
+    Upgrade {
+        rolls_back: bool,
+        kills_leader: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +44,7 @@ pub enum Victim {
     Leader,
 }
 
-const DECK: [Fault; 30] = [
+const DECK: [Fault; 33] = [
     Fault::Kill(Victim::Worker),
     Fault::Kill(Victim::Leader),
     Fault::KillBroker,
@@ -70,10 +75,13 @@ const DECK: [Fault; 30] = [
     Fault::KillInHandover("handover-committed"),
     Fault::KillInHandover("handover-recorded"),
     Fault::KillInHandover("handover-restored"),
+    Fault::Upgrade { rolls_back: false, kills_leader: false },
+    Fault::Upgrade { rolls_back: false, kills_leader: true },
+    Fault::Upgrade { rolls_back: true, kills_leader: true },
 ];
 
 /// How many faults it takes for [`deal`] to give one of each variant.
-pub const FAMILIES: usize = 11;
+pub const FAMILIES: usize = 12;
 
 /// Shuffled decks, each beginning with one fault of every family.
 pub fn deal(rng: &mut Rng, count: usize) -> Vec<Fault> {
@@ -171,8 +179,22 @@ impl Fault {
                 trial.rig.await_exit(&worker);
                 hit
             }
+            Self::Upgrade { rolls_back, kills_leader } => upgrade(trial, rolls_back, kills_leader),
         }
     }
+}
+
+pub fn upgrade(trial: &mut Trial, rolls_back: bool, kills_leader: bool) -> bool {
+    const POINT: &str = "rollout-advanced";
+    let before = trial.versions();
+    if kills_leader {
+        trial.rig.arm(POINT);
+    }
+    let commands = trial.change_version(rolls_back && !before.contains(&1));
+    let hit = !kills_leader || kill_at(&mut trial.rig, POINT);
+    commands.into_iter().for_each(|command| _ = command.finish().ok());
+    assert_eq!(trial.versions(), Vec::from_iter(before.iter().map(|version| version + 1)));
+    hit
 }
 
 fn kill_at(rig: &mut Rig, point: &str) -> bool {

@@ -21,7 +21,7 @@ use rillway_topology::layout::Guarantee;
 
 use self::brokers::Brokers;
 use self::checker::Flaw;
-use self::fault::{FAMILIES, Fault, deal, freeze_in_commit};
+use self::fault::{FAMILIES, Fault, deal, freeze_in_commit, upgrade};
 use self::rig::Rig;
 use self::trial::Trial;
 use self::workload::Variant;
@@ -67,6 +67,18 @@ fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
     }
     let (faults, time) = (faults * seeds, started.elapsed().as_secs());
     println!("{faults} faults over {seeds} seeds in {time} s; all {updates} committed updates are right");
+}
+
+#[test]
+fn two_upgrades_and_a_rollback_under_load_process_each_record_once_by_one_version() {
+    let variant = Variant { guarantee: Guarantee::ExactlyOnce, cached: false, standbys: 1 };
+    let mut trial = Trial::start(Rig::new(&brokers(), 3, "10s"), [1, 1, 1], &[variant]);
+    for (rolls_back, kills_leader) in [(false, false), (false, true), (true, false)] {
+        assert!(upgrade(&mut trial, rolls_back, kills_leader));
+        trial.await_recovery();
+    }
+    assert_eq!((trial.versions(), trial.check_signatures()), (vec![4], [0, 1, 2].into()));
+    trial.finish();
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub struct Replica {
 }
 
 pub fn database_folder(rig: &Rig, worker: &str, application: &AppStatus) -> PathBuf {
-    rig.sandbox.path(&format!("{worker}/stores-1/{}", application.summary.id.0))
+    rig.sandbox.path(&format!("{worker}/stores-1/{}", application.summary.life.0))
 }
 
 pub fn open_database(rig: &Rig, worker: &str, application: &AppStatus) -> Database {

@@ -1,5 +1,6 @@
 //! One cluster under load, from its start to the verdict on what it committed.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rillway_log::{Log, TopicSettings};
@@ -11,7 +12,7 @@ use super::reader::{Reader, open_transactions, places};
 use super::rig::{Rig, owners};
 use super::stores::check_stores;
 use super::workload::{Load, PARTITIONS, Variant};
-use crate::harness::eventually;
+use crate::harness::{Process, eventually};
 
 pub const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 /// For the last results and the last fences. Only a failing run waits this long.
@@ -20,6 +21,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(60);
 pub struct Trial {
     load: Option<Load>,
     applications: Vec<Application>,
+    editions: u32,
     pub rig: Rig,
 }
 
@@ -37,12 +39,15 @@ impl Trial {
     /// `threads` has a count for each worker.
     pub fn start(mut rig: Rig, threads: [u32; 3], variants: &[Variant]) -> Self {
         WORKERS.iter().zip(threads).for_each(|(name, threads)| rig.add_worker(name, &format!("--threads {threads}")));
-        ["$payments", "$receipts"].iter().for_each(|topic| rig.create(topic, PARTITIONS, TopicSettings::default()));
+        ["$payments", "$receipts", "$notes"]
+            .iter()
+            .for_each(|topic| rig.create(topic, PARTITIONS, TopicSettings::default()));
         let submit = |variant: &Variant| {
             let outputs = OUTPUTS.map(|(name, _)| rig.name(&format!("{}-{name}", variant.application())));
             // Each partition that a transaction touches costs the brokers a replicated marker.
             outputs.iter().for_each(|topic| rig.create(topic, 1, TopicSettings::default()));
-            rig.submit(&variant.topology());
+            rig.create(&format!("{}-signatures", variant.application()), 1, TopicSettings::default());
+            rig.submit(&variant.topology(0));
             let outputs = rig.topics().into_iter().filter(|(topic, _)| outputs.contains(topic));
             Application {
                 variant: *variant,
@@ -51,7 +56,7 @@ impl Trial {
             }
         };
         let applications = variants.iter().map(submit).collect();
-        let mut trial = Self { load: Some(Load::start(&rig)), applications, rig };
+        let mut trial = Self { load: Some(Load::start(&rig)), applications, editions: 0, rig };
         trial.await_recovery();
         trial
     }
@@ -101,6 +106,34 @@ impl Trial {
         names.map(|name| self.rig.await_status(name, what, &accept)).collect()
     }
 
+    /// Starts to take every application to its next version, which is an edit or else a rollback.
+    pub fn change_version(&mut self, rolls_back: bool) -> Vec<Process> {
+        self.editions += 1;
+        let start = |Application { variant, .. }: &Application| {
+            let name = self.rig.name(variant.application());
+            self.rig.sandbox.write(&name, self.rig.name(&variant.topology(self.editions)));
+            self.rig.start_command(&format!("{} {name}", if rolls_back { "rollback" } else { "submit" }))
+        };
+        self.applications.iter().map(start).collect()
+    }
+
+    pub fn versions(&self) -> Vec<u32> {
+        self.await_all("it answers", |_| true).iter().map(|status| status.summary.version).collect()
+    }
+
+    /// No record was begun by one version and finished by another. Gives the editions that had any.
+    #[track_caller]
+    pub fn check_signatures(&self) -> BTreeSet<u64> {
+        let topics = self.rig.topics().into_iter().filter(|(topic, _)| topic.ends_with("-signatures"));
+        let mut editions = BTreeSet::new();
+        Reader::new(&self.rig.log, places(topics)).read_to_the_end(&self.rig.log, |_, _, record| {
+            let signed: serde_json::Value = serde_json::from_slice(record.value.unwrap()).unwrap();
+            assert_eq!(signed["before"], signed["after"], "two versions have processed {signed}");
+            editions.insert(signed["after"].as_u64().unwrap());
+        });
+        editions
+    }
+
     /// The workers that run a task which has processed records.
     pub fn busy_workers(&self) -> Vec<String> {
         let mut busy = Vec::new();
@@ -148,6 +181,7 @@ impl Trial {
         self.applications.iter_mut().for_each(|app| app.reader.read_to_the_end(&log, note(&mut app.history)));
         let flaws = self.flaws(turns);
         assert!(flaws.is_empty(), "{} rows have flaws, among them {:#?}", flaws.len(), &flaws[..flaws.len().min(10)]);
+        self.check_signatures();
         for status in &statuses {
             assert_eq!(check_stores(&self.rig, &WORKERS, status), [""; 0], "stores differ from their changelogs");
         }

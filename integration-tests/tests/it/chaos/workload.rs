@@ -46,7 +46,11 @@ impl Variant {
     }
 
     /// `reached` follows the turns only while none is missing, so no repeat can hide a loss.
-    pub fn topology(self) -> String {
+    ///
+    /// Each edition signs records on both sides of the repartition. Every other one has a further
+    /// source in front, which renumbers the sub-topologies.
+    pub fn topology(self, edition: u32) -> String {
+        let extra = if edition.is_multiple_of(2) { "" } else { "  notes: {stream: $notes}\n" };
         let (name, cache, standbys) = (self.application(), if self.cached { "16MiB" } else { "0" }, self.standbys);
         let guarantee = &name[1..];
         format!(
@@ -58,7 +62,7 @@ standbys: {standbys}
 commit_interval: 200ms
 idle_after: 1h
 sources:
-  payments: {{stream: $payments}}
+{extra}  payments: {{stream: $payments}}
   receipts: {{stream: $receipts}}
 pipelines:
   matches:
@@ -74,6 +78,7 @@ pipelines:
     from: payments
     steps:
       - select_key: value.account
+      - map_values: {{id: value.id, turn: value.turn, before: {edition}}}
       - repartition: {{name: by-account, partitions: {PARTITIONS}}}
   totals:
     from: by_account
@@ -106,6 +111,11 @@ pipelines:
           emit: final
           fields: {{turn: last(value.turn), ids: list(value.id)}}
     to: {name}-finals
+  signatures:
+    from: by_account
+    steps:
+      - map_values: {{id: value.id, before: value.before, after: {edition}}}
+    to: {name}-signatures
 "
         )
     }
@@ -128,6 +138,7 @@ impl Load {
             let goes_on = || stopped.recv_timeout(TURN) == Err(RecvTimeoutError::Timeout);
             let mut tries_after_the_stop = 0;
             while let Err(error) = write(&log, &name, &topics, &written, &goes_on) {
+                eprintln!("the load starts again: {error}");
                 tries_after_the_stop += u32::from(!goes_on());
                 assert!(tries_after_the_stop < 3, "cannot tell how much load was written: {error}");
             }

@@ -30,6 +30,11 @@ impl Cluster {
         Self::with_lease(workers, "10s")
     }
 
+    /// The test's own way to the broker.
+    pub fn log(&self) -> KafkaLog {
+        KafkaLog::connect(&brokers(), &KafkaConfig::default()).unwrap()
+    }
+
     pub fn with_lease(workers: usize, lease: &str) -> Self {
         let mut cluster = Self::new(format!("coordinator --brokers {} --lease {lease}", brokers()), true);
         (1..=workers).for_each(|number| cluster.start_worker(&format!("w{number}")));
@@ -52,8 +57,20 @@ impl Cluster {
         text.replace('$', &self.prefix)
     }
 
+    /// Servers get `flags` beside the usual ones. It has one worker.
+    pub fn with_flags(flags: &str) -> Self {
+        let mut cluster = Self::new(format!("coordinator --brokers {} --lease 10s {flags}", brokers()), true);
+        cluster.start_worker_with("w1", flags);
+        cluster
+    }
+
     pub fn start_worker(&mut self, name: &str) {
-        let command = format!("worker --coordinator {} --data-dir {name} --name {name} --threads 2", self.address);
+        self.start_worker_with(name, "");
+    }
+
+    fn start_worker_with(&mut self, name: &str, flags: &str) {
+        let command =
+            format!("worker --coordinator {} --data-dir {name} --name {name} --threads 2 {flags}", self.address);
         self.workers.insert(name.to_owned(), self.sandbox.serve(&command));
     }
 
@@ -63,6 +80,10 @@ impl Cluster {
 
     pub fn stop_worker(&mut self, name: &str, signal: i32) -> Finished {
         self.workers.remove(name).expect("the worker runs").stop(signal)
+    }
+
+    pub fn kill_coordinator(&mut self) {
+        self.coordinator = None;
     }
 
     /// Gives how the old process ended.
@@ -157,7 +178,7 @@ impl Cluster {
     }
 
     fn delete_topics(&self) -> Result<(), rillway_log::LogError> {
-        let log = KafkaLog::connect(&brokers(), &KafkaConfig::default())?;
+        let log = self.log();
         let own: Vec<String> = log.topics()?.into_keys().filter(|name| name.starts_with(&self.prefix)).collect();
         std::thread::scope(|scope| {
             own.iter().for_each(|name| drop(scope.spawn(|| log.delete_topic(name))));

@@ -22,7 +22,7 @@ impl Named {
     pub async fn versions(self, cluster: &Cluster) -> Result<()> {
         let AppStatus { versions, rollout, abandoned, .. } = cluster.client()?.application(&self.application).await?;
         cluster.show(json!({"versions": versions, "rollout": rollout, "abandoned": abandoned}), |_| {
-            let row = |VersionSummary { version, at, origin, declared }| {
+            let row = |VersionSummary { version, at, origin, declared, .. }| {
                 [version.to_string(), format_timestamp(at), or_dash(declared), origin]
             };
             output::table(["VERSION", "SINCE", "DECLARED", "ORIGIN"], versions.into_iter().map(row))?;
@@ -49,7 +49,7 @@ impl Named {
 pub struct Rollback {
     #[command(flatten)]
     named: Named,
-    /// The version whose definition is to run again [default: the one before]
+    /// The version whose definition is to run again [default: the last that had another]
     #[arg(long, value_name = "VERSION")]
     to: Option<u32>,
     #[command(flatten)]
@@ -63,8 +63,8 @@ impl Rollback {
         let (client, name) = (cluster.client()?, &self.named.application);
         let AppStatus { versions, rollout, .. } = client.application(name).await?;
         // While a rollout is under way, the version before it is the one that runs.
-        let before = versions.iter().rev().nth(usize::from(rollout.is_none())).map(|before| before.version);
-        let to = self.to.or(before).with_context(|| format!("`{name}` has had no other version"))?;
+        let before = versions.iter().rev().find(|it| rollout.is_some() || !it.current).map(|before| before.version);
+        let to = self.to.or(before).with_context(|| format!("`{name}` has had no other definition"))?;
         let submitted = client.rollback(name, &admin::Rollback { to, consent: self.consent.into() }).await?;
         self.waiting.see_through(cluster, &client, submitted).await
     }
