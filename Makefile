@@ -18,9 +18,10 @@ build:
 	@scripts/setup build
 	@cargo build --locked --release --workspace --bin rillway
 
+# Tests of clusters mostly wait, so more run at once than a small machine has cores.
 test: lint
 	cargo test --locked --workspace --no-run
-	scripts/kafka with cargo test --locked --workspace
+	scripts/kafka with cargo test --locked --workspace -- --test-threads 4
 
 lint:
 	@scripts/setup test

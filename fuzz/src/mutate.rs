@@ -42,8 +42,8 @@ pub fn bytes(input: &mut Vec<u8>, random: &mut Rng) {
             rillway_record::write_int(samples::integer(random), &mut varint);
             varint
         }
-        // How bincode marks a long integer, and how keys hold one.
-        5 => [&[0xfd][..], &samples::integer(random).to_le_bytes()].concat(),
+        // A length of many megabytes, and how keys hold an integer.
+        5 => vec![0xff, 0xff, 0xff, random.u8(..0x80)],
         6 => rillway_record::key::ordered(samples::integer(random)).into(),
         7 => vec![random.u8(..16)],
         _ => vec![input.get(near.start).map_or(0xff, |byte| byte ^ (1 << random.u8(..8)))],

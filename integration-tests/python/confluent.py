@@ -93,7 +93,8 @@ def unseen():
 
 
 def read():
-    protobuf = ProtobufDeserializer(Order, BY_TOPIC, registry)
+    # Given a registry, it asks for schemas in a binary form that only Confluent's own server makes.
+    protobuf = ProtobufDeserializer(Order, BY_TOPIC)
     for topic, count, deserialize in [
         ("avro-out", 2, AvroDeserializer(registry, conf=BY_TOPIC)),
         ("protobuf-out", 1, lambda *arguments: MessageToDict(protobuf(*arguments))),

@@ -1,4 +1,4 @@
-//! Messages between processes, in versioned bincode envelopes, and the admin API's types.
+//! Messages between processes, in versioned envelopes, and the admin API's types.
 //!
 //! This crate never knows about operators.
 

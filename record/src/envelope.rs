@@ -1,4 +1,4 @@
-//! Versioned bincode, for what Rillway stores or sends between its own processes.
+//! Versioned postcard, for what Rillway stores or sends between its own processes.
 //!
 //! Fields and variants are positional: a released type only ever gains variants at its end, and
 //! any other change takes a new version.
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 pub const MAX_BYTES: usize = 64 << 20;
 
 /// A type that travels in an envelope. It must avoid serde's `flatten`, `untagged`, `tag` and
-/// `skip_serializing_if`, which bincode cannot read back.
+/// `skip_serializing_if`, which postcard cannot read back.
 pub trait Versioned: Serialize + DeserializeOwned {
     /// What error messages call it.
     const NAME: &'static str;
@@ -29,13 +29,8 @@ pub enum EnvelopeError {
     TooLarge { name: &'static str, size: usize },
 }
 
-fn config() -> impl bincode::config::Config {
-    bincode::config::standard().with_limit::<{ 8 * MAX_BYTES }>()
-}
-
 pub fn seal<T: Versioned>(contents: &T) -> Result<Vec<u8>, EnvelopeError> {
-    let mut out = vec![T::VERSION];
-    bincode::serde::encode_into_std_write(contents, &mut out, config()).map_err(damaged::<T>)?;
+    let out = postcard::to_extend(contents, vec![T::VERSION]).map_err(damaged::<T>)?;
     check_size::<T>(&out)?;
     Ok(out)
 }
@@ -46,9 +41,9 @@ pub fn open<T: Versioned>(bytes: &[u8]) -> Result<T, EnvelopeError> {
     if found != T::VERSION {
         return Err(EnvelopeError::UnknownVersion { name: T::NAME, found, known: T::VERSION });
     }
-    // Borrowed decoding checks a length against the input before it allocates for it.
-    match bincode::serde::borrow_decode_from_slice(body, config()).map_err(damaged::<T>)? {
-        (contents, read) if read == body.len() => Ok(contents),
+    // It checks a length against the input before it allocates for it.
+    match postcard::take_from_bytes(body).map_err(damaged::<T>)? {
+        (contents, []) => Ok(contents),
         _ => Err(damaged::<T>("bytes follow its end")),
     }
 }

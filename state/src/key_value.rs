@@ -82,6 +82,10 @@ impl KeyValue {
         }
         while self.max_entries.is_some_and(|most| store.cell(Cell::COUNT) > most) {
             let Some(oldest) = RECENCY.first(store)? else { break };
+            // Removing the row would leave this timer, and find it again for ever.
+            if store.get(&Space::OtherRows.key(&[&oldest.id]))?.is_none_or(|used| used.timestamp != oldest.time) {
+                return Err(StateError::Damaged("the order of use disagrees with the rows".into()));
+            }
             evicted.extend(self.get(store, &oldest.id)?.map(|row| (oldest.id.clone(), row)));
             self.put(store, &oldest.id, None)?;
         }

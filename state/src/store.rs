@@ -340,17 +340,39 @@ impl Store {
         if self.bytes <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
             return;
         }
-        for _sweep in 0..2 {
-            self.entries.retain(|key, entry| {
-                if self.bytes <= budget / 4 * 3 || entry.written > self.settled || mem::take(&mut entry.used) {
-                    return true;
-                }
-                self.bytes -= entry.bytes;
-                self.complete = false;
-                self.ordered.iter_mut().for_each(|ordered| _ = ordered.remove(key));
-                false
-            });
+        let mut quotas = [Quota::default(), Quota::default()];
+        for entry in self.entries.values().filter(|entry| entry.written <= self.settled) {
+            quotas[usize::from(entry.used)].among += entry.bytes;
         }
+        let excess = self.bytes - budget / 4 * 3;
+        (quotas[0].wanted, quotas[1].wanted) = (excess, excess.saturating_sub(quotas[0].among));
+        self.entries.retain(|key, entry| {
+            if entry.written > self.settled || !quotas[usize::from(mem::take(&mut entry.used))].takes(entry.bytes) {
+                return true;
+            }
+            self.bytes -= entry.bytes;
+            self.complete = false;
+            self.ordered.iter_mut().for_each(|ordered| _ = ordered.remove(key));
+            false
+        });
+    }
+}
+
+/// Picks `wanted` bytes evenly from `among`. Taking the first ones would empty one end of the hash
+/// table and crowd the other, until every lookup there is a long search.
+#[derive(Default)]
+struct Quota {
+    wanted: usize,
+    among: usize,
+    credit: i128,
+}
+
+impl Quota {
+    fn takes(&mut self, bytes: usize) -> bool {
+        self.credit += bytes as i128 * self.wanted as i128;
+        let is_taken = self.credit > 0;
+        self.credit -= if is_taken { bytes as i128 * self.among as i128 } else { 0 };
+        is_taken
     }
 }
 
@@ -367,4 +389,16 @@ fn push_change(changes: &mut Changes, key: &[u8], row: Option<&Row>, scratch: &m
     }
     changes.push(Offset::default(), change);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_is_met_and_spread_over_all_entries() {
+        let mut quota = Quota { wanted: 250, among: 1000, credit: 0 };
+        let taken: Vec<_> = (0..100).filter(|_| quota.takes(10)).collect();
+        assert_eq!(taken, (0..100).step_by(4).collect::<Vec<_>>());
+    }
 }

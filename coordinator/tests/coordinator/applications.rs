@@ -86,7 +86,7 @@ fn a_refused_submission_changes_nothing() {
         for (text, kind, words) in [
             (counting("apq"), ErrorKind::Invalid, "`apq-in`"),
             (counting("new").replace("group_by", "grup_by"), ErrorKind::Invalid, "app.yaml:8"),
-            (counting("app").replace("value.user", "value.shop"), ErrorKind::Conflict, "another definition"),
+            (counting("app").replace("value.user", "value.shop"), ErrorKind::Conflict, "would lose state"),
             (counting("new"), ErrorKind::Conflict, "exists with 5 partitions"),
             ("#".repeat(2 << 20), ErrorKind::TooLarge, "the limit is"),
         ] {
@@ -194,7 +194,7 @@ fn consumed_repartition_records_are_purged_and_expired_offsets_are_remembered() 
 }
 
 #[test]
-fn a_changed_partition_count_shows_in_the_status() {
+fn an_input_that_is_made_anew_with_other_partitions_pauses_the_application() {
     run(async {
         let site = Site::new(SHORT_LEASE);
         let (_coordinator, admin) = site.start("c", &[]).await;
@@ -202,7 +202,7 @@ fn a_changed_partition_count_shows_in_the_status() {
         site.log.delete_topic("app-in").unwrap();
         admin.create_topic(&NewTopic::new("app-in", 4)).await.unwrap();
         let look = async || admin.list().await.unwrap().remove(0);
-        let summary = until(look, |app| app.trouble.as_ref().is_some_and(|why| why.contains("has 4 partitions"))).await;
-        assert_eq!(summary.state, AppState::Troubled);
+        let summary = until(look, |app| app.trouble.as_ref().is_some_and(|why| why.contains("created again"))).await;
+        assert_eq!(summary.state, AppState::Paused);
     });
 }

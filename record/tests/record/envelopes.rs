@@ -29,7 +29,7 @@ fn another_version_is_named() {
 
 #[test]
 fn missing_bytes_extra_bytes_and_huge_lengths_are_damage() {
-    let huge = b"\xfd\xff\xff\xff\xff\xff\xff\xff\x0f";
+    let huge = b"\xff\xff\xff\xff\xff\xff\xff\xff\x0f";
     let cut = (0..SEALED.len()).map(|length| SEALED[..length].to_vec());
     for bytes in cut.chain([[SEALED, b"\0"].concat(), [&SEALED[..1], huge].concat(), [&SEALED[..4], huge].concat()]) {
         assert!(matches!(open::<Note>(&bytes), Err(EnvelopeError::Damaged { .. })), "{bytes:?}");

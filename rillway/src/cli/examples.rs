@@ -41,6 +41,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("topics", &["topics create flights --partitions 4", "topics list"]),
     ("produce", &["produce airlines airlines.csv --key carrier", "produce flights - --format jsonl"]),
     ("consume", &["consume airline-delays --final", "consume airline-delays --follow --latest"]),
+    ("completions", &["completions bash"]),
 ];
 
 pub fn added_to(command: clap::Command) -> clap::Command {

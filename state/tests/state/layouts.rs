@@ -56,6 +56,16 @@ fn the_least_recently_used_row_goes() {
 }
 
 #[test]
+fn a_use_that_no_row_knows_of_is_damage() {
+    let (layout, store) = (KeyValue { ttl: None, max_entries: Some(1) }, &mut empty());
+    for key in [b"a", b"b"] {
+        layout.put(store, key, Some(Row::new(1, 0))).unwrap();
+    }
+    Timers(Space::OtherExpiry).set(store, 0, b"ghost", Row::default());
+    assert!(layout.evict(store, 0).unwrap_err().to_string().contains("damaged"));
+}
+
+#[test]
 fn a_timeline_expires_whole_segments() {
     let (timeline, store) = (Timeline::new(20), &mut empty());
     for (key, time) in [(b"a", 3), (b"a", 9), (b"a", 10), (b"b", 4), (b"a", 25)] {
