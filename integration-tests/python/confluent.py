@@ -10,10 +10,17 @@ from importlib.resources import files
 from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+)
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
-from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
+from confluent_kafka.schema_registry.protobuf import (
+    ProtobufDeserializer,
+    ProtobufSerializer,
+)
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.json_format import MessageToDict, ParseDict
 from grpc_tools import protoc
@@ -29,7 +36,7 @@ sys.path.append(".")
 Order = importlib.import_module("order_pb2").Outer.Order
 
 NEW_AVRO = json.loads((HERE / "order.avsc").read_text())
-AT = datetime.datetime(2024, 3, 9, 14, 0, 0, 123456, tzinfo=datetime.timezone.utc)
+AT = datetime.datetime(2024, 3, 9, 14, 0, 0, 123456, tzinfo=datetime.UTC)
 AVRO_ORDER = {
     "id": 2**62 + 1,
     "item": "čaj ☕",
