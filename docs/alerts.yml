@@ -21,7 +21,7 @@ groups:
         annotations: {summary: "The leader reaches only {{ $value }} voters"}
 
       - alert: RillwayFenceStuck
-        expr: max(rillway_unfenced_producers) > 0
+        expr: max(rillway_coordinator_unfenced_producers) > 0
         for: 1m
         labels: {severity: page}
         annotations: {summary: "A producer cannot be fenced, so its tasks stay down"}

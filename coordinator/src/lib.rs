@@ -36,8 +36,6 @@ use rillway_proto::access::Access;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
-pub const DEFAULT_LEASE: Duration = Duration::from_secs(3);
-
 /// How long stopping waits for calls to the log that are under way.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 

@@ -2,11 +2,8 @@
 //! runaway memory. It needs neither a nightly compiler nor an instrumented build.
 
 mod campaign;
-mod invent;
 mod meter;
-mod mutate;
 mod readers;
-mod samples;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use rillway_fuzz::{invent, mutate, samples};
 
 use crate::campaign::{Campaign, Limits};
 use crate::readers::Kind;

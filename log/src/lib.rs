@@ -14,7 +14,7 @@ mod single_use;
 pub use embedded::EmbeddedLog;
 pub use error::LogError;
 pub use kafka::{KafkaConfig, KafkaLog};
-pub use rules::{MAX_METADATA_BYTES, MAX_PARTITIONS};
+pub use rules::MAX_METADATA_BYTES;
 pub use seam::{
     Bounds, Cleanup, Committed, Consumer, ConsumerOptions, Created, Fetched, Log, Producer, ProducerOptions,
     TopicSettings, TopicShape, TopicSpec, Transaction, Waker,

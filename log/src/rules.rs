@@ -1,14 +1,11 @@
 //! The limits and refusals that both logs share.
 
-use rillway_record::{Offset, TopicPartition, check_topic};
+use rillway_record::{MAX_PARTITIONS, Offset, TopicPartition, check_topic};
 
 use crate::{Committed, LogError, TopicSpec};
 
 /// Kafka's default limit on the text that is committed with an offset.
 pub const MAX_METADATA_BYTES: usize = 4096;
-
-/// The most partitions that a topic is created with.
-pub const MAX_PARTITIONS: u32 = 10_000;
 
 /// A fetch ends with the record that passes this size.
 pub(crate) const FETCH_BYTES: usize = 1 << 20;

@@ -1,5 +1,6 @@
 //! What a worker measures.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rillway_record::{Offset, Partition, TopicPartition};
@@ -19,11 +20,9 @@ pub struct TaskFigures {
     pub skipped: u64,
     pub dead_lettered: u64,
     /// Records that an operator's rules dropped, by reason.
-    #[schema(value_type = Vec<Vec<Object>>)]
-    pub dropped: Vec<(String, u64)>,
+    pub dropped: BTreeMap<String, u64>,
     /// Time spent processing.
-    #[schema(value_type = Object)]
-    pub busy: Duration,
+    pub busy_ms: u64,
     /// The last record that was skipped or dead-lettered, with its place and cause.
     pub last_error: Option<String>,
     /// What does not stop the task, but may spoil or lose its results, and what to do about it.

@@ -77,10 +77,11 @@ impl<L> RecordBuffer<L> {
     #[inline]
     pub fn push(&mut self, label: L, record: RawRecord<'_>) {
         let start = self.data.len();
-        let [key_length, value_length] = [record.key, record.value].map(|bytes| {
-            self.data.extend_from_slice(bytes?);
-            Some(u32::try_from(bytes?.len()).expect("a record is far below 4 GiB"))
-        });
+        let mut append = |bytes: &[u8]| {
+            self.data.extend_from_slice(bytes);
+            u32::try_from(bytes.len()).expect("a record is far below 4 GiB")
+        };
+        let (key_length, value_length) = (record.key.map(&mut append), record.value.map(&mut append));
         self.header_bytes += record.headers.size();
         self.slots.push(Slot {
             label,

@@ -193,8 +193,12 @@ impl<'a> Reader<'a> {
             }
             DATE => Value::Date(self.int()?.try_into().map_err(|_| Self::damaged())?),
             LIST => {
-                let depth = nested(depth)?;
-                Value::List((0..self.count()?).map(|_| self.nested_value(wanted, depth)).collect::<Result<_, _>>()?)
+                let (depth, count) = (nested(depth)?, self.count()?);
+                let mut items = Vec::with_capacity(count.min(64));
+                for _ in 0..count {
+                    items.push(self.nested_value(wanted, depth)?);
+                }
+                items.into()
             }
             OBJECT => {
                 let depth = nested(depth)?;

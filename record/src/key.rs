@@ -4,13 +4,9 @@
 //! append to them. Integers and floats count as one type. Integers beyond 64 bits sort as their text.
 //! A decimal is the integer or float with the same digits; one that has too many sorts as its text.
 
-use smallvec::SmallVec;
-
 use crate::compact::nested;
+pub use crate::key_bytes::KeyBytes;
 use crate::{DataError, Decimal, Object, Reader, Text, Value, Window, WindowKind};
-
-/// An encoded key. Short ones need no allocation.
-pub type KeyBytes = SmallVec<[u8; 40]>;
 
 const END: u8 = 0;
 const NULL: u8 = 1;
@@ -80,7 +76,7 @@ fn write_int(tag: u8, integer: i64, out: &mut KeyBytes) {
 
 fn write_terminated(tag: u8, mut bytes: &[u8], out: &mut KeyBytes) {
     out.push(tag);
-    while let Some(zero) = memchr::memchr(0, bytes) {
+    while let Some(zero) = bytes.iter().position(|byte| *byte == 0) {
         out.extend_from_slice(&bytes[..=zero]);
         out.push(ESCAPED);
         bytes = &bytes[zero + 1..];

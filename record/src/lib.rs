@@ -10,6 +10,7 @@ mod error;
 mod format;
 pub mod json;
 pub mod key;
+mod key_bytes;
 mod line;
 mod names;
 mod object;
@@ -37,6 +38,9 @@ pub use value::{Text, Value, Window, WindowKind, Windowed};
 
 /// The deepest nesting of lists and objects that is read or written.
 pub const MAX_NESTING: usize = 100;
+
+/// The most partitions that a topic is created with.
+pub const MAX_PARTITIONS: u32 = 10_000;
 
 /// The most bytes of key, value and headers in one record: Kafka's default limit, less framing.
 pub const MAX_RECORD_BYTES: usize = 999_000;

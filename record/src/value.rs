@@ -42,6 +42,7 @@ pub struct Windowed {
 }
 
 /// Bounds in epoch milliseconds.
+// `rillway` exports it, so whatever it gains is public.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Window {
     /// The first instant that is in the window.

@@ -18,11 +18,13 @@ pub enum Space {
 }
 
 impl Space {
-    #[inline]
+    #[inline(always)]
     pub fn key(self, parts: &[&[u8]]) -> KeyBytes {
         let mut key = KeyBytes::new();
         key.push(self as u8);
-        parts.iter().for_each(|part| key.extend_from_slice(part));
+        for part in parts {
+            key.extend_from_slice(part);
+        }
         key
     }
 }

@@ -5,8 +5,8 @@ use rillway_record::Partition;
 use rillway_record::envelope::{self, EnvelopeError};
 use rillway_record::key::KeyBytes;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, Options, ReadOptions, WriteBatch,
-    WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType, Options, ReadOptions,
+    WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::shelf::key_of;
@@ -29,7 +29,7 @@ impl DiskBudget {
         let cache = Cache::new_lru_cache(bytes);
         // Stalling would block every writer on an idle database's memtable.
         let memtables = WriteBufferManager::new_write_buffer_manager_with_cache(bytes / 2, false, cache.clone());
-        Self { cache, memtables, memtable_bytes: (bytes / 8).clamp(1 << 20, 64 << 20) }
+        Self { cache, memtables, memtable_bytes: (bytes / 4).clamp(1 << 20, 64 << 20) }
     }
 }
 
@@ -44,6 +44,7 @@ pub struct Database(Arc<Opened>);
 pub(crate) struct Opened {
     pub db: DB,
     pub options: Options,
+    reading: ReadOptions,
 }
 
 impl Database {
@@ -64,7 +65,10 @@ impl Database {
         options.set_write_buffer_size(budget.memtable_bytes);
         options.set_memtable_whole_key_filtering(true);
         options.set_memtable_prefix_bloom_ratio(0.02);
-        options.set_compression_type(DBCompressionType::Lz4);
+        // Under random keys, levelled compaction rewrites the whole database for every few memtables.
+        options.set_compaction_style(DBCompactionStyle::Universal);
+        options.set_compression_type(DBCompressionType::None);
+        options.set_bottommost_compression_type(DBCompressionType::Lz4);
         options.set_max_open_files(512);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
@@ -76,7 +80,7 @@ impl Database {
             other => other,
         })?;
         ingest::remove_leftovers(&db);
-        Ok(Self(Arc::new(Opened { db, options })))
+        Ok(Self(Arc::new(Opened { db, options, reading: ReadOptions::default() })))
     }
 
     pub fn shelf(&self, store: &str, partition: Partition) -> Arc<dyn Shelf> {
@@ -147,7 +151,7 @@ impl RocksShelf {
 
 impl Shelf for RocksShelf {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        Ok(self.opened.db.get(self.full_key(key))?)
+        Ok(self.opened.db.get_pinned_opt(self.full_key(key), &self.opened.reading)?.map(|row| row.to_vec()))
     }
 
     fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {

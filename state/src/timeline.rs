@@ -74,7 +74,8 @@ impl Timeline {
         limit: usize,
     ) -> Result<Vec<(Slot, Row)>, StateError> {
         let bound = |time| self.rows.key(&[key, &ordered(time)]);
-        let rows = store.scan(&bound(*times.start()), &bound(times.end().saturating_add(1)), limit)?;
+        let (from, to) = (bound(*times.start()), bound(times.end().saturating_add(1)));
+        let rows = store.scan_under(&self.rows.key(&[key]), &from, &to, limit)?;
         rows.into_iter().map(|(key, row)| Ok((Slot::of(&key)?, row))).collect()
     }
 
@@ -83,8 +84,10 @@ impl Timeline {
     pub fn expire(self, store: &mut Store, time: i64) -> Result<(), StateError> {
         for timer in self.expiry.take_until(store, time)? {
             // From the very start: the segments were of another size if the retention was.
-            for (slot, _) in self.range(store, &timer.id, i64::MIN..=timer.time, usize::MAX)? {
-                self.update(store, &timer.id, slot, None);
+            let (from, to) =
+                (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]));
+            for (key, _) in store.scan(&from, &to, usize::MAX)? {
+                store.put(key, None);
             }
         }
         Ok(())

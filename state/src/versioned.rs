@@ -28,7 +28,8 @@ impl Versioned {
     }
 
     fn versions(store: &mut Store, key: &[u8], until: i64, limit: usize) -> Result<Vec<(KeyBytes, Row)>, StateError> {
-        store.scan(&Self::key(key, until), &after_prefix(&Space::Rows.key(&[key])), limit)
+        let prefix = Space::Rows.key(&[key]);
+        store.scan_under(&prefix, &Self::key(key, until), &after_prefix(&prefix), limit)
     }
 
     fn version(store: &mut Store, key: &[u8], time: i64) -> Result<Option<Row>, StateError> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rillway_record::MAX_PARTITIONS;
 use rillway_record::check_name;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,6 @@ use crate::Mistake;
 pub const MIN_TOMBSTONE_RETENTION_MS: i64 = 86_400_000;
 /// The largest record, with the batch around it.
 const MIN_MESSAGE_BYTES: i64 = 1_000_000;
-const MAX_PARTITIONS: u32 = 10_000;
 const MAX_REPLICATION: u32 = 32_767;
 const MAX_PREFIX_CHARS: usize = 100;
 const MAX_SETTINGS: usize = 100;

@@ -128,6 +128,7 @@ pub struct SubTopologyLayout {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeLayout {
     pub name: String,
+    /// Workers compare these two with the submitted ones, so their wording is a stored format.
     pub operator: String,
     pub detail: String,
     /// Indexes of earlier nodes.
@@ -239,6 +240,21 @@ impl Layout {
             *format = String::from(format.clone()).parse().expect("a format is sent as one that can be read");
         }
         sent
+    }
+
+    /// Whether it is the plan that was submitted. Explanations do not count, so a later release may reword them.
+    pub fn runs_as(&self, submitted: &Self) -> bool {
+        let unexplained = |mut layout: Self| {
+            layout.rewrites.clear();
+            layout.stores.iter_mut().for_each(|store| store.meaning.clear());
+            for topic in &mut layout.topics {
+                if let TopicRole::Repartition { reason } = &mut topic.role {
+                    reason.clear();
+                }
+            }
+            layout
+        };
+        unexplained(self.as_sent()) == unexplained(submitted.clone())
     }
 
     /// The topics that the application writes and then reads.

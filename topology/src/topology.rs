@@ -114,10 +114,12 @@ impl Topology {
         Self { graph: Arc::new(graph), ..self.clone() }
     }
 
-    /// The plan for the topics that a submission found: their partition counts, and which are compacted.
+    /// The plan for the topics that a submission found, and by the optimizer's rules that it had.
     #[doc(hidden)]
     pub fn plan_as_submitted(&self, submitted: &Layout) -> Result<Plan, TopologyError> {
-        let mut plan = self.pinned_to(submitted, |_| true).plan(&submitted.catalog)?;
+        let mut pinned = self.pinned_to(submitted, |_| true);
+        pinned.settings.optimize.clone_from(&submitted.settings.optimize);
+        let mut plan = pinned.plan(&submitted.catalog)?;
         let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
         for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
             if store.changelog.is_some() {

@@ -76,7 +76,7 @@ impl Application {
             }
         };
         let plan = topology.plan_as_submitted(&spec.layout).map_err(|error| error.to_string())?;
-        if plan.layout().as_sent() != spec.layout {
+        if !plan.layout().runs_as(&spec.layout) {
             return Err(
                 "this worker's plan differs from the submitted one: its code or its Rillway release is another".into(),
             );

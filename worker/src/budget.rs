@@ -38,6 +38,11 @@ impl Budget {
     pub fn prefetch(&self, partitions: usize) -> usize {
         self.total / 8 / partitions.max(4)
     }
+
+    /// The same for a task's input. A longer queue only falls out of the processor's cache.
+    pub fn input_prefetch(&self, partitions: usize) -> usize {
+        self.prefetch(partitions).min(2 << 20)
+    }
 }
 
 impl Share {

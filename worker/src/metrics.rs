@@ -108,7 +108,7 @@ impl Metrics {
             self.commit_duration.clone(),
         );
         registry.register("aborts", "Producers discarded with their open work", self.aborts.clone());
-        registry.register("tasks_running", "Tasks that process records", self.running.clone());
+        registry.register("running_tasks", "Tasks that process records", self.running.clone());
         all
     }
 

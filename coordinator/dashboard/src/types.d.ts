@@ -51,7 +51,7 @@ export interface TaskMove {
   task: string;
   from: string | null;
   to: string;
-  phase: string;
+  state: string;
   restored: number;
   restore_lag: number;
 }
@@ -81,7 +81,7 @@ export interface AppSummary {
 export interface AppStatus {
   definition: { yaml?: { text: string }; rust?: { version: string } };
   layout: Layout;
-  versions: { version: number; at: number; origin: string; declared: string | null }[];
+  versions: { version: number; at: number; origin: string; declared_version: string | null }[];
   rollout: Rollout | null;
   abandoned: string | null;
 }
@@ -137,7 +137,7 @@ export interface Edge {
 export interface TaskLive {
   name: string;
   owner: string | null;
-  phase: string;
+  state: string;
   moving_to: string | null;
   standbys: { worker: string; warm: boolean; lag: number | null }[];
   trouble: string | null;

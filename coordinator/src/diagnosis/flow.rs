@@ -1,6 +1,6 @@
 //! Findings about where records stop on their way through the nodes.
 
-use rillway_proto::admin::TaskPhase;
+use rillway_proto::admin::TaskState;
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, NodeLive, NodeRole};
 use rillway_topology::layout::{Layout, SourceKind, Start, TopicRole};
 
@@ -136,7 +136,7 @@ fn no_input(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<Finding>
     let (kind, start) = source(node)?;
     let tasks = || live.tasks.iter().filter(|task| task.status.sub_topology == node.sub_topology);
     let inputs = || tasks().flat_map(|task| &task.inputs).filter(|input| node.reads.contains(&input.topic));
-    if tasks().any(|task| task.status.phase != TaskPhase::Running) || inputs().any(|input| input.lag != Some(0)) {
+    if tasks().any(|task| task.status.state != TaskState::Running) || inputs().any(|input| input.lag != Some(0)) {
         return None;
     }
     let is_empty = inputs().all(|input| input.offset.0 == 0);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, Obstacle, TaskLive};
-use rillway_proto::admin::{AppState, TaskPhase};
+use rillway_proto::admin::{AppState, TaskState};
 use rillway_proto::cluster::{AppSpec, Definition};
 
 use super::{finding, words};
@@ -72,13 +72,13 @@ fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {
 
 fn ailment(task: &TaskLive) -> Option<(Cause, &str)> {
     let status = &task.status;
-    let cause = match (status.phase, task.obstacle) {
-        (TaskPhase::Failed, _) => Cause::FailedRecord,
+    let cause = match (status.state, task.obstacle) {
+        (TaskState::Failed, _) => Cause::FailedRecord,
         (_, Some(Obstacle::OutputRefused)) => Cause::OutputRefused,
         (_, Some(Obstacle::InputUnreadable)) => Cause::InputUnreadable,
         _ if status.trouble.is_some() => Cause::Trouble,
-        (TaskPhase::Running | TaskPhase::Releasing, _) => return None,
-        (phase, _) if phase == TaskPhase::Restoring || status.figures.restore_lag > 0 => Cause::Restoring,
+        (TaskState::Running | TaskState::Releasing, _) => return None,
+        (state, _) if state == TaskState::Restoring || status.figures.restore_lag > 0 => Cause::Restoring,
         _ => Cause::Starting,
     };
     Some((cause, status.trouble.as_deref().unwrap_or_default()))
@@ -116,7 +116,7 @@ fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Fi
         }
         Cause::Starting => {
             let advice = "`rillway events` says why tasks move.";
-            (Health::Waiting, format!("{who} {is} not running yet ({}).", first.phase), Some(advice))
+            (Health::Waiting, format!("{who} {is} not running yet ({}).", first.state), Some(advice))
         }
         _ => (Health::Failing, format!("{who} {is} in trouble: {text}."), None),
     };

@@ -113,7 +113,7 @@ impl Leader {
                 task: status.name,
                 from: status.owner,
                 to: status.moving_to?,
-                phase: status.phase,
+                state: status.state,
                 restored: figures.map_or(0, |figures| figures.restored),
                 restore_lag: figures.map_or(0, |figures| figures.restore_lag),
             })

@@ -31,7 +31,7 @@ impl Leader {
             let Some((epoch, producer)) = task.grant() else { continue };
             let report = self.task_report(producer.incarnation, *id);
             let Some(report) = report.filter(|report| report.phase == Phase::Running { epoch }) else { continue };
-            let (busy, recorded) = (report.figures.busy, f64::from(task.load));
+            let (busy, recorded) = (Duration::from_millis(report.figures.busy_ms), f64::from(task.load));
             let earlier = self.meters.get(id).copied().filter(|meter| meter.epoch == epoch);
             let mut meter = earlier.unwrap_or(Meter { epoch, since: now, busy, smoothed: recorded });
             if now - meter.since >= WINDOW * self.lease {

@@ -95,13 +95,15 @@ impl Report {
 }
 
 fn trimmed(mut report: TaskReport) -> TaskReport {
-    report.figures.dropped.truncate(MAX_DROP_REASONS);
+    let reasons = std::mem::take(&mut report.figures.dropped).into_iter();
+    report.figures.dropped =
+        reasons.filter(|(reason, _)| reason.len() <= MAX_TEXT_BYTES).take(MAX_DROP_REASONS).collect();
     report.figures.warnings.truncate(MAX_WARNINGS);
-    let reasons = report.figures.dropped.iter_mut().map(|(reason, _)| reason).chain(&mut report.figures.warnings);
     report.detail.passed_over.truncate(MAX_FAILURES);
     report.detail.nodes.iter_mut().for_each(|node| node.dropped.truncate(MAX_DROP_REASONS));
     let failures = report.detail.passed_over.iter_mut().chain(&mut report.detail.stopped_by);
-    let texts = reasons.chain(failures.flat_map(|failure| [&mut failure.node, &mut failure.cause]));
+    let texts =
+        report.figures.warnings.iter_mut().chain(failures.flat_map(|failure| [&mut failure.node, &mut failure.cause]));
     for text in report.trouble.iter_mut().chain(&mut report.figures.last_error).chain(texts) {
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
     }

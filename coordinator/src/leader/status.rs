@@ -1,7 +1,7 @@
 //! The cluster as the admin API shows it.
 
 use rillway_proto::admin::{
-    AppState, AppStatus, AppSummary, Stage, StandbyStatus, TaskPhase, TaskStatus, VersionSummary, WorkerState,
+    AppState, AppStatus, AppSummary, Stage, StandbyStatus, TaskState, TaskStatus, VersionSummary, WorkerState,
     WorkerStatus,
 };
 use rillway_proto::cluster::{Definition, Phase};
@@ -53,7 +53,11 @@ impl Leader {
             at: version.at,
             origin: version.origin.clone(),
             current: version.definition == app.spec.definition,
-            declared: if let Definition::Rust { version } = &version.definition { Some(version.clone()) } else { None },
+            declared_version: if let Definition::Rust { version } = &version.definition {
+                Some(version.clone())
+            } else {
+                None
+            },
         };
         AppStatus {
             summary,
@@ -68,7 +72,7 @@ impl Leader {
 
     pub(super) fn summary(&self, cluster: &Cluster, app: &App, tasks: &[TaskStatus]) -> AppSummary {
         let count = |is: fn(&TaskStatus) -> bool| tasks.iter().filter(|task| is(task)).count() as u32;
-        let running = count(|task| task.phase == TaskPhase::Running);
+        let running = count(|task| task.state == TaskState::Running);
         let explain = |task: &TaskStatus| task.trouble.as_ref().map(|trouble| format!("task {}: {trouble}", task.name));
         let can_be_run =
             cluster.workers.values().any(|worker| worker.duty == Duty::Serving && worker.can_run(&app.spec));
@@ -79,7 +83,7 @@ impl Leader {
             (AppState::Upgrading, rollout.waits_for)
         } else if app.halt.is_some() {
             (AppState::Paused, app.halt.clone())
-        } else if let Some(failed) = tasks.iter().find(|task| task.phase == TaskPhase::Failed) {
+        } else if let Some(failed) = tasks.iter().find(|task| task.state == TaskState::Failed) {
             (AppState::Failed, explain(failed))
         } else if let Some(trouble) = self.topic_troubles.get(&app.spec.id).cloned().or(tasks.iter().find_map(explain))
         {
@@ -124,20 +128,20 @@ impl Leader {
         let name = |worker: Incarnation| cluster.workers[&worker].id.clone();
         let report = task.owner().or(task.next_worker()).and_then(|worker| self.task_report(worker, id));
         let mut trouble = report.and_then(|report| report.trouble.clone());
-        let phase = match task.ownership {
-            Ownership::Free if task.next.is_none() => TaskPhase::Unassigned,
-            Ownership::Free => TaskPhase::Preparing,
-            Ownership::Releasing { .. } => TaskPhase::Releasing,
+        let state = match task.ownership {
+            Ownership::Free if task.next.is_none() => TaskState::Unassigned,
+            Ownership::Free => TaskState::Preparing,
+            Ownership::Releasing { .. } => TaskState::Releasing,
             Ownership::Fencing { producer } => {
                 let failure = self.jobs.trouble(Job::Fence(producer));
                 trouble = failure.map(|cause| format!("cannot fence its last owner: {cause}")).or(trouble);
-                TaskPhase::Fencing
+                TaskState::Fencing
             }
             Ownership::Owned { epoch: granted, .. } => match report.map(|report| report.phase) {
-                Some(Phase::Restoring { epoch }) if epoch == granted => TaskPhase::Restoring,
-                Some(Phase::Running { epoch }) if epoch == granted => TaskPhase::Running,
-                Some(Phase::Failed { epoch }) if epoch == granted => TaskPhase::Failed,
-                _ => TaskPhase::Preparing,
+                Some(Phase::Restoring { epoch }) if epoch == granted => TaskState::Restoring,
+                Some(Phase::Running { epoch }) if epoch == granted => TaskState::Running,
+                Some(Phase::Failed { epoch }) if epoch == granted => TaskState::Failed,
+                _ => TaskState::Preparing,
             },
         };
         let standby = |worker| StandbyStatus {
@@ -153,7 +157,7 @@ impl Leader {
             sub_topology: id.sub_topology,
             partition: id.partition,
             owner: task.owner().map(name),
-            phase,
+            state,
             moving_to: task.next_worker().map(name),
             standbys: task.followers().map(standby).collect(),
             trouble,

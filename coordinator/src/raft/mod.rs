@@ -1,6 +1,8 @@
 //! Raft. No other module knows openraft.
 
 mod disk;
+#[cfg(test)]
+mod format_tests;
 mod network;
 mod storage;
 mod stored;

@@ -28,21 +28,21 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// A member counts as reachable for this long after it has answered, unless a call fails first.
 const ANSWER_LIFE: Duration = Duration::from_secs(2);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RaftRequest {
     /// Keeps a wiped coordinator, or one of another cluster, from answering for a member.
     to: MemberId,
     call: Call,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Call {
     Append(AppendEntriesRequest<Types>),
     Vote(VoteRequest<MemberId>),
     Snapshot(InstallSnapshotRequest<Types>),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum RaftReply {
     Append(AppendEntriesResponse<MemberId>),
     Vote(VoteResponse<MemberId>),

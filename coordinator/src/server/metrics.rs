@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use rillway_proto::admin::TaskPhase;
+use rillway_proto::admin::TaskState;
 use rillway_proto::admin::diagnosis::{AppLive, Health};
 use rillway_proto::process_metrics;
 
@@ -22,7 +22,7 @@ const APP_GAUGES: [AppGauge; 8] = [
     ("rillway_application_tasks", "Its tasks.", |app| Some(app.summary.tasks.into())),
     ("rillway_application_running_tasks", "Its tasks that run.", |app| Some(app.summary.running.into())),
     ("rillway_application_failed_tasks", "Its tasks that have stopped at a record.", |app| {
-        Some(app.tasks.iter().filter(|task| task.status.phase == TaskPhase::Failed).count() as u64)
+        Some(app.tasks.iter().filter(|task| task.status.state == TaskState::Failed).count() as u64)
     }),
     ("rillway_application_moving_tasks", "Its tasks with a planned move under way.", |app| {
         Some(app.summary.moving.into())
@@ -58,13 +58,25 @@ impl Collector for Scrape {
         };
         gauge("rillway_coordinator_leading", "1 on the leader.", led.is_ok().into())?;
         gauge("rillway_coordinator_voters", "Coordinators with a vote.", roster.voters().len() as u64)?;
-        gauge("rillway_raft_last_index", "The last entry of this coordinator's Raft log.", roster.last_index)?;
-        gauge("rillway_raft_trimmed_index", "The last entry that a snapshot has replaced.", roster.trimmed_index)?;
+        gauge(
+            "rillway_coordinator_raft_last_index",
+            "The last entry of this coordinator's Raft log.",
+            roster.last_index,
+        )?;
+        gauge(
+            "rillway_coordinator_raft_trimmed_index",
+            "The last entry that a snapshot has replaced.",
+            roster.trimmed_index,
+        )?;
         let Ok((workers, revoking, apps)) = led else { return Ok(()) };
         let reachable = roster.seats.values().filter(|seat| seat.voter && seat.reachable).count();
         gauge("rillway_coordinator_reachable_voters", "Voters that answer the leader.", reachable as u64)?;
-        gauge("rillway_workers", "Registered workers.", workers as u64)?;
-        gauge("rillway_unfenced_producers", "Revoked producers that are yet to be fenced.", revoking as u64)?;
+        gauge("rillway_coordinator_workers", "Registered workers.", workers as u64)?;
+        gauge(
+            "rillway_coordinator_unfenced_producers",
+            "Revoked producers that are yet to be fenced.",
+            revoking as u64,
+        )?;
         for (name, help, read) in APP_GAUGES {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (app, value) in apps.iter().filter_map(|(app, _)| Some((&app.summary, read(app)?))) {

@@ -70,14 +70,15 @@ async fn set_paused(node: &Node, name: &str, paused: bool) -> Answer<AppSummary>
 }
 
 async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> Answer<Skipped> {
-    let (app, stuck) = node.lead(|leader, cluster, _| {
-        find(cluster, &name).map(|app| (app.spec.id, leader.owners_details(cluster, app)))
+    let (spec, stuck) = node.lead(|leader, cluster, _| {
+        find(cluster, &name).map(|app| (app.spec.clone(), leader.owners_details(cluster, app)))
     })??;
+    let app = spec.id;
     let mut candidates = Vec::new();
     for (task, partition, detail) in
         stuck.into_iter().filter(|(task, ..)| skip.task.as_ref().is_none_or(|it| it == task))
     {
-        let is_users = |topic: &str| !topic.ends_with(".repartition");
+        let is_users = |topic: &str| spec.layout.topic(topic).is_none_or(|known| !known.role.is_internal());
         let unreadable = detail
             .inputs
             .into_iter()

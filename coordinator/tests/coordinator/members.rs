@@ -68,11 +68,11 @@ fn a_newcomer_catches_up_from_a_snapshot_and_can_lead_alone() {
         for _ in 0..11 {
             futures_util::future::join_all((0..50).map(register)).await;
         }
-        until(async || gauge(&first, "rillway_raft_trimmed_index").await, |trimmed| *trimmed > 0).await;
+        until(async || gauge(&first, "rillway_coordinator_raft_trimmed_index").await, |trimmed| *trimmed > 0).await;
         let before = admin.status().await.unwrap();
 
         let (second, _) = site.start("second", &[first.address()]).await;
-        assert!(gauge(&second, "rillway_raft_trimmed_index").await > 0);
+        assert!(gauge(&second, "rillway_coordinator_raft_trimmed_index").await > 0);
         until_whole(&admin, 2).await;
         admin.remove_member(first.address()).await.unwrap();
         first.shutdown().await;

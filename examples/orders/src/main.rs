@@ -9,6 +9,9 @@ mod shop;
 
 use std::process::ExitCode;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match shop::topology(&std::env::var("ORDERS_PREFIX").unwrap_or_default()) {
         Ok(topology) => rillway::main([topology]),

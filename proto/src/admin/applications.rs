@@ -132,7 +132,7 @@ pub struct TaskStatus {
     pub sub_topology: u32,
     pub partition: Partition,
     pub owner: Option<WorkerId>,
-    pub phase: TaskPhase,
+    pub state: TaskState,
     /// The worker that is to own it next.
     pub moving_to: Option<WorkerId>,
     pub standbys: Vec<StandbyStatus>,
@@ -143,7 +143,7 @@ pub struct TaskStatus {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum TaskPhase {
+pub enum TaskState {
     /// No worker can take it.
     Unassigned,
     /// Its next owner is getting ready, or its owner has not reported on it yet.
@@ -191,7 +191,7 @@ impl fmt::Display for AppState {
     }
 }
 
-impl fmt::Display for TaskPhase {
+impl fmt::Display for TaskState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::client::{AdminClient, AdminError, Repeat, valid};
-use super::{AppSummary, TaskPhase, TaskStatus};
+use super::{AppSummary, TaskState, TaskStatus};
 use crate::WorkerId;
 pub use crate::figures::{Holding, InputFigures, Obstacle};
 
@@ -45,7 +45,7 @@ pub struct TaskMove {
     /// Absent if it has no owner, as after a failure.
     pub from: Option<WorkerId>,
     pub to: WorkerId,
-    pub phase: TaskPhase,
+    pub state: TaskState,
     /// Changelog offsets that `to` has read, and has yet to read.
     pub restored: u64,
     pub restore_lag: u64,

@@ -47,7 +47,7 @@ pub struct VersionSummary {
     /// How it came about.
     pub origin: String,
     /// What a Rust topology declares.
-    pub declared: Option<String>,
+    pub declared_version: Option<String>,
     /// Its definition is the one that runs now.
     pub current: bool,
 }

@@ -1,6 +1,7 @@
 //! JSON in and out. Objects keep their text, so what a topology leaves alone is written unchanged.
 
 mod read;
+mod skim;
 mod write;
 
 pub use read::{parse, read};

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer as _, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::skim;
 use crate::compact::nested;
 use crate::object::FieldValues;
 use crate::{DataError, FieldNames, Object, Text, Value};
@@ -85,25 +86,34 @@ fn decode_number(text: &str) -> Result<Value, DataError> {
 }
 
 fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
-    let mut values = FieldValues::from_elem(Value::Null, wanted.len());
+    let mut values = FieldValues::with_capacity(wanted.len());
+    wanted.iter().for_each(|_| values.push(Value::Null));
+    let slots = &mut values[..];
     let mut failure = None;
     scan(
         text,
         |field| wanted.iter().position(|name| name == field),
-        |index, field| match decode(field, wanted, depth) {
-            Ok(value) => values[index] = value,
-            Err(error) => failure = Some(error),
+        |index, field| match field.parse() {
+            Ok(integer) => slots[index] = Value::Int(integer),
+            Err(_) => match decode(field, wanted, depth) {
+                Ok(value) => slots[index] = value,
+                Err(error) => failure = Some(error),
+            },
         },
     )?;
     failure.map_or_else(|| Ok(Object::from_json(text, wanted.clone(), values).into()), Err)
 }
 
-/// Hands `take` the text of each field that `select` picks.
+/// Hands `take` the text of each field that `select` picks. It may start over once.
+#[inline]
 fn scan<'a, K>(
     object: &'a str,
-    select: impl FnMut(&str) -> Option<K>,
-    take: impl FnMut(K, &'a str),
+    mut select: impl FnMut(&str) -> Option<K>,
+    mut take: impl FnMut(K, &'a str),
 ) -> Result<(), DataError> {
+    if skim::fields(object, |name, text| select(name).into_iter().for_each(|picked| take(picked, text))).is_some() {
+        return Ok(());
+    }
     let mut parser = serde_json::Deserializer::from_str(object);
     parser.deserialize_map(Scan { select, take }).and_then(|()| parser.end()).map_err(invalid)
 }

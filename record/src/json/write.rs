@@ -1,6 +1,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
+use super::skim::plain_length;
 use crate::compact::nested;
 use crate::object::Contents;
 use crate::{DataError, Value};
@@ -20,6 +21,17 @@ fn scalar(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<(), Da
     serde_json::to_writer(out, value).map_err(DataError::new)
 }
 
+#[inline]
+fn string(text: &str, out: &mut Vec<u8>) -> Result<(), DataError> {
+    if plain_length(text.as_bytes()) < text.len() {
+        return scalar(text, out);
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+    Ok(())
+}
+
 fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), DataError> {
     match value {
         Value::Null => out.extend_from_slice(b"null"),
@@ -28,7 +40,7 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
         Value::Float(number) if number.is_finite() => scalar(number, out)?,
         Value::Float(number) => return Err(DataError::new(format_args!("JSON cannot hold the number {number}"))),
         Value::BigInt(digits) => out.extend_from_slice(digits.as_bytes()),
-        Value::Text(text) => scalar(text.as_str(), out)?,
+        Value::Text(text) => string(text, out)?,
         Value::Decimal(decimal) => out.extend_from_slice(decimal.to_string().as_bytes()),
         Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => scalar(&value.to_string(), out)?,
         Value::Bytes(bytes) => match std::str::from_utf8(bytes) {
@@ -53,7 +65,7 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
                     if index > 0 {
                         out.push(b',');
                     }
-                    scalar(name.as_str(), out)?;
+                    string(name, out)?;
                     out.push(b':');
                     write_nested(field, out, nested(depth)?)?;
                 }

@@ -66,4 +66,19 @@ mod tests {
             parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
         }
     }
+
+    /// It covers those that no test can run, as they need other hosts or another application's group.
+    #[test]
+    fn every_command_in_the_manual_parses() {
+        let pages = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").read_dir().unwrap();
+        let manual: String = pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()).collect();
+        let manual = manual.replace("\\\n", "");
+        let scripts = manual.split("```sh\n").skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
+        let lines: Vec<_> = scripts.filter(|line| line.starts_with("rillway ")).collect();
+        assert!(lines.len() > 30, "only {} commands were found", lines.len());
+        for line in lines {
+            let words = line.split_whitespace().take_while(|word| !matches!(*word, "#" | "&"));
+            Cli::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
+        }
+    }
 }

@@ -95,9 +95,22 @@ fn as_json(layout: &Layout) -> serde_json::Value {
                 shown["store"] = json!(store);
                 changelogs.push(shown);
             }
-            _ => others.push(json!({"name": name, "role": role, "partitions": partitions, "formats": topic.formats})),
+            _ => {
+                let role = if matches!(role, TopicRole::Input { .. }) { json!("input") } else { json!(role) };
+                others.push(json!({"name": name, "role": role, "partitions": partitions, "formats": topic.formats}));
+            }
         }
     }
+    let store = |it: &StoreLayout| {
+        json!({
+            "name": it.name,
+            "kind": it.kind,
+            "sub_topology": it.sub_topology,
+            "meaning": it.meaning,
+            "changelog": it.changelog,
+            "source_topic": it.source_topic,
+        })
+    };
     json!({
         "application": layout.settings.application,
         "guarantee": layout.settings.guarantee,
@@ -106,7 +119,7 @@ fn as_json(layout: &Layout) -> serde_json::Value {
         "topics": others,
         "repartition_topics": repartitions,
         "changelog_topics": changelogs,
-        "stores": layout.stores,
+        "stores": Vec::from_iter(layout.stores.iter().map(store)),
         "rewrites": layout.rewrites,
         "assumptions": assumptions(layout),
     })

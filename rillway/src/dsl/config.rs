@@ -112,26 +112,26 @@ impl Config {
     }
 
     /// Names internal topics `PREFIX.APPLICATION.…`.
-    pub fn topic_prefix(mut self, prefix: impl Into<String>) -> Self {
+    pub fn internal_topic_prefix(mut self, prefix: impl Into<String>) -> Self {
         self.settings.internal_topics.prefix = Some(prefix.into());
         self
     }
 
     /// The partition count of each repartition that has none of its own, and no other input's to
     /// match. By default it is that of the records before it.
-    pub fn topic_partitions(mut self, count: u32) -> Self {
+    pub fn internal_topic_partitions(mut self, count: u32) -> Self {
         self.settings.internal_topics.partitions = Some(count);
         self
     }
 
     /// The replicas of each internal topic. By default the brokers decide.
-    pub fn topic_replication(mut self, replicas: u32) -> Self {
+    pub fn internal_topic_replication(mut self, replicas: u32) -> Self {
         self.settings.internal_topics.options.replication = Some(replicas);
         self
     }
 
     /// Adds a setting, by Kafka's name, for all internal topics. `build` refuses one that would lose records.
-    pub fn topic_config(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn internal_topic_config(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.internal_topics.options.config.insert(name.into(), value.into());
         self
     }

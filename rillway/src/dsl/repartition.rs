@@ -1,7 +1,7 @@
 use rillway_topology::graph;
 
 /// A repartition topic's name and settings, for [`Store::repartition`](crate::Store::repartition)
-/// and [`KStream::repartition_with`](crate::KStream::repartition_with). A name will do in its place.
+/// and [`KStream::repartition`](crate::KStream::repartition). A name will do in its place.
 ///
 /// `build` refuses a setting that would lose records, and says why.
 ///
@@ -29,13 +29,13 @@ impl Repartition {
         self
     }
 
-    /// In place of [`Config::topic_replication`](crate::Config::topic_replication).
+    /// In place of [`Config::internal_topic_replication`](crate::Config::internal_topic_replication).
     pub fn replication(mut self, replicas: u32) -> Self {
         self.0.options.replication = Some(replicas);
         self
     }
 
-    /// Adds a topic setting by Kafka's name, over those of [`Config::topic_config`](crate::Config::topic_config).
+    /// Adds a topic setting by Kafka's name, over those of [`Config::internal_topic_config`](crate::Config::internal_topic_config).
     pub fn config(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.0.options.config.insert(name.into(), value.into());
         self

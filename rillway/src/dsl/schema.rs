@@ -36,7 +36,7 @@ impl Schema {
     }
 
     /// JSON, which is checked against its schema when it is written.
-    pub fn json() -> Self {
+    pub fn json_schema() -> Self {
         Self(Declaration::of(Language::JsonSchema))
     }
 

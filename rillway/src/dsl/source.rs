@@ -77,7 +77,7 @@ impl<K: Key, V: Data> Source<K, V> {
     }
 
     /// A new application reads only what is written after it starts.
-    pub fn start_at_end(self) -> Self {
+    pub fn start_at_latest(self) -> Self {
         Self { start: Start::Latest, ..self }
     }
 

@@ -327,27 +327,21 @@ impl<K: Key, V: Data> KStream<K, V> {
         Self::of(self.part.and(&other.part).then(|builder, (own, other)| builder.merge(&[own, other])))
     }
 
-    /// Sends the records through an internal topic with this name, by key. With `None` for
-    /// `partitions`, the count stays as it is.
+    /// Sends the records through an internal topic, by key. Give its name, or a named [`Repartition`]
+    /// for another partition count than the stream's.
     ///
     /// ```
     /// # use rillway::*;
     /// # let builder = StreamsBuilder::new();
-    /// builder.stream::<char, i64>("in").select_key(|_, n| n % 2).repartition("by-parity", 2).to("out");
+    /// builder.stream::<char, i64>("in").select_key(|_, n| n % 2).repartition("by-parity").to("out");
     /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
     /// driver.pipe("in", 'a', 3, 0)?;
     /// assert_eq!(driver.read("out")?, [(1, 3)]);
     /// # Fallible::Ok(())
     /// ```
     #[track_caller]
-    pub fn repartition(&self, name: &str, partitions: impl Into<Option<u32>>) -> Self {
-        Self::of(self.part.then(|builder, stream| builder.repartition(stream, name, partitions.into())))
-    }
-
-    /// As [`repartition`](Self::repartition), with the topic's replication and settings. It needs a name.
-    #[track_caller]
-    pub fn repartition_with(&self, repartition: Repartition) -> Self {
-        Self::of(self.part.then(|builder, stream| builder.repartition_with(stream, repartition.0)))
+    pub fn repartition(&self, topic: impl Into<Repartition>) -> Self {
+        Self::of(self.part.then(|builder, stream| builder.repartition(stream, topic.into().0)))
     }
 
     /// Writes the records to one of your topics, and goes on with what is read back from it.

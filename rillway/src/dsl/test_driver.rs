@@ -4,6 +4,7 @@ use std::time::Duration;
 use rillway_record::{self as record, DataError, RecordBuffer, Value, WindowKind, did_you_mean, typed};
 use rillway_topology::graph::Scope;
 use rillway_topology::layout::TopicRole;
+use rillway_topology::runtime::DROP_REASONS;
 use rillway_topology::runtime::MAX_TIMESTAMP;
 use rillway_topology::{Driver, DriverError, Plan, Topology};
 use serde::Serialize;
@@ -150,9 +151,14 @@ impl TestDriver {
             .map_err(|cause| Error::new(cause.within(format_args!("a row of `{name}`"))))
     }
 
-    /// How many records operators have dropped for a reason, such as `late`, `null_key`,
-    /// `null_value` or `join_miss`.
+    /// How many records operators have dropped for a reason: `late`, `null_key`, `null_value`,
+    /// `join_miss`, `no_branch`, `superseded` or `negative_timestamp`.
+    ///
+    /// # Panics
+    /// At any other reason, so that a misspelt one cannot pass a test.
+    #[track_caller]
     pub fn dropped(&self, reason: &str) -> u64 {
+        assert!(DROP_REASONS.contains(&reason), "`{reason}` is not among the reasons: {}", DROP_REASONS.join(", "));
         self.driver.figures().dropped.get(reason).copied().unwrap_or(0)
     }
 

@@ -8,12 +8,16 @@ fn choices_for_internal_topics_reach_the_layout() -> Fallible {
     let prices = builder.table::<char, i64>("prices", "prices");
     builder
         .stream::<char, i64>("in")
-        .repartition_with(Repartition::named("wide").config("segment.ms", "2"))
+        .repartition(Repartition::named("wide").config("segment.ms", "2"))
         .join_table(&prices, TableJoin::named("priced").repartition("by-item"), |_, n, price| n * price)
         .group_by(|_, n| n % 2)
         .count(Store::named("counts").repartition(Repartition::default().partitions(7).replication(2)))
         .to("out");
-    let chosen = config().topic_prefix("acme").topic_partitions(5).topic_replication(3).topic_config("segment.ms", "1");
+    let chosen = config()
+        .internal_topic_prefix("acme")
+        .internal_topic_partitions(5)
+        .internal_topic_replication(3)
+        .internal_topic_config("segment.ms", "1");
     let plan = builder.build(&chosen)?.plan_offline(4, &[])?;
     let internal = plan.layout().topics.iter().filter(|topic| topic.role.is_internal());
     let found: Vec<_> = internal
@@ -28,7 +32,7 @@ fn choices_for_internal_topics_reach_the_layout() -> Fallible {
             ("acme.test.counts.changelog", 7, Some(3), "1"),
         ]
     );
-    let error = builder.build(&config().topic_config("retention.ms", "1")).unwrap_err();
+    let error = builder.build(&config().internal_topic_config("retention.ms", "1")).unwrap_err();
     assert!(error.to_string().contains("would delete a store's rows"), "{error}");
     Ok(())
 }

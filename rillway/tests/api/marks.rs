@@ -59,7 +59,8 @@ fn rows_expire_by_the_slowest_upstream_task() {
         assert!(windows.put(cx, &key, timestamp, &1)?, "the window at {timestamp} has expired");
         Ok([&plain, &timed].iter().try_for_each(|store| store.put(cx, &key, &1))?)
     };
-    script(&builder.stream("in").repartition("all", 1), node, no_init, process).to("out");
+    script(&builder.stream("in").repartition(rillway::Repartition::named("all").partitions(1)), node, no_init, process)
+        .to("out");
     let plan = builder.build(&config()).unwrap().plan_offline(2, &[]).unwrap();
     let shelves = [(); 3].map(|()| Arc::new(MemoryShelf::default()) as Arc<dyn Shelf>);
     let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &shelves));

@@ -12,14 +12,14 @@ fn size(store: &mut Store) -> usize {
 }
 
 fn evicted(layout: KeyValue, store: &mut Store, now: i64) -> Vec<u8> {
-    layout.evict(store, now).unwrap().into_iter().flat_map(|(key, _)| key).collect()
+    layout.evict(store, now).unwrap().into_iter().flat_map(|(key, _)| key.to_vec()).collect()
 }
 
 #[test]
 fn timers_fire_once_by_time_then_id() {
     let (timers, store) = (Timers(Space::Pending), &mut empty());
     let fired = |store: &mut Store, until| -> Vec<u8> {
-        timers.take_until(store, until).unwrap().into_iter().flat_map(|timer| timer.id).collect()
+        timers.take_until(store, until).unwrap().into_iter().flat_map(|timer| timer.id.to_vec()).collect()
     };
     for (time, id) in [(5, b"b"), (9, b"c"), (5, b"a"), (7, b"x")] {
         timers.ensure(store, time, id).unwrap();

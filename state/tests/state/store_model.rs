@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rillway_record::key::KeyBytes;
 use rillway_record::{FieldNames, MAX_RECORD_BYTES};
-use rillway_state::{Cell, Checkpoint, MemoryShelf, Row, Shelf, Space, StateError, Store};
+use rillway_state::{Cell, Checkpoint, MemoryShelf, Row, Shelf, Space, StateError, Store, after_prefix};
 
 #[derive(Clone, Default)]
 struct Model {
@@ -14,17 +14,23 @@ struct Model {
 }
 
 fn key(number: u8) -> KeyBytes {
-    Space::Rows.key(&[&[number]])
+    Space::Rows.key(&[&[number / 8, number]])
 }
 
 fn check(store: &mut Store, model: &Model, random: &mut fastrand::Rng) {
     let (from, to, limit) = (key(random.u8(..40)), key(random.u8(..60)), random.usize(1..30));
     assert_eq!(store.get(&from).unwrap().as_ref(), model.rows.get(&from));
     assert_eq!(store.cell(Cell::CLOCK), model.clock.unwrap_or(-1));
+    let until = |to: &KeyBytes| -> Vec<_> {
+        let expected = model.rows.iter().filter(|(key, _)| (&from..to).contains(key)).take(limit);
+        expected.map(|(key, row)| (key.clone(), row.clone())).collect()
+    };
     if random.bool() {
-        let expected = model.rows.iter().filter(|(key, _)| (&from..&to).contains(key)).take(limit);
-        let expected: Vec<_> = expected.map(|(key, row)| (key.clone(), row.clone())).collect();
-        assert_eq!(store.scan(&from, &to, limit).unwrap(), expected);
+        assert_eq!(store.scan(&from, &to, limit).unwrap(), until(&to));
+    }
+    if random.bool() {
+        let to = to.min(after_prefix(&from[..2]));
+        assert_eq!(store.scan_under(&from[..2], &from, &to, limit).unwrap(), until(&to));
     }
 }
 
@@ -98,6 +104,21 @@ fn a_commit_holds_the_last_row_of_each_key_and_nothing_for_a_key_that_came_and_w
     let (_, changes) = store.seal().unwrap();
     assert_eq!(changes.len(), 1);
     assert_eq!(Row::decode(changes.get(0).1.value.unwrap(), &FieldNames::default()).unwrap(), Row::new(4, 9));
+}
+
+#[test]
+fn a_prefix_is_read_whole_however_many_rows_it_has() {
+    for rows in [0, 1, 64, 65, 200] {
+        let shelf: Arc<dyn Shelf> = Arc::new(MemoryShelf::default());
+        let mut store = Store::open(shelf.clone(), FieldNames::default()).unwrap();
+        (0..rows).for_each(|number| store.put(key(number), Some(Row::default())));
+        shelf.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+        let (mut store, prefix) = (Store::reader(shelf, FieldNames::default()), Space::Rows.key(&[]));
+        for _ in 0..2 {
+            let found = store.scan_under(&prefix, &prefix, &after_prefix(&prefix), usize::MAX).unwrap();
+            assert_eq!(found.len(), usize::from(rows));
+        }
+    }
 }
 
 #[test]

@@ -87,11 +87,7 @@ pub(crate) fn repartition_sink(topic: &str, format: Format, partitions: u32, kee
 
 impl Builder {
     /// Without `partitions`, it keeps the stream's count.
-    pub fn repartition(&mut self, stream: Stream, name: &str, partitions: Option<u32>) -> Result<Stream, Mistake> {
-        self.repartition_with(stream, Repartition { name: Some(name.into()), partitions, ..Repartition::default() })
-    }
-
-    pub fn repartition_with(&mut self, stream: Stream, chosen: Repartition) -> Result<Stream, Mistake> {
+    pub fn repartition(&mut self, stream: Stream, chosen: Repartition) -> Result<Stream, Mistake> {
         chosen.check()?;
         let Repartition { name, partitions, options } = chosen;
         let name = name.ok_or_else(|| Mistake::new("a repartition that stands beside no store needs a name"))?;

@@ -6,7 +6,7 @@ use rillway_record::did_you_mean;
 
 use crate::Mistake;
 use crate::graph::{Graph, Source, Topics};
-use crate::layout::{Catalog, OnError, Settings, SourceKind, TopicLayout, TopicRole};
+use crate::layout::{Catalog, OnError, Settings, SourceKind, Start, TopicLayout, TopicRole};
 
 pub(super) struct UserTopics {
     pub layouts: Vec<TopicLayout>,
@@ -111,6 +111,11 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
         }
         match layouts.iter_mut().find(|known| known.name == *name) {
             Some(TopicLayout { role: TopicRole::Output, .. }) => {}
+            Some(TopicLayout { role: TopicRole::Input { start: Start::Latest | Start::At(_), .. }, .. }) => {
+                let message =
+                    format!("`{name}` is read from its first record, since it is written here too; remove its `start`");
+                return Err(Mistake::new(message).or_at(node.span.as_ref()));
+            }
             Some(known) => known.role = TopicRole::Through,
             None => layouts.push(layout(name, TopicRole::Output, Some(writes.formats.clone()))),
         }

@@ -131,7 +131,7 @@ impl Picker<'_> {
             return Ok(Walk::Stop);
         }
         self.room[2] -= 1;
-        let skip_to = |time: i64| Ok(Walk::SkipTo(KeyBytes::from_vec([of_key, &ordered(time)].concat())));
+        let skip_to = |time: i64| Ok(Walk::SkipTo(KeyBytes::from_slice(&[of_key, &ordered(time)].concat())));
         let Selection { since, until, as_of, .. } = *self.selection;
         let onward = match self.shape {
             Shape::Versioned(_) => match (!key::read_ordered(&mut rest).map_err(damaged)?, as_of) {

@@ -6,7 +6,7 @@ use rillway_state::{Cell, Store};
 
 use super::item::{Item, Tag};
 use super::ledger::{Fault, Ledger};
-use super::task::Round;
+use super::round::Round;
 use super::{Change, Failure, Mark, TaskError, guarded};
 use crate::graph::{Func, StoreId};
 use crate::plan::{Planned, PlannedNode};

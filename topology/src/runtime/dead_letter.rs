@@ -7,7 +7,7 @@ use rillway_record::{RawRecord, Record, TopicPartition};
 use super::ledger::{Fault, Ledger};
 use super::letter::{Contents, Letter};
 use super::repartition::{self, Message};
-use super::task::Round;
+use super::round::Round;
 use super::{BadRecord, TaskError};
 use crate::layout::OnError;
 

@@ -10,6 +10,10 @@ use super::BadRecord;
 use super::item::Position;
 use super::tally::Tallies;
 
+/// Why an operator's rules leave a record out.
+pub const DROP_REASONS: [&str; 7] =
+    ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded", "negative_timestamp"];
+
 /// Why a task cannot go on. What it did since its last commit must be discarded.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum TaskError {
@@ -107,6 +111,7 @@ impl Ledger {
     }
 
     pub fn count_drop(&mut self, reason: &'static str) {
+        debug_assert!(DROP_REASONS.contains(&reason), "`{reason}` is not among the reasons");
         *self.figures.dropped.entry(reason).or_default() += 1;
     }
 

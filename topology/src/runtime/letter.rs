@@ -7,7 +7,7 @@ use rillway_record::{Format, Headers, MAX_RECORD_BYTES, RawRecord, Record, Route
 
 use super::item::Position;
 use super::ledger::Ledger;
-use super::task::Round;
+use super::round::Round;
 
 pub(super) struct Letter {
     prefix: &'static str,

@@ -1,12 +1,8 @@
-use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rillway_expr::Origin;
-use rillway_record::{
-    DataError, Format, Offset, Outbox, Partition, RawRecord, RecordBuffer, SchemaFormat, TopicPartition,
-};
+use rillway_record::{DataError, Format, Offset, Outbox, Partition, RecordBuffer, SchemaFormat, TopicPartition};
 use rillway_state::{Cell, Changes, Generation, Shelf, Store};
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +12,11 @@ use super::item::{Item, Position, Tag};
 use super::ledger::{Fault, Ledger, TaskStore};
 use super::patience::Patience;
 use super::progress::Progress;
+use super::round::{Picked, Round, Shared};
 use super::tally::{FAILED, Tally};
 use super::{BadRecord, Delivery, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
-use crate::layout::TopicRole;
-use crate::plan::{InputOrigin, Plan, SubTopology};
+use crate::plan::{InputOrigin, Plan};
 
 /// See [`Task::limit_release`].
 const DEFAULT_RELEASE_BUDGET: usize = 4 << 20;
@@ -61,89 +57,6 @@ pub struct Sealed {
     /// For each of the task's stores: its index in the layout, and its changes.
     pub changes: Vec<(usize, Generation, Changes)>,
     pub offsets: Vec<(TopicPartition, Resume)>,
-}
-
-pub(super) struct Shared {
-    pub plan: Plan,
-    sub_topology: usize,
-    pub round: RefCell<Round>,
-    pub ledger: RefCell<Ledger>,
-}
-
-/// The inputs, and which of their records are in the batch in flight.
-pub(super) struct Round {
-    pub partition: Partition,
-    pub ordered: bool,
-    pub precedes_commit: bool,
-    pub wall_time: i64,
-    pub inputs: Vec<Input>,
-    picked: Vec<Picked>,
-    stream_time: i64,
-}
-
-struct Picked {
-    input: u32,
-    index: u32,
-    stream_time: i64,
-}
-
-impl Shared {
-    pub fn sub_topology(&self) -> &SubTopology {
-        &self.plan.0.sub_topologies[self.sub_topology]
-    }
-}
-
-impl Round {
-    pub fn len(&self) -> u32 {
-        self.picked.len() as u32
-    }
-
-    #[inline]
-    pub fn raw(&self, index: u32) -> Option<(&Input, Origin<'_>, RawRecord<'_>)> {
-        let picked = self.picked.get(index as usize)?;
-        let input = &self.inputs[picked.input as usize];
-        let (origin, raw) = input.raw(picked.index as usize);
-        Some((input, origin, raw))
-    }
-
-    pub fn stream_time_at(&self, index: u32) -> i64 {
-        self.picked.get(index as usize).map_or(self.stream_time, |picked| picked.stream_time)
-    }
-
-    /// The input whose head is earliest; none while an input lags, as its next record may be earlier.
-    #[inline]
-    fn next_input(&mut self, plan: &Plan) -> Option<usize> {
-        let mut earliest: Option<(i64, usize)> = None;
-        for (index, input) in self.inputs.iter_mut().enumerate() {
-            input.fill_head(&plan.0.fields, self.wall_time);
-            let timestamp = match &input.head {
-                Some(Head::Change(change, _)) => change.record.timestamp,
-                Some(_) => i64::MIN,
-                None if input.lags() => return None,
-                None => continue,
-            };
-            earliest = Some(earliest.map_or((timestamp, index), |known| known.min((timestamp, index))));
-        }
-        earliest.map(|(_, index)| index)
-    }
-
-    /// A record that the application wrote for itself is next in one of the inputs.
-    fn has_own_record(&self, plan: &Plan) -> bool {
-        let is_users = |input: &Input| {
-            plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
-        };
-        self.inputs.iter().any(|input| input.head.is_some() && !is_users(input))
-    }
-
-    fn mark_of(&self, node: usize, now: i64) -> Mark {
-        let own = || self.inputs.iter().filter(|input| input.plan.node == node);
-        let mark = own().map(|input| input.mark(now)).fold(Mark::Ended, Mark::and);
-        // A source takes its topics in timestamp order, and stamps records with the time of them all.
-        let time = own().filter(|input| !input.is_internal()).map(|input| input.progress.time).max();
-        // A table that is only looked up sends no marks, but what it has yet to read counts too.
-        let mark = if self.inputs.iter().all(Input::is_caught_up) { mark } else { mark.without_silence() };
-        mark.map(|own_time| time.unwrap_or(own_time))
-    }
 }
 
 /// One partition of a sub-topology. It has at most one batch in flight.
@@ -234,6 +147,7 @@ impl Task {
         let (ordered, stream_time) = (part.ordered, time_of(None));
         let round = Round {
             partition,
+            fields: plan.0.fields.iter().cloned().collect(),
             ordered,
             precedes_commit: false,
             wall_time: now,
@@ -373,7 +287,7 @@ impl Task {
             max_records
         };
         while round.picked.len() < limit
-            && let Some(which) = round.next_input(&shared.plan)
+            && let Some(which) = round.next_input()
             && !self.stops_at(&round.inputs[which])
             && (self.intake == Intake::Open || round.has_own_record(&shared.plan))
         {

@@ -231,7 +231,7 @@ fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
 fn repartition(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, mut chosen) = (call.stream()?, internal_topics::repartition(call.args)?);
     chosen.name.get_or_insert_with(|| call.lowering.pipeline_name().into());
-    call.lowering.builder.repartition_with(stream, chosen).map(Flow::Stream)
+    call.lowering.builder.repartition(stream, chosen).map(Flow::Stream)
 }
 
 fn through(call: Call<'_, '_>) -> Result<Flow, Mistake> {

@@ -76,6 +76,8 @@ fn every_step_window_and_type_of_join_has_an_example() {
             shown.contains(&format!("- {step}:")) || shown.contains(&format!("- {step}\n")),
             "{step} has no example"
         );
+        let schema = include_str!("../../../rillway/starter/topology.schema.json");
+        assert!(schema.contains(&format!("\"{step}\"")), "{step} is not in the schema for editors");
     }
     for option in
         [choices("group_by_key, count: {window: {zzzzzz: 1}}"), choices("join: {with: in, type: zzzzzz}")].concat()

@@ -159,3 +159,21 @@ fn what_the_log_lacks_or_cannot_carry_is_refused() {
     let windowed = pipeline("group_by: value, count: {store: n, window: {tumbling: 1h}}");
     assert!(refusal(&windowed, "in", 361).contains("361 tasks would write `app.n.repartition`, and the limit is 360"));
 }
+
+#[test]
+fn a_plan_from_a_release_with_fewer_rules_and_other_words_still_runs() {
+    let file = "sources: {in: {stream: in}}\npipelines: {p: {from: in, steps: [group_by: value.a, count: {store: n}]}}";
+    let mut submitted = plan(&format!("optimize: [prune_fields]\n{file}"), &[("in", 2)]).layout().clone();
+    assert!(!plan(file, &[("in", 2)]).layout().runs_as(&submitted));
+    submitted.rewrites[0].effect = "other words".into();
+    submitted.stores[0].meaning = "other words".into();
+    assert!(crate::script::topology(file).plan_as_submitted(&submitted).unwrap().layout().runs_as(&submitted));
+}
+
+#[test]
+fn a_start_is_refused_on_a_topic_that_the_application_writes() {
+    let file = "application: a\nsources: {a: {stream: t, start: latest}, b: {stream: u}}
+pipelines: {p: {from: b, to: t}, q: {from: a, to: out}}";
+    let error = rillway_topology::Topology::from_yaml(file, "f").unwrap_err().to_string();
+    assert!(error.starts_with("f:3:") && error.contains("`t` is read from its first record"), "{error}");
+}

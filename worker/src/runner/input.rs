@@ -16,6 +16,8 @@ pub(super) struct Input {
     pub place: TopicPartition,
     pub is_users: bool,
     pub end: Option<Offset>,
+    /// When the consumer last showed that `end` is current.
+    end_heard_at: Option<Instant>,
     /// Why it cannot be read, and when to try again.
     trouble: Option<(String, Instant)>,
     assigned: bool,
@@ -43,7 +45,17 @@ impl Input {
     pub fn new(place: TopicPartition, app: &Application, wake: Arc<Notify>) -> Self {
         let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
         let check = if is_users { Check::Due } else { Check::Passed };
-        Self { place, is_users, end: None, trouble: None, assigned: false, check, withheld: None, wake }
+        let (end, end_heard_at, trouble, withheld) = Default::default();
+        Self { place, is_users, end, end_heard_at, trouble, assigned: false, check, withheld, wake }
+    }
+
+    /// Nothing, unless it is being read.
+    pub fn age_of_end(&self) -> Option<Duration> {
+        self.end_heard_at.filter(|_| self.trouble.is_none()).map(|at| at.elapsed())
+    }
+
+    pub fn raise_end(&mut self, end: Option<Offset>) {
+        self.end = self.end.max(end);
     }
 
     pub fn trouble(&self) -> Option<String> {
@@ -72,7 +84,10 @@ impl Input {
             return Ok(Delivery::Cleared(withheld));
         }
         let fetched = consumer.fetch(&self.place, records).map_err(|error| error.to_string())?;
-        self.end = fetched.end.or(self.end);
+        if fetched.at_end || fetched.end > self.end {
+            self.end_heard_at = Some(Instant::now());
+        }
+        self.raise_end(fetched.end);
         self.trouble.take_if(|_| !fetched.records.is_empty() || fetched.at_end);
         Ok(Delivery::Fresh(fetched))
     }

@@ -2,11 +2,14 @@
 //! producer, so they commit together, and an abort takes them all back to their last commit.
 
 mod commit;
+mod ends;
 mod guards;
+mod handle;
 mod input;
 mod life;
 mod measures;
 mod pace;
+mod report;
 mod running;
 mod slot;
 mod tasks;
@@ -16,18 +19,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use actix::ArbiterHandle;
 use parking_lot::Mutex;
 use rillway_log::{Consumer, ConsumerOptions, LogError};
-use rillway_proto::cluster::{AppOrders, Intake, Role, TaskReport};
+use rillway_proto::cluster::{AppOrders, Intake, Role};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
 use rillway_record::time;
 use rillway_topology::runtime::BadRecord;
-use tokio::sync::{Notify, oneshot};
-use tracing::Instrument;
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 use self::commit::Commits;
+use self::ends::EndWatch;
+use self::handle::Mailbox;
+pub(crate) use self::handle::{RunnerHandle, Status};
 use self::slot::{Life, Slot};
 use crate::application::Application;
 use crate::budget::Share;
@@ -37,10 +41,6 @@ use crate::writer::{Event, WriteError, Writer};
 /// How often figures are published, and the longest that an idle runner sleeps.
 const TICK: Duration = Duration::from_millis(100);
 const CLAIM_PAUSE: Duration = Duration::from_millis(5);
-/// A commit that takes this long is reported as a trouble.
-const SLOW_COMMIT: Duration = Duration::from_secs(3);
-/// So is a thread that takes this long to come back to a runner.
-const SLOW_TURN: Duration = Duration::from_secs(5);
 /// How long after an error a task that has yet to work again keeps that error from being forgotten.
 const PROBATION: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -52,74 +52,6 @@ pub(crate) struct Session {
     pub generations: AtomicU64,
     /// Asks for a heartbeat now.
     pub news: Arc<Notify>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Status {
-    pub producer: Option<ProducerId>,
-    pub tasks: Vec<TaskReport>,
-}
-
-#[derive(Default)]
-struct Mailbox {
-    orders: Option<(BTreeMap<TaskId, Role>, AppOrders)>,
-    /// Commit, and then stop.
-    finish: bool,
-    status: Status,
-    published_at: Option<Instant>,
-}
-
-/// Dropping it stops the runner without a commit.
-pub(crate) struct RunnerHandle {
-    mailbox: Arc<Mutex<Mailbox>>,
-    wake: Arc<Notify>,
-    ended: oneshot::Receiver<()>,
-}
-
-impl RunnerHandle {
-    pub fn spawn(thread: &ArbiterHandle, app: Arc<Application>, session: Arc<Session>) -> Self {
-        let (mailbox, wake, (alive, ended)) =
-            (Arc::<Mutex<Mailbox>>::default(), Arc::<Notify>::default(), oneshot::channel());
-        let handle = Self { mailbox: mailbox.clone(), wake: wake.clone(), ended };
-        let span = app.span.clone();
-        thread.spawn_fn(move || {
-            let run = async move {
-                let _alive: oneshot::Sender<()> = alive;
-                match Follower::start(app.clone(), wake.clone()) {
-                    Ok(follower) => Runner::new(app, session, mailbox, wake, follower).run().await,
-                    Err(error) => tracing::error!(%error, "cannot start a thread"),
-                }
-            };
-            actix::spawn(run.instrument(span));
-        });
-        handle
-    }
-
-    pub fn assign(&self, roles: BTreeMap<TaskId, Role>, orders: AppOrders) {
-        self.mailbox.lock().orders = Some((roles, orders));
-        self.wake.notify_one();
-    }
-
-    pub fn status(&self) -> Status {
-        let mut mailbox = self.mailbox.lock();
-        let (silence, mut status) =
-            (mailbox.published_at.get_or_insert_with(Instant::now).elapsed(), mailbox.status.clone());
-        if silence > SLOW_TURN {
-            let trouble = format!("its thread has been stuck in one piece of work for {} s", silence.as_secs());
-            status.tasks.iter_mut().for_each(|report| report.trouble = Some(trouble.clone()));
-        }
-        status
-    }
-
-    pub fn finish(&self) {
-        self.mailbox.lock().finish = true;
-        self.wake.notify_one();
-    }
-
-    /// Unless it was told to finish, it has panicked.
-    pub fn has_ended(&mut self) -> bool {
-        self.ended.try_recv() != Err(oneshot::error::TryRecvError::Empty)
-    }
 }
 
 /// The clients that live and die with one producer generation.
@@ -144,6 +76,7 @@ struct Runner {
     slots: BTreeMap<TaskId, Slot>,
     finishing: bool,
     clients: Option<Clients>,
+    ends: EndWatch,
     /// Why the last clients were discarded, until a commit succeeds.
     trouble: Option<String>,
     /// That trouble is one that trying again does not cure.
@@ -175,6 +108,7 @@ impl Runner {
             slots,
             finishing,
             clients,
+            ends: EndWatch::default(),
             trouble,
             backoff,
             refused: false,
@@ -227,7 +161,7 @@ impl Runner {
         let partitions = layout.sub_topologies.iter().map(|part| part.tasks as usize * part.inputs.len()).sum();
         let options = ConsumerOptions {
             name: format!("rillway-{}", self.app.name()),
-            prefetch_bytes: self.app.budget.prefetch(partitions),
+            prefetch_bytes: self.app.budget.input_prefetch(partitions),
             waker: Arc::new(move || wake.notify_one()),
         };
         match self.app.log.consumer(options) {
@@ -301,65 +235,5 @@ impl Runner {
         // The holder of the shelves may be another version's thread, which cannot wake this one.
         let claims = self.slots.values().any(|slot| matches!(slot.life, Life::Waiting)).then_some(CLAIM_PAUSE);
         [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(TICK, Duration::min)
-    }
-
-    /// Nothing is left to write, so there is no commit to show that an earlier trouble has passed.
-    fn is_idle(&self, now: i64) -> bool {
-        let is_idle = |(task, slot): (&TaskId, &Slot)| match &slot.life {
-            Life::Running(_, running) => running.figures().lag == Some(0),
-            // A task that waits for its producer to be fenced is a standby too, for a while.
-            _ => self.roles.get(task) == Some(&Role::Standby) && self.reconnect_at.elapsed() > PROBATION,
-        };
-        self.reconnect_at.elapsed() > SLOW_COMMIT && self.slots.iter().all(is_idle) && !self.has_uncommitted_work(now)
-    }
-
-    fn publish(&mut self, now: i64) {
-        let (producer, in_flight) =
-            (self.producer(), self.clients.as_ref().and_then(|clients| clients.commits.in_flight_for()));
-        let phase =
-            |(task, slot): (&TaskId, &Slot)| (*task, slot.phase(&self.app, *task, producer, in_flight.is_none(), now));
-        let phases: Vec<_> = self.slots.iter().map(phase).collect();
-        let mailbox = self.mailbox.clone();
-        let mut mailbox = mailbox.lock();
-        let (known, at_rest) = (&mailbox.status, self.intake != Intake::Open && !self.has_uncommitted_work(now));
-        let is_news = known.producer != producer
-            || known.tasks.iter().any(|report| report.at_rest != at_rest)
-            || !known.tasks.iter().map(|report| (report.task, report.phase)).eq(phases.iter().copied());
-        if !is_news && mailbox.published_at.is_some_and(|at| at.elapsed() < TICK) {
-            return;
-        }
-        if self.trouble.is_some() && producer.is_some() && self.is_idle(now) {
-            self.trouble = None;
-        }
-        let slow = in_flight
-            .filter(|waited| *waited > SLOW_COMMIT)
-            .map(|waited| format!("a commit has waited {} s for the log", waited.as_secs()));
-        let unready = Some(self.reconnect_at.elapsed())
-            .filter(|waited| producer.is_none() && *waited > SLOW_COMMIT)
-            .map(|waited| format!("its producer has waited {} s for the log", waited.as_secs()));
-        let trouble = self
-            .clients
-            .as_mut()
-            .and_then(|clients| clients.consumer.trouble())
-            .or_else(|| self.trouble.clone())
-            .or(slow)
-            .or(unready);
-        let refused = self.refused && trouble.is_some() && trouble == self.trouble;
-        let tasks = phases
-            .iter()
-            .map(|(task, phase)| TaskReport {
-                at_rest,
-                ..self.slots[task].report(*task, *phase, trouble.as_ref(), refused)
-            })
-            .collect();
-        (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));
-        drop(mailbox);
-        if is_news {
-            self.session.news.notify_one();
-            self.slots
-                .values_mut()
-                .zip(phases)
-                .for_each(|(slot, (task, phase))| slot.announce(&self.app, task, Some(phase)));
-        }
     }
 }

@@ -27,8 +27,8 @@ pub(super) struct Running {
     pub task: Task,
     pub claim: Arc<Claim>,
     pub measures: Measures,
+    pub inputs: Vec<Input>,
     pipeline: Pipeline,
-    inputs: Vec<Input>,
     intake: Intake,
     /// It is paused, and has committed since.
     rests: bool,
@@ -236,7 +236,7 @@ impl Running {
             skipped: figures.skipped,
             dead_lettered: figures.dead_lettered,
             dropped: figures.dropped.iter().map(|(reason, count)| (reason.to_string(), *count)).collect(),
-            busy: self.busy,
+            busy_ms: self.busy.as_millis() as u64,
             last_error: figures.last_error,
             warnings: self.guards.warnings.clone(),
         }

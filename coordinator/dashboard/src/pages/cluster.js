@@ -109,7 +109,7 @@ function movesCard(moves) {
     ["Application", (move) => application(move.application), "name"],
     ["From", (move) => move.from ?? h("span.faint", null, "no owner")],
     ["To", (move) => move.to],
-    ["State", (move) => badge(move.phase)],
+    ["State", (move) => badge(move.state)],
     ["Restored", restoreProgress],
   ]);
   return card("Moves in progress", moves.length > SHOWN.moves && `${SHOWN.moves} of ${exact(moves.length)}`, list);

@@ -9,8 +9,8 @@ import { badge, card, empty, paged, prose, restoreProgress, TONES, table, toneOf
 /** @import { Application } from "./application.js" */
 
 /** @param {TaskLive} task */
-function stateOf({ phase, trouble }) {
-  return trouble && phase === "running" ? "troubled" : phase;
+function stateOf({ state, trouble }) {
+  return trouble && state === "running" ? "troubled" : state;
 }
 
 /** @param {Application} app */

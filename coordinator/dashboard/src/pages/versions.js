@@ -35,7 +35,7 @@ export function versionsCard({ versions, abandoned }) {
     ["Version", ({ version }) => [version, version === versions.at(-1)?.version && [" ", badge("current")]], "name"],
     ["Took over", ({ at }) => clock(at), "time"],
     ["Origin", ({ origin }) => prose(capitalized(origin))],
-    versions.some(({ declared }) => declared) && ["Declared as", ({ declared }) => declared],
+    versions.some((it) => it.declared_version) && ["Declared as", (it) => it.declared_version],
   ]);
   const note = abandoned && h("p.failure", null, "The last upgrade was given up: ", prose(abandoned));
   return card("Versions", null, note, list);

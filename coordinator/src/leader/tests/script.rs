@@ -99,7 +99,7 @@ impl Script {
                 task: *task,
                 phase,
                 trouble,
-                figures: TaskFigures { busy, ..TaskFigures::default() },
+                figures: TaskFigures { busy_ms: busy.as_millis() as u64, ..TaskFigures::default() },
                 detail: Default::default(),
             }
         };

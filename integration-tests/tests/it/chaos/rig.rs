@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rillway_log::{KafkaConfig, KafkaLog, Log, TopicSettings, TopicSpec};
-use rillway_proto::admin::{AdminClient, AdminError, AppState, AppStatus, TaskPhase};
+use rillway_proto::admin::{AdminClient, AdminError, AppState, AppStatus, TaskState};
 use tokio::runtime::Runtime;
 
 use super::network::{Harm, Link, Network, Rule};
@@ -283,7 +283,7 @@ impl Drop for Rig {
 
 /// The servers that run tasks, in order.
 pub fn owners(status: &AppStatus) -> Vec<&str> {
-    let running = status.tasks.iter().filter(|task| task.phase == TaskPhase::Running);
+    let running = status.tasks.iter().filter(|task| task.state == TaskState::Running);
     let mut owners: Vec<&str> = running.filter_map(|task| task.owner.as_ref()?.0.split('-').next()).collect();
     owners.sort();
     owners.dedup();

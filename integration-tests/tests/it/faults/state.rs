@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rillway_log::{Log, ProducerOptions, TopicSettings};
-use rillway_proto::admin::{AppState, AppStatus, RowsQuery, TaskPhase};
+use rillway_proto::admin::{AppState, AppStatus, RowsQuery, TaskState};
 use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
 use rillway_state::{Changes, Checkpoint, Witness};
 
@@ -182,7 +182,7 @@ fn a_long_restore_shows_its_progress_while_other_tasks_run_on() {
     rig.wipe("w1");
     let held = rig.await_point("restore-midway").unwrap();
     rig.await_status("$count", "the restore shows its progress", |status| {
-        let mut restoring = status.tasks.iter().filter(|task| task.phase == TaskPhase::Restoring);
+        let mut restoring = status.tasks.iter().filter(|task| task.state == TaskState::Restoring);
         restoring.any(|task| task.figures.restored > 0 && task.figures.restore_lag > 0)
     });
     counter.send(keys(100));

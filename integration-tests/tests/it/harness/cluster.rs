@@ -45,8 +45,17 @@ impl Cluster {
         Self::new(format!("dev {flags}"), flags.contains("--brokers"))
     }
 
+    /// On the data folder `coordinator` that the sandbox has already.
+    pub fn dev_in(sandbox: Sandbox) -> Self {
+        Self::within(sandbox, "dev".into(), false)
+    }
+
     fn new(command: String, on_kafka: bool) -> Self {
-        let (sandbox, address) = (Sandbox::new(), free_address());
+        Self::within(Sandbox::new(), command, on_kafka)
+    }
+
+    fn within(sandbox: Sandbox, command: String, on_kafka: bool) -> Self {
+        let address = free_address();
         let coordinator_command = format!("{command} --data-dir coordinator --listen {address}");
         let prefix = format!("t{:08x}-", fastrand::u32(..));
         let coordinator = Some(sandbox.serve(&coordinator_command));
@@ -86,9 +95,13 @@ impl Cluster {
         self.coordinator = None;
     }
 
+    pub fn stop_coordinator(&mut self, signal: i32) -> Finished {
+        self.coordinator.take().expect("the coordinator runs").stop(signal)
+    }
+
     /// Gives how the old process ended.
     pub fn restart_coordinator(&mut self, signal: i32) -> Finished {
-        let ended = self.coordinator.take().expect("the coordinator runs").stop(signal);
+        let ended = self.stop_coordinator(signal);
         self.coordinator = Some(self.sandbox.serve(&self.coordinator_command));
         ended
     }

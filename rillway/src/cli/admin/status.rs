@@ -8,7 +8,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 use rillway_proto::admin::diagnosis::{AppLive, ClusterLive, Diagnosis, Health, Rates, TaskLive};
-use rillway_proto::admin::{AdminClient, AppSummary, ClusterStatus, StandbyStatus, TaskPhase, WorkerStatus};
+use rillway_proto::admin::{AdminClient, AppSummary, ClusterStatus, StandbyStatus, TaskState, WorkerStatus};
 use rillway_record::time::{self, format_timestamp};
 use serde_json::Value;
 
@@ -148,7 +148,7 @@ fn print_application(live: &AppLive, diagnosis: &Diagnosis, brief: bool) -> Resu
     let mut tasks: Vec<_> = live.tasks.iter().collect();
     if brief && tasks.len() > WATCHED_TASKS {
         tasks.sort_by_key(|TaskLive { status, .. }| {
-            (status.trouble.is_none(), status.phase == TaskPhase::Running, Reverse(status.figures.lag))
+            (status.trouble.is_none(), status.state == TaskState::Running, Reverse(status.figures.lag))
         });
         tasks.truncate(WATCHED_TASKS);
     }
@@ -174,7 +174,7 @@ fn task_row(TaskLive { status, rate, busy, .. }: &TaskLive) -> [String; 9] {
     };
     [
         status.name.clone(),
-        status.phase.to_string() + &restored,
+        status.state.to_string() + &restored,
         or_dash(status.owner.as_ref()) + &moving,
         or_dash((!standbys.is_empty()).then(|| standbys.join(", "))),
         figures.processed.to_string(),

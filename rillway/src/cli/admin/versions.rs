@@ -22,8 +22,8 @@ impl Named {
     pub async fn versions(self, cluster: &Cluster) -> Result<()> {
         let AppStatus { versions, rollout, abandoned, .. } = cluster.client()?.application(&self.application).await?;
         cluster.show(json!({"versions": versions, "rollout": rollout, "abandoned": abandoned}), |_| {
-            let row = |VersionSummary { version, at, origin, declared, .. }| {
-                [version.to_string(), format_timestamp(at), or_dash(declared), origin]
+            let row = |VersionSummary { version, at, origin, declared_version, .. }| {
+                [version.to_string(), format_timestamp(at), or_dash(declared_version), origin]
             };
             output::table(["VERSION", "SINCE", "DECLARED", "ORIGIN"], versions.into_iter().map(row))?;
             let next = rollout.map(|next| {

@@ -1,6 +1,7 @@
+mod scan;
+
 use std::collections::BTreeSet;
 use std::mem;
-use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -31,6 +32,8 @@ pub struct Store {
     ordered: Option<BTreeSet<KeyBytes>>,
     /// Nothing is on the shelf that is not also here, so it need not be read.
     complete: bool,
+    /// The same for the prefixes that [`Store::scan_under`] has tried to load, unless they had too many rows.
+    complete_under: HashMap<KeyBytes, bool>,
     cells: Vec<i64>,
     sealed_cells: Vec<i64>,
     /// The keys written in the open generation. It may repeat keys, and name vanished ones.
@@ -88,6 +91,7 @@ impl Store {
             entries: HashMap::default(),
             ordered: None,
             complete: false,
+            complete_under: HashMap::default(),
             cells: Vec::new(),
             sealed_cells: Vec::new(),
             dirty: Vec::new(),
@@ -112,15 +116,13 @@ impl Store {
             return Ok(None);
         }
         let row = self.shelf.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
-        let entry = Entry {
-            bytes: footprint(key, &row),
-            unshelved: row.is_none(),
-            row: row.clone(),
-            written: Generation(0),
-            used: false,
-        };
-        self.replace(key, Some(entry));
+        self.cache(key, row.clone());
         Ok(row)
+    }
+
+    fn cache(&mut self, key: &[u8], row: Option<Row>) {
+        let (bytes, unshelved) = (footprint(key, &row), row.is_none());
+        self.replace(key, Some(Entry { bytes, unshelved, row, written: Generation(0), used: false }));
     }
 
     /// `None` deletes.
@@ -177,34 +179,6 @@ impl Store {
             _ => {}
         }
         before
-    }
-
-    /// The first `limit` rows from `from` up to but not including `to`, in key order.
-    pub fn scan(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Row)>, StateError> {
-        const PAGE: usize = 1024;
-        let ordered = self.ordered.get_or_insert_with(|| self.entries.keys().cloned().collect());
-        let mut found = Vec::new();
-        let mut from = KeyBytes::from_slice(from);
-        while from[..] < *to && found.len() < limit {
-            // More than is wanted, since rows deleted here are still on the shelf.
-            let page_size = (limit - found.len()).saturating_mul(2).clamp(8, PAGE);
-            let page = if self.complete { Vec::new() } else { self.shelf.scan(&from, to, page_size)? };
-            let page_end = match page.last() {
-                Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
-                _ => KeyBytes::from_slice(to),
-            };
-            let cached = ordered.range::<[u8], _>((Bound::Included(&from[..]), Bound::Excluded(&page_end[..])));
-            let live = cached.filter_map(|key| Some((key.clone(), self.entries[&key[..]].row.clone()?)));
-            let start = found.len();
-            found.extend(live.take(limit - start));
-            for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
-                found.push((key, Row::decode(&bytes, &self.wanted)?));
-            }
-            found[start..].sort_by(|a, b| a.0.cmp(&b.0));
-            from = page_end;
-        }
-        found.truncate(limit);
-        Ok(found)
     }
 
     #[inline]
@@ -271,6 +245,8 @@ impl Store {
         self.travel(to);
         self.journal.truncate(to.0);
         self.paging = Paging::default();
+        // An undone write may have stood for a row that was never loaded.
+        self.complete_under.clear();
     }
 
     /// Returns to the present and forgets all savepoints.
@@ -330,21 +306,22 @@ impl Store {
 
     /// Roughly the memory that the decoded rows take.
     pub fn footprint(&self) -> usize {
-        self.bytes
+        self.bytes + self.complete_under.len() * 2 * size_of::<(KeyBytes, bool)>()
     }
 
     /// Evicts committed rows, unused ones first, if over `budget`. Only between batches.
     pub fn trim(&mut self, budget: usize) {
         debug_assert!(self.journal.is_empty(), "the journal may hold what is evicted");
         // A sweep visits every entry, so it waits until it can free a fair share of them.
-        if self.bytes <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
+        if self.footprint() <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
             return;
         }
+        self.complete_under = HashMap::default();
         let mut quotas = [Quota::default(), Quota::default()];
         for entry in self.entries.values().filter(|entry| entry.written <= self.settled) {
             quotas[usize::from(entry.used)].among += entry.bytes;
         }
-        let excess = self.bytes - budget / 4 * 3;
+        let excess = self.bytes.saturating_sub(budget / 4 * 3);
         (quotas[0].wanted, quotas[1].wanted) = (excess, excess.saturating_sub(quotas[0].among));
         self.entries.retain(|key, entry| {
             if entry.written > self.settled || !quotas[usize::from(mem::take(&mut entry.used))].takes(entry.bytes) {

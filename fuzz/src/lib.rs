@@ -1,0 +1,6 @@
+//! Made-up input, for the fuzzer and for the fixtures that freeze Rillway's envelopes.
+
+pub mod frozen;
+pub mod invent;
+pub mod mutate;
+pub mod samples;

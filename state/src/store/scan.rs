@@ -1,0 +1,80 @@
+//! Reads ranges of keys, from the decoded rows and the shelf together.
+
+use std::ops::Bound;
+
+use rillway_record::key::KeyBytes;
+
+use super::Store;
+use crate::{Row, StateError, after_prefix};
+
+const PAGE: usize = 1024;
+/// A prefix with more rows than this is not loaded whole.
+const FEW_ROWS: usize = 64;
+
+type Rows = Vec<(KeyBytes, Row)>;
+
+impl Store {
+    /// The first `limit` rows from `from` up to but not including `to`, in key order.
+    pub fn scan(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        let mut found = Vec::new();
+        if self.complete {
+            self.scan_cached(from, to, limit, &mut found);
+            return Ok(found);
+        }
+        let mut from = KeyBytes::from_slice(from);
+        while from[..] < *to && found.len() < limit {
+            // More than is wanted, since rows deleted here are still on the shelf.
+            let page_size = (limit - found.len()).saturating_mul(2).clamp(8, PAGE);
+            let page = self.shelf.scan(&from, to, page_size)?;
+            let page_end = match page.last() {
+                Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
+                _ => KeyBytes::from_slice(to),
+            };
+            let start = found.len();
+            self.scan_cached(&from, &page_end, limit - start, &mut found);
+            for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
+                found.push((key, Row::decode(&bytes, &self.wanted)?));
+            }
+            found[start..].sort_by(|a, b| a.0.cmp(&b.0));
+            from = page_end;
+        }
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// [`Store::scan`] among the keys that start with `prefix`. A seek has no Bloom filter to spare
+    /// it, so the first loads all those rows if they are few, and later ones leave the shelf alone.
+    pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        // The past may lack a row that was overwritten without being loaded.
+        if self.complete || self.applied < self.journal.len() || !self.load(prefix)? {
+            return self.scan(from, to, limit);
+        }
+        let mut found = Vec::new();
+        self.scan_cached(from, to, limit, &mut found);
+        Ok(found)
+    }
+
+    /// Says whether all rows under `prefix` are now here.
+    fn load(&mut self, prefix: &[u8]) -> Result<bool, StateError> {
+        if let Some(is_complete) = self.complete_under.get(prefix) {
+            return Ok(*is_complete);
+        }
+        let rows = self.shelf.scan(prefix, &after_prefix(prefix), FEW_ROWS + 1)?;
+        let are_few = rows.len() <= FEW_ROWS;
+        for (key, bytes) in rows.iter().filter(|_| are_few) {
+            if !self.entries.contains_key(&key[..]) {
+                self.cache(key, Some(Row::decode(bytes, &self.wanted)?));
+            }
+        }
+        self.complete_under.insert(KeyBytes::from_slice(prefix), are_few);
+        Ok(are_few)
+    }
+
+    fn scan_cached(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows) {
+        let ordered = self.ordered.get_or_insert_with(|| self.entries.keys().cloned().collect());
+        // Most ranges are short, so stepping to the end is quicker than searching for it.
+        let keys = ordered.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).take_while(|key| key[..] < *to);
+        let live = keys.filter_map(|key| Some((key.clone(), self.entries[&key[..]].row.clone()?)));
+        found.extend(live.take(limit));
+    }
+}
