@@ -19,6 +19,7 @@ fn versions_are_listed_rolled_back_paused_and_reset() {
 
     assert_eq!(cluster.run("pause $app --json").json()["state"], "paused");
     cluster.produce("$in", events("a b"));
+    cluster.await_status("$app", "its lag shows what it has not fetched", |status| status["summary"]["lag"] == 2);
     assert_eq!(cluster.run("rollback $app --json").json()["version"], 3);
     assert_eq!(cluster.run("query $app counts a").records()[0]["value"], 4);
     assert_eq!(cluster.run("why $app --json").json()["findings"][0]["cause"], "paused");
