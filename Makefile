@@ -2,9 +2,9 @@ CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
 # Where scripts/setup puts biome and tsc, and clippy and rustfmt if the toolchain lacks them.
 export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-SCRIPTS := .ci/run scripts/kafka scripts/registry scripts/setup
+SCRIPTS := .ci/run scripts/dist scripts/kafka scripts/registry scripts/setup
 
-.PHONY: demo build test lint bench chaos fuzz
+.PHONY: demo build dist test lint bench chaos fuzz
 
 demo: build
 	@$(RELEASE)/rillway run examples/flight-delays.yaml --partitions 4 --final \
@@ -17,6 +17,9 @@ demo: build
 build:
 	@scripts/setup build
 	@cargo build --locked --release --workspace --bin rillway
+
+dist:
+	@scripts/dist
 
 # Tests of clusters mostly wait, so more run at once than a small machine has cores.
 test: lint
