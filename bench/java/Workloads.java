@@ -38,6 +38,8 @@ final class Workloads {
 
     record Lot(String item_name, long reserve) {}
 
+    record Event(String item_name, long reserve, long bidder, long price) {}
+
     record Auction(String item_name, long reserve, long seller) {}
 
     record LargeBid(long auction, long bidder, long cents) {}
@@ -136,9 +138,12 @@ final class Workloads {
     private void streamStreamJoin() {
         JoinWindows window = JoinWindows.ofTimeDifferenceAndGrace(Duration.ofSeconds(5), Duration.ofSeconds(20))
                 .before(Duration.ofSeconds(1));
-        stream("auctions", json(Lot.class))
+        KStream<String, Event> events = stream("events", json(Event.class));
+        events.filter((key, event) -> event.item_name != null)
+                .mapValues(event -> new Lot(event.item_name, event.reserve))
                 .join(
-                        stream("bids", json(Offer.class)),
+                        events.filter((key, event) -> event.item_name == null)
+                                .mapValues(event -> new Offer(event.bidder, event.price)),
                         (lot, offer) -> new EarlyBid(lot.item_name, lot.reserve, offer.bidder, offer.price),
                         window,
                         StreamJoined.with(TEXT, json(Lot.class), json(Offer.class)))

@@ -35,8 +35,8 @@ fn under_load<T>(job: &Job<'_>, work: impl FnOnce() -> Result<T>) -> Result<T> {
                 while began.elapsed() < Duration::from_secs(sent) / RATE {
                     writer.pause(Duration::from_millis(1));
                 }
-                let spread = sent.to_be_bytes();
-                writer.send(if key.is_empty() { &spread } else { key }, value)?;
+                let spread = sent.to_string();
+                writer.send(if key.is_empty() { spread.as_bytes() } else { key }, value)?;
             }
             anyhow::Ok(())
         });

@@ -22,7 +22,7 @@ pub fn run(bench: &Bench) -> Result<Value> {
 
 /// A count by key, whose rows all fit the cache.
 fn tenfold(bench: &Bench) -> Result<Value> {
-    let records = bench.scale.of(400_000);
+    let records = bench.scale.of(300_000);
     let cases = [
         ("base", keyed_count(records, KEYS)),
         ("records", keyed_count(10 * records, KEYS)),

@@ -15,7 +15,7 @@ use crate::workloads::events;
 const TOPOLOGY: &str = include_str!("../topologies/rekey-count.yaml");
 
 pub fn run(bench: &Bench) -> Result<Value> {
-    let (folder, records) = (tempfile::tempdir()?, bench.scale.of(4_000_000));
+    let (folder, records) = (tempfile::tempdir()?, bench.scale.of(3_000_000));
     let (folder, data) = (folder.path(), folder.path().join("data"));
     let lines: Vec<_> = events::bids().take(records).map(|bid| events::json(&bid)).collect();
     fs::write(folder.join("bids.jsonl"), lines.join(&b'\n'))?;

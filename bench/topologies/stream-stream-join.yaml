@@ -1,14 +1,15 @@
 sources:
-  auctions: {stream: $auctions}
-  bids: {stream: $bids}
+  events: {stream: $events}
 pipelines:
   offers:
-    from: bids
+    from: events
     steps:
+      - filter: value.item_name IS NULL
       - map_values: {bidder: value.bidder, price: value.price}
   early-bids:
-    from: auctions
+    from: events
     steps:
+      - filter: value.item_name IS NOT NULL
       - map_values: {item_name: value.item_name, reserve: value.reserve}
       - join:
           with: offers

@@ -31,7 +31,7 @@ struct Application {
 struct Task {
     partition: usize,
     owner: Option<String>,
-    phase: String,
+    state: String,
     moving_to: Option<String>,
     standbys: Vec<Standby>,
     figures: Figures,
@@ -109,7 +109,7 @@ impl Driver for Rillway<'_> {
             *placement.owners.get_mut(task.partition).context("there are too many tasks")? = task.owner.clone();
         }
         let is_live = |name: &String| workers.iter().any(|worker| worker.name == *name);
-        let runs = |task: &Task| task.phase == "running" && task.owner.as_ref().is_some_and(is_live);
+        let runs = |task: &Task| task.state == "running" && task.owner.as_ref().is_some_and(is_live);
         let rests = |task: &Task| {
             let warm = task.standbys.iter().filter(|standby| standby.warm && is_live(&standby.worker));
             task.moving_to.is_none() && warm.count() == self.job.standbys.min(workers.len() - 1)

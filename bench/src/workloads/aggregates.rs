@@ -30,7 +30,7 @@ fn account(index: usize) -> String {
 
 pub fn rekey_count(scale: Scale) -> Workload {
     let (mut script, mut counts) = (Script::default(), Counts::default());
-    script.fill(events::bids(), (scale.of(400_000), scale.of(1_500_000)), |script, bid| {
+    script.fill(events::bids(), (scale.of(300_000), scale.of(1_000_000)), |script, bid| {
         script.push(BIDS, "", &json(&bid), bid.date_time);
         counts.add(bid.bidder.to_string());
     });
@@ -58,7 +58,7 @@ pipelines:
 pub fn large_aggregate(scale: Scale) -> Workload {
     let (accounts, mut random) = (scale.of(750_000), fastrand::Rng::with_seed(1));
     let (mut script, mut totals, mut expected) = (Script::default(), vec![(0, 0); accounts], Tally::table());
-    script.fill(events::bids().enumerate(), (accounts, scale.of(300_000)), |script, (index, bid)| {
+    script.fill(events::bids().enumerate(), (accounts, scale.of(200_000)), |script, (index, bid)| {
         let index = if index < accounts { index } else { random.usize(..accounts) };
         let (key, (bids, total)) = (account(index), &mut totals[index]);
         script.push(BIDS, &key, &json(&bid), bid.date_time);
@@ -73,7 +73,7 @@ pub fn large_aggregate(scale: Scale) -> Workload {
 pub fn hopping_count(scale: Scale) -> Workload {
     const ADVANCE: u64 = 2000;
     let (mut script, mut counts) = (Script::default(), Counts::default());
-    script.fill(events::bids(), (scale.of(200_000), scale.of(600_000)), |script, bid| {
+    script.fill(events::bids(), (scale.of(150_000), scale.of(500_000)), |script, bid| {
         let key = bid.auction.to_string();
         script.push(BIDS, &key, &json(&bid), bid.date_time);
         (0..5).for_each(|back| counts.add(windowed(&key, &[(bid.date_time / ADVANCE - back) * ADVANCE])));
@@ -85,7 +85,7 @@ pub fn sessions(scale: Scale) -> Workload {
     const GAP: u64 = 2000;
     let (mut script, mut expected) = (Script::default(), Tally::table());
     let mut open = HashMap::<usize, (u64, u64, u64)>::new();
-    script.fill(events::bids(), (scale.of(150_000), scale.of(500_000)), |script, bid| {
+    script.fill(events::bids(), (scale.of(100_000), scale.of(400_000)), |script, bid| {
         let (key, now) = (bid.bidder.to_string(), bid.date_time);
         script.push(BIDS, &key, &json(&bid), now);
         let (start, count) = match open.get(&bid.bidder) {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::script::Topic;
 
 pub const BIDS: Topic = Topic { name: "bids", compacted: false };
-pub const AUCTIONS: Topic = Topic { name: "auctions", compacted: false };
+pub const EVENTS: Topic = Topic { name: "events", compacted: false };
 pub const AUCTION_TABLE: Topic = Topic { name: "auctions", compacted: true };
 pub const PEOPLE: Topic = Topic { name: "people", compacted: true };
 

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use nexmark::event::{Auction, Event, EventType, Person};
 
-use super::events::{self, AUCTION_TABLE, AUCTIONS, BIDS, PEOPLE, START, json};
+use super::events::{self, AUCTION_TABLE, BIDS, EVENTS, PEOPLE, START, json};
 use super::script::Script;
 use super::{Scale, Workload};
 use crate::tally::Tally;
@@ -10,7 +10,7 @@ use crate::tally::Tally;
 /// The table is loaded first, so that every bid finds the same row in any engine.
 pub fn stream_table(scale: Scale) -> Workload {
     let (sizes, mut script, mut expected) =
-        ((scale.of(300_000), scale.of(1_200_000)), Script::default(), Tally::stream());
+        ((scale.of(300_000), scale.of(900_000)), Script::default(), Tally::stream());
     let people: HashMap<_, _> = events::people().take((sizes.0 + sizes.1) / 40 + 100).map(|it| (it.id, it)).collect();
     people.values().for_each(|person| script.push(PEOPLE, &person.id.to_string(), &json(person), *START));
     script.end_warm_up();
@@ -23,16 +23,18 @@ pub fn stream_table(scale: Scale) -> Workload {
     Workload::new("stream-table-join", include_str!("../../topologies/stream-table-join.yaml"), script, expected)
 }
 
+/// Both kinds of event share a topic. Of two topics, one is seen first, and Kafka Streams then reads
+/// so far ahead in it that pairs expire.
 pub fn stream_stream(scale: Scale) -> Workload {
     let (mut script, mut auctions, mut bids) = (Script::default(), HashMap::new(), Vec::new());
     let events = events::all().filter(|event| event.event_type() != EventType::Person);
-    script.fill(events, (scale.of(150_000), scale.of(450_000)), |script, event| match event {
+    script.fill(events, (scale.of(150_000), scale.of(300_000)), |script, event| match event {
         Event::Auction(auction) => {
-            script.push(AUCTIONS, &auction.id.to_string(), &json(&auction), auction.date_time);
+            script.push(EVENTS, &auction.id.to_string(), &json(&auction), auction.date_time);
             auctions.insert(auction.id, auction);
         }
         Event::Bid(bid) => {
-            script.push(BIDS, &bid.auction.to_string(), &json(&bid), bid.date_time);
+            script.push(EVENTS, &bid.auction.to_string(), &json(&bid), bid.date_time);
             bids.push((bid.auction, bid.bidder, bid.price, bid.date_time));
         }
         Event::Person(_) => {}
@@ -56,7 +58,7 @@ pub fn foreign_key(scale: Scale) -> Workload {
     let events = events::people().flat_map(|person| {
         [Some(Event::Person(person)), new_auctions.next(), new_auctions.next(), new_auctions.next()]
     });
-    script.fill(events.flatten(), (scale.of(100_000), scale.of(300_000)), |script, event| match event {
+    script.fill(events.flatten(), (scale.of(100_000), scale.of(200_000)), |script, event| match event {
         Event::Person(person) => {
             script.push(PEOPLE, &person.id.to_string(), &json(&person), person.date_time);
             people.insert(person.id, person);

@@ -21,7 +21,7 @@ pub fn copy(scale: Scale) -> Workload {
 
 fn bids(scale: Scale, result: impl Fn(&Bid) -> Option<Vec<u8>>) -> (Script, Tally) {
     let (mut script, mut expected) = (Script::default(), Tally::stream());
-    script.fill(events::bids(), (scale.of(500_000), scale.of(2_000_000)), |script, bid| {
+    script.fill(events::bids(), (scale.of(300_000), scale.of(1_200_000)), |script, bid| {
         script.push(BIDS, "", &json(&bid), bid.date_time);
         result(&bid).iter().for_each(|value| expected.add(b"", value));
     });
