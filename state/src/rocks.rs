@@ -67,8 +67,8 @@ impl Database {
         options.set_memtable_prefix_bloom_ratio(0.02);
         // Under random keys, levelled compaction rewrites the whole database for every few memtables.
         options.set_compaction_style(DBCompactionStyle::Universal);
+        // A lookup that misses the cache would unpack a whole block for one row.
         options.set_compression_type(DBCompressionType::None);
-        options.set_bottommost_compression_type(DBCompressionType::Lz4);
         options.set_max_open_files(512);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
