@@ -25,6 +25,9 @@ use crate::changelog_ends;
 /// A standby that is at most this many offsets behind takes over within moments.
 const WARM_LAG: u64 = 10_000;
 
+/// For so long after a grant, standbys that are far behind leave the thread to the granted task.
+const HEAD_START: Duration = Duration::from_millis(500);
+
 /// Far longer than a deposed broker goes on answering. Beyond it, the changelog was truncated.
 const SHORT_CHANGELOG_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -53,8 +56,18 @@ pub(crate) struct Progress {
 
 pub(crate) struct Follower {
     jobs: mpsc::Sender<Job>,
-    /// Dropped second, so that the thread wakes to find that no more jobs will come.
+    last_grant: LastGrant,
+    /// Dropped last, so that the thread wakes to find that no more jobs will come.
     thread: Sleeper,
+}
+
+#[derive(Clone, Default)]
+struct LastGrant(Arc<Mutex<Option<Instant>>>);
+
+impl LastGrant {
+    fn is_recent(&self) -> bool {
+        self.0.lock().is_some_and(|at| at.elapsed() < HEAD_START)
+    }
 }
 
 struct Sleeper(Thread);
@@ -69,6 +82,7 @@ struct Job {
     cluster: Uuid,
     claim: Arc<Claim>,
     following: Weak<Following>,
+    last_grant: LastGrant,
     /// By store. Absent until opened, and again after an error.
     tails: Option<Vec<(usize, Tail)>>,
     /// Those of source tables that have no changelog.
@@ -87,7 +101,7 @@ impl Follower {
         let spawned = thread::Builder::new()
             .name("restore".into())
             .spawn(move || app.span.in_scope(|| follow(&app, &inbox, &wake)))?;
-        Ok(Self { jobs, thread: Sleeper(spawned.thread().clone()) })
+        Ok(Self { jobs, last_grant: LastGrant::default(), thread: Sleeper(spawned.thread().clone()) })
     }
 
     pub fn follow(&self, cluster: Uuid, claim: Arc<Claim>) -> Arc<Following> {
@@ -96,6 +110,7 @@ impl Follower {
             cluster,
             claim,
             following: Arc::downgrade(&following),
+            last_grant: self.last_grant.clone(),
             tails: None,
             sources: Vec::new(),
             aimed: false,
@@ -113,6 +128,7 @@ impl Follower {
     /// The last owner has released the task or was fenced, so what it committed is now all there is.
     pub fn finish(&self, following: &Following) {
         following.granted.store(true, SeqCst);
+        *self.last_grant.0.lock() = Some(Instant::now());
         self.nudge();
     }
 
@@ -158,10 +174,12 @@ impl Job {
             self.done = true;
             return false;
         };
-        if self.retry_at.is_some_and(|at| Instant::now() < at) {
+        let granted = following.granted.load(SeqCst);
+        let gives_way = !granted && self.last_grant.is_recent() && self.all_tails().any(|tail| tail.lag() > WARM_LAG);
+        if gives_way || self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;
         }
-        let outcome = self.advance(app, client, following.granted.load(SeqCst));
+        let outcome = self.advance(app, client, granted);
         let mut progress = following.progress.lock();
         let was_warm = progress.warm;
         let busy = match outcome {
@@ -246,7 +264,8 @@ impl Job {
                 if granted && !self.aimed {
                     tail.aim(&*app.log)?;
                 }
-                let count = tail.advance(consumer, app.budget.bulk_load(), Ok)?;
+                let bulk_bytes = || if granted || !self.last_grant.is_recent() { app.budget.bulk_load() } else { 0 };
+                let count = tail.advance(consumer, bulk_bytes, Ok)?;
                 applied += tell(*store, count, tail);
             }
             for (store, place) in sources.into_iter().skip(self.sources.len()) {

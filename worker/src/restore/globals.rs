@@ -122,7 +122,8 @@ fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, Res
     };
     let mut applied = 0;
     for (store, tail) in tails.iter_mut() {
-        applied += tail.advance(&mut **consumer, app.budget.bulk_load(), |records| {
+        let bulk_bytes = || app.budget.bulk_load();
+        applied += tail.advance(&mut **consumer, bulk_bytes, |records| {
             let (changes, skipped) = tables.changes(*store, &records)?;
             if let Some(last) = skipped.last() {
                 tracing::warn!(count = skipped.len(), "skipped unreadable records, the last being {last}");

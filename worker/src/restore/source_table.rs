@@ -60,7 +60,8 @@ impl SourceTail {
     }
 
     pub fn advance(&mut self, app: &Application, consumer: &mut dyn Consumer) -> Result<usize, RestoreError> {
-        self.tail.advance(&mut Gated { gate: &mut self.gate, consumer }, app.budget.bulk_load(), |records| {
+        let bulk_bytes = || app.budget.bulk_load();
+        self.tail.advance(&mut Gated { gate: &mut self.gate, consumer }, bulk_bytes, |records| {
             app.plan.source_table_changes(self.store, self.place.partition, &records)
         })
     }

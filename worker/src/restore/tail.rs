@@ -91,11 +91,11 @@ impl Tail {
     }
 
     /// Applies what has arrived, and gives how many records that was. Far from the end, it waits a
-    /// little for up to `bulk_bytes` of them.
+    /// little for up to `bulk_bytes` of them, which may shrink meanwhile.
     pub fn advance(
         &mut self,
         consumer: &mut dyn Consumer,
-        bulk_bytes: usize,
+        bulk_bytes: impl Fn() -> usize,
         mut to_changes: impl FnMut(RecordBuffer) -> Result<Changes, DataError>,
     ) -> Result<usize, RestoreError> {
         // As after a long freeze or outage. Opening it again wipes it.
@@ -104,7 +104,7 @@ impl Tail {
         }
         let (mut applied, mut at_end) = (0, true);
         for index in 0..self.places.len() {
-            let fetched = self.gather(index, consumer, bulk_bytes)?;
+            let fetched = self.gather(index, consumer, &bulk_bytes)?;
             if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset)
                 // Compaction may have removed it, and then nothing can be told.
                 && fetched.records.iter().next().is_some_and(|(offset, first)| *offset == witness.offset && Witness::of(*offset, first) != witness)
@@ -131,14 +131,19 @@ impl Tail {
         Ok(applied)
     }
 
-    fn gather(&self, index: usize, consumer: &mut dyn Consumer, bulk_bytes: usize) -> Result<Fetched, RestoreError> {
+    fn gather(
+        &self,
+        index: usize,
+        consumer: &mut dyn Consumer,
+        bulk_bytes: impl Fn() -> usize,
+    ) -> Result<Fetched, RestoreError> {
         let (place, began) = (&self.places[index], Instant::now());
         let mut all = consumer.fetch(place, RECORDS_PER_FETCH)?;
         let is_far = !all.records.is_empty() && all.position.behind(self.ends[index]) > BULK_RECORDS as u64;
         while is_far
             && !all.at_end
             && all.position < self.ends[index]
-            && all.records.footprint() < bulk_bytes
+            && all.records.footprint() < bulk_bytes()
             && began.elapsed() < GATHER_TIME
         {
             let more = consumer.fetch(place, RECORDS_PER_FETCH)?;
@@ -191,8 +196,8 @@ mod tests {
         let mut tail = Tail::open(Arc::new(MemoryShelf::default()), places, &log, &mut *consumer).unwrap();
 
         tail.checkpoint.fresh_at -= 22 * HOUR;
-        assert!(tail.advance(&mut *consumer, 0, Ok).is_ok());
+        assert!(tail.advance(&mut *consumer, || 0, Ok).is_ok());
         tail.checkpoint.fresh_at -= 24 * HOUR;
-        assert!(matches!(tail.advance(&mut *consumer, 0, Ok), Err(RestoreError::Stale(_))));
+        assert!(matches!(tail.advance(&mut *consumer, || 0, Ok), Err(RestoreError::Stale(_))));
     }
 }
