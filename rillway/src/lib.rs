@@ -34,4 +34,4 @@ mod files;
 
 pub use cli::main;
 pub use dsl::*;
-pub use rillway_topology::{Topology, TopologyError};
+pub use rillway_topology::TopologyError;

@@ -26,14 +26,12 @@ impl Topology {
     }
 
     /// `files` has the schema files that it names, by their paths.
-    #[doc(hidden)]
     pub fn from_files(text: &str, file_name: &str, files: &BTreeMap<String, String>) -> Result<Self, TopologyError> {
         let missing = |path: &str| format!("the file `{path}` was not given; write the schema under `schema_text`");
         Self::from_yaml_with(text, file_name, &|path| files.get(path).cloned().ok_or_else(|| missing(path)))
     }
 
     /// `read` gives the text of each schema file that it names.
-    #[doc(hidden)]
     pub fn from_yaml_with(text: &str, file_name: &str, read: yaml::ReadFile<'_>) -> Result<Self, TopologyError> {
         let file = Arc::new(File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() });
         let (settings, builder) = yaml::read(&file.text, read).map_err(|mistake| file.render(mistake))?;
@@ -42,7 +40,6 @@ impl Topology {
     }
 
     /// A topology that holds closures. Workers that hold the same `version` run it alike.
-    #[doc(hidden)]
     pub fn from_builder(builder: Builder, settings: Settings, version: String) -> Result<Self, TopologyError> {
         check_name(&settings.application).map_err(Mistake::new)?;
         settings.internal_topics.check()?;
@@ -58,7 +55,6 @@ impl Topology {
     }
 
     /// Refuses a field that no version of its topic's schema has. It asks the registry, and so blocks.
-    #[doc(hidden)]
     pub fn check_fields_with_registry(&self, catalog: &Catalog) -> Result<(), TopologyError> {
         self.graph.check_fields(Some(catalog)).map_err(|mistake| self.render(mistake))
     }
@@ -74,23 +70,19 @@ impl Topology {
     }
 
     /// Has each worker that runs the topology tell `listener` what it does.
-    #[doc(hidden)]
     pub fn with_listener(self, listener: impl Listener + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
-    #[doc(hidden)]
     pub fn listener(&self) -> Option<&Arc<dyn Listener>> {
         self.listener.as_ref()
     }
 
-    #[doc(hidden)]
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
     /// The physical plan for a log that has these topics.
-    #[doc(hidden)]
     pub fn plan(&self, catalog: &Catalog) -> Result<Plan, TopologyError> {
         plan::require_inputs(&self.graph, &self.settings, catalog).map_err(|mistake| self.render(mistake))?;
         self.plan_at(catalog, Pace::Parallel)
@@ -98,7 +90,6 @@ impl Topology {
 
     /// The layout of a version that follows `running`. Its stores keep their partition counts, behind
     /// a repartition if their inputs now have others, unless they are among `discard`.
-    #[doc(hidden)]
     pub fn plan_after(&self, running: &Layout, catalog: &Catalog, discard: &[String]) -> Result<Layout, TopologyError> {
         let is_rescaled = self.settings.internal_topics.partitions != running.settings.internal_topics.partitions;
         let stays = |name: &str| !is_rescaled && !discard.iter().any(|gone| gone == upgrade::owner(name));
@@ -115,7 +106,6 @@ impl Topology {
     }
 
     /// The plan for the topics that a submission found, and by the optimizer's rules that it had.
-    #[doc(hidden)]
     pub fn plan_as_submitted(&self, submitted: &Layout) -> Result<Plan, TopologyError> {
         let mut pinned = self.pinned_to(submitted, |_| true);
         pinned.settings.optimize.clone_from(&submitted.settings.optimize);
@@ -130,7 +120,6 @@ impl Topology {
     }
 
     /// The plan if every topic that is named, and `extra_topics`, had this many partitions.
-    #[doc(hidden)]
     pub fn plan_offline(&self, partitions: u32, extra_topics: &[String]) -> Result<Plan, TopologyError> {
         self.plan_at(&self.assumed_catalog(partitions, extra_topics), Pace::Parallel)
     }

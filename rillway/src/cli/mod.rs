@@ -22,7 +22,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use rillway_topology::Topology;
 
 use output::OutputClosed;
 use topologies::Topologies;
@@ -75,9 +74,10 @@ enum Command {
 ///     rillway::main([])
 /// }
 /// ```
-pub fn main(topologies: impl IntoIterator<Item = Topology>) -> ExitCode {
+pub fn main(topologies: impl IntoIterator<Item = crate::Topology>) -> ExitCode {
     let matches = examples::added_to(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let topologies = topologies.into_iter().map(|topology| topology.0);
     match Topologies::new(topologies).and_then(|topologies| execute(cli, &topologies)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<OutputClosed>() => ExitCode::from(OUTPUT_CLOSED),

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rillway_topology::{Mistake, Topology, TopologyError};
+use rillway_topology::{Mistake, TopologyError};
 
 use super::config::Config;
 use super::data::{Data, Key};
@@ -9,6 +9,7 @@ use super::source::Source;
 use super::store::Store;
 use super::stream::KStream;
 use super::table::{GlobalKTable, KTable};
+use super::topology::Topology;
 
 /// Collects a topology. Its methods, and those of its streams and tables, never fail: the first
 /// mistake is kept for [`build`](Self::build).
@@ -100,6 +101,6 @@ impl StreamsBuilder {
     /// # Fallible::Ok(())
     /// ```
     pub fn build(&self, config: &Config) -> Result<Topology, TopologyError> {
-        config.apply(self.root.finish()?)
+        config.apply(self.root.finish()?).map(Topology)
     }
 }

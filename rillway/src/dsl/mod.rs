@@ -24,6 +24,7 @@ mod suppress;
 mod table;
 mod table_joins;
 mod test_driver;
+mod topology;
 mod windowed;
 mod windows;
 
@@ -50,5 +51,6 @@ pub use self::stream_joins::TableJoin;
 pub use self::suppress::Suppress;
 pub use self::table::{GlobalKTable, KTable};
 pub use self::test_driver::TestDriver;
+pub use self::topology::Topology;
 pub use self::windowed::{WindowedCogroupedStream, WindowedStream};
 pub use self::windows::{JoinWindow, SessionWindows, TimeWindows, Windows};

@@ -6,13 +6,14 @@ use rillway_topology::graph::Scope;
 use rillway_topology::layout::TopicRole;
 use rillway_topology::runtime::DROP_REASONS;
 use rillway_topology::runtime::MAX_TIMESTAMP;
-use rillway_topology::{Driver, DriverError, Plan, Topology};
+use rillway_topology::{Driver, DriverError, Plan};
 use serde::Serialize;
 
 use super::data::{self, Data, Key, Window};
 use super::draft::millis;
 use super::error::Error;
 use super::record::{RawRecord, Record};
+use super::topology::Topology;
 
 /// Runs a topology, from Rust or from YAML, with no broker and no threads.
 ///
@@ -50,8 +51,8 @@ impl TestDriver {
     /// As [`new`](Self::new), with topics for the topology's [patterns](crate::Source::pattern) to match.
     pub fn with_topics(topology: &Topology, topics: &[&str]) -> Result<Self, Error> {
         let topics: Vec<String> = topics.iter().map(ToString::to_string).collect();
-        let driver = Driver::new(topology, &topics).map_err(Error::new)?;
-        let plan = topology.plan_offline(1, &topics).map_err(Error::new)?;
+        let driver = Driver::new(&topology.0, &topics).map_err(Error::new)?;
+        let plan = topology.0.plan_offline(1, &topics).map_err(Error::new)?;
         Ok(Self { driver, plan, unread: BTreeMap::new(), wall_time: 0, failure: None })
     }
 

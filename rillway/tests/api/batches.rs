@@ -111,7 +111,7 @@ fn an_aggregate_in_any_order_is_merged_across_its_repartition() {
 
     let input = random_input(1);
     for builder in [builder, windowed] {
-        let plan = builder.build(&config()).unwrap().plan_offline(2, &[]).unwrap();
+        let plan = builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap();
         assert!(plan.layout().rewrites.iter().any(|rewrite| rewrite.rule == "pre_aggregate"));
         let found = run(&builder, &input, Batching { records: 7, batches_per_commit: 3, restarts: false }, true);
         for group in 0..3 {

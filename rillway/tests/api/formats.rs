@@ -27,7 +27,7 @@ struct Trip {
 
 /// Gives the key, the value and the route.
 fn written(builder: &StreamsBuilder) -> (Vec<u8>, Vec<u8>, Route) {
-    let mut driver = Driver::new(&builder.build(&config()).unwrap(), &[]).unwrap();
+    let mut driver = Driver::new(builder.build(&config()).unwrap().internals(), &[]).unwrap();
     driver.pipe("in", RawRecord::new(Some(b"k"), Some(b"7"), 0)).unwrap();
     let output = driver.take_raw_output();
     let (_, route, record) = output[0].get(0);

@@ -18,7 +18,7 @@ fn choices_for_internal_topics_reach_the_layout() -> Fallible {
         .internal_topic_partitions(5)
         .internal_topic_replication(3)
         .internal_topic_config("segment.ms", "1");
-    let plan = builder.build(&chosen)?.plan_offline(4, &[])?;
+    let plan = builder.build(&chosen)?.internals().plan_offline(4, &[])?;
     let internal = plan.layout().topics.iter().filter(|topic| topic.role.is_internal());
     let found: Vec<_> = internal
         .map(|topic| (&*topic.name, topic.partitions, topic.options.replication, &*topic.options.config["segment.ms"]))

@@ -61,7 +61,7 @@ fn rows_expire_by_the_slowest_upstream_task() {
     };
     script(&builder.stream("in").repartition(rillway::Repartition::named("all").partitions(1)), node, no_init, process)
         .to("out");
-    let plan = builder.build(&config()).unwrap().plan_offline(2, &[]).unwrap();
+    let plan = builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap();
     let shelves = [(); 3].map(|()| Arc::new(MemoryShelf::default()) as Arc<dyn Shelf>);
     let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &shelves));
     let mut keeper = Running::start(&plan, 1, 0, &shelves);

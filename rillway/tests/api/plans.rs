@@ -40,7 +40,11 @@ fn twin() -> Topology {
 }
 
 fn layout(topology: &Topology, partitions: &[(&str, u32)]) -> Result<Layout, rillway::TopologyError> {
-    Ok(topology.plan(&partitions.iter().map(|(topic, count)| (topic.to_string(), *count)).collect())?.layout().clone())
+    Ok(topology
+        .internals()
+        .plan(&partitions.iter().map(|(topic, count)| (topic.to_string(), *count)).collect())?
+        .layout()
+        .clone())
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn discards(old: impl Fn(&StreamsBuilder), new: impl Fn(&StreamsBuilder)) -> Vec
         let builder = StreamsBuilder::new();
         build(&builder);
         let topology = builder.build(&Config::new("test", "1")).unwrap();
-        topology.plan(&Catalog::from([("in".into(), 2)])).unwrap().layout().clone()
+        topology.internals().plan(&Catalog::from([("in".into(), 2)])).unwrap().layout().clone()
     };
     compare(&layout(&old), &layout(&new), &[]).unwrap().discards
 }
