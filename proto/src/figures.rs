@@ -77,7 +77,7 @@ pub struct InputFigures {
 pub struct Holding {
     /// An index into its sub-topology's nodes.
     pub node: usize,
-    /// The event time that the first of them must pass, before any grace.
+    /// The event time at which the first of them leaves.
     pub until: i64,
     /// The slowest upstream task sets its clock, rather than the newest record.
     pub follows_marks: bool,

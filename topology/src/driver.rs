@@ -175,6 +175,15 @@ impl Driver {
         Ok(StoreReader::new(&self.plan, index, self.shelves[index].clone()).rows(keys)?)
     }
 
+    /// Each node that holds results back, with the event time at which its first leaves.
+    pub fn pending(&self) -> Result<Vec<(String, i64)>, DriverError> {
+        let mut pending = Vec::new();
+        for (running, part) in self.tasks.iter().zip(&self.layout().sub_topologies) {
+            pending.extend(running.task.pending()?.iter().map(|held| (part.nodes[held.node].name.clone(), held.until)));
+        }
+        Ok(pending)
+    }
+
     pub fn figures(&self) -> Figures {
         let mut total = Figures::default();
         for figures in

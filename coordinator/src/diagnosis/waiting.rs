@@ -21,7 +21,7 @@ pub fn finding_for(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<F
         |time| format!("whose event time is {}", format_timestamp(time)),
     );
     let message = format!(
-        "`{}` holds results until event time passes {} and any grace. It waits for partition {} of `{}`, {time}.",
+        "`{}` holds results until event time reaches {}. It waits for partition {} of `{}`, {time}.",
         node.name,
         format_timestamp(held.until),
         task.status.partition,

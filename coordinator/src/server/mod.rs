@@ -129,7 +129,10 @@ async fn join_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpRespo
 
 async fn no_such_route(request: HttpRequest) -> Answer<()> {
     let (method, path) = (request.method(), request.path());
-    Err(refuse(ErrorKind::NotFound, format_args!("there is no {method} {path}; the admin API is under {PREFIX}")))
+    Err(refuse(
+        ErrorKind::NotFound,
+        format_args!("there is no {method} {path}; {PREFIX}/openapi.json lists the routes"),
+    ))
 }
 
 fn bad_body(error: JsonPayloadError, _: &HttpRequest) -> actix_web::Error {

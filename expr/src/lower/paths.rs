@@ -26,7 +26,14 @@ impl Lowering<'_> {
         let variable = Variable::named(&name.value).ok_or_else(|| self.unknown(name))?;
         let shown = variable.name();
         if !self.allowed.contains(&variable) {
-            let message = format!("`{shown}` is not available in this step, which sees {}", self.visible());
+            let advice = match variable {
+                Variable::Left | Variable::Right if self.allowed.contains(&Variable::Value) => {
+                    format!("; after a join without a `value`, write `value.{shown}`")
+                }
+                Variable::Window => "; the steps after a windowed aggregation see it".into(),
+                _ => String::new(),
+            };
+            let message = format!("`{shown}` is not available in this step, which sees {}{advice}", self.visible());
             return Err(self.error_at(name, message));
         }
         if self.accumulators.is_some() {

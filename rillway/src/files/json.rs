@@ -130,6 +130,11 @@ fn learn_fields(value: &Value, at_top: bool, summary: &mut Summary) {
     }
 }
 
+fn are_record_lines(Summary { fields, .. }: &Summary) -> bool {
+    let is_theirs = |field: &String| ["topic", "key", "value", "timestamp", "headers"].contains(&field.as_str());
+    fields.contains("key") && fields.contains("value") && fields.iter().all(is_theirs)
+}
+
 struct Records<'a> {
     key: Option<&'a str>,
     wanted: FieldNames,
@@ -174,6 +179,9 @@ impl<'a> Records<'a> {
     }
 
     fn finish(self, out: &mut Encoder<'_, '_>) -> Result<()> {
+        if are_record_lines(&out.summary) {
+            out.note("each whole line became a value; if these are record lines, use --records".into());
+        }
         match self.key {
             Some(key) if !self.key_seen && out.summary.records > 0 => {
                 if !out.summary.fields.contains(key) {

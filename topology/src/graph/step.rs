@@ -26,6 +26,8 @@ pub(crate) struct Step {
     pub timed: bool,
     /// It keeps records as pending timers, whose timestamps may be this far behind its clock.
     pub holds_back: Option<i64>,
+    /// A pending timer fires when the clock is this far past it.
+    pub fires_after: i64,
     /// Under marks it acts this much later, as a record that is not yet late may still reach back so far.
     pub reaches_back: i64,
     /// All that a record opens in it has closed once the clock is this far past the record.
@@ -138,6 +140,7 @@ impl Step {
             view: None,
             timed: false,
             holds_back: None,
+            fires_after: 0,
             reaches_back: 0,
             closes_within: None,
             awaits_windows: false,

@@ -142,6 +142,7 @@ impl Builder {
             stores: vec![store],
             timed: true,
             holds_back: Some(holds_back),
+            fires_after: wait,
             reaches_back: windows.map_or(0, Windows::reach),
             closes_within: Some(windows.map_or(wait, Windows::closes_within)),
             awaits_windows: windows.is_some(),

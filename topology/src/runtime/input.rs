@@ -45,6 +45,8 @@ pub(super) struct Input {
     busy_at: i64,
     /// Until then, idle upstream tasks count as active: when one wakes, the others may be about to.
     patient_until: i64,
+    /// Likewise for silent ones, when another input of the task has woken.
+    audible_until: i64,
     /// When an upstream task last sent it anything but a mark.
     heard_at: i64,
     pub patience: Patience,
@@ -70,6 +72,7 @@ impl Input {
             next: 0,
             busy_at: now,
             patient_until: now + patience.idle_after,
+            audible_until: now,
             heard_at: now,
             patience,
         }
@@ -168,6 +171,19 @@ impl Input {
         Ok(head)
     }
 
+    /// It has had records or time, and is not idle.
+    pub fn is_awake(&self, now: i64) -> bool {
+        let Progress { time, upstream } = &self.progress;
+        let is_awake = |mark: &Mark| matches!(mark, Mark::Active(at) if *at.max(time) >= 0);
+        if self.is_internal() { upstream.iter().any(is_awake) } else { is_awake(&self.mark(now)) }
+    }
+
+    /// Begins its wait for idleness and silence anew.
+    pub fn rouse(&mut self, now: i64) {
+        (self.busy_at, self.patient_until) = (now, now + self.patience.idle_after);
+        self.audible_until = now + self.patience.close_after_silence.unwrap_or(0);
+    }
+
     pub fn mark(&self, now: i64) -> Mark {
         let Progress { time, upstream } = &self.progress;
         if self.is_internal() {
@@ -175,7 +191,7 @@ impl Input {
             return match upstream.iter().copied().fold(Mark::Ended, Mark::and) {
                 Mark::Silent(time, silence) => {
                     let mark = Mark::Silent(time, Silence { heard_at: self.heard_at, ..silence });
-                    if mark.silence().is_some() { mark } else { least() }
+                    if mark.silence().is_some() && now >= self.audible_until { mark } else { least() }
                 }
                 _ if now < self.patient_until => least(),
                 mark => mark,

@@ -15,7 +15,7 @@ const SILENCE_TICK: i64 = 1000;
 /// All in milliseconds.
 pub(super) struct Patience {
     pub idle_after: i64,
-    close_after_silence: Option<i64>,
+    pub close_after_silence: Option<i64>,
     max_future: Option<i64>,
     /// The present, which timestamps are compared with, is this far ahead of the task's wall clock.
     pub offset: i64,

@@ -29,6 +29,8 @@ pub(super) struct Round {
     pub inputs: Vec<Input>,
     pub picked: Vec<Picked>,
     pub stream_time: i64,
+    /// Some input was awake when the last batch began.
+    pub awake: bool,
 }
 
 pub(super) struct Picked {
@@ -83,6 +85,15 @@ impl Round {
             plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
         };
         self.inputs.iter().any(|input| input.head.is_some() && !is_users(input))
+    }
+
+    /// When the first input wakes, the others may be about to, so they all count again for a while.
+    pub fn note_waking(&mut self, now: i64) {
+        let awake = self.inputs.iter().any(|input| input.is_awake(now));
+        if awake && !self.awake {
+            self.inputs.iter_mut().for_each(|input| input.rouse(now));
+        }
+        self.awake = awake;
     }
 
     pub fn mark_of(&self, node: usize, now: i64) -> Mark {

@@ -44,7 +44,7 @@ pub struct InputClock {
     pub upstream: Option<Partition>,
 }
 
-/// A node that keeps results until event time passes `until`, and any grace.
+/// A node that keeps results until event time reaches `until`.
 pub struct Pending {
     pub node: usize,
     pub until: i64,
@@ -116,8 +116,9 @@ impl Task {
         let (mut ledger, mut pending) = (self.shared.ledger.borrow_mut(), Vec::new());
         for (index, node) in self.shared.sub_topology().nodes.iter().enumerate() {
             if let Some(store) = node.step.holds_back.and(node.step.stores.first())
-                && let Some(until) = Timers(Space::Pending).peek(&mut ledger.store(store.0).store)?
+                && let Some(first) = Timers(Space::Pending).peek(&mut ledger.store(store.0).store)?
             {
+                let until = first + node.step.fires_after + if node.marked { node.step.reaches_back } else { 0 };
                 pending.push(Pending { node: index, until, follows_marks: node.marked });
             }
         }

@@ -154,6 +154,7 @@ impl Task {
             inputs,
             picked: Vec::new(),
             stream_time,
+            awake: false,
         };
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
@@ -350,6 +351,7 @@ impl Task {
     fn start(&self, round: &mut Round, precedes_commit: bool, now: i64) -> Vec<(usize, Delivery)> {
         (round.precedes_commit, round.wall_time) = (precedes_commit, now);
         round.picked.clear();
+        round.note_waking(now);
         let delivery =
             |node| Delivery { port: 0, items: Vec::new(), mark: precedes_commit.then(|| round.mark_of(node, now)) };
         self.sources.iter().map(|source| (source.node, delivery(source.node))).collect()

@@ -24,6 +24,7 @@ pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judge
             return verdict(Verdict::Incompatible, reason, Vec::new());
         }
         None if edit.gains_changelog(name) => "it gains a changelog, which is first filled from its topic".into(),
+        None if old.meaning != new.meaning => format!("its rows stay as they are, and new ones are {}", new.meaning),
         None => format!("it still holds {}", new.meaning),
     };
     if is_local(new) {
@@ -167,7 +168,9 @@ fn cautions(old: &Basis, new: &Basis) -> Vec<String> {
         cautions.push("emits as unmatched only records that arrive from now on".into());
     }
     for option in new.options.iter().filter(|option| !old.options.contains(option)) {
-        cautions.push(format!("has {option} from now on; rows from before may not follow it"));
+        cautions.push(format!(
+            "has {option} from now on; rows from before follow it only once they change, or after a `reset`"
+        ));
     }
     cautions
 }

@@ -83,6 +83,10 @@ impl Yaml {
     }
 
     pub fn fields(&self, known: &[&str]) -> Result<Fields<'_>, Mistake> {
+        if !self.is_nothing() && !self.is_map() {
+            let Mistake { message, span } = self.expected("a mapping");
+            return Err(Mistake { message: format!("{message}; its keys are {}", known.join(", ")), span });
+        }
         let entries = if self.is_nothing() { Vec::new() } else { self.entries()? };
         for (key, value) in &entries {
             key.one_of("key", known)

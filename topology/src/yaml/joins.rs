@@ -10,6 +10,12 @@ use crate::graph::{Func, Join, JoinType, JoinWindow};
 
 /// The kind of join follows from its two sides.
 pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    let is_condition = |key: &&Yaml| key.text_of("a key").is_ok_and(|key| key == "on");
+    if let Some(key) = call.args.entries().into_iter().flatten().map(|(key, _)| key).find(is_condition) {
+        return Err(
+            key.mistake("a join matches records by their keys; set those with `select_key`, or give a `foreign_key`")
+        );
+    }
     let fields = stores::fields(call.args, &["with", "type", "value", "window", "foreign_key", "grace"])?;
     let (sees_left, sees_both) =
         (call.variables(&[Variable::Left])?, call.variables(&[Variable::Left, Variable::Right])?);

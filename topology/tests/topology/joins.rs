@@ -220,3 +220,50 @@ pipelines:
     ["a", "b"].iter().for_each(|topic| simulator.produce(topic, "42", "1", 0));
     assert_eq!(shown(&compacted(simulator.run().read("out"))), ["1=1"]);
 }
+
+const UNCONFIRMED: &str = "
+sources: {a: {stream: a}, b: {stream: b}}
+pipelines:
+  right: {from: b, steps: [REKEY]}
+  unconfirmed:
+    from: a
+    steps:
+      - select_key: value
+      - join: {with: right, type: left, store: pairs, window: {after: 5ms}}
+      - filter: value.right IS NULL
+      - map_values: value.left
+    to: out";
+
+/// The left side is loaded at `start`, and the right `pause` later. Gives the unmatched records, and how many were late.
+fn load_in_turn(setting: &str, start: i64, pause: i64, seed: u64) -> (Vec<String>, u64) {
+    let right = if seed % 4 < 2 { "select_key: value" } else { "filter: 'true'" };
+    let file = format!("{setting}{}", UNCONFIRMED.replace("REKEY", right));
+    let mut simulator = Simulator::new(&file, &[("a", 2), ("b", 2)], seed);
+    simulator.restarts = 0;
+    simulator.run().now = start;
+    simulator.run();
+    (10..40).for_each(|id| simulator.produce("a", id.to_string(), &format!("\"{id}\""), id * 10));
+    simulator.run().now += pause;
+    simulator.run();
+    (11..40).for_each(|id| simulator.produce("b", id.to_string(), &format!("\"{id}\""), id * 10 + 2));
+    (shown(&simulator.run().close().read("out")), simulator.dropped("late"))
+}
+
+#[test]
+fn when_one_side_wakes_the_other_is_waited_for() {
+    let cases = [("", 9_000, 9_999), ("", 60_000, 9_999), ("close_after_silence: 3s", 60_000, 2_999)];
+    for ((setting, start, pause), seed) in cases.into_iter().flat_map(|case| (0..seeds()).map(move |seed| (case, seed)))
+    {
+        let (unmatched, late) = load_in_turn(setting, start, pause, seed);
+        assert_eq!((unmatched.len(), late), (1, 0), "{setting} at {start}, seed {seed}: {unmatched:?}");
+    }
+}
+
+#[test]
+fn each_partner_that_comes_after_its_record_left_unmatched_is_counted_as_late() {
+    for seed in 0..seeds() {
+        let (unmatched, late) = load_in_turn("", 60_000, 10_000, seed);
+        assert!(late > 20, "seed {seed}: {late}");
+        assert_eq!(late, unmatched.len() as u64 - 1, "seed {seed}");
+    }
+}

@@ -201,7 +201,7 @@ fn in_aggregations() {
         |step| steps("in")(&format!("group_by_key; {step}")),
         &[
             ("«count»", "`store` is missing"),
-            ("count: «counts»", "expected a mapping"),
+            ("count: «counts»", "expected a mapping, found a single value; its keys are "),
             ("count: {store: «a.b»}", "not a valid name"),
             ("count: {store: s, emit: «final»}", "only with a `window`"),
             ("count: {store: s, window: {«tumble»: 1s}}", "tumbling"),

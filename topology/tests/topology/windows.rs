@@ -200,3 +200,22 @@ fn with_one_upstream_task_the_operators_own_clock_decides() {
     }
     assert_eq!(sorted(shown(&simulator.run().read("out"))), ["7[0,10]=2"]);
 }
+
+#[test]
+fn held_results_leave_at_the_time_that_is_announced() {
+    let windows =
+        ["tumbling: 10ms", "sliding: 10ms", "session: 10ms"].map(|shape| format!("window: {{{shape}, grace: 3ms}}"));
+    let finals = windows.iter().map(|window| format!("group_by_key, count: {{store: s, emit: final, {window}}}"));
+    let suppressed = windows.iter().map(|window| {
+        format!("group_by_key, count: {{store: s, {window}}}, suppress: {{store: held, until: window_closes}}")
+    });
+    for steps in finals.chain(suppressed) {
+        let mut driver = crate::script::driver(&pipeline(&steps));
+        let mut released_at = |time| {
+            crate::script::pipe(&mut driver, "in", &format!("k{time}"), "1", time).unwrap();
+            (driver.take_output().len(), driver.pending().unwrap()[0].1)
+        };
+        let (_, until) = released_at(104);
+        assert_eq!((released_at(until - 1), released_at(until).0), ((0, until), 1), "{steps}");
+    }
+}

@@ -79,6 +79,11 @@ fn problems(topology: &Topology, case: &Case) -> Result<Vec<String>> {
     }
     if let Some(expected) = &case.output {
         problems.extend(diff::topics(expected, &output)?);
+        for (node, until) in driver.pending()?.into_iter().filter(|_| output.len() < expected.len()) {
+            problems.push(format!(
+                "`{node}` still holds results; a record with timestamp {until} or later releases the first"
+            ));
+        }
     }
     for (name, expected) in &case.stores {
         problems.extend(diff::store(name, expected, &driver.store(name)?)?);

@@ -72,6 +72,8 @@ pub fn report_bad_records<'a>(tasks: impl IntoIterator<Item = &'a Figures>) {
     }
     example.into_iter().for_each(|error| output::note(format_args!("for example, {error}")));
     for (reason, count) in dropped.into_iter().filter(|(_, count)| *count > 0) {
-        output::note(format_args!("dropped {}: {}", counted(count, "record"), reason.replace('_', " ")));
+        let advice =
+            if *reason == "null_key" { " (at all steps together); --key gives an input's records keys" } else { "" };
+        output::note(format_args!("dropped {}: {}{advice}", counted(count, "record"), reason.replace('_', " ")));
     }
 }

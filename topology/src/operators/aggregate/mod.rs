@@ -95,6 +95,7 @@ impl Builder {
                     }
                 };
                 let step = Step { reaches_back: windows.reach(), closes_within: Some(windows.closes_within()), ..step };
+                let step = Step { fires_after: windows.closing_delay(), ..step };
                 let holds_back = windows.finals_only.then(|| windows.span());
                 (store, Step { timed: true, holds_back, collapses: !windows.finals_only, ..step.keeping(store, name) })
             }

@@ -108,6 +108,15 @@ impl Operator for StreamStreamJoin {
         let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
         partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
         let matched = partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace));
+        // It still joins what is kept, but the user must hear that a result may be missing or wrong.
+        let has_closed = |deadline: i64| deadline + self.grace < now;
+        let is_late = match partners.iter().map(|(_, slot, _)| slot.time).min() {
+            Some(earliest) => other.is_outer && has_closed(earliest + other.ahead),
+            None => has_closed(time + if other.is_outer { 0 } else { own.ahead }),
+        };
+        if is_late {
+            cx.drop_record("late")?;
+        }
         for (partners_key, slot, partner) in &partners {
             if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace) {
                 let (due, id) = (slot.time + other.ahead, other.timer_id(partners_key, *slot, partner.timestamp));
@@ -193,6 +202,7 @@ impl Builder {
             timed: true,
             defines: join.defines(0, false),
             holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
+            fires_after: grace + 1,
             closes_within: Some(before.max(after) + grace + 1),
             ..Step::new("join", join.detail(), operator.clone())
         };

@@ -109,6 +109,7 @@ impl Builder {
                 format!("records that wait for a table{by}"),
             )?);
             (step.timed, step.holds_back, step.closes_within) = (true, Some(grace), Some(grace));
+            step.fires_after = grace;
         }
         let records = match join.foreign_key.clone() {
             Some(foreign_key) => {
