@@ -111,6 +111,8 @@ pub struct ConsumerOptions {
     pub name: String,
     /// Roughly the most memory that each assigned partition takes for records fetched ahead.
     pub prefetch_bytes: usize,
+    /// The most partitions that it is likely to be assigned.
+    pub partitions: usize,
     /// Called when a fetch that last gave no records may now give something new.
     pub waker: Waker,
 }

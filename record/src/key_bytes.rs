@@ -1,4 +1,5 @@
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 
@@ -8,7 +9,7 @@ use smallvec::SmallVec;
 ///
 /// Keys are built and copied several times for each record, and a bare `SmallVec` clones byte by
 /// byte and appends through two calls to `memmove`.
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct KeyBytes(SmallVec<[u8; 40]>);
 
 impl KeyBytes {
@@ -45,6 +46,28 @@ impl Clone for KeyBytes {
     #[inline]
     fn clone(&self) -> Self {
         Self::from_slice(self)
+    }
+}
+
+/// The order of the bytes. Keys are short, so a call to `memcmp` would cost more than the comparison.
+impl Ord for KeyBytes {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (mut own, mut theirs) = (&self[..], &other[..]);
+        while let (Some((a, own_rest)), Some((b, their_rest))) = (own.split_first_chunk(), theirs.split_first_chunk()) {
+            if a != b {
+                return u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b));
+            }
+            (own, theirs) = (own_rest, their_rest);
+        }
+        own.iter().cmp(theirs)
+    }
+}
+
+impl PartialOrd for KeyBytes {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -100,6 +123,17 @@ impl FromIterator<u8> for KeyBytes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_sort_as_their_bytes() {
+        let with = |length, at, byte| (0..length).map(|index| if index == at { byte } else { 7 }).collect::<KeyBytes>();
+        let keys: Vec<_> = (0..20)
+            .flat_map(|length| (0..=length).flat_map(move |at| [0, 200].map(|byte| with(length, at, byte))))
+            .collect();
+        for (a, b) in keys.iter().flat_map(|a| keys.iter().map(move |b| (a, b))) {
+            assert_eq!(a.cmp(b), a[..].cmp(&b[..]), "{a:?} {b:?}");
+        }
+    }
 
     #[test]
     fn it_grows_as_a_vector_does_from_every_length() {

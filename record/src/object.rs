@@ -48,7 +48,12 @@ impl Binary {
 impl Object {
     /// `values` pairs with `names`, in order.
     pub fn new(names: FieldNames, values: impl IntoIterator<Item = Value>) -> Self {
-        let values: FieldValues = values.into_iter().collect();
+        Self::of_values(names, values.into_iter().collect())
+    }
+
+    /// [`Object::new`] without moving the values once more.
+    #[inline]
+    pub fn of_values(names: FieldNames, values: FieldValues) -> Self {
         assert_eq!(names.len(), values.len(), "every field has one value");
         Self(Arc::new(Fields { names, values, json: None, binary: None }))
     }
@@ -139,6 +144,6 @@ impl<N: Into<Text>> FromIterator<(N, Value)> for Object {
     fn from_iter<I: IntoIterator<Item = (N, Value)>>(entries: I) -> Self {
         let (names, values): (Vec<Text>, FieldValues) =
             entries.into_iter().map(|(name, value)| (name.into(), value)).unzip();
-        Self::new(names.into(), values)
+        Self::of_values(names.into(), values)
     }
 }

@@ -21,6 +21,10 @@ impl KeyValue {
         store.get(&Space::Rows.key(&[key]))
     }
 
+    pub fn read_ahead(self, store: &mut Store, keys: impl Iterator<Item = KeyBytes>) -> Result<(), StateError> {
+        store.read_ahead(keys.map(|key| Space::Rows.key(&[&key])))
+    }
+
     /// `None` deletes.
     #[inline]
     pub fn put(self, store: &mut Store, key: &[u8], row: Option<Row>) -> Result<(), StateError> {

@@ -5,16 +5,18 @@ use rillway_record::Partition;
 use rillway_record::envelope::{self, EnvelopeError};
 use rillway_record::key::KeyBytes;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType, Options, ReadOptions,
-    WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType,
+    DEFAULT_COLUMN_FAMILY_NAME, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::shelf::key_of;
-use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Visitor, Walk, after_prefix, ingest};
+use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Taker, Visitor, Walk, after_prefix, ingest};
 
 /// The first byte of a key in the database. A shelf's name follows it.
 const CHECKPOINTS: u8 = 1;
 const CONTENTS: u8 = 2;
+/// As many as RocksDB looks up together. Each holds its block in the cache meanwhile.
+const KEYS_AT_ONCE: usize = 32;
 
 /// The memory that all of a worker's databases share, for blocks and memtables together.
 #[derive(Clone)]
@@ -72,7 +74,8 @@ impl Database {
         options.set_max_open_files(512);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
-        let db = DB::open(&options, folder).map_err(|error| match StateError::from(error) {
+        let family = [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())];
+        let db = DB::open_cf_with_opts(&options, folder, family).map_err(|error| match StateError::from(error) {
             // RocksDB takes a lost manifest for a passing fault of the disk.
             StateError::Disk(cause) if cause.contains("MANIFEST") && cause.contains("No such file") => {
                 StateError::Damaged(cause)
@@ -152,6 +155,18 @@ impl RocksShelf {
 impl Shelf for RocksShelf {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
         Ok(self.opened.db.get_pinned_opt(self.full_key(key), &self.opened.reading)?.map(|row| row.to_vec()))
+    }
+
+    fn get_many(&self, keys: &[KeyBytes], take: &mut Taker<'_>) -> Result<(), StateError> {
+        let Opened { db, reading, .. } = &*self.opened;
+        let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened by name");
+        for keys in keys.chunks(KEYS_AT_ONCE) {
+            let full_keys: Vec<_> = keys.iter().map(|key| self.full_key(key)).collect();
+            for (key, row) in keys.iter().zip(db.batched_multi_get_cf_opt(family, &full_keys, true, reading)) {
+                take(key, row?.as_deref())?;
+            }
+        }
+        Ok(())
     }
 
     fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {

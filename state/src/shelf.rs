@@ -47,9 +47,17 @@ impl Versioned for Checkpoint {
     const VERSION: u8 = 1;
 }
 
+/// Is shown a key, and its encoded row if it has one.
+pub type Taker<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<(), StateError> + 'a;
+
 /// The committed contents of one partition of one store.
 pub trait Shelf: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
+
+    /// [`Shelf::get`] for each of these sorted keys, in turn.
+    fn get_many(&self, keys: &[KeyBytes], take: &mut Taker<'_>) -> Result<(), StateError> {
+        keys.iter().try_for_each(|key| take(key, self.get(key)?.as_deref()))
+    }
 
     /// The first `limit` entries from `from` up to but not including `to`, in order.
     fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError>;

@@ -86,9 +86,7 @@ impl Timeline {
             // From the very start: the segments were of another size if the retention was.
             let (from, to) =
                 (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]));
-            for (key, _) in store.scan(&from, &to, usize::MAX)? {
-                store.put(key, None);
-            }
+            store.delete_range(&from, &to)?;
         }
         Ok(())
     }

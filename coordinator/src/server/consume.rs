@@ -118,6 +118,7 @@ fn read(
     let options = ConsumerOptions {
         name: "rillway-consume".into(),
         prefetch_bytes: PREFETCH_BYTES / readers.len().max(1),
+        partitions: readers.len(),
         // A full channel means that a wake is already on its way.
         waker: Arc::new(move || _ = wake.try_send(())),
     };

@@ -27,6 +27,7 @@ pub fn read(
     let options = ConsumerOptions {
         name: "rillway-clerk".into(),
         prefetch_bytes: 8 << 20,
+        partitions: 1,
         waker: Arc::new(move || reader.unpark()),
     };
     let mut consumer = log.consumer(options).map_err(log_failure)?;

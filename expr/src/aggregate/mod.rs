@@ -114,12 +114,12 @@ impl Aggregation {
             results.push(result.map_err(|error| self.locate(part.field, error))?);
         }
         let scope = Scope::empty();
-        let mut values = SmallVec::<[Value; 8]>::new();
+        let mut values = rillway_record::FieldValues::with_capacity(self.0.fields.len());
         for (index, field) in self.0.fields.iter().enumerate() {
             let value = field.result.eval(Env::new(&scope).with_aggregates(&results));
             values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);
         }
-        Ok(Object::new(self.0.names.clone(), values).into())
+        Ok(Object::of_values(self.0.names.clone(), values).into())
     }
 
     /// The first aggregate that cannot be used on a grouped table, with the index of its field.

@@ -29,8 +29,9 @@ impl KafkaConsumer {
             ("enable.partition.eof", "true"),
             ("check.crcs", "true"),
             // A broker has one fetch outstanding. A partition that was just assigned, or whose
-            // queue was full, waits this long behind the idle ones.
-            ("fetch.wait.max.ms", "10"),
+            // queue was full, waits this long behind the idle ones. But each fetch names every
+            // partition, so asking often for many is costly at rest.
+            ("fetch.wait.max.ms", &options.partitions.clamp(10, 30).to_string()),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.error.backoff.ms", "50"),
             ("socket.timeout.ms", "15000"),

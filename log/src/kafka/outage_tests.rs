@@ -66,7 +66,7 @@ fn an_outage_aborts_before_the_commit_request_and_is_unknown_after_it() {
 #[test]
 fn a_consumer_reports_an_outage_as_trouble_until_it_ends() {
     let (mock, cluster, _) = start();
-    let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, waker: Arc::new(|| ()) };
+    let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, partitions: 1, waker: Arc::new(|| ()) };
     let mut consumer = KafkaConsumer::new(&cluster, options).unwrap();
     let place = TopicPartition::new("t", Partition(0));
     consumer.assign(&place, Offset(0)).unwrap();

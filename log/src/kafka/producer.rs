@@ -48,7 +48,7 @@ impl KafkaProducer {
             ("queue.buffering.max.kbytes", &kibibytes),
             ("message.timeout.ms", &timeout_ms),
             // Nobody sees a transaction's records before its commit, which ends the lingering.
-            ("linger.ms", if transaction.is_some() { "20" } else { "5" }),
+            ("linger.ms", if transaction.is_some() { "20" } else { "2" }),
         ];
         if let Some(transaction) = transaction {
             // With the broker's longest timeout, a test sees every transaction that is left open.

@@ -87,8 +87,10 @@ impl Fixture {
     pub fn reader(&self, place: &TopicPartition, from: i64) -> Reader {
         let (wake, woken) = mpsc::sync_channel(1);
         let waker = Arc::new(move || _ = wake.try_send(()));
-        let mut consumer =
-            self.log.consumer(ConsumerOptions { name: "test".into(), prefetch_bytes: 0, waker }).unwrap();
+        let mut consumer = self
+            .log
+            .consumer(ConsumerOptions { name: "test".into(), prefetch_bytes: 0, partitions: 1, waker })
+            .unwrap();
         consumer.assign(place, Offset(from)).unwrap();
         Reader { consumer, woken, place: place.clone(), max_records: 1000 }
     }

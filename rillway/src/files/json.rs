@@ -180,7 +180,7 @@ impl<'a> Records<'a> {
 
     fn finish(self, out: &mut Encoder<'_, '_>) -> Result<()> {
         if are_record_lines(&out.summary) {
-            out.note("each whole line became a value; if these are record lines, use --records".into());
+            out.note("each whole line became a value; if these are record lines, use --records");
         }
         match self.key {
             Some(key) if !self.key_seen && out.summary.records > 0 => {

@@ -145,6 +145,8 @@ fn doubtful_columns_get_a_note_and_nested_fields_are_known() {
         summary(Kind::Csv, "price,n,paid_at,salary\n$1,1,45376,45376\n$2,x,45377,45377\n$3,3,45378,45378\n").notes;
     let parts = ["--types price:number", "line 3 has `x`", "--types paid_at:date"];
     assert!(notes.len() == 3 && notes.iter().zip(parts).all(|(note, part)| note.contains(part)), "{notes:?}");
+    assert!(summary(Kind::Jsonl, r#"{"key": 1, "value": null}"#).notes[0].ends_with("use --records"));
+    assert!(summary(Kind::Jsonl, r#"{"key": 1, "value": 2, "unit": "kg"}"#).notes.is_empty());
     let found = summary(Kind::Jsonl, r#"{"items": [{"sku": 1}]}"#);
     assert_eq!((found.fields, found.inner_fields), (["items".into()].into(), ["sku".into()].into()));
 }

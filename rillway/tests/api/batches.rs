@@ -18,7 +18,7 @@ fn run(
     let records = texts
         .iter()
         .map(|(key, value, time)| ("in", RawRecord::new(Some(key.as_bytes()), Some(value.as_bytes()), *time)));
-    let mut driver = Driver::with_cache(&builder.build(&config()).unwrap(), &[], cached).unwrap();
+    let mut driver = Driver::with_cache(builder.build(&config()).unwrap().internals(), &[], cached).unwrap();
     driver.pipe_together(&records.collect::<Vec<_>>(), batching).unwrap();
     let lines = driver.take_output().into_iter().map(|line| line.record);
     lines.map(|record| (record.key.to_string(), record.value.to_string().parse().unwrap(), record.timestamp)).collect()

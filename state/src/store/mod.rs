@@ -1,3 +1,4 @@
+mod read_ahead;
 mod scan;
 
 use std::collections::BTreeSet;
@@ -34,6 +35,8 @@ pub struct Store {
     complete: bool,
     /// The same for the prefixes that [`Store::scan_under`] has tried to load, unless they had too many rows.
     complete_under: HashMap<KeyBytes, bool>,
+    /// Rows read from the shelf, fading with each batch.
+    recent_misses: usize,
     cells: Vec<i64>,
     sealed_cells: Vec<i64>,
     /// The keys written in the open generation. It may repeat keys, and name vanished ones.
@@ -92,6 +95,7 @@ impl Store {
             ordered: None,
             complete: false,
             complete_under: HashMap::default(),
+            recent_misses: 0,
             cells: Vec::new(),
             sealed_cells: Vec::new(),
             dirty: Vec::new(),
@@ -116,6 +120,7 @@ impl Store {
             return Ok(None);
         }
         let row = self.shelf.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
+        self.recent_misses += 1;
         self.cache(key, row.clone());
         Ok(row)
     }
@@ -175,7 +180,7 @@ impl Store {
         self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
         match &mut self.ordered {
             Some(ordered) if present && before.is_none() => _ = ordered.insert(KeyBytes::from_slice(key)),
-            Some(ordered) if !present => _ = ordered.remove(key),
+            Some(ordered) if !present && before.is_some() => _ = ordered.remove(&KeyBytes::from_slice(key)),
             _ => {}
         }
         before
@@ -254,6 +259,7 @@ impl Store {
         self.travel(self.savepoint());
         self.journal.clear();
         self.applied = 0;
+        self.recent_misses = self.recent_misses * 7 / 8;
     }
 
     /// Roughly the memory that only a commit can free.

@@ -1,7 +1,6 @@
 //! Reads ranges of keys, from the decoded rows and the shelf together.
 
-use std::ops::Bound;
-
+use rillway_record::FieldNames;
 use rillway_record::key::KeyBytes;
 
 use super::Store;
@@ -11,11 +10,45 @@ const PAGE: usize = 1024;
 /// A prefix with more rows than this is not loaded whole.
 const FEW_ROWS: usize = 64;
 
-type Rows = Vec<(KeyBytes, Row)>;
+type Rows<R = Row> = Vec<(KeyBytes, R)>;
+
+/// What a scan makes of each row.
+trait Reading: Sized {
+    fn of_cached(row: &Row) -> Self;
+    fn of_shelved(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError>;
+}
+
+impl Reading for Row {
+    fn of_cached(row: &Row) -> Self {
+        row.clone()
+    }
+
+    fn of_shelved(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError> {
+        Row::decode(bytes, wanted)
+    }
+}
+
+impl Reading for () {
+    fn of_cached(_: &Row) {}
+
+    fn of_shelved(_: &[u8], _: &FieldNames) -> Result<(), StateError> {
+        Ok(())
+    }
+}
 
 impl Store {
     /// The first `limit` rows from `from` up to but not including `to`, in key order.
     pub fn scan(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        self.read_range(from, to, limit)
+    }
+
+    /// Deletes the rows from `from` up to but not including `to`, without decoding them.
+    pub fn delete_range(&mut self, from: &[u8], to: &[u8]) -> Result<(), StateError> {
+        self.read_range(from, to, usize::MAX)?.into_iter().for_each(|(key, ())| self.put(key, None));
+        Ok(())
+    }
+
+    fn read_range<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Rows<R>, StateError> {
         let mut found = Vec::new();
         if self.complete {
             self.scan_cached(from, to, limit, &mut found);
@@ -33,7 +66,7 @@ impl Store {
             let start = found.len();
             self.scan_cached(&from, &page_end, limit - start, &mut found);
             for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
-                found.push((key, Row::decode(&bytes, &self.wanted)?));
+                found.push((key, R::of_shelved(&bytes, &self.wanted)?));
             }
             found[start..].sort_by(|a, b| a.0.cmp(&b.0));
             from = page_end;
@@ -70,11 +103,11 @@ impl Store {
         Ok(are_few)
     }
 
-    fn scan_cached(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows) {
+    fn scan_cached<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows<R>) {
         let ordered = self.ordered.get_or_insert_with(|| self.entries.keys().cloned().collect());
         // Most ranges are short, so stepping to the end is quicker than searching for it.
-        let keys = ordered.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).take_while(|key| key[..] < *to);
-        let live = keys.filter_map(|key| Some((key.clone(), self.entries[&key[..]].row.clone()?)));
+        let keys = ordered.range(KeyBytes::from_slice(from)..).take_while(|key| key[..] < *to);
+        let live = keys.filter_map(|key| Some((key.clone(), R::of_cached(self.entries[&key[..]].row.as_ref()?))));
         found.extend(live.take(limit));
     }
 }

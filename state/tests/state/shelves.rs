@@ -43,6 +43,13 @@ fn contract(shelf: Arc<dyn Shelf>) {
     shelf.write(&changes(&[("b", None), ("a", Some("x")), ("a", Some("y"))]), &at(7)).unwrap();
     assert_eq!(shelf.get(b"a").unwrap(), Some(b"y".to_vec()));
     assert_eq!(shelf.get(b"b").unwrap(), None);
+    let (wanted, mut found): (Vec<_>, Vec<_>) = ((0..=b'z').map(|byte| [byte][..].into()).collect(), Vec::new());
+    let mut take = |key: &[u8], row: Option<&[u8]>| {
+        found.push([key, row.unwrap_or(b"-")].concat());
+        Ok(())
+    };
+    shelf.get_many(&wanted, &mut take).unwrap();
+    assert_eq!((found.len(), found[usize::from(b'a')..][..5].concat()), (wanted.len(), b"ayb-c3de-".to_vec()));
     assert_eq!(keys(&*shelf, "", "z", 9), "acd");
     assert_eq!(keys(&*shelf, "a", "d", 9), "ac");
     assert_eq!(keys(&*shelf, "b", "z", 1), "c");

@@ -19,6 +19,7 @@ fn key(number: u8) -> KeyBytes {
 
 fn check(store: &mut Store, model: &Model, random: &mut fastrand::Rng) {
     let (from, to, limit) = (key(random.u8(..40)), key(random.u8(..60)), random.usize(1..30));
+    store.read_ahead((0..random.u8(..4)).map(|_| key(random.u8(..40)))).unwrap();
     assert_eq!(store.get(&from).unwrap().as_ref(), model.rows.get(&from));
     assert_eq!(store.cell(Cell::CLOCK), model.clock.unwrap_or(-1));
     let until = |to: &KeyBytes| -> Vec<_> {
@@ -38,7 +39,12 @@ fn run_batch(store: &mut Store, model: &mut Model, random: &mut fastrand::Rng) {
     let mut history = vec![(store.savepoint(), model.clone())];
     for _ in 0..random.usize(..12) {
         let (key, row) = (key(random.u8(..40)), Row::new(random.i64(..), random.i64(0..99)));
-        match random.u8(..10) {
+        match random.u8(..11) {
+            10 => {
+                let to = self::key(key[2] + random.u8(..5));
+                model.rows.retain(|known, _| !(&key..&to).contains(&known));
+                store.delete_range(&key, &to).unwrap();
+            }
             0..3 => {
                 model.rows.remove(&key);
                 store.put(key, None);

@@ -74,10 +74,13 @@ impl Operator for ToTable {
             return Ok(());
         }
         let key = key::encode(&record.key)?;
-        // Reading the old row may cost a trip to disk.
-        let old =
-            if cx.old_rows_wanted() || self.0.0.ttl.is_some() { self.0.get(&key, record.timestamp, cx)? } else { None };
+        let old = if self.reads_own_row(cx) { self.0.get(&key, record.timestamp, cx)? } else { None };
         self.0.update(&key, record, old, cx)
+    }
+
+    /// Only if it must, as that may cost a trip to disk.
+    fn reads_own_row(&self, cx: &Context<'_>) -> bool {
+        cx.old_rows_wanted() || self.0.0.ttl.is_some()
     }
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -81,6 +81,9 @@ impl Host {
             cx.out = items;
         } else {
             cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
+            if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
+                cx.ledger.fatal.get_or_insert(error.into());
+            }
             items.into_iter().for_each(|item| self.process(item, &mut cx));
         }
         // Marks, which follow, and a stateful node's copies of late records are not its output.

@@ -3,6 +3,7 @@
 use rillway_record::{Format, Value, WindowKind, json, key};
 use rillway_state::{Row, Slot, StateError, Store, Timeline};
 
+use super::item::Item;
 use super::{Context, Failure};
 use crate::graph::{Shape, StoreDef, StoreId};
 
@@ -40,6 +41,28 @@ impl Context<'_> {
 
     pub fn look_up_global(&mut self, table: StoreId, key: &Value) -> Result<Option<Row>, Failure> {
         Ok(self.find(table, key, None)?.map(|(_, row)| row))
+    }
+
+    /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.
+    pub(super) fn read_ahead(&mut self, items: &[Item], own_rows: bool) -> Result<(), StateError> {
+        let views =
+            self.node.views.iter().enumerate().filter_map(|(port, view)| Some((Some(port), view.as_ref()?.store)));
+        let own = self.node.step.stores.first().filter(|_| own_rows).map(|id| (None, *id));
+        for (port, id) in views.chain(own) {
+            let (StoreDef { shape, key_format, .. }, store) =
+                (&self.plan.stores[id.0], &mut self.ledger.store(id.0).store);
+            if let Shape::KeyValue(table) = shape
+                && store.misses_often()
+            {
+                let askers = items.iter().filter(|item| Some(item.tag.lane.into()) != port);
+                let keys = askers.filter_map(|Item { change, .. }| match key_format {
+                    Some(format) => key::encode(&fit_key(format, &change.record.key)?).ok(),
+                    None => key::encode(&change.record.key).ok(),
+                });
+                table.read_ahead(store, keys)?;
+            }
+        }
+        Ok(())
     }
 
     /// The key by which another input may know `key`, where no topic's format settles the keys' type.

@@ -53,6 +53,11 @@ pub trait Operator {
     /// If this fails or panics, its writes and emissions are undone.
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure>;
 
+    /// Whether it reads the row of each record's key in its first store, so that those can be read ahead.
+    fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
+        false
+    }
+
     /// Event time has reached `now` on all upstream tasks, or the input has ended.
     fn advance(&mut self, _now: i64, _cx: &mut Context<'_>) -> Result<(), Failure> {
         Ok(())

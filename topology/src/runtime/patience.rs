@@ -14,6 +14,8 @@ const SILENCE_TICK: i64 = 1000;
 
 /// All in milliseconds.
 pub(super) struct Patience {
+    /// Whether any step acts on the input's marks. None does for a table that is only looked up.
+    pub marks_wanted: bool,
     pub idle_after: i64,
     pub close_after_silence: Option<i64>,
     max_future: Option<i64>,
@@ -24,12 +26,12 @@ pub(super) struct Patience {
 }
 
 impl Patience {
-    /// `closes` says whether silence would close anything after the input.
-    pub fn new(settings: &Settings, closes: bool) -> Self {
+    pub fn new(settings: &Settings, marks_wanted: bool) -> Self {
         let millis = |duration: Duration| duration.as_millis() as i64;
         Self {
+            marks_wanted,
             idle_after: millis(settings.idle_after),
-            close_after_silence: settings.close_after_silence.filter(|_| closes).map(millis),
+            close_after_silence: settings.close_after_silence.filter(|_| marks_wanted).map(millis),
             max_future: settings.max_future.map(millis),
             offset: 0,
             doubt: 0..0,

@@ -89,7 +89,7 @@ impl Round {
 
     /// When the first input wakes, the others may be about to, so they all count again for a while.
     pub fn note_waking(&mut self, now: i64) {
-        let awake = self.inputs.iter().any(|input| input.is_awake(now));
+        let awake = self.inputs.iter().any(|input| input.patience.marks_wanted && input.is_awake(now));
         if awake && !self.awake {
             self.inputs.iter_mut().for_each(|input| input.rouse(now));
         }

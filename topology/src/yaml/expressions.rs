@@ -108,9 +108,11 @@ pub(super) fn object(fields: Vec<(Text, Func<Value>)>) -> Func<Value> {
     let uses = Uses::all(fields.iter().map(|(_, field)| &field.uses));
     let terms = fields.iter().map(|(name, field)| (name.clone(), field.term())).collect();
     Func::new(format_args!("{{{text}}}"), move |scope: &Scope<'_>| {
-        let values =
-            fields.iter().map(|(_, field)| field.call(scope)).collect::<Result<smallvec::SmallVec<[Value; 8]>, _>>()?;
-        Ok(Object::new(names.clone(), values).into())
+        let mut values = rillway_record::FieldValues::with_capacity(fields.len());
+        for (_, field) in &fields {
+            values.push(field.call(scope)?);
+        }
+        Ok(Object::of_values(names.clone(), values).into())
     })
     .using(uses)
     .of_fields(terms)

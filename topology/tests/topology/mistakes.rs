@@ -228,6 +228,8 @@ fn in_joins() {
     check(
         steps("in"),
         &[
+            ("join: {with: rows, «on»: left.id = right.id}", "set those with `select_key`"),
+            ("filter: «left».id > 1", "write `value.left`"),
             ("join: {with: «row»}", "did you mean `rows`?"),
             ("join: {with: rows, type: «right»}", "the choices are inner, left, outer"),
             ("«join: {with: rows, type: outer}", "does not apply"),

@@ -58,10 +58,12 @@ fn consumer(app: &Application) -> Result<Box<dyn Consumer>, LogError> {
         .stores
         .iter()
         .filter_map(|store| app.layout().topic(store.changelog.as_ref().or(store.source_topic.as_ref())?))
-        .map(|topic| topic.partitions as usize);
+        .map(|topic| topic.partitions as usize)
+        .sum();
     app.log.consumer(ConsumerOptions {
         name: format!("rillway-{}-restore", app.name()),
-        prefetch_bytes: app.budget.prefetch(partitions.sum()),
+        prefetch_bytes: app.budget.prefetch(partitions),
+        partitions,
         waker: Arc::new(move || thread.unpark()),
     })
 }

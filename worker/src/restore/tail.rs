@@ -191,7 +191,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let log = EmbeddedLog::open(folder.path()).unwrap();
         log.create_topic(&TopicSpec { name: "log".into(), partitions: 1, settings: Default::default() }).unwrap();
-        let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, waker: Arc::new(|| {}) };
+        let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, partitions: 1, waker: Arc::new(|| {}) };
         let (mut consumer, places) = (log.consumer(options).unwrap(), vec![TopicPartition::new("log", Partition(0))]);
         let mut tail = Tail::open(Arc::new(MemoryShelf::default()), places, &log, &mut *consumer).unwrap();
 

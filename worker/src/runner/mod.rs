@@ -38,8 +38,11 @@ use crate::budget::Share;
 use crate::restore::Follower;
 use crate::writer::{Event, WriteError, Writer};
 
-/// How often figures are published, and the longest that an idle runner sleeps.
+/// How often figures are published, and how long a runner sleeps without work.
 const TICK: Duration = Duration::from_millis(100);
+/// How long it sleeps if all its tasks run, and have had no work for `REST_AFTER`. Records and orders wake it.
+const RESTING_TICK: Duration = Duration::from_millis(250);
+const REST_AFTER: Duration = Duration::from_secs(1);
 const CLAIM_PAUSE: Duration = Duration::from_millis(5);
 /// How long after an error a task that has yet to work again keeps that error from being forgotten.
 const PROBATION: Duration = Duration::from_secs(10);
@@ -117,6 +120,7 @@ impl Runner {
     }
 
     async fn run(mut self) {
+        let mut worked_at = Instant::now();
         while Arc::strong_count(&self.mailbox) > 1 {
             self.read_mail();
             self.connect();
@@ -132,9 +136,10 @@ impl Runner {
                 break;
             }
             if worked || moved {
+                worked_at = Instant::now();
                 tokio::task::yield_now().await;
             } else {
-                _ = tokio::time::timeout(self.idle_time(now), self.wake.notified()).await;
+                _ = tokio::time::timeout(self.idle_time(worked_at, now), self.wake.notified()).await;
             }
         }
         self.discard_clients();
@@ -162,6 +167,7 @@ impl Runner {
         let options = ConsumerOptions {
             name: format!("rillway-{}", self.app.name()),
             prefetch_bytes: self.app.budget.input_prefetch(partitions),
+            partitions,
             waker: Arc::new(move || wake.notify_one()),
         };
         match self.app.log.consumer(options) {
@@ -227,13 +233,15 @@ impl Runner {
         }
     }
 
-    fn idle_time(&mut self, now: i64) -> Duration {
+    fn idle_time(&mut self, worked_at: Instant, now: i64) -> Duration {
         let running = self.slots.values_mut().filter_map(Slot::running);
         let punctuation =
             running.filter_map(|running| running.task.wake_at()).min().filter(|_| self.intake != Intake::Paused);
         let punctuation = punctuation.map(|at| Duration::from_millis((at - now).max(1) as u64));
         // The holder of the shelves may be another version's thread, which cannot wake this one.
         let claims = self.slots.values().any(|slot| matches!(slot.life, Life::Waiting)).then_some(CLAIM_PAUSE);
-        [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(TICK, Duration::min)
+        let rests = worked_at.elapsed() > REST_AFTER && self.running().count() == self.slots.len();
+        let tick = if rests { RESTING_TICK } else { TICK };
+        [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(tick, Duration::min)
     }
 }

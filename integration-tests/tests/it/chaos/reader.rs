@@ -20,7 +20,13 @@ pub fn places(topics: impl IntoIterator<Item = (String, u32)>) -> Vec<TopicParti
 }
 
 fn consumer(log: &dyn Log) -> Box<dyn Consumer> {
-    log.consumer(ConsumerOptions { name: "checker".into(), prefetch_bytes: 16 << 20, waker: Arc::new(|| {}) }).unwrap()
+    log.consumer(ConsumerOptions {
+        name: "checker".into(),
+        prefetch_bytes: 16 << 20,
+        partitions: 1,
+        waker: Arc::new(|| {}),
+    })
+    .unwrap()
 }
 
 impl Reader {

@@ -29,7 +29,8 @@ pub fn print_sinks(
     loaded: &BTreeMap<TopicPartition, Offset>,
     mut printer: Printer,
 ) -> Result<()> {
-    let options = ConsumerOptions { name: "run".into(), prefetch_bytes: 1 << 20, waker: Arc::new(|| {}) };
+    let options =
+        ConsumerOptions { name: "run".into(), prefetch_bytes: 1 << 20, partitions: 1, waker: Arc::new(|| {}) };
     let layout = plan.layout();
     let mut consumer = log.consumer(options)?;
     for (name, partitions) in log.topics()? {

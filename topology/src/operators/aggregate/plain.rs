@@ -55,6 +55,10 @@ impl Operator for Aggregate {
         self.rows.update(&key, record, old, cx)
     }
 
+    fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
+        true
+    }
+
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.rows.evict(cx)
     }

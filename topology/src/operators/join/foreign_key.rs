@@ -133,6 +133,10 @@ impl Operator for Resolve {
         self.joined.update(record, sides, matches!(quiet, Value::Bool(true)), cx)
     }
 
+    fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
+        true
+    }
+
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.joined.evict(cx)
     }

@@ -88,6 +88,10 @@ impl Operator for TableTableJoin {
         self.0.update(record, present.then_some((left, right)), quiet, cx)
     }
 
+    fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
+        true
+    }
+
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.0.evict(cx)
     }

@@ -1,0 +1,35 @@
+//! Reads the rows that a batch will need from the shelf together, which costs less than one by one.
+
+use std::sync::Arc;
+
+use rillway_record::key::KeyBytes;
+
+use super::Store;
+use crate::{Row, StateError};
+
+/// About eight in each batch. With fewer, looking at every key twice costs more than it saves.
+const MANY_MISSES: usize = 64;
+
+impl Store {
+    /// Whether [`Store::read_ahead`] is likely to pay.
+    #[inline]
+    pub fn misses_often(&self) -> bool {
+        self.recent_misses >= MANY_MISSES
+    }
+
+    /// Changes no answer of a later read.
+    pub fn read_ahead(&mut self, keys: impl Iterator<Item = KeyBytes>) -> Result<(), StateError> {
+        if self.complete {
+            return Ok(());
+        }
+        let mut missing: Vec<_> = keys.filter(|key| !self.entries.contains_key(&key[..])).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        self.recent_misses += missing.len();
+        Arc::clone(&self.shelf).get_many(&missing, &mut |key, bytes| {
+            let row = bytes.map(|bytes| Row::decode(bytes, &self.wanted)).transpose()?;
+            self.cache(key, row);
+            Ok(())
+        })
+    }
+}
