@@ -35,10 +35,11 @@ lint:
 	scripts/registry python -m ruff check --no-cache integration-tests/python
 
 # BENCH takes the benchmark's own flags, such as BENCH='--workload sessions --rounds 1'.
+# On a small heap, the broker's pauses to collect garbage would be either engine's p99.
 bench:
 	@scripts/setup test
 	cargo build --locked --release --workspace --bin rillway --bin rillway-bench --bin rillway-bench-typed
-	scripts/kafka with $(RELEASE)/rillway-bench --rillway $(RELEASE)/rillway $(BENCH)
+	RILLWAY_KAFKA_HEAP=4g scripts/kafka with $(RELEASE)/rillway-bench --rillway $(RELEASE)/rillway $(BENCH)
 
 SEEDS ?= 10
 FAULTS ?= 30
