@@ -6,6 +6,8 @@ use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
@@ -28,7 +30,8 @@ pub struct Savepoint(usize);
 pub struct Store {
     shelf: Arc<dyn Shelf>,
     wanted: FieldNames,
-    entries: HashMap<KeyBytes, Entry>,
+    /// Roughly oldest first. A plain hash table is mostly empty room when its keys come and go.
+    entries: IndexMap<KeyBytes, Entry, RandomState>,
     /// The keys of `entries`, kept from the first scan on.
     ordered: Option<BTreeSet<KeyBytes>>,
     /// Nothing is on the shelf that is not also here, so it need not be read.
@@ -70,7 +73,7 @@ enum Swap {
 }
 
 fn footprint(key: &[u8], row: &Option<Row>) -> usize {
-    // Twice, for the hash table's spare room and the ordered keys.
+    // Twice, for the hash table and the ordered keys.
     2 * (size_of::<(KeyBytes, Entry)>() + key.len()) + row.as_ref().map_or(0, |row| row.value.footprint())
 }
 
@@ -91,7 +94,7 @@ impl Store {
         Self {
             shelf,
             wanted,
-            entries: HashMap::default(),
+            entries: IndexMap::default(),
             ordered: None,
             complete: false,
             complete_under: HashMap::default(),
@@ -175,7 +178,7 @@ impl Store {
         self.bytes += entry.as_ref().map_or(0, |entry| entry.bytes);
         let before = match entry {
             Some(entry) => self.entries.insert(KeyBytes::from_slice(key), entry),
-            None => self.entries.remove(key),
+            None => self.entries.swap_remove(key),
         };
         self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
         match &mut self.ordered {
@@ -323,39 +326,25 @@ impl Store {
             return;
         }
         self.complete_under = HashMap::default();
-        let mut quotas = [Quota::default(), Quota::default()];
-        for entry in self.entries.values().filter(|entry| entry.written <= self.settled) {
-            quotas[usize::from(entry.used)].among += entry.bytes;
-        }
+        let is_unused = |entry: &&Entry| entry.written <= self.settled && !entry.used;
+        let unused: usize = self.entries.values().filter(is_unused).map(|entry| entry.bytes).sum();
         let excess = self.bytes.saturating_sub(budget / 4 * 3);
-        (quotas[0].wanted, quotas[1].wanted) = (excess, excess.saturating_sub(quotas[0].among));
+        // The bytes to take from unused rows, and from used ones.
+        let mut quotas = [excess, excess.saturating_sub(unused)];
         self.entries.retain(|key, entry| {
-            if entry.written > self.settled || !quotas[usize::from(mem::take(&mut entry.used))].takes(entry.bytes) {
+            if entry.written > self.settled {
                 return true;
             }
+            let quota = &mut quotas[usize::from(mem::take(&mut entry.used))];
+            if *quota == 0 {
+                return true;
+            }
+            *quota = quota.saturating_sub(entry.bytes);
             self.bytes -= entry.bytes;
             self.complete = false;
             self.ordered.iter_mut().for_each(|ordered| _ = ordered.remove(key));
             false
         });
-    }
-}
-
-/// Picks `wanted` bytes evenly from `among`. Taking the first ones would empty one end of the hash
-/// table and crowd the other, until every lookup there is a long search.
-#[derive(Default)]
-struct Quota {
-    wanted: usize,
-    among: usize,
-    credit: i128,
-}
-
-impl Quota {
-    fn takes(&mut self, bytes: usize) -> bool {
-        self.credit += bytes as i128 * self.wanted as i128;
-        let is_taken = self.credit > 0;
-        self.credit -= if is_taken { bytes as i128 * self.among as i128 } else { 0 };
-        is_taken
     }
 }
 
@@ -372,16 +361,4 @@ fn push_change(changes: &mut Changes, key: &[u8], row: Option<&Row>, scratch: &m
     }
     changes.push(Offset::default(), change);
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_quota_is_met_and_spread_over_all_entries() {
-        let mut quota = Quota { wanted: 250, among: 1000, credit: 0 };
-        let taken: Vec<_> = (0..100).filter(|_| quota.takes(10)).collect();
-        assert_eq!(taken, (0..100).step_by(4).collect::<Vec<_>>());
-    }
 }
