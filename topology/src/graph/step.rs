@@ -60,6 +60,8 @@ pub(crate) struct Hints {
     pub combining: Option<Arc<Combining>>,
     /// What does its work with less state when all its inputs are one stream.
     pub on_one_input: Option<Arc<Step>>,
+    /// What does its work, but leaves out of the rows that it sends the fields that nobody reads.
+    pub pruning: Option<Arc<Step>>,
 }
 
 /// An aggregation in two steps, with partial results between them.

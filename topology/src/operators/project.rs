@@ -6,10 +6,10 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 /// Cuts values down to the fields that are read later. A NULL stays one, and nothing else becomes one.
 #[derive(Clone)]
-struct Project(FieldNames);
+pub(super) struct Project(pub FieldNames);
 
 impl Project {
-    fn cut(&self, value: &mut Value) {
+    pub fn cut(&self, value: &mut Value) {
         match value {
             Value::Null => {}
             _ if self.0.is_empty() => *value = Value::Bool(true),

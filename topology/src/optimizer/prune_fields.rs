@@ -28,6 +28,12 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     if matches!(facts.settings.on_error, OnError::DeadLetter(_)) || facts.settings.late_topic.is_some() {
         return None;
     }
+    if let Some((node, step)) =
+        (0..graph.nodes.len()).find_map(|node| Some((node, graph.step(node)?.hints.pruning.clone()?)))
+    {
+        graph.nodes[node].work = Work::Step((*step).clone());
+        return Some(format!("of each row, `{}` sends {}", graph.nodes[node].name, step.detail));
+    }
     let demands = demands(graph);
     let placed = (0..graph.nodes.len())
         .filter(|node| matches!(graph.nodes[*node].work, Work::Repartition { .. } | Work::Shuffle(_)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::model::{self, Event, JOINED, KEYS, SHAPES, expected, found, generate};
-use crate::script::{compacted, shown, sorted};
+use crate::script::{compacted, driver, pipe, shown, sorted};
 use crate::simulator::{Simulator, seeds};
 
 fn each_kind(kinds: &'static [&'static str]) -> impl Iterator<Item = (&'static str, u64)> {
@@ -265,5 +265,25 @@ fn each_partner_that_comes_after_its_record_left_unmatched_is_counted_as_late() 
         let (unmatched, late) = load_in_turn("", 60_000, 10_000, seed);
         assert!(late > 20, "seed {seed}: {late}");
         assert_eq!(late, unmatched.len() as u64 - 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_foreign_key_join_sends_only_the_fields_that_it_reads_and_gives_the_same_rows() {
+    for (value, sent) in [("[left, right.name]", Some("name")), ("left", Some("no fields")), ("right", None)] {
+        let [plain, pruned] = ["none", "[prune_fields]"].map(|rules| {
+            let mut driver = driver(&format!(
+                "optimize: {rules}
+sources: {{a: {{table: a}}, b: {{table: b}}}}
+pipelines: {{p: {{from: a, steps: [join: {{with: b, store: j, foreign_key: value, value: {value}}}], to: out}}}}"
+            ));
+            let records =
+                [("a", "x", "1"), ("b", "1", r#"{"name":"Ada","age":36}"#), ("a", "y", "1"), ("b", "1", "{}")];
+            records.into_iter().for_each(|(topic, key, value)| pipe(&mut driver, topic, key, value, 0).unwrap());
+            let effects = driver.layout().rewrites.iter().map(|rewrite| rewrite.effect.clone());
+            (effects.collect::<Vec<_>>(), shown(&driver.take_output()))
+        });
+        assert_eq!((pruned.1.len(), &pruned.1), (4, &plain.1), "{value}");
+        assert_eq!(pruned.0.first().and_then(|effect| effect.split("sends ").nth(1)), sent);
     }
 }

@@ -6,7 +6,7 @@
 
 use rillway_expr::Scope;
 use rillway_record::key::{self, KeyBytes};
-use rillway_record::{DataError, Format, Reader, Record, Value};
+use rillway_record::{DataError, FieldNames, Format, Reader, Record, Value};
 use rillway_state::{Row, Space, after_prefix};
 
 use super::table_table::Joined;
@@ -14,6 +14,7 @@ use super::{Join, JoinType, both};
 use crate::Mistake;
 use crate::graph::{Builder, Carries, Defines, Func, Keyed, Sides, Step, Table};
 use crate::operators::held;
+use crate::operators::project::{Project, project};
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator, fit_key, guarded};
 
@@ -44,7 +45,7 @@ impl Operator for Subscribe {
         let now =
             key_of(&record.value, record.timestamp).map_err(|cause| cx.fail(&record, false, cause)).unwrap_or_default();
         let mut request = |to: &Value, flags: i64| {
-            let value = vec![record.key.clone(), now.clone(), flags.into()].into();
+            let value = Value::List([record.key.clone(), now.clone(), flags.into()].into());
             cx.emit(Record { key: to.clone(), value, timestamp: record.timestamp, headers: record.headers.clone() });
         };
         let (is_inner, moved) = (self.kind == JoinType::Inner, !before.is_null() && before != now);
@@ -61,7 +62,7 @@ impl Operator for Subscribe {
 }
 
 #[derive(Clone)]
-struct Respond;
+struct Respond(Option<Project>);
 
 impl Respond {
     /// By the key's text, since a lookup takes `42` and `"42"` for one key.
@@ -69,11 +70,17 @@ impl Respond {
         Ok(Space::Rows.key(&[&key::encode(fit_key(&Format::String, right_key).as_ref().unwrap_or(right_key))?]))
     }
 
+    fn pruned(&self, right: &Value) -> Value {
+        let mut right = right.clone();
+        self.0.iter().for_each(|project| project.cut(&mut right));
+        right
+    }
+
     /// An answer names the foreign key that it is good for.
-    fn answer(left_key: Value, good_for: Value, right: &Value, quiet: bool, cause: &Record, timestamp: i64) -> Record {
+    fn answer(left_key: Value, good_for: Value, right: Value, quiet: bool, cause: &Record, timestamp: i64) -> Record {
         Record {
             key: left_key,
-            value: vec![good_for, right.clone(), quiet.into()].into(),
+            value: Value::List([good_for, right, quiet.into()].into()),
             timestamp,
             headers: cause.headers.clone(),
         }
@@ -88,7 +95,14 @@ impl Operator for Respond {
                 if superseded { Vec::new() } else { cx.store().scan(&prefix, &after_prefix(&prefix), usize::MAX)? };
             for (place, row) in subscribers {
                 let left_key = key::read(&mut Reader(&place[prefix.len()..]))?;
-                cx.emit(Self::answer(left_key, row.value, &record.value, false, &record, record.timestamp));
+                cx.emit(Self::answer(
+                    left_key,
+                    row.value,
+                    self.pruned(&record.value),
+                    false,
+                    &record,
+                    record.timestamp,
+                ));
             }
             return Ok(());
         }
@@ -104,7 +118,7 @@ impl Operator for Respond {
         }
         if flags & ANSWER != 0 {
             let timestamp = record.timestamp.max(right.as_ref().map_or(0, |row| row.timestamp));
-            let right = value_of(right.as_ref().filter(|_| !wanted.is_null()));
+            let right = self.pruned(value_of(right.as_ref().filter(|_| !wanted.is_null())));
             cx.emit(Self::answer(left_key.clone(), wanted.clone(), right, flags & QUIET != 0, &record, timestamp));
         }
         Ok(())
@@ -158,15 +172,21 @@ impl Builder {
         );
         let subscribers = self.add_side_store(store, "subscribers");
         self.basis(subscribers).options.clear();
-        let respond = Step {
+        let mut respond = Step {
             changes_key: true,
             // Only the right row in an answer reaches the result.
             defines: Defines { sides: Some(Sides { left: 1, by: None, unwraps: false }), ..Defines::default() },
             keyed: Some(Keyed { keeps_null_keys: true, ..keyed.clone() }.with_inputs(&["requests", "right"])),
             stores: vec![subscribers],
             needs_every_update: true,
-            ..Step::new("respond", "", Respond)
+            ..Step::new("respond", "", Respond(None))
         };
+        respond.hints.pruning = joined.join.value.uses.right.as_ref().map(|fields| {
+            let fields: FieldNames = fields.iter().cloned().collect();
+            let Step { make, detail, .. } =
+                Step::new("", project(fields.clone()).detail, Respond(Some(Project(fields))));
+            Step { make, detail, ..respond.clone() }.into()
+        });
         let answers = self.add_step(respond, vec![requests.edge(), right.edge(Carries::Table)], requests);
         let resolve = Step::new("join", detail, Resolve { foreign_key, joined: joined.clone() })
             .defining(joined.join.defines(1, false));
