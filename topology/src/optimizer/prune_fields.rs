@@ -1,7 +1,7 @@
 //! Only the fields that are read after a repartition cross it. What a store keeps counts as read whole.
 
 use super::Facts;
-use crate::graph::{Carries, Graph, Uses, Work};
+use crate::graph::{Carries, Graph, Step, Uses, Work};
 use crate::layout::OnError;
 use crate::operators::project;
 
@@ -31,7 +31,9 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     if let Some((node, step)) =
         (0..graph.nodes.len()).find_map(|node| Some((node, graph.step(node)?.hints.pruning.clone()?)))
     {
-        graph.nodes[node].work = Work::Step((*step).clone());
+        // The layout stays as it was, since readers take whole rows and pruned ones alike.
+        let detail = graph.step(node)?.detail.clone();
+        graph.nodes[node].work = Work::Step(Step { detail, ..(*step).clone() });
         return Some(format!("of each row, `{}` sends {}", graph.nodes[node].name, step.detail));
     }
     let demands = demands(graph);
