@@ -35,7 +35,9 @@ fn follow_the_tutorial() {
         shell.await_output(lookup, r#""value":1480"#);
         shell.run_block(look);
     }
-    shell.await_output("rillway why delays", text[0].split(", and nothing").next().unwrap());
+    // A finding about the filter may stand between these, as the tutorial says.
+    let shown = text[0].split(", and nothing").next().unwrap();
+    shown.split("\n\n").for_each(|paragraph| shell.await_output("rillway why delays", paragraph));
     assert!(shell.run_block(drain).contains(r#""value":1480"#));
 
     let edited = yaml[0].replace("> 15", "> 60");
