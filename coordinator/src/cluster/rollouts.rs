@@ -80,6 +80,29 @@ impl Cluster {
         self.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free)
     }
 
+    /// Of the workers that can run `spec`, and cannot run `but_not`.
+    pub fn threads_for(&self, spec: &AppSpec, but_not: Option<&AppSpec>) -> u32 {
+        let able = self.workers.values().filter(|worker| worker.duty == Duty::Serving && worker.can_run(spec));
+        able.filter(|worker| but_not.is_none_or(|other| !worker.can_run(other))).map(|worker| worker.threads).sum()
+    }
+
+    /// What the application's rollout waits for. Every rollout begins at `AwaitingWorkers`, so the stage does not tell.
+    ///
+    /// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
+    pub fn workers_wanted(&self, app: &App) -> Option<String> {
+        let next = &app.rollout.as_ref().filter(|rollout| rollout.stage == Stage::AwaitingWorkers)?.next;
+        let Definition::Rust { version } = &next.definition else { return None };
+        let (new, only_old) = (self.threads_for(next, None), self.threads_for(&app.spec, Some(next)));
+        // Any worker can run a file, so stock workers would outnumber those that are needed.
+        let needed = if matches!(app.spec.definition, Definition::Rust { .. }) { only_old.max(1) } else { 1 };
+        (new < needed)
+            .then(|| format!("workers that hold version {version:?} have {new} threads, and {needed} are needed"))
+    }
+
+    pub fn admits_rollout(&self, id: AppId) -> bool {
+        self.apps.get(&id).is_some_and(|app| app.rollout.is_none() || self.workers_wanted(app).is_some())
+    }
+
     pub(super) fn roll_out(&mut self, id: AppId, rollout: Rollout) {
         let Some(app) = self.apps.get_mut(&id).filter(|app| app.rollout.is_none() && !app.deleting) else { return };
         let message =

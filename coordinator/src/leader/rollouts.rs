@@ -1,10 +1,10 @@
 //! Takes each rollout through its stages.
 
 use rillway_proto::admin::{RolloutStatus, Stage};
-use rillway_proto::cluster::{AppSpec, Definition, Phase};
+use rillway_proto::cluster::Phase;
 
 use super::{Job, Leader};
-use crate::cluster::{App, Change, Cluster, Duty, Millis, Rollout};
+use crate::cluster::{App, Change, Cluster, Millis, Rollout};
 
 /// Input waits for all this time, so a drain that takes longer is given up.
 const DRAIN_PATIENCE: Millis = 300_000;
@@ -16,7 +16,7 @@ impl Leader {
         {
             let advance = |to| Change::Advance { step, to };
             changes.extend(match rollout.stage {
-                Stage::AwaitingWorkers if workers_wanted(cluster, app, rollout).is_none() => {
+                Stage::AwaitingWorkers if cluster.workers_wanted(app).is_none() => {
                     Some(advance(if rollout.drains { Stage::Draining } else { Stage::Stopping }))
                 }
                 Stage::Draining => {
@@ -57,7 +57,7 @@ impl Leader {
     fn why_hopeless(&self, cluster: &Cluster, app: &App, rollout: &Rollout, now: Millis) -> Option<String> {
         let left = self.jobs.trouble(Job::AwaitDrain(app.step()?));
         let mut reports = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.task_report(task.owner()?, *id));
-        let cause = if left.is_some() && threads(cluster, &app.spec, None) == 0 {
+        let cause = if left.is_some() && cluster.threads_for(&app.spec, None) == 0 {
             "no worker can run it".into()
         } else if let Some(failed) = reports.find(|it| left.is_some() && matches!(it.phase, Phase::Failed { .. })) {
             format!("a task has stopped: {}", failed.trouble.as_deref().unwrap_or("it has failed"))
@@ -74,24 +74,9 @@ impl Leader {
     pub(super) fn rollout_status(&self, cluster: &Cluster, app: &App) -> Option<RolloutStatus> {
         let rollout = app.rollout.as_ref()?;
         let waits_for = match rollout.stage {
-            Stage::AwaitingWorkers => workers_wanted(cluster, app, rollout),
+            Stage::AwaitingWorkers => cluster.workers_wanted(app),
             _ => self.rollout_job(cluster, app).and_then(|job| self.jobs.trouble(job)).map(str::to_owned),
         };
         Some(RolloutStatus { id: rollout.next.id, version: rollout.next.version, stage: rollout.stage, waits_for })
     }
-}
-
-/// Of the workers that can run `spec`, and cannot run `but_not`.
-fn threads(cluster: &Cluster, spec: &AppSpec, but_not: Option<&AppSpec>) -> u32 {
-    let able = cluster.workers.values().filter(|worker| worker.duty == Duty::Serving && worker.can_run(spec));
-    able.filter(|worker| but_not.is_none_or(|other| !worker.can_run(other))).map(|worker| worker.threads).sum()
-}
-
-/// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
-fn workers_wanted(cluster: &Cluster, app: &App, Rollout { next, .. }: &Rollout) -> Option<String> {
-    let Definition::Rust { version } = &next.definition else { return None };
-    let (new, only_old) = (threads(cluster, next, None), threads(cluster, &app.spec, Some(next)));
-    // Any worker can run a file, so stock workers would outnumber those that are needed.
-    let needed = if matches!(app.spec.definition, Definition::Rust { .. }) { only_old.max(1) } else { 1 };
-    (new < needed).then(|| format!("workers that hold version {version:?} have {new} threads, and {needed} are needed"))
 }

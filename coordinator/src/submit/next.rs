@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rillway_log::Log;
 use rillway_proto::AppId;
-use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Stage, Submitted};
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_topology::upgrade::{self, Comparison, Switch, Verdict};
@@ -69,12 +69,10 @@ pub async fn submit(
         if rollout.next.definition == *draft.definition() {
             return Ok(Submitted { created: true, ..unchanged(&rollout.next) });
         }
-        let is_withdrawn = app.spec.definition == *draft.definition();
-        if is_withdrawn || rollout.stage == Stage::AwaitingWorkers {
-            let reason = if is_withdrawn { "it was withdrawn" } else { "another was submitted in its place" };
-            node.record(vec![Change::Abandon { step, reason: reason.into() }]).await?;
+        if app.spec.definition == *draft.definition() {
+            node.record(vec![Change::Abandon { step, reason: "it was withdrawn".into() }]).await?;
         }
-        if node.raft.cluster().apps.get(&app.spec.id).is_none_or(|app| app.rollout.is_some()) {
+        if !node.raft.cluster().admits_rollout(app.spec.id) {
             return Err(busy(&app));
         }
     }
@@ -198,9 +196,12 @@ fn successor(running: &AppSpec, definition: Definition, layout: Layout, switch: 
     AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, layout) }
 }
 
+/// A rollout that waits for workers gives way only here, so that a refused edit leaves it in place.
 async fn record(node: &Node, app: &App, rollout: Rollout) -> Result<Submitted, ApiError> {
     let next = rollout.next.clone();
-    node.record(vec![Change::RollOut { app: app.spec.id, rollout: Box::new(rollout) }]).await?;
+    let replaced = app.step().map(|step| Change::Abandon { step, reason: "another was submitted in its place".into() });
+    let begun = Change::RollOut { app: app.spec.id, rollout: Box::new(rollout) };
+    node.record(replaced.into_iter().chain([begun]).collect()).await?;
     let is_it = |app: &App| app.spec.id == next.id || app.rollout.as_ref().is_some_and(|it| it.next.id == next.id);
     if node.raft.cluster().apps.values().any(is_it) {
         Ok(Submitted { created: true, ..unchanged(&next) })

@@ -1,3 +1,4 @@
 mod failures;
 mod moves;
+mod rollouts;
 mod script;

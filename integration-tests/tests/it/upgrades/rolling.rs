@@ -42,3 +42,22 @@ fn the_new_version_takes_over_when_half_of_the_workers_hold_it() {
     cluster.await_status("$app", "the new version runs", |status| status["summary"]["version"] == 2);
     count_once("3 by 2");
 }
+
+#[test]
+fn a_version_that_waits_for_workers_gives_way_only_to_an_accepted_one() {
+    let cluster = Cluster::on_kafka(0);
+    let submit = |version| _ = start(&cluster, version, "submit $app --no-wait").finish().ok();
+    let waits_for = || cluster.run("versions $app --json").json()["rollout"]["waits_for"].clone();
+    let wanted = |version| format!("workers that hold version \"{version}\" have 0 threads, and 1 are needed");
+    cluster.create(&[("$in", 2)]);
+    submit("1");
+    submit("2");
+
+    let stateless = "{application: $app, sources: {words: {stream: $in}}, pipelines: {copy: {from: words, to: $out}}}";
+    cluster.try_submit(stateless, "--no-wait").refused(&["--discard counts"]);
+    assert_eq!(waits_for(), wanted("2"));
+    submit("3");
+    assert_eq!(waits_for(), wanted("3"));
+    submit("1");
+    assert_eq!(waits_for(), json!(null));
+}
