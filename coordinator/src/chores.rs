@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_log::{Log, LogError};
+use rillway_log::{Committed, Log, LogError};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::AppSpec;
+use rillway_proto::cluster::{AppSpec, SavedOffset};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout, TopicRole};
 use tokio::time::sleep;
@@ -25,7 +25,7 @@ const ROUNDS_PER_COPY: u64 = 6;
 #[derive(Default)]
 struct Done {
     trimmed: BTreeMap<TopicPartition, Offset>,
-    told_of_expiry: bool,
+    told_of_loss: bool,
 }
 
 pub async fn keep_house(node: &Node) {
@@ -113,40 +113,43 @@ async fn follow_inputs(node: &Node, spec: &Arc<AppSpec>) -> Result<(), ApiError>
 async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
     let (app, group) = (spec.id, spec.layout.settings.application.clone());
     let places = input_places(&spec.layout);
-    let (is_stopped, saved) = {
+    let (is_exact, saved) = {
         let cluster = node.raft.cluster();
-        let saved = cluster.apps.get(&app).map(|app| app.saved_offsets.clone()).unwrap_or_default();
-        (cluster.has_stopped(app), saved)
+        let Some(known) = cluster.apps.get(&app) else { return Ok(()) };
+        (cluster.has_stopped(app) && known.rollout.is_none(), known.saved_offsets.clone())
     };
     let read = move |log: &dyn Log| {
         let committed = log.committed(&group, &places).map_err(log_failure)?;
-        Ok(places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?.offset))).collect())
+        Ok(places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?))).collect())
     };
-    let committed: BTreeMap<_, _> = node.on_log(read).await?;
+    let mut committed: BTreeMap<TopicPartition, Committed> = node.on_log(read).await?;
+    committed.retain(|place, at| !saved.get(place).is_some_and(|saved| saved.supersedes(at.offset, &at.metadata)));
 
-    let expired = saved.keys().find(|place| !committed.contains_key(place));
-    if let Some(place) = expired.filter(|_| !done.told_of_expiry) {
+    let lost = saved.iter().find(|(place, _)| !committed.contains_key(place));
+    if let Some((place, SavedOffset { offset, is_exact })) = lost.filter(|_| !done.told_of_loss) {
         let message = format!(
-            "The brokers no longer have the offset of {place}, so it will be read from offset {}, as last copied.",
-            saved[place]
+            "The brokers no longer have the last offset of {place}. It was {}{offset}.",
+            if *is_exact { "" } else { "at least " }
         );
         node.record(vec![Change::Note { app: Some(app), message }]).await?;
     }
-    done.told_of_expiry = expired.is_some();
+    done.told_of_loss = lost.is_some();
 
-    let beyond = |earlier: &BTreeMap<TopicPartition, Offset>| {
-        let changed = committed.iter().filter(|(place, offset)| earlier.get(place) != Some(offset));
-        changed.map(|(place, offset)| (place.clone(), *offset)).collect::<Vec<_>>()
+    let is_due = is_exact || round.is_multiple_of(ROUNDS_PER_COPY);
+    let copies = committed.iter().map(|(place, at)| (place.clone(), SavedOffset { offset: at.offset, is_exact }));
+    // A copy that is missing, too high, or wrongly taken for exact would mislead a worker, so it cannot wait.
+    let is_wanted = |(place, copy): &(TopicPartition, SavedOffset)| {
+        saved.get(place).is_none_or(|old| old != copy && (is_due || old.is_exact || old.offset > copy.offset))
     };
-    let offsets = beyond(&saved);
-    if !offsets.is_empty() && (is_stopped || round.is_multiple_of(ROUNDS_PER_COPY)) {
+    let offsets: Vec<_> = copies.filter(is_wanted).collect();
+    if !offsets.is_empty() {
         node.record(vec![Change::SaveOffsets { app, offsets }]).await?;
     }
 
     let repartitions = spec.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Repartition { .. }));
     let repartitions: BTreeSet<_> = repartitions.map(|topic| topic.name.as_str()).collect();
-    let mut consumed = beyond(&done.trimmed);
-    consumed.retain(|(place, _)| repartitions.contains(&*place.topic));
+    let mut consumed: Vec<_> = committed.into_iter().map(|(place, at)| (place, at.offset)).collect();
+    consumed.retain(|(place, offset)| repartitions.contains(&*place.topic) && done.trimmed.get(place) != Some(offset));
     if !consumed.is_empty() {
         // The offsets must not be applied to the topics of a later application of the same name.
         let _turn = node.topics_lock.lock().await;

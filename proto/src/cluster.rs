@@ -183,6 +183,24 @@ pub struct AppOrders {
     pub intake: Intake,
     /// What its user has skipped.
     pub skips: Vec<BadRecord>,
+    /// Of the partitions for which this worker has a task.
+    pub saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
+}
+
+/// Raft's copy of a committed offset. Brokers forget one after a week without a commit, and one
+/// that took over a group in a hurry can answer from a part of the group's history.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedOffset {
+    pub offset: Offset,
+    /// No task ran when it was copied, or has been seen to run since. Otherwise later commits may be missing.
+    pub is_exact: bool,
+}
+
+impl SavedOffset {
+    /// Rillway never commits a lower offset, but its user may.
+    pub fn supersedes(self, committed: Offset, metadata: &str) -> bool {
+        committed < self.offset && rillway_topology::metadata_owner(metadata).is_some()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
 use rillway_proto::TaskId;
-use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Shelf, StateError};
 use rillway_topology::layout::Layout;
@@ -31,6 +31,8 @@ pub(crate) struct Application {
     pub retentions: Retentions,
     /// As of each task's last commit here.
     pub figures: Mutex<BTreeMap<TaskId, Figures>>,
+    /// As of the last assignment.
+    pub saved_offsets: Mutex<BTreeMap<TopicPartition, SavedOffset>>,
     pub span: tracing::Span,
     pub shelves: Arc<Shelves>,
     claims: Mutex<BTreeMap<TaskId, Weak<Claim>>>,
@@ -83,8 +85,22 @@ impl Application {
         }
         let (span, hooks) =
             (tracing::error_span!("application", application = %name), Hooks(topology.listener().cloned()));
-        let (globals, retentions, figures, claims) = Default::default();
-        Ok(Self { spec, plan, log, budget, hooks, meters, globals, retentions, figures, span, shelves, claims })
+        let (globals, retentions, figures, saved_offsets, claims) = Default::default();
+        Ok(Self {
+            spec,
+            plan,
+            log,
+            budget,
+            hooks,
+            meters,
+            globals,
+            retentions,
+            figures,
+            saved_offsets,
+            span,
+            shelves,
+            claims,
+        })
     }
 
     pub fn layout(&self) -> &Layout {
@@ -114,15 +130,32 @@ impl Application {
         let mut resume = Vec::new();
         for (place, committed) in inputs.iter().zip(self.log.committed(self.name(), inputs)?) {
             let start = self.spec.start_offsets.iter().find(|(known, _)| known == place);
-            resume.push(match (committed, start) {
-                (Some(committed), _) => Resume { offset: committed.offset, metadata: committed.metadata },
-                (None, Some((_, offset))) => Resume { offset: *offset, ..Resume::default() },
-                (None, None) => {
+            let saved = self.saved_offsets.lock().get(place).copied();
+            resume.push(match (committed, saved, start) {
+                (Some(at), Some(saved), _) if saved.supersedes(at.offset, &at.metadata) => {
+                    return Err(self.forgotten(place, saved));
+                }
+                (Some(committed), ..) => Resume { offset: committed.offset, metadata: committed.metadata },
+                (None, Some(saved), _) if !saved.is_exact => return Err(self.forgotten(place, saved)),
+                (None, Some(SavedOffset { offset, .. }), _) | (None, None, Some(&(_, offset))) => {
+                    Resume { offset, ..Resume::default() }
+                }
+                (None, None, None) => {
                     Resume { offset: self.log.bounds(std::slice::from_ref(place))?[0].start, ..Resume::default() }
                 }
             });
         }
         Ok(resume)
+    }
+
+    /// Going on would count records twice, as the stores and outputs have all that was committed.
+    fn forgotten(&self, place: &TopicPartition, saved: SavedOffset) -> LogError {
+        LogError::Unavailable(format!(
+            "the brokers have forgotten the last offset of {place}, which was at least {}; restart the broker that \
+             coordinates the group `{name}`, or if the offset has expired, set it with Kafka's tools or `rillway reset {name}`",
+            saved.offset,
+            name = self.name()
+        ))
     }
 
     /// `None` while an earlier holder has not let go.

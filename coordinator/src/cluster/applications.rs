@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rillway_proto::cluster::{AppSpec, Revision};
+use rillway_proto::cluster::{AppSpec, Revision, SavedOffset};
 use rillway_proto::{AppId, TaskId};
-use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_record::{Partition, TopicPartition};
 use rillway_topology::runtime::BadRecord;
 
 use super::events::Cause;
@@ -83,7 +83,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn save_offsets(&mut self, id: AppId, offsets: Vec<(TopicPartition, Offset)>) {
+    pub(super) fn save_offsets(&mut self, id: AppId, offsets: Vec<(TopicPartition, SavedOffset)>) {
         if let Some(app) = self.apps.get_mut(&id) {
             app.saved_offsets.extend(offsets);
         }

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use rillway_proto::admin::Stage;
-use rillway_proto::cluster::{AppSpec, Registration};
+use rillway_proto::cluster::{AppSpec, Registration, SavedOffset};
 use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
-use rillway_record::{Offset, TopicPartition};
+use rillway_record::TopicPartition;
 use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -54,7 +54,7 @@ pub enum Change {
     Forget(AppId),
     SaveOffsets {
         app: AppId,
-        offsets: Vec<(TopicPartition, Offset)>,
+        offsets: Vec<(TopicPartition, SavedOffset)>,
     },
     Plan {
         task: TaskId,

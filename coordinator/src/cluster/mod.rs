@@ -11,16 +11,16 @@ mod task;
 mod tasks;
 mod workers;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use change::{Change, Command, Ending};
 use rillway_proto::admin::{Event, Stage};
 use rillway_proto::cluster::{
-    AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role,
+    AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role, SavedOffset,
 };
 use rillway_proto::{AppId, Incarnation, ProducerId, TaskId, WorkerId};
-use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_record::{Partition, TopicPartition};
 use rillway_topology::runtime::BadRecord;
 pub use rollouts::{Rollout, Step, Version};
 use serde::{Deserialize, Serialize};
@@ -55,8 +55,7 @@ pub struct Cluster {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct App {
     pub spec: Arc<AppSpec>,
-    /// A copy of its committed offsets, which the brokers forget after a week without commits.
-    pub saved_offsets: BTreeMap<TopicPartition, Offset>,
+    pub saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
     pub deleting: bool,
     pub paused: bool,
     /// Why this version must take no more input.
@@ -164,8 +163,8 @@ impl Cluster {
         needed.retain(|app| !known.contains(app));
         Assignment {
             revision: worker.revision,
-            apps: self.apps.values().filter(|app| !app.deleting).map(App::orders).collect(),
-            specs: needed.iter().map(|app| self.apps[app].spec_for_workers()).collect(),
+            apps: self.apps.values().filter(|app| !app.deleting).map(|app| app.orders(worker)).collect(),
+            specs: needed.iter().map(|app| AppSpec::clone(&self.apps[app].spec)).collect(),
             tasks: worker.roles.iter().map(|(task, role)| (*task, *role)).collect(),
         }
     }
@@ -192,20 +191,18 @@ impl App {
         matches!(self.stage(), Some(Stage::Stopping | Stage::Switching))
     }
 
-    fn orders(&self) -> AppOrders {
+    fn orders(&self, worker: &Worker) -> AppOrders {
         let drains = self.rollout.as_ref().is_some_and(|it| it.drains && it.stage != Stage::AwaitingWorkers);
         let intake = match (drains, self.paused || self.halt.is_some()) {
             (true, _) => Intake::Draining,
             (false, true) => Intake::Paused,
             (false, false) => Intake::Open,
         };
-        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips: self.skips.clone() }
-    }
-
-    fn spec_for_workers(&self) -> AppSpec {
-        let mut starts: BTreeMap<_, _> = self.spec.start_offsets.iter().cloned().collect();
-        starts.extend(self.saved_offsets.clone());
-        AppSpec { start_offsets: starts.into_iter().collect(), ..AppSpec::clone(&self.spec) }
+        let tasks = worker.roles.keys().filter(|task| task.app == self.spec.id);
+        let partitions: BTreeSet<_> = tasks.map(|task| task.partition).collect();
+        let saved = self.saved_offsets.iter().filter(|(place, _)| partitions.contains(&place.partition));
+        let saved_offsets = saved.map(|(place, saved)| (place.clone(), *saved)).collect();
+        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips: self.skips.clone(), saved_offsets }
     }
 }
 

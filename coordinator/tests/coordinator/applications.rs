@@ -1,6 +1,6 @@
 use rillway_log::{Cleanup, TopicSettings, TopicSpec};
 use rillway_proto::admin::{AdminClient, AppState, ErrorKind, EventsQuery, NewTopic, Submission, TopologySource};
-use rillway_proto::cluster::{CoordinatorReply, Heartbeat, WorkerRequest};
+use rillway_proto::cluster::{Assignment, CoordinatorReply, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Layout, TopicRole};
 
@@ -13,8 +13,12 @@ use crate::stand_in::{StandIn, call, registration};
 const CHANGELOG: &str = "app.totals.changelog";
 const REPARTITION: &str = "app.totals.repartition";
 
-/// Registers a worker, and gives the start offsets that it is sent.
 async fn start_offsets(coordinator: &str) -> Vec<(TopicPartition, Offset)> {
+    first_assignment(coordinator).await.specs.remove(0).start_offsets
+}
+
+/// Registers a worker, and gives the first assignment that has tasks for it.
+async fn first_assignment(coordinator: &str) -> Assignment {
     let look = async || {
         let reply = call(coordinator, WorkerRequest::Register(registration("late"))).await;
         let CoordinatorReply::Registered(welcome) = reply else { panic!("{reply:?}") };
@@ -25,13 +29,13 @@ async fn start_offsets(coordinator: &str) -> Vec<(TopicPartition, Offset)> {
                 Heartbeat { cluster, incarnation, sequence, leaving: false, producers, apps, tasks, vitals };
             match call(coordinator, WorkerRequest::Heartbeat(heartbeat)).await {
                 CoordinatorReply::Assigned(assignment) if assignment.specs.is_empty() && sequence < 100 => {}
-                CoordinatorReply::Assigned(mut assignment) => return assignment.specs.pop(),
+                CoordinatorReply::Assigned(assignment) if !assignment.specs.is_empty() => return Some(assignment),
                 _ => break,
             }
         }
         None
     };
-    until(look, Option::is_some).await.unwrap().start_offsets
+    until(look, Option::is_some).await.unwrap()
 }
 
 async fn until_told(admin: &AdminClient, words: &str) {
@@ -187,9 +191,10 @@ fn consumed_repartition_records_are_purged_and_expired_offsets_are_remembered() 
         assert_eq!([bounds[0].start, bounds[1].start], [Offset(0), Offset(3)]);
 
         site.log.delete_group("app").unwrap();
-        until_told(&admin, "topic `app-in`, partition 0, so it will be read from offset 7").await;
-        let expected = [(first("app-in"), Offset(7)), (first(REPARTITION), Offset(3))];
-        assert_eq!(start_offsets(coordinator.address()).await, expected);
+        until_told(&admin, "topic `app-in`, partition 0. It was 7.").await;
+        let exact = |offset| SavedOffset { offset: Offset(offset), is_exact: true };
+        let expected = [(first("app-in"), exact(7)), (first(REPARTITION), exact(3))];
+        assert_eq!(first_assignment(coordinator.address()).await.apps[0].saved_offsets, expected.into());
     });
 }
 

@@ -268,6 +268,7 @@ impl Hosting {
 impl Hosted {
     fn instruct(&mut self, threads: &[ArbiterHandle], session: &Arc<Session>, orders: &AppOrders) {
         let Ok(app) = &self.app else { return };
+        app.saved_offsets.lock().clone_from(&orders.saved_offsets);
         let mut by_thread = BTreeMap::<usize, BTreeMap<TaskId, Role>>::new();
         self.roles
             .iter()

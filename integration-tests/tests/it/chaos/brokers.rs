@@ -1,10 +1,15 @@
 //! Three brokers that a test may kill.
 
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
 use crate::harness::repository;
+
+/// What a broker logs when it has begun to answer for groups that it has not finished loading.
+const HALF_LOADED: &str = "Ignored load completion from __consumer_offsets-0 because context is in ACTIVE state";
 
 pub struct Brokers {
     pub addresses: String,
@@ -31,6 +36,28 @@ impl Brokers {
 
     pub fn revive(&self, numbers: &[usize]) {
         self.run_on_each("revive", numbers);
+    }
+
+    /// Meanwhile restarts a broker that has forgotten offsets, as Rillway asks its operator to.
+    pub fn tended(&self, work: impl FnOnce()) {
+        let is_half_loaded = |number: &usize| {
+            let log = std::fs::read(self.folder.path().join(format!("node-{number}/log"))).unwrap();
+            String::from_utf8_lossy(&log).contains(HALF_LOADED)
+        };
+        std::thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                // Rillway gets time to go wrong first.
+                while done.recv_timeout(Duration::from_secs(20)) == Err(RecvTimeoutError::Timeout) {
+                    for number in (1..=3).filter(is_half_loaded) {
+                        println!("broker {number} has forgotten offsets, and is restarted");
+                        self.kill(&[number]);
+                        self.revive(&[number]);
+                    }
+                }
+            });
+            work();
+        });
     }
 
     fn run_on_each(&self, action: &str, numbers: &[usize]) {

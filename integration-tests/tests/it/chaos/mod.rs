@@ -52,7 +52,7 @@ fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
             let began = Instant::now();
             let hits = |_| {
                 let hit = fault.inject(&mut trial, &brokers, &mut rng);
-                trial.await_recovery();
+                brokers.tended(|| trial.await_recovery());
                 hit
             };
             assert!((0..TRIES).any(hits), "{fault:?} hit no live work in {TRIES} tries");

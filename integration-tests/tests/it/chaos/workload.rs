@@ -170,7 +170,12 @@ fn write(
     // The count of turns is kept as if it were an offset.
     let counter = TopicPartition::new(topics[0].clone(), Partition(0));
     let known = log.committed(name, std::slice::from_ref(&counter))?.remove(0);
-    turns.store(known.map_or(0, |known| known.offset.0 as u64), SeqCst);
+    let known = known.map_or(0, |known| known.offset.0 as u64);
+    if known < turns.load(SeqCst) {
+        thread::sleep(Duration::from_secs(1));
+        return Err(LogError::Unavailable("the brokers have forgotten its count of turns".into()));
+    }
+    turns.store(known, SeqCst);
     while goes_on() {
         let (turn, mut records) = (turns.load(SeqCst), Outbox::default());
         for card in 0..CARDS {

@@ -2,6 +2,7 @@
 
 mod counter;
 mod moves;
+mod offsets;
 mod stalls;
 mod state;
 
