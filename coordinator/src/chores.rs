@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rillway_log::{Committed, Log, LogError};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::{AppSpec, SavedOffset};
+use rillway_proto::cluster::{AppSpec, Exactness, SavedOffset};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout, TopicRole};
 use tokio::time::sleep;
@@ -113,10 +113,10 @@ async fn follow_inputs(node: &Node, spec: &Arc<AppSpec>) -> Result<(), ApiError>
 async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
     let (app, group) = (spec.id, spec.layout.settings.application.clone());
     let places = input_places(&spec.layout);
-    let (is_exact, saved) = {
+    let (is_stopped, saved) = {
         let cluster = node.raft.cluster();
         let Some(known) = cluster.apps.get(&app) else { return Ok(()) };
-        (cluster.has_stopped(app) && known.rollout.is_none(), known.saved_offsets.clone())
+        (cluster.has_stopped(app), known.saved_offsets.clone())
     };
     let read = move |log: &dyn Log| {
         let committed = log.committed(&group, &places).map_err(log_failure)?;
@@ -126,20 +126,21 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
     committed.retain(|place, at| !saved.get(place).is_some_and(|saved| saved.supersedes(at.offset, &at.metadata)));
 
     let lost = saved.iter().find(|(place, _)| !committed.contains_key(place));
-    if let Some((place, SavedOffset { offset, is_exact })) = lost.filter(|_| !done.told_of_loss) {
+    if let Some((place, SavedOffset { offset, exactness })) = lost.filter(|_| !done.told_of_loss) {
         let message = format!(
             "The brokers no longer have the last offset of {place}. It was {}{offset}.",
-            if *is_exact { "" } else { "at least " }
+            if *exactness == Exactness::Exact { "" } else { "at least " }
         );
         node.record(vec![Change::Note { app: Some(app), message }]).await?;
     }
     done.told_of_loss = lost.is_some();
 
-    let is_due = is_exact || round.is_multiple_of(ROUNDS_PER_COPY);
-    let copies = committed.iter().map(|(place, at)| (place.clone(), SavedOffset { offset: at.offset, is_exact }));
-    // A copy that is missing, too high, or wrongly taken for exact would mislead a worker, so it cannot wait.
+    let exactness = if is_stopped { Exactness::Exact } else { Exactness::AtLeast };
+    let is_due = is_stopped || round.is_multiple_of(ROUNDS_PER_COPY);
+    let copies = committed.iter().map(|(place, at)| (place.clone(), SavedOffset { offset: at.offset, exactness }));
+    // A copy that is missing or too high would mislead a worker, so it cannot wait.
     let is_wanted = |(place, copy): &(TopicPartition, SavedOffset)| {
-        saved.get(place).is_none_or(|old| old != copy && (is_due || old.is_exact || old.offset > copy.offset))
+        saved.get(place).is_none_or(|old| old != copy && (is_due || old.offset > copy.offset))
     };
     let offsets: Vec<_> = copies.filter(is_wanted).collect();
     if !offsets.is_empty() {

@@ -192,8 +192,17 @@ pub struct AppOrders {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedOffset {
     pub offset: Offset,
-    /// No task ran when it was copied, or has been seen to run since. Otherwise later commits may be missing.
-    pub is_exact: bool,
+    pub exactness: Exactness,
+}
+
+/// Whether anything can have been committed since an offset was copied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exactness {
+    /// Its task has had no owner since.
+    Exact,
+    /// Its task has been granted once since, so only that owner may start from it.
+    Granted,
+    AtLeast,
 }
 
 impl SavedOffset {

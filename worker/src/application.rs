@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
 use rillway_proto::TaskId;
-use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
+use rillway_proto::cluster::{AppSpec, Definition, Exactness, SavedOffset};
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Shelf, StateError};
 use rillway_topology::layout::Layout;
@@ -136,7 +136,9 @@ impl Application {
                     return Err(self.forgotten(place, saved));
                 }
                 (Some(committed), ..) => Resume { offset: committed.offset, metadata: committed.metadata },
-                (None, Some(saved), _) if !saved.is_exact => return Err(self.forgotten(place, saved)),
+                (None, Some(saved), _) if saved.exactness == Exactness::AtLeast => {
+                    return Err(self.forgotten(place, saved));
+                }
                 (None, Some(SavedOffset { offset, .. }), _) | (None, None, Some(&(_, offset))) => {
                     Resume { offset, ..Resume::default() }
                 }

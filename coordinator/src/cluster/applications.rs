@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rillway_proto::cluster::{AppSpec, Revision, SavedOffset};
+use rillway_proto::cluster::{AppSpec, Exactness, Revision, SavedOffset};
 use rillway_proto::{AppId, TaskId};
 use rillway_record::{Partition, TopicPartition};
 use rillway_topology::runtime::BadRecord;
@@ -83,9 +83,24 @@ impl Cluster {
         }
     }
 
-    pub(super) fn save_offsets(&mut self, id: AppId, offsets: Vec<(TopicPartition, SavedOffset)>) {
+    pub(super) fn save_offsets(&mut self, id: AppId, mut offsets: Vec<(TopicPartition, SavedOffset)>) {
+        // A task may have been granted while they were read.
+        if !self.has_stopped(id) {
+            offsets.iter_mut().for_each(|(_, saved)| saved.exactness = Exactness::AtLeast);
+        }
         if let Some(app) = self.apps.get_mut(&id) {
             app.saved_offsets.extend(offsets);
+        }
+    }
+
+    /// The task has a new owner, who may commit.
+    pub(super) fn outdate_offsets(&mut self, task: TaskId) {
+        let Some(app) = self.apps.get_mut(&task.app) else { return };
+        for topic in &app.spec.layout.sub_topologies[task.sub_topology as usize].inputs {
+            if let Some(saved) = app.saved_offsets.get_mut(&TopicPartition::new(topic.as_str(), task.partition)) {
+                saved.exactness =
+                    if saved.exactness == Exactness::Exact { Exactness::Granted } else { Exactness::AtLeast };
+            }
         }
     }
 

@@ -113,6 +113,7 @@ impl Cluster {
         worker.sequence = sequence;
         let (epoch, cause) = (Epoch(self.index), task.cause.clone());
         self.tell_of_task(id, next, "went to", &cause);
+        self.outdate_offsets(id);
         self.edit_task(id, |task| {
             task.ownership = Ownership::Owned { epoch, producer };
             (task.next, task.last_owner) = (None, Some(next.worker));

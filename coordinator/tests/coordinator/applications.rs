@@ -1,6 +1,6 @@
 use rillway_log::{Cleanup, TopicSettings, TopicSpec};
 use rillway_proto::admin::{AdminClient, AppState, ErrorKind, EventsQuery, NewTopic, Submission, TopologySource};
-use rillway_proto::cluster::{Assignment, CoordinatorReply, Heartbeat, SavedOffset, WorkerRequest};
+use rillway_proto::cluster::{Assignment, CoordinatorReply, Exactness, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Layout, TopicRole};
 
@@ -192,7 +192,7 @@ fn consumed_repartition_records_are_purged_and_expired_offsets_are_remembered() 
 
         site.log.delete_group("app").unwrap();
         until_told(&admin, "topic `app-in`, partition 0. It was 7.").await;
-        let exact = |offset| SavedOffset { offset: Offset(offset), is_exact: true };
+        let exact = |offset| SavedOffset { offset: Offset(offset), exactness: Exactness::Exact };
         let expected = [(first("app-in"), exact(7)), (first(REPARTITION), exact(3))];
         assert_eq!(first_assignment(coordinator.address()).await.apps[0].saved_offsets, expected.into());
     });

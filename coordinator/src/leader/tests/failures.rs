@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use rillway_proto::Incarnation;
 use rillway_proto::admin::{AppState, WorkerState};
-use rillway_proto::cluster::{CoordinatorReply, Heartbeat};
+use rillway_proto::cluster::{CoordinatorReply, Exactness, Heartbeat, SavedOffset};
+use rillway_record::{Offset, Partition, TopicPartition};
 use uuid::Uuid;
 
 use super::script::{LEASE, Script};
@@ -171,4 +174,30 @@ fn topics_are_deleted_only_after_the_producers_are_fenced() {
     script.leader.job_ended(Job::CleanUp(app), script.now, Ok(()));
     script.pass(100);
     assert!(script.cluster.apps.is_empty());
+}
+
+#[test]
+fn a_copy_of_an_offset_is_exact_only_for_the_first_owner_after_it() {
+    let (mut script, [a]) = Script::running(["a"], 1, 0);
+    let spec = Arc::make_mut(&mut script.cluster.apps.values_mut().next().unwrap().spec);
+    spec.layout.sub_topologies[0].inputs.push("in".into());
+    let (app, place) = (spec.id, TopicPartition::new("in", Partition(0)));
+    let copy = SavedOffset { offset: Offset(7), exactness: Exactness::Exact };
+    let save = |script: &mut Script| script.apply([Change::SaveOffsets { app, offsets: vec![(place.clone(), copy)] }]);
+    let told = |script: &Script, worker| {
+        script.cluster.assignment(&script.cluster.workers[&worker], &[]).apps[0].saved_offsets[&place].exactness
+    };
+    save(&mut script);
+    assert_eq!(told(&script, a), Exactness::AtLeast);
+
+    script.silent.insert(a);
+    script.pass(2 * LEASE);
+    save(&mut script);
+    for (name, expected) in [("b", Exactness::Granted), ("c", Exactness::AtLeast)] {
+        let worker = script.join(name);
+        script.pass(2 * LEASE);
+        assert_eq!((script.owners(), told(&script, worker)), (name.into(), expected));
+        script.silent.insert(worker);
+        script.pass(2 * LEASE);
+    }
 }

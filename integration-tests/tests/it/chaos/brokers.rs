@@ -8,8 +8,8 @@ use tempfile::TempDir;
 
 use crate::harness::repository;
 
-/// What a broker logs when it has begun to answer for groups that it has not finished loading.
-const HALF_LOADED: &str = "Ignored load completion from __consumer_offsets-0 because context is in ACTIVE state";
+/// What a broker logs when it has taken the end of one load of the groups for that of a later one.
+const HALF_LOADED: &str = "Ignored load completion from __consumer_offsets-0";
 
 pub struct Brokers {
     pub addresses: String,
