@@ -76,6 +76,12 @@ impl Brokers {
 
 impl Drop for Brokers {
     fn drop(&mut self) {
+        // Stopping deletes their topics and logs, which alone can tell whose fault a repeat is.
+        if std::thread::panicking() {
+            let kept = self.folder.path().with_extension("kept");
+            _ = Command::new("cp").arg("-r").arg(self.folder.path()).arg(&kept).status();
+            eprintln!("the brokers' topics and logs are kept in {}", kept.display());
+        }
         _ = self.undertaker.wait();
     }
 }
