@@ -116,6 +116,12 @@ impl Feed {
                 self.position = self.position.max(self.client_position(client));
                 return;
             };
+            // Releases of librdkafka have gone back by themselves, and a record must not count twice.
+            if message.is_record_before(self.position) {
+                let why = format!("the client went back to offset {} of {}", message.offset(), self.place);
+                self.failure = Some(LogError::Unavailable(why));
+                return;
+            }
             match message.copy_to(records) {
                 Ok(()) => self.position = message.offset().next(),
                 Err(fault) if fault.kind() == Kind::EndOfPartition => {

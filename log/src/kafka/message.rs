@@ -37,6 +37,11 @@ impl Message {
         Offset(self.fields().offset)
     }
 
+    #[inline]
+    pub fn is_record_before(&self, offset: Offset) -> bool {
+        self.offset() < offset && self.fields().err == Code::RD_KAFKA_RESP_ERR_NO_ERROR
+    }
+
     /// Appends the record, or tells what the message holds in place of one.
     #[inline]
     pub fn copy_to(&self, records: &mut RecordBuffer) -> Result<(), Fault> {

@@ -9,6 +9,7 @@ use rdkafka::types::RDKafkaApiKey;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
 
 use super::fault::Code;
+use super::feed::Feed;
 use super::*;
 
 fn start() -> (MockCluster<'static, DefaultProducerContext>, Cluster, Outbox) {
@@ -76,6 +77,28 @@ fn a_consumer_reports_an_outage_as_trouble_until_it_ends() {
     assert!(consumer.fetch(&place, 1).unwrap().records.is_empty());
     mock.broker_up(1).unwrap();
     wait_for("recovery", || consumer.trouble().is_none());
+}
+
+#[test]
+fn a_client_that_goes_back_hands_out_no_record_twice() {
+    let (_mock, cluster, records) = start();
+    let options = ProducerOptions { name: "test".into(), transaction: None, buffer_bytes: 0 };
+    let mut producer = KafkaProducer::new(&cluster, &options).unwrap();
+    producer.send(&records).and_then(|()| producer.flush()).unwrap();
+    let client = Client::new(&cluster, Role::Consumer, "test", &[]).unwrap();
+    let mut feed = Feed::start(&client, &TopicPartition::new("t", Partition(0)), Offset(0), Arc::new(|| ())).unwrap();
+    wait_for("the record", || !feed.fetch(&client, 1).unwrap().records.is_empty());
+
+    let topic = client.topic("t").unwrap();
+    // SAFETY: the topic is live.
+    Fault::check(unsafe { rdkafka::bindings::rd_kafka_seek(topic.get(), 0, 0, 10_000) }).unwrap();
+    wait_for("a refusal", || match feed.fetch(&client, 1) {
+        Ok(fetched) => {
+            assert!(fetched.records.is_empty());
+            false
+        }
+        Err(error) => error.to_string().contains("went back to offset 0"),
+    });
 }
 
 #[test]
