@@ -174,6 +174,7 @@ pub trait Producer: Send {
     /// Commits what was sent together with `offsets`. Only for a transactional producer.
     fn commit(&mut self, offsets: &[(TopicPartition, Committed)]) -> Result<(), LogError>;
 
-    /// After a flush or commit, the offset past the last record that this producer wrote there.
+    /// After a flush or commit, the offset past the last record that this producer wrote there, if
+    /// the broker told it.
     fn written(&self, place: &TopicPartition) -> Option<Offset>;
 }

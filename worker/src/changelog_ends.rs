@@ -1,7 +1,8 @@
 //! How far a task's changelogs reached at a commit, as the last word of its offsets' metadata.
 //!
 //! A broker that has lost the lead without knowing it reports an old end. A restore that trusted
-//! that alone would stop short, and go on from the later input offsets.
+//! that alone would stop short, and go on from the later input offsets. And records beyond
+//! these ends show that the offsets are not those of the last commit.
 
 use rillway_log::MAX_METADATA_BYTES;
 use rillway_proto::AppId;

@@ -271,7 +271,7 @@ impl Desk {
                         let witness = Witness::of(Offset(written.0 - 1), last);
                         Checkpoint { offsets: vec![written], fresh_at: now, witnesses: vec![Some(witness)] }
                     }
-                    // A low checkpoint only replays more.
+                    // It has not changed.
                     Some(None) => {
                         shelf.checkpoint()?.unwrap_or(Checkpoint { offsets: vec![Offset(0)], ..Checkpoint::default() })
                     }
@@ -297,14 +297,18 @@ impl Desk {
     }
 }
 
-/// After a flush. A store that has not changed ends where its shelf says.
-fn changelog_ends_of(claim: &Claim, sealed: &Sealed, producer: &dyn Producer) -> Result<Vec<Offset>, StateError> {
+/// After a flush. A store that has not changed ends where its shelf says. No end may be too low, as a
+/// restore takes records beyond it for a later commit's.
+fn changelog_ends_of(claim: &Claim, sealed: &Sealed, producer: &dyn Producer) -> Result<Vec<Offset>, WriteError> {
     let (app, partition, mut ends) = (&claim.app, claim.task.partition, Vec::new());
-    for (store, changelog) in
-        sealed.changes.iter().filter_map(|(store, ..)| Some((*store, app.changelog(*store, partition)?)))
-    {
-        let shelved = app.shelf(store, partition)?.checkpoint()?.and_then(|known| known.offsets.first().copied());
-        ends.push(producer.written(&changelog).max(shelved).unwrap_or_default());
+    for (store, _, changes) in &sealed.changes {
+        let Some(changelog) = app.changelog(*store, partition) else { continue };
+        let written = producer.written(&changelog);
+        if written.is_none() && !changes.is_empty() {
+            return Err(LogError::Aborted(format!("the broker did not tell where {changelog} ends")).into());
+        }
+        let shelved = app.shelf(*store, partition)?.checkpoint()?.and_then(|known| known.offsets.first().copied());
+        ends.push(written.max(shelved).unwrap_or_default());
     }
     Ok(ends)
 }

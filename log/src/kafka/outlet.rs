@@ -25,7 +25,7 @@ pub type FirstFailure = Arc<OnceLock<LogError>>;
 /// no lookup.
 struct Receipts {
     place: TopicPartition,
-    /// 0 until a record is written.
+    /// 0 until a record is written, and while the last one's offset is unknown.
     written: AtomicI64,
     failure: FirstFailure,
 }
@@ -102,9 +102,9 @@ pub unsafe extern "C" fn on_delivery(_client: *mut rd_kafka_t, message: *const r
     // SAFETY: `offer` attached the receipts, and the outlet is still there.
     let (message, receipts) = unsafe { (&*message, &*(*message)._private.cast::<Receipts>()) };
     if message.err == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-        // After a retry the offset may be unknown, and negative. A low figure only replays more.
-        if message.offset >= receipts.written.load(Ordering::Relaxed) {
-            receipts.written.store(message.offset + 1, Ordering::Relaxed);
+        // After a retry the offset may be unknown, and negative.
+        if message.offset < 0 || message.offset >= receipts.written.load(Ordering::Relaxed) {
+            receipts.written.store((message.offset + 1).max(0), Ordering::Relaxed);
         }
     } else {
         receipts.failure.get_or_init(|| Fault::of_delivery(message.err).topic_error("write to", &receipts.place.topic));

@@ -296,11 +296,12 @@ impl Job {
     }
 
     fn check_changelog_ends(&mut self, restored: &Restored) -> Result<(), RestoreError> {
-        let ends =
-            changelog_ends::read(restored.resume.first().map_or("", |resume| &resume.metadata), self.claim.task.app);
-        let Some(short) = self.tails.iter().flatten().zip(ends).find_map(|((_, tail), end)| tail.short_of(end)) else {
-            return Ok(());
-        };
+        let metadata = restored.resume.first().map_or("", |resume| &resume.metadata);
+        let ends = || self.tails.iter().flatten().zip(changelog_ends::read(metadata, self.claim.task.app));
+        if let Some(changelog) = ends().find_map(|((_, tail), end)| tail.beyond(end)) {
+            return Err(RestoreError::Ahead { changelog: changelog.clone(), group: self.claim.app.name().into() });
+        }
+        let Some(short) = ends().find_map(|((_, tail), end)| tail.short_of(end)) else { return Ok(()) };
         if self.short_since.get_or_insert_with(Instant::now).elapsed() < SHORT_CHANGELOG_PATIENCE {
             return Err(RestoreError::Short(short.clone()));
         }

@@ -37,6 +37,11 @@ enum RestoreError {
     Stale(TopicPartition),
     #[error("{0} ends before what was committed to it; waiting for a broker that has the rest")]
     Short(TopicPartition),
+    #[error(
+        "{changelog} holds a commit whose input offsets the brokers have forgotten; restart the broker that coordinates \
+         the group `{group}`, and if they do not come back, set them with Kafka's tools or `rillway reset {group}`"
+    )]
+    Ahead { changelog: TopicPartition, group: String },
     #[error("the cluster {0} has adopted this application, so it must no longer run here")]
     Adopted(uuid::Uuid),
 }

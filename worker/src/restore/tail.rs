@@ -161,6 +161,11 @@ impl Tail {
         (self.checkpoint.offsets[0] < end).then(|| &self.places[0])
     }
 
+    /// Its partition, if that has given a record from `end` on.
+    pub fn beyond(&self, end: Offset) -> Option<&TopicPartition> {
+        self.checkpoint.witnesses[0].is_some_and(|last| last.offset >= end).then(|| &self.places[0])
+    }
+
     pub fn has_reached_target(&self) -> bool {
         self.unverified.iter().all(Option::is_none)
             && self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target)

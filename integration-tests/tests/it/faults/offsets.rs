@@ -69,6 +69,36 @@ fn a_task_waits_while_its_offset_is_forgotten_or_old() {
 }
 
 #[test]
+fn a_task_waits_while_its_changelog_is_a_commit_ahead_of_its_offsets() {
+    // With so long a lease, the leader's copy of the offsets cannot tell.
+    let mut rig = rig("60s", &["w1"]);
+    let mut counter = Counter::submit(&rig, "$app", 1, 0);
+    let input = TopicPartition::new(rig.name("$app-in"), Partition(0));
+    for keeps_store in [true, false] {
+        let [earlier, last] = [(); 2].map(|()| {
+            counter.round(&rig, 10);
+            let committed = rig.log.committed(&rig.name("$app"), std::slice::from_ref(&input)).unwrap();
+            (input.clone(), committed[0].clone().unwrap())
+        });
+        rig.stop("w1");
+        if !keeps_store {
+            rig.wipe("w1");
+        }
+        commit(&rig, &Outbox::default(), &[earlier]);
+        rig.revive();
+        await_trouble(
+            &rig,
+            "$app",
+            AppState::Troubled,
+            "holds a commit whose input offsets the brokers have forgotten",
+        );
+
+        commit(&rig, &Outbox::default(), &[last]);
+        counter.round(&rig, 10);
+    }
+}
+
+#[test]
 fn offsets_that_expire_while_no_worker_runs_go_on_from_the_copy() {
     let (mut rig, mut counter, [_, repartition]) = start();
     counter.round(&rig, 10);

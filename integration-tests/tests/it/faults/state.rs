@@ -115,18 +115,20 @@ fn a_restore_waits_for_all_that_was_committed_to_its_changelog() {
     counter.round(&rig, 10);
     rig.stop("w1");
     let changelog = TopicPartition::new(rig.name("$count.counts.changelog"), Partition(0));
-    let mut rows = Outbox::default();
-    Reader::new(&rig.log, vec![changelog.clone()])
-        .read_to_the_end(&rig.log, |place, _, row| rows.push(&place.topic, Route::To(place.partition), row));
+    let (mut rows, mut next) = (Outbox::default(), 0);
+    Reader::new(&rig.log, vec![changelog.clone()]).read_to_the_end(&rig.log, |place, offset, row| {
+        // Repeats fill the offsets that transaction markers took.
+        (next..=offset.0).for_each(|_| rows.push(&place.topic, Route::To(place.partition), row));
+        next = offset.0 + 1;
+    });
     rig.log.delete_topic(&changelog.topic).unwrap();
     rig.create("$count.counts.changelog", 1, TopicSettings::default());
     rig.revive();
     await_trouble(&rig, "$count", AppState::Troubled, "ends before what was committed");
 
-    // Repeated, to pass the offsets that transaction markers took.
     let options = ProducerOptions { name: "test".into(), transaction: None, buffer_bytes: 1 << 20 };
     let mut producer = rig.log.producer(options).unwrap();
-    (0..3).try_for_each(|_| producer.send(&rows)).and_then(|()| producer.flush()).unwrap();
+    producer.send(&rows).and_then(|()| producer.flush()).unwrap();
     counter.round(&rig, 10);
 }
 
