@@ -11,6 +11,9 @@ use crate::harness::repository;
 /// What a broker logs when it has taken the end of one load of the groups for that of a later one.
 const HALF_LOADED: &str = "Ignored load completion from __consumer_offsets-0";
 
+/// Kafka 4.3 and 4.4.0 leave a partition that has no leader out of a commit (KAFKA-20734), which no client can undo.
+const RELEASE: &str = "4.2.2";
+
 pub struct Brokers {
     pub addresses: String,
     /// Stops the brokers when its input closes, and so also if the test is killed.
@@ -68,6 +71,7 @@ impl Brokers {
         let mut script = Command::new(repository("scripts/kafka"));
         // These brokers live briefly, so they start sooner and leave more CPU without the best compiler.
         script.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m");
+        script.env("RILLWAY_KAFKA_VERSION", std::env::var("RILLWAY_KAFKA_VERSION").as_deref().unwrap_or(RELEASE));
         let output = script.args([action, &number.to_string(), "--dir"]).arg(self.folder.path()).output().unwrap();
         assert!(output.status.success(), "`kafka {action} {number}`: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
