@@ -47,7 +47,7 @@ pub struct Settings {
     pub standbys: u32,
     pub internal_topics: InternalTopics,
     pub on_error: OnError,
-    /// How long an input stays at its end before it stops holding back other inputs' windows.
+    /// The longest that an input at its end holds back the time of other inputs.
     pub idle_after: Duration,
     /// How long all inputs stay at their ends before the windows that are still open close.
     pub close_after_silence: Option<Duration>,
@@ -83,7 +83,7 @@ impl Settings {
             standbys: 0,
             internal_topics: InternalTopics::default(),
             on_error: OnError::default(),
-            idle_after: Duration::from_secs(10),
+            idle_after: Duration::from_secs(3600),
             close_after_silence: None,
             max_future: Some(Duration::from_secs(3600)),
             late_topic: None,
@@ -175,6 +175,8 @@ pub enum TopicRole {
     Changelog {
         store: String,
     },
+    /// One partition, in which tasks tell each other how far they have read. Nothing in it has to last.
+    Progress,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -280,7 +282,7 @@ impl Layout {
 impl TopicRole {
     /// The application owns the topic, and deleting it deletes the topic.
     pub fn is_internal(&self) -> bool {
-        matches!(self, Self::Repartition { .. } | Self::Changelog { .. })
+        matches!(self, Self::Repartition { .. } | Self::Changelog { .. } | Self::Progress)
     }
 }
 

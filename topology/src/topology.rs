@@ -96,6 +96,12 @@ impl Topology {
         Ok(self.pinned_to(running, stays).plan(catalog)?.layout().clone())
     }
 
+    /// [`Topology::plan_after`] for a version that takes over what `running` has left unread in its
+    /// repartition topics. Those topics stay as they are, and no other is added.
+    pub fn plan_handover(&self, running: &Layout, catalog: &Catalog) -> Result<Layout, TopologyError> {
+        self.plan_after(running, catalog, &[])
+    }
+
     fn pinned_to(&self, layout: &Layout, stays: impl Fn(&str) -> bool) -> Self {
         let mut graph = Graph::clone(&self.graph);
         for store in graph.stores.iter_mut().filter(|store| stays(&store.name)) {

@@ -28,6 +28,7 @@ pub fn flaw(topic: &TopicLayout, settings: &TopicSettings) -> Option<String> {
     let is_unlimited =
         [settings.retention_ms, settings.retention_bytes].iter().all(|limit| limit.is_none_or(|n| n < 0));
     let keeps_all = match settings.cleanup {
+        Some(Cleanup::Delete) | None if topic.role == TopicRole::Progress => true,
         Some(Cleanup::Compact) => is_changelog,
         Some(Cleanup::CompactAndDelete) => is_changelog && is_unlimited,
         Some(Cleanup::Delete) | None => is_unlimited,

@@ -95,6 +95,9 @@ fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
         TopicRole::Repartition { .. } => {
             internal(Cleanup::Delete, ("message.timestamp.before.max.ms", "9223372036854775807"))
         }
+        TopicRole::Progress => {
+            TopicSettings { retention_ms: Some(3_600_000), ..internal(Cleanup::Delete, ("segment.ms", "3600000")) }
+        }
         TopicRole::Changelog { store } => {
             // Brokers refuse to trim a topic that is only compacted, and owners trim expired windows.
             let expires = layout.stores.iter().any(|known| known.name == *store && known.kind != "key_value");

@@ -175,5 +175,6 @@ pub fn purpose(role: &TopicRole) -> String {
         TopicRole::DeadLetter => "dead letters or late records".into(),
         TopicRole::Repartition { reason } => format!("repartition: {reason}"),
         TopicRole::Changelog { store } => format!("changelog of {store}"),
+        TopicRole::Progress => "how far the tasks have read".into(),
     }
 }

@@ -38,6 +38,12 @@ pub(crate) struct Step {
     pub collapses: bool,
     /// Collapsing updates upstream would change its results.
     pub needs_every_update: bool,
+    /// Its results depend on the order of its records, or on how its inputs interleave.
+    pub needs_order: bool,
+    /// It turns a table's updates into a stream's records, each of which later steps can see.
+    pub shows_updates: bool,
+    /// It gives one record for each, so a key's last output depends on its last input alone, if the key stays.
+    pub maps: bool,
     pub reads_old_rows: bool,
     pub writes: Option<Writes>,
     pub hints: Hints,
@@ -148,6 +154,9 @@ impl Step {
             awaits_windows: false,
             collapses: false,
             needs_every_update: false,
+            needs_order: false,
+            shows_updates: false,
+            maps: false,
             reads_old_rows: false,
             writes: None,
             hints: Hints::default(),

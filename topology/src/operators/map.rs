@@ -28,20 +28,26 @@ impl Builder {
         let (hints, defines) = (Hints::pure(&value.uses), Defines::value(value.term()));
         self.then(
             stream,
-            Step { one_to_one: true, hints, defines, ..Step::new("map_values", value.clone(), Map::Value(value)) },
+            Step {
+                one_to_one: true,
+                maps: true,
+                hints,
+                defines,
+                ..Step::new("map_values", value.clone(), Map::Value(value))
+            },
         )
     }
 
     pub fn select_key(&mut self, stream: Stream, key: Func<Value>) -> Stream {
         let hints = Hints { keeps_key: key.keeps_key, ..Hints::passing(&key.uses) };
         let step = Step::new("select_key", &key, Map::Key(key.clone())).defining(Defines::key(key.term()));
-        self.then(stream, Step { one_to_one: true, changes_key: true, hints, ..step })
+        self.then(stream, Step { one_to_one: true, maps: true, changes_key: true, hints, ..step })
     }
 
     /// `pair` gives the key and the value.
     pub fn map(&mut self, stream: Stream, pair: Func<(Value, Value)>) -> Stream {
         let hints = Hints { keeps_key: pair.keeps_key, ..Hints::pure(&pair.uses) };
         let step = Step::new("map", &pair, Map::Both(pair.clone())).defining(Defines::pair(pair.terms()));
-        self.then(stream, Step { one_to_one: true, changes_key: true, hints, ..step })
+        self.then(stream, Step { one_to_one: true, maps: true, changes_key: true, hints, ..step })
     }
 }

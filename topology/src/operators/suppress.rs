@@ -50,6 +50,7 @@ impl Suppressor {
         cx.store().add(Cell::BYTES, -size);
         let record = held::unpack(key::read(&mut Reader(&timer.id))?, &Row::new(packed.clone(), row.timestamp))?;
         if !(self.windows.is_some() && record.value.is_null()) {
+            cx.fire(timer);
             cx.release(Change {
                 old: (!old.is_null()).then(|| Row::new(old.clone(), *old_timestamp)),
                 ..record.into()

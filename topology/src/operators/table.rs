@@ -45,8 +45,8 @@ impl Rows {
     }
 
     pub fn step(self, step: Step, store: StoreId, name: &str) -> Step {
-        Step { timed: self.0.ttl.is_some(), one_to_one: !self.0.evicts() && step.one_to_one, ..step }
-            .keeping(store, name)
+        let (one_to_one, needs_order) = (step.one_to_one && !self.0.evicts(), step.needs_order || self.0.evicts());
+        Step { timed: self.0.ttl.is_some(), one_to_one, needs_order, ..step }.keeping(store, name)
     }
 }
 
@@ -121,12 +121,22 @@ impl Operator for ToStream {
 }
 
 /// Keeps a table's rows for a join, where no store beside the join has them.
-pub(crate) fn copy_table(store: StoreId) -> Step {
-    Step { one_to_one: true, ..Step::new("copy", "", ToTable(Rows::default())) }.keeping(store, "")
+pub(crate) fn copy_table(store: StoreId, shape: Shape) -> Step {
+    match shape {
+        Shape::Versioned(table) => {
+            Step { collapses: false, ..Step::new("copy", "", ToVersionedTable(table)).keeping(store, "") }
+        }
+        _ => Step { one_to_one: true, ..Step::new("copy", "", ToTable(Rows::default())) }.keeping(store, ""),
+    }
 }
 
 impl Builder {
     pub fn to_table(&mut self, stream: Stream, options: StoreOptions) -> Result<Table, Mistake> {
+        self.keep_last(stream, options, true)
+    }
+
+    /// A table's own changes need no ordering, as those of one key all come from one task.
+    fn keep_last(&mut self, stream: Stream, options: StoreOptions, needs_order: bool) -> Result<Table, Mistake> {
         let (shape, name) = (options.table_shape(), &options.name);
         let store = self.add_store(&options, shape, "the last value of each key".into())?;
         let step = match shape {
@@ -140,16 +150,17 @@ impl Builder {
                 name,
             ),
         };
+        let step = Step { needs_order: needs_order || step.needs_order, ..step };
         Ok(Table { versioned: options.versioned.is_some(), ..Table::of(self.then(stream, step)) })
     }
 
     pub fn to_stream(&mut self, table: Table) -> Stream {
-        self.then(table.changes, Step { one_to_one: true, ..Step::new("to_stream", "", ToStream) })
+        self.then(table.changes, Step { one_to_one: true, shows_updates: true, ..Step::new("to_stream", "", ToStream) })
     }
 
     /// Keeps a derived table in a store of its own, where it can be queried.
     pub fn materialize(&mut self, table: Table, options: StoreOptions) -> Result<Table, Mistake> {
-        let kept = self.to_table(table.changes, options)?;
+        let kept = self.keep_last(table.changes, options, false)?;
         self.basis(StoreId(self.graph.stores.len() - 1)).fed_by = FedBy::Rows;
         Ok(Table { windows: table.windows, ..kept })
     }

@@ -246,9 +246,9 @@ impl Placer<'_> {
             let mut store = StoreDef::new(&options, options.table_shape(), "a copy of a table".into());
             store.basis.clone_from(&self.graph.copies[&(self.graph.nodes[self.current].name.clone(), port)]);
             let id = StoreId(self.stores.len());
+            let copy = copy_table(id, store.shape);
             self.stores.push(store);
             self.note_placement(id, &target.0, target.1);
-            let copy = copy_table(id);
             let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
             edge = Edge { from: self.push(&format!("{name}/copy"), copy, vec![changes], placement), output: 0, ..edge };
         }

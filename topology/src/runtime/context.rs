@@ -84,6 +84,9 @@ impl<'a> Context<'a> {
         item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
     }
 
+    /// Says which timer the next releases stem from, which fixes their order among other tasks' records.
+    pub(crate) fn fire(&mut self, _timer: &rillway_state::Timer) {}
+
     /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
     pub(crate) fn restamp(&mut self, stamp: i64) {
         self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;

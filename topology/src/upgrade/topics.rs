@@ -23,6 +23,10 @@ pub(super) fn internal(edit: Edit<'_>, stores: &[Finding]) -> Vec<Finding> {
             (TopicRole::Changelog { store }, None) => (Verdict::New, format!("it holds the rows of `{store}`")),
             (TopicRole::Changelog { store }, _) if is_kept(store) => (Verdict::Kept, format!("`{store}` is kept")),
             (TopicRole::Changelog { store }, _) => (Verdict::Incompatible, format!("it is emptied with `{store}`")),
+            (TopicRole::Progress, _) if !stays => (Verdict::Dropped, "no task waits for another any more".into()),
+            (TopicRole::Progress, old) => {
+                (old.map_or(Verdict::New, |_| Verdict::Kept), "tasks tell each other how far they have read".into())
+            }
             _ if !stays => (Verdict::Dropped, "it is deleted once all its records are processed".into()),
             (TopicRole::Repartition { reason }, None) => (Verdict::New, reason.clone()),
             (_, Some(old)) if old.partitions != topic.partitions => (

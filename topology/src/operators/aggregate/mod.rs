@@ -100,6 +100,7 @@ impl Builder {
                 (store, Step { timed: true, holds_back, collapses: !windows.finals_only, ..step.keeping(store, name) })
             }
         };
+        step.needs_order |= !whole.order_free;
         step.hints.uses = whole.uses();
         step.defines = defines(&whole, windows);
         self.note_fold(store, &whole, windows, from_table);

@@ -208,6 +208,7 @@ impl WindowStore {
                 let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
                 if let Some(Row { value, timestamp }) = self.timeline.get(cx.store(), id.0, self.slot(window))? {
                     let key = Value::windowed(key::read(&mut id)?, window, self.windows.kind());
+                    cx.fire(&timer);
                     cx.release(Record { key, value, timestamp, ..Record::default() });
                 }
             }

@@ -71,6 +71,7 @@ impl StreamStreamJoin {
             let mut id = Reader(&timer.id);
             let (_, is_left) = (key::read_ordered(&mut id)?, id.byte()? != 0);
             let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
+            cx.fire(&timer);
             self.emit_unmatched(held::unpack(key, &timer.row)?, is_left, true, stamp, cx);
         }
         Ok(())

@@ -67,6 +67,7 @@ impl Operator for StreamTableJoin {
         for timer in WAITING.take_until(cx.store(), now - self.0.grace.unwrap_or(0))? {
             let mut id = Reader(&timer.id);
             let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
+            cx.fire(&timer);
             self.join(held::unpack(key, &timer.row)?, Some(stamp), cx)?;
         }
         Ok(())
@@ -88,6 +89,7 @@ impl Builder {
         let mut step = Step {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             one_to_one: join.grace.is_none(),
+            needs_order: true,
             changes_key: join.foreign_key.is_some(),
             defines: join.defines(0, join.foreign_key.is_some()),
             ..Step::new("join", join.detail(), StreamTableJoin(join.clone()))

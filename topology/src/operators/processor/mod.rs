@@ -154,7 +154,7 @@ impl Builder {
         let code = Term { opaque: true, ..Term::new("a closure", Uses::CONTENTS) };
         let defines = Defines { key: changes_key.then(|| code.clone()), ..Defines::value(code) };
         let step = Step { changes_key, keyed, stores, timed, defines, ..Step::made_by("process", name, make) };
-        let first = self.then(stream, step);
+        let first = self.then(stream, Step { needs_order: true, ..step });
         Ok((0..outputs).map(|output| Stream { output, ..first }).collect())
     }
 }
