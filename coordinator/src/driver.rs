@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_log::fault_points;
+use rillway_proto::release::FormatLevel;
 use rillway_record::time;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -13,7 +14,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{chores, members, switch};
+use crate::{chores, members, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -32,13 +33,23 @@ pub async fn follow_leadership(node: Arc<Node>) {
 }
 
 async fn lead(node: &Arc<Node>) {
-    let first = Change::Lead { cluster: Uuid::new_v4(), address: node.settings.address.clone() };
-    if node.raft.write(Command { at: time::now(), changes: vec![first] }).await.is_ok() {
+    let (id, write) = (Uuid::new_v4(), |change| node.raft.write(Command { at: time::now(), changes: vec![change] }));
+    if write(Change::Lead { cluster: id, address: node.settings.address.clone() }).await.is_ok() {
+        let has_founded = node.raft.cluster().id == id;
+        if has_founded && write(Change::Raise(FormatLevel::CURRENT)).await.is_err() {
+            return;
+        }
         node.begin_term();
         while node.confirm().await.is_err() {
             sleep(TICK).await;
         }
-        tokio::join!(keep_confirming(node), keep_deciding(node), chores::keep_house(node), members::keep_tidy(node));
+        tokio::join!(
+            keep_confirming(node),
+            keep_deciding(node),
+            chores::keep_house(node),
+            members::keep_tidy(node),
+            releases::keep_upgrading(node)
+        );
     }
 }
 

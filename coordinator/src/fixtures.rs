@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rillway_proto::cluster::{AppSpec, Definition, Registration};
+use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, WorkerId};
 use rillway_topology::layout::{Layout, Settings, StoreLayout, SubTopologyLayout};
 use uuid::Uuid;
@@ -40,5 +41,12 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
 
 pub fn registration(name: &str, threads: u32) -> Registration {
     let (worker, address) = (WorkerId(name.into()), "127.0.0.1:1".into());
-    Registration { worker, address, threads, rack: None, holds: Vec::new(), embedded_log_key: None }
+    Registration {
+        worker,
+        address,
+        threads,
+        rack: None,
+        holds: vec![FormatLevel::CURRENT.as_held()],
+        embedded_log_key: None,
+    }
 }

@@ -10,10 +10,10 @@ use rillway_record::envelope::Versioned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
-use crate::CoordinatorError;
 use crate::cluster::Change;
 use crate::node::Node;
 use crate::raft::{MemberId, Roster, SeatChange};
+use crate::{CoordinatorError, releases};
 
 /// Takes a [`JoinRequest`] and gives a [`JoinReply`].
 pub const JOIN_ROUTE: &str = "/internal/v1/join";
@@ -139,6 +139,12 @@ async fn seat(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> 
         return refuse(format!("{address:?} cannot be another coordinator's address; check --advertise"));
     } else if voters.len() > MAX_VOTERS {
         return refuse(format!("it has {MAX_VOTERS} coordinators, which is the limit; remove one first"));
+    }
+    let needed = node.raft.cluster().level;
+    if releases::level_of(&node, &address).await.is_some_and(|level| level < needed) {
+        return refuse(format!(
+            "it has been upgraded to format level {needed}; run this coordinator with that release"
+        ));
     }
     change(&node, SeatChange::Place(member, address.clone())).await?;
     if !has_caught_up(&node, member, roster.last_index).await {

@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Cluster, Command, Millis};
 use crate::leader::Leader;
 use crate::raft::{Consensus, LEADER_LEASE_MS};
-use crate::{CoordinatorConfig, CoordinatorError};
+use crate::{CoordinatorConfig, CoordinatorError, releases};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(8);
@@ -192,7 +192,7 @@ impl Node {
 
     /// Commits changes, and gives their index. After an error they may still take effect.
     pub async fn record(&self, changes: Vec<Change>) -> Result<u64, ApiError> {
-        let at = self.lead(|_, _, now| now)?;
+        let at = self.lead(|_, cluster, now| releases::check_readable(cluster, &changes).map(|()| now))??;
         let written = timeout(WRITE_TIMEOUT, self.raft.write(Command { at, changes })).await;
         self.wake.notify_one();
         written.ok().and_then(Result::ok).ok_or_else(|| self.not_leader())

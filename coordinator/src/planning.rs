@@ -1,9 +1,16 @@
 //! Turns a submitted topology into a layout. No other module knows how topologies are read.
 
+use std::time::Duration;
+
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
 use rillway_proto::cluster::Definition;
+use rillway_proto::release::{FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, Succession};
 use rillway_topology::layout::{Catalog, Layout};
 use rillway_topology::{Plan, Topology};
+
+use crate::node::Node;
+
+const PLAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A topology that is valid, but not yet planned for the cluster's topics.
 pub struct Draft {
@@ -44,6 +51,23 @@ impl Draft {
         })
     }
 
+    /// Plans a definition as this release does, whatever was stored with it. Also gives that plan.
+    pub async fn planned_anew(
+        node: &Node,
+        definition: &Definition,
+        succession: Succession,
+    ) -> Result<(Self, Layout), ApiError> {
+        let layout = match definition.clone() {
+            Definition::Yaml { text, files } => {
+                let name = succession.running.settings.application.clone();
+                let plan = move || succession.plan(&Topology::from_files(&text, &name, &files)?);
+                node.on_log(move |_| plan().map_err(invalid)).await?
+            }
+            Definition::Rust { version } => ask_a_worker(node, definition, PlanRequest { version, succession }).await?,
+        };
+        Ok((Self { definition: definition.clone(), source: Source::Planned(Box::new(layout.clone())) }, layout))
+    }
+
     pub fn application(&self) -> &str {
         match &self.source {
             Source::Yaml(topology) => &topology.settings().application,
@@ -78,6 +102,23 @@ impl Draft {
         };
         topology.plan_as_submitted(layout).map_err(invalid)
     }
+}
+
+async fn ask_a_worker(node: &Node, definition: &Definition, request: PlanRequest) -> Result<Layout, ApiError> {
+    let name = &request.succession.running.settings.application;
+    let holders: Vec<_> = (node.raft.cluster().workers.values())
+        .filter(|worker| worker.level() == FormatLevel::CURRENT && worker.can_plan(name, definition))
+        .map(|worker| worker.address.clone())
+        .collect();
+    let mut failure = "no worker of this release holds it; start one".to_owned();
+    for address in holders {
+        match node.settings.peer.call(&address, PLAN_ROUTE, &request, PLAN_TIMEOUT).await {
+            Ok(PlanReply(planned)) => return planned.map_err(invalid),
+            Err(error) => failure = error.to_string(),
+        }
+    }
+    let message = format!("a worker has to plan version {:?} of `{name}` again, but {failure}", request.version);
+    Err(ApiError::new(ErrorKind::Conflict, message))
 }
 
 fn invalid(error: impl ToString) -> ApiError {

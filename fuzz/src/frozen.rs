@@ -29,9 +29,13 @@ pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
         })
     };
     for version in 1..=T::VERSION {
+        let fresh = || varied_samples::<T>(version);
+        // A type may allow a version that none of its fields needs.
+        if version > 1 && !folder.join(format!("{name}.{version}.bytes")).exists() && fresh().is_empty() {
+            continue;
+        }
         let samples = kept(format!("{name}.{version}.bytes"), &|| {
-            assert_eq!(version, T::VERSION, "the samples of {name}, version {version}, are missing");
-            varied_samples::<T>().iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
+            fresh().iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
         });
         let read = |line| read::<T>(&BASE64_STANDARD.decode(line).expect("a sample is in base64")) + "\n";
         let found: String = samples.lines().map(read).collect();
@@ -46,20 +50,19 @@ pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
 
 fn read<T: Versioned + Debug>(sample: &[u8]) -> String {
     let contents = open::<T>(sample).unwrap_or_else(|error| panic!("a released sample no longer opens: {error}"));
-    if sample[0] == T::VERSION {
-        assert_eq!(seal(&contents).ok().as_deref(), Some(sample), "{} is written otherwise than it was", T::NAME);
-    }
+    assert_eq!(seal(&contents).ok().as_deref(), Some(sample), "{} is written otherwise than it was", T::NAME);
     let later = [&[T::VERSION + 1], &sample[1..]].concat();
     assert!(matches!(open::<T>(&later), Err(EnvelopeError::UnknownVersion { .. })));
     format!("{contents:?}")
 }
 
 /// Short samples that together show every field and variant that was made up.
-fn varied_samples<T: Versioned + Debug>() -> Vec<Vec<u8>> {
+fn varied_samples<T: Versioned + Debug>(version: u8) -> Vec<Vec<u8>> {
     let mut random = Rng::with_seed(1);
     let mut candidates: Vec<_> = (0..CANDIDATES)
         .filter_map(|_| invent::<T>(&mut random))
         .filter_map(|contents| Some((names_in(&format!("{contents:?}")), seal(&contents).ok()?)))
+        .filter(|(_, sample)| sample[0] == version)
         .collect();
     let mut chosen = Vec::new();
     let gain = |(names, sample): &(BTreeSet<String>, Vec<u8>)| names.len() * 100_000 / (sample.len() + 100);

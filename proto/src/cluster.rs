@@ -12,7 +12,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rillway_record::envelope::Versioned;
+use rillway_record::envelope::{self, Versioned};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::Layout;
 use rillway_topology::runtime::BadRecord;
@@ -22,6 +22,7 @@ use uuid::Uuid;
 
 pub use crate::figures::TaskFigures;
 use crate::figures::{TaskDetail, Vitals};
+use crate::release::FormatLevel;
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
@@ -64,12 +65,12 @@ pub enum CoordinatorReply {
 
 impl Versioned for WorkerRequest {
     const NAME: &'static str = "a worker's request";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 impl Versioned for CoordinatorReply {
     const NAME: &'static str = "a coordinator's reply";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,7 +80,7 @@ pub struct Registration {
     pub address: String,
     pub threads: u32,
     pub rack: Option<String>,
-    /// The Rust topologies compiled into it.
+    /// The Rust topologies compiled into it, and its [`FormatLevel`].
     pub holds: Vec<HeldTopology>,
     /// The coordinator's `embedded_log_key`, from a worker in the same process. A cluster on the
     /// embedded log refuses any other.
@@ -173,6 +174,9 @@ pub struct Assignment {
     pub specs: Vec<AppSpec>,
     /// A task that is not here is dropped. An owned one goes unreleased only with its application.
     pub tasks: Vec<(TaskId, Role)>,
+    /// The addresses of all coordinators, which may have changed since the worker registered.
+    #[serde(default, with = "envelope::since_2")]
+    pub coordinators: Vec<String>,
 }
 
 /// What holds for all tasks of an application.
@@ -243,9 +247,20 @@ pub struct AppSpec {
     pub cleared_in: BTreeMap<String, u32>,
     /// The ids of its inputs, to which its offsets belong.
     pub topic_ids: BTreeMap<String, u128>,
+    /// Of the release that planned it. Only that release's workers run it.
+    #[serde(default, with = "envelope::since_2")]
+    pub level: FormatLevel,
+    /// It was planned to read on in the repartition topics of an earlier release's version.
+    #[serde(default, with = "envelope::since_2")]
+    pub is_handover: bool,
 }
 
 impl AppSpec {
+    /// An earlier release planned it.
+    pub fn is_outdated(&self) -> bool {
+        self.level < FormatLevel::CURRENT
+    }
+
     /// Why an input cannot be read on, if it no longer is the topic that this version was planned for.
     pub fn mismatch(&self, topic: &str, partitions: u32, id: u128) -> Option<String> {
         let name = &self.layout.settings.application;
@@ -265,7 +280,8 @@ impl AppSpec {
 
     pub fn first(id: AppId, definition: Definition, layout: Layout) -> Self {
         let (start_offsets, cleared_in, topic_ids) = Default::default();
-        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids }
+        let (level, is_handover) = (FormatLevel::CURRENT, false);
+        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids, level, is_handover }
     }
 }
 

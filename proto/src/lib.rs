@@ -12,6 +12,7 @@ pub mod probes;
 pub mod process_metrics;
 pub mod protocol;
 pub mod query;
+pub mod release;
 pub mod wire;
 
 pub use ids::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};

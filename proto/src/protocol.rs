@@ -7,15 +7,21 @@
 use std::ops::RangeInclusive;
 
 use crate::admin::{ApiError, ErrorKind};
+use crate::release::FormatLevel;
 
 pub const HEADER: &str = "rillway-protocol";
 
-/// Calls are written in the last.
-pub const SPOKEN: RangeInclusive<u32> = 1..=1;
+/// A call's version is that of its envelope.
+pub const SPOKEN: RangeInclusive<u32> = FormatLevel::FIRST.0 as u32..=FormatLevel::CURRENT.0 as u32;
 
 /// As replies give it: `OLDEST-NEWEST`.
 pub(crate) fn spoken() -> String {
     format!("{}-{}", SPOKEN.start(), SPOKEN.end())
+}
+
+/// The newest that a reply names.
+pub(crate) fn newest_of(spoken: &str) -> Option<FormatLevel> {
+    spoken.split_once('-')?.1.parse().ok().map(FormatLevel)
 }
 
 /// A call that names no version, as one from `curl` does not, is taken as it comes.

@@ -39,10 +39,10 @@ pub enum StoreAnswer {
 
 impl Versioned for StoreQuery {
     const NAME: &'static str = "a store query";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 impl Versioned for StoreAnswer {
     const NAME: &'static str = "a store's answer";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }

@@ -13,6 +13,7 @@ use rillway_record::envelope::{self, EnvelopeError, MAX_BYTES, Versioned};
 use crate::access::{Token, Trust};
 use crate::admin::{ApiError, DIRECT_HEADER};
 use crate::protocol;
+use crate::release::FormatLevel;
 
 /// Above the longest that a coordinator waits for a change to take effect.
 pub(crate) const LONGEST_REQUEST: Duration = Duration::from_secs(330);
@@ -85,17 +86,24 @@ impl Peer {
         request: &Q,
         timeout: Duration,
     ) -> Result<A, WireError> {
+        let sealed = envelope::seal(request)?;
         let request = self
             .request(Method::POST, self.url(address, route))
             .header(header::CONTENT_TYPE, CONTENT_TYPE)
-            .header(protocol::HEADER, *protocol::SPOKEN.end())
-            .body(envelope::seal(request)?)
+            .header(protocol::HEADER, u32::from(sealed[0]))
+            .body(sealed)
             .timeout(timeout);
         let Answer { status, body, .. } = exchange(address, request).await?;
         if status != 200 {
             return Err(refused(address, status, &body));
         }
         Ok(envelope::open(&body)?)
+    }
+
+    /// Of the server's release. Absent if it does not answer.
+    pub async fn level_of(&self, address: &str, timeout: Duration) -> Option<FormatLevel> {
+        let response = self.request(Method::GET, self.url(address, "/healthz")).timeout(timeout).send().await.ok()?;
+        protocol::newest_of(response.headers().get(protocol::HEADER)?.to_str().ok()?)
     }
 
     /// Repeats an admin request to another coordinator, with its sender's token and never this one's.
@@ -203,7 +211,16 @@ pub fn receive<Q: Versioned>(body: &[u8]) -> Result<Q, actix_web::Error> {
 }
 
 pub fn reply<A: Versioned>(answer: &A) -> HttpResponse {
-    match envelope::seal(answer) {
+    respond(envelope::seal(answer))
+}
+
+/// Leaves out the fields that a caller of this level does not know.
+pub fn reply_at<A: Versioned>(level: FormatLevel, answer: &A) -> HttpResponse {
+    respond(envelope::seal_up_to(answer, level.0))
+}
+
+fn respond(sealed: Result<Vec<u8>, EnvelopeError>) -> HttpResponse {
+    match sealed {
         Ok(body) => HttpResponse::Ok().content_type(CONTENT_TYPE).body(body),
         Err(error) => HttpResponse::InternalServerError().content_type("text/plain").body(error.to_string()),
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
 use rillway_proto::TaskId;
 use rillway_proto::cluster::{AppSpec, Definition, Exactness, SavedOffset};
+use rillway_proto::release::FormatLevel;
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Shelf, StateError};
 use rillway_topology::layout::Layout;
@@ -16,6 +17,7 @@ use rillway_topology::{Figures, Plan, Topology};
 use crate::budget::Budget;
 use crate::hooks::Hooks;
 use crate::metrics::Meters;
+use crate::planning;
 use crate::restore::Globals;
 use crate::retention::Retentions;
 use crate::shelves::{Lease, ShelfId, Shelves, shelf_name};
@@ -66,16 +68,15 @@ impl Application {
         meters: Meters,
         shelves: Arc<Shelves>,
     ) -> Result<Self, String> {
+        if spec.level != FormatLevel::CURRENT {
+            return Err("another release of Rillway planned it; restart the coordinators with this worker's".into());
+        }
         let name = &spec.layout.settings.application;
         let topology = match &spec.definition {
             Definition::Yaml { text, files } => {
                 Topology::from_files(text, name, files).map_err(|error| error.to_string())?
             }
-            Definition::Rust { version } => {
-                let is_it =
-                    |topology: &&Topology| topology.application() == name && topology.version() == Some(version);
-                held.iter().find(is_it).cloned().ok_or("this worker does not hold that version of the topology")?
-            }
+            Definition::Rust { version } => planning::find(held, name, version)?.clone(),
         };
         let plan = topology.plan_as_submitted(&spec.layout).map_err(|error| error.to_string())?;
         if !plan.layout().runs_as(&spec.layout) {

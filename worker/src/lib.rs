@@ -12,6 +12,7 @@ mod control;
 mod error;
 mod hooks;
 mod metrics;
+mod planning;
 mod query;
 mod restore;
 mod retention;

@@ -9,9 +9,12 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpServer};
 use rillway_proto::access::Access;
 use rillway_proto::query::QUERY_ROUTE;
-use rillway_proto::{guard, probes};
+use rillway_proto::release::PLAN_ROUTE;
+use rillway_proto::{guard, probes, wire};
+use rillway_topology::Topology;
 
 use crate::control::Board;
+use crate::planning::plan;
 use crate::query::query;
 
 pub(crate) fn start(
@@ -19,10 +22,12 @@ pub(crate) fn start(
     address: String,
     access: Access,
     board: Arc<Board>,
+    held: Vec<Topology>,
 ) -> std::io::Result<ServerHandle> {
     let probed = board.clone();
     let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(board.metrics.registry()));
     let tls = access.acceptor()?;
+    let held = Data::new(held);
     let app = move || {
         App::new()
             .app_data(Data::from(board.clone()))
@@ -30,6 +35,7 @@ pub(crate) fn start(
             .wrap(from_fn(guard::check))
             .configure(probes.clone())
             .route(QUERY_ROUTE, web::post().to(query))
+            .service(web::resource(PLAN_ROUTE).app_data(held.clone()).app_data(wire::payload_limit()).post(plan))
     };
     let server = HttpServer::new(app).workers(1).worker_max_blocking_threads(4).disable_signals().tcp_nodelay(true);
     let server = server.client_disconnect_timeout(guard::LINGER);

@@ -8,6 +8,7 @@ use rillway_log::{KafkaConfig, Log};
 use rillway_proto::WorkerId;
 use rillway_proto::access::Access;
 use rillway_proto::cluster::{HeldTopology, Registration};
+use rillway_proto::release::FormatLevel;
 use rillway_topology::{Figures, Topology};
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
@@ -91,7 +92,7 @@ impl Worker {
             address: address.clone(),
             threads: threads.try_into().unwrap_or(u32::MAX),
             rack,
-            holds: topologies.iter().filter_map(held).collect(),
+            holds: topologies.iter().filter_map(held).chain([FormatLevel::CURRENT.as_held()]).collect(),
             embedded_log_key: if let LogSource::Embedded { key, .. } = &log { Some(*key) } else { None },
         };
         let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
@@ -107,7 +108,7 @@ impl Worker {
             log,
             memory,
             threads: task_threads.into(),
-            topologies,
+            topologies: topologies.clone(),
             board: board.clone(),
         };
         let ((joined, has_joined), (ending, ended)) = (oneshot::channel(), watch::channel(None));
@@ -124,7 +125,8 @@ impl Worker {
         if has_joined.await.is_err() {
             return Err(failure(ended).await);
         }
-        let server = server::start(listener, address, access, board.clone()).map_err(WorkerError::internal)?;
+        let server =
+            server::start(listener, address, access, board.clone(), topologies).map_err(WorkerError::internal)?;
         Ok(Self { id, board, server, ended, _threads: all_threads })
     }
 

@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Registration, SavedOffset};
+use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
 use rillway_record::TopicPartition;
+use rillway_record::envelope::{self, Versioned};
 use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -17,7 +19,7 @@ pub struct Command {
     pub changes: Vec<Change>,
 }
 
-/// Stored on disk by position: add variants only at the end.
+/// Stored on disk by position: add variants only at the end. See [`rillway_proto::release`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     /// A leader's first entry. The very first one names the cluster.
@@ -109,6 +111,13 @@ pub enum Change {
     },
     /// The log is ready for the next version, which now replaces the running one.
     Switched(Step),
+    /// From now on the cluster records what only coordinators of this level can read.
+    Raise(#[serde(with = "envelope::since_2")] FormatLevel),
+}
+
+impl Versioned for Change {
+    const NAME: &'static str = "a change to the cluster";
+    const VERSION: u8 = 2;
 }
 
 /// How a worker's incarnation ended.

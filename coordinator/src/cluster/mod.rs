@@ -19,8 +19,9 @@ use rillway_proto::admin::{Event, Stage};
 use rillway_proto::cluster::{
     AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role, SavedOffset,
 };
+use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Incarnation, ProducerId, TaskId, WorkerId};
-use rillway_record::{Partition, TopicPartition};
+use rillway_record::{Partition, TopicPartition, envelope};
 use rillway_topology::runtime::BadRecord;
 pub use rollouts::{Rollout, Step, Version};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ pub struct Cluster {
     /// When each worker was lately lost.
     losses: BTreeMap<WorkerId, Vec<Millis>>,
     pub events: VecDeque<Event>,
+    /// What every coordinator is known to read.
+    #[serde(default, with = "envelope::since_2")]
+    pub level: FormatLevel,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -117,6 +121,7 @@ impl Cluster {
                 Change::Advance { step, to } => self.advance(step, to),
                 Change::Abandon { step, reason } => self.abandon(step, reason),
                 Change::Switched(step) => self.switched(step),
+                Change::Raise(level) => self.raise(level),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),
@@ -131,6 +136,14 @@ impl Cluster {
             self.id = cluster;
         }
         self.tell(None, None, None, format!("The coordinator at {address} leads."));
+    }
+
+    fn raise(&mut self, level: FormatLevel) {
+        if level > self.level && !self.apps.is_empty() {
+            let message = format!("The cluster is upgraded to format level {level}. No coordinator can go back now.");
+            self.tell(None, None, None, message);
+        }
+        self.level = self.level.max(level);
     }
 
     pub fn app_named(&self, name: &str) -> Option<&App> {
@@ -166,6 +179,7 @@ impl Cluster {
             apps: self.apps.values().filter(|app| !app.deleting).map(|app| app.orders(worker)).collect(),
             specs: needed.iter().map(|app| AppSpec::clone(&self.apps[app].spec)).collect(),
             tasks: worker.roles.iter().map(|(task, role)| (*task, *role)).collect(),
+            coordinators: Vec::new(),
         }
     }
 }
@@ -202,7 +216,10 @@ impl App {
         let partitions: BTreeSet<_> = tasks.map(|task| task.partition).collect();
         let saved = self.saved_offsets.iter().filter(|(place, _)| partitions.contains(&place.partition));
         let saved_offsets = saved.map(|(place, saved)| (place.clone(), *saved)).collect();
-        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips: self.skips.clone(), saved_offsets }
+        // A worker of an earlier release only has to know that the application exists, and may read no more.
+        let (intake, skips) =
+            if worker.level() < self.spec.level { (Intake::Paused, Vec::new()) } else { (intake, self.skips.clone()) };
+        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips, saved_offsets }
     }
 }
 
@@ -223,12 +240,19 @@ impl Worker {
         }
     }
 
+    pub fn level(&self) -> FormatLevel {
+        FormatLevel::of_worker(&self.holds)
+    }
+
     pub fn can_run(&self, spec: &AppSpec) -> bool {
-        let name = &spec.layout.settings.application;
-        match &spec.definition {
+        self.level() == spec.level && self.can_plan(&spec.layout.settings.application, &spec.definition)
+    }
+
+    pub fn can_plan(&self, name: &str, definition: &Definition) -> bool {
+        match definition {
             Definition::Yaml { .. } => true,
             Definition::Rust { version } => {
-                self.holds.iter().any(|held| held.application == *name && held.version == *version)
+                self.holds.iter().any(|held| held.application == name && held.version == *version)
             }
         }
     }

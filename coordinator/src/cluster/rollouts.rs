@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Incarnation, TaskId};
+use rillway_record::envelope;
 use rillway_topology::layout::Layout;
 use rillway_topology::upgrade::Switch;
 use serde::{Deserialize, Serialize};
@@ -46,8 +48,10 @@ pub struct Version {
     pub at: Millis,
     pub origin: String,
     pub definition: Definition,
-    /// Only of a Rust topology, which a coordinator cannot plan again.
-    pub layout: Option<Layout>,
+    /// Only of a Rust topology, which a coordinator cannot plan again, and not of a handover.
+    layout: Option<Layout>,
+    #[serde(default, with = "envelope::since_2")]
+    level: FormatLevel,
 }
 
 impl Rollout {
@@ -58,8 +62,14 @@ impl Rollout {
 
 impl Version {
     pub(super) fn of(spec: &AppSpec, at: Millis, origin: String) -> Self {
-        let layout = matches!(spec.definition, Definition::Rust { .. }).then(|| spec.layout.clone());
-        Self { number: spec.version, at, origin, definition: spec.definition.clone(), layout }
+        let is_kept = matches!(spec.definition, Definition::Rust { .. }) && !spec.is_handover;
+        let layout = is_kept.then(|| spec.layout.clone());
+        Self { number: spec.version, at, origin, definition: spec.definition.clone(), layout, level: spec.level }
+    }
+
+    /// Of a Rust topology, if this release's workers can run it again.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.layout.as_ref().filter(|_| self.level == FormatLevel::CURRENT)
     }
 }
 
@@ -87,16 +97,26 @@ impl Cluster {
     }
 
     /// What the application's rollout waits for. Every rollout begins at `AwaitingWorkers`, so the stage does not tell.
-    ///
-    /// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
     pub fn workers_wanted(&self, app: &App) -> Option<String> {
         let next = &app.rollout.as_ref().filter(|rollout| rollout.stage == Stage::AwaitingWorkers)?.next;
-        let Definition::Rust { version } = &next.definition else { return None };
-        let (new, only_old) = (self.threads_for(next, None), self.threads_for(&app.spec, Some(next)));
-        // Any worker can run a file, so stock workers would outnumber those that are needed.
-        let needed = if matches!(app.spec.definition, Definition::Rust { .. }) { only_old.max(1) } else { 1 };
-        (new < needed)
-            .then(|| format!("workers that hold version {version:?} have {new} threads, and {needed} are needed"))
+        self.workers_wanted_by(next, &app.spec)
+    }
+
+    /// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
+    pub fn workers_wanted_by(&self, next: &AppSpec, running: &AppSpec) -> Option<String> {
+        let wanted = match (&next.definition, next.level == running.level) {
+            (Definition::Yaml { .. }, true) => return None,
+            (Definition::Yaml { .. }, false) => "of the new release".into(),
+            (Definition::Rust { version }, true) => format!("that hold version {version:?}"),
+            (Definition::Rust { version }, false) => format!("of the new release that hold version {version:?}"),
+        };
+        let (new, only_old) = (self.threads_for(next, None), self.threads_for(running, Some(next)));
+        let needed = match (&running.definition, &next.definition) {
+            // Any worker can run a file, so stock workers would outnumber those that are needed.
+            (Definition::Yaml { .. }, Definition::Rust { .. }) => 1,
+            _ => only_old.max(1),
+        };
+        (new < needed).then(|| format!("workers {wanted} have {new} threads, and {needed} are needed"))
     }
 
     pub fn admits_rollout(&self, id: AppId) -> bool {

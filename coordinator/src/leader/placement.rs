@@ -27,8 +27,8 @@ impl Leader {
             let recorded = cluster.tasks[id].next;
             let next = target.map(|target| Next { worker: incarnations[target], reason: after.reason });
             let next = next.map(|next| recorded.filter(|recorded| recorded.worker == next.worker).unwrap_or(next));
-            if next != recorded || after.standbys != before.standbys {
-                let standbys = after.standbys.iter().map(|standby| incarnations[*standby]).collect();
+            let standbys: Vec<_> = after.standbys.iter().map(|standby| incarnations[*standby]).collect();
+            if next != recorded || standbys != cluster.tasks[id].standbys {
                 changes.push(Change::Plan { task: *id, next, standbys });
             }
         }
@@ -86,10 +86,12 @@ impl Leader {
             let pool = intern(&mut problem.pools, able.map(|(_, index)| index).collect());
             let layout = &app.spec.layout;
             let stateful: Vec<_> = (0..layout.sub_topologies.len()).map(|sub| app.has_changelog(sub as u32)).collect();
+            // A leader of an earlier release may have chosen a worker that cannot run the application.
+            let able = |worker| index(worker).filter(|worker| problem.pools[pool].binary_search(worker).is_ok());
             for (id, task) in cluster.tasks_of(*app_id) {
                 let is_stateful = stateful[id.sub_topology as usize];
                 let owner = task.owner().filter(|_| matches!(task.ownership, Ownership::Owned { .. })).and_then(index);
-                let standbys: Vec<_> = task.standbys.iter().copied().filter_map(index).collect();
+                let standbys: Vec<_> = task.standbys.iter().copied().filter_map(able).collect();
                 let following = task.standbys.iter().copied().filter(|worker| self.is_following(*worker, *id));
                 let has_state = is_stateful && task.last_owner.is_some();
                 let former = task.former_holders(now).filter_map(|worker| by_name.get(worker).copied());
@@ -99,7 +101,7 @@ impl Leader {
                     group: groups + id.sub_topology as usize,
                     weight: 1 + u32::from(task.load),
                     owner,
-                    target: task.next_worker().and_then(index).or(owner),
+                    target: task.next_worker().and_then(able).or(owner),
                     warm: self.warm_workers(*id, task).filter_map(index).collect(),
                     holders: following.filter_map(index).chain(former).filter(|_| has_state).collect(),
                     avoid: self.avoided.get(id).and_then(|(worker, _)| index(*worker)),

@@ -28,7 +28,7 @@ impl Leader {
                 },
                 threads: worker.threads,
                 rack: worker.rack.clone(),
-                holds: worker.holds.clone(),
+                holds: worker.holds.iter().filter(|held| held.is_topology()).cloned().collect(),
                 tasks: tasks as u32,
                 standbys: (worker.roles.len() - tasks) as u32,
                 last_heard_ms: self.workers.get(incarnation).map_or(0, |heard| (now - heard.heard_at).max(0) as u64),
@@ -94,6 +94,11 @@ impl Leader {
             (AppState::Starting, None)
         } else {
             let why = match &app.spec.definition {
+                _ if app.spec.is_outdated() => {
+                    "an earlier release planned it, and none of that release's workers can take its tasks; it goes on \
+                     once every coordinator, and a worker that can run it, has the new release; see `rillway events`"
+                        .to_owned()
+                }
                 Definition::Yaml { .. } => "no worker can take its tasks; start one with `rillway worker`".to_owned(),
                 Definition::Rust { version } => format!("no worker that holds version {version:?} can take its tasks"),
             };

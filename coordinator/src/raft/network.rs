@@ -52,7 +52,7 @@ pub enum RaftReply {
 
 impl Versioned for RaftRequest {
     const NAME: &'static str = "a Raft call";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 impl Versioned for RaftReply {

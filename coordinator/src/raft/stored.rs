@@ -72,8 +72,8 @@ versioned! {
     Identity: "the coordinator's identity", 1;
     EntryId: "the start of the Raft log", 1;
     Vote: "the Raft vote", 1;
-    Entry: "a Raft entry", 1;
-    Applied: "the Raft snapshot", 1;
+    Entry: "a Raft entry", 2;
+    Applied: "the Raft snapshot", 2;
 }
 
 impl Applied {

@@ -5,12 +5,13 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::web::{Bytes, Data};
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::{CoordinatorReply, Registration, Revision, Welcome, WorkerRequest};
+use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
+use rillway_proto::release::FormatLevel;
 use rillway_proto::{Incarnation, wire};
 use rillway_record::check_name;
 use tokio::time::sleep;
 
-use crate::cluster::{Change, Ending, MAX_WORKERS};
+use crate::cluster::{Change, Ending, MAX_WORKERS, Worker};
 use crate::leader::Leader;
 use crate::node::Node;
 
@@ -22,7 +23,9 @@ const MAX_RACK_BYTES: usize = 100;
 const MAX_HOLDS_BYTES: usize = 4_096;
 
 pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
-    let reply = match wire::receive(&body)? {
+    let request = wire::receive(&body)?;
+    let level = level_of_sender(&node, &request);
+    let mut reply = match request {
         WorkerRequest::Register(registration) => register(&node, registration).await,
         WorkerRequest::Heartbeat(heartbeat) => node.lead(|leader, cluster, now| {
             if heartbeat.cluster != cluster.id && node.raft.may_be_mistaken() {
@@ -41,7 +44,21 @@ pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResp
             node.record(vec![end]).await.map(|_| CoordinatorReply::Left)
         }
     };
-    Ok(wire::reply(&reply.unwrap_or_else(|error| CoordinatorReply::NotLeader { leader: error.leader })))
+    if let Ok(CoordinatorReply::Assigned(assignment)) = &mut reply {
+        assignment.coordinators = node.raft.roster().addresses();
+    }
+    Ok(wire::reply_at(level, &reply.unwrap_or_else(|error| CoordinatorReply::NotLeader { leader: error.leader })))
+}
+
+fn level_of_sender(node: &Node, request: &WorkerRequest) -> FormatLevel {
+    match request {
+        WorkerRequest::Register(registration) => FormatLevel::of_worker(&registration.holds),
+        WorkerRequest::Heartbeat(Heartbeat { incarnation, .. })
+        | WorkerRequest::Watch { incarnation, .. }
+        | WorkerRequest::Leave { incarnation } => {
+            node.raft.cluster().workers.get(incarnation).map(Worker::level).unwrap_or_default()
+        }
+    }
 }
 
 async fn register(node: &Node, mut registration: Registration) -> Result<CoordinatorReply, ApiError> {

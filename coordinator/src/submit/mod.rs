@@ -9,7 +9,7 @@ mod topics;
 
 use std::sync::Arc;
 
-pub use next::{replan, reset, roll_back};
+pub use next::{Edit, begin, replan, reset, roll_back};
 use rillway_log::Log;
 use rillway_proto::admin::{ApiError, ErrorKind, Planned, Submission, Submitted};
 use rillway_proto::cluster::AppSpec;

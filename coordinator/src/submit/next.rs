@@ -6,19 +6,21 @@ use rillway_log::Log;
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
 use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_proto::release::{Succession, Takeover};
 use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_topology::upgrade::{self, Comparison, Switch, Verdict};
 use uuid::Uuid;
 
 use super::{checks, conflict, lay_out, running, topics, unchanged};
-use crate::cluster::{App, Change, Rollout};
+use crate::cluster::{App, Change, Rollout, Version};
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
 
 pub struct Edit {
     pub comparison: Comparison,
     pub changes_nothing: bool,
-    layout: Layout,
+    pub layout: Layout,
+    pub is_handover: bool,
     definition: Definition,
 }
 
@@ -38,16 +40,21 @@ impl Edit {
             read.map(|topic| (topic.name.clone(), topic.partitions)).collect()
         };
         let definition = draft.definition().clone();
-        let changes_nothing = definition == running.definition && inputs(&layout) == inputs(&running.layout);
+        // The same source may be planned otherwise than it runs only where an earlier release had a hand in that.
+        let is_inherited = running.is_outdated() || running.is_handover;
+        let changes_nothing = definition == running.definition
+            && inputs(&layout) == inputs(&running.layout)
+            && (!is_inherited || consent.discard.is_empty());
         if let Definition::Rust { version } = &definition
             && changes_nothing
+            && !is_inherited
             && (&layout.sub_topologies, &layout.settings) != (&running.layout.sub_topologies, &running.layout.settings)
         {
             return Err(conflict(format!(
                 "version {version:?} runs with another plan; declare a new version in its `Config`"
             )));
         }
-        Ok(Self { comparison, changes_nothing, layout, definition })
+        Ok(Self { comparison, changes_nothing, layout, is_handover: false, definition })
     }
 
     pub fn refusal(&self, running: &AppSpec, consent: &Consent) -> Option<String> {
@@ -66,7 +73,7 @@ pub async fn submit(
     origin: String,
 ) -> Result<Submitted, ApiError> {
     if let Some((rollout, step)) = app.rollout.as_ref().zip(app.step()) {
-        if rollout.next.definition == *draft.definition() {
+        if rollout.next.definition == *draft.definition() && !rollout.next.is_outdated() {
             return Ok(Submitted { created: true, ..unchanged(&rollout.next) });
         }
         if app.spec.definition == *draft.definition() {
@@ -100,11 +107,19 @@ pub async fn roll_back(
             format_args!("`{name}` has the versions {first} to {last}, not {to}"),
         ));
     };
-    let spec = app.spec.clone();
-    let draft =
-        node.on_log(move |_| Draft::again(&version.definition, version.layout.as_ref().unwrap_or(&spec.layout)));
-    let draft = draft.await?;
+    let draft = draft_of(&node, &app, version, consent.discard.clone()).await?;
     submit(&node, app, draft, consent, format!("rolled back to version {to}")).await
+}
+
+/// An earlier version, to follow the one that runs.
+async fn draft_of(node: &Node, app: &App, version: Version, discard: Vec<String>) -> Result<Draft, ApiError> {
+    let running = app.spec.layout.clone();
+    if matches!(version.definition, Definition::Rust { .. }) && version.layout().is_none() {
+        let succession =
+            Succession { running, catalog: node.catalog().await?, takeover: Takeover::Drained { discard } };
+        return Ok(Draft::planned_anew(node, &version.definition, succession).await?.0);
+    }
+    node.on_log(move |_| Draft::again(&version.definition, version.layout().unwrap_or(&running))).await
 }
 
 /// Takes up added partitions if that moves no key away from its state. Says whether it does.
@@ -126,16 +141,16 @@ pub async fn replan(node: &Node, name: &str) -> Result<bool, ApiError> {
     begin(node, &app, edit, catalog, "its input has more partitions".into(), true).await.map(|_| true)
 }
 
-async fn begin(
+pub async fn begin(
     node: &Node,
     app: &App,
-    Edit { comparison, layout, definition, .. }: Edit,
+    Edit { comparison, layout, definition, is_handover, .. }: Edit,
     catalog: Catalog,
     origin: String,
     drains: bool,
 ) -> Result<Submitted, ApiError> {
     let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
-    let mut next = successor(&running, definition, layout, &switch);
+    let mut next = AppSpec { is_handover, ..successor(&running, definition, layout, &switch) };
     checks::fits(&node.raft.cluster(), &next)?;
     let drains = drains && running.layout.topics_between().next().is_some();
     let prepare = move |log: &dyn Log| {
@@ -164,9 +179,10 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
         return Err(busy(&app));
     }
     let running = app.spec.clone();
+    let everything: Vec<String> = running.layout.stores.iter().map(|store| store.name.clone()).collect();
+    let latest = app.versions.back().expect("the last is the one that runs").clone();
+    let draft = draft_of(&node, &app, latest, everything.clone()).await?;
     let prepare = move |log: &dyn Log| {
-        let everything: Vec<String> = running.layout.stores.iter().map(|store| store.name.clone()).collect();
-        let draft = Draft::again(&running.definition, &running.layout)?;
         let layout = lay_out(log, &draft, Some(&running.layout), &catalog, &everything)?;
         let names = |layout: &Layout, is_wanted: &dyn Fn(&TopicLayout) -> bool| {
             layout.topics.iter().filter(|topic| is_wanted(topic)).map(|topic| topic.name.clone()).collect()

@@ -84,8 +84,10 @@ impl Work {
     fn seed(&self, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
         let (old, new) = (&self.old.layout, &self.new.layout);
         let plan = Draft::again(&self.old.definition, old)?.as_submitted(old)?;
-        let store = old.stores.iter().position(|store| store.name == name).expect("the comparison has kept it");
-        let source = old.stores[store].source_topic.as_ref().and_then(|topic| old.topic(topic));
+        // An earlier release's layout may number its stores otherwise than this plan does.
+        let store =
+            plan.layout().stores.iter().position(|store| store.name == name).expect("the comparison has kept it");
+        let source = old.store(name).and_then(|store| old.topic(store.source_topic.as_ref()?));
         let changelog = new.store(name).and_then(|store| store.changelog.as_deref()).map(Arc::<str>::from);
         let (source, changelog) = source.zip(changelog).expect("it goes from the one to the other");
         let places: Vec<_> = places_of(old, source).collect();

@@ -16,6 +16,7 @@ use rillway_proto::cluster::{
     WORKER_ROUTE, Welcome, WorkerRequest,
 };
 use rillway_proto::query::{Keys, Page, QUERY_ROUTE, StoreAnswer, StoreQuery};
+use rillway_proto::release::FormatLevel;
 use rillway_proto::wire::{self, Peer};
 use rillway_proto::{AppId, ProducerId, WorkerId};
 use tokio::time::sleep;
@@ -38,7 +39,14 @@ pub struct StandIn {
 
 pub fn registration(name: &str) -> Registration {
     let (worker, address) = (WorkerId(name.into()), "127.0.0.1:1".into());
-    Registration { worker, address, threads: 1, rack: None, holds: Vec::new(), embedded_log_key: None }
+    Registration {
+        worker,
+        address,
+        threads: 1,
+        rack: None,
+        holds: vec![FormatLevel::CURRENT.as_held()],
+        embedded_log_key: None,
+    }
 }
 
 pub async fn call(coordinator: &str, request: WorkerRequest) -> CoordinatorReply {

@@ -1,9 +1,11 @@
-use rillway_record::envelope::{EnvelopeError, MAX_BYTES, Versioned, open, seal};
+use rillway_record::envelope::{EnvelopeError, MAX_BYTES, Versioned, open, seal, seal_up_to, since_2};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Note {
     text: String,
+    #[serde(default, with = "since_2")]
+    author: Option<u8>,
     numbers: Vec<i64>,
 }
 
@@ -12,13 +14,23 @@ impl Versioned for Note {
     const VERSION: u8 = 3;
 }
 
-const SEALED: &[u8] = b"\x03\x02hi\x01\x01";
+const SEALED: &[u8] = b"\x01\x02hi\x01\x01";
 
 #[test]
 fn an_envelope_is_the_version_and_the_contents() {
-    let note = Note { text: "hi".into(), numbers: vec![-1] };
+    let note = Note { text: "hi".into(), author: None, numbers: vec![-1] };
     assert_eq!(seal(&note).unwrap(), SEALED);
     assert_eq!(open::<Note>(SEALED).unwrap(), note);
+}
+
+#[test]
+fn an_added_field_raises_the_version_only_where_it_is_used() {
+    let note = Note { text: "hi".into(), author: Some(7), numbers: vec![-1] };
+    let sealed = seal(&note).unwrap();
+    assert_eq!(sealed, b"\x02\x02hi\x01\x07\x01\x01");
+    assert_eq!(open::<Note>(&sealed).unwrap(), note);
+    assert_eq!(seal_up_to(&note, 1).unwrap(), SEALED);
+    assert_eq!(serde_json::to_value(&note).unwrap()["author"], 7);
 }
 
 #[test]
@@ -38,7 +50,7 @@ fn missing_bytes_extra_bytes_and_huge_lengths_are_damage() {
 
 #[test]
 fn size_is_limited_both_ways() {
-    let note = Note { text: "x".repeat(MAX_BYTES), numbers: Vec::new() };
+    let note = Note { text: "x".repeat(MAX_BYTES), author: None, numbers: Vec::new() };
     assert!(matches!(seal(&note), Err(EnvelopeError::TooLarge { .. })));
     assert!(matches!(open::<Note>(&vec![3; MAX_BYTES + 1]), Err(EnvelopeError::TooLarge { .. })));
 }

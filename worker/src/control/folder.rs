@@ -1,4 +1,4 @@
-//! A worker's data folder: its id, and one database for each application.
+//! A worker's data folder: its id, the coordinators that it knows, and one database for each application.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -11,6 +11,7 @@ use crate::WorkerError;
 /// The number is the version of the folder's layout.
 const STORES: &str = "stores-1";
 const ID_FILE: &str = "worker-id";
+const COORDINATORS_FILE: &str = "coordinators";
 
 #[derive(Clone)]
 pub(crate) struct Folder(pub PathBuf);
@@ -32,6 +33,19 @@ impl Folder {
         let written =
             fs::create_dir_all(self.0.join(STORES)).and_then(|()| fs::write(self.0.join(ID_FILE), format!("{id}\n")));
         written.map_err(|error| WorkerError::folder(&self.0, error))
+    }
+
+    /// The addresses that the last run knew.
+    pub fn coordinators(&self) -> Vec<String> {
+        fs::read_to_string(self.0.join(COORDINATORS_FILE)).unwrap_or_default().lines().map(String::from).collect()
+    }
+
+    pub fn remember_coordinators<'a>(&self, addresses: impl Iterator<Item = &'a String>) {
+        let path = self.0.join(COORDINATORS_FILE);
+        let (draft, lines) = (path.with_extension("new"), addresses.flat_map(|address| [address, "\n"]));
+        if let Err(error) = fs::write(&draft, String::from_iter(lines)).and_then(|()| fs::rename(&draft, &path)) {
+            tracing::warn!(?path, %error, "cannot keep the coordinators' addresses for the next start");
+        }
     }
 
     pub fn of(&self, app: AppId) -> PathBuf {

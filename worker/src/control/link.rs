@@ -5,6 +5,8 @@ use std::time::Duration;
 use rillway_proto::cluster::{CoordinatorReply, WORKER_ROUTE, WorkerRequest};
 use rillway_proto::wire::{Peer, is_address};
 
+use super::Folder;
+
 const MAX_ADDRESSES: usize = 32;
 
 /// Reaches the leading coordinator through any that is known.
@@ -12,16 +14,41 @@ pub(super) struct Link {
     peer: Peer,
     /// The likeliest leader first.
     addresses: RefCell<VecDeque<String>>,
+    /// Those that the worker was started with.
+    given: Vec<String>,
+    /// As the leader last listed them.
+    members: RefCell<Vec<String>>,
+    folder: Folder,
 }
 
 impl Link {
-    pub fn new(peer: Peer, addresses: Vec<String>) -> Self {
-        Self { peer, addresses: RefCell::new(addresses.into()) }
+    pub fn new(peer: Peer, given: Vec<String>, folder: Folder) -> Self {
+        let remembered = folder.coordinators();
+        // With none in common, the worker is being moved to another cluster.
+        let is_same_cluster = given.iter().any(|address| remembered.contains(address));
+        let link =
+            Self { peer, addresses: RefCell::new(given.clone().into()), given, members: RefCell::default(), folder };
+        if is_same_cluster {
+            link.add(&remembered);
+        }
+        link
     }
 
+    /// Takes the leader's list of coordinators, and keeps it for the worker's next start.
     pub fn learn(&self, members: &[String]) {
+        // A leader of 0.1.0 lists them only in its welcome.
+        if members.is_empty() || *self.members.borrow() == members {
+            return;
+        }
+        self.members.replace(members.into());
+        self.addresses.borrow_mut().retain(|known| members.contains(known) || self.given.contains(known));
+        self.add(members);
+        self.folder.remember_coordinators(self.addresses.borrow().iter());
+    }
+
+    fn add(&self, members: &[String]) {
         let mut addresses = self.addresses.borrow_mut();
-        for member in members {
+        for member in members.iter().filter(|member| is_address(member)) {
             if !addresses.contains(member) && addresses.len() < MAX_ADDRESSES {
                 addresses.push_back(member.clone());
             }

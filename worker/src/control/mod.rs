@@ -104,7 +104,8 @@ struct Term {
 impl Control {
     pub async fn join(setup: Setup) -> Result<Self, WorkerError> {
         let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, board } = setup;
-        let (link, deadline) = (Rc::new(Link::new(peer, coordinators)), Instant::now() + REGISTER_PATIENCE);
+        let (link, deadline) =
+            (Rc::new(Link::new(peer, coordinators, folder.clone())), Instant::now() + REGISTER_PATIENCE);
         let welcome = loop {
             match register(&link, &registration).await {
                 Err(WorkerError::NoCoordinator(_)) if Instant::now() < deadline => sleep(RETRY).await,
@@ -186,6 +187,7 @@ impl Control {
             .map_err(WorkerError::NoCoordinator)?
         {
             CoordinatorReply::Assigned(assignment) => {
+                self.link.learn(&assignment.coordinators);
                 let known = *self.term.revision.borrow();
                 self.term.revision.send_replace(known.max(assignment.revision));
                 if assignment.revision >= known {

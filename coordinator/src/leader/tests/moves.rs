@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use rillway_proto::admin::AppState;
 use rillway_proto::cluster::{Definition, HeldTopology, Registration};
+use rillway_proto::release::FormatLevel;
 
 use super::script::{LEASE, Script};
 use crate::cluster::{Change, Duty, Task};
@@ -98,7 +99,10 @@ fn a_rust_topology_runs_only_where_its_version_is_held() {
     let mut spec = application(2, &[2], 0);
     Arc::make_mut(&mut spec).definition = Definition::Rust { version: "2".into() };
     let holding = |name, version: &str| Registration {
-        holds: vec![HeldTopology { application: "app2".into(), version: version.into() }],
+        holds: vec![
+            HeldTopology { application: "app2".into(), version: version.into() },
+            FormatLevel::CURRENT.as_held(),
+        ],
         ..registration(name, 1)
     };
     script.apply([Change::Submit(spec)]);

@@ -1,0 +1,114 @@
+//! How servers of two releases work together during a rolling upgrade.
+//!
+//! A release has a [`FormatLevel`]. So has a cluster: it stays at the old release's until the leader
+//! raises it, which needs every coordinator to be new. A worker runs only plans of its own level.
+//!
+//! To extend what is stored or sent, append a variant or add a field as [`rillway_record::envelope`]
+//! describes. Then see to it that no server of an earlier level meets it:
+//!
+//! - Raft: the leader refuses to record it until the level is raised. A regular job skips applications
+//!   whose spec `is_outdated`. Applying an older change must leave an added field at its default.
+//! - To a worker: added fields are left out for an earlier one. Use a new variant only for an
+//!   application that is not outdated.
+//! - From a worker: use it only in the report of a task that it hosts, which no earlier leader gives it.
+
+use std::fmt;
+
+use rillway_record::envelope::Versioned;
+use rillway_topology::layout::{Catalog, Layout};
+use rillway_topology::{Topology, TopologyError};
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::HeldTopology;
+
+/// Takes a [`PlanRequest`] and gives a [`PlanReply`].
+pub const PLAN_ROUTE: &str = "/internal/v1/plan";
+
+/// No application can have this name.
+const LEVEL_ENTRY: &str = "(format)";
+
+/// The newest version of envelopes, of the protocol and of plans that a release knows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FormatLevel(pub u8);
+
+impl FormatLevel {
+    /// That of 0.1.0, which names no level.
+    pub const FIRST: Self = Self(1);
+    pub const CURRENT: Self = Self(2);
+
+    /// A worker lists its level among the topologies that it holds, since that is the one place in
+    /// a registration where a coordinator of 0.1.0 accepts it and keeps it.
+    pub fn as_held(self) -> HeldTopology {
+        HeldTopology { application: LEVEL_ENTRY.into(), version: self.to_string() }
+    }
+
+    pub fn of_worker(holds: &[HeldTopology]) -> Self {
+        let entry = holds.iter().find(|held| !held.is_topology());
+        entry.and_then(|entry| entry.version.parse().ok()).map_or(Self::FIRST, Self)
+    }
+}
+
+impl Default for FormatLevel {
+    fn default() -> Self {
+        Self::FIRST
+    }
+}
+
+impl fmt::Display for FormatLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl HeldTopology {
+    /// False for the entry that gives the worker's level.
+    pub fn is_topology(&self) -> bool {
+        self.application != LEVEL_ENTRY
+    }
+}
+
+/// Asks a worker to plan a Rust topology that it holds, as no coordinator has the code.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlanRequest {
+    pub version: String,
+    pub succession: Succession,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlanReply(pub Result<Layout, String>);
+
+/// What a version is planned from, beside its topology.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Succession {
+    pub running: Layout,
+    pub catalog: Catalog,
+    pub takeover: Takeover,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Takeover {
+    /// The version reads on in the running one's repartition topics.
+    Handover,
+    /// It needs nothing that is in them, nor these stores.
+    Drained { discard: Vec<String> },
+}
+
+impl Succession {
+    pub fn plan(&self, topology: &Topology) -> Result<Layout, TopologyError> {
+        let layout = match &self.takeover {
+            Takeover::Handover => topology.plan_after(&self.running, &self.catalog, &[]),
+            Takeover::Drained { discard } => topology.plan_after(&self.running, &self.catalog, discard),
+        };
+        Ok(layout?.as_sent())
+    }
+}
+
+impl Versioned for PlanRequest {
+    const NAME: &'static str = "a request to plan a topology";
+    const VERSION: u8 = 2;
+}
+
+impl Versioned for PlanReply {
+    const NAME: &'static str = "a worker's plan";
+    const VERSION: u8 = 2;
+}
