@@ -2,9 +2,9 @@ CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
 # Where scripts/setup puts biome and tsc, and clippy and rustfmt if the toolchain lacks them.
 export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-SCRIPTS := .ci/run scripts/dist scripts/kafka scripts/registry scripts/setup
+SCRIPTS := .ci/run scripts/dist scripts/kafka scripts/previous-release scripts/registry scripts/setup
 
-.PHONY: demo build dist test lint bench chaos fuzz
+.PHONY: demo build dist test lint bench chaos upgrade fuzz
 
 demo: build
 	@$(RELEASE)/rillway run examples/flight-delays.yaml --partitions 4 --final \
@@ -30,6 +30,7 @@ lint:
 	@scripts/setup test
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --test previous_release -- -D warnings
 	shellcheck $(SCRIPTS)
 	cd coordinator/dashboard && biome ci --error-on-warnings && tsc
 	scripts/registry python -m ruff check --no-cache integration-tests/python
@@ -47,6 +48,14 @@ chaos:
 	@scripts/setup test
 	RILLWAY_CHAOS_SEEDS=$(SEEDS) RILLWAY_CHAOS_FAULTS=$(FAULTS) \
 		scripts/kafka with cargo test --locked --workspace --test it chaos:: -- --nocapture
+
+# The two variables may name ready binaries of the previous release. Otherwise it is built from git.
+upgrade:
+	@scripts/setup test
+	RILLWAY_PREVIOUS_BINARY=$${RILLWAY_PREVIOUS_BINARY:-$$(scripts/previous-release rillway)} && \
+	RILLWAY_PREVIOUS_APPLICATION=$${RILLWAY_PREVIOUS_APPLICATION:-$$(scripts/previous-release versioned-under-test)} && \
+	export RILLWAY_PREVIOUS_BINARY RILLWAY_PREVIOUS_APPLICATION && \
+		scripts/kafka with cargo test --locked --workspace --test previous_release
 
 # FUZZ takes the fuzzer's own flags, such as FUZZ='values --duration 1m'.
 FUZZ ?= --duration 10m

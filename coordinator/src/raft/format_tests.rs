@@ -3,6 +3,7 @@
 use rillway_fuzz::frozen::check;
 use rillway_proto::cluster::{CoordinatorReply, WorkerRequest};
 use rillway_proto::query::{StoreAnswer, StoreQuery};
+use rillway_proto::release::{PlanReply, PlanRequest};
 use rillway_state::Checkpoint;
 
 use super::network::{RaftReply, RaftRequest};
@@ -25,6 +26,8 @@ fn released_envelopes_read_as_they_did_and_later_ones_are_refused() {
         check::<CoordinatorReply>("coordinator-reply"),
         check::<StoreQuery>("store-query"),
         check::<StoreAnswer>("store-answer"),
+        check::<PlanRequest>("plan-request"),
+        check::<PlanReply>("plan-reply"),
         check::<Checkpoint>("checkpoint"),
     ]
     .concat();

@@ -3,6 +3,7 @@
 mod access;
 mod bad_input;
 mod chaos;
+mod coordinators;
 mod dashboard;
 mod diagnosis;
 mod examples;

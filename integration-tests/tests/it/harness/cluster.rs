@@ -55,11 +55,17 @@ impl Cluster {
     }
 
     fn within(sandbox: Sandbox, command: String, on_kafka: bool) -> Self {
-        let address = free_address();
-        let coordinator_command = format!("{command} --data-dir coordinator --listen {address}");
+        let mut cluster = Self::without_servers(sandbox, free_address(), on_kafka);
+        cluster.coordinator_command = format!("{command} --data-dir coordinator --listen {}", cluster.address);
+        cluster.coordinator = Some(cluster.sandbox.serve(&cluster.coordinator_command));
+        cluster
+    }
+
+    /// For a test that starts the coordinators at `address` itself.
+    pub fn without_servers(sandbox: Sandbox, address: String, on_kafka: bool) -> Self {
         let prefix = format!("t{:08x}-", fastrand::u32(..));
-        let coordinator = Some(sandbox.serve(&coordinator_command));
-        Self { workers: BTreeMap::new(), coordinator, coordinator_command, on_kafka, prefix, address, sandbox }
+        let (workers, coordinator, coordinator_command) = Default::default();
+        Self { workers, coordinator, coordinator_command, on_kafka, prefix, address, sandbox }
     }
 
     pub fn name(&self, text: &str) -> String {

@@ -42,8 +42,11 @@ impl Sandbox {
     }
 
     pub fn start(&self, arguments: &str) -> Process {
-        let binary = std::env::var_os("RILLWAY_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rillway-under-test").into());
-        let mut command = Command::new(binary);
+        self.start_with(rillway(), arguments)
+    }
+
+    /// As [`Self::start`], with another binary that has Rillway's command line.
+    pub fn start_with(&self, mut command: Command, arguments: &str) -> Process {
         command.args(arguments.split_whitespace().map(|argument| match argument.split_once('@') {
             Some((before, name)) => format!("{before}{}", super::example(name)),
             None => argument.to_owned(),
@@ -58,7 +61,12 @@ impl Sandbox {
     /// Starts a server, and waits until it says that it is ready.
     #[track_caller]
     pub fn serve(&self, arguments: &str) -> Process {
-        let mut server = self.start(&format!("{arguments} --log-format json"));
+        self.serve_with(rillway(), arguments)
+    }
+
+    #[track_caller]
+    pub fn serve_with(&self, command: Command, arguments: &str) -> Process {
+        let mut server = self.start_with(command, &format!("{arguments} --log-format json"));
         let look = || (server.child.try_wait().unwrap(), server.logged("is ready").is_some());
         let (ended, _) = eventually("the server is ready", look, |(ended, ready)| ended.is_some() || *ready);
         assert_eq!(ended, None, "`{arguments}` ended");
@@ -84,6 +92,10 @@ impl Drop for Sandbox {
             eprintln!("the test's files and logs are kept in {}", self.folder.path().display());
         }
     }
+}
+
+fn rillway() -> Command {
+    Command::new(std::env::var_os("RILLWAY_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rillway-under-test").into()))
 }
 
 /// Covers the case in which the tests are killed, and drop nothing.

@@ -1,0 +1,107 @@
+//! A cluster of the previous release becomes one of this release, on Kafka and under load. Run by `make upgrade`.
+
+#[allow(dead_code, unused_imports, reason = "the other tests need more of it")]
+#[path = "../it/harness/mod.rs"]
+mod harness;
+mod servers;
+mod shop;
+
+use serde_json::json;
+
+use crate::harness::eventually;
+use crate::servers::Release::{Current, Previous};
+use crate::servers::Servers;
+use crate::shop::{Load, await_exact_results, await_progress};
+
+#[test]
+fn restarting_one_server_at_a_time_loses_and_repeats_nothing() {
+    let mut servers = Servers::found(3);
+    ["w1", "w2", "w3"].iter().for_each(|name| servers.restart_worker(name, Previous.rillway()));
+    shop::create_inputs(&servers.cluster);
+    ["$shop", "$paused"].iter().for_each(|application| shop::submit(&servers, application, ""));
+    let load = Load::start(&servers.cluster);
+    await_progress(&servers.cluster, "$paused");
+    servers.cluster.run("pause $paused").ok();
+
+    for number in 0..3 {
+        servers.restart_coordinator(number, Current);
+        await_progress(&servers.cluster, "$shop");
+    }
+    servers.restart_worker("w1", Current.rillway());
+    await_progress(&servers.cluster, "$shop");
+    let status = servers.cluster.run("status $shop --json").json();
+    assert_eq!(status["summary"]["version"], 1);
+    assert!(status["tasks"].as_array().unwrap().iter().all(|task| task["owner"] != "w1"));
+    servers.cluster.try_submit(&shop::topology("$another"), "").refused(&["is being upgraded", "the workers, such as"]);
+
+    // So far, a coordinator can go back.
+    for release in [Previous, Current] {
+        servers.restart_coordinator(1, release);
+        await_progress(&servers.cluster, "$shop");
+    }
+
+    servers.restart_worker("w2", Current.rillway());
+    servers.await_handover("$shop", "running");
+    await_progress(&servers.cluster, "$shop");
+    servers.restart_worker("w3", Current.rillway());
+    await_progress(&servers.cluster, "$shop");
+    servers.await_handover("$paused", "paused");
+    servers.cluster.run("resume $paused").ok();
+
+    let orders = load.stop();
+    for application in ["$shop", "$paused"] {
+        await_exact_results(&servers.cluster, application, orders);
+        let summary = &servers.cluster.run(&format!("status {application} --json")).json()["summary"];
+        assert_eq!(summary["guarantee"], json!(rillway_topology::layout::Guarantee::default()));
+    }
+}
+
+#[test]
+fn what_crashed_workers_left_unread_is_processed_once_by_the_new_ones() {
+    let mut servers = Servers::found(1);
+    ["w1", "w2"].iter().for_each(|name| servers.restart_worker(name, Previous.rillway()));
+    shop::create_inputs(&servers.cluster);
+    // A repartition record is read only after its commit, and its reader commits a whole interval later.
+    shop::submit(&servers, "$shop", "guarantee: exactly_once\ncommit_interval: 1s\n");
+    let load = Load::start(&servers.cluster);
+    await_progress(&servers.cluster, "$shop");
+
+    ["w1", "w2"].iter().for_each(|name| servers.kill(name));
+    ["w1", "w2"].iter().for_each(|name| servers.restart_worker(name, Current.rillway()));
+    servers.cluster.await_status("$shop", "the new workers refuse the old plan", |status| {
+        status["summary"]["trouble"].as_str().is_some_and(|trouble| trouble.contains("another release"))
+    });
+    servers.restart_coordinator(0, Current);
+    servers.await_handover("$shop", "running");
+    await_progress(&servers.cluster, "$shop");
+    await_exact_results(&servers.cluster, "$shop", load.stop());
+}
+
+#[test]
+fn a_rust_application_goes_on_once_it_is_built_again_and_can_be_rolled_back() {
+    let mut servers = Servers::found(1);
+    let count_once = |servers: &Servers, expected: &str| {
+        servers.cluster.run("produce $in word.jsonl --records --value-format string").ok();
+        let counts = || servers.cluster.run("consume $out --value-format string").records();
+        eventually("the word is counted", counts, |counts| counts.last().is_some_and(|it| it["value"] == expected));
+    };
+    servers.cluster.sandbox.write("word.jsonl", r#"{"key": "k", "value": "word"}"#);
+    servers.cluster.create(&[("$in", 2)]);
+    servers.restart_worker("stock", Previous.rillway());
+    servers.restart_worker("own", Previous.application(&servers.cluster, "1"));
+    servers.run(Previous.application(&servers.cluster, "1"), "submit $app");
+    count_once(&servers, "1 by 1");
+
+    servers.restart_coordinator(0, Current);
+    count_once(&servers, "2 by 1");
+    // The stock worker stays old, and must not hold this application back.
+    servers.restart_worker("own", Current.application(&servers.cluster, "1"));
+    servers.await_handover("$app", "running");
+    count_once(&servers, "3 by 1");
+
+    servers.restart_worker("next", Current.application(&servers.cluster, "2"));
+    servers.run(Current.application(&servers.cluster, "2"), "submit $app");
+    count_once(&servers, "4 by 2");
+    servers.cluster.run("rollback $app --to 1").ok();
+    count_once(&servers, "5 by 1");
+}
