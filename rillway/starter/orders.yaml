@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=topology.schema.json
 application: orders
-guarantee: exactly_once
 sources:
   orders: {stream: orders}
 pipelines:

@@ -20,8 +20,8 @@ pub type Catalog = BTreeMap<String, u32>;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Guarantee {
-    #[default]
     AtLeastOnce,
+    #[default]
     ExactlyOnce,
 }
 

@@ -12,7 +12,7 @@ use rillway_log::{
 };
 use rillway_record::{Offset, Outbox, RawRecord, Route, time};
 use rillway_state::{Checkpoint, StateError, Witness};
-use rillway_topology::layout::Guarantee;
+use rillway_topology::layout::{Guarantee, TopicRole};
 use rillway_topology::runtime::{Resume, Sealed};
 use tokio::sync::Notify;
 
@@ -148,11 +148,18 @@ impl Desk {
     }
 
     /// Under `at_least_once`, output goes outside the transaction, and is flushed before its commit.
+    /// What the application reads again stays inside it, as a repeat would count twice in a store.
     fn send_at_once(&mut self, orders: mpsc::Receiver<Order>, commits: mpsc::Sender<Order>) -> Result<(), WriteError> {
         let mut producer = self.producer(None)?;
         for order in orders {
-            if let Order::Send(output) = &order {
-                self.send(&mut *producer, output)?;
+            if let Order::Send(output) = order {
+                let (read_again, leaving) = self.split(output);
+                if !read_again.is_empty() {
+                    _ = commits.send(Order::Send(read_again));
+                }
+                if !leaving.is_empty() {
+                    self.send(&mut *producer, &leaving)?;
+                }
             } else {
                 producer.flush()?;
                 self.acknowledge();
@@ -160,6 +167,29 @@ impl Desk {
             }
         }
         Ok(())
+    }
+
+    /// The records that the application reads again, and the others.
+    fn split(&self, output: Outbox) -> (Outbox, Outbox) {
+        let is_read_again = |topic: &Arc<str>| {
+            let role = self.app.layout().topic(topic).map(|known| &known.role);
+            role.is_some_and(|role| !matches!(role, TopicRole::Output | TopicRole::DeadLetter))
+        };
+        let returns: Vec<bool> = output.topics().iter().map(is_read_again).collect();
+        if !returns.contains(&true) {
+            return (Outbox::default(), output);
+        }
+        if !returns.contains(&false) {
+            return (output, Outbox::default());
+        }
+        let (mut read_again, mut leaving) = (Outbox::default(), Outbox::default());
+        for (topic, route, record) in output.iter() {
+            let part = if returns[topic] { &mut read_again } else { &mut leaving };
+            part.push(&output.topics()[topic], route, record);
+        }
+        self.queued_bytes.fetch_add(read_again.footprint() + leaving.footprint(), Relaxed);
+        self.queued_bytes.fetch_sub(output.footprint(), Relaxed);
+        (read_again, leaving)
     }
 
     fn transact(&mut self, id: String, orders: mpsc::Receiver<Order>) -> Result<(), WriteError> {

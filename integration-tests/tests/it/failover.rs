@@ -66,13 +66,15 @@ fn flight_delays_stay_exact_through_a_join_a_crash_and_a_restart_and_java_reads_
 
 const USERS: usize = 20;
 
-/// Copies each numbered event, and counts them by user.
-fn start_counting(cluster: &Cluster, guarantee: &str) -> Feed {
+/// Copies each numbered event, and counts them by user. It counts them again behind a repartition
+/// and behind a topic of its own, and sums up the table of counts.
+fn start_counting(cluster: &Cluster, guarantee: Option<&str>) -> Feed {
+    let guarantee = guarantee.map_or_else(String::new, |name| format!("guarantee: {name}"));
     cluster.create(&[("$events", 4)]);
     cluster.submit(&format!(
         "
 application: $count
-guarantee: {guarantee}
+{guarantee}
 commit_interval: 500ms
 sources:
   events: {{stream: $events}}
@@ -84,6 +86,13 @@ pipelines:
       - group_by_key
       - count: {{store: counts}}
     to: $counts
+  moved: {{from: events, steps: [repartition: {{name: moved}}, group_by_key, count: {{store: moved}}]}}
+  passed: {{from: events, steps: [through: $passed, group_by_key, count: {{store: passed}}]}}
+  total:
+    from: counts
+    steps:
+      - group_by: \"'all'\"
+      - aggregate: {{store: total, fields: {{users: count(*), events: sum(value)}}}}
 "
     ));
     cluster.await_settled("$count");
@@ -96,8 +105,11 @@ fn await_counts(cluster: &Cluster, events: usize) -> BTreeMap<u64, usize> {
     let count = |user| ((format!("u{user}"), None), json!((user..events).step_by(USERS).count()));
     let expected: Table = (0..USERS.min(events)).map(count).collect();
     cluster.await_table("$counts", &expected);
-    let stored = || last_values(&cluster.run("query $count counts").records());
-    eventually("the counts are committed", stored, |stored| *stored == expected);
+    let total = Table::from([(("all".into(), None), json!({"users": expected.len(), "events": events}))]);
+    for (store, expected) in [("counts", &expected), ("moved", &expected), ("passed", &expected), ("total", &total)] {
+        let stored = || last_values(&cluster.run(&format!("query $count {store}")).records());
+        eventually(&format!("the store `{store}` is exact"), stored, |stored| stored == expected);
+    }
     let mut copies = BTreeMap::new();
     for record in cluster.consume("$copies") {
         *copies.entry(record["value"].as_u64().unwrap()).or_insert(0) += 1;
@@ -106,7 +118,7 @@ fn await_counts(cluster: &Cluster, events: usize) -> BTreeMap<u64, usize> {
     copies
 }
 
-fn crash_under(guarantee: &str) -> BTreeMap<u64, usize> {
+fn crash_under(guarantee: Option<&str>) -> BTreeMap<u64, usize> {
     let mut cluster = Cluster::on_kafka(2);
     let feed = start_counting(&cluster, guarantee);
     cluster.await_busy("$count", "w1");
@@ -122,20 +134,20 @@ fn crash_under(guarantee: &str) -> BTreeMap<u64, usize> {
 }
 
 #[test]
-fn exactly_once_repeats_nothing_after_crashes() {
-    assert!(crash_under("exactly_once").values().all(|copies| *copies == 1));
+fn by_default_nothing_is_repeated_after_crashes() {
+    assert!(crash_under(None).values().all(|copies| *copies == 1));
 }
 
 #[test]
 fn at_least_once_loses_nothing_and_keeps_state_exact_after_crashes() {
-    assert!(!crash_under("at_least_once").is_empty());
+    assert!(!crash_under(Some("at_least_once")).is_empty());
 }
 
 #[test]
 fn sigterm_and_drain_hand_over_without_repeating_a_record() {
     // No lease runs out within the test, and at-least-once would show any work that was done twice.
     let mut cluster = Cluster::with_lease(3, "10m");
-    let feed = start_counting(&cluster, "at_least_once");
+    let feed = start_counting(&cluster, Some("at_least_once"));
     cluster.await_busy("$count", "w1");
     cluster.stop_worker("w1", libc::SIGTERM).ok();
     cluster.await_settled("$count");

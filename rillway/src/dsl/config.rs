@@ -19,7 +19,7 @@ const MAX_VERSION_CHARS: usize = 100;
 /// # let builder = StreamsBuilder::new();
 /// builder.stream::<String, i64>("in").to("out");
 /// let config = Config::new("copy", "1.0.0")
-///     .guarantee(Guarantee::ExactlyOnce)
+///     .guarantee(Guarantee::AtLeastOnce)
 ///     .commit_interval(Duration::from_millis(50))
 ///     .on_error(OnError::DeadLetter("copy-errors".into()));
 /// assert_eq!(builder.build(&config)?.version(), Some("1.0.0"));
@@ -37,10 +37,10 @@ pub struct Config {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Guarantee {
-    /// Output may repeat.
-    #[default]
+    /// Output leaves before its commit, and so may repeat. Stores stay exact.
     AtLeastOnce,
     /// Output, state and offsets are committed in one transaction.
+    #[default]
     ExactlyOnce,
 }
 
@@ -66,7 +66,7 @@ impl Config {
         Self { settings: Settings::new(application), version: version.into(), listener: None }
     }
 
-    /// At least once, by default.
+    /// Exactly once, by default.
     pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
         self.settings.guarantee = match guarantee {
             Guarantee::AtLeastOnce => layout::Guarantee::AtLeastOnce,

@@ -9,7 +9,7 @@ use rillway_topology::{Driver, Topology};
 use crate::script::{driver, pipe, pipeline, shown, topology};
 
 const EVERY_SETTING: &str = "
-guarantee: exactly_once
+guarantee: at_least_once
 optimize: all
 commit_interval: 2s
 cache: 1MiB
@@ -39,7 +39,7 @@ fn example(name: &str) -> Driver {
 fn every_setting_is_read() {
     let mut driver = driver(EVERY_SETTING);
     let settings = Settings {
-        guarantee: Guarantee::ExactlyOnce,
+        guarantee: Guarantee::AtLeastOnce,
         commit_interval: Duration::from_secs(2),
         cache: 1 << 20,
         standbys: 1,

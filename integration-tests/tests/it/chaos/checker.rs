@@ -92,7 +92,7 @@ impl History {
             let may_skip = variant.cached && matches!(row.0, Output::Totals | Output::Windows);
             let verdict = match variant.guarantee {
                 Guarantee::ExactlyOnce => exactly_once(seen, expected, may_skip),
-                Guarantee::AtLeastOnce => at_least_once(row.0, seen, expected, may_skip),
+                Guarantee::AtLeastOnce => at_least_once(seen, expected, may_skip),
             };
             verdict.err().map(|(flaw, update)| (flaw, format!("{row:?}: {update}")))
         };
@@ -120,27 +120,11 @@ fn exactly_once<'a>(seen: &'a [Value], expected: &'a [Value], may_skip: bool) ->
     expected.get(next).map_or(Ok(()), |update| Err((Flaw::Lost, update)))
 }
 
-/// A record may be counted again behind a repartition, so repeats are taken out of each update first.
-fn at_least_once<'a>(output: Output, seen: &'a [Value], expected: &'a [Value], may_skip: bool) -> Verdict<'a> {
+/// Updates may repeat, in any order. Stores are exact, so each is one that a run without faults makes.
+fn at_least_once<'a>(seen: &'a [Value], expected: &'a [Value], may_skip: bool) -> Verdict<'a> {
     let mut found = vec![false; expected.len()];
     for update in seen {
-        let plain = match output {
-            Output::Matches => update.clone(),
-            Output::Totals => {
-                let reached = number(update, "reached");
-                if reached < number(update, "turn") || number(update, "count") <= reached {
-                    return Err((Flaw::Lost, update));
-                }
-                json!({"turn": reached, "count": reached + 1, "reached": reached})
-            }
-            Output::Windows | Output::Finals => {
-                let mut known = BTreeSet::new();
-                let ids = update["ids"].as_array().into_iter().flatten().filter_map(Value::as_u64);
-                let ids: Vec<u64> = ids.filter(|id| known.insert(*id)).collect();
-                json!({"turn": ids.last().map(|id| id / CARDS), "ids": ids})
-            }
-        };
-        let place = place_of(number(&plain, "turn"), expected).filter(|place| expected[*place] == plain);
+        let place = place_of(number(update, "turn"), expected).filter(|place| expected[*place] == *update);
         found[place.ok_or((Flaw::Wrong, update))?] = true;
     }
     let needed = if may_skip { expected.len().saturating_sub(1) } else { 0 }..expected.len();

@@ -44,10 +44,10 @@ fn a_lost_repeated_or_foreign_update_is_found_in_every_output() {
 
 #[test]
 fn state_that_counted_a_record_twice_or_forgot_one_is_found() {
-    assert_eq!(judge(Totals, true, |row| row[11]["count"] = json!(13)), [Some(Wrong), None]);
-    assert_eq!(judge(Totals, true, |row| row[5]["count"] = json!(5)), [Some(Wrong), Some(Lost)]);
-    assert_eq!(judge(Totals, true, |row| row[5]["reached"] = json!(3)), [Some(Wrong), Some(Lost)]);
-    assert_eq!(judge(Windows, true, |row| row[2]["ids"] = json!([0, 24, 24, 48])), [Some(Wrong), None]);
+    assert_eq!(judge(Totals, true, |row| row[11]["count"] = json!(13)), [Some(Wrong); 2]);
+    assert_eq!(judge(Totals, true, |row| row[5]["count"] = json!(5)), [Some(Wrong); 2]);
+    assert_eq!(judge(Totals, true, |row| row[5]["reached"] = json!(3)), [Some(Wrong); 2]);
+    assert_eq!(judge(Windows, true, |row| row[2]["ids"] = json!([0, 24, 24, 48])), [Some(Wrong); 2]);
     assert_eq!(judge(Windows, true, |row| row[2]["ids"] = json!([0, 48])), [Some(Wrong); 2]);
     assert_eq!(judge(Finals, true, |row| row[0]["ids"] = json!([0, 24, 48, 72])), [Some(Wrong); 2]);
 }
