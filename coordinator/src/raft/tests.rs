@@ -3,6 +3,7 @@ use std::path::Path;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::{StoreBuilder, Suite, log_id};
 use openraft::{Entry, EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError, Vote};
+use rillway_proto::cluster::Registration;
 use rillway_record::envelope;
 use tempfile::{TempDir, tempdir};
 
@@ -121,7 +122,8 @@ fn a_folder_in_use_or_of_a_later_format_is_refused() {
 
 #[test]
 fn an_entry_of_version_1_keeps_its_bytes() {
-    let changes = vec![Change::Register(registration("w", 2)), Change::Note { app: None, message: "hi".into() }];
+    let worker = Registration { holds: Vec::new(), ..registration("w", 2) };
+    let changes = vec![Change::Register(worker), Change::Note { app: None, message: "hi".into() }];
     let entry = Entry::<Types> { log_id: log_id(3, 7, 9), payload: EntryPayload::Normal(Command { at: 5, changes }) };
     let expected = b"\x01\x03\x07\x09\x01\x0a\x02\x02\x01w\x0b127.0.0.1:1\x02\0\0\0\x01\0\x02hi";
     assert_eq!(envelope::seal(&stored::Entry::from(entry)).unwrap(), expected);
