@@ -96,7 +96,7 @@ pub enum Takeover {
 impl Succession {
     pub fn plan(&self, topology: &Topology) -> Result<Layout, TopologyError> {
         let layout = match &self.takeover {
-            Takeover::Handover => topology.plan_after(&self.running, &self.catalog, &[]),
+            Takeover::Handover => topology.plan_handover(&self.running, &self.catalog),
             Takeover::Drained { discard } => topology.plan_after(&self.running, &self.catalog, discard),
         };
         Ok(layout?.as_sent())
