@@ -96,6 +96,8 @@ pub enum Obstacle {
     /// The log will not take what the task writes.
     OutputRefused,
     InputUnreadable,
+    /// An input's next records have a key that state would look for on another partition.
+    MisplacedKey,
 }
 
 /// A worker's process as a whole.

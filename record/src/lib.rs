@@ -30,7 +30,7 @@ pub use format::{CustomFormat, Format, Formats};
 pub use line::RecordLine;
 pub use names::{check_name, check_topic, did_you_mean, nearest};
 pub use object::{Encoding, FieldNames, FieldValues, Object};
-pub use partitioner::{key_hash, partition_for};
+pub use partitioner::{Partitioner, key_hash, partition_for};
 pub use place::{Offset, Partition, TopicPartition};
 pub use record::{Header, Headers, Record};
 pub use schema::{Outline, OutlinePart, SCHEMA_FORMATS, SchemaFormat};

@@ -1,4 +1,45 @@
+use serde::{Deserialize, Serialize};
+
 use crate::Partition;
+
+/// How a topic's producers choose a key's partition.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Partitioner {
+    /// Java's, and Rillway's own.
+    #[default]
+    Murmur2,
+    /// The default of librdkafka, and so of most clients for Python, .NET and C.
+    Crc32,
+    /// The default of Sarama, for Go.
+    Fnv1a,
+    /// Any key may be on any partition.
+    Arbitrary,
+}
+
+impl Partitioner {
+    /// Whether it may put `key` on this one of so many partitions.
+    #[inline]
+    pub fn allows(self, key: &[u8], partition: Partition, partitions: u32) -> bool {
+        let hash = match self {
+            Self::Murmur2 => key_hash(key),
+            Self::Crc32 => crc32(key),
+            Self::Fnv1a => (fnv1a(key) as i32).unsigned_abs(),
+            Self::Arbitrary => return true,
+        };
+        hash % partitions == partition.0
+    }
+}
+
+fn crc32(key: &[u8]) -> u32 {
+    const POLYNOMIAL: u32 = 0xedb8_8320;
+    let shift = |rest: u32, _| (rest >> 1) ^ (POLYNOMIAL * (rest & 1));
+    !key.iter().fold(u32::MAX, |rest, byte| (0..8).fold(rest ^ u32::from(*byte), shift))
+}
+
+fn fnv1a(key: &[u8]) -> u32 {
+    key.iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
+}
 
 /// The non-negative murmur2 hash that Java's producer takes of a key's bytes.
 pub fn key_hash(key: &[u8]) -> u32 {

@@ -75,7 +75,7 @@ fn ailment(task: &TaskLive) -> Option<(Cause, &str)> {
     let cause = match (status.state, task.obstacle) {
         (TaskState::Failed, _) => Cause::FailedRecord,
         (_, Some(Obstacle::OutputRefused)) => Cause::OutputRefused,
-        (_, Some(Obstacle::InputUnreadable)) => Cause::InputUnreadable,
+        (_, Some(Obstacle::InputUnreadable | Obstacle::MisplacedKey)) => Cause::InputUnreadable,
         _ if status.trouble.is_some() => Cause::Trouble,
         (TaskState::Running | TaskState::Releasing, _) => return None,
         (state, _) if state == TaskState::Restoring || status.figures.restore_lag > 0 => Cause::Restoring,

@@ -1,14 +1,45 @@
 //! Notices input keys that are not on the partition where state looks for them.
 
-use rillway_record::{RecordBuffer, WindowKind, partition_for};
+use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition, WindowKind};
 
 use super::input::Input;
-use crate::plan::InputOrigin;
+use crate::layout::TopicLayout;
+use crate::plan::Plan;
+
+impl Plan {
+    /// The offset of the first of an input's records that state would miss or split by processing it.
+    /// It looks at every key, since added partitions move only some.
+    pub fn first_misplaced(&self, place: &TopicPartition, records: &RecordBuffer) -> Option<Offset> {
+        let mut inputs = self.0.sub_topologies.iter().flat_map(|part| &part.inputs);
+        inputs.find(|input| input.topic == place.topic).filter(|input| input.feeds_state && input.partitions > 1)?;
+        let topic = self.layout().topic(&place.topic).filter(|topic| !topic.role.is_internal())?;
+        topic.first_misplaced(Partitioner::Murmur2, place, records)
+    }
+}
+
+impl TopicLayout {
+    /// The offset of the first of these records whose key `partitioner` would not put on this partition.
+    pub fn first_misplaced(
+        &self,
+        partitioner: Partitioner,
+        place: &TopicPartition,
+        records: &RecordBuffer,
+    ) -> Option<Offset> {
+        // Java's windowed partitioner leaves the window's bounds out.
+        let window = self.formats.as_ref().and_then(|formats| formats.window);
+        let bounds = window.map_or(0, |kind| if kind == WindowKind::Session { 16 } else { 8 });
+        records.iter().find_map(|(offset, record)| {
+            let key = record.key?;
+            let key = &key[..key.len().checked_sub(bounds)?];
+            (!partitioner.allows(key, place.partition, self.partitions)).then_some(*offset)
+        })
+    }
+}
 
 /// A warning, if a key is misplaced. It looks at every one, since added partitions move only some.
 pub(super) fn find(input: &Input, records: &RecordBuffer) -> Option<String> {
     let (place, partitions) = (&input.place, input.plan.partitions);
-    let InputOrigin::User(source) = &input.plan.origin else { return None };
+    let crate::plan::InputOrigin::User(source) = &input.plan.origin else { return None };
     if !input.plan.feeds_state || partitions == 1 {
         return None;
     }
@@ -16,7 +47,7 @@ pub(super) fn find(input: &Input, records: &RecordBuffer) -> Option<String> {
     let bounds = source.formats.window.map_or(0, |kind| if kind == WindowKind::Session { 16 } else { 8 });
     let (offset, expected) = records.iter().find_map(|(offset, record)| {
         let key = record.key?;
-        let expected = partition_for(&key[..key.len().checked_sub(bounds)?], partitions);
+        let expected = rillway_record::partition_for(&key[..key.len().checked_sub(bounds)?], partitions);
         (expected != place.partition).then_some((offset, expected))
     })?;
     Some(format!(

@@ -22,8 +22,8 @@ pub(super) struct Input {
     trouble: Option<(String, Instant)>,
     assigned: bool,
     check: Check,
-    /// Fetched, and kept until the topic has been checked.
-    withheld: Option<Fetched>,
+    /// Its trouble is a key that state would look for on another partition.
+    pub has_misplaced_key: bool,
     wake: Arc<Notify>,
 }
 
@@ -34,19 +34,12 @@ enum Check {
     Passed,
 }
 
-pub(super) enum Delivery {
-    Nothing,
-    Fresh(Fetched),
-    /// What was [withheld](Input::withhold).
-    Cleared(Fetched),
-}
-
 impl Input {
     pub fn new(place: TopicPartition, app: &Application, wake: Arc<Notify>) -> Self {
         let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
         let check = if is_users { Check::Due } else { Check::Passed };
-        let (end, end_heard_at, trouble, withheld) = Default::default();
-        Self { place, is_users, end, end_heard_at, trouble, assigned: false, check, withheld, wake }
+        let (end, end_heard_at, trouble, has_misplaced_key) = Default::default();
+        Self { place, is_users, end, end_heard_at, trouble, assigned: false, check, has_misplaced_key, wake }
     }
 
     /// Nothing, unless it is being read.
@@ -62,34 +55,43 @@ impl Input {
         Some(self.trouble.as_ref()?.0.clone())
     }
 
-    /// `from` is the offset of the next record to process.
+    /// `from` is the offset of the next record to process. Gives nothing while it waits for a check or a retry.
     pub fn fetch(
         &mut self,
         app: &Arc<Application>,
         consumer: &mut dyn Consumer,
         from: Offset,
         records: usize,
-    ) -> Result<Delivery, String> {
+    ) -> Result<Option<Fetched>, String> {
         if self.trouble.as_ref().is_some_and(|(_, retry_at)| Instant::now() < *retry_at) {
-            return Ok(Delivery::Nothing);
+            return Ok(None);
         }
         if !self.assigned {
             consumer.assign(&self.place, from).map_err(|error| error.to_string())?;
             self.assigned = true;
         }
         if !self.has_passed_check(app)? {
-            return Ok(Delivery::Nothing);
-        }
-        if let Some(withheld) = self.withheld.take() {
-            return Ok(Delivery::Cleared(withheld));
+            return Ok(None);
         }
         let fetched = consumer.fetch(&self.place, records).map_err(|error| error.to_string())?;
         if fetched.at_end || fetched.end > self.end {
             self.end_heard_at = Some(Instant::now());
         }
         self.raise_end(fetched.end);
-        self.trouble.take_if(|_| !fetched.records.is_empty() || fetched.at_end);
-        Ok(Delivery::Fresh(fetched))
+        if fetched.records.is_empty() && !fetched.at_end {
+            return Ok(Some(fetched));
+        }
+        let misplaced = app.plan.first_misplaced(&self.place, &fetched.records);
+        self.has_misplaced_key = misplaced.is_some();
+        if let Some(offset) = misplaced {
+            return Err(format!(
+                "the key at offset {offset} of {} is not where its state would be sought, so the task waits for a \
+                 version that repartitions the topic",
+                self.place
+            ));
+        }
+        self.trouble = None;
+        Ok(Some(fetched))
     }
 
     fn has_passed_check(&mut self, app: &Arc<Application>) -> Result<bool, String> {
@@ -115,12 +117,6 @@ impl Input {
         Ok(matches!(self.check, Check::Passed))
     }
 
-    /// Keeps records back until the topic has been checked again.
-    pub fn withhold(&mut self, fetched: Fetched) {
-        (self.withheld, self.check) = (Some(fetched), Check::Due);
-        self.wake.notify_one();
-    }
-
     /// Reads it afresh after a while. Says whether the trouble is a new one.
     pub fn stall(&mut self, trouble: String) -> bool {
         let is_new = self.trouble.as_ref().is_none_or(|(known, _)| *known != trouble);
@@ -131,7 +127,7 @@ impl Input {
 
     /// Reads it afresh from the task's offset.
     pub fn rewind(&mut self) {
-        (self.assigned, self.withheld) = (false, None);
+        self.assigned = false;
         if self.is_users {
             self.check = Check::Due;
         }

@@ -13,7 +13,7 @@ use rillway_topology::runtime::{Arrival, BadRecord, Delivery, Sealed, Task, Task
 use tokio::sync::Notify;
 
 use super::guards::Guards;
-use super::input::{self, Input};
+use super::input::Input;
 use super::measures::Measures;
 use super::pace::Pace;
 use crate::actors::Pipeline;
@@ -157,17 +157,8 @@ impl Running {
                 Fetched { position, ..Fetched::default() }
             }
             None => match input.fetch(&self.claim.app, consumer, from, records) {
-                Ok(input::Delivery::Nothing) => return false,
-                // Added partitions may have moved the key here, away from its state.
-                Ok(input::Delivery::Fresh(fetched)) if self.task.finds_first_stray(index, &fetched.records) => {
-                    input.withhold(fetched);
-                    Fetched::default()
-                }
-                Ok(input::Delivery::Fresh(fetched)) => fetched,
-                Ok(input::Delivery::Cleared(fetched)) => {
-                    self.task.note_strays(index, &fetched.records);
-                    fetched
-                }
+                Ok(None) => return false,
+                Ok(Some(fetched)) => fetched,
                 Err(trouble) => {
                     if input.stall(trouble.clone()) {
                         self.span.in_scope(|| tracing::warn!("cannot read the input: {trouble}"));
@@ -253,7 +244,8 @@ impl Running {
             upstream: clock.upstream,
         });
         let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
-        let obstacle = refused.or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
+        let misplaced = self.inputs.iter().any(|input| input.has_misplaced_key).then_some(Obstacle::MisplacedKey);
+        let obstacle = refused.or(misplaced).or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
         TaskDetail { inputs: inputs.collect(), obstacle, ..self.measures.detail(&self.task, &self.pipeline) }
     }
 
