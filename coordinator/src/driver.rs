@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use rillway_log::fault_points;
 use rillway_proto::release::FormatLevel;
 use rillway_record::time;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{chores, members, releases, switch};
+use crate::{chores, members, refill, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -48,6 +49,7 @@ async fn lead(node: &Arc<Node>) {
             keep_deciding(node),
             chores::keep_house(node),
             members::keep_tidy(node),
+            refill::keep_watching(node),
             releases::keep_upgrading(node)
         );
     }
@@ -112,7 +114,9 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
         Job::CleanUp(app) => chores::clean_up(&node, app).await.map_err(|error| error.message),
         Job::AwaitDrain(step) => switch::await_drain(&node, step).await.map_err(|error| error.message),
         Job::ConfirmDrain(step) => switch::confirm_drain(&node, step).await.map_err(|error| error.message),
-        Job::Switch(step) => switch::switch(&node, step).await.map_err(|error| error.message),
+        Job::Switch(step) => {
+            refill::begin(&node, step).and_then(|()| switch::switch(&node, step)).await.map_err(|error| error.message)
+        }
     };
     if let Err(cause) = &outcome {
         tracing::warn!(?job, cause, "a job failed, and will be tried again");

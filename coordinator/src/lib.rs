@@ -17,6 +17,7 @@ mod members;
 mod node;
 mod planning;
 mod raft;
+mod refill;
 mod releases;
 mod server;
 #[cfg(test)]

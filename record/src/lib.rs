@@ -28,7 +28,7 @@ pub use decimal::Decimal;
 pub use error::DataError;
 pub use format::{CustomFormat, Format, Formats};
 pub use line::RecordLine;
-pub use names::{check_name, check_topic, did_you_mean, nearest};
+pub use names::{check_name, check_topic, did_you_mean, is_internal_topic, nearest};
 pub use object::{Encoding, FieldNames, FieldValues, Object};
 pub use partitioner::{Partitioner, key_hash, partition_for};
 pub use place::{Offset, Partition, TopicPartition};

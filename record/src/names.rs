@@ -49,3 +49,8 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(name, candidates).map_or_else(String::new, |candidate| format!("; did you mean `{candidate}`?"))
 }
+
+/// Whether it is named as changelogs and repartition topics are. No sink writes to such a topic.
+pub fn is_internal_topic(topic: &str) -> bool {
+    topic.ends_with(".repartition") || topic.ends_with(".changelog")
+}

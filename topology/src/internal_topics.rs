@@ -74,6 +74,15 @@ fn check_partitions(partitions: Option<u32>) -> Result<(), Mistake> {
 }
 
 impl TopicOptions {
+    /// For an output that only tables without windows write to.
+    pub(crate) fn compacted() -> Self {
+        Self { replication: None, config: [("cleanup.policy".into(), "compact".into())].into() }
+    }
+
+    pub fn is_compacted(&self) -> bool {
+        *self == Self::compacted()
+    }
+
     /// These, and `defaults` for what they leave open.
     pub(crate) fn or(&self, defaults: &Self) -> Self {
         let mut config = defaults.config.clone();

@@ -10,7 +10,7 @@ use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Duty, Millis, Next, Rollout, Step};
+use super::{Duty, Millis, Next, Refill, Rollout, Step};
 
 /// One Raft entry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -113,6 +113,14 @@ pub enum Change {
     Switched(Step),
     /// From now on the cluster records what only coordinators of this level can read.
     Raise(#[serde(with = "envelope::since_2")] FormatLevel),
+    BeginRefill {
+        life: AppId,
+        refill: Refill,
+    },
+    EndRefill {
+        life: AppId,
+        version: u32,
+    },
 }
 
 impl Versioned for Change {

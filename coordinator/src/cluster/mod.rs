@@ -6,6 +6,7 @@
 mod applications;
 mod change;
 mod events;
+mod refills;
 mod rollouts;
 mod task;
 mod tasks;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use change::{Change, Command, Ending};
+pub use refills::Refill;
 use rillway_proto::admin::{Event, Stage};
 use rillway_proto::cluster::{
     AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role, SavedOffset,
@@ -54,6 +56,9 @@ pub struct Cluster {
     /// What every coordinator is known to read.
     #[serde(default, with = "envelope::since_2")]
     pub level: FormatLevel,
+    /// By the application's `life`.
+    #[serde(default, with = "envelope::since_2")]
+    pub refills: BTreeMap<AppId, Refill>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -122,6 +127,8 @@ impl Cluster {
                 Change::Abandon { step, reason } => self.abandon(step, reason),
                 Change::Switched(step) => self.switched(step),
                 Change::Raise(level) => self.raise(level),
+                Change::BeginRefill { life, refill } => self.begin_refill(life, refill),
+                Change::EndRefill { life, version } => self.end_refill(life, version),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),

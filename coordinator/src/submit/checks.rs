@@ -30,7 +30,9 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     for topic in &layout.topics {
         let (name, planned) = (&topic.name, partitions_of(layout, topic));
         check_topic(name).map_err(|error| invalid(error.to_string()))?;
-        topic.options.check().map_err(|error| invalid(error.to_string()))?;
+        if topic.role.is_internal() {
+            topic.options.check().map_err(|error| invalid(error.to_string()))?;
+        }
         let problem = match catalog.get(name) {
             _ if !names.insert(name) => "is listed twice".to_owned(),
             _ if topic.role.is_internal() && !name.starts_with(&prefix) => {
@@ -94,6 +96,33 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
                     ours.name
                 )));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Two applications that write rows to one topic overwrite each other's. An output that the running
+/// version has already was allowed before.
+pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[String]) -> Result<(), ApiError> {
+    let is_output = |topic: &&TopicLayout| matches!(topic.role, TopicRole::Output | TopicRole::Through);
+    let (name, own) = (&layout.settings.application, cluster.app_named(&layout.settings.application));
+    let is_allowed = |topic: &TopicLayout| {
+        shared.contains(&topic.name)
+            || own.and_then(|app| app.spec.layout.topic(&topic.name)).filter(is_output).is_some()
+    };
+    for ours in layout.topics.iter().filter(is_output).filter(|topic| !is_allowed(topic)) {
+        let clashes = |other: &&App| {
+            let specs = [&other.spec].into_iter().chain(other.rollout.as_ref().map(|rollout| &rollout.next));
+            let mut theirs = specs.filter_map(|spec| spec.layout.topic(&ours.name)).filter(is_output);
+            theirs.any(|theirs| ours.options.is_compacted() || theirs.options.is_compacted())
+        };
+        if let Some(other) = cluster.apps.values().filter(|app| app.name() != name && !app.deleting).find(clashes) {
+            return Err(conflict(format!(
+                "application `{}` writes to `{topic}` too, and as that topic holds a table, each would overwrite the \
+                 other's rows; write to another topic, or if their keys differ, pass --share-output {topic}",
+                other.name(),
+                topic = ours.name
+            )));
         }
     }
     Ok(())

@@ -107,6 +107,10 @@ fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
                 ("delete.retention.ms", "86400000"),
             )
         }
+        // Retention would delete the rows that seldom change.
+        _ if topic.options.is_compacted() => {
+            TopicSettings { cleanup: Some(Cleanup::Compact), ..TopicSettings::default() }
+        }
         _ => {
             // Retention goes by record timestamps, so results about last year would vanish in minutes.
             let is_timed = layout.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }));

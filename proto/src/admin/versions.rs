@@ -23,6 +23,9 @@ pub struct Consent {
     pub keep: Vec<String>,
     /// Leave the records in repartition topics to the new version.
     pub no_drain: bool,
+    /// The output topics that hold a table, and that another application may write to as well.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub share_output: Vec<String>,
 }
 
 /// What submitting a topology would do.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rillway_record::did_you_mean;
+use rillway_record::{did_you_mean, is_internal_topic};
 
 use crate::Mistake;
-use crate::graph::{Graph, Source, Topics};
-use crate::layout::{Catalog, OnError, Settings, SourceKind, Start, TopicLayout, TopicRole};
+use crate::graph::{Graph, Node, Source, Topics, Work};
+use crate::layout::{Catalog, Layout, OnError, Settings, SourceKind, Start, TopicLayout, TopicOptions, TopicRole};
 
 pub(super) struct UserTopics {
     pub layouts: Vec<TopicLayout>,
@@ -35,10 +35,6 @@ fn written<'a>(graph: &'a Graph, settings: &'a Settings) -> BTreeSet<&'a String>
     sinks.chain(if let OnError::DeadLetter(topic) = &settings.on_error { Some(topic) } else { None }).collect()
 }
 
-fn is_internal(topic: &str) -> bool {
-    topic.ends_with(".repartition") || topic.ends_with(".changelog")
-}
-
 fn named_as_internal(topic: &str) -> Mistake {
     Mistake::new(format_args!("`{topic}` ends as the names of internal topics do; choose another name"))
 }
@@ -47,8 +43,22 @@ fn named_as_internal(topic: &str) -> Mistake {
 fn matchable(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Catalog {
     let written = written(graph, settings);
     let mut matchable = catalog.clone();
-    matchable.retain(|name, _| !written.contains(name) && !is_internal(name));
+    matchable.retain(|name, _| !written.contains(name) && !is_internal_topic(name));
     matchable
+}
+
+impl Layout {
+    /// A topic that a source's pattern matches now, and did not when the layout was planned.
+    pub fn new_match<'c>(&self, catalog: &'c Catalog) -> Option<&'c String> {
+        let sources = self.sub_topologies.iter().flat_map(|part| &part.nodes).filter(|node| !node.reads.is_empty());
+        // A source's detail is its topics' names, none of which has a `^`, or else its anchored pattern.
+        let mut patterns = sources.filter(|node| node.detail.starts_with('^'));
+        patterns.find_map(|node| {
+            let pattern = Topics::matching(&node.detail).ok()?;
+            let is_new = |name: &&String| self.topic(name).is_none() && !is_internal_topic(name);
+            catalog.keys().filter(|name| matches!(&pattern, Topics::Matching(it) if it.is_match(name))).find(is_new)
+        })
+    }
 }
 
 pub(crate) fn require_inputs(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Result<(), Mistake> {
@@ -69,6 +79,10 @@ pub(crate) fn require_inputs(graph: &Graph, settings: &Settings, catalog: &Catal
     }
 }
 
+fn gives_a_table(node: &Node) -> bool {
+    matches!(&node.work, Work::Step(step) if step.view.is_some() || step.operator == "suppress")
+}
+
 pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Result<UserTopics, Mistake> {
     let matchable = matchable(graph, settings, catalog);
     let partitioned = graph.sources().filter(|(_, kind, _)| *kind != SourceKind::GlobalTable);
@@ -87,7 +101,7 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
     let mut layouts: Vec<TopicLayout> = Vec::new();
     for (source, kind, span) in graph.sources() {
         for name in names(&source.topics, &matchable) {
-            if is_internal(&name) && name.starts_with(&settings.internal_prefix()) {
+            if is_internal_topic(&name) && name.starts_with(&settings.internal_prefix()) {
                 return Err(named_as_internal(&name).or_at(span));
             }
             if layouts.iter().any(|known| known.name == name) {
@@ -106,18 +120,24 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
         else {
             continue;
         };
-        if is_internal(name) {
+        if is_internal_topic(name) {
             return Err(named_as_internal(name).or_at(node.span.as_ref()));
         }
+        let is_table = writes.formats.window.is_none() && gives_a_table(&graph.nodes[node.edges[0].from]);
+        let options = if is_table { TopicOptions::compacted() } else { TopicOptions::default() };
         match layouts.iter_mut().find(|known| known.name == *name) {
-            Some(TopicLayout { role: TopicRole::Output, .. }) => {}
+            Some(TopicLayout { role: TopicRole::Output, .. }) if is_table => {}
+            // Compaction would lose the stream's records.
+            Some(known @ TopicLayout { role: TopicRole::Output, .. }) => known.options = options,
             Some(TopicLayout { role: TopicRole::Input { start: Start::Latest | Start::At(_), .. }, .. }) => {
                 let message =
                     format!("`{name}` is read from its first record, since it is written here too; remove its `start`");
                 return Err(Mistake::new(message).or_at(node.span.as_ref()));
             }
             Some(known) => known.role = TopicRole::Through,
-            None => layouts.push(layout(name, TopicRole::Output, Some(writes.formats.clone()))),
+            None => {
+                layouts.push(TopicLayout { options, ..layout(name, TopicRole::Output, Some(writes.formats.clone())) })
+            }
         }
     }
     if let OnError::DeadLetter(name) = &settings.on_error {
@@ -125,7 +145,7 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
             let message = format!("the dead-letter topic `{name}` is also an input or output");
             return Err(Mistake::new(message).or_at(graph.on_error_span.as_ref()));
         }
-        if is_internal(name) {
+        if is_internal_topic(name) {
             return Err(named_as_internal(name).or_at(graph.on_error_span.as_ref()));
         }
         layouts.push(layout(name, TopicRole::DeadLetter, None));
@@ -136,7 +156,7 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
             Some(_) => {
                 return Err(Mistake::new(format_args!("the `late_topic`, `{name}`, is also an input or output")));
             }
-            None if is_internal(name) => return Err(named_as_internal(name)),
+            None if is_internal_topic(name) => return Err(named_as_internal(name)),
             None => layouts.push(layout(name, TopicRole::DeadLetter, None)),
         }
     }

@@ -60,9 +60,18 @@ impl Store<'_> {
         Ok((homes, if placement.certain && !store.basis.compiled { Vec::new() } else { others }))
     }
 
-    /// Each attempt tries another of those that could answer. Any task's worker has a whole global table.
-    fn holder(&self, cluster: &Cluster, partition: Partition, attempt: usize) -> Result<Option<Holder>, Refusal> {
+    /// Each attempt tries another of those that could answer, or says why none can.
+    /// Any task's worker has a whole global table.
+    fn holder(
+        &self,
+        cluster: &Cluster,
+        partition: Partition,
+        attempt: usize,
+    ) -> Result<Result<Holder, &'static str>, Refusal> {
         let (app, store) = self.find(cluster)?;
+        if cluster.is_refilling(app, self.name) {
+            return Ok(Err("it was cleared, and has not yet read as much of its input as before"));
+        }
         let holders: Vec<_> = match store.sub_topology {
             Some(sub_topology) => {
                 let id = TaskId { app: app.spec.id, sub_topology: sub_topology as u32, partition };
@@ -72,7 +81,7 @@ impl Store<'_> {
             }
             None => cluster.tasks_of(app.spec.id).filter_map(|(id, task)| Some((*id, task.owner()?))).collect(),
         };
-        Ok(attempt.checked_rem(holders.len()).map(|turn| {
+        Ok(attempt.checked_rem(holders.len()).ok_or("no worker owns it").map(|turn| {
             let (task, worker) = (holders[turn].0, &cluster.workers[&holders[turn].1]);
             Holder { task, worker: worker.id.clone(), address: worker.address.clone() }
         }))
@@ -87,8 +96,8 @@ impl Store<'_> {
         let (started, mut attempt) = (Instant::now(), 0);
         loop {
             let cause = match self.node.lead(|_, cluster, _| self.holder(cluster, partition, attempt))?? {
-                None => "no worker owns it".to_owned(),
-                Some(Holder { task, worker, address }) => {
+                Err(cause) => cause.to_owned(),
+                Ok(Holder { task, worker, address }) => {
                     let (store, selection, paging) = (self.name.to_owned(), selection.clone(), paging.clone());
                     let query = StoreQuery {
                         app: task.app,

@@ -48,11 +48,14 @@ pub struct ConsentFlags {
     /// Leave what is in repartition topics to the new version, if the old one cannot process it
     #[arg(long)]
     no_drain: bool,
+    /// An output topic that holds a table, and that another application may write to as well
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    share_output: Vec<String>,
 }
 
 impl From<ConsentFlags> for Consent {
-    fn from(ConsentFlags { discard, keep, no_drain }: ConsentFlags) -> Self {
-        Self { discard, keep, no_drain }
+    fn from(ConsentFlags { discard, keep, no_drain, share_output }: ConsentFlags) -> Self {
+        Self { discard, keep, no_drain, share_output }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rillway_log::{ConsumerOptions, Log};
-use rillway_record::{Offset, Partition, RecordLine, TopicPartition};
+use rillway_record::{Offset, Partition, RecordLine, TopicPartition, is_internal_topic};
 use rillway_topology::layout::{Layout, TopicRole};
 use rillway_topology::{Figures, Plan};
 
@@ -35,7 +35,7 @@ pub fn print_sinks(
     let mut consumer = log.consumer(options)?;
     for (name, partitions) in log.topics()? {
         let known = layout.topic(&name);
-        if known.is_some_and(|topic| topic.role.is_internal() || matches!(topic.role, TopicRole::Input { .. })) {
+        if is_internal_topic(&name) || known.is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. })) {
             continue;
         }
         let formats = plan.formats_of(&name);
