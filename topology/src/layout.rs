@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use rillway_record::{Formats, time};
+use rillway_record::{Formats, Partitioner, envelope, time};
 use serde::{Deserialize, Serialize};
 
 pub use crate::internal_topics::{InternalTopics, MIN_TOMBSTONE_RETENTION_MS, TopicOptions};
@@ -16,6 +16,8 @@ pub const MAX_STANDBYS: u32 = 16;
 
 /// Partition counts by topic.
 pub type Catalog = BTreeMap<String, u32>;
+/// The inputs whose keys do not lie where Java's producer would put them.
+pub type Partitioners = BTreeMap<String, Partitioner>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,12 +57,20 @@ pub struct Settings {
     pub max_future: Option<Duration>,
     /// Where copies of late records go.
     pub late_topic: Option<String>,
+    /// Found by the coordinator, not set by users. State reads an arbitrary topic through a repartition.
+    /// Any other partitioner is that of rows which were stored before keys were checked, and stay as they lie.
+    #[serde(default, with = "envelope::since_2")]
+    pub partitioners: Partitioners,
 }
 
 impl Settings {
     /// How the names of its internal topics begin.
     pub fn internal_prefix(&self) -> String {
         self.internal_topics.prefix.iter().chain([&self.application]).map(|part| format!("{part}.")).collect()
+    }
+
+    pub fn partitioner_of(&self, topic: &str) -> Partitioner {
+        self.partitioners.get(topic).copied().unwrap_or_default()
     }
 
     pub(crate) fn changelog_of(&self, store: &str, partitions: u32) -> TopicLayout {
@@ -87,6 +97,7 @@ impl Settings {
             close_after_silence: None,
             max_future: Some(Duration::from_secs(3600)),
             late_topic: None,
+            partitioners: Partitioners::new(),
         }
     }
 }
@@ -149,7 +160,7 @@ pub struct TopicLayout {
     pub partitions: u32,
     /// Absent on internal and dead-letter topics.
     pub formats: Option<Formats>,
-    /// What the user chose for an internal topic.
+    /// What the user chose for an internal topic, or whether an output is compacted.
     pub options: TopicOptions,
 }
 
@@ -267,7 +278,18 @@ impl Layout {
 
     /// Whether its tasks read the topic, and so commit offsets for it.
     pub fn reads(&self, topic: &str) -> bool {
-        self.sub_topologies.iter().any(|part| part.inputs.iter().any(|input| input == topic))
+        self.reader_of(topic).is_some()
+    }
+
+    /// The index of the sub-topology that reads the topic.
+    pub fn reader_of(&self, topic: &str) -> Option<usize> {
+        self.sub_topologies.iter().position(|part| part.inputs.iter().any(|input| input == topic))
+    }
+
+    /// The stores of the tasks that read the topic.
+    pub fn stores_beside(&self, topic: &str) -> impl Iterator<Item = &StoreLayout> {
+        let reader = self.reader_of(topic);
+        self.stores.iter().filter(move |store| reader.is_some() && store.sub_topology == reader)
     }
 
     pub fn store(&self, name: &str) -> Option<&StoreLayout> {

@@ -1,9 +1,10 @@
 //! Notices input keys that are not on the partition where state looks for them.
 
-use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition, WindowKind};
+use rillway_record::{Offset, Partition, Partitioner, Reader, RecordBuffer, TopicPartition, WindowKind, key};
+use rillway_state::Space;
 
 use super::input::Input;
-use crate::layout::TopicLayout;
+use crate::layout::{KeyPlacement, TopicLayout};
 use crate::plan::Plan;
 
 impl Plan {
@@ -13,7 +14,20 @@ impl Plan {
         let mut inputs = self.0.sub_topologies.iter().flat_map(|part| &part.inputs);
         inputs.find(|input| input.topic == place.topic).filter(|input| input.feeds_state && input.partitions > 1)?;
         let topic = self.layout().topic(&place.topic).filter(|topic| !topic.role.is_internal())?;
-        topic.first_misplaced(Partitioner::Murmur2, place, records)
+        topic.first_misplaced(self.layout().settings.partitioner_of(&place.topic), place, records)
+    }
+}
+
+impl KeyPlacement {
+    /// Whether `partitioner` would have put the rows among these changelog records on this partition.
+    pub fn allows(&self, partitioner: Partitioner, partition: Partition, changes: &RecordBuffer) -> bool {
+        let mut scratch = Vec::new();
+        let mut is_in_place = |stored: &[u8]| {
+            let key = key::read(&mut Reader(stored.strip_prefix(&[Space::Rows as u8])?)).ok()?;
+            let key = super::fit_key(&self.format, key.unwindowed())?;
+            Some(partitioner.allows(self.format.encode(&key, &mut scratch).ok()??, partition, self.partitions))
+        };
+        changes.iter().all(|(_, change)| change.value.and(change.key).and_then(&mut is_in_place).unwrap_or(true))
     }
 }
 
