@@ -50,7 +50,7 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
     nearest(name, candidates).map_or_else(String::new, |candidate| format!("; did you mean `{candidate}`?"))
 }
 
-/// Whether it is named as changelogs and repartition topics are. No sink writes to such a topic.
+/// Whether it is named as changelogs, repartition topics and progress topics are. No sink writes to such a topic.
 pub fn is_internal_topic(topic: &str) -> bool {
-    topic.ends_with(".repartition") || topic.ends_with(".changelog")
+    [".repartition", ".changelog", ".tasks.progress"].iter().any(|end| topic.ends_with(end))
 }

@@ -51,6 +51,8 @@ pub struct Driver {
     wall_time: i64,
     /// The present is this far ahead of `wall_time`.
     present_offset: i64,
+    /// The users' topics will get no more records.
+    closed: bool,
 }
 
 struct Running {
@@ -78,8 +80,19 @@ impl Driver {
         let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
         let (tasks, queues, output, earlier_figures) = Default::default();
         let (turns, wall_time, present_offset) = (0, 0, rillway_record::time::now());
-        let mut driver =
-            Self { plan, cached, shelves, tasks, queues, turns, output, earlier_figures, wall_time, present_offset };
+        let mut driver = Self {
+            plan,
+            cached,
+            shelves,
+            tasks,
+            queues,
+            turns,
+            output,
+            earlier_figures,
+            wall_time,
+            present_offset,
+            closed: false,
+        };
         let started = (0..driver.layout().sub_topologies.len()).try_for_each(|index| {
             let inputs = driver.plan.inputs(index, Partition(0));
             driver.queues.extend(inputs.iter().map(|input| (input.topic.clone(), Queue::default())));
@@ -142,6 +155,12 @@ impl Driver {
             self.commit(index)?;
         }
         self.drain_one_by_one()
+    }
+
+    /// Ends the input, which closes every window, as the end of the files does under `run --input`.
+    pub fn close(&mut self) -> Result<(), DriverError> {
+        self.closed = true;
+        self.advance_wall_clock(0)
     }
 
     /// What has reached users' topics since the last call, dead letters included.
@@ -284,9 +303,10 @@ impl Driver {
 
     /// Skips the records that the task has committed.
     fn deliver(&mut self, index: usize, fed: &[RecordBuffer]) {
-        let task = &mut self.tasks[index].task;
+        let Running { task, inputs, .. } = &mut self.tasks[index];
         for (input, all) in fed.iter().enumerate() {
-            let mut arrival = Arrival { position: task.offset(input), at_end: true, ..Arrival::default() };
+            let closed = self.closed && self.plan.layout().topics_between().all(|it| *it.name != *inputs[input].topic);
+            let mut arrival = Arrival { position: task.offset(input), at_end: true, closed, ..Arrival::default() };
             for (offset, record) in all.iter().filter(|(offset, _)| **offset >= task.offset(input)) {
                 arrival.records.push(*offset, record);
                 arrival.position = offset.next();

@@ -84,8 +84,13 @@ impl Topology {
 
     /// The physical plan for a log that has these topics.
     pub fn plan(&self, catalog: &Catalog) -> Result<Plan, TopologyError> {
-        plan::require_inputs(&self.graph, &self.settings, catalog).map_err(|mistake| self.render(mistake))?;
-        self.plan_at(catalog, Pace::Parallel)
+        self.plan_like(catalog, None)
+    }
+
+    fn plan_like(&self, catalog: &Catalog, like: Option<&Layout>) -> Result<Plan, TopologyError> {
+        plan::require_inputs(&self.graph, &self.settings, catalog)
+            .and_then(|()| plan::make(&self.graph, &self.settings, catalog, Pace::Parallel, like))
+            .map_err(|mistake| self.render(mistake))
     }
 
     /// The layout of a version that follows `running`. Its stores keep their partition counts, behind
@@ -99,7 +104,7 @@ impl Topology {
     /// [`Topology::plan_after`] for a version that takes over what `running` has left unread in its
     /// repartition topics. Those topics stay as they are, and no other is added.
     pub fn plan_handover(&self, running: &Layout, catalog: &Catalog) -> Result<Layout, TopologyError> {
-        self.plan_after(running, catalog, &[])
+        Ok(self.pinned_to(running, |_| true).plan_like(catalog, Some(running))?.layout().clone())
     }
 
     fn pinned_to(&self, layout: &Layout, stays: impl Fn(&str) -> bool) -> Self {
@@ -115,7 +120,7 @@ impl Topology {
     pub fn plan_as_submitted(&self, submitted: &Layout) -> Result<Plan, TopologyError> {
         let mut pinned = self.pinned_to(submitted, |_| true);
         pinned.settings.optimize.clone_from(&submitted.settings.optimize);
-        let mut plan = pinned.plan(&submitted.catalog)?;
+        let mut plan = pinned.plan_like(&submitted.catalog, Some(submitted))?;
         let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
         for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
             if store.changelog.is_some() {
@@ -139,7 +144,7 @@ impl Topology {
     }
 
     pub(crate) fn plan_at(&self, catalog: &Catalog, pace: Pace) -> Result<Plan, TopologyError> {
-        plan::make(&self.graph, &self.settings, catalog, pace).map_err(|mistake| self.render(mistake))
+        plan::make(&self.graph, &self.settings, catalog, pace, None).map_err(|mistake| self.render(mistake))
     }
 
     fn render(&self, mistake: Mistake) -> TopologyError {

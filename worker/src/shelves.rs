@@ -1,7 +1,7 @@
 //! One application's local state, which its versions hand on to each other.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -49,6 +49,10 @@ impl Shelves {
         }
         taken.extend(ids.iter().cloned());
         Some(Lease { shelves: self.clone(), ids })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn in_memory(&self, id: ShelfId) -> Arc<dyn Shelf> {

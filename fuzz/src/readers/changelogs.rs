@@ -150,7 +150,11 @@ impl<'a> Rig<'a> {
         let (mut task, mut hosts) = Task::new(setup)?;
         for (index, input) in inputs.iter().enumerate() {
             let records = self.topics.remove(&*input.topic).unwrap_or_default();
-            task.feed(index, Arrival { position: Offset(records.len() as i64), records, at_end: true, closed }, NOW);
+            task.feed(
+                index,
+                Arrival { position: Offset(records.len() as i64), records, end: None, at_end: true, closed },
+                NOW,
+            );
         }
         let mut flushed = false;
         while !flushed {

@@ -46,7 +46,7 @@ impl Operator for RepartitionSink {
             key => hash_as(&self.format, key, &mut self.scratch)?,
         };
         let key = key::encode(&record.key)?;
-        repartition::write_change(&change, cx.stamp(), cx.partition(), &mut self.scratch)?;
+        repartition::write_change(&change, cx.stamp(), cx.label_to_send().as_ref(), cx.partition(), &mut self.scratch)?;
         let raw = RawRecord {
             key: Some(&key),
             value: Some(&self.scratch),
@@ -54,16 +54,14 @@ impl Operator for RepartitionSink {
             headers: &record.headers,
         };
         cx.send(&self.topic, Route::Hash(hash), raw)?;
-        // A reader takes a record as a sign that its sender is no longer idle.
+        // A reader takes a record as a sign that its sender is no longer quiet.
         self.last_mark = self.last_mark.map(Mark::woken);
         Ok(())
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let Some(mark) = cx.mark_to_send().filter(|mark| Some(*mark) != self.last_mark && *mark != Mark::UNKNOWN)
-        else {
-            return Ok(());
-        };
+        let is_news = |mark: &Mark| *mark != Mark::UNKNOWN && (Some(*mark) != self.last_mark || cx.repeats_marks());
+        let Some(mark) = cx.mark_to_send().filter(is_news) else { return Ok(()) };
         repartition::write_mark(mark, cx.partition(), &mut self.scratch);
         for partition in (0..self.partitions).map(Partition) {
             cx.send(&self.topic, Route::To(partition), RawRecord::new(None, Some(&self.scratch), cx.wall_time()))?;

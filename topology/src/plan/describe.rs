@@ -17,6 +17,7 @@ pub(super) fn layout(
     users: &UserTopics,
     sub_topologies: &[SubTopology],
     stores: &[StoreDef],
+    progress_topic: Option<&str>,
 ) -> Result<Layout, Mistake> {
     let mut topics = users.layouts.clone();
     let feeders = feeders(sub_topologies);
@@ -31,6 +32,17 @@ pub(super) fn layout(
             let role = TopicRole::Repartition { reason };
             topics.push(TopicLayout { name: topic, role, partitions, formats: None, options });
         }
+    }
+    if let Some(name) = progress_topic {
+        check_topic(name).map_err(Mistake::new)?;
+        let options = settings.internal_topics.options.clone();
+        topics.push(TopicLayout {
+            name: name.into(),
+            role: TopicRole::Progress,
+            partitions: 1,
+            formats: None,
+            options,
+        });
     }
     let mut store_layouts = Vec::new();
     for (index, store) in stores.iter().enumerate() {

@@ -1,12 +1,15 @@
 //! From the logical plan to the physical one.
 //!
 //! `topics` settles what is read and written, `lineage` notes what each store depends on,
-//! `placement` adds repartitions, `needs` works out what each node owes to those after it, `split`
+//! `order` finds where the sequence of records matters, `placement` and `cycles` add repartitions,
+//! `needs` works out what each node owes to those after it, `split`
 //! cuts sub-topologies, and `describe` makes the layout.
 
+mod cycles;
 mod describe;
 mod lineage;
 mod needs;
+mod order;
 mod placement;
 mod split;
 mod topics;
@@ -15,6 +18,7 @@ use std::sync::Arc;
 
 use rillway_record::{FieldNames, Format, Formats, Text};
 
+use self::cycles::Cuts;
 pub(crate) use self::placement::Needed;
 use self::placement::Placed;
 pub(crate) use self::topics::require_inputs;
@@ -24,6 +28,8 @@ use crate::{Mistake, optimizer};
 
 /// The most nodes in a topology, the added ones included.
 const MAX_NODES: usize = 2000;
+/// How the progress topic's name ends. The dot keeps it apart from the names of stores.
+pub(crate) const PROGRESS_TOPIC: &str = "tasks.progress";
 
 /// A physical plan: sub-topologies whose tasks are ready to run. Clones share it.
 #[derive(Clone)]
@@ -35,6 +41,10 @@ pub(crate) struct Planned {
     /// In the order of the layout's stores.
     pub stores: Vec<StoreDef>,
     pub fields: FieldNames,
+    /// Where tasks write their probes, if any waits for another.
+    pub progress_topic: Option<Arc<str>>,
+    /// The longest that a step keeps a record's result waiting, in milliseconds.
+    pub longest_window: i64,
 }
 
 /// Whether tasks run side by side, or each record is processed to the end before the next.
@@ -52,6 +62,10 @@ pub(crate) struct SubTopology {
     pub tasks: u32,
     /// Paths meet, so records must carry their whole position.
     pub ordered: bool,
+    /// Its tasks take their inputs by labels, and give each record one.
+    pub labels: bool,
+    /// It writes a repartition topic that is merged in order.
+    pub sends_labels: bool,
     /// Several nodes write one store, so a batch is one record.
     pub one_at_a_time: bool,
     /// The stores that are read as of a position.
@@ -84,6 +98,31 @@ pub(crate) struct PlannedNode {
     pub closes_in_silence: bool,
     pub old_rows_wanted: bool,
     pub collapses: bool,
+    /// The sequence of its input shows in a result, so no update before it may be left out.
+    pub sequenced: bool,
+    /// The same holds for its output, and tasks run side by side.
+    pub orders_output: bool,
+    /// It reads a repartition topic, and merges the upstream tasks' records in order.
+    pub merges: bool,
+    /// It writes a repartition topic that only stands in for an edge, and so leaves the order as the edge would.
+    pub cuts_cycle: bool,
+    /// Results wait for its clock. Otherwise that only frees state, and waits longer for quiet inputs.
+    pub results_wait: bool,
+    /// It follows marks, and its timers fire in their places among the task's inputs.
+    pub ticks: bool,
+    /// How far its clock trails the labels, for the records that steps before it hold.
+    pub delay: i64,
+    /// Its place among all nodes. At equal times, sources and timers go in this order.
+    pub rank: usize,
+    /// It gives a table, or leads to one that is looked up, so it goes first at equal times.
+    pub goes_first: bool,
+}
+
+impl PlannedNode {
+    /// The label's time for a timer that is set to `time`.
+    pub fn due_time(&self, time: i64) -> i64 {
+        time + self.step.fires_after + self.step.reaches_back + self.delay
+    }
 }
 
 #[derive(Clone)]
@@ -101,6 +140,18 @@ pub(crate) struct InputPlan {
     pub origin: InputOrigin,
     /// Its records reach state in their own task, which takes for granted where their keys lie.
     pub feeds_state: bool,
+    /// As [`PlannedNode::merges`].
+    pub merges: bool,
+    /// Present for a user's topic whose records are labelled: its place among all topics at equal times.
+    pub rank: Option<u64>,
+}
+
+impl InputPlan {
+    /// Its records are taken in the order of their labels.
+    #[inline]
+    pub fn is_ordered(&self) -> bool {
+        self.merges || self.rank.is_some()
+    }
 }
 
 #[derive(Clone)]
@@ -148,21 +199,51 @@ impl Plan {
     }
 }
 
-pub(crate) fn make(graph: &Graph, settings: &Settings, catalog: &Catalog, pace: Pace) -> Result<Plan, Mistake> {
+/// With `like`, the repartition topics are those of that layout, and hold what they hold there.
+pub(crate) fn make(
+    graph: &Graph,
+    settings: &Settings,
+    catalog: &Catalog,
+    pace: Pace,
+    like: Option<&Layout>,
+) -> Result<Plan, Mistake> {
     if graph.nodes.is_empty() {
         return Err(Mistake::new("the topology has no stream or table to read"));
     }
     let topics = topics::settle(graph, settings, catalog)?;
-    let shuffles = |graph: &Graph| placement::place(graph, settings, &topics).map(|placed| placed.shuffles);
+    let shuffles =
+        |graph: &Graph| placement::place(graph, settings, &topics, &Cuts::new(), None).map(|placed| placed.shuffles);
     let mut graph = graph.clone();
     lineage::record(&mut graph, &topics);
+    order::forbid_combining(&mut graph, like);
     let (graph, rewrites) = optimizer::optimize(graph, settings, &shuffles)?;
-    let Placed { mut nodes, stores, .. } = placement::place(&graph, settings, &topics)?;
+    let mut placed = placement::place(&graph, settings, &topics, &Cuts::new(), None)?;
+    let cuts = if pace == Pace::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
+    if !cuts.is_empty() {
+        let logical = |(node, port): &(usize, usize)| Some((placed.steps.iter().position(|it| it == node)?, *port));
+        placed = placement::place(&graph, settings, &topics, &cuts.iter().filter_map(logical).collect(), like)?;
+    }
+    let Placed { mut nodes, stores, .. } = placed;
     if nodes.len() > MAX_NODES {
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
     }
     needs::work_out(&mut nodes, pace, settings);
+    let waits = |node: &PlannedNode| node.merges || node.marks_wanted;
+    let is_reader = |node: &&PlannedNode| matches!(node.reads, Some(Reads::Repartition { .. }));
+    let progress_topic = (pace == Pace::Parallel && nodes.iter().filter(is_reader).any(waits))
+        .then(|| format!("{}{PROGRESS_TOPIC}", settings.internal_prefix()));
+    let longest_window = nodes.iter().filter_map(|node| node.step.closes_within.filter(|_| node.results_wait)).max();
     let sub_topologies = split::split(nodes, pace)?;
-    let layout = Layout { rewrites, ..describe::layout(settings, &topics, &sub_topologies, &stores)? };
-    Ok(Plan(Arc::new(Planned { layout, sub_topologies, stores, fields: graph.fields.iter().cloned().collect() })))
+    let layout = Layout {
+        rewrites,
+        ..describe::layout(settings, &topics, &sub_topologies, &stores, progress_topic.as_deref())?
+    };
+    Ok(Plan(Arc::new(Planned {
+        layout,
+        sub_topologies,
+        stores,
+        fields: graph.fields.iter().cloned().collect(),
+        progress_topic: progress_topic.map(Arc::from),
+        longest_window: longest_window.unwrap_or(0),
+    })))
 }

@@ -1,8 +1,10 @@
 //! What each node must do for the sake of others, across repartition topics too.
 
+use super::cycles::{Cuts, on_cycles};
 use super::{Pace, PlannedNode, Reads};
 use crate::graph::Carries;
-use crate::layout::Settings;
+use crate::layout::{Settings, SourceKind};
+use crate::runtime::MAX_TIMESTAMP;
 
 /// The nodes whose records or marks reach `node`.
 fn feeders(node: &PlannedNode) -> Vec<usize> {
@@ -17,8 +19,34 @@ fn feeders(node: &PlannedNode) -> Vec<usize> {
     }
 }
 
+/// Marks the nodes whose output must keep its sequence, and the readers that restore it.
+fn find_order(nodes: &mut [PlannedNode], pace: Pace) {
+    let cyclic = on_cycles(nodes, &Cuts::new());
+    for index in (0..nodes.len()).rev() {
+        let node = &mut nodes[index];
+        let (sequenced, goes_first) = (node.sequenced, node.goes_first);
+        let mut parents: Vec<_> = node.edges.iter().map(|edge| (edge.from, edge.carries == Carries::Lookup)).collect();
+        match node.reads {
+            Some(Reads::Repartition { writer, .. }) => {
+                node.merges = pace == Pace::Parallel && sequenced && !cyclic.contains(&index);
+                parents.push((writer, false));
+            }
+            Some(Reads::Topics { kind, .. }) => node.goes_first |= kind == SourceKind::Table,
+            None => {}
+        }
+        for (parent, is_looked_up) in parents {
+            nodes[parent].collapses &= !sequenced;
+            nodes[parent].orders_output |= sequenced && pace == Pace::Parallel;
+            nodes[parent].goes_first |= goes_first || is_looked_up;
+        }
+    }
+}
+
 pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Settings) {
+    find_order(nodes, pace);
     let mut repartitioned = vec![false; nodes.len()];
+    // The one source node whose records alone reach each node.
+    let mut only_source: Vec<Option<usize>> = Vec::new();
     for index in 0..nodes.len() {
         let node = &mut nodes[index];
         node.waits_for_table = pace == Pace::Parallel
@@ -29,9 +57,21 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         let is_spared = node.step.hints.keeps_key && !node.step.changes_key;
         let is_reader = is_spared || matches!(node.reads, Some(Reads::Repartition { .. }));
         repartitioned[index] = is_reader || feeders.iter().any(|feeder| repartitioned[*feeder]);
-        // Records race each other if several tasks write a topic, or if a topic delays some of them.
+        let node = &nodes[index];
+        only_source.push(match &node.reads {
+            Some(Reads::Topics { topics, .. }) => (topics.len() <= 1).then_some(index),
+            _ => only_source[feeders[0]].filter(|source| feeders.iter().all(|it| only_source[*it] == Some(*source))),
+        });
+        // Records race each other if several tasks write a topic, if a topic delays some of them, or if
+        // they come from several topics, of which one may be loaded later.
         let races = if is_reader { nodes[feeders[0]].width > 1 } else { feeders.len() > 1 && repartitioned[index] };
-        nodes[index].marked = pace == Pace::Parallel && (races || feeders.iter().any(|feeder| nodes[*feeder].marked));
+        // On its own clock, a window would close at a place that depends on which keys the task has.
+        let has_peers = node.orders_output && node.step.closes_within.is_some() && node.width > 1;
+        let inherits = feeders.iter().any(|feeder| nodes[*feeder].marked);
+        let marked = pace == Pace::Parallel && (races || only_source[index].is_none() || has_peers || inherits);
+        let held = |feeder: &PlannedNode| feeder.step.holds_back.map_or(0, |time| time + feeder.step.reaches_back + 1);
+        let delay = feeders.iter().map(|feeder| nodes[*feeder].delay + held(&nodes[*feeder])).max();
+        (nodes[index].marked, nodes[index].delay) = (marked, delay.unwrap_or(0).min(MAX_TIMESTAMP));
     }
 
     let mut every_update_wanted = vec![false; nodes.len()];
@@ -40,6 +80,10 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
     for index in (0..nodes.len()).rev() {
         let node = &mut nodes[index];
         node.collapses &= !every_update_wanted[index];
+        // A table with a `ttl` keeps no timer for a result, but each expiry is one.
+        let expires_rows = node.step.view.is_some() && node.step.closes_within.is_none();
+        node.results_wait = node.step.holds_back.is_some() || closing_awaited[index] || expires_rows;
+        node.ticks = node.marked && node.step.timed && node.results_wait && node.orders_output;
         let passes_on = node.step.stores.is_empty();
         node.closes_in_silence = settings.close_after_silence.is_some()
             && node.step.closes_within.is_some()

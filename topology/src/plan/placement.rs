@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use rillway_record::{Format, check_topic};
 
+use super::cycles::Cuts;
 use super::topics::UserTopics;
-use super::{PlannedNode, Reads, View};
+use super::{PlannedNode, Reads, View, order};
 use crate::Mistake;
 use crate::graph::{
-    Carries, Edge, Graph, Keyed, Node, Repartition, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart, Work,
+    Carries, Edge, Graph, Keyed, Node, Repartition, Shape, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart,
+    Work,
 };
-use crate::layout::{KeyPlacement, Settings, TopicOptions};
+use crate::layout::{KeyPlacement, Layout, Settings, TopicOptions};
 use crate::operators::{copy_table, pass, repartition_sink};
 
 /// A record's partition is the murmur2 hash of its key in `format`.
@@ -50,12 +52,19 @@ struct Placer<'a> {
     shuffles: Vec<Needed>,
     /// The logical node that is being placed.
     current: usize,
+    /// These go by logical nodes too.
+    sequenced: Vec<bool>,
+    cuts: &'a Cuts,
+    /// Only the cuts whose topics this has are made.
+    like: Option<&'a Layout>,
 }
 
 pub(super) struct Placed {
     pub nodes: Vec<PlannedNode>,
     pub stores: Vec<StoreDef>,
     pub shuffles: Vec<Needed>,
+    /// The node that each logical one has become.
+    pub steps: Vec<usize>,
 }
 
 /// A repartition that the planner would add before one input of a logical node.
@@ -66,7 +75,13 @@ pub(crate) struct Needed {
     pub shuffle: Shuffle,
 }
 
-pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> Result<Placed, Mistake> {
+pub(super) fn place(
+    graph: &Graph,
+    settings: &Settings,
+    topics: &UserTopics,
+    cuts: &Cuts,
+    like: Option<&Layout>,
+) -> Result<Placed, Mistake> {
     let mut placer = Placer {
         graph,
         settings,
@@ -76,6 +91,9 @@ pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> 
         anchors: BTreeMap::new(),
         shuffles: Vec::new(),
         current: 0,
+        sequenced: order::sequenced(graph),
+        cuts,
+        like,
     };
     let mut placed = Vec::new();
     for node in &graph.nodes {
@@ -83,7 +101,7 @@ pub(super) fn place(graph: &Graph, settings: &Settings, topics: &UserTopics) -> 
         placer.current = placed.len();
         placed.push(placer.place(node, edges, topics).map_err(|mistake| mistake.or_at(node.span.as_ref()))?);
     }
-    Ok(Placed { nodes: placer.nodes, stores: placer.stores, shuffles: placer.shuffles })
+    Ok(Placed { nodes: placer.nodes, stores: placer.stores, shuffles: placer.shuffles, steps: placed })
 }
 
 impl Placer<'_> {
@@ -162,6 +180,15 @@ impl Placer<'_> {
                 self.stores[store.0].placement = Some(KeyPlacement { format, typed, partitions, certain: false });
             }
             placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions };
+        }
+        for port in
+            self.cuts.iter().filter(|(node, _)| *node == self.current).map(|(_, port)| *port).collect::<Vec<_>>()
+        {
+            let name = match &step.keyed {
+                Some(keyed) => part_name(&keyed.name, keyed, port, edges.len()),
+                None => format!("{}.{}", name.replace('/', "."), port + 1),
+            };
+            edges[port] = self.cut(edges[port], port, &format!("{name}.ordered"))?;
         }
         if step.changes_key {
             placement.keying = Err(Scattered::KeyChanged);
@@ -242,17 +269,44 @@ impl Placer<'_> {
             edge = Edge { from, output: 0, ..edge };
         }
         if edge.carries != Carries::Records && self.view(edge.from).is_none() {
-            let options = StoreOptions::named(format!("{name}.copy"));
-            let mut store = StoreDef::new(&options, options.table_shape(), "a copy of a table".into());
-            store.basis.clone_from(&self.graph.copies[&(self.graph.nodes[self.current].name.clone(), port)]);
-            let id = StoreId(self.stores.len());
-            let copy = copy_table(id, store.shape);
-            self.stores.push(store);
-            self.note_placement(id, &target.0, target.1);
-            let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
-            edge = Edge { from: self.push(&format!("{name}/copy"), copy, vec![changes], placement), output: 0, ..edge };
+            edge = self.copy(edge, port, &name, Shape::KeyValue(Default::default()), &target);
         }
         Ok(edge)
+    }
+
+    /// An edge from a new store that holds the rows of the table on `edge`.
+    fn copy(&mut self, edge: Edge, port: usize, name: &str, shape: Shape, target: &(Keying, u32)) -> Edge {
+        let mut store = StoreDef::new(&StoreOptions::named(format!("{name}.copy")), shape, "a copy of a table".into());
+        store.basis.clone_from(&self.graph.copies[&(self.graph.nodes[self.current].name.clone(), port)]);
+        let id = StoreId(self.stores.len());
+        self.stores.push(store);
+        self.note_placement(id, &target.0, target.1);
+        let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
+        let from = self.push(&format!("{name}/copy"), copy_table(id, shape), vec![changes], placement);
+        Edge { from, output: 0, ..edge }
+    }
+
+    /// Sends an edge through a topic that leaves each key where it is, to break a [cycle](super::cycles).
+    fn cut(&mut self, edge: Edge, port: usize, name: &str) -> Result<Edge, Mistake> {
+        if self.like.is_some_and(|layout| layout.topic(&self.topic_name(name)).is_none()) {
+            return Ok(edge);
+        }
+        let Placement { keying, partitions } = self.placements[edge.from].clone();
+        let (target, view) = ((keying.unwrap_or(NATURAL), partitions), self.view(edge.from));
+        let reason = "it meets records of the same input that were repartitioned, and their order matters".into();
+        let from = self.repartition(edge, name, target.clone(), true, reason, &Default::default())?;
+        self.nodes[from - 1].cuts_cycle = true;
+        let arrived = Edge { from, output: 0, ..edge };
+        let Some(View { store, .. }) = view.filter(|_| edge.carries != Carries::Records) else { return Ok(arrived) };
+        let StoreDef { shape, key_format, .. } = self.stores[store.0].clone();
+        let shape = if let Shape::Windows { .. } = shape { Shape::KeyValue(Default::default()) } else { shape };
+        let copied = self.copy(arrived, port, name, shape, &target);
+        self.stores.last_mut().expect("the copy was just added").key_format = key_format;
+        Ok(copied)
+    }
+
+    fn topic_name(&self, name: &str) -> String {
+        format!("{}{name}.repartition", self.settings.internal_prefix())
     }
 
     fn note_placement(&mut self, store: StoreId, keying: &Keying, partitions: u32) {
@@ -276,7 +330,7 @@ impl Placer<'_> {
         reason: String,
         options: &TopicOptions,
     ) -> Result<usize, Mistake> {
-        let topic = format!("{}{name}.repartition", self.settings.internal_prefix());
+        let topic = self.topic_name(name);
         let options = options.or(&self.settings.internal_topics.options);
         options.check()?;
         check_topic(&topic).map_err(Mistake::new)?;
@@ -324,6 +378,15 @@ impl Placer<'_> {
             marks_wanted: false,
             closes_in_silence: false,
             old_rows_wanted: false,
+            sequenced: self.sequenced[self.current],
+            orders_output: false,
+            merges: false,
+            cuts_cycle: false,
+            results_wait: false,
+            ticks: false,
+            delay: 0,
+            rank: self.nodes.len(),
+            goes_first: false,
         });
         self.placements.push(placement);
         self.nodes.len() - 1

@@ -1,13 +1,14 @@
 //! Cuts a plan into sub-topologies: the parts that edges and shared stores hold together.
 
+use super::cycles::Cuts;
 use super::{InputOrigin, InputPlan, Pace, PlannedNode, Reads, SubTopology};
 use crate::Mistake;
 use crate::graph::{Carries, Edge, StoreId};
 use crate::layout::SourceKind;
-use crate::runtime::{MAX_UPSTREAM_TASKS, MAX_UPSTREAM_TASKS_WITH_MARKS};
+use crate::runtime::max_upstream_tasks;
 
 pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopology>, Mistake> {
-    let groups = groups(&nodes);
+    let groups = groups(&nodes, &Cuts::new());
     let tasks =
         |group: usize| (0..nodes.len()).filter(|n| groups[*n] == group).map(|n| nodes[n].width).max().unwrap_or(1);
     let mut sub_topologies = Vec::new();
@@ -26,6 +27,8 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                 node: index,
                 origin,
                 feeds_state: false,
+                merges: node.merges,
+                rank: None,
             };
             match &node.reads {
                 Some(Reads::Topics { source, kind, topics }) => {
@@ -35,7 +38,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                 }
                 Some(Reads::Repartition { topic, partitions, writer, .. }) => {
                     let upstream_tasks = tasks(groups[*writer]);
-                    let limit = if node.marks_wanted { MAX_UPSTREAM_TASKS_WITH_MARKS } else { MAX_UPSTREAM_TASKS };
+                    let limit = max_upstream_tasks(node.marks_wanted, node.merges);
                     if upstream_tasks > limit {
                         let message = format!("{upstream_tasks} tasks would write `{topic}`, and the limit is {limit}");
                         return Err(Mistake::new(message));
@@ -49,12 +52,21 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
         inputs.sort_by_key(|(is_table, input)| !(*is_table || feeds_a_lookup(&own, input.node)));
         inputs.iter_mut().for_each(|(_, input)| input.feeds_state = feeds_state(&own, input.node));
         order_sharers(&mut own);
+        let sends_labels = own.iter().any(|node| node.orders_output && node.children.is_empty());
+        let labels = sends_labels || own.iter().any(|node| node.merges || node.ticks);
+        for (turn, (_, input)) in inputs.iter_mut().enumerate() {
+            let node = &own[input.node];
+            let rank = u64::from(!node.goes_first) << 40 | (node.rank as u64) << 20 | turn as u64;
+            input.rank = (labels && node.sequenced && matches!(input.origin, InputOrigin::User(_))).then_some(rank);
+        }
         let mut written: Vec<StoreId> = own.iter().flat_map(|node| node.step.stores.clone()).collect();
         written.sort();
         sub_topologies.push(SubTopology {
             inputs: inputs.into_iter().map(|(_, input)| input).collect(),
             tasks: tasks(group),
-            ordered: pace == Pace::Lockstep || paths_meet(&own),
+            ordered: pace == Pace::Lockstep || labels || paths_meet(&own),
+            labels,
+            sends_labels,
             one_at_a_time: written.windows(2).any(|pair| pair[0] == pair[1]),
             looked_up: own.iter().flat_map(|node| node.views.iter().flatten().map(|view| view.store)).collect(),
             nodes: own,
@@ -77,13 +89,14 @@ fn order_sharers(nodes: &mut [PlannedNode]) {
     }
 }
 
-/// For each node, the first node of its group.
-fn groups(nodes: &[PlannedNode]) -> Vec<usize> {
+/// For each node, the first node of its group, if these edges were cut.
+pub(super) fn groups(nodes: &[PlannedNode], cuts: &Cuts) -> Vec<usize> {
     let mut groups: Vec<usize> = (0..nodes.len()).collect();
     for (index, node) in nodes.iter().enumerate() {
         let shares_a_store =
             |other: &usize| nodes[*other].step.stores.iter().any(|store| node.step.stores.contains(store));
-        for other in node.edges.iter().map(|edge| edge.from).chain((0..index).filter(shares_a_store)) {
+        let edges = node.edges.iter().enumerate().filter(|(port, _)| !cuts.contains(&(index, *port)));
+        for other in edges.map(|(_, edge)| edge.from).chain((0..index).filter(shares_a_store)) {
             let (kept, gone) = (groups[index].min(groups[other]), groups[index].max(groups[other]));
             groups[..=index].iter_mut().filter(|group| **group == gone).for_each(|group| *group = kept);
         }

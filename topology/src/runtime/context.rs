@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use rillway_expr::{Origin, Scope};
 use rillway_record::{DataError, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
-use rillway_state::{Cell, Store};
+use rillway_state::{Cell, Store, Timer};
 
 use super::item::{Item, Tag};
 use super::ledger::{Fault, Ledger};
+use super::order::{Frontier, Label, Order};
 use super::round::Round;
 use super::{Change, Failure, Mark, TaskError, guarded};
 use crate::graph::{Func, StoreId};
@@ -23,6 +24,8 @@ pub struct Context<'a> {
     pub(super) emitted: u32,
     /// The least mark of its inputs, at the end of a batch that precedes a commit.
     pub(super) mark: Option<Mark>,
+    /// The label of the timer that fired last.
+    pub(super) fired: Option<Arc<Label>>,
 }
 
 impl<'a> Context<'a> {
@@ -73,7 +76,7 @@ impl<'a> Context<'a> {
             position.path.push(self.emitted);
         }
         self.emitted += 1;
-        Tag { position, stamp: self.tag.stamp, released: self.tag.released, lane }
+        Tag { position, stamp: self.tag.stamp, released: self.tag.released, lane, label: self.tag.label.clone() }
     }
 
     /// Emits what the operator has held back. It is not late downstream for having waited here.
@@ -81,11 +84,29 @@ impl<'a> Context<'a> {
         self.emit(change);
         let item = self.out.last_mut().expect("it was just emitted");
         item.tag.released = true;
+        item.tag.label = self.fired.clone().or(item.tag.label.take());
         item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
     }
 
     /// Says which timer the next releases stem from, which fixes their order among other tasks' records.
-    pub(crate) fn fire(&mut self, _timer: &rillway_state::Timer) {}
+    pub(crate) fn fire(&mut self, timer: &Timer) {
+        // A timer that a record fires takes that record's place.
+        if self.node.ticks && self.tag.released {
+            let order = Order::of_timer(self.node.due_time(timer.time), self.node.rank, &timer.id);
+            self.fired = Some(Arc::new(Label { order, ..self.label().clone() }));
+        }
+    }
+
+    fn label(&self) -> &Label {
+        let of_input = || self.round.labels.get(self.tag.position.index as usize);
+        self.tag.label.as_deref().or_else(of_input).unwrap_or(&self.round.last_label)
+    }
+
+    /// The label that the record in hand takes through a repartition, if the reader merges in order.
+    #[inline]
+    pub(crate) fn label_to_send(&self) -> Option<Label> {
+        self.node.orders_output.then(|| self.label().onward(&self.tag.position.path, (!self.node.cuts_cycle).into()))
+    }
 
     /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
     pub(crate) fn restamp(&mut self, stamp: i64) {
@@ -189,9 +210,18 @@ impl<'a> Context<'a> {
         self.tag.stamp
     }
 
-    /// The mark to pass on, if it is time to and anyone needs it.
+    /// The mark to pass on, if it is time to, without the parts that nobody needs.
     pub(crate) fn mark_to_send(&self) -> Option<Mark> {
-        self.mark.filter(|mark| self.node.marks_wanted || *mark == Mark::Ended)
+        self.mark.map(|mark| {
+            let times = if self.node.marks_wanted { mark } else { Mark::UNKNOWN };
+            let frontier = if self.node.orders_output { mark.frontier } else { Frontier::UNKNOWN };
+            if mark.has_ended() { mark } else { Mark { frontier, ..times } }
+        })
+    }
+
+    /// Whether a task that has just started needs the last mark again.
+    pub(crate) fn repeats_marks(&self) -> bool {
+        self.round.probes.repeats
     }
 
     /// The greatest timestamp that the task has read, as of the record in hand; -1 before any.

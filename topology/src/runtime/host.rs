@@ -1,11 +1,11 @@
 use std::mem;
 use std::rc::Rc;
 
-use rillway_state::Savepoint;
-use smallvec::SmallVec;
+use rillway_state::{Cell, Savepoint};
+use smallvec::{SmallVec, smallvec};
 
 use super::cache::Cache;
-use super::item::{Item, Position, Tag};
+use super::item::{BEFORE_INPUT, Item, Position, Tag};
 use super::late::LateCopies;
 use super::round::Shared;
 use super::tally::Reading;
@@ -76,6 +76,7 @@ impl Host {
             tag: Tag::default(),
             emitted: 0,
             mark: None,
+            fired: None,
         };
         if cx.node.reads.is_some() {
             cx.out = items;
@@ -84,7 +85,11 @@ impl Host {
             if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
                 cx.ledger.fatal.get_or_insert(error.into());
             }
-            items.into_iter().for_each(|item| self.process(item, &mut cx));
+            if cx.node.ticks {
+                self.process_with_ticks(items, &mut cx);
+            } else {
+                items.into_iter().for_each(|item| self.process(item, &mut cx));
+            }
         }
         // Marks, which follow, and a stateful node's copies of late records are not its output.
         let written = if cx.node.step.stores.is_empty() { cx.ledger.sent() - sent_before } else { 0 };
@@ -109,6 +114,28 @@ impl Host {
             items.sort_by(|a, b| a.tag.position.cmp(&b.tag.position));
         }
         (items, mark)
+    }
+
+    /// Fires each timer right before the first input that is as late, rather than at a commit, so that
+    /// what it releases has a fixed place among the other records.
+    fn process_with_ticks(&mut self, items: Vec<Item>, cx: &mut Context<'_>) {
+        let mut items = items.into_iter().peekable();
+        for (label, index) in cx.round.labels.iter().zip(0..) {
+            let position = Position { index, path: smallvec![BEFORE_INPUT, self.index as u32] };
+            while let Some(item) = items.next_if(|item| item.tag.position < position) {
+                self.process(item, cx);
+            }
+            let time = (label.order.time.min(label.horizon) - cx.node.delay).min(super::MAX_TIMESTAMP);
+            if time > cx.store().cell(Cell::CLOCK) {
+                (cx.tag, cx.emitted) = (Tag { position, stamp: time, released: true, ..Tag::default() }, 0);
+                let outcome = self.attempt(cx, |operator, cx| {
+                    cx.store().set_cell(Cell::CLOCK, time);
+                    operator.advance(time - cx.node.step.reaches_back, cx)
+                });
+                outcome.unwrap_or_else(|cause| cx.report(None, cause));
+            }
+        }
+        items.for_each(|item| self.process(item, cx));
     }
 
     #[inline]
@@ -151,6 +178,7 @@ impl Host {
             }
         }
         let outcome = guarded(|| call(&mut *self.operator, cx));
+        cx.fired = None;
         // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
         let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
         match outcome.and(unstorable.map_or(Ok(()), |cause| Err(cause.into()))) {
@@ -175,7 +203,7 @@ impl Host {
         let position = Position { index: cx.round.len(), path };
         let stamp = mark.map_or(cx.round.stream_time_at(position.index), Mark::time);
         (cx.tag, cx.emitted, cx.mark) =
-            (Tag { position, stamp: stamp.min(super::MAX_TIMESTAMP), released: true, lane: 0 }, 0, mark);
+            (Tag { position, stamp: stamp.min(super::MAX_TIMESTAMP), released: true, ..Tag::default() }, 0, mark);
         let mut onward = mark;
         let outcome = self.attempt(cx, |operator, cx| {
             if let Some(mark) = mark.filter(|_| cx.node.step.timed) {

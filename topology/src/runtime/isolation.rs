@@ -25,7 +25,8 @@ impl Context<'_> {
     pub(crate) fn behind_input<T>(&mut self, input: u32, rank: u32, work: impl FnOnce(&mut Self) -> T) -> T {
         let path = if self.round.ordered { smallvec![u32::MAX, rank] } else { SmallVec::new() };
         let (position, stamp) = (Position { index: input, path }, self.stream_time_after(input));
-        let outer = (mem::replace(&mut self.tag, Tag { position, stamp, released: true, lane: 0 }), self.emitted);
+        let outer =
+            (mem::replace(&mut self.tag, Tag { position, stamp, released: true, ..Tag::default() }), self.emitted);
         self.emitted = 0;
         let outcome = work(self);
         (self.tag, self.emitted) = outer;

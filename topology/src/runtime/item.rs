@@ -1,6 +1,10 @@
+use std::sync::Arc;
+
 use rillway_record::Record;
 use rillway_state::Row;
 use smallvec::SmallVec;
+
+use super::order::Label;
 
 /// A stream's record, or a change to a table's row.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +24,10 @@ impl From<Record> for Change {
         Self { record, old: None, superseded: false, expired: false }
     }
 }
+
+/// The first turn of the timers that fire before an input, and that of the input itself in a task that has such.
+pub(super) const BEFORE_INPUT: u32 = 0;
+pub(super) const OF_INPUT: u32 = 1;
 
 /// A record's place in depth-first order: its input's index in the batch, then its turn at each
 /// fan-out. What nodes emit at the end of a batch has the index after the last input.
@@ -47,6 +55,8 @@ pub(crate) struct Tag {
     pub released: bool,
     /// The output of a branching node that it takes, or the port on which it arrives.
     pub lane: u16,
+    /// That of the timer that released it. Otherwise the input at its position gives it one.
+    pub label: Option<Arc<Label>>,
 }
 
 #[derive(Debug, Clone)]

@@ -1,19 +1,24 @@
+//! Marks: how far event time has come on a path. Flink calls them watermarks.
+
 use rillway_record::{DataError, Reader};
+
+use super::order::Frontier;
 
 /// Later than any timestamp plus any duration.
 pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
-/// How far event time has come on some path. Times start at -1.
+/// Times start at -1. The three are equal for an input that is being read, and part while it is [quiet](super::quiet).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mark {
-    /// No record that follows has an earlier stamp.
-    Active(i64),
-    /// The input has been at its end for a while, and holds nobody back.
-    Idle(i64),
-    /// Idle, and for so long that `close_after_silence` applies if all other inputs are too.
-    Silent(i64, Silence),
-    /// Nothing follows.
-    Ended,
+pub(crate) struct Mark {
+    /// The greatest timestamp that any input of the path has read. Only records move time, so no clock passes it.
+    pub newest: i64,
+    /// No input holds results back before this time.
+    pub closing: i64,
+    /// No input needs state from before this time.
+    pub keeping: i64,
+    /// Present if all inputs have been at their ends for `close_after_silence`.
+    pub silence: Option<Silence>,
+    pub frontier: Frontier,
 }
 
 /// What the sources of a path know while none of them has a record to read.
@@ -41,66 +46,80 @@ impl Silence {
 }
 
 impl Mark {
-    pub const UNKNOWN: Self = Self::Active(-1);
+    pub const UNKNOWN: Self = Self::at(-1);
+    /// Nothing follows.
+    pub const ENDED: Self = Self { newest: -1, frontier: Frontier::ENDED, ..Self::at(END_OF_TIME) };
+
+    /// No record that follows has an earlier stamp.
+    pub const fn at(time: i64) -> Self {
+        Self { newest: time, closing: time, keeping: time, silence: None, frontier: Frontier::UNKNOWN }
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.keeping == END_OF_TIME
+    }
 
     /// The mark where two paths meet.
     pub fn and(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Active(a), Self::Active(b)) => Self::Active(a.min(b)),
-            (active @ Self::Active(_), _) | (_, active @ Self::Active(_)) => active,
-            (Self::Ended, mark) | (mark, Self::Ended) => mark,
-            (Self::Silent(a, one), Self::Silent(b, other)) => Self::Silent(a.max(b), one.and(other)),
-            (a, b) => Self::Idle(a.time().max(b.time())),
+        if self.has_ended() || other.has_ended() {
+            return if self.has_ended() { other } else { self };
+        }
+        Self {
+            newest: self.newest.max(other.newest),
+            closing: self.closing.min(other.closing),
+            keeping: self.keeping.min(other.keeping),
+            silence: self.silence.zip(other.silence).map(|(one, other)| one.and(other)),
+            frontier: self.frontier.and(other.frontier),
         }
     }
 
+    /// The clock of a step whose results wait for time to pass.
     pub fn time(self) -> i64 {
-        match self {
-            Self::Active(time) | Self::Idle(time) | Self::Silent(time, _) => time,
-            Self::Ended => END_OF_TIME,
-        }
+        if self.has_ended() { END_OF_TIME } else { self.closing.min(self.newest) }
     }
 
-    pub fn map(self, change: impl FnOnce(i64) -> i64) -> Self {
-        match self {
-            Self::Active(time) => Self::Active(change(time)),
-            Self::Idle(time) => Self::Idle(change(time)),
-            Self::Silent(time, silence) => Self::Silent(change(time), silence),
-            Self::Ended => Self::Ended,
-        }
+    /// The clock of a step that only frees state as time passes.
+    pub fn retention_time(self) -> i64 {
+        self.time().min(self.keeping)
     }
 
+    pub fn map(self, change: impl Fn(i64) -> i64) -> Self {
+        if self.has_ended() {
+            return self;
+        }
+        Self { newest: change(self.newest), closing: change(self.closing), keeping: change(self.keeping), ..self }
+    }
+
+    /// What is left of a task's mark once it has sent another record, which shows that it is not quiet.
+    #[inline]
     pub fn woken(self) -> Self {
-        if let Self::Idle(time) | Self::Silent(time, _) = self { Self::Active(time) } else { self }
+        if self.has_ended() {
+            return self;
+        }
+        Self { closing: self.time(), keeping: self.retention_time(), silence: None, ..self }
     }
 
     /// A source that has not spoken since the last record came may have stalled with records to read.
     pub fn silence(self) -> Option<Silence> {
-        if let Self::Silent(_, silence) = self { Some(silence).filter(|it| it.as_of >= it.heard_at) } else { None }
+        self.silence.filter(|silence| silence.as_of >= silence.heard_at)
     }
 
-    pub fn without_silence(self) -> Self {
-        if let Self::Silent(time, _) = self { Self::Idle(time) } else { self }
-    }
-
-    /// One small number for a mark near `base`. This is a stored format. Silence is left out, as
-    /// sources repeat it.
+    /// One small number for a mark near `base`. This is a stored format. It keeps only the least of
+    /// the times, as a task that starts asks for all marks again.
     pub fn pack(self, base: i64) -> i64 {
-        match self {
-            Self::Ended => 0,
-            Self::Active(-1) => 3,
-            Self::Active(time) => (time - base) * 4 + 1,
-            Self::Idle(time) | Self::Silent(time, _) => (time - base) * 4 + 2,
+        match self.retention_time() {
+            END_OF_TIME => 0,
+            -1 => 3,
+            time => (time - base) * 4 + 1,
         }
     }
 
     pub fn unpack(packed: i64, base: i64) -> Result<Self, DataError> {
         let time = base.checked_add(packed >> 2).filter(|time| (-1..END_OF_TIME).contains(time));
         match packed & 3 {
-            0 => Some(Self::Ended),
-            1 => time.map(Self::Active),
-            2 => time.map(Self::Idle),
-            _ => Some(Self::UNKNOWN),
+            0 => Some(Self::ENDED),
+            3 => Some(Self::UNKNOWN),
+            _ => time.map(Self::at),
         }
         .ok_or_else(Reader::damaged)
     }

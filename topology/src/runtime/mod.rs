@@ -5,25 +5,33 @@
 //! gives the batch's output. Nothing here blocks on the log, sleeps or reads a clock.
 
 mod bad_record;
+mod batch;
 mod cache;
 mod context;
 mod dead_letter;
+mod decode;
 mod global;
 mod host;
 mod input;
 mod isolation;
 mod item;
+mod lanes;
 mod late;
 mod ledger;
 mod letter;
 mod lookup;
 mod mark;
+mod merge;
 mod misplaced;
+mod order;
 mod patience;
+mod probe;
 mod progress;
+mod quiet;
 pub(crate) mod repartition;
 mod round;
 mod source_table;
+mod spill;
 mod tally;
 mod task;
 mod timekeeping;
@@ -40,8 +48,8 @@ pub use self::item::Change;
 pub use self::ledger::{DROP_REASONS, Figures, TaskError};
 pub(crate) use self::lookup::fit_key;
 pub(crate) use self::mark::{END_OF_TIME, Mark};
-pub(crate) use self::progress::{MAX_UPSTREAM_TASKS, MAX_UPSTREAM_TASKS_WITH_MARKS};
-pub use self::progress::{input_ended, metadata_owner, with_owner};
+pub(crate) use self::progress::max_upstream_tasks;
+pub use self::progress::{has_records_ahead, input_ended, metadata_owner, with_owner};
 pub use self::tally::{InputClock, Pending, Tally};
 pub use self::task::{Intake, Resume, Sealed, Task, TaskSetup};
 

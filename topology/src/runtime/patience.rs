@@ -1,6 +1,5 @@
 //! The settings that compare an input with the wall clock.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use rillway_record::DataError;
@@ -16,25 +15,29 @@ const SILENCE_TICK: i64 = 1000;
 pub(super) struct Patience {
     /// Whether any step acts on the input's marks. None does for a table that is only looked up.
     pub marks_wanted: bool,
+    /// The longest that the input holds others back while it is at its end.
     pub idle_after: i64,
+    /// The longest that any step of the plan keeps a result waiting.
+    pub longest_window: i64,
     pub close_after_silence: Option<i64>,
     max_future: Option<i64>,
     /// The present, which timestamps are compared with, is this far ahead of the task's wall clock.
     pub offset: i64,
-    /// During this time, an input that seems to be at its end may only be out of date.
-    doubt: Range<i64>,
+    /// Until then, an input that seems to be at its end may only be out of date.
+    pub doubted_until: i64,
 }
 
 impl Patience {
-    pub fn new(settings: &Settings, marks_wanted: bool) -> Self {
+    pub fn new(settings: &Settings, marks_wanted: bool, longest_window: i64) -> Self {
         let millis = |duration: Duration| duration.as_millis() as i64;
         Self {
             marks_wanted,
-            idle_after: millis(settings.idle_after),
+            idle_after: millis(settings.idle_after.min(settings.close_after_silence.unwrap_or(Duration::MAX))),
+            longest_window,
             close_after_silence: settings.close_after_silence.filter(|_| marks_wanted).map(millis),
             max_future: settings.max_future.map(millis),
             offset: 0,
-            doubt: 0..0,
+            doubted_until: i64::MIN,
         }
     }
 
@@ -50,18 +53,13 @@ impl Patience {
         )))
     }
 
-    pub fn doubt(&mut self, during: &Range<i64>) {
-        self.doubt = if self.doubt.contains(&during.start) { self.doubt.start..during.end } else { during.clone() };
-    }
-
-    /// For an input that has been at its end since `busy_at`. In doubt, it stays what it was.
-    pub fn is_idle(&self, busy_at: i64, now: i64) -> bool {
-        let known_at = if self.doubt.contains(&now) { self.doubt.start } else { now };
-        known_at - busy_at >= self.idle_after
+    /// Whether an input that seems to be at its end is known to be.
+    pub fn trusts_end(&self, now: i64) -> bool {
+        now >= self.doubted_until
     }
 
     pub fn silence(&self, newest: i64, busy_at: i64, now: i64) -> Option<Silence> {
-        let wait = self.close_after_silence.filter(|wait| now - busy_at >= *wait && now >= self.doubt.end)?;
+        let wait = self.close_after_silence.filter(|wait| now - busy_at >= *wait && self.trusts_end(now))?;
         Some(Silence { newest, limit: now + self.offset - wait, as_of: now, heard_at: busy_at })
     }
 }

@@ -5,9 +5,12 @@ use std::cell::RefCell;
 use rillway_expr::Origin;
 use rillway_record::{FieldNames, Partition, RawRecord};
 
-use super::Mark;
 use super::input::{Head, Input};
 use super::ledger::Ledger;
+use super::merge::Choice;
+use super::order::{Frontier, Label};
+use super::probe::{Probe, Probes};
+use super::{Intake, Mark};
 use crate::layout::TopicRole;
 use crate::plan::{Plan, SubTopology};
 
@@ -29,8 +32,18 @@ pub(super) struct Round {
     pub inputs: Vec<Input>,
     pub picked: Vec<Picked>,
     pub stream_time: i64,
-    /// Some input was awake when the last batch began.
-    pub awake: bool,
+    /// Where order matters, one for each of `picked`.
+    pub labels: Vec<Label>,
+    /// The label of what nodes emit at the end of the batch, unless a timer releases it.
+    pub last_label: Label,
+    /// The greatest time among the labels so far.
+    pub order_time: i64,
+    /// What the task promises as of the batch that precedes a commit.
+    pub frontier: Frontier,
+    pub probes: Probes,
+    /// The queues for which the next record waits.
+    pub awaited: Vec<Choice>,
+    pub intake: Intake,
 }
 
 pub(super) struct Picked {
@@ -84,25 +97,25 @@ impl Round {
         let is_users = |input: &Input| {
             plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
         };
-        self.inputs.iter().any(|input| input.head.is_some() && !is_users(input))
+        self.inputs.iter().any(|input| input.waiting() > 0 || (input.head.is_some() && !is_users(input)))
     }
 
-    /// When the first input wakes, the others may be about to, so they all count again for a while.
-    pub fn note_waking(&mut self, now: i64) {
-        let awake = self.inputs.iter().any(|input| input.patience.marks_wanted && input.is_awake(now));
-        if awake && !self.awake {
-            self.inputs.iter_mut().for_each(|input| input.rouse(now));
-        }
-        self.awake = awake;
+    /// What the task would say in a probe.
+    pub fn own_probe(&self) -> Probe {
+        self.inputs.iter().map(Input::probe).fold(Probe { furthest: self.order_time, ..Probe::NONE }, Probe::and)
+    }
+
+    /// Lets time pass for the inputs that are quiet.
+    pub fn pass_time(&mut self, now: i64) {
+        let others = self.own_probe().and(self.probes.heard);
+        self.inputs.iter_mut().for_each(|input| input.pass_time(others, now));
     }
 
     pub fn mark_of(&self, node: usize, now: i64) -> Mark {
-        let own = || self.inputs.iter().filter(|input| input.plan.node == node);
-        let mark = own().map(|input| input.mark(now)).fold(Mark::Ended, Mark::and);
-        // A source takes its topics in timestamp order, and stamps records with the time of them all.
-        let time = own().filter(|input| !input.is_internal()).map(|input| input.progress.time).max();
+        let own = self.inputs.iter().filter(|input| input.plan.node == node);
+        let mark = own.map(|input| input.mark(now)).fold(Mark::ENDED, Mark::and);
         // A table that is only looked up sends no marks, but what it has yet to read counts too.
-        let mark = if self.inputs.iter().all(Input::is_caught_up) { mark } else { mark.without_silence() };
-        mark.map(|own_time| time.unwrap_or(own_time))
+        let silence = mark.silence.filter(|_| self.inputs.iter().all(Input::is_caught_up));
+        if mark.has_ended() { mark } else { Mark { silence, frontier: self.frontier, ..mark } }
     }
 }

@@ -6,7 +6,8 @@ use rillway_expr::Origin;
 use rillway_record::{DataError, Partition, RecordBuffer, key};
 use rillway_state::{Changes, KeyValue, MemoryShelf, Row, Store};
 
-use super::input::{Head, decode};
+use super::decode::decode;
+use super::input::Head;
 use super::{Change, guarded};
 use crate::plan::Plan;
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::input::Input;
 use super::ledger::Ledger;
-use super::{Mark, Task, TaskError};
+use super::{Task, TaskError};
 use crate::plan::PlannedNode;
 
 const MAX_RECENT_ERRORS: usize = 4;
@@ -39,6 +39,7 @@ pub(super) struct Reading {
 
 pub struct InputClock {
     pub time: Option<i64>,
+    /// It is at its end, and holds no other input back.
     pub idle: bool,
     /// The upstream task that sets the time of a repartition topic.
     pub upstream: Option<Partition>,
@@ -108,7 +109,9 @@ impl Task {
 
     /// One for each of [`Plan::inputs`](crate::Plan::inputs).
     pub fn input_clocks(&self, now: i64) -> Vec<InputClock> {
-        self.shared.round.borrow().inputs.iter().map(|input| clock_of(input, now)).collect()
+        let round = self.shared.round.borrow();
+        let newest = round.own_probe().and(round.probes.heard).newest;
+        round.inputs.iter().map(|input| clock_of(input, newest, now)).collect()
     }
 
     /// It may read the disk.
@@ -126,17 +129,18 @@ impl Task {
     }
 }
 
-fn clock_of(input: &Input, now: i64) -> InputClock {
-    let mark = input.mark(now);
-    // Marks of idle upstream tasks count as active for a while, so the time may be any one's.
-    let sets_it = |(_, upstream): &(usize, &Mark)| upstream.time() == mark.time();
-    let setters = input.progress.upstream.iter().enumerate().filter(sets_it);
-    let upstream = setters.min_by_key(|(_, upstream)| !matches!(upstream, Mark::Active(_)));
-    let has_marks = mark != Mark::Ended && mark != Mark::UNKNOWN;
+/// `newest` is the greatest timestamp that the application has read.
+fn clock_of(input: &Input, newest: i64, now: i64) -> InputClock {
+    let (mark, upstream) = (input.mark(now), input.progress.upstream.iter().zip(0..));
+    let idle = mark.has_ended() || (input.is_caught_up() && mark.closing >= newest);
+    let has_marks = !mark.has_ended() && mark.closing >= 0;
+    let time = if idle { mark.newest } else { mark.closing };
+    let setter =
+        if idle { upstream.max_by_key(|(mark, _)| mark.newest) } else { upstream.min_by_key(|(mark, _)| mark.closing) };
     InputClock {
-        time: Some(if has_marks || input.progress.upstream.len() > 1 { mark.time() } else { input.progress.time })
+        time: Some(if has_marks || input.progress.upstream.len() > 1 { time } else { input.progress.time })
             .filter(|time| (0..=super::MAX_TIMESTAMP).contains(time)),
-        idle: !matches!(mark, Mark::Active(_)),
-        upstream: upstream.map(|(partition, _)| Partition(partition as u32)),
+        idle,
+        upstream: setter.map(|(_, partition)| Partition(partition)),
     }
 }

@@ -1,23 +1,28 @@
-use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rillway_record::{DataError, Format, Offset, Outbox, Partition, RecordBuffer, SchemaFormat, TopicPartition};
+use rillway_record::{
+    DataError, Format, Offset, Outbox, Partition, RawRecord, RecordBuffer, Route, SchemaFormat, TopicPartition,
+};
 use rillway_state::{Cell, Changes, Generation, Shelf, Store};
 use serde::{Deserialize, Serialize};
 
 use super::dead_letter::settle_faults;
-use super::input::{Arrival, Head, Input};
-use super::item::{Item, Position, Tag};
-use super::ledger::{Fault, Ledger, TaskStore};
+use super::input::{Arrival, Input};
+use super::ledger::{Ledger, TaskStore};
+use super::order::{Frontier, Label};
 use super::patience::Patience;
+use super::probe::Probes;
 use super::progress::Progress;
-use super::round::{Picked, Round, Shared};
-use super::tally::{FAILED, Tally};
-use super::{BadRecord, Delivery, Figures, Host, Mark, TaskError, misplaced};
+use super::round::{Round, Shared};
+use super::tally::Tally;
+use super::{BadRecord, Figures, Host, Mark, TaskError, misplaced};
 use crate::graph::StoreId;
 use crate::plan::{InputOrigin, Plan};
 
+/// With fewer records than this in its lanes, an input is fetched from even if nothing waits for it.
+const READ_AHEAD: usize = 1024;
 /// See [`Task::limit_release`].
 const DEFAULT_RELEASE_BUDGET: usize = 4 << 20;
 
@@ -62,25 +67,21 @@ pub struct Sealed {
 /// One partition of a sub-topology. It has at most one batch in flight.
 pub struct Task {
     pub(super) shared: Rc<Shared>,
-    sources: Vec<SourceState>,
+    /// The nodes that read inputs.
+    pub(super) sources: Vec<usize>,
     stores: Vec<usize>,
     /// What the last commit held of each input.
     committed: Vec<(Offset, Mark)>,
     /// A batch has had an effect since then.
-    touched: bool,
-    started: bool,
+    pub(super) touched: bool,
+    pub(super) started: bool,
     stop_at: Option<(TopicPartition, Offset)>,
-    intake: Intake,
+    /// That record was next when the last batch ended.
+    pub(super) stopped: bool,
     /// The formats of its sinks that have yet to hear from the registry, and why.
-    unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
+    pub(super) unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
     /// The inputs whose keys have been reported as misplaced.
     misplaced: Vec<usize>,
-}
-
-struct SourceState {
-    node: usize,
-    /// The stamp of its last record.
-    time: i64,
 }
 
 impl Plan {
@@ -91,6 +92,11 @@ impl Plan {
             .filter(|input| partition.0 < input.partitions)
             .map(|input| TopicPartition::new(input.topic.clone(), partition))
             .collect()
+    }
+
+    /// The partition that every task listens to, if any task ever waits for another.
+    pub fn progress_topic(&self) -> Option<TopicPartition> {
+        self.0.progress_topic.clone().map(|topic| TopicPartition::new(topic, Partition(0)))
     }
 
     /// The stores that a sub-topology writes, as indexes into the layout's.
@@ -119,11 +125,11 @@ impl Task {
             let place = TopicPartition::new(input.topic.clone(), partition);
             let upstream_tasks =
                 if let InputOrigin::Repartition { upstream_tasks } = input.origin { upstream_tasks } else { 0 };
-            let progress = Progress::read(&metadata, upstream_tasks as usize).map_err(|cause| TaskError::Node {
-                node: part.nodes[input.node].name.clone(),
-                cause: format!("{place}: {cause}"),
+            let progress = Progress::read(&metadata, offset, upstream_tasks as usize).map_err(|cause| {
+                TaskError::Node { node: part.nodes[input.node].name.clone(), cause: format!("{place}: {cause}") }
             })?;
-            let patience = Patience::new(&plan.layout().settings, part.nodes[input.node].marks_wanted);
+            let patience =
+                Patience::new(&plan.layout().settings, part.nodes[input.node].marks_wanted, plan.0.longest_window);
             inputs.push(Input::new(place, input.clone(), offset, progress, patience, now));
         }
         let mut ledger = Ledger::default();
@@ -137,14 +143,9 @@ impl Task {
         }
         ledger.release_budget = DEFAULT_RELEASE_BUDGET;
         ledger.has_backlog = ledger.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
-        let time_of = |node: Option<usize>| {
-            let own = inputs.iter().filter(|input| node.is_none_or(|node| input.plan.node == node));
-            own.map(|input| input.progress.time).max().unwrap_or(-1)
-        };
-        let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some());
-        let sources = sources.map(|node| SourceState { node, time: time_of(Some(node)) }).collect();
+        let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some()).collect();
         let committed = inputs.iter().map(|input| input.state(now)).collect();
-        let (ordered, stream_time) = (part.ordered, time_of(None));
+        let (ordered, stream_time) = (part.ordered, inputs.iter().map(|input| input.progress.time).max().unwrap_or(-1));
         let round = Round {
             partition,
             fields: plan.0.fields.iter().cloned().collect(),
@@ -154,11 +155,17 @@ impl Task {
             inputs,
             picked: Vec::new(),
             stream_time,
-            awake: false,
+            labels: Vec::new(),
+            last_label: Label::FIRST,
+            order_time: if part.sends_labels { stream_time } else { -1 },
+            frontier: Frontier::UNKNOWN,
+            probes: Probes::new(),
+            awaited: Vec::new(),
+            intake: Intake::Open,
         };
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
-        let (started, stop_at, intake, misplaced) = Default::default();
+        let (started, stop_at, stopped, misplaced) = Default::default();
         let written = part.nodes.iter().filter_map(|node| node.step.writes.as_ref().filter(|it| it.topic.is_some()));
         let unready = written.flat_map(|writes| [&writes.formats.key, &writes.formats.value]).filter_map(|format| {
             let Format::Schema(schema) = format else { return None };
@@ -166,7 +173,7 @@ impl Task {
         });
         let unready = unready.collect();
         let mut task =
-            Self { shared, sources, stores, committed, touched: true, started, stop_at, intake, unready, misplaced };
+            Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready, misplaced };
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
         Ok((task, hosts))
     }
@@ -178,7 +185,25 @@ impl Task {
     }
 
     pub fn set_intake(&mut self, intake: Intake) {
-        self.intake = intake;
+        self.shared.round.borrow_mut().intake = intake;
+    }
+
+    /// Names the folder for records that wait for their turn and do not fit in memory.
+    pub fn spill_to(&mut self, folder: &Path) {
+        let mut round = self.shared.round.borrow_mut();
+        round.inputs.iter_mut().flat_map(|input| &mut input.lanes).for_each(|lanes| lanes.spill_to(folder));
+    }
+
+    /// Says that it will [hear](Task::hear) all that is written to [`Plan::progress_topic`] from now on.
+    pub fn listen(&mut self) {
+        self.shared.round.borrow_mut().probes.ask();
+    }
+
+    /// Takes in records of [`Plan::progress_topic`]. Its inputs must be fetched from after this, to answer them.
+    pub fn hear(&mut self, records: &RecordBuffer) {
+        let probes = &mut self.shared.round.borrow_mut().probes;
+        // What another program has written there is no probe, and no probe is worth stopping for.
+        records.iter().for_each(|(_, record)| _ = probes.hear(record.value.unwrap_or_default()));
     }
 
     /// Makes the task process nothing once this record is next.
@@ -188,7 +213,7 @@ impl Task {
 
     /// Undoes [`Task::stop_at`].
     pub fn resume(&mut self) {
-        self.stop_at = None;
+        (self.stop_at, self.stopped) = (None, false);
     }
 
     /// Has these records fail as under `on_error: skip`. Steps before the failing one still take
@@ -210,16 +235,22 @@ impl Task {
 
     pub fn has_stopped(&self) -> bool {
         let round = self.shared.round.borrow();
-        round.inputs.iter().any(|input| self.stops_at(input))
+        self.stopped || round.inputs.iter().any(|input| input.lanes.is_none() && self.stops_at(input, 0))
     }
 
-    fn stops_at(&self, input: &Input) -> bool {
-        self.stop_at.as_ref().is_some_and(|(place, offset)| input.place == *place && input.offset() >= *offset)
+    #[inline]
+    pub(super) fn stops_at(&self, input: &Input, lane: usize) -> bool {
+        self.stop_at.as_ref().filter(|(place, _)| input.place == *place).is_some_and(|(_, offset)| {
+            // Other lanes' records may lie behind it in the partition, and still come first.
+            if input.lanes.is_some() { input.next_offset(lane) == *offset } else { input.next_offset(lane) >= *offset }
+        })
     }
 
     /// Whether an input, counted as in [`Plan::inputs`], is ready for another fetch.
     pub fn wants(&self, input: usize) -> bool {
-        self.shared.round.borrow().inputs[input].is_drained()
+        let round = self.shared.round.borrow();
+        let is_awaited = || round.awaited.iter().any(|(awaited, _)| *awaited == input);
+        round.inputs[input].is_drained() && (round.inputs[input].waiting() < READ_AHEAD || is_awaited())
     }
 
     /// Whether these are the first records of the input with a key that belongs on another partition.
@@ -239,7 +270,16 @@ impl Task {
     }
 
     pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
-        self.shared.round.borrow_mut().inputs[input].feed(arrival, now);
+        let Round { inputs, probes, awaited, .. } = &mut *self.shared.round.borrow_mut();
+        awaited.retain(|(awaited, _)| *awaited != input);
+        if let Err(cause) = inputs[input].feed(arrival, probes, now) {
+            self.shared.ledger.borrow_mut().fatal.get_or_insert(self.spill_failure(&inputs[input], &cause));
+        }
+    }
+
+    pub(super) fn spill_failure(&self, input: &Input, cause: &std::io::Error) -> TaskError {
+        let node = self.shared.sub_topology().nodes[input.plan.node].name.clone();
+        TaskError::Node { node, cause: format!("cannot keep the records that wait for their turn on disk: {cause}") }
     }
 
     /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
@@ -247,9 +287,9 @@ impl Task {
         self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.offset = offset);
     }
 
-    /// What it knows of its inputs' ends may be out of date, so none becomes idle or silent during this time.
-    pub fn doubt_ends(&mut self, during: Range<i64>) {
-        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.doubt(&during));
+    /// What it knows of its inputs' ends may be out of date, so it takes none for quiet or silent before this time.
+    pub fn doubt_ends(&mut self, until: i64) {
+        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.doubted_until = until);
     }
 
     /// When a mark closes much at once, about this many bytes of it go into each commit.
@@ -262,104 +302,19 @@ impl Task {
         self.shared.ledger.borrow().has_backlog
     }
 
-    /// The offset of an input's next record to process.
+    /// The offset from which an input is to be fetched when it [wants](Task::wants) more.
+    pub fn position(&self, input: usize) -> Offset {
+        self.shared.round.borrow().inputs[input].position()
+    }
+
+    /// The offset of an input's earliest record that is not processed.
     pub fn offset(&self, input: usize) -> Offset {
         self.shared.round.borrow().inputs[input].offset()
     }
 
-    /// Starts a batch of what has arrived, if there is anything to do. Each delivery is for the
-    /// host with that index, and [`Task::finish`] follows when all hosts have run.
-    pub fn begin(&mut self, max_records: usize, now: i64) -> Option<Vec<(usize, Delivery)>> {
-        self.unready.retain_mut(|(format, why)| {
-            format.ready_to_write().map_err(|error| *why = error).is_err_and(|()| why.is_unavailable())
-        });
-        if self.intake == Intake::Paused || !self.unready.is_empty() {
-            return None;
-        }
-        let shared = self.shared.clone();
-        let (mut round, mut ledger) = (shared.round.borrow_mut(), shared.ledger.borrow_mut());
-        let mut deliveries = self.start(&mut round, false, now);
-        // Operators ask for their wake-ups in an empty first batch.
-        let limit = if !self.started || ledger.has_backlog {
-            0
-        } else if shared.sub_topology().one_at_a_time {
-            1
-        } else {
-            max_records
-        };
-        while round.picked.len() < limit
-            && let Some(which) = round.next_input()
-            && !self.stops_at(&round.inputs[which])
-            && (self.intake == Intake::Open || round.has_own_record(&shared.plan))
-        {
-            let input = &mut round.inputs[which];
-            let (index, head) = input.pop().expect("it was chosen for its head");
-            let (node, internal, drained) = (input.plan.node, input.is_internal(), input.is_drained());
-            let position = Position { index: round.len(), ..Position::default() };
-            match head {
-                Head::Change(change, stamp) => {
-                    let turn =
-                        self.sources.iter().position(|source| source.node == node).expect("an input has a source");
-                    let time = &mut self.sources[turn].time;
-                    *time = change.record.timestamp.max(*time);
-                    round.stream_time = round.stream_time.max(*time);
-                    let items = &mut deliveries[turn].1.items;
-                    items.push(Item {
-                        change,
-                        tag: Tag { position, stamp: stamp.unwrap_or(*time), released: false, lane: 0 },
-                    });
-                }
-                Head::Dropped(reason) => {
-                    ledger.count_drop(reason);
-                    ledger.tallies.turn_away(node, reason);
-                }
-                // Our own record is never skipped: that would silently lose part of a result.
-                Head::Unreadable(cause) if internal => {
-                    let input = &round.inputs[which];
-                    let (place, offset) = (input.place.clone(), input.raw(index).0.offset);
-                    ledger.fatal.get_or_insert(TaskError::Unreadable { place, offset, cause: cause.to_string() });
-                }
-                Head::Unreadable(cause) => {
-                    ledger.tallies.turn_away(node, FAILED);
-                    let node = shared.sub_topology().nodes[node].name.clone();
-                    ledger.faults.push(Fault { position, node, cause, released: None });
-                }
-            }
-            let stream_time = round.stream_time;
-            round.picked.push(Picked { input: which as u32, index: index as u32, stream_time });
-            // Only a new fetch tells whether a drained input is still at its end.
-            if drained {
-                break;
-            }
-        }
-        if self.started && round.picked.is_empty() && ledger.wall_time_due.is_none_or(|due| now < due) {
-            return None;
-        }
-        (self.started, self.touched) = (true, true);
-        ledger.wall_time_due = None;
-        Some(deliveries)
-    }
-
-    /// Starts the batch that precedes a commit: it empties the caches, and carries the marks.
-    pub fn begin_flush(&mut self, now: i64) -> Vec<(usize, Delivery)> {
-        let mut ledger = self.shared.ledger.borrow_mut();
-        (ledger.wall_time_due, self.started) = (None, true);
-        (ledger.released_bytes, ledger.has_backlog) = (0, false);
-        self.start(&mut self.shared.round.borrow_mut(), true, now)
-    }
-
-    fn start(&self, round: &mut Round, precedes_commit: bool, now: i64) -> Vec<(usize, Delivery)> {
-        (round.precedes_commit, round.wall_time) = (precedes_commit, now);
-        round.picked.clear();
-        round.note_waking(now);
-        let delivery =
-            |node| Delivery { port: 0, items: Vec::new(), mark: precedes_commit.then(|| round.mark_of(node, now)) };
-        self.sources.iter().map(|source| (source.node, delivery(source.node))).collect()
-    }
-
     /// Ends the batch, and gives what it wrote.
     pub fn finish(&mut self) -> Result<Outbox, TaskError> {
-        let (round, mut ledger) = (self.shared.round.borrow(), self.shared.ledger.borrow_mut());
+        let (mut round, mut ledger) = (self.shared.round.borrow_mut(), self.shared.ledger.borrow_mut());
         if let Some(error) = ledger.fatal.clone() {
             return Err(error);
         }
@@ -369,7 +324,13 @@ impl Task {
             held.history.iter_mut().for_each(Vec::clear);
         }
         ledger.figures.processed += u64::from(round.len());
-        Ok(ledger.take_outbox())
+        let (mut output, own, now) = (ledger.take_outbox(), round.own_probe(), round.wall_time);
+        if let Some(topic) = self.shared.plan.0.progress_topic.as_ref().filter(|_| round.precedes_commit)
+            && let Some(probe) = round.probes.take(own, now)
+        {
+            output.push(topic, Route::To(Partition(0)), RawRecord::new(None, Some(&probe), now));
+        }
+        Ok(output)
     }
 
     /// Whether a commit would hold anything new.
@@ -377,6 +338,8 @@ impl Task {
         let round = self.shared.round.borrow();
         self.touched
             || self.has_backlog()
+            || (self.shared.plan.0.progress_topic.is_some() && round.probes.is_due(round.own_probe(), now))
+            || self.frontier(&round) != round.frontier
             || !round.inputs.iter().map(|input| input.state(now)).eq(self.committed.iter().copied())
     }
 
@@ -392,13 +355,9 @@ impl Task {
         (ledger.cached_bytes, ledger.commit_requested, self.touched) = (0, false, false);
         self.committed = round.inputs.iter().map(|input| input.state(round.wall_time)).collect();
         let offsets = round.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
-            (
-                input.place.clone(),
-                Resume {
-                    offset: *offset,
-                    metadata: input.progress.write(owner, *mark == Mark::Ended && !ledger.has_backlog),
-                },
-            )
+            let done = input.lanes.as_ref().map_or(&[][..], |lanes| &lanes.done);
+            let metadata = input.progress.write(owner, mark.has_ended() && !ledger.has_backlog, *offset, done);
+            (input.place.clone(), Resume { offset: *offset, metadata })
         });
         Ok(Sealed { changes, offsets: offsets.collect() })
     }

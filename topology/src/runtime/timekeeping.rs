@@ -3,7 +3,7 @@
 use rillway_state::{Cell, Space, Timers};
 
 use super::mark::Silence;
-use super::{Context, END_OF_TIME, Failure, Mark, Operator};
+use super::{Context, END_OF_TIME, Failure, Intake, Mark, Operator};
 
 /// How many timers of each store fire between two looks at the memory that they took.
 const PAGE: usize = 64;
@@ -13,10 +13,18 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
     let holds_any = |cx: &mut Context<'_>| Timers(Space::Pending).first(cx.store()).map(|first| first.is_some());
     let (node, mut goal) = (cx.node, Some(cx.store().cell(Cell::UNFINISHED)).filter(|time| *time >= 0));
     let reach = if node.marked { node.step.reaches_back } else { 0 };
-    if mark != Mark::Ended {
+    // Timers keep their places among the task's other inputs, even those that have no say in the mark.
+    let limit = Some(cx.round.frontier.time).filter(|time| node.ticks && *time < END_OF_TIME);
+    let mut mark = match limit.map(|time| (time - node.delay).max(-1)) {
+        Some(limit) if mark.has_ended() => Mark { frontier: cx.round.frontier, ..Mark::at(limit) },
+        Some(limit) => Mark { closing: mark.closing.min(limit), keeping: mark.keeping.min(limit), ..mark },
+        None => mark,
+    };
+    if !mark.has_ended() {
         let silence = mark.silence().filter(|silence| node.closes_in_silence && silence.newest >= 0);
         let by_silence = silence.zip(node.step.closes_within).map(|(it, span)| it.limit.min(it.newest + span + reach));
-        if let Some(time) = by_silence.max(node.marked.then(|| mark.time()))
+        let by_marks = if node.results_wait { mark.time() } else { mark.retention_time() };
+        if let Some(time) = by_silence.max(node.marked.then_some(by_marks))
             && time > cx.store().cell(Cell::CLOCK)
         {
             cx.store().set_cell(Cell::CLOCK, time);
@@ -29,17 +37,22 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
     if let Some(now) = goal
         && !advance_within_budget(operator, now, cx)?
     {
-        // What is left may be of any age, so those after it must neither move on nor take it for idle.
-        return Ok(Mark::Active(0));
+        // What is left may be of any age, so those after it must not move on.
+        return Ok(Mark::at(0));
     }
     let Some(delay) = node.step.holds_back else { return Ok(mark) };
+    // A draining application reads no more input, so those after it must not wait for what is pending.
+    if node.ticks
+        && cx.round.intake != Intake::Draining
+        && let Some(first) = Timers(Space::Pending).first(cx.store())?
+    {
+        mark.frontier.time = mark.frontier.time.min(node.due_time(first.time));
+    }
     let own_clock =
         if !node.marked && node.marks_wanted && holds_any(cx)? { cx.store().cell(Cell::CLOCK) } else { i64::MAX };
     let held_back = |time: i64| (time - delay - reach).max(-1);
-    Ok(match mark.map(|time| held_back(time.min(own_clock))) {
-        Mark::Silent(time, silence) => Mark::Silent(time, Silence { limit: held_back(silence.limit), ..silence }),
-        mark => mark,
-    })
+    let silence = mark.silence.map(|silence| Silence { limit: held_back(silence.limit), ..silence });
+    Ok(Mark { silence, ..mark.map(|time| held_back(time.min(own_clock))) })
 }
 
 /// Says whether it got there. If not, the task commits, and goes on before it reads any more input.

@@ -1,6 +1,6 @@
 //! Wrong clocks, other partitioners, and inputs that are read at different speeds.
 
-use rillway_record::{Partition, RawRecord, Route, time};
+use rillway_record::{Offset, Partition, RawRecord, RecordBuffer, Route, TopicPartition, time};
 use rillway_topology::Topology;
 
 use crate::script::{compacted, driver, pipe, pipeline, plan, shown, sorted};
@@ -84,10 +84,11 @@ fn a_task_that_has_stalled_does_not_take_its_partition_for_idle() {
     }
     // It wakes after 20 s, and its consumer has yet to hear of the next record.
     simulator.run().now = 20_000;
-    simulator.tasks[1].task.doubt_ends(0..22_000);
+    simulator.tasks[1].task.doubt_ends(22_000);
     assert_eq!(simulator.run().read("out"), []);
     simulator.produce_to("in", 1, "7", 3);
     simulator.run().now = 30_000;
+    simulator.run().now = 40_000;
     assert_eq!(shown(&simulator.run().read("out")), ["7[0,10]=3"]);
 }
 
@@ -107,39 +108,46 @@ pipelines: {p: {from: orders, steps: [join: {with: users, value: right}], to: ou
     );
 }
 
-/// `TT0124` from librdkafka's default partitioner, and then from Java's.
-fn with_two_partitioners(source: &str, steps: &str) -> (Vec<String>, Vec<String>) {
-    let file = format!("sources: {{in: {{{source}}}}}\npipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}");
-    let mut simulator = Simulator::new(&file, &[("in", 15)], 0);
-    simulator.restarts = 0;
-    simulator.append("in", Route::To(Partition(9)), RawRecord::new(Some(b"TT0124"), Some(b"1"), 0));
-    simulator.produce("in", "TT0124", "1", 0);
-    simulator.produce_to("in", 3, "null", 0);
-    let output = shown(&compacted(simulator.run().read("out")));
-    (output, simulator.tasks.iter().flat_map(|runner| runner.task.figures().warnings).collect())
+fn with_source(source: &str, steps: &str) -> String {
+    format!("sources: {{in: {{{source}}}}}\npipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}")
+}
+
+/// Java's producer puts `TT0124` on partition 10 of 15, and librdkafka's default partitioner on 9.
+fn is_misplaced_on(partition: u32, source: &str, steps: &str) -> bool {
+    let mut records = RecordBuffer::default();
+    records.push(Offset(0), RawRecord::new(None, Some(b"1"), 0));
+    records.push(Offset(1), RawRecord::new(Some(b"TT0124"), Some(b"1"), 0));
+    let place = TopicPartition::new("in", Partition(partition));
+    let found = plan(&with_source(source, steps), &[("in", 15)]).first_misplaced(&place, &records);
+    found.inspect(|offset| assert_eq!(*offset, Offset(1))).is_some()
 }
 
 #[test]
-fn a_misplaced_key_is_reported_where_state_relies_on_its_place() {
+fn a_misplaced_key_is_found_where_state_relies_on_its_place() {
     let count = "filter: value > 0, group_by_key, count: {store: counts}";
     for (source, steps) in [("stream: in", count), ("table: in", "")] {
-        let (_, warnings) = with_two_partitioners(source, steps);
-        let [warning] = &warnings[..] else { panic!("{source}: {warnings:?}") };
-        assert!(warning.contains("belongs on partition 10") && warning.contains("`repartition: true`"), "{warning}");
+        assert_eq!([9, 10].map(|partition| is_misplaced_on(partition, source, steps)), [true, false], "{source}");
     }
     for steps in ["filter: value > 0", "group_by: value, count: {store: counts}", &format!("repartition, {count}")] {
-        assert_eq!(with_two_partitioners("stream: in", steps).1, [""; 0], "{steps}");
+        assert!(!is_misplaced_on(9, "stream: in", steps), "{steps}");
     }
 }
 
 #[test]
 fn the_source_option_brings_misplaced_keys_together_under_every_rule() {
+    let with_two_partitioners = |source, steps: &str| {
+        assert!(!is_misplaced_on(9, source, steps));
+        let mut simulator = Simulator::new(&with_source(source, steps), &[("in", 15)], 0);
+        simulator.append("in", Route::To(Partition(9)), RawRecord::new(Some(b"TT0124"), Some(b"1"), 0));
+        simulator.produce("in", "TT0124", "1", 0);
+        simulator.produce_to("in", 3, "null", 0);
+        shown(&compacted(simulator.run().read("out")))
+    };
     for group in ["group_by_key", "group_by: key"] {
         let steps = format!("filter: value > 0, {group}, count: {{store: counts}}");
-        assert_eq!(with_two_partitioners("stream: in, repartition: true", &steps), (vec!["TT0124=2".into()], vec![]));
+        assert_eq!(with_two_partitioners("stream: in, repartition: true", &steps), ["TT0124=2"]);
     }
-    let rows = "group_by: value, count: {store: counts}";
-    assert_eq!(with_two_partitioners("table: in, repartition: true", rows), (vec!["1=1".into()], vec![]));
+    assert_eq!(with_two_partitioners("table: in, repartition: true", "group_by: value, count: {store: n}"), ["1=1"]);
 }
 
 #[test]

@@ -9,7 +9,8 @@ use crate::simulator::Simulator;
 /// Each as its name, its partition count, and whatever else was chosen.
 fn internal(file: &str) -> Vec<String> {
     let plan = plan(file, &[("in", 4), ("rows", 3)]);
-    let shown = plan.layout().topics.iter().filter(|topic| topic.role.is_internal()).map(|topic| {
+    let shown = plan.layout().topics.iter().filter(|topic| topic.role.is_internal());
+    let shown = shown.filter(|topic| topic.role != TopicRole::Progress).map(|topic| {
         let replication = topic.options.replication.iter().map(|count| format!(" r{count}"));
         let config = topic.options.config.iter().map(|(name, value)| format!(" {name}={value}"));
         format!("{} x{}{}", topic.name, topic.partitions, replication.chain(config).collect::<String>())

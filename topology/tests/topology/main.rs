@@ -12,6 +12,8 @@ mod mistakes;
 mod model;
 mod optimizer;
 mod planner;
+mod random_topology;
+mod reference;
 mod script;
 mod silence;
 mod simulator;

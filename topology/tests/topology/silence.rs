@@ -87,7 +87,7 @@ fn nothing_closes_while_an_input_lags_or_its_end_is_in_doubt() {
         simulator.produce("in", "a", "1", 2000);
         assert_eq!([1, 60_000].map(|now| output_at(&mut simulator, now).len()), [0, 0], "{file}");
         simulator.stalled = None;
-        simulator.run().tasks.iter_mut().for_each(|runner| runner.task.doubt_ends(60_000..70_000));
+        simulator.run().tasks.iter_mut().for_each(|runner| runner.task.doubt_ends(70_000));
         assert_eq!(output_at(&mut simulator, 69_999).len(), 0, "{file}");
         assert_eq!(output_at(&mut simulator, 70_000), ["a[0,10000]=2"], "{file}");
     }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
 use rillway_state::{Checkpoint, MemoryShelf, Shelf};
 use rillway_topology::query::StoreReader;
-use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, Task, TaskError, TaskSetup};
+use rillway_topology::runtime::{Arrival, Delivery, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
 use rillway_topology::{Plan, input_ended};
 
 use crate::script::plan;
@@ -57,6 +57,8 @@ pub struct Runner {
     committed: Vec<Resume>,
     committed_drops: Drops,
     unsent: Vec<Outbox>,
+    /// How far it has read the progress topic.
+    heard: usize,
     /// The chance that it takes a turn, so that some tasks run far ahead of others.
     speed: f64,
 }
@@ -66,7 +68,10 @@ impl Simulator {
     pub fn new(file: &str, catalog: &[(&str, u32)], seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
         let setting = if rng.bool() || file.contains("optimize:") { "" } else { "optimize: none\n" };
-        let plan = plan(&format!("{setting}{file}"), catalog);
+        Self::of(plan(&format!("{setting}{file}"), catalog), seed % 2 == 1, rng)
+    }
+
+    pub fn of(plan: Plan, cached: bool, rng: Rng) -> Self {
         let layout = plan.layout().clone();
         let empty = |partitions| vec![RecordBuffer::default(); partitions as usize];
         let mut this = Self {
@@ -75,7 +80,7 @@ impl Simulator {
             shelves: BTreeMap::new(),
             tasks: Vec::new(),
             rng,
-            cached: seed % 2 == 1,
+            cached,
             now: 0,
             epoch: rillway_record::time::now(),
             paused: None,
@@ -86,6 +91,9 @@ impl Simulator {
             stalled: None,
             earlier_drops: Vec::new(),
         };
+        for (store, _) in GlobalTables(this.plan.clone()).topics() {
+            this.shelves.insert((store, 0), Arc::new(MemoryShelf::default()));
+        }
         for (index, part) in layout.sub_topologies.iter().enumerate() {
             for partition in (0..part.tasks).map(Partition) {
                 for store in this.plan.stores(index) {
@@ -100,19 +108,21 @@ impl Simulator {
     }
 
     fn start(&mut self, sub_topology: usize, partition: Partition, committed: Vec<Resume>) -> Runner {
-        let (task, hosts) = Task::new(TaskSetup {
+        let (mut task, hosts) = Task::new(TaskSetup {
             plan: &self.plan,
             sub_topology,
             partition,
             resume: committed.clone(),
-            shelf: &|store| self.shelves[&(store, partition.0)].clone(),
+            shelf: &|store| self.shelves.get(&(store, partition.0)).unwrap_or(&self.shelves[&(store, 0)]).clone(),
             cached: self.cached,
             now: self.now,
         })
         .unwrap();
         let (inputs, speed) = (self.plan.inputs(sub_topology, partition), [0.1, 0.4, 1.0][self.rng.usize(..3)]);
         let (committed_drops, unsent) = Default::default();
-        Runner { task, hosts, sub_topology, partition, inputs, committed, committed_drops, unsent, speed }
+        let heard = self.plan.progress_topic().map_or(0, |place| self.partition(&place).len());
+        task.listen();
+        Runner { task, hosts, sub_topology, partition, inputs, committed, committed_drops, unsent, heard, speed }
     }
 
     pub fn append(&mut self, topic: &str, route: Route, record: RawRecord<'_>) {
@@ -120,6 +130,13 @@ impl Simulator {
         let index = route.partition(partitions.len() as u32).0 as usize;
         let end = end_of(&partitions[index]);
         partitions[index].push(end, record);
+        let globals = GlobalTables(self.plan.clone());
+        for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
+            let (mut one, shelf) = (RecordBuffer::default(), &self.shelves[&(store, 0)]);
+            one.push(end, record);
+            shelf.write(&globals.changes(store, &one).unwrap().0, &Checkpoint::default()).unwrap();
+            self.tasks.iter_mut().for_each(|runner| runner.task.reread_global_table(store, shelf.clone()));
+        }
     }
 
     /// A record without a key.
@@ -172,9 +189,7 @@ impl Simulator {
 
     fn try_catch_up(&mut self, index: usize) -> Result<(), TaskError> {
         self.fetch(index, usize::MAX);
-        while self.batch(index, 1000)? {
-            self.fetch(index, usize::MAX);
-        }
+        while self.batch(index, 1000)? | self.fetch(index, usize::MAX) {}
         Ok(())
     }
 
@@ -219,24 +234,33 @@ impl Simulator {
         self.tasks.insert(index, runner);
     }
 
-    fn fetch(&mut self, index: usize, most: usize) {
+    /// Says whether any record arrived.
+    fn fetch(&mut self, index: usize, most: usize) -> bool {
         self.tasks[index].task.shift_present(self.epoch);
+        let (mut probes, mut arrived) = (RecordBuffer::default(), false);
+        if let Some(place) = self.plan.progress_topic() {
+            let unheard = self.partition(&place).iter().skip(self.tasks[index].heard);
+            unheard.take(most).for_each(|(offset, record)| probes.push(*offset, record));
+        }
+        self.tasks[index].heard += probes.len();
+        self.tasks[index].task.hear(&probes);
         for (input, place) in self.tasks[index].inputs.clone().iter().enumerate() {
             let (task, all) = (&self.tasks[index].task, self.partition(place));
             if !task.wants(input) {
                 continue;
             }
             let most = if self.stalled == Some(&*place.topic) { 0 } else { most };
-            let mut arrival = Arrival { position: task.offset(input), ..Arrival::default() };
-            for (offset, record) in all.iter().skip(task.offset(input).0 as usize).take(most) {
+            let mut arrival = Arrival { position: task.position(input), end: Some(end_of(all)), ..Arrival::default() };
+            for (offset, record) in all.iter().skip(task.position(input).0 as usize).take(most) {
                 arrival.records.push(*offset, record);
                 arrival.position = offset.next();
             }
             arrival.at_end = arrival.position == end_of(all);
             arrival.closed = arrival.at_end && self.closed && !place.topic.ends_with(".repartition");
-            self.tasks[index].task.note_strays(input, &arrival.records);
+            arrived |= !arrival.records.is_empty();
             self.tasks[index].task.feed(input, arrival, self.now);
         }
+        arrived || !probes.is_empty()
     }
 
     fn batch(&mut self, index: usize, records: usize) -> Result<bool, TaskError> {

@@ -132,7 +132,7 @@ fn without_restarts(steps: &str, partitions: u32, seed: u64) -> Simulator {
 }
 
 #[test]
-fn a_silent_partition_holds_windows_open_until_it_is_idle_and_again_once_it_wakes() {
+fn a_silent_partition_holds_windows_open_for_a_while_and_again_once_it_wakes() {
     let after_a_hop = format!("select_key: value, repartition, {COUNT}");
     for (steps, seed) in [COUNT, &after_a_hop].into_iter().flat_map(|steps| (0..4).map(move |seed| (steps, seed))) {
         let mut simulator = without_restarts(steps, 2, seed);

@@ -27,13 +27,13 @@ impl Guards {
         self.before_commit(task, now);
         self.fetched_at = Some(now);
         if consumer.trouble().is_some() {
-            task.doubt_ends(now..now + TIME_TO_CATCH_UP);
+            task.doubt_ends(now + TIME_TO_CATCH_UP);
         }
     }
 
     pub fn before_commit(&self, task: &mut Task, now: i64) {
-        if let Some(at) = self.fetched_at.filter(|at| now - at > PAUSE) {
-            task.doubt_ends(at..now + TIME_TO_CATCH_UP);
+        if self.fetched_at.is_some_and(|at| now - at > PAUSE) {
+            task.doubt_ends(now + TIME_TO_CATCH_UP);
         }
     }
 

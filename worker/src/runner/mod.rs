@@ -9,6 +9,7 @@ mod input;
 mod life;
 mod measures;
 mod pace;
+mod probes;
 mod report;
 mod running;
 mod slot;
@@ -32,6 +33,7 @@ use self::commit::Commits;
 use self::ends::EndWatch;
 use self::handle::Mailbox;
 pub(crate) use self::handle::{RunnerHandle, Status};
+use self::probes::ProbeReader;
 use self::slot::{Life, Slot};
 use crate::application::Application;
 use crate::budget::Share;
@@ -64,6 +66,7 @@ struct Clients {
     writer: Writer,
     consumer: Box<dyn Consumer>,
     commits: Commits,
+    probes: ProbeReader,
 }
 
 struct Runner {
@@ -126,7 +129,7 @@ impl Runner {
             self.connect();
             self.hear_writer();
             let now = time::now();
-            let moved = self.follow_roles(now);
+            let moved = self.follow_roles(now) | self.hear_probes();
             let worked = match self.work(now).await {
                 Ok(worked) => worked,
                 Err((task, error)) => self.fail(task, error),
@@ -182,7 +185,8 @@ impl Runner {
                     self.share.output(),
                     &self.wake,
                 );
-                self.clients = Some(Clients { id, ready: false, writer, consumer, commits: Commits::new() });
+                let (commits, probes) = (Commits::new(), ProbeReader::Due(Instant::now()));
+                self.clients = Some(Clients { id, ready: false, writer, consumer, commits, probes });
             }
             Err(error) => self.back_off(error.to_string()),
         }

@@ -55,8 +55,9 @@ impl Running {
     ) -> Result<Self, TaskError> {
         let (app, sub_topology, partition) = (&claim.app, claim.task.sub_topology as usize, claim.task.partition);
         let (shelf, cached) = (|store| shelves[&store].clone(), app.layout().settings.cache > 0);
-        let (task, hosts) =
+        let (mut task, hosts) =
             Task::new(TaskSetup { plan: &app.plan, sub_topology, partition, resume, shelf: &shelf, cached, now })?;
+        task.spill_to(app.shelves.folder());
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
         let input = |place| Input::new(place, app, wake.clone());
         let inputs = app.plan.inputs(sub_topology, partition).into_iter().map(input).collect();
@@ -146,7 +147,7 @@ impl Running {
     /// Says whether records arrived. An input that cannot be read is never skipped: the task waits
     /// for it, and says why.
     fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> bool {
-        let (input, from) = (&mut self.inputs[index], self.task.offset(index));
+        let (input, from) = (&mut self.inputs[index], self.task.position(index));
         let skipped_to = self.gaps.iter().find_map(|gap| match gap {
             BadRecord::Lost { place, from: start, to } if *place == input.place && *start == from => Some(*to),
             _ => None,
@@ -167,7 +168,7 @@ impl Running {
                 }
             },
         };
-        let (Fetched { records, position, at_end, closed, .. }, TopicPartition { topic, partition }) =
+        let (Fetched { records, position, end, at_end, closed }, TopicPartition { topic, partition }) =
             (fetched, &input.place);
         if input.is_users {
             self.claim.app.hooks.tell(|listener| {
@@ -175,7 +176,7 @@ impl Running {
             });
         }
         let any = !records.is_empty();
-        self.task.feed(index, Arrival { records, position, at_end, closed }, now);
+        self.task.feed(index, Arrival { records, position, end, at_end, closed }, now);
         any
     }
 

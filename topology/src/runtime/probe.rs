@@ -1,0 +1,106 @@
+//! How a task learns that others are still at their ends, through the application's progress topic.
+//!
+//! An old mark proves nothing: its task may have stalled since, with records to read. Repeating
+//! marks for ever would keep an idle application busy. So a task that has read records writes a
+//! probe, which every task hears. Each looks at its inputs again, and answers in its next marks.
+//! A probe also tells how far event time has come, so that quiet inputs know whether they hold it back.
+
+use rillway_record::{DataError, Reader, write_int};
+
+use super::END_OF_TIME;
+use super::order::read_time;
+
+const VERSION: u8 = 1;
+/// A probe that its own writer has not heard after this many milliseconds is written again.
+const REPEAT_AFTER: i64 = 5000;
+
+/// Each number is the greatest, or least, that its writer knows of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Probe {
+    /// A reading of the wall clock that is later than every probe heard before, so that no two
+    /// workers' clocks have to agree.
+    pub at: i64,
+    /// The time of the last record that was labelled.
+    pub furthest: i64,
+    /// The range of the timestamps that were read from inputs whose marks are wanted.
+    pub earliest: i64,
+    pub newest: i64,
+}
+
+impl Probe {
+    pub const NONE: Self = Self { at: 0, furthest: -1, earliest: END_OF_TIME, newest: -1 };
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            at: self.at.max(other.at),
+            furthest: self.furthest.max(other.furthest),
+            earliest: self.earliest.min(other.earliest),
+            newest: self.newest.max(other.newest),
+        }
+    }
+}
+
+/// What one task has heard and written.
+pub(super) struct Probes {
+    pub heard: Probe,
+    sent: Probe,
+    sent_at: i64,
+    /// The latest [`Label::read_at`](super::order::Label::read_at) that needs an answer.
+    needed: i64,
+    /// It has just begun to listen, and asks the others to repeat their probes and marks.
+    asks: bool,
+    /// Another task has asked that.
+    pub repeats: bool,
+}
+
+impl Probes {
+    pub fn new() -> Self {
+        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at: 0, needed: 0, asks: false, repeats: false }
+    }
+
+    pub fn ask(&mut self) {
+        self.asks = true;
+    }
+
+    /// A time that only a later probe answers for.
+    pub fn clock(&self, now: i64) -> i64 {
+        now.max(self.heard.at.max(self.sent.at) + 1)
+    }
+
+    #[inline]
+    pub fn need(&mut self, read_at: i64) {
+        self.needed = self.needed.max(read_at);
+    }
+
+    pub fn hear(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+        let mut input = Reader(bytes);
+        let [VERSION, asks] = input.array()? else { return Err(Reader::damaged()) };
+        let mut next = || read_time(&mut input);
+        let probe = Probe { at: next()?, furthest: next()?, earliest: next()?, newest: next()? };
+        self.heard = self.heard.and(probe);
+        self.repeats |= asks != 0;
+        Ok(())
+    }
+
+    /// `own` is what the task's inputs say.
+    pub fn is_due(&self, own: Probe, now: i64) -> bool {
+        let known = self.heard.and(self.sent);
+        let is_lost = self.sent.at > self.heard.at && now - self.sent_at >= REPEAT_AFTER;
+        self.asks || self.repeats || is_lost || self.needed > known.at || known.and(own) != known
+    }
+
+    /// The probe to write with this commit, if one is due.
+    pub fn take(&mut self, own: Probe, now: i64) -> Option<Vec<u8>> {
+        if !self.is_due(own, now) {
+            return None;
+        }
+        let mut probe = self.heard.and(self.sent).and(own);
+        if self.needed > probe.at {
+            probe.at = self.needed.max(now);
+        }
+        let mut bytes = vec![VERSION, self.asks.into()];
+        [probe.at, probe.furthest, probe.earliest, probe.newest].into_iter().for_each(|it| write_int(it, &mut bytes));
+        (self.sent, self.sent_at, self.asks, self.repeats) = (probe, now, false, false);
+        Some(bytes)
+    }
+}

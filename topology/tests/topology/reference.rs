@@ -1,0 +1,188 @@
+//! Results follow from the input alone: any topology gives on many tasks what it gives record by record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use rillway_record::{Partition, RawRecord, RecordLine, Route, key_hash};
+use rillway_topology::layout::Catalog;
+use rillway_topology::{Driver, Topology};
+
+use crate::random_topology::{RandomTopology, SOURCES, random_topology};
+use crate::script::{compacted, key_of, shown, sorted, topology};
+use crate::simulator::{Simulator, seeds};
+
+struct Input {
+    topic: &'static str,
+    key: String,
+    value: Option<String>,
+    timestamp: i64,
+}
+
+impl Input {
+    fn raw(&self) -> RawRecord<'_> {
+        RawRecord::new(Some(self.key.as_bytes()), self.value.as_deref().map(str::as_bytes), self.timestamp)
+    }
+}
+
+/// No two timestamps are equal, since any order would then be right. The global table is there from the start.
+fn random_input(rng: &mut Rng, is_in_order: bool) -> Vec<Input> {
+    let mut times: Vec<i64> = (0..70).map(|turn| 100 + 3 * turn + rng.i64(0..3)).collect();
+    if !is_in_order {
+        times.chunks_mut(6).for_each(|chunk| rng.shuffle(chunk));
+    }
+    let codes = (0..3).map(|time| ("codes", time));
+    let topics: Vec<_> = codes.chain(times.into_iter().map(|time| (SOURCES[rng.usize(..6) % 4].0, time))).collect();
+    let record = |(topic, timestamp): (&'static str, i64)| {
+        let (key, value) = (rng.u8(..6), format!(r#"{{"n": {}, "k": "k{}"}}"#, rng.u8(..50), rng.u8(..5)));
+        let key = if topic == "documents" { format!("\"k{key}\"") } else { format!("k{key}") };
+        let is_deleted = matches!(topic, "rows" | "documents") && rng.u8(..6) == 0;
+        Input { topic, key, value: (!is_deleted).then_some(value), timestamp }
+    };
+    topics.into_iter().map(record).collect()
+}
+
+/// How the input lies in its topics.
+struct Placement {
+    catalog: Catalog,
+    /// The topics whose producers do not place keys as Java's does.
+    misplaced: BTreeSet<String>,
+    /// One for each record.
+    partitions: Vec<u32>,
+}
+
+impl Placement {
+    fn random(input: &[Input], least_partitions: u32, rng: &mut Rng) -> Self {
+        let (usual, is_uniform) = (rng.u32(least_partitions..=4), rng.bool());
+        let mut count = || if is_uniform { usual } else { rng.u32(least_partitions..=4) };
+        let catalog: Catalog = SOURCES.iter().map(|(topic, _)| (topic.to_string(), count())).collect();
+        let partitioners: BTreeMap<_, _> = SOURCES[..4].iter().map(|(topic, _)| (*topic, rng.u8(..6))).collect();
+        let place = |record: &Input| {
+            let hash = match partitioners.get(record.topic) {
+                Some(0) => record.key.bytes().map(u32::from).sum(),
+                Some(1) => rng.u32(..),
+                _ => key_hash(record.key.as_bytes()),
+            };
+            hash % catalog[record.topic]
+        };
+        let partitions: Vec<u32> = input.iter().map(place).collect();
+        let is_misplaced =
+            |(record, at): &(&Input, &u32)| key_hash(record.key.as_bytes()) % catalog[record.topic] != **at;
+        let misplaced = input.iter().zip(&partitions).filter(is_misplaced).map(|(record, _)| record.topic.into());
+        Self { misplaced: misplaced.collect(), catalog, partitions }
+    }
+
+    /// The earliest of all partitions' next records, again and again.
+    fn merged<'a>(&self, input: &'a [Input]) -> Vec<&'a Input> {
+        let mut queues = BTreeMap::<_, Vec<&Input>>::new();
+        for (record, partition) in input.iter().zip(&self.partitions).rev() {
+            queues.entry((record.topic, *partition)).or_default().push(record);
+        }
+        let mut next =
+            || queues.values_mut().filter(|it| !it.is_empty()).min_by_key(|it| it[it.len() - 1].timestamp)?.pop();
+        std::iter::from_fn(&mut next).collect()
+    }
+}
+
+/// For each output, a stream's records or a table's final rows.
+fn results(made: &RandomTopology, read: impl Fn(&str) -> Vec<RecordLine>) -> Vec<Vec<String>> {
+    let record = |line: &RecordLine| format!("{}={:?}@{}", key_of(line), line.record.value, line.record.timestamp);
+    let outputs = made.outputs.iter().map(|output| (output.is_compacted, read(&format!("out-{}", output.name))));
+    let shown = |(is_compacted, lines): (bool, Vec<RecordLine>)| {
+        if is_compacted { shown(&compacted(lines)) } else { sorted(lines.iter().map(record).collect()) }
+    };
+    outputs.map(shown).collect()
+}
+
+/// As `run --records`, and then the end of the input.
+fn record_by_record(made: &RandomTopology, topology: &Topology, input: &[&Input]) -> Result<Vec<Vec<String>>, String> {
+    let mut driver = Driver::new(topology, &[]).unwrap();
+    let piped = input.iter().try_for_each(|record| driver.pipe(record.topic, record.raw()));
+    piped.and_then(|()| driver.close()).map_err(|error| error.to_string())?;
+    let lines = driver.take_output();
+    Ok(results(made, |topic| lines.iter().filter(|line| *line.topic == *topic).cloned().collect()))
+}
+
+fn on_many_tasks(
+    made: &RandomTopology,
+    input: &[Input],
+    placement: &Placement,
+    mut rng: Rng,
+) -> Result<Vec<Vec<String>>, String> {
+    let mut file = made.file.clone();
+    for (topic, declaration) in SOURCES.iter().filter(|(topic, _)| placement.misplaced.contains(*topic)) {
+        file = file
+            .replace(&format!("{topic}: {{{declaration}}}"), &format!("{topic}: {{{declaration}, repartition: true}}"));
+    }
+    let plan = topology(&file).plan(&placement.catalog).unwrap();
+    let (was_idle, ends_later) = (rng.bool(), rng.bool() && !made.has_timers);
+    let mut simulator = Simulator::of(plan, true, rng);
+    if was_idle {
+        // Every task has then said that it is at its end.
+        simulator.run();
+    }
+    for (record, partition) in input.iter().zip(&placement.partitions) {
+        simulator.append(record.topic, Route::To(Partition(*partition)), record.raw());
+    }
+    simulator.closed = !ends_later;
+    simulator.try_run().map_err(|error| error.to_string())?;
+    assert!(simulator.close().all_ended(), "it has not ended:\n{file}");
+    Ok(results(made, |topic| simulator.read(topic)))
+}
+
+#[derive(Default, Debug)]
+struct Coverage {
+    compared_with_reference: u64,
+    compared_with_each_other: u64,
+    /// A timer's records came too late for a later window, which has no `grace`.
+    refused_by_reference: u64,
+    steps: BTreeSet<&'static str>,
+}
+
+/// Describes the first difference.
+fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
+    let rng = &mut Rng::with_seed(seed);
+    let made = random_topology(rng);
+    let input = random_input(rng, made.has_timers);
+    let placement = Placement::random(&input, if made.has_timer_races { 2 } else { 1 }, rng);
+    let expected = match record_by_record(&made, &topology(&made.file), &placement.merged(&input)) {
+        Err(error) if made.has_timers && error.contains("`grace`") => {
+            coverage.refused_by_reference += 1;
+            return Ok(());
+        }
+        Ok(_) if made.has_timer_races => {
+            coverage.compared_with_each_other += 1;
+            on_many_tasks(&made, &input, &placement, rng.fork())
+        }
+        outcome => {
+            coverage.compared_with_reference += 1;
+            outcome
+        }
+    };
+    coverage.steps.extend(&made.steps);
+    let describe = |what: String| {
+        format!("seed {seed}: {what}\n{:?}, {:?}\n{}", placement.catalog, placement.misplaced, made.file)
+    };
+    let (expected, found) =
+        (expected.map_err(describe)?, on_many_tasks(&made, &input, &placement, rng.fork()).map_err(describe)?);
+    let Some(index) = (0..found.len()).find(|index| found[*index] != expected[*index]) else { return Ok(()) };
+    let only =
+        |one: &[String], other: &[String]| Vec::from_iter(one.iter().filter(|it| !other.contains(it)).take(5).cloned());
+    let (expected, found) = (&expected[index], &found[index]);
+    Err(describe(format!("p{index} lacks {:?}, and has {:?}", only(expected, found), only(found, expected))))
+}
+
+/// `RILLWAY_TEST_FIRST_SEED` repeats a failure.
+#[test]
+fn random_topologies_give_what_they_give_record_by_record() {
+    let first = std::env::var("RILLWAY_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let (cases, mut coverage) = (10 * seeds(), Coverage::default());
+    let failures: Vec<_> = (first..first + cases).filter_map(|seed| check(seed, &mut coverage).err()).collect();
+    println!("{coverage:?}");
+    let shortest = sorted(failures.iter().map(|failure| (failure.len(), failure.as_str())).collect());
+    let shown = shortest.iter().take(5).map(|(_, failure)| *failure).collect::<Vec<_>>().join("\n");
+    assert!(failures.is_empty(), "{} of {cases} topologies differ:\n{shown}", failures.len());
+    assert!(
+        cases < 100 || (coverage.compared_with_reference * 4 > cases * 3 && coverage.steps.len() >= 30),
+        "{coverage:?}"
+    );
+}
