@@ -70,6 +70,11 @@ impl Expr {
         matches!(self.0.root, Node::Variable(own) if own == variable)
     }
 
+    /// Whether it says what to do if `variable` itself is NULL, by `IS NULL`, `IS DISTINCT FROM` or `coalesce`.
+    pub fn tests_for_null(&self, variable: Variable) -> bool {
+        self.0.reads.null_tests.contains(&variable)
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
     }

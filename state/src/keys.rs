@@ -43,6 +43,18 @@ impl Cell {
     pub const BYTES: Self = Self(3);
     /// A time whose timers have not all fired yet, as one commit could not hold them.
     pub const UNFINISHED: Self = Self(4);
+    /// Windows that end at or before this can no longer change. It is in the place of
+    /// `earliest(Space::OtherRows)`, a space without timers.
+    pub const SETTLED: Self = Self(6);
+
+    // Stores of windows and of stream joins limit neither rows nor bytes, so they reuse those cells.
+    /// The grace by which the store closes windows.
+    pub const GRACE: Self = Self(2);
+    /// The clock less the grace when the grace last changed. What had closed by then stays closed.
+    pub const CLOSED: Self = Self(3);
+
+    /// In a table whose rows leave with their windows: 1 once each row has a timer. No table limits its bytes.
+    pub const ALL_TIMED: Self = Self(3);
 
     /// No timer in `space` is earlier than this.
     pub(crate) fn earliest(space: Space) -> Self {

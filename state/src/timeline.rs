@@ -42,6 +42,12 @@ impl Timeline {
         Self { rows: Space::OtherRows, expiry: Timers(Space::OtherExpiry), ..Self::new(retention) }
     }
 
+    /// Keeps a segment to a few windows of this length, however long the retention is, since all of a
+    /// key's rows in one segment are deleted at once.
+    pub fn of_windows(self, length: i64) -> Self {
+        Self { segment: self.segment.min((4 * length).max(1000)), ..self }
+    }
+
     #[inline]
     fn key(self, key: &[u8], slot: Slot) -> KeyBytes {
         self.rows.key(&[key, &ordered(slot.time), &ordered(slot.tie)])
@@ -75,7 +81,7 @@ impl Timeline {
     ) -> Result<Vec<(Slot, Row)>, StateError> {
         let bound = |time| self.rows.key(&[key, &ordered(time)]);
         let (from, to) = (bound(*times.start()), bound(times.end().saturating_add(1)));
-        let rows = store.scan_under(&self.rows.key(&[key]), &from, &to, limit)?;
+        let rows = store.scan_tail(&self.rows.key(&[key]), &from, &to, limit)?;
         rows.into_iter().map(|(key, row)| Ok((Slot::of(&key)?, row))).collect()
     }
 
@@ -89,5 +95,16 @@ impl Timeline {
             store.delete_range(&from, &to)?;
         }
         Ok(())
+    }
+
+    /// A bounded share of [`Timeline::expire`], for a caller that comes back with each record.
+    /// It deletes more than a record adds, so it catches up after a jump in time.
+    #[inline]
+    pub fn expire_some(self, store: &mut Store, time: i64) -> Result<(), StateError> {
+        const SEGMENTS: usize = 64;
+        store.begin_timer_page(SEGMENTS);
+        let outcome = self.expire(store, time);
+        store.end_timer_page();
+        outcome
     }
 }

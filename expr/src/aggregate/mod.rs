@@ -1,7 +1,8 @@
 //! The `aggregate: {fields}` step.
 //!
 //! Its state is one flat list: a version, then a fixed number of slots for each aggregate, in the
-//! order in which the fields name them.
+//! order in which the fields name them. For a grouped table, one more slot at the end counts the
+//! group's rows, unless a `count(*)` does. A state that lacks it goes on without it.
 
 mod accumulator;
 mod distinct;
@@ -37,6 +38,8 @@ struct Compiled {
     fields: Vec<Field>,
     parts: Vec<Part>,
     initial: Arc<[Value]>,
+    /// The slot of a `count(*)` without a filter.
+    row_count: Option<usize>,
     reads: Reads,
 }
 
@@ -77,7 +80,11 @@ impl Aggregation {
             parts.push(Part { accumulator, field, slots: start..initial.len() });
         }
         let names = fields.iter().map(|(name, _)| Text::from(*name)).collect();
-        Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial: initial.into(), reads })))
+        let counts_rows = |Part { accumulator: it, .. }: &&Part| {
+            it.kind == Kind::Count && it.filter.is_none() && it.argument.constant().is_some_and(|it| !it.is_null())
+        };
+        let row_count = parts.iter().find(counts_rows).map(|part| part.slots.start);
+        Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial: initial.into(), row_count, reads })))
     }
 
     /// As [`Expr::paths`](crate::Expr::paths), for the field with this index.
@@ -90,19 +97,32 @@ impl Aggregation {
         Value::List(self.0.initial.clone())
     }
 
+    /// As [`Aggregation::init`], for a group of a table's rows, of which [`Aggregation::is_empty`] can tell.
+    pub fn init_group(&self) -> Value {
+        let rows = self.0.row_count.is_none().then_some(Value::Int(0));
+        Value::List(self.0.initial.iter().cloned().chain(rows).collect())
+    }
+
+    /// Whether the state is known to be that of no rows.
+    pub fn is_empty(&self, state: &Value) -> Result<bool, DataError> {
+        let rows = self.slots(state)?.get(self.0.row_count.unwrap_or(self.0.initial.len()));
+        Ok(matches!(rows, Some(Value::Int(0))))
+    }
+
     pub fn add(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
-        self.update(state, |part, slots| part.accumulator.apply(Change::Add, slots, Env::new(scope)))
+        self.update(state, 1, |part, slots| part.accumulator.apply(Change::Add, slots, Env::new(scope)))
     }
 
     /// Undoes the `add` of an equal record. See [`Aggregation::cannot_subtract`].
     pub fn subtract(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
-        self.update(state, |part, slots| part.accumulator.apply(Change::Subtract, slots, Env::new(scope)))
+        self.update(state, -1, |part, slots| part.accumulator.apply(Change::Subtract, slots, Env::new(scope)))
     }
 
     /// The state of the records of `earlier` followed by those of `later`.
     pub fn merge(&self, earlier: &Value, later: &Value) -> Result<Value, DataError> {
         let later = self.slots(later)?;
-        self.update(earlier, |part, slots| part.accumulator.kind.merge(slots, &later[part.slots.clone()]))
+        let rows = later.get(self.0.initial.len()).map_or(Ok(0), count)?;
+        self.update(earlier, rows, |part, slots| part.accumulator.kind.merge(slots, &later[part.slots.clone()]))
     }
 
     /// An object of the fields.
@@ -143,6 +163,11 @@ impl Aggregation {
         !self.0.parts.iter().any(|part| matches!(part.accumulator.kind, Kind::First | Kind::Last | Kind::List))
     }
 
+    /// Whether a record that comes twice is counted twice.
+    pub fn adds_up(&self) -> bool {
+        self.0.parts.iter().any(|part| matches!(part.accumulator.kind, Kind::Count | Kind::Sum | Kind::Avg))
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
     }
@@ -150,6 +175,7 @@ impl Aggregation {
     fn update(
         &self,
         state: &Value,
+        more_rows: i64,
         change: impl Fn(&Part, &mut [Value]) -> Result<(), DataError>,
     ) -> Result<Value, DataError> {
         let mut next = self.slots(state)?.clone();
@@ -157,13 +183,17 @@ impl Aggregation {
         for part in &self.0.parts {
             change(part, &mut slots[part.slots.clone()]).map_err(|error| self.locate(part.field, error))?;
         }
+        if let Some(rows) = slots.get_mut(self.0.initial.len()) {
+            *rows = adjust(count(rows)?, more_rows)?.into();
+        }
         Ok(Value::List(next))
     }
 
     fn slots<'a>(&self, state: &'a Value) -> Result<&'a Arc<[Value]>, DataError> {
         let Value::List(slots) = state else { return Err(damaged()) };
+        let lengths = self.0.initial.len()..=self.0.initial.len() + usize::from(self.0.row_count.is_none());
         match slots.first() {
-            Some(Value::Int(STATE_VERSION)) if slots.len() == self.0.initial.len() => Ok(slots),
+            Some(Value::Int(STATE_VERSION)) if lengths.contains(&slots.len()) => Ok(slots),
             Some(Value::Int(version)) if *version > STATE_VERSION => Err(DataError::new(format_args!(
                 "the aggregation's state has format version {version}, and this Rillway reads version {STATE_VERSION}"
             ))),

@@ -32,9 +32,23 @@ pub struct Reads {
     pub whole_paths: Vec<crate::FieldPath>,
     /// Each mention of a variable.
     pub mentions: Vec<Variable>,
+    /// The variables that are, as a whole, tested for NULL or given a fallback.
+    pub null_tests: Vec<Variable>,
 }
 
 impl Reads {
+    fn note_null_tests(&mut self, node: &Node) {
+        let tested = match node {
+            Node::Not(negated) => return self.note_null_tests(negated),
+            Node::IsNull(operand) => std::slice::from_ref(&**operand),
+            Node::NotDistinct(pair) => &pair[..],
+            Node::Coalesce(choices) => &choices[..choices.len().saturating_sub(1)],
+            _ => return,
+        };
+        let variables = tested.iter().filter_map(|node| if let Node::Variable(it) = node { Some(*it) } else { None });
+        self.null_tests.extend(variables);
+    }
+
     pub fn fields_of(&self, variable: Variable) -> Option<Vec<Text>> {
         let fields: Vec<Text> =
             self.paths.iter().filter(|(of, _)| *of == variable).map(|(_, name)| name.clone()).collect();
@@ -102,6 +116,7 @@ impl<'a> Lowering<'a> {
         self.descend(1)?;
         let node = translate(self, sql)?;
         self.depth = depth;
+        self.reads.note_null_tests(&node);
         if self.inputs == inputs { self.fold(node, sql) } else { Ok(node) }
     }
 

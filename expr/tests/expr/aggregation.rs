@@ -81,6 +81,20 @@ fn subtracting_equals_recomputing() {
 }
 
 #[test]
+fn a_group_is_empty_only_if_its_state_has_counted_its_rows() {
+    let row = record("null");
+    let emptied = |aggregation: &Aggregation, start| {
+        let one = aggregation.add(&start, &Scope::new(&row)).unwrap();
+        assert!(!aggregation.is_empty(&one).unwrap());
+        aggregation.is_empty(&aggregation.subtract(&one, &Scope::new(&row)).unwrap()).unwrap()
+    };
+    let (counted, uncounted) = (compile(&["sum(value)", "count(*)"]), compile(&["sum(value)", "count(value)"]));
+    assert!(emptied(&counted, counted.init_group()) && emptied(&uncounted, uncounted.init_group()));
+    // 0.1.0 began every group with `init`.
+    assert!(emptied(&counted, counted.init()) && !emptied(&uncounted, uncounted.init()));
+}
+
+#[test]
 fn a_large_float_passing_through_leaves_small_ones_intact() {
     let sum = compile(&["sum(value)"]);
     let state = state_of(&sum, &["0.25", "1e20"]).unwrap();

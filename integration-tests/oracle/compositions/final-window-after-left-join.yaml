@@ -10,7 +10,7 @@ pipelines:
           with: views
           type: left
           store: pairs
-          window: {before: 4ms, after: 4ms}
+          window: {before: 4ms, after: 4ms, grace: 0ms}
           value: {left: left.id, right: right.id}
       - group_by_key
       - count: {store: counts, window: {tumbling: 10ms, grace: 8ms}, emit: final}

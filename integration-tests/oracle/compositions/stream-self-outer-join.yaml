@@ -9,6 +9,6 @@ pipelines:
           with: clicks
           type: outer
           store: pairs
-          window: {before: 2ms, after: 6ms}
+          window: {before: 2ms, after: 6ms, grace: 0ms}
           value: {left: left.id, right: right.id}
     to: out

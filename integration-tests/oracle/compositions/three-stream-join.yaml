@@ -11,7 +11,7 @@ pipelines:
           with: views
           type: left
           store: pairs
-          window: {before: 5ms, after: 5ms}
+          window: {before: 5ms, after: 5ms, grace: 0ms}
           value: {id: "concat(left.id, right.id)"}
       - join:
           with: orders

@@ -6,7 +6,7 @@ pipelines:
     from: clicks
     steps:
       - group_by_key
-      - count: {store: counts, window: {tumbling: 5ms}, emit: final}
+      - count: {store: counts, window: {tumbling: 5ms, grace: 0ms}, emit: final}
       - to_stream
       - map: {key: "'all'", value: {id: "concat(key, value)"}}
       - group_by_key

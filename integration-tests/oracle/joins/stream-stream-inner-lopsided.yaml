@@ -9,6 +9,6 @@ pipelines:
       - join:
           with: views
           store: pairs
-          window: {before: 2ms, after: 9ms}
+          window: {before: 2ms, after: 9ms, grace: 0ms}
           value: {left: left.id, right: right.id}
     to: out

@@ -10,6 +10,6 @@ pipelines:
           with: views
           type: left
           store: pairs
-          window: {before: 2ms, after: 9ms}
+          window: {before: 2ms, after: 9ms, grace: 0ms}
           value: {left: left.id, right: right.id}
     to: out

@@ -46,6 +46,16 @@ record Differences(boolean apply) {
         return apply ? joined.toStream().merge(deletions) : joined.toStream();
     }
 
+    /** A stream's mapper is called for a tombstone too. */
+    ValueMapper<Object, Object> deletionsSurviveMappings(ValueMapper<Object, Object> mapper) {
+        return value -> apply && value == null ? null : mapper.apply(value);
+    }
+
+    /** A group stays until its subtractor gives null. {@code totals} counts the group's rows in "rows". */
+    Object emptyGroupsGo(Object totals) {
+        return apply && (Long) Json.field(totals, "rows") == 0 ? null : totals;
+    }
+
     /** The store forgets a tombstone that has the timestamp of the row it deletes, unless it is written twice. */
     VersionedBytesStoreSupplier versionedDeletionsHold(VersionedBytesStoreSupplier supplier) {
         if (!apply) {

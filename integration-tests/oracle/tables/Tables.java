@@ -31,7 +31,7 @@ final class Tables {
     }
 
     static void tableToStream(Twin t) {
-        out(t.table("users").toStream().mapValues(value -> object("id", id(value))));
+        out(t.table("users").toStream().mapValues(t.rules().deletionsSurviveMappings(value -> object("id", id(value)))));
     }
 
     static void toTable(Twin t) {
@@ -87,7 +87,7 @@ final class Tables {
         out(byRef(t.table("users")).aggregate(
             () -> object("rows", 0L, "high", 0L, "total", null),
             (key, value, totals) -> tally(totals, value, 1),
-            (key, value, totals) -> tally(totals, value, -1),
+            (key, value, totals) -> t.rules().emptyGroupsGo(tally(totals, value, -1)),
             store("totals")));
     }
 

@@ -1,4 +1,4 @@
-# As a stream's records, tombstones reach the mapping.
+# In Kafka Streams, tombstones reach the mapping.
 application: table-to-stream
 sources:
   users: {table: users}

@@ -6,5 +6,5 @@ pipelines:
     from: clicks
     steps:
       - group_by_key
-      - count: {store: counts, window: {hopping: 10ms, advance: 4ms}}
+      - count: {store: counts, window: {hopping: 10ms, advance: 4ms, grace: 0ms}}
     to: out

@@ -6,5 +6,5 @@ pipelines:
     from: clicks
     steps:
       - group_by_key
-      - count: {store: counts, window: {session: 5ms}}
+      - count: {store: counts, window: {session: 5ms, grace: 0ms}}
     to: out

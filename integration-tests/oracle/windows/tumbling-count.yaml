@@ -6,5 +6,5 @@ pipelines:
     from: clicks
     steps:
       - group_by_key
-      - count: {store: counts, window: {tumbling: 10ms}}
+      - count: {store: counts, window: {tumbling: 10ms, grace: 0ms}}
     to: out

@@ -8,7 +8,7 @@ pipelines:
       - group_by: value.ref
       - count:
           store: counts
-          window: {tumbling: 10ms}
+          window: {tumbling: 10ms, grace: 0ms}
           retention: 1h
           emit: final
     to: out

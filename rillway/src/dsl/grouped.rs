@@ -26,7 +26,16 @@ pub(super) fn aggregate<K, A>(groups: &Groups, fold: Fold, windows: Option<Spec>
 #[track_caller]
 pub(super) fn fold<A: Data>(init: impl Fn() -> A + Send + Sync + 'static, add: Vec<Func<Value>>) -> Fold {
     let meaning = "aggregate by a closure".into();
-    Fold { init: Some(initializer(init)), add, subtract: None, merge: None, finish: None, meaning, order_free: false }
+    Fold {
+        init: Some(initializer(init)),
+        add,
+        subtract: None,
+        merge: None,
+        finish: None,
+        meaning,
+        order_free: false,
+        adds_up: false,
+    }
 }
 
 /// A stream's records, ready to be aggregated by key. Those with null keys are dropped, and so are

@@ -28,6 +28,8 @@ mod topology;
 mod windowed;
 mod windows;
 
+pub use rillway_topology::graph::Expiry;
+
 pub use self::branches::Branches;
 pub use self::builder::StreamsBuilder;
 pub use self::config::{Config, Guarantee, OnError};

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use rillway_topology::Mistake;
-use rillway_topology::graph::{Builder, StoreOptions};
+use rillway_topology::graph::{Builder, Expiry, StoreOptions};
 
 use super::draft::millis;
 use super::repartition::Repartition;
@@ -31,6 +31,7 @@ pub struct Store {
     retention: Option<Duration>,
     ttl: Option<Duration>,
     max_entries: Option<u32>,
+    expiry: Option<Expiry>,
     versioned: Option<Duration>,
     revision: u32,
     repartition: Option<Repartition>,
@@ -47,6 +48,7 @@ impl Store {
             retention,
             ttl,
             max_entries,
+            expiry: None,
             versioned,
             revision,
             repartition,
@@ -76,6 +78,24 @@ impl Store {
     /// Drops the least recently used rows beyond this many in each task.
     pub fn max_entries(self, count: u32) -> Self {
         Self { max_entries: Some(count), ..self }
+    }
+
+    /// Says what later steps hear of a row that leaves by [`ttl`](Self::ttl) or [`max_entries`](Self::max_entries).
+    ///
+    /// ```
+    /// # use {rillway::*, std::time::Duration};
+    /// # let builder = StreamsBuilder::new();
+    /// let store = Store::named("orders").ttl(Duration::from_millis(10)).expiry(Expiry::Silent);
+    /// builder.table::<char, i64>("in", store).group_by(|_, amount| (0, amount)).count("ever").to("out");
+    /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+    /// driver.pipe("in", 'a', 1, 0)?;
+    /// driver.pipe("in", 'b', 2, 10)?;
+    /// assert_eq!(driver.store("orders")?, [('b', 2)]);
+    /// assert_eq!(driver.store("ever")?, [(0, 2)]);
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn expiry(self, expiry: Expiry) -> Self {
+        Self { expiry: Some(expiry), ..self }
     }
 
     /// Keeps each row's earlier versions for this long, so that a join finds the row as it was at
@@ -112,6 +132,7 @@ impl Store {
             retention: optional("`retention`", self.retention)?,
             ttl: optional("`ttl`", self.ttl)?,
             max_entries: self.max_entries.map(i64::from),
+            expiry: self.expiry,
             versioned: optional("`versioned`", self.versioned)?,
             repartition: self.repartition.map(|repartition| repartition.0),
             ..StoreOptions::named(&self.name)

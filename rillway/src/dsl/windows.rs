@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use rillway_topology::Mistake;
-use rillway_topology::graph::{self, WindowShape};
+use rillway_topology::graph::{self, Grace, WindowShape};
 
 use self::sealed::{Shape, Spec};
 use super::draft::millis;
@@ -19,7 +19,7 @@ pub(super) mod sealed {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
     pub struct Spec {
         pub(super) shape: Shape,
-        pub(super) grace: Duration,
+        pub(super) grace: Option<Duration>,
         pub(super) finals_only: bool,
     }
 
@@ -31,9 +31,13 @@ pub(super) mod sealed {
     }
 }
 
+fn lower_grace(stated: Option<Duration>) -> Result<Grace, Mistake> {
+    stated.map(|grace| millis("`grace`", grace)).transpose().map(Grace::new)
+}
+
 impl Spec {
     fn of(shape: Shape) -> Self {
-        Self { shape, grace: Duration::ZERO, finals_only: false }
+        Self { shape, grace: None, finals_only: false }
     }
 
     pub(super) fn lower(self) -> Result<graph::Windows, Mistake> {
@@ -44,7 +48,7 @@ impl Spec {
             Shape::Sliding(difference) => WindowShape::Sliding { difference: millis("a window's size", difference)? },
             Shape::Session(gap) => WindowShape::Session { gap: millis("a session's gap", gap)? },
         };
-        Ok(graph::Windows { shape, grace: millis("`grace`", self.grace)?, finals_only: self.finals_only })
+        Ok(graph::Windows { shape, grace: lower_grace(self.grace)?, finals_only: self.finals_only })
     }
 }
 
@@ -93,9 +97,12 @@ impl TimeWindows {
         Self(Spec::of(Shape::Sliding(difference)))
     }
 
-    /// How long after its end a window still takes records; 0 by default.
+    /// How long after its end a window still takes records. Later ones are dropped, and counted.
+    ///
+    /// Without it, that is 24 hours, or 0 if a result waits for the window to close. A later record
+    /// then goes to the late topic if there is one, and is otherwise an error.
     pub fn grace(self, grace: Duration) -> Self {
-        Self(Spec { grace, ..self.0 })
+        Self(Spec { grace: Some(grace), ..self.0 })
     }
 
     /// Emits each window once, when it closes, rather than at each update.
@@ -141,9 +148,9 @@ impl SessionWindows {
         Self(Spec::of(Shape::Session(gap)))
     }
 
-    /// How long after its end and gap a session still takes records; 0 by default.
+    /// How long after its end and gap a session still takes records. See [`TimeWindows::grace`] for the default.
     pub fn grace(self, grace: Duration) -> Self {
-        Self(Spec { grace, ..self.0 })
+        Self(Spec { grace: Some(grace), ..self.0 })
     }
 
     /// Emits each session once, when it closes, rather than at each update.
@@ -173,13 +180,13 @@ impl sealed::Sealed for SessionWindows {
 pub struct JoinWindow {
     before: Duration,
     after: Duration,
-    grace: Duration,
+    grace: Option<Duration>,
 }
 
 impl JoinWindow {
     /// A left record at `t` meets the right records from `t - before` to `t + after`.
     pub fn new(before: Duration, after: Duration) -> Self {
-        Self { before, after, grace: Duration::ZERO }
+        Self { before, after, grace: None }
     }
 
     /// The same distance on both sides.
@@ -187,13 +194,16 @@ impl JoinWindow {
         Self::new(distance, distance)
     }
 
-    /// How much longer a record waits for partners that are out of order; 0 by default.
+    /// How much longer a record waits for partners that are out of order.
+    ///
+    /// Without it, that is 24 hours in an inner join, and 0 in the others. A record that may have
+    /// missed a partner then goes to the late topic if there is one, and is otherwise an error.
     pub fn grace(self, grace: Duration) -> Self {
-        Self { grace, ..self }
+        Self { grace: Some(grace), ..self }
     }
 
     pub(super) fn lower(self) -> Result<graph::JoinWindow, Mistake> {
         let (before, after) = (millis("`before`", self.before)?, millis("`after`", self.after)?);
-        Ok(graph::JoinWindow { before, after, grace: millis("`grace`", self.grace)? })
+        Ok(graph::JoinWindow { before, after, grace: lower_grace(self.grace)? })
     }
 }

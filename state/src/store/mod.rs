@@ -36,8 +36,9 @@ pub struct Store {
     ordered: Option<BTreeSet<KeyBytes>>,
     /// Nothing is on the shelf that is not also here, so it need not be read.
     complete: bool,
-    /// The same for the prefixes that [`Store::scan_under`] has tried to load, unless they had too many rows.
-    complete_under: HashMap<KeyBytes, bool>,
+    /// For each prefix that [`Store::scan_under`] has tried to load, the key from which the same holds.
+    /// There is none if it had too many rows.
+    complete_under: HashMap<KeyBytes, Option<KeyBytes>>,
     /// Rows read from the shelf, fading with each batch.
     recent_misses: usize,
     cells: Vec<i64>,
@@ -55,6 +56,9 @@ pub struct Store {
     applied: usize,
     unstorable: Option<DataError>,
     pub(crate) paging: Paging,
+    /// For each reader that holds back the expiry of rows, the time up to which it needs them no more.
+    /// They are not stored, and are absent until the store's writer has counted those readers.
+    pub pins: Option<Vec<i64>>,
 }
 
 struct Entry {
@@ -111,6 +115,7 @@ impl Store {
             applied: 0,
             unstorable: None,
             paging: Paging::default(),
+            pins: None,
         }
     }
 
@@ -315,7 +320,7 @@ impl Store {
 
     /// Roughly the memory that the decoded rows take.
     pub fn footprint(&self) -> usize {
-        self.bytes + self.complete_under.len() * 2 * size_of::<(KeyBytes, bool)>()
+        self.bytes + self.complete_under.len() * 2 * size_of::<(KeyBytes, KeyBytes)>()
     }
 
     /// Evicts committed rows, unused ones first, if over `budget`. Only between batches.

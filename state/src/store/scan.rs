@@ -78,8 +78,25 @@ impl Store {
     /// [`Store::scan`] among the keys that start with `prefix`. A seek has no Bloom filter to spare
     /// it, so the first loads all those rows if they are few, and later ones leave the shelf alone.
     pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        self.scan_loading(prefix, prefix, from, to, limit)
+    }
+
+    /// As [`Store::scan_under`], but it loads no row before `from`. That suits rows in time order, of
+    /// which the old ones are many and seldom read.
+    pub fn scan_tail(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        self.scan_loading(prefix, from, from, to, limit)
+    }
+
+    fn scan_loading(
+        &mut self,
+        prefix: &[u8],
+        start: &[u8],
+        from: &[u8],
+        to: &[u8],
+        limit: usize,
+    ) -> Result<Rows, StateError> {
         // The past may lack a row that was overwritten without being loaded.
-        if self.complete || self.applied < self.journal.len() || !self.load(prefix)? {
+        if self.complete || self.applied < self.journal.len() || !self.load(prefix, start)? {
             return self.scan(from, to, limit);
         }
         let mut found = Vec::new();
@@ -87,19 +104,24 @@ impl Store {
         Ok(found)
     }
 
-    /// Says whether all rows under `prefix` are now here.
-    fn load(&mut self, prefix: &[u8]) -> Result<bool, StateError> {
-        if let Some(is_complete) = self.complete_under.get(prefix) {
-            return Ok(*is_complete);
+    /// Says whether all rows under `prefix`, from `start` on, are now here.
+    fn load(&mut self, prefix: &[u8], start: &[u8]) -> Result<bool, StateError> {
+        let known = self.complete_under.get(prefix);
+        if known.is_some_and(|loaded| loaded.as_ref().is_none_or(|from| from[..] <= *start)) {
+            return Ok(matches!(known, Some(Some(_))));
         }
-        let rows = self.shelf.scan(prefix, &after_prefix(prefix), FEW_ROWS + 1)?;
+        // One record far out of order must not cost those in order what is loaded for them.
+        let has_tail = known.is_some();
+        let rows = self.shelf.scan(start, &after_prefix(prefix), FEW_ROWS + 1)?;
         let are_few = rows.len() <= FEW_ROWS;
         for (key, bytes) in rows.iter().filter(|_| are_few) {
             if !self.entries.contains_key(&key[..]) {
                 self.cache(key, Some(Row::decode(bytes, &self.wanted)?));
             }
         }
-        self.complete_under.insert(KeyBytes::from_slice(prefix), are_few);
+        if are_few || !has_tail {
+            self.complete_under.insert(KeyBytes::from_slice(prefix), are_few.then(|| KeyBytes::from_slice(start)));
+        }
         Ok(are_few)
     }
 

@@ -31,6 +31,7 @@ fn check(store: &mut Store, model: &Model, random: &mut fastrand::Rng) {
     }
     if random.bool() {
         let to = to.min(after_prefix(&from[..2]));
+        assert_eq!(store.scan_tail(&from[..2], &from, &to, limit).unwrap(), until(&to));
         assert_eq!(store.scan_under(&from[..2], &from, &to, limit).unwrap(), until(&to));
     }
 }

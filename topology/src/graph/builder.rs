@@ -2,8 +2,9 @@ use std::collections::HashMap;
 
 use rillway_record::{Text, WindowKind};
 
-use super::{Carries, Edge, Graph, Node, Step, StoreId, Windows, Work};
+use super::{Carries, Edge, Graph, Node, Provenance, Step, StoreId, Windows, Work};
 use crate::error::Span;
+use crate::operators::Aggregating;
 
 /// Collects a logical plan.
 #[derive(Default, Clone)]
@@ -15,6 +16,10 @@ pub struct Builder {
     pub(super) implied_names: Vec<String>,
     /// The last number that each node name was given.
     numbers: HashMap<String, usize>,
+    /// One for each node.
+    pub(super) provenances: Vec<Provenance>,
+    /// What each windowed aggregation was made from, by node, as a later `suppress` may change its grace.
+    pub(crate) windowed: HashMap<usize, Aggregating>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -79,6 +84,8 @@ impl Builder {
         let last = self.numbers.entry(plain.clone()).or_default();
         *last = (*last + 1..).find(|number| is_free(numbered(*number))).expect("some number is free");
         let name = numbered(*last);
+        let step = if let Work::Step(step) = &work { Some(step) } else { None };
+        self.provenances.push(self.inherited(&edges, step));
         self.graph.nodes.push(Node { name, work, edges, span: self.span.clone() });
         self.graph.nodes.len() - 1
     }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rillway_expr::Scope;
-use rillway_record::{DataError, Text};
+use rillway_record::{DataError, Text, Value};
 
 use super::{Term, Uses};
 
@@ -76,6 +76,18 @@ impl<T: 'static> Func<T> {
     #[inline]
     pub fn call(&self, scope: &Scope<'_>) -> Result<T, DataError> {
         (self.body)(scope)
+    }
+}
+
+impl Func<Value> {
+    /// Gives NULL for a null value, unless it tests for one itself.
+    pub(crate) fn keeping_tombstones(self) -> Self {
+        if self.uses.tombstones {
+            return self;
+        }
+        let map = self.body.clone();
+        let body = move |scope: &Scope<'_>| if scope.value.is_null() { Ok(Value::Null) } else { map(scope) };
+        Self { body: Arc::new(body), ..self }
     }
 }
 

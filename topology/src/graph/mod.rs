@@ -5,6 +5,9 @@
 mod builder;
 mod field_reads;
 mod func;
+mod grace;
+mod loops;
+mod provenance;
 mod source;
 mod step;
 mod store;
@@ -18,12 +21,15 @@ use rillway_record::{Format, Text};
 
 pub use self::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 pub use self::func::Func;
+pub use self::grace::Grace;
+pub(crate) use self::provenance::{Provenance, Updates};
 pub use self::source::{Source, Topics};
 pub(crate) use self::step::{Combining, Hints, Keyed, Step, Transform, ViewPart, Writes};
+pub use self::store::{Expiry, StoreId, StoreOptions};
 pub(crate) use self::store::{Shape, StoreDef};
-pub use self::store::{StoreId, StoreOptions};
 pub(crate) use self::term::{Defines, Sides, Term};
 pub use self::uses::Uses;
+use crate::Mistake;
 use crate::error::Span;
 pub use crate::internal_topics::Repartition;
 use crate::layout::{SourceKind, TopicOptions};
@@ -41,6 +47,8 @@ pub(crate) struct Graph {
     /// What a copy of the table at a node's port would depend on, by the node's name.
     pub copies: BTreeMap<(String, usize), Basis>,
     pub on_error_span: Option<Span>,
+    /// What is valid, but may not be what the user expects.
+    pub notes: Vec<Mistake>,
     field_reads: Vec<field_reads::FieldRead>,
 }
 
@@ -114,6 +122,14 @@ impl Graph {
 
     pub fn named_inputs(&self) -> impl Iterator<Item = (&String, Option<&Span>)> {
         self.sources().flat_map(|(source, _, span)| source.topics.names().iter().map(move |topic| (topic, span)))
+    }
+
+    /// The nodes that write to any of these topics.
+    pub fn writers(&self, topics: &[String]) -> impl Iterator<Item = usize> {
+        self.nodes.iter().enumerate().filter_map(move |(index, node)| {
+            let Work::Step(step) = &node.work else { return None };
+            topics.contains(step.writes.as_ref()?.topic.as_ref()?).then_some(index)
+        })
     }
 
     pub fn steps(&self) -> impl Iterator<Item = (&Node, &Step)> {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rillway_record::{Formats, Value};
 
-use super::{Defines, Func, Repartition, StoreId, Uses};
+use super::{Defines, Func, Grace, Repartition, StoreId, Uses};
 use crate::runtime::Operator;
 
 /// An operator as the planner sees it: what it needs, what it promises, and how to make one.
@@ -34,6 +34,10 @@ pub(crate) struct Step {
     pub closes_within: Option<i64>,
     /// It sends the windows of an earlier step when they close.
     pub awaits_windows: bool,
+    /// The grace by which its first store closes windows.
+    pub grace: Option<Grace>,
+    /// The windows of the tables that it looks up stay until it says that it needs them no more.
+    pub pins_windows: bool,
     /// It gives a table, whose updates the cache may collapse.
     pub collapses: bool,
     /// Collapsing updates upstream would change its results.
@@ -152,6 +156,8 @@ impl Step {
             reaches_back: 0,
             closes_within: None,
             awaits_windows: false,
+            grace: None,
+            pins_windows: false,
             collapses: false,
             needs_every_update: false,
             needs_order: false,

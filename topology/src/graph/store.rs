@@ -1,7 +1,7 @@
 use rillway_record::{Format, Value, WindowKind, check_name};
 use rillway_state::{KeyValue, Versioned};
 
-use super::{Builder, Func, Repartition, Source};
+use super::{Builder, Func, Repartition, Source, Windows};
 use crate::Mistake;
 use crate::error::Span;
 use crate::layout::KeyPlacement;
@@ -22,12 +22,22 @@ pub struct StoreOptions {
     pub ttl: Option<i64>,
     /// The least recently written rows beyond this many are dropped.
     pub max_entries: Option<i64>,
+    pub expiry: Option<Expiry>,
     /// How long a table keeps its rows' earlier versions.
     pub versioned: Option<i64>,
     /// For the topics that bring records to the store.
     pub repartition: Option<Repartition>,
     /// The options are ours, as the user named no store.
     pub implied: bool,
+}
+
+/// What later steps hear of a row that leaves by `ttl` or `max_entries`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expiry {
+    /// The row is deleted from later tables too, and so leaves their totals. This is the default.
+    Retract,
+    /// Nothing: expiry only frees space. A later record for the key is a new row.
+    Silent,
 }
 
 #[derive(Clone)]
@@ -42,6 +52,12 @@ pub(crate) struct StoreDef {
     pub pinned: Option<u32>,
     /// Turns a stored value into the one that queries show.
     pub present: Option<Func<Value>>,
+    /// Its windows, if each is emitted only when it closes.
+    pub finals: Option<Windows>,
+    /// Its step keeps [`Cell::SETTLED`](rillway_state::Cell::SETTLED) up to date.
+    pub settles: bool,
+    /// Its rows expire, and the user has not said what later steps hear of that.
+    pub retracts_by_default: bool,
     /// The format that all of its keys came through, if there is one.
     pub key_format: Option<Format>,
     pub placement: Option<KeyPlacement>,
@@ -86,6 +102,7 @@ impl StoreOptions {
             retention: None,
             ttl: None,
             max_entries: None,
+            expiry: None,
             versioned: None,
             repartition: None,
             implied: false,
@@ -103,6 +120,10 @@ impl StoreOptions {
     fn check(&self, shape: Shape) -> Result<(), Mistake> {
         check_name(&self.name).map_err(Mistake::new)?;
         self.repartition.iter().try_for_each(Repartition::check)?;
+        if self.expiry.is_some() && self.ttl.or(self.max_entries).is_none() {
+            let name = &self.name;
+            return Err(Mistake::new(format_args!("`expiry` needs a `ttl` or `max_entries` on the store `{name}`")));
+        }
         let by_key = matches!(shape, Shape::KeyValue(_));
         let options = [
             ("retention", self.retention, matches!(shape, Shape::Windows { .. })),
@@ -182,9 +203,11 @@ impl StoreDef {
         let limits = [
             options.ttl.map(|ttl| format!("a `ttl` of {ttl} ms")),
             options.max_entries.map(|count| format!("`max_entries` of {count}")),
+            (options.expiry == Some(Expiry::Silent)).then(|| "a silent `expiry`".into()),
             options.retention.map(|retention| format!("a `retention` of {retention} ms")),
             options.versioned.map(|history| format!("a history of {history} ms")),
         ];
+        let retracts_by_default = options.expiry.is_none() && options.ttl.or(options.max_entries).is_some();
         let options = limits.into_iter().flatten().collect();
         let basis = Basis { holds: meaning.clone(), in_memory, options, ..Basis::default() };
         Self {
@@ -196,6 +219,9 @@ impl StoreDef {
             changelog,
             meaning,
             present,
+            finals: None,
+            settles: false,
+            retracts_by_default,
             key_format,
             placement: None,
             global,

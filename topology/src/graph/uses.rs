@@ -16,6 +16,8 @@ pub struct Uses {
     pub(crate) right: Option<BTreeSet<Text>>,
     /// The element of the list that a `flat_map` goes through.
     pub(crate) item: bool,
+    /// It tests the value itself for NULL, and so expects tombstones.
+    pub(crate) tombstones: bool,
 }
 
 impl Default for Uses {
@@ -25,10 +27,17 @@ impl Default for Uses {
 }
 
 impl Uses {
-    pub const NOTHING: Self =
-        Self { fields: Some(BTreeSet::new()), origin: false, key: false, right: Some(BTreeSet::new()), item: false };
+    pub const NOTHING: Self = Self {
+        fields: Some(BTreeSet::new()),
+        origin: false,
+        key: false,
+        right: Some(BTreeSet::new()),
+        item: false,
+        tombstones: false,
+    };
     /// Anything but where the record was read.
-    pub const CONTENTS: Self = Self { fields: None, origin: false, key: true, right: None, item: false };
+    pub const CONTENTS: Self =
+        Self { fields: None, origin: false, key: true, right: None, item: false, tombstones: false };
 
     /// The whole of one of `key`, `value`, `left`, `right` and `item`.
     pub(crate) fn only(variable: Variable) -> Self {
@@ -44,6 +53,7 @@ impl Uses {
             key: uses(Variable::Key) || uses(Variable::Window),
             right: fields_of(Variable::Right).map(BTreeSet::from_iter),
             item: uses(Variable::Item),
+            tombstones: false,
         }
     }
 
@@ -54,6 +64,7 @@ impl Uses {
             key: all.key || one.key,
             right: all.right.zip(one.right.as_ref()).map(|(all, one)| &all | one),
             item: all.item || one.item,
+            tombstones: all.tombstones || one.tombstones,
         })
     }
 }

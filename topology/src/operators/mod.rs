@@ -18,8 +18,9 @@ mod sink;
 mod suppress;
 mod table;
 mod table_transform;
+mod window_expiry;
 
-pub(crate) use self::aggregate::deal_partials;
+pub(crate) use self::aggregate::{Aggregating, deal_partials};
 pub use self::aggregate::{Fold, WindowShape, Windows};
 pub(crate) use self::bundle::bundling;
 pub(crate) use self::filter::filter;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use rillway_record::{DataError, Format, Formats, Partition, RawRecord, Route, Text, Value, WindowKind, check_topic};
 
 use crate::Mistake;
-use crate::graph::{Builder, Func, Source, Step, Stream, Topics, Writes};
+use crate::graph::{Builder, Func, Provenance, Source, Step, Stream, Topics, Writes};
 use crate::layout::Start;
 use crate::runtime::{Change, Context, Failure, Operator};
 
@@ -112,6 +112,10 @@ impl Builder {
         self.sink(stream, sink)?;
         let topics = Topics::Named(vec![topic]);
         let start = Start::Earliest;
-        self.stream(Source { topics, formats, timestamp: None, start, check: None, misplaced_keys: false })
+        let read =
+            self.stream(Source { topics, formats, timestamp: None, start, check: None, misplaced_keys: false })?;
+        // The topic carries no marks, so nothing tells when its windows have settled.
+        *self.provenance(read) = Provenance { settles_after: None, ..*self.provenance(stream) };
+        Ok(read)
     }
 }

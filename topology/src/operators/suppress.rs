@@ -122,7 +122,7 @@ impl Builder {
         if options.max_records.into_iter().chain(options.max_bytes).any(|limit| limit < 1) {
             return Err(Mistake::new("`max_records` and `max_bytes` must be above 0"));
         }
-        let (windows, wait, holds_back, detail) = match (options.until, table.windows) {
+        let (windows, wait, holds_back, detail) = match (options.until, table.windows.map(Windows::awaited)) {
             (Until::Elapsed(wait), _) => (None, wait, wait, format!("for {wait} ms")),
             (Until::WindowCloses, Some(windows)) => {
                 (Some(windows), windows.closing_delay(), windows.span(), "until the window closes".into())
@@ -133,7 +133,7 @@ impl Builder {
         };
         let store = self.add_store(&options.store, Shape::Buffer, format!("rows suppressed {detail}"))?;
         let basis = self.basis(store);
-        (basis.fed_by, basis.grace) = (FedBy::Changes, windows.map_or(0, |windows| windows.grace));
+        (basis.fed_by, basis.grace) = (FedBy::Changes, windows.map_or(0, |windows| windows.grace.millis));
         if windows.is_none() {
             basis.holds = "rows suppressed for a time".into();
         }
@@ -150,6 +150,12 @@ impl Builder {
             needs_every_update: true,
             ..Step::new("suppress", detail, Suppressor { windows, wait, max_records, max_bytes })
         };
-        Ok(Table { changes: self.then(table.changes, step), ..table })
+        let changes = self.then(table.changes, step);
+        if windows.is_some() {
+            let settles_after = Some(self.await_windows(table)?);
+            let provenance = self.provenance(changes);
+            (provenance.settles_after, provenance.is_final) = (settles_after, true);
+        }
+        Ok(Table { changes, ..table })
     }
 }

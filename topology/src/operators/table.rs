@@ -3,58 +3,68 @@
 use rillway_record::{Reader, Record, Value, key};
 use rillway_state::{Cell, KeyValue, Put, Row, Versioned};
 
+use super::window_expiry::WindowExpiry;
 use crate::Mistake;
-use crate::graph::{Builder, Shape, Step, StoreId, StoreOptions, Stream, Table};
+use crate::graph::{Builder, Expiry, Shape, Step, StoreId, StoreOptions, Stream, Table, Updates};
 use crate::runtime::{Change, Context, Failure, Operator};
 use crate::upgrade::FedBy;
 
 /// A table with one row per key, in the node's first store.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Rows(pub KeyValue);
+pub(super) struct Rows {
+    pub table: KeyValue,
+    /// Later steps hear nothing of a row that expires.
+    expires_silently: bool,
+}
 
 impl Rows {
     pub fn of(options: &StoreOptions) -> Self {
-        Self(KeyValue { ttl: options.ttl, max_entries: options.max_entries })
+        let table = KeyValue { ttl: options.ttl, max_entries: options.max_entries };
+        Self { table, expires_silently: options.expiry == Some(Expiry::Silent) }
     }
 
     /// First lets go of the rows that a record at `timestamp` shows to have expired.
     #[inline]
     pub fn get(self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
-        let Some(ttl) = self.0.ttl else { return Ok(self.0.get(cx.store(), key)?) };
+        let Some(ttl) = self.table.ttl else { return Ok(self.table.get(cx.store(), key)?) };
         let now = cx.clock(timestamp);
         self.evict(cx)?;
-        let row = self.0.get(cx.store(), key)?;
+        let row = self.table.get(cx.store(), key)?;
         // Under marks the store's clock lags, but this record must see what its own time says.
         let Some(stale) = row.clone().filter(|row| row.timestamp + ttl <= now) else { return Ok(row) };
-        self.0.put(cx.store(), key, None)?;
-        retract(key, stale, cx).map(|()| None)
+        self.table.put(cx.store(), key, None)?;
+        self.retract(key, stale, cx).map(|()| None)
     }
 
     /// Stores the record's value, or deletes the row, and emits the change.
     #[inline]
     pub fn update(self, key: &[u8], mut record: Record, old: Option<Row>, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.0.put(cx.store(), key, row_of(&record))?;
+        self.table.put(cx.store(), key, row_of(&record))?;
         record.key = key::canonical(record.key)?;
         cx.emit(Change { old, ..record.into() });
-        if self.0.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
+        if self.table.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
     }
 
     pub fn evict(self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let now = cx.store().cell(Cell::CLOCK);
-        self.0.evict(cx.store(), now)?.into_iter().try_for_each(|(key, row)| retract(&key, row, cx))
+        self.table.evict(cx.store(), now)?.into_iter().try_for_each(|(key, row)| self.retract(&key, row, cx))
     }
 
     pub fn step(self, step: Step, store: StoreId, name: &str) -> Step {
-        let (one_to_one, needs_order) = (step.one_to_one && !self.0.evicts(), step.needs_order || self.0.evicts());
-        Step { timed: self.0.ttl.is_some(), one_to_one, needs_order, ..step }.keeping(store, name)
+        let (one_to_one, needs_order) =
+            (step.one_to_one && !self.table.evicts(), step.needs_order || self.table.evicts());
+        Step { timed: self.table.ttl.is_some(), one_to_one, needs_order, ..step }.keeping(store, name)
     }
-}
 
-fn retract(key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {
-    let timestamp = cx.store().cell(Cell::CLOCK).max(row.timestamp);
-    let record = Record { key: key::read(&mut Reader(key))?, timestamp, ..Record::default() };
-    cx.release(Change { record, old: Some(row), superseded: false, expired: true });
-    Ok(())
+    fn retract(self, key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.expires_silently {
+            return Ok(());
+        }
+        let timestamp = cx.store().cell(Cell::CLOCK).max(row.timestamp);
+        let record = Record { key: key::read(&mut Reader(key))?, timestamp, ..Record::default() };
+        cx.release(Change { record, old: Some(row), superseded: false, expired: true });
+        Ok(())
+    }
 }
 
 #[inline]
@@ -80,11 +90,32 @@ impl Operator for ToTable {
 
     /// Only if it must, as that may cost a trip to disk.
     fn reads_own_row(&self, cx: &Context<'_>) -> bool {
-        cx.old_rows_wanted() || self.0.0.ttl.is_some()
+        cx.old_rows_wanted() || self.0.table.ttl.is_some()
     }
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.0.evict(cx)
+    }
+}
+
+/// A table that only a join reads, so its windows can go as soon as that needs them no more.
+#[derive(Clone, Default)]
+struct CopyTable(WindowExpiry);
+
+impl Operator for CopyTable {
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if let Some(window) = change.record.key.window().filter(|_| cx.least_pin().is_some()) {
+            WindowExpiry::note(cx.store(), &key::encode(&change.record.key)?, window)?;
+        }
+        ToTable(Rows::default()).process(change, cx)
+    }
+
+    fn reads_own_row(&self, cx: &Context<'_>) -> bool {
+        cx.old_rows_wanted()
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        cx.least_pin().filter(|_| cx.precedes_commit()).map_or(Ok(()), |end| self.0.expire(end, cx))
     }
 }
 
@@ -126,7 +157,7 @@ pub(crate) fn copy_table(store: StoreId, shape: Shape) -> Step {
         Shape::Versioned(table) => {
             Step { collapses: false, ..Step::new("copy", "", ToVersionedTable(table)).keeping(store, "") }
         }
-        _ => Step { one_to_one: true, ..Step::new("copy", "", ToTable(Rows::default())) }.keeping(store, ""),
+        _ => Step { one_to_one: true, ..Step::new("copy", "", CopyTable::default()) }.keeping(store, ""),
     }
 }
 
@@ -155,7 +186,13 @@ impl Builder {
     }
 
     pub fn to_stream(&mut self, table: Table) -> Stream {
-        self.then(table.changes, Step { one_to_one: true, shows_updates: true, ..Step::new("to_stream", "", ToStream) })
+        let step = Step { one_to_one: true, shows_updates: true, ..Step::new("to_stream", "", ToStream) };
+        let stream = self.then(table.changes, step);
+        let updates = if stream.window.is_some() { Updates::OfWindows } else { Updates::OfRows };
+        let provenance = self.provenance(stream);
+        provenance.updates = (!provenance.is_final).then_some(updates);
+        (provenance.has_tombstones, provenance.expires_in) = (true, None);
+        stream
     }
 
     /// Keeps a derived table in a store of its own, where it can be queried.

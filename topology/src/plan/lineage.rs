@@ -114,7 +114,7 @@ impl Tracer<'_> {
         });
         let value = visit.wanted.has_value().then(|| format!("{} values", formats.value));
         let formats = key.into_iter().chain(value).collect::<Vec<_>>().join(" and ");
-        for sink in self.writers(&topics).filter(|sink| !visit.sinks.contains(sink)) {
+        for sink in self.graph.writers(&topics).filter(|sink| !visit.sinks.contains(sink)) {
             let mut earlier = Visit { node: sink, ..visit.clone() };
             earlier.sinks.push(sink);
             earlier.note(format!("read back as {formats}"));
@@ -189,7 +189,7 @@ impl Tracer<'_> {
             open.extend(edges.map(|edge| edge.from).filter(|from| seen.insert(*from)));
             if let Work::Source(source, _) = &node.work {
                 let topics = self.names(source);
-                open.extend(self.writers(&topics).filter(|sink| seen.insert(*sink)));
+                open.extend(self.graph.writers(&topics).filter(|sink| seen.insert(*sink)));
                 inputs.extend(topics);
             }
         }
@@ -198,13 +198,6 @@ impl Tracer<'_> {
 
     fn names(&self, source: &Source) -> Vec<String> {
         self.topics.read_by(source).into_iter().map(|(topic, _)| topic).collect()
-    }
-
-    fn writers(&self, topics: &[String]) -> impl Iterator<Item = usize> {
-        self.graph.nodes.iter().enumerate().filter_map(move |(index, node)| {
-            let Work::Step(step) = &node.work else { return None };
-            topics.contains(step.writes.as_ref()?.topic.as_ref()?).then_some(index)
-        })
     }
 }
 

@@ -4,6 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::graph::Grace;
+
+/// Among [`Basis::options`], these say that a store of windows remembers how far it has closed.
+pub(super) const STATED_GRACE: &str = "a stated `grace`";
+pub(super) const DEFAULT_GRACE: &str = "the default `grace`";
+
 /// All that a store's contents depend on. It is read off the topology as written, so the
 /// optimizer shows in it only where it changes what is stored.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +76,20 @@ pub struct Trail {
     pub formats: String,
     /// The expressions that shape it, last first.
     pub steps: String,
+}
+
+impl Basis {
+    pub(crate) fn set_grace(&mut self, grace: Grace) {
+        self.grace = grace.millis;
+        let option = if grace.is_stated { STATED_GRACE } else { DEFAULT_GRACE };
+        if !self.has(option) {
+            self.options.push(option.into());
+        }
+    }
+
+    pub(super) fn has(&self, option: &str) -> bool {
+        self.options.iter().any(|own| own == option)
+    }
 }
 
 impl FedBy {

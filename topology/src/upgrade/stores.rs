@@ -1,5 +1,6 @@
 //! Judges each store by itself.
 
+use super::basis::{DEFAULT_GRACE, STATED_GRACE};
 use super::trails::{Difference, difference};
 use super::{Basis, Edit, FedBy, Finding, Trail, Verdict, list, owner};
 use crate::layout::{Layout, StoreLayout};
@@ -132,9 +133,12 @@ fn doubt(edit: Edit<'_>, old: &Basis, new: &Basis) -> Option<String> {
         format!("it was filled from {from}, and would get {to}")
     } else if let Some(topic) = retimed.filter(|_| old.clocked && new.clocked) {
         format!("it goes by event time, and the `timestamp` of `{topic}` changes")
-    } else if new.grace > old.grace {
+    } else if new.grace > old.grace && new.has(STATED_GRACE) && !old.has(STATED_GRACE) && !old.has(DEFAULT_GRACE) {
         let (from, to) = (old.grace, new.grace);
-        format!("its grace grows from {from} ms to {to} ms, so a window that has just closed could start again")
+        format!(
+            "its grace grows from {from} ms to {to} ms, and the release that runs it does not remember which windows \
+             have closed, so one could start again; first run it unchanged on this release"
+        )
     } else {
         return None;
     })
@@ -167,7 +171,11 @@ fn cautions(old: &Basis, new: &Basis) -> Vec<String> {
     if new.unmatched.len() > old.unmatched.len() {
         cautions.push("emits as unmatched only records that arrive from now on".into());
     }
-    for option in new.options.iter().filter(|option| !old.options.contains(option)) {
+    let is_grace = |option: &str| [STATED_GRACE, DEFAULT_GRACE].contains(&option);
+    if new.grace > old.grace && new.options.iter().any(|option| is_grace(option)) {
+        cautions.push(format!("has a grace of {} ms from now on; windows that have closed stay closed", new.grace));
+    }
+    for option in new.options.iter().filter(|option| !old.has(option) && !is_grace(option)) {
         cautions.push(format!(
             "has {option} from now on; rows from before follow it only once they change, or after a `reset`"
         ));

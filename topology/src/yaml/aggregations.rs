@@ -10,7 +10,7 @@ use super::steps::Call;
 use super::stores;
 use super::tree::Yaml;
 use crate::Mistake;
-use crate::graph::{Fold, Func, Grouped, WindowShape, Windows};
+use crate::graph::{Fold, Func, Grace, Grouped, WindowShape, Windows};
 
 /// An aggregating step, with its inputs and fields read.
 struct Aggregating<'a, 'b> {
@@ -54,7 +54,8 @@ impl<'a, 'b> Aggregating<'a, 'b> {
         let meaning = format!("from {init} by {}", add.iter().map(Func::to_string).collect::<Vec<_>>().join(" or "));
         let subtract = self.func("subtract", &self.variables(&[Variable::Acc]))?;
         let merge = self.func("merge", &[Variable::Key, Variable::Left, Variable::Right])?;
-        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning, order_free: false })
+        let adds_up = add.iter().any(Fold::looks_like_a_sum);
+        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning, order_free: false, adds_up })
     }
 
     fn finish(self, fold: Fold) -> Result<Flow, Mistake> {
@@ -89,7 +90,7 @@ fn windows(yaml: &Yaml, finals_only: bool) -> Result<Windows, Mistake> {
     if KINDS[kind] != "hopping" {
         fields.refuse(&["advance"], "is only for hopping windows")?;
     }
-    Ok(Windows { shape, grace: fields.optional("grace", Yaml::millis)?.unwrap_or(0), finals_only })
+    Ok(Windows { shape, grace: Grace::new(fields.optional("grace", Yaml::millis)?), finals_only })
 }
 
 pub(super) fn count(call: Call<'_, '_>) -> Result<Flow, Mistake> {
@@ -123,7 +124,8 @@ fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
         return Err(locate(error));
     }
     step.call.lowering.builder.want_fields(aggregation.field_names());
-    step.finish(Fold::fields(aggregation))
+    let fold = Fold::fields(aggregation, step.inputs[0].1.from_table);
+    step.finish(fold)
 }
 
 pub(super) fn cogroup(call: Call<'_, '_>) -> Result<Flow, Mistake> {

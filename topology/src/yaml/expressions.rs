@@ -11,7 +11,8 @@ use crate::error::Span;
 use crate::graph::{Func, Uses};
 
 fn uses(expr: &Expr) -> Uses {
-    Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable))
+    let uses = Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable));
+    Uses { tombstones: expr.tests_for_null(Variable::Value), ..uses }
 }
 
 impl Lowering<'_> {

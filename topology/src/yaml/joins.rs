@@ -6,7 +6,7 @@ use super::steps::Call;
 use super::stores;
 use super::tree::Yaml;
 use crate::Mistake;
-use crate::graph::{Func, Join, JoinType, JoinWindow};
+use crate::graph::{Func, Grace, Join, JoinType, JoinWindow};
 
 /// The kind of join follows from its two sides.
 pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
@@ -66,5 +66,6 @@ fn window(yaml: &Yaml) -> Result<JoinWindow, Mistake> {
         return Err(yaml.mistake("a join's window needs `before`, `after` or both"));
     }
     let millis = |key| Ok::<_, Mistake>(fields.optional(key, Yaml::millis)?.unwrap_or(0));
-    Ok(JoinWindow { before: millis("before")?, after: millis("after")?, grace: millis("grace")? })
+    let grace = Grace::new(fields.optional("grace", Yaml::millis)?);
+    Ok(JoinWindow { before: millis("before")?, after: millis("after")?, grace })
 }

@@ -109,21 +109,30 @@ impl Call<'_, '_> {
         self.lowering.value(self.args, &allowed)
     }
 
+    /// A stream of a table's changes has deletions, which a mapping must not turn into rows.
+    fn mapping(&mut self, value: Func<Value>) -> Func<Value> {
+        match self.input {
+            Flow::Stream(stream) if self.lowering.builder.provenance(stream).has_tombstones => {
+                value.keeping_tombstones()
+            }
+            _ => value,
+        }
+    }
+
     fn without_args(&self) -> Result<(), Mistake> {
         self.args.fields(&[]).map(drop).map_err(|_| self.args.mistake(format_args!("`{}` takes nothing", self.name)))
     }
 
-    /// `key` and `value`; each is left as it is unless given.
+    /// `value`, with the `key` of `fields`. That is left as it is unless given.
     fn pair(
         &mut self,
         fields: &Fields<'_>,
         allowed: &[Variable],
-        default_value: Func<Value>,
+        value: Func<Value>,
     ) -> Result<Func<(Value, Value)>, Mistake> {
         let key = fields.optional("key", |yaml| self.lowering.value(yaml, allowed))?;
         let own_key = Func::new("key", |scope| Ok(scope.key.unwindowed().clone())).using(Uses::only(Variable::Key));
         let key = key.unwrap_or(own_key.keeping_key(!allowed.contains(&Variable::Window)));
-        let value = fields.optional("value", |yaml| self.lowering.value(yaml, allowed))?.unwrap_or(default_value);
         let (uses, keeps_key) = (Uses::all([&key.uses, &value.uses]), key.keeps_key);
         let terms = (key.term(), value.term());
         let pair =
@@ -146,7 +155,7 @@ fn filter(call: Call<'_, '_>, negated: bool) -> Result<Flow, Mistake> {
 }
 
 fn map_values(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let value = call.value()?;
+    let value = call.value().map(|value| call.mapping(value))?;
     Ok(match call.input {
         Flow::Table(table) => Flow::Table(call.lowering.builder.map_table_values(table, value)),
         _ => Flow::Stream(call.stream().map(|stream| call.lowering.builder.map_values(stream, value))?),
@@ -160,8 +169,9 @@ fn select_key(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
 
 fn map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, fields, allowed) = (call.stream()?, call.args.fields(&["key", "value"])?, call.variables(&[])?);
-    let pair =
-        call.pair(&fields, &allowed, Func::new("value", |scope| Ok(scope.value.clone())).using(Uses::CONTENTS))?;
+    let value = fields.optional("value", |yaml| call.lowering.value(yaml, &allowed))?.map(|value| call.mapping(value));
+    let value = value.unwrap_or_else(|| Func::new("value", |scope| Ok(scope.value.clone())).using(Uses::CONTENTS));
+    let pair = call.pair(&fields, &allowed, value)?;
     Ok(Flow::Stream(call.lowering.builder.map(stream, pair)))
 }
 
@@ -175,11 +185,9 @@ fn flat_map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, fields) = (call.stream()?, call.args.fields(&["each", "key", "value"])?);
     let (outer, inner) = (call.variables(&[])?, call.variables(&[Variable::Item])?);
     let each = call.lowering.items(fields.need("each")?, &outer)?;
-    let pair = call.pair(
-        &fields,
-        &inner,
-        Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::only(Variable::Item)),
-    )?;
+    let item = Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::only(Variable::Item));
+    let value = fields.optional("value", |yaml| call.lowering.value(yaml, &inner))?.unwrap_or(item);
+    let pair = call.pair(&fields, &inner, value)?;
     let (uses, keeps_key) = (Uses::all([&each.uses, &pair.uses]), pair.keeps_key);
     let (key, value) = pair.terms();
     let (key, value) = (key.over(&each.term()), value.over(&each.term()));

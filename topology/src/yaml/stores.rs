@@ -2,10 +2,13 @@ use super::fields::Fields;
 use super::internal_topics;
 use super::tree::Yaml;
 use crate::Mistake;
-use crate::graph::StoreOptions;
+use crate::graph::{Expiry, StoreOptions};
 
 /// The keys that may stand beside `store`.
-pub(super) const OPTIONS: [&str; 6] = ["in_memory", "changelog", "retention", "ttl", "max_entries", "versioned"];
+pub(super) const OPTIONS: [&str; 7] =
+    ["in_memory", "changelog", "retention", "ttl", "max_entries", "expiry", "versioned"];
+
+const EXPIRIES: [(&str, Expiry); 2] = [("retract", Expiry::Retract), ("silent", Expiry::Silent)];
 
 /// The fields of a step that has a store, and `own` besides.
 pub(super) fn fields<'a>(yaml: &'a Yaml, own: &[&str]) -> Result<Fields<'a>, Mistake> {
@@ -30,6 +33,7 @@ pub(super) fn options(fields: &Fields<'_>, defaults: StoreOptions) -> Result<Sto
         retention: fields.optional("retention", Yaml::millis)?,
         ttl: fields.optional("ttl", Yaml::millis)?,
         max_entries: fields.optional("max_entries", Yaml::count)?.map(i64::from),
+        expiry: fields.optional("expiry", |yaml| yaml.choice("kind of expiry", &EXPIRIES))?,
         versioned: fields.optional("versioned", Yaml::millis)?,
         ..defaults
     })

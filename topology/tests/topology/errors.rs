@@ -203,7 +203,7 @@ fn drops_are_counted_by_reason() {
         "
 sources: {in: {stream: in, timestamp: value}, rows: {table: rows}}
 pipelines:
-  windows: {from: in, steps: [group_by_key, count: {store: w, window: {tumbling: 10ms}}]}
+  windows: {from: in, steps: [group_by_key, count: {store: w, window: {tumbling: 10ms, grace: 0ms}}]}
   joined: {from: in, steps: [filter: key = 'j', join: {with: rows}]}
   split: {from: in, steps: [branch: [{name: small, when: value IS DISTINCT FROM 21}]]}",
     );

@@ -13,7 +13,7 @@ fn fact(headers: &Headers, name: &str) -> String {
 #[test]
 fn a_late_record_is_copied_once_with_its_bytes_place_and_node() {
     let windows = ["tumbling: 10ms", "hopping: 10ms, advance: 2ms", "sliding: 10ms", "session: 10ms"];
-    let counts = windows.map(|window| format!("group_by_key, count: {{store: s, window: {{{window}}}}}"));
+    let counts = windows.map(|window| format!("group_by_key, count: {{store: s, window: {{{window}, grace: 0ms}}}}"));
     let twice = format!("flat_map_values: '[1, 2]', {}", counts[0]);
     for steps in counts.iter().map(String::as_str).chain([&*twice, "to_table: {store: s, versioned: 10ms}"]) {
         let mut driver = driver(&format!("late_topic: late\n{}", pipeline(steps)));
@@ -57,3 +57,10 @@ fn after_a_repartition_each_copy_is_whole_and_written_once_whatever_the_optimize
         assert!(copies.iter().all(|line| fact(&line.record.headers, "topic").ends_with(".repartition")));
     }
 }
+
+#[path = "deletions.rs"]
+mod deletions;
+#[path = "grace.rs"]
+mod grace;
+#[path = "windowed_joins.rs"]
+mod windowed_joins;

@@ -5,7 +5,7 @@ use crate::simulator::Simulator;
 
 const BUDGET: usize = 128 << 10;
 const KEYS: i64 = 4000;
-const WINDOW: &str = "window: {tumbling: 10s}";
+const WINDOW: &str = "window: {tumbling: 10s, grace: 0s}";
 
 /// One input partition is far ahead, and the other has just sent what lets everything close.
 fn held_back(steps: &str, budget: usize) -> Simulator {

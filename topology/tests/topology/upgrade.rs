@@ -165,3 +165,18 @@ fn a_tangle_of_paths_is_judged_in_bounded_time_and_errs_towards_refusal() {
     assert_loses(&edit(&tangle("value.x"), &tangle("value.x"), &[]), &[]);
     assert_loses(&edit(&tangle("value.x"), &tangle("lower(value.x)"), &[]), &["n"]);
 }
+
+#[test]
+fn a_longer_grace_keeps_a_store_that_remembers_how_far_it_has_closed() {
+    let with = |grace: &str| pipeline(&format!("group_by_key, count: {{store: n, window: {{tumbling: 1h, {grace}}}}}"));
+    for (old, new) in [("grace: 1s", "grace: 1m"), ("grace: 1s", ""), ("", "grace: 7d")] {
+        let comparison = edit(&with(old), &with(new), &[]);
+        assert_loses(&comparison, &[]);
+        assert!(matches!(&comparison.cautions[..], [only] if only.contains("stay closed")), "{comparison:#?}");
+    }
+    // A layout of 0.1.0 says nothing of its grace among the options.
+    let mut released = first(&with("grace: 0s"));
+    released.stores[0].basis.options.clear();
+    assert_loses(&compare(&released, &first(&with("")), &[]).unwrap(), &[]);
+    assert_loses(&compare(&released, &first(&with("grace: 1m")), &[]).unwrap(), &["n"]);
+}

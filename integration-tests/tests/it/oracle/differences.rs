@@ -46,6 +46,8 @@ const EXAMPLES: &[&Example] = &[
     &INSTANT_SESSION,
     &SUPPRESSED_ROW,
     &SELF_JOIN,
+    &MAPPED_DELETION,
+    &EMPTY_GROUP,
     &VERSIONED_DELETION,
     &REPEATED_ROW,
     &SESSION_HEADERS,
@@ -153,7 +155,8 @@ fn time_jumps_lose_nothing_by_default() {
         "a day is the limit"
     );
     assert_eq!(by_default(joined, &["clicks a 0 1", "clicks b 39 1", "views a 1 1"]), ["2: a 0..20 {left:1,right:1}"]);
-    assert!(by_default(joined, &["clicks a 0 1", "clicks b 100 1", "views a 1 1"]).is_empty(), "expiry is no deletion");
+    let lagging = by_default(joined, &["clicks a 0 1", "clicks b 100 1", "views a 1 1"]);
+    assert_eq!(lagging, ["2: a 0..20 {left:1,right:1}"], "a window stays while a join may need it");
 }
 
 const OPEN_SESSION: Example = Example {
@@ -305,6 +308,32 @@ const SELF_JOIN: Example = Example {
 #[test]
 fn self_joins_delete() {
     SELF_JOIN.check();
+}
+
+const MAPPED_DELETION: Example = Example {
+    topology: "tables/table-to-stream",
+    input: &["users a 0 1", "users a 1 -"],
+    kafka_streams: &["0: a {id:r0}", "1: a {id:null}"],
+    rillway: &["0: a {id:r0}", "1: a null"],
+    detail: nothing,
+};
+
+#[test]
+fn deletions_survive_mappings() {
+    MAPPED_DELETION.check();
+}
+
+const EMPTY_GROUP: Example = Example {
+    topology: "tables/table-aggregate-fields",
+    input: &["users a 0 1", "users a 1 -"],
+    kafka_streams: &["0: a {rows:1,high:0,total:1}", "1: a {rows:0,high:0,total:null}"],
+    rillway: &["0: a {rows:1,high:0,total:1}", "1: a null"],
+    detail: nothing,
+};
+
+#[test]
+fn empty_groups_go() {
+    EMPTY_GROUP.check();
 }
 
 const VERSIONED_DELETION: Example = Example {

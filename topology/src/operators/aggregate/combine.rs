@@ -79,10 +79,10 @@ impl Operator for Combine {
         };
         let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(record.timestamp) };
         // Nothing here can be rolled back, so all that may fail comes first.
-        let mut states = SmallVec::<[_; 4]>::new();
+        let (mut states, mut missed) = (SmallVec::<[_; 4]>::new(), 0);
         for window in windows_at(record.timestamp, size, advance) {
             if windows.is_closed(window, now) {
-                cx.drop_record("late")?;
+                missed += 1;
                 continue;
             }
             let mut place = key.clone();
@@ -90,6 +90,9 @@ impl Operator for Combine {
             states.push((self.added(&place, &record, cx)?, place, window.start));
         }
         states.into_iter().for_each(|(state, place, start)| self.keep(place, start, state, &record, cx));
+        if missed > 0 {
+            cx.missed(&record, missed, windows.grace, true);
+        }
         self.clock = now;
         Ok(())
     }

@@ -20,6 +20,8 @@ pub struct Fold {
     pub meaning: String,
     /// Any order of records, and any grouping by `merge`, gives the same state.
     pub order_free: bool,
+    /// It is known to count or sum, so that a record that comes twice makes it wrong.
+    pub adds_up: bool,
 }
 
 impl Fold {
@@ -39,6 +41,7 @@ impl Fold {
             finish: None,
             meaning: "count".into(),
             order_free: true,
+            adds_up: true,
         }
     }
 
@@ -49,6 +52,7 @@ impl Fold {
         Self {
             init: None,
             meaning: format!("reduce by {add}"),
+            adds_up: Self::looks_like_a_sum(&add),
             add: vec![add],
             subtract,
             merge: Some(merge),
@@ -57,23 +61,35 @@ impl Fold {
         }
     }
 
-    pub fn fields(aggregation: Aggregation) -> Self {
+    pub(crate) fn looks_like_a_sum(add: &Func<Value>) -> bool {
+        ["acc +", "+ acc"].iter().any(|part| add.to_string().contains(part))
+    }
+
+    /// A group of a table goes with its last row.
+    pub fn fields(aggregation: Aggregation, of_table: bool) -> Self {
         let uses = Uses::of(|variable| aggregation.uses(variable), |variable| aggregation.fields_of(variable));
         let part = |work: fn(&Aggregation, &Scope<'_>) -> Result<Value, DataError>| {
             let aggregation = aggregation.clone();
             Func::new("the aggregate's fields", move |scope| work(&aggregation, scope)).using(uses.clone())
         };
         Self {
-            init: Some(part(|fields, _| Ok(fields.init()))),
+            init: Some(if of_table {
+                part(|fields, _| Ok(fields.init_group()))
+            } else {
+                part(|fields, _| Ok(fields.init()))
+            }),
             add: vec![part(|fields, scope| fields.add(scope.acc, scope))],
-            subtract: aggregation
-                .cannot_subtract()
-                .is_none()
-                .then(|| part(|fields, scope| fields.subtract(scope.acc, scope))),
+            subtract: aggregation.cannot_subtract().is_none().then(|| {
+                part(|fields, scope| {
+                    let rest = fields.subtract(scope.acc, scope)?;
+                    Ok(if fields.is_empty(&rest)? { Value::Null } else { rest })
+                })
+            }),
             merge: Some(part(|fields, scope| fields.merge(scope.left, scope.right))),
             finish: Some(part(|fields, scope| fields.finish(scope.value))),
             meaning: aggregation.to_string(),
             order_free: aggregation.is_order_free(),
+            adds_up: aggregation.adds_up(),
         }
     }
 

@@ -31,11 +31,13 @@ impl Operator for HoppingAggregate {
         }
         let (key, now) = (key::encode(&record.key)?, cx.clock(record.timestamp));
         let input_time = self.held.input_time(now, record.timestamp, cx);
+        let (windows, clocks) = (self.held.windows, cx.clocks(input_time, self.held.windows.grace));
+        let (mut missed, mut by_own_time) = (0, true);
         let only = if self.of_partials { Some(&parts::<3>(&record.value)?[1]) } else { None };
         let is_its_own = |window: &Window| only.is_none_or(|start| *start == Value::Int(window.start));
         for window in windows_at(record.timestamp, self.size, self.advance).filter(is_its_own) {
-            if self.held.windows.is_closed(window, input_time) {
-                cx.drop_record("late")?;
+            if windows.is_closed(window, clocks.now) {
+                (missed, by_own_time) = (missed + 1, by_own_time && windows.is_closed(window, clocks.own));
                 continue;
             }
             let old = self.held.timeline.get(cx.store(), &key, self.held.slot(window))?;
@@ -43,10 +45,18 @@ impl Operator for HoppingAggregate {
             let timestamp = record.timestamp.max(old.as_ref().map_or(0, |old| old.timestamp));
             self.held.put(&key, &record, window, Row { value, timestamp }, old, cx)?;
         }
+        if missed > 0 {
+            cx.missed(&record, missed, windows.grace, by_own_time);
+        }
         self.held.after_record(now, cx)
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.held.advance(now, cx)
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.held.end_batch(cx);
+        Ok(())
     }
 }

@@ -44,15 +44,24 @@ impl Operator for SessionAggregate {
         }
         let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
         let input_time = self.held.input_time(now, time, cx);
-        let (still_open, retained) = (input_time - self.held.windows.span(), now - self.held.retention + 1);
-        let oldest = if cx.follows_marks() { 0 } else { still_open.min(retained) };
+        let (windows, marked) = (self.held.windows, cx.follows_marks());
+        let clocks = cx.clocks(input_time, windows.grace);
+        let (still_open, retained) = (clocks.now - windows.span(), now.max(clocks.now) - self.held.retention + 1);
+        let oldest = if marked || !windows.grace.is_stated { 0 } else { still_open.min(retained) };
         let neighbours = self.neighbours(&key, time, oldest, cx)?;
         let alone = Window { start: time, end: time };
         let merged = neighbours
             .iter()
             .fold(alone, |all, (one, _)| Window { start: all.start.min(one.start), end: all.end.max(one.end) });
-        if self.held.windows.is_closed(if cx.follows_marks() { alone } else { merged }, input_time) {
-            return cx.drop_record("late");
+        // With a stated grace, a record whose session has closed starts another, as in Kafka Streams.
+        let misses_a_session = |now| neighbours.iter().any(|(session, _)| windows.is_closed(*session, now));
+        let is_late = |now| match marked {
+            true => windows.is_closed(alone, now),
+            false => windows.is_closed(merged, now) || (!windows.grace.is_stated && misses_a_session(now)),
+        };
+        if is_late(clocks.now) {
+            cx.missed(&record, 1, windows.grace, is_late(clocks.own));
+            return Ok(());
         }
         let (mut state, mut old) = (Value::Null, None);
         for (window, row) in neighbours {
@@ -70,5 +79,10 @@ impl Operator for SessionAggregate {
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.held.advance(now, cx)
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.held.end_batch(cx);
+        Ok(())
     }
 }

@@ -27,6 +27,8 @@ struct Arrival<'a, 'b> {
     now: i64,
     /// The key's windows near the record, by start, as they were before it.
     windows: &'a [(i64, Row)],
+    /// How many of the record's windows have closed.
+    missed: usize,
 }
 
 impl<'a> Arrival<'a, '_> {
@@ -42,7 +44,8 @@ impl<'a> Arrival<'a, '_> {
     fn add_to(&mut self, start: i64, base: &Value) -> Result<(), Failure> {
         let (SlidingAggregate { fold, held, .. }, old) = (self.aggregate, self.existing(start));
         if held.windows.is_closed(self.window(start), self.now) {
-            return self.cx.drop_record("late");
+            self.missed += 1;
+            return Ok(());
         }
         let value = fold.add(self.cx.port(), old.map_or(base, |old| &old.value), self.cx.scope(self.record))?;
         let timestamp = self.record.timestamp.max(old.map_or(0, |old| old.timestamp));
@@ -115,20 +118,32 @@ impl Operator for SlidingAggregate {
         }
         let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
         let input_time = self.held.input_time(now, time, cx);
-        if self.held.windows.is_closed(Window { start: time, end: time + self.difference }, input_time) {
-            return cx.drop_record("late");
+        let (grace, last) = (self.held.windows.grace, Window { start: time, end: time + self.difference });
+        let clocks = cx.clocks(input_time, grace);
+        if self.held.windows.is_closed(last, clocks.now) {
+            cx.missed(&record, 1, grace, self.held.windows.is_closed(last, clocks.own));
+            return Ok(());
         }
         let near =
             self.held.timeline.range(cx.store(), &key, (time - 2 * self.difference).max(0)..=time + 1, usize::MAX)?;
         let windows: Vec<_> = near.into_iter().map(|(slot, row)| (slot.time, row)).collect();
-        let input_time = input_time - if cx.follows_marks() { self.held.windows.reach() } else { 0 };
+        let input_time = clocks.now - if cx.follows_marks() { self.held.windows.reach() } else { 0 };
         let mut arrival =
-            Arrival { aggregate: self, cx, record: &record, key: &key, now: input_time, windows: &windows };
+            Arrival { aggregate: self, cx, record: &record, key: &key, now: input_time, windows: &windows, missed: 0 };
         if time < self.difference { arrival.early() } else { arrival.usual() }?;
+        if let missed @ 1.. = arrival.missed {
+            // Under marks a record misses all its windows or none, so this is by the node's own clock.
+            cx.missed(&record, missed, grace, true);
+        }
         self.held.after_record(now, cx)
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.held.advance(now, cx)
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.held.end_batch(cx);
+        Ok(())
     }
 }

@@ -5,9 +5,10 @@ use std::fmt;
 use rillway_record::key::{self, ordered};
 use rillway_record::time::MAX_DURATION;
 use rillway_record::{Reader, Record, Value, Window, WindowKind};
-use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
+use rillway_state::{Cell, Row, Slot, Space, Store, Timeline, Timers};
 
 use crate::Mistake;
+use crate::graph::Grace;
 use crate::runtime::{Change, Context, END_OF_TIME, Failure};
 
 /// The most windows that one record may fall in.
@@ -20,7 +21,7 @@ const DEFAULT_LAG: i64 = 24 * 60 * 60 * 1000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Windows {
     pub shape: WindowShape,
-    pub grace: i64,
+    pub grace: Grace,
     /// Each window is emitted once, when it closes.
     pub finals_only: bool,
 }
@@ -57,7 +58,7 @@ impl Windows {
     /// A window is closed once the clock is this far past its last instant.
     #[inline]
     pub(crate) fn closing_delay(self) -> i64 {
-        1 + self.grace + if let WindowShape::Session { gap } = self.shape { gap } else { 0 }
+        1 + self.grace.millis + if let WindowShape::Session { gap } = self.shape { gap } else { 0 }
     }
 
     #[inline]
@@ -65,12 +66,34 @@ impl Windows {
         self.last_open(window) + self.closing_delay() <= now
     }
 
-    /// How far behind the clock the timestamp of an open window's result can be.
-    pub(crate) fn span(self) -> i64 {
+    /// Its size, or a session's gap.
+    fn length(self) -> i64 {
         let (WindowShape::Hopping { size: length, .. }
         | WindowShape::Sliding { difference: length }
         | WindowShape::Session { gap: length }) = self.shape;
-        length + self.grace
+        length
+    }
+
+    /// How far behind the clock the timestamp of an open window's result can be.
+    pub(crate) fn span(self) -> i64 {
+        self.length() + self.grace.millis
+    }
+
+    /// As they are when a result waits for them to close.
+    pub(crate) fn awaited(self) -> Self {
+        Self { grace: self.grace.awaited(), ..self }
+    }
+
+    /// Whether the final result with this windowed key is in `store`, and has yet to be emitted.
+    pub(crate) fn is_pending(self, store: &mut Store, key: &Value) -> Result<bool, Failure> {
+        let Some(window) = key.window() else { return Ok(false) };
+        let (time, id) = self.timer(&key::encode(key.unwindowed())?, window);
+        Ok(FINALS.get(store, time, &id)?.is_some())
+    }
+
+    /// The time and id of a window's timer in [`FINALS`].
+    fn timer(self, key: &[u8], window: Window) -> (i64, Vec<u8>) {
+        (self.last_open(window), [&ordered(window.start), key].concat())
     }
 
     /// How far past a record the clock must be to close the last window that holds it.
@@ -95,7 +118,7 @@ impl Windows {
     fn check(self) -> Result<(), Mistake> {
         let fits = |duration: i64| (0..=MAX_DURATION.as_millis() as i64).contains(&duration);
         match self.shape {
-            _ if !fits(self.grace) || !fits(self.span().saturating_sub(self.grace)) => {
+            _ if !fits(self.grace.millis) || !fits(self.length()) => {
                 Err("a window's durations must be from 0 to 1000 years".into())
             }
             WindowShape::Hopping { size: ..=0, .. } => Err("a window's size must be above 0".into()),
@@ -137,8 +160,12 @@ pub(super) struct WindowStore {
 }
 
 impl WindowStore {
-    pub fn new(windows: Windows, retention: Option<i64>, inputs: usize) -> Result<Self, Mistake> {
+    /// `is_awaited` says that a result waits for each window to close.
+    pub fn new(windows: Windows, retention: Option<i64>, inputs: usize, is_awaited: bool) -> Result<Self, Mistake> {
         windows.check()?;
+        let mut windows = if is_awaited { windows.awaited() } else { windows };
+        // A default gives way to the space that the user has allowed.
+        windows.grace = retention.map_or(windows.grace, |kept| windows.grace.at_most(kept - windows.length()));
         if retention.is_some_and(|retention| retention < windows.span()) {
             return Err(Mistake::new(format_args!(
                 "`retention` must cover the window and its grace, {} ms",
@@ -149,8 +176,33 @@ impl WindowStore {
         let lag = retention.map_or(DEFAULT_LAG, |retention| (retention - least).max(0));
         let retention = retention.unwrap_or(0).max(least);
         // A window that has been emitted as final is closed to all inputs.
-        let clocks = if inputs > 1 && !windows.finals_only { inputs } else { 0 };
-        Ok(Self { windows, retention, timeline: Timeline::new(retention), clocks, lag })
+        let clocks = if inputs > 1 && !is_awaited { inputs } else { 0 };
+        Ok(Self { windows, retention, timeline: Timeline::new(retention).of_windows(windows.length()), clocks, lag })
+    }
+
+    /// A window can no longer change once the clock of every input is this far past its end.
+    fn settling_delay(&self) -> i64 {
+        let closing = self.windows.closing_delay() + self.windows.reach();
+        match self.windows.shape {
+            WindowShape::Hopping { .. } => closing - 1,
+            WindowShape::Sliding { .. } => closing,
+            // A closed session that is still kept can be merged into an open one.
+            WindowShape::Session { .. } => closing.max(self.retention),
+        }
+    }
+
+    /// The same by the clock of the fastest input.
+    pub fn settles_after(&self) -> i64 {
+        self.settling_delay() + if self.clocks > 0 { self.lag } else { 0 }
+    }
+
+    /// Tells later joins which windows can no longer change.
+    pub fn end_batch(&self, cx: &mut Context<'_>) {
+        if cx.precedes_commit() {
+            let now = cx.store().cell(Cell::CLOCK);
+            let settled = self.slowest_input(now, cx) - self.settling_delay();
+            cx.store().advance(Cell::SETTLED, settled);
+        }
     }
 
     #[inline]
@@ -175,7 +227,7 @@ impl WindowStore {
         cx: &mut Context<'_>,
     ) -> Result<(), Failure> {
         let (slot, kept) = (self.slot(window), (!row.value.is_null()).then(|| row.clone()));
-        let timer = || (self.windows.last_open(window), [&ordered(window.start), key].concat());
+        let timer = || self.windows.timer(key, window);
         match (&old, kept) {
             (None, None) => {}
             (None, Some(kept)) => {
@@ -202,6 +254,16 @@ impl WindowStore {
     /// Emits the windows that have closed by `now`, and then drops those past their retention.
     #[inline]
     pub fn advance(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.emit_finals(now, cx)?;
+        if now < END_OF_TIME {
+            let horizon = self.horizon(now, cx);
+            self.timeline.expire(cx.store(), horizon)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn emit_finals(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         if self.windows.finals_only {
             for timer in FINALS.take_until(cx.store(), now - self.windows.closing_delay())? {
                 let mut id = Reader(&timer.id);
@@ -213,27 +275,42 @@ impl WindowStore {
                 }
             }
         }
-        if now < END_OF_TIME {
-            let horizon = self.horizon(now, cx);
-            self.timeline.expire(cx.store(), horizon)?;
-        }
         Ok(())
     }
 
-    /// The last start, or end of a session, that is past its retention and closed to every input.
+    /// The last start, or end of a session, that is past its retention, closed to every input, and of
+    /// no more use to any join.
     #[inline]
     fn horizon(&self, now: i64, cx: &mut Context<'_>) -> i64 {
+        let (slack, to_end) = match self.windows.shape {
+            // Kafka Streams counts from the newest window's start, and a join must find all that it would.
+            WindowShape::Hopping { size, advance } => (advance, size),
+            WindowShape::Sliding { difference } => (0, difference),
+            // A record that is on time by itself must find the closed session that it belongs to.
+            WindowShape::Session { gap } => (if self.windows.grace.is_stated { 0 } else { gap }, 0),
+        };
+        let closed = self.slowest_input(now, cx) - self.windows.least_retention();
+        let unpinned = cx.least_pin().map_or(i64::MAX, |end| end - to_end);
+        unpinned.min((now - self.retention).min(closed) - slack - 1)
+    }
+
+    /// The earliest time by which any input's records are judged.
+    #[inline]
+    fn slowest_input(&self, now: i64, cx: &mut Context<'_>) -> i64 {
         let clocks = 0..if cx.follows_marks() { 0 } else { self.clocks };
         let slowest = clocks.map(|input| cx.store().cell(Cell::input_clock(input))).min().unwrap_or(now);
-        // Kafka Streams counts from the newest window's start, and a join must find all that it would.
-        let slack = if let WindowShape::Hopping { advance, .. } = self.windows.shape { advance } else { 0 };
-        (now - self.retention).min(slowest.max(now - self.lag) - self.windows.least_retention()) - slack - 1
+        slowest.max(now - self.lag)
     }
 
     /// What follows each record, where the node's own clock decides.
     #[inline]
     pub fn after_record(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if cx.follows_marks() { Ok(()) } else { self.advance(now, cx) }
+        if cx.follows_marks() {
+            return Ok(());
+        }
+        self.emit_finals(now, cx)?;
+        let horizon = self.horizon(now, cx);
+        Ok(self.timeline.expire_some(cx.store(), horizon)?)
     }
 
     /// The time that says whether a record is late. Each input of a cogroup has its own.

@@ -3,19 +3,23 @@
 //! [`Subscribe`] tells the right row's task about the left row. [`Respond`] remembers that, and
 //! answers with the right row, now and at each change. [`Resolve`], back at the left row, joins
 //! the answer unless the row has since come to name another key.
+//!
+//! A left row that is a window follows the right row until the window settles, in event time. After
+//! that its result stands, and all three forget it.
 
 use rillway_expr::Scope;
 use rillway_record::key::{self, KeyBytes};
 use rillway_record::{DataError, FieldNames, Format, Reader, Record, Value};
-use rillway_state::{Row, Space, after_prefix};
+use rillway_state::{Cell, Row, Space, after_prefix};
 
-use super::table_table::Joined;
+use super::joined::Joined;
 use super::{Join, JoinType, both};
 use crate::Mistake;
 use crate::graph::{Builder, Carries, Defines, Func, Keyed, Sides, Step, Table};
 use crate::operators::held;
 use crate::operators::project::{Project, project};
 use crate::operators::table::value_of;
+use crate::operators::window_expiry::WindowExpiry;
 use crate::runtime::{Change, Context, Failure, Operator, fit_key, guarded};
 
 /// What a request asks for. These bits are part of the repartition topic's format.
@@ -62,7 +66,12 @@ impl Operator for Subscribe {
 }
 
 #[derive(Clone)]
-struct Respond(Option<Project>);
+struct Respond {
+    project: Option<Project>,
+    /// Present if the left rows are windows that settle.
+    settles_after: Option<i64>,
+    expiry: WindowExpiry,
+}
 
 impl Respond {
     /// By the key's text, since a lookup takes `42` and `"42"` for one key.
@@ -72,7 +81,7 @@ impl Respond {
 
     fn pruned(&self, right: &Value) -> Value {
         let mut right = right.clone();
-        self.0.iter().for_each(|project| project.cut(&mut right));
+        self.project.iter().for_each(|project| project.cut(&mut right));
         right
     }
 
@@ -90,11 +99,15 @@ impl Respond {
 impl Operator for Respond {
     fn process(&mut self, Change { record, superseded, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let prefix = Self::subscribers_of(&record.key)?;
+        let settled = self.settles_after.map(|delay| cx.clock(record.timestamp) - delay);
         if cx.port() == 1 {
             let subscribers =
                 if superseded { Vec::new() } else { cx.store().scan(&prefix, &after_prefix(&prefix), usize::MAX)? };
             for (place, row) in subscribers {
                 let left_key = key::read(&mut Reader(&place[prefix.len()..]))?;
+                if left_key.window().zip(settled).is_some_and(|(window, settled)| window.end <= settled) {
+                    continue;
+                }
                 cx.emit(Self::answer(
                     left_key,
                     row.value,
@@ -113,6 +126,9 @@ impl Operator for Respond {
         if !record.key.is_null() {
             let mut place = prefix;
             key::write(left_key, &mut place)?;
+            if let Some(window) = left_key.window().filter(|_| settled.is_some()) {
+                WindowExpiry::note(cx.store(), &place[1..], window)?;
+            }
             cx.store().put(place, (flags & KEEP != 0).then(|| Row::new(wanted.clone(), record.timestamp)));
             right = cx.look_up(1, &record.key, None)?;
         }
@@ -122,6 +138,11 @@ impl Operator for Respond {
             cx.emit(Self::answer(left_key.clone(), wanted.clone(), right, flags & QUIET != 0, &record, timestamp));
         }
         Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) else { return Ok(()) };
+        self.expiry.expire(cx.store().cell(Cell::CLOCK) - delay, cx)
     }
 }
 
@@ -134,6 +155,9 @@ struct Resolve {
 impl Operator for Resolve {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let [good_for, right, quiet] = held::parts(&record.value)?.clone();
+        if !self.joined.admits(&record, good_for.is_null(), cx) {
+            return Ok(());
+        }
         let left = cx.look_up(1, &record.key, None)?;
         let current =
             left.as_ref().and_then(|row| foreign_key(&self.foreign_key, &record.key, &row.value, row.timestamp).ok());
@@ -154,6 +178,10 @@ impl Operator for Resolve {
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.joined.evict(cx)
     }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.joined.settle(&[0], cx)
+    }
 }
 
 impl Builder {
@@ -162,7 +190,9 @@ impl Builder {
         join.needs_store("its state and topics")?;
         let (foreign_key, kind) = (join.foreign_key.clone().expect("the caller saw it"), join.kind);
         let (keyed, detail) = (Keyed::named(&join.store.name), join.detail());
-        let (joined, store) = Joined::new(self, join)?;
+        let of_left = *self.provenance(left.changes);
+        let settles_after = of_left.settles_after.filter(|_| left.window().is_some());
+        let (joined, store) = Joined::new(self, join, settles_after)?;
 
         let subscribe = Step::new("subscribe", &foreign_key, Subscribe { foreign_key: foreign_key.clone(), kind })
             .defining(Defines::key(foreign_key.term()));
@@ -172,25 +202,33 @@ impl Builder {
         );
         let subscribers = self.add_side_store(store, "subscribers");
         self.basis(subscribers).options.clear();
+        self.graph.stores[subscribers.0].settles = false;
+        let responder = |project| Respond { project, settles_after, expiry: WindowExpiry::default() };
         let mut respond = Step {
+            timed: settles_after.is_some(),
+            // A window keeps the right row that it had when it settled.
+            needs_order: settles_after.is_some(),
             changes_key: true,
             // Only the right row in an answer reaches the result.
             defines: Defines { sides: Some(Sides { left: 1, by: None, unwraps: false }), ..Defines::default() },
             keyed: Some(Keyed { keeps_null_keys: true, ..keyed.clone() }.with_inputs(&["requests", "right"])),
             stores: vec![subscribers],
             needs_every_update: true,
-            ..Step::new("respond", "", Respond(None))
+            ..Step::new("respond", "", responder(None))
         };
         respond.hints.pruning = joined.join.value.uses.right.as_ref().map(|fields| {
             let fields: FieldNames = fields.iter().cloned().collect();
             let Step { make, detail, .. } =
-                Step::new("", project(fields.clone()).detail, Respond(Some(Project(fields))));
+                Step::new("", project(fields.clone()).detail, responder(Some(Project(fields))));
             Step { make, detail, ..respond.clone() }.into()
         });
         let answers = self.add_step(respond, vec![requests.edge(), right.edge(Carries::Table)], requests);
         let resolve = Step::new("join", detail, Resolve { foreign_key, joined: joined.clone() })
             .defining(joined.join.defines(1, false));
         let resolve = joined.step(Step { keyed: Some(keyed.with_inputs(&["answers", "left"])), ..resolve }, store);
-        Ok(Table::of(self.add_step(resolve, vec![answers.edge(), left.edge(Carries::Lookup)], left.changes)))
+        let changes = self.add_step(resolve, vec![answers.edge(), left.edge(Carries::Lookup)], left.changes);
+        let provenance = self.provenance(changes);
+        (provenance.settles_after, provenance.is_final) = (settles_after, of_left.is_final);
+        Ok(Table::of(changes))
     }
 }

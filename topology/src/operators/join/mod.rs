@@ -1,6 +1,7 @@
 //! Joins, one file for each pair of sides.
 
 mod foreign_key;
+mod joined;
 mod stream_global;
 mod stream_stream;
 mod stream_table;
@@ -10,7 +11,7 @@ use rillway_expr::Scope;
 use rillway_record::Value;
 
 use crate::Mistake;
-use crate::graph::{Defines, Func, Sides, StoreOptions};
+use crate::graph::{Defines, Func, Grace, Sides, StoreOptions};
 
 /// The options of every kind of join. Each kind refuses those that it has no use for.
 #[derive(Clone)]
@@ -40,7 +41,7 @@ pub enum JoinType {
 pub struct JoinWindow {
     pub before: i64,
     pub after: i64,
-    pub grace: i64,
+    pub grace: Grace,
 }
 
 impl Join {

@@ -8,6 +8,8 @@ use crate::runtime::{Change, Context, Failure, Operator};
 struct GlobalJoin {
     join: Join,
     table: GlobalTable,
+    /// The table has plain keys, so a windowed key is looked up without its window.
+    is_plain: bool,
 }
 
 impl Operator for GlobalJoin {
@@ -16,7 +18,8 @@ impl Operator for GlobalJoin {
             return cx.drop_record("null_value");
         }
         let scope = both(cx.scope(&record), &record.value, value_of(None));
-        let key = self.join.foreign_key.as_ref().map_or_else(|| Ok(record.key.clone()), |key| key.call(&scope))?;
+        let own_key = if self.is_plain { record.key.unwindowed() } else { &record.key };
+        let key = self.join.foreign_key.as_ref().map_or_else(|| Ok(own_key.clone()), |key| key.call(&scope))?;
         let row = if key.is_null() { None } else { cx.look_up_global(self.table.0, &key)? };
         if row.is_none() && self.join.kind == JoinType::Inner {
             return cx.drop_record(if key.is_null() { "null_key" } else { "join_miss" });
@@ -35,6 +38,7 @@ impl Builder {
         }
         let hints = Hints::pure(&Uses::all(join.foreign_key.iter().chain([&join.value]).map(|func| &func.uses)));
         let detail = format!("{}, {}", self.graph.stores[table.0.0].name, join.detail());
+        let is_plain = self.graph.stores[table.0.0].global.as_ref().is_some_and(|it| it.formats.window.is_none());
         Ok(self.then(
             stream,
             Step {
@@ -42,7 +46,7 @@ impl Builder {
                 hints,
                 defines: join.defines(0, false),
                 globals: vec![table.0],
-                ..Step::new("join", detail, GlobalJoin { join, table })
+                ..Step::new("join", detail, GlobalJoin { join, table, is_plain })
             },
         ))
     }

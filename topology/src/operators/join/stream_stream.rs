@@ -5,7 +5,7 @@ use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
 
 use super::{Join, JoinType, JoinWindow, both};
 use crate::Mistake;
-use crate::graph::{Builder, Keyed, Shape, Step, Stream};
+use crate::graph::{Builder, Grace, Keyed, Shape, Step, Stream};
 use crate::operators::held;
 use crate::operators::merge::alike;
 use crate::runtime::{Change, Context, END_OF_TIME, Failure, Operator};
@@ -38,7 +38,7 @@ impl Side {
 struct StreamStreamJoin {
     join: Join,
     sides: [Side; 2],
-    grace: i64,
+    grace: Grace,
     retention: i64,
     /// Both inputs are one stream, so what the left side stores serves the right too.
     stores_once: bool,
@@ -65,7 +65,7 @@ impl StreamStreamJoin {
         if self.join.kind == JoinType::Inner {
             return Ok(());
         }
-        let mut due = UNMATCHED.take_until(cx.store(), now - self.grace - 1)?;
+        let mut due = UNMATCHED.take_until(cx.store(), now - self.grace.millis - 1)?;
         due.sort_by(|a, b| a.id.cmp(&b.id));
         for timer in due {
             let mut id = Reader(&timer.id);
@@ -108,18 +108,24 @@ impl Operator for StreamStreamJoin {
         // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
         let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
         partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
-        let matched = partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace));
+        let matched =
+            partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace.millis));
         // It still joins what is kept, but the user must hear that a result may be missing or wrong.
-        let has_closed = |deadline: i64| deadline + self.grace < now;
-        let is_late = match partners.iter().map(|(_, slot, _)| slot.time).min() {
-            Some(earliest) => other.is_outer && has_closed(earliest + other.ahead),
-            None => has_closed(time + if other.is_outer { 0 } else { own.ahead }),
+        let has_closed = |deadline: i64, now: i64| deadline + self.grace.millis < now;
+        let is_late = |now| match partners.iter().map(|(_, slot, _)| slot.time).min() {
+            Some(earliest) => other.is_outer && has_closed(earliest + other.ahead, now),
+            None => has_closed(time + if other.is_outer { 0 } else { own.ahead }, now),
         };
-        if is_late {
-            cx.drop_record("late")?;
+        // One that has found partners may have missed others, which only a stated grace lets pass.
+        let may_be_wrong = |now| is_late(now) || has_closed(time + own.ahead, now);
+        let clocks = cx.clocks(now, self.grace);
+        let by_own_time = may_be_wrong(clocks.own);
+        let is_agreed = by_own_time && self.grace.is_stated;
+        if is_late(clocks.now) || (!is_agreed && may_be_wrong(clocks.now)) {
+            cx.missed(&record, 1, self.grace, by_own_time);
         }
         for (partners_key, slot, partner) in &partners {
-            if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace) {
+            if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace.millis) {
                 let (due, id) = (slot.time + other.ahead, other.timer_id(partners_key, *slot, partner.timestamp));
                 if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
                     UNMATCHED.cancel(cx.store(), due, &id);
@@ -144,11 +150,11 @@ impl Operator for StreamStreamJoin {
         }
         if !marked {
             let newest = cx.store().advance(own.newest, time);
-            own.records.expire(cx.store(), newest - self.retention)?;
+            own.records.expire_some(cx.store(), newest - self.retention)?;
         }
         if own.is_outer && !matched {
             // Under marks, a slower upstream task may still bring the partner.
-            let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace } else { now };
+            let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
             if time + own.ahead < hopeless_before {
                 self.emit_unmatched(record, own.is_left, false, stamp, cx);
             } else {
@@ -173,14 +179,23 @@ impl Builder {
         alike(&[left, right])?;
         let no_window = || Mistake::new("a join of two streams needs `window: {before, after}`");
         let JoinWindow { before, after, grace } = join.window.ok_or_else(no_window)?;
-        if [before, after, grace].iter().any(|duration| !(0..=MAX_DURATION.as_millis() as i64).contains(duration)) {
+        if [before, after, grace.millis]
+            .iter()
+            .any(|duration| !(0..=MAX_DURATION.as_millis() as i64).contains(duration))
+        {
             return Err(Mistake::new("a join window's durations must be from 0 to 1000 years"));
         }
         join.needs_store("the records that wait for partners")?;
         let store =
             self.add_store(&join.store, Shape::Buffer, format!("records from {before} ms before to {after} ms after"))?;
-        // Even a window of no length keeps records for their own instant.
-        let (retention, kind) = ((before + after + grace).max(1), join.kind);
+        let kind = join.kind;
+        let grace = if kind == JoinType::Inner { grace } else { grace.awaited() };
+        if kind != JoinType::Inner && !grace.is_stated {
+            self.note_no_grace(&join.store.name, "unmatched records");
+        }
+        // A record is gone once the clock is a whole retention past it. With a stated grace that is as in
+        // Kafka Streams, 1 ms early for the last record that is on time, but never early for one in order.
+        let retention = (before + after + grace.millis + i64::from(!grace.is_stated)).max(before.max(after) + 1);
         let side = |is_left, is_outer, back, ahead, records| Side {
             is_left,
             is_outer,
@@ -190,8 +205,8 @@ impl Builder {
             newest: Cell::input_clock(usize::from(!is_left)),
         };
         let sides = [
-            side(true, kind != JoinType::Inner, before, after, Timeline::new(retention)),
-            side(false, kind == JoinType::Outer, after, before, Timeline::other(retention)),
+            side(true, kind != JoinType::Inner, before, after, Timeline::new(retention).of_windows(before + after)),
+            side(false, kind == JoinType::Outer, after, before, Timeline::other(retention).of_windows(before + after)),
         ];
         let outer = sides.iter().filter(|side| side.is_outer);
         self.basis(store).unmatched = outer.map(|side| if side.is_left { "left" } else { "right" }.into()).collect();
@@ -201,10 +216,11 @@ impl Builder {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             stores: vec![store],
             timed: true,
+            grace: Some(grace),
             defines: join.defines(0, false),
-            holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace),
-            fires_after: grace + 1,
-            closes_within: Some(before.max(after) + grace + 1),
+            holds_back: (kind != JoinType::Inner).then_some(before.max(after) + grace.millis),
+            fires_after: grace.millis + 1,
+            closes_within: Some(before.max(after) + grace.millis + 1),
             ..Step::new("join", join.detail(), operator.clone())
         };
         let sides = sides.map(|side| Side { records: sides[0].records, ..side });

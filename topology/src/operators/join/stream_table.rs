@@ -14,22 +14,36 @@ const WAITING: Timers = Timers(Space::Pending);
 
 /// With a foreign key, records arrive under that key, and their value holds their own key too.
 #[derive(Clone)]
-struct StreamTableJoin(Join);
+struct StreamTableJoin {
+    join: Join,
+    /// The stream has windows and the table none, so keys are looked up without theirs.
+    strips_window: bool,
+    /// The stream has final results. A final result of the table may close with one, but leave after it.
+    of_finals: bool,
+    /// Present if both have windows: see [`Provenance`](crate::graph::Provenance).
+    settles_after: Option<i64>,
+    /// The latest start of a window in the stream since the task began.
+    newest_start: i64,
+}
 
 impl StreamTableJoin {
     /// `held_with` is the stamp of a record that has waited.
     fn join(&self, mut record: Record, held_with: Option<i64>, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let row = if record.key.is_null() { None } else { cx.look_up(TABLE, &record.key, Some(record.timestamp))? };
-        if row.is_none() && self.0.kind == JoinType::Inner {
+        let row = match if self.strips_window { record.key.unwindowed() } else { &record.key } {
+            Value::Null => None,
+            key if self.of_finals => cx.look_up_pending(TABLE, key, Some(record.timestamp))?,
+            key => cx.look_up(TABLE, key, Some(record.timestamp))?,
+        };
+        if row.is_none() && self.join.kind == JoinType::Inner {
             return cx.drop_record("join_miss");
         }
-        if self.0.foreign_key.is_some() {
+        if self.join.foreign_key.is_some() {
             [record.key, record.value] = held::parts(&record.value)?.clone();
         }
         let held = held_with.is_some();
         let mut scope = both(cx.scope(&record), &record.value, value_of(row.as_ref()));
         scope.origin = scope.origin.filter(|_| !held);
-        if let Some(value) = cx.attempt(&self.0.value, &scope, &record, held) {
+        if let Some(value) = cx.attempt(&self.join.value, &scope, &record, held) {
             record.value = value;
             match held_with.map(|stamp| cx.stamp_after_holding(record.timestamp, stamp)) {
                 Some(stamp) => {
@@ -45,13 +59,14 @@ impl StreamTableJoin {
 
 impl Operator for StreamTableJoin {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if record.key.is_null() && self.0.kind == JoinType::Inner {
+        if record.key.is_null() && self.join.kind == JoinType::Inner {
             return cx.drop_record("null_key");
         }
         if record.value.is_null() {
             return cx.drop_record("null_value");
         }
-        if self.0.grace.is_none() {
+        if self.join.grace.is_none() {
+            self.newest_start = record.key.window().map_or(self.newest_start, |it| it.start.max(self.newest_start));
             return self.join(record, None, cx);
         }
         // As in Kafka Streams, only the records that wait move the clock.
@@ -64,11 +79,19 @@ impl Operator for StreamTableJoin {
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        for timer in WAITING.take_until(cx.store(), now - self.0.grace.unwrap_or(0))? {
+        for timer in WAITING.take_until(cx.store(), now - self.join.grace.unwrap_or(0))? {
             let mut id = Reader(&timer.id);
             let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
             cx.fire(&timer);
             self.join(held::unpack(key, &timer.row)?, Some(stamp), cx)?;
+        }
+        Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) {
+            let settled = cx.settled_on(0)?.unwrap_or(self.newest_start - delay);
+            cx.move_pins(settled);
         }
         Ok(())
     }
@@ -86,13 +109,24 @@ impl Builder {
             keeps_null_keys: join.kind == JoinType::Left,
             ..Keyed::named(&join.store.name)
         };
+        let (by_key, provenance) = (join.foreign_key.is_none(), *self.provenance(stream));
+        let strips_window = by_key && table.window().is_none();
+        if by_key && !strips_window && stream.window != table.window() {
+            self.note("the stream's keys are not windowed as the table's are, so no record finds a row");
+        }
+        let by_window = by_key && join.grace.is_none() && stream.window.is_some() && stream.window == table.window();
+        let settles_after = provenance.settles_after.filter(|_| by_window);
+        let of_finals = provenance.is_final;
+        let operator =
+            StreamTableJoin { join: join.clone(), strips_window, of_finals, settles_after, newest_start: -1 };
         let mut step = Step {
+            pins_windows: settles_after.is_some(),
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             one_to_one: join.grace.is_none(),
             needs_order: true,
             changes_key: join.foreign_key.is_some(),
             defines: join.defines(0, join.foreign_key.is_some()),
-            ..Step::new("join", join.detail(), StreamTableJoin(join.clone()))
+            ..Step::new("join", join.detail(), operator)
         };
         if join.grace.is_none() && join.foreign_key.is_none() {
             step.hints.uses = join.value.uses.clone();

@@ -1,61 +1,12 @@
-use rillway_expr::Scope;
-use rillway_record::{Record, Value, key};
 use rillway_state::Row;
 
-use super::{Join, JoinType, both};
+use super::joined::Joined;
+use super::{Join, JoinType};
 use crate::Mistake;
-use crate::graph::{Builder, Carries, Keyed, Shape, Step, StoreId, Table};
+use crate::graph::{Builder, Carries, Grace, Keyed, Step, Table, Windows};
 use crate::operators::merge::alike;
-use crate::operators::table::{Rows, value_of};
+use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
-use crate::upgrade::FedBy;
-
-/// The table that a join gives. Keeping it means that each old row is exactly the one emitted.
-#[derive(Clone)]
-pub(super) struct Joined {
-    pub join: Join,
-    rows: Rows,
-}
-
-impl Joined {
-    pub fn new(builder: &mut Builder, join: Join) -> Result<(Self, StoreId), Mistake> {
-        let rows = Rows::of(&join.store);
-        let store = builder.add_store(&join.store, Shape::KeyValue(rows.0), format!("a join, {}", join.detail()))?;
-        let basis = builder.basis(store);
-        (basis.holds, basis.fed_by) = (format!("a join, {}", join.matching()), FedBy::Changes);
-        basis.options.push(format!("the value `{}`", join.value));
-        Ok((Self { join, rows }, store))
-    }
-
-    pub fn step(&self, step: Step, store: StoreId) -> Step {
-        self.rows.step(Step { needs_every_update: true, ..step }, store, &self.join.store.name)
-    }
-
-    /// Sets the row at the record's key to the join of `sides`, or deletes it. With `quiet`, a
-    /// row that was absent and stays so is not mentioned.
-    pub fn update(
-        &self,
-        mut record: Record,
-        sides: Option<(&Value, &Value)>,
-        quiet: bool,
-        cx: &mut Context<'_>,
-    ) -> Result<(), Failure> {
-        let key = key::encode(&record.key)?;
-        let old = self.rows.get(&key, record.timestamp, cx)?;
-        let scope = Scope { key: &record.key, timestamp: record.timestamp, ..Scope::empty() };
-        let value =
-            sides.and_then(|(left, right)| cx.attempt(&self.join.value, &both(scope, left, right), &record, false));
-        if value.is_none() && old.is_none() && (quiet || sides.is_some()) {
-            return Ok(());
-        }
-        record.value = value.unwrap_or_default();
-        self.rows.update(&key, record, old, cx)
-    }
-
-    pub fn evict(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.rows.evict(cx)
-    }
-}
 
 #[derive(Clone)]
 struct TableTableJoin(Joined);
@@ -69,6 +20,9 @@ impl Operator for TableTableJoin {
         if superseded {
             return cx.drop_record("superseded");
         }
+        if !self.0.admits(&record, record.value.is_null(), cx) {
+            return Ok(());
+        }
         let is_left = cx.port() == 0;
         let other = cx.look_up(usize::from(is_left), &record.key, None)?;
         let own = record.value.clone();
@@ -78,8 +32,8 @@ impl Operator for TableTableJoin {
             JoinType::Left => (!left.is_null(), !is_left),
             JoinType::Outer => (!left.is_null() || !right.is_null(), false),
         };
-        // An earlier result outlives the other row if that was a window which has expired, or if one
-        // record changes both sides. Only an inner join then has no later change that deletes it.
+        // An earlier result outlives the other row if that has expired silently, or if one record
+        // changes both sides. Only an inner join then has no later change that deletes it.
         if needs_other && other.is_none() && !(self.0.join.kind == JoinType::Inner && own.is_null()) {
             return Ok(());
         }
@@ -95,6 +49,10 @@ impl Operator for TableTableJoin {
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.0.evict(cx)
     }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.0.settle(&[0, 1], cx)
+    }
 }
 
 impl Builder {
@@ -103,9 +61,20 @@ impl Builder {
             return self.join_by_foreign_key(left, right, join);
         }
         join.takes_only("two tables", &["type: outer"])?;
+        if left.window().is_some() != right.window().is_some() {
+            return Err(Mistake::new(
+                "the tables' keys are not windowed alike; to look up each window's key in a plain table, \
+                 start from the windowed table and give the join `foreign_key: key`",
+            ));
+        }
         alike(&[left.changes, right.changes])?;
         let (keyed, detail) = (Keyed::named(&join.store.name).with_inputs(&["left", "right"]), join.detail());
-        let (joined, store) = Joined::new(self, join)?;
+        // Nothing says when windows that are read from a topic settle, so beside others they get the default grace.
+        let delays = [left, right].map(|side| self.provenance(side.changes).settles_after);
+        let settles = left.window().is_some() && delays != [None, None];
+        let settles_after = delays.iter().map(|delay| delay.unwrap_or(Grace::DEFAULT_MILLIS)).max().filter(|_| settles);
+        let is_inner = join.kind == JoinType::Inner;
+        let (joined, store) = Joined::new(self, join, settles_after)?;
         let step = Step {
             keyed: Some(keyed),
             reads_old_rows: true,
@@ -117,6 +86,11 @@ impl Builder {
             vec![left.edge(Carries::Table), right.edge(Carries::Table)],
             left.changes,
         );
-        Ok(Table { windows: left.windows.filter(|_| left.windows == right.windows), ..Table::of(changes) })
+        let provenance = self.provenance(changes);
+        // Other joins send a window when its first side closes, and again with the second.
+        (provenance.settles_after, provenance.is_final) = (settles_after, provenance.is_final && is_inner);
+        let closing =
+            |side: Table| side.windows.map(Windows::awaited).map(|it| (it.shape, it.grace.millis, it.finals_only));
+        Ok(Table { windows: left.windows.filter(|_| closing(left) == closing(right)), ..Table::of(changes) })
     }
 }

@@ -1,5 +1,7 @@
 //! Reads a table's row as it stood at the position of the record in hand.
 
+mod windows;
+
 use rillway_record::{Format, Value, WindowKind, json, key};
 use rillway_state::{Row, Slot, StateError, Store, Timeline};
 
@@ -33,9 +35,35 @@ pub(super) fn respelt(key: &Value) -> Option<Value> {
 
 impl Context<'_> {
     /// The row of the table on `port`. A versioned table answers as of `at`, if that is given.
+    /// A table of final results has only those that it has emitted.
     pub fn look_up(&mut self, port: usize, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
+        self.look_up_where(port, key, at, true)
+    }
+
+    /// As [`Context::look_up`], but it also finds a final result that has yet to be emitted.
+    pub(crate) fn look_up_pending(
+        &mut self,
+        port: usize,
+        key: &Value,
+        at: Option<i64>,
+    ) -> Result<Option<Row>, Failure> {
+        self.look_up_where(port, key, at, false)
+    }
+
+    fn look_up_where(
+        &mut self,
+        port: usize,
+        key: &Value,
+        at: Option<i64>,
+        emitted: bool,
+    ) -> Result<Option<Row>, Failure> {
         let view = self.node.views[port].as_ref().expect("the planner gives a view of every table input");
         let Some((key, row)) = self.find(view.store, key, at)? else { return Ok(None) };
+        if let Some(windows) = self.plan.stores[view.store.0].finals.filter(|_| emitted)
+            && windows.is_pending(self.store_by_id(view.store), &key)?
+        {
+            return Ok(None);
+        }
         Ok(view.transforms.iter().try_fold(row, |row, transform| transform.apply_again(&key, row)))
     }
 
@@ -45,6 +73,8 @@ impl Context<'_> {
 
     /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.
     pub(super) fn read_ahead(&mut self, items: &[Item], own_rows: bool) -> Result<(), StateError> {
+        self.remember_closing();
+        self.count_pins();
         let views =
             self.node.views.iter().enumerate().filter_map(|(port, view)| Some((Some(port), view.as_ref()?.store)));
         let own = self.node.step.stores.first().filter(|_| own_rows).map(|id| (None, *id));
