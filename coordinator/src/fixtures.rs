@@ -28,6 +28,7 @@ pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
     };
     let layout = Layout {
         rewrites: Vec::new(),
+        has_inherited_topics: false,
         timestamps: Default::default(),
         settings: Settings { standbys, ..Settings::new(format!("app{number}")) },
         catalog: Default::default(),

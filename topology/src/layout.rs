@@ -117,6 +117,9 @@ pub struct Layout {
     pub timestamps: BTreeMap<String, String>,
     /// What the optimizer did, in order.
     pub rewrites: Vec<Rewrite>,
+    /// It has the repartition topics that an earlier release chose, and a fresh plan would have others.
+    #[serde(default, with = "envelope::since_2")]
+    pub has_inherited_topics: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

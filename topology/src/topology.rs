@@ -95,16 +95,35 @@ impl Topology {
 
     /// The layout of a version that follows `running`. Its stores keep their partition counts, behind
     /// a repartition if their inputs now have others, unless they are among `discard`.
+    /// Inherited repartition topics stay too, for as long as leaving them would cost a store.
     pub fn plan_after(&self, running: &Layout, catalog: &Catalog, discard: &[String]) -> Result<Layout, TopologyError> {
         let is_rescaled = self.settings.internal_topics.partitions != running.settings.internal_topics.partitions;
         let stays = |name: &str| !is_rescaled && !discard.iter().any(|gone| gone == upgrade::owner(name));
-        Ok(self.pinned_to(running, stays).plan(catalog)?.layout().clone())
+        let pinned = self.pinned_to(running, stays);
+        let fresh = pinned.plan(catalog)?.layout().clone();
+        if !running.has_inherited_topics {
+            return Ok(fresh);
+        }
+        let losses = |next: &Layout| {
+            let mut next = next.clone();
+            upgrade::inherit(running, &mut next);
+            let lost = upgrade::compare(running, &next, &[]).expect("nothing is to be kept").discards;
+            lost.iter().filter(|store| !discard.contains(store)).count()
+        };
+        let inherited = pinned.inheriting(running, catalog)?;
+        Ok(if losses(&inherited) < losses(&fresh) { inherited } else { fresh })
     }
 
     /// [`Topology::plan_after`] for a version that takes over what `running` has left unread in its
     /// repartition topics. Those topics stay as they are, and no other is added.
     pub fn plan_handover(&self, running: &Layout, catalog: &Catalog) -> Result<Layout, TopologyError> {
-        Ok(self.pinned_to(running, |_| true).plan_like(catalog, Some(running))?.layout().clone())
+        self.pinned_to(running, |_| true).inheriting(running, catalog)
+    }
+
+    fn inheriting(&self, running: &Layout, catalog: &Catalog) -> Result<Layout, TopologyError> {
+        let layout = self.plan_like(catalog, Some(running))?.layout().clone();
+        let is_fresh = self.plan(catalog).is_ok_and(|fresh| fresh.layout().runs_as(&layout.as_sent()));
+        Ok(Layout { has_inherited_topics: !is_fresh, ..layout })
     }
 
     fn pinned_to(&self, layout: &Layout, stays: impl Fn(&str) -> bool) -> Self {
@@ -122,6 +141,7 @@ impl Topology {
         pinned.settings.optimize.clone_from(&submitted.settings.optimize);
         let mut plan = pinned.plan_like(&submitted.catalog, Some(submitted))?;
         let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
+        own.has_inherited_topics = submitted.has_inherited_topics;
         for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
             if store.changelog.is_some() {
                 own.keep_changelog(index);

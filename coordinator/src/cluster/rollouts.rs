@@ -48,7 +48,7 @@ pub struct Version {
     pub at: Millis,
     pub origin: String,
     pub definition: Definition,
-    /// Only of a Rust topology, which a coordinator cannot plan again, and not of a handover.
+    /// Only of a Rust topology, which a coordinator cannot plan again, unless it had inherited topics.
     layout: Option<Layout>,
     #[serde(default, with = "envelope::since_2")]
     level: FormatLevel,
@@ -62,7 +62,7 @@ impl Rollout {
 
 impl Version {
     pub(super) fn of(spec: &AppSpec, at: Millis, origin: String) -> Self {
-        let is_kept = matches!(spec.definition, Definition::Rust { .. }) && !spec.is_handover;
+        let is_kept = matches!(spec.definition, Definition::Rust { .. }) && !spec.layout.has_inherited_topics;
         let layout = is_kept.then(|| spec.layout.clone());
         Self { number: spec.version, at, origin, definition: spec.definition.clone(), layout, level: spec.level }
     }

@@ -64,7 +64,7 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
             app.rollout.as_ref().is_none_or(|it| it.next.is_outdated()) && cluster.admits_rollout(app.spec.id);
         is_free && can_be_taken_over(cluster, app)
     } else {
-        app.spec.is_handover
+        app.spec.layout.has_inherited_topics
             && app.rollout.is_none()
             && leader.app_status(cluster, app).summary.state == AppState::Running
     }
@@ -72,27 +72,23 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
 
 /// This and [`finish`] give the pause before another attempt, if one could be of use.
 async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
-    let (mut edit, catalog) = plan(node, app, Takeover::Handover).await?;
+    let (edit, catalog) = plan(node, app, Takeover::Handover).await?;
     if let Err(loss) = edit.comparison.allows(&[]) {
         return Err(ApiError::new(ErrorKind::Conflict, loss));
     }
     let is_read_on = |name: &String| edit.layout.reads(name) && !edit.comparison.switch.delete_topics.contains(name);
     let drains = !app.spec.layout.topics_between().all(|topic| is_read_on(&topic.name));
-    edit.is_handover = true;
     begin(node, app, edit, catalog, "planned again for a new release of Rillway".into(), drains).await?;
     Ok(Some(RETRY_PAUSE))
 }
 
 async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Drained { discard: Vec::new() }).await?;
-    if edit.layout.runs_as(&app.spec.layout) {
-        return Ok(None);
-    }
-    if !edit.comparison.discards.is_empty() {
-        let (name, stores) = (app.name(), edit.comparison.discards.join("`, `"));
+    if edit.layout.has_inherited_topics || !edit.comparison.discards.is_empty() {
         let news = format!(
-            "keeps the repartition topics of the earlier release, as this release's plan could not go on from `{stores}`. \
-             After `rillway reset {name}` its results would no longer depend on the order in which its tasks run"
+            "keeps the repartition topics of the earlier release, as this release's plan could not go on from its \
+             stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",
+            app.name()
         );
         tell(node, app, news).await;
         return Ok(None);

@@ -8,7 +8,7 @@ mod shop;
 
 use serde_json::json;
 
-use crate::harness::eventually;
+use crate::harness::{Table, eventually};
 use crate::servers::Release::{Current, Previous};
 use crate::servers::Servers;
 use crate::shop::{Load, await_exact_results, await_progress};
@@ -75,6 +75,53 @@ fn what_crashed_workers_left_unread_is_processed_once_by_the_new_ones() {
     servers.await_handover("$shop", "running");
     await_progress(&servers.cluster, "$shop");
     await_exact_results(&servers.cluster, "$shop", load.stop());
+}
+
+#[test]
+fn repartition_topics_become_this_releases_unless_that_would_cost_a_store() {
+    // Each update of the count shows, so this release does not combine records before their repartition.
+    let moves = "{application: $moves, sources: {payments: {stream: $payments}},
+        pipelines: {main: {from: payments, to: $received,
+          steps: [group_by: value.to, count: {store: received}, to_stream, filter: value > 0]}}}";
+    // One table is read before and after a repartition, so this release would keep a copy of it.
+    let stays = "{application: $stays, sources: {payments: {stream: $payments}, names: {table: $names}},
+        pipelines: {main: {from: payments, to: $named,
+          steps: [join: {with: names, value: {payer: right, to: left.to}}, select_key: value.to,
+                  join: {with: names, store: payee, value: {payer: left.payer, payee: right}}]}}}";
+    let mut servers = Servers::found(1);
+    servers.restart_worker("w1", Previous.rillway());
+    servers.cluster.create(&[("$payments", 2), ("$names", 2)]);
+    let names = [("a", "Ada"), ("b", "Bo"), ("c", "Cy")];
+    servers.cluster.produce("$names", names.map(|(key, name)| json!({"key": key, "value": name, "timestamp": 1})));
+    for topology in [moves, stays] {
+        servers.cluster.sandbox.write("old.yaml", servers.cluster.name(topology));
+        servers.run(Previous.rillway(), "submit old.yaml");
+    }
+    let pay_bo = |servers: &Servers, (key, payer): (&str, &str), count: u32| {
+        servers.cluster.produce("$payments", [json!({"key": key, "value": {"to": "b"}})]);
+        let row = |value| Table::from([(("b".into(), None), value)]);
+        servers.cluster.await_table("$received", &row(json!(count)));
+        servers.cluster.await_table("$named", &row(json!({"payer": payer, "payee": "Bo"})));
+    };
+    pay_bo(&servers, names[0], 1);
+
+    servers.restart_coordinator(0, Current);
+    servers.restart_worker("w1", Current.rillway());
+    let cluster = &servers.cluster;
+    cluster.await_status("$moves", "a second version follows the handover", |status| status["summary"]["version"] == 3);
+    let (events, advice) = (|| cluster.run("events").ok().stdout, cluster.name("After `rillway reset $stays`"));
+    eventually("an event says what a reset would gain", events, |events| events.contains(&advice));
+    pay_bo(&servers, names[2], 2);
+
+    let inherits = |application| {
+        cluster.run(&format!("status {application} --json")).json()["layout"]["has_inherited_topics"].clone()
+    };
+    cluster.submit(&stays.replace("steps: [", "steps: [filter: value.to IS NOT NULL, "));
+    pay_bo(&servers, names[0], 3);
+    assert_eq!([inherits("$moves"), inherits("$stays")], [false, true]);
+    cluster.run("reset $stays --to latest --yes").ok();
+    pay_bo(&servers, names[1], 4);
+    assert_eq!(inherits("$stays"), false);
 }
 
 #[test]

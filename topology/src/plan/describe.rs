@@ -76,6 +76,7 @@ pub(super) fn layout(
         Some((input.topic.to_string(), source.timestamp.as_ref()?.to_string()))
     });
     Ok(Layout {
+        has_inherited_topics: false,
         settings: settings.clone(),
         catalog: users.layouts.iter().map(|topic| (topic.name.clone(), topic.partitions)).collect(),
         sub_topologies: sub_topologies.iter().map(|part| sub_topology(part, &settings.internal_prefix())).collect(),
