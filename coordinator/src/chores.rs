@@ -13,8 +13,9 @@ use rillway_topology::layout::{Catalog, Layout, TopicRole};
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
+use crate::internal_topics::TopicWatch;
 use crate::node::{Node, log_failure};
-use crate::submit::{self, input_places, partitions_of};
+use crate::submit::{self, input_places};
 
 /// The time between rounds, in leases.
 const INTERVAL: u32 = 3;
@@ -26,6 +27,7 @@ const ROUNDS_PER_COPY: u64 = 6;
 struct Done {
     trimmed: BTreeMap<TopicPartition, Offset>,
     told_of_loss: bool,
+    internal_topics: TopicWatch,
 }
 
 pub async fn keep_house(node: &Node) {
@@ -41,11 +43,16 @@ pub async fn keep_house(node: &Node) {
             continue;
         }
         let catalog = node.catalog().await;
-        let trouble = |spec: &Arc<AppSpec>| match &catalog {
-            Ok(catalog) => Some((spec.id, missing_topic(&spec.layout, catalog)?)),
-            Err(_) => None,
-        };
-        let troubles: BTreeMap<_, _> = specs.iter().filter_map(trouble).collect();
+        let mut troubles = BTreeMap::new();
+        for (spec, catalog) in specs.iter().filter_map(|spec| Some((spec, catalog.as_ref().ok()?))) {
+            let watch = &mut done.entry(spec.id).or_default().internal_topics;
+            if let Err(error) = watch.look(node, spec).await {
+                let application = &spec.layout.settings.application;
+                tracing::warn!(application, %error, "cannot check its internal topics");
+            }
+            let trouble = missing_input(&spec.layout, catalog).or_else(|| watch.trouble.clone());
+            troubles.extend(trouble.map(|trouble| (spec.id, trouble)));
+        }
         node.inform(|leader, _| leader.set_topic_troubles(troubles));
         if let Err(error) = &catalog {
             tracing::warn!(%error, "cannot list the topics");
@@ -63,20 +70,11 @@ pub async fn keep_house(node: &Node) {
     }
 }
 
-fn missing_topic(layout: &Layout, catalog: &Catalog) -> Option<String> {
-    let mut read =
-        layout.topics.iter().filter(|topic| !matches!(topic.role, TopicRole::Output | TopicRole::DeadLetter));
-    read.find_map(|topic| {
-        let (name, planned) = (&topic.name, partitions_of(layout, topic));
-        match catalog.get(name) {
-            None => Some(format!("topic `{name}` has been deleted")),
-            Some(now) => (*now != planned && topic.role.is_internal()).then(|| {
-                format!(
-                    "the internal topic `{name}` has {now} partitions, not {planned}; `rillway reset` makes it anew"
-                )
-            }),
-        }
-    })
+fn missing_input(layout: &Layout, catalog: &Catalog) -> Option<String> {
+    let mut inputs = layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through));
+    inputs
+        .find(|topic| !catalog.contains_key(&topic.name))
+        .map(|topic| format!("topic `{}` has been deleted", topic.name))
 }
 
 /// Takes up partitions that were added to an input, or else halts the application.
@@ -148,6 +146,7 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
     }
 
     let repartitions = spec.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Repartition { .. }));
+    let repartitions = repartitions.filter(|topic| !done.internal_topics.recreated.contains(&topic.name));
     let repartitions: BTreeSet<_> = repartitions.map(|topic| topic.name.as_str()).collect();
     let mut consumed: Vec<_> = committed.into_iter().map(|(place, at)| (place, at.offset)).collect();
     consumed.retain(|(place, offset)| repartitions.contains(&*place.topic) && done.trimmed.get(place) != Some(offset));

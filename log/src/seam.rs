@@ -131,6 +131,12 @@ pub trait Consumer: Send {
 
     /// Why nothing can arrive at present, if that is so.
     fn trouble(&mut self) -> Option<String>;
+
+    /// How often it has looked its topics up. After a lookup, Kafka's client may read on at its offset in
+    /// a new topic of the same name, without an error. A consumer that never does so gives 0.
+    fn lookups(&self) -> u64 {
+        0
+    }
 }
 
 #[derive(Debug, Default)]

@@ -9,7 +9,7 @@
 //!    its producer leaves [`Heartbeat::producers`], or its lease ends, that producer is fenced.
 //! 3. Raft records the grant and its producer, and the next owner is told [`Role::Active`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rillway_record::envelope::{self, Versioned};
@@ -27,6 +27,9 @@ use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
 pub const WORKER_ROUTE: &str = "/internal/v1/worker";
+
+/// Begins the last word of an offset's metadata, in which a worker notes where its task's changelogs end.
+pub const CHANGELOG_ENDS: &str = " ends=";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum WorkerRequest {
@@ -245,7 +248,7 @@ pub struct AppSpec {
     pub start_offsets: Vec<(TopicPartition, Offset)>,
     /// The version in which a store last started empty, unless that was the first.
     pub cleared_in: BTreeMap<String, u32>,
-    /// The ids of its inputs, to which its offsets belong.
+    /// The ids of its inputs and internal topics, to which its offsets belong.
     pub topic_ids: BTreeMap<String, u128>,
     /// Of the release that planned it. Only that release's workers run it.
     #[serde(default, with = "envelope::since_2")]
@@ -253,6 +256,9 @@ pub struct AppSpec {
     /// It was planned to read on in the repartition topics of an earlier release's version.
     #[serde(default, with = "envelope::since_2")]
     pub is_handover: bool,
+    /// Internal topics that have lost their records to a deletion, and whose ids are now the new ones.
+    #[serde(default, with = "envelope::since_2")]
+    pub recreated: BTreeSet<String>,
 }
 
 impl AppSpec {
@@ -264,7 +270,16 @@ impl AppSpec {
     /// Why an input cannot be read on, if it no longer is the topic that this version was planned for.
     pub fn mismatch(&self, topic: &str, partitions: u32, id: u128) -> Option<String> {
         let name = &self.layout.settings.application;
-        if self.topic_ids.get(topic).is_some_and(|known| *known != id) {
+        let is_recreated = self.topic_ids.get(topic).is_some_and(|known| *known != id);
+        if let Some(planned) = self.layout.topic(topic).filter(|it| it.role.is_internal()).map(|it| it.partitions) {
+            let what = match is_recreated {
+                true => "was deleted and created again".into(),
+                false if partitions != planned => format!("has {partitions} partitions, not {planned}"),
+                false => return None,
+            };
+            return Some(self.lost_repartition(topic, &what));
+        }
+        if is_recreated {
             return Some(format!(
                 "topic `{topic}` was deleted and created again, so the offsets and state of `{name}` do not belong \
                  to it; start afresh with `rillway reset {name} --to earliest`"
@@ -278,10 +293,31 @@ impl AppSpec {
         ))
     }
 
+    /// `what` has become of a repartition topic, and the ways out.
+    pub fn lost_repartition(&self, topic: &str, what: &str) -> String {
+        let name = &self.layout.settings.application;
+        format!(
+            "the repartition topic `{topic}` {what}, so its unread records may be lost; `rillway skip {name}` goes on \
+             without them, and `rillway reset {name} --to earliest` computes everything again"
+        )
+    }
+
     pub fn first(id: AppId, definition: Definition, layout: Layout) -> Self {
-        let (start_offsets, cleared_in, topic_ids) = Default::default();
+        let (start_offsets, cleared_in, topic_ids, recreated) = Default::default();
         let (level, is_handover) = (FormatLevel::CURRENT, false);
-        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids, level, is_handover }
+        Self {
+            id,
+            life: id,
+            version: 1,
+            definition,
+            layout,
+            start_offsets,
+            cleared_in,
+            topic_ids,
+            level,
+            is_handover,
+            recreated,
+        }
     }
 }
 

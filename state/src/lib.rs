@@ -26,7 +26,7 @@ pub use keys::{Cell, Space, after_prefix};
 pub use memory::MemoryShelf;
 pub use rocks::{Database, DiskBudget};
 pub use row::Row;
-pub use shelf::{Changes, Checkpoint, Shelf, Taker, Witness};
+pub use shelf::{Changes, Checkpoint, Origin, Shelf, Taker, Witness};
 pub use snapshot::{Access, Snapshot, Visitor, Walk};
 pub use store::{Generation, Savepoint, Store};
 pub use timeline::{Slot, Timeline};

@@ -1,4 +1,4 @@
-use rillway_record::envelope::Versioned;
+use rillway_record::envelope::{self, Versioned};
 use rillway_record::key::KeyBytes;
 use rillway_record::{Offset, RawRecord, RecordBuffer, key_hash};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,17 @@ pub struct Checkpoint {
     pub fresh_at: i64,
     /// The last record applied, if known, for each of `offsets`.
     pub witnesses: Vec<Option<Witness>>,
+    /// Only for a changelog. Offsets of different origins cannot be compared.
+    #[serde(default, with = "envelope::since_2")]
+    pub origin: Option<Origin>,
+}
+
+/// Where a store's rows begin in its changelog. It changes when a lost changelog is written again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The low bits of the topic's id.
+    pub topic: u32,
+    pub start: Offset,
 }
 
 /// Recognises a record. If another stands at its offset, the topic was truncated and has grown again.
@@ -40,11 +51,16 @@ impl Witness {
     pub fn of(offset: Offset, record: RawRecord<'_>) -> Self {
         Self { offset, hashes: [record.key, record.value].map(|bytes| bytes.map_or(0, key_hash)) }
     }
+
+    /// The record is certainly no tombstone.
+    pub fn has_value(self) -> bool {
+        self.hashes[1] != 0
+    }
 }
 
 impl Versioned for Checkpoint {
     const NAME: &'static str = "a store's checkpoint";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 /// Is shown a key, and its encoded row if it has one.

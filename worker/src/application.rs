@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rillway_log::{Log, LogError};
+use rillway_log::Log;
 use rillway_proto::TaskId;
-use rillway_proto::cluster::{AppSpec, Definition, Exactness, SavedOffset};
+use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_proto::release::FormatLevel;
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Shelf, StateError};
 use rillway_topology::layout::Layout;
-use rillway_topology::runtime::Resume;
 use rillway_topology::{Figures, Plan, Topology};
 
 use crate::budget::Budget;
@@ -124,41 +123,6 @@ impl Application {
     pub fn source_of(&self, store: usize, partition: Partition) -> Option<TopicPartition> {
         let topic = self.layout().topic(self.layout().stores[store].source_topic.as_ref()?)?;
         (partition.0 < topic.partitions).then(|| TopicPartition::new(topic.name.as_str(), partition))
-    }
-
-    /// Where each of these inputs would go on from. It asks the log.
-    pub fn resume_points(&self, inputs: &[TopicPartition]) -> Result<Vec<Resume>, LogError> {
-        let mut resume = Vec::new();
-        for (place, committed) in inputs.iter().zip(self.log.committed(self.name(), inputs)?) {
-            let start = self.spec.start_offsets.iter().find(|(known, _)| known == place);
-            let saved = self.saved_offsets.lock().get(place).copied();
-            resume.push(match (committed, saved, start) {
-                (Some(at), Some(saved), _) if saved.supersedes(at.offset, &at.metadata) => {
-                    return Err(self.forgotten(place, saved));
-                }
-                (Some(committed), ..) => Resume { offset: committed.offset, metadata: committed.metadata },
-                (None, Some(saved), _) if saved.exactness == Exactness::AtLeast => {
-                    return Err(self.forgotten(place, saved));
-                }
-                (None, Some(SavedOffset { offset, .. }), _) | (None, None, Some(&(_, offset))) => {
-                    Resume { offset, ..Resume::default() }
-                }
-                (None, None, None) => {
-                    Resume { offset: self.log.bounds(std::slice::from_ref(place))?[0].start, ..Resume::default() }
-                }
-            });
-        }
-        Ok(resume)
-    }
-
-    /// Going on would count records twice, as the stores and outputs have all that was committed.
-    fn forgotten(&self, place: &TopicPartition, saved: SavedOffset) -> LogError {
-        LogError::Unavailable(format!(
-            "the brokers have forgotten the last offset of {place}, which was at least {}; restart the broker that \
-             coordinates the group `{name}`, or if the offset has expired, set it with Kafka's tools or `rillway reset {name}`",
-            saved.offset,
-            name = self.name()
-        ))
     }
 
     /// `None` while an earlier holder has not let go.

@@ -1,30 +1,65 @@
-//! How far a task's changelogs reached at a commit, as the last word of its offsets' metadata.
+//! Where a task's changelogs stood at a commit, as the last word of its offsets' metadata.
 //!
-//! A broker that has lost the lead without knowing it reports an old end. A restore that trusted
-//! that alone would stop short, and go on from the later input offsets. And records beyond
-//! these ends show that the offsets are not those of the last commit.
+//! A restore compares each changelog with this. It finds one that was created again or truncated,
+//! and a broker that has lost the lead without knowing it and reports an old end. Records beyond
+//! an end show that the offsets are not those of the last commit.
 
 use rillway_log::MAX_METADATA_BYTES;
-use rillway_proto::AppId;
-use rillway_record::Offset;
+use rillway_proto::cluster::CHANGELOG_ENDS;
+use rillway_record::{Offset, key_hash};
+use rillway_state::{Checkpoint, Origin};
 
-/// Another version may have other stores, so the word names the one that wrote it.
-fn word(app: AppId) -> String {
-    format!(" ends-{:08x}=", app.0.as_fields().0)
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ChangelogEnd {
+    pub origin: Origin,
+    /// Never too low, as a restore takes records beyond it for a later commit's.
+    pub end: Offset,
+    /// The last record, unless it is a tombstone. Compaction never removes such a record.
+    pub last_row: Option<Offset>,
 }
 
-/// Leaves the metadata as it is if there is no room, which takes hundreds of upstream tasks or stores.
-pub(crate) fn append(metadata: &mut String, app: AppId, ends: &[Offset]) {
-    let word = word(app) + &ends.iter().map(Offset::to_string).collect::<Vec<_>>().join(",");
-    if !ends.is_empty() && metadata.len() + word.len() <= MAX_METADATA_BYTES {
-        metadata.push_str(&word);
+impl ChangelogEnd {
+    /// Absent for a store without a changelog.
+    pub fn of(checkpoint: &Checkpoint) -> Option<Self> {
+        let last_row = checkpoint.witnesses.first().copied().flatten().filter(|last| last.has_value());
+        Some(Self {
+            origin: checkpoint.origin?,
+            end: *checkpoint.offsets.first()?,
+            last_row: last_row.map(|last| last.offset),
+        })
     }
 }
 
-/// In the order of the task's stores that have changelogs.
-pub(crate) fn read(metadata: &str, app: AppId) -> impl Iterator<Item = Offset> {
-    let list = metadata.rsplit_once(&word(app)).map_or("", |(_, list)| list);
-    list.split(',').map_while(|end| end.parse().ok().map(Offset))
+/// Each end goes by its shelf's name, so it holds for as long as new versions keep the store.
+fn label(shelf: &str) -> String {
+    format!("{:x}:", key_hash(shelf.as_bytes()))
+}
+
+/// Replaces any that the metadata has. Leaves out those for which there is no room, which takes
+/// hundreds of upstream tasks, or over a hundred stores in one task.
+pub(crate) fn write(metadata: &mut String, ends: &[(String, ChangelogEnd)]) {
+    metadata.truncate(metadata.find(CHANGELOG_ENDS).unwrap_or(metadata.len()));
+    let mut separator = CHANGELOG_ENDS;
+    for (shelf, ChangelogEnd { origin, end, last_row }) in ends {
+        let gap = last_row.map_or(0, |last| last.behind(*end));
+        let entry = format!("{separator}{}{:x}:{:x}:{:x}:{gap:x}", label(shelf), origin.topic, origin.start.0, end.0);
+        if metadata.len() + entry.len() <= MAX_METADATA_BYTES {
+            metadata.push_str(&entry);
+            separator = ",";
+        }
+    }
+}
+
+pub(crate) fn read(metadata: &str, shelf: &str) -> Option<ChangelogEnd> {
+    let label = label(shelf);
+    let entry = metadata.split_once(CHANGELOG_ENDS)?.1.split(',').find_map(|entry| entry.strip_prefix(&label))?;
+    let numbers = entry.split(':').map(|number| i64::from_str_radix(number, 16).ok().filter(|number| *number >= 0));
+    let [topic, start, end, gap] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    Some(ChangelogEnd {
+        origin: Origin { topic: topic.try_into().ok()?, start: Offset(start) },
+        end: Offset(end),
+        last_row: (gap > 0).then_some(Offset(end - gap)),
+    })
 }
 
 #[cfg(test)]
@@ -33,12 +68,19 @@ mod tests {
 
     #[test]
     fn ends_read_back_and_never_overfill_the_metadata() {
-        let (ends, mut short, mut long) = ([Offset(0), Offset(1234)], "rillway/1 a AQE".to_owned(), "x".repeat(4090));
-        let [app, next] = [1, 2].map(|number| AppId(uuid::Uuid::from_u128(number << 96)));
-        append(&mut short, app, &ends);
-        append(&mut long, app, &ends);
-        assert_eq!(read(&short, next).count(), 0);
-        assert!(read(&short, app).eq(ends) && rillway_topology::input_ended(&short));
-        assert_eq!((read(&long, app).count(), long.len()), (0, 4090));
+        let origin = Origin { topic: u32::MAX, start: Offset(17) };
+        let [empty, filled] = [(17, None), (1234, Some(Offset(1232)))].map(|(end, last_row)| ChangelogEnd {
+            origin,
+            end: Offset(end),
+            last_row,
+        });
+        let (mut short, mut long) = ("rillway/1 a AQE".to_owned(), "x".repeat(4090));
+        write(&mut short, &[("gone".into(), empty)]);
+        for metadata in [&mut short, &mut long] {
+            write(metadata, &[("a".into(), empty), ("b@2".into(), filled)]);
+        }
+        assert_eq!(["a", "b@2", "b", "gone"].map(|shelf| read(&short, shelf)), [Some(empty), Some(filled), None, None]);
+        assert!(rillway_topology::input_ended(&short));
+        assert_eq!((read(&long, "a"), long.len()), (None, 4090));
     }
 }

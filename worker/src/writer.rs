@@ -10,14 +10,15 @@ use std::time::Duration;
 use rillway_log::{
     Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points,
 };
-use rillway_record::{Offset, Outbox, RawRecord, Route, time};
-use rillway_state::{Checkpoint, StateError, Witness};
+use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
+use rillway_state::{Changes, Checkpoint, StateError, Witness};
 use rillway_topology::layout::{Guarantee, TopicRole};
 use rillway_topology::runtime::{Resume, Sealed};
 use tokio::sync::Notify;
 
 use crate::application::{Application, Claim};
-use crate::changelog_ends;
+use crate::changelog_ends::{self, ChangelogEnd};
+use crate::restore::Rewrite;
 
 /// Beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,6 +29,8 @@ pub(crate) struct Commit {
     pub tasks: Vec<(Arc<Claim>, Sealed)>,
     /// Also renews the checkpoints of stores that have not changed.
     pub renews: bool,
+    /// They follow the commit, as only then is no other task's work in the transaction.
+    pub rewrites: Vec<Rewrite>,
 }
 
 enum Order {
@@ -194,13 +197,17 @@ impl Desk {
 
     fn transact(&mut self, id: String, orders: mpsc::Receiver<Order>) -> Result<(), WriteError> {
         let timeout = TRANSACTION_TIMEOUT + self.app.layout().settings.commit_interval;
-        let mut producer = self.producer(Some(Transaction { id, group: self.app.name().into(), timeout }))?;
+        let mut producer =
+            self.producer(Some(Transaction { id: id.clone(), group: self.app.name().into(), timeout }))?;
         self.tell(Event::Ready);
         for order in orders {
             match order {
                 Order::Send(output) => self.send(&mut *producer, &output)?,
-                Order::Commit(commit) => {
-                    self.commit(&mut *producer, commit)?;
+                Order::Commit(Commit { tasks, renews, rewrites }) => {
+                    if !tasks.is_empty() {
+                        self.commit(&mut *producer, &tasks, renews)?;
+                    }
+                    rewrites.into_iter().try_for_each(|rewrite| rewrite.run(&mut *producer, &id))?;
                     self.tell(Event::Committed);
                 }
             }
@@ -255,13 +262,18 @@ impl Desk {
     }
 
     /// The changelogs and the offsets, in one transaction; and only then the shelves.
-    fn commit(&mut self, producer: &mut dyn Producer, Commit { tasks, renews }: Commit) -> Result<(), WriteError> {
+    fn commit(
+        &mut self,
+        producer: &mut dyn Producer,
+        tasks: &[(Arc<Claim>, Sealed)],
+        renews: bool,
+    ) -> Result<(), WriteError> {
         let (app, now) = (self.app.clone(), time::now());
         let mut offsets = Vec::new();
         let changes_state = tasks.iter().flat_map(|(_, sealed)| &sealed.changes).any(|(.., rows)| !rows.is_empty());
         let reach = |point| _ = changes_state.then(|| fault_points::reach(point));
         reach("commit-begun");
-        for (claim, sealed) in &tasks {
+        for (claim, sealed) in tasks {
             for (store, _, changes) in &sealed.changes {
                 let Some(changelog) = app.changelog(*store, claim.task.partition) else { continue };
                 let mut records = Outbox::default();
@@ -276,10 +288,29 @@ impl Desk {
             }
         }
         producer.flush()?;
-        for (claim, sealed) in &tasks {
-            let ends = changelog_ends_of(claim, sealed, producer)?;
+        let mut checkpoints = Vec::new();
+        for (claim, sealed) in tasks {
+            let (partition, mut ends) = (claim.task.partition, Vec::new());
+            for (store, _, changes) in &sealed.changes {
+                let shelf = app.shelf(*store, partition)?;
+                let changelog = app.changelog(*store, partition);
+                let checkpoint = match &changelog {
+                    Some(changelog) => advanced(shelf.checkpoint()?.unwrap_or_default(), producer, changelog, changes)?,
+                    None => {
+                        // Without a source topic, the contents are good for exactly these input offsets.
+                        let source = app.source_of(*store, partition);
+                        let own =
+                            sealed.offsets.iter().filter(|(place, _)| source.as_ref().is_none_or(|it| it == place));
+                        Checkpoint { offsets: own.map(|(_, resume)| resume.offset).collect(), ..Checkpoint::default() }
+                    }
+                };
+                ends.extend(ChangelogEnd::of(&checkpoint).map(|end| (app.shelf_id(*store, partition).0, end)));
+                if !changes.is_empty() || renews || changelog.is_none() {
+                    checkpoints.push((shelf, changes, Checkpoint { fresh_at: now, ..checkpoint }));
+                }
+            }
             for (place, Resume { offset, mut metadata }) in sealed.offsets.iter().cloned() {
-                changelog_ends::append(&mut metadata, app.spec.id, &ends);
+                changelog_ends::write(&mut metadata, &ends);
                 offsets.push((place, Committed { offset, metadata }));
             }
         }
@@ -287,37 +318,9 @@ impl Desk {
         producer.commit(&offsets)?;
         reach("commit-returned");
         self.acknowledge();
-        for (claim, sealed) in &tasks {
-            for (store, _, changes) in &sealed.changes {
-                let changelog = app.changelog(*store, claim.task.partition);
-                if changes.is_empty() && !renews && changelog.is_some() {
-                    continue;
-                }
-                let shelf = app.shelf(*store, claim.task.partition)?;
-                let checkpoint = match changelog
-                    .map(|changelog| producer.written(&changelog).zip(changes.iter().next_back()))
-                {
-                    Some(Some((written, (_, last)))) => {
-                        let witness = Witness::of(Offset(written.0 - 1), last);
-                        Checkpoint { offsets: vec![written], fresh_at: now, witnesses: vec![Some(witness)] }
-                    }
-                    // It has not changed.
-                    Some(None) => {
-                        shelf.checkpoint()?.unwrap_or(Checkpoint { offsets: vec![Offset(0)], ..Checkpoint::default() })
-                    }
-                    None if let Some(source) = app.source_of(*store, claim.task.partition) => {
-                        let own = sealed.offsets.iter().filter(|(place, _)| *place == source);
-                        Checkpoint { offsets: own.map(|(_, resume)| resume.offset).collect(), ..Checkpoint::default() }
-                    }
-                    // Without a changelog, the contents are good for exactly these input offsets.
-                    None => Checkpoint {
-                        offsets: sealed.offsets.iter().map(|(_, resume)| resume.offset).collect(),
-                        ..Checkpoint::default()
-                    },
-                };
-                shelf.write(changes, &Checkpoint { fresh_at: now, ..checkpoint })?;
-                reach("commit-shelf-written");
-            }
+        for (shelf, changes, checkpoint) in checkpoints {
+            shelf.write(changes, &checkpoint)?;
+            reach("commit-shelf-written");
         }
         app.meters.commits.inc();
         app.hooks.tell(|listener| {
@@ -327,18 +330,30 @@ impl Desk {
     }
 }
 
-/// After a flush. A store that has not changed ends where its shelf says. No end may be too low, as a
-/// restore takes records beyond it for a later commit's.
-fn changelog_ends_of(claim: &Claim, sealed: &Sealed, producer: &dyn Producer) -> Result<Vec<Offset>, WriteError> {
-    let (app, partition, mut ends) = (&claim.app, claim.task.partition, Vec::new());
-    for (store, _, changes) in &sealed.changes {
-        let Some(changelog) = app.changelog(*store, partition) else { continue };
-        let written = producer.written(&changelog);
-        if written.is_none() && !changes.is_empty() {
-            return Err(LogError::Aborted(format!("the broker did not tell where {changelog} ends")).into());
-        }
-        let shelved = app.shelf(*store, partition)?.checkpoint()?.and_then(|known| known.offsets.first().copied());
-        ends.push(written.max(shelved).unwrap_or_default());
+/// A shelf's checkpoint once it has these changes, which `producer` has flushed to the changelog.
+fn advanced(
+    shelved: Checkpoint,
+    producer: &dyn Producer,
+    changelog: &TopicPartition,
+    changes: &Changes,
+) -> Result<Checkpoint, LogError> {
+    let Some((_, last)) = changes.iter().next_back() else { return Ok(shelved) };
+    let end = written_after(producer, changelog, shelved.offsets.first().copied().unwrap_or_default(), changes.len())?;
+    Ok(Checkpoint { offsets: vec![end], witnesses: vec![Some(Witness::of(Offset(end.0 - 1), last))], ..shelved })
+}
+
+/// Where a changelog ends that reached `before`, now that `producer` has flushed `count` records to it.
+/// If they went to earlier offsets, nothing may be committed on top of what is left of it.
+pub(crate) fn written_after(
+    producer: &dyn Producer,
+    changelog: &TopicPartition,
+    before: Offset,
+    count: usize,
+) -> Result<Offset, LogError> {
+    match producer.written(changelog) {
+        _ if count == 0 => Ok(before),
+        Some(end) if before.behind(end) >= count as u64 => Ok(end),
+        Some(_) => Err(LogError::Aborted(format!("{changelog} was truncated, or deleted and created again"))),
+        None => Err(LogError::Aborted(format!("the broker did not tell where {changelog} ends"))),
     }
-    Ok(ends)
 }

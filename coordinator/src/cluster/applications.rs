@@ -1,5 +1,6 @@
 //! How applications come and go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_proto::cluster::{AppSpec, Exactness, Revision, SavedOffset};
@@ -8,7 +9,7 @@ use rillway_record::{Partition, TopicPartition};
 use rillway_topology::runtime::BadRecord;
 
 use super::events::Cause;
-use super::{App, Cluster, Task, Version};
+use super::{App, Cluster, Rollout, Task, Version};
 
 /// Skips matter only until their tasks have committed past them.
 const MAX_SKIPS: usize = 100;
@@ -31,12 +32,39 @@ impl Cluster {
         let Some(app) = self.apps.get_mut(&id).filter(|app| !app.deleting) else { return };
         app.deleting = true;
         let message = format!("Application {} is being deleted.", app.name());
-        let producers = self.workers.values().flat_map(|worker| &worker.producers).filter(|(_, app)| **app == id);
-        for producer in producers.map(|(producer, _)| *producer).collect::<Vec<_>>() {
-            self.revoke(producer, &Cause::default());
-        }
+        self.revoke_all(id, &Cause::default());
         self.remove_tasks(id);
         self.tell(Some(id), None, None, message);
+    }
+
+    fn revoke_all(&mut self, id: AppId, cause: &Cause) {
+        let producers = self.workers.values().flat_map(|worker| &worker.producers).filter(|(_, app)| **app == id);
+        for producer in producers.map(|(producer, _)| *producer).collect::<Vec<_>>() {
+            self.revoke(producer, cause);
+        }
+    }
+
+    /// A task checks its changelogs when it is granted, so a running version whose topic has
+    /// another id has all its tasks granted anew.
+    pub(super) fn identify_topics(&mut self, id: AppId, ids: BTreeMap<String, u128>) {
+        for App { spec, rollout, .. } in self.apps.values_mut() {
+            if let Some(Rollout { next, switch, .. }) = rollout.as_mut().filter(|rollout| rollout.next.id == id) {
+                let next = Arc::make_mut(next);
+                next.recreated =
+                    spec.recreated.iter().filter(|it| !switch.delete_topics.contains(it)).cloned().collect();
+                return next.topic_ids.extend(ids);
+            }
+        }
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let spec = Arc::make_mut(&mut app.spec);
+        let is_recreated = |name: &&String| spec.topic_ids.get(*name).is_some_and(|known| *known != ids[*name]);
+        let recreated: Vec<_> = ids.keys().filter(is_recreated).cloned().collect();
+        spec.topic_ids.extend(ids);
+        spec.recreated.extend(recreated.clone());
+        for name in recreated {
+            self.tell(Some(id), None, None, format!("The internal topic {name} was created again."));
+            self.revoke_all(id, &Cause::TopicRecreated);
+        }
     }
 
     pub(super) fn remove_tasks(&mut self, id: AppId) {
@@ -63,7 +91,12 @@ impl Cluster {
     }
 
     pub(super) fn skip(&mut self, id: AppId, record: BadRecord) {
-        let Some(app) = self.apps.get_mut(&id).filter(|app| !app.skips.contains(&record)) else { return };
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        if let BadRecord::Offset { place, offset } = &record {
+            app.saved_offsets.insert(place.clone(), SavedOffset { offset: *offset, exactness: Exactness::Granted });
+        } else if app.skips.contains(&record) {
+            return;
+        }
         let message = format!("Application {} was told to skip {record}.", app.name());
         app.skips.drain(..app.skips.len().saturating_sub(MAX_SKIPS - 1));
         app.skips.push(record);

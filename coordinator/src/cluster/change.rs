@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_proto::admin::Stage;
@@ -120,6 +121,11 @@ pub enum Change {
     EndRefill {
         life: AppId,
         version: u32,
+    },
+    /// The ids of a version's internal and `through` topics. It may be the next version of a rollout.
+    IdentifyTopics {
+        app: AppId,
+        ids: BTreeMap<String, u128>,
     },
 }
 

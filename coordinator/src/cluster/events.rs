@@ -23,6 +23,7 @@ pub enum Cause {
     Leaving(WorkerId),
     Unbalanced(WorkerId),
     Rollout,
+    TopicRecreated,
 }
 
 impl Cluster {
@@ -57,6 +58,7 @@ impl fmt::Display for Cause {
         match self {
             Self::Submitted => write!(f, "its application was submitted"),
             Self::Rollout => write!(f, "its application was stopped for a new version"),
+            Self::TopicRecreated => write!(f, "an internal topic was created again"),
             Self::Ended(worker, ending) => write!(f, "worker {worker} {ending}"),
             Self::ProducerDropped(worker) => write!(f, "worker {worker} discarded the producer that wrote for it"),
             Self::GivenUp(worker) => write!(f, "worker {worker} gave it up"),

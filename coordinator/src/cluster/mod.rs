@@ -129,6 +129,7 @@ impl Cluster {
                 Change::Raise(level) => self.raise(level),
                 Change::BeginRefill { life, refill } => self.begin_refill(life, refill),
                 Change::EndRefill { life, version } => self.end_refill(life, version),
+                Change::IdentifyTopics { app, ids } => self.identify_topics(app, ids),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),

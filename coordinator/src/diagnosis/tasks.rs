@@ -94,7 +94,12 @@ fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Fi
             let mut own = live.nodes.iter().filter(|node| node.sub_topology == first.sub_topology);
             node = error.and_then(|error| own.find(|node| node.name == error.node)).map(|node| node.id);
             let advice = "`rillway skip` passes over this record. Or submit a topology that handles it, or has another `on_error`.";
-            (Health::Failing, format!("{who} stopped: {text}."), Some(advice))
+            // The message of a loss in Kafka has its own ways out.
+            (
+                Health::Failing,
+                format!("{who} stopped: {text}."),
+                Some(advice).filter(|_| !text.contains("`rillway skip")),
+            )
         }
         Cause::OutputRefused => {
             let advice =

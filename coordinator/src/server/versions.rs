@@ -14,7 +14,7 @@ use super::applications::find;
 use super::{Answer, refuse};
 use crate::cluster::Change;
 use crate::node::{Node, log_failure};
-use crate::submit;
+use crate::{internal_topics, submit};
 
 const PAUSE_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -24,7 +24,7 @@ pub fn routes(api: &mut Api) {
     api.post("/applications/{name}/reset", "Clear all state, and process the input again", reset);
     api.post("/applications/{name}/pause", "Stop taking input", pause);
     api.post("/applications/{name}/resume", "Take input again", resume);
-    api.post("/applications/{name}/skip", "Pass over the record at which a task has stopped", skip);
+    api.post("/applications/{name}/skip", "Pass over the record or the loss at which a task has stopped", skip);
 }
 
 async fn plan(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Planned> {
@@ -73,7 +73,13 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
     let (spec, stuck) = node.lead(|leader, cluster, _| {
         find(cluster, &name).map(|app| (app.spec.clone(), leader.owners_details(cluster, app)))
     })??;
-    let app = spec.id;
+    let (app, leader) = (spec.id, node.clone().into_inner());
+    let lost = node.to_the_end(async move { internal_topics::skip_lost(&leader, app).await }).await?;
+    if !lost.is_empty() {
+        let readers = spec.layout.sub_topologies.iter().filter(|part| part.inputs.iter().any(|it| lost.contains(it)));
+        let task = readers.map(|part| format!("{}/*", part.name)).collect::<Vec<_>>().join(", ");
+        return Ok(Json(Skipped { task, skipped: format!("the unread records of {}", lost.join(" and ")) }));
+    }
     let mut candidates = Vec::new();
     for (task, partition, detail) in
         stuck.into_iter().filter(|(task, ..)| skip.task.as_ref().is_none_or(|it| it == task))

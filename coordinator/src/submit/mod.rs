@@ -9,6 +9,7 @@ mod topics;
 
 use std::sync::Arc;
 
+pub use existing::flaw;
 pub use next::{Edit, begin, replan, reset, roll_back};
 use rillway_log::Log;
 use rillway_proto::admin::{ApiError, ErrorKind, Planned, Submission, Submitted};

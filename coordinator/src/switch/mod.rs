@@ -3,20 +3,22 @@
 mod drain;
 mod reading;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use drain::{await_drain, confirm_drain};
 use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::AppSpec;
-use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
+use rillway_proto::cluster::{AppSpec, CHANGELOG_ENDS, SavedOffset};
+use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
 use rillway_topology::layout::TopicRole;
 use rillway_topology::upgrade::Switch;
 use rillway_topology::with_owner;
 use uuid::Uuid;
 
-use crate::cluster::Step;
+use crate::cluster::{Change, Step};
+use crate::internal_topics;
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
 use crate::submit::{create_missing, places_of};
@@ -44,16 +46,23 @@ struct Work {
     old: Arc<AppSpec>,
     new: Arc<AppSpec>,
     switch: Switch,
+    saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
 }
 
 impl Work {
     fn at(node: &Node, step: Step) -> Result<Self, ApiError> {
         let cluster = node.raft.cluster();
         let (app, rollout) = cluster.at_step(step).ok_or_else(|| node.not_leader())?;
-        Ok(Self { old: app.spec.clone(), new: rollout.next.clone(), switch: rollout.switch.clone() })
+        Ok(Self {
+            old: app.spec.clone(),
+            new: rollout.next.clone(),
+            switch: rollout.switch.clone(),
+            saved_offsets: app.saved_offsets.clone(),
+        })
     }
 
     /// The offsets and times that the new version must not go on from, and what replaces them.
+    /// Their metadata has only the changelogs' ends.
     fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
         let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (&self.new.layout, &self.switch);
         let mut offsets = Vec::new();
@@ -67,6 +76,10 @@ impl Work {
             let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);
             for (place, (committed, bounds)) in places.into_iter().zip(known) {
                 let start = self.new.start_offsets.iter().find(|(at, _)| *at == place).map(|(_, offset)| *offset);
+                // The stores go on, so what workers have noted of their changelogs still holds.
+                let ends =
+                    committed.as_ref().filter(|_| !restarts).and_then(|at| at.metadata.split_once(CHANGELOG_ENDS));
+                let metadata = ends.map_or_else(String::new, |(_, ends)| [CHANGELOG_ENDS, ends].concat());
                 let offset = match committed {
                     // The application will write all of it again.
                     _ if restarts && topic.role == TopicRole::Through => bounds.end,
@@ -74,7 +87,7 @@ impl Work {
                     Some(committed) => committed.offset,
                     None => continue,
                 };
-                offsets.push((place, Committed { offset, metadata: String::new() }));
+                offsets.push((place, Committed { offset, metadata }));
             }
         }
         Ok(offsets)
@@ -94,7 +107,11 @@ impl Work {
         let committed = log.committed(&old.settings.application, &places).map_err(log_failure)?;
         let bounds = log.bounds(&places).map_err(log_failure)?;
         for ((place, committed), bounds) in places.iter().zip(committed).zip(bounds) {
-            let end = committed.map_or(Offset(0), |committed| committed.offset);
+            // Brokers that have forgotten the offset must not cost the table its rows.
+            let forgotten =
+                |saved: &&SavedOffset| committed.as_ref().is_none_or(|at| saved.supersedes(at.offset, &at.metadata));
+            let end = self.saved_offsets.get(place).filter(forgotten).map(|saved| saved.offset);
+            let end = end.or(committed.map(|at| at.offset)).unwrap_or_default();
             reading::read(log, place, bounds.start..end, |records| {
                 let (mut rows, timestamp) = (Outbox::default(), time::now());
                 let changes = plan.source_table_changes(store, place.partition, &records);
@@ -116,11 +133,20 @@ pub async fn switch(node: &Node, step: Step) -> Result<(), ApiError> {
         still_due().await?;
         node.on_log(move |log| log.delete_topic(&topic).map_err(log_failure)).await?;
     }
+    let Work { old, new, switch, .. } = Work::at(node, step)?;
+    let (app, is_outdated) = (new.id, new.is_outdated());
+    let create = move |log: &dyn Log| {
+        if !switch.delete_topics.is_empty() {
+            create_missing(log, &new.layout, &log.topics().map_err(log_failure)?)?;
+        }
+        internal_topics::ids_after(log, &old, &new.layout, &switch)
+    };
+    let ids = node.on_log(create).await?;
+    if !ids.is_empty() && !is_outdated {
+        node.record(vec![Change::IdentifyTopics { app, ids }]).await?;
+    }
     let (work, cluster) = (Work::at(node, step)?, node.raft.cluster().id);
     let prepare = move |log: &dyn Log| {
-        if !work.switch.delete_topics.is_empty() {
-            create_missing(log, &work.new.layout, &log.topics().map_err(log_failure)?)?;
-        }
         let offsets = work.fresh_offsets(log).map_err(log_failure)?;
         let has_writes = !offsets.is_empty() || !work.switch.seed_stores.is_empty();
         let clerk = has_writes.then(|| Clerk::open(log, cluster, &work.new.layout.settings.application));
@@ -131,7 +157,7 @@ pub async fn switch(node: &Node, step: Step) -> Result<(), ApiError> {
     let work = still_due().await?;
     node.on_log(move |log| {
         work.switch.seed_stores.iter().try_for_each(|store| work.seed(log, &mut clerk, store))?;
-        offsets.iter_mut().for_each(|(_, at)| at.metadata = with_owner("", &clerk.id));
+        offsets.iter_mut().for_each(|(_, at)| at.metadata.insert_str(0, &with_owner("", &clerk.id)));
         clerk.producer.commit(&offsets).map_err(log_failure)
     })
     .await

@@ -71,4 +71,8 @@ impl Consumer for KafkaConsumer {
         let complaint = self.client.health.complaint().filter(|_| !self.feeds.is_empty())?;
         Some(format!("cannot read from Kafka: {complaint}"))
     }
+
+    fn lookups(&self) -> u64 {
+        self.client.health.lookups()
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rdkafka::bindings::*;
@@ -12,6 +12,7 @@ use super::fault::{Code, Fault};
 use super::native::text;
 
 /// Kafka's numbers for its requests.
+const METADATA: i16 = 3;
 const END_TRANSACTION: i16 = 26;
 const HANDSHAKES: [i16; 3] = [17, 18, 36];
 
@@ -21,6 +22,7 @@ pub struct Health {
     config: KafkaConfig,
     complaint: Mutex<Option<String>>,
     commit_answer_lost: AtomicBool,
+    lookups: AtomicU64,
     served_fault: Mutex<Option<Fault>>,
 }
 
@@ -30,6 +32,7 @@ impl Health {
             config: config.clone(),
             complaint: Mutex::default(),
             commit_answer_lost: false.into(),
+            lookups: 0.into(),
             served_fault: Mutex::default(),
         })
     }
@@ -58,6 +61,11 @@ impl Health {
     /// What [`on_error`] was last told.
     pub fn take_served_fault(&self) -> Option<Fault> {
         self.served_fault.lock().take()
+    }
+
+    /// How many answers about topics it has had. Each is counted before the client acts on it.
+    pub fn lookups(&self) -> u64 {
+        self.lookups.load(Ordering::Acquire)
     }
 
     /// A request to end a transaction went unanswered, so it may yet reach the broker.
@@ -116,6 +124,9 @@ unsafe extern "C" fn on_answer(
     // SAFETY: `observe` passed this pointer.
     let health = unsafe { &*health.cast::<Health>() };
     let answered = failure == Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+    if answered && request == METADATA {
+        health.lookups.fetch_add(1, Ordering::Release);
+    }
     if answered && !HANDSHAKES.contains(&request) {
         *health.complaint.lock() = None;
     } else if !answered && request == END_TRANSACTION {

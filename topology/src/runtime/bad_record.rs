@@ -1,4 +1,4 @@
-//! Names the record at which a task has failed, so that its user can have that one passed over.
+//! Names the record or the loss at which a task has stopped, so that its user can have that one passed over.
 
 use std::fmt;
 
@@ -26,6 +26,17 @@ pub enum BadRecord {
         from: Offset,
         to: Offset,
     },
+    /// Committed records that a changelog no longer has. It reached `end`, in the topic whose id ends in `topic`.
+    Changelog {
+        place: TopicPartition,
+        topic: u32,
+        end: Offset,
+    },
+    /// A committed offset that the brokers have forgotten. The task goes on from the earlier `offset`.
+    Offset {
+        place: TopicPartition,
+        offset: Offset,
+    },
 }
 
 impl BadRecord {
@@ -51,6 +62,8 @@ impl fmt::Display for BadRecord {
         match self {
             Self::Input { place, offset } => write!(f, "the record at offset {offset} of {place}"),
             Self::Lost { place, from, to } => write!(f, "the lost offsets {from} to {} of {place}", to.0 - 1),
+            Self::Changelog { place, .. } => write!(f, "the lost records of {place}"),
+            Self::Offset { place, offset } => write!(f, "the forgotten offset of {place}, to go on from {offset}"),
             Self::Held { key, timestamp, .. } => {
                 write!(f, "the result with the key {key} and the time {}", time::format_timestamp(*timestamp))
             }

@@ -9,27 +9,25 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rillway_log::{Consumer, fault_points};
 use rillway_proto::ProducerId;
-use rillway_record::{Offset, Partition};
+use rillway_record::{Offset, Partition, TopicPartition};
 use rillway_state::Shelf;
 use rillway_topology::metadata_owner;
-use rillway_topology::runtime::Resume;
+use rillway_topology::runtime::{BadRecord, Resume};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
+use super::changelog::{ChangelogTail, Loss, Verdict};
+use super::offsets::{self, resume_points};
 use super::source_table::SourceTail;
 use super::tail::Tail;
-use super::{IDLE, RETRY, RestoreError, consumer};
+use super::{IDLE, RETRY, RestoreError, Rewrite, consumer};
 use crate::application::{Application, Claim, Currency};
-use crate::changelog_ends;
 
 /// A standby that is at most this many offsets behind takes over within moments.
 const WARM_LAG: u64 = 10_000;
 
 /// For so long after a grant, standbys that are far behind leave the thread to the granted task.
 const HEAD_START: Duration = Duration::from_millis(500);
-
-/// Far longer than a deposed broker goes on answering. Beyond it, the changelog was truncated.
-const SHORT_CHANGELOG_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What a granted task starts from.
 pub(crate) struct Restored {
@@ -38,11 +36,16 @@ pub(crate) struct Restored {
     pub shelves: BTreeMap<usize, Arc<dyn Shelf>>,
 }
 
+/// With the changelogs that have to be written again first.
+type Outcome = (Restored, Option<Rewrite>);
+
 /// One task, as its runner sees it. Dropping it ends the following.
 #[derive(Default)]
 pub(crate) struct Following {
     granted: AtomicBool,
     pub progress: Mutex<Progress>,
+    /// What its user has skipped.
+    pub skips: Mutex<Vec<BadRecord>>,
 }
 
 #[derive(Default)]
@@ -51,7 +54,9 @@ pub(crate) struct Progress {
     pub lag: u64,
     pub warm: bool,
     pub trouble: Option<String>,
-    pub outcome: Option<Restored>,
+    /// The loss that `trouble` tells of, if the task's user may skip it.
+    pub skippable: Option<BadRecord>,
+    pub outcome: Option<Outcome>,
 }
 
 pub(crate) struct Follower {
@@ -83,16 +88,14 @@ struct Job {
     claim: Arc<Claim>,
     following: Weak<Following>,
     last_grant: LastGrant,
-    /// By store. Absent until opened, and again after an error.
-    tails: Option<Vec<(usize, Tail)>>,
+    /// Empty until opened, and again after an error.
+    changelogs: Vec<ChangelogTail>,
     /// Those of source tables that have no changelog.
     sources: Vec<SourceTail>,
     /// The tails aim at ends that were read after the grant.
     aimed: bool,
     done: bool,
     retry_at: Option<Instant>,
-    /// When a changelog was first found to end before its last commit.
-    short_since: Option<Instant>,
 }
 
 impl Follower {
@@ -111,12 +114,11 @@ impl Follower {
             claim,
             following: Arc::downgrade(&following),
             last_grant: self.last_grant.clone(),
-            tails: None,
+            changelogs: Vec::new(),
             sources: Vec::new(),
             aimed: false,
             done: false,
             retry_at: None,
-            short_since: None,
         };
         if self.jobs.send(job).is_err() {
             following.progress.lock().trouble = Some("the thread that restores stores has died".into());
@@ -179,7 +181,7 @@ impl Job {
         if gives_way || self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;
         }
-        let outcome = self.advance(app, client, granted);
+        let outcome = self.advance(app, client, granted, &following);
         let mut progress = following.progress.lock();
         let was_warm = progress.warm;
         let busy = match outcome {
@@ -189,7 +191,7 @@ impl Job {
                 // Once warm it stays so, or else a busy owner could keep a move from ever happening.
                 progress.warm = progress.lag <= WARM_LAG * if was_warm { 10 } else { 1 };
                 progress.trouble = client.as_mut().and_then(|client| client.trouble());
-                self.done = restored.is_some();
+                (self.done, progress.skippable) = (restored.is_some(), None);
                 progress.outcome = restored;
                 applied > 0
             }
@@ -198,7 +200,11 @@ impl Job {
                 if progress.trouble.as_ref() != Some(&trouble) {
                     tracing::warn!(task = %app.task_name(self.claim.task), "{trouble}");
                 }
-                (progress.trouble, progress.warm, self.retry_at) = (Some(trouble), false, Some(Instant::now() + RETRY));
+                // The task should go to a worker that can write a lost changelog again.
+                progress.warm = self.losses().next().is_some() && self.losses().all(|loss| loss.has_copy);
+                progress.skippable =
+                    if let RestoreError::Doubt { to_skip, .. } = error { Some(*to_skip) } else { None };
+                (progress.trouble, self.retry_at) = (Some(trouble), Some(Instant::now() + RETRY));
                 self.close(client);
                 false
             }
@@ -216,16 +222,19 @@ impl Job {
     }
 
     fn all_tails(&self) -> impl Iterator<Item = &Tail> {
-        self.tails.iter().flatten().map(|(_, tail)| tail).chain(self.sources.iter().map(|source| &source.tail))
+        let changelogs = self.changelogs.iter().flat_map(|changelog| &changelog.tail);
+        changelogs.chain(self.sources.iter().map(|source| &source.tail))
+    }
+
+    fn losses(&self) -> impl Iterator<Item = &Loss> {
+        self.changelogs.iter().filter_map(ChangelogTail::loss)
     }
 
     fn close(&mut self, client: &mut Option<Box<dyn Consumer>>) {
         self.aimed = false;
         if let Some(client) = client {
             self.sources.drain(..).for_each(|source| source.tail.close(&mut **client));
-        }
-        if let Some((tails, client)) = self.tails.take().zip(client.as_mut()) {
-            tails.into_iter().for_each(|(_, tail)| tail.close(&mut **client));
+            self.changelogs.drain(..).flat_map(|changelog| changelog.tail).for_each(|tail| tail.close(&mut **client));
         }
     }
 
@@ -234,9 +243,11 @@ impl Job {
         app: &Application,
         client: &mut Option<Box<dyn Consumer>>,
         granted: bool,
-    ) -> Result<(usize, Option<Restored>), RestoreError> {
+        following: &Following,
+    ) -> Result<(usize, Option<Outcome>), RestoreError> {
         let (task, mut applied) = (self.claim.task, 0);
-        let stores = app.plan.stores(task.sub_topology as usize);
+        let (stores, inputs) =
+            (app.plan.stores(task.sub_topology as usize), app.plan.inputs(task.sub_topology as usize, task.partition));
         let changelogs: Vec<_> =
             stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
         let sources: Vec<_> =
@@ -253,14 +264,19 @@ impl Job {
                 Some(consumer) => &mut **consumer,
                 None => &mut **client.insert(consumer(app)?),
             };
-            let tails = self.tails.get_or_insert_default();
-            for (store, changelog) in changelogs.into_iter().skip(tails.len()) {
-                tails.push((
-                    store,
-                    Tail::open(app.shelf(store, task.partition)?, vec![changelog], &*app.log, consumer)?,
-                ));
+            if self.changelogs.len() < changelogs.len() {
+                let committed = app.log.committed(app.name(), &inputs)?;
+                let metadata: Vec<_> = committed.iter().flatten().map(|at| at.metadata.as_str()).collect();
+                for (store, place) in changelogs {
+                    self.changelogs.push(ChangelogTail::open(app, store, place, &metadata, consumer)?);
+                }
             }
-            for (store, tail) in tails.iter_mut() {
+            // Only the owner may mend a changelog, so a standby looks again until it has.
+            if let Some(loss) = self.losses().next().filter(|_| !granted) {
+                return Err(doubt(app, loss));
+            }
+            for ChangelogTail { store, tail, .. } in &mut self.changelogs {
+                let Some(tail) = tail else { continue };
                 if granted && !self.aimed {
                     tail.aim(&*app.log)?;
                 }
@@ -284,34 +300,56 @@ impl Job {
             return Ok((applied, None));
         }
         let restored = self.starting_point(app, &stores)?;
-        let inputs = app.plan.inputs(task.sub_topology as usize, task.partition);
         if !self.sources.iter().all(|source| source.agrees_with(&inputs, &restored.resume)) {
             // Someone moved the offset during the restore.
             self.aimed = false;
             return Ok((applied, None));
         }
-        self.check_changelog_ends(&restored)?;
+        let skips = following.skips.lock().clone();
+        let lost = self.lost_changelogs(app, &inputs, &restored.resume, &skips)?;
         self.close(client);
-        Ok((applied, Some(restored)))
+        let outcome = lost.map(|stores| {
+            let rewrite = Rewrite { claim: self.claim.clone(), stores, resume: restored.resume.clone() };
+            (restored, Some(rewrite).filter(|rewrite| !rewrite.stores.is_empty()))
+        });
+        Ok((applied, outcome))
     }
 
-    fn check_changelog_ends(&mut self, restored: &Restored) -> Result<(), RestoreError> {
-        let metadata = restored.resume.first().map_or("", |resume| &resume.metadata);
-        let ends = || self.tails.iter().flatten().zip(changelog_ends::read(metadata, self.claim.task.app));
-        if let Some(changelog) = ends().find_map(|((_, tail), end)| tail.beyond(end)) {
-            return Err(RestoreError::Ahead { changelog: changelog.clone(), group: self.claim.app.name().into() });
+    /// The stores whose changelogs are to be written again. Absent if the restore has to begin again.
+    fn lost_changelogs(
+        &self,
+        app: &Application,
+        inputs: &[TopicPartition],
+        resume: &[Resume],
+        skips: &[BadRecord],
+    ) -> Result<Option<Vec<usize>>, RestoreError> {
+        let metadata: Vec<_> = resume.iter().map(|resume| resume.metadata.as_str()).collect();
+        let may_repeat = inputs
+            .iter()
+            .zip(resume)
+            .any(|(place, resume)| skips.contains(&BadRecord::Offset { place: place.clone(), offset: resume.offset }));
+        let mut lost = Vec::new();
+        for changelog in &self.changelogs {
+            match changelog.verdict(app, &metadata)? {
+                None => return Ok(None),
+                Some(Verdict::Lost(loss)) if loss.needs_consent() && !skips.contains(&loss.to_skip()) => {
+                    return Err(doubt(app, &loss));
+                }
+                Some(Verdict::Lost(_)) => lost.push(changelog.store),
+                Some(Verdict::Ahead) if !may_repeat => {
+                    let what =
+                        format!("{} holds a commit whose input offsets the brokers have forgotten", changelog.place);
+                    return Err(offsets::doubt(app, &what, &inputs[0], resume[0].offset));
+                }
+                Some(Verdict::Ahead | Verdict::Sound) => {}
+            }
         }
-        let Some(short) = ends().find_map(|((_, tail), end)| tail.short_of(end)) else { return Ok(()) };
-        if self.short_since.get_or_insert_with(Instant::now).elapsed() < SHORT_CHANGELOG_PATIENCE {
-            return Err(RestoreError::Short(short.clone()));
-        }
-        tracing::error!("Kafka has lost committed records of {short}; the store goes on from what remains");
-        Ok(())
+        Ok(Some(lost))
     }
 
     fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {
         let (sub_topology, partition) = (self.claim.task.sub_topology as usize, self.claim.task.partition);
-        let resume = app.resume_points(&app.plan.inputs(sub_topology, partition))?;
+        let resume = resume_points(app, &app.plan.inputs(sub_topology, partition))?;
         let mut owners = resume.iter().filter_map(|resume| ProducerId::cluster_of(metadata_owner(&resume.metadata)?));
         if let Some(other) = owners.find(|cluster| *cluster != self.cluster) {
             return Err(RestoreError::Adopted(other));
@@ -332,4 +370,8 @@ impl Job {
         }
         Ok(Restored { resume, shelves })
     }
+}
+
+fn doubt(app: &Application, loss: &Loss) -> RestoreError {
+    RestoreError::Doubt { message: loss.explain(app.name()), to_skip: loss.to_skip().into() }
 }

@@ -1,8 +1,11 @@
 //! Brings shelves up to date from their topics, on threads that never run tasks.
 
+mod changelog;
 mod follower;
 mod gate;
 mod globals;
+mod offsets;
+mod rewrite;
 mod source_table;
 mod tail;
 
@@ -12,9 +15,11 @@ use std::time::Duration;
 use rillway_log::{Consumer, ConsumerOptions, LogError};
 use rillway_record::{DataError, TopicPartition};
 use rillway_state::StateError;
+use rillway_topology::runtime::BadRecord;
 
 pub(crate) use self::follower::{Follower, Following, Restored};
 pub(crate) use self::globals::Globals;
+pub(crate) use self::rewrite::Rewrite;
 use crate::application::Application;
 
 /// How long a thread with nothing to read waits before it looks again.
@@ -35,13 +40,9 @@ enum RestoreError {
     Rewound(TopicPartition),
     #[error("the local store has been behind {0} for so long that it may have missed deletions; it is being rebuilt")]
     Stale(TopicPartition),
-    #[error("{0} ends before what was committed to it; waiting for a broker that has the rest")]
-    Short(TopicPartition),
-    #[error(
-        "{changelog} holds a commit whose input offsets the brokers have forgotten; restart the broker that coordinates \
-         the group `{group}`, and if they do not come back, set them with Kafka's tools or `rillway reset {group}`"
-    )]
-    Ahead { changelog: TopicPartition, group: String },
+    /// Kafka seems to have lost something. The task waits until it is back, or its user skips it.
+    #[error("{message}")]
+    Doubt { message: String, to_skip: Box<BadRecord> },
     #[error("the cluster {0} has adopted this application, so it must no longer run here")]
     Adopted(uuid::Uuid),
 }

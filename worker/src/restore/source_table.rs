@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rillway_log::{Consumer, LogError};
+use rillway_log::Consumer;
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::runtime::Resume;
 
 use super::RestoreError;
 use super::gate::{Gate, Gated};
+use super::offsets::resume_points;
 use super::tail::Tail;
 use crate::application::Application;
 
@@ -67,6 +68,6 @@ impl SourceTail {
     }
 }
 
-fn committed(app: &Application, place: &TopicPartition) -> Result<Offset, LogError> {
-    Ok(app.resume_points(std::slice::from_ref(place))?[0].offset)
+fn committed(app: &Application, place: &TopicPartition) -> Result<Offset, RestoreError> {
+    Ok(resume_points(app, std::slice::from_ref(place))?[0].offset)
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rillway_log::{Consumer, Fetched, Log};
+use rillway_log::{Bounds, Consumer, Fetched, Log};
 use rillway_record::{DataError, Offset, RecordBuffer, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Shelf, Witness};
 
@@ -27,6 +27,8 @@ pub(super) struct Tail {
     ends: Vec<Offset>,
     /// The shelf's last records, which have yet to be found where it says.
     unverified: Vec<Option<Witness>>,
+    /// One of those that its topic no longer has.
+    missed: Option<Offset>,
     at_end: bool,
 }
 
@@ -38,31 +40,46 @@ impl Tail {
         log: &dyn Log,
         consumer: &mut dyn Consumer,
     ) -> Result<Self, RestoreError> {
-        let (bounds, now) = (log.bounds(&places)?, time::now());
-        let flaw = |known: &Checkpoint| {
-            let pairs = || known.offsets.iter().zip(&bounds);
-            if known.offsets.len() != bounds.len() || pairs().any(|(offset, bounds)| *offset > bounds.end) {
-                Some("is ahead of its topic, which was truncated or recreated")
-            } else if pairs().any(|(offset, bounds)| *offset < bounds.start) {
-                Some("needs records that its topic no longer has")
-            } else {
-                (now - known.fresh_at > MAX_STALENESS).then_some("is so old that it may have missed deletions")
+        let (bounds, known) = (log.bounds(&places)?, shelf.checkpoint()?);
+        let flaw = known.as_ref().and_then(|known| Self::flaw(known, &bounds));
+        let checkpoint = match known {
+            Some(known) if flaw.is_none() => known,
+            _ => {
+                Self::discard(&*shelf, &places[0], flaw)?;
+                let offsets = bounds.iter().map(|bounds| bounds.start).collect();
+                Checkpoint { offsets, fresh_at: time::now(), ..Checkpoint::default() }
             }
         };
-        let mut checkpoint = match shelf.checkpoint()?.map(|known| (flaw(&known), known)) {
-            Some((None, known)) => known,
-            flawed => {
-                if let Some((Some(flaw), _)) = flawed {
-                    tracing::warn!(topic = %places[0].topic, partition = %places[0].partition, "the local store {flaw}; rebuilding it");
-                }
-                shelf.wipe()?;
-                Checkpoint {
-                    offsets: bounds.iter().map(|bounds| bounds.start).collect(),
-                    fresh_at: now,
-                    witnesses: Vec::new(),
-                }
-            }
-        };
+        Self::resume(shelf, places, checkpoint, &bounds, consumer)
+    }
+
+    /// Why a topic with these bounds cannot bring a shelf up to date, as the end of a sentence.
+    pub fn flaw(known: &Checkpoint, bounds: &[Bounds]) -> Option<&'static str> {
+        let pairs = || known.offsets.iter().zip(bounds);
+        if known.offsets.len() != bounds.len() || pairs().any(|(offset, bounds)| *offset > bounds.end) {
+            Some("is ahead of its topic")
+        } else if pairs().any(|(offset, bounds)| *offset < bounds.start) {
+            Some("needs records that its topic no longer has")
+        } else {
+            (time::now() - known.fresh_at > MAX_STALENESS).then_some("is so old that it may have missed deletions")
+        }
+    }
+
+    pub fn discard(shelf: &dyn Shelf, place: &TopicPartition, flaw: Option<&str>) -> Result<(), RestoreError> {
+        if let Some(flaw) = flaw {
+            tracing::warn!(topic = %place.topic, partition = %place.partition, "the local store {flaw}; rebuilding it");
+        }
+        Ok(shelf.wipe()?)
+    }
+
+    /// Reads on from a checkpoint that has no [flaw](Self::flaw).
+    pub fn resume(
+        shelf: Arc<dyn Shelf>,
+        places: Vec<TopicPartition>,
+        mut checkpoint: Checkpoint,
+        bounds: &[Bounds],
+        consumer: &mut dyn Consumer,
+    ) -> Result<Self, RestoreError> {
         checkpoint.witnesses.resize(places.len(), None);
         let mut unverified = checkpoint.witnesses.clone();
         for (index, witness) in unverified.iter_mut().enumerate() {
@@ -70,7 +87,7 @@ impl Tail {
             consumer.assign(&places[index], witness.map_or(checkpoint.offsets[index], |witness| witness.offset))?;
         }
         let targets: Vec<_> = bounds.iter().map(|bounds| bounds.end).collect();
-        Ok(Self { shelf, places, checkpoint, ends: targets.clone(), targets, unverified, at_end: false })
+        Ok(Self { shelf, places, checkpoint, ends: targets.clone(), targets, unverified, missed: None, at_end: false })
     }
 
     /// Aims at the topic's present end, which lies past any transaction that is still settling.
@@ -105,12 +122,16 @@ impl Tail {
         let (mut applied, mut at_end) = (0, true);
         for index in 0..self.places.len() {
             let fetched = self.gather(index, consumer, &bulk_bytes)?;
-            if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset)
-                // Compaction may have removed it, and then nothing can be told.
-                && fetched.records.iter().next().is_some_and(|(offset, first)| *offset == witness.offset && Witness::of(*offset, first) != witness)
-            {
-                self.shelf.wipe()?;
-                return Err(RestoreError::Diverged(self.places[index].clone()));
+            if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset) {
+                match fetched.records.iter().next().filter(|(offset, _)| **offset == witness.offset) {
+                    // Compaction may have removed it.
+                    None => self.missed = Some(witness.offset),
+                    Some((offset, first)) if Witness::of(*offset, first) != witness => {
+                        self.shelf.wipe()?;
+                        return Err(RestoreError::Diverged(self.places[index].clone()));
+                    }
+                    Some(_) => {}
+                }
             }
             self.checkpoint.offsets[index] = self.checkpoint.offsets[index].max(fetched.position);
             self.ends[index] = self.ends[index].max(fetched.end.unwrap_or_default());
@@ -156,14 +177,13 @@ impl Tail {
         Ok(all)
     }
 
-    /// Its partition, if it has not been read as far as `end`.
-    pub fn short_of(&self, end: Offset) -> Option<&TopicPartition> {
-        (self.checkpoint.offsets[0] < end).then(|| &self.places[0])
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
     }
 
-    /// Its partition, if that has given a record from `end` on.
-    pub fn beyond(&self, end: Offset) -> Option<&TopicPartition> {
-        self.checkpoint.witnesses[0].is_some_and(|last| last.offset >= end).then(|| &self.places[0])
+    /// Whether the shelf's last record was the one at `offset`, and the topic no longer has it.
+    pub fn has_missed(&self, offset: Offset) -> bool {
+        self.missed == Some(offset)
     }
 
     pub fn has_reached_target(&self) -> bool {

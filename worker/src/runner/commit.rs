@@ -68,6 +68,7 @@ impl Runner {
         let commits = &self.clients.as_ref().filter(|clients| clients.commits.in_flight.is_none())?.commits;
         let is_due = |(task, running): (TaskId, &Running)| {
             self.is_told_to_release(task)
+                || self.slots[&task].rewrite.is_some()
                 || (running.task.commit_requested() && running.is_dirty(now))
                 || commits.renewed_at.elapsed() > RENEWAL_INTERVAL
         };
@@ -86,11 +87,14 @@ impl Runner {
         let release_budget = self.share.uncommitted(0) / self.running().count().max(1);
         let clients = self.clients.as_mut().expect("only clients make a commit due");
         let owner = clients.id.transactional_id(self.session.cluster);
-        let mut commit = Commit { tasks: Vec::new(), renews: clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL };
+        let renews = clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL;
+        let mut commit = Commit { tasks: Vec::new(), renews, rewrites: Vec::new() };
         let mut in_flight = InFlight { sealed: Vec::new(), proves_health: false };
         for (task, slot) in &mut self.slots {
-            let Some(running) = slot.running() else { continue };
-            if commit.renews || running.is_dirty(now) {
+            let Life::Running(_, running) = &mut slot.life else { continue };
+            if let Some(rewrite) = slot.rewrite.take() {
+                commit.rewrites.push(rewrite);
+            } else if commit.renews || running.is_dirty(now) {
                 running.task.limit_release(release_budget);
                 let (output, sealed) = running.seal(&owner, now).await.map_err(|error| (*task, error))?;
                 clients.writer.send(output);
@@ -119,7 +123,7 @@ impl Runner {
         if commit.renews {
             commits.renewed_at = commits.began_at;
         }
-        if commit.tasks.is_empty() {
+        if commit.tasks.is_empty() && commit.rewrites.is_empty() {
             self.settle()
         } else {
             clients.writer.commit(commit)

@@ -22,6 +22,10 @@ pub(super) struct Input {
     trouble: Option<(String, Instant)>,
     assigned: bool,
     check: Check,
+    /// The consumer's count of lookups when the last check began.
+    lookups: u64,
+    /// Fetched after a later lookup, and kept until the topic has been checked again.
+    withheld: Option<Fetched>,
     /// Its trouble is a key that state would look for on another partition.
     pub has_misplaced_key: bool,
     wake: Arc<Notify>,
@@ -37,9 +41,21 @@ enum Check {
 impl Input {
     pub fn new(place: TopicPartition, app: &Application, wake: Arc<Notify>) -> Self {
         let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
-        let check = if is_users { Check::Due } else { Check::Passed };
-        let (end, end_heard_at, trouble, has_misplaced_key) = Default::default();
-        Self { place, is_users, end, end_heard_at, trouble, assigned: false, check, has_misplaced_key, wake }
+        let (assigned, check, lookups) = (false, Check::Due, 0);
+        let (end, end_heard_at, trouble, has_misplaced_key, withheld) = Default::default();
+        Self {
+            place,
+            is_users,
+            end,
+            end_heard_at,
+            trouble,
+            assigned,
+            check,
+            lookups,
+            withheld,
+            has_misplaced_key,
+            wake,
+        }
     }
 
     /// Nothing, unless it is being read.
@@ -70,10 +86,20 @@ impl Input {
             consumer.assign(&self.place, from).map_err(|error| error.to_string())?;
             self.assigned = true;
         }
-        if !self.has_passed_check(app)? {
+        if !self.has_passed_check(app, consumer)? {
             return Ok(None);
         }
-        let fetched = consumer.fetch(&self.place, records).map_err(|error| error.to_string())?;
+        let fetched = match self.withheld.take() {
+            Some(withheld) => withheld,
+            None => match consumer.fetch(&self.place, records).map_err(|error| error.to_string())? {
+                fetched if fetched.position > from && consumer.lookups() != self.lookups => {
+                    (self.withheld, self.check) = (Some(fetched), Check::Due);
+                    self.wake.notify_one();
+                    return Ok(Some(Fetched::default()));
+                }
+                fetched => fetched,
+            },
+        };
         if fetched.at_end || fetched.end > self.end {
             self.end_heard_at = Some(Instant::now());
         }
@@ -94,7 +120,7 @@ impl Input {
         Ok(Some(fetched))
     }
 
-    fn has_passed_check(&mut self, app: &Arc<Application>) -> Result<bool, String> {
+    fn has_passed_check(&mut self, app: &Arc<Application>, consumer: &dyn Consumer) -> Result<bool, String> {
         match &self.check {
             Check::Passed => return Ok(true),
             Check::Asked(answer) => {
@@ -105,7 +131,7 @@ impl Input {
             Check::Due => {
                 let (answer, app, topic, wake) =
                     (Arc::new(OnceLock::new()), app.clone(), self.place.topic.clone(), self.wake.clone());
-                self.check = Check::Asked(answer.clone());
+                (self.check, self.lookups) = (Check::Asked(answer.clone()), consumer.lookups());
                 spawn_blocking(move || {
                     let shape = app.log.topic_shape(&topic).map_err(|error| error.to_string());
                     let mismatch = shape.map(|shape| app.spec.mismatch(&topic, shape.partitions, shape.id));
@@ -127,9 +153,6 @@ impl Input {
 
     /// Reads it afresh from the task's offset.
     pub fn rewind(&mut self) {
-        self.assigned = false;
-        if self.is_users {
-            self.check = Check::Due;
-        }
+        (self.assigned, self.withheld, self.check) = (false, None, Check::Due);
     }
 }

@@ -14,7 +14,7 @@ use super::life::Stage;
 use super::measures::record_failure;
 use super::running::Running;
 use crate::application::{Application, Claim};
-use crate::restore::Following;
+use crate::restore::{Following, Rewrite};
 
 #[derive(Default)]
 pub(super) enum Life {
@@ -32,6 +32,8 @@ pub(super) struct Slot {
     pub life: Life,
     /// What ended its last run here.
     pub setback: Option<Setback>,
+    /// A task that has just started takes no step until this has gone to the writer.
+    pub rewrite: Option<Rewrite>,
     told: Option<TaskState>,
 }
 
@@ -69,6 +71,9 @@ impl Slot {
     pub fn obey(&mut self, intake: Intake, skips: &[BadRecord]) {
         let is_skipped = |failed: BadRecord| skips.iter().any(|skip| skip.covers(&failed));
         let freed = self.setback.take_if(|setback| setback.error.bad_record().is_some_and(is_skipped)).is_some();
+        if let Life::Restoring(_, _, following) = &self.life {
+            *following.skips.lock() = skips.into();
+        }
         if let Some(running) = self.running() {
             running.obey(intake, skips);
             if freed {
@@ -100,6 +105,15 @@ impl Slot {
         self.setback.take_if(|setback| setback.retry_at.is_some());
     }
 
+    /// What Kafka seems to have lost, if the task waits for that.
+    fn doubt(&self) -> Option<BadRecord> {
+        if let Life::Restoring(_, _, following) = &self.life {
+            following.progress.lock().skippable.clone()
+        } else {
+            None
+        }
+    }
+
     /// `settled` says that no commit is in flight.
     pub fn phase(
         &self,
@@ -122,6 +136,7 @@ impl Slot {
             {
                 Phase::Failed { epoch: *epoch }
             }
+            (Life::Restoring(epoch, ..), _) if self.doubt().is_some() => Phase::Failed { epoch: *epoch },
             (Life::Restoring(epoch, ..), _) => Phase::Restoring { epoch: *epoch },
             (Life::Running(epoch, running), _) if running.awaits_global_tables() && app.globals.has_failed() => {
                 Phase::Failed { epoch: *epoch }
@@ -155,7 +170,7 @@ impl Slot {
         let mut detail =
             if let Life::Running(_, running) = &self.life { running.detail() } else { TaskDetail::default() };
         detail.stopped_by = setback.and_then(|setback| record_failure(&setback.error));
-        detail.skippable = setback.and_then(|setback| setback.error.bad_record());
+        detail.skippable = setback.and_then(|setback| setback.error.bad_record()).or_else(|| self.doubt());
         if refused && setback.is_none() && trouble.is_none() {
             detail.obstacle = Some(Obstacle::OutputRefused);
         }

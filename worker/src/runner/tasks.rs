@@ -48,6 +48,7 @@ impl Runner {
             }
             Move::Restore(epoch) => {
                 if let Life::Following(claim, following) = mem::take(&mut slot.life) {
+                    following.skips.lock().clone_from(&self.skips);
                     self.follower.finish(&following);
                     slot.life = Life::Restoring(epoch, claim, following);
                 }
@@ -65,7 +66,7 @@ impl Runner {
             let mut progress = following.progress.lock();
             (progress.outcome.take(), progress.restored)
         };
-        let Some(restored) = outcome else { return Ok(()) };
+        let Some((restored, rewrite)) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, &self.wake, now)?;
         running.obey(self.intake, &self.skips);
@@ -76,7 +77,7 @@ impl Runner {
                 None => slot.setback = None,
             }
         }
-        slot.life = Life::Running(*epoch, Box::new(running));
+        (slot.life, slot.rewrite) = (Life::Running(*epoch, Box::new(running)), rewrite);
         Ok(())
     }
 
@@ -98,7 +99,7 @@ impl Runner {
         if !self.finishing && !self.is_full() {
             // One round adds at most half of what may await a commit.
             let room = self.share.uncommitted(0) / 2 / self.running().count().max(1);
-            for (task, slot) in &mut self.slots {
+            for (task, slot) in self.slots.iter_mut().filter(|(_, slot)| slot.rewrite.is_none()) {
                 let (Some(running), Some(clients)) = (slot.running(), &mut self.clients) else { continue };
                 if clients.writer.queued_bytes() > self.share.output() {
                     break;

@@ -3,10 +3,11 @@
 mod counter;
 mod moves;
 mod offsets;
+mod recreated;
 mod stalls;
 mod state;
 
-use rillway_proto::admin::{AdminClient, AppState, Event, EventsQuery};
+use rillway_proto::admin::{AdminClient, AppState, Event, EventsQuery, RowsQuery};
 
 use crate::chaos::rig::Rig;
 use crate::harness::brokers;
@@ -35,4 +36,20 @@ fn await_trouble(rig: &Rig, application: &str, state: AppState, cause: &str) {
     rig.await_status(application, &format!("it is {state}, and says {cause:?}"), |status| {
         status.summary.state == state && status.summary.trouble.as_ref().is_some_and(|trouble| trouble.contains(cause))
     });
+}
+
+#[track_caller]
+fn skip(rig: &Rig, application: &str) {
+    rig.start_command(&format!("skip {application}")).finish().ok();
+}
+
+/// Waits until the row of `key-0` in the store `counts` holds `text`.
+#[track_caller]
+fn await_count(rig: &Rig, application: &str, text: &str) {
+    let (name, query) = (rig.name(application), RowsQuery { key: Some("key-0".into()), ..RowsQuery::default() });
+    rig.await_answer(
+        &format!("the row has {text}"),
+        async |client| client.query(&name, "counts", &query).await,
+        |rows| rows.rows.iter().any(|row| row.get().contains(text)),
+    );
 }

@@ -1,4 +1,4 @@
-//! Brokers that forget committed offsets never have a record counted twice.
+//! Brokers that forget committed offsets or changelog records never change a count without consent.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use rillway_proto::admin::AppState;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
 
 use super::counter::Counter;
-use super::{await_trouble, events, rig};
+use super::{LONG_LEASE, await_count, await_trouble, events, rig, skip};
 use crate::chaos::rig::Rig;
 use crate::harness::eventually;
 
@@ -61,7 +61,7 @@ fn a_task_waits_while_its_offset_is_forgotten_or_old() {
             commit(&rig, &Outbox::default(), &[(places[0].clone(), old)]);
         }
         rig.revive();
-        await_trouble(&rig, "$app", AppState::Troubled, "the brokers have forgotten the last offset");
+        await_trouble(&rig, "$app", AppState::Failed, "the brokers have forgotten the last offset");
 
         commit(&rig, &Outbox::default(), &last);
         counter.round(&rig, 10);
@@ -86,16 +86,60 @@ fn a_task_waits_while_its_changelog_is_a_commit_ahead_of_its_offsets() {
         }
         commit(&rig, &Outbox::default(), &[earlier]);
         rig.revive();
-        await_trouble(
-            &rig,
-            "$app",
-            AppState::Troubled,
-            "holds a commit whose input offsets the brokers have forgotten",
-        );
+        await_trouble(&rig, "$app", AppState::Failed, "holds a commit whose input offsets the brokers have forgotten");
 
         commit(&rig, &Outbox::default(), &[last]);
         counter.round(&rig, 10);
     }
+}
+
+#[test]
+fn a_forgotten_offset_that_is_skipped_repeats_what_followed_it() {
+    let mut rig = rig("2s", &["w1"]);
+    let mut counter = Counter::submit(&rig, "$app", 1, 0);
+    let input = TopicPartition::new(rig.name("$app-in"), Partition(0));
+    counter.round(&rig, 1);
+    let earlier = rig.log.committed(&rig.name("$app"), std::slice::from_ref(&input)).unwrap().remove(0).unwrap();
+    counter.round(&rig, 1);
+    rig.stop("w1");
+    commit(&rig, &Outbox::default(), &[(input, earlier)]);
+    rig.revive();
+    await_trouble(&rig, "$app", AppState::Failed, &rig.name("`rillway skip $app` go on from offset 1"));
+    skip(&rig, "$app");
+    await_count(&rig, "$app", "\"count\":3,");
+}
+
+/// No broker truncates a topic on request, so the last commit is made to claim more than the changelog has.
+#[test]
+fn a_restore_waits_for_all_that_was_committed_to_its_changelog() {
+    let mut rig = rig(LONG_LEASE, &["w1"]);
+    let mut counter = Counter::submit(&rig, "$app", 1, 0);
+    let input = TopicPartition::new(rig.name("$app-in"), Partition(0));
+    counter.round(&rig, 10);
+    // One offset further on is the commit's marker: the changelog is long enough, and lacks the record.
+    for (excess, comes_back) in [(1, true), (1000, true), (1000, false)] {
+        counter.round(&rig, 1);
+        rig.stop("w1");
+        let last = rig.log.committed(&rig.name("$app"), std::slice::from_ref(&input)).unwrap().remove(0).unwrap();
+        let [gap, end, rest] = Vec::from_iter(last.metadata.rsplitn(3, ':'))[..] else { panic!("{last:?}") };
+        let metadata = format!("{rest}:{:x}:{gap}", i64::from_str_radix(end, 16).unwrap() + excess);
+        commit(&rig, &Outbox::default(), &[(input.clone(), Committed { metadata, ..last })]);
+        rig.revive();
+        counter.send(["key-0"]);
+        await_trouble(&rig, "$app", AppState::Failed, "ends before what was committed");
+        assert_eq!(counter.outstanding(&rig), 1);
+
+        if comes_back {
+            commit(&rig, &Outbox::default(), &[(input.clone(), last)]);
+        } else {
+            skip(&rig, "$app");
+        }
+        counter.await_exact(&rig);
+    }
+    rig.stop("w1");
+    rig.wipe("w1");
+    rig.revive();
+    counter.round(&rig, 10);
 }
 
 #[test]

@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rillway_log::{Log, ProducerOptions, TopicSettings};
+use rillway_log::TopicSettings;
 use rillway_proto::admin::{AppState, AppStatus, RowsQuery, TaskState};
-use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
+use rillway_record::{Offset, Partition, RawRecord};
 use rillway_state::{Changes, Checkpoint, Witness};
 
 use super::counter::{Counter, keys};
 use super::{LONG_LEASE, await_trouble, rig};
-use crate::chaos::reader::Reader;
 use crate::chaos::rig::Rig;
 use crate::chaos::stores::{check_stores, database_folder, open_database};
 use crate::harness::eventually;
@@ -105,31 +104,6 @@ fn a_store_that_is_stale_or_ahead_of_its_changelog_is_rebuilt() {
         }
         shelf.write(&deletions, &checkpoint).and_then(|()| database.flush()).unwrap();
     });
-}
-
-/// An emptied changelog stands in for a broker that reports an old end.
-#[test]
-fn a_restore_waits_for_all_that_was_committed_to_its_changelog() {
-    let mut rig = rig(LONG_LEASE, &["w1"]);
-    let mut counter = Counter::submit(&rig, "$count", 1, 0);
-    counter.round(&rig, 10);
-    rig.stop("w1");
-    let changelog = TopicPartition::new(rig.name("$count.counts.changelog"), Partition(0));
-    let (mut rows, mut next) = (Outbox::default(), 0);
-    Reader::new(&rig.log, vec![changelog.clone()]).read_to_the_end(&rig.log, |place, offset, row| {
-        // Repeats fill the offsets that transaction markers took.
-        (next..=offset.0).for_each(|_| rows.push(&place.topic, Route::To(place.partition), row));
-        next = offset.0 + 1;
-    });
-    rig.log.delete_topic(&changelog.topic).unwrap();
-    rig.create("$count.counts.changelog", 1, TopicSettings::default());
-    rig.revive();
-    await_trouble(&rig, "$count", AppState::Troubled, "ends before what was committed");
-
-    let options = ProducerOptions { name: "test".into(), transaction: None, buffer_bytes: 1 << 20 };
-    let mut producer = rig.log.producer(options).unwrap();
-    producer.send(&rows).and_then(|()| producer.flush()).unwrap();
-    counter.round(&rig, 10);
 }
 
 fn limit_file_size(rig: &mut Rig, worker: &str, bytes: u64) {

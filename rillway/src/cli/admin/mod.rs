@@ -47,7 +47,7 @@ pub enum Command {
     Pause(On<versions::Named>),
     /// Take input again
     Resume(On<versions::Named>),
-    /// Pass over the record at which a task has stopped, or input that was deleted unread
+    /// Pass over the record at which a task has stopped, or what Kafka has lost
     Skip(On<versions::Skip>),
     /// Clear an application's state, and process its input again
     Reset(On<clear::Reset>),

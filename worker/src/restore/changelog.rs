@@ -1,0 +1,203 @@
+//! Restores a store from its changelog, once that is known to hold all that was committed to it.
+//!
+//! If it does not, the shelf may be the only copy of the store, and is never wiped.
+
+use std::sync::Arc;
+
+use rillway_log::{Cleanup, Consumer, LogError};
+use rillway_record::{Offset, TopicPartition, time};
+use rillway_state::{Changes, Checkpoint, Origin, Shelf};
+use rillway_topology::runtime::BadRecord;
+
+use super::RestoreError;
+use super::tail::Tail;
+use crate::application::Application;
+use crate::changelog_ends::{self, ChangelogEnd};
+
+pub(super) struct ChangelogTail {
+    pub store: usize,
+    pub place: TopicPartition,
+    /// Absent if reading the changelog would spoil the shelf.
+    pub tail: Option<Tail>,
+    shelf: Arc<dyn Shelf>,
+    shelf_name: String,
+    /// The id of the topic that had the changelog's name when this was opened.
+    topic: u32,
+    /// Where the store's rows were at its last commit.
+    origin: Origin,
+    loss: Option<Loss>,
+}
+
+/// A changelog that lacks committed records.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Loss {
+    place: TopicPartition,
+    kind: LossKind,
+    last_commit: ChangelogEnd,
+    /// The shelf has every row of that commit.
+    pub has_copy: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum LossKind {
+    Recreated,
+    Trimmed,
+    Short,
+}
+
+/// How a changelog that was read to its end compares with the task's last commit.
+pub(super) enum Verdict {
+    Sound,
+    Lost(Loss),
+    /// It has records of a later commit.
+    Ahead,
+}
+
+impl ChangelogTail {
+    /// `metadata` is that of the task's committed offsets, and must have been read before this call.
+    pub fn open(
+        app: &Application,
+        store: usize,
+        place: TopicPartition,
+        metadata: &[&str],
+        consumer: &mut dyn Consumer,
+    ) -> Result<Self, RestoreError> {
+        let (shelf, (shelf_name, _)) = (app.shelf(store, place.partition)?, app.shelf_id(store, place.partition));
+        let (topic, bounds) = (topic_id(app, &place)?, app.log.bounds(std::slice::from_ref(&place))?);
+        let (known, (start, end)) = (shelf.checkpoint()?, (bounds[0].start, bounds[0].end));
+        let commit = last_commit(metadata, &shelf_name);
+        // Without a word from the last commit, the shelf is all that tells what the changelog had.
+        let expected = commit.unwrap_or_else(|| ChangelogEnd {
+            origin: known.as_ref().and_then(|known| known.origin).unwrap_or(Origin { topic, start }),
+            end: known.as_ref().and_then(|known| known.offsets.first().copied()).unwrap_or(start),
+            last_row: None,
+        });
+        let origin = expected.origin;
+        let kind = if origin.topic != topic {
+            Some(LossKind::Recreated)
+        } else if end < expected.end {
+            Some(LossKind::Short)
+        } else if start > origin.start && app.log.topic_settings(&place.topic)?.cleanup != Some(Cleanup::Compact) {
+            Some(LossKind::Trimmed)
+        } else {
+            None
+        };
+        let has_copy = commit.is_some_and(|commit| holds(known.as_ref(), commit));
+        let loss = kind.map(|kind| Loss { place: place.clone(), kind, last_commit: expected, has_copy });
+
+        let flaw = known.as_ref().and_then(|known| match known.origin {
+            Some(own) if own != origin => Some("is from before its changelog was written again"),
+            _ => Tail::flaw(known, &bounds),
+        });
+        let checkpoint = match (known, flaw, kind) {
+            (_, _, Some(LossKind::Recreated)) | (_, Some(_), Some(_)) => None,
+            (Some(known), None, _) => Some(known),
+            (_, flaw, _) => {
+                Tail::discard(&*shelf, &place, flaw)?;
+                let offsets = vec![origin.start.max(start).min(end)];
+                Some(Checkpoint { offsets, fresh_at: time::now(), ..Checkpoint::default() })
+            }
+        };
+        let resume = |checkpoint| {
+            let checkpoint = Checkpoint { origin: Some(origin), ..checkpoint };
+            Tail::resume(shelf.clone(), vec![place.clone()], checkpoint, &bounds, consumer)
+        };
+        let tail = checkpoint.map(resume).transpose()?;
+        Ok(Self { store, place, tail, shelf, shelf_name, topic, origin, loss })
+    }
+
+    /// As far as could be told without reading it.
+    pub fn loss(&self) -> Option<&Loss> {
+        self.loss.as_ref()
+    }
+
+    /// For a granted task, whose tail has reached its target. Absent if it has to be opened again.
+    pub fn verdict(&self, app: &Application, metadata: &[&str]) -> Result<Option<Verdict>, RestoreError> {
+        let commit = last_commit(metadata, &self.shelf_name);
+        if topic_id(app, &self.place)? != self.topic || commit.is_some_and(|commit| commit.origin != self.origin) {
+            return Ok(None);
+        }
+        let Some(tail) = self.tail.as_ref().filter(|_| self.loss.is_none()) else {
+            return Ok(self.loss.clone().map(Verdict::Lost));
+        };
+        let checkpoint = tail.checkpoint();
+        let last = checkpoint.witnesses[0].map(|last| last.offset);
+        if let Some(commit) = commit {
+            // Aborted records can have filled a truncated changelog up again, so its end proves nothing.
+            let has_copy = commit.last_row.is_some_and(|row| tail.has_missed(row));
+            if checkpoint.offsets[0] < commit.end || last < commit.last_row || has_copy {
+                let place = self.place.clone();
+                return Ok(Some(Verdict::Lost(Loss { place, kind: LossKind::Short, last_commit: commit, has_copy })));
+            }
+            if last >= Some(commit.end) {
+                return Ok(Some(Verdict::Ahead));
+            }
+        }
+        if self.shelf.checkpoint()?.is_none_or(|known| known.origin.is_none()) {
+            // If the offsets have gone too, only Raft can tell this from a store that never had a row.
+            if commit.is_none() && last.is_none() && self.was_recreated(app) {
+                let last_commit = ChangelogEnd { origin: self.origin, end: self.origin.start, last_row: None };
+                let (place, kind) = (self.place.clone(), LossKind::Recreated);
+                return Ok(Some(Verdict::Lost(Loss { place, kind, last_commit, has_copy: false })));
+            }
+            // The task's commits take the origin from the shelf.
+            self.shelf.write(&Changes::default(), checkpoint)?;
+        }
+        Ok(Some(Verdict::Sound))
+    }
+
+    fn was_recreated(&self, app: &Application) -> bool {
+        let name = &*self.place.topic;
+        app.spec.recreated.contains(name) || app.spec.topic_ids.get(name).is_some_and(|id| *id as u32 != self.topic)
+    }
+}
+
+impl Loss {
+    /// A topic that was created again is known to be gone for good. Any other loss may be a broker's
+    /// passing mistake, or a sign that Kafka has lost other topics' records too.
+    pub fn needs_consent(&self) -> bool {
+        !self.has_copy || self.kind != LossKind::Recreated
+    }
+
+    pub fn to_skip(&self) -> BadRecord {
+        let ChangelogEnd { origin, end, .. } = self.last_commit;
+        BadRecord::Changelog { place: self.place.clone(), topic: origin.topic, end }
+    }
+
+    pub fn explain(&self, application: &str) -> String {
+        let what = match self.kind {
+            LossKind::Recreated => "was deleted and created again",
+            LossKind::Trimmed => "has lost its first records",
+            LossKind::Short => "ends before what was committed to it",
+        };
+        let way_out = if self.has_copy {
+            format!("`rillway skip {application}` writes it again from this worker's copy, which is complete")
+        } else {
+            format!(
+                "this worker's copy may lack rows, so drain this worker if another has the store; or else \
+                 `rillway skip {application}` goes on with the rows that remain, and `rillway reset {application}` \
+                 starts afresh"
+            )
+        };
+        format!("{} {what}; {way_out}", self.place)
+    }
+}
+
+/// Enough of it to tell a topic from an earlier one of the same name.
+pub(super) fn topic_id(app: &Application, place: &TopicPartition) -> Result<u32, LogError> {
+    Ok(app.log.topic_shape(&place.topic)?.id as u32)
+}
+
+/// Each input of a task carries the same ends, but one may have lost its offset.
+fn last_commit(metadata: &[&str], shelf: &str) -> Option<ChangelogEnd> {
+    metadata.iter().find_map(|metadata| changelog_ends::read(metadata, shelf))
+}
+
+/// Whether a shelf with this checkpoint has exactly the rows of the commit.
+fn holds(checkpoint: Option<&Checkpoint>, commit: ChangelogEnd) -> bool {
+    let Some(checkpoint) = checkpoint else { return commit.end == commit.origin.start };
+    let needed = commit.last_row.map_or(commit.end, Offset::next);
+    checkpoint.origin == Some(commit.origin)
+        && checkpoint.offsets.first().is_some_and(|offset| *offset >= needed)
+        && checkpoint.witnesses.iter().flatten().all(|last| last.offset < commit.end)
+}
