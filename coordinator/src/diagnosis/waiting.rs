@@ -31,7 +31,8 @@ pub fn finding_for(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<F
     let advice = match (input.lag, settings.close_after_silence) {
         (Some(lag @ 1..), _) => format!("That partition has {lag} offsets still to read."),
         _ if held.follows_marks && !input.idle => format!(
-            "The slowest partition sets the time, until it has had no new record for `idle_after`, {}.",
+            "That partition is quiet, and may yet get earlier records. Its time passes with the wall clock, for at \
+             most `idle_after`, {}.",
             format_duration(settings.idle_after)
         ),
         (_, Some(wait)) => format!("A newer record closes windows, and so do {} without input.", format_duration(wait)),

@@ -44,6 +44,8 @@ pub(crate) struct Step {
     pub needs_every_update: bool,
     /// Its results depend on the order of its records, or on how its inputs interleave.
     pub needs_order: bool,
+    /// A group stays once its last row has left, so even a row that was only there for a moment shows.
+    pub keeps_empty_groups: bool,
     /// It turns a table's updates into a stream's records, each of which later steps can see.
     pub shows_updates: bool,
     /// It gives one record for each, so a key's last output depends on its last input alone, if the key stays.
@@ -161,6 +163,7 @@ impl Step {
             collapses: false,
             needs_every_update: false,
             needs_order: false,
+            keeps_empty_groups: false,
             shows_updates: false,
             maps: false,
             reads_old_rows: false,

@@ -105,9 +105,11 @@ pub(crate) struct PlannedNode {
     /// It reads a repartition topic, and merges the upstream tasks' records in order.
     pub merges: bool,
     /// It writes a repartition topic that only stands in for an edge, and so leaves the order as the edge would.
-    pub cuts_cycle: bool,
+    pub adds_no_hop: bool,
     /// Results wait for its clock. Otherwise that only frees state, and waits longer for quiet inputs.
     pub results_wait: bool,
+    /// It goes by its own clock, but other partitions of its source move that while its own is quiet.
+    pub follows_peers: bool,
     /// It follows marks, and its timers fire in their places among the task's inputs.
     pub ticks: bool,
     /// How far its clock trails the labels, for the records that steps before it hold.
@@ -140,6 +142,8 @@ pub(crate) struct InputPlan {
     pub origin: InputOrigin,
     /// Its records reach state in their own task, which takes for granted where their keys lie.
     pub feeds_state: bool,
+    /// The [rank](PlannedNode::rank) of its node.
+    pub source: usize,
     /// As [`PlannedNode::merges`].
     pub merges: bool,
     /// Present for a user's topic whose records are labelled: its place among all topics at equal times.
@@ -217,7 +221,7 @@ pub(crate) fn make(
     lineage::record(&mut graph, &topics);
     order::forbid_combining(&mut graph, like);
     let (graph, rewrites) = optimizer::optimize(graph, settings, &shuffles)?;
-    let mut placed = placement::place(&graph, settings, &topics, &Cuts::new(), None)?;
+    let mut placed = placement::place(&graph, settings, &topics, &Cuts::new(), like)?;
     let cuts = if pace == Pace::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
     if !cuts.is_empty() {
         let logical = |(node, port): &(usize, usize)| Some((placed.steps.iter().position(|it| it == node)?, *port));
@@ -228,9 +232,11 @@ pub(crate) fn make(
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
     }
     needs::work_out(&mut nodes, pace, settings);
-    let waits = |node: &PlannedNode| node.merges || node.marks_wanted;
-    let is_reader = |node: &&PlannedNode| matches!(node.reads, Some(Reads::Repartition { .. }));
-    let progress_topic = (pace == Pace::Parallel && nodes.iter().filter(is_reader).any(waits))
+    let waits = |node: &PlannedNode| match node.reads {
+        Some(Reads::Repartition { .. }) => node.merges || node.marks_wanted,
+        _ => node.results_wait && node.step.timed && node.width > 1 && (node.marked || node.follows_peers),
+    };
+    let progress_topic = (pace == Pace::Parallel && nodes.iter().any(waits))
         .then(|| format!("{}{PROGRESS_TOPIC}", settings.internal_prefix()));
     let longest_window = nodes.iter().filter_map(|node| node.step.closes_within.filter(|_| node.results_wait)).max();
     let sub_topologies = split::split(nodes, pace)?;

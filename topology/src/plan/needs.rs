@@ -83,13 +83,16 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         // A table with a `ttl` keeps no timer for a result, but each expiry is one.
         let expires_rows = node.step.view.is_some() && node.step.closes_within.is_none();
         node.results_wait = node.step.holds_back.is_some() || closing_awaited[index] || expires_rows;
+        let has_peers = pace == Pace::Parallel && node.width > 1 && node.step.closes_within.is_some();
+        node.follows_peers = has_peers && node.results_wait && !node.marked;
         node.ticks = node.marked && node.step.timed && node.results_wait && node.orders_output;
         let passes_on = node.step.stores.is_empty();
         node.closes_in_silence = settings.close_after_silence.is_some()
             && node.step.closes_within.is_some()
             && (node.step.holds_back.is_some() || closing_awaited[index]);
         let awaits_closing = node.step.awaits_windows || (closing_awaited[index] && !node.closes_in_silence);
-        let marks = node.marks_wanted || (node.marked && node.step.timed) || node.closes_in_silence;
+        let marks =
+            node.marks_wanted || (node.marked && node.step.timed) || node.closes_in_silence || node.follows_peers;
         let old_rows = node.step.reads_old_rows || (node.old_rows_wanted && (passes_on || node.step.view.is_none()));
         let every_update = node.step.needs_every_update || (passes_on && every_update_wanted[index]);
         for feeder in feeders(node) {

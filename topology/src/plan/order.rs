@@ -17,6 +17,10 @@ pub(super) fn sequenced(graph: &Graph) -> Vec<bool> {
         } else {
             tells[index] = true;
         }
+        // Which rows there have been depends on what comes before their grouping, but not on the trip after it.
+        if matches!(&node.work, Work::Step(step) if step.keeps_empty_groups) {
+            sequenced[node.edges[0].from] = true;
+        }
         for edge in &node.edges {
             (sequenced[edge.from], tells[edge.from]) =
                 (sequenced[edge.from] || sequenced[index], tells[edge.from] || tells[index]);

@@ -10,7 +10,7 @@ use super::{PlannedNode, Reads, View, order};
 use crate::Mistake;
 use crate::graph::{
     Carries, Edge, Graph, Keyed, Node, Repartition, Shape, Shuffle, Step, StoreDef, StoreId, StoreOptions, ViewPart,
-    Work,
+    Work, Writes,
 };
 use crate::layout::{KeyPlacement, Layout, Settings, TopicOptions};
 use crate::operators::{copy_table, pass, repartition_sink};
@@ -44,6 +44,7 @@ enum Scattered {
 struct Placer<'a> {
     graph: &'a Graph,
     settings: &'a Settings,
+    topics: &'a UserTopics,
     nodes: Vec<PlannedNode>,
     placements: Vec<Placement>,
     stores: Vec<StoreDef>,
@@ -55,7 +56,7 @@ struct Placer<'a> {
     /// These go by logical nodes too.
     sequenced: Vec<bool>,
     cuts: &'a Cuts,
-    /// Only the cuts whose topics this has are made.
+    /// No repartition is added for the sake of order unless this has it.
     like: Option<&'a Layout>,
 }
 
@@ -85,6 +86,7 @@ pub(super) fn place(
     let mut placer = Placer {
         graph,
         settings,
+        topics,
         nodes: Vec::new(),
         placements: Vec::new(),
         stores: graph.stores.clone(),
@@ -99,16 +101,16 @@ pub(super) fn place(
     for node in &graph.nodes {
         let edges = node.edges.iter().map(|edge| Edge { from: placed[edge.from], ..*edge }).collect();
         placer.current = placed.len();
-        placed.push(placer.place(node, edges, topics).map_err(|mistake| mistake.or_at(node.span.as_ref()))?);
+        placed.push(placer.place(node, edges).map_err(|mistake| mistake.or_at(node.span.as_ref()))?);
     }
     Ok(Placed { nodes: placer.nodes, stores: placer.stores, shuffles: placer.shuffles, steps: placed })
 }
 
 impl Placer<'_> {
-    fn place(&mut self, node: &Node, edges: Vec<Edge>, topics: &UserTopics) -> Result<usize, Mistake> {
+    fn place(&mut self, node: &Node, edges: Vec<Edge>) -> Result<usize, Mistake> {
         match &node.work {
             Work::Source(source, kind) => {
-                let topics = topics.read_by(source);
+                let topics = self.topics.read_by(source);
                 let keying = match &source.formats.key {
                     _ if source.misplaced_keys => Err(Scattered::OtherPartitioner),
                     // Other producers may spell one JSON key in several ways.
@@ -189,6 +191,9 @@ impl Placer<'_> {
                 None => format!("{}.{}", name.replace('/', "."), port + 1),
             };
             edges[port] = self.cut(edges[port], port, &format!("{name}.ordered"))?;
+        }
+        if let Some(writes) = &step.writes {
+            edges[0] = self.gather(edges[0], writes)?;
         }
         if step.changes_key {
             placement.keying = Err(Scattered::KeyChanged);
@@ -288,14 +293,14 @@ impl Placer<'_> {
 
     /// Sends an edge through a topic that leaves each key where it is, to break a [cycle](super::cycles).
     fn cut(&mut self, edge: Edge, port: usize, name: &str) -> Result<Edge, Mistake> {
-        if self.like.is_some_and(|layout| layout.topic(&self.topic_name(name)).is_none()) {
+        if !self.may_add(name) {
             return Ok(edge);
         }
         let Placement { keying, partitions } = self.placements[edge.from].clone();
         let (target, view) = ((keying.unwrap_or(NATURAL), partitions), self.view(edge.from));
         let reason = "it meets records of the same input that were repartitioned, and their order matters".into();
         let from = self.repartition(edge, name, target.clone(), true, reason, &Default::default())?;
-        self.nodes[from - 1].cuts_cycle = true;
+        self.nodes[from - 1].adds_no_hop = true;
         let arrived = Edge { from, output: 0, ..edge };
         let Some(View { store, .. }) = view.filter(|_| edge.carries != Carries::Records) else { return Ok(arrived) };
         let StoreDef { shape, key_format, .. } = self.stores[store.0].clone();
@@ -303,6 +308,33 @@ impl Placer<'_> {
         let copied = self.copy(arrived, port, name, shape, &target);
         self.stores.last_mut().expect("the copy was just added").key_format = key_format;
         Ok(copied)
+    }
+
+    /// Gives each partition of a topic that is read back a single writer, if later steps depend on order
+    /// or time. Such a topic carries no labels or marks, so its records must be in order already.
+    fn gather(&mut self, edge: Edge, Writes { topic, formats }: &Writes) -> Result<Edge, Mistake> {
+        let Some(topic) = topic else { return Ok(edge) };
+        let (name, own) = (format!("{topic}.ordered"), &self.placements[edge.from]);
+        let reads_it =
+            |node: &Node| matches!(&node.work, Work::Source(source, _) if source.topics.names().contains(topic));
+        let Some(reader) = self.graph.nodes.iter().position(reads_it) else { return Ok(edge) };
+        let partitions = self.topics.layouts.iter().find(|known| known.name == *topic).map_or(1, |it| it.partitions);
+        let is_in_place = own.partitions == partitions && own.keying.as_ref().is_ok_and(|it| it.format == formats.key);
+        let matters = self.sequenced[reader] || self.graph.steps().any(|(_, step)| step.timed);
+        // The log alone orders the records of several sinks.
+        let is_alone = self.graph.writers(std::slice::from_ref(topic)).count() == 1;
+        if own.partitions == 1 || is_in_place || !matters || !is_alone || !self.may_add(&name) {
+            return Ok(edge);
+        }
+        let (target, reason) =
+            ((self.keying_after(edge, &formats.key), partitions), format!("`{topic}` is read back in order"));
+        let from = self.repartition(edge, &name, target, true, reason, &Default::default())?;
+        self.nodes[from - 1].adds_no_hop = true;
+        Ok(Edge { from, output: 0, ..edge })
+    }
+
+    fn may_add(&self, name: &str) -> bool {
+        self.like.is_none_or(|layout| layout.topic(&self.topic_name(name)).is_some())
     }
 
     fn topic_name(&self, name: &str) -> String {
@@ -381,8 +413,9 @@ impl Placer<'_> {
             sequenced: self.sequenced[self.current],
             orders_output: false,
             merges: false,
-            cuts_cycle: false,
+            adds_no_hop: false,
             results_wait: false,
+            follows_peers: false,
             ticks: false,
             delay: 0,
             rank: self.nodes.len(),

@@ -27,6 +27,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                 node: index,
                 origin,
                 feeds_state: false,
+                source: node.rank,
                 merges: node.merges,
                 rank: None,
             };

@@ -105,7 +105,7 @@ impl<'a> Context<'a> {
     /// The label that the record in hand takes through a repartition, if the reader merges in order.
     #[inline]
     pub(crate) fn label_to_send(&self) -> Option<Label> {
-        self.node.orders_output.then(|| self.label().onward(&self.tag.position.path, (!self.node.cuts_cycle).into()))
+        self.node.orders_output.then(|| self.label().onward(&self.tag.position.path, (!self.node.adds_no_hop).into()))
     }
 
     /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.

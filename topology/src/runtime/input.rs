@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 
 use rillway_expr::Origin;
 use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition};
@@ -13,7 +14,7 @@ use super::order::{Frontier, Label, Order};
 use super::patience::Patience;
 use super::probe::{Probe, Probes};
 use super::progress::Progress;
-use super::quiet::Quiet;
+use super::quiet::{JITTER, Quiet};
 use super::repartition::{self, Message};
 use super::{Change, END_OF_TIME, Mark, guarded};
 use crate::plan::{InputOrigin, InputPlan};
@@ -72,8 +73,8 @@ pub(super) struct Input {
     complete_to: i64,
     /// The first timestamp that it gave since the task started.
     earliest: Option<i64>,
-    /// When it last had a record.
-    busy_at: i64,
+    /// When it last had records without a pause.
+    busy: Range<i64>,
     /// When an upstream task last sent it anything but a mark.
     heard_at: i64,
     /// Absent while it has records, and until they are processed.
@@ -105,7 +106,7 @@ impl Input {
             ends: VecDeque::new(),
             checked_at: 0,
             complete_to: 0,
-            busy_at: now,
+            busy: now..now,
             heard_at: now,
             quiet: Some(Quiet::new()),
             patience,
@@ -138,7 +139,7 @@ impl Input {
     pub fn feed(&mut self, arrival: Arrival, probes: &Probes, now: i64) -> io::Result<()> {
         assert!(self.is_drained(), "an input is fed only when it has nothing left");
         if !arrival.records.is_empty() || !arrival.at_end {
-            self.busy_at = now;
+            self.busy = if now - self.busy.end > JITTER { now } else { self.busy.start }..now;
         }
         if !arrival.records.is_empty() {
             (self.quiet, self.progress.lag) = (None, None);
@@ -342,11 +343,11 @@ impl Input {
         }
         let Progress { time, lag, .. } = &mut self.progress;
         let quiet = self.quiet.get_or_insert_with(|| {
-            *lag = Quiet::live_lag(*time, self.busy_at + self.patience.offset);
+            *lag = Quiet::live_lag(*time, self.busy.end + self.patience.offset);
             Quiet::new()
         });
         if self.patience.trusts_end(now) {
-            quiet.pass(*time, self.busy_at, lag, others, &self.patience, now);
+            quiet.pass(*time, &self.busy, lag, others, &self.patience, now);
         }
     }
 
@@ -369,18 +370,9 @@ impl Input {
             Arrival { closed: true, .. } => Mark::ENDED,
             _ => {
                 let ((closing, keeping), silence) =
-                    (self.quiet_times(), self.patience.silence(*time, self.busy_at, now));
+                    (self.quiet_times(), self.patience.silence(*time, self.busy.end, now));
                 Mark { closing, keeping, silence, ..Mark::at(*time) }
             }
         }
-    }
-
-    /// What a commit holds of it. A new one is due when this has changed.
-    pub fn state(&self, now: i64) -> (Offset, Mark) {
-        let mut mark = self.mark(now);
-        if !self.is_internal() {
-            mark.silence = mark.silence.map(Silence::rounded);
-        }
-        (self.offset(), mark)
     }
 }

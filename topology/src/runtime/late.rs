@@ -19,7 +19,7 @@ const PREFIX: &str = "rillway.late.";
 #[derive(Clone, Copy)]
 pub(crate) struct Clocks {
     pub now: i64,
-    /// Under marks it leaves out the store's clock, which other inputs may have moved past a quiet one.
+    /// It leaves out the store's clock where other inputs may have moved that past a quiet one.
     pub own: i64,
 }
 
@@ -46,7 +46,12 @@ impl Context<'_> {
             -1 => -1,
             closed => closed + grace.millis,
         };
-        Clocks { now: now.max(least), own: if self.follows_marks() { self.stamp() } else { now }.max(least) }
+        let own = match self.stamp() {
+            stamp if self.follows_marks() => stamp,
+            stamp if self.node.follows_peers && !self.tag.released => stamp.min(now),
+            _ => now,
+        };
+        Clocks { now: now.max(least), own: own.max(least) }
     }
 
     /// For a record that has missed this many windows. `by_own_time` says that [`Clocks::own`] closes them all.

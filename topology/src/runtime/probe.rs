@@ -5,10 +5,12 @@
 //! probe, which every task hears. Each looks at its inputs again, and answers in its next marks.
 //! A probe also tells how far event time has come, so that quiet inputs know whether they hold it back.
 
+use std::collections::BTreeMap;
+
 use rillway_record::{DataError, Reader, write_int};
 
-use super::END_OF_TIME;
 use super::order::read_time;
+use super::{END_OF_TIME, MAX_TIMESTAMP};
 
 const VERSION: u8 = 1;
 /// A probe that its own writer has not heard after this many milliseconds is written again.
@@ -45,6 +47,8 @@ pub(super) struct Probes {
     pub heard: Probe,
     sent: Probe,
     sent_at: i64,
+    /// For each source, by its rank, the greatest timestamp that any task has told of.
+    by_source: BTreeMap<usize, i64>,
     /// The latest [`Label::read_at`](super::order::Label::read_at) that needs an answer.
     needed: i64,
     /// It has just begun to listen, and asks the others to repeat their probes and marks.
@@ -55,7 +59,17 @@ pub(super) struct Probes {
 
 impl Probes {
     pub fn new() -> Self {
-        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at: 0, needed: 0, asks: false, repeats: false }
+        let (sent_at, by_source, needed, asks, repeats) = Default::default();
+        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at, by_source, needed, asks, repeats }
+    }
+
+    /// The greatest timestamp that is known of any partition of a source.
+    pub fn newest_of(&self, source: usize) -> i64 {
+        self.by_source.get(&source).copied().unwrap_or(-1)
+    }
+
+    fn note(&mut self, source: usize, newest: i64) {
+        self.by_source.insert(source, newest.max(self.newest_of(source)).min(MAX_TIMESTAMP));
     }
 
     pub fn ask(&mut self) {
@@ -79,19 +93,23 @@ impl Probes {
         let probe = Probe { at: next()?, furthest: next()?, earliest: next()?, newest: next()? };
         self.heard = self.heard.and(probe);
         self.repeats |= asks != 0;
+        while !input.0.is_empty() {
+            self.note(usize::from(u16::from_be_bytes(input.array()?)), read_time(&mut input)?);
+        }
         Ok(())
     }
 
-    /// `own` is what the task's inputs say.
-    pub fn is_due(&self, own: Probe, now: i64) -> bool {
+    /// `own` is what the task's inputs say, and `times` has the source and time of each.
+    pub fn is_due(&self, own: Probe, times: &[(usize, i64)], now: i64) -> bool {
         let known = self.heard.and(self.sent);
         let is_lost = self.sent.at > self.heard.at && now - self.sent_at >= REPEAT_AFTER;
-        self.asks || self.repeats || is_lost || self.needed > known.at || known.and(own) != known
+        let is_ahead = known.and(own) != known || times.iter().any(|(source, time)| *time > self.newest_of(*source));
+        self.asks || self.repeats || is_lost || self.needed > known.at || is_ahead
     }
 
     /// The probe to write with this commit, if one is due.
-    pub fn take(&mut self, own: Probe, now: i64) -> Option<Vec<u8>> {
-        if !self.is_due(own, now) {
+    pub fn take(&mut self, own: Probe, times: &[(usize, i64)], now: i64) -> Option<Vec<u8>> {
+        if !self.is_due(own, times, now) {
             return None;
         }
         let mut probe = self.heard.and(self.sent).and(own);
@@ -100,6 +118,11 @@ impl Probes {
         }
         let mut bytes = vec![VERSION, self.asks.into()];
         [probe.at, probe.furthest, probe.earliest, probe.newest].into_iter().for_each(|it| write_int(it, &mut bytes));
+        for (source, time) in times {
+            self.note(*source, *time);
+            bytes.extend((*source as u16).to_be_bytes());
+            write_int(self.newest_of(*source), &mut bytes);
+        }
         (self.sent, self.sent_at, self.asks, self.repeats) = (probe, now, false, false);
         Some(bytes)
     }

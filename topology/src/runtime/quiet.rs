@@ -5,6 +5,7 @@
 //! State is kept for it for all of `idle_after`, which also ends any wait.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::patience::Patience;
 use super::probe::Probe;
@@ -12,7 +13,7 @@ use super::probe::Probe;
 /// All in milliseconds. Its time moves in steps, as each costs a commit.
 const STEP: i64 = 500;
 /// Producers send in batches, so a record may come this long after a later one on another partition.
-const JITTER: i64 = 1000;
+pub(super) const JITTER: i64 = 1000;
 /// An input that has been quiet for this long is taken to have no such record on its way. Old records
 /// wait this long in any case, as nobody loads two topics at the very same time.
 const SETTLED_AFTER: i64 = 10_000;
@@ -43,9 +44,17 @@ impl Quiet {
         Some(present - timestamp).filter(|lag| timestamp >= 0 && *lag < LIVE)
     }
 
-    /// `own` is the input's greatest timestamp, and `busy_at` when it last had a record. `lag` is how
+    /// `own` is the input's greatest timestamp, and `busy` its last unbroken run of records. `lag` is how
     /// far it is behind the present if it is live, which it becomes here once the others are.
-    pub fn pass(&mut self, own: i64, busy_at: i64, lag: &mut Option<i64>, others: Probe, wait: &Patience, now: i64) {
+    pub fn pass(
+        &mut self,
+        own: i64,
+        busy: &Range<i64>,
+        lag: &mut Option<i64>,
+        others: Probe,
+        wait: &Patience,
+        now: i64,
+    ) {
         (self.closing, self.keeping) = (self.closing.max(own), self.keeping.max(own));
         self.note(others.newest, wait.idle_after, now);
         if others.newest <= self.closing {
@@ -53,14 +62,18 @@ impl Quiet {
             return;
         }
         // An input that has had no record begins where the others did.
-        let first = if self.closing < 0 { others.earliest.min(others.newest) } else { self.closing };
-        let (present, (from, since)) = (now + wait.offset, *self.start.get_or_insert((first, now)));
+        let (known, since) = self.start.unwrap_or((self.closing, now));
+        let (from, present) =
+            (if self.closing < 0 { others.earliest.min(others.newest) } else { known }, now + wait.offset);
+        self.start = Some((from, since));
         if lag.is_none() {
             let has_waited = now - since >= wait.longest_window && Self::live_lag(others.newest, present).is_some();
             *lag = Self::live_lag(from, since + wait.offset).or(has_waited.then_some(0));
         }
         if now >= self.stepped_at.saturating_add(STEP) {
-            let jitter = if now - busy_at < SETTLED_AFTER { JITTER } else { 0 };
+            // A steady flow that stops is more likely held up, as by a broker's failover, than over.
+            let patience = (busy.end - busy.start).clamp(JITTER, SETTLED_AFTER);
+            let jitter = if now - busy.end < SETTLED_AFTER { patience } else { 0 };
             let paced = if now - since < SETTLED_AFTER { from } else { (from + (now - since)).min(others.newest) };
             let time = lag.map_or(paced, |lag| paced.max(present - lag - jitter));
             if time > from {

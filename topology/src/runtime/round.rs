@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 
 use rillway_expr::Origin;
-use rillway_record::{FieldNames, Partition, RawRecord};
+use rillway_record::{FieldNames, Offset, Partition, RawRecord};
+use smallvec::SmallVec;
 
 use super::input::{Head, Input};
 use super::ledger::Ledger;
+use super::mark::Silence;
 use super::merge::Choice;
 use super::order::{Frontier, Label};
 use super::probe::{Probe, Probes};
@@ -105,6 +107,32 @@ impl Round {
         self.inputs.iter().map(Input::probe).fold(Probe { furthest: self.order_time, ..Probe::NONE }, Probe::and)
     }
 
+    /// For each user's partition whose marks are wanted, its source and its time.
+    pub fn source_times(&self) -> SmallVec<[(usize, i64); 4]> {
+        let timed = self.inputs.iter().filter(|input| input.probe() != Probe::NONE);
+        timed.map(|input| (input.plan.source, input.progress.time)).collect()
+    }
+
+    /// A quiet partition's time passes up to that of its source's other partitions, as it would if one task read them all.
+    pub fn mark_of_input(&self, input: &Input, now: i64) -> Mark {
+        let mark = input.mark(now);
+        if mark.has_ended() || !input.is_caught_up() {
+            return mark;
+        }
+        Mark { newest: self.probes.newest_of(input.plan.source).min(mark.closing).max(mark.newest), ..mark }
+    }
+
+    /// What a commit holds of each input. A new one is due when this has changed.
+    pub fn states(&self, now: i64) -> impl Iterator<Item = (Offset, Mark)> {
+        self.inputs.iter().map(move |input| {
+            let mut mark = self.mark_of_input(input, now);
+            if !input.is_internal() {
+                mark.silence = mark.silence.map(Silence::rounded);
+            }
+            (input.offset(), mark)
+        })
+    }
+
     /// Lets time pass for the inputs that are quiet.
     pub fn pass_time(&mut self, now: i64) {
         let others = self.own_probe().and(self.probes.heard);
@@ -113,7 +141,7 @@ impl Round {
 
     pub fn mark_of(&self, node: usize, now: i64) -> Mark {
         let own = self.inputs.iter().filter(|input| input.plan.node == node);
-        let mark = own.map(|input| input.mark(now)).fold(Mark::ENDED, Mark::and);
+        let mark = own.map(|input| self.mark_of_input(input, now)).fold(Mark::ENDED, Mark::and);
         // A table that is only looked up sends no marks, but what it has yet to read counts too.
         let silence = mark.silence.filter(|_| self.inputs.iter().all(Input::is_caught_up));
         if mark.has_ended() { mark } else { Mark { silence, frontier: self.frontier, ..mark } }

@@ -144,7 +144,6 @@ impl Task {
         ledger.release_budget = DEFAULT_RELEASE_BUDGET;
         ledger.has_backlog = ledger.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
         let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some()).collect();
-        let committed = inputs.iter().map(|input| input.state(now)).collect();
         let (ordered, stream_time) = (part.ordered, inputs.iter().map(|input| input.progress.time).max().unwrap_or(-1));
         let round = Round {
             partition,
@@ -163,6 +162,7 @@ impl Task {
             awaited: Vec::new(),
             intake: Intake::Open,
         };
+        let committed = round.states(now).collect();
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
         let (started, stop_at, stopped, misplaced) = Default::default();
@@ -324,9 +324,10 @@ impl Task {
             held.history.iter_mut().for_each(Vec::clear);
         }
         ledger.figures.processed += u64::from(round.len());
-        let (mut output, own, now) = (ledger.take_outbox(), round.own_probe(), round.wall_time);
+        let (mut output, now) = (ledger.take_outbox(), round.wall_time);
         if let Some(topic) = self.shared.plan.0.progress_topic.as_ref().filter(|_| round.precedes_commit)
-            && let Some(probe) = round.probes.take(own, now)
+            && let (own, times) = (round.own_probe(), round.source_times())
+            && let Some(probe) = round.probes.take(own, &times, now)
         {
             output.push(topic, Route::To(Partition(0)), RawRecord::new(None, Some(&probe), now));
         }
@@ -338,9 +339,10 @@ impl Task {
         let round = self.shared.round.borrow();
         self.touched
             || self.has_backlog()
-            || (self.shared.plan.0.progress_topic.is_some() && round.probes.is_due(round.own_probe(), now))
+            || (self.shared.plan.0.progress_topic.is_some()
+                && round.probes.is_due(round.own_probe(), &round.source_times(), now))
             || self.frontier(&round) != round.frontier
-            || !round.inputs.iter().map(|input| input.state(now)).eq(self.committed.iter().copied())
+            || !round.states(now).eq(self.committed.iter().copied())
     }
 
     /// Closes the commit buffers, right after a flush. `owner` goes into the offsets' metadata.
@@ -353,7 +355,7 @@ impl Task {
             changes.push((index, generation, sealed));
         }
         (ledger.cached_bytes, ledger.commit_requested, self.touched) = (0, false, false);
-        self.committed = round.inputs.iter().map(|input| input.state(round.wall_time)).collect();
+        self.committed = round.states(round.wall_time).collect();
         let offsets = round.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             let done = input.lanes.as_ref().map_or(&[][..], |lanes| &lanes.done);
             let metadata = input.progress.write(owner, mark.has_ended() && !ledger.has_backlog, *offset, done);

@@ -24,7 +24,8 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
         let silence = mark.silence().filter(|silence| node.closes_in_silence && silence.newest >= 0);
         let by_silence = silence.zip(node.step.closes_within).map(|(it, span)| it.limit.min(it.newest + span + reach));
         let by_marks = if node.results_wait { mark.time() } else { mark.retention_time() };
-        if let Some(time) = by_silence.max(node.marked.then_some(by_marks))
+        let has_peers_ahead = node.follows_peers && by_marks > cx.round.stream_time;
+        if let Some(time) = by_silence.max((node.marked || has_peers_ahead).then_some(by_marks))
             && time > cx.store().cell(Cell::CLOCK)
         {
             cx.store().set_cell(Cell::CLOCK, time);

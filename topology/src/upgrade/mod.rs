@@ -15,7 +15,7 @@ use rillway_record::did_you_mean;
 pub use self::basis::{Basis, FedBy, Trail};
 pub(crate) use self::comparison::owner;
 pub use self::comparison::{Comparison, Finding, Switch, Verdict};
-use crate::layout::{Layout, StoreLayout};
+use crate::layout::{Layout, StoreLayout, TopicLayout, TopicRole};
 
 /// The running version, and the one that is to follow it.
 #[derive(Clone, Copy)]
@@ -115,18 +115,65 @@ impl Edit<'_> {
 /// Why `next` cannot take over the records that `running` leaves in its repartition topics.
 pub fn check_handing_over(running: &Layout, next: &Layout, comparison: &Comparison) -> Result<(), String> {
     for topic in running.topics_between() {
-        let stays = next.topics_between().any(|it| it.name == topic.name && it.formats == topic.formats);
-        if !stays || comparison.switch.delete_topics.contains(&topic.name) {
-            return Err(format!("the new version would not read what is left in `{}`", topic.name));
+        let (name, Switch { delete_topics, forget_times, .. }) = (&topic.name, &comparison.switch);
+        let stays = next.topics_between().any(|it| it.name == *name && it.formats == topic.formats);
+        if !stays || delete_topics.contains(name) {
+            return Err(format!("the new version would not read what is left in `{name}`"));
         }
-        if topic.role.is_internal() && steps_into(running, &topic.name) != steps_into(next, &topic.name) {
+        if !topic.role.is_internal() {
+            continue;
+        }
+        // An offset's metadata holds its times, and also which later records were taken ahead of their turn.
+        if forget_times.contains(name) && running.topics.iter().any(|it| it.role == TopicRole::Progress) {
             return Err(format!(
-                "the steps before `{}` change, so its records may lack what is now needed",
-                topic.name
+                "the inputs or their times change, so what is left in `{name}` has no place among them"
+            ));
+        }
+        if steps_into(running, name) != steps_into(next, name)
+            && steps_behind(running, name) != steps_behind(next, name)
+        {
+            return Err(format!(
+                "the steps before and behind `{name}` change, so its records may lack what is now needed"
             ));
         }
     }
     Ok(())
+}
+
+/// Whether `next` would do just the same with the records that `running` leaves in its repartition topics.
+/// They are then best left there: some may wait for a task that only `next` gets going again.
+pub fn may_skip_drain(running: &Layout, next: &Layout, comparison: &Comparison) -> bool {
+    let is_alike = |topic: &TopicLayout| steps_behind(running, &topic.name) == steps_behind(next, &topic.name);
+    let Comparison { stores, switch, .. } = comparison;
+    let is_unchanged = |store: &StoreLayout| {
+        next.store(&store.name)
+            .is_some_and(|it| it.basis.options == store.basis.options && it.basis.grace == store.basis.grace)
+    };
+    running.topics_between().all(is_alike)
+        && running.stores.iter().all(is_unchanged)
+        && stores.iter().all(|store| store.verdict == Verdict::Kept)
+        && switch.forget_times.is_empty()
+        && check_handing_over(running, next, comparison).is_ok()
+}
+
+/// The steps that the topic's records reach, through further topics too.
+fn steps_behind<'a>(layout: &'a Layout, topic: &'a str) -> Vec<(&'a str, &'a str)> {
+    let (mut topics, mut steps, mut next) = (vec![topic], Vec::new(), 0);
+    while let Some(topic) = topics.get(next).copied() {
+        next += 1;
+        for nodes in layout.sub_topologies.iter().map(|part| &part.nodes) {
+            let mut is_reached: Vec<bool> = Vec::new();
+            for node in nodes {
+                let reached = node.reads.iter().any(|it| it == topic) || node.parents.iter().any(|it| is_reached[*it]);
+                is_reached.push(reached);
+                if reached {
+                    steps.push((node.operator.as_str(), node.detail.as_str()));
+                    topics.extend(node.writes.as_deref().filter(|written| !topics.contains(written)));
+                }
+            }
+        }
+    }
+    steps
 }
 
 /// The steps from the topic's writer back to the sources, with those that the optimizer added.

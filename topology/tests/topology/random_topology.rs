@@ -27,6 +27,11 @@ pub struct Output {
     has_open_windows: bool,
     /// Some of its records leave when a timer fires.
     is_timed: bool,
+    /// Those have met other input. One task on its own clock fires a timer with the step's next record,
+    /// and several tasks do when any input is as late, so the sequence is not the same.
+    has_races: bool,
+    /// A step that depends on that sequence has had it. Its results are then fixed only among runs on several tasks.
+    pub shows_races: bool,
 }
 
 #[derive(Default)]
@@ -36,9 +41,6 @@ pub struct RandomTopology {
     pub outputs: Vec<Output>,
     /// A result waits for time to pass, so input out of order would be an error.
     pub has_timers: bool,
-    /// What a timer releases meets other input, or is cut off by time. One task on its own clock fires
-    /// that timer with the step's next record, and several do when any input is as late.
-    pub has_timer_races: bool,
     pub steps: Vec<&'static str>,
 }
 
@@ -87,6 +89,37 @@ const TABLE_FOLDS: [(&str, &str); 3] = [
     ),
 ];
 
+/// The steps whose results do not depend on the order of their input, beyond those of `OF_STREAMS`.
+const ORDER_FREE: [&str; 13] = [
+    "branch",
+    "merge",
+    "count",
+    "sum",
+    "stream join",
+    "table sum",
+    "table filter",
+    "table map_values",
+    "table to_table",
+    "to_stream to a sink",
+    "suppress",
+    "table join",
+    "foreign-key join",
+];
+
+impl Output {
+    /// What a step inherits from its one input.
+    fn after(&self, is_table: bool) -> Self {
+        let shows_races = self.shows_races || (self.has_races && self.is_compacted && !self.is_table);
+        Self { is_table, is_compacted: false, window: None, has_open_windows: false, shows_races, ..self.clone() }
+    }
+
+    fn meeting(&self, other: &Self, is_table: bool) -> Self {
+        let (is_timed, shows_races) =
+            (self.is_timed || other.is_timed, self.after(false).shows_races || other.after(false).shows_races);
+        Self { is_timed, has_races: is_timed, shows_races, ..self.after(is_table) }
+    }
+}
+
 struct Maker<'a> {
     rng: &'a mut Rng,
     known: Vec<Output>,
@@ -126,18 +159,13 @@ impl Maker<'_> {
         let steps = steps.replace("NAME", &format!("{name}-store")).replace("VALUE", VALUE);
         self.made.file += &format!("  {name}: {{from: {from}, steps: [{steps}]}}\n");
         self.made.file += &format!("  {name}-out: {{from: {name}, to: out-{name}}}\n");
-        let output = Output { name, is_compacted: output.is_table || output.is_compacted, ..output };
+        let is_order_free = ORDER_FREE.contains(&kind) || OF_STREAMS.iter().any(|(known, _)| *known == kind);
+        let shows_races = output.shows_races || (output.has_races && !is_order_free);
+        let output = Output { name, is_compacted: output.is_table || output.is_compacted, shows_races, ..output };
         self.made.has_timers |= output.is_timed;
         self.made.steps.push(kind);
         self.made.outputs.push(output.clone());
         self.known.push(output);
-    }
-
-    /// The output of a step with two inputs.
-    fn meeting(&mut self, left: &Output, right: &Output, is_table: bool) -> Output {
-        let is_timed = left.is_timed || right.is_timed;
-        self.made.has_timer_races |= is_timed;
-        Output { is_table, is_timed, ..Output::default() }
     }
 
     fn add_step(&mut self) {
@@ -146,8 +174,7 @@ impl Maker<'_> {
     }
 
     fn add_to_stream(&mut self, from: Output) {
-        let like = Output { is_timed: from.is_timed, ..Output::default() };
-        let table = Output { is_table: true, ..like.clone() };
+        let (like, table) = (from.after(false), from.after(true));
         let group = self.pick(&["group_by_key", "group_by: value.k", "group_by: \"'k' || (value.n % 3)\""]);
         match self.rng.u8(..16) {
             0..4 => {
@@ -165,7 +192,7 @@ impl Maker<'_> {
             5 => {
                 let other = self.plain_stream();
                 if other.name != from.name {
-                    let output = self.meeting(&from, &other, false);
+                    let output = from.meeting(&other, false);
                     self.add("merge", &format!("[{}, {}]", from.name, other.name), "", output);
                 }
             }
@@ -187,7 +214,7 @@ impl Maker<'_> {
                 let add = |factor| format!("{{n: (acc.n * {factor} + value.n) % 1009, k: value.k}}");
                 let adds = format!("{{{name}l: {}, {name}r: {}}}", add(3), add(5));
                 let steps = format!("cogroup: {{store: NAME, init: {{n: 1, k: \"'k0'\"}}, add: {adds}}}");
-                let output = self.meeting(&from, &other, true);
+                let output = from.meeting(&other, true);
                 self.add("cogroup", &format!("[{name}l, {name}r]"), &steps, output);
             }
             12..14 => {
@@ -195,7 +222,7 @@ impl Maker<'_> {
                 let window = "window: {before: 9ms, after: 9ms}";
                 let steps =
                     format!("join: {{with: {}, type: {kind}, store: NAME, {window}, value: VALUE}}", other.name);
-                let output = self.meeting(&from, &other, false);
+                let output = from.meeting(&other, false);
                 self.add(
                     "stream join",
                     &from.name,
@@ -208,14 +235,14 @@ impl Maker<'_> {
                     self.earlier(|known| known.is_table && known.window.is_none()).expect("sources have tables");
                 let (kind, by) = (self.pick(&["inner", "left"]), self.pick(&["", ", foreign_key: value.k"]));
                 let steps = format!("join: {{with: {}, type: {kind}, store: NAME{by}, value: VALUE}}", other.name);
-                let output = self.meeting(&from, &other, false);
+                let output = from.meeting(&other, false);
                 self.add("lookup", &from.name, &steps, output);
             }
         }
     }
 
     fn add_to_table(&mut self, from: Output) {
-        let plain = Output { is_table: true, is_timed: from.is_timed, ..Output::default() };
+        let plain = from.after(true);
         let like = Output { window: from.window, ..plain.clone() };
         match self.rng.u8(..12) {
             0 => self.add("table filter", &from.name, "filter: value.n % 3 <> 0", like),
@@ -228,7 +255,8 @@ impl Maker<'_> {
                     Some(_) => "to_stream, filter: value IS NOT NULL, select_key: value.k",
                     None => "to_stream, filter: value IS NOT NULL",
                 };
-                self.add("to_stream", &from.name, steps, Output { is_table: false, is_compacted, ..plain });
+                let kind = if is_compacted { "to_stream to a sink" } else { "to_stream" };
+                self.add(kind, &from.name, steps, Output { is_table: false, is_compacted, ..plain });
             }
             7 => {
                 let (kind, fold) = self.pick(&TABLE_FOLDS);
@@ -240,7 +268,7 @@ impl Maker<'_> {
             }
             8 => {
                 // Which updates it lets through depends on when its timers fire.
-                self.made.has_timer_races = true;
+                let like = Output { has_races: true, ..like };
                 self.add(
                     "suppress",
                     &from.name,
@@ -253,7 +281,7 @@ impl Maker<'_> {
                     self.earlier(|known| known.is_table && known.window == from.window).expect("it fits itself");
                 let kind = self.pick(&["inner", "left", "outer"]);
                 let steps = format!("join: {{with: {}, type: {kind}, store: NAME, value: VALUE}}", other.name);
-                let output = Output { window: from.window, ..self.meeting(&from, &other, true) };
+                let output = Output { window: from.window, ..from.meeting(&other, true) };
                 self.add("table join", &from.name, &steps, output);
             }
             _ => {
@@ -264,7 +292,7 @@ impl Maker<'_> {
                     "join: {{with: {}, type: {kind}, store: NAME, foreign_key: value.k, value: VALUE}}",
                     other.name
                 );
-                let output = Output { window: from.window, ..self.meeting(&from, &other, true) };
+                let output = Output { window: from.window, ..from.meeting(&other, true) };
                 self.add("foreign-key join", &from.name, &steps, output);
             }
         }

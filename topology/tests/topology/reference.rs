@@ -131,10 +131,10 @@ fn on_many_tasks(
 
 #[derive(Default, Debug)]
 struct Coverage {
-    compared_with_reference: u64,
-    compared_with_each_other: u64,
+    outputs_against_reference: u64,
+    outputs_against_another_run: u64,
     /// A timer's records came too late for a later window, which has no `grace`.
-    refused_by_reference: u64,
+    topologies_refused_by_reference: u64,
     steps: BTreeSet<&'static str>,
 }
 
@@ -142,33 +142,36 @@ struct Coverage {
 fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
     let rng = &mut Rng::with_seed(seed);
     let made = random_topology(rng);
-    let input = random_input(rng, made.has_timers);
-    let placement = Placement::random(&input, if made.has_timer_races { 2 } else { 1 }, rng);
-    let expected = match record_by_record(&made, &topology(&made.file), &placement.merged(&input)) {
-        Err(error) if made.has_timers && error.contains("`grace`") => {
-            coverage.refused_by_reference += 1;
-            return Ok(());
-        }
-        Ok(_) if made.has_timer_races => {
-            coverage.compared_with_each_other += 1;
-            on_many_tasks(&made, &input, &placement, rng.fork())
-        }
-        outcome => {
-            coverage.compared_with_reference += 1;
-            outcome
-        }
-    };
-    coverage.steps.extend(&made.steps);
+    let (input, races) = (random_input(rng, made.has_timers), made.outputs.iter().any(|output| output.shows_races));
+    let placement = Placement::random(&input, if races { 2 } else { 1 }, rng);
     let describe = |what: String| {
         format!("seed {seed}: {what}\n{:?}, {:?}\n{}", placement.catalog, placement.misplaced, made.file)
     };
-    let (expected, found) =
-        (expected.map_err(describe)?, on_many_tasks(&made, &input, &placement, rng.fork()).map_err(describe)?);
-    let Some(index) = (0..found.len()).find(|index| found[*index] != expected[*index]) else { return Ok(()) };
-    let only =
-        |one: &[String], other: &[String]| Vec::from_iter(one.iter().filter(|it| !other.contains(it)).take(5).cloned());
-    let (expected, found) = (&expected[index], &found[index]);
-    Err(describe(format!("p{index} lacks {:?}, and has {:?}", only(expected, found), only(found, expected))))
+    let reference = match record_by_record(&made, &topology(&made.file), &placement.merged(&input)) {
+        Err(error) if made.has_timers && error.contains("`grace`") => {
+            coverage.topologies_refused_by_reference += 1;
+            return Ok(());
+        }
+        outcome => outcome.map_err(describe)?,
+    };
+    coverage.steps.extend(&made.steps);
+    let mut run = || on_many_tasks(&made, &input, &placement, rng.fork()).map_err(describe);
+    let (found, again) = (run()?, if races { run()? } else { Vec::new() });
+    for (index, (found, output)) in found.iter().zip(&made.outputs).enumerate() {
+        let (expected, count) = match output.shows_races {
+            true => (&again[index], &mut coverage.outputs_against_another_run),
+            false => (&reference[index], &mut coverage.outputs_against_reference),
+        };
+        *count += 1;
+        let only = |one: &[String], other: &[String]| {
+            Vec::from_iter(one.iter().filter(|it| !other.contains(it)).take(4).cloned())
+        };
+        if found != expected {
+            let (name, lacks, has) = (&output.name, only(expected, found), only(found, expected));
+            return Err(describe(format!("{name} (races: {}) lacks {lacks:?}, and has {has:?}", output.shows_races)));
+        }
+    }
+    Ok(())
 }
 
 /// `RILLWAY_TEST_FIRST_SEED` repeats a failure.
@@ -181,8 +184,6 @@ fn random_topologies_give_what_they_give_record_by_record() {
     let shortest = sorted(failures.iter().map(|failure| (failure.len(), failure.as_str())).collect());
     let shown = shortest.iter().take(5).map(|(_, failure)| *failure).collect::<Vec<_>>().join("\n");
     assert!(failures.is_empty(), "{} of {cases} topologies differ:\n{shown}", failures.len());
-    assert!(
-        cases < 100 || (coverage.compared_with_reference * 4 > cases * 3 && coverage.steps.len() >= 30),
-        "{coverage:?}"
-    );
+    let is_broad = coverage.outputs_against_reference > 3 * cases && coverage.steps.len() >= 30;
+    assert!(cases < 100 || is_broad, "{coverage:?}");
 }

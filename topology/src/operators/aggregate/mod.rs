@@ -61,7 +61,9 @@ impl Aggregating {
                 if may_combine && !rows.table.evicts() {
                     of_partials = Some(Step::new("", "", Aggregate { fold: fold.of_partials(), rows, from_table }));
                 }
-                let step = Step::new("aggregate", detail, Aggregate { fold, rows, from_table });
+                let keeps_empty_groups = from_table && fold.finish.is_none();
+                let step =
+                    Step { keeps_empty_groups, ..Step::new("aggregate", detail, Aggregate { fold, rows, from_table }) };
                 // A group that a row only passes through keeps its empty total, so no update may be skipped.
                 let step =
                     Step { one_to_one: true, reads_old_rows: from_table, needs_every_update: from_table, ..step };
