@@ -53,6 +53,10 @@ impl Cell {
     /// The clock less the grace when the grace last changed. What had closed by then stays closed.
     pub const CLOSED: Self = Self(3);
 
+    /// In a stream join that follows marks: the time by which records expire. Quiet inputs hold it back
+    /// for longer than the clock. It follows the clocks of the join's two inputs.
+    pub const KEPT: Self = Self(11);
+
     /// In a table whose rows leave with their windows: 1 once each row has a timer. No table limits its bytes.
     pub const ALL_TIMED: Self = Self(3);
 

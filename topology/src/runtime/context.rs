@@ -178,6 +178,11 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Up to when no input needs state, if the batch precedes a commit.
+    pub(crate) fn retention_time(&self) -> Option<i64> {
+        self.mark.map(Mark::retention_time)
+    }
+
     /// Writes to a topic. It is not undone, so it comes last.
     #[inline]
     pub fn send(&mut self, topic: &Arc<str>, route: Route, record: RawRecord<'_>) -> Result<(), DataError> {

@@ -30,6 +30,9 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
         {
             cx.store().set_cell(Cell::CLOCK, time);
             goal = goal.max(Some(time - reach));
+        } else if node.ticks {
+            // Its timers have fired already, but only now is it known which state may go.
+            goal = goal.max(Some(cx.store().cell(Cell::CLOCK) - reach));
         }
     } else if node.step.holds_back.is_some() && holds_any(cx)? {
         // Only what is pending is worth the end of time: rows stay for queries, and for joins.

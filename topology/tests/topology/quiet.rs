@@ -56,6 +56,18 @@ fn unmatched_records_leave_by_the_wall_clock_and_a_partner_after_that_is_an_erro
 }
 
 #[test]
+fn a_side_that_falls_behind_for_long_contradicts_nothing_if_all_its_partners_were_matched() {
+    for mut simulator in joins("left") {
+        ["orders", "payments"].iter().for_each(|topic| simulator.produce(topic, "first", "1", 0));
+        simulator.produce("orders", "second", "1", 20 * MINUTE);
+        output_at(&mut simulator, 10 * MINUTE);
+        simulator.produce("payments", "first", "2", 1000);
+        simulator.produce("payments", "second", "3", 20 * MINUTE);
+        assert_eq!(output_at(&mut simulator, 11 * MINUTE), ["first=1", "first=2", "second=3"]);
+    }
+}
+
+#[test]
 fn state_is_kept_for_a_quiet_side_for_an_hour_and_then_freed() {
     for mut simulator in joins("inner") {
         load(&mut simulator, "orders");

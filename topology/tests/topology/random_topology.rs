@@ -293,7 +293,9 @@ impl Maker<'_> {
                     other.name
                 );
                 let output = Output { window: from.window, ..from.meeting(&other, true) };
-                self.add("foreign-key join", &from.name, &steps, output);
+                // A window keeps the right row that it had when it closed.
+                let kind = if from.window.is_some() { "windowed foreign-key join" } else { "foreign-key join" };
+                self.add(kind, &from.name, &steps, output);
             }
         }
     }

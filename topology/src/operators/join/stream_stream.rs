@@ -1,3 +1,4 @@
+use rillway_record::key::KeyBytes;
 use rillway_record::key::{self, ordered};
 use rillway_record::time::MAX_DURATION;
 use rillway_record::{Reader, Record, Value};
@@ -61,6 +62,23 @@ impl StreamStreamJoin {
         }
     }
 
+    /// Whether one of a record's partners has been sent without any, while the record's input was quiet.
+    fn has_left_unmatched(
+        &self,
+        partners: &[(&KeyBytes, Slot, Row)],
+        own: Side,
+        other: Side,
+        cx: &mut Context<'_>,
+    ) -> Result<bool, Failure> {
+        let closed = cx.store().cell(Cell::CLOCK) - self.grace.millis;
+        for (key, slot, _) in partners.iter().filter(|(_, slot, _)| slot.time + other.ahead < closed) {
+            if own.records.range(cx.store(), key, slot.time - other.back..=slot.time + other.ahead, 1)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn release_unmatched(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         if self.join.kind == JoinType::Inner {
             return Ok(());
@@ -81,7 +99,8 @@ impl StreamStreamJoin {
 impl Operator for StreamStreamJoin {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let (own, other) = (self.sides[cx.port()], self.sides[1 - cx.port()]);
-        let (time, now, marked) = (record.timestamp, cx.clock(record.timestamp), cx.follows_marks());
+        let (time, marked) = (record.timestamp, cx.follows_marks());
+        let now = if marked { cx.store().cell(Cell::KEPT).max(cx.stamp()) } else { cx.clock(time) };
         let stamp = if marked { now } else { cx.stamp() };
         if !marked {
             self.release_unmatched(now, cx)?;
@@ -123,6 +142,8 @@ impl Operator for StreamStreamJoin {
         let is_agreed = by_own_time && self.grace.is_stated;
         if is_late(clocks.now) || (!is_agreed && may_be_wrong(clocks.now)) {
             cx.missed(&record, 1, self.grace, by_own_time);
+        } else if marked && other.is_outer && self.has_left_unmatched(&partners, own, other, cx)? {
+            cx.missed(&record, 1, self.grace, false);
         }
         for (partners_key, slot, partner) in &partners {
             if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace.millis) {
@@ -166,8 +187,10 @@ impl Operator for StreamStreamJoin {
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.release_unmatched(now, cx)?;
-        for side in self.sides.iter().filter(|_| now < END_OF_TIME) {
-            side.records.expire(cx.store(), now - self.retention - 1)?;
+        let kept = if cx.follows_marks() { cx.retention_time().map(|time| time.min(now)) } else { Some(now) };
+        if let Some(kept) = kept.filter(|_| now < END_OF_TIME) {
+            let kept = cx.store().advance(Cell::KEPT, kept);
+            self.sides.iter().try_for_each(|side| side.records.expire(cx.store(), kept - self.retention - 1))?;
         }
         Ok(())
     }
