@@ -7,7 +7,7 @@ use crate::script::{compacted, driver, pipe, pipeline, plan, shown, sorted};
 use crate::simulator::{Simulator, seeds};
 
 const HOUR: i64 = 3_600_000;
-const COUNT: &str = "group_by_key, count: {store: counts, window: {tumbling: 10s}}";
+const COUNT: &str = "group_by_key, count: {store: counts, window: {tumbling: 10s, grace: 0s}}";
 
 #[test]
 fn one_future_timestamp_is_an_error_of_that_record_and_closes_nothing() {

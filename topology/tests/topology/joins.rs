@@ -262,7 +262,7 @@ fn when_one_side_wakes_the_other_is_waited_for() {
 #[test]
 fn each_partner_that_comes_after_its_record_left_unmatched_is_counted_as_late() {
     for seed in 0..seeds() {
-        let (unmatched, late) = load_in_turn("", 60_000, 10_000, seed);
+        let (unmatched, late) = load_in_turn("late_topic: late", 60_000, 10_000, seed);
         assert!(late > 20, "seed {seed}: {late}");
         assert_eq!(late, unmatched.len() as u64 - 1, "seed {seed}");
     }

@@ -39,7 +39,7 @@ fn counts() -> impl Iterator<Item = (String, u32, u64)> {
 #[test]
 fn silence_closes_the_open_window_once_and_later_windows_still_count() {
     for (file, partitions, seed) in counts() {
-        let mut simulator = simulator(&closing(&file), &[("in", partitions)], seed);
+        let mut simulator = simulator(&closing(&format!("late_topic: late\n{file}")), &[("in", partitions)], seed);
         [1000, 2000].iter().for_each(|time| simulator.produce("in", "a", "1", *time));
         assert_eq!([0, 2999].map(|now| output_at(&mut simulator, now).len()), [0, 0], "{file}");
         assert_eq!(output_at(&mut simulator, 3000), ["a[0,10000]=2"], "{partitions} partitions: {file}");

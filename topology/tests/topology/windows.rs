@@ -122,7 +122,7 @@ pipelines:
     }
 }
 
-const COUNT: &str = "group_by: value, count: {store: counts, emit: final, window: {tumbling: 10ms}}";
+const COUNT: &str = "group_by: value, count: {store: counts, emit: final, window: {tumbling: 10ms, grace: 0s}}";
 
 /// Restarts would begin the wait for idleness anew.
 fn without_restarts(steps: &str, partitions: u32, seed: u64) -> Simulator {
@@ -135,7 +135,8 @@ fn without_restarts(steps: &str, partitions: u32, seed: u64) -> Simulator {
 fn a_silent_partition_holds_windows_open_for_a_while_and_again_once_it_wakes() {
     let after_a_hop = format!("select_key: value, repartition, {COUNT}");
     for (steps, seed) in [COUNT, &after_a_hop].into_iter().flat_map(|steps| (0..4).map(move |seed| (steps, seed))) {
-        let mut simulator = without_restarts(steps, 2, seed);
+        let mut simulator = Simulator::new(&format!("late_topic: late\n{}", pipeline(steps)), &[("in", 2)], seed);
+        simulator.restarts = 0;
         let mut at = |now, records: &[(u32, i64)]| {
             simulator.now = now;
             records.iter().for_each(|(partition, time)| simulator.produce_to("in", *partition, "7", *time));
