@@ -89,9 +89,10 @@ impl Draft {
         Ok(layout.map_err(invalid)?.as_sent())
     }
 
-    /// Refuses a field that none of the schemas in the registry has.
+    /// Refuses a field that none of the schemas in the registry has, and a loop without end.
     pub fn check_fields(&self, catalog: &Catalog) -> Result<(), ApiError> {
         let Source::Yaml(topology) = &self.source else { return Ok(()) };
+        topology.review().map_err(invalid)?;
         topology.check_fields_with_registry(catalog).map_err(invalid)
     }
 

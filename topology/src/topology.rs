@@ -59,6 +59,14 @@ impl Topology {
         self.graph.check_fields(Some(catalog)).map_err(|mistake| self.render(mistake))
     }
 
+    /// Refuses a loop without end, and gives a line for each thing that is valid but may surprise.
+    /// Reading a topology does not do this, so that any that was once submitted can still be read.
+    pub fn review(&self) -> Result<Vec<String>, TopologyError> {
+        self.graph.check_loops().map_err(|mistake| self.render(mistake))?;
+        let rendered = self.graph.notes.iter().map(|note| self.render(note.clone()).to_string());
+        Ok(rendered.filter_map(|note| note.lines().next().map(String::from)).collect())
+    }
+
     /// The application's name.
     pub fn application(&self) -> &str {
         &self.settings.application

@@ -15,7 +15,7 @@ pipelines:
     from: clicks
     steps:
       - group_by_key
-      - count: {store: counts, window: {tumbling: 10s}, emit: final}
+      - count: {store: counts, window: {tumbling: 10s, grace: 0s}, emit: final}
     to: counts
 ";
 
@@ -138,8 +138,25 @@ fn a_loop_runs_until_it_is_empty_and_fails_if_the_end_feeds_it_again() {
     };
     let records = looping("filter: value > 1, map_values: value - 1").records();
     assert_eq!(fields(&records, ["topic", "value"]), json!([["n", 2], ["n", 1]]));
-    looping("group_by: value, count: {store: s, window: {tumbling: 1d}, emit: final}, to_stream, select_key: value")
+    looping("group_by: value, count: {store: s, window: {tumbling: 1d, grace: 0s}, emit: final}, to_stream, select_key: value")
         .refused(&["`n`", "its input has ended"]);
+}
+
+#[test]
+fn check_and_run_print_notes_and_refuse_a_loop_without_end() {
+    let sandbox = Sandbox::new();
+    let write = |pipeline: &str| {
+        let head = "application: noted\nsources: {n: {table: n, ttl: 1h}}";
+        sandbox.write("t.yaml", format!("{head}\npipelines: {{p: {{from: n, {pipeline}}}}}"));
+    };
+    sandbox.write("none.jsonl", "");
+    for command in ["check t.yaml", "run t.yaml --records none.jsonl"] {
+        write("steps: [group_by: value, count: {store: s}], to: out");
+        let notes = sandbox.run(command).ok().stderr;
+        assert!(notes.contains("note: t.yaml:3:") && notes.contains("`expiry: silent`"), "{notes}");
+        write("to: n");
+        sandbox.run(command).refused(&["`n`", "without end"]);
+    }
 }
 
 #[test]

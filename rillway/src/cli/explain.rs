@@ -23,8 +23,8 @@ impl Check {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
         let mut wrong = 0;
         for file in &self.files {
-            match topologies.find(file).and_then(|found| Ok(found.topology.plan_offline(1, &[])?)) {
-                Ok(_) => output::line(format_args!("{}: ok", file.display()))?,
+            match topologies.find(file).and_then(|found| found.review()) {
+                Ok(()) => output::line(format_args!("{}: ok", file.display()))?,
                 Err(error) if self.files.len() == 1 => return Err(error),
                 Err(error) => {
                     wrong += 1;

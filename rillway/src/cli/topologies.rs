@@ -9,6 +9,7 @@ use rillway_proto::admin::MAX_TOPOLOGY_BYTES;
 use rillway_record::did_you_mean;
 use rillway_topology::Topology;
 
+use super::output;
 use crate::files::Source;
 
 /// The topologies that are compiled into this binary.
@@ -25,6 +26,14 @@ pub struct TopologyFile {
     pub text: String,
     /// The schema files that it names, by their paths.
     pub files: BTreeMap<String, String>,
+}
+
+impl Found {
+    /// Refuses what would run without end, and prints the topology's notes.
+    pub fn review(&self) -> Result<()> {
+        self.topology.review()?.iter().for_each(|note| output::note(format_args!("note: {note}")));
+        Ok(())
+    }
 }
 
 impl Topologies {

@@ -70,6 +70,15 @@ impl Suppressor {
 impl Operator for Suppressor {
     fn process(&mut self, Change { record, old, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let (id, now) = (key::encode(&record.key)?, cx.clock(record.timestamp));
+        // After a join, one side may have closed the window here while the other was quiet and kept it open.
+        if let Some((windows, window)) = self.windows.zip(record.key.window())
+            && cx.follows_marks()
+            && !record.value.is_null()
+            && windows.last_open(window) + self.wait + windows.reach() <= cx.store().cell(Cell::CLOCK)
+        {
+            cx.missed(&record, 1, windows.grace, false);
+            return Ok(());
+        }
         let place = Space::Rows.key(&[&id]);
         let size = (id.len() + record.value.footprint()) as i64;
         let (time, old, old_timestamp) = match cx.store().get(&place)? {

@@ -75,7 +75,9 @@ pub(super) fn branch_names(pipeline: &Yaml) -> Vec<&Yaml> {
 impl Call<'_, '_> {
     pub fn needs(&self, wanted: &str) -> Mistake {
         let advice = match (&self.input, wanted) {
-            (Flow::Table(_), "a stream") => "; put `to_stream` before it",
+            (Flow::Table(_), "a stream") => {
+                "; put `to_stream` before it to get every update, or use `group_by` to total the rows by another key"
+            }
             (Flow::Stream(_), "a table") => "; put `to_table` before it",
             (Flow::Stream(_) | Flow::Table(_), "grouped records") => "; put `group_by` or `group_by_key` before it",
             (Flow::Global(_), _) => ", which can only be a join's `with`",

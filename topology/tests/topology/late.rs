@@ -62,5 +62,7 @@ fn after_a_repartition_each_copy_is_whole_and_written_once_whatever_the_optimize
 mod deletions;
 #[path = "grace.rs"]
 mod grace;
+#[path = "review.rs"]
+mod review;
 #[path = "windowed_joins.rs"]
 mod windowed_joins;

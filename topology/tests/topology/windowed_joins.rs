@@ -157,3 +157,26 @@ fn a_join_keeps_its_rows_for_a_later_join() {
     let records = [("l", "1", 1), ("l", "1", 200), ("l", "1", 400), ("l", "1", 600), ("r", "1", 2)];
     assert_eq!(outputs(&pipelines, &records), ["k[0,10]=[2,1]"]);
 }
+
+#[test]
+fn a_quiet_side_cannot_change_a_joined_window_that_has_left_as_final() {
+    let count = |name: &str| format!("group_by: value, {}", COUNTS[0].replace("NAME", name));
+    let steps =
+        "join: {with: right, type: left, store: j, value: [left, right]}, suppress: {store: h, until: window_closes}";
+    let pipelines = format!(
+        "{{right: {{from: r, steps: [{}]}}, p: {{from: l, steps: [{}, {steps}], to: out}}}}",
+        count("b"),
+        count("a")
+    );
+    let catalog = [("l", 1), ("r", 1), ("shops", 1), ("all", 1)];
+    let mut simulator = Simulator::new(&format!("{SOURCES}\npipelines: {pipelines}"), &catalog, 0);
+    simulator.restarts = 0;
+    simulator.produce("r", "k", "7", 1);
+    for time in [2, 500, 600] {
+        simulator.produce("l", "k", "7", time);
+        simulator.run().now += 86_400_000;
+    }
+    assert_eq!(shown(&simulator.run().read("out"))[0], "7[0,10]=[1,1]");
+    simulator.produce("r", "k", "7", 3);
+    assert!(simulator.try_run().unwrap_err().to_string().contains("`grace`"));
+}

@@ -23,6 +23,7 @@ pub struct Plan {
 impl Plan {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
+        found.review()?;
         let planned = client.plan(&submission(&found, &client, self.consent.into()).await?).await?;
         cluster.show(&planned, print)?;
         match planned.refusal {

@@ -72,6 +72,7 @@ pub struct Waiting {
 impl Submit {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
+        found.review()?;
         let plain = submission(&found, &client, self.consent.into()).await?;
         let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };
         let submitted = Progress::during("submitting", client.submit(&submission)).await?;

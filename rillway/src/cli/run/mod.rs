@@ -54,6 +54,7 @@ pub struct Run {
 impl Run {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
         let found = topologies.find(&self.file)?;
+        found.review()?;
         let printer = Printer::new(self.json, self.only_final);
         if let Some(path) = self.records {
             return replay::replay(&found.topology, &Source(path), printer);
