@@ -2,9 +2,8 @@
 //! noticing changed topics, and clearing away deleted applications.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use rillway_log::{Committed, Log, LogError};
+use rillway_log::{Committed, Log};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Exactness, SavedOffset};
@@ -13,9 +12,10 @@ use rillway_topology::layout::{Catalog, Layout, TopicRole};
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
+use crate::inputs::Following;
 use crate::internal_topics::TopicWatch;
 use crate::node::{Node, log_failure};
-use crate::submit::{self, input_places};
+use crate::submit::input_places;
 
 /// The time between rounds, in leases.
 const INTERVAL: u32 = 3;
@@ -27,6 +27,7 @@ const ROUNDS_PER_COPY: u64 = 6;
 struct Done {
     trimmed: BTreeMap<TopicPartition, Offset>,
     told_of_loss: bool,
+    inputs: Following,
     internal_topics: TopicWatch,
 }
 
@@ -45,12 +46,16 @@ pub async fn keep_house(node: &Node) {
         let catalog = node.catalog().await;
         let mut troubles = BTreeMap::new();
         for (spec, catalog) in specs.iter().filter_map(|spec| Some((spec, catalog.as_ref().ok()?))) {
-            let watch = &mut done.entry(spec.id).or_default().internal_topics;
+            let Done { inputs, internal_topics: watch, .. } = done.entry(spec.id).or_default();
+            if let Err(error) = inputs.look(node, spec, catalog).await {
+                tracing::warn!(application = spec.layout.settings.application, %error, "cannot check its input topics");
+            }
             if let Err(error) = watch.look(node, spec).await {
                 let application = &spec.layout.settings.application;
                 tracing::warn!(application, %error, "cannot check its internal topics");
             }
-            let trouble = missing_input(&spec.layout, catalog).or_else(|| watch.trouble.clone());
+            let trouble =
+                missing_input(&spec.layout, catalog).or_else(|| watch.trouble.clone().or(inputs.trouble.clone()));
             troubles.extend(trouble.map(|trouble| (spec.id, trouble)));
         }
         node.inform(|leader, _| leader.set_topic_troubles(troubles));
@@ -60,9 +65,6 @@ pub async fn keep_house(node: &Node) {
         }
         for spec in specs {
             let application = &spec.layout.settings.application;
-            if let Err(error) = follow_inputs(node, &spec).await {
-                tracing::warn!(application, %error, "cannot check its input topics");
-            }
             if let Err(error) = tend(node, &spec, done.entry(spec.id).or_default(), round).await {
                 tracing::warn!(application, %error, "cannot copy its offsets or trim its repartition topics");
             }
@@ -75,37 +77,6 @@ fn missing_input(layout: &Layout, catalog: &Catalog) -> Option<String> {
     inputs
         .find(|topic| !catalog.contains_key(&topic.name))
         .map(|topic| format!("topic `{}` has been deleted", topic.name))
-}
-
-/// Takes up partitions that were added to an input, or else halts the application.
-async fn follow_inputs(node: &Node, spec: &Arc<AppSpec>) -> Result<(), ApiError> {
-    let own = spec.clone();
-    let look = move |log: &dyn Log| {
-        let mut found = Vec::new();
-        for topic in
-            own.layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through))
-        {
-            let shape = match log.topic_shape(&topic.name) {
-                Err(LogError::UnknownTopic(_)) => continue,
-                shape => shape.map_err(log_failure)?,
-            };
-            let is_same = own.topic_ids.get(&topic.name).is_none_or(|id| *id == shape.id);
-            found.extend(own.mismatch(&topic.name, shape.partitions, shape.id).map(|reason| (is_same, reason)));
-        }
-        // A topic that was made anew comes first.
-        Ok(found.into_iter().min())
-    };
-    let Some((has_only_grown, reason)) = node.on_log(look).await? else { return Ok(()) };
-    let known = node.raft.cluster().apps.get(&spec.id).map(|app| (app.halt.clone(), app.abandoned.is_some()));
-    let Some((halt, was_abandoned)) = known.filter(|(halt, _)| halt.as_ref() != Some(&reason)) else { return Ok(()) };
-    let replanned = match has_only_grown && halt.is_none() && !was_abandoned {
-        true => submit::replan(node, &spec.layout.settings.application).await,
-        false => Ok(false),
-    };
-    if !matches!(replanned, Ok(true)) {
-        node.record(vec![Change::Halt { app: spec.id, reason }]).await?;
-    }
-    replanned.map(drop)
 }
 
 async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {

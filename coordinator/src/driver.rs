@@ -15,7 +15,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{chores, members, refill, releases, switch};
+use crate::{chores, inputs, members, refill, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -48,6 +48,7 @@ async fn lead(node: &Arc<Node>) {
             keep_confirming(node),
             keep_deciding(node),
             chores::keep_house(node),
+            inputs::keep_placing_keys(node),
             members::keep_tidy(node),
             refill::keep_watching(node),
             releases::keep_upgrading(node)

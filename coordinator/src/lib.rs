@@ -12,6 +12,7 @@ mod driver;
 mod error;
 #[cfg(test)]
 mod fixtures;
+mod inputs;
 mod internal_topics;
 mod leader;
 mod members;

@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
-use rillway_proto::cluster::Definition;
-use rillway_proto::release::{FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, Succession};
+use rillway_proto::cluster::{Definition, HeldTopology};
+use rillway_proto::release::{
+    FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, ROWS_ROUTE, RowsReply, RowsRequest, Succession,
+};
+use rillway_record::envelope::Versioned;
+use rillway_record::{RecordBuffer, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout};
 use rillway_topology::{Plan, Topology};
+use tokio::runtime::Handle;
 
 use crate::node::Node;
 
-const PLAN_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A topology that is valid, but not yet planned for the cluster's topics.
 pub struct Draft {
@@ -63,7 +68,13 @@ impl Draft {
                 let plan = move || succession.plan(&Topology::from_files(&text, &name, &files)?);
                 node.on_log(move |_| plan().map_err(invalid)).await?
             }
-            Definition::Rust { version } => ask_a_worker(node, definition, PlanRequest { version, succession }).await?,
+            Definition::Rust { version } => {
+                let application = succession.running.settings.application.clone();
+                let topology = HeldTopology { application, version: version.clone() };
+                let request = PlanRequest { version, succession };
+                let PlanReply(planned) = ask_a_worker(node, &topology, PLAN_ROUTE, &request).await?;
+                planned.map_err(invalid)?
+            }
         };
         Ok((Self { definition: definition.clone(), source: Source::Planned(Box::new(layout.clone())) }, layout))
     }
@@ -95,31 +106,65 @@ impl Draft {
         topology.review().map_err(invalid)?;
         topology.check_fields_with_registry(catalog).map_err(invalid)
     }
+}
 
-    /// The plan that workers make of it.
-    pub fn as_submitted(&self, layout: &Layout) -> Result<Plan, ApiError> {
-        let Source::Yaml(topology) = &self.source else {
-            return Err(invalid("only workers hold a Rust topology's code"));
+/// What makes changelog records of the records of a table's topic.
+pub enum TableDecoder {
+    Here(Plan),
+    OnAWorker(HeldTopology),
+}
+
+impl TableDecoder {
+    pub fn new(definition: &Definition, application: &str) -> Result<Self, ApiError> {
+        Ok(match definition.clone() {
+            Definition::Yaml { text, files } => {
+                let plan = Topology::from_files(&text, application, &files).and_then(|it| it.plan_offline(1, &[]));
+                Self::Here(plan.map_err(invalid)?)
+            }
+            Definition::Rust { version } => Self::OnAWorker(HeldTopology { application: application.into(), version }),
+        })
+    }
+
+    /// It blocks, and belongs on a thread of [`Node::on_log`].
+    pub fn decode(
+        &self,
+        node: &Node,
+        place: &TopicPartition,
+        records: &RecordBuffer,
+    ) -> Result<RecordBuffer, ApiError> {
+        let changes = match self {
+            Self::Here(plan) => plan.table_changes(place, records).map_err(|error| error.to_string()),
+            Self::OnAWorker(topology) => {
+                let request = RowsRequest { topology: topology.clone(), place: place.clone(), records: records.into() };
+                let RowsReply(changes) =
+                    Handle::current().block_on(ask_a_worker(node, topology, ROWS_ROUTE, &request))?;
+                changes.map(Into::into)
+            }
         };
-        topology.plan_as_submitted(layout).map_err(invalid)
+        changes.map_err(|cause| ApiError::new(ErrorKind::Unavailable, cause))
     }
 }
 
-async fn ask_a_worker(node: &Node, definition: &Definition, request: PlanRequest) -> Result<Layout, ApiError> {
-    let name = &request.succession.running.settings.application;
+async fn ask_a_worker<Q: Versioned, A: Versioned>(
+    node: &Node,
+    topology: &HeldTopology,
+    route: &str,
+    request: &Q,
+) -> Result<A, ApiError> {
     let holders: Vec<_> = (node.raft.cluster().workers.values())
-        .filter(|worker| worker.level() == FormatLevel::CURRENT && worker.can_plan(name, definition))
+        .filter(|worker| worker.level() == FormatLevel::CURRENT && worker.holds.contains(topology))
         .map(|worker| worker.address.clone())
         .collect();
     let mut failure = "no worker of this release holds it; start one".to_owned();
     for address in holders {
-        match node.settings.peer.call(&address, PLAN_ROUTE, &request, PLAN_TIMEOUT).await {
-            Ok(PlanReply(planned)) => return planned.map_err(invalid),
+        match node.settings.peer.call(&address, route, request, CALL_TIMEOUT).await {
+            Ok(answer) => return Ok(answer),
             Err(error) => failure = error.to_string(),
         }
     }
-    let message = format!("a worker has to plan version {:?} of `{name}` again, but {failure}", request.version);
-    Err(ApiError::new(ErrorKind::Conflict, message))
+    let HeldTopology { application, version } = topology;
+    let message = format!("this takes the code of version {version:?} of `{application}`, but {failure}");
+    Err(ApiError::new(ErrorKind::Unavailable, message))
 }
 
 fn invalid(error: impl ToString) -> ApiError {

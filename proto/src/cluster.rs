@@ -288,7 +288,7 @@ impl AppSpec {
         let planned = self.layout.catalog.get(topic).filter(|planned| **planned != partitions)?;
         Some(format!(
             "topic `{topic}` has {partitions} partitions, but version {} was planned for {planned}, so keys may have \
-             moved away from their state; submit the topology again, which keeps the state and routes keys to it",
+             moved away from their state",
             self.version
         ))
     }

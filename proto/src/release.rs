@@ -15,6 +15,7 @@
 use std::fmt;
 
 use rillway_record::envelope::Versioned;
+use rillway_record::{Header, Offset, RawRecord, RecordBuffer, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout};
 use rillway_topology::{Topology, TopologyError};
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,9 @@ use crate::cluster::HeldTopology;
 
 /// Takes a [`PlanRequest`] and gives a [`PlanReply`].
 pub const PLAN_ROUTE: &str = "/internal/v1/plan";
+
+/// Takes a [`RowsRequest`] and gives a [`RowsReply`].
+pub const ROWS_ROUTE: &str = "/internal/v1/rows";
 
 /// No application can have this name.
 const LEVEL_ENTRY: &str = "(format)";
@@ -101,6 +105,63 @@ impl Succession {
         };
         Ok(layout?.as_sent())
     }
+}
+
+/// Asks a worker for the changelog records that a Rust topology's table makes of records of its topic.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RowsRequest {
+    pub topology: HeldTopology,
+    pub place: TopicPartition,
+    pub records: SentRecords,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RowsReply(pub Result<SentRecords, String>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SentRecords(Vec<SentRecord>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct SentRecord {
+    offset: Offset,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    timestamp: i64,
+    headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+impl From<&RecordBuffer> for SentRecords {
+    fn from(records: &RecordBuffer) -> Self {
+        let sent = records.iter().map(|(offset, record)| SentRecord {
+            offset: *offset,
+            key: record.key.map(Vec::from),
+            value: record.value.map(Vec::from),
+            timestamp: record.timestamp,
+            headers: record.headers.iter().map(|header| (header.name.to_string(), header.value.clone())).collect(),
+        });
+        Self(sent.collect())
+    }
+}
+
+impl From<SentRecords> for RecordBuffer {
+    fn from(sent: SentRecords) -> Self {
+        let mut records = Self::default();
+        for SentRecord { offset, key, value, timestamp, headers } in sent.0 {
+            let headers = &headers.into_iter().map(|(name, value)| Header { name: name.into(), value }).collect();
+            records.push(offset, RawRecord { key: key.as_deref(), value: value.as_deref(), timestamp, headers });
+        }
+        records
+    }
+}
+
+impl Versioned for RowsRequest {
+    const NAME: &'static str = "a request for a table's rows";
+    const VERSION: u8 = 1;
+}
+
+impl Versioned for RowsReply {
+    const NAME: &'static str = "a table's rows";
+    const VERSION: u8 = 1;
 }
 
 impl Versioned for PlanRequest {

@@ -220,7 +220,7 @@ pub struct StoreLayout {
     /// The index of its sub-topology. A global table has none: every worker holds all of it.
     pub sub_topology: Option<usize>,
     pub changelog: Option<String>,
-    /// The input that a source table restores from, in place of a changelog.
+    /// Only in a layout of 0.1.0: the input that a table restored from, in place of a changelog.
     pub source_topic: Option<String>,
     /// What it holds, in a few words.
     pub meaning: String,

@@ -21,7 +21,7 @@ mod yaml;
 pub use driver::{Batching, Driver, DriverError};
 pub use error::{Mistake, TopologyError};
 pub use listener::{Listener, TaskState};
-pub use optimizer::rule_names;
+pub use optimizer::{WITHDRAWN_RULE, rule_names};
 pub use plan::Plan;
 pub use rillway_schema::usable;
 pub use runtime::{Figures, input_ended, metadata_owner, with_owner};

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rillway_record::check_name;
+use rillway_record::{Partitioner, check_name};
 
 use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
@@ -82,6 +82,13 @@ impl Topology {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
+    /// Has state read these topics through a repartition, since their keys may be on any partition.
+    /// A version that follows a layout, and a worker that plans it again, take them from that layout.
+    pub fn with_misplaced_keys(mut self, topics: impl IntoIterator<Item = String>) -> Self {
+        self.settings.partitioners.extend(topics.into_iter().map(|topic| (topic, Partitioner::Arbitrary)));
+        self
+    }
+
     pub fn listener(&self) -> Option<&Arc<dyn Listener>> {
         self.listener.as_ref()
     }
@@ -113,9 +120,7 @@ impl Topology {
             return Ok(fresh);
         }
         let losses = |next: &Layout| {
-            let mut next = next.clone();
-            upgrade::inherit(running, &mut next);
-            let lost = upgrade::compare(running, &next, &[]).expect("nothing is to be kept").discards;
+            let lost = upgrade::compare(running, next, &[]).expect("nothing is to be kept").discards;
             lost.iter().filter(|store| !discard.contains(store)).count()
         };
         let inherited = pinned.inheriting(running, catalog)?;
@@ -140,7 +145,9 @@ impl Topology {
             let known = layout.stores.iter().find(|known| known.name == store.name);
             store.pinned = known.map(|known| known.basis.partitions).filter(|partitions| *partitions > 0);
         }
-        Self { graph: Arc::new(graph), ..self.clone() }
+        let mut pinned = Self { graph: Arc::new(graph), ..self.clone() };
+        pinned.settings.partitioners.extend(layout.settings.partitioners.clone());
+        pinned
     }
 
     /// The plan for the topics that a submission found, and by the optimizer's rules that it had.
@@ -150,11 +157,6 @@ impl Topology {
         let mut plan = pinned.plan_like(&submitted.catalog, Some(submitted))?;
         let own = &mut Arc::get_mut(&mut plan.0).expect("the plan has no clone yet").layout;
         own.has_inherited_topics = submitted.has_inherited_topics;
-        for (index, store) in submitted.stores.iter().enumerate().take(own.stores.len()) {
-            if store.changelog.is_some() {
-                own.keep_changelog(index);
-            }
-        }
         Ok(plan)
     }
 

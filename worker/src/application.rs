@@ -119,12 +119,6 @@ impl Application {
         Some(TopicPartition::new(self.layout().stores[store].changelog.as_deref()?, partition))
     }
 
-    /// The input that a store restores from. A task beyond that topic's partitions has none, and no rows.
-    pub fn source_of(&self, store: usize, partition: Partition) -> Option<TopicPartition> {
-        let topic = self.layout().topic(self.layout().stores[store].source_topic.as_ref()?)?;
-        (partition.0 < topic.partitions).then(|| TopicPartition::new(topic.name.as_str(), partition))
-    }
-
     /// `None` while an earlier holder has not let go.
     pub fn claim(self: &Arc<Self>, task: TaskId) -> Option<Arc<Claim>> {
         let mut claims = self.claims.lock();

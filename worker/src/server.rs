@@ -9,12 +9,12 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpServer};
 use rillway_proto::access::Access;
 use rillway_proto::query::QUERY_ROUTE;
-use rillway_proto::release::PLAN_ROUTE;
+use rillway_proto::release::{PLAN_ROUTE, ROWS_ROUTE};
 use rillway_proto::{guard, probes, wire};
 use rillway_topology::Topology;
 
 use crate::control::Board;
-use crate::planning::plan;
+use crate::planning::{plan, rows};
 use crate::query::query;
 
 pub(crate) fn start(
@@ -36,6 +36,7 @@ pub(crate) fn start(
             .configure(probes.clone())
             .route(QUERY_ROUTE, web::post().to(query))
             .service(web::resource(PLAN_ROUTE).app_data(held.clone()).app_data(wire::payload_limit()).post(plan))
+            .service(web::resource(ROWS_ROUTE).app_data(held.clone()).app_data(wire::payload_limit()).post(rows))
     };
     let server = HttpServer::new(app).workers(1).worker_max_blocking_threads(4).disable_signals().tcp_nodelay(true);
     let server = server.client_disconnect_timeout(guard::LINGER);

@@ -297,11 +297,9 @@ impl Desk {
                 let checkpoint = match &changelog {
                     Some(changelog) => advanced(shelf.checkpoint()?.unwrap_or_default(), producer, changelog, changes)?,
                     None => {
-                        // Without a source topic, the contents are good for exactly these input offsets.
-                        let source = app.source_of(*store, partition);
-                        let own =
-                            sealed.offsets.iter().filter(|(place, _)| source.as_ref().is_none_or(|it| it == place));
-                        Checkpoint { offsets: own.map(|(_, resume)| resume.offset).collect(), ..Checkpoint::default() }
+                        // The contents are good for exactly these input offsets.
+                        let offsets = sealed.offsets.iter().map(|(_, resume)| resume.offset).collect();
+                        Checkpoint { offsets, ..Checkpoint::default() }
                     }
                 };
                 ends.extend(ChangelogEnd::of(&checkpoint).map(|end| (app.shelf_id(*store, partition).0, end)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rillway_proto::TaskId;
 use rillway_proto::admin::diagnosis::{AppLive, HistoryPoint, TaskMove, WorkerLive};
 use rillway_proto::cluster::{Phase, Role, TaskReport};
-use rillway_proto::figures::TaskDetail;
+use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_record::Partition;
 
 use super::Leader;
@@ -63,6 +63,11 @@ impl Leader {
         let reports = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.owners_report(*id, task));
         let troubled = reports.filter(|report| report.trouble.is_some());
         troubled.map(|report| (cluster.task_name(report.task), report.task.partition, report.detail.clone())).collect()
+    }
+
+    /// What holds up the application's tasks, as their owners report it.
+    pub fn obstacles(&self, cluster: &Cluster, app: &App) -> impl Iterator<Item = Obstacle> {
+        cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.owners_report(*id, task)?.detail.obstacle)
     }
 
     pub fn app_live(&self, cluster: &Cluster, app: &App, now: Millis) -> AppLive {

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rillway_log::Log;
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, AppState, Consent, ErrorKind};
 use rillway_proto::release::{Succession, Takeover};
@@ -76,8 +75,7 @@ async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError>
     if let Err(loss) = edit.comparison.allows(&[]) {
         return Err(ApiError::new(ErrorKind::Conflict, loss));
     }
-    let is_read_on = |name: &String| edit.layout.reads(name) && !edit.comparison.switch.delete_topics.contains(name);
-    let drains = !app.spec.layout.topics_between().all(|topic| is_read_on(&topic.name));
+    let drains = !edit.reads_on(&app.spec.layout);
     begin(node, app, edit, catalog, "planned again for a new release of Rillway".into(), drains).await?;
     Ok(Some(RETRY_PAUSE))
 }
@@ -107,7 +105,7 @@ async fn plan(node: &Node, app: &App, takeover: Takeover) -> Result<(Edit, Catal
     let (draft, layout) = Draft::planned_anew(node, &running.definition, succession).await?;
     // The source is the same, so no store's meaning has changed, however the plans describe it.
     let consent = Consent { keep: stores_of_both(&running.layout, &layout), ..Consent::default() };
-    node.on_log(move |log: &dyn Log| Ok((Edit::judge(log, &running, &draft, &catalog, &consent)?, catalog))).await
+    node.on_log(move |_| Ok((Edit::judge(&running, &draft, &catalog, &consent)?, catalog))).await
 }
 
 /// By the names that users gave them.

@@ -1,21 +1,7 @@
 //! Whether topics that are there already keep what an application relies on.
 
-use rillway_log::{Cleanup, Log, LogError, TopicSettings};
-use rillway_topology::layout::{Catalog, Layout, MIN_TOMBSTONE_RETENTION_MS, TopicLayout, TopicRole};
-
-/// A plan takes its tables' topics to be compacted. Each table whose topic is not gets a changelog.
-pub fn settle_source_tables(log: &dyn Log, layout: &mut Layout, catalog: &Catalog) -> Result<(), LogError> {
-    for store in 0..layout.stores.len() {
-        let Some(topic) = &layout.stores[store].source_topic else { continue };
-        // A limit on retention is not acted on without the policy `delete`.
-        let keeps_rows =
-            |settings: TopicSettings| settings.cleanup == Some(Cleanup::Compact) && keeps_tombstones(&settings);
-        if !catalog.contains_key(topic) || !keeps_rows(log.topic_settings(topic)?) {
-            layout.keep_changelog(store);
-        }
-    }
-    Ok(())
-}
+use rillway_log::{Cleanup, TopicSettings};
+use rillway_topology::layout::{MIN_TOMBSTONE_RETENTION_MS, TopicLayout, TopicRole};
 
 fn keeps_tombstones(settings: &TopicSettings) -> bool {
     let retention = settings.other.get("delete.retention.ms");

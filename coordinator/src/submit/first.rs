@@ -22,8 +22,8 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
         ));
     }
     let catalog = node.catalog().await?;
-    let plan = move |log: &dyn Log| {
-        let layout = lay_out(log, &draft, None, &catalog, &[])?;
+    let plan = move |_: &dyn Log| {
+        let layout = lay_out(&draft, None, &catalog, &[])?;
         Ok((AppSpec::first(AppId(Uuid::new_v4()), draft.definition().clone(), layout), catalog))
     };
     let (mut spec, catalog) = node.on_log(plan).await?;

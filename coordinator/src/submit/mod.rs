@@ -5,22 +5,24 @@ mod existing;
 mod first;
 mod inherit;
 mod next;
+mod partitioners;
+mod sample;
 mod topics;
 
 use std::sync::Arc;
 
 pub use existing::flaw;
 pub use next::{Edit, begin, replan, reset, roll_back};
-use rillway_log::Log;
-use rillway_proto::admin::{ApiError, ErrorKind, Planned, Submission, Submitted};
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Submission, Submitted};
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{Partition, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout, TopicLayout};
 use rillway_topology::upgrade;
 pub use topics::create_missing;
 
+use self::partitioners::Heritage;
 use crate::cluster::App;
-use crate::node::{Node, log_failure};
+use crate::node::Node;
 use crate::planning::Draft;
 
 pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted, ApiError> {
@@ -30,7 +32,11 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
     node.confirm().await?;
     match running(&node, draft.application())? {
         Some(app) => next::submit(&node, app, draft, consent, "submitted".into()).await,
-        None => first::submit(&node, draft, adopt, from_group).await,
+        None => {
+            let heritage = if adopt { Heritage::Adopted } else { Heritage::Nothing };
+            let draft = admit(&node, draft, heritage, &node.catalog().await?, &consent).await?;
+            first::submit(&node, draft, adopt, from_group).await
+        }
     }
 }
 
@@ -38,13 +44,15 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
 pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission) -> Result<Planned, ApiError> {
     let draft = node.on_log(move |_| Draft::read(topology)).await?;
     let (running, catalog) = (running(node, draft.application())?, node.catalog().await?);
-    node.on_log(move |log| {
+    let heritage = running.as_ref().map_or(Heritage::Nothing, |app| Heritage::of(&app.spec, &consent.discard));
+    let draft = admit(node, draft, heritage, &catalog, &consent).await?;
+    node.on_log(move |_| {
         let application = draft.application().to_owned();
         let Some(App { spec, .. }) = running else {
-            let comparison = upgrade::Comparison::of_first(&lay_out(log, &draft, None, &catalog, &[])?);
+            let comparison = upgrade::Comparison::of_first(&lay_out(&draft, None, &catalog, &[])?);
             return Ok(Planned { application, running_version: None, unchanged: false, refusal: None, comparison });
         };
-        let edit = next::Edit::judge(log, &spec, &draft, &catalog, &consent)?;
+        let edit = next::Edit::judge(&spec, &draft, &catalog, &consent)?;
         let (unchanged, refusal) = (edit.changes_nothing, edit.refusal(&spec, &consent));
         Ok(Planned {
             application,
@@ -57,6 +65,18 @@ pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission)
     .await
 }
 
+/// Fits a user's topology to the topics that it shares with others.
+async fn admit(
+    node: &Node,
+    draft: Draft,
+    heritage: Heritage<'_>,
+    catalog: &Catalog,
+    consent: &Consent,
+) -> Result<Draft, ApiError> {
+    let (draft, layout) = partitioners::settle(node, draft, heritage, catalog).await?;
+    checks::sole_writer_of_tables(&node.raft.cluster(), &layout, &consent.share_output).map(|()| draft)
+}
+
 fn running(node: &Node, name: &str) -> Result<Option<App>, ApiError> {
     match node.raft.cluster().app_named(name) {
         Some(app) if app.deleting => {
@@ -66,22 +86,11 @@ fn running(node: &Node, name: &str) -> Result<Option<App>, ApiError> {
     }
 }
 
-fn lay_out(
-    log: &dyn Log,
-    draft: &Draft,
-    running: Option<&Layout>,
-    catalog: &Catalog,
-    discard: &[String],
-) -> Result<Layout, ApiError> {
-    let mut layout = draft.plan(running, catalog, discard)?;
+fn lay_out(draft: &Draft, running: Option<&Layout>, catalog: &Catalog, discard: &[String]) -> Result<Layout, ApiError> {
+    let layout = draft.plan(running, catalog, discard)?;
     // Whether the running version's internal topics can stay is for the comparison to say.
     let mut others = catalog.clone();
     others.retain(|name, _| running.and_then(|it| it.topic(name)).is_none_or(|topic| !topic.role.is_internal()));
-    checks::well_formed(&layout, &others)?;
-    draft.check_fields(catalog)?;
-    existing::settle_source_tables(log, &mut layout, catalog).map_err(log_failure)?;
-    running.inspect(|running| upgrade::inherit(running, &mut layout));
-    // Again, for the changelogs that these may have added.
     checks::well_formed(&layout, &others).map(|()| layout)
 }
 

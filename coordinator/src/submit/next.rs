@@ -8,10 +8,11 @@ use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_proto::release::{Succession, Takeover};
 use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
-use rillway_topology::upgrade::{self, Comparison, Switch, Verdict};
+use rillway_topology::upgrade::{self, Comparison, Switch};
 use uuid::Uuid;
 
-use super::{checks, conflict, lay_out, running, topics, unchanged};
+use super::partitioners::{self, Heritage};
+use super::{admit, checks, conflict, lay_out, running, topics, unchanged};
 use crate::cluster::{App, Change, Rollout, Version};
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
@@ -25,14 +26,8 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn judge(
-        log: &dyn Log,
-        running: &AppSpec,
-        draft: &Draft,
-        catalog: &Catalog,
-        consent: &Consent,
-    ) -> Result<Self, ApiError> {
-        let layout = lay_out(log, draft, Some(&running.layout), catalog, &consent.discard)?;
+    pub fn judge(running: &AppSpec, draft: &Draft, catalog: &Catalog, consent: &Consent) -> Result<Self, ApiError> {
+        let layout = lay_out(draft, Some(&running.layout), catalog, &consent.discard)?;
         let comparison = upgrade::compare(&running.layout, &layout, &consent.keep).map_err(conflict)?;
         let inputs = |layout: &Layout| -> Vec<_> {
             let read =
@@ -44,6 +39,7 @@ impl Edit {
         let is_inherited = running.is_outdated() || running.is_handover;
         let changes_nothing = definition == running.definition
             && inputs(&layout) == inputs(&running.layout)
+            && layout.settings.partitioners == running.layout.settings.partitioners
             && (!is_inherited || consent.discard.is_empty());
         if let Definition::Rust { version } = &definition
             && changes_nothing
@@ -55,6 +51,12 @@ impl Edit {
             )));
         }
         Ok(Self { comparison, changes_nothing, layout, is_handover: false, definition })
+    }
+
+    /// Whether it goes on reading every topic that `running` has written for itself.
+    pub fn reads_on(&self, running: &Layout) -> bool {
+        let deleted = &self.comparison.switch.delete_topics;
+        running.topics_between().all(|topic| self.layout.reads(&topic.name) && !deleted.contains(&topic.name))
     }
 
     pub fn refusal(&self, running: &AppSpec, consent: &Consent) -> Option<String> {
@@ -84,9 +86,10 @@ pub async fn submit(
         }
     }
     let (catalog, running) = (node.catalog().await?, app.spec.clone());
+    let draft = admit(node, draft, Heritage::of(&running, &consent.discard), &catalog, &consent).await?;
     let (edit, catalog, drains) = node
-        .on_log(move |log| {
-            let edit = Edit::judge(log, &running, &draft, &catalog, &consent)?;
+        .on_log(move |_| {
+            let edit = Edit::judge(&running, &draft, &catalog, &consent)?;
             edit.refusal(&running, &consent).map_or(Ok((edit, catalog, !consent.no_drain)), |why| Err(conflict(why)))
         })
         .await?;
@@ -113,32 +116,40 @@ pub async fn roll_back(
 
 /// An earlier version, to follow the one that runs.
 async fn draft_of(node: &Node, app: &App, version: Version, discard: Vec<String>) -> Result<Draft, ApiError> {
-    let running = app.spec.layout.clone();
-    if matches!(version.definition, Definition::Rust { .. }) && version.layout().is_none() {
-        let succession =
-            Succession { running, catalog: node.catalog().await?, takeover: Takeover::Drained { discard } };
+    let (running, catalog) = (app.spec.layout.clone(), node.catalog().await?);
+    let is_current = |layout: &Layout| {
+        layout.new_match(&catalog).is_none()
+            && layout.catalog.iter().all(|(topic, planned)| catalog.get(topic).is_none_or(|now| now == planned))
+    };
+    if matches!(version.definition, Definition::Rust { .. }) && !version.layout().is_some_and(is_current) {
+        let succession = Succession { running, catalog, takeover: Takeover::Drained { discard } };
         return Ok(Draft::planned_anew(node, &version.definition, succession).await?.0);
     }
     node.on_log(move |_| Draft::again(&version.definition, version.layout().unwrap_or(&running))).await
 }
 
-/// Takes up added partitions if that moves no key away from its state. Says whether it does.
-pub async fn replan(node: &Node, name: &str) -> Result<bool, ApiError> {
+/// Begins a version of the same definition for its inputs as they are now. Says whether one was needed.
+pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let (app, catalog) = (existing(node, name).await?, node.catalog().await?);
-    if app.rollout.is_some() || matches!(app.spec.definition, Definition::Rust { .. }) {
-        return Ok(app.rollout.is_some());
-    }
-    let (spec, known) = (app.spec.clone(), catalog.clone());
-    let judge = move |log: &dyn Log| {
-        Edit::judge(log, &spec, &Draft::again(&spec.definition, &spec.layout)?, &known, &Consent::default())
+    node.confirm().await?;
+    let Some(app) = node.raft.cluster().apps.get(&running).filter(|app| app.rollout.is_none()).cloned() else {
+        return Ok(false);
     };
-    let edit = node.on_log(judge).await?;
-    let mut parts = edit.comparison.stores.iter().chain(&edit.comparison.internal_topics);
-    if edit.changes_nothing || parts.any(|part| part.verdict != Verdict::Kept) {
-        return Ok(edit.changes_nothing);
+    let (spec, catalog) = (app.spec.clone(), node.catalog().await?);
+    let takeover = Takeover::Drained { discard: Vec::new() };
+    let succession = Succession { running: spec.layout.clone(), catalog: catalog.clone(), takeover };
+    let (draft, _) = Draft::planned_anew(node, &spec.definition, succession).await?;
+    let (draft, _) = partitioners::settle(node, draft, Heritage::of(&spec, &[]), &catalog).await?;
+    let known = catalog.clone();
+    let edit = node.on_log(move |_| Edit::judge(&spec, &draft, &known, &Consent::default())).await?;
+    if edit.changes_nothing {
+        return Ok(false);
     }
-    begin(node, &app, edit, catalog, "its input has more partitions".into(), true).await.map(|_| true)
+    edit.comparison.allows(&[]).map_err(conflict)?;
+    // A task that waits for one input works off no other, so it cannot drain. Nor need it, as no step changes.
+    let is_held_up = node.lead(|leader, cluster, _| leader.obstacles(cluster, &app).next().is_some())?;
+    let drains = !is_held_up || !edit.reads_on(&app.spec.layout);
+    begin(node, &app, edit, catalog, origin.into(), drains).await.map(|_| true)
 }
 
 pub async fn begin(
@@ -156,9 +167,12 @@ pub async fn begin(
     let prepare = move |log: &dyn Log| {
         checks::new_internal_topics(log, &running.layout, &next.layout, &catalog)?;
         let goes_on = |topic: &str| running.layout.reads(topic) && !switch.restart_inputs.iter().any(|it| it == topic);
-        let mut starts =
-            topics::start_offsets(log, &next.layout, |topic, start| (!goes_on(&topic.name)).then_some(start))
-                .map_err(log_failure)?;
+        // A topic that is new to an unchanged definition has come to match a pattern, and none of it may be missed.
+        let is_edited = next.definition != running.definition;
+        let choose = |topic: &TopicLayout, start| {
+            (!goes_on(&topic.name) && (is_edited || running.layout.reads(&topic.name))).then_some(start)
+        };
+        let mut starts = topics::start_offsets(log, &next.layout, choose).map_err(log_failure)?;
         starts.extend(running.start_offsets.iter().filter(|(place, _)| goes_on(&place.topic)).cloned());
         next.start_offsets = starts.into_iter().collect();
         next.topic_ids = topics::input_ids(log, &next.layout).map_err(log_failure)?;
@@ -182,8 +196,9 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
     let everything: Vec<String> = running.layout.stores.iter().map(|store| store.name.clone()).collect();
     let latest = app.versions.back().expect("the last is the one that runs").clone();
     let draft = draft_of(&node, &app, latest, everything.clone()).await?;
+    let (draft, _) = partitioners::settle(&node, draft, Heritage::of(&running, &everything), &catalog).await?;
     let prepare = move |log: &dyn Log| {
-        let layout = lay_out(log, &draft, Some(&running.layout), &catalog, &everything)?;
+        let layout = lay_out(&draft, Some(&running.layout), &catalog, &everything)?;
         let names = |layout: &Layout, is_wanted: &dyn Fn(&TopicLayout) -> bool| {
             layout.topics.iter().filter(|topic| is_wanted(topic)).map(|topic| topic.name.clone()).collect()
         };

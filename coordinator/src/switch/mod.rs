@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use drain::{await_drain, confirm_drain};
 use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::{AppSpec, CHANGELOG_ENDS, SavedOffset};
+use rillway_proto::cluster::{AppSpec, CHANGELOG_ENDS, Definition, SavedOffset};
 use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
 use rillway_topology::layout::TopicRole;
 use rillway_topology::upgrade::Switch;
@@ -20,7 +20,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Step};
 use crate::internal_topics;
 use crate::node::{Node, log_failure};
-use crate::planning::Draft;
+use crate::planning::TableDecoder;
 use crate::submit::{create_missing, places_of};
 
 /// Writes for an application that does not run. Opening it fences any that an earlier leader has.
@@ -94,12 +94,11 @@ impl Work {
     }
 
     /// Fills a table's new changelog with the rows that the old version had made of its topic.
-    fn seed(&self, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
+    fn seed(&self, node: &Node, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
         let (old, new) = (&self.old.layout, &self.new.layout);
-        let plan = Draft::again(&self.old.definition, old)?.as_submitted(old)?;
-        // An earlier release's layout may number its stores otherwise than this plan does.
-        let store =
-            plan.layout().stores.iter().position(|store| store.name == name).expect("the comparison has kept it");
+        // The workers that held the old version of a Rust topology may all be gone.
+        let reader = if let Definition::Rust { .. } = self.old.definition { &self.new } else { &self.old };
+        let decoder = TableDecoder::new(&reader.definition, &old.settings.application)?;
         let source = old.store(name).and_then(|store| old.topic(store.source_topic.as_ref()?));
         let changelog = new.store(name).and_then(|store| store.changelog.as_deref()).map(Arc::<str>::from);
         let (source, changelog) = source.zip(changelog).expect("it goes from the one to the other");
@@ -114,8 +113,7 @@ impl Work {
             let end = end.or(committed.map(|at| at.offset)).unwrap_or_default();
             reading::read(log, place, bounds.start..end, |records| {
                 let (mut rows, timestamp) = (Outbox::default(), time::now());
-                let changes = plan.source_table_changes(store, place.partition, &records);
-                for (_, change) in changes.map_err(reading::unavailable)?.iter() {
+                for (_, change) in decoder.decode(node, place, &records)?.iter() {
                     rows.push(&changelog, Route::To(place.partition), RawRecord { timestamp, ..change });
                 }
                 clerk.producer.send(&rows).and_then(|()| clerk.producer.commit(&[])).map_err(log_failure)
@@ -125,7 +123,7 @@ impl Work {
     }
 }
 
-pub async fn switch(node: &Node, step: Step) -> Result<(), ApiError> {
+pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let _turn = node.topics_lock.lock().await;
     // A later leader may have finished this, so that the new version runs.
     let still_due = async || node.confirm().await.and_then(|()| Work::at(node, step));
@@ -154,9 +152,9 @@ pub async fn switch(node: &Node, step: Step) -> Result<(), ApiError> {
     };
     let Some((mut clerk, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
     // Asked after the clerk is open: a leader that is elected after this will fence it.
-    let work = still_due().await?;
+    let (work, own) = (still_due().await?, node.clone());
     node.on_log(move |log| {
-        work.switch.seed_stores.iter().try_for_each(|store| work.seed(log, &mut clerk, store))?;
+        work.switch.seed_stores.iter().try_for_each(|store| work.seed(&own, log, &mut clerk, store))?;
         offsets.iter_mut().for_each(|(_, at)| at.metadata.insert_str(0, &with_owner("", &clerk.id)));
         clerk.producer.commit(&offsets).map_err(log_failure)
     })

@@ -1,13 +1,12 @@
-//! Event time and partitioning under real-world input, on real Kafka.
+//! Event time under real-world input, on real Kafka.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use rillway_log::{KafkaConfig, KafkaLog, Log, ProducerOptions};
-use rillway_record::{Outbox, Partition, RawRecord, Route, TopicPartition, time};
+use rillway_record::time;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Feed, Table, brokers, eventually, example, expected_table, last_values};
+use crate::harness::{Cluster, Feed, Table, eventually, example, expected_table, last_values};
 
 const DAY: i64 = 86_400_000;
 
@@ -85,38 +84,6 @@ fn daily_departures_are_exact_with_one_worker_slowed_and_another_killed() {
 fn warnings(status: &Value) -> Vec<String> {
     let each = status["tasks"].as_array().unwrap().iter().flat_map(|task| task["figures"]["warnings"].as_array());
     each.flatten().map(|warning| warning.as_str().unwrap().to_owned()).collect()
-}
-
-#[test]
-fn a_key_from_another_partitioner_is_reported_and_the_source_option_mends_it() {
-    let mut cluster = Cluster::on_kafka(1);
-    cluster.create(&[("$in", 15)]);
-    let log = KafkaLog::connect(&brokers(), &KafkaConfig::default()).unwrap();
-    // Where librdkafka's default partitioner puts this key. `produce` then places it as Java does.
-    let mut misplaced = Outbox::default();
-    let record = RawRecord::new(Some(b"TT0124"), Some(b"1"), time::now());
-    misplaced.push(&cluster.name("$in").into(), Route::To(Partition(9)), record);
-    let options = ProducerOptions { name: "other".into(), transaction: None, buffer_bytes: 1 << 20 };
-    let mut producer = log.producer(options).unwrap();
-    producer.send(&misplaced).and_then(|()| producer.flush()).unwrap();
-    cluster.produce("$in", [json!({"key": "TT0124", "value": 1, "timestamp": time::now()})]);
-    for (name, option) in [("split", false), ("mended", true)] {
-        cluster.submit(&format!(
-            "application: ${name}\nsources: {{in: {{stream: $in, repartition: {option}}}}}\n\
-             pipelines: {{p: {{from: in, steps: [group_by_key, count: {{store: counts}}], to: ${name}}}}}"
-        ));
-    }
-
-    let found = warnings(&cluster.await_status("$split", "it warns", |status| !warnings(status).is_empty()));
-    assert!(found.len() == 1 && found[0].contains("belongs on partition 10"), "{found:?}");
-    assert!(cluster.run("status $split").ok().stdout.contains("`repartition: true`"));
-    assert!(cluster.worker("w1").logged("belongs on partition 10").is_some());
-
-    cluster.await_table("$mended", &Table::from([(("TT0124".into(), None), json!(2))]));
-    assert_eq!(warnings(&cluster.await_status("$mended", "it answers", |_| true)), [""; 0]);
-    let places = Vec::from_iter((0..15).map(|index| TopicPartition::new(cluster.name("$mended"), Partition(index))));
-    let written = log.bounds(&places).unwrap().into_iter().enumerate().filter(|(_, bounds)| bounds.end.0 > 0);
-    assert_eq!(Vec::from_iter(written.map(|(partition, _)| partition)), [10]);
 }
 
 #[test]

@@ -1,11 +1,14 @@
-//! Internal topics as users set them up, tables that need none, and how `explain` shows both.
+//! Internal topics as users set them up, and how `explain` shows them.
 
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, ResourceSpecifier};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::FromClientConfig;
 use rillway_log::{Cleanup, KafkaConfig, KafkaLog, Log, TopicSettings, TopicSpec};
-use serde_json::{Value, json};
+use rillway_record::{Offset, Partition, TopicPartition};
+use serde_json::json;
 
-use crate::harness::{Cluster, Sandbox, Table, brokers, eventually, last_values};
-
-const KEYS: i64 = 20;
+use crate::harness::{Cluster, Sandbox, brokers, eventually};
 
 fn log() -> KafkaLog {
     KafkaLog::connect(&brokers(), &KafkaConfig::default()).unwrap()
@@ -26,98 +29,39 @@ fn create(cluster: &Cluster, name: &str, partitions: u32, cleanup: Cleanup, othe
     log().create_topic(&TopicSpec { name: cluster.name(name), partitions, settings }).unwrap();
 }
 
-const PRICING: &str = "
-application: $app
-guarantee: exactly_once
-on_error: skip
-max_future: none
-standbys: 1
-sources:
-  orders: {stream: $orders, timestamp: value.at}
-  prices: {table: $prices, timestamp: value.at}
-pipelines:
-  priced: {from: orders, steps: [join: {with: prices, type: left, value: {order: left.at, price: right.price}}], to: $out}
-";
-
-fn for_each_key(value: impl Fn(i64) -> Value) -> impl Iterator<Item = Value> {
-    (0..KEYS).map(move |n| json!({"key": format!("k{n}"), "value": value(n)}))
-}
-
-fn set_prices(cluster: &Cluster, at: i64) {
-    cluster.produce("$prices", for_each_key(|n| json!({"at": at, "price": at + n})));
-}
-
-fn order(cluster: &Cluster, at: i64) {
-    cluster.produce("$orders", for_each_key(|_| json!({"at": at})));
-}
-
-#[track_caller]
-fn await_prices(cluster: &Cluster, at: i64) {
-    let rows = || last_values(&cluster.run("query $app prices").records());
-    eventually("the prices are committed", rows, |rows| {
-        rows.len() == KEYS as usize && rows.values().all(|row| row["at"] == at)
-    });
-}
-
-#[track_caller]
-fn await_priced(cluster: &Cluster, at: i64, price: impl Fn(i64) -> Option<i64>) {
-    let row = |n| ((format!("k{n}"), None), json!({"order": at, "price": price(n)}));
-    cluster.await_table("$out", &(0..KEYS).map(row).collect::<Table>());
-}
-
 #[test]
-fn a_table_restores_from_its_compacted_topic_only_as_far_as_was_committed() {
+fn a_table_restores_a_row_that_compaction_has_removed_from_its_topic() {
     let mut cluster = Cluster::on_kafka(1);
-    create(&cluster, "$prices", 2, Cleanup::Compact, &[]);
-    cluster.create(&[("$orders", 2)]);
-    set_prices(&cluster, 100);
-    cluster.produce("$prices", [json!({"key": "k0", "value": null}), json!({"key": "k1", "value": {"at": "never"}})]);
-    order(&cluster, 150);
-    cluster.submit(PRICING);
-    let first_price = |n| (n > 0).then_some(100 + n);
-    await_priced(&cluster, 150, first_price);
-
-    // The new prices are in the topic during the restore, but are later than these orders.
-    cluster.stop_worker("w1", libc::SIGKILL);
-    std::fs::remove_dir_all(cluster.sandbox.path("w1")).unwrap();
-    set_prices(&cluster, 300);
-    order(&cluster, 250);
-    cluster.start_worker("w1");
-    await_priced(&cluster, 250, first_price);
-    await_prices(&cluster, 300);
-    assert_eq!(cluster.consume("$out").len(), 2 * KEYS as usize);
-    assert_eq!(internal_topics(&cluster), [""; 0]);
-}
-
-#[test]
-fn a_standby_follows_a_tables_topic_only_as_far_as_was_committed() {
-    let mut cluster = Cluster::with_lease(1, "6s");
     create(&cluster, "$prices", 1, Cleanup::Compact, &[]);
     cluster.create(&[("$orders", 1)]);
-    cluster.submit(PRICING);
-    cluster.start_worker("w2");
-    cluster.await_status("$app", "w2 stands by", |status| status["tasks"][0]["standbys"][0]["warm"] == true);
-    set_prices(&cluster, 100);
-    await_prices(&cluster, 100);
+    let record = |value: i64, timestamp: i64| [json!({"key": "tea", "value": value, "timestamp": timestamp})];
+    cluster.produce("$prices", record(3, 100));
+    cluster.submit(
+        "application: $app
+optimize: [source_table]
+sources: {orders: {stream: $orders}, prices: {table: $prices}}
+pipelines: {priced: {from: orders, steps: [join: {with: prices, type: left, value: left * right}], to: $out}}",
+    );
+    assert_eq!(internal_topics(&cluster), ["app.prices.changelog"]);
+    eventually("the price is committed", || cluster.run("query $app prices").records().len(), |rows| *rows == 1);
 
-    // Until the lease ends, the standby is offered prices that no owner has read.
-    cluster.stop_worker("w1", libc::SIGKILL);
-    order(&cluster, 250);
-    set_prices(&cluster, 300);
-    await_priced(&cluster, 250, |n| Some(100 + n));
-    await_prices(&cluster, 300);
-}
-
-#[test]
-fn each_table_whose_topic_may_lose_rows_gets_a_changelog() {
-    let cluster = Cluster::on_kafka(1);
-    create(&cluster, "$compacted", 1, Cleanup::Compact, &[]);
-    create(&cluster, "$plain", 1, Cleanup::Delete, &[]);
-    create(&cluster, "$both", 1, Cleanup::CompactAndDelete, &[]);
-    create(&cluster, "$hasty", 1, Cleanup::Compact, &[("delete.retention.ms", "1000")]);
-    let sources = ["compacted", "plain", "both", "hasty"].map(|name| format!("{name}: {{table: ${name}}}"));
-    cluster.submit(&format!("application: $app\nsources: {{{}}}", sources.join(", ")));
-    assert_eq!(internal_topics(&cluster), ["app.both.changelog", "app.hasty.changelog", "app.plain.changelog"]);
+    cluster.stop_worker("w1", libc::SIGTERM).ok();
+    std::fs::remove_dir_all(cluster.sandbox.path("w1")).unwrap();
+    cluster.produce("$orders", record(10, 200));
+    cluster.produce("$prices", record(4, 300));
+    // Trimming stands in for compaction, which cannot be had on demand.
+    let (admin, prices) =
+        (AdminClient::from_config(ClientConfig::new().set("bootstrap.servers", brokers())), cluster.name("$prices"));
+    let admin: AdminClient<DefaultClientContext> = admin.unwrap();
+    let policy = AlterConfig::new(ResourceSpecifier::Topic(&prices))
+        .set("cleanup.policy", "compact,delete")
+        .set("retention.ms", "-1");
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(admin.alter_configs([&policy], &AdminOptions::new())).unwrap();
+    let first = [(TopicPartition::new(prices.as_str(), Partition(0)), Offset(1))];
+    eventually("the first price is gone", || log().delete_before(&first), Result::is_ok).unwrap();
+    cluster.start_worker("w1");
+    cluster.await_table("$out", &[(("tea".into(), None), json!(30))].into());
 }
 
 const COUNTING: &str = "
@@ -181,20 +125,20 @@ pipelines:
     to: out
 "#;
     sandbox.write("app.yaml", file);
-    let plan = sandbox.run("explain app.yaml --json").json();
+    let plan = sandbox.run("explain app.yaml --partitions 2 --json").json();
     let rules: Vec<_> = plan["rewrites"].as_array().unwrap().iter().map(|rewrite| &rewrite["rule"]).collect();
-    assert!(rules.contains(&&json!("pre_aggregate")) && rules.contains(&&json!("source_table")), "{rules:?}");
+    assert!(rules.contains(&&json!("pre_aggregate")), "{rules:?}");
     assert_eq!(
         plan["repartition_topics"],
-        json!([{"name": "app.n.repartition", "partitions": 1, "replication": 3, "reason": "the key has changed"}])
+        json!([{"name": "app.n.repartition", "partitions": 2, "replication": 3, "reason": "the key has changed"}])
     );
-    assert_eq!(plan["changelog_topics"], json!([{"name": "app.n.changelog", "partitions": 1, "store": "n"}]));
-    assert_eq!(plan["stores"][0]["source_topic"], "prices");
-    assert!(plan["assumptions"][0].as_str().unwrap().contains("`prices` is compacted"));
+    let changelog = |store| json!({"name": format!("app.{store}.changelog"), "partitions": 2, "store": store});
+    assert_eq!(plan["changelog_topics"], json!(["prices", "n"].map(changelog)));
+    assert!(plan["assumptions"][0].as_str().unwrap().contains("the keys of `in` lie"));
 
-    let [text, chart] = ["", "--mermaid"].map(|flag| sandbox.run(&format!("explain app.yaml {flag}")).ok().stdout);
-    for words in ["Sub-topology n.repartition", "the key has changed", "pre_aggregate", "source_table", "is compacted"]
-    {
+    let [text, chart] =
+        ["", "--mermaid"].map(|flag| sandbox.run(&format!("explain app.yaml --partitions 2 {flag}")).ok().stdout);
+    for words in ["Sub-topology n.repartition", "the key has changed", "pre_aggregate", "This assumes"] {
         assert!(text.contains(words) && chart.contains(words), "{words} is not in both:\n{text}\n{chart}");
     }
     assert!(chart.starts_with("flowchart TD\n") && chart.contains("#34;#93;#60;script#62;"), "{chart}");

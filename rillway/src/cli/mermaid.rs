@@ -19,7 +19,6 @@ pub fn chart(layout: &Layout) -> String {
     for (index, store) in layout.stores.iter().enumerate() {
         lines.push(format!("  s{index}[({})]", label([format!("store {}", store.name), store.kind.clone()])));
         edges.extend(store.changelog.iter().filter_map(topic_id).map(|topic| format!("s{index} -.-> {topic}")));
-        edges.extend(store.source_topic.iter().filter_map(topic_id).map(|topic| format!("{topic} -.-> s{index}")));
     }
     for (part, sub_topology) in layout.sub_topologies.iter().enumerate() {
         let title = format!("Sub-topology {} ({})", sub_topology.name, counted(sub_topology.tasks, "task"));

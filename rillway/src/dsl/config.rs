@@ -5,7 +5,7 @@ use rillway_record::time::format_duration;
 use rillway_record::{check_topic, did_you_mean};
 use rillway_topology::graph::Builder;
 use rillway_topology::layout::{self, MAX_COMMIT_INTERVAL, MAX_STANDBYS, Settings};
-use rillway_topology::{Mistake, Topology, TopologyError};
+use rillway_topology::{Mistake, Topology, TopologyError, WITHDRAWN_RULE};
 
 use super::draft::millis;
 use super::listener::{Listener, Relay};
@@ -138,7 +138,8 @@ impl Config {
 
     /// Turns on only these rules of the optimizer. All are on by default, and none changes a final result.
     pub fn optimize(mut self, rules: &[&str]) -> Self {
-        self.settings.optimize = rules.iter().map(ToString::to_string).collect();
+        self.settings.optimize =
+            rules.iter().filter(|rule| **rule != WITHDRAWN_RULE).map(ToString::to_string).collect();
         self
     }
 

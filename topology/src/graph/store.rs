@@ -62,8 +62,6 @@ pub(crate) struct StoreDef {
     pub key_format: Option<Format>,
     pub placement: Option<KeyPlacement>,
     pub global: Option<Source>,
-    /// The source whose topic can stand in for a changelog.
-    pub restores_from: Option<Source>,
     pub repartition: Option<Repartition>,
     pub span: Option<Span>,
 }
@@ -199,7 +197,7 @@ impl Builder {
 impl StoreDef {
     pub fn new(options: &StoreOptions, shape: Shape, meaning: String) -> Self {
         let StoreOptions { name, in_memory, changelog, repartition, .. } = options.clone();
-        let (present, key_format, global, restores_from, span) = Default::default();
+        let (present, key_format, global, span) = Default::default();
         let limits = [
             options.ttl.map(|ttl| format!("a `ttl` of {ttl} ms")),
             options.max_entries.map(|count| format!("`max_entries` of {count}")),
@@ -225,7 +223,6 @@ impl StoreDef {
             key_format,
             placement: None,
             global,
-            restores_from,
             repartition,
             span,
         }

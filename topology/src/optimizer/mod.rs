@@ -6,7 +6,6 @@ mod pre_aggregate;
 mod prune_fields;
 mod self_join;
 mod share_repartition;
-mod source_table;
 mod unchanged_key;
 
 use crate::Mistake;
@@ -25,8 +24,10 @@ const RULES: &[(&str, Rule)] = &[
     ("self_join", self_join::apply),
     ("filter_first", filter_first::apply),
     ("prune_fields", prune_fields::apply),
-    (source_table::NAME, source_table::apply),
 ];
+
+/// A rule that was withdrawn. A topology may still name it, to no effect.
+pub const WITHDRAWN_RULE: &str = "source_table";
 
 struct Facts<'a> {
     settings: &'a Settings,

@@ -66,7 +66,7 @@ pub(super) fn layout(
             kind: store.shape.name().into(),
             sub_topology,
             changelog: changelog.map(|topic| topic.name),
-            source_topic: store.restores_from.as_ref().map(|source| source.topics.to_string()),
+            source_topic: None,
             meaning: store.meaning.clone(),
             basis: store.basis.clone(),
         });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rillway_record::{Format, check_topic};
+use rillway_record::{Format, Partitioner, check_topic};
 
 use super::cycles::Cuts;
 use super::topics::UserTopics;
@@ -31,6 +31,9 @@ struct Placement {
     /// Or else why equal keys may lie apart.
     keying: Result<Keying, Scattered>,
     partitions: u32,
+    /// Another partitioner has placed some records. State lies by `keying` all the same, so that
+    /// finding this out moves no row.
+    is_misplaced: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -117,9 +120,12 @@ impl Placer<'_> {
                     Format::Json => Err(Scattered::JsonKeys),
                     format => Ok(Keying { format: format.clone(), typed: true }),
                 };
-                let each =
-                    topics.iter().map(|(_, partitions)| Placement { keying: keying.clone(), partitions: *partitions });
-                let placement = together(each).unwrap_or(Placement { keying, partitions: 1 });
+                let each = topics.iter().map(|(topic, partitions)| Placement {
+                    keying: keying.clone(),
+                    partitions: *partitions,
+                    is_misplaced: *partitions > 1 && self.settings.partitioner_of(topic) == Partitioner::Arbitrary,
+                });
+                let placement = together(each).unwrap_or(Placement { keying, partitions: 1, is_misplaced: false });
                 let index = self.push(&node.name, pass("source", &source.topics), edges, placement);
                 self.nodes[index].reads = Some(Reads::Topics { source: source.clone(), kind: *kind, topics });
                 Ok(index)
@@ -181,7 +187,7 @@ impl Placer<'_> {
                 let format = keying.format.clone();
                 self.stores[store.0].placement = Some(KeyPlacement { format, typed, partitions, certain: false });
             }
-            placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions };
+            placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions, is_misplaced: false };
         }
         for port in
             self.cuts.iter().filter(|(node, _)| *node == self.current).map(|(_, port)| *port).collect::<Vec<_>>()
@@ -222,7 +228,7 @@ impl Placer<'_> {
     /// The placement to bring all inputs to: that of a table if possible, as moving one takes a copy.
     fn anchor(&self, edges: &[Edge]) -> (Keying, u32) {
         let keyed = edges.iter().rev().filter_map(|edge| {
-            let Placement { keying, partitions } = &self.placements[edge.from];
+            let Placement { keying, partitions, .. } = &self.placements[edge.from];
             Some((edge.carries != Carries::Records, keying.clone().ok()?, *partitions))
         });
         match keyed.max_by_key(|(is_table, keying, partitions)| (*is_table, keying.typed, *partitions)) {
@@ -244,7 +250,7 @@ impl Placer<'_> {
         target: (Keying, u32),
     ) -> Result<Edge, Mistake> {
         let (mut edge, name) = (edges[port], part_name(&keyed.name, keyed, port, edges.len()));
-        let Placement { keying, partitions } = self.placements[edge.from].clone();
+        let Placement { keying, partitions, is_misplaced } = self.placements[edge.from].clone();
         let reason = match &keying {
             Err(Scattered::KeyChanged) if !keyed.chosen => {
                 return Err(Mistake::new(
@@ -261,6 +267,7 @@ impl Placer<'_> {
             Ok(own) if own.format != target.0.format => {
                 Some(format!("{} keys meet {} keys", own.format, target.0.format))
             }
+            Ok(_) if is_misplaced => Some("its topic's keys are not all where Java's producer would put them".into()),
             Ok(_) => None,
         };
         if let Some(reason) = reason {
@@ -296,7 +303,7 @@ impl Placer<'_> {
         if !self.may_add(name) {
             return Ok(edge);
         }
-        let Placement { keying, partitions } = self.placements[edge.from].clone();
+        let Placement { keying, partitions, .. } = self.placements[edge.from].clone();
         let (target, view) = ((keying.unwrap_or(NATURAL), partitions), self.view(edge.from));
         let reason = "it meets records of the same input that were repartitioned, and their order matters".into();
         let from = self.repartition(edge, name, target.clone(), true, reason, &Default::default())?;
@@ -376,7 +383,7 @@ impl Placer<'_> {
         let sink = repartition_sink(&topic, keying.format.clone(), partitions, keeps_null_keys);
         let (records, before) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
         let writer = self.push(&format!("{name}/repartition"), sink, vec![records], before);
-        let after = Placement { keying: Ok(keying), partitions };
+        let after = Placement { keying: Ok(keying), partitions, is_misplaced: false };
         let reader = self.push(&format!("{name}/source"), pass("source", &topic), Vec::new(), after);
         self.nodes[reader].reads = Some(Reads::Repartition { topic, partitions, reason, writer, options });
         Ok(reader)
@@ -448,6 +455,6 @@ fn together(placements: impl Iterator<Item = Placement>) -> Option<Placement> {
             }
             _ => Err(Scattered::UnlikeInputs),
         };
-        Placement { keying, partitions: a.partitions.max(b.partitions) }
+        Placement { keying, partitions: a.partitions.max(b.partitions), is_misplaced: a.is_misplaced || b.is_misplaced }
     })
 }

@@ -1,27 +1,26 @@
-//! Rebuilds a source table's rows from its own topic.
+//! Makes a table's rows from its topic, to fill the changelog that Rillway 0.1.0 did not give it.
 
 use std::sync::Arc;
 
 use rillway_expr::Origin;
-use rillway_record::{DataError, Partition, RecordBuffer, key};
+use rillway_record::{DataError, RecordBuffer, TopicPartition, key};
 use rillway_state::{Changes, KeyValue, MemoryShelf, Row, Store};
 
 use super::decode::decode;
 use super::input::Head;
 use super::{Change, guarded};
-use crate::plan::Plan;
+use crate::plan::{InputOrigin, Plan};
 
 impl Plan {
-    /// What a task made of these records of a store's `source_topic`. It has committed an offset
-    /// past them, so one that fails here was passed over then, and is neither reported nor kept.
-    pub fn source_table_changes(
-        &self,
-        store: usize,
-        partition: Partition,
-        records: &RecordBuffer,
-    ) -> Result<Changes, DataError> {
-        let source = self.0.stores[store].restores_from.as_ref().expect("the store restores from its source");
-        let topic = &source.topics.names()[0];
+    /// What a task made of these records of a table's topic. It has committed an offset past them,
+    /// so one that fails here was passed over then, and is neither reported nor kept.
+    pub fn table_changes(&self, place: &TopicPartition, records: &RecordBuffer) -> Result<Changes, DataError> {
+        let (topic, partition) = (&*place.topic, place.partition);
+        let mut inputs = self.0.sub_topologies.iter().flat_map(|part| &part.inputs);
+        let Some(InputOrigin::User(source)) = inputs.find(|input| *input.topic == *topic).map(|input| &input.origin)
+        else {
+            return Err(DataError::new(format_args!("the topology does not read `{topic}`")));
+        };
         // A reader assumes rows on the shelf that it has not seen, so it keeps every tombstone.
         let mut rows = Store::reader(Arc::new(MemoryShelf::default()), self.0.fields.clone());
         for (offset, raw) in records.iter() {

@@ -24,20 +24,6 @@ struct Edit<'a> {
     new: &'a Layout,
 }
 
-/// Takes back what the optimizer did to `next` where that would cost state: a table may restore
-/// from its source's topic only if it did so before, and reads it as before.
-pub fn inherit(running: &Layout, next: &mut Layout) {
-    for index in 0..next.stores.len() {
-        let store = &next.stores[index];
-        let (Some(topic), Some(old)) = (&store.source_topic, running.store(&store.name)) else { continue };
-        let reads_alike =
-            old.basis.values == store.basis.values && running.timestamps.get(topic) == next.timestamps.get(topic);
-        if old.source_topic != store.source_topic || !reads_alike {
-            next.keep_changelog(index);
-        }
-    }
-}
-
 /// `keep` names the stores of which the user says that changed expressions, topics and formats
 /// still mean the same. It is an error if no such store is in both versions.
 pub fn compare(running: &Layout, next: &Layout, keep: &[String]) -> Result<Comparison, String> {

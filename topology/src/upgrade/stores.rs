@@ -98,10 +98,7 @@ fn out_of_reach(edit: Edit<'_>, old: &StoreLayout, new: &StoreLayout) -> Option<
         (None, Some(_)) if old.source_topic.is_none() => {
             "its rows are in no changelog, and cannot be put in one".into()
         }
-        (None, Some(_)) if old.basis.compiled => {
-            "it restores from its topic, and would need a changelog, which only reading that again can fill".into()
-        }
-        (None, None) if old.source_topic != new.source_topic => "it would no longer restore from the same topic".into(),
+        (None, None) if old.source_topic.is_some() => "it would no longer restore from its topic".into(),
         _ if is_local(new) && (old.basis.in_memory || new.basis.in_memory) => {
             "it is in memory and has no changelog, so it does not outlast its task".into()
         }
@@ -113,7 +110,7 @@ fn out_of_reach(edit: Edit<'_>, old: &StoreLayout, new: &StoreLayout) -> Option<
 }
 
 fn is_local(store: &StoreLayout) -> bool {
-    store.sub_topology.is_some() && store.changelog.is_none() && store.source_topic.is_none()
+    store.sub_topology.is_some() && store.changelog.is_none()
 }
 
 /// Why the rows may mean something else. Only the user can know that they do not.

@@ -43,7 +43,10 @@ pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
 fn rules(yaml: &Yaml) -> Result<Vec<String>, Mistake> {
     let all = optimizer::rule_names();
     let chosen = match yaml.list() {
-        Ok(rules) => rules.iter().map(|rule| rule.one_of("rule", &all)).collect::<Result<Vec<_>, _>>()?,
+        Ok(rules) => {
+            let known = rules.iter().filter(|rule| rule.one_of("rule", &[optimizer::WITHDRAWN_RULE]).is_err());
+            known.map(|rule| rule.one_of("rule", &all)).collect::<Result<Vec<_>, _>>()?
+        }
         Err(_) => yaml.choice("choice of rules", &[("all", (0..all.len()).collect()), ("none", Vec::new())])?,
     };
     Ok((0..all.len()).filter(|rule| chosen.contains(rule)).map(|rule| all[rule].into()).collect())

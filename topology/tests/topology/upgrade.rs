@@ -1,7 +1,7 @@
 //! The finer points of judging an edit. `integration-tests` runs edits, and checks their state.
 
 use rillway_topology::layout::{Catalog, Layout};
-use rillway_topology::upgrade::{Comparison, Verdict, compare, inherit};
+use rillway_topology::upgrade::{Comparison, Verdict, compare};
 
 use crate::script::{pipeline, topology};
 
@@ -15,8 +15,7 @@ fn first(body: &str) -> Layout {
 
 /// As a submission plans it. Every worker must then come to the same layout.
 fn following(running: &Layout, body: &str, catalog: &Catalog, discard: &[String]) -> Layout {
-    let mut next = topology(body).plan_after(running, catalog, discard).unwrap();
-    inherit(running, &mut next);
+    let next = topology(body).plan_after(running, catalog, discard).unwrap();
     assert_eq!(*topology(body).plan_as_submitted(&next).unwrap().layout(), next);
     next
 }
@@ -121,15 +120,37 @@ fn a_store_that_needs_every_row_of_a_table_has_the_table_read_again() {
 }
 
 #[test]
-fn a_source_table_keeps_its_changelog_and_can_gain_one() {
-    let plain = "sources: {t: {table: t}}\npipelines: {p: {from: t, to: out}}";
-    let skipping = format!("on_error: skip\n{plain}");
-    let gaining = edit(plain, &skipping, &[]);
+fn a_table_that_restored_from_its_topic_is_kept_and_gets_a_filled_changelog() {
+    let body = "sources: {t: {table: t}}\npipelines: {p: {from: t, to: out}}";
+    let mut running = first(body);
+    (running.stores[0].changelog, running.stores[0].source_topic) = (None, Some("t".into()));
+    running.topics.retain(|topic| !topic.role.is_internal());
+    let gaining = compare(&running, &following(&running, body, &catalog(2), &[]), &[]).unwrap();
     assert_loses(&gaining, &[]);
     assert_eq!((&gaining.switch.seed_stores, &gaining.switch.clear_stores), (&vec!["t".into()], &vec!["t".into()]));
-    assert_eq!(edit(&skipping, plain, &[]).switch, Default::default());
-    let timed = plain.replace("table: t", "table: t, timestamp: value.at");
-    assert_eq!(edit(plain, &timed, &[]).switch.seed_stores, ["t"], "a restore would pass over rows without `at`");
+}
+
+#[test]
+fn stores_are_kept_when_their_inputs_prove_to_be_misplaced() {
+    for format in ["string", "long"] {
+        for steps in [
+            "group_by_key, count: {store: n, window: {tumbling: 1m}}",
+            "filter: value > 0, join: {with: t}, group_by_key, aggregate: {store: r, fields: {all: list(value)}}",
+            "to_table: {store: c}, join: {with: t, store: j}",
+        ] {
+            let body = format!(
+                "sources: {{in: {{stream: in, key_format: {format}}}, t: {{table: t, key_format: {format}}}}}
+pipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}"
+            );
+            let running = first(&body);
+            let misplaced = topology(&body).with_misplaced_keys(["in".into(), "t".into()]);
+            let next = misplaced.plan_after(&running, &catalog(2), &[]).unwrap();
+            assert!(["in", "t"].iter().all(|topic| next.stores_beside(topic).next().is_none()), "{body}");
+            let comparison = compare(&running, &next, &[]).unwrap();
+            assert_loses(&comparison, &[]);
+            assert_eq!(following(&next, &body, &catalog(2), &[]), next, "the next version goes on alike");
+        }
+    }
 }
 
 #[test]

@@ -18,7 +18,6 @@ use uuid::Uuid;
 
 use super::changelog::{ChangelogTail, Loss, Verdict};
 use super::offsets::{self, resume_points};
-use super::source_table::SourceTail;
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, Rewrite, consumer};
 use crate::application::{Application, Claim, Currency};
@@ -90,8 +89,6 @@ struct Job {
     last_grant: LastGrant,
     /// Empty until opened, and again after an error.
     changelogs: Vec<ChangelogTail>,
-    /// Those of source tables that have no changelog.
-    sources: Vec<SourceTail>,
     /// The tails aim at ends that were read after the grant.
     aimed: bool,
     done: bool,
@@ -115,7 +112,6 @@ impl Follower {
             following: Arc::downgrade(&following),
             last_grant: self.last_grant.clone(),
             changelogs: Vec::new(),
-            sources: Vec::new(),
             aimed: false,
             done: false,
             retry_at: None,
@@ -222,8 +218,7 @@ impl Job {
     }
 
     fn all_tails(&self) -> impl Iterator<Item = &Tail> {
-        let changelogs = self.changelogs.iter().flat_map(|changelog| &changelog.tail);
-        changelogs.chain(self.sources.iter().map(|source| &source.tail))
+        self.changelogs.iter().flat_map(|changelog| &changelog.tail)
     }
 
     fn losses(&self) -> impl Iterator<Item = &Loss> {
@@ -233,7 +228,6 @@ impl Job {
     fn close(&mut self, client: &mut Option<Box<dyn Consumer>>) {
         self.aimed = false;
         if let Some(client) = client {
-            self.sources.drain(..).for_each(|source| source.tail.close(&mut **client));
             self.changelogs.drain(..).flat_map(|changelog| changelog.tail).for_each(|tail| tail.close(&mut **client));
         }
     }
@@ -250,9 +244,7 @@ impl Job {
             (app.plan.stores(task.sub_topology as usize), app.plan.inputs(task.sub_topology as usize, task.partition));
         let changelogs: Vec<_> =
             stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
-        let sources: Vec<_> =
-            stores.iter().filter_map(|store| Some((*store, app.source_of(*store, task.partition)?))).collect();
-        if !changelogs.is_empty() || !sources.is_empty() {
+        if !changelogs.is_empty() {
             let tell = |store: usize, count: usize, tail: &Tail| {
                 if count > 0 {
                     let name = &app.layout().stores[store].name;
@@ -284,15 +276,6 @@ impl Job {
                 let count = tail.advance(consumer, bulk_bytes, Ok)?;
                 applied += tell(*store, count, tail);
             }
-            for (store, place) in sources.into_iter().skip(self.sources.len()) {
-                self.sources.push(SourceTail::open(app, store, place, consumer)?);
-            }
-            for source in &mut self.sources {
-                if (granted && !self.aimed) || (!granted && source.wants_a_later_aim()) {
-                    source.aim(app)?;
-                }
-                applied += tell(source.store, source.advance(app, consumer)?, &source.tail);
-            }
             self.aimed = granted;
             app.meters.restored.inc_by(applied as u64);
         }
@@ -300,11 +283,6 @@ impl Job {
             return Ok((applied, None));
         }
         let restored = self.starting_point(app, &stores)?;
-        if !self.sources.iter().all(|source| source.agrees_with(&inputs, &restored.resume)) {
-            // Someone moved the offset during the restore.
-            self.aimed = false;
-            return Ok((applied, None));
-        }
         let skips = following.skips.lock().clone();
         let lost = self.lost_changelogs(app, &inputs, &restored.resume, &skips)?;
         self.close(client);
@@ -358,8 +336,7 @@ impl Job {
         let mut shelves = BTreeMap::new();
         for &store in stores {
             let (shelf, layout) = (app.shelf(store, partition)?, &app.layout().stores[store]);
-            let is_restored = layout.changelog.is_some() || layout.source_topic.is_some();
-            if !is_restored && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
+            if layout.changelog.is_none() && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
                 tracing::warn!(store = %layout.name, %partition, "the store has no changelog and has missed records; it starts empty");
                 shelf.wipe()?;
             }

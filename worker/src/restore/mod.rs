@@ -2,11 +2,9 @@
 
 mod changelog;
 mod follower;
-mod gate;
 mod globals;
 mod offsets;
 mod rewrite;
-mod source_table;
 mod tail;
 
 use std::sync::Arc;
@@ -36,8 +34,6 @@ enum RestoreError {
     Record(#[from] DataError),
     #[error("the local store held a record that {0} no longer has, as that was truncated; it is being rebuilt")]
     Diverged(TopicPartition),
-    #[error("the committed offset of {0} was moved back")]
-    Rewound(TopicPartition),
     #[error("the local store has been behind {0} for so long that it may have missed deletions; it is being rebuilt")]
     Stale(TopicPartition),
     /// Kafka seems to have lost something. The task waits until it is back, or its user skips it.
@@ -63,7 +59,7 @@ fn consumer(app: &Application) -> Result<Box<dyn Consumer>, LogError> {
         .layout()
         .stores
         .iter()
-        .filter_map(|store| app.layout().topic(store.changelog.as_ref().or(store.source_topic.as_ref())?))
+        .filter_map(|store| app.layout().topic(store.changelog.as_ref()?))
         .map(|topic| topic.partitions as usize)
         .sum();
     app.log.consumer(ConsumerOptions {

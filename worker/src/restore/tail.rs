@@ -102,11 +102,6 @@ impl Tail {
         Ok(())
     }
 
-    /// Takes `offset` for the end of its one partition.
-    pub fn aim_at(&mut self, offset: Offset) {
-        (self.targets, self.ends) = (vec![offset], vec![offset]);
-    }
-
     /// Applies what has arrived, and gives how many records that was. Far from the end, it waits a
     /// little for up to `bulk_bytes` of them, which may shrink meanwhile.
     pub fn advance(

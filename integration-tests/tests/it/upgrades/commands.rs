@@ -105,3 +105,17 @@ fn a_new_cluster_adopts_an_application_and_another_starts_from_its_offsets() {
     heir.await_table("$out", &counts(&[("b", 1), ("c", 1)]));
     assert_eq!(heir.consume(&output).iter().filter(|record| record["value"] == 4).count(), 1);
 }
+
+#[test]
+fn a_query_waits_until_a_reset_has_read_as_much_as_before() {
+    let cluster = Cluster::dev("");
+    start_counting(&cluster, 2, "select_key: key || '',");
+    // The pause outlasts the reset, so the new store stays empty for now.
+    cluster.run("pause $app").ok();
+    cluster.run("reset $app --to earliest --yes").ok();
+    let mut query = cluster.start("query $app counts a");
+    cluster.await_status("$app", "its tasks run", |status| status["summary"]["running"] == 4);
+    assert_eq!(query.ended(), None, "{}", query.stdout());
+    cluster.run("resume $app").ok();
+    assert_eq!(Vec::from_iter(query.finish().records().iter().map(|row| &row["value"])), [3]);
+}

@@ -2,6 +2,8 @@
 
 mod commands;
 mod edits;
+mod outputs;
+mod partitioners;
 mod rolling;
 mod topics;
 

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
+use super::topics::widen;
 use crate::harness::{Cluster, Process, eventually};
 
 fn start(cluster: &Cluster, version: &str, arguments: &str) -> Process {
@@ -41,6 +42,21 @@ fn the_new_version_takes_over_when_half_of_the_workers_hold_it() {
     let _w2 = worker("2", "w2");
     cluster.await_status("$app", "the new version runs", |status| status["summary"]["version"] == 2);
     count_once("3 by 2");
+}
+
+#[test]
+fn a_rust_topology_takes_up_added_partitions() {
+    let cluster = Cluster::with_lease(0, "2s");
+    cluster.create(&[("$in", 1)]);
+    let _worker = start(&cluster, "1", "worker --data-dir w1 --threads 1");
+    start(&cluster, "1", "submit $app").finish().ok();
+    widen(&cluster, 3);
+    cluster
+        .sandbox
+        .write("words.jsonl", String::from_iter((0..9).map(|n| format!("{}\n", json!({"key": n, "value": "w"})))));
+    cluster.run("produce $in words.jsonl --records --value-format string").ok();
+    let last = || cluster.run("consume $out --value-format string").records().pop().map(|it| it["value"].clone());
+    eventually("every partition is read", last, |last| *last == Some(json!("9 by 1")));
 }
 
 #[test]

@@ -5,11 +5,12 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::client::DefaultClientContext;
 use rillway_log::Log;
 use rillway_record::{Offset, Partition, TopicPartition};
+use serde_json::{Value, json};
 
 use super::{await_trouble, counting, counts, events, start_counting};
-use crate::harness::{Cluster, brokers, eventually};
+use crate::harness::{Cluster, brokers, eventually, last_values};
 
-fn widen(cluster: &Cluster, partitions: u32) {
+pub(super) fn widen(cluster: &Cluster, partitions: u32) {
     let admin: AdminClient<DefaultClientContext> =
         ClientConfig::new().set("bootstrap.servers", brokers()).create().unwrap();
     let (topic, options) = (cluster.name("$in"), AdminOptions::new());
@@ -32,7 +33,7 @@ fn each_counted(times: u64) -> crate::harness::Table {
 }
 
 #[test]
-fn added_partitions_pause_state_that_lies_by_them_until_it_is_submitted_again() {
+fn keys_that_added_partitions_move_are_routed_to_their_state() {
     let cluster = Cluster::with_lease(1, "2s");
     cluster.create(&[("$in", 4)]);
     cluster.submit(&counting(""));
@@ -41,13 +42,50 @@ fn added_partitions_pause_state_that_lies_by_them_until_it_is_submitted_again() 
 
     widen(&cluster, 6);
     cluster.produce("$in", events(&KEYS.join(" ")));
-    cluster.await_status("$app", "it is paused", |status| status["summary"]["state"] == "paused");
-    await_trouble(&cluster, "submit the topology again");
-    cluster.run("resume $app").refused(&["has 6 partitions"]);
-    cluster.submit(&counting(""));
     cluster.await_table("$out", &each_counted(2));
     let firsts = cluster.consume("$out").into_iter().filter(|record| record["value"] == 1);
     assert_eq!(firsts.count(), KEYS.len(), "no key was counted from 1 again");
+}
+
+#[test]
+fn a_reset_after_added_partitions_keeps_each_keys_newest_record() {
+    let cluster = Cluster::with_lease(1, "2s");
+    let rows = |timestamp: i64, value: fn(usize) -> Value| {
+        (0..60).map(move |n| json!({"key": format!("k{n}"), "value": value(n), "timestamp": timestamp}))
+    };
+    let newer = || rows(2000, |n| if n % 3 == 0 { json!("newer") } else { Value::Null });
+    let await_newer = || {
+        cluster.await_status("$app", "all is read", |status| status["summary"]["lag"] == 0);
+        let expected = last_values(&Vec::from_iter(newer()));
+        eventually(
+            "the rows are the newer ones",
+            || last_values(&cluster.run("query $app rows").records()),
+            |rows| *rows == expected,
+        );
+    };
+    cluster.create(&[("$in", 2)]);
+    cluster.produce("$in", rows(1000, |_| json!("older")));
+    cluster.submit("{application: $app, sources: {rows: {table: $in}}}");
+    widen(&cluster, 3);
+    cluster.await_status("$app", "it takes up the partition", |status| status["summary"]["version"] == 2);
+    cluster.produce("$in", newer());
+    await_newer();
+    cluster.run("reset $app --to earliest --yes").ok();
+    await_newer();
+}
+
+#[test]
+fn a_topic_that_comes_to_match_a_pattern_is_read_from_its_start() {
+    let cluster = Cluster::dev("--lease 1s");
+    cluster.create(&[("$in-east", 2)]);
+    cluster.produce("$in-east", events("early"));
+    cluster.submit(&counting("").replace("stream: $in", "stream: {pattern: '$in-.*'}, start: latest"));
+    cluster.produce("$in-east", events("a b"));
+    cluster.await_table("$out", &counts(&[("a", 1), ("b", 1)]));
+    cluster.create(&[("$in-west", 3), ("$inner", 1)]);
+    cluster.produce("$in-west", events("b c"));
+    cluster.produce("$inner", events("d"));
+    cluster.await_table("$out", &counts(&[("a", 1), ("b", 2), ("c", 1)]));
 }
 
 #[test]

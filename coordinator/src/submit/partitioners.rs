@@ -1,0 +1,291 @@
+//! Finds the inputs whose keys do not lie where Java's producer would put them, and plans for that.
+//!
+//! Such an input is repartitioned before any state. That is right only if the rows so far are in their
+//! places, as they are wherever every key was checked. Rillway 0.1.0 let misplaced keys through, so the
+//! rows are sampled too. If a known partitioner placed them all, the application keeps to that one.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rillway_log::{Log, LogError};
+use rillway_proto::admin::{ApiError, ErrorKind};
+use rillway_proto::cluster::AppSpec;
+use rillway_proto::release::{Succession, Takeover};
+use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition};
+use rillway_topology::layout::{Catalog, Layout, Partitioners, StoreLayout, TopicLayout, TopicRole};
+
+use super::{conflict, lay_out, places_of, sample};
+use crate::node::{Node, log_failure};
+use crate::planning::Draft;
+
+const KNOWN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a];
+
+/// The state that a new version goes on from.
+#[derive(Clone, Copy)]
+pub enum Heritage<'a> {
+    Nothing,
+    /// What a lost cluster left of this same topology.
+    Adopted,
+    Running {
+        layout: &'a Layout,
+        discard: &'a [String],
+    },
+}
+
+impl<'a> Heritage<'a> {
+    pub fn of(running: &'a AppSpec, discard: &'a [String]) -> Self {
+        Self::Running { layout: &running.layout, discard }
+    }
+}
+
+/// Gives a draft whose plan suits its inputs' partitioners, and that plan.
+pub async fn settle(
+    node: &Node,
+    draft: Draft,
+    heritage: Heritage<'_>,
+    catalog: &Catalog,
+) -> Result<(Draft, Layout), ApiError> {
+    let (mut earlier, discard) = match heritage {
+        Heritage::Running { layout, discard } => (Some(layout.clone()), discard.to_vec()),
+        _ => (None, Vec::new()),
+    };
+    let (running, known, lost) = (earlier.clone(), catalog.clone(), discard.clone());
+    let plan = move |_: &dyn Log| {
+        let layout = lay_out(&draft, running.as_ref(), &known, &lost)?;
+        draft.check_fields(&known).map(|()| (draft, layout))
+    };
+    let (mut draft, mut layout) = node.on_log(plan).await?;
+    if let Heritage::Adopted = heritage {
+        (draft, layout) = as_it_last_ran(node, draft, layout, catalog).await?;
+        earlier = Some(layout.clone());
+    }
+
+    let survey = Arc::new(Survey { earlier, layout: layout.clone(), catalog: catalog.clone(), discard });
+    let own = survey.clone();
+    let found = node.on_log(move |log| own.partitioners(log)).await?;
+    if found != layout.settings.partitioners {
+        match plan_with(node, &draft, &layout, found.clone()).await {
+            Ok(planned) => (draft, layout) = planned,
+            // No worker holds this Rust topology yet. Its tasks will stop at the first misplaced key.
+            Err(error) if error.kind == ErrorKind::Unavailable && survey.forgets_nothing() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    survey.check_rows_are_reached(&layout, &found).map(|()| (draft, layout))
+}
+
+async fn plan_with(
+    node: &Node,
+    draft: &Draft,
+    layout: &Layout,
+    partitioners: Partitioners,
+) -> Result<(Draft, Layout), ApiError> {
+    let mut running = layout.clone();
+    running.settings.partitioners = partitioners;
+    let takeover = Takeover::Drained { discard: Vec::new() };
+    Draft::planned_anew(node, draft.definition(), Succession { running, catalog: layout.catalog.clone(), takeover })
+        .await
+}
+
+/// The repartition topics that a lost cluster left tell which inputs it had found to be misplaced.
+async fn as_it_last_ran(
+    node: &Node,
+    mut draft: Draft,
+    mut layout: Layout,
+    catalog: &Catalog,
+) -> Result<(Draft, Layout), ApiError> {
+    let prefix = layout.settings.internal_prefix();
+    let unexplained = |layout: &Layout| {
+        let left = catalog.keys().filter(|name| name.starts_with(&prefix) && name.ends_with(".repartition"));
+        left.filter(|name| layout.topic(name).is_none()).count()
+    };
+    for topic in layout.catalog.clone().into_keys() {
+        if unexplained(&layout) > 0 && layout.stores_beside(&topic).next().is_some() {
+            let mut partitioners = layout.settings.partitioners.clone();
+            partitioners.insert(topic, Partitioner::Arbitrary);
+            let trial = plan_with(node, &draft, &layout, partitioners).await?;
+            if unexplained(&trial.1) < unexplained(&layout) {
+                (draft, layout) = trial;
+            }
+        }
+    }
+    Ok((draft, layout))
+}
+
+struct Survey {
+    earlier: Option<Layout>,
+    /// As planned by what was known before.
+    layout: Layout,
+    catalog: Catalog,
+    discard: Vec<String>,
+}
+
+impl Survey {
+    fn partitioners(&self, log: &dyn Log) -> Result<Partitioners, ApiError> {
+        let mut found = self.layout.settings.partitioners.clone();
+        found.extend(self.earlier.iter().flat_map(|earlier| earlier.settings.partitioners.clone()));
+        let is_open = |topic: &&TopicLayout| {
+            matches!(topic.role, TopicRole::Input { .. } | TopicRole::Through)
+                && self.layout.reads(&topic.name)
+                && self.catalog.contains_key(&topic.name)
+                && found.get(&topic.name) != Some(&Partitioner::Arbitrary)
+        };
+        let inputs: Vec<_> = self.layout.topics.iter().filter(is_open).collect();
+        let fitting = self.fitting_inputs(log, &inputs).map_err(log_failure)?;
+        for TopicLayout { name, .. } in inputs {
+            if !found.contains_key(name) && fitting[name].contains(&Partitioner::Murmur2) {
+                continue;
+            }
+            let (Some(earlier), Some(store)) = (&self.earlier, self.kept_beside(name).next()) else {
+                found.insert(name.clone(), Partitioner::Arbitrary);
+                continue;
+            };
+            let of_rows = match found.get(name) {
+                Some(known) => vec![*known],
+                None => self.fitting_rows(log, earlier, name).map_err(log_failure)?,
+            };
+            if of_rows.contains(&Partitioner::Murmur2) {
+                found.insert(name.clone(), Partitioner::Arbitrary);
+                continue;
+            }
+            let together = inputs_of(earlier, store);
+            let fits = |partitioner: &Partitioner| {
+                together.iter().all(|topic| fitting.get(topic).is_some_and(|fitting| fitting.contains(partitioner)))
+            };
+            let partitioner = of_rows.into_iter().find(fits).ok_or_else(|| self.stranded(store))?;
+            found.extend(together.iter().map(|topic| (topic.clone(), partitioner)));
+        }
+        Ok(found)
+    }
+
+    /// For each topic, the partitioners that may have placed its next records and its newest ones.
+    fn fitting_inputs(
+        &self,
+        log: &dyn Log,
+        topics: &[&TopicLayout],
+    ) -> Result<BTreeMap<String, Vec<Partitioner>>, LogError> {
+        let (mut fitting, mut places) = (BTreeMap::new(), Vec::new());
+        for topic @ TopicLayout { name, partitions, .. } in topics {
+            // Added partitions leave a key's old records in one place and send its new ones to another.
+            let has_grown = self.earlier.iter().any(|it| it.catalog.get(name).is_some_and(|had| had != partitions));
+            fitting.insert(name.clone(), if has_grown { Vec::new() } else { KNOWN.to_vec() });
+            let matters = self.layout.stores_beside(name).chain(self.kept_beside(name)).next().is_some();
+            places.extend(places_of(&self.layout, topic).filter(|_| matters && *partitions > 1 && !has_grown));
+        }
+        let mut spans = self.split_at_committed(log, places)?;
+        // Without rows to go on from, the topic may be read from its start again.
+        let next = spans.iter().map(|(place, read, unread)| {
+            let goes_on = self.kept_beside(&place.topic).next().is_some();
+            (place.clone(), if goes_on { unread.start } else { read.start }..unread.end)
+        });
+        let next: Vec<_> = next.collect();
+        spans.retain(|(_, read, unread)| read.start < unread.end);
+        let newest = spans.into_iter().map(|(place, read, unread)| (place, last_of(read.start..unread.end)));
+        let newest = newest.filter(|span| !next.contains(span)).collect();
+        for spans in [next, newest] {
+            sample::read(log, spans, |place, records| {
+                let topic = self.layout.topic(&place.topic).expect("the places are the layout's");
+                let left = fitting.get_mut(&topic.name).expect("each topic has an entry");
+                left.retain(|partitioner| topic.first_misplaced(*partitioner, place, records).is_none());
+            })?;
+        }
+        Ok(fitting)
+    }
+
+    /// The partitioners that may have placed the rows beside an input.
+    fn fitting_rows(&self, log: &dyn Log, earlier: &Layout, input: &str) -> Result<Vec<Partitioner>, LogError> {
+        let (mut fitting, mut has_looked) = (KNOWN.to_vec(), false);
+        for store in self.kept_beside(input) {
+            let changelog = store.changelog.as_ref().filter(|name| self.catalog.contains_key(*name));
+            let (Some(placement), Some(changelog)) = (&store.placement, changelog.and_then(|it| earlier.topic(it)))
+            else {
+                continue;
+            };
+            let places: Vec<_> = places_of(earlier, changelog).collect();
+            let spans = log.bounds(&places)?.into_iter().map(|bounds| bounds.start..bounds.end);
+            let oldest: Vec<_> = places.into_iter().zip(spans).collect();
+            let newest = oldest.iter().map(|(place, span)| (place.clone(), last_of(span.clone())));
+            for spans in [newest.filter(|span| !oldest.contains(span)).collect(), oldest] {
+                sample::read(log, spans, |place, changes| {
+                    fitting.retain(|partitioner| placement.allows(*partitioner, place.partition, changes));
+                })?;
+            }
+            has_looked = true;
+        }
+        // Where no row's key can be hashed here, the records that were last processed stand for the rows.
+        if let Some(topic) = earlier.topic(input).filter(|_| !has_looked) {
+            let spans = self.split_at_committed(log, places_of(earlier, topic).collect())?;
+            let judge = |place: &TopicPartition, records: &RecordBuffer| {
+                fitting.retain(|partitioner| topic.first_misplaced(*partitioner, place, records).is_none());
+            };
+            sample::read(log, spans.into_iter().map(|(place, read, _)| (place, last_of(read))).collect(), judge)?;
+        }
+        Ok(fitting)
+    }
+
+    /// The offsets of each partition that the application has read, and those that it has not.
+    fn split_at_committed(&self, log: &dyn Log, places: Vec<TopicPartition>) -> Result<Vec<Split>, LogError> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        let committed = match self.earlier {
+            Some(_) => log.committed(&self.layout.settings.application, &places)?,
+            None => vec![None; places.len()],
+        };
+        let known = committed.into_iter().zip(log.bounds(&places)?);
+        let split = places.into_iter().zip(known).map(|(place, (committed, bounds))| {
+            let at = committed.map_or(bounds.start, |at| at.offset.min(bounds.end).max(bounds.start));
+            (place, bounds.start..at, at..bounds.end)
+        });
+        Ok(split.collect())
+    }
+
+    /// The stores that go on with their rows, of the tasks that have read this topic so far.
+    fn kept_beside(&self, topic: &str) -> impl Iterator<Item = &StoreLayout> {
+        self.earlier.iter().flat_map(|earlier| earlier.stores_beside(topic)).filter(|store| self.is_kept(store))
+    }
+
+    fn is_kept(&self, StoreLayout { name, .. }: &StoreLayout) -> bool {
+        let is_it = |gone: &String| gone == name || name.split('.').next() == Some(gone);
+        self.layout.store(name).is_some() && !self.discard.iter().any(is_it)
+    }
+
+    fn forgets_nothing(&self) -> bool {
+        let mut known = self.earlier.iter().flat_map(|earlier| &earlier.settings.partitioners);
+        known.all(|(topic, partitioner)| self.layout.settings.partitioner_of(topic) == *partitioner)
+    }
+
+    /// Rows that lie by another partitioner are found only by records that it places too.
+    fn check_rows_are_reached(&self, planned: &Layout, found: &Partitioners) -> Result<(), ApiError> {
+        for (topic, partitioner) in found.iter().filter(|(_, partitioner)| **partitioner != Partitioner::Arbitrary) {
+            for store in self.kept_beside(topic) {
+                let inputs = planned.store(&store.name).map_or(&[][..], |store| inputs_of(planned, store));
+                if inputs.iter().any(|input| found.get(input) != Some(partitioner)) {
+                    return Err(self.stranded(store));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stranded(&self, store: &StoreLayout) -> ApiError {
+        conflict(format!(
+            "the rows of `{}` lie where another partitioner than Java's put their keys, and not all records that \
+             are to reach them are placed alike, so going on would split or miss them; `rillway reset {} --to \
+             earliest` builds the stores again from what the inputs still hold",
+            store.name, self.layout.settings.application
+        ))
+    }
+}
+
+type Split = (TopicPartition, Range<Offset>, Range<Offset>);
+
+/// The topics that the store's tasks read.
+fn inputs_of<'a>(layout: &'a Layout, store: &StoreLayout) -> &'a [String] {
+    store.sub_topology.map_or(&[], |index| &layout.sub_topologies[index].inputs)
+}
+
+fn last_of(span: Range<Offset>) -> Range<Offset> {
+    span.start.max(Offset(span.end.0 - sample::RECORDS as i64))..span.end
+}
