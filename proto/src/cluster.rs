@@ -253,9 +253,6 @@ pub struct AppSpec {
     /// Of the release that planned it. Only that release's workers run it.
     #[serde(default, with = "envelope::since_2")]
     pub level: FormatLevel,
-    /// It was planned to read on in the repartition topics of an earlier release's version.
-    #[serde(default, with = "envelope::since_2")]
-    pub is_handover: bool,
     /// Internal topics that have lost their records to a deletion, and whose ids are now the new ones.
     #[serde(default, with = "envelope::since_2")]
     pub recreated: BTreeSet<String>,
@@ -304,20 +301,8 @@ impl AppSpec {
 
     pub fn first(id: AppId, definition: Definition, layout: Layout) -> Self {
         let (start_offsets, cleared_in, topic_ids, recreated) = Default::default();
-        let (level, is_handover) = (FormatLevel::CURRENT, false);
-        Self {
-            id,
-            life: id,
-            version: 1,
-            definition,
-            layout,
-            start_offsets,
-            cleared_in,
-            topic_ids,
-            level,
-            is_handover,
-            recreated,
-        }
+        let level = FormatLevel::CURRENT;
+        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids, level, recreated }
     }
 }
 

@@ -97,6 +97,13 @@ pub enum Takeover {
     Drained { discard: Vec<String> },
 }
 
+impl Takeover {
+    /// For the same steps over changed inputs. That may go without a drain, so inherited topics stay.
+    pub fn of_same_steps(running: &Layout) -> Self {
+        if running.has_inherited_topics { Self::Handover } else { Self::Drained { discard: Vec::new() } }
+    }
+}
+
 impl Succession {
     pub fn plan(&self, topology: &Topology) -> Result<Layout, TopologyError> {
         let layout = match &self.takeover {

@@ -253,16 +253,14 @@ impl Worker {
     }
 
     pub fn can_run(&self, spec: &AppSpec) -> bool {
-        self.level() == spec.level && self.can_plan(&spec.layout.settings.application, &spec.definition)
-    }
-
-    pub fn can_plan(&self, name: &str, definition: &Definition) -> bool {
-        match definition {
+        let name = &spec.layout.settings.application;
+        let has_code = match &spec.definition {
             Definition::Yaml { .. } => true,
             Definition::Rust { version } => {
-                self.holds.iter().any(|held| held.application == name && held.version == *version)
+                self.holds.iter().any(|held| held.application == *name && held.version == *version)
             }
-        }
+        };
+        has_code && self.level() == spec.level
     }
 
     pub fn is_damped(&self, now: Millis) -> bool {

@@ -21,7 +21,6 @@ pub struct Edit {
     pub comparison: Comparison,
     pub changes_nothing: bool,
     pub layout: Layout,
-    pub is_handover: bool,
     definition: Definition,
 }
 
@@ -36,7 +35,7 @@ impl Edit {
         };
         let definition = draft.definition().clone();
         // The same source may be planned otherwise than it runs only where an earlier release had a hand in that.
-        let is_inherited = running.is_outdated() || running.is_handover;
+        let is_inherited = running.is_outdated() || running.layout.has_inherited_topics;
         let changes_nothing = definition == running.definition
             && inputs(&layout) == inputs(&running.layout)
             && layout.settings.partitioners == running.layout.settings.partitioners
@@ -50,7 +49,7 @@ impl Edit {
                 "version {version:?} runs with another plan; declare a new version in its `Config`"
             )));
         }
-        Ok(Self { comparison, changes_nothing, layout, is_handover: false, definition })
+        Ok(Self { comparison, changes_nothing, layout, definition })
     }
 
     /// Whether it goes on reading every topic that `running` has written for itself.
@@ -136,7 +135,7 @@ pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, A
         return Ok(false);
     };
     let (spec, catalog) = (app.spec.clone(), node.catalog().await?);
-    let takeover = Takeover::Drained { discard: Vec::new() };
+    let takeover = Takeover::of_same_steps(&spec.layout);
     let succession = Succession { running: spec.layout.clone(), catalog: catalog.clone(), takeover };
     let (draft, _) = Draft::planned_anew(node, &spec.definition, succession).await?;
     let (draft, _) = partitioners::settle(node, draft, Heritage::of(&spec, &[]), &catalog).await?;
@@ -155,13 +154,13 @@ pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, A
 pub async fn begin(
     node: &Node,
     app: &App,
-    Edit { comparison, layout, definition, is_handover, .. }: Edit,
+    Edit { comparison, layout, definition, .. }: Edit,
     catalog: Catalog,
     origin: String,
     drains: bool,
 ) -> Result<Submitted, ApiError> {
     let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
-    let mut next = AppSpec { is_handover, ..successor(&running, definition, layout, &switch) };
+    let mut next = successor(&running, definition, layout, &switch);
     checks::fits(&node.raft.cluster(), &next)?;
     let drains = drains && running.layout.topics_between().next().is_some();
     let prepare = move |log: &dyn Log| {

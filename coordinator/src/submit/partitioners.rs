@@ -83,7 +83,7 @@ async fn plan_with(
 ) -> Result<(Draft, Layout), ApiError> {
     let mut running = layout.clone();
     running.settings.partitioners = partitioners;
-    let takeover = Takeover::Drained { discard: Vec::new() };
+    let takeover = Takeover::of_same_steps(layout);
     Draft::planned_anew(node, draft.definition(), Succession { running, catalog: layout.catalog.clone(), takeover })
         .await
 }

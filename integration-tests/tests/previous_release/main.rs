@@ -6,6 +6,8 @@ mod harness;
 mod servers;
 mod shop;
 
+use rillway_log::{Log, ProducerOptions};
+use rillway_record::{Outbox, Partition, Partitioner, RawRecord, Route, time};
 use serde_json::json;
 
 use crate::harness::{Table, eventually};
@@ -122,6 +124,40 @@ fn repartition_topics_become_this_releases_unless_that_would_cost_a_store() {
     cluster.run("reset $stays --to latest --yes").ok();
     pay_bo(&servers, names[1], 4);
     assert_eq!(inherits("$stays"), false);
+}
+
+#[test]
+fn rows_that_librdkafkas_partitioner_placed_are_counted_on() {
+    let mut servers = Servers::found(1);
+    servers.restart_worker("w1", Previous.rillway());
+    servers.cluster.create(&[("$votes", 3)]);
+    let topology = "{application: $poll, sources: {votes: {stream: $votes}}, pipelines: {
+        voters: {from: votes, steps: [group_by_key, count: {store: voters}], to: $voters},
+        tally: {from: votes, steps: [group_by: value, count: {store: tally}, to_stream, filter: value > 0], to: $tally}}}";
+    servers.cluster.sandbox.write("old.yaml", servers.cluster.name(topology));
+    servers.run(Previous.rillway(), "submit old.yaml");
+    let voters: Vec<_> = (0..12).map(|number| format!("voter-{number}")).collect();
+    let hold_round = |Servers { cluster, .. }: &Servers, round: usize| {
+        let (topic, mut votes) = (cluster.name("$votes").into(), Outbox::default());
+        for key in voters.iter().map(String::as_bytes) {
+            let home = (0..3).map(Partition).find(|partition| Partitioner::Crc32.allows(key, *partition, 3)).unwrap();
+            votes.push(&topic, Route::To(home), RawRecord::new(Some(key), Some(br#""aye""#), time::now()));
+        }
+        let options = ProducerOptions { name: "votes".into(), transaction: None, buffer_bytes: 1 << 20 };
+        let mut producer = cluster.log().producer(options).unwrap();
+        producer.send(&votes).and_then(|()| producer.flush()).unwrap();
+        cluster.await_table("$voters", &voters.iter().map(|voter| ((voter.clone(), None), json!(round))).collect());
+        cluster.await_table("$tally", &Table::from([(("aye".into(), None), json!(round * voters.len()))]));
+    };
+    hold_round(&servers, 1);
+
+    servers.restart_coordinator(0, Current);
+    hold_round(&servers, 2);
+    servers.restart_worker("w1", Current.rillway());
+    hold_round(&servers, 3);
+    let layout = || servers.cluster.run("status $poll --json").json()["layout"]["has_inherited_topics"].clone();
+    eventually("it has this release's topics", layout, |is_inherited| *is_inherited == false);
+    hold_round(&servers, 4);
 }
 
 #[test]
