@@ -4,7 +4,7 @@ export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 SCRIPTS := .ci/run scripts/dist scripts/kafka scripts/previous-release scripts/registry scripts/setup
 
-.PHONY: demo build dist test lint bench chaos upgrade fuzz
+.PHONY: demo build dist test lint bench chaos upgrade reference fuzz
 
 demo: build
 	@$(RELEASE)/rillway run examples/flight-delays.yaml --partitions 4 --final \
@@ -56,6 +56,11 @@ upgrade:
 	RILLWAY_PREVIOUS_APPLICATION=$${RILLWAY_PREVIOUS_APPLICATION:-$$(scripts/previous-release versioned-under-test)} && \
 	export RILLWAY_PREVIOUS_BINARY RILLWAY_PREVIOUS_APPLICATION && \
 		scripts/kafka with cargo test --locked --workspace --test previous_release
+
+# The test makes ten topologies for each of RILLWAY_TEST_SEEDS.
+reference:
+	@scripts/setup build
+	RILLWAY_TEST_SEEDS=500 cargo test --locked --workspace --test topology reference:: -- --nocapture
 
 # FUZZ takes the fuzzer's own flags, such as FUZZ='values --duration 1m'.
 FUZZ ?= --duration 10m

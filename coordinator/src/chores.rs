@@ -9,6 +9,7 @@ use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Exactness, SavedOffset};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::layout::{Catalog, Layout, TopicRole};
+use rillway_topology::runtime::has_records_ahead;
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
@@ -104,9 +105,13 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
     }
     done.told_of_loss = lost.is_some();
 
-    let exactness = if is_stopped { Exactness::Exact } else { Exactness::AtLeast };
+    // A task that has taken later records ahead of their turn would repeat them from the offset alone.
+    let copy_of = |at: &Committed| {
+        let is_exact = is_stopped && !has_records_ahead(&at.metadata);
+        SavedOffset { offset: at.offset, exactness: if is_exact { Exactness::Exact } else { Exactness::AtLeast } }
+    };
     let is_due = is_stopped || round.is_multiple_of(ROUNDS_PER_COPY);
-    let copies = committed.iter().map(|(place, at)| (place.clone(), SavedOffset { offset: at.offset, exactness }));
+    let copies = committed.iter().map(|(place, at)| (place.clone(), copy_of(at)));
     // A copy that is missing or too high would mislead a worker, so it cannot wait.
     let is_wanted = |(place, copy): &(TopicPartition, SavedOffset)| {
         saved.get(place).is_none_or(|old| old != copy && (is_due || old.offset > copy.offset))

@@ -104,8 +104,7 @@ impl Config {
         self
     }
 
-    /// How long an input stays at its end before it stops holding back other inputs' windows.
-    /// 10 seconds by default.
+    /// The longest that an input at its end holds back the results and state of others. An hour by default.
     pub fn idle_after(mut self, wait: Duration) -> Self {
         self.settings.idle_after = wait;
         self

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use rillway_record::{DataError, Format, Formats, Partition, RawRecord, Route, Text, Value, WindowKind, check_topic};
+use rillway_record::{
+    DataError, Format, Formats, Partition, RawRecord, Route, Text, Value, WindowKind, check_topic, is_internal_topic,
+};
 
 use crate::Mistake;
 use crate::graph::{Builder, Func, Provenance, Source, Step, Stream, Topics, Writes};
@@ -81,7 +83,7 @@ fn topic_name(computed: Value) -> Result<Text, DataError> {
         return Err(DataError::new(format_args!("a topic's name must be text, not {}", computed.describe())));
     };
     check_topic(&name)?;
-    if name.ends_with(".repartition") || name.ends_with(".changelog") || name.starts_with("__") {
+    if is_internal_topic(&name) || name.starts_with("__") {
         return Err(DataError::new(format_args!("`{name}` is named as internal topics are, and is never written to")));
     }
     Ok(name)

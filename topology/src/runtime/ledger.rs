@@ -61,8 +61,6 @@ pub struct Figures {
     pub dropped: BTreeMap<&'static str, u64>,
     /// The last record that was skipped or dead-lettered, with its place and cause.
     pub last_error: Option<String>,
-    /// What does not stop the task, but may spoil its results. It only grows, by one for each input at most.
-    pub warnings: Vec<String>,
 }
 
 pub(super) struct TaskStore {

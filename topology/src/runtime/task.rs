@@ -17,7 +17,7 @@ use super::probe::Probes;
 use super::progress::Progress;
 use super::round::{Round, Shared};
 use super::tally::Tally;
-use super::{BadRecord, Figures, Host, Mark, TaskError, misplaced};
+use super::{BadRecord, Figures, Host, Mark, TaskError};
 use crate::graph::StoreId;
 use crate::plan::{InputOrigin, Plan};
 
@@ -80,8 +80,6 @@ pub struct Task {
     pub(super) stopped: bool,
     /// The formats of its sinks that have yet to hear from the registry, and why.
     pub(super) unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
-    /// The inputs whose keys have been reported as misplaced.
-    misplaced: Vec<usize>,
 }
 
 impl Plan {
@@ -165,15 +163,14 @@ impl Task {
         let committed = round.states(now).collect();
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
-        let (started, stop_at, stopped, misplaced) = Default::default();
+        let (started, stop_at, stopped) = Default::default();
         let written = part.nodes.iter().filter_map(|node| node.step.writes.as_ref().filter(|it| it.topic.is_some()));
         let unready = written.flat_map(|writes| [&writes.formats.key, &writes.formats.value]).filter_map(|format| {
             let Format::Schema(schema) = format else { return None };
             Some((schema.clone(), schema.ready_to_write().err()?))
         });
         let unready = unready.collect();
-        let mut task =
-            Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready, misplaced };
+        let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready };
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
         Ok((task, hosts))
     }
@@ -251,22 +248,6 @@ impl Task {
         let round = self.shared.round.borrow();
         let is_awaited = || round.awaited.iter().any(|(awaited, _)| *awaited == input);
         round.inputs[input].is_drained() && (round.inputs[input].waiting() < READ_AHEAD || is_awaited())
-    }
-
-    /// Whether these are the first records of the input with a key that belongs on another partition.
-    pub fn finds_first_stray(&self, input: usize, records: &RecordBuffer) -> bool {
-        !self.misplaced.contains(&input)
-            && misplaced::find(&self.shared.round.borrow().inputs[input], records).is_some()
-    }
-
-    /// Warns, once, that another partitioner has placed some of these records.
-    pub fn note_strays(&mut self, input: usize, records: &RecordBuffer) {
-        if !self.misplaced.contains(&input)
-            && let Some(warning) = misplaced::find(&self.shared.round.borrow().inputs[input], records)
-        {
-            self.misplaced.push(input);
-            self.shared.ledger.borrow_mut().figures.warnings.push(warning);
-        }
     }
 
     pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {

@@ -44,7 +44,7 @@ fn random_input(rng: &mut Rng, is_in_order: bool) -> Vec<Input> {
 /// How the input lies in its topics.
 struct Placement {
     catalog: Catalog,
-    /// The topics whose producers do not place keys as Java's does.
+    /// The topics whose producers do not place keys as Java's does, which a cluster finds out by itself.
     misplaced: BTreeSet<String>,
     /// One for each record.
     partitions: Vec<u32>,
@@ -108,12 +108,7 @@ fn on_many_tasks(
     placement: &Placement,
     mut rng: Rng,
 ) -> Result<Vec<Vec<String>>, String> {
-    let mut file = made.file.clone();
-    for (topic, declaration) in SOURCES.iter().filter(|(topic, _)| placement.misplaced.contains(*topic)) {
-        file = file
-            .replace(&format!("{topic}: {{{declaration}}}"), &format!("{topic}: {{{declaration}, repartition: true}}"));
-    }
-    let plan = topology(&file).plan(&placement.catalog).unwrap();
+    let plan = topology(&made.file).with_misplaced_keys(placement.misplaced.clone()).plan(&placement.catalog).unwrap();
     let (was_idle, ends_later) = (rng.bool(), rng.bool() && !made.has_timers);
     let mut simulator = Simulator::of(plan, true, rng);
     if was_idle {
@@ -125,7 +120,7 @@ fn on_many_tasks(
     }
     simulator.closed = !ends_later;
     simulator.try_run().map_err(|error| error.to_string())?;
-    assert!(simulator.close().all_ended(), "it has not ended:\n{file}");
+    assert!(simulator.close().all_ended(), "it has not ended:\n{}", made.file);
     Ok(results(made, |topic| simulator.read(topic)))
 }
 

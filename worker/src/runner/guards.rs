@@ -41,11 +41,11 @@ impl Guards {
         self.old_output.note(output, app, now);
     }
 
-    pub fn review(&mut self, task: &Task, app: &Application, span: &tracing::Span, now: i64) {
+    pub fn review(&mut self, app: &Application, span: &tracing::Span, now: i64) {
         if (now - self.reviewed_at).abs() < REVIEW_INTERVAL {
             return;
         }
-        let warnings = [task.figures().warnings, self.old_output.warnings(app)].concat();
+        let warnings = self.old_output.warnings(app);
         for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
             span.in_scope(|| tracing::warn!("{warning}"));
         }

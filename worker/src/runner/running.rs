@@ -127,7 +127,7 @@ impl Running {
             self.global_tables.iter().for_each(|(store, shelf)| self.task.reread_global_table(*store, shelf.clone()));
         }
         self.guards.before_fetching(&mut self.task, consumer, now);
-        self.guards.review(&self.task, &self.claim.app, &self.span, now);
+        self.guards.review(&self.claim.app, &self.span, now);
         let (began, mut arrived, records) = (Instant::now(), false, self.pace.records_within(room));
         for index in 0..self.inputs.len() {
             if self.task.wants(index) {
