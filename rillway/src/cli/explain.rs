@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::mermaid;
 use super::output::{self, counted, or_dash, printable};
-use super::topologies::Topologies;
+use super::topologies::{Topologies, print_notes};
 
 #[derive(Args)]
 pub struct Check {
@@ -23,8 +23,11 @@ impl Check {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
         let mut wrong = 0;
         for file in &self.files {
-            match topologies.find(file).and_then(|found| found.review()) {
-                Ok(()) => output::line(format_args!("{}: ok", file.display()))?,
+            match topologies.find(file).and_then(|found| Ok(found.topology.review()?)) {
+                Ok(notes) => {
+                    print_notes(&notes);
+                    output::line(format_args!("{}: ok", file.display()))?;
+                }
                 Err(error) if self.files.len() == 1 => return Err(error),
                 Err(error) => {
                     wrong += 1;

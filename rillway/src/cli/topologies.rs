@@ -28,12 +28,9 @@ pub struct TopologyFile {
     pub files: BTreeMap<String, String>,
 }
 
-impl Found {
-    /// Refuses what would run without end, and prints the topology's notes.
-    pub fn review(&self) -> Result<()> {
-        self.topology.review()?.iter().for_each(|note| output::note(format_args!("note: {note}")));
-        Ok(())
-    }
+/// For the notes of [`Topology::review`]. They wait until a command has succeeded, so that an error stands alone.
+pub fn print_notes(notes: &[String]) {
+    notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
 }
 
 impl Topologies {

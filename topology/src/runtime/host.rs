@@ -82,6 +82,8 @@ impl Host {
             cx.out = items;
         } else {
             cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
+            cx.remember_closing();
+            cx.count_pins();
             if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
                 cx.ledger.fatal.get_or_insert(error.into());
             }

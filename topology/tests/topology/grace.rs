@@ -118,6 +118,27 @@ fn what_a_quiet_partition_sends_for_a_closed_window_is_never_dropped_in_silence(
     }
 }
 
+#[test]
+fn nor_is_what_it_sends_after_the_other_partitions_have_closed_its_window() {
+    for window in WINDOWS {
+        let steps = count(&format!("{window}, grace: 0ms"), "emit: final");
+        let mut simulator = Simulator::new(&pipeline(&steps), &[("in", 2)], 0);
+        simulator.restarts = 0;
+        let produce = |simulator: &mut Simulator, keys: &[&str], time| {
+            keys.iter().for_each(|key| simulator.produce("in", key, "1", time));
+        };
+        // The two keys lie in different partitions.
+        produce(&mut simulator, &["a", "d"], 101);
+        for time in [500, 600] {
+            simulator.run().now += DAY;
+            produce(&mut simulator, &["d"], time);
+        }
+        assert!(shown(&simulator.run().read("out")).iter().any(|row| row.starts_with("a[")), "{window}");
+        produce(&mut simulator, &["a"], 102);
+        assert!(simulator.try_run().unwrap_err().to_string().contains("quiet"), "{window}");
+    }
+}
+
 /// The one store of a task, which versions of a file take turns at.
 struct Versions(Arc<dyn Shelf>);
 

@@ -57,12 +57,3 @@ fn after_a_repartition_each_copy_is_whole_and_written_once_whatever_the_optimize
         assert!(copies.iter().all(|line| fact(&line.record.headers, "topic").ends_with(".repartition")));
     }
 }
-
-#[path = "deletions.rs"]
-mod deletions;
-#[path = "grace.rs"]
-mod grace;
-#[path = "review.rs"]
-mod review;
-#[path = "windowed_joins.rs"]
-mod windowed_joins;

@@ -1,7 +1,9 @@
 //! The crate as its users see it: files, plans, and tasks over several partitions.
 
+mod deletions;
 mod errors;
 mod files;
+mod grace;
 mod guards;
 mod internal_topics;
 mod joins;
@@ -16,6 +18,7 @@ mod planner;
 mod quiet;
 mod random_topology;
 mod reference;
+mod review;
 mod script;
 mod silence;
 mod simulator;
@@ -23,4 +26,5 @@ mod source_table;
 mod stores;
 mod topics;
 mod upgrade;
+mod windowed_joins;
 mod windows;

@@ -93,6 +93,7 @@ fn a_windowed_count_finds_its_row_by_a_foreign_key_in_every_window() {
         (0..2).for_each(|shop| simulator.produce("shops", shop.to_string(), &(shop * 10).to_string(), 0));
         // Later rows show that the table has moved on, in each of its partitions.
         (2..12).for_each(|shop| simulator.produce("shops", shop.to_string(), "0", 9000));
+        simulator.produce("shops", "1", "99", 9000);
         let counts = backfill(&mut simulator, "l", &mut rng);
         let named = |(window, count): (&(u32, i64), &u32)| row(window, format!("[{count},{}]", window.0 % 2 * 10));
         let expected = sorted(counts.iter().map(named).collect());

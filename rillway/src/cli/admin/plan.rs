@@ -10,7 +10,7 @@ use rillway_topology::upgrade::{Comparison, Finding};
 use super::Cluster;
 use super::submit::{ConsentFlags, submission};
 use crate::cli::output::{self, printable};
-use crate::cli::topologies::Topologies;
+use crate::cli::topologies::{Topologies, print_notes};
 
 #[derive(Args)]
 pub struct Plan {
@@ -23,12 +23,15 @@ pub struct Plan {
 impl Plan {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
-        found.review()?;
+        let notes = found.topology.review()?;
         let planned = client.plan(&submission(&found, &client, self.consent.into()).await?).await?;
         cluster.show(&planned, print)?;
         match planned.refusal {
             Some(refusal) => bail!("{refusal}"),
-            None => Ok(()),
+            None => {
+                print_notes(&notes);
+                Ok(())
+            }
         }
     }
 }

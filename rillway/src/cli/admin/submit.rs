@@ -13,7 +13,7 @@ use rillway_record::time::{format_duration, parse_duration};
 use super::Cluster;
 use crate::cli::output::{self, counted};
 use crate::cli::progress::Progress;
-use crate::cli::topologies::{Found, Topologies, TopologyFile};
+use crate::cli::topologies::{Found, Topologies, TopologyFile, print_notes};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 /// Between notes where no progress line is shown.
@@ -72,10 +72,11 @@ pub struct Waiting {
 impl Submit {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
-        found.review()?;
+        let notes = found.topology.review()?;
         let plain = submission(&found, &client, self.consent.into()).await?;
         let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };
         let submitted = Progress::during("submitting", client.submit(&submission)).await?;
+        print_notes(&notes);
         self.waiting.see_through(cluster, &client, submitted).await
     }
 }

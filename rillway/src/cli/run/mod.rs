@@ -17,7 +17,7 @@ use super::block_on;
 use super::file_flags::FileFlags;
 use super::records::Printer;
 use super::servers::Resources;
-use super::topologies::Topologies;
+use super::topologies::{Topologies, print_notes};
 use crate::files::Source;
 use inputs::Inputs;
 pub use replay::pipe;
@@ -54,14 +54,14 @@ pub struct Run {
 impl Run {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
         let found = topologies.find(&self.file)?;
-        found.review()?;
+        let notes = found.topology.review()?;
         let printer = Printer::new(self.json, self.only_final);
         if let Some(path) = self.records {
-            return replay::replay(&found.topology, &Source(path), printer);
+            return replay::replay(&found.topology, &Source(path), printer).inspect(|()| print_notes(&notes));
         }
         ensure!(!self.input.is_empty(), "name the files to read with --input TOPIC=PATH, or with --records PATH");
         let given = [self.input, self.more_input].concat();
         let inputs = Inputs::new(&found, &given, &self.files, self.partitions)?;
-        block_on(runtime::run(&found, inputs, &self.resources, printer))
+        block_on(runtime::run(&found, inputs, &self.resources, printer)).inspect(|()| print_notes(&notes))
     }
 }

@@ -27,8 +27,8 @@ struct Arrival<'a, 'b> {
     now: i64,
     /// The key's windows near the record, by start, as they were before it.
     windows: &'a [(i64, Row)],
-    /// How many of the record's windows have closed.
-    missed: usize,
+    /// The record's windows that have closed.
+    missed: Vec<Window>,
 }
 
 impl<'a> Arrival<'a, '_> {
@@ -44,7 +44,7 @@ impl<'a> Arrival<'a, '_> {
     fn add_to(&mut self, start: i64, base: &Value) -> Result<(), Failure> {
         let (SlidingAggregate { fold, held, .. }, old) = (self.aggregate, self.existing(start));
         if held.windows.is_closed(self.window(start), self.now) {
-            self.missed += 1;
+            self.missed.push(self.window(start));
             return Ok(());
         }
         let value = fold.add(self.cx.port(), old.map_or(base, |old| &old.value), self.cx.scope(self.record))?;
@@ -128,12 +128,20 @@ impl Operator for SlidingAggregate {
             self.held.timeline.range(cx.store(), &key, (time - 2 * self.difference).max(0)..=time + 1, usize::MAX)?;
         let windows: Vec<_> = near.into_iter().map(|(slot, row)| (slot.time, row)).collect();
         let input_time = clocks.now - if cx.follows_marks() { self.held.windows.reach() } else { 0 };
-        let mut arrival =
-            Arrival { aggregate: self, cx, record: &record, key: &key, now: input_time, windows: &windows, missed: 0 };
+        let mut arrival = Arrival {
+            aggregate: self,
+            cx,
+            record: &record,
+            key: &key,
+            now: input_time,
+            windows: &windows,
+            missed: Vec::new(),
+        };
         if time < self.difference { arrival.early() } else { arrival.usual() }?;
-        if let missed @ 1.. = arrival.missed {
-            // Under marks a record misses all its windows or none, so this is by the node's own clock.
-            cx.missed(&record, missed, grace, true);
+        let missed = arrival.missed;
+        if !missed.is_empty() {
+            let by_own_time = missed.iter().all(|window| self.held.windows.is_closed(*window, clocks.own));
+            cx.missed(&record, missed.len(), grace, by_own_time);
         }
         self.held.after_record(now, cx)
     }

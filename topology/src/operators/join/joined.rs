@@ -62,7 +62,7 @@ impl Joined {
     /// Before each commit, lets go of the windows that have settled on all these ports.
     pub fn settle(&mut self, ports: &[usize], cx: &mut Context<'_>) -> Result<(), Failure> {
         let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) else { return Ok(()) };
-        let mark = if cx.follows_marks() { cx.store().cell(Cell::CLOCK) } else { i64::MAX };
+        let mark = cx.retention_time().filter(|_| cx.follows_marks()).unwrap_or(i64::MAX);
         let mut settled = i64::MAX;
         for port in ports {
             // A mark alone is not enough, as it leaves out a quiet input that may still hold a final result.

@@ -73,8 +73,6 @@ impl Context<'_> {
 
     /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.
     pub(super) fn read_ahead(&mut self, items: &[Item], own_rows: bool) -> Result<(), StateError> {
-        self.remember_closing();
-        self.count_pins();
         let views =
             self.node.views.iter().enumerate().filter_map(|(port, view)| Some((Some(port), view.as_ref()?.store)));
         let own = self.node.step.stores.first().filter(|_| own_rows).map(|id| (None, *id));

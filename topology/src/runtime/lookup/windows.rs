@@ -25,7 +25,7 @@ impl<'a> Context<'a> {
     }
 
     /// When a task starts, each join needs all windows until it says otherwise.
-    pub(super) fn count_pins(&mut self) {
+    pub(in crate::runtime) fn count_pins(&mut self) {
         if let Some(&id) = self.node.step.stores.first()
             && self.store().pins.is_none()
         {
