@@ -34,7 +34,9 @@ fn restarting_one_server_at_a_time_loses_and_repeats_nothing() {
     let status = servers.cluster.run("status $shop --json").json();
     assert_eq!(status["summary"]["version"], 1);
     assert!(status["tasks"].as_array().unwrap().iter().all(|task| task["owner"] != "w1"));
-    servers.cluster.try_submit(&shop::topology("$another"), "").refused(&["is being upgraded", "the workers, such as"]);
+    let another =
+        "{application: $another, sources: {all: {stream: $orders}}, pipelines: {copy: {from: all, to: $copy}}}";
+    servers.cluster.try_submit(another, "").refused(&["is being upgraded", "the workers, such as"]);
 
     // So far, a coordinator can go back.
     for release in [Previous, Current] {

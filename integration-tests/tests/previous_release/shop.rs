@@ -55,13 +55,9 @@ pub fn create_inputs(cluster: &Cluster) {
     cluster.produce("$shops", (0..SHOPS).map(|id| json!({"key": shop(id), "value": town(id), "timestamp": 1})));
 }
 
-pub fn topology(application: &str) -> String {
-    TOPOLOGY.replace("APP", application)
-}
-
 /// With the previous release's command line.
 pub fn submit(servers: &Servers, application: &str, settings: &str) {
-    servers.cluster.sandbox.write("shop.yaml", servers.cluster.name(&topology(application)) + settings);
+    servers.cluster.sandbox.write("shop.yaml", servers.cluster.name(&TOPOLOGY.replace("APP", application)) + settings);
     servers.run(Release::Previous.rillway(), "submit shop.yaml");
 }
 
