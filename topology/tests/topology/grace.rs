@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rillway_record::{Offset, Partition, RawRecord, RecordLine};
-use rillway_state::{Cell, Checkpoint, MemoryShelf, Shelf, Store};
+use rillway_state::{Cell, Checkpoint, MemoryShelf, Shelf, Space, Store};
 use rillway_topology::runtime::{Arrival, Delivery, Figures, Host, Resume, Task, TaskError, TaskSetup};
 
 use crate::script::{compacted, driver, pipe, pipeline, plan, shown};
@@ -139,17 +139,21 @@ fn nor_is_what_it_sends_after_the_other_partitions_have_closed_its_window() {
     }
 }
 
-/// The one store of a task, which versions of a file take turns at.
-struct Versions(Arc<dyn Shelf>);
+/// The stores of one task, which versions of a file take turns at.
+struct Versions([Arc<dyn Shelf>; 2]);
 
 impl Versions {
     fn new() -> Self {
-        Self(Arc::new(MemoryShelf::default()))
+        Self([(); 2].map(|()| Arc::new(MemoryShelf::default()) as _))
     }
 
     /// Runs a version over records of the key `a`, and commits.
     fn run(&self, steps: &str, times: &[i64]) -> Result<(Vec<String>, Figures), TaskError> {
-        let (plan, shelf) = (plan(&pipeline(steps), &[("in", 1)]), &|_| self.0.clone());
+        self.run_file(&pipeline(steps), times)
+    }
+
+    fn run_file(&self, file: &str, times: &[i64]) -> Result<(Vec<String>, Figures), TaskError> {
+        let (plan, shelf) = (plan(file, &[("in", 1)]), &|store: usize| self.0[store].clone());
         let (partition, resume, now) = (Partition(0), vec![Resume::default()], 3 * DAY);
         let setup = TaskSetup { plan: &plan, sub_topology: 0, partition, resume, shelf, cached: false, now };
         let (mut task, mut hosts) = Task::new(setup)?;
@@ -171,15 +175,15 @@ impl Versions {
         task.seal("test")?
             .changes
             .iter()
-            .try_for_each(|(.., changes)| self.0.write(changes, &Checkpoint::default()))?;
+            .try_for_each(|(store, _, changes)| self.0[*store].write(changes, &Checkpoint::default()))?;
         Ok((shown(&lines), task.figures()))
     }
 
     /// Leaves the store as 0.1.0 would have, which noted no grace.
     fn forget_grace(&self) {
-        let mut store = Store::open(self.0.clone(), Default::default()).unwrap();
+        let mut store = Store::open(self.0[0].clone(), Default::default()).unwrap();
         store.set_cell(Cell::GRACE, -1);
-        self.0.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+        self.0[0].write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
     }
 }
 
@@ -214,4 +218,22 @@ fn a_store_of_the_first_release_keeps_its_windows_closed_under_the_new_default()
     versions.run(&stated, &[101, 501]).unwrap();
     versions.forget_grace();
     assert_eq!(versions.run(&stated, &[102]).unwrap().0, ["a[100,110]=2"]);
+}
+
+#[test]
+fn a_join_that_kept_every_window_lets_go_of_its_earlier_rows_too() {
+    let file = |options: &str| {
+        let counts = count("tumbling: 10ms, grace: 0ms", "");
+        let join = format!("join: {{with: counts, store: j, {options}}}");
+        let pipelines =
+            format!("counts: {{from: in, steps: [{counts}]}}, p: {{from: counts, steps: [{join}], to: out}}");
+        format!("sources: {{in: {{stream: in}}}}\npipelines: {{{pipelines}}}")
+    };
+    let versions = Versions::new();
+    let rows = || versions.0[1].scan(&[Space::Rows as u8], &[Space::Expiry as u8], usize::MAX).unwrap().len();
+    // As in 0.1.0, these rows get no timers.
+    versions.run_file(&file("max_entries: 1000"), &Vec::from_iter((0..200).map(|window| window * 10))).unwrap();
+    assert_eq!(rows(), 200);
+    versions.run_file(&file(""), &[5000]).unwrap();
+    assert_eq!(rows(), 1);
 }
