@@ -228,3 +228,19 @@ FAILED  cases.yaml:13  no error
     assert_eq!(run.status.code(), Some(1));
     sandbox.run("test cases.yaml --only right").ok();
 }
+
+#[test]
+fn a_run_prints_no_internal_topic() {
+    let sandbox = Sandbox::new();
+    let topology = "
+application: stock
+sources: {shelves: {table: shelves}}
+pipelines:
+  levels: {from: shelves, steps: [map_values: value.units], to: levels}
+  aisles: {from: shelves, steps: [group_by: value.aisle, count: {store: aisles}]}
+";
+    sandbox.write("t.yaml", topology);
+    sandbox.write("shelves.csv", "shelf,aisle,units\ns1,north,12\n");
+    let records = sandbox.run("run t.yaml --input shelves=shelves.csv --key shelf").records();
+    assert_eq!(fields(&records, ["topic", "value"]), json!([["levels", 12]]));
+}
