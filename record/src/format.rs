@@ -35,6 +35,11 @@ pub trait CustomFormat: Send + Sync {
 }
 
 impl Format {
+    /// Equal keys are equal bytes in it, and writing them takes neither a user's code nor a registry.
+    pub fn is_plain(&self) -> bool {
+        matches!(self, Self::String | Self::Bytes | Self::Int | Self::Long | Self::Double)
+    }
+
     const BUILT_IN: [Self; 6] = [Self::String, Self::Bytes, Self::Int, Self::Long, Self::Double, Self::Json];
 
     pub fn name(&self) -> &str {

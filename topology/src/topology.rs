@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rillway_record::{Partitioner, check_name};
+use rillway_record::{Format, Partitioner, check_name};
 
 use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
@@ -144,6 +144,7 @@ impl Topology {
         for store in graph.stores.iter_mut().filter(|store| stays(&store.name)) {
             let known = layout.stores.iter().find(|known| known.name == store.name);
             store.pinned = known.map(|known| known.basis.partitions).filter(|partitions| *partitions > 0);
+            store.pinned_format = known.and_then(|known| known.basis.key_format.parse().ok()).filter(Format::is_plain);
         }
         let mut pinned = Self { graph: Arc::new(graph), ..self.clone() };
         pinned.settings.partitioners.extend(layout.settings.partitioners.clone());

@@ -3,7 +3,7 @@
 use rillway_fuzz::frozen::check;
 use rillway_proto::cluster::{CoordinatorReply, WorkerRequest};
 use rillway_proto::query::{StoreAnswer, StoreQuery};
-use rillway_proto::release::{PlanReply, PlanRequest};
+use rillway_proto::release::{PlanReply, PlanRequest, RowsReply, RowsRequest};
 use rillway_state::Checkpoint;
 
 use super::network::{RaftReply, RaftRequest};
@@ -28,6 +28,8 @@ fn released_envelopes_read_as_they_did_and_later_ones_are_refused() {
         check::<StoreAnswer>("store-answer"),
         check::<PlanRequest>("plan-request"),
         check::<PlanReply>("plan-reply"),
+        check::<RowsRequest>("rows-request"),
+        check::<RowsReply>("rows-reply"),
         check::<Checkpoint>("checkpoint"),
     ]
     .concat();

@@ -129,6 +129,7 @@ fn a_layout_from_a_client_is_checked() {
         assert!(submit(|_| {}).await.unwrap().created);
         let write_to_its_changelog = |layout: &mut Layout| {
             layout.settings.application = "other".into();
+            layout.topics.retain(|topic| topic.name != "app-out");
             layout.topics[1..].iter_mut().for_each(|topic| topic.role = TopicRole::Output);
         };
         assert_refused(submit(write_to_its_changelog).await, ErrorKind::Conflict, "only one writer");

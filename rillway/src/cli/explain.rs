@@ -70,13 +70,15 @@ impl Explain {
 
 /// What only `submit` can find out.
 pub fn assumptions(layout: &Layout) -> Vec<String> {
-    let assumption = |store: &StoreLayout| {
-        let (topic, name) = (store.source_topic.as_ref()?, &store.name);
-        Some(format!(
-            "This assumes that `{topic}` is compacted. If `submit` finds otherwise, `{name}` gets a changelog."
-        ))
+    let matters = |topic: &&TopicLayout| {
+        !topic.role.is_internal() && topic.partitions > 1 && layout.stores_beside(&topic.name).next().is_some()
     };
-    layout.stores.iter().filter_map(assumption).collect()
+    let assumption = |TopicLayout { name, .. }: &TopicLayout| {
+        format!(
+            "This assumes that the keys of `{name}` lie where Java's producer puts them. If not, it is repartitioned."
+        )
+    };
+    layout.topics.iter().filter(matters).map(assumption).collect()
 }
 
 fn as_json(layout: &Layout) -> serde_json::Value {
@@ -111,7 +113,6 @@ fn as_json(layout: &Layout) -> serde_json::Value {
             "sub_topology": it.sub_topology,
             "meaning": it.meaning,
             "changelog": it.changelog,
-            "source_topic": it.source_topic,
         })
     };
     json!({
@@ -143,17 +144,18 @@ fn print(layout: &Layout) -> Result<()> {
     output::line("")?;
     if !layout.stores.is_empty() {
         let row = |store: &StoreLayout| {
-            let topic = or_dash(store.changelog.as_ref().or(store.source_topic.as_ref()));
+            let topic = or_dash(store.changelog.as_ref());
             [store.name.clone(), store.kind.clone(), topic, store.meaning.clone()]
         };
         output::table(["STORE", "KIND", "RESTORES FROM", "HOLDS"], layout.stores.iter().map(row))?;
         output::line("")?;
     }
     if layout.rewrites.is_empty() {
-        return output::line("No rule of the optimizer fired.");
+        output::line("No rule of the optimizer fired.")?;
+    } else {
+        let rewrites = layout.rewrites.iter().map(|rewrite| [rewrite.rule.clone(), rewrite.effect.clone()]);
+        output::table(["RULE", "EFFECT"], rewrites)?;
     }
-    let rewrites = layout.rewrites.iter().map(|rewrite| [rewrite.rule.clone(), rewrite.effect.clone()]);
-    output::table(["RULE", "EFFECT"], rewrites)?;
     assumptions(layout).iter().try_for_each(output::line)
 }
 

@@ -50,6 +50,8 @@ pub(crate) struct StoreDef {
     pub basis: Basis,
     /// The partition count that it has in the running version.
     pub pinned: Option<u32>,
+    /// The format by which the running version places its keys, where that takes no code.
+    pub pinned_format: Option<Format>,
     /// Turns a stored value into the one that queries show.
     pub present: Option<Func<Value>>,
     /// Its windows, if each is emitted only when it closes.
@@ -213,6 +215,7 @@ impl StoreDef {
             shape,
             basis,
             pinned: None,
+            pinned_format: None,
             in_memory,
             changelog,
             meaning,

@@ -161,6 +161,7 @@ impl Placer<'_> {
                 (None, Some(asked)) => (self.anchor(&edges).0, asked),
                 (None, None) => {
                     let (keying, partitions) = self.anchor(&edges);
+                    let keying = self.pinned_keying(step, &edges).unwrap_or(keying);
                     (keying, step.stores.iter().find_map(|store| self.stores[store.0].pinned).unwrap_or(partitions))
                 }
             };
@@ -180,10 +181,7 @@ impl Placer<'_> {
             if let (Some(ViewPart::Stored(store)), true) = (&step.view, typed) {
                 self.stores[store.0].key_format = Some(keying.format.clone());
             }
-            // Any other format takes code or a registry to hash a key in, and a coordinator has neither.
-            let is_plain =
-                matches!(keying.format, Format::String | Format::Bytes | Format::Int | Format::Long | Format::Double);
-            if let (Some(ViewPart::Stored(store)), true) = (&step.view, is_plain) {
+            if let (Some(ViewPart::Stored(store)), true) = (&step.view, keying.format.is_plain()) {
                 let format = keying.format.clone();
                 self.stores[store.0].placement = Some(KeyPlacement { format, typed, partitions, certain: false });
             }
@@ -223,6 +221,13 @@ impl Placer<'_> {
             ))),
             None => Ok(Some((Keying { format: anchor.0.clone(), typed: false }, anchor.1))),
         }
+    }
+
+    /// A store keeps its key format when its topics cease to be alike, as when one of them grows.
+    fn pinned_keying(&self, step: &Step, edges: &[Edge]) -> Option<Keying> {
+        let is_unlike = |edge: &Edge| self.placements[edge.from].keying == Err(Scattered::UnlikeInputs);
+        let format = step.stores.iter().find_map(|store| self.stores[store.0].pinned_format.clone())?;
+        edges.iter().all(is_unlike).then_some(Keying { format, typed: false })
     }
 
     /// The placement to bring all inputs to: that of a table if possible, as moving one takes a copy.

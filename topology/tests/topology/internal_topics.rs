@@ -47,11 +47,16 @@ pipelines: {{p: {{from: in, steps: [select_key: value, join: {{with: rows, value
 #[test]
 fn a_join_keeps_its_tables_count_unless_it_has_one_of_its_own() {
     let named = format!("internal_topics: {{partitions: 9}}\n{}", joining("repartition: moved"));
-    assert_eq!(internal(&named), ["app.moved.left.repartition x3"]);
+    assert_eq!(internal(&named), ["app.moved.left.repartition x3", "app.rows.changelog x3"]);
     let widened = joining("store: j, repartition: {name: moved, partitions: 5}");
     assert_eq!(
         internal(&widened),
-        ["app.j.right.copy.changelog x5", "app.moved.left.repartition x5", "app.moved.right.repartition x5"]
+        [
+            "app.j.right.copy.changelog x5",
+            "app.moved.left.repartition x5",
+            "app.moved.right.repartition x5",
+            "app.rows.changelog x3"
+        ]
     );
     let mut simulator = Simulator::new(&widened, &[("in", 4), ("rows", 3)], 0);
     (0..20).for_each(|n| simulator.produce("rows", format!("k{n}"), &n.to_string(), 0));

@@ -154,6 +154,20 @@ pipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}"
 }
 
 #[test]
+fn a_table_is_kept_when_its_pattern_matches_a_wider_topic() {
+    for format in ["string", "long"] {
+        let body = format!("sources: {{rows: {{table: {{pattern: 'u.*'}}, key_format: {format}}}}}");
+        let (running, mut wider) = (first(&body), catalog(2));
+        wider.insert("upper".into(), 5);
+        assert_eq!(running.new_match(&wider).map(String::as_str), Some("upper"));
+        let next = following(&running, &body, &wider, &[]);
+        assert_loses(&compare(&running, &next, &[]).unwrap(), &[]);
+        wider.insert("u.rows.changelog".into(), 1);
+        assert_eq!(next.new_match(&wider), None);
+    }
+}
+
+#[test]
 fn stores_stay_where_they_are_when_their_input_grows() {
     let join = "sources: {in: {stream: in}, t: {table: t}, u: {table: u}}
 pipelines: {p: {from: in, steps: [join: {with: t}], to: out}, q: {from: t, steps: [join: {with: u, store: j}], to: out}}";

@@ -94,6 +94,23 @@ fn the_first_misplaced_key_brings_a_repartition_that_no_later_version_forgets() 
 }
 
 #[test]
+fn records_that_wait_behind_a_misplaced_row_are_joined_by_the_next_version() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$rooms", PARTITIONS), ("$guests", PARTITIONS)]);
+    cluster.submit(
+        "application: $app
+sources: {guests: {stream: $guests}, rooms: {table: $rooms, value_format: string}}
+pipelines:
+  seated: {from: guests, steps: [select_key: value, join: {with: rooms, store: seated, type: left, value: left = right}], to: $out}",
+    );
+    let rooms = || (0..40).map(|room| format!("r{room}"));
+    write(&cluster, "$rooms", rooms().map(|room| (by_crc32(room.as_bytes()), room.clone().into(), room.into())));
+    write(&cluster, "$guests", rooms().map(|room| (Route::Hash(0), "g".into(), json!(room).to_string().into())));
+    let seated = eventually("every guest is joined", || cluster.consume("$out"), |found| found.len() == 40);
+    assert!(seated.iter().all(|record| record["value"] == true), "{seated:?}");
+}
+
+#[test]
 fn rows_that_another_partitioner_placed_go_on_where_they_lie_until_a_key_would_split() {
     let cluster = Cluster::on_kafka(1);
     cluster.create(&[("$in", PARTITIONS)]);
