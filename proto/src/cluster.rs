@@ -192,6 +192,9 @@ pub struct AppOrders {
     pub skips: Vec<BadRecord>,
     /// Of the partitions for which this worker has a task.
     pub saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
+    /// A changelog may be lost, so a store whose task has left this worker may be the only copy.
+    #[serde(default, with = "envelope::since_2")]
+    pub keeps_stores: bool,
 }
 
 /// Raft's copy of a committed offset. Brokers forget one after a week without a commit, and one

@@ -227,7 +227,7 @@ impl App {
         // A worker of an earlier release only has to know that the application exists, and may read no more.
         let (intake, skips) =
             if worker.level() < self.spec.level { (Intake::Paused, Vec::new()) } else { (intake, self.skips.clone()) };
-        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips, saved_offsets }
+        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips, saved_offsets, keeps_stores: false }
     }
 }
 

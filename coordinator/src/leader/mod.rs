@@ -22,6 +22,7 @@ use jobs::Jobs;
 use presence::Presence;
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
 use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
+use rillway_topology::runtime::BadRecord;
 
 use crate::cluster::{Change, Cluster, Duty, Millis};
 
@@ -55,6 +56,8 @@ pub struct Leader {
     recorders: live::Recorders,
     /// What is wrong with applications' topics.
     topic_troubles: BTreeMap<AppId, String>,
+    /// When one of an application's tasks last reported that its changelog has lost records.
+    lost_changelogs: BTreeMap<AppId, Millis>,
 }
 
 impl Leader {
@@ -72,6 +75,7 @@ impl Leader {
             meters: BTreeMap::new(),
             recorders: live::Recorders::default(),
             topic_troubles: BTreeMap::new(),
+            lost_changelogs: BTreeMap::new(),
         }
     }
 
@@ -82,7 +86,13 @@ impl Leader {
         let Some(worker) = cluster.workers.get(&heartbeat.incarnation) else {
             return Self::reply_to_stranger(cluster, heartbeat.incarnation);
         };
-        let assignment = cluster.assignment(worker, &heartbeat.apps);
+        let lost = heartbeat.tasks.iter().filter(|it| matches!(it.detail.skippable, Some(BadRecord::Changelog { .. })));
+        self.lost_changelogs.extend(lost.map(|report| (report.task.app, now)));
+        self.lost_changelogs.retain(|app, told_at| now - *told_at < self.lease && cluster.apps.contains_key(app));
+        let mut assignment = cluster.assignment(worker, &heartbeat.apps);
+        for app in &mut assignment.apps {
+            app.keeps_stores = self.lost_changelogs.contains_key(&app.id) || self.topic_troubles.contains_key(&app.id);
+        }
         let presence = self.workers.entry(heartbeat.incarnation).or_insert_with(|| Presence::new(now));
         if heartbeat.sequence >= worker.sequence && presence.hear(cluster, now, heartbeat) {
             self.reviewed = None;

@@ -53,7 +53,8 @@ impl Operator for RepartitionSink {
             timestamp: record.timestamp,
             headers: &record.headers,
         };
-        cx.send(&self.topic, Route::Hash(hash), raw)?;
+        // By the planned count: no task would read a partition that was added to the topic.
+        cx.send(&self.topic, Route::To(Route::Hash(hash).partition(self.partitions)), raw)?;
         // A reader takes a record as a sign that its sender is no longer quiet.
         self.last_mark = self.last_mark.map(Mark::woken);
         Ok(())

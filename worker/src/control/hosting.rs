@@ -60,7 +60,8 @@ struct Hosted {
     name: String,
     roles: BTreeMap<TaskId, (usize, Role)>,
     runners: BTreeMap<usize, RunnerHandle>,
-    opened_at: Instant,
+    /// No store is cleared for `KEEP_UNUSED` after this.
+    kept_since: Instant,
     left_at: BTreeMap<TaskId, Instant>,
 }
 
@@ -93,6 +94,7 @@ impl Hosting {
         for hosted in self.state.hosted.values().filter(|hosted| !hosted.roles.is_empty()) {
             self.state.open.entry(hosted.life).and_modify(|(_, used_at)| *used_at = Instant::now());
         }
+        self.prolong_endangered_stores();
         let is_done = |life: &AppId, used_at: &Instant| !lives.contains(life) || used_at.elapsed() > KEEP_UNUSED;
         let closing = self.state.open.iter().filter(|(life, (_, used_at))| is_done(life, used_at));
         let mut done: Vec<AppId> = closing.map(|(life, _)| *life).collect();
@@ -115,6 +117,16 @@ impl Hosting {
         }
     }
 
+    /// Unused stores that may be the only copies are kept as if their tasks had only just left.
+    fn prolong_endangered_stores(&mut self) {
+        let (HostingState { orders, hosted, open, unopened, .. }, now) = (&mut self.state, Instant::now());
+        for AppOrders { id, life, .. } in orders.values().filter(|orders| orders.keeps_stores) {
+            hosted.entry(*id).and_modify(|hosted| hosted.kept_since = now);
+            open.entry(*life).and_modify(|(_, used_at)| *used_at = now);
+            unopened.entry(*life).and_modify(|found_at| *found_at = now);
+        }
+    }
+
     fn open(&mut self, spec: AppSpec) {
         let (id, life, name) = (spec.id, spec.life, spec.layout.settings.application.clone());
         let fresh = || (Shelves::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
@@ -131,7 +143,7 @@ impl Hosting {
         }
         self.state.unopened.remove(&life);
         let (roles, runners, left_at) = Default::default();
-        self.state.hosted.insert(id, Hosted { app, life, name, roles, runners, opened_at: Instant::now(), left_at });
+        self.state.hosted.insert(id, Hosted { app, life, name, roles, runners, kept_since: Instant::now(), left_at });
     }
 
     /// The whole application goes with its database: opened again, that lacks its latest writes,
@@ -288,7 +300,7 @@ impl Hosted {
         let recent = self.left_at.iter().filter(|(_, at)| at.elapsed() < KEEP_UNUSED).map(|(task, _)| task);
         let wanted: BTreeSet<ShelfId> =
             self.roles.keys().chain(recent).flat_map(|task| app.shelves_of(*task)).collect();
-        let may_clear = self.opened_at.elapsed() > KEEP_UNUSED;
+        let may_clear = self.kept_since.elapsed() > KEEP_UNUSED;
         Some(move || {
             let stores = 0..app.layout().stores.len();
             let is_unwanted = |id: &ShelfId| match stores.clone().find(|store| app.shelf_id(*store, id.1) == *id) {

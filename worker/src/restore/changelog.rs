@@ -111,6 +111,10 @@ impl ChangelogTail {
         self.loss.as_ref()
     }
 
+    pub fn has_records(&self) -> bool {
+        self.tail.as_ref().is_some_and(|tail| tail.checkpoint().witnesses[0].is_some())
+    }
+
     /// For a granted task, whose tail has reached its target. Absent if it has to be opened again.
     pub fn verdict(&self, app: &Application, metadata: &[&str]) -> Result<Option<Verdict>, RestoreError> {
         let commit = last_commit(metadata, &self.shelf_name);

@@ -314,7 +314,9 @@ impl Job {
                     return Err(doubt(app, &loss));
                 }
                 Some(Verdict::Lost(_)) => lost.push(changelog.store),
-                Some(Verdict::Ahead) if !may_repeat => {
+                Some(Verdict::Sound) if !changelog.has_records() || !offsets::are_all_unknown(app, inputs, resume)? => {
+                }
+                Some(Verdict::Ahead | Verdict::Sound) if !may_repeat => {
                     let what =
                         format!("{} holds a commit whose input offsets the brokers have forgotten", changelog.place);
                     return Err(offsets::doubt(app, &what, &inputs[0], resume[0].offset));

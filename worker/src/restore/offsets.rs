@@ -37,6 +37,21 @@ pub(super) fn resume_points(app: &Application, inputs: &[TopicPartition]) -> Res
     Ok(resume)
 }
 
+/// Whether a first version's task would start as one that has never committed. A later version may
+/// rightly have state and no offsets.
+pub(super) fn are_all_unknown(
+    app: &Application,
+    inputs: &[TopicPartition],
+    resume: &[Resume],
+) -> Result<bool, RestoreError> {
+    let has_copy = inputs.iter().any(|place| app.saved_offsets.lock().contains_key(place));
+    if app.spec.version > 1 || has_copy || resume.iter().any(|resume| !resume.metadata.is_empty()) {
+        return Ok(false);
+    }
+    // Kafka's tools set an offset without metadata.
+    Ok(app.log.committed(app.name(), inputs)?.iter().all(Option::is_none))
+}
+
 /// Going on from `offset` would count records twice, as the stores and outputs have all that was committed.
 pub(super) fn doubt(app: &Application, what: &str, place: &TopicPartition, offset: Offset) -> RestoreError {
     let name = app.name();
