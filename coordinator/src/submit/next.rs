@@ -159,6 +159,7 @@ pub async fn begin(
     origin: String,
     drains: bool,
 ) -> Result<Submitted, ApiError> {
+    let drains = drains && !upgrade::may_skip_drain(&app.spec.layout, &layout, &comparison);
     let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
     let mut next = successor(&running, definition, layout, &switch);
     checks::fits(&node.raft.cluster(), &next)?;

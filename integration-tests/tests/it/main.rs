@@ -19,6 +19,7 @@ mod manual;
 mod offline;
 mod on_error;
 mod oracle;
+mod order;
 mod queries;
 mod releases;
 mod rust_application;

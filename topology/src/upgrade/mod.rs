@@ -59,7 +59,14 @@ pub fn compare(running: &Layout, next: &Layout, keep: &[String]) -> Result<Compa
         restart_inputs,
     };
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
-    Ok(Comparison { stores, internal_topics, inputs, in_flight: topics::in_flight(edit), cautions, discards, switch })
+    let in_flight = topics::in_flight(edit);
+    let mut comparison = Comparison { stores, internal_topics, inputs, in_flight, cautions, discards, switch };
+    if may_skip_drain(running, next, &comparison) {
+        comparison.in_flight = "The new version goes on with them, as it does the same with them.".into();
+        let between = comparison.internal_topics.iter_mut().filter(|topic| running.reads(&topic.name));
+        between.for_each(|topic| topic.reason = "the steps behind it stay as they are".into());
+    }
+    Ok(comparison)
 }
 
 impl Comparison {
@@ -110,7 +117,7 @@ pub fn check_handing_over(running: &Layout, next: &Layout, comparison: &Comparis
             continue;
         }
         // An offset's metadata holds its times, and also which later records were taken ahead of their turn.
-        if forget_times.contains(name) && running.topics.iter().any(|it| it.role == TopicRole::Progress) {
+        if forget_times.contains(name) && has_progress_topic(running) {
             return Err(format!(
                 "the inputs or their times change, so what is left in `{name}` has no place among them"
             ));
@@ -126,8 +133,8 @@ pub fn check_handing_over(running: &Layout, next: &Layout, comparison: &Comparis
     Ok(())
 }
 
-/// Whether `next` would do just the same with the records that `running` leaves in its repartition topics.
-/// They are then best left there: some may wait for a task that only `next` gets going again.
+/// Whether the records that `running` leaves in its repartition topics are best left to `next`, which would
+/// do just the same with them. Where tasks wait for each other, some may wait for one that only `next` mends.
 pub fn may_skip_drain(running: &Layout, next: &Layout, comparison: &Comparison) -> bool {
     let is_alike = |topic: &TopicLayout| steps_behind(running, &topic.name) == steps_behind(next, &topic.name);
     let Comparison { stores, switch, .. } = comparison;
@@ -135,11 +142,17 @@ pub fn may_skip_drain(running: &Layout, next: &Layout, comparison: &Comparison) 
         next.store(&store.name)
             .is_some_and(|it| it.basis.options == store.basis.options && it.basis.grace == store.basis.grace)
     };
-    running.topics_between().all(is_alike)
+    has_progress_topic(running)
+        && running.topics_between().next().is_some()
+        && running.topics_between().all(is_alike)
         && running.stores.iter().all(is_unchanged)
         && stores.iter().all(|store| store.verdict == Verdict::Kept)
         && switch.forget_times.is_empty()
         && check_handing_over(running, next, comparison).is_ok()
+}
+
+fn has_progress_topic(layout: &Layout) -> bool {
+    layout.topics.iter().any(|topic| topic.role == TopicRole::Progress)
 }
 
 /// The steps that the topic's records reach, through further topics too.
