@@ -56,13 +56,11 @@ impl Task {
 
     #[inline]
     fn may_take(&mut self, round: &Round, (input, lane): Choice) -> bool {
-        let input = &round.inputs[input];
-        self.stopped = self.stops_at(input, lane);
-        // Records that other tasks have sent cannot be merged until this one has read as far.
-        let is_awaited = || {
-            self.shared.sub_topology().sends_labels
-                && input.label.as_ref().is_some_and(|label| label.order.time <= round.probes.heard.furthest)
-        };
+        self.stopped = self.stops_at(&round.inputs[input], lane);
+        // Records that other tasks have sent cannot be merged until this one has read as far. That takes
+        // the earlier records of all its inputs, also of those whose order does not matter.
+        let is_awaited =
+            || self.shared.sub_topology().sends_labels && round.frontier().time <= round.probes.heard.furthest;
         !self.stopped && (round.intake == Intake::Open || round.has_own_record(&self.shared.plan) || is_awaited())
     }
 

@@ -75,6 +75,25 @@ fn a_drain_reads_as_far_as_the_fastest_task_had_and_leaves_nothing_waiting() {
 }
 
 #[test]
+fn a_drain_also_reads_the_unordered_input_that_stands_in_its_way() {
+    let file = format!(
+        "sources: {{in: {{stream: in}}, other: {{stream: other}}}}
+pipelines:
+  listed: {{from: in, steps: [{LIST}], to: out}}
+  both: {{from: [in, other], to: both}}"
+    );
+    let mut simulator = Simulator::new(&file, &[("in", 2), ("other", 2)], 0);
+    (simulator.restarts, simulator.paused) = (0, Some(1));
+    deal(&mut simulator, 2, 11);
+    (0..20).for_each(|n| simulator.produce_to("other", 1, "0", n));
+    simulator.run();
+    (11..20).for_each(|n| simulator.produce_to("in", n as u32 % 2, &n.to_string(), n));
+    simulator.tasks.iter_mut().for_each(|runner| runner.task.set_intake(Intake::Draining));
+    (simulator.paused, simulator.stalled) = (None, Some("none"));
+    assert_eq!(rows(&mut simulator), list_of(11));
+}
+
+#[test]
 fn a_merged_record_that_fails_is_stopped_at_with_all_before_it_done() {
     let add = "acc + CAST(CASE WHEN value = 7 THEN 'seven' ELSE '1' END AS INT)";
     let steps = format!("group_by: \"'all'\", aggregate: {{store: s, init: 0, add: \"{add}\"}}");
