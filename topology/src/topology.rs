@@ -63,7 +63,8 @@ impl Topology {
     /// Reading a topology does not do this, so that any that was once submitted can still be read.
     pub fn review(&self) -> Result<Vec<String>, TopologyError> {
         self.graph.check_loops().map_err(|mistake| self.render(mistake))?;
-        let rendered = self.graph.notes.iter().map(|note| self.render(note.clone()).to_string());
+        let notes = self.graph.notes.iter().cloned().chain(plan::read_back_notes(&self.graph));
+        let rendered = notes.map(|note| self.render(note).to_string());
         Ok(rendered.filter_map(|note| note.lines().next().map(String::from)).collect())
     }
 

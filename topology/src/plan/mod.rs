@@ -19,6 +19,7 @@ use std::sync::Arc;
 use rillway_record::{FieldNames, Format, Formats, Text};
 
 use self::cycles::Cuts;
+pub(crate) use self::order::read_back_notes;
 pub(crate) use self::placement::Needed;
 use self::placement::Placed;
 pub(crate) use self::topics::require_inputs;

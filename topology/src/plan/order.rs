@@ -1,5 +1,6 @@
 //! Finds the steps that must get every record in the order in which one task would have read them.
 
+use crate::Mistake;
 use crate::graph::{Graph, Step, Work};
 use crate::layout::Layout;
 
@@ -27,6 +28,35 @@ pub(super) fn sequenced(graph: &Graph) -> Vec<bool> {
         }
     }
     sequenced
+}
+
+/// Points out the steps that depend on an order which a topic that is read back cannot keep. Its records
+/// carry no labels, so only those of one key, from one sink, are known to be in order.
+pub(crate) fn read_back_notes(graph: &Graph) -> Vec<Mistake> {
+    let (sequenced, mut notes) = (sequenced(graph), Vec::new());
+    let writers = |topic: &String| graph.writers(std::slice::from_ref(topic)).count();
+    // For each node, such a topic that feeds it, and whether its records have met others since.
+    let mut fed_by: Vec<Option<(&String, bool)>> = Vec::new();
+    for (node, is_sequenced) in graph.nodes.iter().zip(sequenced) {
+        let mut own = node.edges.iter().filter_map(|edge| fed_by[edge.from]).max_by_key(|(_, is_mixed)| *is_mixed);
+        if let Work::Source(source, _) = &node.work {
+            let names = source.topics.names();
+            own = names.iter().find(|topic| writers(topic) > 0).map(|it| (it, names.len() > 1 || writers(it) > 1));
+        }
+        if let (Work::Step(step), Some((topic, is_mixed))) = (&node.work, &mut own) {
+            *is_mixed |= node.edges.len() > 1 || (step.changes_key && !step.hints.keeps_key);
+            if *is_mixed && (step.needs_order || step.keeps_empty_groups || (step.shows_updates && is_sequenced)) {
+                let message = format!(
+                    "this step depends on order, but `{topic}` is written and read back, which keeps only each \
+                     key's own order; go on from the pipeline that writes it, and write `{topic}` with `to`"
+                );
+                notes.push(Mistake::new(message).or_at(node.span.as_ref()));
+                own = None;
+            }
+        }
+        fed_by.push(own);
+    }
+    notes
 }
 
 /// Whether leaving out all but a key's last record leaves its last output as it is.

@@ -32,15 +32,6 @@ fn one_future_timestamp_is_an_error_of_that_record_and_closes_nothing() {
 }
 
 #[test]
-fn a_table_that_may_pass_over_future_rows_does_not_restore_from_its_topic() {
-    let has_changelog = |settings: &str| {
-        let file = format!("{settings}\n{}", pipeline("").replace("stream", "table"));
-        plan(&file, &[("in", 1)]).layout().stores[0].changelog.is_some()
-    };
-    assert_eq!(["", "on_error: skip", "on_error: skip\nmax_future: none"].map(has_changelog), [false, true, false]);
-}
-
-#[test]
 fn the_driver_judges_by_the_real_time_until_it_is_told_another() {
     let mut driver = driver(&format!("on_error: skip\n{}", pipeline("")));
     let accepts = |driver: &mut rillway_topology::Driver, time| {

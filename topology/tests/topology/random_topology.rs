@@ -47,7 +47,7 @@ pub struct RandomTopology {
 const VALUE: &str = "{n: 'coalesce(left.n, 3) * 7 % 101 + coalesce(right.n, 5)', k: 'coalesce(right.k, left.k)'}";
 const WINDOWS: [&str; 4] = ["tumbling: 40ms", "hopping: 60ms, advance: 20ms", "sliding: 15ms", "session: 12ms"];
 
-const OF_STREAMS: [(&str, &str); 10] = [
+const OF_STREAMS: [(&str, &str); 11] = [
     ("filter", "filter: value.n % 3 <> 0"),
     ("filter_not", "filter_not: value.k = 'k1'"),
     ("map_values", "map_values: {n: value.n + 1, k: value.k}"),
@@ -57,6 +57,7 @@ const OF_STREAMS: [(&str, &str); 10] = [
     ("flat_map", "flat_map: {each: '[value.k, key]', key: item, value: {n: value.n + length(item), k: key}}"),
     ("peek", "peek: value.n"),
     ("repartition", "select_key: value.k, repartition: {name: NAME}"),
+    ("through", "select_key: value.k, through: NAME"),
     ("global join", "join: {with: codes, type: left, value: VALUE}"),
 ];
 

@@ -130,6 +130,8 @@ struct Coverage {
     outputs_against_another_run: u64,
     /// A timer's records came too late for a later window, which has no `grace`.
     topologies_refused_by_reference: u64,
+    /// `check` says that their order is lost in a `through` topic.
+    topologies_with_a_note: u64,
     steps: BTreeSet<&'static str>,
 }
 
@@ -142,6 +144,10 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
     let describe = |what: String| {
         format!("seed {seed}: {what}\n{:?}, {:?}\n{}", placement.catalog, placement.misplaced, made.file)
     };
+    if topology(&made.file).review().unwrap().iter().any(|note| note.contains("is written and read back")) {
+        coverage.topologies_with_a_note += 1;
+        return Ok(());
+    }
     let reference = match record_by_record(&made, &topology(&made.file), &placement.merged(&input)) {
         Err(error) if made.has_timers && error.contains("`grace`") => {
             coverage.topologies_refused_by_reference += 1;

@@ -9,6 +9,7 @@ fn each_surprise_has_one_note_and_its_remedy_removes_it() {
     let graced = ("1s}", "1s, grace: 0s}");
     let suppressed = format!("{WINDOWS}, suppress: {{store: h, until: window_closes}}");
     let expiring = "to_table: {store: t, ttl: 1h}, filter: value > 0, group_by: value, count: {store: s}";
+    let read_back = "through: other, group_by: value, reduce: {store: s, add: value}";
     for (steps, note, (from, to)) in [
         (WINDOWS.replace("}}", "}, emit: final}"), "`w` states no `grace`", graced),
         (format!("{suppressed}, {SUM}"), "`w` states no `grace`", graced),
@@ -26,6 +27,8 @@ fn each_surprise_has_one_note_and_its_remedy_removes_it() {
             "the table itself",
             ("to_stream,", ""),
         ),
+        (read_back.into(), "`other` is written and read back", ("through: other", "repartition")),
+        (read_back.into(), "only each key's own order", ("group_by: value", "group_by_key")),
     ] {
         let notes = topology(&pipeline(&steps)).review().unwrap();
         assert!(

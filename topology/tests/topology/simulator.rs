@@ -202,6 +202,19 @@ impl Simulator {
         &self.log[&*place.topic][place.partition.0 as usize]
     }
 
+    /// As in `run --input`, a topic that is read back ends once all that is before its writers has.
+    fn has_ended(&self, topic: &str) -> bool {
+        let parts = &self.plan.layout().sub_topologies;
+        let writes = |runner: &&Runner| {
+            parts[runner.sub_topology].nodes.iter().any(|node| node.writes.as_deref() == Some(topic))
+        };
+        let is_done = |runner: &Runner| {
+            let others = runner.inputs.iter().zip(&runner.committed).filter(|(place, _)| *place.topic != *topic);
+            others.into_iter().all(|(_, resume)| input_ended(&resume.metadata))
+        };
+        self.closed && !topic.ends_with(".repartition") && self.tasks.iter().filter(writes).all(is_done)
+    }
+
     fn is_behind(&self, runner: &Runner) -> bool {
         runner.inputs.iter().zip(&runner.committed).any(|(place, resume)| resume.offset < end_of(self.partition(place)))
     }
@@ -256,7 +269,7 @@ impl Simulator {
                 arrival.position = offset.next();
             }
             arrival.at_end = arrival.position == end_of(all);
-            arrival.closed = arrival.at_end && self.closed && !place.topic.ends_with(".repartition");
+            arrival.closed = arrival.at_end && self.has_ended(&place.topic);
             arrived |= !arrival.records.is_empty();
             self.tasks[index].task.feed(input, arrival, self.now);
         }
