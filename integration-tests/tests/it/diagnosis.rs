@@ -77,7 +77,8 @@ fn it_finds_what_keeps_tasks_from_running() {
     cluster.start_worker("w1");
     await_cause(&cluster, "$app", "topology_not_held", "version \"7\"");
 
-    let tiny = [("max.message.bytes".into(), "70".into())].into();
+    // A transaction's marker takes 78 bytes, and must still fit.
+    let tiny = [("max.message.bytes".into(), "80".into())].into();
     for (name, settings) in [
         ("$refused-out", TopicSettings { other: tiny, ..TopicSettings::default() }),
         ("$old-out", TopicSettings { retention_ms: Some(60_000), ..TopicSettings::default() }),

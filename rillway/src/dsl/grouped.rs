@@ -157,12 +157,13 @@ impl<K: Key, V: Data> GroupedStream<K, V> {
 }
 
 impl<K: Data, V: Data> GroupedStream<K, V> {
-    /// Aggregates each key's records window by window. A record whose window has closed is dropped.
+    /// Aggregates each key's records window by window. A window stays open for its grace, a day unless stated.
+    /// A record past a stated grace is dropped, and one past the default is an error.
     ///
     /// ```
     /// # use {rillway::*, std::time::Duration};
     /// # let builder = StreamsBuilder::new();
-    /// let windows = TimeWindows::tumbling(Duration::from_millis(10));
+    /// let windows = TimeWindows::tumbling(Duration::from_millis(10)).grace(Duration::ZERO);
     /// builder.stream::<char, i64>("in").group_by_key().windowed_by(windows).count("counts").to("out");
     /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
     /// for time in [3, 12, 4] {

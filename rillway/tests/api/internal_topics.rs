@@ -29,6 +29,7 @@ fn choices_for_internal_topics_reach_the_layout() -> Fallible {
             ("acme.test.by-item.left.repartition", 4, Some(3), "1"),
             ("acme.test.wide.repartition", 5, Some(3), "2"),
             ("acme.test.counts.repartition", 7, Some(2), "1"),
+            ("acme.test.tasks.progress", 1, Some(3), "1"),
             ("acme.test.prices.changelog", 4, Some(3), "1"),
             ("acme.test.counts.changelog", 7, Some(3), "1"),
         ]

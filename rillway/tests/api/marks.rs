@@ -24,7 +24,7 @@ impl Running {
 
     /// Processes the records and flushes, and gives all that it wrote.
     fn take<'a>(&mut self, records: impl IntoIterator<Item = RawRecord<'a>>) -> Vec<Outbox> {
-        let mut arrival = Arrival { position: self.0.offset(0), at_end: true, ..Arrival::default() };
+        let mut arrival = Arrival { position: self.0.position(0), at_end: true, ..Arrival::default() };
         for record in records {
             arrival.records.push(arrival.position, record);
             arrival.position = Offset::next(arrival.position);
@@ -49,7 +49,7 @@ impl Running {
 }
 
 #[test]
-fn rows_expire_by_the_slowest_upstream_task() {
+fn records_wait_and_rows_expire_by_the_slowest_upstream_task() {
     let builder = StreamsBuilder::new();
     let plain = builder.key_value_store::<char, i64>("plain");
     let windows = builder.window_store::<char, i64>(Store::named("windows").retention(ms(20)), ms(1));
@@ -68,7 +68,10 @@ fn rows_expire_by_the_slowest_upstream_task() {
 
     let mut keys_after = |task: usize, key: &str, time| {
         let written = upstream[task].take([RawRecord::new(Some(key.as_bytes()), Some(b"0"), time)]);
-        keeper.take(written.iter().flat_map(Outbox::iter).map(|(.., record)| record));
+        keeper.take(written.iter().flat_map(|outbox| {
+            let repartitioned = outbox.iter().filter(|(topic, ..)| outbox.topics()[*topic].ends_with(".repartition"));
+            repartitioned.map(|(.., record)| record)
+        }));
         for (store, generation, changes) in keeper.0.seal("test").unwrap().changes {
             shelves[store].write(&changes, &Default::default()).unwrap();
             keeper.0.settle(store, generation);
@@ -78,8 +81,9 @@ fn rows_expire_by_the_slowest_upstream_task() {
             rows.iter().map(|row| row.record.key.to_string()).collect::<String>()
         })
     };
-    assert_eq!(keys_after(0, "a", 1000), ["a", "a", "a"]);
-    assert_eq!(keys_after(1, "b", 10), ["ab", "ab", "ab"]);
-    assert_eq!(keys_after(1, "c", 29), ["abc", "abc", "abc"]);
-    assert_eq!(keys_after(1, "d", 30), ["abcd", "acd", "acd"]);
+    assert_eq!(keys_after(0, "a", 1000), ["", "", ""]);
+    assert_eq!(keys_after(1, "b", 10), ["b", "b", "b"]);
+    assert_eq!(keys_after(1, "c", 29), ["bc", "bc", "bc"]);
+    assert_eq!(keys_after(1, "d", 30), ["bcd", "bcd", "bcd"]);
+    assert_eq!(keys_after(1, "e", 1001), ["abcd", "acd", "acd"]);
 }

@@ -1,7 +1,9 @@
 //! Inputs that another partitioner than Java's has written.
 
-use rillway_log::{Cleanup, Log, ProducerOptions, TopicSettings, TopicSpec};
-use rillway_record::{Outbox, Partition, Partitioner, RawRecord, Route, key, time};
+use std::time::Duration;
+
+use rillway_log::{Cleanup, Committed, Log, ProducerOptions, TopicSettings, TopicSpec, Transaction};
+use rillway_record::{Offset, Outbox, Partition, Partitioner, RawRecord, Route, TopicPartition, key, time};
 use rillway_state::{Row, Space};
 use serde_json::{Value, json};
 
@@ -124,6 +126,12 @@ fn rows_that_another_partitioner_placed_go_on_where_they_lie_until_a_key_would_s
         (by_crc32(name.as_bytes()), key.to_vec(), row)
     };
     write(&cluster, &changelog.name, KEYS.map(row));
+    let (id, group) = (cluster.name("$old"), cluster.name("$app"));
+    let transaction = Some(Transaction { id, group, timeout: Duration::from_secs(60) });
+    let mut old = cluster.log().producer(ProducerOptions { name: "old".into(), transaction, buffer_bytes: 0 }).unwrap();
+    let places = (0..PARTITIONS).map(|partition| TopicPartition::new(cluster.name("$in"), Partition(partition)));
+    let start = Committed { offset: Offset(0), metadata: String::new() };
+    old.commit(&Vec::from_iter(places.map(|place| (place, start.clone())))).unwrap();
     cluster.try_submit(&counting(""), "--adopt").ok();
     send_as_librdkafka(&cluster);
     await_counts(&cluster, 6);
