@@ -74,7 +74,6 @@ fn drops(live: &AppLive, node: &NodeLive, reason: &str, blocks: bool) -> Option<
         ),
         "null_value" => (Cause::Dropped, "dropped, for having no value,", None),
         "no_branch" => (Cause::Dropped, "found no branch for", Some("A last branch without `when` takes the rest.")),
-        "negative_timestamp" => (Cause::Dropped, "dropped, for a timestamp before 1970,", None),
         "superseded" => return None,
         _ => (Cause::Dropped, "dropped", None),
     };

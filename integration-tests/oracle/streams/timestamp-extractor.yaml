@@ -1,4 +1,5 @@
 application: timestamp-extractor
+on_error: skip # Kafka Streams drops a record whose time is before 1970.
 sources:
   clicks: {stream: clicks, timestamp: value.at}
 pipelines:

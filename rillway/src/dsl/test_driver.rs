@@ -153,7 +153,7 @@ impl TestDriver {
     }
 
     /// How many records operators have dropped for a reason: `late`, `null_key`, `null_value`,
-    /// `join_miss`, `no_branch`, `superseded` or `negative_timestamp`.
+    /// `join_miss`, `no_branch` or `superseded`.
     ///
     /// # Panics
     /// At any other reason, so that a misspelt one cannot pass a test.

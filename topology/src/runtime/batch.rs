@@ -8,7 +8,6 @@ use super::ledger::{Fault, Ledger};
 use super::merge::Choice;
 use super::order::{Frontier, Label, Order};
 use super::round::{Picked, Round};
-use super::tally::FAILED;
 use super::{Delivery, END_OF_TIME, Intake, MAX_TIMESTAMP, Task, TaskError};
 
 impl Task {
@@ -86,17 +85,13 @@ impl Task {
                 let tag = Tag { position, stamp: stamp.unwrap_or(input.progress.time), ..Tag::default() };
                 to[turn].1.items.push(Item { change, tag });
             }
-            Head::Dropped(reason) => {
-                ledger.count_drop(reason);
-                ledger.tallies.turn_away(node, reason);
-            }
             // Our own record is never skipped: that would silently lose part of a result.
             Head::Unreadable(cause) if input.is_internal() => {
                 let (place, offset) = (input.place.clone(), input.raw(index).0.offset);
                 ledger.fatal = Some(TaskError::Unreadable { place, offset, cause: cause.to_string() });
             }
             Head::Unreadable(cause) => {
-                ledger.tallies.turn_away(node, FAILED);
+                ledger.tallies.turn_away(node);
                 ledger.faults.push(Fault { position, node: part.nodes[node].name.clone(), cause, released: None });
             }
         }

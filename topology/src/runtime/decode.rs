@@ -33,9 +33,6 @@ pub(super) fn decode(
             other => other.and_then(|at| time::event_time(&at)),
         }
         .map_err(|error| error.within(format_args!("its timestamp, `{extractor}`")))?;
-        if record.timestamp < 0 {
-            return Ok(Head::Dropped("negative_timestamp"));
-        }
     }
     if !(0..=MAX_TIMESTAMP).contains(&record.timestamp) {
         let message = format_args!("its timestamp, {} ms, is not within the years 1970 to 9999", record.timestamp);

@@ -40,7 +40,6 @@ pub struct Arrival {
 pub(super) enum Head {
     /// A user's record has no stamp yet.
     Change(Change, Option<i64>),
-    Dropped(&'static str),
     Unreadable(DataError),
 }
 

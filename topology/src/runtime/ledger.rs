@@ -11,8 +11,7 @@ use super::item::Position;
 use super::tally::Tallies;
 
 /// Why an operator's rules leave a record out.
-pub const DROP_REASONS: [&str; 7] =
-    ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded", "negative_timestamp"];
+pub const DROP_REASONS: [&str; 6] = ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded"];
 
 /// Why a task cannot go on. What it did since its last commit must be discarded.
 #[derive(Debug, Clone, thiserror::Error)]

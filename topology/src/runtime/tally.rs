@@ -62,9 +62,9 @@ impl Tally {
 
 impl Tallies {
     /// For a record that never got as far as its source's host.
-    pub fn turn_away(&mut self, source: usize, reason: &'static str) {
+    pub fn turn_away(&mut self, source: usize) {
         self.nodes[source].received += 1;
-        self.nodes[source].add_drops(reason, 1);
+        self.nodes[source].add_drops(FAILED, 1);
     }
 
     pub fn remember(&mut self, error: TaskError) {

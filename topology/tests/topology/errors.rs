@@ -207,16 +207,11 @@ pipelines:
   joined: {from: in, steps: [filter: key = 'j', join: {with: rows}]}
   split: {from: in, steps: [branch: [{name: small, when: value IS DISTINCT FROM 21}]]}",
     );
-    for (key, value) in [("a", "20"), ("a", "1"), ("a", "2"), ("null", "20"), ("j", "21"), ("j", "null"), ("a", "-5")] {
+    for (key, value) in [("a", "20"), ("a", "1"), ("a", "2"), ("null", "20"), ("j", "21"), ("j", "null")] {
         pipe(&mut driver, "in", key, value, 0).unwrap();
     }
-    let reasons = [
-        ("join_miss", 1),
-        ("late", 2),
-        ("negative_timestamp", 1),
-        ("no_branch", 1),
-        ("null_key", 1),
-        ("null_value", 1),
-    ];
+    let reasons = [("join_miss", 1), ("late", 2), ("no_branch", 1), ("null_key", 1), ("null_value", 1)];
     assert_eq!(driver.figures().dropped, BTreeMap::from(reasons));
+    let error = pipe(&mut driver, "in", "a", "-5", 0).unwrap_err().to_string();
+    assert!(error.contains("-5 ms, is not within the years 1970 to 9999"), "{error}");
 }
