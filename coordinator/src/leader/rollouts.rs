@@ -2,6 +2,7 @@
 
 use rillway_proto::admin::{RolloutStatus, Stage};
 use rillway_proto::cluster::Phase;
+use rillway_proto::figures::Obstacle;
 
 use super::{Job, Leader};
 use crate::cluster::{App, Change, Cluster, Millis, Rollout};
@@ -61,6 +62,8 @@ impl Leader {
             "no worker can run it".into()
         } else if let Some(failed) = reports.find(|it| left.is_some() && matches!(it.phase, Phase::Failed { .. })) {
             format!("a task has stopped: {}", failed.trouble.as_deref().unwrap_or("it has failed"))
+        } else if left.is_some() && self.waits_at_unforeseen_key(cluster, app, rollout) {
+            "a task has met a key on another partition than expected, for which another version must come first".into()
         } else {
             (now - rollout.began_at > DRAIN_PATIENCE).then(|| format!("it has had {} s", DRAIN_PATIENCE / 1000))?
         };
@@ -69,6 +72,12 @@ impl Leader {
             app.spec.version,
             left.unwrap_or("its tasks have not all committed")
         ))
+    }
+
+    /// Records may wait for such a task, and the version that gets it going cannot begin during this rollout.
+    fn waits_at_unforeseen_key(&self, cluster: &Cluster, app: &App, rollout: &Rollout) -> bool {
+        rollout.next.layout.settings.partitioners == app.spec.layout.settings.partitioners
+            && self.obstacles(cluster, app).any(|obstacle| obstacle == Obstacle::MisplacedKey)
     }
 
     pub(super) fn rollout_status(&self, cluster: &Cluster, app: &App) -> Option<RolloutStatus> {
