@@ -28,9 +28,6 @@ use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
 pub const WORKER_ROUTE: &str = "/internal/v1/worker";
 
-/// Begins the last word of an offset's metadata, in which a worker notes where its task's changelogs end.
-pub const CHANGELOG_ENDS: &str = " ends=";
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum WorkerRequest {
     /// Ends any earlier incarnation of this worker.

@@ -52,6 +52,11 @@ impl Witness {
         Self { offset, hashes: [record.key, record.value].map(|bytes| bytes.map_or(0, key_hash)) }
     }
 
+    /// Stands for the record's key and value, where there is little room.
+    pub fn digest(self) -> u32 {
+        self.hashes[0].rotate_left(16) ^ self.hashes[1]
+    }
+
     /// The record is certainly no tombstone.
     pub fn has_value(self) -> bool {
         self.hashes[1] != 0

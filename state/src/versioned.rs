@@ -3,7 +3,7 @@ use rillway_record::key::{KeyBytes, ordered};
 use crate::{Cell, Row, Space, StateError, Store, Timers, after_prefix};
 
 /// Every version of a key for `history` milliseconds, and its latest for ever. A version whose
-/// value is NULL is a deletion.
+/// value is NULL is a deletion. The versions from the store's least pin on stay for longer.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Versioned {
     pub history: i64,
@@ -40,9 +40,14 @@ impl Versioned {
         self.as_of(store, key, i64::MAX)
     }
 
+    /// The earliest time that is still in the history.
+    pub fn horizon(self, store: &Store) -> i64 {
+        store.cell(Cell::CLOCK) - self.history
+    }
+
     /// Before the history that is kept, only the latest version can answer.
     pub fn as_of(self, store: &mut Store, key: &[u8], time: i64) -> Result<Option<Row>, StateError> {
-        let in_history = time >= store.cell(Cell::CLOCK) - self.history;
+        let in_history = time >= self.horizon(store);
         let row = Self::version(store, key, if in_history { time } else { i64::MAX })?;
         Ok(row.filter(|row| row.timestamp <= time && !row.value.is_null()))
     }
@@ -62,7 +67,8 @@ impl Versioned {
             EXPIRY.ensure(store, latest.map_or(0, |latest| latest.timestamp).max(row.timestamp), key)?;
         }
         store.put(Self::key(key, row.timestamp), Some(row));
-        for timer in EXPIRY.take_until(store, horizon - 1)? {
+        let needed_from = store.pins.iter().flatten().fold(horizon, |least, pin| least.min(*pin));
+        for timer in EXPIRY.take_until(store, needed_from - 1)? {
             for (index, (place, old)) in
                 Self::versions(store, &timer.id, timer.time, usize::MAX)?.into_iter().enumerate()
             {

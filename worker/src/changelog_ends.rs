@@ -5,9 +5,10 @@
 //! an end show that the offsets are not those of the last commit.
 
 use rillway_log::MAX_METADATA_BYTES;
-use rillway_proto::cluster::CHANGELOG_ENDS;
 use rillway_record::{Offset, key_hash};
-use rillway_state::{Checkpoint, Origin};
+use rillway_state::{Checkpoint, Origin, Witness};
+
+const CHANGELOG_ENDS: &str = " ends=";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ChangelogEnd {
@@ -15,7 +16,20 @@ pub(crate) struct ChangelogEnd {
     /// Never too low, as a restore takes records beyond it for a later commit's.
     pub end: Offset,
     /// The last record, unless it is a tombstone. Compaction never removes such a record.
-    pub last_row: Option<Offset>,
+    pub last_row: Option<LastRow>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LastRow {
+    pub offset: Offset,
+    /// Tells it from a record that had its offset before the changelog was truncated.
+    digest: u32,
+}
+
+impl From<Witness> for LastRow {
+    fn from(witness: Witness) -> Self {
+        Self { offset: witness.offset, digest: witness.digest() }
+    }
 }
 
 impl ChangelogEnd {
@@ -25,7 +39,7 @@ impl ChangelogEnd {
         Some(Self {
             origin: checkpoint.origin?,
             end: *checkpoint.offsets.first()?,
-            last_row: last_row.map(|last| last.offset),
+            last_row: last_row.map(LastRow::from),
         })
     }
 }
@@ -36,13 +50,19 @@ fn label(shelf: &str) -> String {
 }
 
 /// Replaces any that the metadata has. Leaves out those for which there is no room, which takes
-/// hundreds of upstream tasks, or over a hundred stores in one task.
+/// hundreds of upstream tasks, or about a hundred stores in one task.
 pub(crate) fn write(metadata: &mut String, ends: &[(String, ChangelogEnd)]) {
     metadata.truncate(metadata.find(CHANGELOG_ENDS).unwrap_or(metadata.len()));
     let mut separator = CHANGELOG_ENDS;
     for (shelf, ChangelogEnd { origin, end, last_row }) in ends {
-        let gap = last_row.map_or(0, |last| last.behind(*end));
-        let entry = format!("{separator}{}{:x}:{:x}:{:x}:{gap:x}", label(shelf), origin.topic, origin.start.0, end.0);
+        let (gap, digest) = last_row.map_or((0, 0), |last| (last.offset.behind(*end), last.digest));
+        let entry = format!(
+            "{separator}{}{:x}:{:x}:{:x}:{gap:x}:{digest:x}",
+            label(shelf),
+            origin.topic,
+            origin.start.0,
+            end.0
+        );
         if metadata.len() + entry.len() <= MAX_METADATA_BYTES {
             metadata.push_str(&entry);
             separator = ",";
@@ -54,11 +74,11 @@ pub(crate) fn read(metadata: &str, shelf: &str) -> Option<ChangelogEnd> {
     let label = label(shelf);
     let entry = metadata.split_once(CHANGELOG_ENDS)?.1.split(',').find_map(|entry| entry.strip_prefix(&label))?;
     let numbers = entry.split(':').map(|number| i64::from_str_radix(number, 16).ok().filter(|number| *number >= 0));
-    let [topic, start, end, gap] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    let [topic, start, end, gap, digest] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
     Some(ChangelogEnd {
         origin: Origin { topic: topic.try_into().ok()?, start: Offset(start) },
         end: Offset(end),
-        last_row: (gap > 0).then_some(Offset(end - gap)),
+        last_row: (gap > 0).then_some(LastRow { offset: Offset(end - gap), digest: digest.try_into().ok()? }),
     })
 }
 
@@ -69,11 +89,8 @@ mod tests {
     #[test]
     fn ends_read_back_and_never_overfill_the_metadata() {
         let origin = Origin { topic: u32::MAX, start: Offset(17) };
-        let [empty, filled] = [(17, None), (1234, Some(Offset(1232)))].map(|(end, last_row)| ChangelogEnd {
-            origin,
-            end: Offset(end),
-            last_row,
-        });
+        let [empty, filled] = [(17, None), (1234, Some(LastRow { offset: Offset(1232), digest: u32::MAX }))]
+            .map(|(end, last_row)| ChangelogEnd { origin, end: Offset(end), last_row });
         let (mut short, mut long) = ("rillway/1 a AQE".to_owned(), "x".repeat(4090));
         write(&mut short, &[("gone".into(), empty)]);
         for metadata in [&mut short, &mut long] {

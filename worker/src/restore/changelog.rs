@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use rillway_log::{Cleanup, Consumer, LogError};
-use rillway_record::{Offset, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Origin, Shelf};
+use rillway_record::{TopicPartition, time};
+use rillway_state::{Changes, Checkpoint, Origin, Shelf, Witness};
 use rillway_topology::runtime::BadRecord;
 
 use super::RestoreError;
@@ -65,7 +65,7 @@ impl ChangelogTail {
         let (shelf, (shelf_name, _)) = (app.shelf(store, place.partition)?, app.shelf_id(store, place.partition));
         let (topic, bounds) = (topic_id(app, &place)?, app.log.bounds(std::slice::from_ref(&place))?);
         let (known, (start, end)) = (shelf.checkpoint()?, (bounds[0].start, bounds[0].end));
-        let commit = last_commit(metadata, &shelf_name);
+        let commit = last_commit(metadata, &shelf_name, topic);
         // Without a word from the last commit, the shelf is all that tells what the changelog had.
         let expected = commit.unwrap_or_else(|| ChangelogEnd {
             origin: known.as_ref().and_then(|known| known.origin).unwrap_or(Origin { topic, start }),
@@ -102,7 +102,8 @@ impl ChangelogTail {
             let checkpoint = Checkpoint { origin: Some(origin), ..checkpoint };
             Tail::resume(shelf.clone(), vec![place.clone()], checkpoint, &bounds, consumer)
         };
-        let tail = checkpoint.map(resume).transpose()?;
+        let mut tail = checkpoint.map(resume).transpose()?;
+        tail.iter_mut().for_each(|tail| tail.last_row = commit.and_then(|commit| commit.last_row));
         Ok(Self { store, place, tail, shelf, shelf_name, topic, origin, loss })
     }
 
@@ -117,7 +118,7 @@ impl ChangelogTail {
 
     /// For a granted task, whose tail has reached its target. Absent if it has to be opened again.
     pub fn verdict(&self, app: &Application, metadata: &[&str]) -> Result<Option<Verdict>, RestoreError> {
-        let commit = last_commit(metadata, &self.shelf_name);
+        let commit = last_commit(metadata, &self.shelf_name, self.topic);
         if topic_id(app, &self.place)? != self.topic || commit.is_some_and(|commit| commit.origin != self.origin) {
             return Ok(None);
         }
@@ -129,7 +130,7 @@ impl ChangelogTail {
         if let Some(commit) = commit {
             // Aborted records can have filled a truncated changelog up again, so its end proves nothing.
             let has_copy = commit.last_row.is_some_and(|row| tail.has_missed(row));
-            if checkpoint.offsets[0] < commit.end || last < commit.last_row || has_copy {
+            if checkpoint.offsets[0] < commit.end || last < commit.last_row.map(|row| row.offset) || has_copy {
                 let place = self.place.clone();
                 return Ok(Some(Verdict::Lost(Loss { place, kind: LossKind::Short, last_commit: commit, has_copy })));
             }
@@ -192,16 +193,19 @@ pub(super) fn topic_id(app: &Application, place: &TopicPartition) -> Result<u32,
     Ok(app.log.topic_shape(&place.topic)?.id as u32)
 }
 
-/// Each input of a task carries the same ends, but one may have lost its offset.
-fn last_commit(metadata: &[&str], shelf: &str) -> Option<ChangelogEnd> {
-    metadata.iter().find_map(|metadata| changelog_ends::read(metadata, shelf))
+/// Each commit gives all of a task's inputs the same ends. But one may have lost its offset, or have
+/// that of an earlier version, if the versions since did not read it.
+fn last_commit(metadata: &[&str], shelf: &str, topic: u32) -> Option<ChangelogEnd> {
+    let commits = metadata.iter().filter_map(|metadata| changelog_ends::read(metadata, shelf));
+    commits.max_by_key(|commit| (commit.origin.topic == topic, commit.end))
 }
 
 /// Whether a shelf with this checkpoint has exactly the rows of the commit.
 fn holds(checkpoint: Option<&Checkpoint>, commit: ChangelogEnd) -> bool {
     let Some(checkpoint) = checkpoint else { return commit.end == commit.origin.start };
-    let needed = commit.last_row.map_or(commit.end, Offset::next);
+    let needed = commit.last_row.map_or(commit.end, |row| row.offset.next());
+    let is_last = |last: &Witness| commit.last_row.map_or(last.offset < commit.end, |row| row == (*last).into());
     checkpoint.origin == Some(commit.origin)
         && checkpoint.offsets.first().is_some_and(|offset| *offset >= needed)
-        && checkpoint.witnesses.iter().flatten().all(|last| last.offset < commit.end)
+        && checkpoint.witnesses.iter().flatten().all(is_last)
 }

@@ -186,8 +186,12 @@ impl Job {
                 progress.lag = self.all_tails().map(Tail::lag).sum();
                 // Once warm it stays so, or else a busy owner could keep a move from ever happening.
                 progress.warm = progress.lag <= WARM_LAG * if was_warm { 10 } else { 1 };
-                progress.trouble = client.as_mut().and_then(|client| client.trouble());
-                (self.done, progress.skippable) = (restored.is_some(), None);
+                // A doubt stands while the task looks again, so that it can be skipped at any moment.
+                if progress.skippable.is_none() || !granted || restored.is_some() || applied > 0 {
+                    (progress.trouble, progress.skippable) =
+                        (client.as_mut().and_then(|client| client.trouble()), None);
+                }
+                self.done = restored.is_some();
                 progress.outcome = restored;
                 applied > 0
             }

@@ -6,6 +6,7 @@ use rillway_record::{DataError, Offset, RecordBuffer, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Shelf, Witness};
 
 use super::RestoreError;
+use crate::changelog_ends::LastRow;
 
 const HOUR: i64 = 3_600_000;
 /// Changelogs keep tombstones for a day. A shelf that has been behind for longer may have missed one.
@@ -27,8 +28,10 @@ pub(super) struct Tail {
     ends: Vec<Offset>,
     /// The shelf's last records, which have yet to be found where it says.
     unverified: Vec<Option<Witness>>,
-    /// One of those that its topic no longer has.
-    missed: Option<Offset>,
+    /// The last record of the last commit. A shelf that ends with it is complete, so if the topic no
+    /// longer has that record, the shelf is the better copy and is left as it is.
+    pub last_row: Option<LastRow>,
+    has_missed_last_row: bool,
     at_end: bool,
 }
 
@@ -87,7 +90,8 @@ impl Tail {
             consumer.assign(&places[index], witness.map_or(checkpoint.offsets[index], |witness| witness.offset))?;
         }
         let targets: Vec<_> = bounds.iter().map(|bounds| bounds.end).collect();
-        Ok(Self { shelf, places, checkpoint, ends: targets.clone(), targets, unverified, missed: None, at_end: false })
+        let (ends, (last_row, has_missed_last_row, at_end)) = (targets.clone(), Default::default());
+        Ok(Self { shelf, places, checkpoint, ends, targets, unverified, last_row, has_missed_last_row, at_end })
     }
 
     /// Aims at the topic's present end, which lies past any transaction that is still settling.
@@ -114,18 +118,22 @@ impl Tail {
         if time::now() - self.checkpoint.fresh_at > MAX_STALENESS {
             return Err(RestoreError::Stale(self.places[0].clone()));
         }
+        if self.has_missed_last_row {
+            return Ok(0);
+        }
         let (mut applied, mut at_end) = (0, true);
         for index in 0..self.places.len() {
             let fetched = self.gather(index, consumer, &bulk_bytes)?;
             if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset) {
-                match fetched.records.iter().next().filter(|(offset, _)| **offset == witness.offset) {
-                    // Compaction may have removed it.
-                    None => self.missed = Some(witness.offset),
-                    Some((offset, first)) if Witness::of(*offset, first) != witness => {
-                        self.shelf.wipe()?;
-                        return Err(RestoreError::Diverged(self.places[index].clone()));
-                    }
-                    Some(_) => {}
+                let first = fetched.records.iter().next().map(|(offset, first)| Witness::of(*offset, first));
+                if first != Some(witness) && self.last_row == Some(witness.into()) {
+                    self.has_missed_last_row = true;
+                    return Ok(0);
+                }
+                // If there is none at that offset, compaction has removed it.
+                if first.is_some_and(|first| first.offset == witness.offset && first != witness) {
+                    self.shelf.wipe()?;
+                    return Err(RestoreError::Diverged(self.places[index].clone()));
                 }
             }
             self.checkpoint.offsets[index] = self.checkpoint.offsets[index].max(fetched.position);
@@ -176,14 +184,14 @@ impl Tail {
         &self.checkpoint
     }
 
-    /// Whether the shelf's last record was the one at `offset`, and the topic no longer has it.
-    pub fn has_missed(&self, offset: Offset) -> bool {
-        self.missed == Some(offset)
+    /// Whether the shelf ends with this record of the last commit, and the topic no longer has it.
+    pub fn has_missed(&self, row: LastRow) -> bool {
+        self.has_missed_last_row && self.last_row == Some(row)
     }
 
     pub fn has_reached_target(&self) -> bool {
-        self.unverified.iter().all(Option::is_none)
-            && self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target)
+        let has_read_all = self.checkpoint.offsets.iter().zip(&self.targets).all(|(offset, target)| offset >= target);
+        self.has_missed_last_row || (has_read_all && self.unverified.iter().all(Option::is_none))
     }
 
     /// Offsets still to read. At the end there are none: the rest belong to open transactions.
@@ -200,19 +208,45 @@ impl Tail {
 
 #[cfg(test)]
 mod tests {
-    use rillway_log::{ConsumerOptions, EmbeddedLog, TopicSpec};
-    use rillway_record::Partition;
+    use rillway_log::{ConsumerOptions, EmbeddedLog, ProducerOptions, TopicSpec};
+    use rillway_record::{Outbox, Partition, RawRecord, Route};
     use rillway_state::MemoryShelf;
 
     use super::*;
 
-    #[test]
-    fn an_open_tail_that_falls_a_day_behind_does_not_read_on() {
+    fn topic() -> (tempfile::TempDir, EmbeddedLog, Box<dyn Consumer>, Vec<TopicPartition>) {
         let folder = tempfile::tempdir().unwrap();
         let log = EmbeddedLog::open(folder.path()).unwrap();
         log.create_topic(&TopicSpec { name: "log".into(), partitions: 1, settings: Default::default() }).unwrap();
         let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, partitions: 1, waker: Arc::new(|| {}) };
-        let (mut consumer, places) = (log.consumer(options).unwrap(), vec![TopicPartition::new("log", Partition(0))]);
+        let consumer = log.consumer(options).unwrap();
+        (folder, log, consumer, vec![TopicPartition::new("log", Partition(0))])
+    }
+
+    #[test]
+    fn another_record_in_the_place_of_its_last_wipes_a_shelf_unless_that_has_the_last_commit() {
+        let (_folder, log, mut consumer, places) = topic();
+        let (record, mut outbox) = (|key| RawRecord::new(Some(key), Some(b"row"), 0), Outbox::default());
+        outbox.push(&places[0].topic, Route::To(Partition(0)), record(b"other"));
+        let options = ProducerOptions { name: "test".into(), transaction: None, buffer_bytes: 0 };
+        let mut producer = log.producer(options).unwrap();
+        producer.send(&outbox).and_then(|()| producer.flush()).unwrap();
+        let [own, other] = [&b"own"[..], b"other"].map(|key| Witness::of(Offset(0), record(key)));
+        for (last_row, is_kept) in [(Some(own), true), (Some(other), false), (None, false)] {
+            let (shelf, witnesses) = (Arc::new(MemoryShelf::default()), vec![Some(own)]);
+            let known = Checkpoint { offsets: vec![Offset(1)], fresh_at: time::now(), witnesses, origin: None };
+            shelf.write(&Changes::default(), &known).unwrap();
+            let mut tail = Tail::open(shelf.clone(), places.clone(), &log, &mut *consumer).unwrap();
+            tail.last_row = last_row.map(LastRow::from);
+            assert_eq!(tail.advance(&mut *consumer, || 0, Ok).is_ok(), is_kept);
+            assert_eq!(tail.has_missed(own.into()), is_kept);
+            assert_eq!(shelf.checkpoint().unwrap(), is_kept.then_some(known));
+        }
+    }
+
+    #[test]
+    fn an_open_tail_that_falls_a_day_behind_does_not_read_on() {
+        let (_folder, log, mut consumer, places) = topic();
         let mut tail = Tail::open(Arc::new(MemoryShelf::default()), places, &log, &mut *consumer).unwrap();
 
         tail.checkpoint.fresh_at -= 22 * HOUR;

@@ -225,7 +225,7 @@ impl Runner {
         self.discard_clients();
         for slot in self.slots.values_mut().filter(|slot| !matches!(slot.life, Life::Following(..) | Life::Released(_)))
         {
-            slot.life = Life::Waiting;
+            (slot.life, slot.rewrite) = (Life::Waiting, None);
         }
         self.follower.nudge();
     }

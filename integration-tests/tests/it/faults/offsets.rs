@@ -121,8 +121,8 @@ fn a_restore_waits_for_all_that_was_committed_to_its_changelog() {
         counter.round(&rig, 1);
         rig.stop("w1");
         let last = rig.log.committed(&rig.name("$app"), std::slice::from_ref(&input)).unwrap().remove(0).unwrap();
-        let [gap, end, rest] = Vec::from_iter(last.metadata.rsplitn(3, ':'))[..] else { panic!("{last:?}") };
-        let metadata = format!("{rest}:{:x}:{gap}", i64::from_str_radix(end, 16).unwrap() + excess);
+        let [digest, gap, end, rest] = Vec::from_iter(last.metadata.rsplitn(4, ':'))[..] else { panic!("{last:?}") };
+        let metadata = format!("{rest}:{:x}:{gap}:{digest}", i64::from_str_radix(end, 16).unwrap() + excess);
         commit(&rig, &Outbox::default(), &[(input.clone(), Committed { metadata, ..last })]);
         rig.revive();
         counter.send(["key-0"]);
