@@ -72,7 +72,7 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
 /// This and [`finish`] give the pause before another attempt, if one could be of use.
 async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Handover).await?;
-    if let Err(loss) = edit.comparison.allows(&[]) {
+    if let Err(loss) = edit.comparison.allows_unasked(&app.spec.layout) {
         return Err(ApiError::new(ErrorKind::Conflict, loss));
     }
     let drains = !edit.reads_on(&app.spec.layout);
@@ -82,7 +82,7 @@ async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError>
 
 async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Drained { discard: Vec::new() }).await?;
-    if edit.layout.has_inherited_topics || !edit.comparison.discards.is_empty() {
+    if edit.layout.has_inherited_topics || edit.comparison.allows_unasked(&app.spec.layout).is_err() {
         let news = format!(
             "keeps the repartition topics of the earlier release, as this release's plan could not go on from its \
              stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",

@@ -74,7 +74,10 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
         find(cluster, &name).map(|app| (app.spec.clone(), leader.owners_details(cluster, app)))
     })??;
     let (app, leader) = (spec.id, node.clone().into_inner());
-    let lost = node.to_the_end(async move { internal_topics::skip_lost(&leader, app).await }).await?;
+    let lost = match skip.task {
+        None => node.to_the_end(async move { internal_topics::skip_lost(&leader, app).await }).await?,
+        Some(_) => Vec::new(),
+    };
     if !lost.is_empty() {
         let readers = spec.layout.sub_topologies.iter().filter(|part| part.inputs.iter().any(|it| lost.contains(it)));
         let task = readers.map(|part| format!("{}/*", part.name)).collect::<Vec<_>>().join(", ");

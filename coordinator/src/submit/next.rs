@@ -144,7 +144,7 @@ pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, A
     if edit.changes_nothing {
         return Ok(false);
     }
-    edit.comparison.allows(&[]).map_err(conflict)?;
+    edit.comparison.allows_unasked(&app.spec.layout).map_err(conflict)?;
     // A task that waits for one input works off no other, so it cannot drain. Nor need it, as no step changes.
     let is_held_up = node.lead(|leader, cluster, _| leader.obstacles(cluster, &app).next().is_some())?;
     let drains = !is_held_up || !edit.reads_on(&app.spec.layout);
@@ -166,7 +166,11 @@ pub async fn begin(
     let drains = drains && running.layout.topics_between().next().is_some();
     let prepare = move |log: &dyn Log| {
         checks::new_internal_topics(log, &running.layout, &next.layout, &catalog)?;
-        let goes_on = |topic: &str| running.layout.reads(topic) && !switch.restart_inputs.iter().any(|it| it == topic);
+        let goes_on = |topic: &str| {
+            running.layout.reads(topic)
+                && next.layout.reads(topic)
+                && !switch.restart_inputs.iter().any(|it| it == topic)
+        };
         // A topic that is new to an unchanged definition has come to match a pattern, and none of it may be missed.
         let is_edited = next.definition != running.definition;
         let choose = |topic: &TopicLayout, start| {

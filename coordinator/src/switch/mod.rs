@@ -10,9 +10,10 @@ use std::time::Duration;
 pub use drain::{await_drain, confirm_drain};
 use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::{AppSpec, CHANGELOG_ENDS, Definition, SavedOffset};
+use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
 use rillway_topology::layout::TopicRole;
+use rillway_topology::runtime::timeless_words;
 use rillway_topology::upgrade::Switch;
 use rillway_topology::with_owner;
 use uuid::Uuid;
@@ -62,7 +63,7 @@ impl Work {
     }
 
     /// The offsets and times that the new version must not go on from, and what replaces them.
-    /// Their metadata has only the changelogs' ends.
+    /// Their metadata has only the changelogs' ends, and which later records are processed already.
     fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
         let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (&self.new.layout, &self.switch);
         let mut offsets = Vec::new();
@@ -76,10 +77,8 @@ impl Work {
             let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);
             for (place, (committed, bounds)) in places.into_iter().zip(known) {
                 let start = self.new.start_offsets.iter().find(|(at, _)| *at == place).map(|(_, offset)| *offset);
-                // The stores go on, so what workers have noted of their changelogs still holds.
-                let ends =
-                    committed.as_ref().filter(|_| !restarts).and_then(|at| at.metadata.split_once(CHANGELOG_ENDS));
-                let metadata = ends.map_or_else(String::new, |(_, ends)| [CHANGELOG_ENDS, ends].concat());
+                let kept = committed.as_ref().filter(|_| !restarts);
+                let metadata = kept.map_or_else(String::new, |at| timeless_words(&at.metadata));
                 let offset = match committed {
                     // The application will write all of it again.
                     _ if restarts && topic.role == TopicRole::Through => bounds.end,
@@ -111,7 +110,7 @@ impl Work {
                 |saved: &&SavedOffset| committed.as_ref().is_none_or(|at| saved.supersedes(at.offset, &at.metadata));
             let end = self.saved_offsets.get(place).filter(forgotten).map(|saved| saved.offset);
             let end = end.or(committed.map(|at| at.offset)).unwrap_or_default();
-            reading::read(log, place, bounds.start..end, |records| {
+            reading::read(log, place, bounds.start..end.min(bounds.end), |records| {
                 let (mut rows, timestamp) = (Outbox::default(), time::now());
                 for (_, change) in decoder.decode(node, place, &records)?.iter() {
                     rows.push(&changelog, Route::To(place.partition), RawRecord { timestamp, ..change });
@@ -134,7 +133,8 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let Work { old, new, switch, .. } = Work::at(node, step)?;
     let (app, is_outdated) = (new.id, new.is_outdated());
     let create = move |log: &dyn Log| {
-        if !switch.delete_topics.is_empty() {
+        // A reset, which restarts every input, leaves even its new topics until now.
+        if !switch.delete_topics.is_empty() || !switch.restart_inputs.is_empty() {
             create_missing(log, &new.layout, &log.topics().map_err(log_failure)?)?;
         }
         internal_topics::ids_after(log, &old, &new.layout, &switch)

@@ -49,7 +49,7 @@ pub use self::ledger::{DROP_REASONS, Figures, TaskError};
 pub(crate) use self::lookup::fit_key;
 pub(crate) use self::mark::{END_OF_TIME, Mark};
 pub(crate) use self::progress::max_upstream_tasks;
-pub use self::progress::{has_records_ahead, input_ended, metadata_owner, with_owner};
+pub use self::progress::{has_records_ahead, input_ended, metadata_owner, timeless_words, with_owner};
 pub use self::tally::{InputClock, Pending, Tally};
 pub use self::task::{Intake, Resume, Sealed, Task, TaskSetup};
 

@@ -94,6 +94,12 @@ pub fn has_records_ahead(metadata: &str) -> bool {
     word(metadata, LANES).is_some()
 }
 
+/// The words that still hold when the input's times are forgotten, each with a space before it.
+pub fn timeless_words(metadata: &str) -> String {
+    let words = metadata.split(' ').skip(3).filter(|word| metadata.starts_with(FAMILY) && !word.starts_with(LIVE));
+    words.flat_map(|word| [" ", word]).collect()
+}
+
 fn payload(metadata: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD.decode(metadata.strip_prefix(PREFIX)?.split(' ').nth(1)?).ok()
 }
@@ -130,9 +136,11 @@ mod tests {
             let done = vec![Offset(if has_lanes { 10_000_000_000 } else { 5 }); tasks];
             let metadata = progress.write(owner, true, Offset(5), &done);
             assert!(metadata.len() <= 4096, "{} bytes", metadata.len());
-            assert_eq!(Progress::read(&metadata, Offset(5), tasks), Ok((progress, done)));
+            assert_eq!(Progress::read(&metadata, Offset(5), tasks), Ok((progress, done.clone())));
             assert_eq!((metadata_owner(&metadata), input_ended(&metadata)), (Some(owner), true));
             assert_eq!(has_records_ahead(&metadata), has_lanes);
+            let timeless = with_owner("", owner) + &timeless_words(&metadata);
+            assert_eq!(Progress::read(&timeless, Offset(5), tasks), Ok((Progress::new(tasks), done)));
         }
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 use rillway_record::did_you_mean;
 use serde::{Deserialize, Serialize};
 
+use crate::layout::{Layout, StoreLayout};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -55,6 +57,17 @@ pub struct Switch {
 }
 
 impl Comparison {
+    /// Like [`Comparison::allows`], for a version that nobody has asked for. It may lose only stores that no task outlasts.
+    pub fn allows_unasked(&self, running: &Layout) -> Result<(), String> {
+        let is_fleeting =
+            |store: &StoreLayout| store.basis.in_memory && store.changelog.is_none() && store.source_topic.is_none();
+        let fleeting = self
+            .discards
+            .iter()
+            .filter(|name| running.stores.iter().filter(|store| owner(&store.name) == *name).all(is_fleeting));
+        self.allows(&Vec::from_iter(fleeting.cloned()))
+    }
+
     /// Whether the user has named exactly the stores that the edit loses. If not, says why it is refused.
     pub fn allows(&self, discard: &[String]) -> Result<(), String> {
         let is_lost = |name: &str| self.stores.iter().any(|store| store.verdict.loses() && store.owner() == name);

@@ -59,6 +59,7 @@ pub fn compare(running: &Layout, next: &Layout, keep: &[String]) -> Result<Compa
         restart_inputs,
     };
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
+    cautions.extend(topics::streams_into_tables(edit));
     let in_flight = topics::in_flight(edit);
     let mut comparison = Comparison { stores, internal_topics, inputs, in_flight, cautions, discards, switch };
     if may_skip_drain(running, next, &comparison) {

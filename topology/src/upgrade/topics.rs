@@ -78,6 +78,19 @@ pub(super) fn inputs(edit: Edit<'_>, restarted: &[String], cautions: &mut Vec<St
     pairs(edit, is_input).map(judge).collect()
 }
 
+/// Cautions for the outputs that were a table's, which Rillway creates compacted, and no longer are.
+pub(super) fn streams_into_tables(edit: Edit<'_>) -> impl Iterator<Item = String> {
+    let is_tables = |topic: &TopicLayout| topic.role == TopicRole::Output && topic.options.is_compacted();
+    let former = edit.new.topics.iter().filter(move |new| edit.old.topic(&new.name).is_some_and(is_tables));
+    former.filter(move |new| new.role == TopicRole::Output && !is_tables(new)).map(|topic| {
+        format!(
+            "`{}` has held a table; if it is compacted, it keeps only each key's last record, \
+             so write to another topic or set its `cleanup.policy` to `delete`",
+            topic.name
+        )
+    })
+}
+
 /// A time that was committed with an offset may lie far ahead of the records that now follow it,
 /// which would all be late.
 pub(super) fn with_stale_times(

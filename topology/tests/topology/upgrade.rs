@@ -215,3 +215,19 @@ fn a_longer_grace_keeps_a_store_that_remembers_how_far_it_has_closed() {
     assert_loses(&compare(&released, &first(&with("")), &[]).unwrap(), &[]);
     assert_loses(&compare(&released, &first(&with("grace: 1m")), &[]).unwrap(), &["n"]);
 }
+
+#[test]
+fn a_stream_into_a_tables_topic_is_pointed_out() {
+    let (table, stream) = (counting("group_by_key"), pipeline("group_by_key, count: {store: n}, to_stream"));
+    assert!(edit(&table, &stream, &[]).cautions.iter().any(|caution| caution.contains("`cleanup.policy`")));
+    assert_eq!(edit(&stream, &table, &[]).cautions, [""; 0]);
+}
+
+#[test]
+fn a_version_that_nobody_asked_for_may_lose_only_what_no_task_outlasts() {
+    for (options, is_allowed) in [("in_memory: true, changelog: false", true), ("in_memory: true", false)] {
+        let old = pipeline(&format!("group_by_key, count: {{store: n, {options}}}"));
+        let comparison = edit(&old, &old.replace("group_by_key", "group_by: value"), &[]);
+        assert_eq!(comparison.allows_unasked(&first(&old)).is_ok(), is_allowed, "{options}");
+    }
+}

@@ -127,3 +127,40 @@ fn input_that_was_deleted_unread_or_made_anew_waits_for_its_user() {
     cluster.run("reset $app --to earliest --yes").ok();
     cluster.await_table("$out", &counts(&[("a", 3), ("c", 1), ("d", 9)]));
 }
+
+#[test]
+fn a_rollback_takes_up_again_an_input_and_a_repartition_that_a_version_had_dropped() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1), ("$also", 1)]);
+    let first = counting("repartition: {name: moved}, filter: true,").replace("stream: $in", "stream: [$also, $in]");
+    let direct = counting("").replace("stream: $in", "stream: [$also, $in]");
+    let mut total = 0;
+    let mut count_one = || {
+        total += 1;
+        cluster.produce("$in", events("a"));
+        cluster.await_table("$out", &counts(&[("a", total)]));
+    };
+    for version in [first, direct, counting("")] {
+        cluster.submit(&version);
+        count_one();
+    }
+    for version in [2, 1] {
+        cluster.run(&format!("rollback $app --to {version}")).ok();
+        count_one();
+    }
+}
+
+#[test]
+fn a_reset_creates_an_applications_first_internal_topic() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    cluster.produce("$in", events("a a"));
+    let local = counting("").replace("store: counts", "store: counts, changelog: false");
+    cluster.submit(&local.replace("stream: $in", "stream: {pattern: '$in.*'}"));
+    cluster.await_table("$out", &counts(&[("a", 2)]));
+    cluster.create(&[("$input", 3)]);
+    cluster.produce("$input", events("a"));
+    await_trouble(&cluster, "matches a pattern, but is not read");
+    cluster.run("reset $app --to earliest --yes").ok();
+    cluster.await_table("$out", &counts(&[("a", 3)]));
+}
