@@ -1,6 +1,6 @@
 //! Runs a topology on one thread and one partition, with no log beneath it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rillway_record::{
@@ -51,8 +51,8 @@ pub struct Driver {
     wall_time: i64,
     /// The present is this far ahead of `wall_time`.
     present_offset: i64,
-    /// The users' topics will get no more records.
-    closed: bool,
+    /// The users' topics that will get no more records.
+    closed: BTreeSet<String>,
 }
 
 struct Running {
@@ -91,7 +91,7 @@ impl Driver {
             earlier_figures,
             wall_time,
             present_offset,
-            closed: false,
+            closed: BTreeSet::new(),
         };
         let started = (0..driver.layout().sub_topologies.len()).try_for_each(|index| {
             let inputs = driver.plan.inputs(index, Partition(0));
@@ -159,8 +159,20 @@ impl Driver {
 
     /// Ends the input, which closes every window, as the end of the files does under `run --input`.
     pub fn close(&mut self) -> Result<(), DriverError> {
-        self.closed = true;
-        self.advance_wall_clock(0)
+        let plan = self.plan.clone();
+        let (read_back, others): (Vec<_>, Vec<_>) = plan
+            .layout()
+            .topics
+            .iter()
+            .filter(|it| !it.role.is_internal())
+            .partition(|it| it.role == TopicRole::Through);
+        self.closed.extend(others.into_iter().map(|topic| topic.name.clone()));
+        self.advance_wall_clock(0)?;
+        // The layout lists each of these after those that feed it.
+        read_back.into_iter().try_for_each(|topic| {
+            self.closed.insert(topic.name.clone());
+            self.advance_wall_clock(0)
+        })
     }
 
     /// What has reached users' topics since the last call, dead letters included.
@@ -305,7 +317,7 @@ impl Driver {
     fn deliver(&mut self, index: usize, fed: &[RecordBuffer]) {
         let Running { task, inputs, .. } = &mut self.tasks[index];
         for (input, all) in fed.iter().enumerate() {
-            let closed = self.closed && self.plan.layout().topics_between().all(|it| *it.name != *inputs[input].topic);
+            let closed = self.closed.contains(&*inputs[input].topic);
             let mut arrival = Arrival { position: task.offset(input), at_end: true, closed, ..Arrival::default() };
             for (offset, record) in all.iter().filter(|(offset, _)| **offset >= task.offset(input)) {
                 arrival.records.push(*offset, record);

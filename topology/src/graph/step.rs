@@ -38,6 +38,8 @@ pub(crate) struct Step {
     pub grace: Option<Grace>,
     /// The windows of the tables that it looks up stay until it says that it needs them no more.
     pub pins_windows: bool,
+    /// Its rows have a `ttl`, and later steps hear of their expiry.
+    pub retracts_in_time: bool,
     /// It gives a table, whose updates the cache may collapse.
     pub collapses: bool,
     /// Collapsing updates upstream would change its results.
@@ -160,6 +162,7 @@ impl Step {
             awaits_windows: false,
             grace: None,
             pins_windows: false,
+            retracts_in_time: false,
             collapses: false,
             needs_every_update: false,
             needs_order: false,

@@ -53,7 +53,9 @@ impl Rows {
     pub fn step(self, step: Step, store: StoreId, name: &str) -> Step {
         let (one_to_one, needs_order) =
             (step.one_to_one && !self.table.evicts(), step.needs_order || self.table.evicts());
-        Step { timed: self.table.ttl.is_some(), one_to_one, needs_order, ..step }.keeping(store, name)
+        let timed = self.table.ttl.is_some();
+        Step { timed, retracts_in_time: timed && !self.expires_silently, one_to_one, needs_order, ..step }
+            .keeping(store, name)
     }
 
     fn retract(self, key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {

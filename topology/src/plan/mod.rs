@@ -46,6 +46,7 @@ pub(crate) struct Planned {
     pub progress_topic: Option<Arc<str>>,
     /// The longest that a step keeps a record's result waiting, in milliseconds.
     pub longest_window: i64,
+    pub pace: Pace,
 }
 
 /// Whether tasks run side by side, or each record is processed to the end before the next.
@@ -111,6 +112,8 @@ pub(crate) struct PlannedNode {
     pub results_wait: bool,
     /// It goes by its own clock, but other partitions of its source move that while its own is quiet.
     pub follows_peers: bool,
+    /// Rows expire behind it by the time of all its tasks, so its end must say what time they reached.
+    pub ends_with_time: bool,
     /// It follows marks, and its timers fire in their places among the task's inputs.
     pub ticks: bool,
     /// How far its clock trails the labels, for the records that steps before it hold.
@@ -145,6 +148,8 @@ pub(crate) struct InputPlan {
     pub feeds_state: bool,
     /// The [rank](PlannedNode::rank) of its node.
     pub source: usize,
+    /// For a source that [ends with its time](PlannedNode::ends_with_time), how many tasks read it. Otherwise 0.
+    pub peers: u32,
     /// As [`PlannedNode::merges`].
     pub merges: bool,
     /// Present for a user's topic whose records are labelled: its place among all topics at equal times.
@@ -252,5 +257,6 @@ pub(crate) fn make(
         fields: graph.fields.iter().cloned().collect(),
         progress_topic: progress_topic.map(Arc::from),
         longest_window: longest_window.unwrap_or(0),
+        pace,
     })))
 }

@@ -42,8 +42,23 @@ fn find_order(nodes: &mut [PlannedNode], pace: Pace) {
     }
 }
 
+/// For each node, whether it sends anything because time has passed, and shares its keys with other tasks.
+/// On its own clock, it would do so at a place that depends on which keys its task has.
+fn shares_time(nodes: &[PlannedNode]) -> Vec<bool> {
+    let mut feeds_store = vec![false; nodes.len()];
+    for (index, node) in nodes.iter().enumerate().rev() {
+        let heeds = feeds_store[index] || !node.step.stores.is_empty();
+        feeders(node).into_iter().for_each(|feeder| feeds_store[feeder] |= heeds);
+    }
+    let shares = |(node, feeds_store): (&PlannedNode, bool)| {
+        node.width > 1 && (node.step.closes_within.is_some() || (node.step.retracts_in_time && feeds_store))
+    };
+    nodes.iter().zip(feeds_store).map(shares).collect()
+}
+
 pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Settings) {
     find_order(nodes, pace);
+    let shares_time = shares_time(nodes);
     let mut repartitioned = vec![false; nodes.len()];
     // The one source node whose records alone reach each node.
     let mut only_source: Vec<Option<usize>> = Vec::new();
@@ -65,8 +80,7 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         // Records race each other if several tasks write a topic, if a topic delays some of them, or if
         // they come from several topics, of which one may be loaded later.
         let races = if is_reader { nodes[feeders[0]].width > 1 } else { feeders.len() > 1 && repartitioned[index] };
-        // On its own clock, a window would close at a place that depends on which keys the task has.
-        let has_peers = node.orders_output && node.step.closes_within.is_some() && node.width > 1;
+        let has_peers = node.orders_output && shares_time[index];
         let inherits = feeders.iter().any(|feeder| nodes[*feeder].marked);
         let marked = pace == Pace::Parallel && (races || only_source[index].is_none() || has_peers || inherits);
         let held = |feeder: &PlannedNode| feeder.step.holds_back.map_or(0, |time| time + feeder.step.reaches_back + 1);
@@ -83,8 +97,9 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         // A table with a `ttl` keeps no timer for a result, but each expiry is one.
         let expires_rows = node.step.view.is_some() && node.step.closes_within.is_none();
         node.results_wait = node.step.holds_back.is_some() || closing_awaited[index] || expires_rows;
-        let has_peers = pace == Pace::Parallel && node.width > 1 && node.step.closes_within.is_some();
+        let has_peers = pace == Pace::Parallel && shares_time[index];
         node.follows_peers = has_peers && node.results_wait && !node.marked;
+        node.ends_with_time |= has_peers && node.step.retracts_in_time;
         node.ticks = node.marked && node.step.timed && node.results_wait && node.orders_output;
         let passes_on = node.step.stores.is_empty();
         node.closes_in_silence = settings.close_after_silence.is_some()
@@ -95,7 +110,9 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
             node.marks_wanted || (node.marked && node.step.timed) || node.closes_in_silence || node.follows_peers;
         let old_rows = node.step.reads_old_rows || (node.old_rows_wanted && (passes_on || node.step.view.is_none()));
         let every_update = node.step.needs_every_update || (passes_on && every_update_wanted[index]);
+        let ends_with_time = node.ends_with_time;
         for feeder in feeders(node) {
+            nodes[feeder].ends_with_time |= ends_with_time;
             nodes[feeder].marks_wanted |= marks;
             nodes[feeder].old_rows_wanted |= old_rows;
             every_update_wanted[feeder] |= every_update;

@@ -428,6 +428,7 @@ impl Placer<'_> {
             adds_no_hop: false,
             results_wait: false,
             follows_peers: false,
+            ends_with_time: false,
             ticks: false,
             delay: 0,
             rank: self.nodes.len(),

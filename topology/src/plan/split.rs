@@ -28,13 +28,17 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                 origin,
                 feeds_state: false,
                 source: node.rank,
+                peers: 0,
                 merges: node.merges,
                 rank: None,
             };
             match &node.reads {
                 Some(Reads::Topics { source, kind, topics }) => {
+                    let widest = topics.iter().map(|(_, partitions)| *partitions).max();
+                    let peers = widest.filter(|_| node.ends_with_time).unwrap_or(0);
                     inputs.extend(topics.iter().map(|(topic, partitions)| {
-                        (*kind == SourceKind::Table, input(topic, *partitions, InputOrigin::User(source.clone())))
+                        let input = input(topic, *partitions, InputOrigin::User(source.clone()));
+                        (*kind == SourceKind::Table, InputPlan { peers, ..input })
                     }))
                 }
                 Some(Reads::Repartition { topic, partitions, writer, .. }) => {

@@ -10,7 +10,7 @@ use super::order::{Frontier, Label, Order};
 use super::round::Round;
 use super::{Change, Failure, Mark, TaskError, guarded};
 use crate::graph::{Func, StoreId};
-use crate::plan::{Planned, PlannedNode};
+use crate::plan::{Pace, Planned, PlannedNode};
 
 /// An operator's view of its task, while it handles one record or the end of a batch.
 pub struct Context<'a> {
@@ -166,6 +166,11 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn follows_marks(&self) -> bool {
         self.node.marked
+    }
+
+    /// Otherwise each record is processed to its end before the next, with the results of Kafka Streams' test driver.
+    pub(crate) fn runs_in_parallel(&self) -> bool {
+        self.plan.pace == Pace::Parallel
     }
 
     /// The time that judges a record with this timestamp: its upstream task's, or the node's own.

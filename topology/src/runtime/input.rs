@@ -63,6 +63,8 @@ pub(super) struct Input {
     next: usize,
     /// Present for a repartition topic that is merged in order.
     pub lanes: Option<Lanes>,
+    /// Without lanes: how far an earlier version, which had them, processed each upstream task's records.
+    done_earlier: Vec<Offset>,
     /// That of the head, where order matters.
     pub label: Option<Label>,
     ends: VecDeque<(Offset, i64)>,
@@ -93,7 +95,8 @@ impl Input {
     ) -> Self {
         Self {
             place,
-            lanes: plan.merges.then(|| Lanes::new(done)),
+            lanes: plan.merges.then(|| Lanes::new(done.clone())),
+            done_earlier: done,
             plan,
             earliest: Some(progress.time).filter(|time| *time >= 0),
             progress,
@@ -133,6 +136,11 @@ impl Input {
 
     pub fn is_caught_up(&self) -> bool {
         self.is_drained() && self.arrival.at_end && self.waiting() == 0
+    }
+
+    /// A user's partition has no record left, and never will have.
+    pub fn has_ended(&self) -> bool {
+        self.is_caught_up() && self.arrival.closed
     }
 
     pub fn feed(&mut self, arrival: Arrival, probes: &Probes, now: i64) -> io::Result<()> {
@@ -179,6 +187,11 @@ impl Input {
             Some(lanes) => lanes.earliest_offset().unwrap_or(self.arrival.position),
             None => self.next_offset(0),
         }
+    }
+
+    /// For each upstream task, the offset up to which its records are processed, if that is beyond [`Input::offset`].
+    pub fn done(&self) -> &[Offset] {
+        self.lanes.as_ref().map_or(&self.done_earlier, |lanes| &lanes.done)
     }
 
     /// The offset of the next record of a lane, or of an input that has none.
@@ -258,7 +271,11 @@ impl Input {
                     guarded(|| decode(source, origin, raw, wanted, self.progress.time, check)).map(Some)
                 }
                 InputOrigin::Repartition { .. } => {
-                    repartition::read(raw, wanted).and_then(|(from, message)| self.hear(from, message, now))
+                    let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);
+                    match repartition::read(raw, wanted) {
+                        Ok((from, _)) if is_done(from) => Ok(None),
+                        read => read.and_then(|(from, message)| self.hear(from, message, now)),
+                    }
                 }
             };
             self.outage = head.as_ref().err().filter(|error| error.is_unavailable()).cloned();

@@ -61,6 +61,9 @@ impl Mark {
 
     /// The mark where two paths meet.
     pub fn and(self, other: Self) -> Self {
+        if self.has_ended() && other.has_ended() {
+            return Self { newest: self.newest.max(other.newest), ..Self::ENDED };
+        }
         if self.has_ended() || other.has_ended() {
             return if self.has_ended() { other } else { self };
         }

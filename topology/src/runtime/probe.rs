@@ -5,9 +5,9 @@
 //! probe, which every task hears. Each looks at its inputs again, and answers in its next marks.
 //! A probe also tells how far event time has come, so that quiet inputs know whether they hold it back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rillway_record::{DataError, Reader, write_int};
+use rillway_record::{DataError, Partition, Reader, write_int};
 
 use super::order::read_time;
 use super::{END_OF_TIME, MAX_TIMESTAMP};
@@ -42,6 +42,15 @@ impl Probe {
     }
 }
 
+/// How far one of a task's inputs has come.
+pub(super) struct SourceTime {
+    /// By its rank.
+    pub source: usize,
+    pub time: i64,
+    /// The task's partition, once it has read all that this source will ever have.
+    pub ended_in: Option<Partition>,
+}
+
 /// What one task has heard and written.
 pub(super) struct Probes {
     pub heard: Probe,
@@ -49,6 +58,10 @@ pub(super) struct Probes {
     sent_at: i64,
     /// For each source, by its rank, the greatest timestamp that any task has told of.
     by_source: BTreeMap<usize, i64>,
+    /// For each source, the tasks that were heard to have read all of it.
+    ended: BTreeMap<usize, BTreeSet<u32>>,
+    /// The sources of which this task has said that.
+    told_ends: BTreeSet<usize>,
     /// The latest [`Label::read_at`](super::order::Label::read_at) that needs an answer.
     needed: i64,
     /// It has just begun to listen, and asks the others to repeat their probes and marks.
@@ -59,13 +72,18 @@ pub(super) struct Probes {
 
 impl Probes {
     pub fn new() -> Self {
-        let (sent_at, by_source, needed, asks, repeats) = Default::default();
-        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at, by_source, needed, asks, repeats }
+        let (sent_at, by_source, ended, told_ends, needed, asks, repeats) = Default::default();
+        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at, by_source, ended, told_ends, needed, asks, repeats }
     }
 
     /// The greatest timestamp that is known of any partition of a source.
     pub fn newest_of(&self, source: usize) -> i64 {
         self.by_source.get(&source).copied().unwrap_or(-1)
+    }
+
+    /// How many tasks have read all of a source.
+    pub fn ends_of(&self, source: usize) -> usize {
+        self.ended.get(&source).map_or(0, BTreeSet::len)
     }
 
     fn note(&mut self, source: usize, newest: i64) {
@@ -94,21 +112,28 @@ impl Probes {
         self.heard = self.heard.and(probe);
         self.repeats |= asks != 0;
         while !input.0.is_empty() {
-            self.note(usize::from(u16::from_be_bytes(input.array()?)), read_time(&mut input)?);
+            let source = usize::from(u16::from_be_bytes(input.array()?));
+            self.note(source, read_time(&mut input)?);
+            if let Ok(partition) = u16::try_from(input.int()?) {
+                self.ended.entry(source).or_default().insert(partition.into());
+            }
         }
         Ok(())
     }
 
-    /// `own` is what the task's inputs say, and `times` has the source and time of each.
-    pub fn is_due(&self, own: Probe, times: &[(usize, i64)], now: i64) -> bool {
+    /// `own` is what the task's inputs say together, and `times` what each does.
+    pub fn is_due(&self, own: Probe, times: &[SourceTime], now: i64) -> bool {
         let known = self.heard.and(self.sent);
         let is_lost = self.sent.at > self.heard.at && now - self.sent_at >= REPEAT_AFTER;
-        let is_ahead = known.and(own) != known || times.iter().any(|(source, time)| *time > self.newest_of(*source));
+        let is_news = |it: &SourceTime| {
+            it.time > self.newest_of(it.source) || (it.ended_in.is_some() && !self.told_ends.contains(&it.source))
+        };
+        let is_ahead = known.and(own) != known || times.iter().any(is_news);
         self.asks || self.repeats || is_lost || self.needed > known.at || is_ahead
     }
 
     /// The probe to write with this commit, if one is due.
-    pub fn take(&mut self, own: Probe, times: &[(usize, i64)], now: i64) -> Option<Vec<u8>> {
+    pub fn take(&mut self, own: Probe, times: &[SourceTime], now: i64) -> Option<Vec<u8>> {
         if !self.is_due(own, times, now) {
             return None;
         }
@@ -118,10 +143,12 @@ impl Probes {
         }
         let mut bytes = vec![VERSION, self.asks.into()];
         [probe.at, probe.furthest, probe.earliest, probe.newest].into_iter().for_each(|it| write_int(it, &mut bytes));
-        for (source, time) in times {
+        for SourceTime { source, time, ended_in } in times {
             self.note(*source, *time);
             bytes.extend((*source as u16).to_be_bytes());
             write_int(self.newest_of(*source), &mut bytes);
+            write_int(ended_in.map_or(-1, |partition| partition.0.into()), &mut bytes);
+            self.told_ends.extend(ended_in.map(|_| *source));
         }
         (self.sent, self.sent_at, self.asks, self.repeats) = (probe, now, false, false);
         Some(bytes)

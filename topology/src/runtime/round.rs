@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::mark::Silence;
 use super::merge::Choice;
 use super::order::{Frontier, Label};
-use super::probe::{Probe, Probes};
+use super::probe::{Probe, Probes, SourceTime};
 use super::{Intake, Mark};
 use crate::layout::TopicRole;
 use crate::plan::{Plan, SubTopology};
@@ -107,15 +107,26 @@ impl Round {
         self.inputs.iter().map(Input::probe).fold(Probe { furthest: self.order_time, ..Probe::NONE }, Probe::and)
     }
 
-    /// For each user's partition whose marks are wanted, its source and its time.
-    pub fn source_times(&self) -> SmallVec<[(usize, i64); 4]> {
-        let timed = self.inputs.iter().filter(|input| input.probe() != Probe::NONE);
-        timed.map(|input| (input.plan.source, input.progress.time)).collect()
+    /// One for each user's partition whose time other tasks need.
+    pub fn source_times(&self) -> SmallVec<[SourceTime; 4]> {
+        let has_ended = |source| self.inputs.iter().filter(|it| it.plan.source == source).all(Input::has_ended);
+        let time_of = |Input { plan, progress, .. }: &Input| SourceTime {
+            source: plan.source,
+            time: progress.time,
+            ended_in: (plan.peers > 0 && has_ended(plan.source)).then_some(self.partition),
+        };
+        self.inputs.iter().filter(|input| input.plan.peers > 0 || input.probe() != Probe::NONE).map(time_of).collect()
     }
 
     /// A quiet partition's time passes up to that of its source's other partitions, as it would if one task read them all.
     pub fn mark_of_input(&self, input: &Input, now: i64) -> Mark {
         let mark = input.mark(now);
+        if mark.has_ended() && input.plan.peers > 0 {
+            // It ends together with the source's other partitions, and goes by their time until then.
+            let newest = self.probes.newest_of(input.plan.source).max(input.progress.time);
+            let is_last = self.probes.ends_of(input.plan.source) >= input.plan.peers as usize;
+            return if is_last { Mark { newest, ..mark } } else { Mark::at(newest) };
+        }
         if mark.has_ended() || !input.is_caught_up() {
             return mark;
         }

@@ -338,8 +338,7 @@ impl Task {
         (ledger.cached_bytes, ledger.commit_requested, self.touched) = (0, false, false);
         self.committed = round.states(round.wall_time).collect();
         let offsets = round.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
-            let done = input.lanes.as_ref().map_or(&[][..], |lanes| &lanes.done);
-            let metadata = input.progress.write(owner, mark.has_ended() && !ledger.has_backlog, *offset, done);
+            let metadata = input.progress.write(owner, mark.has_ended() && !ledger.has_backlog, *offset, input.done());
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
         Ok(Sealed { changes, offsets: offsets.collect() })

@@ -37,6 +37,8 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
     } else if node.step.holds_back.is_some() && holds_any(cx)? {
         // Only what is pending is worth the end of time: rows stay for queries, and for joins.
         goal = Some(END_OF_TIME);
+    } else if node.step.retracts_in_time && mark.newest > cx.store().cell(Cell::CLOCK) {
+        goal = Some(cx.store().advance(Cell::CLOCK, mark.newest));
     }
     if let Some(now) = goal
         && !advance_within_budget(operator, now, cx)?

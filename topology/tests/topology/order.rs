@@ -1,6 +1,6 @@
 //! Steps that depend on order get the input's, behind any repartition.
 
-use rillway_record::Value;
+use rillway_record::{Offset, Partition, TopicPartition, Value};
 use rillway_topology::layout::TopicRole;
 use rillway_topology::runtime::{Intake, TaskError};
 use rillway_topology::upgrade::{compare, may_skip_drain};
@@ -91,6 +91,26 @@ pipelines:
     simulator.tasks.iter_mut().for_each(|runner| runner.task.set_intake(Intake::Draining));
     (simulator.paused, simulator.stalled) = (None, Some("none"));
     assert_eq!(rows(&mut simulator), list_of(11));
+}
+
+#[test]
+fn a_version_that_needs_no_order_repeats_none_of_the_records_that_were_taken_ahead() {
+    let after = |steps: &str| plan(&pipeline(&format!("select_key: 0, repartition: {{name: r}}{steps}")), &[("in", 2)]);
+    let mut simulator = Simulator::of(after(", to_table: {store: t}"), false, fastrand::Rng::with_seed(0));
+    (simulator.restarts, simulator.paused) = (0, Some(1));
+    (10..20).for_each(|n| simulator.produce_to("in", 0, &n.to_string(), n));
+    (0..10).for_each(|n| simulator.produce_to("in", 1, &n.to_string(), n));
+    simulator.produce_to("in", 1, "0", 9);
+    simulator.run().paused = None;
+    simulator.tasks[1].task.stop_at(TopicPartition::new("in", Partition(1)), Offset(10));
+    simulator.stalled = Some("none");
+    assert_eq!(simulator.run().read("out").len(), 10);
+
+    simulator.plan = after("");
+    (0..4).for_each(|task| simulator.restart(task));
+    simulator.paused = Some(1);
+    let values = simulator.run().read("out").into_iter().map(|line| line.record.value);
+    assert_eq!(Vec::from_iter(values), Vec::from_iter((0..20).map(Value::Int)));
 }
 
 #[test]

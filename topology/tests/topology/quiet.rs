@@ -1,7 +1,9 @@
 //! An input at its end holds results back as the wall clock would, and state for an hour.
 
+use rillway_record::{Partition, RawRecord, Route};
+
 use crate::script::{compacted, pipeline, shown, sorted};
-use crate::simulator::Simulator;
+use crate::simulator::{Simulator, seeds};
 
 const MINUTE: i64 = 60_000;
 
@@ -140,4 +142,36 @@ fn a_partition_that_is_loaded_much_later_counts_in_windows_that_send_updates() {
     }
     let counts = compacted(simulator.read("out"));
     assert_eq!(counts.iter().filter(|line| line.record.value == 2.into()).count(), 30);
+}
+
+#[test]
+fn a_row_expires_by_the_time_of_its_sources_other_partitions() {
+    let file = "sources: {users: {table: users, ttl: 10s}}
+pipelines: {p: {from: users, steps: [group_by: value, count: {store: teams}], to: out}}";
+    for (seed, ends) in [(0, true), (1, true), (2, false), (3, false)] {
+        let mut simulator = Simulator::new(file, &[("users", 2)], seed);
+        for (partition, (user, team, time)) in (0..).map(Partition).zip([("a", "1", 0), ("d", "2", 100_000)]) {
+            let record = RawRecord::new(Some(user.as_bytes()), Some(team.as_bytes()), time);
+            simulator.append("users", Route::To(partition), record);
+        }
+        simulator.closed = ends;
+        output_at(&mut simulator, MINUTE);
+        assert_eq!(sorted(shown(&compacted(simulator.read("out")))), ["1=0", "2=1"], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_table_keeps_its_history_for_the_records_that_wait_in_a_join() {
+    let file = "sources: {orders: {stream: orders}, rates: {table: rates, versioned: 1m}}
+pipelines: {p: {from: orders, steps: [join: {with: rates, foreign_key: value, grace: 5s, store: j, value: right}], to: out}}";
+    for seed in 0..seeds() {
+        let mut simulator =
+            Simulator::new(file, &[("orders", 1 + seed as u32 % 2), ("rates", 1 + seed as u32 % 3)], seed);
+        for turn in 0..9 {
+            simulator.produce("rates", "eur", &turn.to_string(), turn * 100_000);
+            simulator.produce("orders", format!("o{turn}"), "\"eur\"", turn * 100_000 + 1000);
+        }
+        let expected = Vec::from_iter((0..9).map(|turn| format!("o{turn}={turn}")));
+        assert_eq!(sorted(shown(&simulator.run().close().read("out"))), expected, "seed {seed}");
+    }
 }

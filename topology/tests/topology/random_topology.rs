@@ -32,6 +32,8 @@ pub struct Output {
     has_races: bool,
     /// A step that depends on that sequence has had it. Its results are then fixed only among runs on several tasks.
     pub shows_races: bool,
+    /// About how many times the number of records has doubled on the way.
+    doublings: u32,
 }
 
 #[derive(Default)]
@@ -117,7 +119,8 @@ impl Output {
     fn meeting(&self, other: &Self, is_table: bool) -> Self {
         let (is_timed, shows_races) =
             (self.is_timed || other.is_timed, self.after(false).shows_races || other.after(false).shows_races);
-        Self { is_timed, has_races: is_timed, shows_races, ..self.after(is_table) }
+        let doublings = self.doublings.max(other.doublings);
+        Self { is_timed, has_races: is_timed, shows_races, doublings, ..self.after(is_table) }
     }
 }
 
@@ -162,7 +165,9 @@ impl Maker<'_> {
         self.made.file += &format!("  {name}-out: {{from: {name}, to: out-{name}}}\n");
         let is_order_free = ORDER_FREE.contains(&kind) || OF_STREAMS.iter().any(|(known, _)| *known == kind);
         let shows_races = output.shows_races || (output.has_races && !is_order_free);
-        let output = Output { name, is_compacted: output.is_table || output.is_compacted, shows_races, ..output };
+        let doubles = kind.starts_with("flat_map") || kind == "merge" || output.has_open_windows;
+        let (is_compacted, doublings) = (output.is_table || output.is_compacted, output.doublings + u32::from(doubles));
+        let output = Output { name, is_compacted, shows_races, doublings, ..output };
         self.made.has_timers |= output.is_timed;
         self.made.steps.push(kind);
         self.made.outputs.push(output.clone());
@@ -223,13 +228,12 @@ impl Maker<'_> {
                 let window = "window: {before: 9ms, after: 9ms}";
                 let steps =
                     format!("join: {{with: {}, type: {kind}, store: NAME, {window}, value: VALUE}}", other.name);
-                let output = from.meeting(&other, false);
-                self.add(
-                    "stream join",
-                    &from.name,
-                    &steps,
-                    Output { is_timed: output.is_timed || kind != "inner", ..output },
-                );
+                let (output, doublings) = (from.meeting(&other, false), from.doublings + other.doublings + 1);
+                // A chain of self-joins squares the number of records at each link.
+                if doublings <= 5 {
+                    let is_timed = output.is_timed || kind != "inner";
+                    self.add("stream join", &from.name, &steps, Output { is_timed, doublings, ..output });
+                }
             }
             _ => {
                 let other =

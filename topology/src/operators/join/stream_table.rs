@@ -32,6 +32,7 @@ impl StreamTableJoin {
         let row = match if self.strips_window { record.key.unwindowed() } else { &record.key } {
             Value::Null => None,
             key if self.of_finals => cx.look_up_pending(TABLE, key, Some(record.timestamp))?,
+            key if held_with.is_some() && cx.runs_in_parallel() => cx.look_up_pinned(TABLE, key, record.timestamp)?,
             key => cx.look_up(TABLE, key, Some(record.timestamp))?,
         };
         if row.is_none() && self.join.kind == JoinType::Inner {
@@ -69,6 +70,10 @@ impl Operator for StreamTableJoin {
             self.newest_start = record.key.window().map_or(self.newest_start, |it| it.start.max(self.newest_start));
             return self.join(record, None, cx);
         }
+        // No row that it could find is still to come, and whether the pin has kept an older one is chance.
+        if cx.runs_in_parallel() && record.timestamp < cx.history_start(TABLE) {
+            return self.join(record, None, cx);
+        }
         // As in Kafka Streams, only the records that wait move the clock.
         let now = cx.clock(record.timestamp);
         let id =
@@ -92,6 +97,11 @@ impl Operator for StreamTableJoin {
         if let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) {
             let settled = cx.settled_on(0)?.unwrap_or(self.newest_start - delay);
             cx.move_pins(settled);
+        }
+        // Marks come only with commits, and meanwhile the table may run far past the records that wait.
+        if self.join.grace.is_some() && cx.precedes_commit() {
+            let (first, start) = (WAITING.peek(cx.store())?, cx.history_start(TABLE));
+            cx.move_pins(first.map_or(start, |time| time.min(start)));
         }
         Ok(())
     }
@@ -120,7 +130,7 @@ impl Builder {
         let operator =
             StreamTableJoin { join: join.clone(), strips_window, of_finals, settles_after, newest_start: -1 };
         let mut step = Step {
-            pins_windows: settles_after.is_some(),
+            pins_windows: settles_after.is_some() || join.grace.is_some(),
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             one_to_one: join.grace.is_none(),
             needs_order: true,

@@ -3,10 +3,10 @@
 mod windows;
 
 use rillway_record::{Format, Value, WindowKind, json, key};
-use rillway_state::{Row, Slot, StateError, Store, Timeline};
+use rillway_state::{Row, Slot, StateError, Store, Timeline, Versioned};
 
 use super::item::Item;
-use super::{Context, Failure};
+use super::{Context, END_OF_TIME, Failure};
 use crate::graph::{Shape, StoreDef, StoreId};
 
 /// `key` as a topic in this format would hold it, if it can: `42` for `"42"`, or the reverse.
@@ -33,11 +33,19 @@ pub(super) fn respelt(key: &Value) -> Option<Value> {
     }
 }
 
+/// Which of a store's rows a lookup sees.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Current,
+    Pending,
+    Pinned,
+}
+
 impl Context<'_> {
     /// The row of the table on `port`. A versioned table answers as of `at`, if that is given.
     /// A table of final results has only those that it has emitted.
     pub fn look_up(&mut self, port: usize, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
-        self.look_up_where(port, key, at, true)
+        self.look_up_where(port, key, at, Reach::Current)
     }
 
     /// As [`Context::look_up`], but it also finds a final result that has yet to be emitted.
@@ -47,7 +55,19 @@ impl Context<'_> {
         key: &Value,
         at: Option<i64>,
     ) -> Result<Option<Row>, Failure> {
-        self.look_up_where(port, key, at, false)
+        self.look_up_where(port, key, at, Reach::Pending)
+    }
+
+    /// As [`Context::look_up`], but it also finds a version that only the node's pin keeps.
+    pub(crate) fn look_up_pinned(&mut self, port: usize, key: &Value, at: i64) -> Result<Option<Row>, Failure> {
+        self.look_up_where(port, key, Some(at), Reach::Pinned)
+    }
+
+    /// The earliest time in the history of the versioned table on `port`.
+    pub(crate) fn history_start(&mut self, port: usize) -> i64 {
+        let id = self.node.views[port].as_ref().expect("the planner gives a view of every table input").store;
+        let Shape::Versioned(table) = self.plan.stores[id.0].shape else { return i64::MIN };
+        table.horizon(self.store_at_position(id))
     }
 
     fn look_up_where(
@@ -55,11 +75,11 @@ impl Context<'_> {
         port: usize,
         key: &Value,
         at: Option<i64>,
-        emitted: bool,
+        reach: Reach,
     ) -> Result<Option<Row>, Failure> {
         let view = self.node.views[port].as_ref().expect("the planner gives a view of every table input");
-        let Some((key, row)) = self.find(view.store, key, at)? else { return Ok(None) };
-        if let Some(windows) = self.plan.stores[view.store.0].finals.filter(|_| emitted)
+        let Some((key, row)) = self.find(view.store, key, at, reach)? else { return Ok(None) };
+        if let Some(windows) = self.plan.stores[view.store.0].finals.filter(|_| reach != Reach::Pending)
             && windows.is_pending(self.store_by_id(view.store), &key)?
         {
             return Ok(None);
@@ -68,7 +88,7 @@ impl Context<'_> {
     }
 
     pub fn look_up_global(&mut self, table: StoreId, key: &Value) -> Result<Option<Row>, Failure> {
-        Ok(self.find(table, key, None)?.map(|(_, row)| row))
+        Ok(self.find(table, key, None, Reach::Current)?.map(|(_, row)| row))
     }
 
     /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.
@@ -111,16 +131,32 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn find(&mut self, id: StoreId, key: &Value, at: Option<i64>) -> Result<Option<(Value, Row)>, Failure> {
-        let StoreDef { shape, key_format, .. } = &self.plan.stores[id.0];
+    /// The store as it stood when the present record had its turn.
+    fn store_at_position(&mut self, id: StoreId) -> &mut Store {
         let held = self.ledger.store(id.0);
         if let Some(history) = &held.history {
             let later = history.partition_point(|(position, _)| *position <= self.tag.position);
             held.store.travel(history.get(later).map_or_else(|| held.store.savepoint(), |(_, before)| *before));
         }
+        &mut held.store
+    }
+
+    fn find(
+        &mut self,
+        id: StoreId,
+        key: &Value,
+        at: Option<i64>,
+        reach: Reach,
+    ) -> Result<Option<(Value, Row)>, Failure> {
+        let StoreDef { shape, key_format, .. } = &self.plan.stores[id.0];
+        let shape = match shape {
+            Shape::Versioned(_) if reach == Reach::Pinned => Shape::Versioned(Versioned { history: END_OF_TIME }),
+            shape => *shape,
+        };
+        let store = self.store_at_position(id);
         let mut find = |key: Option<Value>| -> Result<_, Failure> {
             let Some(key) = key else { return Ok(None) };
-            Ok(read(&mut held.store, *shape, &key, at)?.map(|row| (key, row)))
+            Ok(read(store, shape, &key, at)?.map(|row| (key, row)))
         };
         match key_format {
             Some(format) => find(fit_key(format, key)),

@@ -3,7 +3,8 @@
 //! A window is *settled* once it can no longer change, and all its changes have been sent on. A store
 //! of windows says how far it has settled. At each commit a join works out from this which windows it
 //! will never be asked about again, and moves its *pin* on the tables that it looks up. Their rows
-//! expire only up to the least pin. All these times are ends of windows.
+//! expire only up to the least pin. All these times are ends of windows. A join whose records wait for a
+//! versioned table pins that table's history in the same way.
 
 use rillway_state::{Cell, Space, StateError, Timers};
 
