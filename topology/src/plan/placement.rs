@@ -138,7 +138,10 @@ impl Placer<'_> {
             }
             Work::Shuffle(Shuffle { name, format, partitions, keeps_null_keys, reason, options, .. }) => {
                 let keying = self.keying_after(edges[0], format);
-                self.repartition(edges[0], name, (keying, *partitions), *keeps_null_keys, reason.clone(), options)
+                let from =
+                    self.repartition(edges[0], name, (keying, *partitions), *keeps_null_keys, reason.clone(), options)?;
+                self.nodes[from - 1].adds_no_hop = self.is_in_place_on_one_partition(edges[0], format);
+                Ok(from)
             }
             Work::Step(step) => self.step(&node.name, step, edges),
         }
@@ -281,6 +284,7 @@ impl Placer<'_> {
             let name = part_name(chosen.name.as_ref().unwrap_or(&keyed.name), keyed, port, edges.len());
             let (named, options) = (chosen.name.is_some(), chosen.options.clone());
             let from = self.repartition(edge, &name, target, keeps_null_keys, reason.clone(), &options)?;
+            self.nodes[from - 1].adds_no_hop = self.is_in_place_on_one_partition(edge, &format);
             let shuffle = Shuffle { name, format, partitions, keeps_null_keys, reason, named, options };
             self.shuffles.push(Needed { node: self.current, port, shuffle });
             edge = Edge { from, output: 0, ..edge };
@@ -289,6 +293,14 @@ impl Placer<'_> {
             edge = self.copy(edge, port, &name, Shape::KeyValue(Default::default()), &target);
         }
         Ok(edge)
+    }
+
+    /// Then only partition counts or a partitioner call for its repartition, and those must not change the order.
+    fn is_in_place_on_one_partition(&self, edge: Edge, format: &Format) -> bool {
+        match &self.placements[edge.from].keying {
+            Ok(own) => own.format == *format,
+            Err(scattered) => *scattered == Scattered::UnlikeInputs,
+        }
     }
 
     /// An edge from a new store that holds the rows of the table on `edge`.

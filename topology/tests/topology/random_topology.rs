@@ -32,6 +32,10 @@ pub struct Output {
     has_races: bool,
     /// A step that depends on that sequence has had it. Its results are then fixed only among runs on several tasks.
     pub shows_races: bool,
+    /// One record may reach a step by two paths, and so ties with itself.
+    pub has_ties: bool,
+    /// One bit for each source that it stems from.
+    sources: u8,
     /// About how many times the number of records has doubled on the way.
     doublings: u32,
 }
@@ -120,7 +124,9 @@ impl Output {
         let (is_timed, shows_races) =
             (self.is_timed || other.is_timed, self.after(false).shows_races || other.after(false).shows_races);
         let doublings = self.doublings.max(other.doublings);
-        Self { is_timed, has_races: is_timed, shows_races, doublings, ..self.after(is_table) }
+        let (has_ties, sources) =
+            (self.has_ties || other.has_ties || self.sources & other.sources != 0, self.sources | other.sources);
+        Self { is_timed, has_races: is_timed, shows_races, has_ties, sources, doublings, ..self.after(is_table) }
     }
 }
 
@@ -132,8 +138,9 @@ struct Maker<'a> {
 
 pub fn random_topology(rng: &mut Rng) -> RandomTopology {
     let sources = SOURCES.map(|(name, declaration)| format!("{name}: {{{declaration}}}")).join(", ");
-    let source = |name: &str, is_table| Output { name: name.into(), is_table, ..Output::default() };
-    let known = vec![source("a", false), source("b", false), source("rows", true), source("documents", true)];
+    let source = |name: &str, is_table, sources| Output { name: name.into(), is_table, sources, ..Output::default() };
+    let known =
+        vec![source("a", false, 1), source("b", false, 2), source("rows", true, 4), source("documents", true, 8)];
     let made = RandomTopology { file: format!("sources: {{{sources}}}\npipelines:\n"), ..Default::default() };
     let (count, mut maker) = (rng.usize(2..=7), Maker { rng, known, made });
     while maker.made.outputs.len() < count {

@@ -71,6 +71,11 @@ impl Placement {
         Self { misplaced: misplaced.collect(), catalog, partitions }
     }
 
+    fn on_one_partition(records: usize) -> Self {
+        let catalog = SOURCES.iter().map(|(topic, _)| (topic.to_string(), 1)).collect();
+        Self { catalog, misplaced: BTreeSet::new(), partitions: vec![0; records] }
+    }
+
     /// The earliest of all partitions' next records, again and again.
     fn merged<'a>(&self, input: &'a [Input]) -> Vec<&'a Input> {
         let mut queues = BTreeMap::<_, Vec<&Input>>::new();
@@ -104,7 +109,7 @@ fn record_by_record(made: &RandomTopology, topology: &Topology, input: &[&Input]
 
 fn on_many_tasks(
     made: &RandomTopology,
-    input: &[Input],
+    input: &[&Input],
     placement: &Placement,
     mut rng: Rng,
 ) -> Result<Vec<Vec<String>>, String> {
@@ -124,10 +129,16 @@ fn on_many_tasks(
     Ok(results(made, |topic| simulator.read(topic)))
 }
 
+/// The seeds below 5,000 that show the last two cases of "What can depend on timing" in `docs/time.md`.
+/// They must still differ, so that this list is kept up with the generator and the runtime.
+const KNOWN_TO_DIFFER: [u64; 2] = [2039, 3691];
+
 #[derive(Default, Debug)]
 struct Coverage {
     outputs_against_reference: u64,
     outputs_against_another_run: u64,
+    /// They settle a tie otherwise than the reference, but as a run on single partitions does.
+    outputs_with_another_fixed_order: u64,
     /// A timer's records came too late for a later window, which has no `grace`.
     topologies_refused_by_reference: u64,
     /// `check` says that their order is lost in a `through` topic.
@@ -156,7 +167,7 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
         outcome => outcome.map_err(describe)?,
     };
     coverage.steps.extend(&made.steps);
-    let mut run = || on_many_tasks(&made, &input, &placement, rng.fork()).map_err(describe);
+    let mut run = || on_many_tasks(&made, &Vec::from_iter(&input), &placement, rng.fork()).map_err(describe);
     let (found, again) = (run()?, if races { run()? } else { Vec::new() });
     for (index, (found, output)) in found.iter().zip(&made.outputs).enumerate() {
         let (expected, count) = match output.shows_races {
@@ -167,6 +178,14 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
         let only = |one: &[String], other: &[String]| {
             Vec::from_iter(one.iter().filter(|it| !other.contains(it)).take(4).cloned())
         };
+        if found != expected && output.has_ties && !output.shows_races {
+            let single = Placement::on_one_partition(input.len());
+            if on_many_tasks(&made, &placement.merged(&input), &single, rng.fork()).map_err(describe)?[index] == *found
+            {
+                coverage.outputs_with_another_fixed_order += 1;
+                continue;
+            }
+        }
         if found != expected {
             let (name, lacks, has) = (&output.name, only(expected, found), only(found, expected));
             return Err(describe(format!("{name} (races: {}) lacks {lacks:?}, and has {has:?}", output.shows_races)));
@@ -180,11 +199,17 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
 fn random_topologies_give_what_they_give_record_by_record() {
     let first = std::env::var("RILLWAY_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let (cases, mut coverage) = (10 * seeds(), Coverage::default());
-    let failures: Vec<_> = (first..first + cases).filter_map(|seed| check(seed, &mut coverage).err()).collect();
+    let failure = |seed| match (check(seed, &mut coverage), KNOWN_TO_DIFFER.contains(&seed)) {
+        (Ok(()), true) => Some(format!("seed {seed} no longer differs")),
+        (Err(_), true) => None,
+        (outcome, false) => outcome.err(),
+    };
+    let failures: Vec<_> = (first..first + cases).filter_map(failure).collect();
     println!("{coverage:?}");
     let shortest = sorted(failures.iter().map(|failure| (failure.len(), failure.as_str())).collect());
     let shown = shortest.iter().take(5).map(|(_, failure)| *failure).collect::<Vec<_>>().join("\n");
     assert!(failures.is_empty(), "{} of {cases} topologies differ:\n{shown}", failures.len());
     let is_broad = coverage.outputs_against_reference > 3 * cases && coverage.steps.len() >= 30;
+    assert!(coverage.outputs_with_another_fixed_order <= 1 + cases / 100, "{coverage:?}");
     assert!(cases < 100 || is_broad, "{coverage:?}");
 }
