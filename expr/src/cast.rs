@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use compact_str::{ToCompactString, format_compact};
-use rillway_record::time::MILLIS_PER_DAY;
 use rillway_record::{DataError, Decimal, Text, Value, did_you_mean, json};
 
 use crate::arithmetic::whole;
@@ -34,7 +33,7 @@ const NAMES: &[(&[&str], Type)] = &[
     (&["VARCHAR", "TEXT", "STRING"], Type::Text),
     (&["BLOB", "BYTEA"], Type::Bytes),
     (&["DATE"], Type::Date),
-    (&["TIMESTAMP", "TIMESTAMPTZ", "DATETIME"], Type::Timestamp),
+    (&["TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS", "DATETIME"], Type::Timestamp),
 ];
 
 impl Type {
@@ -79,12 +78,8 @@ impl Type {
             (Self::Bytes, Value::Bytes(_)) => Ok(value.clone()),
             (Self::Bytes, Value::Text(text)) => Ok(Value::Bytes(text.as_bytes().into())),
             (Self::Bytes, _) => Err(unfit("bytes")),
-            (Self::Date, _) => {
-                let days = calendar::millis(value)?.div_euclid(MILLIS_PER_DAY);
-                days.try_into().map(Value::Date).map_err(|_| unfit("a date"))
-            }
-            (Self::Timestamp, Value::FineTimestamp(..)) => Ok(value.clone()),
-            (Self::Timestamp, _) => calendar::millis(value).map(Value::Timestamp),
+            (Self::Date, _) => calendar::date_value(calendar::nanos(value)?),
+            (Self::Timestamp, _) => calendar::timestamp_value(calendar::nanos(value)?),
         }
     }
 }
@@ -176,10 +171,10 @@ pub fn append_text(value: &Value, out: &mut Text) -> Result<(), DataError> {
             Ok(text) => out.push_str(text),
             Err(_) => return Err(DataError::new("the bytes are not UTF-8 text; use hex or base64")),
         },
-        Value::Timestamp(millis) => {
-            write!(out, "{}", calendar::civil(*millis)?.strftime("%Y-%m-%d %H:%M:%S%.f")).map_err(DataError::new)?
+        Value::Timestamp(_) | Value::FineTimestamp(..) => {
+            let time = calendar::civil(calendar::nanos(value)?)?;
+            write!(out, "{}", time.strftime("%Y-%m-%d %H:%M:%S%.f")).map_err(DataError::new)?
         }
-        Value::FineTimestamp(..) => out.push_str(value.to_string().replace('T', " ").trim_end_matches('Z')),
         Value::Bool(_) | Value::Date(_) => out.push_str(&value.to_compact_string()),
         _ => out.push_str(&json::to_string(value)?),
     }

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
-use jiff::fmt::temporal::Pieces;
+use jiff::fmt::temporal::{Pieces, TimeZoneAnnotationKind};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
+use jiff::{SignedDuration, Timestamp};
 
-use crate::{DataError, Value};
+use crate::{DataError, Value, did_you_mean};
 
 pub const MILLIS_PER_DAY: i64 = 86_400_000;
+pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// Times are counted from here on the calendar, since `jiff::Timestamp` ends before 9999-12-31.
 const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -25,24 +27,78 @@ pub fn parse_timestamp(text: &str) -> Result<i64, DataError> {
 
 fn parse_nanos(text: &str) -> Result<i128, DataError> {
     let text = text.trim();
-    let nanos = Pieces::parse(text).ok().and_then(|pieces| {
-        // A zone's name without its offset must not be taken for UTC.
-        let offset = match pieces.to_numeric_offset() {
-            Some(offset) => offset.seconds(),
-            None => pieces.time_zone_annotation().is_none().then_some(0)?,
-        };
-        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default()).duration_since(EPOCH);
-        Some(local.as_nanos() - i128::from(offset) * 1_000_000_000)
-    });
-    nanos.ok_or_else(|| {
-        DataError::new(format_args!(
-            "{} is not an ISO 8601 time such as 2024-03-09T14:00:00Z",
-            Value::from(text).describe()
-        ))
-    })
+    let wrong = || {
+        let found = Value::from(text).describe();
+        DataError::new(format_args!("{found} is not an ISO 8601 time such as 2024-03-09T14:00:00Z"))
+    };
+    // SQL writes a zone's name after a space, and RFC 9557 in brackets.
+    let named = text.rsplit_once(' ').filter(|(_, last)| last.starts_with(|c: char| c.is_ascii_alphabetic()));
+    let pieces = Pieces::parse(named.map_or(text, |(time, _)| time)).map_err(|_| wrong())?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let has_offset = pieces.offset().is_some();
+    let offset = match (named, pieces.to_numeric_offset(), pieces.time_zone_annotation().map(|zone| zone.kind())) {
+        (Some((_, name)), _, None) if !has_offset => Zone::named(name)?.offset_of_local(local),
+        (Some(_), ..) => return Err(wrong()),
+        (None, Some(offset), _) => offset,
+        (None, None, Some(TimeZoneAnnotationKind::Named(name))) => Zone::named(name.as_str())?.offset_of_local(local),
+        (None, None, Some(TimeZoneAnnotationKind::Offset(offset))) => *offset,
+        (None, None, Some(_)) => return Err(wrong()),
+        (None, None, None) => Offset::UTC,
+    };
+    Ok(local.duration_since(EPOCH).as_nanos() - i128::from(offset.seconds()) * NANOS_PER_SECOND)
 }
 
-/// A record's event time, from what its timestamp expression gave.
+/// A zone of the IANA database. Its rules are built in, so that workers agree whatever their hosts have.
+pub struct Zone(TimeZone);
+
+impl Zone {
+    /// Case does not matter.
+    pub fn named(name: &str) -> Result<Self, DataError> {
+        let database = TimeZoneDatabase::bundled();
+        database.get(name).ok().filter(|zone| !zone.is_unknown()).map(Self).ok_or_else(|| {
+            let known: Vec<_> = database.available().collect();
+            let hint = did_you_mean(name, known.iter().map(|zone| zone.as_str()));
+            DataError::new(format_args!(
+                "{} is not a time zone such as Europe/Berlin{hint}",
+                Value::from(name).describe()
+            ))
+        })
+    }
+
+    /// The offset that its clocks have at an instant, given in nanoseconds since the epoch.
+    pub fn offset_at(&self, nanos: i128) -> Offset {
+        let (first, last) = (Timestamp::MIN.as_second().into(), Timestamp::MAX.as_second().into());
+        let second = nanos.div_euclid(NANOS_PER_SECOND).clamp(first, last) as i64;
+        self.0.to_offset(Timestamp::from_second(second).expect("it is clamped to the range"))
+    }
+
+    /// A time that its clocks skip or repeat is taken for the later instant, as in DuckDB.
+    pub fn offset_of_local(&self, time: DateTime) -> Offset {
+        match self.0.to_ambiguous_timestamp(time).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, .. } => before,
+            AmbiguousOffset::Fold { after, .. } => after,
+        }
+    }
+}
+
+/// Refuses a number that is a time from 2001 to 2099 in another unit than milliseconds. Read as
+/// milliseconds, it would be early in 1970 or beyond the year 30,000.
+#[inline]
+fn check_unit(millis: i64) -> Result<(), DataError> {
+    let (unit, function) = match millis {
+        1_000_000_000..=4_100_000_000 => ("seconds", "to_timestamp"),
+        1_000_000_000_000_000..=4_100_000_000_000_000 => ("microseconds", "make_timestamp"),
+        1_000_000_000_000_000_000..=4_100_000_000_000_000_000 => ("nanoseconds", "make_timestamp_ns"),
+        _ => return Ok(()),
+    };
+    Err(DataError::new(format_args!(
+        "{millis} looks like epoch {unit}, but a number is read as milliseconds; convert it with {function}(...), \
+         or with epoch_ms(...) if it is milliseconds"
+    )))
+}
+
+/// Epoch milliseconds of a time, or of a number that is known to count them.
 pub fn event_time(value: &Value) -> Result<i64, DataError> {
     match value {
         Value::Int(millis) | Value::Timestamp(millis) | Value::FineTimestamp(millis, _) => Ok(*millis),
@@ -57,12 +113,22 @@ pub fn event_time(value: &Value) -> Result<i64, DataError> {
     }
 }
 
-/// As [`event_time`], in nanoseconds, so that nothing is cut off.
+/// As [`event_time`] for a value of users' data, where a number may be in another unit by mistake.
+#[inline]
+pub fn checked_time(value: &Value) -> Result<i64, DataError> {
+    let millis = event_time(value)?;
+    if matches!(value, Value::Int(_) | Value::Float(_) | Value::Decimal(_)) {
+        check_unit(millis)?;
+    }
+    Ok(millis)
+}
+
+/// As [`checked_time`], in nanoseconds, so that nothing is cut off.
 pub fn exact_time(value: &Value) -> Result<i128, DataError> {
     match value {
         Value::FineTimestamp(millis, nanos) => Ok(i128::from(*millis) * 1_000_000 + i128::from(*nanos)),
         Value::Text(text) => parse_nanos(text),
-        other => event_time(other).map(|millis| i128::from(millis) * 1_000_000),
+        other => checked_time(other).map(|millis| i128::from(millis) * 1_000_000),
     }
 }
 

@@ -1,8 +1,10 @@
 //! The scalar functions. A function is one entry in the table of its file, and one in `docs/expressions.md`.
 
 mod general;
+mod json_path;
 mod list;
 mod number;
+mod object;
 mod pattern;
 mod re2;
 pub mod syntax;
@@ -42,6 +44,10 @@ pub enum Setting {
     None,
     /// The argument at this index is an interval.
     Interval(usize),
+    /// The arguments from this index on are written `name := x`, and arrive as one object.
+    Named(usize),
+    /// It has two forms, and takes no count of arguments between theirs.
+    FewestOrMost,
     /// The text at this index is checked early if it is constant.
     Checked(usize, fn(&str) -> Result<(), DataError>),
     /// The second argument is a pattern, and the one at this index, if given, holds its options.
@@ -49,7 +55,19 @@ pub enum Setting {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    [general::ALL, text::ALL, template::ALL, pattern::ALL, number::ALL, time::ALL, list::ALL].into_iter().flatten()
+    [
+        general::ALL,
+        object::ALL,
+        json_path::ALL,
+        text::ALL,
+        template::ALL,
+        pattern::ALL,
+        number::ALL,
+        time::ALL,
+        list::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn named(name: &str) -> Option<&'static Function> {
@@ -150,8 +168,8 @@ impl Arguments<'_> {
         arithmetic::float(&self[index])
     }
 
-    fn millis(&self, index: usize) -> Result<i64, DataError> {
-        calendar::millis(&self[index])
+    fn nanos(&self, index: usize) -> Result<i128, DataError> {
+        calendar::nanos(&self[index])
     }
 
     fn list(&self, index: usize) -> Result<&[Value], DataError> {

@@ -2,11 +2,22 @@
 
 use rillway_record::{DataError, Value};
 
-use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, list, pattern, re2, text};
-use crate::calendar::Interval;
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, json_path, list, pattern, re2, text, time};
+use crate::calendar::{Interval, checked_timestamp};
 use crate::error::expected;
 
-pub static CONCATENATE: Function = function(&["||"], 2..=ANY_NUMBER, text::concat);
+pub static CONCATENATE: Function =
+    function(&["||"], 2..=ANY_NUMBER, |a| match a.iter().find(|value| matches!(value, Value::Object(_))) {
+        Some(object) => Err(DataError::new(format_args!(
+            "joins text or lists, not {}; add a field with struct_insert(x, name := y), or get text with to_json",
+            object.describe()
+        ))),
+        None => text::concat(a),
+    });
+pub static ARROW: Function = function(&["->"], 2..=ANY_NUMBER, json_path::extract).with(json_path::PATH);
+pub static TEXT_ARROW: Function = function(&["->>"], 2..=ANY_NUMBER, json_path::extract_text).with(json_path::PATH);
+/// `timezone` of a time that is already local.
+pub static FROM_LOCAL: Function = function(&["timezone"], 2..=2, time::from_local).with(time::ZONE);
 pub static IN: Function = function(&["IN"], 2..=2, text::contains);
 pub static INDEX: Function = function(&["[]"], 2..=2, list::extract);
 pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice);
@@ -23,16 +34,16 @@ pub static SCALE_INTERVAL: Function =
 
 /// How an interval travels between nodes. Compilation keeps it from reaching a result.
 pub fn interval_value(interval: Interval) -> Value {
-    vec![interval.months.into(), interval.millis.into()].into()
+    vec![interval.months.into(), interval.micros.into()].into()
 }
 
 pub(super) fn interval(value: &Value) -> Result<Interval, DataError> {
     match *list::items(value)? {
-        [Value::Int(months), Value::Int(millis)] => Ok(Interval { months, millis }),
+        [Value::Int(months), Value::Int(micros)] => Ok(Interval { months, micros }),
         _ => Err(expected("an interval", value)),
     }
 }
 
 pub(super) fn shift(a: &Arguments<'_>, sign: i64) -> Outcome {
-    interval(&a[1])?.times(sign)?.add_to(a.millis(0)?).map(Value::Timestamp)
+    checked_timestamp(interval(&a[1])?.times(sign)?.add_to(a.nanos(0)?)?)
 }

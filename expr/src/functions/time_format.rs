@@ -2,10 +2,11 @@
 
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::{self, BrokenDownTime};
+use rillway_record::time::{NANOS_PER_SECOND, Zone};
 use rillway_record::{DataError, Value};
 
 use super::Outcome;
-use crate::calendar::{civil, from_civil};
+use crate::calendar::{civil, from_civil, timestamp_value};
 use crate::error::excerpt;
 use crate::limits::check_text;
 
@@ -14,28 +15,28 @@ const SHARED: &str = "aAbBdGHIjmMpSuUVwWyY%";
 const UNPADDED: &str = "dHIjmMSy";
 
 pub fn check(format: &str) -> Result<(), DataError> {
-    translate(format, "").map(drop)
+    translate(format, "", "").map(drop)
 }
 
-pub fn format(millis: i64, format: &str) -> Outcome {
-    let text = strtime::format(translate(format, "+00")?, civil(millis)?).map_err(DataError::new)?;
+pub fn format(nanos: i128, format: &str) -> Outcome {
+    let text = strtime::format(translate(format, "+00", "UTC")?, civil(nanos)?).map_err(DataError::new)?;
     check_text(text.len()).map(|()| text.into())
 }
 
 pub fn parse(text: &str, format: &str) -> Outcome {
     // DuckDB's `%z` reads +0530, +05:30 and +05, each of which `jiff` spells differently.
     for offset in ["%z", "%:z", "%:::z"] {
-        if let Ok(parsed) = BrokenDownTime::parse(translate(format, offset)?, text.trim())
-            && let Some(millis) = resolve(&parsed)
+        if let Ok(parsed) = BrokenDownTime::parse(translate(format, offset, "%Q")?, text.trim())
+            && let Some(nanos) = resolve(&parsed)
         {
-            return Ok(Value::Timestamp(millis));
+            return timestamp_value(nanos);
         }
     }
     Err(DataError::new(format_args!("{} is no time in the format '{}'", Value::from(text).describe(), excerpt(format))))
 }
 
 /// What the format leaves out is taken from 1900-01-01 00:00:00 UTC.
-fn resolve(parsed: &BrokenDownTime) -> Option<i64> {
+fn resolve(parsed: &BrokenDownTime) -> Option<i128> {
     let date = if parsed.day().is_none() && (parsed.day_of_year().is_some() || parsed.weekday().is_some()) {
         parsed.to_date()
     } else {
@@ -43,11 +44,16 @@ fn resolve(parsed: &BrokenDownTime) -> Option<i64> {
     };
     let [hour, minute, second] = [parsed.hour(), parsed.minute(), parsed.second()].map(|part| part.unwrap_or(0));
     let time = Time::new(hour, minute, second, parsed.subsec_nanosecond().unwrap_or(0));
-    let offset_seconds = parsed.offset().map_or(0, |offset| offset.seconds());
-    Some(from_civil(date.ok()?.to_datetime(time.ok()?)) - i64::from(offset_seconds) * 1000)
+    let local = date.ok()?.to_datetime(time.ok()?);
+    let offset_seconds = match (parsed.offset(), parsed.iana_time_zone()) {
+        (Some(offset), _) => offset.seconds(),
+        (None, Some(zone)) => Zone::named(zone).ok()?.offset_of_local(local).seconds(),
+        (None, None) => 0,
+    };
+    Some(from_civil(local) - i128::from(offset_seconds) * NANOS_PER_SECOND)
 }
 
-fn translate(format: &str, offset: &str) -> Result<String, DataError> {
+fn translate(format: &str, offset: &str, zone: &str) -> Result<String, DataError> {
     let mut out = String::with_capacity(format.len() + 8);
     let mut rest = format;
     while let Some(at) = rest.find('%') {
@@ -65,6 +71,7 @@ fn translate(format: &str, offset: &str) -> Result<String, DataError> {
             "%f" => "%6f",
             "%n" => "%9f",
             "%z" => offset,
+            "%Z" => zone,
             _ if end > 1 && specifier.ends_with(|c| if unpadded { UNPADDED } else { SHARED }.contains(c)) => specifier,
             _ => return Err(DataError::new(format_args!("`{}` is not a known format specifier", excerpt(specifier)))),
         });

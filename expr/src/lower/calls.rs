@@ -48,10 +48,14 @@ impl Lowering<'_> {
             && !distinct
             && matches!(list.args[..], [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
         let every_record = Sql::value(ast::Value::Boolean(true));
-        let arguments = list.args.iter().map(|argument| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
-            _ => None,
-        });
+        if let Some(function @ Function { setting: Setting::Named(from), .. }) = functions::named(&name)
+            && !distinct
+            && call.filter.is_none()
+        {
+            self.check_count(written, list.args.len(), function.counts.clone())?;
+            return self.call_with_names(written, function, list.args.split_at(*from));
+        }
+        let arguments = list.args.iter().map(plain_argument);
         let arguments = if counts_records { Some(vec![&every_record]) } else { arguments.collect() };
         let Some(arguments) = arguments.filter(|_| call.parameters == ast::FunctionArguments::None) else {
             return Err(self.call_error(written, "takes only plain arguments"));
@@ -69,7 +73,34 @@ impl Lowering<'_> {
         }
         let function = functions::named(&name).ok_or_else(|| self.unknown_function(written, &name))?;
         self.check_count(written, arguments.len(), function.counts.clone())?;
-        self.call(function, &arguments)
+        let (fewest, most) = function.counts.clone().into_inner();
+        if matches!(function.setting, Setting::FewestOrMost) && ![fewest, most].contains(&arguments.len()) {
+            let given = arguments.len();
+            return Err(self.call_error(written, format_args!("takes {fewest} or {most} arguments, not {given}")));
+        }
+        if name == "timezone" { self.at_time_zone(arguments[0], arguments[1]) } else { self.call(function, &arguments) }
+    }
+
+    fn call_with_names(
+        &mut self,
+        written: &Ident,
+        function: &'static Function,
+        (plain, named): (&[FunctionArg], &[FunctionArg]),
+    ) -> Lowered {
+        let plain: Option<Vec<_>> = plain.iter().map(plain_argument).collect();
+        let named = named.iter().map(|argument| match argument {
+            FunctionArg::ExprNamed { name: Sql::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {
+                Some((name, value))
+            }
+            _ => None,
+        });
+        let Some((plain, named)) = plain.zip(named.collect::<Option<Vec<_>>>()) else {
+            let object = if matches!(function.setting, Setting::Named(0)) { "" } else { "an object, and then " };
+            return Err(self.call_error(written, format_args!("takes {object}fields written as `name := x`")));
+        };
+        let mut arguments = self.lower_all(plain)?;
+        arguments.push(self.object(&named)?);
+        Ok(Node::Call { function, arguments, regex: None })
     }
 
     fn unknown_function(&self, written: &Ident, name: &str) -> CompileError {
@@ -190,4 +221,8 @@ impl Lowering<'_> {
         let negated = matches!(sql, Sql::Like { negated: true, .. } | Sql::ILike { negated: true, .. });
         Ok(if negated { not(node) } else { node })
     }
+}
+
+pub(super) fn plain_argument(argument: &FunctionArg) -> Option<&Sql> {
+    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(sql)) = argument { Some(sql) } else { None }
 }

@@ -4,6 +4,7 @@ mod calls;
 mod intervals;
 mod operators;
 mod paths;
+mod zones;
 
 use rillway_record::{Text, Value, json};
 use sqlparser::ast::{self, Expr as Sql, Spanned};
@@ -14,7 +15,7 @@ use crate::cast::Type;
 use crate::error::excerpt;
 use crate::limits::MAX_DEPTH;
 use crate::node::{Env, Node};
-use crate::syntax::{Source, too_deep};
+use crate::syntax::{Source, blame_odd_name, too_deep};
 use crate::{CompileError, Scope, Variable};
 
 /// Folding stops once it has produced this much; the rest is computed per record.
@@ -74,7 +75,7 @@ pub struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn scalar(source: &'a Source<'a>, allowed: &'a [Variable], reads: &'a mut Reads) -> Lowered {
-        Self::new(source, allowed, reads, None).lower(&source.tree)
+        Self::new(source, allowed, reads, None).lower_root()
     }
 
     /// Appends the field's aggregates to `accumulators`.
@@ -84,7 +85,7 @@ impl<'a> Lowering<'a> {
         reads: &'a mut Reads,
         accumulators: &'a mut Vec<Accumulator>,
     ) -> Lowered {
-        Self::new(source, allowed, reads, Some(accumulators)).lower(&source.tree)
+        Self::new(source, allowed, reads, Some(accumulators)).lower_root()
     }
 
     fn new(
@@ -105,6 +106,10 @@ impl<'a> Lowering<'a> {
             conditional: false,
             folded_bytes,
         }
+    }
+
+    fn lower_root(mut self) -> Lowered {
+        self.lower(&self.source.tree).map_err(|error| blame_odd_name(self.source.text, error))
     }
 
     fn lower(&mut self, sql: &Sql) -> Lowered {
@@ -178,7 +183,8 @@ impl<'a> Lowering<'a> {
                 self.cast(expr, data_type, *kind == ast::CastKind::TryCast, sql)
             }
             Sql::TypedString(typed) => self.cast(&Sql::Value(typed.value.clone()), &typed.data_type, false, sql),
-            Sql::Dictionary(fields) => self.object(fields),
+            Sql::Dictionary(fields) => self.object(&Vec::from_iter(fields.iter().map(|it| (&it.key, &*it.value)))),
+            Sql::AtTimeZone { timestamp, time_zone } => self.at_time_zone(time_zone, timestamp),
             Sql::Array(_)
             | Sql::Extract { .. }
             | Sql::Position { .. }
@@ -230,16 +236,16 @@ impl<'a> Lowering<'a> {
         Ok(Node::Cast { operand: Box::new(self.lower(operand)?), to, or_null })
     }
 
-    fn object(&mut self, fields: &[ast::DictionaryField]) -> Lowered {
+    fn object(&mut self, fields: &[(&ast::Ident, &Sql)]) -> Lowered {
         let mut names = Vec::new();
-        for ast::DictionaryField { key, .. } in fields {
+        for (key, _) in fields {
             let name = Text::from(&key.value);
             if names.contains(&name) {
                 return Err(self.error_at(key, format_args!("the field `{}` is given twice", excerpt(&name))));
             }
             names.push(name);
         }
-        Ok(Node::Object(names.into(), self.lower_all(fields.iter().map(|field| &*field.value))?))
+        Ok(Node::Object(names.into(), self.lower_all(fields.iter().map(|(_, value)| *value))?))
     }
 
     fn unsupported(&self, sql: &Sql) -> CompileError {

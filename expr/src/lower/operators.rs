@@ -21,6 +21,10 @@ impl Lowering<'_> {
             Binary::And => return self.lower_in_turn(&chain(sql, operator)).map(Node::And),
             Binary::Or => return self.lower_in_turn(&chain(sql, operator)).map(Node::Or),
             Binary::StringConcat => return self.call(&syntax::CONCATENATE, &chain(sql, operator)),
+            Binary::Arrow => return self.call(&syntax::ARROW, &chain(sql, operator)),
+            Binary::LongArrow => {
+                return self.call(&syntax::TEXT_ARROW, &[chain(left, &Binary::Arrow), vec![right]].concat());
+            }
             Binary::Plus if is_interval(right) => return self.call(&syntax::ADD_INTERVAL, &[left, right]),
             Binary::Plus if is_interval(left) => return self.call(&syntax::ADD_INTERVAL, &[right, left]),
             Binary::Minus if is_interval(right) => return self.call(&syntax::SUBTRACT_INTERVAL, &[left, right]),
@@ -40,7 +44,6 @@ impl Lowering<'_> {
             other => {
                 let advice = match other {
                     Binary::BitwiseXor | Binary::PGExp => "; use power(x, y)",
-                    Binary::Arrow | Binary::LongArrow => "; write a path as `value.x` and a lambda as `lambda x: ...`",
                     Binary::PGRegexMatch => "; use regexp_matches",
                     _ => "",
                 };

@@ -77,9 +77,11 @@ impl Dialect for ExpressionDialect {
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
-            // `sqlparser` binds it as tightly as `*`; DuckDB, more loosely than `+`.
-            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
-            Token::Colon => Some(Ok(self.prec_unknown())),
+            // DuckDB binds these alike, and just more loosely than `+`.
+            Token::StringConcat | Token::Arrow | Token::LongArrow => {
+                Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
+            }
+            Token::Colon | Token::Assignment => Some(Ok(self.prec_unknown())),
             _ => None,
         }
     }
@@ -105,6 +107,15 @@ impl Dialect for ExpressionDialect {
     }
 
     fn supports_lambda_keyword_syntax(&self) -> bool {
+        true
+    }
+
+    fn supports_named_fn_args_with_assignment_operator(&self) -> bool {
+        true
+    }
+
+    /// Otherwise a named argument is only tried, and an error in its value is lost.
+    fn supports_named_fn_args_with_expr_name(&self) -> bool {
         true
     }
 

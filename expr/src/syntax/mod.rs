@@ -1,6 +1,7 @@
 //! From text to `sqlparser`'s tree, and from places in that tree back to the text.
 
 mod dialect;
+mod odd_names;
 mod words;
 
 use std::ops::Range;
@@ -10,6 +11,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use self::dialect::ExpressionDialect;
+pub use self::odd_names::blame_odd_name;
 use crate::CompileError;
 use crate::error::excerpt;
 use crate::limits::{MAX_DEPTH, MAX_OPERATORS, MAX_SOURCE_BYTES};
@@ -23,6 +25,10 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn parse(text: &'a str) -> Result<Self, CompileError> {
+        Self::read(text).map_err(|error| blame_odd_name(text, error))
+    }
+
+    fn read(text: &'a str) -> Result<Self, CompileError> {
         let whole = |message: String| CompileError::new(message, 0..text.len());
         if text.len() > MAX_SOURCE_BYTES {
             return Err(whole(format!("the expression is longer than the limit of {MAX_SOURCE_BYTES} bytes")));

@@ -30,6 +30,8 @@ const UNITS: &[Keyword] = &[
     SECONDS,
     MILLISECOND,
     MILLISECONDS,
+    MICROSECOND,
+    MICROSECONDS,
 ];
 const TYPED_TEXT: &[Keyword] = &[DATE, TIMESTAMP, TIMESTAMPTZ];
 
@@ -71,7 +73,7 @@ pub fn classify(tokens: &mut [TokenWithSpan]) -> String {
             _ => false,
         };
         after_operand = match token {
-            Token::Word(word) => !OPERATORS.contains(&word.keyword),
+            Token::Word(word) => !OPERATORS.contains(&word.keyword) && word.keyword != ZONE,
             Token::RParen | Token::RBracket | Token::RBrace | Token::Number(..) | Token::SingleQuotedString(_) => true,
             _ => false,
         };
@@ -88,7 +90,14 @@ fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool) 
         Token::Neq => return "<>".into(),
         other => return other.to_string(),
     };
-    let is_field = starts_entry || *previous == Token::Period;
+    let is_field = starts_entry || *previous == Token::Period || matches!(next, Token::Assignment | Token::RArrow);
+    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
+    let is_at_time_zone = match word.keyword {
+        AT => is(next, TIME),
+        TIME => is(previous, AT),
+        ZONE => is(previous, TIME),
+        _ => false,
+    };
     if !is_field && matches!(next, Token::Period | Token::LBracket) && Variable::named(&word.value).is_some() {
         word.quote_style = None;
     }
@@ -96,16 +105,22 @@ fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool) 
     let is_call = *next == Token::LParen;
     let is_keyword = among(OPERATORS)
         || among(OPERANDS)
+        || is_at_time_zone
         || (among(UNITS) && !is_call)
         || (among(TYPED_TEXT) && matches!(next, Token::SingleQuotedString(_)));
     if is_field || !(is_keyword || (is_call && among(SPECIAL_CALLS))) {
         word.keyword = NoKeyword;
     }
-    let is_type = *previous == Token::DoubleColon || matches!(previous, Token::Word(word) if word.keyword == AS);
-    match word.quote_style {
+    let is_type = *previous == Token::DoubleColon || is(previous, AS);
+    let spelling = match word.quote_style {
         Some(_) => format!("\"{}\"", word.value.replace('"', "\"\"")),
         None if is_field => word.value.clone(),
         None if is_keyword || is_type => word.value.to_ascii_uppercase(),
         None => word.value.to_ascii_lowercase(),
+    };
+    if starts_entry {
+        // Without quotes, `sqlparser` reads `{ts`, `{t` and `{d` as the start of an ODBC literal.
+        word.quote_style = Some('"');
     }
+    spelling
 }

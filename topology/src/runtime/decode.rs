@@ -30,7 +30,7 @@ pub(super) fn decode(
         record.timestamp = match extracted {
             // A tombstone has no fields to take a time from.
             Ok(nothing) if nothing.is_null() && record.value.is_null() => Ok(input_time.max(0)),
-            other => other.and_then(|at| time::event_time(&at)),
+            other => other.and_then(|at| time::checked_time(&at)),
         }
         .map_err(|error| error.within(format_args!("its timestamp, `{extractor}`")))?;
     }
