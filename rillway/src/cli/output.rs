@@ -1,5 +1,6 @@
 //! Text, tables and JSON on standard output, and notes on standard error.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
@@ -22,7 +23,7 @@ pub fn written(outcome: io::Result<()>) -> Result<()> {
 }
 
 pub fn line(text: impl Display) -> Result<()> {
-    written(writeln!(io::stdout(), "{text}"))
+    written(writeln!(io::stdout(), "{}", escape_unicode_controls(&text.to_string())))
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
@@ -50,12 +51,29 @@ pub fn note(text: impl Display) {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        match character.is_control() && character != '\t' {
+        match (character.is_control() && character != '\t') || is_unicode_control(character) {
             true => shown.extend(character.escape_default()),
             false => shown.push(character),
         }
     }
     shown
+}
+
+/// The controls that JSON lets pass: those from DEL on, line separators, and the marks that set the direction of text.
+fn is_unicode_control(character: char) -> bool {
+    matches!(
+        character,
+        '\u{7f}'..='\u{9f}' | '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    )
+}
+
+/// For whole lines of output or of a log. It writes JSON's escapes, so JSON keeps its meaning.
+pub fn escape_unicode_controls(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unicode_control) {
+        return text.into();
+    }
+    let escaped = |c: char| if is_unicode_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escaped).collect()
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {
@@ -79,6 +97,6 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 mod tests {
     #[test]
     fn control_characters_are_shown_and_not_obeyed() {
-        assert_eq!(super::printable("a\u{1b}[2J\nü\u{9b}"), "a\\u{1b}[2J\\nü\\u{9b}");
+        assert_eq!(super::printable("a\u{1b}[2J\nü\u{9b}\u{202e}"), "a\\u{1b}[2J\\nü\\u{9b}\\u{202e}");
     }
 }

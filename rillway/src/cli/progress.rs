@@ -64,13 +64,15 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid")
 }
 
-/// Standard error, for whole lines. They appear above the progress line.
+/// Standard error, for whole lines. They appear above the progress line, with no control that JSON lets pass.
 pub struct Notes;
 
 impl Write for Notes {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         static ON_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stderr().is_terminal());
-        let write = || io::stderr().write_all(lines).map(|()| lines.len());
+        let text = String::from_utf8_lossy(lines);
+        let write =
+            || io::stderr().write_all(super::output::escape_unicode_controls(&text).as_bytes()).map(|()| lines.len());
         if *ON_TERMINAL { SHOWN.suspend(write) } else { write() }
     }
 
