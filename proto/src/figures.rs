@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_record::{Offset, Partition, TopicPartition, envelope};
+use rillway_topology::Sightings;
 use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,9 @@ pub struct TaskDetail {
     /// The record that `rillway skip` would pass over.
     pub skippable: Option<BadRecord>,
     pub obstacle: Option<Obstacle>,
+    /// Of all the application's tasks on this worker.
+    #[serde(default, with = "envelope::since_2")]
+    pub sightings: Sightings,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

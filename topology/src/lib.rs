@@ -16,6 +16,7 @@ pub mod query;
 pub mod runtime;
 mod topology;
 pub mod upgrade;
+mod watch;
 mod yaml;
 
 pub use driver::{Batching, Driver, DriverError};
@@ -26,3 +27,4 @@ pub use plan::Plan;
 pub use rillway_schema::usable;
 pub use runtime::{Figures, input_ended, metadata_owner, with_owner};
 pub use topology::Topology;
+pub use watch::Sightings;

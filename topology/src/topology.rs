@@ -7,7 +7,7 @@ use crate::error::{File, Mistake, TopologyError};
 use crate::graph::{Builder, Graph};
 use crate::layout::{Catalog, Layout, Settings};
 use crate::plan::{self, Pace, Plan};
-use crate::{Listener, upgrade, yaml};
+use crate::{Listener, Sightings, upgrade, yaml};
 
 /// An application's logical plan and settings, from a YAML file or from Rust. Clones share it.
 #[derive(Clone)]
@@ -59,13 +59,20 @@ impl Topology {
         self.graph.check_fields(Some(catalog)).map_err(|mistake| self.render(mistake))
     }
 
-    /// Refuses a loop without end, and gives a line for each thing that is valid but may surprise.
+    /// Refuses a loop without end and an expression that YAML has altered, and gives a line for each
+    /// thing that is valid but may surprise.
     /// Reading a topology does not do this, so that any that was once submitted can still be read.
     pub fn review(&self) -> Result<Vec<String>, TopologyError> {
+        self.graph.refusals.first().map_or(Ok(()), |refusal| Err(self.render(refusal.clone())))?;
         self.graph.check_loops().map_err(|mistake| self.render(mistake))?;
         let notes = self.graph.notes.iter().cloned().chain(plan::read_back_notes(&self.graph));
         let rendered = notes.map(|note| self.render(note).to_string());
         Ok(rendered.filter_map(|note| note.lines().next().map(String::from)).collect())
+    }
+
+    /// What the records so far have shown of its fields and joins, in all tasks that were planned from it.
+    pub fn sightings(&self) -> Sightings {
+        Sightings::of(&self.graph.watches)
     }
 
     /// The application's name.

@@ -23,6 +23,7 @@ use crate::shelves::{Lease, ShelfId, Shelves, shelf_name};
 
 pub(crate) struct Application {
     pub spec: AppSpec,
+    pub topology: Topology,
     pub plan: Plan,
     pub log: Arc<dyn Log>,
     pub budget: Arc<Budget>,
@@ -88,6 +89,7 @@ impl Application {
         let (globals, retentions, figures, saved_offsets, claims) = Default::default();
         Ok(Self {
             spec,
+            topology,
             plan,
             log,
             budget,

@@ -9,7 +9,7 @@ use rillway_proto::WorkerId;
 use rillway_proto::access::Access;
 use rillway_proto::cluster::{HeldTopology, Registration};
 use rillway_proto::release::FormatLevel;
-use rillway_topology::{Figures, Topology};
+use rillway_topology::{Figures, Sightings, Topology};
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -141,6 +141,11 @@ impl Worker {
             figures.extend(app.figures.lock().values().cloned().chain([app.globals.figures.lock().clone()]));
         }
         figures
+    }
+
+    /// Of each application that runs here.
+    pub fn sightings(&self) -> Vec<Sightings> {
+        self.board.applications.lock().values().map(|app| app.topology.sightings()).collect()
     }
 
     /// Returns only if the worker cannot go on.

@@ -37,6 +37,12 @@ pub fn findings(live: &AppLive, layout: &Layout) -> Vec<Finding> {
         own.extend(no_input(live, layout, node));
         findings.extend(own.into_iter().map(|finding| Finding { node: Some(node.id), ..finding }));
     }
+    // These are only notes, since a field may be optional and a match rare.
+    let note = |cause, message: &String, advice| finding(cause, Health::Healthy, message.clone(), Some(advice));
+    let spelling = "A missing field is NULL. Compare its name with a record from `rillway consume`.";
+    findings.extend(live.missing_fields.iter().map(|message| note(Cause::MissingField, message, spelling)));
+    let rekeying = "If the keys differ in form, give one side the other's with `select_key` or `foreign_key`.";
+    findings.extend(live.unmatched_joins.iter().map(|message| note(Cause::JoinMisses, message, rekeying)));
     findings
 }
 

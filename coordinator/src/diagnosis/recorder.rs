@@ -11,6 +11,7 @@ use rillway_proto::admin::{AppSummary, TaskStatus};
 use rillway_proto::cluster::{AppSpec, TaskReport};
 use rillway_proto::figures::{Holding, NodeFigures, RecordFailure, TaskDetail};
 use rillway_proto::{AppId, Epoch, TaskId};
+use rillway_topology::Sightings;
 use rillway_topology::layout::OnError;
 
 use super::graph;
@@ -232,7 +233,9 @@ impl Recorder {
                 ..node.clone()
             }
         };
+        let mut sightings = Sightings::default();
         let task = |(task, status, detail): (TaskId, TaskStatus, Option<&TaskDetail>)| {
+            detail.iter().for_each(|detail| sightings.merge(&detail.sightings));
             let ((rate, busy), own) = (self.pace(task), self.nodes_of(task));
             let holding = detail.iter().flat_map(|detail| &detail.holding).filter(|held| held.node < own.len());
             TaskLive {
@@ -244,6 +247,7 @@ impl Recorder {
                 holding: holding.map(|held| Holding { node: own.start + held.node, ..*held }).collect(),
             }
         };
+        let tasks = tasks.map(task).collect();
         let recent = || self.history.iter().rev().take(WINDOW).map(|point| point.rates);
         AppLive {
             at: now,
@@ -257,8 +261,10 @@ impl Recorder {
             lag_growth: self.lag_growth(),
             nodes: self.nodes.iter().map(with_rates).collect(),
             edges: self.edges.clone(),
-            tasks: tasks.map(task).collect(),
+            tasks,
             errors: self.errors.iter().rev().cloned().collect(),
+            missing_fields: sightings.missing_fields(),
+            unmatched_joins: sightings.unmatched_joins(),
         }
     }
 

@@ -38,6 +38,7 @@ fn it_finds_where_records_stop() {
     let cases = [
         ("no_input", "", "$empty", "filter: value.n > 0", "nothing was ever written to `$empty`"),
         ("all_filtered", "", "$in", "filter: value.m > 0", "`main/filter` filtered out all 2 records"),
+        ("missing_field", "", "$in", "map_values: {m: value.m}", "`main` reads `value.m`"),
         ("join_misses", "", "$in", "join: {with: rows}", "found no row in the table for all 2"),
         (
             "late_drops",
@@ -57,6 +58,17 @@ fn it_finds_where_records_stop() {
     }
     cases.iter().for_each(|(cause, .., words)| await_cause(&cluster, cause, cause, words));
     assert!(cluster.run("why all_filtered").ok().stdout.starts_with("all_filtered is waiting."));
+}
+
+#[test]
+fn it_shows_a_key_of_each_side_of_a_join_that_never_matches() {
+    let cluster = Cluster::dev("--lease 60s");
+    cluster.create(&[("$in", 4), ("$rows", 4)]);
+    cluster.produce("$rows", [json!({"key": "user-7", "value": 1})]);
+    cluster.produce("$in", [json!({"key": "7", "value": 1})]);
+    let join = topology("$app", "", "$in", "join: {with: rows, type: left}").replace("$empty", "$rows");
+    cluster.try_submit(&join, "--no-wait").ok();
+    await_cause(&cluster, "$app", "join_misses", r#"left is text ("7"), and a key on its right is text ("user-7")"#);
 }
 
 #[test]

@@ -181,6 +181,56 @@ pipelines:
     assert!(run.stderr.contains("saw 20") && !run.stderr.contains("minutes"), "{}", run.stderr);
 }
 
+const ONE_STEP: &str = "
+application: one-step
+sources: {in: {stream: in}, users: {table: users}}
+pipelines: {main: {from: in, steps: [STEP], to: out}}
+";
+
+#[test]
+fn a_run_of_record_lines_warns_of_fields_and_keys() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.yaml", &ONE_STEP.replace("STEP", "peek: value.a.b, join: {with: users}"));
+    let lines = r#"{"topic":"users","key":"user-7","value":1}
+        {"topic":"in","key":"7","value":{"a":{},"b":1}}"#;
+    let run = sandbox.start("run t.yaml --records -").typing(lines).finish().ok();
+    assert!(run.stderr.contains("`value.a.b`") && run.stderr.contains(r#"right is text ("user-7")"#), "{}", run.stderr);
+}
+
+#[test]
+fn no_record_drives_the_terminal_through_a_log_or_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.yaml", &ONE_STEP.replace("STEP", "print, map_values: value + 1"));
+    let hostile = "\u{9b}31m\u{202e}\u{2066}é";
+    let line = json!({"topic": "in", "key": hostile, "value": hostile}).to_string();
+    for format in ["text", "json"] {
+        let run = sandbox.start(&format!("run t.yaml --records - --log-format {format}")).typing(&line).finish();
+        run.refused(&[r"31m\u202e\u2066é", "cannot apply"]);
+        assert!(!run.stderr.contains(['\u{9b}', '\u{202e}', '\u{2066}']), "{:?}", run.stderr);
+        let logged = serde_json::from_str::<Value>(run.stderr.lines().next().unwrap());
+        assert_eq!(logged.is_ok(), format == "json");
+    }
+}
+
+#[test]
+fn event_time_in_another_unit_is_an_error_that_names_the_way_out() {
+    let sandbox = Sandbox::new();
+    for (time, unit, function) in [
+        ("1709993106", "seconds", "to_timestamp"),
+        ("1709993106.0", "seconds", "to_timestamp"),
+        ("1709993106000000", "microseconds", "make_timestamp"),
+        ("1709993106000000000", "nanoseconds", "make_timestamp_ns"),
+    ] {
+        let run = |timestamp: &str| {
+            let timed = ONE_STEP.replace("stream: in", &format!("stream: in, timestamp: {timestamp}"));
+            sandbox.write("t.yaml", &timed.replace("STEP", ""));
+            sandbox.start("run t.yaml --records -").typing(&format!(r#"{{"topic":"in","value":{time}}}"#)).finish()
+        };
+        run("value").refused(&[&format!("epoch {unit}"), &format!("{function}(")]);
+        assert!(run(&format!("{function}(value)")).ok().stdout.contains(r#""timestamp":1709993106000}"#));
+    }
+}
+
 #[test]
 fn an_interrupted_run_fails_and_leaves_nothing() {
     let sandbox = Sandbox::new();

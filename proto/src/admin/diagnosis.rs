@@ -83,6 +83,12 @@ pub struct AppLive {
     pub tasks: Vec<TaskLive>,
     /// The latest first.
     pub errors: Vec<RecentError>,
+    /// A sentence for each field that an expression reads, and that no record has had on any worker.
+    #[serde(default)]
+    pub missing_fields: Vec<String>,
+    /// A sentence for each join that has matched nothing on any worker, with a key of each side.
+    #[serde(default)]
+    pub unmatched_joins: Vec<String>,
 }
 
 /// One node of the plan, summed over its tasks.
@@ -256,6 +262,7 @@ pub enum Cause {
     BadRecords,
     LateDrops,
     JoinMisses,
+    MissingField,
     AllFiltered,
     Dropped,
     WindowWaiting,

@@ -11,7 +11,7 @@ use crate::operators::Aggregating;
 pub struct Builder {
     pub(crate) graph: Graph,
     /// Starts the names of the nodes that are added next.
-    label: String,
+    pub(crate) label: String,
     pub(crate) span: Option<Span>,
     pub(super) implied_names: Vec<String>,
     /// The last number that each node name was given.

@@ -36,6 +36,7 @@ use crate::layout::{SourceKind, TopicOptions};
 pub use crate::operators::processor;
 pub use crate::operators::{Fold, Join, JoinType, JoinWindow, Sink, SinkTopic, Suppress, Until, WindowShape, Windows};
 use crate::upgrade::Basis;
+use crate::watch::Watch;
 
 /// Nodes in the order of their creation, which is also the order of each one's children.
 #[derive(Default, Clone)]
@@ -49,6 +50,9 @@ pub(crate) struct Graph {
     pub on_error_span: Option<Span>,
     /// What is valid, but may not be what the user expects.
     pub notes: Vec<Mistake>,
+    /// What a new submission may not have, but one that an earlier release took may.
+    pub refusals: Vec<Mistake>,
+    pub watches: Vec<Watch>,
     field_reads: Vec<field_reads::FieldRead>,
 }
 

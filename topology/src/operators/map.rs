@@ -1,6 +1,6 @@
-use rillway_record::Value;
+use rillway_record::{DataError, Format, Header, Headers, Text, Value};
 
-use crate::graph::{Builder, Defines, Func, Hints, Step, Stream};
+use crate::graph::{Builder, Defines, Func, Hints, Scope, Step, Stream, Uses};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
@@ -21,6 +21,48 @@ impl Operator for Map {
         cx.emit(change);
         Ok(())
     }
+}
+
+/// Sets headers, and maps the key and value as well if `pair` is given. All see the record as it came.
+#[derive(Clone)]
+struct MapHeaders {
+    headers: Vec<(Text, Func<Value>)>,
+    pair: Option<Func<(Value, Value)>>,
+}
+
+impl MapHeaders {
+    /// Those that are set go last, in place of all that had their names. NULL sets none.
+    fn headers(&self, scope: &Scope<'_>) -> Result<Headers, DataError> {
+        let is_kept = |header: &&Header| self.headers.iter().all(|(name, _)| *name != header.name);
+        let mut headers: Headers = scope.headers.iter().filter(is_kept).cloned().collect();
+        for (name, func) in &self.headers {
+            let (value, mut bytes) = (func.call(scope)?, Vec::new());
+            let format = if matches!(value, Value::Bytes(_)) { Format::Bytes } else { Format::String };
+            if format.encode(&value, &mut bytes)?.is_some() {
+                headers.push(name.clone(), Some(bytes));
+            }
+        }
+        Ok(headers)
+    }
+}
+
+impl Operator for MapHeaders {
+    fn process(&mut self, mut change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let record = &mut change.record;
+        let headers = self.headers(&cx.scope(record))?;
+        if let Some(pair) = &self.pair {
+            (record.key, record.value) = pair.call(&cx.scope(record))?;
+        }
+        record.headers = headers;
+        cx.emit(change);
+        Ok(())
+    }
+}
+
+fn map_step(pair: Func<(Value, Value)>) -> Step {
+    let hints = Hints { keeps_key: pair.keeps_key, ..Hints::pure(&pair.uses) };
+    let step = Step::new("map", &pair, Map::Both(pair.clone())).defining(Defines::pair(pair.terms()));
+    Step { one_to_one: true, maps: true, changes_key: true, hints, ..step }
 }
 
 impl Builder {
@@ -46,8 +88,25 @@ impl Builder {
 
     /// `pair` gives the key and the value.
     pub fn map(&mut self, stream: Stream, pair: Func<(Value, Value)>) -> Stream {
-        let hints = Hints { keeps_key: pair.keeps_key, ..Hints::pure(&pair.uses) };
-        let step = Step::new("map", &pair, Map::Both(pair.clone())).defining(Defines::pair(pair.terms()));
-        self.then(stream, Step { one_to_one: true, maps: true, changes_key: true, hints, ..step })
+        self.then(stream, map_step(pair))
+    }
+
+    /// Without `pair` the key stays as it is, window and all, so no repartition follows.
+    pub(crate) fn map_with_headers(
+        &mut self,
+        stream: Stream,
+        pair: Option<Func<(Value, Value)>>,
+        headers: Vec<(Text, Func<Value>)>,
+    ) -> Stream {
+        let set = headers.iter().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>().join(", ");
+        let uses = Uses::all(headers.iter().map(|(_, value)| &value.uses));
+        let detail = pair.iter().map(Func::to_string).chain([format!("headers: {{{set}}}")]).collect::<Vec<_>>();
+        let own = Step::new("map", detail.join(", "), MapHeaders { headers, pair: pair.clone() });
+        let mut step = match pair {
+            Some(pair) => Step { detail: own.detail, make: own.make, ..map_step(pair) },
+            None => Step { one_to_one: true, maps: true, hints: Hints::passing(&uses), ..own },
+        };
+        step.hints.uses = Uses::all([&step.hints.uses, &uses]);
+        self.then(stream, step)
     }
 }

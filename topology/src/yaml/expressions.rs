@@ -3,12 +3,14 @@
 use rillway_expr::{CompileError, Expr, Scope, Variable};
 use rillway_record::{DataError, FieldNames, Object, Text, Value};
 
+use super::altered;
 use super::fields::with_comma_hint;
 use super::pipelines::Lowering;
 use super::tree::{Content, Yaml};
 use crate::Mistake;
 use crate::error::Span;
 use crate::graph::{Func, Uses};
+use crate::watch::FieldWatches;
 
 fn uses(expr: &Expr) -> Uses {
     let uses = Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable));
@@ -16,14 +18,42 @@ fn uses(expr: &Expr) -> Uses {
 }
 
 impl Lowering<'_> {
-    fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Expr, Mistake> {
-        let expr = Expr::compile(yaml.text_of("an expression")?, allowed).map_err(|error| self.locate(yaml, error))?;
+    /// Compiles these scalars together. An error of `compile` has the index of the one at fault.
+    pub fn compile<T>(
+        &mut self,
+        scalars: &[&Yaml],
+        compile: impl Fn(&[String]) -> Result<T, (usize, CompileError)>,
+    ) -> Result<T, Mistake> {
+        let (mut folded, mut texts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+        for yaml in scalars {
+            let (text, written) =
+                (yaml.text_of("an expression")?, self.text.get(yaml.span.clone()).unwrap_or_default());
+            folded.push(text.to_owned());
+            texts.push(altered::with_comments_ended(text, written));
+            refusals
+                .push(yaml.quote.and_then(|quote| altered::refusal(text, written, quote)).map(|it| yaml.mistake(it)));
+            self.builder.graph.notes.extend(altered::bare_date(text).map(|note| yaml.mistake(note)));
+        }
+        let compiled = compile(&texts).or_else(|(index, error)| {
+            let mistake = refusals[index].clone().unwrap_or_else(|| self.locate(scalars[index], error));
+            // An application that was submitted with a comment over several lines must still be planned.
+            let compiled = compile(&folded).map_err(|_| mistake.clone())?;
+            refusals[index] = Some(mistake);
+            Ok::<_, Mistake>(compiled)
+        })?;
+        self.builder.graph.refusals.extend(refusals.into_iter().flatten());
+        Ok(compiled)
+    }
+
+    fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<(Expr, FieldWatches), Mistake> {
+        let expr = self.compile(&[yaml], |texts| Expr::compile(&texts[0], allowed).map_err(|error| (0, error)))?;
         self.builder.want_fields(expr.field_names());
         for path in expr.paths() {
             let span = self.locate(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;
             self.builder.note_read(path.variable, path.names.clone(), span);
         }
-        Ok(expr)
+        let watches = self.builder.watch_fields(expr.paths());
+        Ok((expr, watches))
     }
 
     /// Points into the expression.
@@ -42,19 +72,21 @@ impl Lowering<'_> {
     }
 
     pub fn condition(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<bool>, Mistake> {
-        let expr = self.expr(yaml, allowed)?;
+        let (expr, watches) = self.expr(yaml, allowed)?;
         let uses = uses(&expr);
-        Ok(Func::new(expr.clone(), move |scope| expr.test(scope)).using(uses))
+        Ok(Func::new(expr.clone(), move |scope| expr.test(watches.observe(scope))).using(uses))
     }
 
     /// An expression, or a mapping of field names to values, or a list of them.
     pub fn value(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Value>, Mistake> {
         match &yaml.content {
             Content::Scalar { .. } => {
-                let expr = self.expr(yaml, allowed)?;
+                let (expr, watches) = self.expr(yaml, allowed)?;
                 // Of a windowed key, `key` is only the inner part.
                 let (uses, is_key) = (uses(&expr), expr.is(Variable::Key) && !allowed.contains(&Variable::Window));
-                Ok(Func::new(expr.clone(), move |scope| expr.eval(scope)).using(uses).keeping_key(is_key))
+                Ok(Func::new(expr.clone(), move |scope| expr.eval(watches.observe(scope)))
+                    .using(uses)
+                    .keeping_key(is_key))
             }
             Content::List(items) => {
                 let items = items.iter().map(|item| self.value(item, allowed)).collect::<Result<Vec<_>, _>>()?;

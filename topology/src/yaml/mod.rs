@@ -1,6 +1,7 @@
 //! Reads a topology file into a logical plan.
 
 mod aggregations;
+mod altered;
 mod expressions;
 mod fields;
 mod formats;

@@ -170,11 +170,20 @@ fn select_key(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
 }
 
 fn map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, fields, allowed) = (call.stream()?, call.args.fields(&["key", "value"])?, call.variables(&[])?);
+    let (stream, fields) = (call.stream()?, call.args.fields(&["key", "value", "headers"])?);
+    let allowed = call.variables(&[])?;
     let value = fields.optional("value", |yaml| call.lowering.value(yaml, &allowed))?.map(|value| call.mapping(value));
     let value = value.unwrap_or_else(|| Func::new("value", |scope| Ok(scope.value.clone())).using(Uses::CONTENTS));
     let pair = call.pair(&fields, &allowed, value)?;
-    Ok(Flow::Stream(call.lowering.builder.map(stream, pair)))
+    let Some(named) = fields.optional("headers", Yaml::entries)? else {
+        return Ok(Flow::Stream(call.lowering.builder.map(stream, pair)));
+    };
+    let mut headers = Vec::new();
+    for (name, value) in named {
+        headers.push((name.text_of("a header's name")?.into(), call.lowering.value(value, &allowed)?));
+    }
+    let pair = fields.get("key").or(fields.get("value")).map(|_| pair);
+    Ok(Flow::Stream(call.lowering.builder.map_with_headers(stream, pair, headers)))
 }
 
 fn flat_map_values(call: Call<'_, '_>) -> Result<Flow, Mistake> {

@@ -1,7 +1,7 @@
 //! Sources and sinks.
 
 use rillway_expr::Variable;
-use rillway_record::{Format, Formats, time};
+use rillway_record::{Format, Formats, WindowKind, time};
 
 use super::expressions::variables;
 use super::pipelines::{Flow, Lowering};
@@ -16,14 +16,18 @@ const KINDS: [&str; 3] = ["stream", "table", "global_table"];
 impl Lowering<'_> {
     pub fn source(&mut self, name: &str, yaml: &Yaml) -> Result<Flow, Mistake> {
         let fields = yaml.fields(
-            &[&KINDS[..], &["key_format", "value_format", "timestamp", "start", "repartition"], &stores::OPTIONS]
-                .concat(),
+            &[
+                &KINDS[..],
+                &["key_format", "value_format", "window", "timestamp", "start", "repartition"],
+                &stores::OPTIONS,
+            ]
+            .concat(),
         )?;
         let (kind, topics) = fields.exactly_one(&KINDS)?;
         let (key, value) = self.formats(&fields)?;
         let source = Source {
             topics: read_topics(topics)?,
-            formats: Formats { key, value, window: None },
+            formats: Formats { key, value, window: fields.optional("window", window_kind)? },
             timestamp: fields.optional("timestamp", |yaml| self.value(yaml, Variable::RECORD))?,
             start: fields.optional("start", start)?.unwrap_or_default(),
             check: None,
@@ -73,6 +77,17 @@ fn read_topics(yaml: &Yaml) -> Result<Topics, Mistake> {
         })
     };
     yaml.one_or_many().iter().map(topic).collect::<Result<_, _>>().map(Topics::Named)
+}
+
+/// It takes what an aggregation's `window` takes, so one anchor can serve both. Only the kind and the size matter.
+fn window_kind(yaml: &Yaml) -> Result<WindowKind, Mistake> {
+    let fields = yaml.fields(&["tumbling", "hopping", "sliding", "session", "advance", "grace"])?;
+    let (_, length) = fields.exactly_one(&["tumbling", "hopping", "sliding", "session"])?;
+    match length.millis()? {
+        _ if fields.get("session").is_some() => Ok(WindowKind::Session),
+        0 if fields.get("sliding").is_none() => Err(length.mistake("a window must be longer than 0")),
+        size => Ok(WindowKind::Time { size }),
+    }
 }
 
 fn start(yaml: &Yaml) -> Result<Start, Mistake> {

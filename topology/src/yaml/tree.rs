@@ -19,6 +19,8 @@ const BYTES_PER_NODE: usize = 20;
 pub(super) struct Yaml {
     pub content: Content,
     pub span: Span,
+    /// The character that a scalar is quoted with.
+    pub quote: Option<char>,
     size: usize,
     depth: usize,
 }
@@ -72,7 +74,12 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let size = 1 + value.len() / BYTES_PER_NODE;
                 let content = Content::Scalar { text: value.into(), plain: matches!(style, ScalarStyle::Plain { .. }) };
-                (Yaml { content, span, size, depth: 1 }, anchor_id)
+                let quote = match style {
+                    ScalarStyle::SingleQuoted { .. } => Some('\''),
+                    ScalarStyle::DoubleQuoted { .. } => Some('"'),
+                    _ => None,
+                };
+                (Yaml { content, span, quote, size, depth: 1 }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => (
                 anchors
@@ -90,7 +97,7 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
                 let size = 1 + items.iter().map(|item| item.size).sum::<usize>();
                 let depth = 1 + items.iter().map(|item| item.depth).max().unwrap_or(0);
                 let content = if is_map { Content::Map(items.into()) } else { Content::List(items.into()) };
-                (Yaml { content, span: start..span.end.max(start), size, depth }, anchor)
+                (Yaml { content, span: start..span.end.max(start), quote: None, size, depth }, anchor)
             }
             _ => continue,
         };
@@ -122,7 +129,7 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
 impl Yaml {
     /// An absent value, whose errors point at this node.
     pub fn nothing_here(&self) -> Self {
-        Self { content: Content::Scalar { text: "".into(), plain: true }, ..self.clone() }
+        Self { content: Content::Scalar { text: "".into(), plain: true }, quote: None, ..self.clone() }
     }
 
     /// A key with no value after it.

@@ -1,6 +1,8 @@
 //! What `check`, `run` and `submit` point out or refuse in a topology that can be planned.
 
-use crate::script::{pipeline, topology};
+use rillway_topology::Topology;
+
+use crate::script::{driver, pipe, pipeline, shown, topology};
 
 #[test]
 fn each_surprise_has_one_note_and_its_remedy_removes_it() {
@@ -57,5 +59,55 @@ fn a_loop_is_refused_only_if_nothing_in_it_can_stop_a_record() {
         "group_by_key, count: {store: s}, map_values: 'nullif(value, 9)'",
     ] {
         assert!(review(bounded).is_ok(), "{bounded}");
+    }
+}
+
+/// `steps` are lines of a block list.
+fn in_lines(steps: &str) -> String {
+    let steps: String = steps.lines().map(|line| format!("      {line}\n")).collect();
+    format!("sources: {{in: {{stream: in}}}}\npipelines:\n  p:\n    from: in\n    to: out\n    steps:\n{steps}")
+}
+
+fn result_of(steps: &str, value: &str) -> String {
+    topology(&in_lines(steps)).review().unwrap();
+    let mut driver = driver(&in_lines(steps));
+    pipe(&mut driver, "in", "k", value, 0).unwrap();
+    shown(&driver.take_output()).concat()
+}
+
+#[test]
+fn what_yaml_has_altered_is_refused_but_a_stored_application_still_reads() {
+    for (step, words) in [
+        ("map_values: {zip: '01234'}", r#"write "'01234'", and for the number leave the quotes out"#),
+        (r#"map_values: ["1.10"]"#, r#""'1.10'""#),
+        ("select_key: '2024-03-09'", r#""'2024-03-09'""#),
+        (r#"filter: "regexp_matches(value, '\bcat')""#, r"write `\\b`"),
+        (r#"filter: "value LIKE 'a\\\_'""#, r"write `\\_`"),
+        ("filter: value > 1 -- a remark that\n    goes on", "found `goes`"),
+    ] {
+        let error = topology(&in_lines(&format!("- {step}"))).review().unwrap_err().to_string();
+        assert!(error.contains(words), "{step}: {error}");
+    }
+    let error = Topology::from_yaml(&format!("application: a\n{}", pipeline("map_values: '12:30'")), "f").unwrap_err();
+    assert!(error.to_string().contains(r#""'12:30'""#), "{error}");
+    assert!(topology(&pipeline("map_values: 2024-03-09")).review().unwrap()[0].contains("DATE '2024-03-09'"));
+
+    let meant = r#"- map_values: ["'01234'", 1234, "[1]", "'\t\x1f'", "regexp_matches(value, '\\bcat')", 'value']"#;
+    assert_eq!(result_of(meant, r#""cat""#), r#"k=["01234",1234,[1],"\t\u001f",true,"cat"]"#);
+}
+
+#[test]
+fn a_comment_ends_with_its_line_in_every_style() {
+    let lines =
+        ["length('--') -- it's  two -- really", "+ 10 --- ten", "-- no more é", "* 2 /* -- */ + length('a", "b')"];
+    let text = lines.join("\n    ");
+    for scalar in [
+        format!(">- # a -- b\n    {text}"),
+        format!("|\n    {text}"),
+        format!("\"{text}\""),
+        format!("'{}'", text.replace('\'', "''")),
+        text.clone(),
+    ] {
+        assert_eq!(result_of(&format!("- map_values: {scalar}"), "0"), "k=25", "{scalar}");
     }
 }

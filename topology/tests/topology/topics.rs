@@ -81,3 +81,53 @@ fn json_keys_that_are_spelt_differently_are_one_key() {
     }
     assert_eq!(shown(&compacted(simulator.run().read("out"))), [r#"{"a":1,"b":2}=4"#]);
 }
+
+#[test]
+fn map_sets_and_removes_headers() {
+    let of = |pairs: &[(&str, &[u8])]| -> Headers {
+        pairs.iter().map(|(name, value)| Header { name: (*name).into(), value: Some(value.to_vec()) }).collect()
+    };
+    let given = of(&[("hop", b"1"), ("kind", b"a"), ("hop", b"2"), ("kind", b"b"), ("secret", b"s")]);
+    let set = r#"headers: {kind: headers.kind || key, secret: NULL, n: value.n, raw: "from_base64('/w==')"}"#;
+    for (pair, record) in [("", r#"k={"n":7}"#), ("key: value.n, value: 0, ", "7=0")] {
+        let mut driver = driver(&pipeline(&format!("map: {{{pair}{set}}}")));
+        driver.pipe("in", RawRecord { headers: &given, ..RawRecord::new(Some(b"k"), Some(br#"{"n":7}"#), 0) }).unwrap();
+        let output = driver.take_output();
+        assert_eq!(shown(&output), [record]);
+        let expected = of(&[("hop", b"1"), ("hop", b"2"), ("kind", b"bk"), ("n", b"7"), ("raw", b"\xff")]);
+        assert_eq!(output[0].record.headers, expected);
+    }
+}
+
+#[test]
+fn a_map_of_headers_alone_keeps_the_key_and_gets_the_fields_that_it_reads() {
+    let steps = "repartition, map: {headers: {n: value.n}}, group_by_key, count: {store: s, window: {tumbling: 1s}}, \
+                 to_stream, map: {headers: {start: window.start}}";
+    let mut driver = driver(&pipeline(steps));
+    assert_eq!(driver.layout().sub_topologies.len(), 2);
+    pipe(&mut driver, "in", "k", r#"{"n":7}"#, 1500).unwrap();
+    let output = driver.take_output();
+    assert_eq!(shown(&output), ["k[1000,2000]=1"]);
+    assert_eq!(["n", "start"].map(|name| output[0].record.headers.get(name).unwrap()), [&b"7"[..], b"1000"]);
+}
+
+#[test]
+fn a_source_reads_back_the_windows_of_its_keys() {
+    for (window, expected) in [
+        ("tumbling: 1s", vec!["k[1000,2000]=1000"]),
+        ("hopping: 2s, advance: 1s", vec!["k[0,2000]=0", "k[1000,3000]=1000"]),
+        ("sliding: 1s", vec!["k[500,1500]=500"]),
+        ("session: 1s, grace: 1h", vec!["k[1500,1500]=1500"]),
+    ] {
+        for kind in ["stream", "table"] {
+            let mut driver = driver(&format!(
+                "sources: {{in: {{stream: in}}, counts: {{{kind}: counts, window: &w {{{window}}}}}}}\npipelines:
+                  count: {{from: in, steps: [group_by_key, count: {{store: s, window: *w}}], to: counts}}
+                  read: {{from: counts, steps: [map_values: window.start], to: out}}"
+            ));
+            pipe(&mut driver, "in", "k", "1", 1500).unwrap();
+            let output: Vec<_> = driver.take_output().into_iter().filter(|line| line.topic == "out").collect();
+            assert_eq!(shown(&output), expected, "{kind} {window}");
+        }
+    }
+}

@@ -247,7 +247,8 @@ impl Running {
         let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
         let misplaced = self.inputs.iter().any(|input| input.has_misplaced_key).then_some(Obstacle::MisplacedKey);
         let obstacle = refused.or(misplaced).or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
-        TaskDetail { inputs: inputs.collect(), obstacle, ..self.measures.detail(&self.task, &self.pipeline) }
+        let sightings = self.claim.app.topology.sightings();
+        TaskDetail { inputs: inputs.collect(), obstacle, sightings, ..self.measures.detail(&self.task, &self.pipeline) }
     }
 
     pub fn stop(self, consumer: &mut dyn Consumer) {

@@ -33,6 +33,7 @@ impl Test {
             let file = CaseFile::read(&source)?;
             let folder = path.parent().unwrap_or(Path::new(""));
             let found = topologies.find_from(folder, &file.topology).with_context(|| source.to_string())?;
+            found.topology.review().with_context(|| source.to_string())?;
             Ok((source, found.topology, file.cases))
         };
         let (mut passed, mut failed) = (0u64, 0u64);

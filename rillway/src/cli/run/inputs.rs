@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rillway_log::{Log, ProducerOptions};
-use rillway_record::{Formats, Outbox, RawRecord, Route, check_topic, did_you_mean, time};
+use rillway_record::{Formats, Outbox, RawRecord, Route, check_topic, time};
 use rillway_topology::Plan;
 use rillway_topology::layout::{SourceKind, TopicRole};
 
@@ -22,8 +22,6 @@ pub struct Inputs {
     /// Tables without a timestamp, which are whole before any other record is processed.
     pub first: Vec<Input>,
     pub rest: Vec<Input>,
-    /// The fields that the topology reads, and does not itself make.
-    pub fields: Vec<String>,
 }
 
 pub struct Input {
@@ -71,11 +69,7 @@ impl Inputs {
                 output::note(format_args!("no --input is for `{}`, so it is empty", topic.name));
             }
         }
-        let fields = found.file.as_ref().map_or_else(Vec::new, |file| {
-            let made = mapping_keys(&file.text);
-            plan.field_names().iter().map(|name| name.to_string()).filter(|name| !made.contains(name)).collect()
-        });
-        Ok(Self { plan, first, rest, fields })
+        Ok(Self { plan, first, rest })
     }
 }
 
@@ -88,38 +82,7 @@ fn split(input: &str) -> Result<(&str, Source)> {
     Ok((topic, Source(path.into())))
 }
 
-/// Every name that stands before a colon in the pipelines, which includes the fields that steps make.
-fn mapping_keys(yaml: &str) -> BTreeSet<String> {
-    let document: serde_json::Value = serde_saphyr::from_str(yaml).unwrap_or_default();
-    // A join without a `value` makes these two.
-    let (mut keys, mut open) = (BTreeSet::from(["left".into(), "right".into()]), vec![&document["pipelines"]]);
-    while let Some(node) = open.pop() {
-        open.extend(node.as_array().into_iter().flatten());
-        for (key, value) in node.as_object().into_iter().flatten() {
-            keys.insert(key.clone());
-            open.push(value);
-        }
-    }
-    keys
-}
-
-/// The fields that the files loaded so far have.
-#[derive(Default)]
-pub struct Seen(BTreeSet<String>);
-
-impl Seen {
-    /// A missing field is NULL, which makes a misspelling hard to notice.
-    pub fn report_missing(&self, fields: &[String]) {
-        for field in fields.iter().filter(|field| !self.0.is_empty() && !self.0.contains(*field)) {
-            let hint = did_you_mean(field, self.0.iter().map(String::as_str));
-            output::note(format_args!(
-                "warning: the topology reads the field `{field}`, which was not found in the input{hint}"
-            ));
-        }
-    }
-}
-
-pub fn load(log: &dyn Log, inputs: &[Input], seen: &mut Seen) -> Result<()> {
+pub fn load(log: &dyn Log, inputs: &[Input]) -> Result<()> {
     let mut producer =
         log.producer(ProducerOptions { name: "run".into(), transaction: None, buffer_bytes: BATCH_BYTES })?;
     for input in inputs {
@@ -134,7 +97,6 @@ pub fn load(log: &dyn Log, inputs: &[Input], seen: &mut Seen) -> Result<()> {
         })?;
         producer.send(&outbox)?;
         summary.notes.iter().for_each(|note| output::note(format_args!("{}: {note}", input.source)));
-        seen.0.extend(summary.fields.into_iter().chain(summary.inner_fields));
     }
     Ok(producer.flush()?)
 }

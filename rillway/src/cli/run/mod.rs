@@ -57,7 +57,10 @@ impl Run {
         let notes = found.topology.review()?;
         let printer = Printer::new(self.json, self.only_final);
         if let Some(path) = self.records {
-            return replay::replay(&found.topology, &Source(path), printer).inspect(|()| print_notes(&notes));
+            replay::replay(&found.topology, &Source(path), printer)?;
+            results::warn_of(&found.topology.sightings());
+            print_notes(&notes);
+            return Ok(());
         }
         ensure!(!self.input.is_empty(), "name the files to read with --input TOPIC=PATH, or with --records PATH");
         let given = [self.input, self.more_input].concat();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rillway_log::{ConsumerOptions, Log};
 use rillway_record::{Offset, Partition, RecordLine, TopicPartition, is_internal_topic};
 use rillway_topology::layout::{Layout, TopicRole};
-use rillway_topology::{Figures, Plan};
+use rillway_topology::{Figures, Plan, Sightings};
 
 use crate::cli::output::{self, counted};
 use crate::cli::records::Printer;
@@ -76,5 +76,11 @@ pub fn report_bad_records<'a>(tasks: impl IntoIterator<Item = &'a Figures>) {
         let advice =
             if *reason == "null_key" { " (at all steps together); --key gives an input's records keys" } else { "" };
         output::note(format_args!("dropped {}: {}{advice}", counted(count, "record"), reason.replace('_', " ")));
+    }
+}
+
+pub fn warn_of(sightings: &Sightings) {
+    for sentence in [sightings.missing_fields(), sightings.unmatched_joins()].concat() {
+        output::note(format_args!("warning: {sentence}"));
     }
 }

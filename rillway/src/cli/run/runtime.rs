@@ -11,12 +11,12 @@ use rillway_log::{EmbeddedLog, Log, TopicSpec};
 use rillway_proto::access::{Access, Token, Tokens};
 use rillway_proto::admin::AdminClient;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::Figures;
 use rillway_topology::layout::{Layout, TopicRole};
+use rillway_topology::{Figures, Sightings};
 use rillway_worker::{LogSource, Worker, WorkerConfig};
 
 use super::creating_log::CreatingLog;
-use super::inputs::{self, Input, Inputs, Seen};
+use super::inputs::{self, Input, Inputs};
 use super::progress::Progress;
 use super::results;
 use crate::cli::admin::submission;
@@ -39,9 +39,10 @@ pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: 
             let outcome = runtime.process(inputs).await;
             let Runtime { log, coordinator, .. } = runtime;
             coordinator.shutdown().await;
-            let Outcome { loaded, figures } = outcome?;
+            let Outcome { loaded, figures, sightings } = outcome?;
             in_background(move || results::print_sinks(&*log, &plan, &loaded, printer)).await?;
             results::report_bad_records(&figures);
+            results::warn_of(&sightings);
             Ok(())
         })
         .await
@@ -58,9 +59,11 @@ struct Runtime<'a> {
     client: AdminClient,
 }
 
+#[derive(Default)]
 struct Outcome {
     loaded: BTreeMap<TopicPartition, Offset>,
     figures: Vec<Figures>,
+    sightings: Sightings,
 }
 
 impl<'a> Runtime<'a> {
@@ -97,15 +100,15 @@ impl<'a> Runtime<'a> {
     /// No worker runs while files load: it would take a half-loaded input for one that is idle.
     async fn process(&self, inputs: Inputs) -> Result<Outcome> {
         let progress = self.progress();
-        let mut figures = Vec::new();
-        let seen = self.load(inputs.first, Seen::default()).await?;
+        let mut outcome = Outcome::default();
+        self.load(inputs.first).await?;
         // Timestamps put a table first within a task, but not what it sends to other tasks.
         let has_hops = progress.read_topics().any(|topic| !matches!(topic.role, TopicRole::Input { .. }));
         if has_hops && !inputs.rest.is_empty() && !progress.is_quiet()? {
-            figures.extend(self.work(progress.until(|| progress.is_quiet())).await?);
+            self.work(progress.until(|| progress.is_quiet()), &mut outcome).await?;
         }
-        self.load(inputs.rest, seen).await?.report_missing(&inputs.fields);
-        let loaded = progress.ends()?;
+        self.load(inputs.rest).await?;
+        outcome.loaded = progress.ends()?;
         for topic in self.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. })) {
             self.log.close_topic(&topic.name)?;
         }
@@ -120,18 +123,18 @@ impl<'a> Runtime<'a> {
             }
             Ok(())
         };
-        figures.extend(self.work(to_the_end).await?);
-        Ok(Outcome { loaded, figures })
+        self.work(to_the_end, &mut outcome).await?;
+        Ok(outcome)
     }
 
-    async fn load(&self, inputs: Vec<Input>, mut seen: Seen) -> Result<Seen> {
+    async fn load(&self, inputs: Vec<Input>) -> Result<()> {
         let log = self.log.clone();
-        let loading = in_background(move || inputs::load(&*log, &inputs, &mut seen).map(|()| seen));
+        let loading = in_background(move || inputs::load(&*log, &inputs));
         progress::Progress::during("reading the files", loading).await
     }
 
-    /// Runs a worker for as long as `goal` takes.
-    async fn work(&self, goal: impl Future<Output = Result<()>>) -> Result<Vec<Figures>> {
+    /// Runs a worker for as long as `goal` takes, and adds what it has seen to `outcome`.
+    async fn work(&self, goal: impl Future<Output = Result<()>>, outcome: &mut Outcome) -> Result<()> {
         let worker = Worker::start(WorkerConfig {
             coordinators: vec![self.coordinator.address().to_string()],
             data_dir: self.folder.join("worker"),
@@ -149,12 +152,13 @@ impl<'a> Runtime<'a> {
             },
         })
         .await?;
-        let outcome = tokio::select! {
-            outcome = goal => outcome,
+        let reached = tokio::select! {
+            reached = goal => reached,
             error = worker.failed() => Err(error.into()),
         };
-        let figures = worker.figures();
+        outcome.figures.extend(worker.figures());
+        worker.sightings().iter().for_each(|seen| outcome.sightings.merge(seen));
         worker.shutdown().await;
-        outcome.map(|()| figures)
+        reached
     }
 }

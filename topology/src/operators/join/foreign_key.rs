@@ -21,6 +21,7 @@ use crate::operators::project::{Project, project};
 use crate::operators::table::value_of;
 use crate::operators::window_expiry::WindowExpiry;
 use crate::runtime::{Change, Context, Failure, Operator, fit_key, guarded};
+use crate::watch::JoinWatch;
 
 /// What a request asks for. These bits are part of the repartition topic's format.
 const KEEP: i64 = 1;
@@ -68,6 +69,7 @@ impl Operator for Subscribe {
 #[derive(Clone)]
 struct Respond {
     project: Option<Project>,
+    watch: JoinWatch,
     /// Present if the left rows are windows that settle.
     settles_after: Option<i64>,
     expiry: WindowExpiry,
@@ -103,6 +105,7 @@ impl Operator for Respond {
         if cx.port() == 1 {
             let subscribers =
                 if superseded { Vec::new() } else { cx.store().scan(&prefix, &after_prefix(&prefix), usize::MAX)? };
+            self.watch.observe(1, &record.key, !subscribers.is_empty());
             for (place, row) in subscribers {
                 let left_key = key::read(&mut Reader(&place[prefix.len()..]))?;
                 if left_key.window().zip(settled).is_some_and(|(window, settled)| window.end <= settled) {
@@ -131,6 +134,7 @@ impl Operator for Respond {
             }
             cx.store().put(place, (flags & KEEP != 0).then(|| Row::new(wanted.clone(), record.timestamp)));
             right = cx.look_up(1, &record.key, None)?;
+            self.watch.observe(0, &record.key, right.is_some());
         }
         if flags & ANSWER != 0 {
             let timestamp = record.timestamp.max(right.as_ref().map_or(0, |row| row.timestamp));
@@ -141,6 +145,7 @@ impl Operator for Respond {
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.watch.sample(1, cx, |cx| cx.any_key(1));
         let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) else { return Ok(()) };
         self.expiry.expire(cx.store().cell(Cell::CLOCK) - delay, cx)
     }
@@ -203,7 +208,9 @@ impl Builder {
         let subscribers = self.add_side_store(store, "subscribers");
         self.basis(subscribers).options.clear();
         self.graph.stores[subscribers.0].settles = false;
-        let responder = |project| Respond { project, settles_after, expiry: WindowExpiry::default() };
+        let watch = self.watch_join();
+        let responder =
+            |project| Respond { project, watch: watch.clone(), settles_after, expiry: WindowExpiry::default() };
         let mut respond = Step {
             timed: settles_after.is_some(),
             // A window keeps the right row that it had when it settled.

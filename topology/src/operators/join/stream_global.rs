@@ -3,10 +3,12 @@ use crate::Mistake;
 use crate::graph::{Builder, GlobalTable, Hints, Step, Stream, Uses};
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::watch::JoinWatch;
 
 #[derive(Clone)]
 struct GlobalJoin {
     join: Join,
+    watch: JoinWatch,
     table: GlobalTable,
     /// The table has plain keys, so a windowed key is looked up without its window.
     is_plain: bool,
@@ -21,11 +23,17 @@ impl Operator for GlobalJoin {
         let own_key = if self.is_plain { record.key.unwindowed() } else { &record.key };
         let key = self.join.foreign_key.as_ref().map_or_else(|| Ok(own_key.clone()), |key| key.call(&scope))?;
         let row = if key.is_null() { None } else { cx.look_up_global(self.table.0, &key)? };
+        self.watch.observe(0, &key, row.is_some());
         if row.is_none() && self.join.kind == JoinType::Inner {
             return cx.drop_record(if key.is_null() { "null_key" } else { "join_miss" });
         }
         record.value = self.join.value.call(&both(scope, &record.value, value_of(row.as_ref())))?;
         cx.emit(record);
+        Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.watch.sample(1, cx, |cx| cx.any_key_in(self.table.0));
         Ok(())
     }
 }
@@ -39,6 +47,7 @@ impl Builder {
         let hints = Hints::pure(&Uses::all(join.foreign_key.iter().chain([&join.value]).map(|func| &func.uses)));
         let detail = format!("{}, {}", self.graph.stores[table.0.0].name, join.detail());
         let is_plain = self.graph.stores[table.0.0].global.as_ref().is_some_and(|it| it.formats.window.is_none());
+        let watch = self.watch_join();
         Ok(self.then(
             stream,
             Step {
@@ -46,7 +55,7 @@ impl Builder {
                 hints,
                 defines: join.defines(0, false),
                 globals: vec![table.0],
-                ..Step::new("join", detail, GlobalJoin { join, table, is_plain })
+                ..Step::new("join", detail, GlobalJoin { join, watch, table, is_plain })
             },
         ))
     }

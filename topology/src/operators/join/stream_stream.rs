@@ -10,6 +10,7 @@ use crate::graph::{Builder, Grace, Keyed, Shape, Step, Stream};
 use crate::operators::held;
 use crate::operators::merge::alike;
 use crate::runtime::{Change, Context, END_OF_TIME, Failure, Operator};
+use crate::watch::JoinWatch;
 
 /// Records without a partner so far, each due at the last instant at which one could lie.
 const UNMATCHED: Timers = Timers(Space::Pending);
@@ -38,6 +39,7 @@ impl Side {
 #[derive(Clone)]
 struct StreamStreamJoin {
     join: Join,
+    watch: JoinWatch,
     sides: [Side; 2],
     grace: Grace,
     retention: i64,
@@ -127,6 +129,7 @@ impl Operator for StreamStreamJoin {
         // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
         let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
         partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
+        self.watch.observe(cx.port(), &record.key, !partners.is_empty());
         let matched =
             partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace.millis));
         // It still joins what is kept, but the user must hear that a result may be missing or wrong.
@@ -234,7 +237,8 @@ impl Builder {
         let outer = sides.iter().filter(|side| side.is_outer);
         self.basis(store).unmatched = outer.map(|side| if side.is_left { "left" } else { "right" }.into()).collect();
         let keyed = Keyed { keeps_null_keys: kind != JoinType::Inner, ..Keyed::named(&join.store.name) };
-        let operator = StreamStreamJoin { join: join.clone(), sides, grace, retention, stores_once: false };
+        let watch = self.watch_join();
+        let operator = StreamStreamJoin { join: join.clone(), watch, sides, grace, retention, stores_once: false };
         let mut step = Step {
             keyed: Some(keyed.with_inputs(&["left", "right"])),
             stores: vec![store],

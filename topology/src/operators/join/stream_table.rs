@@ -8,6 +8,7 @@ use crate::graph::{Builder, Carries, Func, Keyed, Repartition, Shape, Step, Stre
 use crate::operators::held;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::watch::JoinWatch;
 
 const TABLE: usize = 1;
 const WAITING: Timers = Timers(Space::Pending);
@@ -16,6 +17,7 @@ const WAITING: Timers = Timers(Space::Pending);
 #[derive(Clone)]
 struct StreamTableJoin {
     join: Join,
+    watch: JoinWatch,
     /// The stream has windows and the table none, so keys are looked up without theirs.
     strips_window: bool,
     /// The stream has final results. A final result of the table may close with one, but leave after it.
@@ -35,6 +37,7 @@ impl StreamTableJoin {
             key if held_with.is_some() && cx.runs_in_parallel() => cx.look_up_pinned(TABLE, key, record.timestamp)?,
             key => cx.look_up(TABLE, key, Some(record.timestamp))?,
         };
+        self.watch.observe(0, &record.key, row.is_some());
         if row.is_none() && self.join.kind == JoinType::Inner {
             return cx.drop_record("join_miss");
         }
@@ -94,6 +97,7 @@ impl Operator for StreamTableJoin {
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.watch.sample(TABLE, cx, |cx| cx.any_key(TABLE));
         if let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) {
             let settled = cx.settled_on(0)?.unwrap_or(self.newest_start - delay);
             cx.move_pins(settled);
@@ -127,8 +131,9 @@ impl Builder {
         let by_window = by_key && join.grace.is_none() && stream.window.is_some() && stream.window == table.window();
         let settles_after = provenance.settles_after.filter(|_| by_window);
         let of_finals = provenance.is_final;
+        let watch = self.watch_join();
         let operator =
-            StreamTableJoin { join: join.clone(), strips_window, of_finals, settles_after, newest_start: -1 };
+            StreamTableJoin { join: join.clone(), watch, strips_window, of_finals, settles_after, newest_start: -1 };
         let mut step = Step {
             pins_windows: settles_after.is_some() || join.grace.is_some(),
             keyed: Some(keyed.with_inputs(&["left", "right"])),

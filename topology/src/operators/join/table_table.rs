@@ -7,9 +7,10 @@ use crate::graph::{Builder, Carries, Grace, Keyed, Step, Table, Windows};
 use crate::operators::merge::alike;
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::watch::JoinWatch;
 
 #[derive(Clone)]
-struct TableTableJoin(Joined);
+struct TableTableJoin(Joined, JoinWatch);
 
 impl Operator for TableTableJoin {
     fn process(
@@ -25,6 +26,7 @@ impl Operator for TableTableJoin {
         }
         let is_left = cx.port() == 0;
         let other = cx.look_up(usize::from(is_left), &record.key, None)?;
+        self.1.observe(cx.port(), &record.key, other.is_some());
         let own = record.value.clone();
         let (left, right) = if is_left { (&own, value_of(other.as_ref())) } else { (value_of(other.as_ref()), &own) };
         let (present, needs_other) = match self.0.join.kind {
@@ -51,6 +53,7 @@ impl Operator for TableTableJoin {
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        (0..2).for_each(|side| self.1.sample(side, cx, |cx| cx.any_key(side)));
         self.0.settle(&[0, 1], cx)
     }
 }
@@ -79,7 +82,7 @@ impl Builder {
             keyed: Some(keyed),
             reads_old_rows: true,
             defines: joined.join.defines(0, false),
-            ..Step::new("join", detail, TableTableJoin(joined.clone()))
+            ..Step::new("join", detail, TableTableJoin(joined.clone(), self.watch_join()))
         };
         let changes = self.add_step(
             joined.step(step, store),

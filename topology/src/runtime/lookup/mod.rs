@@ -2,8 +2,8 @@
 
 mod windows;
 
-use rillway_record::{Format, Value, WindowKind, json, key};
-use rillway_state::{Row, Slot, StateError, Store, Timeline, Versioned};
+use rillway_record::{Format, Reader, Value, WindowKind, json, key};
+use rillway_state::{Row, Slot, Space, StateError, Store, Timeline, Versioned, after_prefix};
 
 use super::item::Item;
 use super::{Context, END_OF_TIME, Failure};
@@ -89,6 +89,18 @@ impl Context<'_> {
 
     pub fn look_up_global(&mut self, table: StoreId, key: &Value) -> Result<Option<Row>, Failure> {
         Ok(self.find(table, key, None, Reach::Current)?.map(|(_, row)| row))
+    }
+
+    /// Some key of the table on `port`, to show to the user.
+    pub(crate) fn any_key(&mut self, port: usize) -> Option<Value> {
+        self.any_key_in(self.node.views[port].as_ref()?.store)
+    }
+
+    /// A store that cannot be read gives none, and fails the next lookup.
+    pub(crate) fn any_key_in(&mut self, id: StoreId) -> Option<Value> {
+        let rows = Space::Rows.key(&[]);
+        let (first, _) = self.store_at_position(id).scan(&rows, &after_prefix(&rows), 1).ok()?.into_iter().next()?;
+        key::read(&mut Reader(&first[rows.len()..])).ok()
     }
 
     /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.
