@@ -26,7 +26,7 @@ mod node;
 mod scope;
 mod syntax;
 
-pub use aggregate::Aggregation;
+pub use aggregate::{Aggregation, MultisetStore};
 pub use error::CompileError;
 pub use expr::{Expr, FieldPath};
 pub use lower::function_names;

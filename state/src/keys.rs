@@ -15,6 +15,10 @@ pub enum Space {
     OtherExpiry = 4,
     /// What an operator has yet to emit.
     Pending = 5,
+    /// The values that belong to `Rows` but are too many to lie in them.
+    Multisets = 6,
+    /// The multisets whose rows are gone, and whose entries have yet to be deleted.
+    Released = 7,
 }
 
 impl Space {

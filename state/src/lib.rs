@@ -1,8 +1,8 @@
 //! Stores on RocksDB: the commit buffer, the read cache, and what goes to the changelog.
 //!
 //! A [`Shelf`] holds committed bytes. A [`Store`] is one task's decoded, uncommitted view of it.
-//! [`KeyValue`], [`Timeline`], [`Versioned`] and [`Timers`] are ways to lay keys out in a store,
-//! so they all share its changelog, rollback and cache.
+//! [`KeyValue`], [`Timeline`], [`Versioned`], [`Multisets`] and [`Timers`] are ways to lay keys out in a
+//! store, so they all share its changelog, rollback and cache.
 //!
 //! This crate never knows about Kafka or actors.
 
@@ -11,6 +11,7 @@ mod ingest;
 mod key_value;
 mod keys;
 mod memory;
+mod multisets;
 mod rocks;
 mod row;
 mod shelf;
@@ -24,6 +25,7 @@ pub use error::StateError;
 pub use key_value::KeyValue;
 pub use keys::{Cell, Space, after_prefix};
 pub use memory::MemoryShelf;
+pub use multisets::Multisets;
 pub use rocks::{Database, DiskBudget};
 pub use row::Row;
 pub use shelf::{Changes, Checkpoint, Origin, Shelf, Taker, Witness};

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use rillway_record::Reader;
 use rillway_record::key::{self, KeyBytes, ordered};
 
-use crate::{Row, Space, StateError, Store, Timers};
+use crate::{Row, Space, StateError, Store, Timer, Timers};
 
 /// Where a row lies among its key's: a window's start and end, a session's end and start, or a
 /// joined record's timestamp and arrival.
@@ -89,21 +89,43 @@ impl Timeline {
     #[inline]
     pub fn expire(self, store: &mut Store, time: i64) -> Result<(), StateError> {
         for timer in self.expiry.take_until(store, time)? {
-            // From the very start: the segments were of another size if the retention was.
-            let (from, to) =
-                (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]));
+            let (from, to) = self.due_rows(&timer);
             store.delete_range(&from, &to)?;
         }
         Ok(())
     }
 
+    /// [`Timeline::expire`] that gives the deleted rows, each with its key.
+    pub fn take_expired(self, store: &mut Store, time: i64) -> Result<Vec<(KeyBytes, Row)>, StateError> {
+        let mut expired = Vec::new();
+        for timer in self.expiry.take_until(store, time)? {
+            let (from, to) = self.due_rows(&timer);
+            for (place, row) in store.scan(&from, &to, usize::MAX)? {
+                store.put(place, None);
+                expired.push((timer.id.clone(), row));
+            }
+        }
+        Ok(expired)
+    }
+
+    /// From the key's very first row: the segments were of another size if the retention was.
+    fn due_rows(self, timer: &Timer) -> (KeyBytes, KeyBytes) {
+        (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]))
+    }
+
     /// A bounded share of [`Timeline::expire`], for a caller that comes back with each record.
-    /// It deletes more than a record adds, so it catches up after a jump in time.
     #[inline]
     pub fn expire_some(self, store: &mut Store, time: i64) -> Result<(), StateError> {
+        Self::bounded(store, |store| self.expire(store, time))
+    }
+
+    /// Lets `expire` take only a few segments. That is more than a record adds, so a caller that comes
+    /// back with each record catches up after a jump in time.
+    #[inline]
+    pub fn bounded<T>(store: &mut Store, expire: impl FnOnce(&mut Store) -> T) -> T {
         const SEGMENTS: usize = 64;
         store.begin_timer_page(SEGMENTS);
-        let outcome = self.expire(store, time);
+        let outcome = expire(store);
         store.end_timer_page();
         outcome
     }

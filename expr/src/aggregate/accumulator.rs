@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use rillway_record::{DataError, Value};
+use rillway_record::{DataError, Value, key};
 
-use super::{Total, adjust, count, damaged, distinct};
+use super::{MultisetStore, Total, adjust, count, damaged, multiset};
+use crate::arithmetic::float;
 use crate::compare::keep_extreme;
 use crate::limits::check_list;
 use crate::node::{Env, Node};
@@ -29,7 +30,7 @@ pub enum Change {
 pub enum Kind {
     /// The count.
     Count,
-    /// The count, and a multiset as in [`distinct`].
+    /// A [`multiset`], whose first slot is the count.
     CountDistinct,
     /// A [`Total`].
     Sum,
@@ -55,8 +56,18 @@ const NAMES: [(&str, Kind); 8] = [
     ("list", Kind::List),
 ];
 
+/// It takes thousands of numbers below this to overflow a sum.
+const ORDINARY_NUMBER: f64 = 1e15;
+const ORDINARY_BYTES: usize = 4 << 10;
+
 impl Accumulator {
-    pub(super) fn apply(&self, change: Change, slots: &mut [Value], env: Env<'_>) -> Result<(), DataError> {
+    pub(super) fn apply(
+        &self,
+        change: Change,
+        slots: &mut [Value],
+        env: Env<'_>,
+        store: &mut dyn MultisetStore,
+    ) -> Result<(), DataError> {
         if change == Change::Subtract && !self.kind.subtracts() {
             return Err(DataError::new(self.kind.cannot_subtract()));
         }
@@ -67,15 +78,35 @@ impl Accumulator {
         }
         let value = &*self.argument.eval(env)?;
         match self.kind {
-            Kind::First | Kind::Last => self.kind.merge(slots, &[true.into(), value.clone()])?,
+            Kind::First | Kind::Last => self.kind.merge(slots, &[true.into(), value.clone()], store)?,
             Kind::List => append(&mut slots[0], std::slice::from_ref(value))?,
             _ if value.is_null() => {}
             Kind::Count => slots[0] = adjust(count(&slots[0])?, change as i64)?.into(),
-            Kind::CountDistinct => distinct::apply(change, value, slots)?,
+            Kind::CountDistinct => multiset::change(slots, &key::encode(value)?, change as i64, store)?,
             Kind::Sum | Kind::Avg => self.kind.add_total(slots, Total::of(value, change as i64)?)?,
-            Kind::Min | Kind::Max => self.kind.merge(slots, std::slice::from_ref(value))?,
+            Kind::Min | Kind::Max => self.kind.merge(slots, std::slice::from_ref(value), store)?,
         }
         Ok(())
+    }
+
+    /// See [`Aggregation::classify`](super::Aggregation::classify).
+    pub(super) fn class(&self, env: Env<'_>) -> Option<u8> {
+        let is_total = matches!(self.kind, Kind::Sum | Kind::Avg);
+        if !self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(env)).ok()? {
+            return Some(0);
+        }
+        match &*self.argument.eval(env).ok()? {
+            Value::Null => Some(0),
+            number if is_total => (float(number).ok()?.abs() < ORDINARY_NUMBER).then_some(0),
+            large if large.footprint() > ORDINARY_BYTES => None,
+            Value::Bool(_) => Some(1),
+            Value::Text(_) => Some(2),
+            Value::Bytes(_) => Some(3),
+            Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => Some(4),
+            Value::Int(_) | Value::Float(_) | Value::BigInt(_) | Value::Decimal(_) => Some(5),
+            // Whether lists and objects can be compared depends on what is in them.
+            _ => None,
+        }
     }
 }
 
@@ -92,6 +123,16 @@ impl Kind {
         matches!(self, Self::Count | Self::CountDistinct | Self::Sum | Self::Avg)
     }
 
+    /// Whether its first two slots are a [`multiset`].
+    pub(super) fn has_multiset(self) -> bool {
+        self == Self::CountDistinct
+    }
+
+    /// Whether two states that are good by themselves can fail when they meet.
+    pub(super) fn merge_can_fail(self) -> bool {
+        !matches!(self, Self::Count | Self::CountDistinct)
+    }
+
     pub(super) fn cannot_subtract(self) -> String {
         let name = NAMES.iter().find(|(_, kind)| *kind == self).map_or("count", |(name, _)| name);
         format!("`{name}` cannot subtract a row's old value, which a grouped table needs; count, sum and avg can")
@@ -100,7 +141,7 @@ impl Kind {
     pub(super) fn initial_slots(self) -> Vec<Value> {
         match self {
             Self::Count => vec![0.into()],
-            Self::CountDistinct => vec![0.into(), Value::Bytes([].into())],
+            Self::CountDistinct => multiset::empty().into(),
             Self::Sum | Self::Avg => Total::default().slots().into(),
             Self::Min | Self::Max => vec![Value::Null],
             Self::First | Self::Last => vec![false.into(), Value::Null],
@@ -108,10 +149,15 @@ impl Kind {
         }
     }
 
-    pub(super) fn merge(self, slots: &mut [Value], later: &[Value]) -> Result<(), DataError> {
+    pub(super) fn merge(
+        self,
+        slots: &mut [Value],
+        later: &[Value],
+        store: &mut dyn MultisetStore,
+    ) -> Result<(), DataError> {
         match self {
             Self::Count => slots[0] = adjust(count(&slots[0])?, count(&later[0])?)?.into(),
-            Self::CountDistinct => distinct::merge(slots, later)?,
+            Self::CountDistinct => multiset::merge(slots, later, store)?,
             Self::Sum | Self::Avg => self.add_total(slots, Total::read(later)?)?,
             Self::Min => keep_extreme(&mut slots[0], &later[0], Ordering::Less)?,
             Self::Max => keep_extreme(&mut slots[0], &later[0], Ordering::Greater)?,

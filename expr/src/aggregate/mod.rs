@@ -3,9 +3,11 @@
 //! Its state is one flat list: a version, then a fixed number of slots for each aggregate, in the
 //! order in which the fields name them. For a grouped table, one more slot at the end counts the
 //! group's rows, unless a `count(*)` does. A state that lacks it goes on without it.
+//!
+//! The methods that end in `_in` move large sets of values out of the state, as [`multiset`] describes.
 
 mod accumulator;
-mod distinct;
+mod multiset;
 mod total;
 
 use std::borrow::Cow;
@@ -13,11 +15,14 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, Object, Text, Value};
 use smallvec::SmallVec;
 
 use self::accumulator::Change;
 pub(crate) use self::accumulator::{Accumulator, Kind};
+pub use self::multiset::MultisetStore;
+use self::multiset::NoStore;
 pub(crate) use self::total::Total;
 use crate::error::excerpt;
 use crate::lower::{Lowering, Reads};
@@ -110,19 +115,73 @@ impl Aggregation {
     }
 
     pub fn add(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
-        self.update(state, 1, |part, slots| part.accumulator.apply(Change::Add, slots, Env::new(scope)))
+        self.add_in(state, scope, &mut NoStore)
     }
 
     /// Undoes the `add` of an equal record. See [`Aggregation::cannot_subtract`].
     pub fn subtract(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
-        self.update(state, -1, |part, slots| part.accumulator.apply(Change::Subtract, slots, Env::new(scope)))
+        self.subtract_in(state, scope, &mut NoStore)
     }
 
     /// The state of the records of `earlier` followed by those of `later`.
     pub fn merge(&self, earlier: &Value, later: &Value) -> Result<Value, DataError> {
+        self.merge_in(earlier, later, &mut NoStore)
+    }
+
+    /// The result takes over the entries of `state`. After an error, the caller must undo the store's writes.
+    pub fn add_in(&self, state: &Value, scope: &Scope<'_>, store: &mut dyn MultisetStore) -> Result<Value, DataError> {
+        self.update(state, 1, |part, slots| part.accumulator.apply(Change::Add, slots, Env::new(scope), store))
+    }
+
+    pub fn subtract_in(
+        &self,
+        state: &Value,
+        scope: &Scope<'_>,
+        store: &mut dyn MultisetStore,
+    ) -> Result<Value, DataError> {
+        self.update(state, -1, |part, slots| part.accumulator.apply(Change::Subtract, slots, Env::new(scope), store))
+    }
+
+    /// The result takes over the entries of both.
+    pub fn merge_in(&self, earlier: &Value, later: &Value, store: &mut dyn MultisetStore) -> Result<Value, DataError> {
         let later = self.slots(later)?;
         let rows = later.get(self.0.initial.len()).map_or(Ok(0), count)?;
-        self.update(earlier, rows, |part, slots| part.accumulator.kind.merge(slots, &later[part.slots.clone()]))
+        self.update(earlier, rows, |part, slots| part.accumulator.kind.merge(slots, &later[part.slots.clone()], store))
+    }
+
+    /// An equal state with entries of its own.
+    pub fn copy_in(&self, state: &Value, store: &mut dyn MultisetStore) -> Result<Value, DataError> {
+        self.update(state, 0, |part, slots| match part.accumulator.kind.has_multiset() {
+            true => multiset::unshare(slots, store),
+            false => Ok(()),
+        })
+    }
+
+    /// Lets go of the entries of a state that is no longer kept.
+    pub fn release(&self, state: &Value, store: &mut dyn MultisetStore) -> Result<(), DataError> {
+        let slots = self.slots(state)?;
+        self.multisets().try_for_each(|part| multiset::release(&slots[part.slots.clone()], store))
+    }
+
+    /// Whether its states can have entries in a [`MultisetStore`].
+    pub fn has_multisets(&self) -> bool {
+        self.multisets().next().is_some()
+    }
+
+    fn multisets(&self) -> impl Iterator<Item = &Part> {
+        self.0.parts.iter().filter(|part| part.accumulator.kind.has_multiset())
+    }
+
+    /// Whether two states that are good by themselves can fail when they meet, as by an overflow.
+    pub fn merge_can_fail(&self) -> bool {
+        self.0.parts.iter().any(|part| part.accumulator.kind.merge_can_fail())
+    }
+
+    /// Appends the record's class, or says that it has none. Records of one class have ordinary numbers to
+    /// sum and values of one type to compare, so none of them alone makes a merge of their state fail.
+    pub fn classify(&self, scope: &Scope<'_>, class: &mut KeyBytes) -> bool {
+        let mut fallible = self.0.parts.iter().map(|part| &part.accumulator).filter(|it| it.kind.merge_can_fail());
+        fallible.all(|accumulator| accumulator.class(Env::new(scope)).map(|byte| class.push(byte)).is_some())
     }
 
     /// An object of the fields.
@@ -176,7 +235,7 @@ impl Aggregation {
         &self,
         state: &Value,
         more_rows: i64,
-        change: impl Fn(&Part, &mut [Value]) -> Result<(), DataError>,
+        mut change: impl FnMut(&Part, &mut [Value]) -> Result<(), DataError>,
     ) -> Result<Value, DataError> {
         let mut next = self.slots(state)?.clone();
         let slots = Arc::make_mut(&mut next);

@@ -32,6 +32,7 @@ pub(super) fn fold<A: Data>(init: impl Fn() -> A + Send + Sync + 'static, add: V
         subtract: None,
         merge: None,
         finish: None,
+        fields: None,
         meaning,
         order_free: false,
         adds_up: false,

@@ -82,6 +82,8 @@ pub(crate) struct Hints {
 pub(crate) struct Combining {
     pub before: Step,
     pub after: Step,
+    /// Partial results that are good by themselves can fail when they meet.
+    pub can_fail: bool,
 }
 
 impl Hints {

@@ -1,8 +1,10 @@
 //! Turns a stream into a table and back, and writes rows for every operator that keeps a table.
 
+use rillway_expr::Aggregation;
 use rillway_record::{Reader, Record, Value, key};
 use rillway_state::{Cell, KeyValue, Put, Row, Versioned};
 
+use super::aggregate::release_multisets;
 use super::window_expiry::WindowExpiry;
 use crate::Mistake;
 use crate::graph::{Builder, Expiry, Shape, Step, StoreId, StoreOptions, Stream, Table, Updates};
@@ -10,22 +12,28 @@ use crate::runtime::{Change, Context, Failure, Operator};
 use crate::upgrade::FedBy;
 
 /// A table with one row per key, in the node's first store.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Rows {
     pub table: KeyValue,
     /// Later steps hear nothing of a row that expires.
     expires_silently: bool,
+    /// What the rows are states of, if they own entries that must go with them.
+    states_of: Option<Aggregation>,
 }
 
 impl Rows {
     pub fn of(options: &StoreOptions) -> Self {
         let table = KeyValue { ttl: options.ttl, max_entries: options.max_entries };
-        Self { table, expires_silently: options.expiry == Some(Expiry::Silent) }
+        Self { table, expires_silently: options.expiry == Some(Expiry::Silent), states_of: None }
+    }
+
+    pub fn of_states(self, states_of: Option<Aggregation>) -> Self {
+        Self { states_of, ..self }
     }
 
     /// First lets go of the rows that a record at `timestamp` shows to have expired.
     #[inline]
-    pub fn get(self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
+    pub fn get(&self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
         let Some(ttl) = self.table.ttl else { return Ok(self.table.get(cx.store(), key)?) };
         let now = cx.clock(timestamp);
         self.evict(cx)?;
@@ -38,19 +46,25 @@ impl Rows {
 
     /// Stores the record's value, or deletes the row, and emits the change.
     #[inline]
-    pub fn update(self, key: &[u8], mut record: Record, old: Option<Row>, cx: &mut Context<'_>) -> Result<(), Failure> {
+    pub fn update(
+        &self,
+        key: &[u8],
+        mut record: Record,
+        old: Option<Row>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Failure> {
         self.table.put(cx.store(), key, row_of(&record))?;
         record.key = key::canonical(record.key)?;
         cx.emit(Change { old, ..record.into() });
         if self.table.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
     }
 
-    pub fn evict(self, cx: &mut Context<'_>) -> Result<(), Failure> {
+    pub fn evict(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let now = cx.store().cell(Cell::CLOCK);
         self.table.evict(cx.store(), now)?.into_iter().try_for_each(|(key, row)| self.retract(&key, row, cx))
     }
 
-    pub fn step(self, step: Step, store: StoreId, name: &str) -> Step {
+    pub fn step(&self, step: Step, store: StoreId, name: &str) -> Step {
         let (one_to_one, needs_order) =
             (step.one_to_one && !self.table.evicts(), step.needs_order || self.table.evicts());
         let timed = self.table.ttl.is_some();
@@ -58,7 +72,8 @@ impl Rows {
             .keeping(store, name)
     }
 
-    fn retract(self, key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {
+    fn retract(&self, key: &[u8], row: Row, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.states_of.iter().try_for_each(|fields| release_multisets(fields, key, &row, cx.store()))?;
         if self.expires_silently {
             return Ok(());
         }

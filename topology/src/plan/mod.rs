@@ -225,7 +225,7 @@ pub(crate) fn make(
         |graph: &Graph| placement::place(graph, settings, &topics, &Cuts::new(), None).map(|placed| placed.shuffles);
     let mut graph = graph.clone();
     lineage::record(&mut graph, &topics);
-    order::forbid_combining(&mut graph, like);
+    order::forbid_combining(&mut graph, &settings.on_error, like);
     let (graph, rewrites) = optimizer::optimize(graph, settings, &shuffles)?;
     let mut placed = placement::place(&graph, settings, &topics, &Cuts::new(), like)?;
     let cuts = if pace == Pace::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };

@@ -2,7 +2,7 @@
 
 use crate::Mistake;
 use crate::graph::{Graph, Step, Work};
-use crate::layout::Layout;
+use crate::layout::{Layout, OnError};
 
 /// For each node, whether the sequence of its input shows in a result: its own, or that of a later step.
 pub(super) fn sequenced(graph: &Graph) -> Vec<bool> {
@@ -64,15 +64,22 @@ fn keeps_last_of_each_key(step: &Step) -> bool {
     step.maps && (!step.changes_key || step.hints.keeps_key)
 }
 
-/// Partial results hide single records and their order. They still cross where `like` has them, as its topics may hold some.
-pub(super) fn forbid_combining(graph: &mut Graph, like: Option<&Layout>) {
+/// Partial results hide single records and their order, so `on_error` could not pass over just one of them either.
+/// They still cross where `like` has them, as its topics may hold some.
+pub(super) fn forbid_combining(graph: &mut Graph, on_error: &OnError, like: Option<&Layout>) {
     let sequenced = sequenced(graph);
-    for (node, _) in graph.nodes.iter_mut().zip(sequenced).filter(|(_, is_sequenced)| *is_sequenced) {
+    for (node, is_sequenced) in graph.nodes.iter_mut().zip(sequenced) {
+        let Work::Step(step) = &mut node.work else { continue };
+        let Some(combining) = &step.hints.combining else { continue };
+        let needs_records = match on_error {
+            OnError::Fail => false,
+            OnError::Skip => combining.can_fail,
+            // The records of a partial result that arrives late are all late, but there are none to copy.
+            OnError::DeadLetter(_) => combining.can_fail || step.closes_within.is_some(),
+        };
         let combiner = format!("{}/combine", node.name);
         let mut known = like.into_iter().flat_map(|layout| &layout.sub_topologies).flat_map(|part| &part.nodes);
-        if let Work::Step(step) = &mut node.work
-            && known.all(|known| known.name != combiner)
-        {
+        if (is_sequenced || needs_records) && known.all(|known| known.name != combiner) {
             step.hints.combining = None;
         }
     }

@@ -92,7 +92,13 @@ impl Task {
             }
             Head::Unreadable(cause) => {
                 ledger.tallies.turn_away(node);
-                ledger.faults.push(Fault { position, node: part.nodes[node].name.clone(), cause, released: None });
+                ledger.faults.push(Fault {
+                    position,
+                    node: part.nodes[node].name.clone(),
+                    cause,
+                    released: None,
+                    combined: 0,
+                });
             }
         }
         if part.labels {

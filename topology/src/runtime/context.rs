@@ -76,7 +76,8 @@ impl<'a> Context<'a> {
             position.path.push(self.emitted);
         }
         self.emitted += 1;
-        Tag { position, stamp: self.tag.stamp, released: self.tag.released, lane, label: self.tag.label.clone() }
+        let Tag { stamp, released, .. } = self.tag;
+        Tag { position, stamp, released, lane, combined: 0, label: self.tag.label.clone() }
     }
 
     /// Emits what the operator has held back. It is not late downstream for having waited here.
@@ -126,8 +127,13 @@ impl<'a> Context<'a> {
 
     /// Counts a record that the operator's rules leave out.
     pub fn drop_record(&mut self, reason: &'static str) -> Result<(), Failure> {
-        self.ledger.count_drop(reason);
+        self.ledger.count_drops(reason, 1);
         Ok(())
+    }
+
+    /// Says that the record in hand is a partial result of this many, which all count if it is dropped or fails.
+    pub(crate) fn stand_for(&mut self, records: u32) {
+        self.tag.combined = records;
     }
 
     /// Hands a record to `on_error` and goes on, undoing nothing. `held` says that it came out of
@@ -137,8 +143,8 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn report(&mut self, released: Option<Record>, cause: DataError) {
-        let fault = Fault { position: self.tag.position.copy(), node: self.node.name.clone(), cause, released };
-        self.ledger.faults.push(fault);
+        let (position, node, combined) = (self.tag.position.copy(), self.node.name.clone(), self.tag.combined);
+        self.ledger.faults.push(Fault { position, node, cause, released, combined });
     }
 
     /// Calls `func`; its error or panic goes to [`Context::fail`].

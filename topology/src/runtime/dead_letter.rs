@@ -17,18 +17,21 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
     let mut faults = std::mem::take(&mut ledger.faults);
     faults.sort_by(|a, b| a.position.cmp(&b.position));
     let mut last_input = None;
-    for Fault { position, node, cause, released } in faults {
+    for Fault { position, node, cause, released, combined } in faults {
         if cause.is_unavailable() {
             // The record is not to blame, so the task starts again from its last commit.
             return Err(TaskError::Node { node, cause: cause.to_string() });
         }
+        let cause =
+            if combined > 1 { cause.within(format_args!("a partial result of {combined} records")) } else { cause };
         let cause: String = cause.to_string().chars().take(MAX_CAUSE_CHARS).collect();
         let input = round.raw(position.index);
         let mut letter = Letter::new("rillway.error.");
         let error = match input.filter(|_| released.is_none() || *on_error == OnError::Fail) {
             Some((_, origin, _)) => {
-                // However many of its descendants fail, an input record is reported once.
-                if last_input.replace(position.index) == Some(position.index) {
+                // However many of its descendants fail, an input record is reported once. A bundle of
+                // partial results stands for many.
+                if last_input.replace(position.index) == Some(position.index) && combined == 0 {
                     continue;
                 }
                 letter.place(origin);
@@ -43,7 +46,7 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
         };
         match on_error {
             OnError::Fail if !is_passed_over(&error, ledger) => return Err(error),
-            OnError::Fail | OnError::Skip => ledger.figures.skipped += 1,
+            OnError::Fail | OnError::Skip => ledger.figures.skipped += u64::from(combined.max(1)),
             OnError::DeadLetter(topic) => {
                 letter.say("node", &node);
                 letter.say("cause", &cause);

@@ -60,7 +60,7 @@ impl Context<'_> {
     pub(crate) fn missed(&mut self, record: &Record, windows: usize, grace: Grace, by_own_time: bool) {
         let time = format_timestamp(record.timestamp);
         match (grace.is_stated, by_own_time) {
-            (true, true) => (0..windows).for_each(|_| self.ledger.count_drop("late")),
+            (true, true) => self.drop_late(windows),
             (false, true) => self.refuse_late(
                 record,
                 windows,
@@ -80,10 +80,14 @@ impl Context<'_> {
         }
     }
 
+    fn drop_late(&mut self, windows: usize) {
+        self.ledger.count_drops("late", windows as u64 * u64::from(self.tag.combined.max(1)));
+    }
+
     /// For a record that is too late, although the topology has not agreed to lose it.
     pub(crate) fn refuse_late(&mut self, record: &Record, windows: usize, cause: String) {
         if self.plan.layout.settings.late_topic.is_some() {
-            (0..windows).for_each(|_| self.ledger.count_drop("late"));
+            self.drop_late(windows);
         } else {
             self.fail(record, false, DataError::new(cause));
         }

@@ -74,6 +74,8 @@ pub(super) struct Fault {
     pub cause: DataError,
     /// The record itself, where it does not stem from the input at `position`.
     pub released: Option<Record>,
+    /// How many records are in it, if it is a partial result. Otherwise 0.
+    pub combined: u32,
 }
 
 #[derive(Default)]
@@ -107,9 +109,9 @@ impl Ledger {
         self.stores[index].as_mut().expect("the plan gives a task every store that its nodes use")
     }
 
-    pub fn count_drop(&mut self, reason: &'static str) {
+    pub fn count_drops(&mut self, reason: &'static str, records: u64) {
         debug_assert!(DROP_REASONS.contains(&reason), "`{reason}` is not among the reasons");
-        *self.figures.dropped.entry(reason).or_default() += 1;
+        *self.figures.dropped.entry(reason).or_default() += records;
     }
 
     #[inline]

@@ -55,7 +55,8 @@ impl<'a, 'b> Aggregating<'a, 'b> {
         let subtract = self.func("subtract", &self.variables(&[Variable::Acc]))?;
         let merge = self.func("merge", &[Variable::Key, Variable::Left, Variable::Right])?;
         let adds_up = add.iter().any(Fold::looks_like_a_sum);
-        Ok(Fold { init: Some(init), add, subtract, merge, finish: None, meaning, order_free: false, adds_up })
+        let (init, finish, fields) = (Some(init), None, None);
+        Ok(Fold { init, add, subtract, merge, finish, fields, meaning, order_free: false, adds_up })
     }
 
     fn finish(self, fold: Fold) -> Result<Flow, Mistake> {

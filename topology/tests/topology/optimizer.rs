@@ -67,7 +67,7 @@ fn stateless(rng: &mut Rng) -> String {
 
 /// A key change and what follows it. Gives the file, and whether each output is a table.
 fn random_topology(rng: &mut Rng) -> (String, Vec<bool>) {
-    let mut file = "on_error: skip\nsources: {in: {stream: in}, rows: {table: rows}}\npipelines:\n".to_owned();
+    let mut file = "sources: {in: {stream: in}, rows: {table: rows}}\npipelines:\n".to_owned();
     file +=
         &format!("  keyed: {{from: in, steps: [{}{}]}}\n", stateless(rng), pick(rng, &REKEYING).replace("NAME", "own"));
     let mut tables = Vec::new();
@@ -86,7 +86,9 @@ fn random_topology(rng: &mut Rng) -> (String, Vec<bool>) {
         let steps = steps.replace("NAME", &format!("store{index}")).replace("FROM", &format!("from{index}"));
         file += &format!("  to{index}: {{from: from{index}, steps: [{steps}], to: out{index}}}\n");
     }
-    (file, tables)
+    // Sums are combined only under `fail`, so that stays wherever no record can fail.
+    let can_fail = file.contains("10 /") || file.contains("emit: final");
+    (if can_fail { format!("on_error: skip\n{file}") } else { file }, tables)
 }
 
 /// The input has disorder, late records, tombstones and missing fields. Its halves sum exactly.

@@ -1,28 +1,68 @@
 //! Aggregates each commit's records before a repartition, so that only partial results cross it.
 //!
-//! A partial result's value is a list: the name of its aggregation's store, its window's start, and
-//! its state. It is part of the repartition topic's format.
+//! A partial result's value is a list: the name of its aggregation's store, its window's start, its
+//! state, and how many records are in it. It is part of the repartition topic's format. Release 0.1.0
+//! left the last item out.
+//!
+//! A partial result fails as a whole. So a record that may be the one to make it fail gets one of its own.
 
 use foldhash::HashMap;
 use rillway_record::key::{self, KeyBytes, ordered};
-use rillway_record::{Record, Text, Value};
+use rillway_record::{DataError, Reader, Record, Text, Value};
 use smallvec::SmallVec;
 
 use super::hopping::windows_at;
 use super::{Fold, WindowShape, Windows};
 use crate::graph::{Func, Step};
 use crate::operators::branch::branch;
-use crate::operators::held::parts;
 use crate::runtime::{Change, Context, Failure, Operator};
+
+/// A partial result that lists this many bytes of values takes no more records, as each would copy them all.
+const MAX_LISTED_BYTES: usize = 4 << 10;
+/// A longer key may leave no room for the state in a row, which then fails for each of its records.
+const MAX_SHARED_KEY_BYTES: usize = 8 << 10;
+
+/// A partial result as it arrives.
+pub(super) struct Partial<'a> {
+    store: &'a Value,
+    pub start: i64,
+    pub state: &'a Value,
+    records: u32,
+}
+
+impl<'a> Partial<'a> {
+    fn read(value: &'a Value) -> Result<Self, DataError> {
+        let Value::List(items) = value else { return Err(Reader::damaged()) };
+        let (store, start, state, records) = match &items[..] {
+            [store, Value::Int(start), state] => (store, *start, state, 1),
+            [store, Value::Int(start), state, Value::Int(records @ 1..)] => (store, *start, state, *records),
+            _ => return Err(Reader::damaged()),
+        };
+        Ok(Self { store, start, state, records: records.try_into().map_err(|_| Reader::damaged())? })
+    }
+
+    /// Reads the record in hand, and has its loss count as that of all the records in it.
+    pub fn take_up(value: &'a Value, cx: &mut Context<'_>) -> Result<Self, DataError> {
+        Self::read(value).inspect(|partial| cx.stand_for(partial.records))
+    }
+}
+
+#[derive(Clone)]
+struct Gathered {
+    /// Its window's.
+    start: i64,
+    records: u32,
+    /// Its value is the state.
+    record: Record,
+}
 
 #[derive(Clone)]
 pub(super) struct Combine {
     fold: Fold,
     windows: Option<Windows>,
     store: Text,
-    /// Each with its window's start. A record's value is its state.
-    partials: Vec<(i64, Record)>,
-    /// Indexes into `partials`, by key and window.
+    partials: Vec<Gathered>,
+    /// Indexes of the partial results that take more records, by key, class and window.
     places: HashMap<KeyBytes, u32>,
     /// The latest timestamp since the task started. The aggregation's own clock covers what came before.
     clock: i64,
@@ -33,33 +73,55 @@ impl Combine {
         Self { fold, windows, store: store.into(), partials: Vec::new(), places: HashMap::default(), clock: -1 }
     }
 
+    /// The key and class of the records that this one may be combined with, if there are any.
+    #[inline]
+    fn place(&self, record: &Record, cx: &Context<'_>) -> Result<Option<KeyBytes>, DataError> {
+        let mut place = key::encode(&record.key)?;
+        let shares = place.len() <= MAX_SHARED_KEY_BYTES
+            && self.fold.fields.as_ref().is_none_or(|fields| fields.classify(&cx.scope(record), &mut place));
+        Ok(shares.then_some(place))
+    }
+
     /// The index of the partial result, if there is one, and its state with the record added.
     #[inline]
-    fn added(&self, place: &KeyBytes, record: &Record, cx: &Context<'_>) -> Result<(Option<u32>, Value), Failure> {
-        let index = self.places.get(place).copied();
-        let state = index.map_or(&Value::Null, |index| &self.partials[index as usize].1.value);
-        Ok((index, self.fold.add(0, state, cx.scope(record))?))
+    fn added(
+        &self,
+        place: Option<&KeyBytes>,
+        record: &Record,
+        cx: &Context<'_>,
+    ) -> Result<(Option<u32>, Value), Failure> {
+        let index = place.and_then(|place| self.places.get(place)).copied();
+        let state = index.map_or(&Value::Null, |index| &self.partials[index as usize].record.value);
+        Ok((index, self.fold.add_to_partial(0, state, cx.scope(record))?))
     }
 
     #[inline]
     fn keep(
         &mut self,
-        place: KeyBytes,
+        place: Option<KeyBytes>,
         start: i64,
         (index, state): (Option<u32>, Value),
         record: &Record,
         cx: &mut Context<'_>,
     ) {
         let index = index.map_or(self.partials.len(), |index| index as usize);
-        if index == self.partials.len() {
-            cx.hold_until_commit(2 * size_of::<(KeyBytes, i64, Record)>() + record.key.footprint());
-            self.places.insert(place, index as u32);
-            self.partials.push((start, Record { key: record.key.clone(), ..Record::default() }));
+        let (is_new, bytes) = (index == self.partials.len(), state.footprint());
+        if is_new {
+            cx.hold_until_commit(2 * size_of::<(KeyBytes, Gathered)>() + record.key.footprint());
+            let record = Record { key: record.key.clone(), ..Record::default() };
+            self.partials.push(Gathered { start, records: 0, record });
         }
-        let partial = &mut self.partials[index].1;
-        cx.hold_until_commit(state.footprint().saturating_sub(partial.value.footprint()));
+        let Gathered { records, record: partial, .. } = &mut self.partials[index];
+        cx.hold_until_commit(bytes.saturating_sub(partial.value.footprint()));
         (partial.value, partial.timestamp) = (state, partial.timestamp.max(record.timestamp));
         partial.headers.clone_from(&record.headers);
+        *records += 1;
+        let is_full = *records == u32::MAX || (bytes > MAX_LISTED_BYTES && self.fold.with_multisets().is_some());
+        match place {
+            Some(place) if is_full => _ = self.places.remove(&place),
+            Some(place) if is_new => _ = self.places.insert(place, index as u32),
+            _ => {}
+        }
     }
 }
 
@@ -68,13 +130,13 @@ impl Operator for Combine {
         if record.key.is_null() {
             return cx.drop_record("null_key");
         }
-        let key = key::encode(&record.key)?;
+        let place = self.place(&record, cx)?;
         let Some(windows @ Windows { shape: WindowShape::Hopping { size, advance }, .. }) = self.windows else {
             if record.value.is_null() {
                 return cx.drop_record("null_value");
             }
-            let state = self.added(&key, &record, cx)?;
-            self.keep(key, 0, state, &record, cx);
+            let state = self.added(place.as_ref(), &record, cx)?;
+            self.keep(place, 0, state, &record, cx);
             return Ok(());
         };
         let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(record.timestamp) };
@@ -85,9 +147,9 @@ impl Operator for Combine {
                 missed += 1;
                 continue;
             }
-            let mut place = key.clone();
-            place.extend_from_slice(&ordered(window.start));
-            states.push((self.added(&place, &record, cx)?, place, window.start));
+            let mut place = place.clone();
+            place.iter_mut().for_each(|place| place.extend_from_slice(&ordered(window.start)));
+            states.push((self.added(place.as_ref(), &record, cx)?, place, window.start));
         }
         states.into_iter().for_each(|(state, place, start)| self.keep(place, start, state, &record, cx));
         if missed > 0 {
@@ -105,9 +167,10 @@ impl Operator for Combine {
         self.places.shrink_to(self.partials.len());
         self.partials.shrink_to(2 * self.partials.len());
         // Earlier windows first, so that no partial result makes another one late.
-        self.partials.sort_by_key(|(start, _)| *start);
-        for (start, mut record) in self.partials.drain(..) {
-            record.value = Value::List([self.store.clone().into(), start.into(), record.value].into());
+        self.partials.sort_by_key(|partial| partial.start);
+        for Gathered { start, records, mut record } in self.partials.drain(..) {
+            record.value =
+                Value::List([self.store.clone().into(), start.into(), record.value, i64::from(records).into()].into());
             cx.release(record);
         }
         Ok(())
@@ -118,7 +181,19 @@ impl Operator for Combine {
 pub(crate) fn deal_partials(stores: &[String]) -> Step {
     let is_for = |store: &String| {
         let name = Value::from(store.as_str());
-        Some(Func::new(store, move |scope| Ok(parts::<3>(scope.value)?[0] == name)))
+        Some(Func::new(store, move |scope| Ok(*Partial::read(scope.value)?.store == name)))
     };
     branch(stores.iter().map(is_for).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partial_result_of_the_first_release_counts_as_one_record() {
+        let value = Value::from(vec!["store".into(), 1000.into(), 7.into()]);
+        let Partial { start, state, records, .. } = Partial::read(&value).unwrap();
+        assert_eq!((start, state, records), (1000, &7.into(), 1));
+    }
 }

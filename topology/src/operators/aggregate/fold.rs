@@ -1,8 +1,12 @@
 use rillway_expr::{Aggregation, Scope};
 use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
+use rillway_state::Store;
 
+use super::multisets::{self, with_multisets};
 use crate::graph::{Func, Uses};
-use crate::operators::held::parts;
+use crate::runtime::{Context, Failure};
+
+const COUNT: &str = "count";
 
 /// How values are combined. `add` and `subtract` see the state as `acc`; `merge` sees two states
 /// as `left` and `right`. A NULL state deletes the row.
@@ -16,6 +20,8 @@ pub struct Fold {
     pub merge: Option<Func<Value>>,
     /// Turns the state, as `value`, into the result.
     pub finish: Option<Func<Value>>,
+    /// What it was made from, if by [`Fold::fields`].
+    pub fields: Option<Aggregation>,
     /// Two folds with the same meaning can share their states.
     pub meaning: String,
     /// Any order of records, and any grouping by `merge`, gives the same state.
@@ -39,7 +45,8 @@ impl Fold {
             subtract: Some(Func::new("acc - 1", |scope| Ok(Value::Int(number(scope.acc)? - 1))).using(Uses::NOTHING)),
             merge: Some(Func::new("left + right", |scope| Ok(Value::Int(number(scope.left)? + number(scope.right)?)))),
             finish: None,
-            meaning: "count".into(),
+            fields: None,
+            meaning: COUNT.into(),
             order_free: true,
             adds_up: true,
         }
@@ -57,6 +64,7 @@ impl Fold {
             subtract,
             merge: Some(merge),
             finish: None,
+            fields: None,
             order_free: false,
         }
     }
@@ -90,6 +98,7 @@ impl Fold {
             meaning: aggregation.to_string(),
             order_free: aggregation.is_order_free(),
             adds_up: aggregation.adds_up(),
+            fields: Some(aggregation),
         }
     }
 
@@ -98,15 +107,20 @@ impl Fold {
         Uses::all(self.add.iter().chain(&self.subtract).map(|func| &func.uses).chain(first_value))
     }
 
-    /// The fold over this one's states, each being the last item of a partial result.
-    pub(super) fn of_partials(&self) -> Self {
-        let fold = self.clone();
-        let add = Func::new("merge", move |scope| fold.merge(scope.acc, &parts::<3>(scope.value)?[2], *scope));
-        Self { init: Some(Func::new("NULL", |_| Ok(Value::Null))), add: vec![add], ..self.clone() }
+    /// Its fields, if their states can have entries in the store.
+    #[inline]
+    pub(super) fn with_multisets(&self) -> Option<&Aggregation> {
+        self.fields.as_ref().filter(|fields| fields.has_multisets())
     }
 
+    /// Whether two states that are good by themselves can fail when they meet. Any closure can.
+    pub(super) fn merge_can_fail(&self) -> bool {
+        self.fields.as_ref().map_or(self.meaning != COUNT, Aggregation::merge_can_fail)
+    }
+
+    /// For a state that is whole by itself, and in no store.
     #[inline]
-    pub(super) fn add(&self, port: usize, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+    pub(super) fn add_to_partial(&self, port: usize, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
         let add = |acc: &Value| self.add[port].call(&Scope { acc, ..scope });
         self.storable(match &self.init {
             _ if !state.is_null() => add(state)?,
@@ -115,18 +129,83 @@ impl Fold {
         })
     }
 
-    pub(super) fn subtract(&self, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
-        let subtract = self.subtract.as_ref().expect("the builder demands it of a grouped table");
-        self.storable(subtract.call(&Scope { acc: state, ..scope })?)
+    /// `state` is that of a row with `key` in the node's store, as in all that follows. The result takes over
+    /// its entries there, so it must replace the row.
+    #[inline]
+    pub(super) fn add(
+        &self,
+        key: &[u8],
+        state: &Value,
+        scope: Scope<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<Value, Failure> {
+        let Some(fields) = self.with_multisets() else { return Ok(self.add_to_partial(cx.port(), state, scope)?) };
+        let state = self.or_initial(state, scope)?;
+        with_multisets(cx.store(), key, |multisets| self.storable(fields.add_in(&state, &scope, multisets)?))
     }
 
-    pub(super) fn merge(&self, earlier: &Value, later: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
-        let merge = self.merge.as_ref().expect("the builder demands it of sessions");
-        match &self.init {
-            _ if !earlier.is_null() => merge.call(&Scope { left: earlier, right: later, ..scope }),
-            Some(init) => merge.call(&Scope { left: &init.call(&scope)?, right: later, ..scope }),
-            None => Ok(later.clone()),
+    pub(super) fn add_partial(
+        &self,
+        key: &[u8],
+        state: &Value,
+        partial: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        Ok(self.storable(self.merge(key, state, partial, scope, store)?)?)
+    }
+
+    pub(super) fn subtract(
+        &self,
+        key: &[u8],
+        state: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        let subtract = self.subtract.as_ref().expect("the builder demands it of a grouped table");
+        let rest = match self.with_multisets() {
+            None => subtract.call(&Scope { acc: state, ..scope })?,
+            Some(fields) => with_multisets(store, key, |multisets| {
+                let rest = fields.subtract_in(state, &scope, multisets)?;
+                if fields.is_empty(&rest)? { fields.release(&rest, multisets).map(|()| Value::Null) } else { Ok(rest) }
+            })?,
+        };
+        Ok(self.storable(rest)?)
+    }
+
+    /// The result takes over the entries of both.
+    pub(super) fn merge(
+        &self,
+        key: &[u8],
+        earlier: &Value,
+        later: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        let (merge, left) =
+            (self.merge.as_ref().expect("the builder demands it of sessions"), self.or_initial(earlier, scope)?);
+        match self.with_multisets() {
+            Some(fields) => with_multisets(store, key, |multisets| fields.merge_in(&left, later, multisets)),
+            None if earlier.is_null() && self.init.is_none() => Ok(later.clone()),
+            None => Ok(merge.call(&Scope { left: &left, right: later, ..scope })?),
         }
+    }
+
+    /// An equal state, for another row of the key.
+    pub(super) fn copy(&self, key: &[u8], state: &Value, store: &mut Store) -> Result<Value, Failure> {
+        match self.with_multisets().filter(|_| !state.is_null()) {
+            Some(fields) => with_multisets(store, key, |multisets| fields.copy_in(state, multisets)),
+            None => Ok(state.clone()),
+        }
+    }
+
+    /// Before a commit, frees the entries of rows that are gone.
+    pub(super) fn end_batch(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if cx.precedes_commit() && self.with_multisets().is_some() { multisets::sweep(cx) } else { Ok(()) }
+    }
+
+    fn or_initial(&self, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        self.init.as_ref().filter(|_| state.is_null()).map_or_else(|| Ok(state.clone()), |init| init.call(&scope))
     }
 
     /// A state that outgrows the changelog is the fault of the record that grew it, not of a later commit.

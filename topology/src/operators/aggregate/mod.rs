@@ -3,6 +3,7 @@
 mod combine;
 mod fold;
 mod hopping;
+mod multisets;
 mod plain;
 mod session;
 mod sliding;
@@ -14,6 +15,7 @@ use self::combine::Combine;
 pub(crate) use self::combine::deal_partials;
 pub use self::fold::Fold;
 use self::hopping::HoppingAggregate;
+pub(super) use self::multisets::release_multisets;
 use self::plain::Aggregate;
 use self::session::SessionAggregate;
 use self::sliding::SlidingAggregate;
@@ -57,13 +59,13 @@ impl Aggregating {
         let mut of_partials = None;
         let mut step = match self.held {
             None => {
-                let rows = Rows::of(&self.options);
+                let rows = Rows::of(&self.options).of_states(fold.with_multisets().cloned());
+                let operator = |fold, of_partials| Aggregate { fold, rows: rows.clone(), from_table, of_partials };
                 if may_combine && !rows.table.evicts() {
-                    of_partials = Some(Step::new("", "", Aggregate { fold: fold.of_partials(), rows, from_table }));
+                    of_partials = Some(Step::new("", "", operator(fold.clone(), true)));
                 }
                 let keeps_empty_groups = from_table && fold.finish.is_none();
-                let step =
-                    Step { keeps_empty_groups, ..Step::new("aggregate", detail, Aggregate { fold, rows, from_table }) };
+                let step = Step { keeps_empty_groups, ..Step::new("aggregate", detail, operator(fold, false)) };
                 // A group that a row only passes through keeps its empty total, so no update may be skipped.
                 let step =
                     Step { one_to_one: true, reads_old_rows: from_table, needs_every_update: from_table, ..step };
@@ -73,7 +75,7 @@ impl Aggregating {
                 let step = match windows.shape {
                     WindowShape::Hopping { size, advance } => {
                         let operator = |fold, of_partials| HoppingAggregate { fold, held, size, advance, of_partials };
-                        of_partials = may_combine.then(|| Step::new("", "", operator(fold.of_partials(), true)));
+                        of_partials = may_combine.then(|| Step::new("", "", operator(fold.clone(), true)));
                         Step::new("aggregate", detail, operator(fold, false))
                     }
                     WindowShape::Sliding { difference } => {
@@ -95,7 +97,8 @@ impl Aggregating {
         step.defines = defines(&self.fold, windows);
         step.hints.combining = of_partials.map(|Step { make, .. }| {
             let before = Step::new("combine", &step.detail, Combine::new(self.fold.clone(), windows, name));
-            Combining { before, after: Step { make, hints: Default::default(), ..step.clone() } }.into()
+            let after = Step { make, hints: Default::default(), ..step.clone() };
+            Combining { before, after, can_fail: self.fold.merge_can_fail() }.into()
         });
         step
     }

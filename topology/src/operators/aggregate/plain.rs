@@ -1,7 +1,8 @@
 use rillway_expr::Scope;
-use rillway_record::{Value, key};
+use rillway_record::{Record, Value, key};
 
 use super::Fold;
+use super::combine::Partial;
 use crate::operators::table::{Rows, value_of};
 use crate::runtime::{Change, Context, Failure, Operator, guarded};
 
@@ -11,26 +12,39 @@ pub(super) struct Aggregate {
     pub fold: Fold,
     pub rows: Rows,
     pub from_table: bool,
+    /// Each record is a partial result.
+    pub of_partials: bool,
 }
 
 impl Aggregate {
     /// Each half stands alone, so that one bad value does not keep an old one in the total.
-    fn replace(&self, mut state: Value, change: &Change, cx: &mut Context<'_>) -> Value {
+    fn replace(&self, key: &[u8], mut state: Value, change: &Change, cx: &mut Context<'_>) -> Result<Value, Failure> {
         let (record, scope) = (&change.record, Scope::new(&change.record));
         if let Some(old) = change.old.as_ref().filter(|_| !state.is_null()) {
-            match guarded(|| self.fold.subtract(&state, Scope { value: &old.value, timestamp: old.timestamp, ..scope }))
-            {
-                Ok(less) => state = less,
-                Err(cause) => cx.fail(record, false, cause),
-            }
+            let scope = Scope { value: &old.value, timestamp: old.timestamp, ..scope };
+            state = attempt(record, cx, |cx| self.fold.subtract(key, &state, scope, cx.store()))?.unwrap_or(state);
         }
         if !record.value.is_null() {
-            match guarded(|| self.fold.add(0, &state, scope)) {
-                Ok(more) => state = more,
-                Err(cause) => cx.fail(record, false, cause),
-            }
+            state = attempt(record, cx, |cx| self.fold.add(key, &state, scope, cx))?.unwrap_or(state);
         }
-        state
+        Ok(state)
+    }
+}
+
+/// If the record makes `work` fail, only that work is undone, and the record goes to `on_error`.
+fn attempt(
+    record: &Record,
+    cx: &mut Context<'_>,
+    work: impl FnOnce(&mut Context<'_>) -> Result<Value, Failure>,
+) -> Result<Option<Value>, Failure> {
+    let savepoint = cx.store().savepoint();
+    match guarded(|| work(cx)) {
+        Err(Failure::Data(cause)) => {
+            cx.store().roll_back(savepoint);
+            cx.fail(record, false, cause);
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
     }
 }
 
@@ -46,8 +60,12 @@ impl Operator for Aggregate {
         let key = key::encode(&record.key)?;
         let old = self.rows.get(&key, record.timestamp, cx)?;
         let state = match value_of(old.as_ref()) {
-            state if self.from_table => self.replace(state.clone(), &change, cx),
-            state => self.fold.add(cx.port(), state, cx.scope(record))?,
+            state if self.from_table => self.replace(&key, state.clone(), &change, cx)?,
+            state if self.of_partials => {
+                let partial = Partial::take_up(&record.value, cx)?;
+                self.fold.add_partial(&key, state, partial.state, cx.scope(record), cx.store())?
+            }
+            state => self.fold.add(&key, state, cx.scope(record), cx)?,
         };
         let mut record = change.record;
         record.value = state;
@@ -61,5 +79,9 @@ impl Operator for Aggregate {
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.rows.evict(cx)
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.fold.end_batch(cx)
     }
 }

@@ -65,24 +65,24 @@ impl Operator for SessionAggregate {
         }
         let (mut state, mut old) = (Value::Null, None);
         for (window, row) in neighbours {
-            state = self.fold.merge(&state, &row.value, cx.scope(&record))?;
+            state = self.fold.merge(&key, &state, &row.value, cx.scope(&record), cx.store())?;
             if merged == alone {
                 old = Some(row);
             } else {
                 self.held.put(&key, &record, window, Row::new(Value::Null, window.end), Some(row), cx)?;
             }
         }
-        let value = self.fold.add(cx.port(), &state, cx.scope(&record))?;
+        let value = self.fold.add(&key, &state, cx.scope(&record), cx)?;
         self.held.put(&key, &record, merged, Row::new(value, merged.end), old, cx)?;
-        self.held.after_record(now, cx)
+        self.held.after_record(&self.fold, now, cx)
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.held.advance(now, cx)
+        self.held.advance(&self.fold, now, cx)
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.held.end_batch(cx);
-        Ok(())
+        self.fold.end_batch(cx)
     }
 }

@@ -40,14 +40,15 @@ impl<'a> Arrival<'a, '_> {
         Window { start, end: start + self.aggregate.difference }
     }
 
-    /// Adds the record to the window at `start`, which begins as `base` if it is new.
+    /// Adds the record to the window at `start`, which begins as a copy of `base` if it is new.
     fn add_to(&mut self, start: i64, base: &Value) -> Result<(), Failure> {
         let (SlidingAggregate { fold, held, .. }, old) = (self.aggregate, self.existing(start));
         if held.windows.is_closed(self.window(start), self.now) {
             self.missed.push(self.window(start));
             return Ok(());
         }
-        let value = fold.add(self.cx.port(), old.map_or(base, |old| &old.value), self.cx.scope(self.record))?;
+        let state = old.map_or_else(|| fold.copy(self.key, base, self.cx.store()), |old| Ok(old.value.clone()))?;
+        let value = fold.add(self.key, &state, self.cx.scope(self.record), self.cx)?;
         let timestamp = self.record.timestamp.max(old.map_or(0, |old| old.timestamp));
         held.put(self.key, self.record, self.window(start), Row { value, timestamp }, old.cloned(), self.cx)
     }
@@ -62,24 +63,31 @@ impl<'a> Arrival<'a, '_> {
         }
     }
 
-    /// `later` is the last window that starts at or before the record: it holds what follows it.
-    fn open_own_right(&mut self, later: Option<&Row>) -> Result<(), Failure> {
-        let start = self.record.timestamp + 1;
-        match later.filter(|row| row.timestamp >= start && self.existing(start).is_none()) {
-            Some(row) => self.aggregate.held.put(self.key, self.record, self.window(start), row.clone(), None, self.cx),
-            None => Ok(()),
+    /// The row of the record's own right window, if that must be opened. The last window that starts from
+    /// `earliest` up to the record holds what follows the record, and is copied before the record is added to it.
+    fn own_right(&mut self, earliest: i64) -> Result<Option<Row>, Failure> {
+        let time = self.record.timestamp;
+        let later = self.windows.iter().rfind(|(start, _)| (earliest..=time).contains(start));
+        match later.filter(|(_, row)| row.timestamp > time && self.existing(time + 1).is_none()) {
+            Some((_, row)) => {
+                Ok(Some(Row { value: self.aggregate.fold.copy(self.key, &row.value, self.cx.store())?, ..*row }))
+            }
+            None => Ok(None),
         }
+    }
+
+    fn open_own_right(&mut self, row: Option<Row>) -> Result<(), Failure> {
+        let window = self.window(self.record.timestamp + 1);
+        row.map_or(Ok(()), |row| self.aggregate.held.put(self.key, self.record, window, row, None, self.cx))
     }
 
     /// No window starts before 0, so all early records share the left window `[0, difference]`.
     fn early(&mut self) -> Result<(), Failure> {
-        let (time, first) = (self.record.timestamp, self.existing(0));
-        let mut later = first;
-        for (start, row) in self.windows.iter().filter(|(start, _)| (1..=time).contains(start)) {
-            later = Some(row);
+        let (time, first, own_right) = (self.record.timestamp, self.existing(0), self.own_right(0)?);
+        for (start, _) in self.windows.iter().filter(|(start, _)| (1..=time).contains(start)) {
             self.add_to(*start, &Value::Null)?;
         }
-        self.open_own_right(later)?;
+        self.open_own_right(own_right)?;
         self.open_right_of(first.map(|row| row.timestamp).filter(|latest| *latest < time))?;
         self.add_to(0, &Value::Null)
     }
@@ -87,27 +95,28 @@ impl<'a> Arrival<'a, '_> {
     fn usual(&mut self) -> Result<(), Failure> {
         let time = self.record.timestamp;
         let left_start = time - self.aggregate.difference;
-        let (mut later, mut earlier, mut previous) = (None, None, None);
+        // An earlier record at this very time has opened all that there is to open.
+        let is_repeat = self.existing(left_start).is_some_and(|left| left.timestamp >= time);
+        let own_right = if is_repeat { None } else { self.own_right(left_start + 1)? };
+        let (mut earlier, mut previous) = (None, None);
         for (start, row) in self.windows.iter().rev().filter(|(start, _)| *start <= time) {
             if *start < left_start {
                 (earlier, previous) = (Some(row), Some(row.timestamp));
                 break;
             }
             self.add_to(*start, &Value::Null)?;
-            if *start > left_start {
-                later = later.or(Some(row));
-            } else if row.timestamp < time {
+            if *start == left_start {
                 previous = Some(row.timestamp);
-            } else {
-                // An earlier record at this very time has opened all that there is to open.
-                return Ok(());
             }
+        }
+        if is_repeat {
+            return Ok(());
         }
         self.open_right_of(previous)?;
         if self.existing(left_start).is_none() {
             self.add_to(left_start, value_of(earlier.filter(|row| row.timestamp >= left_start)))?;
         }
-        self.open_own_right(later)
+        self.open_own_right(own_right)
     }
 }
 
@@ -143,15 +152,15 @@ impl Operator for SlidingAggregate {
             let by_own_time = missed.iter().all(|window| self.held.windows.is_closed(*window, clocks.own));
             cx.missed(&record, missed.len(), grace, by_own_time);
         }
-        self.held.after_record(now, cx)
+        self.held.after_record(&self.fold, now, cx)
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.held.advance(now, cx)
+        self.held.advance(&self.fold, now, cx)
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.held.end_batch(cx);
-        Ok(())
+        self.fold.end_batch(cx)
     }
 }

@@ -7,6 +7,7 @@ use rillway_record::time::MAX_DURATION;
 use rillway_record::{Reader, Record, Value, Window, WindowKind};
 use rillway_state::{Cell, Row, Slot, Space, Store, Timeline, Timers};
 
+use super::{Fold, release_multisets};
 use crate::Mistake;
 use crate::graph::Grace;
 use crate::runtime::{Change, Context, END_OF_TIME, Failure};
@@ -253,13 +254,20 @@ impl WindowStore {
 
     /// Emits the windows that have closed by `now`, and then drops those past their retention.
     #[inline]
-    pub fn advance(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+    pub fn advance(&self, fold: &Fold, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.emit_finals(now, cx)?;
         if now < END_OF_TIME {
             let horizon = self.horizon(now, cx);
-            self.timeline.expire(cx.store(), horizon)?;
+            self.expire(fold, horizon, cx.store())?;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn expire(&self, fold: &Fold, horizon: i64, store: &mut Store) -> Result<(), Failure> {
+        let Some(fields) = fold.with_multisets() else { return Ok(self.timeline.expire(store, horizon)?) };
+        let expired = self.timeline.take_expired(store, horizon)?;
+        expired.iter().try_for_each(|(key, row)| release_multisets(fields, key, row, store))
     }
 
     #[inline]
@@ -304,13 +312,13 @@ impl WindowStore {
 
     /// What follows each record, where the node's own clock decides.
     #[inline]
-    pub fn after_record(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+    pub fn after_record(&self, fold: &Fold, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         if cx.follows_marks() {
             return Ok(());
         }
         self.emit_finals(now, cx)?;
         let horizon = self.horizon(now, cx);
-        Ok(self.timeline.expire_some(cx.store(), horizon)?)
+        Timeline::bounded(cx.store(), |store| self.expire(fold, horizon, store))
     }
 
     /// The time that says whether a record is late. Each input of a cogroup has its own.
