@@ -72,16 +72,11 @@ pub fn create_missing(log: &dyn Log, layout: &Layout, catalog: &Catalog) -> Resu
 }
 
 fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
-    let internal = |cleanup, extra: (&str, &str)| {
-        let other = [
-            ("message.timestamp.type", "CreateTime"),
-            // Brokers refuse timestamps over an hour ahead, and event time may be.
-            ("message.timestamp.after.max.ms", "9223372036854775807"),
-            // Only closed segments are compacted or deleted.
-            ("segment.bytes", "67108864"),
-            extra,
-        ];
-        let mut other = BTreeMap::from(other.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let internal = |cleanup, extra: &[(&str, &str)]| {
+        // Only closed segments are compacted or deleted.
+        let common = [("message.timestamp.type", "CreateTime"), ("segment.bytes", "67108864")];
+        let mut other: BTreeMap<_, _> =
+            common.iter().chain(extra).map(|(name, value)| (name.to_string(), value.to_string())).collect();
         other.extend(topic.options.config.clone());
         TopicSettings {
             cleanup: Some(cleanup),
@@ -92,21 +87,12 @@ fn settings(layout: &Layout, topic: &TopicLayout) -> TopicSettings {
         }
     };
     match &topic.role {
-        TopicRole::Repartition { .. } => {
-            internal(Cleanup::Delete, ("message.timestamp.before.max.ms", "9223372036854775807"))
-        }
+        TopicRole::Repartition { .. } => internal(Cleanup::Delete, &[]),
         TopicRole::Progress => {
-            TopicSettings { retention_ms: Some(3_600_000), ..internal(Cleanup::Delete, ("segment.ms", "3600000")) }
+            TopicSettings { retention_ms: Some(3_600_000), ..internal(Cleanup::Delete, &[("segment.ms", "3600000")]) }
         }
-        TopicRole::Changelog { store } => {
-            // Brokers refuse to trim a topic that is only compacted, and owners trim expired windows.
-            let expires = layout.stores.iter().any(|known| known.name == *store && known.kind != "key_value");
-            // Workers rebuild a store that has been behind for longer than tombstones last.
-            internal(
-                if expires { Cleanup::CompactAndDelete } else { Cleanup::Compact },
-                ("delete.retention.ms", "86400000"),
-            )
-        }
+        // Expired rows leave as tombstones. Workers rebuild a store that has been behind for longer than those last.
+        TopicRole::Changelog { .. } => internal(Cleanup::Compact, &[("delete.retention.ms", "86400000")]),
         // Retention would delete the rows that seldom change.
         _ if topic.options.is_compacted() => {
             TopicSettings { cleanup: Some(Cleanup::Compact), ..TopicSettings::default() }

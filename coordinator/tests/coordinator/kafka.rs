@@ -47,11 +47,13 @@ fn internal_topics_keep_everything_until_it_is_consumed() {
         let repartition = format!("{name}.totals.repartition");
         for (topic, cleanup) in [
             (&repartition, Cleanup::Delete),
-            (&format!("{name}.totals.changelog"), Cleanup::CompactAndDelete),
+            (&format!("{name}.totals.changelog"), Cleanup::Compact),
             (&format!("{name}-out"), Cleanup::Delete),
         ] {
             let settings = site.log.topic_settings(topic).unwrap();
             assert_eq!((settings.cleanup, settings.retention_ms), (Some(cleanup), Some(-1)), "{topic}");
+            let limit = ["after", "difference"].map(|it| settings.other.get(&format!("message.timestamp.{it}.max.ms")));
+            assert_eq!(limit[0].or(limit[1]), Some(&i64::MAX.to_string()), "{topic}");
         }
         site.write_and_commit(&name, &repartition, 5, Some(3));
         until(async || site.log.bounds(&[first(&repartition)]).unwrap()[0].start, |start| *start == Offset(3)).await;

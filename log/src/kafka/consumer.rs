@@ -21,6 +21,8 @@ pub struct KafkaConsumer {
 impl KafkaConsumer {
     pub fn new(cluster: &Cluster, options: ConsumerOptions) -> Result<Self, LogError> {
         let prefetch = options.prefetch_bytes.clamp(256 << 10, 256 << 20);
+        // librdkafka refuses to start a consumer that fetches less than the largest message.
+        let fetch_bytes = cluster.config.number("message.max.bytes").unwrap_or(0).max(16 << 20);
         let settings = [
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "error"),
@@ -39,7 +41,7 @@ impl KafkaConsumer {
             ("queued.max.messages.kbytes", &(prefetch >> 10).to_string()),
             // A queue may overshoot by one answer, which grows severalfold when it is unpacked.
             ("max.partition.fetch.bytes", &(prefetch / 16).clamp(32 << 10, 1 << 20).to_string()),
-            ("fetch.max.bytes", &(16 << 20).to_string()),
+            ("fetch.max.bytes", &fetch_bytes.to_string()),
         ];
         let client = Client::new(cluster, Role::Consumer, &options.name, &settings)?;
         Ok(Self { feeds: BTreeMap::new(), client, waker: options.waker })

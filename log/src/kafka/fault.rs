@@ -68,6 +68,10 @@ impl Fault {
         Self::new(code, explanation)
     }
 
+    pub fn mentions(&self, name: &str) -> bool {
+        self.text.contains(name)
+    }
+
     pub fn check(code: Code) -> Result<(), Self> {
         // SAFETY: null is allowed.
         unsafe { Self::check_explained(code, std::ptr::null()) }

@@ -20,7 +20,34 @@ pub struct Shape {
     pub replication: u16,
 }
 
+/// Brokers refuse records whose timestamps are far from their clock, since Kafka 4.0 by default, and a task
+/// would stall on such a record's event time. These settings lift that limit: from Kafka 3.6 on, before it,
+/// and where a broker lets nobody change it.
+const TIMESTAMP_LIMITS: [&[&str]; 3] = [
+    &["message.timestamp.after.max.ms", "message.timestamp.before.max.ms"],
+    &["message.timestamp.difference.max.ms"],
+    &[],
+];
+
 pub fn create(client: &Client, spec: &TopicSpec, deadline: Instant) -> Result<(), Fault> {
+    let mut outcome = Ok(());
+    for limits in TIMESTAMP_LIMITS {
+        let mut settings: BTreeMap<_, _> = limits.iter().map(|name| (name.to_string(), i64::MAX.to_string())).collect();
+        settings.extend(by_kafka_names(&spec.settings));
+        outcome = create_with(client, spec, settings, deadline);
+        if !outcome.as_ref().is_err_and(|fault| limits.iter().any(|name| fault.mentions(name))) {
+            break;
+        }
+    }
+    outcome
+}
+
+fn create_with(
+    client: &Client,
+    spec: &TopicSpec,
+    settings: BTreeMap<String, String>,
+    deadline: Instant,
+) -> Result<(), Fault> {
     let name = c_string(&spec.name)?;
     let replication = spec.settings.replication.map_or(-1, i32::from);
     let mut why = Explanation::new();
@@ -30,7 +57,7 @@ pub fn create(client: &Client, spec: &TopicSpec, deadline: Instant) -> Result<()
             rd_kafka_NewTopic_new(name.as_ptr(), spec.partitions as i32, replication, why.buffer(), Explanation::SIZE);
         let topic = Owned::new(topic, rd_kafka_NewTopic_destroy)
             .ok_or_else(|| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, why.text()))?;
-        for (name, value) in by_kafka_names(&spec.settings) {
+        for (name, value) in settings {
             let (name, value) = (c_string(&name)?, c_string(&value)?);
             Fault::check(rd_kafka_NewTopic_set_config(topic.get(), name.as_ptr(), value.as_ptr()))?;
         }

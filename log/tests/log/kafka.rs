@@ -95,3 +95,30 @@ fn a_group_that_another_program_consumes_as_is_refused() {
     assert_refused(f.try_transactional("p"), "another program is consuming");
     assert_refused(f.log.delete_group(&f.name("group")), "not empty");
 }
+
+#[test]
+fn a_new_topic_takes_timestamps_far_from_the_brokers_clock() {
+    let f = Fixture::kafka();
+    let (place, times) = (f.place("t"), [1, rillway_record::time::now() + 400 * 86_400_000]);
+    let mut records = Outbox::default();
+    times
+        .iter()
+        .for_each(|time| records.push(&place.topic, Route::To(place.partition), RawRecord::new(None, None, *time)));
+    f.write(&records);
+    assert_eq!(f.read_all(&place).iter().map(|(_, record)| record.timestamp).collect::<Vec<_>>(), times);
+}
+
+#[test]
+fn a_message_size_above_the_usual_fetch_reads_large_records() {
+    const BYTES: usize = 20 << 20;
+    let (file, limit) = (tempfile::NamedTempFile::new().unwrap(), (2 * BYTES).to_string());
+    std::fs::write(&file, format!("message.max.bytes={limit}")).unwrap();
+    let f = Fixture::new(KafkaLog::connect(&brokers(), &KafkaConfig::from_file(&file).unwrap()).unwrap(), None);
+    let other = [("max.message.bytes".into(), limit.clone())].into();
+    let place = f.topic_with("t", 1, TopicSettings { other, ..TopicSettings::default() }).remove(0);
+    let theirs: BaseProducer = other_client().set("message.max.bytes", limit).create().unwrap();
+    theirs.send(BaseRecord::<(), _>::to(&place.topic).payload(&vec![7u8; BYTES])).map_err(|(error, _)| error).unwrap();
+    theirs.flush(DEADLINE).unwrap();
+    let sizes: Vec<_> = f.read_all(&place).iter().map(|(_, record)| record.value.map(<[u8]>::len)).collect();
+    assert_eq!(sizes, [Some(BYTES)]);
+}

@@ -1,4 +1,4 @@
-//! A cluster with tokens and TLS, on a broker that demands SASL over TLS.
+//! A cluster with tokens and TLS, on a broker that demands SASL over TLS, and allows only what the manual lists.
 
 use std::process::{Child, Command, Stdio};
 
@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::harness::repository;
+use crate::harness::{java, repository};
 
 const WRONG_PASSWORD: &str = "password-6e3d0a9c7f1b";
 const COUNT: &str = "
@@ -19,8 +19,8 @@ pipelines:
   counts:
     from: events
     steps:
-      - group_by_key
-      - count: {store: counts}
+      - group_by: upper(key)
+      - aggregate: {store: counts, init: 0, add: acc + 1}
     to: counts
 ";
 
@@ -40,10 +40,37 @@ impl Broker {
         let mut broker = Self { address: String::new(), undertaker: undertaker.unwrap(), folder };
         let mut script = Command::new(repository("scripts/kafka"));
         script.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m");
-        let output = script.args(["start", "--sasl", "--dir"]).arg(broker.folder.path()).output().unwrap();
-        assert!(output.status.success(), "`kafka start --sasl`: {}", String::from_utf8_lossy(&output.stderr));
+        let output = script.args(["start", "--acls", "--dir"]).arg(broker.folder.path()).output().unwrap();
+        assert!(output.status.success(), "`kafka start --acls`: {}", String::from_utf8_lossy(&output.stderr));
         broker.address = String::from_utf8(output.stdout).unwrap().trim().to_owned();
         broker
+    }
+
+    /// Grants what the table in the manual lists, for the application `count`.
+    fn grant_documented_rights(&self, sandbox: &Sandbox) {
+        let manual = fs::read_to_string(repository("docs/operations.md")).unwrap();
+        let table = manual.split_once("| Resource | Names | Operations |").unwrap().1.lines().skip(2);
+        let code = |cell: &str| cell.split('`').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
+        let mut rights = Vec::new();
+        for row in table.take_while(|row| row.starts_with('|')) {
+            let [_, resource, names, operations, _] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
+            let resource = resource.trim().to_uppercase().replace(' ', "_");
+            let star = if names.contains("prefix") { "*" } else { "" };
+            let names = code(names).pop().map_or(vec!["events".into(), "counts".into()], |name| vec![name + star]);
+            for name in names.iter().map(|name| name.replace("APP", "count")) {
+                rights.extend(code(operations).iter().map(|operation| format!("{resource}:{name}:{operation}")));
+            }
+        }
+        let admin = fs::read_to_string(self.folder.path().join("sasl/admin")).unwrap();
+        let mut java = java(sandbox, "GrantRights");
+        java.arg(admin.trim()).args(rights);
+        sandbox.spawn("java GrantRights", java).finish().ok();
+    }
+
+    /// Clients carry on after some refusals, so only the broker's log shows them all.
+    fn denials(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.folder.path().join("node-1/log")).unwrap();
+        log.lines().filter(|line| line.contains(" is Denied ")).map(String::from).collect()
     }
 
     fn settings(&self, mechanism: &str) -> String {
@@ -68,6 +95,7 @@ fn certify(sandbox: &Sandbox, name: &str, flags: &str) {
 #[test]
 fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
     let (sandbox, broker) = (Sandbox::new(), Broker::start());
+    broker.grant_documented_rights(&sandbox);
     certify(&sandbox, "ca", "");
     certify(&sandbox, "stranger", "");
     certify(&sandbox, "server", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1");
@@ -109,7 +137,7 @@ fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
     admin("submit count.yaml").ok();
     for command in ["consume counts", "query count counts"] {
         let last = || admin(command).records().last().map(|record| json!([record["key"], record["value"]]));
-        eventually(&format!("`{command}` gives the count"), last, |last| *last == Some(json!(["ann", 3])));
+        eventually(&format!("`{command}` gives the count"), last, |last| *last == Some(json!(["ANN", 3])));
     }
 
     let authority = Certificate::from_pem(&fs::read(sandbox.path("ca.pem")).unwrap()).unwrap();
@@ -124,5 +152,13 @@ fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
     start("status").finish().refused(&["no token was given"]);
     let distrustful = sandbox.run(&format!("status --coordinator {leader} --tls-ca stranger.pem --token {READ}"));
     distrustful.refused(&["certificate"]);
+    admin("reset count --to earliest --yes").ok();
+    let last = || admin("consume counts").records().iter().filter(|record| record["value"] == 3).count();
+    eventually("the input is counted again", last, |counted| *counted == 2);
+    admin("delete count --yes").ok();
+    assert!(!admin("topics list").ok().stdout.contains("count."));
+    assert_eq!(broker.denials(), [""; 0]);
+    admin("topics create forbidden --partitions 1").refused(&["uthorization failed"]);
+    assert!(broker.denials().concat().contains("forbidden"));
     assert_no_secret_printed(&sandbox, &secrets);
 }

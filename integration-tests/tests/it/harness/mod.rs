@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, brokers};
 pub use feed::Feed;
-pub use java::{JavaRecord, read_with_java};
+pub use java::{JavaRecord, java, read_with_java};
 pub use ports::{closed_port, free_address};
 pub use process::{Finished, Process, Sandbox};
 pub use records::{Table, expected_table, last_values};
