@@ -14,6 +14,7 @@ mod guards;
 mod harness;
 mod internal_topics;
 mod joins;
+mod kcat;
 mod lifecycle;
 mod manual;
 mod offline;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 use rillway_record::did_you_mean;
 
-use crate::files::{ColumnType, Options, parse_encoding, parse_separator};
+use crate::files::{ColumnType, Options, parse_character, parse_encoding};
 
 /// A value that begins with `TOPIC=` is for that topic's files alone.
 #[derive(Args, Clone, Default)]
@@ -19,7 +19,7 @@ pub struct FileFlags {
     /// What columns hold: text, number, integer, boolean or date
     #[arg(long, value_name = "COLUMN:TYPE,...")]
     types: Vec<String>,
-    /// Such as windows-1250 or shift_jis [default: UTF-8, UTF-16 or Windows-1252]
+    /// Such as windows-1252 or shift_jis, for a file without a byte-order mark [default: UTF-8]
     #[arg(long, value_name = "NAME")]
     encoding: Vec<String>,
     /// One character, or `tab`
@@ -34,6 +34,12 @@ pub struct FileFlags {
     /// The line that holds the header
     #[arg(long, value_name = "N")]
     header_line: Vec<String>,
+    /// Lines of a table to leave out, such as units or a total; `none` reads all as data
+    #[arg(long, value_name = "N,...")]
+    skip_lines: Vec<String>,
+    /// Leave out the lines of a table that begin with this
+    #[arg(long, value_name = "CHARACTER")]
+    comment: Vec<String>,
     /// Names for the columns of a file that has no header
     #[arg(long, value_name = "NAME,...")]
     columns: Vec<String>,
@@ -48,15 +54,18 @@ impl FileFlags {
             types.extend(list.split(',').map(column_type).collect::<Result<Vec<_>>>().context("--types")?);
         }
         let line = |text: &str| text.parse().ok().filter(|line| *line > 0).context("expected a line's number, from 1");
+        let lines = |list: &str| list.split(',').filter(|_| list != "none").map(line).collect();
         Ok(Options {
             kind: aim.last("--format", &self.format, choice)?,
             key: aim.last("--key", &self.key, |field| Ok(field.to_owned()))?,
             types,
             encoding: aim.last("--encoding", &self.encoding, parse_encoding)?,
-            separator: aim.last("--separator", &self.separator, parse_separator)?,
+            separator: aim.last("--separator", &self.separator, parse_character)?,
             decimal: aim.last("--decimal", &self.decimal, choice)?,
             date_order: aim.last("--date-order", &self.date_order, choice)?,
             header_line: aim.last("--header-line", &self.header_line, line)?,
+            skip_lines: aim.last("--skip-lines", &self.skip_lines, lines)?,
+            comment: aim.last("--comment", &self.comment, parse_character)?,
             columns: aim.last("--columns", &self.columns, |names| Ok(names.split(',').map(Into::into).collect()))?,
             scope: if topics.len() > 1 { format!("{topic}=") } else { String::new() },
         })

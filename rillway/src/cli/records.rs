@@ -6,9 +6,10 @@ use std::io::{BufWriter, IsTerminal, Stdout, Write, stdout};
 use anyhow::{Context, Result, bail, ensure};
 use rillway_proto::admin::{Base64, WireRecord};
 use rillway_record::key::{self, KeyBytes};
-use rillway_record::{Formats, MAX_RECORD_BYTES, RawRecord, RecordLine, Text, Value, Window, time};
+use rillway_record::{DataError, Formats, MAX_RECORD_BYTES, RawRecord, RecordLine, Text, Value, Window, time};
 
 use super::output::{printable, written};
+use crate::files::kcat;
 
 /// A topic, a key and its window.
 type Slot = (Text, KeyBytes, Option<Window>);
@@ -77,6 +78,49 @@ fn for_people(line: &RecordLine) -> String {
     printable(&parts.join("  "))
 }
 
+/// A line of a file of records.
+pub enum Line {
+    Written(RecordLine),
+    /// By `kcat -J`, with its topic. Its bytes are in the topic's formats already.
+    Dumped(String, WireRecord),
+}
+
+impl Line {
+    /// `read` reads the JSON of a record line.
+    pub fn parse(
+        line: &[u8],
+        default_timestamp: i64,
+        read: impl FnOnce(&str, i64) -> Result<RecordLine, DataError>,
+    ) -> Result<Self> {
+        let text = str::from_utf8(line).context("not UTF-8; save the file as UTF-8");
+        text.and_then(|text| Ok(Self::Written(read(text, default_timestamp)?))).or_else(|error| {
+            kcat::parse(line, default_timestamp)
+                .unwrap_or(Err(error))
+                .map(|(topic, record)| Self::Dumped(topic, record))
+        })
+    }
+
+    pub fn topic(&self) -> &str {
+        match self {
+            Self::Written(line) => &line.topic,
+            Self::Dumped(topic, _) => topic,
+        }
+    }
+
+    pub fn encode(self, formats: &Formats) -> Result<WireRecord> {
+        match self {
+            Self::Written(line) => encode(&line, formats),
+            Self::Dumped(_, record) => record.with_raw(check_size).map(|()| record),
+        }
+    }
+}
+
+fn check_size(record: RawRecord<'_>) -> Result<()> {
+    let size = record.size();
+    ensure!(size <= MAX_RECORD_BYTES, "the record has {size} bytes, and the limit is {MAX_RECORD_BYTES}");
+    Ok(())
+}
+
 pub fn encode(line: &RecordLine, formats: &Formats) -> Result<WireRecord> {
     let key = match (line.window, formats.window) {
         (None, _) => line.record.key.clone(),
@@ -86,8 +130,7 @@ pub fn encode(line: &RecordLine, formats: &Formats) -> Result<WireRecord> {
     let key = RecordLine::bytes(&key, &formats.key).context("the key")?;
     let value = RecordLine::bytes(&line.record.value, &formats.value).context("the value")?;
     let (timestamp, headers) = (line.record.timestamp, &line.record.headers);
-    let size = RawRecord { key: key.as_deref(), value: value.as_deref(), timestamp, headers }.size();
-    ensure!(size <= MAX_RECORD_BYTES, "the record has {size} bytes, and the limit is {MAX_RECORD_BYTES}");
+    check_size(RawRecord { key: key.as_deref(), value: value.as_deref(), timestamp, headers })?;
     let headers = headers.iter().map(|header| (header.name.to_string(), header.value.clone().map(Base64)));
     Ok(WireRecord { key: key.map(Base64), value: value.map(Base64), timestamp, headers: headers.collect() })
 }

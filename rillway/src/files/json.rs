@@ -9,7 +9,7 @@ use rillway_record::{DataError, FieldNames, Format, MAX_RECORD_BYTES, Value, did
 use serde::de::{self, Deserializer as _, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Encoder, Lines, Options, Summary};
+use super::{Encoder, Lines, Options, Summary, kcat};
 
 /// Indentation makes a record longer in its file than in its topic.
 const MAX_INDENTED_BYTES: usize = 8 * MAX_RECORD_BYTES;
@@ -132,7 +132,8 @@ fn learn_fields(value: &Value, at_top: bool, summary: &mut Summary) {
 
 fn are_record_lines(Summary { fields, .. }: &Summary) -> bool {
     let is_theirs = |field: &String| ["topic", "key", "value", "timestamp", "headers"].contains(&field.as_str());
-    fields.contains("key") && fields.contains("value") && fields.iter().all(is_theirs)
+    let are_ours = fields.contains("value") && fields.iter().all(is_theirs);
+    fields.contains("key") && (are_ours || kcat::FIELDS.iter().all(|name| fields.contains(*name)))
 }
 
 struct Records<'a> {

@@ -5,6 +5,7 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, bail, ensure};
 use rillway_record::{Format, MAX_RECORD_BYTES, Value};
 
+use super::text::NAME_THE_ENCODING;
 use super::{Encoder, Options};
 
 /// Room for the largest record as a record line, which escapes or base64 make longer.
@@ -48,7 +49,7 @@ pub(super) fn read_text(text: impl BufRead, options: &Options, out: &mut Encoder
     let mut empty_lines = 0u64;
     while let Some((number, line)) = lines.read()? {
         let Ok(line) = str::from_utf8(line) else {
-            bail!("line {number} is not UTF-8, as the rest is; --encoding names the file's encoding");
+            bail!("line {number} is not UTF-8; {NAME_THE_ENCODING}");
         };
         // Empty lines wait for a line to follow them, because those at the end are no records.
         if line.is_empty() {

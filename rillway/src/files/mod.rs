@@ -1,6 +1,7 @@
 //! Reads the files that people have into keys and values, in constant memory.
 
 mod json;
+pub mod kcat;
 mod lines;
 mod options;
 mod table;
@@ -18,8 +19,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rillway_record::{DataError, Format, Formats, MAX_RECORD_BYTES, Value};
 
 pub use lines::Lines;
-pub use options::{ColumnType, Kind, Options, parse_encoding, parse_separator};
-use text::Text;
+pub use options::{ColumnType, Kind, Options, parse_character, parse_encoding};
 
 /// A file, or standard input if its path is `-`.
 #[derive(Debug, Clone)]
@@ -53,21 +53,23 @@ impl Source {
     /// The whole of a file that is at most `limit` bytes long.
     pub fn read_to_string(&self, limit: usize) -> Result<String> {
         let read = || {
-            let mut text = Text::open(self.open()?, None)?;
-            text.allow_windows_1252();
+            let text = text::open(self.open()?, None)?;
             let mut bytes = Vec::new();
             text.take(limit as u64 + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() <= limit, "the file is longer than the limit of {limit} bytes");
             String::from_utf8(bytes).map_err(|error| {
                 let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                anyhow!("line {} is not UTF-8 text", valid.iter().filter(|byte| **byte == b'\n').count() + 1)
+                anyhow!(
+                    "line {} is not UTF-8; save the file as UTF-8",
+                    valid.iter().filter(|byte| **byte == b'\n').count() + 1
+                )
             })
         };
         read().with_context(|| self.to_string())
     }
 
     pub fn lines(&self) -> Result<Lines<impl BufRead + use<>>> {
-        self.open().and_then(|bytes| Text::open(bytes, None)).map(Lines::new).with_context(|| self.to_string())
+        self.open().and_then(|bytes| text::open(bytes, None)).map(Lines::new).with_context(|| self.to_string())
     }
 }
 
@@ -113,7 +115,7 @@ fn read_bytes(
     formats: &Formats,
     sink: &mut Sink<'_>,
 ) -> Result<Summary> {
-    let mut text = Text::open(bytes, options.encoding)?;
+    let mut text = text::open(bytes, options.encoding)?;
     let mut start = Vec::new();
     let kind = match kind {
         Some(kind) => kind,
@@ -122,7 +124,6 @@ fn read_bytes(
             Some(b'{') | None => Kind::Jsonl,
             Some(b'[') => Kind::Json,
             Some(_) => {
-                text.allow_windows_1252();
                 text.by_ref().take(MAX_RECORD_BYTES as u64).read_until(b'\n', &mut start)?;
                 let is_header = start.iter().any(|byte| b",;\t".contains(byte));
                 ensure!(is_header, "say what it holds with --format: csv, tsv, jsonl, json or txt");
@@ -131,10 +132,6 @@ fn read_bytes(
         },
     };
     let mut out = Encoder { formats, sink, key: Vec::new(), value: Vec::new(), summary: Summary::default() };
-    // JSON is Unicode by definition, so other bytes in it are damage and not an encoding.
-    if !matches!(kind, Kind::Jsonl | Kind::Json) {
-        text.allow_windows_1252();
-    }
     if !start.is_empty() {
         out.note("it is read as CSV; --format names another kind");
     }
@@ -145,9 +142,6 @@ fn read_bytes(
         Kind::Json => json::read_document(&mut text, options, &mut out),
         Kind::Txt => lines::read_text(&mut text, options, &mut out),
     }?;
-    if text.guessed_windows_1252() {
-        out.note("it is not UTF-8, and was read as Windows-1252; --encoding names another encoding");
-    }
     if out.summary.records == 0 {
         out.note("it holds no records");
     }

@@ -16,6 +16,10 @@ pub struct Options {
     pub decimal: Option<Decimal>,
     pub date_order: Option<DateOrder>,
     pub header_line: Option<u64>,
+    /// The lines that are no rows. Once this is given, even empty, all others are data.
+    pub skip_lines: Option<Vec<u64>>,
+    /// Lines that begin with it are no rows.
+    pub comment: Option<u8>,
     /// The names of the columns of a file that has no header.
     pub columns: Option<Vec<String>>,
     /// What precedes a flag's value to aim it at this file, for messages: `flights=`, or nothing.
@@ -69,7 +73,7 @@ pub enum DateOrder {
     Mdy,
 }
 
-pub fn parse_separator(text: &str) -> Result<u8> {
+pub fn parse_character(text: &str) -> Result<u8> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),

@@ -1,5 +1,6 @@
 use std::io::{Cursor, Read, Write};
 
+use encoding_rs::{SHIFT_JIS, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use rillway_record::{Format, Formats, MAX_RECORD_BYTES};
 
 use super::options::{ColumnType, DateOrder, Decimal};
@@ -81,9 +82,6 @@ fn every_way_of_saving_a_table_gives_the_same_records() {
         format!("Prices\nExported by Ada, in March\n\n{CLEAN}"),
         format!("Prices,,,\n,,,\n{CLEAN}"),
         CLEAN.replace("Köln", "city,zip,price,day\nKöln"),
-        format!("```csv\n{CLEAN}```\n"),
-        format!("{CLEAN}Total,,\"1,234.50\",\n"),
-        CLEAN.replace("day\n", "day\n,,EUR,\n"),
         CLEAN.replace("1234.5", "１２３４．５"),
         dated("3/25/2024", "4/3/2024"),
         dated("25/03/24", "03/04/24"),
@@ -95,8 +93,6 @@ fn every_way_of_saving_a_table_gives_the_same_records() {
         zipped.finish().unwrap(),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned(),
     ];
     for file in texts.into_iter().map(String::into_bytes).chain(encoded) {
         assert_eq!(csv(&file), Ok(CLEAN_RECORDS.map(String::from).into()), "{}", String::from_utf8_lossy(&file));
@@ -116,11 +112,29 @@ fn cells_keep_what_makes_them_text_or_exact() {
 }
 
 #[test]
-fn a_total_is_known_by_its_sums() {
-    let firms = |last: &str| csv(format!("firm,n\n{}{last}", "a,1\n".repeat(10_005))).unwrap().len();
-    assert_eq!([firms("Total,10005\n"), firms("Total,7\n"), firms("Total,10005\nb,1\n")], [10_005, 10_006, 10_007]);
-    assert_eq!(csv("firm,n\nShell,1\nBP,2\nTotal,4\n").unwrap()[2], r#"{"firm":"Total","n":4}"#);
+fn no_row_is_left_out_on_a_guess() {
+    let skipping = |lines: &[u64]| Options { skip_lines: Some(lines.into()), ..Options::default() };
+    let (total, units) = (format!("{CLEAN}Total,,1234.5,\n"), "n,price\n,EUR\n1,2\n3,4\n");
+    assert_refused(csv(&total), &["line 4 may be the total", "--skip-lines 4", "--skip-lines none"]);
+    assert_eq!(read(Kind::Csv, &total, &skipping(&[4])).unwrap(), CLEAN_RECORDS);
+    assert_eq!(read(Kind::Csv, &total, &skipping(&[])).unwrap().len(), 3);
+    assert_refused(csv(units), &["line 2 may be a row of units", "--skip-lines 2"]);
+    assert_eq!(read(Kind::Csv, units, &skipping(&[2])).unwrap()[0], r#"{"n":1,"price":2}"#);
+    assert_eq!(read(Kind::Csv, units, &skipping(&[])).unwrap()[0], r#"{"n":null,"price":"EUR"}"#);
+
+    let firms = |last: &str| csv(format!("firm,n\n{}{last}", "a,1\n".repeat(10_005))).map(|records| records.len());
+    assert_eq!(firms("Total,10005\nb,1\n"), Ok(10_007));
+    assert!(firms("Total,10005\n").unwrap_err().contains("line 10007"));
     assert_eq!(csv("a,b\nNA,NA\n1,2\n3,4\n").unwrap().len(), 3);
+
+    let remarked = CLEAN.replace("Köln", "# checked,\"once\nKöln");
+    assert_refused(csv(remarked.replace(",\"once", "")), &["line 3", "--comment"]);
+    assert_eq!(
+        read(Kind::Csv, remarked, &Options { comment: Some(b'#'), ..Options::default() }).unwrap(),
+        CLEAN_RECORDS
+    );
+    assert_eq!(csv("tag,n\n# one,1\n").unwrap(), [r##"{"tag":"# one","n":1}"##]);
+    assert_refused(csv(format!("```csv\n{CLEAN}```\n")), &["line 5", "--skip-lines"]);
 }
 
 #[test]
@@ -147,6 +161,8 @@ fn doubtful_columns_get_a_note_and_nested_fields_are_known() {
     assert!(notes.len() == 3 && notes.iter().zip(parts).all(|(note, part)| note.contains(part)), "{notes:?}");
     assert!(summary(Kind::Jsonl, r#"{"key": 1, "value": null}"#).notes[0].ends_with("use --records"));
     assert!(summary(Kind::Jsonl, r#"{"key": 1, "value": 2, "unit": "kg"}"#).notes.is_empty());
+    let dumped = r#"{"topic":"t","partition":0,"offset":0,"key":null,"payload":"1"}"#;
+    assert!(summary(Kind::Jsonl, dumped).notes[0].ends_with("use --records"));
     let found = summary(Kind::Jsonl, r#"{"items": [{"sku": 1}]}"#);
     assert_eq!((found.fields, found.inner_fields), (["items".into()].into(), ["sku".into()].into()));
 }
@@ -177,11 +193,25 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
     assert_refused(csv(headless), &["line 1", "--columns"]);
     let options = Options { columns: Some(vec!["who".into(), "n".into()]), ..Options::default() };
     assert_eq!(read(Kind::Csv, headless, &options).unwrap(), [r#"{"who":"ada","n":1.5}"#, r#"{"who":"bob","n":2}"#]);
+}
 
-    let russian = encoding_rs::WINDOWS_1251.encode("city,n\nМосква,1\n").0;
-    assert_refused(csv(&russian), &["--encoding"]);
-    let options = Options { encoding: Some(encoding_rs::WINDOWS_1251), ..Options::default() };
-    assert_eq!(read(Kind::Csv, &russian, &options).unwrap(), [r#"{"city":"Москва","n":1}"#]);
+#[test]
+fn an_encoding_is_marked_or_named_and_never_guessed() {
+    let named = |encoding| Options { encoding: Some(encoding), ..Options::default() };
+    let unmarked = |order: fn(u16) -> [u8; 2]| CLEAN.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+    let western = WINDOWS_1252.encode(CLEAN).0.into_owned();
+    for (file, encoding) in [
+        (western.clone(), WINDOWS_1252),
+        (unmarked(u16::to_le_bytes), UTF_16LE),
+        (unmarked(u16::to_be_bytes), UTF_16BE),
+    ] {
+        assert_refused(csv(&file), &["--encoding"]);
+        assert_refused(read(Kind::Txt, &file, &Options::default()), &["--encoding"]);
+        assert_eq!(read(Kind::Csv, &file, &named(encoding)).unwrap(), CLEAN_RECORDS);
+    }
+    assert_eq!(read(Kind::Csv, format!("\u{feff}{CLEAN}"), &named(WINDOWS_1252)).unwrap(), CLEAN_RECORDS);
+    assert_refused(read(Kind::Csv, western, &named(SHIFT_JIS)), &["not valid Shift_JIS", "--encoding"]);
+    assert_refused(csv(b"\xff\xfea\0\n\0b"), &["not valid UTF-16LE"]);
 }
 
 #[test]

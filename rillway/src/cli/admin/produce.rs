@@ -34,7 +34,7 @@ pub struct Produce {
     topic: String,
     /// A .csv, .tsv, .jsonl, .json or .txt file, perhaps gzipped; `-` is standard input
     path: PathBuf,
-    /// The file holds record lines, with their own keys, timestamps and headers
+    /// The file holds record lines or a dump from `kcat -J`, with their own keys, timestamps and headers
     #[arg(long, conflicts_with = "FileFlags")]
     records: bool,
     #[command(flatten)]
@@ -144,11 +144,14 @@ impl Input {
 
     /// The command names the topic, so a line need not, and one that `consume` printed may name another.
     fn record(&self, line: &[u8]) -> Result<WireRecord> {
-        let mut line = json::parse(str::from_utf8(line).context("not UTF-8")?)?;
-        if let Value::Object(fields) = &line {
-            let others = fields.entries()?.into_iter().filter(|(name, _)| name != "topic");
-            line = Object::from_iter(others.chain([("topic".into(), self.topic.as_str().into())])).into();
-        }
-        records::encode(&RecordLine::from_value(&line, time::now())?, &self.formats)
+        let for_this_topic = |line: &str, now| {
+            let mut line = json::parse(line)?;
+            if let Value::Object(fields) = &line {
+                let others = fields.entries()?.into_iter().filter(|(name, _)| name != "topic");
+                line = Object::from_iter(others.chain([("topic".into(), self.topic.as_str().into())])).into();
+            }
+            RecordLine::from_value(&line, now)
+        };
+        records::Line::parse(line, time::now(), for_this_topic)?.encode(&self.formats)
     }
 }

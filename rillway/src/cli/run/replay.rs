@@ -9,7 +9,7 @@ use rillway_topology::layout::{Layout, TopicLayout, TopicRole};
 use rillway_topology::{Driver, Topology};
 
 use super::results::{is_dead_letter, report_bad_records};
-use crate::cli::records::{self, Printer};
+use crate::cli::records::{self, Line, Printer};
 use crate::files::Source;
 
 const MAX_TOPICS: usize = 10_000;
@@ -18,14 +18,12 @@ pub fn replay(topology: &Topology, source: &Source, mut printer: Printer) -> Res
     let (copy, topics) = check_and_copy(source)?;
     let mut driver = Driver::new(topology, &topics)?;
     let mut timestamp = 0;
-    for (line, number) in copy.lines().zip(1u64..) {
+    for (line, number) in copy.split(b'\n').zip(1u64..) {
         let line = line?;
         if line.trim_ascii().is_empty() {
             continue;
         }
-        let record = RecordLine::parse(&line, timestamp)?;
-        timestamp = record.record.timestamp;
-        let piped = pipe(&mut driver, &record).with_context(|| format!("{source}: line {number}"));
+        let piped = pipe_line(&mut driver, &line, &mut timestamp).with_context(|| format!("{source}: line {number}"));
         for output in driver.take_output() {
             if is_dead_letter(driver.layout(), &output.topic) {
                 printer.print(&output)
@@ -47,16 +45,24 @@ fn check_and_copy(source: &Source) -> Result<(impl BufRead, Vec<String>)> {
     let (mut lines, mut topics) = (source.lines()?, BTreeSet::new());
     while let Some((number, line)) = lines.read().with_context(|| source.to_string())? {
         let place = || format!("{source}: line {number}");
-        let line = str::from_utf8(line).context("not UTF-8").with_context(place)?;
         if !line.trim_ascii().is_empty() {
-            topics.insert(RecordLine::parse(line, 0).with_context(place)?.topic.to_string());
+            topics.insert(Line::parse(line, 0, RecordLine::parse).with_context(place)?.topic().to_owned());
             ensure!(topics.len() <= MAX_TOPICS, "{source} names more than {MAX_TOPICS} topics");
         }
-        writeln!(copy, "{line}").context(UNWRITABLE)?;
+        copy.write_all(line).and_then(|()| writeln!(copy)).context(UNWRITABLE)?;
     }
     let mut copy = copy.into_inner().context(UNWRITABLE)?;
     copy.rewind()?;
     Ok((BufReader::new(copy), topics.into_iter().collect()))
+}
+
+/// `timestamp` is that of the line before, and becomes that of this one.
+fn pipe_line(driver: &mut Driver, line: &[u8], timestamp: &mut i64) -> Result<()> {
+    let line = Line::parse(line, *timestamp, RecordLine::parse)?;
+    let topic = source_topic(driver.layout(), line.topic())?;
+    let (name, record) = (topic.name.clone(), line.encode(&topic.formats.clone().unwrap_or_default())?);
+    *timestamp = record.timestamp;
+    Ok(record.with_raw(|raw| driver.pipe(&name, raw))?)
 }
 
 pub fn pipe(driver: &mut Driver, line: &RecordLine) -> Result<()> {

@@ -30,7 +30,6 @@ pub struct Column {
     point_is_decimal: bool,
     /// The type is the user's, so `007` may be a number.
     declared: bool,
-    sum: f64,
 }
 
 impl Column {
@@ -43,7 +42,6 @@ impl Column {
             holds,
             declared: holds.is_some(),
             point_is_decimal: true,
-            sum: 0.0,
             name,
             index,
             decimals: options.decimal.map_or(vec![Decimal::Point, Decimal::Comma], |decimal| vec![decimal]),
@@ -89,13 +87,6 @@ impl Column {
         })
     }
 
-    /// Whether the row's cell is the sum of the numbers read so far, allowing for rounding.
-    pub fn adds_up_to(&self, row: &Row) -> bool {
-        let cell = number::without_currency(row.cell(self.index));
-        let mut readings = self.decimals.iter().filter_map(|mark| number::as_float(&number::parse(&cell, *mark)?));
-        self.sum != 0.0 && readings.any(|total| (total - self.sum).abs() <= 0.01 + self.sum.abs() * 1e-6)
-    }
-
     /// Whether `cell` would pass for one of this column's values, if they are not just any text.
     pub fn resembles(&self, cell: &str) -> Option<bool> {
         match self.holds? {
@@ -106,10 +97,6 @@ impl Column {
     }
 
     pub fn read(&mut self, row: &Row, scope: &str) -> Result<Value> {
-        self.value(row, scope).inspect(|value| self.sum += number::as_float(value).unwrap_or(0.0))
-    }
-
-    fn value(&mut self, row: &Row, scope: &str) -> Result<Value> {
         let written = row.cell(self.index);
         if self.holds == Some(ColumnType::Text) {
             return Ok(written.into());

@@ -40,7 +40,8 @@ static SPELLING: LazyLock<Regex> = LazyLock::new(|| {
 
 /// ISO 8601 stays as it is written.
 pub fn parse(cell: &str, order: DateOrder) -> Option<Value> {
-    if cell.as_bytes().get(4) == Some(&b'-') && time::parse_timestamp(cell).is_ok() {
+    let is_iso = cell.as_bytes().get(4) == Some(&b'-') && !cell.ends_with("UTC") && !cell.ends_with("GMT");
+    if is_iso && time::parse_timestamp(cell).is_ok() {
         return Some(cell.into());
     }
     let parts = SPELLING.captures(cell)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::rows::{Row, Rows};
+use crate::files::Options;
 
 /// How many rows are looked at.
 const ROWS: usize = 200;
@@ -17,9 +18,9 @@ pub fn declared_separator(start: &[u8]) -> Option<(u8, usize)> {
 }
 
 /// The separator that splits the most rows alike.
-pub fn guess_separator(start: &[u8], usual: u8) -> u8 {
+pub fn guess_separator(start: &[u8], usual: u8, options: &Options) -> u8 {
     let score = |separator: u8| {
-        let mut reader = Rows::new(start, separator, 1);
+        let mut reader = Rows::new(start, separator, 1, options);
         let rows: Vec<Row> = std::iter::from_fn(|| reader.read().ok().flatten()).take(ROWS).collect();
         let (width, count) = commonest(rows.iter().map(Row::width).filter(|width| *width > 1))?;
         // A single column may hold separators too, but its header hardly does.

@@ -30,8 +30,8 @@ pub(super) fn read(mut text: impl BufRead, usual: u8, options: &Options, out: &m
     let declared = layout::declared_separator(&start);
     let start = &start[declared.map_or(0, |(_, length)| length)..];
     let separator = options.separator.or(declared.map(|(separator, _)| separator));
-    let separator = separator.unwrap_or_else(|| layout::guess_separator(start, usual));
-    let mut rows = Rows::new(start.chain(text), separator, 1 + u64::from(declared.is_some()));
+    let separator = separator.unwrap_or_else(|| layout::guess_separator(start, usual, options));
+    let mut rows = Rows::new(start.chain(text), separator, 1 + u64::from(declared.is_some()), options);
 
     let mut sample = Vec::new();
     fill(&mut sample, &mut rows, options.header_line.unwrap_or(0))?;
@@ -52,36 +52,30 @@ pub(super) fn read(mut text: impl BufRead, usual: u8, options: &Options, out: &m
         }
     };
     fill(&mut sample, &mut rows, 0)?;
-    sample.retain(|row| !is_filler(row, header.as_ref()));
-
-    // Held back until another row shows that it is not the last.
-    let mut total = sample.pop_if(|row| margins::may_be_total(row));
+    // Files that were joined with `cat` each bring their header.
+    let is_header = |row: &Row| header.as_ref().is_some_and(|it| it.width() > 1 && row.cells().eq(it.cells()));
+    sample.retain(|row| !is_header(row));
+    let has_doubts = options.skip_lines.is_none();
     if let [first, below @ ..] = sample.as_slice()
+        && has_doubts
         && options.header_line.is_none()
-        && margins::is_units(first, below)
+        && margins::may_be_units(first, below)
     {
-        out.note(format!("line {} is left out as a row of units; --header-line keeps it", sample.remove(0).line));
+        return Err(margins::doubt(first, "a row of units", &options.scope));
     }
 
-    let mut table = Table::new(header, &sample, separator, options, out)?;
-    sample.into_iter().try_for_each(|row| table.push(&row, out))?;
-    while let Some(row) = rows.read()? {
-        if is_filler(&row, table.header.as_ref()) {
-            continue;
-        }
+    let mut table = Table::new(header.as_ref(), &sample, separator, options, out)?;
+    // Held back until another row shows that it is not the last.
+    let mut total = None;
+    for row in sample.into_iter().map(Ok).chain(std::iter::from_fn(|| rows.read().transpose())) {
+        let Some(row) = Some(row?).filter(|row| !is_header(row)) else { continue };
         total.take().iter().try_for_each(|row| table.push(row, out))?;
-        if margins::may_be_total(&row) { total = Some(row) } else { table.push(&row, out)? }
+        if has_doubts && margins::may_be_total(&row) { total = Some(row) } else { table.push(&row, out)? }
     }
-    match total {
-        Some(row) if out.summary.records > 1 && table.columns.iter().any(|column| column.adds_up_to(&row)) => {
-            out.note(format!("line {} is left out, as the total of the rows above", row.line));
-            Ok(())
-        }
-        last => last.iter().try_for_each(|row| table.push(row, out)),
-    }
+    total.map_or(Ok(()), |row| Err(margins::doubt(&row, "the total of the rows above", &options.scope)))
 }
 
-fn fill(sample: &mut Vec<Row>, rows: &mut Rows<impl BufRead>, first_line: u64) -> Result<()> {
+fn fill(sample: &mut Vec<Row>, rows: &mut Rows<'_, impl BufRead>, first_line: u64) -> Result<()> {
     let mut bytes: usize = sample.iter().map(Row::footprint).sum();
     while sample.len() < SAMPLE_ROWS
         && bytes < SAMPLE_BYTES
@@ -95,16 +89,7 @@ fn fill(sample: &mut Vec<Row>, rows: &mut Rows<impl BufRead>, first_line: u64) -
     Ok(())
 }
 
-/// A comment, the end of a Markdown block, or the header again where files were joined.
-fn is_filler(row: &Row, header: Option<&Row>) -> bool {
-    let is_remark = row.cell(0).starts_with("# ") || row.cell(0) == "```";
-    header.is_some_and(|header| {
-        header.width() > 1 && ((row.width() < header.extent() && is_remark) || row.cells().eq(header.cells()))
-    })
-}
-
 struct Table<'a> {
-    header: Option<Row>,
     columns: Vec<Column>,
     names: FieldNames,
     /// Columns with neither a name nor, so far, a value.
@@ -118,15 +103,15 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn new(
-        header: Option<Row>,
+        header: Option<&Row>,
         sample: &[Row],
         separator: u8,
         options: &'a Options,
         out: &mut Encoder<'_, '_>,
     ) -> Result<Self> {
-        let written: Vec<&str> = match (&options.columns, &header) {
+        let written: Vec<&str> = match (&options.columns, header) {
             (Some(names), _) => names.iter().map(String::as_str).collect(),
-            (None, header) => header.iter().flat_map(Row::cells).collect(),
+            (None, header) => header.into_iter().flat_map(Row::cells).collect(),
         };
         let (mut columns, mut unused, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
         for (index, written) in written.iter().enumerate() {
@@ -148,7 +133,7 @@ impl<'a> Table<'a> {
             columns.push(column);
         }
         column::share_conventions(&mut columns, separator);
-        if let Some(header) = header.as_ref().filter(|_| options.header_line.is_none()) {
+        if let Some(header) = header.filter(|_| options.header_line.is_none()) {
             refuse_data_as_header(header, &columns)?;
         }
 
@@ -169,7 +154,7 @@ impl<'a> Table<'a> {
         };
         out.summary.fields = columns.iter().map(|column| column.name.clone()).collect();
         let names = columns.iter().map(|column| column.name.as_str().into()).collect();
-        Ok(Self { width: written.len(), header, columns, names, unused, key, only, scope: &options.scope })
+        Ok(Self { width: written.len(), columns, names, unused, key, only, scope: &options.scope })
     }
 
     fn push(&mut self, row: &Row, out: &mut Encoder<'_, '_>) -> Result<()> {
@@ -180,8 +165,8 @@ impl<'a> Table<'a> {
         let needed = self.columns.last().map_or(0, |column| column.index + 1);
         if row.width() < needed || row.extent() > self.width {
             bail!(
-                "it has {} cell{}, and the header has {needed}; quote cells that hold the separator, or correct the guess \
-                 with --separator or --header-line",
+                "it has {} cell{}, and the header has {needed}; quote cells that hold the separator, correct the guess \
+                 with --separator or --header-line, or leave the line out with --skip-lines or --comment",
                 row.width(),
                 if row.width() == 1 { "" } else { "s" }
             );

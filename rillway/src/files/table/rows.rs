@@ -6,6 +6,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use rillway_record::MAX_RECORD_BYTES;
 
+use crate::files::Options;
+use crate::files::text::NAME_THE_ENCODING;
+
 const MAX_COLUMNS: usize = 20_000;
 
 #[derive(Debug, Clone, Default)]
@@ -51,25 +54,29 @@ pub fn trim(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'))
 }
 
-pub struct Rows<R> {
+pub struct Rows<'a, R> {
     text: R,
+    options: &'a Options,
     parser: Reader,
     separator: u8,
     line: u64,
     cell: Vec<u8>,
 }
 
-impl<R: BufRead> Rows<R> {
-    pub fn new(text: R, separator: u8, first_line: u64) -> Self {
+impl<'a, R: BufRead> Rows<'a, R> {
+    pub fn new(text: R, separator: u8, first_line: u64, options: &'a Options) -> Self {
         let parser = ReaderBuilder::new().delimiter(separator).build();
-        Self { text, parser, separator, line: first_line, cell: vec![0; MAX_RECORD_BYTES] }
+        Self { text, options, parser, separator, line: first_line, cell: vec![0; MAX_RECORD_BYTES] }
     }
 
     /// The next row that holds anything.
     pub fn read(&mut self) -> Result<Option<Row>> {
         loop {
-            if self.skip(|byte| byte == b'\n')?.is_none() {
-                return Ok(None);
+            let Some(first) = self.skip(|byte| byte == b'\n')? else { return Ok(None) };
+            if Some(first) == self.options.comment || self.options.skip_lines.iter().flatten().any(|n| *n == self.line)
+            {
+                self.skip(|byte| byte != b'\n')?;
+                continue;
             }
             let mut row = Row { line: self.line, ..Row::default() };
             while !self.read_cell(&mut row)? {
@@ -125,9 +132,8 @@ impl<R: BufRead> Rows<R> {
                 ),
             }
         };
-        let cell = str::from_utf8(&self.cell[..length]).map_err(|_| {
-            anyhow!("line {} is not UTF-8, as the rest is; --encoding names the file's encoding", row.line)
-        })?;
+        let cell = str::from_utf8(&self.cell[..length])
+            .map_err(|_| anyhow!("line {} is not UTF-8; {NAME_THE_ENCODING}", row.line))?;
         row.text.push_str(if first == Some(b'"') { cell } else { trim(cell) });
         row.ends.push(row.text.len() as u32);
         Ok(last)
