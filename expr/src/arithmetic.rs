@@ -1,5 +1,7 @@
-//! `+ - * / // %`. Nothing wraps, and no result is infinite.
+//! `+ - * / // %`. Nothing wraps, and no result is infinite. Decimals are rounded only past 38 digits.
 
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
 use rillway_record::{DataError, Decimal, Value};
 
 use crate::error::expected;
@@ -21,10 +23,9 @@ impl Operator {
         match (left, right) {
             (Null, _) | (_, Null) => Ok(Null),
             (Int(a), Int(b)) => self.on_integers(*a, *b),
-            (Decimal(_), Decimal(_) | Int(_)) | (Int(_), Decimal(_)) => self.on_decimals(left, right),
-            (Int(_) | Float(_) | BigInt(_) | Decimal(_), Int(_) | Float(_) | BigInt(_) | Decimal(_)) => {
-                self.on_floats(float(left)?, float(right)?)
-            }
+            (Int(_) | BigInt(_) | Decimal(_), Int(_) | BigInt(_) | Decimal(_)) => self.on_decimals(left, right),
+            (Verbatim(_), _) | (_, Verbatim(_)) => self.apply(left.plain(), right.plain()),
+            _ if left.is_number() && right.is_number() => self.on_floats(float(left)?, float(right)?),
             _ => self.on_other_types(left, right),
         }
     }
@@ -43,14 +44,19 @@ impl Operator {
     }
 
     fn on_decimals(self, left: &Value, right: &Value) -> Result<Value, DataError> {
-        let [a, b] = [left, right].map(|number| Decimal::exactly(number).expect("an integer or a decimal"));
+        let are_integers = !matches!((left, right), (Value::Decimal(_), _) | (_, Value::Decimal(_)));
+        let (a, b) = (decimal(left)?, decimal(right)?);
         let result = match self {
-            Self::Add => a.checked_add(b),
-            Self::Subtract => a.checked_sub(b),
-            Self::Multiply => a.checked_mul(b),
+            Self::Add => a.checked_add(b).or_else(|| rounded(&(big(a) + big(b)))),
+            Self::Subtract => a.checked_sub(b).or_else(|| rounded(&(big(a) - big(b)))),
+            // Multiplying two `BigDecimal`s would drop the scale of a factor that is 1.
+            Self::Multiply => a.checked_mul(b).or_else(|| {
+                rounded(&BigDecimal::new(BigInt::from(a.units()) * b.units(), (a.scale() + b.scale()).into()))
+            }),
+            _ if b.units() == 0 => return Err(division_by_zero()),
+            Self::DivideWhole if are_integers => Decimal::new(a.units() / b.units(), 0),
             Self::Divide | Self::DivideWhole => return self.on_floats(a.to_float(), b.to_float()),
-            Self::Remainder if b.units() == 0 => return Err(division_by_zero()),
-            Self::Remainder => a.checked_rem(b),
+            Self::Remainder => a.checked_rem(b).or_else(|| rounded(&(big(a) % big(b)))),
         };
         result.map(Value::Decimal).ok_or_else(|| decimal_overflow(format_args!("{a} {} {b}", self.symbol())))
     }
@@ -101,18 +107,34 @@ impl Operator {
 /// Any number that arithmetic takes.
 #[inline]
 pub fn float(value: &Value) -> Result<f64, DataError> {
-    match value {
-        Value::Int(integer) => Ok(*integer as f64),
-        Value::Float(number) => Ok(*number),
-        Value::Decimal(decimal) => Ok(decimal.to_float()),
-        Value::BigInt(digits) => Err(overflow(format_args!("{digits:.40}"))),
-        other => Err(expected("a number", other)),
-    }
+    value.to_float().ok_or_else(|| match value {
+        Value::BigInt(digits) => DataError::new(format_args!("overflow: {digits:.40} does not fit a DOUBLE")),
+        other => expected("a number", other),
+    })
+}
+
+/// An integer or a decimal.
+#[inline]
+pub fn decimal(value: &Value) -> Result<Decimal, DataError> {
+    Decimal::exactly(value).ok_or_else(|| match value {
+        Value::BigInt(digits) => decimal_overflow(format_args!("{digits:.40}")),
+        other => expected("a number", other),
+    })
+}
+
+/// For results that have more digits than a [`Decimal`].
+pub fn big(decimal: Decimal) -> BigDecimal {
+    BigDecimal::new(decimal.units().into(), decimal.scale().into())
+}
+
+/// The nearest decimal, unless the digits before the point are too many.
+pub fn rounded(number: &BigDecimal) -> Option<Decimal> {
+    Decimal::parse_rounded(&number.to_plain_string(), Decimal::MAX_SCALE)
 }
 
 /// An integer, which JSON may well have spelled `2.0`.
 pub fn integer(value: &Value) -> Result<i64, DataError> {
-    match value {
+    match value.plain() {
         Value::Int(integer) => Ok(*integer),
         Value::Float(number) if number.fract() == 0.0 => whole(*number),
         Value::Decimal(decimal) if let Some(whole) = decimal.to_whole() => {

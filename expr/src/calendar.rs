@@ -18,7 +18,7 @@ const FIRST_MONTH: i64 = 2000 * 12;
 
 /// Anything that time functions take for a time.
 pub fn nanos(value: &Value) -> Result<i128, DataError> {
-    match value {
+    match value.plain() {
         Value::Int(_) | Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) | Value::Text(_) => {
             time::exact_time(value)
         }

@@ -15,7 +15,7 @@ pub enum Type {
     Boolean,
     Integer { bits: u32 },
     Double,
-    Decimal { width: i32, scale: i32 },
+    Decimal { width: u32, scale: u32 },
     Text,
     Bytes,
     Date,
@@ -45,12 +45,12 @@ impl Type {
             let known = NAMES.iter().flat_map(|(names, _)| names.iter().copied());
             return Err(format!("unknown type `{}`{}", excerpt(name), did_you_mean(name, known)));
         };
-        let sizes: Result<Vec<i32>, _> =
+        let sizes: Result<Vec<u32>, _> =
             sizes.trim_end_matches(')').split_terminator(',').map(|size| size.trim().parse()).collect();
         match (found, sizes.as_deref()) {
             (_, Ok([])) | (Self::Text, Ok([_])) => Ok(found),
             (Self::Decimal { .. }, Ok(&[width @ 1..=38])) => Ok(Self::Decimal { width, scale: 0 }),
-            (Self::Decimal { .. }, Ok(&[width @ 1..=38, scale])) if (0..=width).contains(&scale) => {
+            (Self::Decimal { .. }, Ok(&[width @ 1..=38, scale])) if scale <= width => {
                 Ok(Self::Decimal { width, scale })
             }
             _ => Err(format!("`{}` is not a valid size for {name}", excerpt(&text))),
@@ -68,7 +68,7 @@ impl Type {
                 .ok_or_else(|| unfit(&format!("a {bits}-bit integer"))),
             (Self::Double, _) => double(value).map(Value::Float).ok_or_else(|| unfit("a number")),
             (Self::Decimal { width, scale }, _) => {
-                decimal(value, width, scale).ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})")))
+                decimal(value, width, scale).map(Value::Decimal).ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})")))
             }
             (Self::Text, _) => {
                 let mut text = Text::default();
@@ -97,51 +97,33 @@ fn boolean(value: &Value) -> Option<bool> {
 }
 
 fn integer(value: &Value) -> Option<i64> {
-    match value {
-        Value::Bool(flag) => Some((*flag).into()),
+    match value.plain() {
         Value::Int(integer) => Some(*integer),
         Value::Float(number) => whole(number.round_ties_even()).ok(),
-        Value::Decimal(decimal) => scaled(&decimal.to_compact_string(), 0)?.try_into().ok(),
-        Value::Text(text) => text.parse().ok().or_else(|| scaled(text, 0)?.try_into().ok()),
-        _ => None,
+        Value::Text(text) if let Ok(integer) = text.parse() => Some(integer),
+        _ => decimal(value, Decimal::MAX_DIGITS, 0)?.units().try_into().ok(),
     }
 }
 
-/// Decimal text times 10 to the power of `scale`, with a half rounded away from zero. It goes digit by
-/// digit, since a float would change a long integer and put 1.005 below its half.
-fn scaled(text: &str, scale: i32) -> Option<i128> {
-    let text = text.trim_ascii();
-    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
-    let (units, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let digits = units.bytes().chain(fraction.bytes());
-    if units.len() + fraction.len() == 0 || !digits.clone().all(|digit| digit.is_ascii_digit()) {
-        return None;
-    }
-    let point = units.len() as i64 + i64::from(exponent.parse::<i16>().ok()?) + i64::from(scale);
-    let Ok(point) = usize::try_from(point) else { return Some(0) };
-    let mut digits = digits.map(|digit| i128::from(digit - b'0')).chain(std::iter::repeat(0));
-    let cut = digits.by_ref().take(point).try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit))?;
-    let rounded = cut.checked_add((digits.next() >= Some(5)).into())?;
-    Some(if number.starts_with('-') { -rounded } else { rounded })
-}
-
-fn decimal(value: &Value, width: i32, scale: i32) -> Option<Value> {
-    let scaled = match value {
-        Value::Int(integer) => i128::from(*integer).checked_mul(10i128.pow(scale as u32))?,
-        Value::Text(text) => scaled(text, scale)?,
-        Value::Decimal(decimal) => scaled(&decimal.to_compact_string(), scale)?,
-        _ => (double(value).filter(|number| number.is_finite())? * 10f64.powi(scale)).round() as i128,
+/// A half is rounded away from zero.
+fn decimal(value: &Value, width: u32, scale: u32) -> Option<Decimal> {
+    let round = |digits: &str| Decimal::parse_rounded(digits, scale);
+    let rounded = match value {
+        Value::Bool(flag) => Decimal::new((*flag).into(), 0),
+        Value::Text(text) => round(text.trim_ascii()),
+        Value::Verbatim(verbatim) => match verbatim.decimal_digits() {
+            Some(digits) => round(digits),
+            None => decimal(verbatim.value(), width, scale),
+        },
+        Value::Float(number) => match (number * 10f64.powi(scale as i32)).round() {
+            units if units.abs() < 1e15 => Decimal::new(units as i128, scale),
+            // It has no digits that far down, and scaling it would invent some.
+            _ => round(&number.to_compact_string()),
+        },
+        Value::Decimal(decimal) if decimal.scale() > scale => round(&decimal.to_text()),
+        _ => Decimal::exactly(value),
     };
-    (scaled.unsigned_abs() < 10u128.pow(width as u32)).then_some(())?;
-    match value {
-        Value::Int(_) | Value::BigInt(_) => Some(value.clone()),
-        Value::Decimal(_) => Decimal::new(scaled, scale as u32).map(Value::Decimal),
-        // It has no digits that far down, and scaling it twice would invent some.
-        Value::Float(_) if scaled.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 => Some(value.clone()),
-        _ if scale == 0 => json::parse(itoa::Buffer::new().format(scaled)).ok(),
-        _ => format_compact!("{scaled}e-{scale}").parse().ok().map(Value::Float),
-    }
+    rounded?.rescaled(scale).filter(|decimal| decimal.units().unsigned_abs() < 10u128.pow(width))
 }
 
 fn double(value: &Value) -> Option<f64> {
@@ -151,12 +133,8 @@ fn double(value: &Value) -> Option<f64> {
     };
     match value {
         Value::Bool(flag) => Some(u8::from(*flag).into()),
-        Value::Int(integer) => Some(*integer as f64),
-        Value::Float(number) => Some(*number),
-        Value::BigInt(digits) => parse(digits),
-        Value::Decimal(decimal) => Some(decimal.to_float()),
         Value::Text(text) => parse(text.trim_ascii()),
-        _ => None,
+        number => number.to_float(),
     }
 }
 
@@ -167,6 +145,8 @@ pub fn append_text(value: &Value, out: &mut Text) -> Result<(), DataError> {
         Value::Text(text) => out.push_str(text),
         Value::Int(integer) => out.push_str(itoa::Buffer::new().format(*integer)),
         Value::Float(number) => out.push_str(&float_text(*number)),
+        Value::Decimal(decimal) => out.push_str(&decimal.to_text()),
+        Value::Verbatim(verbatim) if verbatim.decimal_digits().is_none() => append_text(verbatim.value(), out)?,
         Value::Bytes(bytes) => match str::from_utf8(bytes) {
             Ok(text) => out.push_str(text),
             Err(_) => return Err(DataError::new("the bytes are not UTF-8 text; use hex or base64")),

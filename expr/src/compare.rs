@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use rillway_record::{DataError, MAX_NESTING, Object, Value, time};
+use compact_str::{ToCompactString, format_compact};
+use rillway_record::{DataError, Decimal, MAX_NESTING, Object, Text, Value, time};
 
 #[derive(Clone, Copy)]
 pub enum Comparison {
@@ -39,19 +40,36 @@ pub fn compare(left: &Value, right: &Value) -> Result<Ordering, DataError> {
     match (left, right) {
         (Value::Int(left), Value::Int(right)) => Ok(left.cmp(right)),
         (Value::Text(left), Value::Text(right)) => Ok(left.cmp(right)),
-        _ => compare_nested(left, right, 0),
+        _ => compare_nested(left, right, FieldOrder::Ignored, 0),
     }
+}
+
+/// As [`compare`], but objects that differ only in the order of their fields do not tie. Such objects
+/// sort differently against a third, so with a tie the result would depend on which of them came first.
+#[inline]
+pub fn sort_order(left: &Value, right: &Value) -> Result<Ordering, DataError> {
+    match (left, right) {
+        (Value::Int(left), Value::Int(right)) => Ok(left.cmp(right)),
+        _ => compare_nested(left, right, FieldOrder::Counts, 0),
+    }
+}
+
+/// Whether the order of their fields keeps two objects from being equal.
+#[derive(Clone, Copy, PartialEq)]
+enum FieldOrder {
+    Ignored,
+    Counts,
 }
 
 /// Replaces `best` if `candidate` lies further in `direction`. NULL never wins.
 pub fn keep_extreme(best: &mut Value, candidate: &Value, direction: Ordering) -> Result<(), DataError> {
-    if !candidate.is_null() && (best.is_null() || compare(candidate, best)? == direction) {
+    if !candidate.is_null() && (best.is_null() || sort_order(candidate, best)? == direction) {
         *best = candidate.clone();
     }
     Ok(())
 }
 
-fn compare_nested(left: &Value, right: &Value, depth: usize) -> Result<Ordering, DataError> {
+fn compare_nested(left: &Value, right: &Value, order: FieldOrder, depth: usize) -> Result<Ordering, DataError> {
     use Value::*;
     if depth > MAX_NESTING {
         return Err(DataError::new(format_args!("nested more than {MAX_NESTING} levels deep")));
@@ -60,19 +78,8 @@ fn compare_nested(left: &Value, right: &Value, depth: usize) -> Result<Ordering,
         (Null, _) | (_, Null) => left.is_null().cmp(&right.is_null()),
         (Bool(a), Bool(b)) => a.cmp(b),
         (Int(a), Int(b)) => a.cmp(b),
-        (Float(a), Float(b)) => a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
-        (Int(a), Float(b)) => integer_with_float(*a, *b),
-        (BigInt(a), BigInt(b)) => digits_with_digits(a, b),
-        (BigInt(a), Int(b)) => digits_with_digits(a, itoa::Buffer::new().format(*b)),
-        // A float of that size has no fraction, and prints exactly.
-        (BigInt(a), Float(b)) if b.is_finite() => digits_with_digits(a, &format!("{b:.0}")),
-        (BigInt(_), Float(b)) => integer_with_float(0, *b),
-        (Decimal(a), _) if let Some(b) = rillway_record::Decimal::exactly(right) => a.compare(b),
-        // So that a decimal equals the literal with its digits.
-        (Decimal(a), Float(_) | BigInt(_)) => compare_nested(&Float(a.to_float()), right, depth)?,
-        (Float(_), Int(_) | BigInt(_)) | (Int(_), BigInt(_)) | (Int(_) | Float(_) | BigInt(_), Decimal(_)) => {
-            compare_nested(right, left, depth)?.reverse()
-        }
+        (Float(a), Float(b)) if let Some(order) = a.partial_cmp(b) => order,
+        _ if left.is_number() && right.is_number() => numbers(left, right),
         (Text(a), Text(b)) => a.cmp(b),
         (Bytes(a), Bytes(b)) => a.cmp(b),
         (Text(a), Bytes(b)) => a.as_bytes().cmp(b),
@@ -83,9 +90,12 @@ fn compare_nested(left: &Value, right: &Value, depth: usize) -> Result<Ordering,
         }
         (Timestamp(_) | Date(_), Timestamp(_) | Date(_) | Int(_) | Text(_))
         | (Int(_) | Text(_), Timestamp(_) | Date(_)) => time::event_time(left)?.cmp(&time::event_time(right)?),
-        (List(a), List(b)) => first_difference(a.iter().zip(b.iter()).map(|(a, b)| compare_nested(a, b, depth + 1)))?
-            .then(a.len().cmp(&b.len())),
-        (Object(a), Object(b)) => objects(a, b, depth + 1)?,
+        (List(a), List(b)) => {
+            first_difference(a.iter().zip(b.iter()).map(|(a, b)| compare_nested(a, b, order, depth + 1)))?
+                .then(a.len().cmp(&b.len()))
+        }
+        (Object(a), Object(b)) => objects(a, b, order, depth + 1)?,
+        (Verbatim(_), _) | (_, Verbatim(_)) => compare_nested(left.plain(), right.plain(), order, depth)?,
         _ => {
             let convertible = matches!(left, Text(_)) || matches!(right, Text(_));
             return Err(DataError::new(format_args!(
@@ -102,31 +112,71 @@ fn first_difference(mut orders: impl Iterator<Item = Result<Ordering, DataError>
     orders.find(|order| *order != Ok(Ordering::Equal)).unwrap_or(Ok(Ordering::Equal))
 }
 
-/// Field by field in the order of their names, since JSON's own order means nothing.
-fn objects(left: &Object, right: &Object, depth: usize) -> Result<Ordering, DataError> {
+/// Field by field in written order. Where two fields differ in name, the names decide.
+fn objects(left: &Object, right: &Object, order: FieldOrder, depth: usize) -> Result<Ordering, DataError> {
+    let in_turn = |left: &[(Text, Value)], right: &[(Text, Value)]| {
+        let fields = left.iter().zip(right).map(|(a, b)| match a.0.cmp(&b.0) {
+            Ordering::Equal => compare_nested(&a.1, &b.1, order, depth),
+            by_name => Ok(by_name),
+        });
+        Ok(first_difference(fields)?.then(left.len().cmp(&right.len())))
+    };
     let (mut left, mut right) = (left.entries()?, right.entries()?);
+    let first_misfit = left.iter().zip(&right).find(|(a, b)| a.0 != b.0).map(|(a, b)| a.0.cmp(&b.0));
+    let Some(by_name) = first_misfit.filter(|_| order == FieldOrder::Ignored) else { return in_turn(&left, &right) };
+    // The fields before the misfit are compared once only, or nested objects would take exponential time.
+    let alike = left.iter().zip(&right).take_while(|(a, b)| a.0 == b.0).count();
+    match in_turn(&left[..alike], &right[..alike])? {
+        Ordering::Equal => {}
+        decided => return Ok(decided),
+    }
+    let (left, right) = (&mut left[alike..], &mut right[alike..]);
     left.sort_by(|a, b| a.0.cmp(&b.0));
     right.sort_by(|a, b| a.0.cmp(&b.0));
-    let fields = left.iter().zip(&right).map(|(a, b)| match a.0.cmp(&b.0) {
-        Ordering::Equal => compare_nested(&a.1, &b.1, depth),
-        by_name => Ok(by_name),
-    });
-    Ok(first_difference(fields)?.then(left.len().cmp(&right.len())))
+    Ok(if in_turn(left, right)?.is_eq() { Ordering::Equal } else { by_name })
 }
 
-/// Exact, where converting the integer would round it. NaN is above everything.
-fn integer_with_float(integer: i64, float: f64) -> Ordering {
-    match (integer as f64).partial_cmp(&float) {
-        Some(Ordering::Equal) => i128::from(integer).cmp(&(float as i128)),
-        order => order.unwrap_or(Ordering::Less),
+/// Numbers of any type are equal just when they are one key. NaN is above everything.
+#[inline]
+fn numbers(left: &Value, right: &Value) -> Ordering {
+    let short = |number: &Value| if let Value::Verbatim(_) = number { None } else { Decimal::exactly(number) };
+    if let (Some(left), Some(right)) = (short(left), short(right)) {
+        return left.compare(right);
+    }
+    // Rounding never swaps two numbers, so digits matter only where it has merged them.
+    let nearest = |number: &Value| match number.to_float() {
+        Some(float) => float,
+        None if digits(number).starts_with('-') => f64::MIN,
+        None => f64::MAX,
+    };
+    let (a, b) = (nearest(left), nearest(right));
+    match a.partial_cmp(&b) {
+        Some(Ordering::Equal) if a.is_finite() => digits_with_digits(&digits(left), &digits(right)),
+        order => order.unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
+    }
+}
+
+/// A finite number without an exponent. A float with a fraction stands for the shortest digits that give it.
+fn digits(number: &Value) -> Text {
+    match number {
+        Value::Verbatim(verbatim) => verbatim.decimal_digits().map_or_else(|| digits(verbatim.value()), Text::from),
+        Value::Float(float) if float.fract() == 0.0 => format_compact!("{float:.0}"),
+        Value::Float(float) => format_compact!("{float}"),
+        other => other.to_compact_string(),
     }
 }
 
 fn digits_with_digits(left: &str, right: &str) -> Ordering {
-    let by_size = (left.len(), left).cmp(&(right.len(), right));
-    match (left.starts_with('-'), right.starts_with('-')) {
-        (false, false) => by_size,
-        (true, true) => by_size.reverse(),
-        (left_is_negative, right_is_negative) => right_is_negative.cmp(&left_is_negative),
+    /// Whether it is below zero, and parts that sort as its size does.
+    fn parts(digits: &str) -> (bool, (usize, &str, &str)) {
+        let unsigned = digits.trim_start_matches('-');
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let fraction = fraction.trim_end_matches('0');
+        (digits.starts_with('-') && (whole, fraction) != ("0", ""), (whole.len(), whole, fraction))
+    }
+    match (parts(left), parts(right)) {
+        ((false, left), (false, right)) => left.cmp(&right),
+        ((true, left), (true, right)) => right.cmp(&left),
+        ((left_is_negative, _), (right_is_negative, _)) => right_is_negative.cmp(&left_is_negative),
     }
 }

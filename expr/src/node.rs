@@ -203,7 +203,11 @@ fn until(decisive: bool, terms: impl Iterator<Item = Truth>) -> Truth {
 #[inline]
 fn read<'a>(variable: Variable, scope: &Scope<'a>) -> Cow<'a, Value> {
     Owned(match variable {
-        Variable::Key => return Borrowed(scope.key.unwindowed()),
+        // Only numbers keep their text in an expression.
+        Variable::Key => {
+            let key = scope.key.unwindowed();
+            return Borrowed(if key.is_number() { key } else { key.plain() });
+        }
         Variable::Value => return Borrowed(scope.value),
         Variable::Acc => return Borrowed(scope.acc),
         Variable::Left => return Borrowed(scope.left),

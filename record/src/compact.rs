@@ -20,6 +20,8 @@ const TIME_WINDOWED: u8 = 13;
 const SESSION_WINDOWED: u8 = 14;
 const DECIMAL: u8 = 15;
 const FINE_TIMESTAMP: u8 = 16;
+const JSON_DECIMAL: u8 = 17;
+const VERBATIM: u8 = 18;
 
 pub(crate) fn nested(depth: usize) -> Result<usize, DataError> {
     if depth < MAX_NESTING {
@@ -79,10 +81,11 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
         Value::Decimal(decimal) => {
             // The high half is 0 for all that fits the low one.
             let low = decimal.units() as i64;
-            tagged_int(DECIMAL, low, out);
+            tagged_int(if decimal.is_from_json() { JSON_DECIMAL } else { DECIMAL }, low, out);
             write_int(((decimal.units() - i128::from(low)) >> 64) as i64, out);
             out.push(decimal.scale() as u8);
         }
+        Value::Verbatim(verbatim) => tagged_bytes(VERBATIM, verbatim.text().as_bytes(), out),
         Value::Date(days) => tagged_int(DATE, (*days).into(), out),
         Value::List(items) => {
             let depth = nested(depth)?;
@@ -187,10 +190,12 @@ impl<'a> Reader<'a> {
             BYTES => Value::Bytes(self.bytes()?.into()),
             TIMESTAMP => Value::Timestamp(self.int()?),
             FINE_TIMESTAMP => Value::FineTimestamp(self.int()?, self.nanos()?),
-            DECIMAL => {
+            tag @ (DECIMAL | JSON_DECIMAL) => {
                 let units = i128::from(self.int()?).wrapping_add(i128::from(self.int()?) << 64);
-                Decimal::new(units, self.byte()?.into()).ok_or_else(Self::damaged)?.into()
+                let decimal = Decimal::new(units, self.byte()?.into()).ok_or_else(Self::damaged)?;
+                if tag == JSON_DECIMAL { decimal.marked_from_json() } else { decimal }.into()
             }
+            VERBATIM => json::read_key(self.bytes()?, wanted)?,
             DATE => Value::Date(self.int()?.try_into().map_err(|_| Self::damaged())?),
             LIST => {
                 let (depth, count) = (nested(depth)?, self.count()?);

@@ -85,6 +85,15 @@ impl Format {
         })
     }
 
+    /// As [`Format::decode`], for a key, which must be written again as these bytes.
+    #[inline]
+    fn decode_key(&self, bytes: Option<&[u8]>, wanted: &FieldNames) -> Result<Value, DataError> {
+        match (self, bytes) {
+            (Self::Json, Some(bytes)) => json::read_key(bytes, wanted),
+            _ => self.decode(bytes, wanted),
+        }
+    }
+
     fn exactly<const N: usize>(&self, bytes: &[u8]) -> Result<[u8; N], DataError> {
         bytes
             .try_into()
@@ -110,10 +119,10 @@ impl Format {
 
     fn append(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
         let unfit = || DataError::new(format_args!("the format `{self}` cannot hold {}", value.describe()));
-        match (self, value) {
+        match (self, if value.is_number() { value } else { value.plain() }) {
             (Self::Json, _) => json::write(value, out)?,
-            (Self::Custom(custom), _) => custom.encode(value, out)?,
-            (Self::Schema(schema), _) => schema.encode(value, out)?,
+            (Self::Custom(custom), value) => custom.encode(value, out)?,
+            (Self::Schema(schema), value) => schema.encode(value, out)?,
             (Self::String | Self::Bytes, Value::Text(text)) => out.extend_from_slice(text.as_bytes()),
             (Self::String, Value::Bytes(bytes)) if std::str::from_utf8(bytes).is_err() => return Err(unfit()),
             (Self::String | Self::Bytes, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
@@ -127,12 +136,11 @@ impl Format {
                 out.extend_from_slice(&integer.to_be_bytes());
             }
             (Self::Long, _) => out.extend_from_slice(&whole(value).ok_or_else(unfit)?.to_be_bytes()),
-            (Self::Double, Value::Float(number)) => {
-                out.extend_from_slice(&if number.is_nan() { f64::NAN } else { *number }.to_be_bytes())
+            (Self::Double, Value::BigInt(_)) => return Err(unfit()),
+            (Self::Double, _) => {
+                let number = value.to_float().ok_or_else(unfit)?;
+                out.extend_from_slice(&if number.is_nan() { f64::NAN } else { number }.to_be_bytes())
             }
-            (Self::Double, Value::Int(integer)) => out.extend_from_slice(&(*integer as f64).to_be_bytes()),
-            (Self::Double, Value::Decimal(decimal)) => out.extend_from_slice(&decimal.to_float().to_be_bytes()),
-            (Self::Double, _) => return Err(unfit()),
         }
         Ok(())
     }
@@ -162,12 +170,12 @@ impl Format {
             WindowKind::Time { size } => (rest, start.saturating_add(size)),
             WindowKind::Session => last_bound(rest)?,
         };
-        Ok(Value::windowed(self.decode(Some(key), &FieldNames::default())?, Window { start, end }, kind))
+        Ok(Value::windowed(self.decode_key(Some(key), &FieldNames::default())?, Window { start, end }, kind))
     }
 }
 
 fn whole(value: &Value) -> Option<i64> {
-    match value {
+    match value.plain() {
         Value::Int(integer) | Value::Timestamp(integer) | Value::FineTimestamp(integer, _) => Some(*integer),
         Value::Decimal(decimal) => decimal.to_whole()?.try_into().ok(),
         Value::Float(number) if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(number) => {
@@ -260,7 +268,7 @@ impl Formats {
     pub fn decode_key(&self, bytes: Option<&[u8]>, wanted: &FieldNames) -> Result<Value, DataError> {
         match self.window {
             Some(kind) => self.key.decode_windowed(bytes, kind),
-            None => self.key.decode(bytes, wanted),
+            None => self.key.decode_key(bytes, wanted),
         }
     }
 }

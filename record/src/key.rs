@@ -6,7 +6,7 @@
 
 use crate::compact::nested;
 pub use crate::key_bytes::KeyBytes;
-use crate::{DataError, Decimal, Object, Reader, Text, Value, Window, WindowKind};
+use crate::{DataError, Decimal, Object, Reader, Text, Value, Window, WindowKind, json};
 
 const END: u8 = 0;
 const NULL: u8 = 1;
@@ -50,11 +50,19 @@ pub fn read(input: &mut Reader<'_>) -> Result<Value, DataError> {
     read_nested(input, 0)
 }
 
-/// The one spelling of all keys equal to `key`, so that they reach a sink as the same bytes.
+/// The one spelling of all keys equal to `key`.
 pub fn canonical(key: Value) -> Result<Value, DataError> {
+    if is_canonical(&key) { Ok(key) } else { read(&mut Reader(&encode(&key)?)) }
+}
+
+/// Whether [`read`] is sure to give `key` back just as it is: with its types, its text and its order of fields.
+#[inline]
+pub fn is_canonical(key: &Value) -> bool {
     match key.unwindowed() {
-        Value::Float(_) | Value::Decimal(_) | Value::List(_) | Value::Object(_) => read(&mut Reader(&encode(&key)?)),
-        _ => Ok(key),
+        Value::Decimal(_) | Value::Object(_) | Value::Verbatim(_) => false,
+        Value::Float(number) => number.fract() != 0.0,
+        Value::List(items) => items.iter().all(|item| !matches!(item, Value::List(_)) && is_canonical(item)),
+        _ => true,
     }
 }
 
@@ -119,6 +127,15 @@ fn write_nested(key: &Value, out: &mut KeyBytes, depth: usize) -> Result<(), Dat
             Some(number) => write_nested(&number, out, depth)?,
             None => write_terminated(DECIMAL, decimal.trimmed().to_string().as_bytes(), out),
         },
+        // A decimal that is too long must not become one key with those that round as it does.
+        Value::Verbatim(verbatim) if let Some(digits) = verbatim.decimal_digits() => {
+            let digits = digits.trim_end_matches('0').trim_end_matches('.');
+            match json::parse(digits)? {
+                Value::Verbatim(_) if digits.contains('.') => write_terminated(DECIMAL, digits.as_bytes(), out),
+                shorter => write_nested(&shorter, out, depth)?,
+            }
+        }
+        Value::Verbatim(verbatim) => write_nested(verbatim.value(), out, depth)?,
         Value::Timestamp(millis) => write_timestamp(*millis, 0, out),
         Value::FineTimestamp(millis, nanos) => write_timestamp(*millis, *nanos, out),
         Value::Date(days) => write_int(DATE, (*days).into(), out),
@@ -188,7 +205,11 @@ fn read_nested(input: &mut Reader<'_>, depth: usize) -> Result<Value, DataError>
         BIG_INT => Value::BigInt(read_text(input)?.as_str().into()),
         TEXT => Value::Text(read_text(input)?),
         BYTES => Value::Bytes(read_terminated(input)?[..].into()),
-        DECIMAL => Decimal::parse(&read_text(input)?).ok_or_else(Reader::damaged)?.into(),
+        DECIMAL => {
+            let digits = read_text(input)?;
+            let too_long = || json::parse(&digits).ok().filter(Value::is_number);
+            Decimal::parse(&digits).map(Value::from).or_else(too_long).ok_or_else(Reader::damaged)?
+        }
         TIMESTAMP => match (read_ordered(input)?, u32::from_be_bytes(input.array()?)) {
             (millis, 0) => Value::Timestamp(millis),
             (millis, nanos @ ..1_000_000) => Value::FineTimestamp(millis, nanos),

@@ -21,6 +21,7 @@ mod schema;
 pub mod time;
 pub mod typed;
 mod value;
+mod verbatim;
 
 pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
 pub use compact::{Reader, write_bytes, write_int, write_value};
@@ -35,6 +36,7 @@ pub use place::{Offset, Partition, TopicPartition};
 pub use record::{Header, Headers, Record};
 pub use schema::{Outline, OutlinePart, SCHEMA_FORMATS, SchemaFormat};
 pub use value::{Text, Value, Window, WindowKind, Windowed};
+pub use verbatim::Verbatim;
 
 /// The deepest nesting of lists and objects that is read or written.
 pub const MAX_NESTING: usize = 100;

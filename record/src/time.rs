@@ -103,6 +103,7 @@ pub fn event_time(value: &Value) -> Result<i64, DataError> {
     match value {
         Value::Int(millis) | Value::Timestamp(millis) | Value::FineTimestamp(millis, _) => Ok(*millis),
         Value::Decimal(millis) => event_time(&millis.to_float().into()),
+        Value::Verbatim(verbatim) => event_time(verbatim.value()),
         Value::Float(millis) if millis.abs() < i64::MAX as f64 => Ok(millis.floor() as i64),
         Value::Date(days) => Ok(i64::from(*days) * MILLIS_PER_DAY),
         Value::Text(text) => parse_timestamp(text),
@@ -117,7 +118,7 @@ pub fn event_time(value: &Value) -> Result<i64, DataError> {
 #[inline]
 pub fn checked_time(value: &Value) -> Result<i64, DataError> {
     let millis = event_time(value)?;
-    if matches!(value, Value::Int(_) | Value::Float(_) | Value::Decimal(_)) {
+    if value.is_number() {
         check_unit(millis)?;
     }
     Ok(millis)

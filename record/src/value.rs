@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Decimal, Object, json, key, time};
+use crate::{Decimal, Object, Verbatim, json, key, time};
 
 /// Text that needs no allocation up to 24 bytes.
 pub type Text = compact_str::CompactString;
@@ -31,6 +31,8 @@ pub enum Value {
     Object(Object),
     /// Only ever a record's key, after a windowed aggregation.
     Windowed(Arc<Windowed>),
+    /// Whatever looks at a number's type, or at a record's key, must look through it with [`Value::plain`].
+    Verbatim(Arc<Verbatim>),
 }
 
 /// A key and the window that it was aggregated in.
@@ -65,6 +67,33 @@ pub enum WindowKind {
 impl Value {
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self.plain(), Self::Int(_) | Self::Float(_) | Self::BigInt(_) | Self::Decimal(_))
+    }
+
+    /// The value without the JSON text that it may have kept.
+    #[inline]
+    pub fn plain(&self) -> &Value {
+        match self {
+            Self::Verbatim(verbatim) => verbatim.value(),
+            other => other,
+        }
+    }
+
+    /// The nearest float to a number, unless it is too large for one.
+    #[inline]
+    pub fn to_float(&self) -> Option<f64> {
+        let parse = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
+        match self {
+            Self::Int(integer) => Some(*integer as f64),
+            Self::Float(number) => Some(*number),
+            Self::Decimal(decimal) => Some(decimal.to_float()),
+            Self::BigInt(digits) => parse(digits),
+            Self::Verbatim(verbatim) => parse(verbatim.text()),
+            _ => None,
+        }
     }
 
     /// From nanoseconds since the epoch, if their milliseconds fit 64 bits.
@@ -112,6 +141,7 @@ impl Value {
             Self::List(_) => "a list",
             Self::Object(_) => "an object",
             Self::Windowed(_) => "a windowed key",
+            Self::Verbatim(verbatim) => verbatim.value().type_name(),
         }
     }
 
@@ -136,6 +166,7 @@ impl Value {
                 Self::List(items) => items.iter().map(Self::footprint).sum(),
                 Self::Object(object) => object.footprint(),
                 Self::Windowed(windowed) => size_of::<Windowed>() + windowed.key.footprint(),
+                Self::Verbatim(verbatim) => verbatim.text().len() + verbatim.value().footprint(),
                 _ => 0,
             }
     }
@@ -162,6 +193,7 @@ impl fmt::Display for Value {
             Self::Timestamp(millis) => f.write_str(&time::format_timestamp(*millis)),
             Self::FineTimestamp(millis, nanos) => f.write_str(&time::format_fine_timestamp(*millis, *nanos)),
             Self::Date(days) => f.write_str(&time::format_date(*days)),
+            Self::Verbatim(verbatim) if let Self::Text(text) = verbatim.value() => f.write_str(text),
             other => fmt::Debug::fmt(other, f),
         }
     }

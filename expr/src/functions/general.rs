@@ -24,10 +24,15 @@ pub static ALL: &[Function] = &[
     }),
     function(&["json"], 1..=1, |a| json::read(a.bytes(0)?, &Default::default())),
     function(&["json_keys"], 1..=1, |a| match &a[0] {
-        Value::Object(object) => Ok(Value::List(object.entries()?.into_iter().map(|(name, _)| name.into()).collect())),
-        other => Err(expected("an object", other)),
+        Value::Text(text) => field_names(&json::parse(text)?),
+        other => field_names(other),
     }),
 ];
+
+fn field_names(object: &Value) -> Outcome {
+    let Value::Object(object) = object else { return Err(expected("an object", object)) };
+    Ok(Value::List(object.entries()?.into_iter().map(|(name, _)| name.into()).collect()))
+}
 
 pub(super) fn extreme<'a>(mut values: impl Iterator<Item = &'a Value>, direction: Ordering) -> Outcome {
     let mut best = Value::Null;
@@ -47,6 +52,7 @@ fn type_name(value: &Value) -> &'static str {
         Value::Decimal(_) => "DECIMAL",
         Value::Timestamp(_) | Value::FineTimestamp(..) => "TIMESTAMP",
         Value::Date(_) => "DATE",
+        Value::Verbatim(verbatim) => type_name(verbatim.value()),
         Value::List(_) => "LIST",
         Value::Object(_) | Value::Windowed(_) => "STRUCT",
     }

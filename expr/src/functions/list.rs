@@ -9,7 +9,7 @@ use rillway_record::{DataError, Value, key};
 use super::general::extreme;
 use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, size, text};
 use crate::aggregate::Total;
-use crate::compare::compare;
+use crate::compare::{compare, sort_order};
 use crate::error::expected;
 use crate::limits::{Collected, check_list};
 use crate::node::field;
@@ -175,7 +175,7 @@ fn merge_sort(mut items: Vec<&Value>, direction: Ordering) -> Result<Vec<&Value>
     let mut later = merge_sort(items.split_off(items.len() / 2), direction)?.into_iter().peekable();
     for earlier in merge_sort(items, direction)? {
         while let Some(next) = later.peek()
-            && compare(next, earlier)? == direction
+            && sort_order(next, earlier)? == direction
         {
             merged.extend(later.next());
         }

@@ -5,14 +5,14 @@ use std::f64::consts::PI;
 use rillway_record::{DataError, Decimal, Value};
 
 use super::{Arguments, Function, Outcome, function};
-use crate::arithmetic::{Operator, decimal_overflow, finite, overflow};
+use crate::arithmetic::{Operator, decimal, decimal_overflow, finite, overflow};
 use crate::error::expected;
 
 pub static ALL: &[Function] = &[
-    function(&["abs"], 1..=1, |a| match a[0] {
+    function(&["abs"], 1..=1, |a| match *a[0].plain() {
         Value::Int(integer) => integer.checked_abs().map(Value::Int).ok_or_else(|| overflow(integer.unsigned_abs())),
-        Value::Decimal(decimal) => {
-            Operator::Multiply.apply(&a[0], &Value::Int(if decimal.units() < 0 { -1 } else { 1 }))
+        Value::Decimal(_) | Value::BigInt(_) => {
+            Operator::Multiply.apply(&a[0], &Value::Int(if decimal(&a[0])?.units() < 0 { -1 } else { 1 }))
         }
         _ => of_float(a, f64::abs),
     }),
@@ -60,13 +60,13 @@ fn positive(a: &Arguments<'_>, index: usize) -> Result<f64, DataError> {
 /// `bias` of the step, and is then cut.
 fn to_digits(a: &Arguments<'_>, round: fn(f64) -> f64, bias: fn(i128) -> i128) -> Outcome {
     let digits = a.integer_or(1, 0)?;
-    if let Value::Int(integer) = a[0] {
+    if let Value::Int(integer) = *a[0].plain() {
         let (integer, step) = (i128::from(integer), 10i128.pow(digits.clamp(-20, 0).unsigned_abs() as u32));
         let rounded = (integer + integer.signum() * bias(step)) / step * step;
         return rounded.try_into().map(Value::Int).map_err(|_| overflow(rounded));
     }
-    if let Value::Decimal(decimal) = a[0] {
-        return decimal_to_digits(decimal, digits, round);
+    if let Value::Decimal(_) | Value::BigInt(_) = a[0].plain() {
+        return decimal_to_digits(decimal(&a[0])?, digits, round);
     }
     let (number, scale) = (a.float(0)?, 10f64.powf(digits.unsigned_abs() as f64));
     let rounded = if digits < 0 { round(number / scale) * scale } else { round(number * scale) / scale };
@@ -80,11 +80,13 @@ fn to_digits(a: &Arguments<'_>, round: fn(f64) -> f64, bias: fn(i128) -> i128) -
 
 fn decimal_to_digits(decimal: Decimal, digits: i64, round: fn(f64) -> f64) -> Outcome {
     let scale = i64::from(decimal.scale());
-    let digits = digits.clamp(scale - i64::from(Decimal::MAX_DIGITS), scale);
-    let step = 10i128.pow((scale - digits) as u32);
-    let (kept, rest) = (decimal.units() / step, decimal.units() % step);
+    let digits = digits.clamp(-i64::from(Decimal::MAX_DIGITS) - 1, scale);
+    let (kept, rest, reaches_half) = match 10i128.checked_pow((scale - digits) as u32) {
+        Some(step) => (decimal.units() / step, decimal.units() % step, (decimal.units() % step).abs() >= step / 2),
+        None => (0, decimal.units(), false),
+    };
     // Any fraction on the same side of a half rounds the same way.
-    let fraction = rest.signum() as f64 * if rest.abs() >= step - rest.abs() { 0.75 } else { 0.25 };
+    let fraction = rest.signum() as f64 * if reaches_half { 0.75 } else { 0.25 };
     let rounded = Decimal::with_any_scale(kept + round(fraction) as i128, digits);
     rounded.map(Value::Decimal).ok_or_else(|| decimal_overflow(decimal))
 }

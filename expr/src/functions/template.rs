@@ -2,11 +2,12 @@
 
 use std::iter::repeat_n;
 
+use bigdecimal::RoundingMode;
 use compact_str::format_compact;
-use rillway_record::{DataError, Text, Value};
+use rillway_record::{DataError, Decimal, Text, Value};
 
 use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, text};
-use crate::arithmetic::{float, integer};
+use crate::arithmetic::{big, float, integer};
 use crate::cast::append_text;
 use crate::error::excerpt;
 use crate::limits::check_text;
@@ -140,14 +141,21 @@ fn fill(a: &Arguments<'_>, syntax: Syntax) -> Outcome {
     Ok(out.into())
 }
 
+/// Integers and decimals do not pass through a float, which would change their digits.
+fn fixed_point(number: &Value, digits: usize) -> Result<Text, DataError> {
+    Ok(match Decimal::exactly(number) {
+        Some(exact) => big(exact).with_scale_round(digits as i64, RoundingMode::HalfUp).to_plain_string().into(),
+        None => format_compact!("{:.digits$}", float(number)?),
+    })
+}
+
 impl Placeholder {
     fn is_valid(&self) -> bool {
         self.precision.is_none() || !matches!(self.kind, Some('d' | 'x' | 'X'))
     }
 
     fn write(&self, value: &Value, out: &mut Text) -> Result<(), DataError> {
-        let is_number =
-            self.kind.map_or(matches!(value, Value::Int(_) | Value::Float(_) | Value::Decimal(_)), |kind| kind != 's');
+        let is_number = self.kind.map_or(value.is_number(), |kind| kind != 's');
         let mut body = self.unpadded(value, is_number)?;
         let signed = usize::from(body.starts_with(['-', '+']));
         if is_number && self.thousands {
@@ -173,7 +181,7 @@ impl Placeholder {
         let mut body = Text::default();
         match (self.kind, self.precision) {
             (Some('d'), _) => append_text(&integer(value)?.into(), &mut body)?,
-            (Some('f'), digits) => body = format_compact!("{:.*}", digits.unwrap_or(6), float(value)?),
+            (Some('f'), digits) => body = fixed_point(value, digits.unwrap_or(6))?,
             (Some(kind @ ('x' | 'X')), _) => {
                 let integer = integer(value)?;
                 body = format_compact!("{}{:x}", if integer < 0 { "-" } else { "" }, integer.unsigned_abs());

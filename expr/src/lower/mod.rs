@@ -6,7 +6,7 @@ mod operators;
 mod paths;
 mod zones;
 
-use rillway_record::{Text, Value, json};
+use rillway_record::{Decimal, Text, Value, json};
 use sqlparser::ast::{self, Expr as Sql, Spanned};
 
 pub use self::calls::function_names;
@@ -208,11 +208,17 @@ impl<'a> Lowering<'a> {
 
     fn number(&self, sign: &str, digits: &str, sql: &Sql) -> Result<Value, CompileError> {
         let digits = digits.replace('_', "");
-        let number = if digits.contains(['.', 'e', 'E']) {
+        let number = if digits.contains(['e', 'E']) {
             format!("{sign}{digits}").parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float)
+        } else if digits.contains('.') {
+            let text = format!("{sign}{digits}");
+            let too_long = || json::parse(&text).ok();
+            Decimal::parse(&text).map(Value::from).or_else(too_long).or_else(|| {
+                Decimal::parse_rounded(&text, Decimal::MAX_SCALE).map(Value::from)
+            })
         } else {
             let significant = Some(digits.trim_start_matches('0')).filter(|digits| !digits.is_empty());
-            json::parse(&format!("{sign}{}", significant.unwrap_or("0"))).ok()
+            significant.map_or(Some(Value::Int(0)), |digits| json::parse(&format!("{sign}{digits}")).ok())
         };
         number.ok_or_else(|| self.error(sql, "this number is out of range"))
     }

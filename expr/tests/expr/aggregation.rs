@@ -160,5 +160,7 @@ fn foreign_states_and_unmatched_subtractions_are_errors() {
 #[test]
 fn the_stored_state_keeps_its_layout() {
     let all = compile(&["count(*)", "sum(value)", "min(value)", "first(value)", "list(value)"]);
-    assert_eq!(shown(&state_of(&all, &["3", "0.5"]).unwrap()), "[1,2,2,3,0,1,0.5,null,0.5,true,3,[3,0.5]]");
+    assert_eq!(shown(&state_of(&all, &["3", "2"]).unwrap()), "[1,2,2,5,0,0,null,null,2,true,3,[3,2]]");
+    let mixed = state_of(&compile(&["sum(value)"]), &["3", "0.5", "1e0"]).unwrap();
+    assert_eq!(shown(&mixed), r#"[1,3,3.5,null,1,[1.0],"\u0001\u0002"]"#);
 }

@@ -1,6 +1,7 @@
 //! The files in `cases/`: one `EXPRESSION => RESULT` a line.
 
 use rillway_expr::{Expr, Variable, function_names};
+use rillway_record::json;
 
 use crate::fixture::{check, evaluate, read};
 
@@ -49,6 +50,21 @@ fn extreme_arguments_give_a_result_or_an_error() {
         }
     }
     assert!(results > 500, "only {results} calls had a result");
+}
+
+/// JSON's `15E-1` keeps its text, and no function may take it for anything but the float that it is.
+#[test]
+fn a_number_that_keeps_its_text_is_calculated_with_as_any_other() {
+    let casts = ["BOOLEAN", "BIGINT", "DOUBLE", "DECIMAL", "VARCHAR"].map(|to| format!("CAST(X AS {to})"));
+    let operators = ["X + 1", "1.5 * X", "-X", "X // 2", "X < 2.5", "[1, 2][X]", "timestamp + INTERVAL (X) DAY"];
+    let arguments = ["X", "X, 1", "1, X", "'ab', X", "'{}', X", "[X, 1]", "[1, 2], X", "2024, 1, 1, 0, 0, X"];
+    let calls = function_names().flat_map(|name| arguments.map(|arguments| format!("{name}({arguments})")));
+    for text in calls.chain(casts).chain(operators.map(String::from)).filter(|text| !text.starts_with("to_json")) {
+        for number in ["15E-1", "2E0"] {
+            let result = |x: &str| evaluate(&text.replace('X', x)).ok().map(|result| json::parse(&result).unwrap());
+            assert_eq!(result(&format!("json('{number}')")), result(number), "{text} of {number}");
+        }
+    }
 }
 
 #[test]

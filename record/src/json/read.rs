@@ -8,16 +8,30 @@ use serde_json::value::RawValue;
 use super::skim;
 use crate::compact::nested;
 use crate::object::FieldValues;
-use crate::{DataError, FieldNames, Object, Text, Value};
+use crate::{DataError, Decimal, FieldNames, Object, Text, Value, Verbatim};
+
+const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// Checks all of `bytes`, and decodes in the same pass the fields named in `wanted`, at any depth.
 /// Other fields stay readable, at the cost of another pass each.
 pub fn read(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
-    let text = std::str::from_utf8(bytes).map_err(invalid)?.trim_matches([' ', '\t', '\n', '\r']);
+    let text = std::str::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE);
     if !text.starts_with('{') {
         serde_json::from_str::<IgnoredAny>(text).map_err(invalid)?;
     }
     decode(text, wanted, 0)
+}
+
+/// As [`read`], but text and lists too are written again as these bytes.
+#[inline]
+pub(crate) fn read_key(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
+    let key = read(bytes, wanted)?;
+    let is_written_alike = match &key {
+        Value::Text(text) if text.len() + 2 == bytes.len() => true,
+        Value::Text(_) | Value::List(_) => super::to_string(&key)?.as_bytes() == bytes,
+        _ => true,
+    };
+    Ok(if is_written_alike { key } else { Verbatim::wrap(str::from_utf8(bytes).map_err(invalid)?, key) })
 }
 
 /// [`read`], for when speed does not matter.
@@ -72,17 +86,31 @@ fn decode(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataEr
     })
 }
 
+/// Leaves out `-0`, whose sign an integer would lose.
+#[inline]
+fn integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|integer| *integer != 0 || text.len() == 1)
+}
+
+/// An exponent makes a float, and a point without one a decimal.
 fn decode_number(text: &str) -> Result<Value, DataError> {
-    if let Ok(integer) = text.parse() {
+    if let Some(integer) = integer(text) {
         return Ok(Value::Int(integer));
     }
-    if !text.contains(['.', 'e', 'E']) {
-        return Ok(Value::BigInt(text.into()));
-    }
-    match text.parse::<f64>() {
+    let float = || match text.parse::<f64>() {
         Ok(number) if number.is_finite() => Ok(Value::Float(number)),
         _ => Err(DataError::new(format_args!("the number {text:.40} is out of range"))),
-    }
+    };
+    let value = match text.bytes().rfind(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+        None if text == "-0" => Value::Int(0),
+        None => return Ok(Value::BigInt(text.into())),
+        Some(b'.') => match Decimal::parse(text).filter(|decimal| decimal.units() != 0 || !text.starts_with('-')) {
+            Some(decimal) => return Ok(decimal.marked_from_json().into()),
+            None => Decimal::parse_rounded(text, Decimal::MAX_SCALE).map_or_else(float, |it| Ok(it.into()))?,
+        },
+        Some(_) => float()?,
+    };
+    Ok(Verbatim::wrap(text, value))
 }
 
 fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
@@ -93,9 +121,9 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
     scan(
         text,
         |field| wanted.iter().position(|name| name == field),
-        |index, field| match field.parse() {
-            Ok(integer) => slots[index] = Value::Int(integer),
-            Err(_) => match decode(field, wanted, depth) {
+        |index, field| match integer(field) {
+            Some(integer) => slots[index] = Value::Int(integer),
+            None => match decode(field, wanted, depth) {
                 Ok(value) => slots[index] = value,
                 Err(error) => failure = Some(error),
             },

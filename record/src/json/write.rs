@@ -41,7 +41,8 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
         Value::Float(number) => return Err(DataError::new(format_args!("JSON cannot hold the number {number}"))),
         Value::BigInt(digits) => out.extend_from_slice(digits.as_bytes()),
         Value::Text(text) => string(text, out)?,
-        Value::Decimal(decimal) => out.extend_from_slice(decimal.to_string().as_bytes()),
+        Value::Decimal(decimal) => out.extend_from_slice(decimal.to_text().as_bytes()),
+        Value::Verbatim(verbatim) => out.extend_from_slice(verbatim.text().as_bytes()),
         Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => scalar(&value.to_string(), out)?,
         Value::Bytes(bytes) => match std::str::from_utf8(bytes) {
             Ok(text) => scalar(text, out)?,

@@ -69,6 +69,11 @@ impl<'a> Deserializer<'a> for Reading<'a> {
             Value::BigInt(digits) => from_json(digits, |parser| parser.deserialize_any(visitor)),
             Value::Text(text) => visitor.visit_borrowed_str(text),
             Value::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
+            Value::Verbatim(verbatim) if verbatim.decimal_digits().is_some() => {
+                from_json(verbatim.text(), |parser| parser.deserialize_any(visitor))
+            }
+            Value::Verbatim(verbatim) => Reading(verbatim.value()).deserialize_any(visitor),
+            Value::Decimal(decimal) if decimal.is_from_json() => visitor.visit_f64(decimal.to_float()),
             Value::Date(_) | Value::Decimal(_) => visitor.visit_string(self.0.to_string()),
             Value::List(items) => SeqDeserializer::new(items.iter().map(Reading)).deserialize_any(visitor),
             Value::Object(object) => match object.contents()? {
@@ -100,7 +105,7 @@ impl<'a> Deserializer<'a> for Reading<'a> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, DataError> {
-        match self.0 {
+        match self.0.plain() {
             Value::Text(variant) => visitor.visit_enum(BorrowedStrDeserializer::new(variant)),
             Value::Object(object) => match object.contents()? {
                 Contents::Json(text) => from_json(text, |parser| parser.deserialize_enum(name, variants, visitor)),
@@ -135,11 +140,15 @@ impl<'a> Deserializer<'a> for Reading<'a> {
         }
     }
 
+    fn deserialize_f32<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, DataError> {
+        self.deserialize_f64(visitor)
+    }
+
     by_spelling!(deserialize_i128 deserialize_u128);
 
     forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 char bytes byte_buf unit unit_struct tuple
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char bytes byte_buf unit unit_struct tuple
         tuple_struct map struct identifier
     }
 }

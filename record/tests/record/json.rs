@@ -38,7 +38,9 @@ fn assert_same(ours: &Value, theirs: &Json) {
         (Value::Null, Json::Null) => {}
         (Value::Bool(ours), _) => assert_eq!(theirs, ours),
         (Value::Int(ours), _) => assert_eq!(theirs.as_i64(), Some(*ours)),
-        (Value::Float(ours), _) => assert!(theirs.is_f64() && theirs == ours, "{ours} is not {theirs}"),
+        (Value::Decimal(_) | Value::Verbatim(_), _) => {
+            assert!(theirs.is_f64() && theirs.as_f64() == ours.to_float(), "{ours} is not {theirs}")
+        }
         (Value::Text(ours), _) => assert_eq!(theirs, ours.as_str()),
         (Value::List(ours), Json::Array(theirs)) => {
             assert_eq!(ours.len(), theirs.len());
@@ -98,6 +100,35 @@ fn an_untouched_object_is_written_as_it_came() {
 fn integers_are_never_rounded() {
     let text = "[9007199254740993,-9223372036854775808,9223372036854775808,-123456789012345678901234567890]";
     assert_eq!(json::to_string(&json::parse(text).unwrap()).unwrap(), text);
+}
+
+#[test]
+fn a_number_is_written_as_it_came() {
+    let mut random = Rng::with_seed(3);
+    for _ in 0..3000 {
+        let text = seeded::number(&mut random);
+        let object = json::read(format!(r#"{{"n":{text}}}"#).as_bytes(), &["n".into()].into()).unwrap();
+        let Value::Object(object) = object else { panic!("not an object") };
+        for number in [json::parse(&text).unwrap(), object.get("n").unwrap().into_owned()] {
+            assert_eq!(json::to_string(&number).unwrap(), text);
+            assert_eq!(number.to_float(), text.parse().ok(), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_point_makes_a_decimal_and_an_exponent_a_float() {
+    let computed_as = |text: &str| match json::parse(text).unwrap().plain() {
+        Value::Decimal(decimal) => decimal.to_string(),
+        other => other.type_name().into(),
+    };
+    assert_eq!(computed_as("12345678901234567890.120"), "12345678901234567890.120");
+    assert_eq!(computed_as("1.5e0"), "a fractional number");
+    assert_eq!(computed_as(&format!("-0.{}", "6".repeat(50))), format!("-0.{}7", "6".repeat(37)));
+    assert_eq!(computed_as(&format!("9.{}", "9".repeat(50))), format!("10.{}", "0".repeat(36)));
+    // Zeros in front do not count.
+    let tiny = format!("0.{}{}", "0".repeat(50), "1".repeat(38));
+    assert_eq!(computed_as(&tiny), tiny);
 }
 
 #[test]

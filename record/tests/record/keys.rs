@@ -1,7 +1,7 @@
 use std::cmp::Ordering;
 
 use fastrand::Rng;
-use rillway_record::{Object, Reader, Value, Window, WindowKind, json, key};
+use rillway_record::{Format, Formats, Object, Reader, Value, Window, WindowKind, json, key, write_value};
 
 use crate::seeded;
 
@@ -36,6 +36,44 @@ fn different_keys_are_different_bytes_and_none_is_a_prefix() {
     for key in &keys {
         assert_eq!(keys.iter().filter(|other| other.starts_with(key)).count(), 1, "{key:?}");
     }
+}
+
+/// 0.1.0 read these as floats, and its stores and partitions go by that.
+#[test]
+fn a_decimal_is_the_key_of_the_float_that_is_printed_with_its_digits() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..3000 {
+        let float = (random.f64() - 0.5) * 10f64.powi(random.i32(-30..15));
+        for text in [format!("{float}"), format!("{float:.3}"), format!("{:.2}000", float % 1e9)] {
+            if text.trim_matches(['-', '0']).len() <= 16 || text == float.to_string() {
+                assert_eq!(parsed(&text), encode(text.parse::<f64>().unwrap()), "{text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn long_decimals_are_one_key_only_if_all_digits_agree() {
+    let long = |last: &str| format!("1.{}{last}", "3".repeat(60));
+    assert_eq!(parsed(&long("1")), parsed(&long("100")));
+    assert_ne!(parsed(&long("1")), parsed(&long("2")));
+    assert_ne!(parsed("12345678901234567890.12"), parsed("12345678901234567890.13"));
+    assert_eq!(parsed(&format!("1.5{}", "0".repeat(60))), parsed("15e-1"));
+}
+
+#[test]
+fn a_json_key_is_written_again_as_its_bytes() {
+    let formats = Formats { key: Format::Json, ..Formats::default() };
+    for text in [r#""\u00e9""#, r#""é""#, r#"["a", 1.0]"#, r#"{"b": 1, "a": 2}"#, "1.50", "1E3", "-0"] {
+        let key = formats.decode_key(Some(text.as_bytes()), &Default::default()).unwrap();
+        assert_eq!(key, json::parse(text).unwrap());
+        let mut stored = Vec::new();
+        write_value(&key, &mut stored).unwrap();
+        let key = Reader(&stored).value(&Default::default()).unwrap();
+        assert_eq!(Format::Json.encode(&key, &mut Vec::new()).unwrap(), Some(text.as_bytes()));
+    }
+    let escaped = formats.decode_key(Some(br#""\u00e9""#), &Default::default()).unwrap();
+    assert_eq!(Format::String.encode(&escaped, &mut Vec::new()).unwrap(), Some("é".as_bytes()));
 }
 
 #[test]

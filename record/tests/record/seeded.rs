@@ -19,13 +19,26 @@ pub fn float(random: &mut Rng) -> f64 {
     random.choice(choices).unwrap()
 }
 
+/// A JSON number of any length, perhaps with an exponent.
+pub fn number(random: &mut Rng) -> String {
+    let mut digits = |lengths: [usize; 4]| -> String {
+        (0..random.choice(lengths).unwrap()).map(|_| random.choice(['0', '0', '1', '5', '9', '9']).unwrap()).collect()
+    };
+    let (whole, fraction) = (digits([0, 1, 19, 40]), digits([0, 2, 17, 45]));
+    let whole = Some(whole.trim_start_matches('0')).filter(|digits| !digits.is_empty()).unwrap_or("0");
+    let point = if fraction.is_empty() { "" } else { "." };
+    let (sign, exponent) = (random.choice(["", "-"]).unwrap(), random.choice(["", "", "", "E+2", "e-07"]).unwrap());
+    format!("{sign}{whole}{point}{fraction}{exponent}")
+}
+
 /// A value of any type.
 pub fn value(random: &mut Rng, depth: usize) -> Value {
     match random.u8(..if depth == 0 { 10 } else { 13 }) {
         0 => Value::Null,
         1 => random.bool().into(),
         2 => integer(random).into(),
-        3 => float(random).into(),
+        3 if random.bool() => float(random).into(),
+        3 => json::parse(&number(random)).unwrap(),
         4 => Value::BigInt(format!("{}{}", u64::MAX, random.u8(..3)).into()),
         5 => text(random).into(),
         6 => Value::Bytes((0..random.usize(..4)).map(|_| random.choice([0, 1, 0xff]).unwrap()).collect()),

@@ -89,3 +89,24 @@ fn what_no_value_can_hold_is_an_error() {
 fn a_number_that_json_lacks_is_kept() {
     assert_eq!(from_value::<Vec<f64>>(&to_value(&[f64::INFINITY]).unwrap()).unwrap(), [f64::INFINITY]);
 }
+
+#[test]
+fn json_numbers_reach_every_type_that_serde_json_gives_them_to() {
+    use rillway_record::{Decimal, json, typed};
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(untagged)]
+    enum Either {
+        Text(String),
+        Number(f64),
+    }
+    let text = format!("[1.50, 2.5e0, -0.0, 0.{}]", "3".repeat(50));
+    let list = json::parse(&text).unwrap();
+    assert_eq!(typed::from_value::<Vec<f64>>(&list).unwrap(), [1.5, 2.5, 0.0, 1.0 / 3.0]);
+    assert_eq!(typed::from_value::<Vec<f32>>(&list).unwrap(), [1.5, 2.5, 0.0, 1.0 / 3.0]);
+    assert_eq!(typed::from_value::<serde_json::Value>(&list).unwrap(), text.parse::<serde_json::Value>().unwrap());
+    assert_eq!(typed::from_value::<Either>(&json::parse("1.50").unwrap()).unwrap(), Either::Number(1.5));
+    // A schema's decimal stays exact.
+    let declared = Decimal::new(150, 2).unwrap().into();
+    assert_eq!(typed::from_value::<Either>(&declared).unwrap(), Either::Text("1.50".into()));
+}

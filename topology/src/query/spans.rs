@@ -123,7 +123,7 @@ fn end(text: &str, rounding: i128) -> Result<Vec<Value>, QueryError> {
 fn of_its_type(key: &Value) -> Result<Span, QueryError> {
     let (first, last) = match key {
         Value::Bool(_) => (&Value::Bool(false), &Value::Bool(true)),
-        Value::Int(_) | Value::Float(_) | Value::BigInt(_) => (&Value::Int(0), &Value::BigInt("".into())),
+        number if number.is_number() => (&Value::Int(0), &Value::BigInt("".into())),
         other => (other, other),
     };
     Ok(encode(first)?[..1].into()..after_prefix(&encode(last)?[..1]))

@@ -23,7 +23,7 @@ pub(super) fn spellings(text: &str) -> Result<Vec<Value>, QueryError> {
         }
         keys.extend(printed_alike(key)?);
     }
-    // As JSON, a long decimal loses digits.
+    // JSON has no `+1.5` or `.5`, and rounds a number that has an exponent.
     keys.extend(Decimal::parse(text).map(Value::from));
     Ok(keys)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use rillway_record::RecordLine;
+use rillway_record::{Object, RecordLine, Text, Value, json};
 
 use crate::cli::output::counted;
 
@@ -13,7 +13,7 @@ const SHOWN: usize = 20;
 /// Only the fields that the case wrote are compared.
 pub struct Expected {
     pub line: RecordLine,
-    pub written: serde_json::Map<String, serde_json::Value>,
+    pub written: Vec<(Text, Value)>,
 }
 
 /// A record as it prints, so that a time equals its text, and bytes their base64.
@@ -32,7 +32,7 @@ impl Found {
 impl Expected {
     fn matches(&self, found: &Found) -> bool {
         let (wanted, record) = (&self.line.record, &found.line.record);
-        self.written.keys().all(|field| match field.as_str() {
+        self.written.iter().all(|(field, _)| match field.as_str() {
             "key" => wanted.key == record.key,
             "value" => wanted.value == record.value,
             "timestamp" => wanted.timestamp == record.timestamp,
@@ -83,7 +83,7 @@ fn describe(heading: String, missing: &[&Expected], extra: &[Found]) -> Result<V
     }
     let mut lines = vec![heading];
     for wanted in missing.iter().take(SHOWN) {
-        lines.push(format!("- expected {}", serde_json::to_string(&wanted.written)?));
+        lines.push(format!("- expected {}", json::to_string(&Object::from_iter(wanted.written.clone()).into())?));
     }
     lines.extend((missing.len() > SHOWN).then(|| format!("- and {} more", missing.len() - SHOWN)));
     lines.extend(extra.iter().take(SHOWN).map(|found| format!("+ found    {}", found.text)));
@@ -96,9 +96,9 @@ mod tests {
     use super::*;
 
     fn expected(lines: &[&str]) -> Vec<Expected> {
-        let one = |text: &&str| Expected {
-            line: RecordLine::parse(text, 0).unwrap(),
-            written: serde_json::from_str(text).unwrap(),
+        let one = |text: &&str| {
+            let Ok(Value::Object(written)) = json::parse(text) else { panic!("{text} is no object") };
+            Expected { line: RecordLine::parse(text, 0).unwrap(), written: written.entries().unwrap() }
         };
         lines.iter().map(one).collect()
     }

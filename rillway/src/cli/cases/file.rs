@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rillway_record::{RecordLine, json};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rillway_record::{Object, RecordLine, Text, Value, json};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::diff::Expected;
+use super::literal::{Literal, value_of};
 use crate::files::Source;
 
 const MAX_FILE_BYTES: usize = 8 << 20;
@@ -49,7 +50,7 @@ struct WrittenCase {
     error: Option<String>,
 }
 
-type WrittenRecord = Spanned<serde_json::Map<String, serde_json::Value>>;
+type WrittenRecord = Spanned<Literal>;
 
 impl CaseFile {
     pub fn read(source: &Source) -> Result<Self> {
@@ -66,11 +67,12 @@ impl CaseFile {
             anyhow!("{}", lines.join("\n"))
         })?;
         ensure!(!file.cases.is_empty(), "`cases` is empty");
-        Ok(Self { topology: file.topology, cases: file.cases.into_iter().map(case).collect::<Result<_>>()? })
+        let cases = file.cases.into_iter().map(|written| case(written, text)).collect::<Result<_>>()?;
+        Ok(Self { topology: file.topology, cases })
     }
 }
 
-fn case(written: Spanned<WrittenCase>) -> Result<Case> {
+fn case(written: Spanned<WrittenCase>, file: &str) -> Result<Case> {
     let (line, WrittenCase { name, input, output, stores, skipped, error }) =
         (written.referenced.line(), written.value);
     ensure!(
@@ -79,13 +81,12 @@ fn case(written: Spanned<WrittenCase>) -> Result<Case> {
     );
     let mut timestamp = 0;
     let input = input.iter().map(|written| {
-        let parsed = record(written, None, timestamp)?;
+        let parsed = record(written, file, None, timestamp)?.line;
         timestamp = parsed.record.timestamp;
         Ok((written.referenced.line(), parsed))
     });
     let expected = |written: &[WrittenRecord], store: Option<&str>| {
-        let one = |written| Ok(Expected { line: record(written, store, 0)?, written: written.value.clone() });
-        written.iter().map(one).collect::<Result<Vec<_>>>()
+        written.iter().map(|written| record(written, file, store, 0)).collect::<Result<Vec<_>>>()
     };
     let stores = stores.iter().map(|(name, rows)| Ok((name.clone(), expected(rows, Some(name))?)));
     Ok(Case {
@@ -100,12 +101,14 @@ fn case(written: Spanned<WrittenCase>) -> Result<Case> {
 }
 
 /// A store's rows need not name it as their topic.
-fn record(written: &WrittenRecord, store: Option<&str>, default_timestamp: i64) -> Result<RecordLine> {
-    let mut fields = written.value.clone();
-    fields.extend(store.map(|store| ("topic".to_owned(), store.into())));
-    json::parse(&serde_json::to_string(&fields)?)
-        .and_then(|line| RecordLine::from_value(&line, default_timestamp))
-        .with_context(|| format!("line {}", written.referenced.line()))
+fn record(written: &WrittenRecord, file: &str, store: Option<&str>, default_timestamp: i64) -> Result<Expected> {
+    let place = || format!("line {}", written.referenced.line());
+    let Value::Object(fields) = value_of(written, file) else { bail!("{}: a record must be a mapping", place()) };
+    let written = fields.entries()?;
+    let topic = store.map(|store| (Text::from("topic"), Value::from(store)));
+    let line = json::to_string(&written.iter().cloned().chain(topic).collect::<Object>().into())
+        .and_then(|line| RecordLine::parse(&line, default_timestamp));
+    Ok(Expected { line: line.with_context(place)?, written })
 }
 
 #[cfg(test)]
@@ -115,6 +118,14 @@ mod tests {
     fn refusal(case: &str) -> String {
         let text = format!("topology: t.yaml\ncases:\n  - name: a\n{case}");
         format!("{:#}", CaseFile::parse(&text).err().expect("the file is refused"))
+    }
+
+    #[test]
+    fn numbers_keep_their_digits() {
+        let input = "[{topic: é, value: &v [19.90, 12345678901234567890.12, 0.000001, 1e3, .5, '1.0']}, {topic: t, value: *v}]";
+        let file = CaseFile::parse(&format!("topology: t.yaml\ncases: [{{name: a, skipped: 0, input: {input}}}]")).unwrap();
+        let values: Vec<_> = file.cases[0].input.iter().map(|(_, line)| line.record.value.to_string()).collect();
+        assert_eq!(values, [r#"[19.90,12345678901234567890.12,0.000001,1e3,0.5,"1.0"]"#; 2]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod diff;
 mod file;
+mod literal;
 
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,7 @@
 //! Decides what each column holds, and reads its cells.
 
 use anyhow::{Result, bail};
-use rillway_record::Value;
+use rillway_record::{Value, key};
 
 use super::rows::{Row, trim};
 use super::{date, number};
@@ -132,8 +132,8 @@ impl Column {
                     quote(cell),
                     self.name
                 ),
-                Reading::One(Value::Float(number)) if holds == ColumnType::Integer => match number as i64 {
-                    whole if whole as f64 == number => whole.into(),
+                Reading::One(number) if holds == ColumnType::Integer => match key::canonical(number)? {
+                    whole @ (Value::Int(_) | Value::BigInt(_)) => whole,
                     _ => bail!(misfit("integers")),
                 },
                 Reading::One(number) => number,

@@ -69,7 +69,12 @@ pub fn parse(cell: &str, decimal: Decimal) -> Option<Value> {
     let whole = Some(whole.trim_start_matches('0')).filter(|digits| !digits.is_empty()).unwrap_or("0");
     let plain = match (fraction, exponent) {
         (None, None) => format!("{sign}{whole}"),
-        _ => format!("{sign}{whole}.{}0e{}", fraction.unwrap_or(""), exponent.unwrap_or("0")),
+        (Some(""), None) => format!("{sign}{whole}.0"),
+        (Some(fraction), None) => format!("{sign}{whole}.{fraction}"),
+        (_, Some(exponent)) => {
+            let number = format!("{sign}{whole}.{}0e{exponent}", fraction.unwrap_or(""));
+            return number.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
+        }
     };
     json::parse(&plain).ok()
 }

@@ -1,0 +1,249 @@
+//! A running sum that values can leave again.
+//!
+//! Nothing is rounded until the result is asked for, so the result does not depend on the order in
+//! which values came and went, or on how partial sums were combined.
+
+mod float_sum;
+
+use bigdecimal::BigDecimal;
+use rillway_record::{DataError, Decimal, Reader, Value, write_int};
+use smallvec::SmallVec;
+
+use self::float_sum::FloatSum;
+use super::{adjust, count, damaged};
+use crate::arithmetic::{big, decimal, decimal_overflow, finite, overflow, rounded};
+
+#[derive(Clone, Default)]
+pub struct Total {
+    count: i64,
+    /// Of the integers and decimals.
+    exact: DecimalSum,
+    /// How many decimals have each scale, in order of scale. The sum has the largest, and is an integer
+    /// again once the last decimal has left.
+    scales: SmallVec<[(u32, i64); 2]>,
+    float_count: i64,
+    floats: FloatSum,
+}
+
+#[derive(Clone)]
+enum DecimalSum {
+    Short(Decimal),
+    Long(Box<BigDecimal>),
+}
+
+impl Default for DecimalSum {
+    fn default() -> Self {
+        Self::Short(Decimal::ZERO)
+    }
+}
+
+impl DecimalSum {
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        *self = match (&*self, other) {
+            (Self::Short(a), Self::Short(b)) if let Some(sum) = a.checked_add(*b) => Self::Short(sum),
+            _ => {
+                let sum = (self.to_big() + other.to_big()).normalized();
+                Decimal::parse(&sum.to_plain_string()).map_or_else(|| Self::Long(sum.into()), Self::Short)
+            }
+        }
+    }
+
+    fn to_big(&self) -> BigDecimal {
+        match self {
+            Self::Short(sum) => big(*sum),
+            Self::Long(sum) => (**sum).clone(),
+        }
+    }
+}
+
+impl Total {
+    /// One number, added if `sign` is 1 and taken away if it is -1.
+    #[inline]
+    pub fn of(number: &Value, sign: i64) -> Result<Self, DataError> {
+        let mut total = Self { count: sign, ..Self::default() };
+        if let Value::Float(float) = number.plain() {
+            total.float_count = sign;
+            total.floats.add(float * sign as f64)?;
+            return Ok(total);
+        }
+        let exact = decimal(number)?;
+        total.exact = DecimalSum::Short(Decimal::new(exact.units() * i128::from(sign), exact.scale()).ok_or_else(damaged)?);
+        if !matches!(number.plain(), Value::Int(_)) {
+            total.scales.push((exact.scale(), sign));
+        }
+        Ok(total)
+    }
+
+    #[inline]
+    pub fn plus(mut self, mut other: Self) -> Result<Self, DataError> {
+        self.count = adjust(self.count, other.count)?;
+        if self.count == 0 {
+            return Ok(Self::default());
+        }
+        // A float that leaves and was never counted is one that 0.1.0 added.
+        if self.float_count + other.float_count < 0 {
+            let sum = other.floats.nearest();
+            other.take_floats_as(Decimal::of_float(sum));
+        }
+        self.exact.add(&other.exact);
+        other.scales.iter().for_each(|(scale, change)| self.count_scale(*scale, *change));
+        self.float_count = self.float_count.saturating_add(other.float_count).max(0);
+        other.floats.parts().iter().try_for_each(|part| self.floats.add(*part))?;
+        Ok(self)
+    }
+
+    /// A count is below zero where decimals have left that 0.1.0 added, as it kept no scales.
+    fn count_scale(&mut self, scale: u32, change: i64) {
+        match self.scales.binary_search_by_key(&scale, |(scale, _)| *scale) {
+            Ok(at) => self.scales[at].1 = self.scales[at].1.saturating_add(change),
+            Err(at) => self.scales.insert(at, (scale, change)),
+        }
+        self.scales.retain(|(_, count)| *count != 0);
+    }
+
+    /// Counts the floats as decimals with this sum, if there is such a decimal.
+    fn take_floats_as(&mut self, sum: Option<Decimal>) {
+        let Some(sum) = sum else { return };
+        self.exact.add(&DecimalSum::Short(sum));
+        self.count_scale(1, self.float_count);
+        (self.float_count, self.floats) = Default::default();
+    }
+
+    fn has_floats(&self) -> bool {
+        self.float_count > 0 || !self.floats.parts().is_empty()
+    }
+
+    /// The sum of the integers and decimals, at the scale of the finest, as far as 38 digits allow.
+    #[inline]
+    fn decimal(&self) -> Result<Decimal, DataError> {
+        let scale = self.scales.iter().rfind(|(_, count)| *count > 0).map_or(0, |(scale, _)| *scale);
+        if let DecimalSum::Short(sum) = self.exact
+            && let Some(sum) = sum.rescaled(scale)
+        {
+            return Ok(sum);
+        }
+        let sum = self.exact.to_big().normalized();
+        rounded(&sum.with_scale(sum.fractional_digit_count().max(scale.into())))
+            .ok_or_else(|| decimal_overflow("the sum"))
+    }
+
+    #[inline]
+    pub fn sum(&self) -> Result<Value, DataError> {
+        if self.count == 0 {
+            return Ok(Value::Null);
+        }
+        if self.has_floats() {
+            return finite(self.to_float()?);
+        }
+        match self.decimal()? {
+            sum if sum.scale() > 0 || !self.scales.is_empty() => Ok(sum.into()),
+            sum => sum.units().try_into().map(Value::Int).map_err(|_| overflow(format_args!("the sum {sum}"))),
+        }
+    }
+
+    pub fn mean(&self) -> Result<Value, DataError> {
+        if self.count == 0 {
+            return Ok(Value::Null);
+        }
+        if !self.has_floats()
+            && let Ok(sum) = self.decimal()
+            && let Some(divisor) = 10i128.checked_pow(sum.scale()).and_then(|one| one.checked_mul(self.count.into()))
+        {
+            // One division rounds correctly where both sides are exact as floats.
+            return finite(match sum.units() {
+                units if units.unsigned_abs() >> f64::MANTISSA_DIGITS == 0 => units as f64 / divisor as f64,
+                units => (units / divisor) as f64 + (units % divisor) as f64 / divisor as f64,
+            });
+        }
+        finite(self.to_float()? / self.count as f64)
+    }
+
+    fn to_float(&self) -> Result<f64, DataError> {
+        let mut all = self.floats.clone();
+        all.add(match &self.exact {
+            DecimalSum::Short(sum) => sum.to_float(),
+            DecimalSum::Long(sum) => sum.to_plain_string().parse().map_err(|_| damaged())?,
+        })?;
+        Ok(all.nearest())
+    }
+
+    /// The count; the exact sum, in two slots; the count of floats; the parts of their sum; and the scales.
+    #[inline]
+    pub(super) fn slots(&self) -> [Value; 6] {
+        let [low, high] = match &self.exact {
+            // `high` is 0 for any sum that fits 64 bits, which is short when stored.
+            DecimalSum::Short(sum) if sum.scale() == 0 && self.scales.is_empty() => {
+                let low = sum.units() as i64;
+                [low.into(), (((sum.units() - i128::from(low)) >> 64) as i64).into()]
+            }
+            DecimalSum::Short(sum) => [(*sum).into(), Value::Null],
+            DecimalSum::Long(sum) => [sum.to_plain_string().into(), Value::Null],
+        };
+        let floats = self.has_floats().then(|| Value::List(self.floats.parts().iter().map(|it| (*it).into()).collect()));
+        let scales = match (&low, &self.scales[..]) {
+            // All values having the sum's scale is the usual case, and takes no space.
+            (Value::Decimal(sum), [only]) if *only == (sum.scale(), self.count) => Value::Null,
+            (Value::Int(_), _) => Value::Null,
+            (_, scales) => {
+                let mut bytes = Vec::new();
+                for (scale, count) in scales {
+                    bytes.push(*scale as u8);
+                    write_int(*count, &mut bytes);
+                }
+                Value::Bytes(bytes.into())
+            }
+        };
+        [self.count.into(), low, high, self.float_count.into(), floats.into(), scales]
+    }
+
+    #[inline]
+    pub(super) fn read(slots: &[Value]) -> Result<Self, DataError> {
+        let [all, low, high, float_count, floats, scales] = slots else { return Err(damaged()) };
+        let mut total = Self { count: count(all)?, float_count: count(float_count)?, ..Self::default() };
+        total.exact = match (low, high) {
+            (Value::Int(low), Value::Int(high)) => {
+                let units = (i128::from(*high) << 64).wrapping_add((*low).into());
+                DecimalSum::Short(Decimal::new(units, 0).ok_or_else(damaged)?)
+            }
+            (Value::Decimal(sum), _) => DecimalSum::Short(*sum),
+            (Value::Text(digits), _) if !digits.contains(['e', 'E']) => {
+                DecimalSum::Long(Box::new(digits.parse().map_err(|_| damaged())?))
+            }
+            _ => return Err(damaged()),
+        };
+        match (scales, low) {
+            (Value::Bytes(bytes), _) => {
+                let mut bytes = Reader(bytes);
+                while !bytes.0.is_empty() {
+                    total.scales.push((bytes.byte()?.into(), bytes.int()?));
+                }
+            }
+            (_, Value::Decimal(sum)) => total.scales.push((sum.scale(), total.count)),
+            _ => {}
+        }
+        let part = |slot: &Value| match slot {
+            Value::Null => Ok(0.0),
+            Value::Float(part) => Ok(*part),
+            _ => Err(damaged()),
+        };
+        match floats {
+            Value::List(parts) => parts.iter().try_for_each(|slot| total.floats.add(part(slot)?))?,
+            Value::Null if total.float_count == 0 => {}
+            // 0.1.0 read every fraction as a float, and kept their sum here and its rounding error in the last slot.
+            // Those rows now leave as decimals, so the sum must be one too.
+            _ => {
+                let sum = part(floats)? + part(scales)?;
+                total.floats.add(sum)?;
+                total.take_floats_as(decimal_meant_by(sum));
+            }
+        }
+        Ok(total)
+    }
+}
+
+/// Takes 0.30000000000000004 for 0.3: reading decimals as floats moves their sum by up to a last bit or two.
+fn decimal_meant_by(sum: f64) -> Option<Decimal> {
+    let short = Decimal::parse(&format!("{sum:.*e}", f64::DIGITS as usize - 1)).map(Decimal::trimmed);
+    short.filter(|short| (short.to_float() - sum).abs() <= 2.0 * f64::EPSILON * sum.abs()).or(Decimal::of_float(sum))
+}
