@@ -67,9 +67,9 @@ impl Type {
                 .map(Value::Int)
                 .ok_or_else(|| unfit(&format!("a {bits}-bit integer"))),
             (Self::Double, _) => double(value).map(Value::Float).ok_or_else(|| unfit("a number")),
-            (Self::Decimal { width, scale }, _) => {
-                decimal(value, width, scale).map(Value::Decimal).ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})")))
-            }
+            (Self::Decimal { width, scale }, _) => decimal(value, width, scale)
+                .map(Value::Decimal)
+                .ok_or_else(|| unfit(&format!("DECIMAL({width}, {scale})"))),
             (Self::Text, _) => {
                 let mut text = Text::default();
                 append_text(value, &mut text)?;

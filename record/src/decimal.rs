@@ -38,8 +38,11 @@ impl Decimal {
 
     #[inline]
     pub fn new(units: i128, scale: u32) -> Option<Self> {
-        (scale <= Self::MAX_SCALE && units.unsigned_abs() < const { 10u128.pow(Self::MAX_DIGITS) })
-            .then(|| Self { units: units.to_le_bytes(), scale: scale as u8, from_json: false })
+        (scale <= Self::MAX_SCALE && units.unsigned_abs() < const { 10u128.pow(Self::MAX_DIGITS) }).then(|| Self {
+            units: units.to_le_bytes(),
+            scale: scale as u8,
+            from_json: false,
+        })
     }
 
     /// With Java's scale, which is negative where zeros follow the digits.

@@ -18,6 +18,7 @@ mod partitioner;
 mod place;
 mod record;
 mod schema;
+mod spelling;
 pub mod time;
 pub mod typed;
 mod value;
@@ -35,6 +36,7 @@ pub use partitioner::{Partitioner, key_hash, partition_for};
 pub use place::{Offset, Partition, TopicPartition};
 pub use record::{Header, Headers, Record};
 pub use schema::{Outline, OutlinePart, SCHEMA_FORMATS, SchemaFormat};
+pub use spelling::Spelling;
 pub use value::{Text, Value, Window, WindowKind, Windowed};
 pub use verbatim::Verbatim;
 

@@ -64,6 +64,9 @@ impl Cell {
     /// In a table whose rows leave with their windows: 1 once each row has a timer. No table limits its bytes.
     pub const ALL_TIMED: Self = Self(3);
 
+    /// In a table that is not a join's or an aggregation's: 1 once a row has kept its key's spelling.
+    pub const SPELLED: Self = Self(9);
+
     /// No timer in `space` is earlier than this.
     pub(crate) fn earliest(space: Space) -> Self {
         debug_assert!(space as usize > Space::Rows as usize, "the first spaces hold no timers");

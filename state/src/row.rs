@@ -1,4 +1,4 @@
-use rillway_record::{DataError, FieldNames, Reader, Value, write_int, write_value};
+use rillway_record::{DataError, FieldNames, Reader, Spelling, Value, write_int, write_value};
 
 use crate::StateError;
 
@@ -10,18 +10,27 @@ const VERSION: u8 = 1;
 pub struct Row {
     pub value: Value,
     pub timestamp: i64,
+    /// That of its key, which leaves the store so. The rows of 0.1.0 have the canonical one, by which they left then.
+    pub spelling: Spelling,
 }
 
 impl Row {
     pub fn new(value: impl Into<Value>, timestamp: i64) -> Self {
-        Self { value: value.into(), timestamp }
+        Self { value: value.into(), timestamp, spelling: Spelling::default() }
+    }
+
+    /// Keeps the spelling of `key`, unless the row replaces an `old` one. A topic then sees one key for all the row's life.
+    #[inline]
+    pub fn spelled(self, key: &Value, old: Option<&Row>) -> Self {
+        Self { spelling: old.map_or_else(|| Spelling::of(key), |old| old.spelling.clone()), ..self }
     }
 
     /// Appends the bytes that RocksDB and the changelog hold.
     pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), DataError> {
         out.push(VERSION);
         write_int(self.timestamp, out);
-        write_value(&self.value, out)
+        write_value(&self.value, out)?;
+        self.spelling.write(out)
     }
 
     pub fn decode(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError> {
@@ -31,6 +40,7 @@ impl Row {
             other => return Err(StateError::UnknownVersion(other)),
         }
         let timestamp = input.int().map_err(StateError::damaged)?;
-        Ok(Self { value: input.value(wanted).map_err(StateError::damaged)?, timestamp })
+        let value = input.value(wanted).map_err(StateError::damaged)?;
+        Ok(Self { value, timestamp, spelling: Spelling::read(&mut input, wanted).map_err(StateError::damaged)? })
     }
 }

@@ -103,7 +103,7 @@ impl Accumulator {
             Value::Text(_) => Some(2),
             Value::Bytes(_) => Some(3),
             Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => Some(4),
-            Value::Int(_) | Value::Float(_) | Value::BigInt(_) | Value::Decimal(_) => Some(5),
+            number if number.is_number() => Some(5),
             // Whether lists and objects can be compared depends on what is in them.
             _ => None,
         }

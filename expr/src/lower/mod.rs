@@ -213,9 +213,10 @@ impl<'a> Lowering<'a> {
         } else if digits.contains('.') {
             let text = format!("{sign}{digits}");
             let too_long = || json::parse(&text).ok();
-            Decimal::parse(&text).map(Value::from).or_else(too_long).or_else(|| {
-                Decimal::parse_rounded(&text, Decimal::MAX_SCALE).map(Value::from)
-            })
+            Decimal::parse(&text)
+                .map(Value::from)
+                .or_else(too_long)
+                .or_else(|| Decimal::parse_rounded(&text, Decimal::MAX_SCALE).map(Value::from))
         } else {
             let significant = Some(digits.trim_start_matches('0')).filter(|digits| !digits.is_empty());
             significant.map_or(Some(Value::Int(0)), |digits| json::parse(&format!("{sign}{digits}")).ok())

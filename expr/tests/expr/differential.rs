@@ -267,6 +267,11 @@ fn random_expressions_agree_with_duckdb() {
         }
     }
     differences.sort_by_key(String::len);
-    assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences[..differences.len().min(25)].join("\n"));
+    assert!(
+        differences.is_empty(),
+        "{} differ:\n{}",
+        differences.len(),
+        differences[..differences.len().min(25)].join("\n")
+    );
     assert!(agreed * 10 > CASES * 9, "only {agreed} of {CASES} had a result on both sides");
 }

@@ -69,7 +69,8 @@ fn without(sum: &Aggregation, state: &Value, row: &Record) -> Value {
 fn a_sum_that_the_first_release_kept_in_floats_goes_on_exactly() {
     let sum = compile(&["sum(value)"]);
     // Of 0.1, 0.2 and 5.
-    let slots = [1.into(), 3.into(), 5.into(), 0.into(), 2.into(), (0.1 + 0.2).into(), (-2.7755575615628914e-17).into()];
+    let slots =
+        [1.into(), 3.into(), 5.into(), 0.into(), 2.into(), (0.1 + 0.2).into(), (-2.7755575615628914e-17).into()];
     let state = Value::from(slots.to_vec());
     assert_eq!(results(&sum, &state), "5.3");
     assert_eq!(results(&sum, &with(&sum, &state, &record("0.05"))), "5.35");

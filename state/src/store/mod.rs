@@ -78,7 +78,8 @@ enum Swap {
 
 fn footprint(key: &[u8], row: &Option<Row>) -> usize {
     // Twice, for the hash table and the ordered keys.
-    2 * (size_of::<(KeyBytes, Entry)>() + key.len()) + row.as_ref().map_or(0, |row| row.value.footprint())
+    2 * (size_of::<(KeyBytes, Entry)>() + key.len())
+        + row.as_ref().map_or(0, |row| row.value.footprint() + row.spelling.footprint())
 }
 
 impl Store {

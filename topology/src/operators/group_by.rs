@@ -23,9 +23,9 @@ impl Operator for GroupTable {
             return Ok(());
         }
         // A row that fails here failed when it was new too, and was never added.
-        let old = old.and_then(|Row { value, timestamp }| {
+        let old = old.and_then(|Row { value, timestamp, .. }| {
             let (group, value) = self.group(&record.key, &value, timestamp).ok()??;
-            Some((group, Row { value, timestamp }))
+            Some((group, Row::new(value, timestamp)))
         });
         let new = self
             .group(&record.key, &record.value, record.timestamp)

@@ -1,4 +1,4 @@
-//! A record as an operator keeps it for later, without its key.
+//! A record as an operator keeps it for later, with only the spelling of its key.
 
 use rillway_record::{DataError, Headers, Reader, Record, Value};
 use rillway_state::Row;
@@ -9,7 +9,7 @@ pub(super) fn pack(record: &Record) -> Row {
         record.headers.write(&mut headers);
     }
     let headers = if headers.is_empty() { Value::Null } else { Value::Bytes(headers.into()) };
-    Row::new(vec![record.value.clone(), headers], record.timestamp)
+    Row::new(vec![record.value.clone(), headers], record.timestamp).spelled(&record.key, None)
 }
 
 pub(super) fn unpack(key: Value, row: &Row) -> Result<Record, DataError> {
@@ -17,7 +17,7 @@ pub(super) fn unpack(key: Value, row: &Row) -> Result<Record, DataError> {
         [value, Value::Bytes(headers)] => (value.clone(), Headers::read(&mut Reader(headers))?),
         [value, _] => (value.clone(), Headers::default()),
     };
-    Ok(Record { key, value, timestamp: row.timestamp, headers })
+    Ok(Record { key: row.spelling.apply(key)?, value, timestamp: row.timestamp, headers })
 }
 
 /// The items of a list that an operator wrote for itself.

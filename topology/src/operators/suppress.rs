@@ -48,7 +48,7 @@ impl Suppressor {
         };
         cx.store().add(Cell::COUNT, -1);
         cx.store().add(Cell::BYTES, -size);
-        let record = held::unpack(key::read(&mut Reader(&timer.id))?, &Row::new(packed.clone(), row.timestamp))?;
+        let record = held::unpack(key::read(&mut Reader(&timer.id))?, &Row { value: packed.clone(), ..row.clone() })?;
         if !(self.windows.is_some() && record.value.is_null()) {
             cx.fire(timer);
             cx.release(Change {
@@ -101,7 +101,7 @@ impl Operator for Suppressor {
         };
         cx.store().add(Cell::BYTES, size);
         let parts = vec![time, size.into(), held::pack(&record).value, old, old_timestamp, cx.stamp().into()];
-        cx.store().put(place, Some(Row::new(parts, record.timestamp)));
+        cx.store().put(place, Some(Row::new(parts, record.timestamp).spelled(&record.key, None)));
         if !cx.follows_marks() {
             self.advance(now, cx)?;
         }

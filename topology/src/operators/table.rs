@@ -53,8 +53,9 @@ impl Rows {
         old: Option<Row>,
         cx: &mut Context<'_>,
     ) -> Result<(), Failure> {
-        self.table.put(cx.store(), key, row_of(&record))?;
-        record.key = key::canonical(record.key)?;
+        let row = Row::new(record.value.clone(), record.timestamp).spelled(&record.key, old.as_ref());
+        record.key = row.spelling.apply(record.key)?;
+        self.table.put(cx.store(), key, Some(row).filter(|row| !row.value.is_null()))?;
         cx.emit(Change { old, ..record.into() });
         if self.table.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
     }
@@ -78,19 +79,24 @@ impl Rows {
             return Ok(());
         }
         let timestamp = cx.store().cell(Cell::CLOCK).max(row.timestamp);
-        let record = Record { key: key::read(&mut Reader(key))?, timestamp, ..Record::default() };
+        let record = Record { key: row.spelling.apply(key::read(&mut Reader(key))?)?, timestamp, ..Record::default() };
         cx.release(Change { record, old: Some(row), superseded: false, expired: true });
         Ok(())
     }
 }
 
-#[inline]
-pub(super) fn row_of(record: &Record) -> Option<Row> {
-    (!record.value.is_null()).then(|| Row { value: record.value.clone(), timestamp: record.timestamp })
+#[derive(Clone)]
+struct ToTable {
+    rows: Rows,
+    /// Some row may have its key in another spelling than the next record.
+    has_spellings: bool,
 }
 
-#[derive(Clone)]
-struct ToTable(Rows);
+impl ToTable {
+    fn new(rows: Rows) -> Self {
+        Self { rows, has_spellings: false }
+    }
+}
 
 impl Operator for ToTable {
     fn process(&mut self, Change { record, superseded, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -101,17 +107,21 @@ impl Operator for ToTable {
             return Ok(());
         }
         let key = key::encode(&record.key)?;
-        let old = if self.reads_own_row(cx) { self.0.get(&key, record.timestamp, cx)? } else { None };
-        self.0.update(&key, record, old, cx)
+        if !key::is_canonical(&record.key) {
+            cx.store().set_cell(Cell::SPELLED, 1);
+        }
+        self.has_spellings = cx.store().cell(Cell::SPELLED) > 0;
+        let old = if self.reads_own_row(cx) { self.rows.get(&key, record.timestamp, cx)? } else { None };
+        self.rows.update(&key, record, old, cx)
     }
 
     /// Only if it must, as that may cost a trip to disk.
     fn reads_own_row(&self, cx: &Context<'_>) -> bool {
-        cx.old_rows_wanted() || self.0.table.ttl.is_some()
+        cx.old_rows_wanted() || self.rows.table.ttl.is_some() || self.has_spellings
     }
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.0.evict(cx)
+        self.rows.evict(cx)
     }
 }
 
@@ -124,7 +134,7 @@ impl Operator for CopyTable {
         if let Some(window) = change.record.key.window().filter(|_| cx.least_pin().is_some()) {
             WindowExpiry::note(cx.store(), &key::encode(&change.record.key)?, window)?;
         }
-        ToTable(Rows::default()).process(change, cx)
+        ToTable::new(Rows::default()).process(change, cx)
     }
 
     fn reads_own_row(&self, cx: &Context<'_>) -> bool {
@@ -146,11 +156,12 @@ impl Operator for ToVersionedTable {
         }
         let key = key::encode(&record.key)?;
         let old = self.0.latest(cx.store(), &key)?;
-        let put = self.0.put(cx.store(), &key, Row { value: record.value.clone(), timestamp: record.timestamp })?;
+        let row = Row::new(record.value.clone(), record.timestamp).spelled(&record.key, old.as_ref());
+        record.key = row.spelling.apply(record.key)?;
+        let put = self.0.put(cx.store(), &key, row)?;
         if put == Put::Rejected {
             return cx.drop_record("late");
         }
-        record.key = key::canonical(record.key)?;
         cx.emit(Change { record, old, superseded: put == Put::Superseded, expired: false });
         Ok(())
     }
@@ -193,7 +204,7 @@ impl Builder {
                 Step { collapses: false, ..Step::new("to_table", name, ToVersionedTable(table)).keeping(store, name) }
             }
             _ => Rows::of(&options).step(
-                Step { one_to_one: true, ..Step::new("to_table", name, ToTable(Rows::of(&options))) },
+                Step { one_to_one: true, ..Step::new("to_table", name, ToTable::new(Rows::of(&options))) },
                 store,
                 name,
             ),

@@ -109,8 +109,8 @@ impl<'a> StoreReader<'a> {
 
     /// Absent for a row that only records a deletion.
     fn line(&self, key: Value, row: &[u8]) -> Result<Option<RecordLine>, DataError> {
-        let Row { value, timestamp } = Row::decode(row, &FieldNames::default()).map_err(DataError::new)?;
-        let mut record = Record { key, value, timestamp, ..Record::default() };
+        let Row { value, timestamp, spelling } = Row::decode(row, &FieldNames::default()).map_err(DataError::new)?;
+        let mut record = Record { key: spelling.apply(key)?, value, timestamp, ..Record::default() };
         if let Some(present) = self.def.present.as_ref().filter(|_| !record.value.is_null()) {
             record.value = guarded(|| present.call(&Scope::new(&record)))?;
         }

@@ -3,15 +3,25 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use rillway_record::key::{self, KeyBytes};
 
-use super::item::Item;
+use super::item::{Change, Item};
 
 /// Holds a table's last change for each key until the next commit.
 #[derive(Default)]
 pub(super) struct Cache {
     changes: HashMap<KeyBytes, (u64, Item)>,
-    /// Last values of rows that have expired since. Topics hear of no expiry, so they still need these.
+    /// Changes that topics still need, though a later one has come: see [`outlives`].
     outlived: Vec<(u64, Item)>,
     updates: u64,
+}
+
+/// Topics hear of no expiry, so they need the row's last value. And a row that is deleted and made again
+/// may have another spelling of its key, which would not overwrite the old one in a topic.
+#[inline]
+fn outlives(earlier: &Change, later: &Change) -> bool {
+    let (before, after) = (&earlier.record.key, &later.record.key);
+    let is_respelt =
+        || !(key::is_canonical(before) && key::is_canonical(after)) && format!("{before:?}") != format!("{after:?}");
+    !earlier.expired && (later.expired || (earlier.record.value.is_null() && is_respelt()))
 }
 
 impl Cache {
@@ -23,7 +33,7 @@ impl Cache {
         // The value is shared with the store, which counts it.
         const BYTES: usize = 2 * size_of::<(KeyBytes, u64, Item)>();
         match self.changes.entry(key) {
-            Entry::Occupied(mut known) if item.change.expired && !known.get().1.change.expired => {
+            Entry::Occupied(mut known) if outlives(&known.get().1.change, &item.change) => {
                 let earlier = known.insert((self.updates, item));
                 let bytes = BYTES + earlier.1.change.record.value.footprint();
                 self.outlived.push(earlier);

@@ -1,11 +1,13 @@
 //! What a repartition topic holds.
 //!
 //! A change's key is its canonical key. Its value is the version, flags, the upstream task's
-//! partition, the timestamp, the stamp's lead over it, perhaps a label, the value, and perhaps the
-//! old row. A mark has no key, and after the partition its three times, perhaps those of a silence,
+//! partition, the timestamp, the stamp's lead over it, perhaps a label, the value, perhaps the
+//! old row, and perhaps the key's spelling. A mark has no key, and after the partition its three times, perhaps those of a silence,
 //! and perhaps a frontier. In version 1 a mark is one packed number in place of the three.
 
-use rillway_record::{DataError, FieldNames, Partition, RawRecord, Reader, Record, key, write_int, write_value};
+use rillway_record::{
+    DataError, FieldNames, Partition, RawRecord, Reader, Record, Spelling, key, write_int, write_value,
+};
 use rillway_state::Row;
 
 use super::mark::Silence;
@@ -53,7 +55,7 @@ pub(crate) fn write_change(
         write_int(old.timestamp, out);
         write_value(&old.value, out)?;
     }
-    Ok(())
+    Spelling::of(&change.record.key).write(out)
 }
 
 pub(crate) fn write_mark(mark: Mark, from: Partition, out: &mut Vec<u8>) {
@@ -140,10 +142,13 @@ pub(crate) fn read(raw: RawRecord<'_>, wanted: &FieldNames) -> Result<(usize, Me
     }
     let (timestamp, stamp, _) = start.times()?;
     let Start { flags, from, rest: mut input, .. } = start;
-    let key = key::read(&mut Reader(raw.key.unwrap_or_default()))?;
-    let record = Record { key, value: input.value(wanted)?, timestamp, headers: raw.headers.clone() };
-    let old =
-        if flags & HAS_OLD == 0 { None } else { Some(Row { timestamp: input.int()?, value: input.value(wanted)? }) };
+    let (value, mut old) = (input.value(wanted)?, None);
+    if flags & HAS_OLD != 0 {
+        let timestamp = input.int()?;
+        old = Some(Row::new(input.value(wanted)?, timestamp));
+    }
+    let key = Spelling::read(&mut input, wanted)?.apply(key::read(&mut Reader(raw.key.unwrap_or_default()))?)?;
+    let record = Record { key, value, timestamp, headers: raw.headers.clone() };
     let change = Change { record, old, superseded: flags & SUPERSEDED != 0, expired: flags & EXPIRED != 0 };
     Ok((from, Message::Change { change, stamp }))
 }

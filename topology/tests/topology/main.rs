@@ -25,6 +25,7 @@ mod script;
 mod silence;
 mod simulator;
 mod source_table;
+mod spellings;
 mod stores;
 mod topics;
 mod upgrade;

@@ -43,6 +43,10 @@ impl FloatSum {
         }
         // If what was lost is just half a last bit, the parts below it break the tie.
         let beyond = sum + 2.0 * lost;
-        if parts.next().is_some_and(|next| (*next < 0.0) == (lost < 0.0)) && beyond - sum == 2.0 * lost { beyond } else { sum }
+        if parts.next().is_some_and(|next| (*next < 0.0) == (lost < 0.0)) && beyond - sum == 2.0 * lost {
+            beyond
+        } else {
+            sum
+        }
     }
 }

@@ -68,7 +68,8 @@ impl Total {
             return Ok(total);
         }
         let exact = decimal(number)?;
-        total.exact = DecimalSum::Short(Decimal::new(exact.units() * i128::from(sign), exact.scale()).ok_or_else(damaged)?);
+        total.exact =
+            DecimalSum::Short(Decimal::new(exact.units() * i128::from(sign), exact.scale()).ok_or_else(damaged)?);
         if !matches!(number.plain(), Value::Int(_)) {
             total.scales.push((exact.scale(), sign));
         }
@@ -180,7 +181,8 @@ impl Total {
             DecimalSum::Short(sum) => [(*sum).into(), Value::Null],
             DecimalSum::Long(sum) => [sum.to_plain_string().into(), Value::Null],
         };
-        let floats = self.has_floats().then(|| Value::List(self.floats.parts().iter().map(|it| (*it).into()).collect()));
+        let floats =
+            self.has_floats().then(|| Value::List(self.floats.parts().iter().map(|it| (*it).into()).collect()));
         let scales = match (&low, &self.scales[..]) {
             // All values having the sum's scale is the usual case, and takes no space.
             (Value::Decimal(sum), [only]) if *only == (sum.scale(), self.count) => Value::Null,

@@ -122,8 +122,10 @@ mod tests {
 
     #[test]
     fn numbers_keep_their_digits() {
-        let input = "[{topic: é, value: &v [19.90, 12345678901234567890.12, 0.000001, 1e3, .5, '1.0']}, {topic: t, value: *v}]";
-        let file = CaseFile::parse(&format!("topology: t.yaml\ncases: [{{name: a, skipped: 0, input: {input}}}]")).unwrap();
+        let input =
+            "[{topic: é, value: &v [19.90, 12345678901234567890.12, 0.000001, 1e3, .5, '1.0']}, {topic: t, value: *v}]";
+        let file =
+            CaseFile::parse(&format!("topology: t.yaml\ncases: [{{name: a, skipped: 0, input: {input}}}]")).unwrap();
         let values: Vec<_> = file.cases[0].input.iter().map(|(_, line)| line.record.value.to_string()).collect();
         assert_eq!(values, [r#"[19.90,12345678901234567890.12,0.000001,1e3,0.5,"1.0"]"#; 2]);
     }

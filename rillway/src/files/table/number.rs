@@ -23,14 +23,6 @@ pub fn is_code(cell: &str) -> bool {
     }
 }
 
-pub fn as_float(value: &Value) -> Option<f64> {
-    match value {
-        Value::Int(integer) => Some(*integer as f64),
-        Value::Float(number) => Some(*number),
-        _ => None,
-    }
-}
-
 pub fn without_currency(cell: &str) -> Cow<'_, str> {
     if cell.contains(CURRENCIES) { cell.replace(CURRENCIES, "").trim().to_owned().into() } else { cell.into() }
 }

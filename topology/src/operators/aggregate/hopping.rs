@@ -47,7 +47,7 @@ impl Operator for HoppingAggregate {
                 None => self.fold.add(&key, state, scope, cx)?,
             };
             let timestamp = record.timestamp.max(old.as_ref().map_or(0, |old| old.timestamp));
-            self.held.put(&key, &record, window, Row { value, timestamp }, old, cx)?;
+            self.held.put(&key, &record, window, Row::new(value, timestamp), old, cx)?;
         }
         if missed > 0 {
             cx.missed(&record, missed, windows.grace, by_own_time);

@@ -50,7 +50,7 @@ impl<'a> Arrival<'a, '_> {
         let state = old.map_or_else(|| fold.copy(self.key, base, self.cx.store()), |old| Ok(old.value.clone()))?;
         let value = fold.add(self.key, &state, self.cx.scope(self.record), self.cx)?;
         let timestamp = self.record.timestamp.max(old.map_or(0, |old| old.timestamp));
-        held.put(self.key, self.record, self.window(start), Row { value, timestamp }, old.cloned(), self.cx)
+        held.put(self.key, self.record, self.window(start), Row::new(value, timestamp), old.cloned(), self.cx)
     }
 
     /// The record before this one may have had nothing in its right window until now.
@@ -70,7 +70,7 @@ impl<'a> Arrival<'a, '_> {
         let later = self.windows.iter().rfind(|(start, _)| (earliest..=time).contains(start));
         match later.filter(|(_, row)| row.timestamp > time && self.existing(time + 1).is_none()) {
             Some((_, row)) => {
-                Ok(Some(Row { value: self.aggregate.fold.copy(self.key, &row.value, self.cx.store())?, ..*row }))
+                Ok(Some(Row::new(self.aggregate.fold.copy(self.key, &row.value, self.cx.store())?, row.timestamp)))
             }
             None => Ok(None),
         }

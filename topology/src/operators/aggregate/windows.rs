@@ -227,6 +227,7 @@ impl WindowStore {
         old: Option<Row>,
         cx: &mut Context<'_>,
     ) -> Result<(), Failure> {
+        let row = row.spelled(&record.key, old.as_ref());
         let (slot, kept) = (self.slot(window), (!row.value.is_null()).then(|| row.clone()));
         let timer = || self.windows.timer(key, window);
         match (&old, kept) {
@@ -245,7 +246,7 @@ impl WindowStore {
             }
         }
         if !self.windows.finals_only {
-            let key = Value::windowed(key::canonical(record.key.clone())?, window, self.windows.kind());
+            let key = Value::windowed(row.spelling.apply(record.key.clone())?, window, self.windows.kind());
             let record = Record { key, value: row.value, timestamp: row.timestamp, headers: record.headers.clone() };
             cx.emit(Change { old, ..record.into() });
         }
@@ -276,8 +277,10 @@ impl WindowStore {
             for timer in FINALS.take_until(cx.store(), now - self.windows.closing_delay())? {
                 let mut id = Reader(&timer.id);
                 let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
-                if let Some(Row { value, timestamp }) = self.timeline.get(cx.store(), id.0, self.slot(window))? {
-                    let key = Value::windowed(key::read(&mut id)?, window, self.windows.kind());
+                if let Some(Row { value, timestamp, spelling }) =
+                    self.timeline.get(cx.store(), id.0, self.slot(window))?
+                {
+                    let key = Value::windowed(spelling.apply(key::read(&mut id)?)?, window, self.windows.kind());
                     cx.fire(&timer);
                     cx.release(Record { key, value, timestamp, ..Record::default() });
                 }

@@ -107,7 +107,7 @@ impl Operator for Respond {
                 if superseded { Vec::new() } else { cx.store().scan(&prefix, &after_prefix(&prefix), usize::MAX)? };
             self.watch.observe(1, &record.key, !subscribers.is_empty());
             for (place, row) in subscribers {
-                let left_key = key::read(&mut Reader(&place[prefix.len()..]))?;
+                let left_key = row.spelling.apply(key::read(&mut Reader(&place[prefix.len()..]))?)?;
                 if left_key.window().zip(settled).is_some_and(|(window, settled)| window.end <= settled) {
                     continue;
                 }
@@ -132,7 +132,8 @@ impl Operator for Respond {
             if let Some(window) = left_key.window().filter(|_| settled.is_some()) {
                 WindowExpiry::note(cx.store(), &place[1..], window)?;
             }
-            cx.store().put(place, (flags & KEEP != 0).then(|| Row::new(wanted.clone(), record.timestamp)));
+            let subscription = || Row::new(wanted.clone(), record.timestamp).spelled(left_key, None);
+            cx.store().put(place, (flags & KEEP != 0).then(subscription));
             right = cx.look_up(1, &record.key, None)?;
             self.watch.observe(0, &record.key, right.is_some());
         }

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeInclusive};
 
 use rillway_record::key::{self, KeyBytes};
-use rillway_record::{DataError, MAX_RECORD_BYTES, Reader, Value, Window, WindowKind, write_value};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Reader, Spelling, Value, Window, WindowKind, write_value};
 use rillway_state::{Cell, Put, Row, Slot, Space, Store, Timeline, after_prefix};
 
 use crate::Mistake;
@@ -136,8 +136,8 @@ impl Rows<'_> {
     pub fn put(&mut self, key: &Value, value: Value, at: Option<i64>) -> Result<bool, Failure> {
         let (id, timestamp) = (id_of(key)?, at.unwrap_or(self.time));
         check_timestamp(timestamp)?;
-        check_size(&id, &value)?;
-        let row = Row { value, timestamp };
+        check_size(&id, key, &value)?;
+        let row = Row::new(value, timestamp).spelled(key, None);
         let present = |row: Row| Some(row).filter(|row| !row.value.is_null());
         let time = match (self.shape, key.window()) {
             (Shape::Versioned(table), _) => return Ok(table.put(self.store, &id, row)? != Put::Rejected),
@@ -183,7 +183,7 @@ impl Rows<'_> {
     pub fn next(&mut self, cursor: &mut Cursor) -> Result<Option<(Value, Value)>, Failure> {
         while let Some((place, row)) = self.store.scan(&cursor.next, &cursor.end, 1)?.pop() {
             cursor.next = after_prefix(&place);
-            let key = key::read(&mut Reader(&place[1..]))?;
+            let key = row.spelling.apply(key::read(&mut Reader(&place[1..]))?)?;
             let (time, key) = match self.shape {
                 Shape::Windows { kind, .. } => {
                     let slot = Slot::of(&place)?;
@@ -215,10 +215,13 @@ fn window(kind: WindowKind, Slot { time, tie }: Slot) -> Window {
 }
 
 /// A row that outgrows the changelog is the fault of the record in hand, not of a later commit.
-fn check_size(id: &[u8], value: &Value) -> Result<(), DataError> {
-    if matches!(value, Value::List(_) | Value::Object(_)) || id.len() + value.footprint() > MAX_ROW_BYTES / 2 {
+fn check_size(id: &[u8], key: &Value, value: &Value) -> Result<(), DataError> {
+    let spelling = Spelling::of(key);
+    let roughly = id.len() + spelling.footprint() + value.footprint();
+    if matches!(value, Value::List(_) | Value::Object(_)) || roughly > MAX_ROW_BYTES / 2 {
         let mut bytes = Vec::new();
         write_value(value, &mut bytes)?;
+        spelling.write(&mut bytes)?;
         let size = id.len() + bytes.len();
         if size > MAX_ROW_BYTES {
             return Err(DataError::new(format_args!(

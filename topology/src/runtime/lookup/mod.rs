@@ -21,7 +21,7 @@ pub(crate) fn fit_key(format: &Format, key: &Value) -> Option<Value> {
 
 /// The other key that has the same text, and so the same partition.
 pub(super) fn respelt(key: &Value) -> Option<Value> {
-    match key {
+    match key.plain() {
         Value::Null => None,
         Value::Windowed(windowed) => Some(Value::windowed(respelt(&windowed.key)?, windowed.window, windowed.kind)),
         Value::Text(text) if text.starts_with(|c: char| c.is_ascii_digit() || "-[{tf".contains(c)) => {
@@ -29,7 +29,7 @@ pub(super) fn respelt(key: &Value) -> Option<Value> {
             (json::to_string(&parsed).ok()? == text.as_str()).then_some(parsed)
         }
         Value::Text(_) => None,
-        other => Format::String.coerce(other.clone()).ok(),
+        _ => Format::String.coerce(key.clone()).ok(),
     }
 }
 
@@ -84,6 +84,8 @@ impl Context<'_> {
         {
             return Ok(None);
         }
+        // They must see the key that they saw when the row came.
+        let key = if view.transforms.is_empty() { key } else { row.spelling.apply(key)? };
         Ok(view.transforms.iter().try_fold(row, |row, transform| transform.apply_again(&key, row)))
     }
 

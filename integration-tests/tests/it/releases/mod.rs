@@ -1,5 +1,7 @@
 //! The data folder that each release wrote goes on as if it had never stopped.
 
+mod fractions;
+
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -60,11 +62,11 @@ fn write_folder(archive: &Path) {
     cluster.try_submit(&topology(), "--no-wait").ok();
     await_failure(&cluster);
     cluster.stop_coordinator(libc::SIGTERM).ok();
-    tar(
-        &["-cz", "--exclude=LOG*", "--owner=0", "--group=0", "--numeric-owner", "coordinator"],
-        archive,
-        &cluster.sandbox,
-    );
+    pack(archive, &cluster.sandbox);
+}
+
+fn pack(archive: &Path, sandbox: &Sandbox) {
+    tar(&["-cz", "--exclude=LOG*", "--owner=0", "--group=0", "--numeric-owner", "coordinator"], archive, sandbox);
 }
 
 fn archives() -> Vec<PathBuf> {
