@@ -83,6 +83,12 @@ fn bound(text: &str) -> Result<Vec<Value>, QueryError> {
         Some(key) if printed_alike(key.clone())?.len() > 1 => {
             return Err(invalid("a list or an object with a time or bytes in it can only be looked up as a whole key"));
         }
+        // A decimal with more digits than a float's does not sort among the numbers.
+        Some(key)
+            if key.is_number() && matches!(key::canonical(key.clone())?, Value::Decimal(_) | Value::Verbatim(_)) =>
+        {
+            [text_and_bytes(text), vec![key.to_float().into()]].concat()
+        }
         Some(key) => [text_and_bytes(text), vec![key]].concat(),
     })
 }

@@ -146,6 +146,18 @@ fn pages_of_any_size_add_up_to_the_whole() {
 }
 
 #[test]
+fn decimal_keys_are_found_by_value_and_in_ranges() {
+    let mut simulator = Simulator::new(&pipeline("group_by: value, count: {store: s}"), &[("in", 1)], 0);
+    ["1.50", "2.25", "3", "0.12345678901234567890123"].iter().for_each(|value| simulator.produce("in", "a", value, 0));
+    let reader = simulator.run().reader("s", 0);
+    let found = |keys| shown(&paged(&reader, &of(keys), 9));
+    assert_eq!(found(Keys::One("1.5".into())), ["1.50=1"]);
+    assert_eq!(found(Keys::One("0.12345678901234567890123".into())), ["0.12345678901234567890123=1"]);
+    let range = Keys::Range { from: Some("1.5".into()), to: Some("2.99999999999999000000001".into()) };
+    assert_eq!(found(range), ["1.50=1", "2.25=1"]);
+}
+
+#[test]
 fn typed_text_finds_a_key_of_any_type_and_buffers_are_not_shown() {
     let steps =
         "group_by: value, aggregate: {store: s, fields: {mean: avg(value)}}, suppress: {store: held, until: 1h}";
