@@ -84,12 +84,11 @@ fn compare_nested(left: &Value, right: &Value, order: FieldOrder, depth: usize) 
         (Bytes(a), Bytes(b)) => a.cmp(b),
         (Text(a), Bytes(b)) => a.as_bytes().cmp(b),
         (Bytes(a), Text(b)) => a[..].cmp(b.as_bytes()),
-        (FineTimestamp(..), FineTimestamp(..) | Timestamp(_) | Date(_) | Int(_) | Text(_))
-        | (Timestamp(_) | Date(_) | Int(_) | Text(_), FineTimestamp(..)) => {
+        (Timestamp(a), Timestamp(b)) => a.cmp(b),
+        (Timestamp(_) | FineTimestamp(..) | Date(_), Timestamp(_) | FineTimestamp(..) | Date(_) | Int(_) | Text(_))
+        | (Int(_) | Text(_), Timestamp(_) | FineTimestamp(..) | Date(_)) => {
             time::exact_time(left)?.cmp(&time::exact_time(right)?)
         }
-        (Timestamp(_) | Date(_), Timestamp(_) | Date(_) | Int(_) | Text(_))
-        | (Int(_) | Text(_), Timestamp(_) | Date(_)) => time::event_time(left)?.cmp(&time::event_time(right)?),
         (List(a), List(b)) => {
             first_difference(a.iter().zip(b.iter()).map(|(a, b)| compare_nested(a, b, order, depth + 1)))?
                 .then(a.len().cmp(&b.len()))

@@ -8,7 +8,7 @@ use rillway_proto::admin::{Base64, WireRecord};
 use rillway_record::key::{self, KeyBytes};
 use rillway_record::{DataError, Formats, MAX_RECORD_BYTES, RawRecord, RecordLine, Text, Value, Window, time};
 
-use super::output::{printable, written};
+use super::output::{escape_unicode_controls, printable, written};
 use crate::files::kcat;
 
 /// A topic, a key and its window.
@@ -17,6 +17,7 @@ type Slot = (Text, KeyBytes, Option<Window>);
 /// Writes record lines, or for a terminal something easier on the eye.
 pub struct Printer {
     out: BufWriter<Stdout>,
+    on_terminal: bool,
     for_people: bool,
     /// Under `--final`, each key's last record so far.
     finals: Option<BTreeMap<Slot, RecordLine>>,
@@ -24,8 +25,9 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(json: bool, only_final: bool) -> Self {
-        let for_people = !json && stdout().is_terminal();
-        Self { out: BufWriter::new(stdout()), for_people, finals: only_final.then(BTreeMap::new) }
+        let on_terminal = stdout().is_terminal();
+        let for_people = !json && on_terminal;
+        Self { out: BufWriter::new(stdout()), on_terminal, for_people, finals: only_final.then(BTreeMap::new) }
     }
 
     /// A record that a later one of its key replaces.
@@ -43,15 +45,21 @@ impl Printer {
 
     pub fn print(&mut self, line: &RecordLine) -> Result<()> {
         let text = if self.for_people { for_people(line) } else { line.to_json()? };
-        written(writeln!(self.out, "{text}"))
+        self.write(&text)
     }
 
     /// A record line that is already JSON.
     pub fn print_json(&mut self, line: &str) -> Result<()> {
         match self.for_people {
             true => self.print(&RecordLine::parse(line, 0)?),
-            false => written(writeln!(self.out, "{line}")),
+            false => self.write(line),
         }
+    }
+
+    /// A file or a pipe gets the bytes as they are, since a key that is produced again must keep them.
+    fn write(&mut self, line: &str) -> Result<()> {
+        let line = if self.on_terminal { escape_unicode_controls(line) } else { line.into() };
+        written(writeln!(self.out, "{line}"))
     }
 
     pub fn flush(&mut self) -> Result<()> {

@@ -113,20 +113,13 @@ fn without_layout(json: &str) -> Vec<u8> {
     kept.collect()
 }
 
-fn learn_fields(value: &Value, at_top: bool, summary: &mut Summary) {
-    match value {
-        Value::List(items) => items.iter().for_each(|item| learn_fields(item, false, summary)),
-        // A fault that only this finds is the topology's to report.
-        Value::Object(object) => {
-            for (name, value) in object.entries().into_iter().flatten() {
-                let names = if at_top { &mut summary.fields } else { &mut summary.inner_fields };
-                if names.len() < SAMPLE_FIELDS {
-                    names.insert(name.into());
-                }
-                learn_fields(&value, false, summary);
-            }
+fn learn_fields(value: &Value, summary: &mut Summary) {
+    let Value::Object(object) = value else { return };
+    // A fault that only this finds is the topology's to report.
+    for (name, _) in object.entries().into_iter().flatten() {
+        if summary.fields.len() < SAMPLE_FIELDS {
+            summary.fields.insert(name.into());
         }
-        _ => {}
     }
 }
 
@@ -155,7 +148,7 @@ impl<'a> Records<'a> {
     fn push(&mut self, text: &[u8], value: &Value, out: &mut Encoder<'_, '_>) -> Result<()> {
         let key = self.key_of(value)?;
         if out.summary.records < SAMPLE_RECORDS {
-            learn_fields(value, true, &mut out.summary);
+            learn_fields(value, &mut out.summary);
         }
         match (&out.formats.value, value) {
             (Format::String | Format::Bytes, Value::Text(_)) => out.push(key, value),

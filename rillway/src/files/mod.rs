@@ -88,8 +88,6 @@ pub struct Summary {
     pub records: u64,
     /// A table's column names, or the fields of the first JSON records.
     pub fields: BTreeSet<String>,
-    /// The fields of objects within those records.
-    pub inner_fields: BTreeSet<String>,
     /// Guesses that the user should know of.
     pub notes: Vec<String>,
 }

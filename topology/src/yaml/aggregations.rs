@@ -116,16 +116,18 @@ pub(super) fn aggregate(call: Call<'_, '_>) -> Result<Flow, Mistake> {
 fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
     step.fields.refuse(&["init", "subtract", "merge"], "does not go with `fields`")?;
     let entries = step.fields.need("fields")?.entries()?;
-    let texts =
-        entries.iter().map(|(name, expr)| Ok((name.text_of("a field's name")?, expr.text_of("an expression")?)));
-    let texts = texts.collect::<Result<Vec<_>, Mistake>>()?;
-    let locate = |(field, error): (usize, _)| step.call.lowering.locate(entries[field].1, error);
-    let aggregation = Aggregation::compile(&texts, &step.variables(&[])).map_err(locate)?;
-    if let Some(error) = aggregation.cannot_subtract().filter(|_| step.inputs[0].1.from_table) {
-        return Err(locate(error));
+    let names = entries.iter().map(|(name, _)| name.text_of("a field's name")).collect::<Result<Vec<_>, _>>()?;
+    let (scalars, allowed) = (Vec::from_iter(entries.iter().map(|(_, expr)| *expr)), step.variables(&[]));
+    let aggregation = step.call.lowering.compile(&scalars, |texts| {
+        Aggregation::compile(&Vec::from_iter(names.iter().copied().zip(texts.iter().map(String::as_str))), &allowed)
+    })?;
+    if let Some((field, error)) = aggregation.cannot_subtract().filter(|_| step.inputs[0].1.from_table) {
+        return Err(step.call.lowering.locate(scalars[field], error));
     }
     step.call.lowering.builder.want_fields(aggregation.field_names());
-    let fold = Fold::fields(aggregation, step.inputs[0].1.from_table);
+    let paths: Vec<_> = (0..names.len()).flat_map(|field| aggregation.paths(field)).cloned().collect();
+    let watches = step.call.lowering.builder.watch_fields(&paths);
+    let fold = Fold::fields(aggregation, watches, step.inputs[0].1.from_table);
     step.finish(fold)
 }
 

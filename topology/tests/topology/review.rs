@@ -80,6 +80,7 @@ fn what_yaml_has_altered_is_refused_but_a_stored_application_still_reads() {
     for (step, words) in [
         ("map_values: {zip: '01234'}", r#"write "'01234'", and for the number leave the quotes out"#),
         (r#"map_values: ["1.10"]"#, r#""'1.10'""#),
+        ("group_by_key\n- aggregate: {store: s, fields: {n: count(*), zip: '01234'}}", r#""'01234'""#),
         ("select_key: '2024-03-09'", r#""'2024-03-09'""#),
         (r#"filter: "regexp_matches(value, '\bcat')""#, r"write `\\b`"),
         (r#"filter: "value LIKE 'a\\\_'""#, r"write `\\_`"),
@@ -110,4 +111,10 @@ fn a_comment_ends_with_its_line_in_every_style() {
     ] {
         assert_eq!(result_of(&format!("- map_values: {scalar}"), "0"), "k=25", "{scalar}");
     }
+}
+
+#[test]
+fn a_comment_ends_with_its_line_in_an_aggregate() {
+    let steps = "- group_by_key\n- aggregate:\n    store: s\n    fields:\n      n: sum(value) -- net\n        + 1";
+    assert_eq!(result_of(steps, "2"), r#"k={"n":3}"#);
 }

@@ -78,7 +78,7 @@ impl Combine {
     fn place(&self, record: &Record, cx: &Context<'_>) -> Result<Option<KeyBytes>, DataError> {
         let mut place = key::encode(&record.key)?;
         let shares = place.len() <= MAX_SHARED_KEY_BYTES
-            && self.fold.fields.as_ref().is_none_or(|fields| fields.classify(&cx.scope(record), &mut place));
+            && self.fold.fields.as_ref().is_none_or(|(fields, _)| fields.classify(&cx.scope(record), &mut place));
         Ok(shares.then_some(place))
     }
 

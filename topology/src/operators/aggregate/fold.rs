@@ -5,6 +5,7 @@ use rillway_state::Store;
 use super::multisets::{self, with_multisets};
 use crate::graph::{Func, Uses};
 use crate::runtime::{Context, Failure};
+use crate::watch::FieldWatches;
 
 const COUNT: &str = "count";
 
@@ -20,8 +21,8 @@ pub struct Fold {
     pub merge: Option<Func<Value>>,
     /// Turns the state, as `value`, into the result.
     pub finish: Option<Func<Value>>,
-    /// What it was made from, if by [`Fold::fields`].
-    pub fields: Option<Aggregation>,
+    /// What it was made from, if by `Fold::fields`, and what shows a record to the watches of its fields.
+    pub fields: Option<(Aggregation, Func<()>)>,
     /// Two folds with the same meaning can share their states.
     pub meaning: String,
     /// Any order of records, and any grouping by `merge`, gives the same state.
@@ -74,19 +75,24 @@ impl Fold {
     }
 
     /// A group of a table goes with its last row.
-    pub fn fields(aggregation: Aggregation, of_table: bool) -> Self {
+    pub(crate) fn fields(aggregation: Aggregation, watches: FieldWatches, of_table: bool) -> Self {
         let uses = Uses::of(|variable| aggregation.uses(variable), |variable| aggregation.fields_of(variable));
         let part = |work: fn(&Aggregation, &Scope<'_>) -> Result<Value, DataError>| {
             let aggregation = aggregation.clone();
             Func::new("the aggregate's fields", move |scope| work(&aggregation, scope)).using(uses.clone())
         };
+        let (add, watching) = (part(|fields, scope| fields.add(scope.acc, scope)), watches.clone());
+        let observe = Func::new("observe", move |scope| {
+            watches.observe(scope);
+            Ok(())
+        });
         Self {
             init: Some(if of_table {
                 part(|fields, _| Ok(fields.init_group()))
             } else {
                 part(|fields, _| Ok(fields.init()))
             }),
-            add: vec![part(|fields, scope| fields.add(scope.acc, scope))],
+            add: vec![Func::new(add.clone(), move |scope| add.call(watching.observe(scope))).using(uses.clone())],
             subtract: aggregation.cannot_subtract().is_none().then(|| {
                 part(|fields, scope| {
                     let rest = fields.subtract(scope.acc, scope)?;
@@ -98,7 +104,7 @@ impl Fold {
             meaning: aggregation.to_string(),
             order_free: aggregation.is_order_free(),
             adds_up: aggregation.adds_up(),
-            fields: Some(aggregation),
+            fields: Some((aggregation, observe)),
         }
     }
 
@@ -110,12 +116,12 @@ impl Fold {
     /// Its fields, if their states can have entries in the store.
     #[inline]
     pub(super) fn with_multisets(&self) -> Option<&Aggregation> {
-        self.fields.as_ref().filter(|fields| fields.has_multisets())
+        self.fields.as_ref().map(|(fields, _)| fields).filter(|fields| fields.has_multisets())
     }
 
     /// Whether two states that are good by themselves can fail when they meet. Any closure can.
     pub(super) fn merge_can_fail(&self) -> bool {
-        self.fields.as_ref().map_or(self.meaning != COUNT, Aggregation::merge_can_fail)
+        self.fields.as_ref().map_or(self.meaning != COUNT, |(fields, _)| fields.merge_can_fail())
     }
 
     /// For a state that is whole by itself, and in no store.
@@ -140,6 +146,7 @@ impl Fold {
         cx: &mut Context<'_>,
     ) -> Result<Value, Failure> {
         let Some(fields) = self.with_multisets() else { return Ok(self.add_to_partial(cx.port(), state, scope)?) };
+        self.fields.iter().try_for_each(|(_, observe)| observe.call(&scope))?;
         let state = self.or_initial(state, scope)?;
         with_multisets(cx.store(), key, |multisets| self.storable(fields.add_in(&state, &scope, multisets)?))
     }
