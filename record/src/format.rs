@@ -6,9 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::Declared;
-use crate::{
-    DataError, FieldNames, RawRecord, SCHEMA_FORMATS, SchemaFormat, Value, Window, WindowKind, did_you_mean, json,
-};
+use crate::{DataError, FieldNames, SCHEMA_FORMATS, SchemaFormat, Value, Window, WindowKind, did_you_mean, json};
 
 /// How a topic's keys or values are written. Numbers are big-endian, as Java's serdes write them.
 #[derive(Clone, Serialize, Deserialize)]
@@ -252,18 +250,6 @@ impl Default for Formats {
 }
 
 impl Formats {
-    /// Fails if the record's schema cannot be had, so that it is not taken for a broken one. It may block.
-    pub fn check_available(&self, raw: RawRecord<'_>) -> Result<(), DataError> {
-        let parts = [(&self.key, raw.key.filter(|_| self.window.is_none())), (&self.value, raw.value)];
-        let mut with_schemas = parts.into_iter().filter(|(format, _)| matches!(format, Format::Schema(_)));
-        let outage = with_schemas.find_map(|(format, bytes)| {
-            DataError::patiently(|| format.decode(bytes, &FieldNames::default()))
-                .err()
-                .filter(DataError::is_unavailable)
-        });
-        outage.map_or(Ok(()), Err)
-    }
-
     #[inline]
     pub fn decode_key(&self, bytes: Option<&[u8]>, wanted: &FieldNames) -> Result<Value, DataError> {
         match self.window {

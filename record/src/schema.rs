@@ -1,8 +1,77 @@
 //! What the rest of Rillway knows of formats that have schemas.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use crate::{DataError, FieldNames, Text, Value};
+use crate::{DataError, FieldNames, Format, Formats, Header, Headers, RawRecord, Text, Value};
+
+/// The headers in which Confluent's serializers may name the schema of a record's key, and of its value.
+const ID_HEADERS: [&str; 2] = ["__key_schema_id", "__value_schema_id"];
+
+impl Formats {
+    /// See [`SchemaFormat::for_topic`].
+    pub fn for_topic(&self, topic: &str) -> Self {
+        Self { key: self.key.for_topic(topic, true), value: self.value.for_topic(topic, false), window: self.window }
+    }
+
+    /// The arguments are as for [`SchemaFormat::decode_record`].
+    #[inline]
+    pub fn key_of(
+        &self,
+        raw: RawRecord<'_>,
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError> {
+        match (&self.key, raw.key, self.window) {
+            (Format::Schema(schema), Some(key), None) => {
+                schema.decode_record(raw.headers.get(ID_HEADERS[0]), key, wanted, fetched)
+            }
+            _ => self.decode_key(raw.key, wanted),
+        }
+    }
+
+    #[inline]
+    pub fn value_of(
+        &self,
+        raw: RawRecord<'_>,
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError> {
+        match (&self.value, raw.value) {
+            (Format::Schema(schema), Some(value)) => {
+                schema.decode_record(raw.headers.get(ID_HEADERS[1]), value, wanted, fetched)
+            }
+            (format, value) => format.decode(value, wanted),
+        }
+    }
+
+    /// Fails if the record's schema cannot be had, so that it is not taken for a broken one. It may block.
+    pub fn check_available(&self, raw: RawRecord<'_>) -> Result<(), DataError> {
+        let none = FieldNames::default();
+        let outage = |format: &Format, read: &dyn Fn() -> Result<Value, DataError>| match format {
+            Format::Schema(_) => DataError::patiently(read).err().filter(DataError::is_unavailable),
+            _ => None,
+        };
+        let of_key = outage(&self.key, &|| self.key_of(raw, &none, None));
+        of_key.or_else(|| outage(&self.value, &|| self.value_of(raw, &none, None))).map_or(Ok(()), Err)
+    }
+}
+
+impl Headers {
+    /// The headers of a record that is written with this key and value, if some must be left out: the schema
+    /// ids that did not come with the same bytes in `input`. Readers trust such a header over all else.
+    #[inline]
+    pub fn without_stale_ids(&self, written: [Option<&[u8]>; 2], input: Option<RawRecord<'_>>) -> Option<Self> {
+        let is_stale = |header: &&Header| {
+            ID_HEADERS.iter().position(|name| header.name == name).is_some_and(|part| {
+                let input = input.filter(|input| input.headers.get(&header.name) == header.value.as_deref());
+                input.is_none_or(|input| [input.key, input.value][part] != written[part])
+            })
+        };
+        self.iter().find(is_stale)?;
+        Some(self.iter().filter(|header| !is_stale(header)).cloned().collect())
+    }
+}
 
 /// Avro, Protobuf or JSON Schema. It never sees nulls.
 pub trait SchemaFormat: Send + Sync {
@@ -10,7 +79,21 @@ pub trait SchemaFormat: Send + Sync {
     fn declaration(&self) -> &str;
 
     /// Never blocks: an error may be [unavailable](DataError::is_unavailable).
-    fn decode(&self, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError>;
+    ///
+    /// `header` is the one that names the schema of these bytes, if they have one. `fetched` is when their record was
+    /// fetched: that a registry lacked the schema before then proves nothing. It may be absent where a record is only shown.
+    fn decode_record(
+        &self,
+        header: Option<&[u8]>,
+        bytes: &[u8],
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError>;
+
+    /// For bytes that are not part of a record.
+    fn decode(&self, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
+        self.decode_record(None, bytes, wanted, None)
+    }
 
     /// Blocks for a short while, unless it is [ready](Self::ready_to_write).
     fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError>;
@@ -42,7 +125,13 @@ impl SchemaFormat for Declared {
         &self.0
     }
 
-    fn decode(&self, _: &[u8], _: &FieldNames) -> Result<Value, DataError> {
+    fn decode_record(
+        &self,
+        _: Option<&[u8]>,
+        _: &[u8],
+        _: &FieldNames,
+        _: Option<Instant>,
+    ) -> Result<Value, DataError> {
         self.unbuilt()
     }
 
@@ -94,24 +183,41 @@ impl Outline {
         }));
     }
 
+    /// The outline of what this field holds, if that is known to have fields.
+    pub fn of_field(self, name: &str) -> Option<Self> {
+        let roots = parts_named(&self.fields_of(self.roots.clone())?, name);
+        let has_fields = !self.fields_of(roots.clone())?.is_empty();
+        has_fields.then_some(Self { roots, ..self })
+    }
+
     /// The index of the first name in `path` that no record has, with the names that could stand there.
     pub fn first_unknown(&self, path: &[Text]) -> Option<(usize, Vec<&str>)> {
         let mut here = self.roots.clone();
         for (index, name) in path.iter().enumerate() {
-            let (mut seen, mut fields) = (vec![false; self.parts.len()], Vec::new());
-            while let Some(part) = here.pop() {
-                match &self.parts[part] {
-                    _ if std::mem::replace(&mut seen[part], true) => {}
-                    OutlinePart::Open => return None,
-                    OutlinePart::Fields(own) => fields.extend(own),
-                    OutlinePart::AnyOf(parts) => here.extend(parts),
-                }
-            }
-            here.extend(fields.iter().filter(|(known, _)| known == name).map(|(_, part)| part));
+            let fields = self.fields_of(here)?;
+            here = parts_named(&fields, name);
             if here.is_empty() {
                 return Some((index, fields.iter().map(|(known, _)| known.as_str()).collect()));
             }
         }
         None
     }
+
+    /// Absent if one of the parts may have any field.
+    fn fields_of(&self, mut parts: Vec<usize>) -> Option<Vec<&(Text, usize)>> {
+        let (mut seen, mut fields) = (vec![false; self.parts.len()], Vec::new());
+        while let Some(part) = parts.pop() {
+            match &self.parts[part] {
+                _ if std::mem::replace(&mut seen[part], true) => {}
+                OutlinePart::Open => return None,
+                OutlinePart::Fields(own) => fields.extend(own),
+                OutlinePart::AnyOf(others) => parts.extend(others),
+            }
+        }
+        Some(fields)
+    }
+}
+
+fn parts_named(fields: &[&(Text, usize)], name: &str) -> Vec<usize> {
+    fields.iter().filter(|(known, _)| known == name).map(|(_, part)| *part).collect()
 }

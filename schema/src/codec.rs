@@ -32,16 +32,16 @@ impl Sources {
 }
 
 impl Codec {
-    /// `message` picks among a Protobuf file's.
-    pub fn compile(sources: &Sources, message: Option<&str>) -> Result<Self, DataError> {
+    /// `message` picks among a Protobuf file's. `applies_connect` is as in a [`Declaration`](crate::Declaration).
+    pub fn compile(sources: &Sources, message: Option<&str>, applies_connect: bool) -> Result<Self, DataError> {
         Ok(match sources.language {
-            Language::Avro => Self::Avro(Arc::new(Avro::compile(sources)?)),
+            Language::Avro => Self::Avro(Arc::new(Avro::compile(sources, applies_connect)?)),
             Language::Protobuf => {
-                let file = Arc::new(protobuf::File::compile(sources)?);
+                let file = Arc::new(protobuf::File::compile(sources, applies_connect)?);
                 let message = file.named(message)?;
                 Self::Protobuf(file, message)
             }
-            Language::JsonSchema => Self::Json(Arc::new(JsonSchema::compile(sources)?)),
+            Language::JsonSchema => Self::Json(Arc::new(JsonSchema::compile(sources, applies_connect)?)),
         })
     }
 
@@ -52,6 +52,8 @@ impl Codec {
             Self::Avro(avro) => avro.decode(bytes, wanted),
             Self::Protobuf(file, _) if framed => file.indexed(&mut bytes)?.decode(bytes, wanted),
             Self::Protobuf(_, message) => message.decode(bytes, wanted),
+            // With a registry, its producer has checked it.
+            Self::Json(schema) if framed => schema.read(bytes, wanted),
             Self::Json(schema) => schema.decode(bytes, wanted),
         }
     }
@@ -91,6 +93,12 @@ pub(crate) fn deeper(depth: usize) -> Result<usize, DataError> {
     } else {
         Err(DataError::new(format_args!("it is nested over {MAX_NESTING} deep")))
     }
+}
+
+/// Without the JSON text that it came as, unless it is a number, whose text may have more digits.
+#[inline]
+pub(crate) fn to_write(value: &Value) -> &Value {
+    if value.is_number() { value } else { value.plain() }
 }
 
 pub(crate) fn unfit(value: &Value, wanted: &str) -> DataError {

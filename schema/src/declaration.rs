@@ -48,6 +48,9 @@ pub struct Declaration {
     pub subjects: Subjects,
     /// A sink's schema must be in the registry already.
     pub never_registers: bool,
+    /// The types that Kafka Connect and Debezium name are read as such. A source's envelope sets it.
+    #[serde(skip)]
+    pub applies_connect: bool,
 }
 
 impl Language {
@@ -71,7 +74,8 @@ impl Declaration {
                 if self.imports.len() == MAX_IMPORTS {
                     return Err(DataError::new(format_args!("a schema may import at most {MAX_IMPORTS} files")));
                 } else if let Entry::Vacant(new) = self.imports.entry(name) {
-                    let text = read(new.key()).map_err(DataError::new)?;
+                    let text = read(new.key()).or_else(|error| protobuf::built_in(new.key()).ok_or(error));
+                    let text = text.map_err(DataError::new)?;
                     open.push(new.insert(text).clone());
                 }
             }

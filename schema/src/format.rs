@@ -1,14 +1,18 @@
 //! A declaration at work: it frames records, and finds their schemas.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use rillway_record::{DataError, FieldNames, Format, Formats, Outline, SchemaFormat, Value, json};
+use uuid::Uuid;
 
 use crate::codec::Codec;
-use crate::registry::{Memo, SchemaId, registry};
+use crate::registry::{Identifier, Memo, SchemaId, registry};
 use crate::{Declaration, Language, Subjects};
 
-const MAGIC: u8 = 0;
+/// The first byte of a record that names its schema by an id, and of one that names it by a GUID.
+const BY_ID: u8 = 0;
+const BY_GUID: u8 = 1;
 
 #[derive(Clone)]
 pub(crate) struct Built {
@@ -16,7 +20,8 @@ pub(crate) struct Built {
     text: Arc<str>,
     /// Of the declared schema.
     own: Option<Codec>,
-    readers: Arc<Memo<SchemaId, Codec>>,
+    /// For one subject, since an id may mean another schema in another context.
+    readers: Arc<Memo<Identifier, Codec>>,
     /// By subject.
     writers: Arc<Memo<String, (SchemaId, Codec)>>,
     subject: Option<String>,
@@ -36,8 +41,8 @@ pub fn usable(formats: Formats, topic: &str) -> Formats {
 
 impl Built {
     pub fn new(declared: Declaration) -> Result<Self, DataError> {
-        let own =
-            declared.sources().map(|sources| Codec::compile(&sources, declared.message.as_deref())).transpose()?;
+        let compile = |sources| Codec::compile(&sources, declared.message.as_deref(), declared.applies_connect);
+        let own = declared.sources().map(compile).transpose()?;
         let goes_by_record = declared.subjects != Subjects::Topic;
         let flaw = if declared.plain && own.is_none() {
             "without a registry, it needs a `schema`"
@@ -59,11 +64,17 @@ impl Built {
         Err(DataError::new(flaw))
     }
 
-    fn read_with<T>(&self, id: SchemaId, read: impl FnOnce(&Codec) -> Result<T, DataError>) -> Result<T, DataError> {
+    fn read_with<T>(
+        &self,
+        id: Identifier,
+        fetched: Option<Instant>,
+        read: impl FnOnce(&Codec) -> Result<T, DataError>,
+    ) -> Result<T, DataError> {
         let find = || {
-            let (language, own) = (self.declared.language, self.own.clone());
+            let Declaration { language, applies_connect, .. } = *self.declared;
+            let (own, subject) = (self.own.clone(), self.subject.clone());
             move || {
-                let sources = registry().by_id(id)?;
+                let sources = registry().by_id(id, subject.as_deref())?;
                 if sources.language != language {
                     return Err(DataError::new(format_args!(
                         "schema {id} is {}, not {}",
@@ -73,7 +84,7 @@ impl Built {
                 }
                 // The registry took it, so the records are not to blame if Rillway cannot.
                 let unusable = |error| DataError::outage(format_args!("cannot use schema {id}: {error}"));
-                match (Codec::compile(&sources, None).map_err(unusable)?, own) {
+                match (Codec::compile(&sources, None, applies_connect).map_err(unusable)?, own) {
                     (Codec::Avro(writer), Some(Codec::Avro(reader))) => {
                         Ok(Codec::Avro(writer.read_as(&reader)?.into()))
                     }
@@ -81,7 +92,7 @@ impl Built {
                 }
             }
         };
-        self.readers.with(&id, find, read)
+        self.readers.with(&id, fetched, find, read)
     }
 
     fn write_with<T>(&self, write: impl FnOnce(&(SchemaId, Codec)) -> Result<T, DataError>) -> Result<T, DataError> {
@@ -100,12 +111,13 @@ impl Built {
                     }
                     Ok((
                         id,
-                        Codec::compile(&sources, declared.message.as_deref()).map_err(|it| unusable(it.to_string()))?,
+                        Codec::compile(&sources, declared.message.as_deref(), false)
+                            .map_err(|it| unusable(it.to_string()))?,
                     ))
                 }
             }
         };
-        self.writers.with(subject, find, write)
+        self.writers.with(subject, None, find, write)
     }
 }
 
@@ -114,17 +126,38 @@ impl SchemaFormat for Built {
         &self.text
     }
 
-    fn decode(&self, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
+    fn decode_record(
+        &self,
+        header: Option<&[u8]>,
+        bytes: &[u8],
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError> {
         if let Some(own) = self.own.as_ref().filter(|_| self.declared.plain) {
             return own.decode(bytes, false, wanted);
         }
-        let Some(([MAGIC, id @ ..], body)) = bytes.split_first_chunk::<5>() else {
-            return Err(DataError::new("it does not begin with a schema id, as records written with a registry do"));
+        // A header holds just what would otherwise stand in front of the record.
+        let joined = header.map(|header| [header, bytes].concat());
+        let (id, length) = match (header.unwrap_or(bytes).split_first(), header) {
+            (Some((&BY_ID, rest)), _) if let Some(id) = rest.first_chunk() => {
+                (Identifier::Id(SchemaId::from_be_bytes(*id)), 5)
+            }
+            // Serializers put one only in a header, and a damaged record should not pass for having one in front.
+            (Some((&BY_GUID, rest)), Some(_)) if let Some(guid) = rest.first_chunk() => {
+                (Identifier::Guid(Uuid::from_bytes(*guid)), 17)
+            }
+            (_, Some(_)) => return Err(DataError::new("its header for the schema id holds none")),
+            _ => {
+                return Err(DataError::new(
+                    "it does not begin with a schema id, as records written with a registry do",
+                ));
+            }
         };
+        let body = &joined.as_deref().unwrap_or(bytes)[length..];
         match self.declared.language {
             // Its producer has checked it, and JSON can be read without a schema.
-            Language::JsonSchema => json::read(body, wanted),
-            _ => self.read_with(SchemaId::from_be_bytes(*id), |codec| codec.decode(body, true, wanted)),
+            Language::JsonSchema if !self.declared.applies_connect => json::read(body, wanted),
+            _ => self.read_with(id, fetched, |codec| codec.decode(body, true, wanted)),
         }
     }
 
@@ -134,7 +167,7 @@ impl SchemaFormat for Built {
         }
         DataError::patiently(|| {
             self.write_with(|(id, codec)| {
-                out.push(MAGIC);
+                out.push(BY_ID);
                 out.extend(id.to_be_bytes());
                 codec.encode(value, true, out)
             })
@@ -148,7 +181,7 @@ impl SchemaFormat for Built {
             Subjects::Record => record.map(str::to_owned),
             Subjects::TopicRecord => record.map(|record| format!("{topic}-{record}")),
         };
-        Arc::new(Self { subject, ..Self::clone(&self) })
+        Arc::new(Self { subject, readers: Arc::default(), ..Self::clone(&self) })
     }
 
     fn ready_to_write(&self) -> Result<(), DataError> {
@@ -162,7 +195,7 @@ impl SchemaFormat for Built {
         let Some(subject) = self.subject.as_ref().filter(|_| ask_registry) else { return Ok(None) };
         let mut outline = None::<Outline>;
         for sources in registry().versions(subject)? {
-            outline.get_or_insert_default().widen(&Codec::compile(&sources, None)?.outline(true));
+            outline.get_or_insert_default().widen(&Codec::compile(&sources, None, false)?.outline(true));
         }
         Ok(outline)
     }

@@ -4,6 +4,7 @@ use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use rillway_record::{DataError, FieldNames, Outline, OutlinePart, Value, json};
 
 use crate::codec::Sources;
+use crate::connect::{self, Shape};
 
 const BASE: &str = "rillway:///";
 
@@ -11,10 +12,12 @@ pub(crate) struct JsonSchema {
     document: serde_json::Value,
     schemas: Schemas,
     root: SchemaIndex,
+    /// Present if Connect's logical types apply.
+    shape: Option<Shape>,
 }
 
 impl JsonSchema {
-    pub fn compile(sources: &Sources) -> Result<Self, DataError> {
+    pub fn compile(sources: &Sources, applies_connect: bool) -> Result<Self, DataError> {
         let invalid =
             |error: &dyn std::fmt::Display| DataError::new(format_args!("not a valid JSON Schema: {error:#}"));
         let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).map_err(|error| invalid(&error));
@@ -28,7 +31,7 @@ impl JsonSchema {
         }
         compiler.add_resource(BASE, document.clone()).map_err(|error| invalid(&error))?;
         let root = compiler.compile(BASE, &mut schemas).map_err(|error| invalid(&error))?;
-        Ok(Self { document, schemas, root })
+        Ok(Self { shape: applies_connect.then(|| Shape::of_json_schema(&document)), document, schemas, root })
     }
 
     pub fn title(&self) -> Option<&str> {
@@ -36,7 +39,14 @@ impl JsonSchema {
     }
 
     pub fn decode(&self, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
-        json::read(bytes, wanted).and_then(|value| self.check(bytes).map(|()| value))
+        self.read(bytes, wanted).and_then(|value| self.check(bytes).map(|()| value))
+    }
+
+    /// Without validation.
+    pub fn read(&self, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
+        self.shape
+            .as_ref()
+            .map_or_else(|| json::read(bytes, wanted), |shape| shape.read(connect::parse(bytes)?, wanted))
     }
 
     pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {

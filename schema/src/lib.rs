@@ -1,10 +1,12 @@
-//! Avro, Protobuf and JSON Schema, plain or in Confluent's wire format, and the registry's client.
+//! Avro, Protobuf and JSON Schema, plain or in Confluent's wire format, the registry's client, and the
+//! envelopes of Kafka Connect and Debezium.
 //!
-//! Libraries parse the schemas. Records are read and written here, so that only the fields in use
-//! are decoded. This crate never knows about topologies.
+//! Records are read and written here, so that only the fields in use are decoded. This crate never knows
+//! about topologies.
 
 mod avro;
 mod codec;
+mod connect;
 mod declaration;
 mod format;
 mod json_schema;
@@ -12,6 +14,7 @@ mod numbers;
 mod protobuf;
 mod registry;
 
+pub use connect::{Envelope, EnvelopeReader};
 pub use declaration::{Declaration, Language, Subjects};
 pub use format::usable;
 pub use registry::{RegistryConfig, use_registry};

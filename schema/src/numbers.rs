@@ -1,9 +1,14 @@
 //! Numbers and times as binary formats hold them. A conversion that would lose digits fails.
 
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
 use rillway_record::time::{self, MILLIS_PER_DAY};
-use rillway_record::{DataError, Decimal, Value};
+use rillway_record::{DataError, Decimal, Value, json};
 
 use crate::codec::unfit;
+
+/// The most digits of a decimal, before or after its point. It is PostgreSQL's greatest precision.
+const MAX_DIGITS: u64 = 1000;
 
 pub(crate) fn whole<T: TryFrom<i128>>(value: &Value, wanted: &str) -> Result<T, DataError> {
     let exact = match value {
@@ -17,10 +22,7 @@ pub(crate) fn whole<T: TryFrom<i128>>(value: &Value, wanted: &str) -> Result<T, 
 }
 
 pub(crate) fn float(value: &Value) -> Result<f64, DataError> {
-    match value {
-        Value::Float(number) => Ok(*number),
-        other => Decimal::exactly(other).map(Decimal::to_float).ok_or_else(|| unfit(value, "a number")),
-    }
+    value.to_float().ok_or_else(|| unfit(value, "a number"))
 }
 
 /// It rounds, as a 32-bit float must, but never to infinity.
@@ -31,29 +33,66 @@ pub(crate) fn narrow_float(value: &Value) -> Result<f32, DataError> {
         .ok_or_else(|| unfit(value, "a 32-bit float"))
 }
 
-pub(crate) fn decimal(value: &Value) -> Result<Decimal, DataError> {
+fn decimal(value: &Value) -> Result<Decimal, DataError> {
     let decimal = match value {
         Value::Float(number) => Decimal::of_float(*number),
         Value::Text(text) => Decimal::parse(text),
+        // Its plain value may have been rounded.
+        Value::Verbatim(number) => Decimal::parse(number.text()),
         other => Decimal::exactly(other),
     };
     decimal.ok_or_else(|| unfit(value, "a decimal of up to 38 digits"))
+}
+
+fn too_long() -> DataError {
+    DataError::new(format_args!("a decimal has more than {MAX_DIGITS} digits"))
+}
+
+fn bounded(number: BigDecimal) -> Result<BigDecimal, DataError> {
+    let fits = number.fractional_digit_count().unsigned_abs() <= MAX_DIGITS && number.digits() <= MAX_DIGITS;
+    if fits { Ok(number) } else { Err(too_long()) }
+}
+
+/// It loses the zeros at the end of its fraction. If it is still too long, it is read as its digits in JSON would be.
+fn long_decimal(number: BigDecimal) -> Result<Value, DataError> {
+    let digits = bounded(number)?.normalized().to_plain_string();
+    Decimal::parse(&digits).map_or_else(|| json::parse(&digits), |decimal| Ok(decimal.into()))
 }
 
 /// From two's complement, with the highest byte first.
 pub(crate) fn read_decimal(bytes: &[u8], scale: i64) -> Result<Value, DataError> {
     let sign = if bytes.first().is_some_and(|first| *first >= 0x80) { -1 } else { 0 };
     let units = bytes.iter().try_fold(sign, |units: i128, byte| units.checked_mul(256)?.checked_add((*byte).into()));
-    let decimal = units.and_then(|units| Decimal::with_any_scale(units, scale));
-    decimal.map(Value::from).ok_or_else(|| DataError::new("a decimal has more than 38 digits"))
+    match units.and_then(|units| Decimal::with_any_scale(units, scale)) {
+        Some(decimal) => Ok(decimal.into()),
+        None if bytes.len() as u64 > MAX_DIGITS => Err(too_long()),
+        None => long_decimal(BigDecimal::new(BigInt::from_signed_bytes_be(bytes), scale)),
+    }
 }
 
-/// As few bytes as hold it, or else `size` of them.
-pub(crate) fn decimal_bytes(decimal: Decimal, size: Option<usize>) -> Result<Vec<u8>, DataError> {
-    let (units, all) = (decimal.units(), decimal.units().to_be_bytes());
-    let needed = (i128::BITS - if units < 0 { units.leading_ones() } else { units.leading_zeros() }) as usize / 8 + 1;
-    let padding = size.unwrap_or(needed).checked_sub(needed).ok_or_else(|| unfit(&decimal.into(), "small enough"))?;
-    Ok([&vec![if units < 0 { 0xff } else { 0 }; padding], &all[all.len() - needed..]].concat())
+fn parse_long(text: &str) -> Option<BigDecimal> {
+    // Parsing takes quadratic time. The longest that fits has a sign, a point and all its zeros.
+    Some(text).filter(|text| text.len() as u64 <= 2 * MAX_DIGITS + 2)?.parse().ok()
+}
+
+/// From a JSON number, with or without an exponent.
+pub(crate) fn parse_decimal(text: &str) -> Result<Value, DataError> {
+    Decimal::parse(text).map_or_else(|| long_decimal(parse_long(text).ok_or_else(too_long)?), |it| Ok(it.into()))
+}
+
+/// A number's digits in as few bytes of two's complement as hold them, and its scale, which is its own unless one is given.
+pub(crate) fn unscaled_bytes(value: &Value, scale: Option<i64>, precision: u32) -> Result<(Vec<u8>, i64), DataError> {
+    let exact = match decimal(value) {
+        Ok(decimal) => BigDecimal::new(decimal.units().into(), decimal.scale().into()),
+        Err(_) => bounded(parse_long(&value.to_string()).ok_or_else(|| unfit(value, "a decimal"))?)?,
+    };
+    let scale = scale.unwrap_or(exact.fractional_digit_count());
+    let scaled = (scale.unsigned_abs() <= MAX_DIGITS).then(|| exact.with_scale(scale));
+    match scaled.filter(|scaled| *scaled == exact && scaled.digits() <= precision.into()) {
+        Some(scaled) => Ok((scaled.into_bigint_and_scale().0.to_signed_bytes_be(), scale)),
+        None if precision == u32::MAX => Err(unfit(value, &format!("a decimal of scale {scale}"))),
+        None => Err(unfit(value, &format!("a decimal({precision}, {scale})"))),
+    }
 }
 
 pub(crate) fn read_time(nanos: i128) -> Result<Value, DataError> {
@@ -84,12 +123,10 @@ mod tests {
     fn decimals_are_twos_complement_as_in_java() {
         for (units, bytes) in [(0, &[0][..]), (127, &[127]), (128, &[0, 128]), (-128, &[128]), (-129, &[255, 127])] {
             let decimal = Decimal::new(units, 2).unwrap();
-            assert_eq!(decimal_bytes(decimal, None).unwrap(), bytes);
-            assert_eq!(
-                read_decimal(&decimal_bytes(decimal, Some(20)).unwrap(), 2).unwrap().to_string(),
-                decimal.to_string()
-            );
+            assert_eq!(unscaled_bytes(&decimal.into(), None, 3).unwrap(), (bytes.to_vec(), 2));
+            assert_eq!(read_decimal(bytes, 2).unwrap().to_string(), decimal.to_string());
         }
-        assert!(decimal_bytes(Decimal::new(128, 0).unwrap(), Some(1)).is_err() && read_decimal(&[1; 17], 0).is_err());
+        assert!(unscaled_bytes(&128.into(), Some(0), 2).is_err() && unscaled_bytes(&1.5.into(), Some(0), 2).is_err());
+        assert!(read_decimal(&[1; 500], 0).is_err() && read_decimal(&[1], i64::MIN).is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! Records go both ways between Rillway and Confluent's Python serializers, through a real registry.
+//! Records go between Rillway and Confluent's Python serializers or Kafka Connect's converters, through a real registry.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::diagnosis::await_cause;
-use crate::harness::{Cluster, Finished, Sandbox, brokers, eventually, free_address, repository};
+use crate::harness::{Cluster, Finished, Process, Sandbox, brokers, eventually, free_address, repository};
 
 const TOPOLOGY: &str = "
 application: $app
@@ -46,6 +46,14 @@ fn registry_script(arguments: &[&str]) -> Command {
     command
 }
 
+/// It stops when the process is dropped.
+fn start_registry(home: &Sandbox) -> (Process, String) {
+    let address = free_address();
+    let registry = home.spawn("registry", registry_script(&["serve", address.rsplit(':').next().unwrap()]));
+    eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok(), |listens| *listens);
+    (registry, address)
+}
+
 #[track_caller]
 fn python(cluster: &Cluster, url: &str, action: &str) -> Finished {
     let mut command = registry_script(&["python"]);
@@ -69,8 +77,8 @@ fn await_lines(cluster: &Cluster, topic: &str, count: usize) -> String {
 
 #[test]
 fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothing() {
-    let (home, address) = (Sandbox::new(), free_address());
-    let mut registry = home.spawn("registry", registry_script(&["serve", address.rsplit(':').next().unwrap()]));
+    let home = Sandbox::new();
+    let (mut registry, address) = start_registry(&home);
     let url = format!("http://{address}/apis/ccompat/v6");
     let cluster = Cluster::with_flags(&format!("--schema-registry {url}"));
     cluster.create(&[("$avro", 1), ("$protobuf", 1), ("$json", 1), ("$visits", 8), ("$seen", 1), ("$dead", 1)]);
@@ -78,7 +86,6 @@ fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothin
     for file in ["order.avsc", "order.proto", "money.proto", "item.json"] {
         cluster.sandbox.write(file, std::fs::read(repository("integration-tests/python").join(file)).unwrap());
     }
-    eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok(), |listens| *listens);
     python(&cluster, &url, "write");
 
     cluster.sandbox.write("typo.yaml", cluster.name(&TOPOLOGY.replace("value.amount", "value.amuont")));
@@ -129,6 +136,67 @@ fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothin
     registry.signal(libc::SIGCONT);
     assert!(await_lines(&cluster, "$seen", 5).contains(r#"{"id":4,"#));
     await_lines(&cluster, "$dead", 1);
+}
+
+const CAPTURED: &str = "
+application: $app
+sources:
+  json: {stream: [$json, $numeric], key_format: json, envelope: debezium}
+  json_rows: {stream: [$json-rows, $numeric-rows], envelope: connect}
+  avro: {stream: $avro, key_format: avro, value_format: avro, envelope: debezium}
+  avro_rows: {stream: $avro-rows, key_format: avro, value_format: avro, envelope: connect}
+pipelines:
+  all: {from: [json, json_rows, avro, avro_rows], to: $seen}
+  sums:
+    from: [json, avro]
+    steps: [filter: value IS NOT NULL, map_values: 'value.money + value.variable + value.roomy']
+    to: $sums
+";
+
+/// What `Capture.java` writes.
+const CAPTURED_ROW: &str = r#"{
+"int8":-8,"int16":16,"int32":32,"int64":9223372036854775807,"float32":1.5,"float64":0.1,"boolean":true,"string":"čaj",
+"bytes":"raw","absent":null,"array":[0.5],"map":{"a":"1970-01-02"},"pairs":[{"key":7,"value":"1970-01-02"}],
+"money":-1234.50,"tiny":0.0000001234567890123456789012,"hundreds":1200,"roomy":12345678901.5,
+"long":-12345678901234567890123456789012345.123456789012345678901234567891,"variable":3.140,
+"connect_date":"1969-12-31","connect_time":1000,"connect_timestamp":"2024-03-09T14:00:00.123Z",
+"date":"1969-12-31","iso_date":"1969-12-31","timestamp":"2024-03-09T15:00:00.123Z",
+"micro_timestamp":"2024-03-09T15:00:00.123456Z","nano_timestamp":"2024-03-09T15:00:00.123456789Z",
+"iso_timestamp":"2024-03-09T15:00:00.123456789Z","zoned_timestamp":"2024-03-09T14:00:00.123456789Z","infinity":"infinity",
+"time":54000123,"micro_time":54000123456,"nano_time":54000123456789,"iso_time":"15:00:00.123456789Z",
+"zoned_time":"15:00:00.123456789+01:00","year":2024,"interval":"P1Y2M3DT4H5M10S","micro_duration":5,"nano_duration":6,
+"structured_date":"1969-12-31","structured_timestamp":"2024-03-09T15:00:00.123456789Z",
+"structured_zoned":"2024-03-09T14:00:00.123456789Z",
+"structured_time":{"hour":15,"minute":0,"second":0,"nanos":123456789,"precision":null},
+"bits":{"base64":"gQ=="},"enum":"a","enum_set":"a,b","json":"[1]","uuid":"0b5f8c1e-7d0a-4c57-9a43-2f6e1d9b8a70",
+"xml":"<a/>","vector":[0.25],"point":{"x":1.5,"y":2.5,"wkb":{"base64":"AQEAAAAAAAAAAAD4PwAAAAAAAARA"},"srid":null}
+}"#;
+
+#[test]
+fn every_converter_of_connect_gives_the_same_row_with_debeziums_types() {
+    let home = Sandbox::new();
+    let (_registry, address) = start_registry(&home);
+    let cluster = Cluster::with_flags(&format!("--schema-registry http://{address}/apis/ccompat/v6"));
+    let topics = ["$json", "$json-rows", "$numeric", "$numeric-rows", "$avro", "$avro-rows", "$seen", "$sums"];
+    cluster.create(&topics.map(|topic| (topic, 1)));
+    let classpath = home.spawn("converters", registry_script(&["converters"])).finish().ok().stdout;
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-cp", classpath.trim()])
+        .arg(repository("integration-tests/java/Capture.java"));
+    java.args([brokers(), format!("http://{address}/apis/registry/v2"), cluster.name("$")]);
+    home.spawn("java Capture", java).finish().ok();
+
+    let misspelt = CAPTURED.replace("from: [json, avro]", "from: avro").replace("value.money", "value.mony");
+    cluster.try_submit(&misspelt, "").refused(&["no field `mony`", "did you mean `money`?"]);
+    cluster.submit(CAPTURED);
+    let seen = await_lines(&cluster, "$seen", 12);
+    // As text, since a parser would round these numbers.
+    for (value, count) in [(CAPTURED_ROW.replace('\n', ""), 6), ("null".into(), 6)] {
+        let record = format!(r#""key":"{{\"day\":\"1970-01-03\"}}","value":{value},"#);
+        assert_eq!(seen.matches(&record).count(), count, "{record} in\n{seen}");
+    }
+    let sums = await_lines(&cluster, "$sums", 3);
+    assert_eq!(sums.matches(r#""value":12345677670.140,"#).count(), 3, "{sums}");
 }
 
 #[test]

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rillway_record::{DataError, Formats, Value, WindowKind};
+use rillway_schema::{Envelope, EnvelopeReader};
 use rillway_topology::Mistake;
 use rillway_topology::graph::{self, Func, Topics};
 use rillway_topology::layout::Start;
@@ -30,6 +31,7 @@ pub struct Source<K: Key, V> {
     topics: Result<Topics, Mistake>,
     key: Format<K::Plain>,
     value: Format<V>,
+    envelope: Option<Envelope>,
     window: Option<Result<WindowKind, Mistake>>,
     timestamp: Option<Func<Value>>,
     start: Start,
@@ -38,8 +40,8 @@ pub struct Source<K: Key, V> {
 
 impl<K: Key, V: Data> Source<K, V> {
     fn of(topics: Result<Topics, Mistake>) -> Self {
-        let (key, value, window, timestamp, start, misplaced_keys) = Default::default();
-        Self { topics, key, value, window, timestamp, start, misplaced_keys }
+        let (key, value, envelope, window, timestamp, start, misplaced_keys) = Default::default();
+        Self { topics, key, value, envelope, window, timestamp, start, misplaced_keys }
     }
 
     /// One topic.
@@ -65,6 +67,34 @@ impl<K: Key, V: Data> Source<K, V> {
     /// In place of the [default](Format) for `V`.
     pub fn value_format(self, value: Format<V>) -> Self {
         Self { value, ..self }
+    }
+
+    /// For Debezium's change events: the value is the row in `after`, and a delete is a tombstone.
+    /// It does all that [`Source::connect_envelope`] does, where records have that envelope too.
+    ///
+    /// ```
+    /// # use rillway::*;
+    /// # let builder = StreamsBuilder::new();
+    /// #[derive(Clone, serde::Serialize, serde::Deserialize)]
+    /// struct Item {
+    ///     stock: i64,
+    /// }
+    /// let items = Source::topic("items").debezium_envelope();
+    /// builder.stream::<String, Option<Item>>(items).map_values(|_, item| item.map_or(0, |it| it.stock)).to("stock");
+    /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+    /// driver.pipe_raw("items", RawRecord::new(Some(b"a"), Some(br#"{"op": "c", "after": {"stock": 7}}"#), 0))?;
+    /// driver.pipe_raw("items", RawRecord::new(Some(b"a"), Some(br#"{"op": "d", "after": null}"#), 1))?;
+    /// assert_eq!(driver.read::<String, i64>("stock")?, [("a".into(), 7), ("a".into(), 0)]);
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn debezium_envelope(self) -> Self {
+        Self { envelope: Some(Envelope::Debezium), ..self }
+    }
+
+    /// For what Kafka Connect's converters write: keys and values are taken out of `payload`, and the
+    /// decimals, dates and timestamps that their schema names are read as such.
+    pub fn connect_envelope(self) -> Self {
+        Self { envelope: Some(Envelope::Connect), ..self }
     }
 
     /// Takes event time, in epoch milliseconds, from each record. One with a negative time is dropped.
@@ -139,7 +169,7 @@ impl<K: Key, V: Data> Source<K, V> {
     }
 
     fn lower(self) -> Result<graph::Source, Mistake> {
-        let Self { topics, key, value, window, timestamp, start, misplaced_keys } = self;
+        let Self { topics, key, value, envelope, window, timestamp, start, misplaced_keys } = self;
         if K::WINDOWED && window.is_none() {
             return Err(Mistake::new(
                 "a source of windowed keys needs `Source::windowed`, to say what its windows are",
@@ -149,7 +179,8 @@ impl<K: Key, V: Data> Source<K, V> {
             return Err(Mistake::new("`start_at` needs epoch milliseconds within the years 1970 to 9999"));
         }
         let formats = Formats { key: key.format?, value: value.format?, window: window.transpose()? };
-        Ok(graph::Source { topics: topics?, formats, timestamp, start, check: None, misplaced_keys })
+        let envelope = envelope.map(|it| EnvelopeReader::new(it, &formats)).transpose().map_err(Mistake::new)?;
+        Ok(graph::Source { topics: topics?, formats, envelope, timestamp, start, check: None, misplaced_keys })
     }
 }
 

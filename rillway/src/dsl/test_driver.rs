@@ -129,7 +129,7 @@ impl TestDriver {
         }
         let (formats, none) = (self.plan.formats_of(topic), Default::default());
         let records = self.unread.get(topic).into_iter().flat_map(RecordBuffer::iter).map(|((), raw)| {
-            let (key, value) = (formats.decode_key(raw.key, &none)?, formats.value.decode(raw.value, &none)?);
+            let (key, value) = (formats.key_of(raw, &none, None)?, formats.value_of(raw, &none, None)?);
             Record::read(&Scope {
                 key: &key,
                 value: &value,

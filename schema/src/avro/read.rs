@@ -13,12 +13,19 @@ const VALUES_PER_BYTE: usize = 8;
 
 struct Input<'a> {
     types: &'a [Type],
+    applies_connect: bool,
     bytes: &'a [u8],
     values_left: usize,
 }
 
 fn invalid(what: &str) -> DataError {
     DataError::new(format_args!("not valid Avro for its schema: {what}"))
+}
+
+/// From the contents of a `big-decimal`'s bytes.
+pub(super) fn big_decimal(bytes: &[u8]) -> Result<Value, DataError> {
+    let mut input = Input { types: &[], applies_connect: false, bytes, values_left: 0 };
+    read_decimal(input.counted()?, input.long()?)
 }
 
 impl Avro {
@@ -42,7 +49,8 @@ impl Avro {
     }
 
     fn input<'a>(&'a self, bytes: &'a [u8]) -> Input<'a> {
-        Input { types: &self.types, bytes, values_left: bytes.len() * VALUES_PER_BYTE + SPARE_VALUES }
+        let values_left = bytes.len() * VALUES_PER_BYTE + SPARE_VALUES;
+        Input { types: &self.types, applies_connect: self.applies_connect, bytes, values_left }
     }
 }
 
@@ -122,13 +130,17 @@ impl<'a> Input<'a> {
     fn skip(&mut self, of: usize, depth: usize) -> Result<(), DataError> {
         match &self.types[of] {
             Type::Int | Type::Long | Type::Date | Type::Timestamp(_) => self.long().map(drop),
-            Type::Bytes | Type::String => self.counted().map(drop),
+            Type::Bytes | Type::String | Type::Decimal { size: None, .. } | Type::BigDecimal => {
+                self.counted().map(drop)
+            }
             _ => self.skip_nested(of, depth),
         }
     }
 
     fn skip_nested(&mut self, of: usize, depth: usize) -> Result<(), DataError> {
         match &self.types[of] {
+            Type::Decimal { size: Some(size), .. } => self.take(*size).map(drop),
+            Type::Connect(_, plain) => self.skip(*plain, depth),
             Type::Union(branches) => self.choose(branches).and_then(|branch| self.skip(*branch, depth)),
             Type::Array(item) => self.blocks(|input| input.skip(*item, deeper(depth)?)),
             Type::Map(item) => self.blocks(|input| input.counted().and_then(|_| input.skip(*item, deeper(depth)?))),
@@ -170,12 +182,11 @@ impl<'a> Input<'a> {
                 })?;
                 Object::from_iter(entries).into()
             }
-            Type::Decimal { scale, size: Some(size), .. } => read_decimal(self.take(*size)?, (*scale).into())?,
-            Type::Decimal { scale, size: None, .. } => read_decimal(self.counted()?, (*scale).into())?,
-            Type::BigDecimal => {
-                let mut inner = Input { bytes: self.counted()?, ..*self };
-                read_decimal(inner.counted()?, inner.long()?)?
-            }
+            Type::Decimal { scale, size: Some(size), .. } => read_decimal(self.take(*size)?, *scale)?,
+            Type::Decimal { scale, size: None, .. } => read_decimal(self.counted()?, *scale)?,
+            Type::BigDecimal => big_decimal(self.counted()?)?,
+            Type::Connect(logical, plain) if self.applies_connect => logical.read(self.value(*plain, depth)?)?,
+            Type::Connect(_, plain) => self.value(*plain, depth)?,
             Type::BinaryUuid => Uuid::from_bytes(self.array()?).to_string().into(),
             Type::Date => Value::Date(self.int()?),
             Type::Timestamp(unit) => read_time(i128::from(self.long()?) * unit)?,

@@ -1,9 +1,9 @@
-use rillway_record::{DataError, Decimal, Object, Value};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Object, Value};
 use uuid::Uuid;
 
 use super::{Avro, Record, Type};
-use crate::codec::{bytes_of, check_known, deeper, unfit};
-use crate::numbers::{days, decimal, decimal_bytes, float, narrow_float, time_in, whole};
+use crate::codec::{bytes_of, check_known, deeper, to_write, unfit};
+use crate::numbers::{days, float, narrow_float, time_in, unscaled_bytes, whole};
 
 fn long(number: i64, out: &mut Vec<u8>) {
     prost::encoding::encode_varint((number << 1 ^ number >> 63) as u64, out);
@@ -24,10 +24,15 @@ impl Avro {
     }
 
     fn write(&self, of: usize, value: &Value, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
+        let value = to_write(value);
         match (&self.types[of], value) {
             (Type::Union(branches), _) => self.write_union(branches, value, depth, out)?,
             (Type::Null | Type::Given(_), Value::Null) => {}
             (_, Value::Null) => return Err(DataError::new("it is NULL, which its type does not allow")),
+            (Type::Connect(_, plain), _) if matches!(self.types[*plain], Type::String) => {
+                self.write(*plain, value, depth, out)?
+            }
+            (Type::Connect(logical, plain), _) => self.write(*plain, &logical.write(value)?, depth, out)?,
             (Type::Boolean, Value::Bool(flag)) => out.push((*flag).into()),
             (Type::Int, _) => long(whole::<i32>(value, "an int")?.into(), out),
             (Type::Long, _) => long(whole(value, "a long")?, out),
@@ -54,19 +59,19 @@ impl Avro {
             })?,
             (Type::Record(record), Value::Object(object)) => self.write_record(record, object, deeper(depth)?, out)?,
             (Type::Decimal { precision, scale, size }, _) => {
-                let fits =
-                    |it: &Decimal| 10u128.checked_pow(*precision).is_none_or(|limit| it.units().unsigned_abs() < limit);
-                let exact = decimal(value)?.rescaled(*scale).filter(fits);
-                let bytes = decimal_bytes(
-                    exact.ok_or_else(|| unfit(value, &format!("a decimal({precision}, {scale})")))?,
-                    *size,
-                )?;
-                if size.is_some() { out.extend(bytes) } else { counted(&bytes, out) }
+                let (units, _) = unscaled_bytes(value, Some(*scale), *precision)?;
+                let Some(size) = size else {
+                    counted(&units, out);
+                    return Ok(());
+                };
+                let padding = size.checked_sub(units.len()).filter(|_| *size <= MAX_RECORD_BYTES);
+                let padding = padding.ok_or_else(|| unfit(value, &format!("a decimal of {size} bytes")))?;
+                out.extend(std::iter::repeat_n(if units[0] < 0x80 { 0 } else { 0xff }, padding).chain(units));
             }
             (Type::BigDecimal, _) => {
-                let (exact, mut inner) = (decimal(value)?, Vec::new());
-                counted(&decimal_bytes(exact, None)?, &mut inner);
-                long(exact.scale().into(), &mut inner);
+                let ((units, scale), mut inner) = (unscaled_bytes(value, None, u32::MAX)?, Vec::new());
+                counted(&units, &mut inner);
+                long(scale, &mut inner);
                 counted(&inner, out);
             }
             (Type::BinaryUuid, Value::Text(text)) if let Ok(id) = Uuid::parse_str(text) => out.extend(id.as_bytes()),
@@ -90,11 +95,22 @@ impl Avro {
         })
     }
 
+    /// A union's branches are tried from rank 0 to rank 2.
+    fn rank(&self, of: usize, value: &Value) -> u8 {
+        match (&self.types[of], value.plain()) {
+            (Type::Connect(_, plain), _) => self.rank(*plain, value),
+            (own, value) if own.is_natural_for(value) => 0,
+            // JSON's numbers are decimals, and would lose more as a `float`.
+            (Type::Double, Value::Decimal(_)) => 1,
+            _ => 2,
+        }
+    }
+
     /// A branch of the value's own type comes before those that it could be converted to.
     fn write_union(&self, branches: &[usize], value: &Value, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
         let (start, mut failure) = (out.len(), None);
-        for natural in [true, false] {
-            let turn = |(_, branch): &(usize, &usize)| self.types[**branch].is_natural_for(value) == natural;
+        for rank in 0..=2 {
+            let turn = |(_, branch): &(usize, &usize)| self.rank(**branch, value) == rank;
             for (index, branch) in branches.iter().enumerate().filter(turn) {
                 long(index as i64, out);
                 match self.write(*branch, value, depth, out) {

@@ -2,57 +2,62 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::FileDescriptor;
+use prost_reflect::prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, UninterpretedOption};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 use protox::{Compiler, Error};
 use rillway_record::DataError;
 
+use super::built_in::{built_in, is_known_to_registries};
 use crate::codec::Sources;
 
 const MAIN: &str = "schema.proto";
-
-/// Registries know these without being given them. Only what Rillway reads of them is declared.
-const BUILT_IN: [(&str, &str); 3] = [
-    (
-        "confluent/type/decimal.proto",
-        "syntax = 'proto3'; package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    ),
-    (
-        "confluent/meta.proto",
-        "syntax = 'proto3'; package confluent; import 'google/protobuf/descriptor.proto';
-         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }",
-    ),
-    (
-        "google/type/date.proto",
-        "syntax = 'proto3'; package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-    ),
-];
 
 struct Resolver(Sources);
 
 impl FileResolver for Resolver {
     fn open_file(&self, name: &str) -> Result<File, Error> {
         let given = self.0.imports.iter().map(|(name, text)| (name.as_str(), text.as_str()));
-        let mut known = [(MAIN, self.0.text.as_str())].into_iter().chain(given).chain(BUILT_IN);
+        let mut known = [(MAIN, self.0.text.as_str())].into_iter().chain(given);
         GoogleFileResolver::new().open_file(name).or_else(|missing| {
-            known.find(|(known, _)| *known == name).map_or(Err(missing), |(_, text)| open(name, text))
+            let text = known.find(|(known, _)| *known == name).map(|(_, text)| text.into());
+            open(name, &text.or_else(|| built_in(name)).ok_or(missing)?)
         })
     }
 }
 
 /// Some registries keep a schema as its client sent it, which may be a descriptor in base64.
 fn open(name: &str, text: &str) -> Result<File, Error> {
-    match BASE64_STANDARD.decode(text).ok().and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok()) {
-        Some(file) => {
-            let mut descriptor = file.file_descriptor_proto().clone();
-            descriptor.name = Some(name.into());
-            Ok(File::from_file_descriptor_proto(descriptor))
-        }
-        None => File::from_source(name, text),
+    let encoded =
+        BASE64_STANDARD.decode(text).ok().and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok());
+    let mut file = encoded.map_or_else(|| File::from_source(name, text), Ok)?.file_descriptor_proto().clone();
+    (file.name, file.options, file.service) = (Some(name.into()), None, Vec::new());
+    drop_options(&mut file.message_type, &mut file.enum_type, &mut file.extension);
+    Ok(File::from_file_descriptor_proto(file))
+}
+
+/// Keeps only the options that bear on records. Confluent's parser takes options that no import declares,
+/// and Connect's converter relies on that for `confluent.field_meta`.
+fn drop_options(
+    messages: &mut [DescriptorProto],
+    enums: &mut [EnumDescriptorProto],
+    fields: &mut [FieldDescriptorProto],
+) {
+    let keep = |options: &mut Vec<UninterpretedOption>, name: &str| {
+        options.retain(|option| matches!(&option.name[..], [only] if only.name_part == name && !only.is_extension));
+    };
+    for field in fields {
+        field.options.iter_mut().for_each(|it| keep(&mut it.uninterpreted_option, "packed"));
+    }
+    for choice in enums {
+        choice.options.iter_mut().for_each(|it| keep(&mut it.uninterpreted_option, "allow_alias"));
+        choice.value.iter_mut().for_each(|value| value.options = None);
+    }
+    for message in messages {
+        message.options.iter_mut().for_each(|it| keep(&mut it.uninterpreted_option, "map_entry"));
+        message.oneof_decl.iter_mut().for_each(|oneof| oneof.options = None);
+        message.extension_range.iter_mut().for_each(|range| range.options = None);
+        drop_options(&mut message.nested_type, &mut message.enum_type, &mut message.field);
+        drop_options(&mut [], &mut [], &mut message.extension);
     }
 }
 
@@ -70,11 +75,9 @@ pub(super) fn parse(sources: &Sources) -> Result<FileDescriptor, DataError> {
     Ok(pool.get_file_by_name(MAIN).expect("it was just opened"))
 }
 
-/// The names of the files that it imports, but for those that are built in.
+/// The names of the files that it imports, but for those that registries know without being given them.
 pub(crate) fn imports(text: &str) -> Result<Vec<String>, DataError> {
-    let is_built_in =
-        |name: &String| name.starts_with("google/protobuf/") || BUILT_IN.iter().any(|(known, _)| known == name);
     let mut names = open(MAIN, text).map_err(invalid)?.file_descriptor_proto().dependency.clone();
-    names.retain(|name| !is_built_in(name));
+    names.retain(|name| !is_known_to_registries(name));
     Ok(names)
 }

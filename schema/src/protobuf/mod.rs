@@ -1,5 +1,6 @@
 //! Protobuf's binary encoding.
 
+mod built_in;
 mod files;
 mod read;
 mod write;
@@ -7,8 +8,9 @@ mod write;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use built_in::built_in;
 pub(crate) use files::imports;
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
 use rillway_record::{DataError, FieldNames, Outline, OutlinePart, Text, Value, did_you_mean};
 
 use crate::codec::Sources;
@@ -26,6 +28,8 @@ pub(crate) struct Protobuf {
     /// Its index in the file, and then in each message that it is nested in.
     indexes: Vec<i64>,
     fingerprint: [u8; 32],
+    /// Some message of its file or their imports has a `required` field.
+    has_required: bool,
 }
 
 struct Message {
@@ -43,12 +47,15 @@ enum StandsFor {
     Timestamp,
     Decimal,
     Date,
+    /// Debezium's, which Connect's converter writes as a nested message of that name.
+    VariableScaleDecimal,
 }
 
 struct Field {
     number: u32,
     of: Type,
     repeats: Repeats,
+    is_required: bool,
     /// What it reads as when the record lacks it.
     absent: Value,
     /// Fields that are in one `oneof` have the same.
@@ -69,11 +76,14 @@ enum Type {
 }
 
 impl File {
-    pub fn compile(sources: &Sources) -> Result<Self, DataError> {
+    pub fn compile(sources: &Sources, applies_connect: bool) -> Result<Self, DataError> {
         let file = files::parse(sources)?;
         let descriptors: Vec<_> = file.parent_pool().all_messages().collect();
         let places: HashMap<_, _> = descriptors.iter().map(MessageDescriptor::full_name).zip(0..).collect();
-        let all: Arc<[_]> = descriptors.iter().map(|message| Message::of(message, &places)).collect();
+        let all: Arc<[_]> = descriptors.iter().map(|message| Message::of(message, &places, applies_connect)).collect();
+        // `descriptor.proto` has some, and is imported for the sake of options alone.
+        let is_data = |message: &&Message| !message.name.starts_with("google.protobuf.");
+        let has_required = all.iter().filter(is_data).flat_map(|message| &message.fields).any(|it| it.is_required);
         let own = descriptors.iter().enumerate().filter(|(_, message)| message.parent_file() == file);
         let mut own: Vec<_> = own
             .map(|(root, message)| {
@@ -84,6 +94,7 @@ impl File {
                     root,
                     indexes,
                     fingerprint: sources.fingerprint(message.full_name()),
+                    has_required,
                 })
             })
             .collect();
@@ -126,16 +137,19 @@ impl Protobuf {
 }
 
 impl Message {
-    fn of(message: &MessageDescriptor, places: &HashMap<&str, usize>) -> Self {
+    fn of(message: &MessageDescriptor, places: &HashMap<&str, usize>, applies_connect: bool) -> Self {
         let shape: Vec<_> = message.fields().map(|field| field.name().to_owned()).collect();
         let stands_for = match (message.full_name(), &shape.iter().map(String::as_str).collect::<Vec<_>>()[..]) {
             ("google.protobuf.Timestamp", ["seconds", "nanos"]) => StandsFor::Timestamp,
             ("confluent.type.Decimal", ["value", "precision", "scale"]) => StandsFor::Decimal,
             ("google.type.Date", ["year", "month", "day"]) => StandsFor::Date,
             (_, ["value"]) if message.parent_file().name() == "google/protobuf/wrappers.proto" => StandsFor::ItsValue,
+            (_, ["scale", "value"]) if applies_connect && message.name() == "VariableScaleDecimal" => {
+                StandsFor::VariableScaleDecimal
+            }
             _ => StandsFor::Object,
         };
-        let fields = message.fields().map(|field| Field::of(&field, places)).collect();
+        let fields = message.fields().map(|field| Field::of(&field, places, applies_connect)).collect();
         Self {
             name: message.full_name().into(),
             names: shape.into_iter().map(Text::from).collect(),
@@ -146,7 +160,7 @@ impl Message {
 }
 
 impl Field {
-    fn of(field: &FieldDescriptor, places: &HashMap<&str, usize>) -> Self {
+    fn of(field: &FieldDescriptor, places: &HashMap<&str, usize>, applies_connect: bool) -> Self {
         let of = match field.kind() {
             Kind::Message(message) => Type::Message(places[message.full_name()]),
             Kind::Enum(choice) => {
@@ -155,14 +169,31 @@ impl Field {
             scalar => Type::Scalar(scalar),
         };
         let (repeats, absent) = match &of {
-            _ if field.is_map() => (Repeats::Map, rillway_record::Object::new(FieldNames::default(), []).into()),
-            _ if field.is_list() => (Repeats::List { packed: field.is_packed() }, Vec::new().into()),
+            _ if field.is_map() || (applies_connect && is_connects_map(field)) => {
+                (Repeats::Map, rillway_record::Object::new(FieldNames::default(), []).into())
+            }
+            _ if field.is_list() => (Repeats::List { packed: is_packed(field) }, Vec::new().into()),
             // A map's entry that lacks its key or value has the zero there.
             _ if field.supports_presence() && !field.parent_message().is_map_entry() => (Repeats::No, Value::Null),
             other => (Repeats::No, other.zero()),
         };
-        Self { number: field.number(), of, repeats, absent, oneof: field.containing_oneof().map(|it| it.name().into()) }
+        let (is_required, oneof) = (field.cardinality() == Cardinality::Required, field.containing_oneof());
+        Self { number: field.number(), of, repeats, is_required, absent, oneof: oneof.map(|it| it.name().into()) }
     }
+}
+
+/// The library settles this before it has read the options of a schema's text.
+fn is_packed(field: &FieldDescriptor) -> bool {
+    let option = field.field_descriptor_proto().options.as_ref().and_then(|options| options.packed);
+    option.unwrap_or(field.is_packed()) && field.kind().wire_type() != prost::encoding::WireType::LengthDelimited
+}
+
+/// Connect's converter writes a map as a list of entries. As in its other formats, one with text keys is read as an object.
+fn is_connects_map(field: &FieldDescriptor) -> bool {
+    let Kind::Message(entry) = field.kind() else { return false };
+    let [key, value] = &Vec::from_iter(entry.fields())[..] else { return false };
+    let is_entry = entry.name().ends_with("Entry") && (key.name(), value.name()) == ("key", "value");
+    field.is_list() && is_entry && key.kind() == Kind::String && !key.is_list()
 }
 
 impl Type {

@@ -186,7 +186,10 @@ impl Protobuf {
             (StandsFor::Timestamp, [Value::Int(seconds), Value::Int(nanos)]) => {
                 read_time(i128::from(*seconds) * 1_000_000_000 + i128::from(*nanos))
             }
-            (StandsFor::Decimal, [Value::Bytes(units), _, Value::Int(scale)]) => read_decimal(units, *scale),
+            (StandsFor::Decimal, [Value::Bytes(units), _, Value::Int(scale)])
+            | (StandsFor::VariableScaleDecimal, [Value::Int(scale), Value::Bytes(units)]) => {
+                read_decimal(units, *scale)
+            }
             // One with a part left out is no date, and stays an object.
             (StandsFor::Date, [Value::Int(year), Value::Int(month), Value::Int(day)])
                 if let Ok(millis) = time::parse_timestamp(&format!("{year:04}-{month:02}-{day:02}")) =>

@@ -1,10 +1,11 @@
+use bigdecimal::num_bigint::BigInt;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use prost_reflect::Kind;
 use rillway_record::{DataError, Value, json, time};
 
 use super::{Field, Message, Protobuf, Repeats, StandsFor, Type};
-use crate::codec::{bytes_of, check_known, deeper, unfit};
-use crate::numbers::{days, decimal, decimal_bytes, float, narrow_float, whole};
+use crate::codec::{bytes_of, check_known, deeper, to_write, unfit};
+use crate::numbers::{days, float, narrow_float, unscaled_bytes, whole};
 
 fn zigzag(number: i64) -> u64 {
     (number << 1 ^ number >> 63) as u64
@@ -29,7 +30,13 @@ impl Protobuf {
             [indexes.len() as i64].iter().chain(indexes).for_each(|number| encode_varint(zigzag(*number), out));
         }
         match value {
-            Value::Object(object) if let Some(bytes) = object.binary(self.fingerprint) => out.extend_from_slice(bytes),
+            Value::Object(object) if let Some(bytes) = object.binary(self.fingerprint) => {
+                if self.has_required {
+                    // Reading lets a record lack one, and other readers do not.
+                    self.write_message(&self.all[self.root], value, 0, &mut Vec::new())?;
+                }
+                out.extend_from_slice(bytes);
+            }
             _ => self.write_message(&self.all[self.root], value, 0, out)?,
         }
         Ok(())
@@ -51,7 +58,9 @@ impl Protobuf {
                     self.write_fields(message, message.names.iter().map(given), depth, out)
                 });
             }
-            (StandsFor::Object, _) => return Err(unfit(value, &format!("a message `{}`", message.name))),
+            (StandsFor::Object | StandsFor::VariableScaleDecimal, _) => {
+                return Err(unfit(value, &format!("a message `{}`", message.name)));
+            }
             (StandsFor::ItsValue, _) => vec![value.clone()],
             (StandsFor::Timestamp, _) => {
                 let nanos = time::exact_time(value)?;
@@ -60,13 +69,9 @@ impl Protobuf {
                     .into()
             }
             (StandsFor::Decimal, _) => {
-                let exact = decimal(value)?;
-                let digits = exact.units().unsigned_abs().checked_ilog10().unwrap_or(0) + 1;
-                vec![
-                    Value::Bytes(decimal_bytes(exact, None)?.into()),
-                    i64::from(digits).into(),
-                    i64::from(exact.scale()).into(),
-                ]
+                let (units, scale) = unscaled_bytes(value, None, u32::MAX)?;
+                let digits = BigInt::from_signed_bytes_be(&units).magnitude().to_string().len() as i64;
+                vec![Value::Bytes(units.into()), digits.into(), scale.into()]
             }
             (StandsFor::Date, _) => {
                 let parts: Option<Vec<_>> =
@@ -85,16 +90,19 @@ impl Protobuf {
         out: &mut Vec<u8>,
     ) -> Result<(), DataError> {
         let mut chosen = Vec::new();
-        for ((name, field), value) in
-            message.names.iter().zip(&message.fields).zip(values).filter(|(_, it)| !it.is_null())
-        {
+        for ((name, field), value) in message.names.iter().zip(&message.fields).zip(values) {
+            if value.is_null() && field.is_required {
+                return Err(DataError::new(format_args!("the field `{name}` is required, and it is NULL")));
+            } else if value.is_null() {
+                continue;
+            }
             if let Some(oneof) = &field.oneof {
                 if chosen.contains(&oneof) {
                     return Err(DataError::new(format_args!("only one field of the oneof `{oneof}` may have a value")));
                 }
                 chosen.push(oneof);
             }
-            self.write_field(field, value, deeper(depth)?, out)
+            self.write_field(field, to_write(value), deeper(depth)?, out)
                 .map_err(|error| error.within(format_args!("the field `{name}`")))?;
         }
         Ok(())

@@ -1,16 +1,18 @@
 //! A client of Confluent's REST API for schema registries.
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::io::Read;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use reqwest::blocking::RequestBuilder;
 use reqwest::{Certificate, Identity, Method, Url, header};
 use rillway_record::DataError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Registry, SchemaId};
+use super::{Identifier, Registry, SchemaId};
 use crate::codec::Sources;
 use crate::declaration::MAX_IMPORTS;
 use crate::{Language, protobuf};
@@ -21,6 +23,8 @@ const MAX_ANSWER_BYTES: u64 = 8 << 20;
 const MAX_VERSIONS: usize = 100;
 const NO_SUCH_SUBJECT: u32 = 40401;
 const NO_SUCH_SCHEMA: u32 = 40403;
+/// A message that has so many bytes in a row of the credentials is taken to repeat them.
+const TELLING_BYTES: usize = 8;
 const TYPES: [&str; 3] = ["AVRO", "PROTOBUF", "JSON"];
 
 #[derive(Default)]
@@ -49,6 +53,8 @@ struct Entry {
     id: SchemaId,
     #[serde(skip_serializing)]
     version: i32,
+    #[serde(skip_serializing)]
+    subject: Option<String>,
     schema: String,
     schema_type: Option<String>,
     references: Option<Vec<Reference>>,
@@ -61,11 +67,31 @@ struct Reference {
     version: i32,
 }
 
+impl Entry {
+    /// A reference that names no context lies in that of its schema, whose subject is then `:.CONTEXT:NAME`.
+    fn take_references(&mut self) -> Vec<Reference> {
+        let context = self.subject.as_deref().and_then(|subject| subject.strip_prefix(":.")?.split_once(':'));
+        let mut references = self.references.take().unwrap_or_default();
+        for reference in references.iter_mut().filter(|it| !it.subject.starts_with(":.")) {
+            if let Some((context, _)) = context {
+                reference.subject = format!(":.{context}:{}", reference.subject);
+            }
+        }
+        references
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Refusal {
     error_code: u32,
     message: String,
+}
+
+impl Refusal {
+    fn is_not_found(&self) -> bool {
+        self.error_code / 100 == 404
+    }
 }
 
 impl From<Refusal> for DataError {
@@ -103,12 +129,21 @@ impl Client {
         Ok(Self { urls, credentials, http: Some(http.build().map_err(unusable)?) })
     }
 
-    fn call<A: DeserializeOwned>(&self, path: &[&str], body: Option<&Entry>) -> Result<A, Refusal> {
+    /// A server that has not heard of a schema may be behind the others, so they are asked too.
+    fn call<A: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: Option<(&str, &str)>,
+        body: Option<&Entry>,
+    ) -> Result<A, Refusal> {
         let mut refusal =
             Refusal { error_code: 0, message: "this process has no schema registry; give it --schema-registry".into() };
         for (base, http) in self.urls.iter().flat_map(|url| Some((url, self.http.as_ref()?))) {
             let mut url = base.clone();
             url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path);
+            if let Some((name, value)) = query {
+                url.query_pairs_mut().append_pair(name, value);
+            }
             let request = match body {
                 Some(body) => http
                     .request(Method::POST, url)
@@ -118,14 +153,12 @@ impl Client {
             };
             refusal = match self.send(request) {
                 Ok(answer) => return Ok(answer),
+                Err(_) if refusal.is_not_found() => refusal,
                 Err(Refusal { error_code, message }) => Refusal {
                     error_code,
                     message: format!("the schema registry at {} {message:.300}", base.authority()),
                 },
             };
-            if refusal.error_code / 100 == 404 {
-                break;
-            }
         }
         Err(refusal)
     }
@@ -144,29 +177,48 @@ impl Client {
             .read_to_end(&mut body)
             .map_err(|error| failed(format!("broke off: {error}")))?;
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|error| failed(format!("sent what cannot be read: {error}")));
+            return serde_json::from_slice(&body)
+                .map_err(|error| failed(format!("sent what cannot be read: {}", self.fit_to_show(error.to_string()))));
         }
         let Refusal { error_code, message } = serde_json::from_slice(&body).unwrap_or_default();
-        Err(Refusal { error_code, message: format!("answers {status}: {message}") })
+        Err(Refusal { error_code, message: format!("answers {status}: {}", self.fit_to_show(message)) })
     }
 
-    fn version(&self, subject: &str, version: &str) -> Result<Entry, Refusal> {
-        self.call(&["subjects", subject, "versions", version], None)
+    /// Messages reach logs and `why`, and a server may repeat the request that it refuses: whole, cut short or escaped.
+    fn fit_to_show(&self, message: String) -> String {
+        let Some(credentials) = &self.credentials else { return message };
+        let secret = credentials.split_once(':').map_or(&**credentials, |(_, password)| password);
+        let repeats = |secret: &[u8]| {
+            let size = secret.len().clamp(1, TELLING_BYTES);
+            let pieces: HashSet<_> = secret.windows(size).collect();
+            message.as_bytes().windows(size).any(|piece| pieces.contains(piece))
+        };
+        match repeats(secret.as_bytes()) || repeats(BASE64_STANDARD_NO_PAD.encode(credentials).as_bytes()) {
+            true => "(its message is left out, since it repeats the credentials)".into(),
+            false => message,
+        }
     }
 
-    fn with_references(&self, entry: Entry) -> Result<Sources, DataError> {
+    fn version(&self, subject: &str, version: &str, query: Option<(&str, &str)>) -> Result<Entry, Refusal> {
+        let entry: Entry = self.call(&["subjects", subject, "versions", version], query, None)?;
+        let asked = Some(subject.to_owned()).filter(|subject| subject.starts_with(":."));
+        Ok(Entry { subject: asked.or(entry.subject), ..entry })
+    }
+
+    fn with_references(&self, mut entry: Entry) -> Result<Sources, DataError> {
         let type_name = entry.schema_type.as_deref().unwrap_or(TYPES[0]);
         let language = Language::ALL.into_iter().find(|language| TYPES[*language as usize] == type_name);
         let language =
             language.ok_or_else(|| DataError::new(format_args!("its schema is of the type {type_name:?}")))?;
-        let (mut imports, mut open) = (Vec::<(String, String)>::new(), entry.references.unwrap_or_default());
+        let (mut imports, mut open) = (Vec::<(String, String)>::new(), entry.take_references());
         while let Some(Reference { name, subject, version }) = open.pop() {
             if imports.len() == MAX_IMPORTS {
                 return Err(DataError::outage(format_args!("a schema may refer to at most {MAX_IMPORTS} others")));
             } else if imports.iter().all(|(known, _)| *known != name) {
-                let referred = self.version(&subject, &version.to_string())?;
+                // Records outlive the versions that were deleted from their subjects.
+                let mut referred = self.version(&subject, &version.to_string(), Some(("deleted", "true")))?;
+                open.extend(referred.take_references());
                 imports.insert(0, (name, referred.schema));
-                open.extend(referred.references.into_iter().flatten());
             }
         }
         Ok(Sources { language, text: entry.schema, imports })
@@ -182,11 +234,11 @@ impl Client {
         }
         let schema_type = Some(TYPES[sources.language as usize].into());
         let entry = Entry { schema: text.into(), schema_type, references: Some(references), ..Entry::default() };
-        let look_up = || self.call::<Entry>(&["subjects", subject], Some(&entry));
+        let look_up = || self.call::<Entry>(&["subjects", subject], None, Some(&entry));
         // Looking first needs no right to write.
         let found = match look_up() {
-            Err(refusal) if refusal.error_code / 100 == 404 && may_register => {
-                self.call::<Entry>(&["subjects", subject, "versions"], Some(&entry)).and_then(|_| look_up())
+            Err(refusal) if refusal.is_not_found() && may_register => {
+                self.call::<Entry>(&["subjects", subject, "versions"], None, Some(&entry)).and_then(|_| look_up())
             }
             other => other,
         };
@@ -197,10 +249,19 @@ impl Client {
 }
 
 impl Registry for Client {
-    fn by_id(&self, id: SchemaId) -> Result<Sources, DataError> {
-        match self.call(&["schemas", "ids", &id.to_string()], None) {
+    fn by_id(&self, id: Identifier, subject: Option<&str>) -> Result<Sources, DataError> {
+        let (kind, subject) = if let Identifier::Id(_) = id { ("ids", subject) } else { ("guids", None) };
+        let ask = |query| self.call(&["schemas", kind, &id.to_string()], query, None);
+        let found = match ask(subject.map(|subject| ("subject", subject))) {
+            // The topic may be a copy, or its producer may name subjects in another way.
+            Err(refusal) if subject.is_some() && refusal.is_not_found() => ask(None),
+            other => other,
+        };
+        match found {
             Ok(entry) => self.with_references(entry),
-            Err(_) if i32::try_from(id).is_err() => Err(DataError::new(format_args!("{id} is no schema's id"))),
+            Err(_) if matches!(id, Identifier::Id(id) if i32::try_from(id).is_err()) => {
+                Err(DataError::new(format_args!("{id} is no schema's id")))
+            }
             Err(Refusal { error_code: NO_SUCH_SCHEMA, .. }) => {
                 Err(DataError::new(format_args!("the registry has no schema {id}")))
             }
@@ -209,17 +270,18 @@ impl Registry for Client {
     }
 
     fn latest(&self, subject: &str) -> Result<(SchemaId, Sources), DataError> {
-        let entry = self.version(subject, "latest");
+        let entry = self.version(subject, "latest", None);
         let entry = entry
             .map_err(|refusal| DataError::from(refusal).within(format_args!("cannot get the schema of `{subject}`")))?;
         Ok((entry.id, self.with_references(entry)?))
     }
 
     fn versions(&self, subject: &str) -> Result<Vec<Sources>, DataError> {
-        match self.call::<Vec<i32>>(&["subjects", subject, "versions"], None) {
-            Ok(numbers) if numbers.len() <= MAX_VERSIONS => {
-                numbers.iter().map(|number| self.with_references(self.version(subject, &number.to_string())?)).collect()
-            }
+        match self.call::<Vec<i32>>(&["subjects", subject, "versions"], None, None) {
+            Ok(numbers) if numbers.len() <= MAX_VERSIONS => numbers
+                .iter()
+                .map(|number| self.with_references(self.version(subject, &number.to_string(), None)?))
+                .collect(),
             Err(refusal) if refusal.error_code != NO_SUCH_SUBJECT && self.http.is_some() => Err(refusal.into()),
             _ => Ok(Vec::new()),
         }

@@ -1,7 +1,7 @@
 use parking_lot::Mutex;
 use rillway_record::DataError;
 
-use super::{Registry, SchemaId};
+use super::{Identifier, Registry, SchemaId};
 use crate::codec::Sources;
 
 /// Each schema with its subject. An id is an index, from 1.
@@ -9,8 +9,9 @@ use crate::codec::Sources;
 pub(super) struct Local(Mutex<Vec<(String, Sources)>>);
 
 impl Registry for Local {
-    fn by_id(&self, id: SchemaId) -> Result<Sources, DataError> {
-        let found = self.0.lock().get((id as usize).wrapping_sub(1)).map(|(_, sources)| sources.clone());
+    fn by_id(&self, id: Identifier, _: Option<&str>) -> Result<Sources, DataError> {
+        let index = if let Identifier::Id(id) = id { (id as usize).checked_sub(1) } else { None };
+        let found = index.and_then(|index| Some(self.0.lock().get(index)?.1.clone()));
         found.ok_or_else(|| DataError::new(format_args!("there is no schema {id}")))
     }
 

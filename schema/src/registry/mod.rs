@@ -4,19 +4,39 @@ mod http;
 mod local;
 mod memo;
 
+use std::fmt;
 use std::sync::OnceLock;
 
 pub use http::RegistryConfig;
 pub(crate) use memo::Memo;
 use rillway_record::DataError;
+use uuid::Uuid;
 
 use crate::codec::Sources;
 
 pub(crate) type SchemaId = u32;
 
+/// How a record names its schema.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Identifier {
+    /// It means something only within a context of the registry.
+    Id(SchemaId),
+    Guid(Uuid),
+}
+
+impl fmt::Display for Identifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Guid(guid) => guid.fmt(f),
+        }
+    }
+}
+
 /// Every call may block. An error is an outage, unless the registry is sure that a record is wrong.
 pub(crate) trait Registry: Send + Sync {
-    fn by_id(&self, id: SchemaId) -> Result<Sources, DataError>;
+    /// By the record's `subject`, the registry finds the context of its id.
+    fn by_id(&self, id: Identifier, subject: Option<&str>) -> Result<Sources, DataError>;
 
     fn latest(&self, subject: &str) -> Result<(SchemaId, Sources), DataError>;
 

@@ -100,7 +100,11 @@ fn outline(source: &Source, is_key: bool, catalog: Option<&Catalog>) -> Result<O
         let asked = schema
             .outline(catalog.is_some())
             .map_err(|error| error.within(format_args!("cannot check the fields of `{topic}`")));
-        let Some(own) = asked.map_err(Mistake::new)? else { return Ok(None) };
+        let own = match (asked.map_err(Mistake::new)?, &source.envelope) {
+            (Some(values), Some(reader)) if !is_key => reader.envelope.outline(values),
+            (own, _) => own,
+        };
+        let Some(own) = own else { return Ok(None) };
         all = Some(widened(all.unwrap_or_default(), &own));
     }
     Ok(all)

@@ -1,7 +1,9 @@
 use std::fmt;
+use std::time::Instant;
 
 use regex::{Regex, RegexBuilder};
-use rillway_record::{Format, Formats, Value, check_topic};
+use rillway_record::{DataError, FieldNames, Format, Formats, RawRecord, Value, check_topic};
+use rillway_schema::EnvelopeReader;
 
 use super::{Builder, Func, GlobalTable, Shape, StoreOptions, Stream, Table, Work};
 use crate::Mistake;
@@ -13,6 +15,7 @@ use crate::upgrade::FedBy;
 pub struct Source {
     pub topics: Topics,
     pub formats: Formats,
+    pub envelope: Option<EnvelopeReader>,
     /// Gives epoch milliseconds or ISO 8601 text. Without it, the record's own timestamp counts.
     pub timestamp: Option<Func<Value>>,
     pub start: Start,
@@ -56,11 +59,46 @@ impl fmt::Display for Topics {
 }
 
 impl Source {
+    /// The same source for one of its topics, whose subjects in a registry are then known.
+    pub(crate) fn for_topic(&self, topic: &str) -> Self {
+        let envelope = self.envelope.as_ref().map(|envelope| envelope.for_topic(topic));
+        Self { formats: self.formats.for_topic(topic), envelope, ..self.clone() }
+    }
+
     /// Only files and tests write a source's topic, and any of its topics serves them.
     fn bind_formats(&mut self) {
-        let topic = self.topics.names().first().map_or("input", String::as_str);
-        (self.formats.key, self.formats.value) =
-            (self.formats.key.for_topic(topic, true), self.formats.value.for_topic(topic, false));
+        *self = self.for_topic(self.topics.names().first().map_or("input", String::as_str));
+    }
+
+    #[inline]
+    pub(crate) fn key_of(
+        &self,
+        raw: RawRecord<'_>,
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError> {
+        match &self.envelope {
+            Some(envelope) => envelope.key_of(raw, wanted, fetched),
+            None => self.formats.key_of(raw, wanted, fetched),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn value_of(
+        &self,
+        raw: RawRecord<'_>,
+        wanted: &FieldNames,
+        fetched: Option<Instant>,
+    ) -> Result<Value, DataError> {
+        match &self.envelope {
+            Some(envelope) => envelope.value_of(raw, wanted, fetched),
+            None => self.formats.value_of(raw, wanted, fetched),
+        }
+    }
+
+    /// One of its formats, as a store's basis names it.
+    pub(crate) fn describe(&self, format: &Format) -> String {
+        self.envelope.as_ref().map_or_else(|| format.to_string(), |it| format!("{} {format}", it.envelope.name()))
     }
 
     fn check(&self) -> Result<(), Mistake> {
@@ -86,6 +124,8 @@ impl Builder {
         source.bind_formats();
         // Equal keys have other bytes, and so other partitions, under another version of their schema.
         source.misplaced_keys |= matches!(source.formats.key, Format::Schema(_));
+        // Its producer hashed a key with the envelope around it.
+        source.misplaced_keys |= source.envelope.is_some() && source.formats.key == Format::String;
         let window = source.formats.window;
         Ok(Stream { node: self.add_node("source", Work::Source(source, kind), Vec::new()), output: 0, window })
     }
@@ -105,7 +145,8 @@ impl Builder {
             }
             _ => {}
         }
-        let meaning = format!("{} with {} keys and {} values", source.topics, source.formats.key, source.formats.value);
+        let (keys, values) = (source.describe(&source.formats.key), source.describe(&source.formats.value));
+        let meaning = format!("{} with {keys} keys and {values} values", source.topics);
         let id =
             self.add_store(&StoreOptions { changelog: false, ..store }, Shape::KeyValue(Default::default()), meaning)?;
         let store = &mut self.graph.stores[id.0];

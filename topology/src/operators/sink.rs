@@ -65,11 +65,9 @@ impl Operator for Writer {
             }
             (None, _) => Route::by_key(key, spread(cx.partition())),
         };
-        Ok(cx.send(
-            &self.topic,
-            route,
-            RawRecord { key, value, timestamp: record.timestamp, headers: &record.headers },
-        )?)
+        let kept = cx.without_stale_ids(&record.headers, [key, value]);
+        let headers = kept.as_ref().unwrap_or(&record.headers);
+        Ok(cx.send(&self.topic, route, RawRecord { key, value, timestamp: record.timestamp, headers })?)
     }
 }
 
@@ -114,8 +112,15 @@ impl Builder {
         self.sink(stream, sink)?;
         let topics = Topics::Named(vec![topic]);
         let start = Start::Earliest;
-        let read =
-            self.stream(Source { topics, formats, timestamp: None, start, check: None, misplaced_keys: false })?;
+        let read = self.stream(Source {
+            topics,
+            formats,
+            envelope: None,
+            timestamp: None,
+            start,
+            check: None,
+            misplaced_keys: false,
+        })?;
         // The topic carries no marks, so nothing tells when its windows have settled.
         *self.provenance(read) = Provenance { settles_after: None, ..*self.provenance(stream) };
         Ok(read)

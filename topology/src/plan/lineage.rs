@@ -110,9 +110,9 @@ impl Tracer<'_> {
         let (topics, formats) = (self.names(source), &source.formats);
         let key = visit.wanted.key.then(|| match formats.window {
             Some(window) => format!("{} keys, windowed as {window:?}", formats.key),
-            None => format!("{} keys", formats.key),
+            None => format!("{} keys", source.describe(&formats.key)),
         });
-        let value = visit.wanted.has_value().then(|| format!("{} values", formats.value));
+        let value = visit.wanted.has_value().then(|| format!("{} values", source.describe(&formats.value)));
         let formats = key.into_iter().chain(value).collect::<Vec<_>>().join(" and ");
         for sink in self.graph.writers(&topics).filter(|sink| !visit.sinks.contains(sink)) {
             let mut earlier = Visit { node: sink, ..visit.clone() };

@@ -37,7 +37,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
                     let widest = topics.iter().map(|(_, partitions)| *partitions).max();
                     let peers = widest.filter(|_| node.ends_with_time).unwrap_or(0);
                     inputs.extend(topics.iter().map(|(topic, partitions)| {
-                        let input = input(topic, *partitions, InputOrigin::User(source.clone()));
+                        let input = input(topic, *partitions, InputOrigin::User(source.for_topic(topic)));
                         (*kind == SourceKind::Table, InputPlan { peers, ..input })
                     }))
                 }

@@ -1,5 +1,7 @@
 //! Reads a record of a user's topic, and finds its event time.
 
+use std::time::Instant;
+
 use rillway_expr::{Origin, Scope};
 use rillway_record::{DataError, FieldNames, RawRecord, Record, time};
 
@@ -13,12 +15,12 @@ pub(super) fn decode(
     origin: Origin<'_>,
     raw: RawRecord<'_>,
     wanted: &FieldNames,
+    fetched: Option<Instant>,
     input_time: i64,
     check_time: impl Fn(i64) -> Result<(), DataError>,
 ) -> Result<Head, DataError> {
-    let key = source.formats.decode_key(raw.key, wanted).map_err(|error| error.within("its key cannot be read"))?;
-    let value =
-        source.formats.value.decode(raw.value, wanted).map_err(|error| error.within("its value cannot be read"))?;
+    let key = source.key_of(raw, wanted, fetched).map_err(|error| error.within("its key cannot be read"))?;
+    let value = source.value_of(raw, wanted, fetched).map_err(|error| error.within("its value cannot be read"))?;
     let mut record = Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() };
     if let Some(check) = &source.check
         && let Some(key) = check.call(&Scope::new(&record))?

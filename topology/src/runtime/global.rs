@@ -1,4 +1,6 @@
-use rillway_record::{DataError, Offset, RawRecord, RecordBuffer, key};
+use std::time::Instant;
+
+use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, key};
 use rillway_state::{Changes, Row, Space};
 
 use super::guarded;
@@ -21,8 +23,13 @@ impl GlobalTables {
     pub fn changes(&self, store: usize, records: &RecordBuffer) -> Result<(Changes, Vec<DataError>), DataError> {
         let source = self.0.0.stores[store].global.as_ref().expect("the store is a global table");
         let (mut changes, mut skipped, mut scratch) = (Changes::default(), Vec::new(), Vec::new());
-        for (offset, raw) in records.iter().filter(|(_, raw)| raw.key.is_some()) {
-            let Err(cause) = DataError::patiently(|| guarded(|| push(source, raw, &mut scratch, &mut changes))) else {
+        // An envelope looks at the fields in use, and at records without a key, which is how a truncate comes.
+        let (has_envelope, none) = (source.envelope.is_some(), Default::default());
+        let (wanted, fetched) = (if has_envelope { &self.0.0.fields } else { &none }, Some(Instant::now()));
+        for (offset, raw) in records.iter().filter(|(_, raw)| raw.key.is_some() || has_envelope) {
+            let Err(cause) =
+                DataError::patiently(|| guarded(|| push(source, raw, wanted, fetched, &mut scratch, &mut changes)))
+            else {
                 continue;
             };
             let error = cause
@@ -36,10 +43,19 @@ impl GlobalTables {
     }
 }
 
-fn push(source: &Source, raw: RawRecord<'_>, scratch: &mut Vec<u8>, changes: &mut Changes) -> Result<(), DataError> {
-    let none = Default::default();
-    let key = source.formats.decode_key(raw.key, &none)?;
-    let row = Row::new(source.formats.value.decode(raw.value, &none)?, raw.timestamp);
+fn push(
+    source: &Source,
+    raw: RawRecord<'_>,
+    wanted: &FieldNames,
+    fetched: Option<Instant>,
+    scratch: &mut Vec<u8>,
+    changes: &mut Changes,
+) -> Result<(), DataError> {
+    let key = source.key_of(raw, wanted, fetched)?;
+    let row = Row::new(source.value_of(raw, wanted, fetched)?, raw.timestamp);
+    if raw.key.is_none() {
+        return Ok(());
+    }
     let check =
         source.check.as_ref().map(|check| check.call(&Scope { key: &key, value: &row.value, ..Scope::empty() }));
     let key = Space::Rows.key(&[&key::encode(&check.transpose()?.flatten().unwrap_or(key))?]);

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
+use std::time::Instant;
 
 use rillway_expr::Origin;
 use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition};
@@ -59,6 +60,8 @@ pub(super) struct Input {
     pub outage: Option<DataError>,
     /// With `lanes`, its records are those that the batch in flight has taken from them.
     arrival: Arrival,
+    /// When `arrival` came, by the clock that the schema registry's answers are timed with.
+    fetched: Option<Instant>,
     /// The index in `arrival` of the head, or of what will become it.
     next: usize,
     /// Present for a repartition topic that is merged in order.
@@ -103,6 +106,7 @@ impl Input {
             head: None,
             outage: None,
             arrival: Arrival { position: from, ..Arrival::default() },
+            fetched: None,
             next: 0,
             label: None,
             ends: VecDeque::new(),
@@ -149,7 +153,7 @@ impl Input {
             self.busy = if now - self.busy.end > JITTER { now } else { self.busy.start }..now;
         }
         if !arrival.records.is_empty() {
-            (self.quiet, self.progress.lag) = (None, None);
+            (self.quiet, self.progress.lag, self.fetched) = (None, None, Some(Instant::now()));
         }
         if self.arrival.at_end {
             self.complete_to = self.checked_at;
@@ -268,7 +272,7 @@ impl Input {
             let head = match &self.plan.origin {
                 InputOrigin::User(source) => {
                     let check = |timestamp| self.patience.check(timestamp, now);
-                    guarded(|| decode(source, origin, raw, wanted, self.progress.time, check)).map(Some)
+                    guarded(|| decode(source, origin, raw, wanted, self.fetched, self.progress.time, check)).map(Some)
                 }
                 InputOrigin::Repartition { .. } => {
                     let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);

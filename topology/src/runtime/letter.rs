@@ -38,12 +38,13 @@ impl Letter {
 
     /// It has the wall clock's time, so that the topic's retention counts from now.
     pub fn send(mut self, contents: Contents<'_>, topic: &Arc<str>, at: &Position, round: &Round, ledger: &mut Ledger) {
-        let encoded;
+        let (encoded, kept);
         let (key, value, own) = match contents {
             Contents::Original(raw) => (raw.key, raw.value, raw.headers),
             Contents::Decoded(record) => {
                 encoded = (as_text(record.key.unwindowed()), as_json(&record.value));
-                (encoded.0.as_deref(), encoded.1.as_deref(), &record.headers)
+                kept = record.headers.without_stale_ids([None; 2], None);
+                (encoded.0.as_deref(), encoded.1.as_deref(), kept.as_ref().unwrap_or(&record.headers))
             }
         };
         let headers = own.iter().chain(self.facts.iter()).cloned().collect();

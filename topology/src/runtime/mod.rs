@@ -30,6 +30,7 @@ mod progress;
 mod quiet;
 pub(crate) mod repartition;
 mod round;
+mod schema_ids;
 mod source_table;
 mod spill;
 mod tally;

@@ -1,6 +1,7 @@
 //! Makes a table's rows from its topic, to fill the changelog that Rillway 0.1.0 did not give it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use rillway_expr::Origin;
 use rillway_record::{DataError, RecordBuffer, TopicPartition, key};
@@ -23,10 +24,11 @@ impl Plan {
         };
         // A reader assumes rows on the shelf that it has not seen, so it keeps every tombstone.
         let mut rows = Store::reader(Arc::new(MemoryShelf::default()), self.0.fields.clone());
+        let (wanted, fetched) = (&self.0.fields, Some(Instant::now()));
         for (offset, raw) in records.iter() {
             let origin = Origin { topic, partition, offset: *offset };
             // The input's time only stamps tombstones, which leave no row.
-            let head = DataError::patiently(|| guarded(|| decode(source, origin, raw, &self.0.fields, 0, |_| Ok(()))));
+            let head = DataError::patiently(|| guarded(|| decode(source, origin, raw, wanted, fetched, 0, |_| Ok(()))));
             let record = match head {
                 Ok(Head::Change(Change { record, .. }, _)) => record,
                 Err(error) if error.is_unavailable() => return Err(error),

@@ -95,7 +95,7 @@ impl FieldWatch {
             return false;
         }
         let has_field = object.with_fields(|names, _| {
-            let hint = did_you_mean(name, names.iter().map(Text::as_str));
+            let hint = self.envelope_hint(names).unwrap_or_else(|| did_you_mean(name, names.iter().map(Text::as_str)));
             if !hint.is_empty() {
                 _ = self.hint.set(hint);
             }
@@ -103,6 +103,18 @@ impl FieldWatch {
         });
         self.searches.fetch_add(1, Relaxed);
         has_field == Ok(true)
+    }
+
+    /// For an object with these names in which the first name of the path was sought.
+    fn envelope_hint(&self, names: &[Text]) -> Option<String> {
+        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        let (field, advice) = match self.length {
+            1 if has("schema") && has("payload") => ("payload", "`envelope: connect`, or `debezium` for change events"),
+            1 if has("op") && has("after") => ("after", "`envelope: debezium`"),
+            _ => return None,
+        };
+        let inner = self.path().replacen('.', &format!(".{field}."), 1);
+        Some(format!("; the records have an envelope, so read `{inner}`, or give the source {advice}."))
     }
 
     fn path(&self) -> String {

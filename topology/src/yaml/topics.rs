@@ -2,6 +2,7 @@
 
 use rillway_expr::Variable;
 use rillway_record::{Format, Formats, WindowKind, time};
+use rillway_schema::{Envelope, EnvelopeReader};
 
 use super::expressions::variables;
 use super::pipelines::{Flow, Lowering};
@@ -18,16 +19,22 @@ impl Lowering<'_> {
         let fields = yaml.fields(
             &[
                 &KINDS[..],
-                &["key_format", "value_format", "window", "timestamp", "start", "repartition"],
+                &["key_format", "value_format", "envelope", "window", "timestamp", "start", "repartition"],
                 &stores::OPTIONS,
             ]
             .concat(),
         )?;
         let (kind, topics) = fields.exactly_one(&KINDS)?;
         let (key, value) = self.formats(&fields)?;
+        let formats = Formats { key, value, window: fields.optional("window", window_kind)? };
+        let envelope = |yaml: &Yaml| {
+            let envelope = yaml.choice("envelope", &Envelope::ALL.map(|envelope| (envelope.name(), envelope)))?;
+            EnvelopeReader::new(envelope, &formats).map_err(|error| yaml.mistake(error))
+        };
         let source = Source {
             topics: read_topics(topics)?,
-            formats: Formats { key, value, window: fields.optional("window", window_kind)? },
+            envelope: fields.optional("envelope", envelope)?,
+            formats,
             timestamp: fields.optional("timestamp", |yaml| self.value(yaml, Variable::RECORD))?,
             start: fields.optional("start", start)?.unwrap_or_default(),
             check: None,

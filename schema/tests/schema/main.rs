@@ -1,10 +1,12 @@
-//! Records that no well-behaved producer writes, and a registry that is asked properly.
+//! Schemas as others register them, records that no well-behaved producer writes, and a registry that is asked properly.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+mod avro;
+mod connect;
+mod protobuf;
+mod registry;
 
 use rillway_record::{DataError, FieldNames, Format, json};
-use rillway_schema::{Declaration, Language, RegistryConfig, use_registry};
+use rillway_schema::{Declaration, Language};
 
 const AVRO: &str = r#"{"type": "record", "name": "Node", "fields": [
     {"name": "id", "type": "int"}, {"name": "name", "type": "string", "default": "none"},
@@ -69,35 +71,4 @@ fn a_protobuf_message_that_occurs_twice_is_merged() {
         .map(|text| write(&format, text).unwrap());
     let merged = r#"{"id":0,"name":"","gaps":[1,-2],"next":{"id":1,"name":"b","gaps":[],"next":null}}"#;
     assert_eq!(read(&format, &parts.concat()).unwrap(), merged);
-}
-
-/// It demands `user:secret`. It knows schema 1, has no schema 2, and answers all else as a proxy in trouble might.
-fn serve(listener: TcpListener) {
-    for mut stream in listener.incoming().flatten() {
-        let request: Vec<_> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let (status, body) = match request[0].split(' ').nth(1).unwrap() {
-            _ if !request.iter().any(|line| line.ends_with("Basic dXNlcjpzZWNyZXQ=")) => (401, ""),
-            "/base/schemas/ids/1" => (200, r#"{"schema": "\"long\""}"#),
-            "/base/schemas/ids/2" => (404, r#"{"error_code": 40403, "message": "none"}"#),
-            _ => (404, "<html>"),
-        };
-        write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-            .unwrap();
-    }
-}
-
-#[test]
-fn only_the_registrys_own_word_makes_an_unknown_id_the_records_fault() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let urls = vec![format!("http://{}/base/", listener.local_addr().unwrap())];
-    std::thread::spawn(move || serve(listener));
-    use_registry(Some(RegistryConfig { urls, credentials: Some("user:secret".into()), ..RegistryConfig::default() }))
-        .unwrap();
-    let format = Declaration::of(Language::Avro).build().unwrap();
-    let with_id = |id| DataError::patiently(|| read(&format, &[0, 0, 0, 0, id, 84]));
-    assert_eq!(with_id(1).unwrap(), "42");
-    assert!(!with_id(2).unwrap_err().is_unavailable());
-    let outage = with_id(3).unwrap_err();
-    assert!(outage.is_unavailable() && !outage.to_string().contains("secret"), "{outage}");
 }
