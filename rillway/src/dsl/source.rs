@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rillway_record::{DataError, Formats, Value, WindowKind};
+use rillway_record::{DataError, Formats, Value, WindowKind, json};
 use rillway_schema::{Envelope, EnvelopeReader};
 use rillway_topology::Mistake;
 use rillway_topology::graph::{self, Func, Topics};
@@ -187,10 +187,14 @@ impl<K: Key, V: Data> Source<K, V> {
 /// A JSON key may have fields that its type ignores, or lack some that have defaults. It must still
 /// equal the key that a closure makes.
 fn rewritten<K: Key>(key: &Value) -> Result<Option<Value>, DataError> {
-    if !matches!(key.unwindowed(), Value::Object(_) | Value::List(_)) {
+    if !matches!(key.unwindowed().plain(), Value::Object(_) | Value::List(_)) {
         return Ok(None);
     }
     let plain = data::write(&data::read::<K::Plain>("its key", key.unwindowed())?)?;
+    // An equal key keeps its bytes. Comparing text is the quick way to see that the usual one loses nothing.
+    if json::to_string(&plain).ok() != json::to_string(key.unwindowed()).ok() && plain == *key.unwindowed() {
+        return Ok(None);
+    }
     Ok(Some(match key {
         Value::Windowed(windowed) => Value::windowed(plain, windowed.window, windowed.kind),
         _ => plain,

@@ -113,6 +113,18 @@ fn a_key_is_one_key_whether_it_was_read_or_computed() -> Fallible {
 }
 
 #[test]
+fn a_key_that_its_type_reads_whole_leaves_a_table_as_its_bytes() -> Fallible {
+    let builder = StreamsBuilder::new();
+    builder.table::<Trip, i64>("trips", "trips").to_stream().to("out");
+    let mut driver = drive(&builder, OnError::Fail);
+    let key = br#"{"from":"a","to":"b"}"#;
+    driver.pipe_raw("trips", Record::new(Some(key), Some(b"0"), 0))?;
+    let written: Vec<(serde_json::Value, i64)> = driver.read("out")?;
+    assert_eq!(written[0].0.to_string().as_bytes(), key);
+    Ok(())
+}
+
+#[test]
 fn a_row_is_found_although_its_key_left_out_a_field() -> Fallible {
     #[derive(Serialize, Deserialize)]
     struct Seat {

@@ -27,6 +27,20 @@ fn names_may_hold_any_character_and_attributes_may_be_null() {
 }
 
 #[test]
+fn json_numbers_of_every_spelling_are_written_without_loss() {
+    let format = record(
+        r#"{"name": "a", "type": ["long", "float", "double"]}, {"name": "b", "type": "double", "default": 0.50},
+           {"name": "c", "type": {"type": "bytes", "logicalType": "decimal", "precision": 60, "scale": 2}}"#,
+    );
+    assert_eq!(round_trip(&format, r#"{"a":0.1,"b":15E-1,"c":1e2}"#), r#"{"a":0.1,"b":1.5,"c":100.00}"#);
+    let long = format!("{}.25", "1".repeat(37));
+    assert_eq!(
+        round_trip(&format, &format!(r#"{{"a":2.0,"c":{long}}}"#)),
+        format!(r#"{{"a":2.0,"b":0.5,"c":{long}}}"#)
+    );
+}
+
+#[test]
 fn a_default_or_logical_type_that_makes_no_sense_is_ignored() {
     let format = record(
         r#"{"name": "a", "type": "string", "default": null}, {"name": "b", "type": ["null", "int"], "default": ""},

@@ -58,7 +58,8 @@ fn push(
     }
     let check =
         source.check.as_ref().map(|check| check.call(&Scope { key: &key, value: &row.value, ..Scope::empty() }));
-    let key = Space::Rows.key(&[&key::encode(&check.transpose()?.flatten().unwrap_or(key))?]);
+    let key = check.transpose()?.flatten().unwrap_or(key);
+    let (row, key) = (row.spelled(&key, None), Space::Rows.key(&[&key::encode(&key)?]));
     scratch.clear();
     row.encode(scratch)?;
     changes.push(Offset::default(), RawRecord::new(Some(&key), (!row.value.is_null()).then_some(scratch), 0));
