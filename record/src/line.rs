@@ -78,11 +78,9 @@ impl RecordLine {
                 }
                 ("headers", headers) => {
                     let header = |(name, value)| Ok(Header { name, value: Self::bytes(&value, &Format::String)? });
-                    parsed.record.headers = object(&headers, "`headers`")?
-                        .entries()?
-                        .into_iter()
-                        .map(header)
-                        .collect::<Result<_, DataError>>()?;
+                    let headers = object(&headers, "`headers`")?;
+                    let entries = headers.json().map_or_else(|| headers.entries(), json::read_every_entry)?;
+                    parsed.record.headers = entries.into_iter().map(header).collect::<Result<_, DataError>>()?;
                 }
                 (name, _) => {
                     return Err(DataError::new(format_args!(

@@ -190,7 +190,7 @@ pipelines: {main: {from: in, steps: [STEP], to: out}}
 #[test]
 fn a_run_of_record_lines_warns_of_fields_and_keys() {
     let sandbox = Sandbox::new();
-    sandbox.write("t.yaml", &ONE_STEP.replace("STEP", "peek: value.a.b, join: {with: users}"));
+    sandbox.write("t.yaml", ONE_STEP.replace("STEP", "peek: value.a.b, join: {with: users}"));
     let lines = r#"{"topic":"users","key":"user-7","value":1}
         {"topic":"in","key":"7","value":{"a":{},"b":1}}"#;
     let run = sandbox.start("run t.yaml --records -").typing(lines).finish().ok();
@@ -200,7 +200,7 @@ fn a_run_of_record_lines_warns_of_fields_and_keys() {
 #[test]
 fn no_record_drives_the_terminal_through_a_log_or_an_error() {
     let sandbox = Sandbox::new();
-    sandbox.write("t.yaml", &ONE_STEP.replace("STEP", "print, map_values: value + 1"));
+    sandbox.write("t.yaml", ONE_STEP.replace("STEP", "print, map_values: value + 1"));
     let hostile = "\u{9b}31m\u{202e}\u{2066}é";
     let line = json!({"topic": "in", "key": hostile, "value": hostile}).to_string();
     for format in ["text", "json"] {
@@ -223,7 +223,7 @@ fn event_time_in_another_unit_is_an_error_that_names_the_way_out() {
     ] {
         let run = |timestamp: &str| {
             let timed = ONE_STEP.replace("stream: in", &format!("stream: in, timestamp: {timestamp}"));
-            sandbox.write("t.yaml", &timed.replace("STEP", ""));
+            sandbox.write("t.yaml", timed.replace("STEP", ""));
             sandbox.start("run t.yaml --records -").typing(&format!(r#"{{"topic":"in","value":{time}}}"#)).finish()
         };
         run("value").refused(&[&format!("epoch {unit}"), &format!("{function}(")]);

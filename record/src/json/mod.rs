@@ -5,5 +5,5 @@ mod skim;
 mod write;
 
 pub use read::{parse, read};
-pub(crate) use read::{read_entries, read_field, read_key};
+pub(crate) use read::{read_entries, read_every_entry, read_field, read_key};
 pub use write::{to_string, write};

@@ -64,6 +64,13 @@ pub(crate) fn read_entries(object: &str) -> Result<Vec<(Text, Value)>, DataError
     entries.into_iter().map(|(name, text)| Ok((name, decode(text, &none, 0)?))).collect()
 }
 
+/// As [`read_entries`], but a repeated name has an entry for each of its values.
+pub(crate) fn read_every_entry(object: &str) -> Result<Vec<(Text, Value)>, DataError> {
+    let (mut entries, none) = (Vec::new(), FieldNames::default());
+    scan(object, |field| Some(Text::from(field)), |name, text| entries.push((name, text)))?;
+    entries.into_iter().map(|(name, text)| Ok((name, decode(text, &none, 0)?))).collect()
+}
+
 fn invalid(cause: impl fmt::Display) -> DataError {
     DataError::new(format_args!("not valid JSON: {cause}"))
 }

@@ -9,6 +9,7 @@ fn lines_read_back_as_they_print() {
     for line in [
         r#"{"topic":"late-flights","key":"JFK","window":{"start":0,"end":3600000},"value":3,"timestamp":1200}"#,
         r#"{"topic":"t","key":null,"value":null,"timestamp":0,"headers":{"a":"x","b":null,"c":{"base64":"/w=="}}}"#,
+        r#"{"topic":"t","key":null,"value":1,"timestamp":0,"headers":{"hop":"1","b":null,"hop":"2"}}"#,
         r#"{"topic":"t","key":{"id":9007199254740993},"value":"two\nlines","timestamp":5}"#,
     ] {
         assert_eq!(RecordLine::parse(line, -1).unwrap().to_json().unwrap(), line);

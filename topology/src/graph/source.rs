@@ -81,6 +81,7 @@ impl Source {
             Some(envelope) => envelope.key_of(raw, wanted, fetched),
             None => self.formats.key_of(raw, wanted, fetched),
         }
+        .map_err(|error| explain_empty(error, "key", raw.key, &self.formats.key))
     }
 
     #[inline]
@@ -94,6 +95,7 @@ impl Source {
             Some(envelope) => envelope.value_of(raw, wanted, fetched),
             None => self.formats.value_of(raw, wanted, fetched),
         }
+        .map_err(|error| explain_empty(error, "value", raw.value, &self.formats.value))
     }
 
     /// One of its formats, as a store's basis names it.
@@ -107,6 +109,20 @@ impl Source {
         }
         self.topics.names().iter().try_for_each(|topic| check_topic(topic).map_err(Mistake::new))
     }
+}
+
+/// Some producers write zero bytes where they mean null.
+#[cold]
+fn explain_empty(error: DataError, part: &str, bytes: Option<&[u8]>, format: &Format) -> DataError {
+    // An empty Protobuf message is valid, and may only be waiting for its schema.
+    if bytes != Some(&[]) || error.is_unavailable() {
+        return error;
+    }
+    let null = if part == "key" { "a null key" } else { "a tombstone" };
+    DataError::new(format_args!(
+        "it is empty, and zero bytes are neither `{format}` nor {null}; have the producer write null, \
+         pass over such records with `on_error`, or read them with `{part}_format: string`"
+    ))
 }
 
 impl Builder {

@@ -22,6 +22,8 @@ pub(crate) struct Term {
 pub(crate) struct Defines {
     pub key: Option<Term>,
     pub value: Option<Term>,
+    /// Those that it sets. It passes the others on.
+    pub headers: Option<Term>,
     /// For a step that treats its inputs differently.
     pub sides: Option<Sides>,
 }
@@ -63,6 +65,6 @@ impl Defines {
     }
 
     pub fn pair((key, value): (Term, Term)) -> Self {
-        Self { key: Some(key), value: Some(value), sides: None }
+        Self { key: Some(key), value: Some(value), ..Self::default() }
     }
 }

@@ -12,6 +12,8 @@ pub struct Uses {
     pub(crate) origin: bool,
     /// Its key, or the key's window.
     pub(crate) key: bool,
+    /// It names `headers`. A store that keeps whole values does not keep those.
+    pub(crate) headers: bool,
     /// As `fields`, of a join's right side.
     pub(crate) right: Option<BTreeSet<Text>>,
     /// The element of the list that a `flat_map` goes through.
@@ -31,13 +33,14 @@ impl Uses {
         fields: Some(BTreeSet::new()),
         origin: false,
         key: false,
+        headers: false,
         right: Some(BTreeSet::new()),
         item: false,
         tombstones: false,
     };
     /// Anything but where the record was read.
     pub const CONTENTS: Self =
-        Self { fields: None, origin: false, key: true, right: None, item: false, tombstones: false };
+        Self { fields: None, origin: false, key: true, headers: false, right: None, item: false, tombstones: false };
 
     /// The whole of one of `key`, `value`, `left`, `right` and `item`.
     pub(crate) fn only(variable: Variable) -> Self {
@@ -51,6 +54,7 @@ impl Uses {
             fields: fields.map(|(value, left)| value.into_iter().chain(left).collect()),
             origin: [Variable::Topic, Variable::Partition, Variable::Offset].into_iter().any(&uses),
             key: uses(Variable::Key) || uses(Variable::Window),
+            headers: uses(Variable::Headers),
             right: fields_of(Variable::Right).map(BTreeSet::from_iter),
             item: uses(Variable::Item),
             tombstones: false,
@@ -62,6 +66,7 @@ impl Uses {
             fields: all.fields.zip(one.fields.as_ref()).map(|(all, one)| &all | one),
             origin: all.origin || one.origin,
             key: all.key || one.key,
+            headers: all.headers || one.headers,
             right: all.right.zip(one.right.as_ref()).map(|(all, one)| &all | one),
             item: all.item || one.item,
             tombstones: all.tombstones || one.tombstones,

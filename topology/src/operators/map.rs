@@ -1,6 +1,6 @@
 use rillway_record::{DataError, Format, Header, Headers, Text, Value};
 
-use crate::graph::{Builder, Defines, Func, Hints, Scope, Step, Stream, Uses};
+use crate::graph::{Builder, Defines, Func, Hints, Scope, Step, Stream, Term, Uses};
 use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
@@ -107,6 +107,7 @@ impl Builder {
             None => Step { one_to_one: true, maps: true, hints: Hints::passing(&uses), ..own },
         };
         step.hints.uses = Uses::all([&step.hints.uses, &uses]);
+        step.defines.headers = Some(Term::new(format!("{{{set}}}"), uses));
         self.then(stream, step)
     }
 }

@@ -54,6 +54,7 @@ struct Tracer<'a> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Wanted {
     key: bool,
+    headers: bool,
     /// Absent if it is the whole value.
     fields: Option<BTreeSet<Text>>,
 }
@@ -71,10 +72,15 @@ struct Visit {
 impl Tracer<'_> {
     /// Notes that `from` gives records to a store, which depends on what `reads` says of their values.
     fn feed(&self, basis: &mut Basis, from: usize, port: usize, reads: &Uses) {
-        basis.keys.extend(self.trails(from, port, Wanted { key: true, fields: Some(BTreeSet::new()) }));
-        let values = Wanted { key: false, fields: reads.fields.clone() };
+        basis.keys.extend(self.trails(from, port, Wanted { key: true, headers: false, fields: Some(BTreeSet::new()) }));
+        let values = Wanted { key: false, ..Wanted::of(reads) };
         if values.has_value() {
             basis.values.extend(self.trails(from, port, values));
+        } else if values.headers {
+            // Headers that are only passed on leave no trail.
+            basis
+                .values
+                .extend(self.trails(from, port, values).into_iter().filter(|it| it.steps.contains("headers = ")));
         }
         basis.inputs.extend(self.inputs(from));
         if !matches!(basis.fed_by, FedBy::Records | FedBy::Source) {
@@ -140,7 +146,7 @@ impl Tracer<'_> {
             visit.wanted = Wanted::of(&uses);
             return open.extend(edges.iter().map(|edge| Visit { node: edge.from, ..visit.clone() }));
         };
-        let right = Wanted { key: false, fields: uses.right.clone() };
+        let right = Wanted { key: false, headers: false, fields: uses.right.clone() };
         if right.has_value() {
             if let Some(by) = sides.by.as_ref().filter(|by| !by.opaque) {
                 visit.note(format!("right is found by {}", by.text));
@@ -162,7 +168,7 @@ impl Tracer<'_> {
     /// Goes back as far as the stores that a table's old rows come from. The steps on the way are
     /// applied to those rows anew, so here filters count too.
     fn follow_tables(&self, basis: &mut Basis, from: usize, reads: &Uses) {
-        let mut open = vec![(from, Wanted { key: true, fields: reads.fields.clone() })];
+        let mut open = vec![(from, Wanted { key: true, ..Wanted::of(reads) })];
         while let Some((index, wanted)) = open.pop() {
             let node = &self.graph.nodes[index];
             let Work::Step(step) = &node.work else { continue };
@@ -203,7 +209,7 @@ impl Tracer<'_> {
 
 impl Wanted {
     fn of(uses: &Uses) -> Self {
-        Self { key: uses.key, fields: uses.fields.clone() }
+        Self { key: uses.key, headers: uses.headers, fields: uses.fields.clone() }
     }
 
     fn has_value(&self) -> bool {
@@ -212,7 +218,10 @@ impl Wanted {
 
     /// The terms by which a step changes the wanted parts, and all that those parts take from its input.
     fn before(&self, step: &Step) -> (Vec<(String, Term)>, Uses) {
-        let (mut terms, mut passed) = (Vec::new(), Uses::NOTHING);
+        let (mut terms, mut passed) = (Vec::new(), Uses { headers: self.headers, ..Uses::NOTHING });
+        terms.extend(
+            step.defines.headers.iter().filter(|_| self.headers).map(|set| ("headers".to_owned(), set.clone())),
+        );
         match step.defines.key.as_ref().filter(|_| self.key && !step.hints.keeps_key) {
             Some(key) => terms.push(("key".to_owned(), key.clone())),
             None => passed.key = self.key,

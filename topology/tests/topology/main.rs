@@ -30,5 +30,6 @@ mod spellings;
 mod stores;
 mod topics;
 mod upgrade;
+mod watches;
 mod windowed_joins;
 mod windows;

@@ -1,6 +1,6 @@
 //! What reaches users' topics: their names, formats, partitions and headers.
 
-use rillway_record::{Header, Headers, RawRecord, Route, key_hash};
+use rillway_record::{Header, Headers, RawRecord, Route, json, key_hash};
 use rillway_topology::Driver;
 
 use crate::script::{compacted, driver, pipe, pipeline, shown, topology};
@@ -79,7 +79,11 @@ fn json_keys_that_are_spelt_differently_are_one_key() {
     for key in [r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#, r#"{ "a": 1.0, "b": 2 }"#, r#"{"b":2,"\u0061":1}"#] {
         simulator.produce("in", key, "1", 0);
     }
-    assert_eq!(shown(&compacted(simulator.run().read("out"))), [r#"{"a":1,"b":2}=4"#]);
+    // The row has the spelling of whichever partition was read first.
+    let rows = compacted(simulator.run().read("out"))
+        .into_iter()
+        .map(|row| (json::parse(&row.record.key.to_string()).unwrap(), row.record.value));
+    assert_eq!(Vec::from_iter(rows), [(json::parse(r#"{"a":1,"b":2}"#).unwrap(), 4.into())]);
 }
 
 #[test]
@@ -130,4 +134,11 @@ fn a_source_reads_back_the_windows_of_its_keys() {
             assert_eq!(shown(&output), expected, "{kind} {window}");
         }
     }
+}
+
+#[test]
+fn an_empty_value_is_told_from_a_tombstone() {
+    let mut driver = driver("sources: {in: {table: in}}\npipelines: {p: {from: in, to: out}}");
+    let error = pipe(&mut driver, "in", "k", "", 0).unwrap_err().to_string();
+    assert!(["it is empty", "nor a tombstone", "`on_error`"].iter().all(|words| error.contains(words)), "{error}");
 }

@@ -231,3 +231,16 @@ fn a_version_that_nobody_asked_for_may_lose_only_what_no_task_outlasts() {
         assert_eq!(comparison.allows_unasked(&first(&old)).is_ok(), is_allowed, "{options}");
     }
 }
+
+#[test]
+fn a_header_that_a_map_sets_counts_for_the_stores_that_read_headers() {
+    let edited = |steps: &str| {
+        let setting = |field: &str| pipeline(&format!("map: {{headers: {{h: value.{field}}}}}, {steps}"));
+        edit(&setting("a"), &setting("b"), &[])
+    };
+    assert_loses(&edited("group_by: headers.h, count: {store: n}"), &["n"]);
+    let of_values = edited("group_by_key, aggregate: {store: n, fields: {h: last(headers.h)}}");
+    assert!(of_values.cautions[0].contains("from now on gets `headers = {h: value.b}`"), "{of_values:#?}");
+    let unread = edited("group_by: value.city, reduce: {store: n, add: value}");
+    assert!(unread.discards.is_empty() && unread.cautions.is_empty(), "{unread:#?}");
+}

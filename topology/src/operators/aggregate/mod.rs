@@ -216,5 +216,5 @@ impl Builder {
 
 fn defines(fold: &Fold, windows: Option<Windows>) -> Defines {
     let key = windows.map(|windows| Term::new(format!("key in {windows}"), Uses::only(Variable::Key)));
-    Defines { key, value: Some(Term::new(fold.meaning.as_str(), fold.uses())), sides: None }
+    Defines { key, ..Defines::value(Term::new(fold.meaning.as_str(), fold.uses())) }
 }

@@ -79,7 +79,7 @@ impl Join {
     /// `left` is the port of the left side.
     fn defines(&self, left: usize, unwraps: bool) -> Defines {
         let sides = Sides { left, by: self.foreign_key.as_ref().map(Func::term), unwraps };
-        Defines { key: None, value: Some(self.value.term()), sides: Some(sides) }
+        Defines { sides: Some(sides), ..Defines::value(self.value.term()) }
     }
 }
 
