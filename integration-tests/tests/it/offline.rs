@@ -205,10 +205,11 @@ fn no_record_drives_the_terminal_through_a_log_or_an_error() {
     let line = json!({"topic": "in", "key": hostile, "value": hostile}).to_string();
     for format in ["text", "json"] {
         let run = sandbox.start(&format!("run t.yaml --records - --log-format {format}")).typing(&line).finish();
-        run.refused(&[r"31m\u202e\u2066é", "cannot apply"]);
+        let (logged, error) = run.stderr.split_once('\n').unwrap();
+        assert!(logged.contains(r"\u009b31m\u202e\u2066é"), "{logged:?}");
+        assert!(error.starts_with("error: ") && error.contains(r"\u{9b}31m\u{202e}\u{2066}é"), "{error:?}");
         assert!(!run.stderr.contains(['\u{9b}', '\u{202e}', '\u{2066}']), "{:?}", run.stderr);
-        let logged = serde_json::from_str::<Value>(run.stderr.lines().next().unwrap());
-        assert_eq!(logged.is_ok(), format == "json");
+        assert_eq!(serde_json::from_str::<Value>(logged).is_ok(), format == "json");
     }
 }
 
