@@ -49,6 +49,14 @@ fn lines(ids: Range<usize>) -> impl Iterator<Item = String> {
     })
 }
 
+/// An account for each price that never changes. Without them a group may be empty for a moment, as
+/// partitions are read at different speeds, and its next row would take the spelling of the input.
+fn lasting_accounts() -> impl Iterator<Item = String> {
+    PRICES.iter().zip(ACCOUNTS..).map(|((price, _), id)| {
+        format!(r#"{{"key": {{"id":{id},"tenant":"t"}}, "value": {{"price": {price}, "amount": 0.00}}}}"#)
+    })
+}
+
 /// The count and the cents under each key's bytes.
 fn expected(topic: &str) -> BTreeMap<String, (usize, usize)> {
     let mut rows = BTreeMap::<_, (usize, usize)>::new();
@@ -63,6 +71,13 @@ fn expected(topic: &str) -> BTreeMap<String, (usize, usize)> {
         };
         let row = rows.entry(key).or_default();
         *row = (row.0 + 1, row.1 + cents(id));
+    }
+    for ((_, price), id) in PRICES.iter().zip(ACCOUNTS..) {
+        match topic {
+            "tiers" => rows.entry((*price).into()).or_default().0 += 1,
+            "copies" => _ = rows.insert(format!(r#"{{"id":{id},"tenant":"t"}}"#), (1, 0)),
+            _ => {}
+        }
     }
     rows
 }
@@ -119,15 +134,18 @@ fn fractional_sums_and_keys_go_on_in_their_rows_and_partitions() {
         for task in status["tasks"].as_array().unwrap().iter().filter(|task| task["state"] == "failed") {
             cluster.run(&format!("skip fractions --task {}", task["name"].as_str().unwrap())).ok();
         }
+        let rows_of = |topic: &str| -> BTreeMap<_, _> {
+            let records = cluster.run(&format!("consume {topic} --final --key-format string")).records();
+            records.iter().map(|it| (it["key"].as_str().unwrap().to_owned(), it["value"].clone())).collect()
+        };
+        cluster.produce("accounts", lasting_accounts());
+        let counted = || rows_of("tiers").values().map(|row| row["n"].as_u64().unwrap() as usize).sum::<usize>();
+        eventually("the lasting accounts are counted", counted, |count| *count == ACCOUNTS + PRICES.len());
         TOPICS[..2].iter().for_each(|topic| cluster.produce(topic, lines(AFTER)));
         for topic in &TOPICS[2..] {
             let row = |(key, (n, cents))| (key, json!({"n": n, "total": cents as f64 / 100.0}));
             let expected: BTreeMap<_, _> = expected(topic).into_iter().map(row).collect();
-            let found = || -> BTreeMap<_, _> {
-                let records = cluster.run(&format!("consume {topic} --final --key-format string")).records();
-                records.iter().map(|it| (it["key"].as_str().unwrap().to_owned(), it["value"].clone())).collect()
-            };
-            eventually(&format!("{topic} holds {expected:?}"), found, |found| *found == expected);
+            eventually(&format!("{topic} holds {expected:?}"), || rows_of(topic), |found| *found == expected);
         }
     }
 }
