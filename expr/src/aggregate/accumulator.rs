@@ -56,8 +56,8 @@ const NAMES: [(&str, Kind); 8] = [
     ("list", Kind::List),
 ];
 
-/// It takes thousands of numbers below this to overflow a sum.
-const ORDINARY_NUMBER: f64 = 1e15;
+/// Only a sum of floats can overflow, and billions of numbers below this do not move one that is about to.
+const ORDINARY_NUMBER: f64 = 1e200;
 const ORDINARY_BYTES: usize = 4 << 10;
 
 impl Accumulator {

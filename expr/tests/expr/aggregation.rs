@@ -102,11 +102,14 @@ fn a_large_float_passing_through_leaves_small_ones_intact() {
 }
 
 #[test]
-fn sums_are_exact_and_overflow_fails_its_record() {
+fn sums_are_exact_and_only_floats_overflow() {
     let (sum, avg) = (compile(&["sum(value)"]), compile(&["avg(value)"]));
     assert_eq!(results(&sum, &state_of(&sum, &["9007199254740993", "2"]).unwrap()), "9007199254740995");
     let huge = ["9223372036854775807"; 3];
-    assert!(state_of(&sum, &huge).unwrap_err().to_string().starts_with("in `a: sum(value)`: overflow"));
+    assert_eq!(results(&sum, &state_of(&sum, &huge).unwrap()), "27670116110564327421");
+    let longest = "9".repeat(38);
+    assert_eq!(results(&sum, &state_of(&sum, &[&longest, "1.5"]).unwrap()), format!("1{}1", "0".repeat(37)));
+    assert!(state_of(&sum, &["1e308"; 2]).unwrap_err().to_string().starts_with("in `a: sum(value)`: overflow"));
     assert_eq!(results(&avg, &state_of(&avg, &huge).unwrap()), shown(&(i64::MAX as f64).into()));
     assert!(state_of(&sum, &["\"1\""]).unwrap_err().to_string().contains("expected a number, found text"));
 }

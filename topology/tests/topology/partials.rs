@@ -5,10 +5,10 @@ use rillway_record::Value;
 use crate::script::{compacted, pipeline, shown};
 use crate::simulator::Simulator;
 
-const FIELDS: &str = "fields: {rows: count(*), sum: sum(value.n), low: min(value.m)}";
+const FIELDS: &str = "fields: {rows: count(*), sum: sum(value.n), low: min(value.m), far: sum(value.f)}";
 
 /// Each is fine alone, and fails only when it meets the stored row.
-const BAD: [&str; 3] = [r#"{"n": 9223372036854775000}"#, r#"{"m": "none"}"#, r#"{"m": [1]}"#];
+const BAD: [&str; 3] = [r#"{"f": 1e308}"#, r#"{"m": "none"}"#, r#"{"m": [1]}"#];
 
 fn simulator(settings: &str, step: &str) -> Simulator {
     let file = format!("optimize: all\n{settings}\n{}", pipeline(&format!("group_by: \"'all'\", {step}")));
@@ -29,7 +29,7 @@ fn skipped(simulator: &Simulator) -> u64 {
 /// A stored row, and then each bad record ahead of 200 good ones.
 fn with_bad_records(settings: &str) -> Simulator {
     let mut simulator = simulator(settings, &format!("aggregate: {{store: s, {FIELDS}}}"));
-    simulator.produce_to("in", 0, r#"{"n": 1000, "m": 5}"#, 1);
+    simulator.produce_to("in", 0, r#"{"n": 1000, "m": 5, "f": 1.5e308}"#, 1);
     simulator.run();
     for bad in BAD {
         simulator.produce_to("in", 1, bad, 2);
@@ -38,7 +38,7 @@ fn with_bad_records(settings: &str) -> Simulator {
     simulator
 }
 
-const WITHOUT_THE_BAD: [&str; 1] = [r#"all={"rows":601,"sum":1600,"low":3}"#];
+const WITHOUT_THE_BAD: [&str; 1] = [r#"all={"rows":601,"sum":1600,"low":3,"far":1.5e+308}"#];
 
 #[test]
 fn skip_and_dead_letters_cost_only_the_bad_records() {
@@ -66,6 +66,20 @@ fn skipping_by_command_costs_only_the_bad_records() {
     }
     assert_eq!(shown(&compacted(simulator.read("out"))), WITHOUT_THE_BAD);
     assert_eq!(skipped(&simulator), 3);
+}
+
+#[test]
+fn a_total_at_the_end_of_its_type_takes_a_partial_result() {
+    for (start, total) in
+        [(i64::MAX.to_string(), "9223372036854775877".to_owned()), ("9".repeat(38), format!("1{}69", "0".repeat(36)))]
+    {
+        let mut simulator = simulator("", "aggregate: {store: s, fields: {sum: sum(value)}}");
+        assert!(is_combined(&simulator));
+        simulator.produce_to("in", 0, &start, 1);
+        simulator.run();
+        (0..70).for_each(|_| simulator.produce_to("in", 1, "1", 2));
+        assert_eq!(shown(&compacted(simulator.run().read("out"))), [format!(r#"all={{"sum":{total}}}"#)]);
+    }
 }
 
 #[test]

@@ -1,17 +1,18 @@
 //! A running sum that values can leave again.
 //!
 //! Nothing is rounded until the result is asked for, so the result does not depend on the order in
-//! which values came and went, or on how partial sums were combined.
+//! which values came and went, or on how partial sums were combined. For the same reason,
+//! a sum of integers and decimals never overflows.
 
 mod float_sum;
 
-use bigdecimal::BigDecimal;
+use bigdecimal::{BigDecimal, RoundingMode};
 use rillway_record::{DataError, Decimal, Reader, Value, write_int};
 use smallvec::SmallVec;
 
 use self::float_sum::FloatSum;
 use super::{adjust, count, damaged};
-use crate::arithmetic::{big, decimal, decimal_overflow, finite, overflow, rounded};
+use crate::arithmetic::{big, decimal, finite, rounded};
 
 #[derive(Clone, Default)]
 pub struct Total {
@@ -116,17 +117,17 @@ impl Total {
     }
 
     /// The sum of the integers and decimals, at the scale of the finest, as far as 38 digits allow.
+    /// It is absent if more are before the point.
     #[inline]
-    fn decimal(&self) -> Result<Decimal, DataError> {
+    fn decimal(&self) -> Option<Decimal> {
         let scale = self.scales.iter().rfind(|(_, count)| *count > 0).map_or(0, |(scale, _)| *scale);
         if let DecimalSum::Short(sum) = self.exact
             && let Some(sum) = sum.rescaled(scale)
         {
-            return Ok(sum);
+            return Some(sum);
         }
         let sum = self.exact.to_big().normalized();
         rounded(&sum.with_scale(sum.fractional_digit_count().max(scale.into())))
-            .ok_or_else(|| decimal_overflow("the sum"))
     }
 
     #[inline]
@@ -137,10 +138,11 @@ impl Total {
         if self.has_floats() {
             return finite(self.to_float()?);
         }
-        match self.decimal()? {
-            sum if sum.scale() > 0 || !self.scales.is_empty() => Ok(sum.into()),
-            sum => sum.units().try_into().map(Value::Int).map_err(|_| overflow(format_args!("the sum {sum}"))),
-        }
+        Ok(match self.decimal() {
+            Some(sum) if sum.scale() > 0 || !self.scales.is_empty() => sum.into(),
+            Some(sum) if let Ok(integer) = sum.units().try_into() => Value::Int(integer),
+            _ => Value::BigInt(self.exact.to_big().with_scale_round(0, RoundingMode::HalfUp).to_plain_string().into()),
+        })
     }
 
     pub fn mean(&self) -> Result<Value, DataError> {
@@ -148,7 +150,7 @@ impl Total {
             return Ok(Value::Null);
         }
         if !self.has_floats()
-            && let Ok(sum) = self.decimal()
+            && let Some(sum) = self.decimal()
             && let Some(divisor) = 10i128.checked_pow(sum.scale()).and_then(|one| one.checked_mul(self.count.into()))
         {
             // One division rounds correctly where both sides are exact as floats.
