@@ -10,7 +10,7 @@ use rillway_topology::query::StoreReader;
 use rillway_topology::runtime::{Arrival, Resume, Task, TaskSetup};
 
 use crate::grace::deliver;
-use crate::script::{compacted, pipeline, plan, shown};
+use crate::script::{compacted, driver, pipe, pipeline, plan, shown};
 use crate::simulator::{Simulator, seeds};
 
 const CATALOG: [(&str, u32); 1] = [("in", 2)];
@@ -113,6 +113,20 @@ fn one_key_takes_any_number_of_values_and_frees_them_within_the_budget() {
         (0..2).for_each(|partition| simulator.produce_to("in", partition, &visit(0, 0), 100_000));
         assert!(simulator.run().stored_entries() < 10);
         assert!(simulator.peak_bytes < 4 * BUDGET, "{} bytes", simulator.peak_bytes);
+    }
+}
+
+#[test]
+fn a_record_that_would_move_too_many_values_fails() {
+    // Each entry repeats the key, so a long one reaches the limit soon.
+    let key = "k".repeat(400_000);
+    for (window, times, bad) in [("session", &[100, 120][..], 110), ("sliding", &[100], 105)] {
+        let step = format!("aggregate: {{store: s, fields: {{n: {DISTINCT}}}, window: {{{window}: 10ms}}}}");
+        let mut driver = driver(&pipeline(&format!("group_by_key, {step}, to_stream, filter: false")));
+        let mut send = |visitor, time| pipe(&mut driver, "in", &key, &visit(0, visitor), time);
+        times.iter().for_each(|time| (0..200).for_each(|visitor| send(visitor, *time).unwrap()));
+        let error = send(0, bad).unwrap_err().to_string();
+        assert!(error.contains("more than 64 MiB of distinct values"), "{window}: {error}");
     }
 }
 

@@ -10,8 +10,15 @@ use crate::runtime::{Context, Failure};
 /// How many entries are deleted between two looks at the budget.
 const PAGE: usize = 128;
 
+/// The most that one merge or copy may move. All of it waits in memory for the same commit.
+const MAX_MOVED_BYTES: usize = 64 << 20;
+/// About what an entry takes there beside its key and value.
+const ENTRY_BYTES: usize = 200;
+
 struct InStore<'a> {
     multisets: Multisets<'a>,
+    /// Entries are scanned only to be written to another multiset.
+    moved_bytes: usize,
     /// The store's own failure, which an aggregation would pass on as if the record were to blame.
     failure: Option<StateError>,
 }
@@ -37,7 +44,16 @@ impl MultisetStore for InStore<'_> {
     }
 
     fn scan(&mut self, id: i64, from: &[u8], limit: usize) -> Result<Vec<(KeyBytes, i64)>, DataError> {
-        self.noting(|multisets| multisets.scan(id, from, limit))
+        let page = self.noting(|multisets| multisets.scan(id, from, limit))?;
+        let beside_value = ENTRY_BYTES + self.multisets.key.len();
+        self.moved_bytes += page.iter().map(|(value, _)| beside_value + value.len()).sum::<usize>();
+        if self.moved_bytes > MAX_MOVED_BYTES {
+            return Err(DataError::new(format_args!(
+                "merging sessions, or opening a sliding window, would move more than {} MiB of distinct values",
+                MAX_MOVED_BYTES >> 20
+            )));
+        }
+        Ok(page)
     }
 
     fn release(&mut self, id: i64) -> Result<(), DataError> {
@@ -51,7 +67,7 @@ pub(super) fn with_multisets<T>(
     key: &[u8],
     work: impl FnOnce(&mut dyn MultisetStore) -> Result<T, DataError>,
 ) -> Result<T, Failure> {
-    let mut in_store = InStore { multisets: Multisets { store, key }, failure: None };
+    let mut in_store = InStore { multisets: Multisets { store, key }, moved_bytes: 0, failure: None };
     let outcome = work(&mut in_store);
     in_store.failure.map_or_else(|| Ok(outcome?), |error| Err(error.into()))
 }
