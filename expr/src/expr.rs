@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rillway_record::{DataError, Text, Value};
 
 use crate::error::excerpt;
-use crate::lower::{Lowering, Reads};
+use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::syntax::Source;
 use crate::{CompileError, Scope, Variable};
@@ -33,9 +33,13 @@ struct Compiled {
 
 impl Expr {
     pub fn compile(text: &str, allowed: &[Variable]) -> Result<Self, CompileError> {
+        Self::compile_with(text, allowed, FailingConstants::Refuse)
+    }
+
+    pub fn compile_with(text: &str, allowed: &[Variable], failing: FailingConstants) -> Result<Self, CompileError> {
         let source = Source::parse(text)?;
         let mut reads = Reads::default();
-        let root = Lowering::scalar(&source, allowed, &mut reads)?;
+        let root = Lowering::scalar(&source, allowed, &mut reads, failing)?;
         Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised })))
     }
 

@@ -27,7 +27,8 @@ mod scope;
 mod syntax;
 
 pub use aggregate::{Aggregation, MultisetStore};
+pub use compare::compare;
 pub use error::CompileError;
 pub use expr::{Expr, FieldPath};
-pub use lower::function_names;
+pub use lower::{FailingConstants, function_names};
 pub use scope::{Origin, Scope, Variable};

@@ -59,8 +59,8 @@ impl Topology {
         self.graph.check_fields(Some(catalog)).map_err(|mistake| self.render(mistake))
     }
 
-    /// Refuses a loop without end and an expression that YAML has altered, and gives a line for each
-    /// thing that is valid but may surprise.
+    /// Refuses a loop without end, and an expression that YAML has altered or that is sure to fail. Gives a
+    /// line for each thing that is valid but may surprise.
     /// Reading a topology does not do this, so that any that was once submitted can still be read.
     pub fn review(&self) -> Result<Vec<String>, TopologyError> {
         self.graph.refusals.first().map_or(Ok(()), |refusal| Err(self.render(refusal.clone())))?;

@@ -25,7 +25,7 @@ pub use self::multiset::MultisetStore;
 use self::multiset::NoStore;
 pub(crate) use self::total::Total;
 use crate::error::excerpt;
-use crate::lower::{Lowering, Reads};
+use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::syntax::Source;
 use crate::{CompileError, Scope, Variable};
@@ -64,6 +64,14 @@ struct Part {
 impl Aggregation {
     /// Takes each field's name and text. An error comes with the index of the field at fault.
     pub fn compile(fields: &[(&str, &str)], allowed: &[Variable]) -> Result<Self, (usize, CompileError)> {
+        Self::compile_with(fields, allowed, FailingConstants::Refuse)
+    }
+
+    pub fn compile_with(
+        fields: &[(&str, &str)],
+        allowed: &[Variable],
+        failing: FailingConstants,
+    ) -> Result<Self, (usize, CompileError)> {
         let (mut reads, mut accumulators, mut owners) = (Reads::default(), Vec::new(), Vec::new());
         let mut compiled = Vec::new();
         for (index, (name, text)) in fields.iter().enumerate() {
@@ -72,7 +80,7 @@ impl Aggregation {
                 return Err((index, CompileError::new(message, 0..text.len())));
             }
             let source = Source::parse(text).map_err(|error| (index, error))?;
-            let result = Lowering::aggregate_field(&source, allowed, &mut reads, &mut accumulators);
+            let result = Lowering::aggregate_field(&source, allowed, &mut reads, &mut accumulators, failing);
             let (result, paths) = (result.map_err(|error| (index, error))?, std::mem::take(&mut reads.whole_paths));
             compiled.push(Field { result, normalised: source.normalised, paths });
             owners.resize(accumulators.len(), index);

@@ -23,6 +23,14 @@ const MAX_FOLDED_BYTES: usize = 8 << 20;
 
 type Lowered = Result<Node, CompileError>;
 
+/// What becomes of a part that fails whatever the record is, such as `1 / 0`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FailingConstants {
+    Refuse,
+    /// It fails each record that reaches it.
+    Defer,
+}
+
 /// What expressions read of their scope.
 #[derive(Default)]
 pub struct Reads {
@@ -74,8 +82,13 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn scalar(source: &'a Source<'a>, allowed: &'a [Variable], reads: &'a mut Reads) -> Lowered {
-        Self::new(source, allowed, reads, None).lower_root()
+    pub fn scalar(
+        source: &'a Source<'a>,
+        allowed: &'a [Variable],
+        reads: &'a mut Reads,
+        failing: FailingConstants,
+    ) -> Lowered {
+        Self::new(source, allowed, reads, None).lower_root(failing)
     }
 
     /// Appends the field's aggregates to `accumulators`.
@@ -84,8 +97,9 @@ impl<'a> Lowering<'a> {
         allowed: &'a [Variable],
         reads: &'a mut Reads,
         accumulators: &'a mut Vec<Accumulator>,
+        failing: FailingConstants,
     ) -> Lowered {
-        Self::new(source, allowed, reads, Some(accumulators)).lower_root()
+        Self::new(source, allowed, reads, Some(accumulators)).lower_root(failing)
     }
 
     fn new(
@@ -108,7 +122,8 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn lower_root(mut self) -> Lowered {
+    fn lower_root(mut self, failing: FailingConstants) -> Lowered {
+        self.conditional = failing == FailingConstants::Defer;
         self.lower(&self.source.tree).map_err(|error| blame_odd_name(self.source.text, error))
     }
 

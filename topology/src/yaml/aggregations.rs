@@ -118,8 +118,9 @@ fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
     let entries = step.fields.need("fields")?.entries()?;
     let names = entries.iter().map(|(name, _)| name.text_of("a field's name")).collect::<Result<Vec<_>, _>>()?;
     let (scalars, allowed) = (Vec::from_iter(entries.iter().map(|(_, expr)| *expr)), step.variables(&[]));
-    let aggregation = step.call.lowering.compile(&scalars, |texts| {
-        Aggregation::compile(&Vec::from_iter(names.iter().copied().zip(texts.iter().map(String::as_str))), &allowed)
+    let aggregation = step.call.lowering.compile(&scalars, |texts, failing| {
+        let fields = Vec::from_iter(names.iter().copied().zip(texts.iter().map(String::as_str)));
+        Aggregation::compile_with(&fields, &allowed, failing)
     })?;
     if let Some((field, error)) = aggregation.cannot_subtract().filter(|_| step.inputs[0].1.from_table) {
         return Err(step.call.lowering.locate(scalars[field], error));

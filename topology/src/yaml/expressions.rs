@@ -1,6 +1,6 @@
 //! Compiles the expressions in a file to the functions that operators call.
 
-use rillway_expr::{CompileError, Expr, Scope, Variable};
+use rillway_expr::{CompileError, Expr, FailingConstants, Scope, Variable};
 use rillway_record::{DataError, FieldNames, Object, Text, Value};
 
 use super::altered;
@@ -22,7 +22,7 @@ impl Lowering<'_> {
     pub fn compile<T>(
         &mut self,
         scalars: &[&Yaml],
-        compile: impl Fn(&[String]) -> Result<T, (usize, CompileError)>,
+        compile: impl Fn(&[String], FailingConstants) -> Result<T, (usize, CompileError)>,
     ) -> Result<T, Mistake> {
         let (mut folded, mut texts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
         for yaml in scalars {
@@ -34,10 +34,12 @@ impl Lowering<'_> {
                 .push(yaml.quote.and_then(|quote| altered::refusal(text, written, quote)).map(|it| yaml.mistake(it)));
             self.builder.graph.notes.extend(altered::bare_date(text).map(|note| yaml.mistake(note)));
         }
-        let compiled = compile(&texts).or_else(|(index, error)| {
+        let compiled = compile(&texts, FailingConstants::Refuse).or_else(|(index, error)| {
             let mistake = refusals[index].clone().unwrap_or_else(|| self.locate(scalars[index], error));
-            // An application that was submitted with a comment over several lines must still be planned.
-            let compiled = compile(&folded).map_err(|_| mistake.clone())?;
+            // An application that an earlier release took must still be planned. It may have a constant
+            // that has become an error since, or a comment over several lines.
+            let lenient = |texts| compile(texts, FailingConstants::Defer);
+            let compiled = lenient(&texts).or_else(|_| lenient(&folded)).map_err(|_| mistake.clone())?;
             refusals[index] = Some(mistake);
             Ok::<_, Mistake>(compiled)
         })?;
@@ -46,7 +48,9 @@ impl Lowering<'_> {
     }
 
     fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<(Expr, FieldWatches), Mistake> {
-        let expr = self.compile(&[yaml], |texts| Expr::compile(&texts[0], allowed).map_err(|error| (0, error)))?;
+        let expr = self.compile(&[yaml], |texts, failing| {
+            Expr::compile_with(&texts[0], allowed, failing).map_err(|error| (0, error))
+        })?;
         self.builder.want_fields(expr.field_names());
         for path in expr.paths() {
             let span = self.locate(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;

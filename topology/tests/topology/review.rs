@@ -98,6 +98,20 @@ fn what_yaml_has_altered_is_refused_but_a_stored_application_still_reads() {
 }
 
 #[test]
+fn a_constant_that_fails_is_refused_but_a_stored_application_still_runs() {
+    for (step, words) in [
+        ("map_values: year(1700000000)", "epoch seconds"),
+        (r#"map_values: "{a: 1} || 'x'""#, "not an object"),
+        ("group_by_key\n- aggregate: {store: s, fields: {n: sum(year(1700000000))}}", "epoch seconds"),
+    ] {
+        let file = in_lines(&format!("- {step}"));
+        let refusal = topology(&file).review().unwrap_err().to_string();
+        let failure = pipe(&mut driver(&file), "in", "k", "1", 0).unwrap_err().to_string();
+        assert!(refusal.contains(words) && failure.contains(words), "{refusal}\n{failure}");
+    }
+}
+
+#[test]
 fn a_comment_ends_with_its_line_in_every_style() {
     let lines =
         ["length('--') -- it's  two -- really", "+ 10 --- ten", "-- no more é", "* 2 /* -- */ + length('a", "b')"];
