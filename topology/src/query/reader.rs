@@ -8,7 +8,7 @@ use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{DataError, FieldNames, Reader, Record, RecordLine, Value, Window, WindowKind, time};
 use rillway_state::{Access, Cell, Row, Shelf, Slot, Snapshot, Space, StateError, Walk, after_prefix};
 
-use super::spans::{self, Span};
+use super::spans::{self, NumberRange, Span};
 use super::{Keys, Page, Paging, Place, QueryError, Selection, invalid, to_json};
 use crate::graph::{Shape, StoreDef};
 use crate::plan::Plan;
@@ -26,6 +26,7 @@ pub struct StoreReader<'a> {
 struct Picker<'a> {
     shape: Shape,
     selection: &'a Selection,
+    numbers: Option<NumberRange>,
     /// Windows before this have expired, and versions before it may have been dropped.
     horizon: i64,
     /// Rows, bytes and visits that are still allowed.
@@ -94,8 +95,9 @@ impl<'a> StoreReader<'a> {
             let horizon = time::format_timestamp(horizon);
             return Err(invalid(format_args!("the history of `{name}` reaches back only to {horizon}")));
         }
+        let numbers = NumberRange::of(&selection.keys);
         let mut picker =
-            Picker { shape, selection, horizon, room, picked: Vec::new(), next: None, met_plain_key: false };
+            Picker { shape, selection, numbers, horizon, room, picked: Vec::new(), next: None, met_plain_key: false };
         for span in spans.iter().filter(|span| start < &span.end[..]) {
             snapshot.walk(start.max(&span.start), &span.end, &mut |entry, row| picker.visit(entry, row))?;
             if picker.met_plain_key {
@@ -131,6 +133,9 @@ impl Picker<'_> {
             return Ok(Walk::Stop);
         }
         self.room[2] -= 1;
+        if self.numbers.as_ref().is_some_and(|range| range.excludes(key.unwindowed())) {
+            return Ok(Walk::SkipTo(after_prefix(of_key)));
+        }
         let skip_to = |time: i64| Ok(Walk::SkipTo(KeyBytes::from_slice(&[of_key, &ordered(time)].concat())));
         let Selection { since, until, as_of, .. } = *self.selection;
         let onward = match self.shape {

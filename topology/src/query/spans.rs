@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use rillway_expr::compare;
 use rillway_record::key::{self, KeyBytes};
-use rillway_record::{Format, Value, Window, WindowKind};
+use rillway_record::{Decimal, Format, Value, Window, WindowKind};
 use rillway_state::{Space, after_prefix};
 
 use super::spelling::{DAY, as_bytes, as_json, as_time, printed_alike, spellings};
@@ -19,7 +20,18 @@ pub(super) fn of_selection(keys: &Keys, format: Option<&Format>) -> Result<Vec<S
         Keys::One(text) => of_keys(&spellings(text)?),
         Keys::Prefix(_) if only_numbers => Err(invalid("the store's keys are numbers, so ask for a range of them")),
         Keys::Prefix(text) => Ok(on_the_shelf(with_prefix(text)?)),
-        Keys::Range { from, to } => Ok(on_the_shelf(between(from.as_deref(), to.as_deref(), only_numbers)?)),
+        Keys::Range { from, to } => {
+            let mut spans = NumberRange::of(keys).map_or(Ok(Vec::new()), |range| range.spans())?;
+            if !only_numbers {
+                spans.extend(between(from.as_deref(), to.as_deref())?);
+            }
+            if spans.is_empty() {
+                let reason = if only_numbers { "numbers, as the store's keys are" } else { "of one type" };
+                return Err(invalid(format_args!("`from` and `to` must be {reason}")));
+            }
+            spans.retain(|span| !span.is_empty());
+            if spans.is_empty() { Err(invalid("`from` comes after `to`")) } else { Ok(on_the_shelf(spans)) }
+        }
     }
 }
 
@@ -83,35 +95,66 @@ fn bound(text: &str) -> Result<Vec<Value>, QueryError> {
         Some(key) if printed_alike(key.clone())?.len() > 1 => {
             return Err(invalid("a list or an object with a time or bytes in it can only be looked up as a whole key"));
         }
-        // A decimal with more digits than a float's does not sort among the numbers.
-        Some(key)
-            if key.is_number() && matches!(key::canonical(key.clone())?, Value::Decimal(_) | Value::Verbatim(_)) =>
-        {
-            [text_and_bytes(text), vec![key.to_float().into()]].concat()
-        }
         Some(key) => [text_and_bytes(text), vec![key]].concat(),
     })
 }
 
-/// The keys of each type that both ends can be read as.
-fn between(from: Option<&str>, to: Option<&str>, only_numbers: bool) -> Result<Vec<Span>, QueryError> {
+/// A range whose ends can be read as numbers.
+///
+/// Integers beyond 64 bits and decimals with more digits than a float's are stored apart, and sort as text.
+/// So all of those are read, and each is compared with the ends.
+pub(super) struct NumberRange {
+    from: Option<Value>,
+    to: Option<Value>,
+}
+
+impl NumberRange {
+    pub fn of(keys: &Keys) -> Option<Self> {
+        let Keys::Range { from, to } = keys else { return None };
+        let end = |text: &Option<String>| match text {
+            Some(text) => as_json(text).filter(Value::is_number).map(Some),
+            None => Some(None),
+        };
+        Some(Self { from: end(from)?, to: end(to)? }).filter(|_| from.is_some() || to.is_some())
+    }
+
+    /// Only a number can lie outside it.
+    pub fn excludes(&self, key: &Value) -> bool {
+        let is_above = |one: &Value, other: &Value| compare(one, other).is_ok_and(|order| order.is_gt());
+        key.is_number()
+            && (self.from.iter().any(|from| is_above(from, key)) || self.to.iter().any(|to| is_above(key, to)))
+    }
+
+    fn spans(&self) -> Result<Vec<Span>, QueryError> {
+        if self.from.as_ref().is_some_and(|from| self.excludes(from)) {
+            return Ok(vec![Span::default()]);
+        }
+        // One float further out, as the nearest may lie inside the range.
+        let beyond = |end: &Option<Value>, step: fn(f64) -> f64| end.as_ref()?.to_float().map(step).map(Value::Float);
+        let mut short = of_its_type(&Value::Int(0))?;
+        if let Some(from) = beyond(&self.from, f64::next_down) {
+            short.start = encode(&from)?;
+        }
+        if let Some(to) = beyond(&self.to, f64::next_up) {
+            short.end = after_prefix(&encode(&to)?);
+        }
+        let long_decimal = Decimal::parse("0.10000000000000000001").expect("it has fewer than 38 digits");
+        Ok(vec![short, of_its_type(&Value::BigInt("".into()))?, of_its_type(&long_decimal.into())?])
+    }
+}
+
+/// The keys of each type that both ends can be read as, apart from numbers.
+fn between(from: Option<&str>, to: Option<&str>) -> Result<Vec<Span>, QueryError> {
     let (from, to) = (from.map(|text| end(text, DAY - 1)).transpose()?, to.map(|text| end(text, 0)).transpose()?);
     let mut spans = Vec::new();
-    for key in from.as_ref().or(to.as_ref()).into_iter().flatten() {
+    for key in from.as_ref().or(to.as_ref()).into_iter().flatten().filter(|key| !key.is_number()) {
         let all = of_its_type(key)?;
         let of_this_type = |keys: &Vec<Value>| keys.iter().flat_map(key::encode).find(|key| all.contains(key));
         let start = from.as_ref().map_or(Some(all.start.clone()), of_this_type);
         let end = to.as_ref().map_or(Some(all.end.clone()), |keys| of_this_type(keys).map(|key| after_prefix(&key)));
-        if !only_numbers || all == of_its_type(&Value::Int(0))? {
-            spans.extend(start.zip(end).map(|(start, end)| start..end));
-        }
+        spans.extend(start.zip(end).map(|(start, end)| start..end));
     }
-    if spans.is_empty() {
-        let reason = if only_numbers { "numbers, as the store's keys are" } else { "of one type" };
-        return Err(invalid(format_args!("`from` and `to` must be {reason}")));
-    }
-    spans.retain(|span| !span.is_empty());
-    if spans.is_empty() { Err(invalid("`from` comes after `to`")) } else { Ok(spans) }
+    Ok(spans)
 }
 
 /// A time within a day stands for the date that it is in after `rounding` is added.
@@ -129,7 +172,6 @@ fn end(text: &str, rounding: i128) -> Result<Vec<Value>, QueryError> {
 fn of_its_type(key: &Value) -> Result<Span, QueryError> {
     let (first, last) = match key {
         Value::Bool(_) => (&Value::Bool(false), &Value::Bool(true)),
-        number if number.is_number() => (&Value::Int(0), &Value::BigInt("".into())),
         other => (other, other),
     };
     Ok(encode(first)?[..1].into()..after_prefix(&encode(last)?[..1]))

@@ -148,13 +148,23 @@ fn pages_of_any_size_add_up_to_the_whole() {
 #[test]
 fn decimal_keys_are_found_by_value_and_in_ranges() {
     let mut simulator = Simulator::new(&pipeline("group_by: value, count: {store: s}"), &[("in", 1)], 0);
-    ["1.50", "2.25", "3", "0.12345678901234567890123"].iter().for_each(|value| simulator.produce("in", "a", value, 0));
+    let (low, high, fine) = ("-20000000000000000000", "100000000000000000000", "2.50000000000000000001");
+    for value in ["1.50", "2.25", "3", "0.12345678901234567890123", low, high, fine] {
+        simulator.produce("in", "a", value, 0);
+    }
     let reader = simulator.run().reader("s", 0);
     let found = |keys| shown(&paged(&reader, &of(keys), 9));
     assert_eq!(found(Keys::One("1.5".into())), ["1.50=1"]);
     assert_eq!(found(Keys::One("0.12345678901234567890123".into())), ["0.12345678901234567890123=1"]);
-    let range = Keys::Range { from: Some("1.5".into()), to: Some("2.99999999999999000000001".into()) };
-    assert_eq!(found(range), ["1.50=1", "2.25=1"]);
+    for (from, to, keys) in [
+        (Some("1.5"), Some("2.99999999999999999999999"), &["1.50", "2.25", fine][..]),
+        (Some("2.25000000000000000000001"), None, &["3", high, fine]),
+        (None, Some("0"), &[low]),
+        (Some("30000000000000000000"), Some(high), &[high]),
+    ] {
+        let range = Keys::Range { from: from.map(String::from), to: to.map(String::from) };
+        assert_eq!(found(range), Vec::from_iter(keys.iter().map(|key| format!("{key}=1"))), "{from:?} {to:?}");
+    }
 }
 
 #[test]
