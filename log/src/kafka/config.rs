@@ -1,16 +1,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
 use crate::LogError;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Settings that belong to Rillway, aliases included, by the reason. A final dot makes a prefix.
 const RESERVED: &[(&str, &[&str])] = &[
@@ -68,18 +63,11 @@ pub struct KafkaConfig {
 
 impl KafkaConfig {
     /// Reads `name=value` lines with librdkafka's names. No error shows a value.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, LogError> {
-        let path = path.as_ref();
-        let refuse = |why: String| LogError::Refused(format!("Kafka settings in {}: {why}", path.display()));
-        let mut text = String::new();
-        let size = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        if size.map_err(|error| refuse(error.to_string()))? as u64 > MAX_FILE_BYTES {
-            return Err(refuse(format!("the file is over the limit of {MAX_FILE_BYTES} bytes")));
-        }
+    pub fn parse(text: &str) -> Result<Self, LogError> {
         let mut config = Self::default();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
+        for (line, number) in text.lines().map(str::trim).zip(1..) {
             if !line.is_empty() && !line.starts_with(['#', '!']) {
-                config.add(line).map_err(|why| refuse(format!("line {number}: {why}")))?;
+                config.add(line).map_err(|why| LogError::Refused(format!("line {number}: {why}")))?;
             }
         }
         Ok(config)

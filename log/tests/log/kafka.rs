@@ -111,9 +111,9 @@ fn a_new_topic_takes_timestamps_far_from_the_brokers_clock() {
 #[test]
 fn a_message_size_above_the_usual_fetch_reads_large_records() {
     const BYTES: usize = 20 << 20;
-    let (file, limit) = (tempfile::NamedTempFile::new().unwrap(), (2 * BYTES).to_string());
-    std::fs::write(&file, format!("message.max.bytes={limit}")).unwrap();
-    let f = Fixture::new(KafkaLog::connect(&brokers(), &KafkaConfig::from_file(&file).unwrap()).unwrap(), None);
+    let limit = (2 * BYTES).to_string();
+    let config = KafkaConfig::parse(&format!("message.max.bytes={limit}")).unwrap();
+    let f = Fixture::new(KafkaLog::connect(&brokers(), &config).unwrap(), None);
     let other = [("max.message.bytes".into(), limit.clone())].into();
     let place = f.topic_with("t", 1, TopicSettings { other, ..TopicSettings::default() }).remove(0);
     let theirs: BaseProducer = other_client().set("message.max.bytes", limit).create().unwrap();

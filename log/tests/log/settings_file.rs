@@ -1,18 +1,12 @@
-use rillway_log::{KafkaConfig, KafkaLog, LogError};
+use rillway_log::{KafkaConfig, KafkaLog};
 
 use crate::fixture::{assert_refused, brokers};
 
-fn read(text: &str) -> Result<KafkaConfig, LogError> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    KafkaConfig::from_file(&file)
-}
-
 #[test]
 fn settings_reach_the_client() {
-    let config = read("\u{feff}# Tuning\r\n\r\n  linger.ms = 1\r\n! More\ncompression.type=zstd").unwrap();
+    let config = KafkaConfig::parse("# Tuning\r\n\r\n  linger.ms = 1\r\n! More\ncompression.type=zstd").unwrap();
     KafkaLog::connect(&brokers(), &config).unwrap();
-    let config = read("security.protocol=ssl\nssl.ca.location=/no/such/file.pem").unwrap();
+    let config = KafkaConfig::parse("security.protocol=ssl\nssl.ca.location=/no/such/file.pem").unwrap();
     assert_refused(KafkaLog::connect(&brokers(), &config), "ssl.ca.location");
 }
 
@@ -30,7 +24,10 @@ fn settings_that_would_break_a_guarantee_are_refused_by_name() {
         "partitioner",
         "bootstrap.servers",
     ] {
-        assert_refused(read(&format!("linger.ms=1\n{name}=1")), &format!("line 2: `{name}` cannot be set, because"));
+        assert_refused(
+            KafkaConfig::parse(&format!("linger.ms=1\n{name}=1")),
+            &format!("line 2: `{name}` cannot be set, because"),
+        );
     }
 }
 
@@ -46,16 +43,14 @@ fn mistakes_are_named_and_no_value_is_shown() {
         ("sasl.password=hunter2\nsasl.password=hunter2", "line 2: `sasl.password` is set twice"),
         ("sasl.jaas.config=Module required password=\"hunter2\";", "set `sasl.username` and `sasl.password`"),
     ] {
-        let error = read(text).unwrap_err();
+        let error = KafkaConfig::parse(text).unwrap_err();
         assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
         assert_refused(Err::<(), _>(error), words);
     }
-    assert_refused(read(&"#".repeat(2 << 20)), "over the limit");
-    assert_refused(KafkaConfig::from_file("/no/such/file"), "/no/such/file");
 }
 
 #[test]
 fn debug_shows_only_names() {
-    let shown = format!("{:?}", read("sasl.password=hunter2").unwrap());
+    let shown = format!("{:?}", KafkaConfig::parse("sasl.password=hunter2").unwrap());
     assert!(shown.contains("sasl.password") && !shown.contains("hunter2"), "{shown}");
 }

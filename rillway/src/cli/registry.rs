@@ -1,11 +1,12 @@
 //! The flags that name the schema registry.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use rillway_schema::{RegistryConfig, use_registry};
+
+use crate::files::{MAX_SETTINGS_BYTES, Source, secret};
 
 #[derive(Args)]
 #[command(next_help_heading = "Schema registry")]
@@ -42,19 +43,12 @@ pub struct RegistryFlags {
 impl RegistryFlags {
     /// Makes it this process's registry.
     pub fn install(&self) -> Result<()> {
-        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-        let credentials = match self.schema_registry_auth.as_ref().map(|secret| secret.strip_prefix('@').ok_or(secret))
-        {
-            Some(Ok(path)) => {
-                Some(fs::read_to_string(path).context("cannot read the file that --schema-registry-auth names")?)
-            }
-            Some(Err(secret)) => Some(secret.clone()),
-            None => None,
-        };
+        let read = |path: &Path| Source(path.into()).read_to_string(MAX_SETTINGS_BYTES).map(String::into_bytes);
+        let credentials = self.schema_registry_auth.as_deref().map(|value| secret("--schema-registry-auth", value));
         let identity = self.schema_registry_cert.as_deref().zip(self.schema_registry_key.as_deref());
         let config = RegistryConfig {
             urls: self.schema_registry.clone(),
-            credentials: credentials.map(|secret| secret.trim().to_owned()),
+            credentials: credentials.transpose()?,
             authorities: self.schema_registry_ca.as_deref().map(read).transpose()?,
             identity: identity.map(|(chain, key)| anyhow::Ok((read(chain)?, read(key)?))).transpose()?,
         };

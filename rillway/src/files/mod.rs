@@ -21,6 +21,11 @@ use rillway_record::{DataError, Format, Formats, MAX_RECORD_BYTES, Value};
 pub use lines::Lines;
 pub use options::{ColumnType, Kind, Options, parse_character, parse_encoding};
 
+/// The limit for Kafka's settings, a certificate or a key.
+pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
+/// The limit for a file of tokens or credentials.
+const MAX_SECRET_BYTES: usize = 16 << 10;
+
 /// A file, or standard input if its path is `-`.
 #[derive(Debug, Clone)]
 pub struct Source(pub PathBuf);
@@ -52,20 +57,20 @@ impl Source {
 
     /// The whole of a file that is at most `limit` bytes long.
     pub fn read_to_string(&self, limit: usize) -> Result<String> {
-        let read = || {
-            let text = text::open(self.open()?, None)?;
-            let mut bytes = Vec::new();
-            text.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() <= limit, "the file is longer than the limit of {limit} bytes");
-            String::from_utf8(bytes).map_err(|error| {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                anyhow!(
-                    "line {} is not UTF-8; save the file as UTF-8",
-                    valid.iter().filter(|byte| **byte == b'\n').count() + 1
-                )
-            })
-        };
-        read().with_context(|| self.to_string())
+        self.read_whole(limit).with_context(|| self.to_string())
+    }
+
+    fn read_whole(&self, limit: usize) -> Result<String> {
+        let mut bytes = Vec::new();
+        text::open(self.open()?, None)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= limit, "the file is longer than the limit of {limit} bytes");
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            anyhow!(
+                "line {} is not UTF-8; save the file as UTF-8",
+                valid.iter().filter(|byte| **byte == b'\n').count() + 1
+            )
+        })
     }
 
     pub fn lines(&self) -> Result<Lines<impl BufRead + use<>>> {
@@ -77,6 +82,13 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_stdin() { f.write_str("standard input") } else { self.0.display().fmt(f) }
     }
+}
+
+/// The flag's value, or with `@FILE` that file's text. No error shows the path, which may be a secret that begins with `@`.
+pub fn secret(flag: &str, value: &str) -> Result<String> {
+    let Some(path) = value.strip_prefix('@') else { return Ok(value.trim().into()) };
+    let text = Source(path.into()).read_whole(MAX_SECRET_BYTES);
+    Ok(text.with_context(|| format!("cannot read the file that {flag} names"))?.trim().into())
 }
 
 /// Takes each record's key and value, in the topic's formats.

@@ -56,7 +56,7 @@ impl Rig {
     pub fn new(brokers: &str, coordinators: usize, lease: &str) -> Self {
         let (sandbox, mut network) = (Sandbox::new(), Network::default());
         sandbox.write("kafka.properties", KAFKA_SETTINGS);
-        let log = KafkaLog::connect(brokers, &KafkaConfig::from_file(sandbox.path("kafka.properties")).unwrap());
+        let log = KafkaLog::connect(brokers, &KafkaConfig::parse(KAFKA_SETTINGS).unwrap());
         let brokers = network.proxy(Link::Brokers, brokers);
         let addresses: Vec<String> = (0..coordinators).map(|_| free_address()).collect();
         let fronts = network.proxy(Link::Coordinators, &addresses.join(","));

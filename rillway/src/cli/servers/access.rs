@@ -1,7 +1,5 @@
 //! The flags for tokens and TLS, and the rule on where a server may listen.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 
@@ -11,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use rillway_proto::access::{Access, Identity, Token, Tokens, Trust};
 use tracing::warn;
 
-const MAX_TOKEN_FILE_BYTES: u64 = 16 << 10;
+use crate::files::secret;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
@@ -113,17 +111,7 @@ impl Server {
 /// Reads a flag's tokens. Clap must not, since its errors repeat the value.
 pub fn tokens(flag: &str, value: Option<&str>) -> Result<Vec<Token>> {
     let Some(value) = value else { return Ok(Vec::new()) };
-    let mut text = String::new();
-    match value.strip_prefix('@') {
-        Some(path) => {
-            let size = File::open(path).and_then(|file| file.take(MAX_TOKEN_FILE_BYTES + 1).read_to_string(&mut text));
-            let size = size.with_context(|| format!("cannot read the file that {flag} names"))?;
-            ensure!(size as u64 <= MAX_TOKEN_FILE_BYTES, "{flag}: its file is over {MAX_TOKEN_FILE_BYTES} bytes");
-        }
-        None => text.push_str(value),
-    }
-    let each = text.trim_start_matches('\u{feff}').trim().split([',', '\n']);
-    each.map(|token| Token::new(token.trim()).context(flag.to_owned())).collect()
+    secret(flag, value)?.split([',', '\n']).map(|token| Token::new(token.trim()).context(flag.to_owned())).collect()
 }
 
 #[cfg(test)]
@@ -139,6 +127,8 @@ mod tests {
         };
         assert_eq!(read("\u{feff}0123456789abcdef\r\nfedcba9876543210\r\n"), Some(2));
         assert_eq!(read("\n"), None);
+        assert_eq!(read(&"0123456789abcdef\n".repeat(1000)), None);
+        assert!(!format!("{:#}", tokens("--admin-token", Some("@hunter2")).unwrap_err()).contains("hunter2"));
         assert!(tokens("--admin-token", Some("")).is_err());
     }
 }

@@ -13,12 +13,13 @@ use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use rillway_log::{KafkaConfig, KafkaLog, Log};
 use rillway_proto::wire::is_address;
 
 use super::in_background;
+use crate::files::{MAX_SETTINGS_BYTES, Source};
 pub use access::tokens;
 pub use coordinator::CoordinatorServer;
 pub use dev::Dev;
@@ -36,7 +37,9 @@ struct KafkaFlags {
 
 impl KafkaFlags {
     fn config(&self) -> Result<KafkaConfig> {
-        Ok(self.kafka_config.as_deref().map(KafkaConfig::from_file).transpose()?.unwrap_or_default())
+        let Some(file) = self.kafka_config.clone().map(Source) else { return Ok(KafkaConfig::default()) };
+        let text = file.read_to_string(MAX_SETTINGS_BYTES).context("--kafka-config")?;
+        KafkaConfig::parse(&text).with_context(|| format!("Kafka settings in {file}"))
     }
 }
 
@@ -62,4 +65,27 @@ fn address(text: &str) -> Result<String> {
     ensure!(!bare.starts_with("https://"), "write it as HOST:PORT; a server calls over TLS when it has --tls-cert");
     ensure!(is_address(bare), "write it as HOST:PORT, such as {DEFAULT_COORDINATOR}");
     Ok(bare.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::KafkaFlags;
+
+    #[test]
+    fn kafkas_settings_are_read_however_they_were_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            let config = KafkaFlags { kafka_config: Some(file.path().into()) }.config();
+            config.map_or_else(|error| format!("{error:#}"), |config| format!("{config:?}"))
+        };
+        let text = "\u{feff}# Zürich\r\nsecurity.protocol=ssl\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [text.as_bytes(), text.replace('\n', "").as_bytes(), &utf16] {
+            assert_eq!(read(saved), r#"KafkaConfig { names: ["security.protocol"], .. }"#);
+        }
+        assert!(read(b"linger.ms=1\n# Z\xfcrich").contains("line 2 is not UTF-8"));
+        assert!(read(b"\nacks=1").contains(&format!("{}: line 2: `acks`", file.path().display())));
+        assert!(read(&[b'#'; 2 << 20]).contains("longer than the limit"));
+    }
 }
