@@ -58,12 +58,17 @@ impl CaseFile {
     }
 
     fn parse(text: &str) -> Result<Self> {
+        ensure!(!text.trim().is_empty(), "the file is empty; it needs `topology` and `cases`");
         let options = serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true };
         let file: WrittenFile = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
             let message = error.to_string();
             // Its pointer to the place knows no file name.
             let lines = message.strip_prefix("error: ").unwrap_or(&message).lines();
-            let lines: Vec<_> = lines.filter(|line| !line.trim_start().starts_with("--> ")).collect();
+            let mut lines: Vec<_> = lines.filter(|line| !line.trim_start().starts_with("--> ")).collect();
+            // Text from a web page has them, and the quoted lines then look right.
+            if message.contains('\u{a0}') {
+                lines.push("these lines hold a no-break space, which YAML does not take for a space");
+            }
             anyhow!("{}", lines.join("\n"))
         })?;
         ensure!(!file.cases.is_empty(), "`cases` is empty");
@@ -139,6 +144,8 @@ mod tests {
             "line 6: a record has no field `valeu`; did you mean `value`?"
         );
         assert!(refusal("    input: []\n").starts_with("line 3: the case expects nothing"));
+        assert!(refusal("    input:\u{a0}[]\n    output: []\n").contains("no-break space"));
+        assert!(CaseFile::parse("\n").is_err_and(|error| error.to_string().contains("the file is empty")));
     }
 
     #[test]
