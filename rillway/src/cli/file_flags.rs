@@ -34,9 +34,12 @@ pub struct FileFlags {
     /// The line that holds the header
     #[arg(long, value_name = "N")]
     header_line: Vec<String>,
-    /// Lines of a table to leave out, such as units or a total; `none` reads all as data
+    /// Lines of a table to leave out, such as units or a total; `headers` is every repeat of the header
     #[arg(long, value_name = "N,...")]
     skip_lines: Vec<String>,
+    /// Lines of a table to read as data, although they look like units, a total or the header
+    #[arg(long, value_name = "N,...")]
+    keep_lines: Vec<String>,
     /// Leave out the lines of a table that begin with this
     #[arg(long, value_name = "CHARACTER")]
     comment: Vec<String>,
@@ -54,7 +57,9 @@ impl FileFlags {
             types.extend(list.split(',').map(column_type).collect::<Result<Vec<_>>>().context("--types")?);
         }
         let line = |text: &str| text.parse().ok().filter(|line| *line > 0).context("expected a line's number, from 1");
-        let lines = |list: &str| list.split(',').filter(|_| list != "none").map(line).collect();
+        let lines = |list: Vec<&str>| list.into_iter().map(line).collect::<Result<Vec<_>>>();
+        let (headers, skipped): (Vec<_>, _) =
+            aim.items("--skip-lines", &self.skip_lines)?.into_iter().partition(|item| *item == "headers");
         Ok(Options {
             kind: aim.last("--format", &self.format, choice)?,
             key: aim.last("--key", &self.key, |field| Ok(field.to_owned()))?,
@@ -64,7 +69,9 @@ impl FileFlags {
             decimal: aim.last("--decimal", &self.decimal, choice)?,
             date_order: aim.last("--date-order", &self.date_order, choice)?,
             header_line: aim.last("--header-line", &self.header_line, line)?,
-            skip_lines: aim.last("--skip-lines", &self.skip_lines, lines)?,
+            skip_lines: lines(skipped).context("--skip-lines")?,
+            skip_headers: !headers.is_empty(),
+            keep_lines: lines(aim.items("--keep-lines", &self.keep_lines)?).context("--keep-lines")?,
             comment: aim.last("--comment", &self.comment, parse_character)?,
             columns: aim.last("--columns", &self.columns, |names| Ok(names.split(',').map(Into::into).collect()))?,
             scope: if topics.len() > 1 { format!("{topic}=") } else { String::new() },
@@ -91,7 +98,18 @@ impl Aim<'_> {
         [for_all, for_this].concat()
     }
 
+    /// The items of all the flag's lists, so that each use of it adds to the others.
+    fn items<'v>(&self, flag: &str, given: &'v [String]) -> Result<Vec<&'v str>> {
+        self.check(flag, given)?;
+        Ok(self.values(given).into_iter().flat_map(|list| list.split(',')).collect())
+    }
+
     fn last<T>(&self, flag: &str, given: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.check(flag, given)?;
+        self.values(given).pop().map(parse).transpose().context(flag.to_owned())
+    }
+
+    fn check(&self, flag: &str, given: &[String]) -> Result<()> {
         let mut aims = given.iter().filter_map(|value| Some(value.split_once('=')?.0));
         if let Some(stray) = aims.find(|topic| !topic.is_empty() && !self.topics.contains(topic)) {
             bail!(
@@ -99,7 +117,7 @@ impl Aim<'_> {
                 did_you_mean(stray, self.topics.iter().copied())
             );
         }
-        self.values(given).pop().map(parse).transpose().context(flag.to_owned())
+        Ok(())
     }
 }
 
@@ -133,5 +151,13 @@ mod tests {
         assert_eq!(options("flights").types, [("zip".into(), ColumnType::Text), ("n".into(), ColumnType::Integer)]);
         let refusal = flags.options("plane", &["plane"]).unwrap_err().to_string();
         assert_eq!(refusal, "--key is aimed at `planes`, which has no file; did you mean `plane`?");
+    }
+
+    #[test]
+    fn lists_of_lines_add_up() {
+        let skip_lines = ["2", "planes=headers,9", "flights=5"].map(String::from).into();
+        let flags = FileFlags { skip_lines, keep_lines: vec!["3,4".into()], ..FileFlags::default() };
+        let options = flags.options("planes", &["flights", "planes"]).unwrap();
+        assert_eq!((options.skip_lines, options.skip_headers, options.keep_lines), (vec![2, 9], true, vec![3, 4]));
     }
 }

@@ -16,8 +16,12 @@ pub struct Options {
     pub decimal: Option<Decimal>,
     pub date_order: Option<DateOrder>,
     pub header_line: Option<u64>,
-    /// The lines that are no rows. Once this is given, even empty, all others are data.
-    pub skip_lines: Option<Vec<u64>>,
+    /// The lines that are no rows.
+    pub skip_lines: Vec<u64>,
+    /// Repeats of the header are no rows.
+    pub skip_headers: bool,
+    /// The lines that are data, although they look like units, a total or the header.
+    pub keep_lines: Vec<u64>,
     /// Lines that begin with it are no rows.
     pub comment: Option<u8>,
     /// The names of the columns of a file that has no header.

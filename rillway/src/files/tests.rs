@@ -47,6 +47,10 @@ fn keyed(key: &str) -> Options {
     Options { key: Some(key.into()), ..Options::default() }
 }
 
+fn header_at(line: u64) -> Options {
+    Options { header_line: Some(line), ..Options::default() }
+}
+
 #[track_caller]
 fn assert_refused(outcome: Result<Vec<String>, String>, parts: &[&str]) {
     let message = outcome.expect_err("the file is refused");
@@ -79,9 +83,6 @@ fn every_way_of_saving_a_table_gives_the_same_records() {
         CLEAN.replace("1234.5", " \"1,234.5\""),
         CLEAN.replace("NA", ""),
         CLEAN.replace('\n', ",,\n\n,,,\n  \n"),
-        format!("Prices\nExported by Ada, in March\n\n{CLEAN}"),
-        format!("Prices,,,\n,,,\n{CLEAN}"),
-        CLEAN.replace("Köln", "city,zip,price,day\nKöln"),
         CLEAN.replace("1234.5", "１２３４．５"),
         dated("3/25/2024", "4/3/2024"),
         dated("25/03/24", "03/04/24"),
@@ -113,14 +114,21 @@ fn cells_keep_what_makes_them_text_or_exact() {
 
 #[test]
 fn no_row_is_left_out_on_a_guess() {
-    let skipping = |lines: &[u64]| Options { skip_lines: Some(lines.into()), ..Options::default() };
+    let skipping = |lines: &[u64]| Options { skip_lines: lines.into(), ..Options::default() };
+    let keeping = |line| Options { keep_lines: vec![line], ..Options::default() };
     let (total, units) = (format!("{CLEAN}Total,,1234.5,\n"), "n,price\n,EUR\n1,2\n3,4\n");
-    assert_refused(csv(&total), &["line 4 may be the total", "--skip-lines 4", "--skip-lines none"]);
+    assert_refused(csv(&total), &["line 4 may be the total", "--skip-lines 4", "--keep-lines 4"]);
     assert_eq!(read(Kind::Csv, &total, &skipping(&[4])).unwrap(), CLEAN_RECORDS);
-    assert_eq!(read(Kind::Csv, &total, &skipping(&[])).unwrap().len(), 3);
+    assert_eq!(read(Kind::Csv, &total, &keeping(4)).unwrap().len(), 3);
     assert_refused(csv(units), &["line 2 may be a row of units", "--skip-lines 2"]);
     assert_eq!(read(Kind::Csv, units, &skipping(&[2])).unwrap()[0], r#"{"n":1,"price":2}"#);
-    assert_eq!(read(Kind::Csv, units, &skipping(&[])).unwrap()[0], r#"{"n":null,"price":"EUR"}"#);
+    assert_eq!(read(Kind::Csv, units, &keeping(2)).unwrap()[0], r#"{"n":null,"price":"EUR"}"#);
+    // The answer for one line is none for another.
+    assert_refused(read(Kind::Csv, format!("{units}Total,6\n"), &skipping(&[2])), &["line 5 may be the total"]);
+    assert_refused(read(Kind::Csv, units, &header_at(1)), &["line 2 may be a row of units"]);
+    let wrapped = units.replace("EUR", "\"EUR\nper kg\"");
+    assert_refused(csv(&wrapped), &["--skip-lines 2,3 "]);
+    assert_eq!(read(Kind::Csv, wrapped, &skipping(&[2, 3])).unwrap().len(), 2);
 
     let firms = |last: &str| csv(format!("firm,n\n{}{last}", "a,1\n".repeat(10_005))).map(|records| records.len());
     assert_eq!(firms("Total,10005\nb,1\n"), Ok(10_007));
@@ -134,7 +142,31 @@ fn no_row_is_left_out_on_a_guess() {
         CLEAN_RECORDS
     );
     assert_eq!(csv("tag,n\n# one,1\n").unwrap(), [r##"{"tag":"# one","n":1}"##]);
-    assert_refused(csv(format!("```csv\n{CLEAN}```\n")), &["line 5", "--skip-lines"]);
+    assert_refused(read(Kind::Csv, format!("```csv\n{CLEAN}```\n"), &header_at(2)), &["line 5", "--skip-lines"]);
+}
+
+#[test]
+fn titles_and_repeated_headers_are_left_out_only_when_asked() {
+    for (titles, line) in [("Prices\nExported by Ada, in March\n\n", 4), ("Prices,,,\n,,,\n", 3)] {
+        let file = format!("{titles}{CLEAN}");
+        assert_refused(csv(&file), &["line 1 may be a title", &format!("--header-line {line} ")]);
+        assert_eq!(read(Kind::Csv, &file, &header_at(line)).unwrap(), CLEAN_RECORDS);
+    }
+    let sparse = "name,,\nada,x,y\nbob,z,w\n";
+    assert_refused(csv(sparse), &["--header-line 1 "]);
+    assert_eq!(read(Kind::Csv, sparse, &header_at(1)).unwrap()[0], r#"{"name":"ada","column2":"x","column3":"y"}"#);
+
+    let skipping = Options { skip_headers: true, ..Options::default() };
+    for header in ["city,zip,price,day", "\u{feff}\"city\",\"zip\",\"price\",\"day\""] {
+        let joined = CLEAN.replace("Köln", &format!("{header}\nKöln"));
+        assert_refused(csv(&joined), &["line 3 may be a repeat", "--skip-lines headers", "--keep-lines 3"]);
+        assert_eq!(read(Kind::Csv, &joined, &skipping).unwrap(), CLEAN_RECORDS);
+    }
+    let long = format!("from,to\n{}from,to\n", "a,b\n".repeat(10_005));
+    assert_refused(csv(&long), &["line 10007 may be a repeat"]);
+    assert_eq!(read(Kind::Csv, &long, &skipping).unwrap().len(), 10_005);
+    let keeping = Options { keep_lines: vec![10_007], ..Options::default() };
+    assert_eq!(read(Kind::Csv, &long, &keeping).unwrap()[10_005], r#"{"from":"from","to":"to"}"#);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Rows that may not be data: units below the header, and a total at the end.
+//! Rows that may not be data: units below the header, a repeat of the header, and a total at the end.
 //!
 //! To leave one out could lose a record, and to read it could spoil every sum. So the user must say.
 
@@ -26,8 +26,17 @@ pub fn may_be_total(row: &Row) -> bool {
     row.filled() > 1 && TOTAL_LABELS.iter().any(|total| total.eq_ignore_ascii_case(label))
 }
 
-pub fn doubt(&Row { line, .. }: &Row, what: &str, scope: &str) -> Error {
+/// Files that were joined with `cat` each bring their header. A byte-order mark there hides the first quote from the parser.
+pub fn repeats_header(row: &Row, header: &Row) -> bool {
+    let unquoted = |(cell, name): (&str, &str)| cell.trim_matches('"') == name.trim_matches('"');
+    header.width() > 1 && row.width() == header.width() && row.cells().zip(header.cells()).all(unquoted)
+}
+
+/// `kind` is the word for all such rows in `--skip-lines`, if there is one.
+pub fn doubt(row: &Row, what: &str, kind: Option<&str>, scope: &str) -> Error {
+    let (line, lines) = (row.line, Vec::from_iter(row.lines().map(|line| line.to_string())).join(","));
+    let skipped = kind.unwrap_or(&lines);
     anyhow!(
-        "line {line} may be {what}; --skip-lines {scope}{line} leaves it out, and --skip-lines {scope}none reads it"
+        "line {line} may be {what}; --skip-lines {scope}{skipped} leaves it out, and --keep-lines {scope}{line} reads it"
     )
 }

@@ -35,44 +35,46 @@ pub(super) fn read(mut text: impl BufRead, usual: u8, options: &Options, out: &m
 
     let mut sample = Vec::new();
     fill(&mut sample, &mut rows, options.header_line.unwrap_or(0))?;
-    let header = match (&options.columns, options.header_line, sample.first()) {
-        (_, _, None) => {
-            ensure!(options.header_line.is_none(), "--header-line is past the last row");
-            return Ok(());
-        }
-        (Some(_), None, _) => None,
-        (_, Some(_), _) => Some(sample.remove(0)),
-        (None, None, Some(_)) => {
-            let titles = layout::find_header(&sample);
-            let header = sample.drain(..=titles).next_back().expect("the range holds the header");
-            if titles > 0 {
-                out.note(format!("line {} is taken as the header; --header-line names another", header.line));
-            }
-            Some(header)
-        }
+    let Some(first) = sample.first() else {
+        ensure!(options.header_line.is_none(), "--header-line is past the last row");
+        return Ok(());
     };
+    let scope = &options.scope;
+    if options.columns.is_none() && options.header_line.is_none() {
+        let (first, likely) = (first.line, sample[layout::find_header(&sample)].line);
+        ensure!(
+            likely == first,
+            "line {first} may be a title; --header-line {scope}{likely} takes line {likely} as the header and leaves \
+             out those above it, and --header-line {scope}{first} takes this one"
+        );
+    }
+    let header = (options.columns.is_none() || options.header_line.is_some()).then(|| sample.remove(0));
     fill(&mut sample, &mut rows, 0)?;
-    // Files that were joined with `cat` each bring their header.
-    let is_header = |row: &Row| header.as_ref().is_some_and(|it| it.width() > 1 && row.cells().eq(it.cells()));
-    sample.retain(|row| !is_header(row));
-    let has_doubts = options.skip_lines.is_none();
+    let is_doubted = |row: &Row| !options.keep_lines.contains(&row.line);
+    let unless_header = |row: Result<Row>| match (row, &header) {
+        (Ok(row), Some(header)) if margins::repeats_header(&row, header) && is_doubted(&row) => {
+            (!options.skip_headers).then(|| Err(margins::doubt(&row, "a repeat of the header", Some("headers"), scope)))
+        }
+        (row, _) => Some(row),
+    };
+    let sample = sample.into_iter().map(Ok).filter_map(unless_header).collect::<Result<Vec<_>>>()?;
     if let [first, below @ ..] = sample.as_slice()
-        && has_doubts
-        && options.header_line.is_none()
+        && is_doubted(first)
         && margins::may_be_units(first, below)
     {
-        return Err(margins::doubt(first, "a row of units", &options.scope));
+        return Err(margins::doubt(first, "a row of units", None, scope));
     }
 
     let mut table = Table::new(header.as_ref(), &sample, separator, options, out)?;
+    let rest = std::iter::from_fn(|| rows.read().transpose()).filter_map(unless_header);
     // Held back until another row shows that it is not the last.
     let mut total = None;
-    for row in sample.into_iter().map(Ok).chain(std::iter::from_fn(|| rows.read().transpose())) {
-        let Some(row) = Some(row?).filter(|row| !is_header(row)) else { continue };
+    for row in sample.into_iter().map(Ok).chain(rest) {
+        let row = row?;
         total.take().iter().try_for_each(|row| table.push(row, out))?;
-        if has_doubts && margins::may_be_total(&row) { total = Some(row) } else { table.push(&row, out)? }
+        if margins::may_be_total(&row) && is_doubted(&row) { total = Some(row) } else { table.push(&row, out)? }
     }
-    total.map_or(Ok(()), |row| Err(margins::doubt(&row, "the total of the rows above", &options.scope)))
+    total.map_or(Ok(()), |row| Err(margins::doubt(&row, "the total of the rows above", None, scope)))
 }
 
 fn fill(sample: &mut Vec<Row>, rows: &mut Rows<'_, impl BufRead>, first_line: u64) -> Result<()> {

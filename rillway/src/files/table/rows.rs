@@ -1,6 +1,7 @@
 //! Splits text into rows of cells.
 
 use std::io::BufRead;
+use std::ops::RangeInclusive;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
@@ -44,6 +45,11 @@ impl Row {
         self.cells().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
+    /// A quoted cell may hold line breaks.
+    pub fn lines(&self) -> RangeInclusive<u64> {
+        self.line..=self.line + self.text.matches('\n').count() as u64
+    }
+
     pub fn footprint(&self) -> usize {
         self.text.len() + self.ends.len() * size_of::<u32>()
     }
@@ -73,8 +79,7 @@ impl<'a, R: BufRead> Rows<'a, R> {
     pub fn read(&mut self) -> Result<Option<Row>> {
         loop {
             let Some(first) = self.skip(|byte| byte == b'\n')? else { return Ok(None) };
-            if Some(first) == self.options.comment || self.options.skip_lines.iter().flatten().any(|n| *n == self.line)
-            {
+            if Some(first) == self.options.comment || self.options.skip_lines.contains(&self.line) {
                 self.skip(|byte| byte != b'\n')?;
                 continue;
             }
