@@ -5,10 +5,16 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use rillway_record::time;
 
 /// The start of an SQL comment. Quoted text and block comments are matched only to pass over them.
 static COMMENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|(?s:/\*.*?\*/)|--"#).expect("the pattern is valid"));
+
+/// Digits in the form of a date. Quoted text and comments are matched only to pass over them.
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"'[^']*'|"[^"]*"|(?s:/\*.*?\*/)|--.*|\b[0-9]{4}-[0-9]{2}-[0-9]{2}\b"#).expect("the pattern is valid")
+});
 
 /// Puts back the line break that ends each `--` comment, where YAML has made a space of it.
 /// Every character stays in its place.
@@ -61,6 +67,7 @@ pub(super) fn refusal(text: &str, written: &str, quote: char) -> Option<String> 
 
 /// A remark on a date that has no quotes at all, which is two subtractions.
 pub(super) fn bare_date(text: &str) -> Option<String> {
-    let is_date = text.len() == 10 && rillway_record::time::parse_timestamp(text).is_ok() && text.contains('-');
-    is_date.then(|| format!("{text} is a subtraction; for a date write DATE '{text}', and for text \"'{text}'\""))
+    let is_date = |found: &&str| found.starts_with(char::is_numeric) && time::parse_timestamp(found).is_ok();
+    let date = DATE.find_iter(text).map(|found| found.as_str()).find(is_date)?;
+    Some(format!("{date} is a subtraction; for a date write DATE '{date}', and for text \"'{date}'\""))
 }

@@ -92,6 +92,8 @@ fn what_yaml_has_altered_is_refused_but_a_stored_application_still_reads() {
     let error = Topology::from_yaml(&format!("application: a\n{}", pipeline("map_values: '12:30'")), "f").unwrap_err();
     assert!(error.to_string().contains(r#""'12:30'""#), "{error}");
     assert!(topology(&pipeline("map_values: 2024-03-09")).review().unwrap()[0].contains("DATE '2024-03-09'"));
+    assert!(topology(&pipeline("filter: date(value) > 2024-03-09")).review().unwrap()[0].contains("DATE '2024-03-09'"));
+    assert!(topology(&pipeline("filter: value > '2024-03-09' -- not 2024-03-10")).review().unwrap().is_empty());
 
     let meant = r#"- map_values: ["'01234'", 1234, "[1]", "'\t\x1f'", "regexp_matches(value, '\\bcat')", 'value']"#;
     assert_eq!(result_of(meant, r#""cat""#), r#"k=["01234",1234,[1],"\t\u001f",true,"cat"]"#);
