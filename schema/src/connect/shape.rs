@@ -94,8 +94,11 @@ impl Shape {
                 Ok(Object::from_iter(entry).into())
             })?,
             (Self::Map(shapes), b'{') => {
-                let entries = parse::<BTreeMap<Text, &RawValue>>(text)?.into_iter();
+                let mut entries = Vec::from_iter(parse::<BTreeMap<Text, &RawValue>>(text)?);
+                // The values are slices of the text, so their addresses give the written order.
+                entries.sort_by_key(|(_, it)| it.get().as_ptr());
                 entries
+                    .into_iter()
                     .map(|(key, it)| Ok((key, shapes[1].read(it, wanted)?)))
                     .collect::<Result<Object, DataError>>()?
                     .into()

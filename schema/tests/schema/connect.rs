@@ -50,6 +50,14 @@ fn a_change_event_gives_its_row_a_tombstone_or_a_reason() {
 }
 
 #[test]
+fn a_map_keeps_its_written_order() {
+    let schema = r#"{"type": "map", "values": {"type": "int32", "name": "io.debezium.time.Date"}}"#;
+    let map =
+        open(Envelope::Connect, Format::Json, format!(r#"{{"schema": {schema}, "payload": {{"b": 0, "a": 1}}}}"#));
+    assert_eq!(map.unwrap().to_string(), r#"{"b":"1970-01-01","a":"1970-01-02"}"#);
+}
+
+#[test]
 fn each_record_is_typed_by_its_own_schema() {
     let reader = EnvelopeReader::new(Envelope::Connect, &Formats::default()).unwrap();
     for scale in (0..20).chain(0..20) {
