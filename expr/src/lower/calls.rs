@@ -78,6 +78,11 @@ impl Lowering<'_> {
             let given = arguments.len();
             return Err(self.call_error(written, format_args!("takes {fewest} or {most} arguments, not {given}")));
         }
+        if name == "strftime" {
+            // It takes its arguments in either order.
+            self.refuse_zone_of_local_time(arguments[0], arguments[1])?;
+            self.refuse_zone_of_local_time(arguments[1], arguments[0])?;
+        }
         if name == "timezone" { self.at_time_zone(arguments[0], arguments[1]) } else { self.call(function, &arguments) }
     }
 

@@ -7,12 +7,23 @@ use sqlparser::ast::{self, BinaryOperator, Expr as Sql};
 
 use super::calls::plain_argument;
 use super::{Lowered, Lowering};
+use crate::CompileError;
 use crate::functions::{self, syntax};
 
 impl Lowering<'_> {
     pub(super) fn at_time_zone(&mut self, zone: &Sql, time: &Sql) -> Lowered {
         let to_local = functions::named("timezone").expect("the table of time functions has it");
         self.call(if is_local(time) { &syntax::FROM_LOCAL } else { to_local }, &[zone, time])
+    }
+
+    /// A local time does not know its zone. Labelled as UTC, it would name another instant.
+    pub(super) fn refuse_zone_of_local_time(&self, time: &Sql, format: &Sql) -> Result<(), CompileError> {
+        let names_zone = || format.to_string().split("%%").any(|part| part.contains("%z") || part.contains("%Z"));
+        if is_local(time) && names_zone() {
+            let advice = "leave it out, or format the instant without `timezone`";
+            return Err(self.error(format, format_args!("`%z` or `%Z` would label this local time as UTC; {advice}")));
+        }
+        Ok(())
     }
 }
 
