@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rillway_engine::runtime::has_records_ahead;
 use rillway_log::{Committed, Log};
+use rillway_plan::{Catalog, Layout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Exactness, SavedOffset};
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout, TopicRole};
-use rillway_topology::runtime::has_records_ahead;
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
@@ -49,14 +49,14 @@ pub async fn keep_house(node: &Node) {
         for (spec, catalog) in specs.iter().filter_map(|spec| Some((spec, catalog.as_ref().ok()?))) {
             let Done { inputs, internal_topics: watch, .. } = done.entry(spec.id).or_default();
             if let Err(error) = inputs.look(node, spec, catalog).await {
-                tracing::warn!(application = spec.layout.settings.application, %error, "cannot check its input topics");
+                tracing::warn!(application = spec.layout().settings.application, %error, "cannot check its input topics");
             }
             if let Err(error) = watch.look(node, spec).await {
-                let application = &spec.layout.settings.application;
+                let application = &spec.layout().settings.application;
                 tracing::warn!(application, %error, "cannot check its internal topics");
             }
             let trouble =
-                missing_input(&spec.layout, catalog).or_else(|| watch.trouble.clone().or(inputs.trouble.clone()));
+                missing_input(spec.layout(), catalog).or_else(|| watch.trouble.clone().or(inputs.trouble.clone()));
             troubles.extend(trouble.map(|trouble| (spec.id, trouble)));
         }
         node.inform(|leader, _| leader.set_topic_troubles(troubles));
@@ -65,7 +65,7 @@ pub async fn keep_house(node: &Node) {
             continue;
         }
         for spec in specs {
-            let application = &spec.layout.settings.application;
+            let application = &spec.layout().settings.application;
             if let Err(error) = tend(node, &spec, done.entry(spec.id).or_default(), round).await {
                 tracing::warn!(application, %error, "cannot copy its offsets or trim its repartition topics");
             }
@@ -81,8 +81,8 @@ fn missing_input(layout: &Layout, catalog: &Catalog) -> Option<String> {
 }
 
 async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
-    let (app, group) = (spec.id, spec.layout.settings.application.clone());
-    let places = input_places(&spec.layout);
+    let (app, group) = (spec.id, spec.layout().settings.application.clone());
+    let places = input_places(spec.layout());
     let (is_stopped, saved) = {
         let cluster = node.raft.cluster();
         let Some(known) = cluster.apps.get(&app) else { return Ok(()) };
@@ -121,7 +121,7 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
         node.record(vec![Change::SaveOffsets { app, offsets }]).await?;
     }
 
-    let repartitions = spec.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Repartition { .. }));
+    let repartitions = spec.layout().topics.iter().filter(|topic| matches!(topic.role, TopicRole::Repartition { .. }));
     let repartitions = repartitions.filter(|topic| !done.internal_topics.recreated.contains(&topic.name));
     let repartitions: BTreeSet<_> = repartitions.map(|topic| topic.name.as_str()).collect();
     let mut consumed: Vec<_> = committed.into_iter().map(|(place, at)| (place, at.offset)).collect();
@@ -142,13 +142,13 @@ async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Resul
 pub async fn clean_up(node: &Node, app: AppId) -> Result<(), ApiError> {
     let _turn = node.topics_lock.lock().await;
     let Some(App { spec, rollout, .. }) = node.raft.cluster().apps.get(&app).cloned() else { return Ok(()) };
-    let prepared = rollout.iter().flat_map(|rollout| &rollout.next.layout.topics);
-    for topic in spec.layout.topics.iter().chain(prepared).filter(|topic| topic.role.is_internal()) {
+    let prepared = rollout.iter().flat_map(|rollout| &rollout.next.layout().topics);
+    for topic in spec.layout().topics.iter().chain(prepared).filter(|topic| topic.role.is_internal()) {
         // A later leader may have finished this, and given the name to another application.
         node.confirm().await?;
         let name = topic.name.clone();
         node.on_log(move |log| log.delete_topic(&name).map_err(log_failure)).await?;
     }
     node.confirm().await?;
-    node.on_log(move |log| log.delete_group(&spec.layout.settings.application).map_err(log_failure)).await
+    node.on_log(move |log| log.delete_group(&spec.layout().settings.application).map_err(log_failure)).await
 }

@@ -5,39 +5,18 @@ use std::sync::Arc;
 use rillway_proto::cluster::{AppSpec, Definition, Registration};
 use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, WorkerId};
-use rillway_topology::layout::{Layout, Settings, StoreLayout, SubTopologyLayout};
+use rillway_topology::Topology;
 use uuid::Uuid;
 
 /// `tasks` has a count for each sub-topology. The first has a store.
 pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
-    let sub_topology = |(index, tasks): (usize, &u32)| SubTopologyLayout {
-        name: format!("part{index}"),
-        tasks: *tasks,
-        inputs: Vec::new(),
-        nodes: Vec::new(),
-    };
-    let store = StoreLayout {
-        placement: None,
-        name: "counts".into(),
-        kind: "key_value".into(),
-        sub_topology: Some(0),
-        changelog: Some("counts.changelog".into()),
-        source_topic: None,
-        meaning: String::new(),
-        basis: Default::default(),
-    };
-    let layout = Layout {
-        rewrites: Vec::new(),
-        has_inherited_topics: false,
-        timestamps: Default::default(),
-        settings: Settings { standbys, ..Settings::new(format!("app{number}")) },
-        catalog: Default::default(),
-        sub_topologies: tasks.iter().enumerate().map(sub_topology).collect(),
-        topics: Vec::new(),
-        stores: vec![store],
-    };
-    let definition = Definition::Yaml { text: String::new(), files: Default::default() };
-    Arc::new(AppSpec::first(AppId(Uuid::from_u128(number)), definition, layout))
+    let topics = Vec::from_iter((0..tasks.len()).map(|index| format!("part{index}")));
+    let sources: String = topics[1..].iter().map(|topic| format!(", {topic}: {{stream: {topic}}}")).collect();
+    let text =
+        format!("{{application: app{number}, standbys: {standbys}, sources: {{counts: {{table: part0}}{sources}}}}}");
+    let catalog = topics.into_iter().zip(tasks.iter().copied()).collect();
+    let plan = Topology::from_yaml(&text, "fixture").unwrap().plan(&catalog).unwrap();
+    Arc::new(AppSpec::first(AppId(Uuid::from_u128(number)), Definition::Yaml { text, files: Default::default() }, plan))
 }
 
 pub fn registration(name: &str, threads: u32) -> Registration {

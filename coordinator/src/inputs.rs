@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_log::{Log, LogError};
+use rillway_plan::{Catalog, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::cluster::AppSpec;
 use rillway_proto::figures::Obstacle;
-use rillway_topology::layout::{Catalog, TopicRole};
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
@@ -35,7 +35,7 @@ impl Following {
         let own = spec.clone();
         let mismatch = node.on_log(move |log| first_mismatch(log, &own).map_err(log_failure)).await?;
         self.trouble = None;
-        match (mismatch, spec.layout.new_match(catalog)) {
+        match (mismatch, spec.plan.current().and_then(|plan| plan.new_match(catalog))) {
             (Some((false, reason)), _) => halt(node, spec, reason).await,
             (Some((true, reason)), _) => match self.replan(node, spec, "its input has more partitions").await? {
                 Some(refusal) => halt(node, spec, format!("{reason}; {refusal}")).await,
@@ -87,7 +87,7 @@ pub async fn keep_placing_keys(node: &Node) {
                 other => other.map(drop),
             };
             if let Err(error) = outcome {
-                tracing::warn!(application = spec.layout.settings.application, %error, "cannot plan for misplaced keys");
+                tracing::warn!(application = spec.layout().settings.application, %error, "cannot plan for misplaced keys");
             }
         }
     }
@@ -108,7 +108,8 @@ async fn halt(node: &Node, spec: &AppSpec, reason: String) -> Result<(), ApiErro
 /// Whether the input has only grown, and how it differs from the plan. One that was made anew comes first.
 fn first_mismatch(log: &dyn Log, spec: &AppSpec) -> Result<Option<(bool, String)>, LogError> {
     let mut found = Vec::new();
-    for topic in spec.layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through))
+    for topic in
+        spec.layout().topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through))
     {
         let shape = match log.topic_shape(&topic.name) {
             Err(LogError::UnknownTopic(_)) => continue,

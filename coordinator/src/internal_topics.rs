@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rillway_log::{Log, LogError, TopicShape};
+use rillway_plan::edit::Switch;
+use rillway_plan::{Layout, TopicLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::cluster::AppSpec;
-use rillway_topology::layout::{Layout, TopicLayout, TopicRole};
-use rillway_topology::upgrade::Switch;
 use uuid::Uuid;
 
 use crate::cluster::{Change, Rollout};
@@ -70,11 +70,11 @@ pub struct TopicWatch {
 
 impl TopicWatch {
     pub async fn look(&mut self, node: &Node, spec: &Arc<AppSpec>) -> Result<(), ApiError> {
-        let (own, name) = (spec.clone(), &spec.layout.settings.application);
-        let shapes = node.on_log(move |log| shapes(log, &own.layout)).await?;
+        let (own, name) = (spec.clone(), &spec.layout().settings.application);
+        let shapes = node.on_log(move |log| shapes(log, own.layout())).await?;
         let missed_before = std::mem::take(self).missing;
         let (mut ids, mut to_create, mut halt) = (BTreeMap::new(), Vec::new(), None);
-        for topic in own_topics(&spec.layout) {
+        for topic in own_topics(spec.layout()) {
             let (known, is_repartition) = (spec.topic_ids.get(&topic.name), is_repartition(topic));
             let trouble = match shapes.get(&topic.name) {
                 None if is_repartition => Some(spec.lost_repartition(&topic.name, "has been deleted")),
@@ -146,7 +146,7 @@ async fn create(node: &Node, spec: &AppSpec, names: Vec<String>) -> Result<(), A
     if node.raft.cluster().apps.get(&spec.id).is_none_or(|app| app.deleting || app.is_stopping()) {
         return Ok(());
     }
-    let layout = spec.layout.clone();
+    let layout = spec.layout().clone();
     let others = layout.topics.iter().filter(|topic| !names.contains(&topic.name));
     let others = others.map(|topic| (topic.name.clone(), topic.partitions)).collect();
     node.on_log(move |log| submit::create_missing(log, &layout, &others).map(drop)).await
@@ -158,9 +158,9 @@ pub async fn skip_lost(node: &Node, app: AppId) -> Result<Vec<String>, ApiError>
     let _turn = node.topics_lock.lock().await;
     let Some(spec) = node.raft.cluster().apps.get(&app).map(|app| app.spec.clone()) else { return Ok(Vec::new()) };
     let own = spec.clone();
-    let shapes = node.on_log(move |log| shapes(log, &own.layout)).await?;
+    let shapes = node.on_log(move |log| shapes(log, own.layout())).await?;
     let mut switch = Switch::default();
-    for topic in spec.layout.topics.iter().filter(|topic| is_repartition(topic)) {
+    for topic in spec.layout().topics.iter().filter(|topic| is_repartition(topic)) {
         match shapes.get(&topic.name) {
             Some(shape) if spec.mismatch(&topic.name, shape.partitions, shape.id).is_none() => {}
             Some(shape) if shape.partitions == topic.partitions => switch.restart_inputs.push(topic.name.clone()),

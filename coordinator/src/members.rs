@@ -42,12 +42,10 @@ pub enum JoinReply {
 
 impl Versioned for JoinRequest {
     const NAME: &'static str = "a coordinator's request to join";
-    const VERSION: u8 = 1;
 }
 
 impl Versioned for JoinReply {
     const NAME: &'static str = "the reply to a request to join";
-    const VERSION: u8 = 1;
 }
 
 /// Founds a cluster, joins one, or takes up this coordinator's seat again.

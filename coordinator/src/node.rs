@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
+use rillway_plan::Catalog;
 use rillway_proto::access::Access;
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::wire::{self, Peer};
 use rillway_record::time;
-use rillway_topology::layout::Catalog;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};

@@ -1,89 +1,106 @@
-//! Turns a submitted topology into a layout. No other module knows how topologies are read.
+//! Turns a submitted topology into a plan. No other module knows how topologies are read.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Plan};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
 use rillway_proto::cluster::{Definition, HeldTopology};
 use rillway_proto::release::{
-    FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, ROWS_ROUTE, RowsReply, RowsRequest, Succession,
+    FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, ROWS_ROUTE, RowsReply, RowsRequest, StoredPlan,
 };
 use rillway_record::envelope::Versioned;
 use rillway_record::{RecordBuffer, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout};
-use rillway_topology::{Plan, Topology};
+use rillway_topology::Topology;
 use tokio::runtime::Handle;
 
 use crate::node::Node;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A topology that is valid, but not yet planned for the cluster's topics.
+/// A topology that is valid, on its way to being a version.
+#[derive(Clone)]
 pub struct Draft {
     definition: Definition,
-    source: Source,
+    topology: Topology,
+    /// Present once its plan is settled.
+    planned: Option<Plan>,
 }
 
-enum Source {
-    Yaml(Box<Topology>),
-    Planned(Box<Layout>),
+/// How a version that nobody has edited follows the one that runs.
+#[derive(Clone, Copy)]
+pub enum Takeover {
+    /// It reads on in the running one's repartition topics.
+    Handover,
+    /// It needs nothing that is in them.
+    Drained,
+}
+
+impl Takeover {
+    /// For the same steps over changed inputs. That may go without a drain, so inherited topics stay.
+    pub fn of_same_steps(running: &Layout) -> Self {
+        if running.has_inherited_topics { Self::Handover } else { Self::Drained }
+    }
 }
 
 impl Draft {
     pub fn read(source: TopologySource) -> Result<Self, ApiError> {
-        match source {
+        let (definition, topology) = match source {
             TopologySource::Yaml { text, file_name, files } => {
                 let size = text.len() + files.values().map(String::len).sum::<usize>();
                 if size > MAX_TOPOLOGY_BYTES {
                     let message = format!("the topology takes {size} bytes, and the limit is {MAX_TOPOLOGY_BYTES}");
                     return Err(ApiError::new(ErrorKind::TooLarge, message));
                 }
-                let topology = Topology::from_files(&text, &file_name, &files).map_err(invalid)?;
-                Ok(Self { definition: Definition::Yaml { text, files }, source: Source::Yaml(Box::new(topology)) })
+                let topology = Topology::from_files(&text, &file_name, &files);
+                (Definition::Yaml { text, files }, topology)
             }
-            TopologySource::Rust { version, layout } => {
-                Ok(Self { definition: Definition::Rust { version }, source: Source::Planned(layout) })
-            }
-        }
+            TopologySource::Rust { version, plan } => (Definition::Rust { version }, Topology::from_logical(*plan)),
+        };
+        Ok(Self { definition, topology: topology.map_err(invalid)?, planned: None })
     }
 
-    /// Of a definition that has run before. `layout` counts only for a Rust topology.
-    pub fn again(definition: &Definition, layout: &Layout) -> Result<Self, ApiError> {
-        Self::read(match definition.clone() {
-            Definition::Yaml { text, files } => {
-                TopologySource::Yaml { text, files, file_name: layout.settings.application.clone() }
-            }
-            Definition::Rust { version } => TopologySource::Rust { version, layout: Box::new(layout.clone()) },
-        })
-    }
-
-    /// Plans a definition as this release does, whatever was stored with it. Also gives that plan.
-    pub async fn planned_anew(
+    /// Of a definition that has run before. A worker is asked for a Rust topology's plan, unless that is `known`.
+    pub async fn again(
         node: &Node,
+        application: &str,
         definition: &Definition,
-        succession: Succession,
-    ) -> Result<(Self, Layout), ApiError> {
-        let layout = match definition.clone() {
-            Definition::Yaml { text, files } => {
-                let name = succession.running.settings.application.clone();
-                let plan = move || succession.plan(&Topology::from_files(&text, &name, &files)?);
-                node.on_log(move |_| plan().map_err(invalid)).await?
+        known: Option<&LogicalPlan>,
+    ) -> Result<Self, ApiError> {
+        let source = match (definition.clone(), known) {
+            (Definition::Yaml { text, files }, _) => {
+                TopologySource::Yaml { text, files, file_name: application.into() }
             }
-            Definition::Rust { version } => {
-                let application = succession.running.settings.application.clone();
-                let topology = HeldTopology { application, version: version.clone() };
-                let request = PlanRequest { version, succession };
-                let PlanReply(planned) = ask_a_worker(node, &topology, PLAN_ROUTE, &request).await?;
-                planned.map_err(invalid)?
+            (Definition::Rust { version }, Some(plan)) => TopologySource::Rust { version, plan: plan.clone().into() },
+            (Definition::Rust { version }, None) => {
+                let held = HeldTopology { application: application.into(), version: version.clone() };
+                let PlanReply(plan) = ask_a_worker(node, &held, PLAN_ROUTE, &PlanRequest(held.clone())).await?;
+                TopologySource::Rust { version, plan: plan.map_err(invalid)?.into() }
             }
         };
-        Ok((Self { definition: definition.clone(), source: Source::Planned(Box::new(layout.clone())) }, layout))
+        node.on_log(move |_| Self::read(source)).await
+    }
+
+    /// Settles its plan, as that of a version which follows `running` without an edit. Also gives that plan.
+    pub async fn following(
+        self,
+        node: &Node,
+        running: Layout,
+        catalog: Catalog,
+        takeover: Takeover,
+    ) -> Result<(Self, Plan), ApiError> {
+        node.on_log(move |_| {
+            let plan = match takeover {
+                Takeover::Handover => self.topology.plan_handover(&running, &catalog),
+                Takeover::Drained => self.topology.plan_after(&running, &catalog, &[]),
+            };
+            plan.map(|plan| (Self { planned: Some(plan.clone()), ..self }, plan)).map_err(invalid)
+        })
+        .await
     }
 
     pub fn application(&self) -> &str {
-        match &self.source {
-            Source::Yaml(topology) => &topology.settings().application,
-            Source::Planned(layout) => &layout.settings.application,
-        }
+        self.topology.application()
     }
 
     pub fn definition(&self) -> &Definition {
@@ -91,26 +108,35 @@ impl Draft {
     }
 
     /// With `running`, stores that are not discarded keep their partition counts.
-    pub fn plan(&self, running: Option<&Layout>, catalog: &Catalog, discard: &[String]) -> Result<Layout, ApiError> {
-        let layout = match (&self.source, running) {
-            (Source::Yaml(topology), Some(running)) => topology.plan_after(running, catalog, discard),
-            (Source::Yaml(topology), None) => topology.plan(catalog).map(|plan| plan.layout().clone()),
-            (Source::Planned(layout), _) => return Ok((**layout).clone()),
-        };
-        Ok(layout.map_err(invalid)?.as_sent())
+    pub fn plan(&self, running: Option<&StoredPlan>, catalog: &Catalog, discard: &[String]) -> Result<Plan, ApiError> {
+        match (&self.planned, running) {
+            (Some(plan), _) => Ok(plan.clone()),
+            (_, Some(StoredPlan::Current(running))) => self.topology.plan_edit(running, catalog, discard),
+            (_, Some(earlier)) => self.topology.plan_after(earlier.layout(), catalog, discard),
+            (_, None) => self.topology.plan(catalog),
+        }
+        .map_err(invalid)
     }
 
     /// Refuses a field that none of the schemas in the registry has, and a loop without end.
     pub fn check_fields(&self, catalog: &Catalog) -> Result<(), ApiError> {
-        let Source::Yaml(topology) = &self.source else { return Ok(()) };
-        topology.review().map_err(invalid)?;
-        topology.check_fields_with_registry(catalog).map_err(invalid)
+        if self.planned.is_some() {
+            return Ok(());
+        }
+        self.topology.review().map_err(invalid)?;
+        self.topology.check_fields_with_registry(catalog).map_err(invalid)
     }
+}
+
+/// The plan that this release makes of a file which runs as `running`, if it can read the file.
+pub fn plan_again(definition: &Definition, running: &Layout) -> Option<Plan> {
+    let Definition::Yaml { text, files } = definition else { return None };
+    Topology::from_files(text, "", files).ok()?.plan_handover(running, &running.catalog).ok()
 }
 
 /// What makes changelog records of the records of a table's topic.
 pub enum TableDecoder {
-    Here(Plan),
+    Here(Arc<Graph>),
     OnAWorker(HeldTopology),
 }
 
@@ -118,8 +144,7 @@ impl TableDecoder {
     pub fn new(definition: &Definition, application: &str) -> Result<Self, ApiError> {
         Ok(match definition.clone() {
             Definition::Yaml { text, files } => {
-                let plan = Topology::from_files(&text, application, &files).and_then(|it| it.plan_offline(1, &[]));
-                Self::Here(plan.map_err(invalid)?)
+                Self::Here(Topology::from_files(&text, application, &files).map_err(invalid)?.logical().graph.clone())
             }
             Definition::Rust { version } => Self::OnAWorker(HeldTopology { application: application.into(), version }),
         })
@@ -133,7 +158,9 @@ impl TableDecoder {
         records: &RecordBuffer,
     ) -> Result<RecordBuffer, ApiError> {
         let changes = match self {
-            Self::Here(plan) => plan.table_changes(place, records).map_err(|error| error.to_string()),
+            Self::Here(graph) => {
+                rillway_engine::table_changes(graph, place, records).map_err(|error| error.to_string())
+            }
             Self::OnAWorker(topology) => {
                 let request = RowsRequest { topology: topology.clone(), place: place.clone(), records: records.into() };
                 let RowsReply(changes) =

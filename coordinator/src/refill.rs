@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_log::{Log, LogError};
+use rillway_plan::{Layout, StoreLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Layout, StoreLayout, TopicRole};
 use tokio::time::sleep;
 
 use crate::cluster::{Change, Refill, Step};
@@ -36,14 +36,14 @@ pub async fn begin(node: &Node, step: Step) -> Result<(), ApiError> {
         let is_refilled = |store: &&StoreLayout| {
             store.sub_topology.is_some()
                 && switch.clear_stores.contains(&store.name)
-                && store.basis.inputs.iter().any(is_read_again)
+                && store.inputs.iter().any(is_read_again)
         };
         let mut refill = Refill { version: next.version, ..earlier };
-        refill.stores.extend(next.layout.stores.iter().filter(is_refilled).map(|store| store.name.clone()));
-        let inputs = next.layout.topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. }));
+        refill.stores.extend(next.layout().stores.iter().filter(is_refilled).map(|store| store.name.clone()));
+        let inputs = next.layout().topics.iter().filter(|topic| matches!(topic.role, TopicRole::Input { .. }));
         let places: Vec<_> = inputs
             .filter(|topic| is_read_again(&topic.name))
-            .flat_map(|topic| places_of(&next.layout, topic))
+            .flat_map(|topic| places_of(next.layout(), topic))
             .collect();
         let known = log.committed(app.name(), &places)?.into_iter().zip(log.bounds(&places)?);
         for (place, (committed, bounds)) in places.into_iter().zip(known) {
@@ -80,7 +80,7 @@ pub async fn keep_watching(node: &Node) {
         };
         for (life, Refill { version, offsets, .. }, spec) in refills {
             if let Some(spec) = spec {
-                let (id, hops) = (spec.id, spec.layout.topics_between().count());
+                let (id, hops) = (spec.id, spec.layout().topics_between().count());
                 if spec.version < version {
                     continue;
                 }
@@ -100,7 +100,7 @@ pub async fn keep_watching(node: &Node) {
 }
 
 fn advance(log: &dyn Log, spec: &AppSpec, Progress { mut offsets, hops }: Progress) -> Result<Progress, LogError> {
-    let layout = &spec.layout;
+    let layout = spec.layout();
     offsets.retain(|place, _| layout.reads(&place.topic));
     let places: Vec<_> = offsets.keys().cloned().collect();
     let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);

@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rillway_record::{DataError, Text, Value};
+use serde::{Deserialize, Serialize};
 
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
@@ -12,8 +13,10 @@ use crate::{CompileError, Scope, Variable};
 
 /// A compiled scalar expression. Clones share it.
 ///
-/// It displays as its text, with white space, comments and the case of keywords normalised.
-#[derive(Clone)]
+/// It displays and compares as its text, with white space, comments and the case of keywords normalised.
+/// It serializes as what it was compiled from.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Written", try_from = "Written")]
 pub struct Expr(Arc<Compiled>);
 
 /// Fields that an expression takes from a variable, one within the other or within its list.
@@ -29,6 +32,13 @@ struct Compiled {
     root: Node,
     reads: Reads,
     normalised: String,
+    written: Written,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Written {
+    text: String,
+    allowed: Vec<Variable>,
 }
 
 impl Expr {
@@ -40,7 +50,8 @@ impl Expr {
         let source = Source::parse(text)?;
         let mut reads = Reads::default();
         let root = Lowering::scalar(&source, allowed, &mut reads, failing)?;
-        Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised })))
+        let written = Written { text: text.into(), allowed: allowed.into() };
+        Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised, written })))
     }
 
     #[inline]
@@ -74,6 +85,17 @@ impl Expr {
         matches!(self.0.root, Node::Variable(own) if own == variable)
     }
 
+    /// Whether it is this field of the variable and nothing more.
+    pub fn is_field(&self, variable: Variable, name: &str) -> bool {
+        let is_of_it = |of: &Node| matches!(of, Node::Variable(own) if *own == variable);
+        matches!(&self.0.root, Node::Field(of, own) if is_of_it(of) && own == name)
+    }
+
+    /// Whether it was compiled for a place that has this variable.
+    pub fn allows(&self, variable: Variable) -> bool {
+        self.0.written.allowed.contains(&variable)
+    }
+
     /// Whether it says what to do if `variable` itself is NULL, by `IS NULL`, `IS DISTINCT FROM` or `coalesce`.
     pub fn tests_for_null(&self, variable: Variable) -> bool {
         self.0.reads.null_tests.contains(&variable)
@@ -86,6 +108,26 @@ impl Expr {
     #[cold]
     fn locate(&self, error: DataError) -> DataError {
         error.within(format_args!("in `{}`", excerpt(&self.0.normalised)))
+    }
+}
+
+impl From<Expr> for Written {
+    fn from(expr: Expr) -> Self {
+        expr.0.written.clone()
+    }
+}
+
+impl TryFrom<Written> for Expr {
+    type Error = CompileError;
+
+    fn try_from(Written { text, allowed }: Written) -> Result<Self, CompileError> {
+        Self::compile_with(&text, &allowed, FailingConstants::Defer)
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.normalised == other.0.normalised
     }
 }
 

@@ -1,6 +1,7 @@
 //! What an expression can see.
 
 use rillway_record::{Headers, Offset, Partition, Record, Value};
+use serde::{Deserialize, Serialize};
 
 static NULL: Value = Value::Null;
 
@@ -53,7 +54,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Variable {
     Key,
     Value,

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
-use rillway_record::envelope::{EnvelopeError, Versioned, open, seal};
+use rillway_record::envelope::{EnvelopeError, NEWEST, Versioned, open, seal_preferring};
 
 use crate::invent::invent;
 
@@ -28,14 +28,9 @@ pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
             contents
         })
     };
-    for version in 1..=T::VERSION {
-        let fresh = || varied_samples::<T>(version);
-        // A type may allow a version that none of its fields needs.
-        if version > 1 && !folder.join(format!("{name}.{version}.bytes")).exists() && fresh().is_empty() {
-            continue;
-        }
+    for version in 1..=NEWEST {
         let samples = kept(format!("{name}.{version}.bytes"), &|| {
-            fresh().iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
+            varied_samples::<T>(version).iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
         });
         let read = |line| read::<T>(&BASE64_STANDARD.decode(line).expect("a sample is in base64")) + "\n";
         let found: String = samples.lines().map(read).collect();
@@ -50,8 +45,13 @@ pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
 
 fn read<T: Versioned + Debug>(sample: &[u8]) -> String {
     let contents = open::<T>(sample).unwrap_or_else(|error| panic!("a released sample no longer opens: {error}"));
-    assert_eq!(seal(&contents).ok().as_deref(), Some(sample), "{} is written otherwise than it was", T::NAME);
-    let later = [&[T::VERSION + 1], &sample[1..]].concat();
+    assert_eq!(
+        seal_preferring(&contents, sample[0]).ok().as_deref(),
+        Some(sample),
+        "{} is written otherwise than it was",
+        T::NAME
+    );
+    let later = [&[NEWEST + 1], &sample[1..]].concat();
     assert!(matches!(open::<T>(&later), Err(EnvelopeError::UnknownVersion { .. })));
     format!("{contents:?}")
 }
@@ -61,7 +61,7 @@ fn varied_samples<T: Versioned + Debug>(version: u8) -> Vec<Vec<u8>> {
     let mut random = Rng::with_seed(1);
     let mut candidates: Vec<_> = (0..CANDIDATES)
         .filter_map(|_| invent::<T>(&mut random))
-        .filter_map(|contents| Some((names_in(&format!("{contents:?}")), seal(&contents).ok()?)))
+        .filter_map(|contents| Some((names_in(&format!("{contents:?}")), seal_preferring(&contents, version).ok()?)))
         .filter(|(_, sample)| sample[0] == version)
         .collect();
     let mut chosen = Vec::new();

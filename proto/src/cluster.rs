@@ -12,17 +12,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use rillway_engine::runtime::BadRecord;
+pub use rillway_engine::runtime::Intake;
+use rillway_plan::{Layout, Plan};
 use rillway_record::envelope::{self, Versioned};
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::Layout;
-use rillway_topology::runtime::BadRecord;
-pub use rillway_topology::runtime::Intake;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use crate::figures::TaskFigures;
 use crate::figures::{TaskDetail, Vitals};
-use crate::release::FormatLevel;
+use crate::release::{FormatLevel, StoredPlan};
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
 /// Takes a [`WorkerRequest`] and gives a [`CoordinatorReply`].
@@ -65,12 +65,10 @@ pub enum CoordinatorReply {
 
 impl Versioned for WorkerRequest {
     const NAME: &'static str = "a worker's request";
-    const VERSION: u8 = 2;
 }
 
 impl Versioned for CoordinatorReply {
     const NAME: &'static str = "a coordinator's reply";
-    const VERSION: u8 = 2;
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -215,7 +213,7 @@ pub enum Exactness {
 impl SavedOffset {
     /// Rillway never commits a lower offset, but its user may.
     pub fn supersedes(self, committed: Offset, metadata: &str) -> bool {
-        committed < self.offset && rillway_topology::metadata_owner(metadata).is_some()
+        committed < self.offset && rillway_engine::runtime::metadata_owner(metadata).is_some()
     }
 }
 
@@ -242,17 +240,14 @@ pub struct AppSpec {
     /// From 1.
     pub version: u32,
     pub definition: Definition,
-    /// A worker runs the definition only if its own plan has this layout.
-    pub layout: Layout,
+    /// What workers run. The definition only serves to plan it again, and to be shown.
+    pub plan: StoredPlan,
     /// Where to begin without a committed offset, fixed at submission. Absent means the start.
     pub start_offsets: Vec<(TopicPartition, Offset)>,
     /// The version in which a store last started empty, unless that was the first.
     pub cleared_in: BTreeMap<String, u32>,
     /// The ids of its inputs and internal topics, to which its offsets belong.
     pub topic_ids: BTreeMap<String, u128>,
-    /// Of the release that planned it. Only that release's workers run it.
-    #[serde(default, with = "envelope::since_2")]
-    pub level: FormatLevel,
     /// Internal topics that have lost their records to a deletion, and whose ids are now the new ones.
     #[serde(default, with = "envelope::since_2")]
     pub recreated: BTreeSet<String>,
@@ -261,14 +256,18 @@ pub struct AppSpec {
 impl AppSpec {
     /// An earlier release planned it.
     pub fn is_outdated(&self) -> bool {
-        self.level < FormatLevel::CURRENT
+        self.plan.level() < FormatLevel::CURRENT
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.plan.layout()
     }
 
     /// Why an input cannot be read on, if it no longer is the topic that this version was planned for.
     pub fn mismatch(&self, topic: &str, partitions: u32, id: u128) -> Option<String> {
-        let name = &self.layout.settings.application;
+        let name = &self.layout().settings.application;
         let is_recreated = self.topic_ids.get(topic).is_some_and(|known| *known != id);
-        if let Some(planned) = self.layout.topic(topic).filter(|it| it.role.is_internal()).map(|it| it.partitions) {
+        if let Some(planned) = self.layout().topic(topic).filter(|it| it.role.is_internal()).map(|it| it.partitions) {
             let what = match is_recreated {
                 true => "was deleted and created again".into(),
                 false if partitions != planned => format!("has {partitions} partitions, not {planned}"),
@@ -282,7 +281,7 @@ impl AppSpec {
                  to it; start afresh with `rillway reset {name} --to earliest`"
             ));
         }
-        let planned = self.layout.catalog.get(topic).filter(|planned| **planned != partitions)?;
+        let planned = self.layout().catalog.get(topic).filter(|planned| **planned != partitions)?;
         Some(format!(
             "topic `{topic}` has {partitions} partitions, but version {} was planned for {planned}, so keys may have \
              moved away from their state",
@@ -292,17 +291,17 @@ impl AppSpec {
 
     /// `what` has become of a repartition topic, and the ways out.
     pub fn lost_repartition(&self, topic: &str, what: &str) -> String {
-        let name = &self.layout.settings.application;
+        let name = &self.layout().settings.application;
         format!(
             "the repartition topic `{topic}` {what}, so its unread records may be lost; `rillway skip {name}` goes on \
              without them, and `rillway reset {name} --to earliest` computes everything again"
         )
     }
 
-    pub fn first(id: AppId, definition: Definition, layout: Layout) -> Self {
+    pub fn first(id: AppId, definition: Definition, plan: Plan) -> Self {
         let (start_offsets, cleared_in, topic_ids, recreated) = Default::default();
-        let level = FormatLevel::CURRENT;
-        Self { id, life: id, version: 1, definition, layout, start_offsets, cleared_in, topic_ids, level, recreated }
+        let plan = StoredPlan::Current(plan);
+        Self { id, life: id, version: 1, definition, plan, start_offsets, cleared_in, topic_ids, recreated }
     }
 }
 

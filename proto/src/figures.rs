@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rillway_engine::Sightings;
+use rillway_engine::runtime::BadRecord;
 use rillway_record::{Offset, Partition, TopicPartition, envelope};
-use rillway_topology::Sightings;
-use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 
 /// Counts start at 0 with each grant.

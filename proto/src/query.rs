@@ -1,8 +1,12 @@
 //! How a coordinator reads a store on the worker that has it.
 
+pub use rillway_engine::query::Keys;
+pub use rillway_engine::query::Page;
+pub use rillway_engine::query::Paging;
+pub use rillway_engine::query::QueryError;
+pub use rillway_engine::query::Selection;
 use rillway_record::Partition;
 use rillway_record::envelope::Versioned;
-pub use rillway_topology::query::{Keys, Page, Paging, QueryError, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::AppId;
@@ -39,10 +43,8 @@ pub enum StoreAnswer {
 
 impl Versioned for StoreQuery {
     const NAME: &'static str = "a store query";
-    const VERSION: u8 = 2;
 }
 
 impl Versioned for StoreAnswer {
     const NAME: &'static str = "a store's answer";
-    const VERSION: u8 = 2;
 }

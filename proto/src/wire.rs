@@ -1,12 +1,15 @@
 //! Versioned envelopes over HTTP, for calls between Rillway's own processes.
 
+use std::collections::HashMap;
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::error::{ErrorBadRequest, ErrorPayloadTooLarge};
 use actix_web::http::StatusCode;
 use actix_web::web::{self, Bytes};
 use actix_web::{HttpRequest, HttpResponse};
+use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, header};
 use rillway_record::envelope::{self, EnvelopeError, MAX_BYTES, Versioned};
 
@@ -45,10 +48,14 @@ pub struct Peer {
     http: reqwest::Client,
     token: Option<Token>,
     uses_tls: bool,
+    /// The servers whose last answer showed an earlier release, by address.
+    older: Arc<Mutex<HashMap<String, FormatLevel>>>,
 }
 
 pub(crate) struct Answer {
     pub status: u16,
+    /// Of the server's release.
+    pub level: Option<FormatLevel>,
     pub content_type: Option<Vec<u8>>,
     pub body: Vec<u8>,
 }
@@ -75,7 +82,7 @@ impl Peer {
             .tcp_nodelay(true)
             .build()
             .expect("a client that is given its TLS, and uses no proxy, has nothing to load");
-        Self { http, token: token.cloned(), uses_tls: trust.is_some() }
+        Self { http, token: token.cloned(), uses_tls: trust.is_some(), older: Arc::default() }
     }
 
     /// `address` is `HOST:PORT`. `timeout` covers the whole call.
@@ -86,14 +93,28 @@ impl Peer {
         request: &Q,
         timeout: Duration,
     ) -> Result<A, WireError> {
-        let sealed = envelope::seal(request)?;
-        let request = self
-            .request(Method::POST, self.url(address, route))
-            .header(header::CONTENT_TYPE, CONTENT_TYPE)
-            .header(protocol::HEADER, u32::from(sealed[0]))
-            .body(sealed)
-            .timeout(timeout);
-        let Answer { status, body, .. } = exchange(address, request).await?;
+        let send = async |level: FormatLevel| {
+            let sealed = envelope::seal_preferring(request, level.0)?;
+            let request = self
+                .request(Method::POST, self.url(address, route))
+                .header(header::CONTENT_TYPE, CONTENT_TYPE)
+                .header(protocol::HEADER, u32::from(sealed[0]))
+                .body(sealed)
+                .timeout(timeout);
+            let answer = exchange(address, request).await?;
+            let mut older = self.older.lock();
+            match answer.level.filter(|level| *level < FormatLevel::CURRENT) {
+                Some(level) => older.insert(address.into(), level),
+                None => older.remove(address),
+            };
+            Ok::<_, WireError>(answer)
+        };
+        let expected = self.older.lock().get(address).copied().unwrap_or(FormatLevel::CURRENT);
+        let Answer { status, body, .. } = match send(expected).await? {
+            // A server refuses a later version unread, so the call can be repeated.
+            Answer { level: Some(level), status, .. } if status != 200 && level < expected => send(level).await?,
+            answer => answer,
+        };
         if status != 200 {
             return Err(refused(address, status, &body));
         }
@@ -102,8 +123,7 @@ impl Peer {
 
     /// Of the server's release. Absent if it does not answer.
     pub async fn level_of(&self, address: &str, timeout: Duration) -> Option<FormatLevel> {
-        let response = self.request(Method::GET, self.url(address, "/healthz")).timeout(timeout).send().await.ok()?;
-        protocol::newest_of(response.headers().get(protocol::HEADER)?.to_str().ok()?)
+        exchange(address, self.request(Method::GET, self.url(address, "/healthz")).timeout(timeout)).await.ok()?.level
     }
 
     /// Repeats an admin request to another coordinator, with its sender's token and never this one's.
@@ -193,7 +213,8 @@ pub(crate) async fn exchange(address: &str, request: RequestBuilder) -> Result<A
         }
     }
     let content_type = response.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().into());
-    Ok(Answer { status: response.status().as_u16(), content_type, body })
+    let level = response.headers().get(protocol::HEADER).and_then(|spoken| protocol::newest_of(spoken.to_str().ok()?));
+    Ok(Answer { status: response.status().as_u16(), level, content_type, body })
 }
 
 pub(crate) fn refused(address: &str, status: u16, body: &[u8]) -> WireError {
@@ -210,13 +231,14 @@ pub fn receive<Q: Versioned>(body: &[u8]) -> Result<Q, actix_web::Error> {
     })
 }
 
-pub fn reply<A: Versioned>(answer: &A) -> HttpResponse {
-    respond(envelope::seal(answer))
+/// Answers in the version of the `request`'s body, if that holds the answer.
+pub fn reply<A: Versioned>(request: &[u8], answer: &A) -> HttpResponse {
+    respond(envelope::seal_preferring(answer, request.first().copied().unwrap_or(envelope::NEWEST)))
 }
 
 /// Leaves out the fields that a caller of this level does not know.
 pub fn reply_at<A: Versioned>(level: FormatLevel, answer: &A) -> HttpResponse {
-    respond(envelope::seal_up_to(answer, level.0))
+    respond(envelope::seal_as(answer, level.0))
 }
 
 fn respond(sealed: Result<Vec<u8>, EnvelopeError>) -> HttpResponse {

@@ -1,29 +1,39 @@
-//! Versioned postcard, for what Rillway stores or sends between its own processes.
+//! What Rillway stores, or sends between its own processes: a version byte, and then a serde type.
 //!
-//! Fields and variants are positional, so a released type can change in two ways only:
+//! Version 2 is bincode. Version 1, that of release 0.1.0, is postcard. It is still read, but written only
+//! for servers of that release during a rolling upgrade.
+//!
+//! In both, fields and variants are positional, so a released type can change in two ways only:
 //!
 //! - An enum gains a variant at its end.
-//! - A struct or variant gains a field with `#[serde(default, with = "envelope::since_2")]`. The type
-//!   of each envelope that can hold it then needs a `VERSION` of 2.
-//!
-//! An envelope is written in the lowest version that holds its contents. So the release before can
-//! read it for as long as every added field has its default, and no added variant is used.
+//! - A struct or variant gains a field with `#[serde(default, with = "envelope::since_2")]`.
 
 use std::cell::Cell;
 
+use bincode::Decode;
+use bincode::config::{Configuration, Limit, LittleEndian, Varint};
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{Decoder, DecoderImpl};
+use bincode::error::DecodeError;
+use bincode::serde::Compat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The largest envelope that is written or read.
 pub const MAX_BYTES: usize = 64 << 20;
+/// The version that this release writes. All from 1 on are read.
+pub const NEWEST: u8 = 2;
+
+/// Bincode's limit counts bytes in memory, and one byte of input can stand for a `u128`.
+const MAX_GROWTH: usize = size_of::<u128>();
+const BINCODE: Configuration<LittleEndian, Varint, Limit<{ MAX_BYTES * MAX_GROWTH }>> =
+    bincode::config::standard().with_limit();
 
 /// A type that travels in an envelope. It must avoid serde's `flatten`, `untagged`, `tag` and
-/// `skip_serializing_if`, which postcard cannot read back.
+/// `skip_serializing_if`, which neither encoding can read back.
 pub trait Versioned: Serialize + DeserializeOwned {
     /// What error messages call it.
     const NAME: &'static str;
-    /// The newest. All from 1 on are read.
-    const VERSION: u8;
 }
 
 thread_local! {
@@ -50,6 +60,16 @@ pub mod since_2 {
     pub fn deserialize<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
         if VERSION.get() >= 2 { T::deserialize(from) } else { Ok(T::default()) }
     }
+}
+
+/// For a type that has another form in version 1.
+pub fn is_version_1() -> bool {
+    VERSION.get() == 1
+}
+
+/// Says that version 1 cannot hold what is being written.
+pub fn note_omission() {
+    HAS_OMITTED.set(true);
 }
 
 /// Sets [`VERSION`] until it is dropped.
@@ -80,44 +100,55 @@ pub enum EnvelopeError {
 }
 
 pub fn seal<T: Versioned>(contents: &T) -> Result<Vec<u8>, EnvelopeError> {
-    match write(contents, T::VERSION)? {
-        (sealed, false) => Ok(sealed),
-        (_, true) => Err(damaged::<T>("it has a field that its newest version lacks")),
-    }
+    seal_as(contents, NEWEST)
 }
 
-/// For a reader that knows no version after `newest`. Later fields are left out.
-pub fn seal_up_to<T: Versioned>(contents: &T, newest: u8) -> Result<Vec<u8>, EnvelopeError> {
-    Ok(write(contents, newest.min(T::VERSION))?.0)
+/// In `version` if that holds all of `contents`, and otherwise in the newest, which an older reader refuses.
+pub fn seal_preferring<T: Versioned>(contents: &T, version: u8) -> Result<Vec<u8>, EnvelopeError> {
+    let sealed = seal_as(contents, version)?;
+    if HAS_OMITTED.get() { seal(contents) } else { Ok(sealed) }
 }
 
-/// Also tells whether something was left out.
-fn write<T: Versioned>(contents: &T, newest: u8) -> Result<(Vec<u8>, bool), EnvelopeError> {
-    let mut version = 1;
-    loop {
-        let _scope = InVersion::enter(version);
-        HAS_OMITTED.set(false);
-        let sealed = postcard::to_extend(contents, vec![version]).map_err(damaged::<T>)?;
-        check_size::<T>(&sealed)?;
-        if !HAS_OMITTED.get() || version >= newest {
-            return Ok((sealed, HAS_OMITTED.get()));
-        }
-        version += 1;
+/// For a reader that knows no later version. Fields that were added since are left out.
+pub fn seal_as<T: Versioned>(contents: &T, version: u8) -> Result<Vec<u8>, EnvelopeError> {
+    let version = version.clamp(1, NEWEST);
+    let _scope = InVersion::enter(version);
+    HAS_OMITTED.set(false);
+    let mut sealed = vec![version];
+    if version == 1 {
+        sealed = postcard::to_extend(contents, sealed).map_err(damaged::<T>)?;
+    } else {
+        bincode::serde::encode_into_std_write(contents, &mut sealed, BINCODE).map_err(damaged::<T>)?;
     }
+    check_size::<T>(&sealed)?;
+    Ok(sealed)
 }
 
 pub fn open<T: Versioned>(bytes: &[u8]) -> Result<T, EnvelopeError> {
     check_size::<T>(bytes)?;
     let (&found, body) = bytes.split_first().ok_or_else(|| damaged::<T>("it is empty"))?;
-    if !(1..=T::VERSION).contains(&found) {
-        return Err(EnvelopeError::UnknownVersion { name: T::NAME, found, known: T::VERSION });
-    }
     let _scope = InVersion::enter(found);
-    // It checks a length against the input before it allocates for it.
-    match postcard::take_from_bytes(body).map_err(damaged::<T>)? {
-        (contents, []) => Ok(contents),
-        _ => Err(damaged::<T>("bytes follow its end")),
-    }
+    let (contents, is_all) = match found {
+        // Postcard checks a length against the input before it allocates for it.
+        1 => postcard::take_from_bytes(body).map(|(contents, rest)| (contents, rest.is_empty())).map_err(damaged::<T>),
+        NEWEST => decode(body).map_err(|error| match error {
+            DecodeError::LimitExceeded | DecodeError::UnexpectedEnd { .. } => damaged::<T>("it ends too soon"),
+            DecodeError::OtherString(cause) => damaged::<T>(cause),
+            other => damaged::<T>(other),
+        }),
+        _ => Err(EnvelopeError::UnknownVersion { name: T::NAME, found, known: NEWEST }),
+    }?;
+    if is_all { Ok(contents) } else { Err(damaged::<T>("bytes follow its end")) }
+}
+
+/// Also tells whether that was all of `body`.
+fn decode<T: Versioned>(body: &[u8]) -> Result<(T, bool), DecodeError> {
+    let mut decoder = DecoderImpl::new(SliceReader::new(body), BINCODE, ());
+    // Bincode allocates for a length before it reads that much, up to its limit. That limit is a
+    // constant, so the share of it that this input cannot need is spent first.
+    decoder.claim_bytes_read((MAX_BYTES - body.len()) * MAX_GROWTH)?;
+    let Compat(contents) = Compat::decode(&mut decoder)?;
+    Ok((contents, decoder.reader().peek_read(1).is_none()))
 }
 
 fn check_size<T: Versioned>(bytes: &[u8]) -> Result<(), EnvelopeError> {

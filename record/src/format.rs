@@ -18,7 +18,7 @@ pub enum Format {
     Long,
     Double,
     Json,
-    /// Serializes as `bytes`, which is all that a process without the code can make of it.
+    /// Serializes only as a [`FormatReference`].
     Custom(Arc<dyn CustomFormat>),
     /// Serializes as its declaration.
     Schema(Arc<dyn SchemaFormat>),
@@ -30,6 +30,36 @@ pub trait CustomFormat: Send + Sync {
     fn name(&self) -> &str;
     fn decode(&self, bytes: &[u8]) -> Result<Value, DataError>;
     fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError>;
+
+    /// Present if it only refers to the format.
+    fn reference(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// Stands for a custom format in a plan, which holds no code.
+pub struct FormatReference {
+    pub name: String,
+    /// The name under which the user's binary has it.
+    pub code: String,
+}
+
+impl CustomFormat for FormatReference {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn decode(&self, _: &[u8]) -> Result<Value, DataError> {
+        Err(DataError::outage(format_args!("this process does not have the format `{}`", self.name)))
+    }
+
+    fn encode(&self, _: &Value, _: &mut Vec<u8>) -> Result<(), DataError> {
+        self.decode(&[]).map(drop)
+    }
+
+    fn reference(&self) -> Option<&str> {
+        Some(&self.code)
+    }
 }
 
 impl Format {
@@ -224,13 +254,19 @@ impl TryFrom<String> for Format {
     type Error = DataError;
 
     fn try_from(name: String) -> Result<Self, DataError> {
-        name.parse()
+        match name.strip_prefix("custom ").and_then(|rest| rest.split_once(' ')) {
+            Some((name, code)) => Ok(Self::Custom(Arc::new(FormatReference { name: name.into(), code: code.into() }))),
+            None => name.parse(),
+        }
     }
 }
 
 impl From<Format> for String {
     fn from(format: Format) -> Self {
-        if matches!(format, Format::Custom(_)) { Format::Bytes } else { format }.declaration().into()
+        match format {
+            Format::Custom(custom) => format!("custom {} {}", custom.name(), custom.reference().unwrap_or_default()),
+            _ => format.declaration().into(),
+        }
     }
 }
 

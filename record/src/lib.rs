@@ -28,7 +28,7 @@ pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
 pub use compact::{Reader, write_bytes, write_int, write_value};
 pub use decimal::Decimal;
 pub use error::DataError;
-pub use format::{CustomFormat, Format, Formats};
+pub use format::{CustomFormat, Format, FormatReference, Formats};
 pub use line::RecordLine;
 pub use names::{check_name, check_topic, did_you_mean, is_internal_topic, nearest};
 pub use object::{Encoding, FieldNames, FieldValues, Object};

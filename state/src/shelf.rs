@@ -65,7 +65,6 @@ impl Witness {
 
 impl Versioned for Checkpoint {
     const NAME: &'static str = "a store's checkpoint";
-    const VERSION: u8 = 2;
 }
 
 /// Is shown a key, and its encoded row if it has one.

@@ -1,35 +1,9 @@
-use std::fmt;
-use std::ops::Range;
-
-/// Bytes of a topology file.
-pub type Span = Range<usize>;
+use rillway_plan::Mistake;
 
 /// Why a topology is refused. For a file, it shows the line with the text underlined.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct TopologyError(String);
-
-/// A [`TopologyError`] that is not yet rendered against its file.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Mistake {
-    pub(crate) message: String,
-    pub(crate) span: Option<Span>,
-}
-
-impl Mistake {
-    pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), span: None }
-    }
-
-    pub(crate) fn at(span: &Span, message: impl fmt::Display) -> Self {
-        Self::new(message).or_at(Some(span))
-    }
-
-    pub(crate) fn or_at(self, span: Option<&Span>) -> Self {
-        Self { span: self.span.or_else(|| span.cloned()), ..self }
-    }
-}
 
 impl From<Mistake> for TopologyError {
     fn from(mistake: Mistake) -> Self {

@@ -1,30 +1,14 @@
-//! Topologies: the YAML file, the logical plan, the physical plan and the operators.
+//! From what users write to a physical plan.
 //!
-//! `yaml` and the Rust DSL build a [`graph`]; `optimizer` rewrites it; `plan` makes it physical; [`runtime`] runs its tasks
-//! over the `operators`. This crate never knows about actix or rdkafka.
+//! `yaml` and the Rust DSL fill a [`builder`] with a logical plan. The `optimizer` rewrites that, and the
+//! `planner` makes it physical. This crate never knows about stores, or records in flight.
 
-mod driver;
+pub mod builder;
 mod error;
-pub mod graph;
-mod internal_topics;
-pub mod layout;
-mod listener;
-mod operators;
 mod optimizer;
-mod plan;
-pub mod query;
-pub mod runtime;
+mod planner;
 mod topology;
-pub mod upgrade;
-mod watch;
 mod yaml;
 
-pub use driver::{Batching, Driver, DriverError};
-pub use error::{Mistake, TopologyError};
-pub use listener::{Listener, TaskState};
-pub use optimizer::{WITHDRAWN_RULE, rule_names};
-pub use plan::Plan;
-pub use rillway_schema::usable;
-pub use runtime::{Figures, input_ended, metadata_owner, with_owner};
+pub use error::TopologyError;
 pub use topology::Topology;
-pub use watch::Sightings;

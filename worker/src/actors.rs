@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, Context, Handler, Message};
+use rillway_engine::runtime::{Delivery, Host, TaskError};
 use rillway_log::fault_points;
-use rillway_topology::runtime::{Delivery, Host, TaskError};
 use tokio::sync::Notify;
 
 /// Counts the nodes that have yet to run the batch in flight.

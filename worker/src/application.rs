@@ -4,27 +4,27 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rillway_engine::Program;
+use rillway_engine::runtime::Figures;
 use rillway_log::Log;
+use rillway_plan::Layout;
 use rillway_proto::TaskId;
-use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
-use rillway_proto::release::FormatLevel;
+use rillway_proto::cluster::{AppSpec, Definition, HeldTopology, SavedOffset};
 use rillway_record::{Partition, TopicPartition};
 use rillway_state::{Shelf, StateError};
-use rillway_topology::layout::Layout;
-use rillway_topology::{Figures, Plan, Topology};
 
 use crate::budget::Budget;
+use crate::held;
+use crate::held::Held;
 use crate::hooks::Hooks;
 use crate::metrics::Meters;
-use crate::planning;
 use crate::restore::Globals;
 use crate::retention::Retentions;
 use crate::shelves::{Lease, ShelfId, Shelves, shelf_name};
 
 pub(crate) struct Application {
     pub spec: AppSpec,
-    pub topology: Topology,
-    pub plan: Plan,
+    pub program: Program,
     pub log: Arc<dyn Log>,
     pub budget: Arc<Budget>,
     pub hooks: Hooks,
@@ -59,38 +59,30 @@ pub(crate) enum Currency {
 }
 
 impl Application {
-    /// Plans it again, since a plan holds code and only its layout travels.
+    /// Builds the operators of the plan, with this worker's own closures for a Rust topology.
     pub fn new(
         spec: AppSpec,
-        held: &[Topology],
+        held: &[Held],
         log: Arc<dyn Log>,
         budget: Arc<Budget>,
         meters: Meters,
         shelves: Arc<Shelves>,
     ) -> Result<Self, String> {
-        if spec.level != FormatLevel::CURRENT {
+        let Some(mut plan) = spec.plan.current().cloned() else {
             return Err("another release of Rillway planned it; restart the coordinators with this worker's".into());
-        }
-        let name = &spec.layout.settings.application;
-        let topology = match &spec.definition {
-            Definition::Yaml { text, files } => {
-                Topology::from_files(text, name, files).map_err(|error| error.to_string())?
-            }
-            Definition::Rust { version } => planning::find(held, name, version)?.clone(),
         };
-        let plan = topology.plan_as_submitted(&spec.layout).map_err(|error| error.to_string())?;
-        if !plan.layout().runs_as(&spec.layout) {
-            return Err(
-                "this worker's plan differs from the submitted one: its code or its Rillway release is another".into(),
-            );
+        let (application, mut hooks) = (plan.logical.settings.application.clone(), Hooks::default());
+        let span = tracing::error_span!("application", %application);
+        if let Definition::Rust { version } = spec.definition.clone() {
+            let own = held::find(held, &HeldTopology { application, version })?;
+            plan = plan.with_code_of(&own.plan.graph).map_err(|error| error.to_string())?;
+            hooks = Hooks(own.listener.clone());
         }
-        let (span, hooks) =
-            (tracing::error_span!("application", application = %name), Hooks(topology.listener().cloned()));
+        let program = Program::link(&plan).map_err(|error| error.to_string())?;
         let (globals, retentions, figures, saved_offsets, claims) = Default::default();
         Ok(Self {
             spec,
-            topology,
-            plan,
+            program,
             log,
             budget,
             hooks,
@@ -106,7 +98,7 @@ impl Application {
     }
 
     pub fn layout(&self) -> &Layout {
-        self.plan.layout()
+        self.program.layout()
     }
 
     pub fn name(&self) -> &str {
@@ -144,12 +136,15 @@ impl Application {
     }
 
     pub fn shelves_of(&self, task: TaskId) -> impl Iterator<Item = ShelfId> {
-        self.plan.stores(task.sub_topology as usize).into_iter().map(move |store| self.shelf_id(store, task.partition))
+        self.program
+            .stores(task.sub_topology as usize)
+            .into_iter()
+            .map(move |store| self.shelf_id(store, task.partition))
     }
 
     /// May open the database, and so block.
     pub fn shelf(&self, store: usize, partition: Partition) -> Result<Arc<dyn Shelf>, StateError> {
         let id = self.shelf_id(store, partition);
-        if self.plan.in_memory(store) { Ok(self.shelves.in_memory(id)) } else { self.shelves.on_disk(&id) }
+        if self.layout().stores[store].in_memory { Ok(self.shelves.in_memory(id)) } else { self.shelves.on_disk(&id) }
     }
 }

@@ -97,7 +97,7 @@ mod tests {
             write(metadata, &[("a".into(), empty), ("b@2".into(), filled)]);
         }
         assert_eq!(["a", "b@2", "b", "gone"].map(|shelf| read(&short, shelf)), [Some(empty), Some(filled), None, None]);
-        assert!(rillway_topology::input_ended(&short));
+        assert!(rillway_engine::runtime::input_ended(&short));
         assert_eq!((read(&long, "a"), long.len()), (None, 4090));
     }
 }

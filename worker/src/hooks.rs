@@ -1,7 +1,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rillway_topology::Listener;
+use crate::Listener;
 
 /// An application's listener, if it has one.
 #[derive(Clone, Default)]

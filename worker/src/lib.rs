@@ -10,9 +10,10 @@ mod budget;
 mod changelog_ends;
 mod control;
 mod error;
+mod held;
 mod hooks;
+mod listener;
 mod metrics;
-mod planning;
 mod query;
 mod restore;
 mod retention;
@@ -23,4 +24,6 @@ mod worker;
 mod writer;
 
 pub use error::WorkerError;
+pub use held::Held;
+pub use listener::{Listener, TaskState};
 pub use worker::{LogSource, Worker, WorkerConfig};

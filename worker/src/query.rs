@@ -2,17 +2,17 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::{self, Bytes, Data};
+use rillway_engine::query::StoreReader;
 use rillway_proto::query::{MAX_ROWS, Paging, QueryError, StoreAnswer, StoreQuery};
 use rillway_proto::{TaskId, wire};
 use rillway_record::Partition;
-use rillway_topology::query::StoreReader;
 
 use crate::application::Currency;
 use crate::control::Board;
 
 pub(crate) async fn query(board: Data<Board>, body: Bytes) -> actix_web::Result<HttpResponse> {
     let query: StoreQuery = wire::receive(&body)?;
-    Ok(wire::reply(&web::block(move || read(&board, query).unwrap_or_else(StoreAnswer::Refused)).await?))
+    Ok(wire::reply(&body, &web::block(move || read(&board, query).unwrap_or_else(StoreAnswer::Refused)).await?))
 }
 
 /// Reads the shelf, which holds only what is committed, beside the task and never through it.
@@ -37,7 +37,7 @@ fn read(board: &Board, query: StoreQuery) -> Result<StoreAnswer, QueryError> {
     }
     let shelf = app.shelf(store, if claim.is_some() { query.partition } else { Partition(0) })?;
     let paging = Paging { max_rows: query.paging.max_rows.min(MAX_ROWS), ..query.paging };
-    let page = StoreReader::new(&app.plan, store, shelf).page(&query.selection, &paging)?;
+    let page = StoreReader::new(&app.program, store, shelf).page(&query.selection, &paging)?;
     // Asked again, since a shelf that is rebuilt is wiped first.
     Ok(lag().map_or(StoreAnswer::NotHere, |lag| StoreAnswer::Rows { page, lag }))
 }

@@ -11,10 +11,10 @@ use rillway_proto::access::Access;
 use rillway_proto::query::QUERY_ROUTE;
 use rillway_proto::release::{PLAN_ROUTE, ROWS_ROUTE};
 use rillway_proto::{guard, probes, wire};
-use rillway_topology::Topology;
 
 use crate::control::Board;
-use crate::planning::{plan, rows};
+use crate::held::Held;
+use crate::held::{plan, rows};
 use crate::query::query;
 
 pub(crate) fn start(
@@ -22,7 +22,7 @@ pub(crate) fn start(
     address: String,
     access: Access,
     board: Arc<Board>,
-    held: Vec<Topology>,
+    held: Vec<Held>,
 ) -> std::io::Result<ServerHandle> {
     let probed = board.clone();
     let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(board.metrics.registry()));

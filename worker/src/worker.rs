@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use actix::{Arbiter, ArbiterHandle};
 use actix_web::dev::ServerHandle;
+use rillway_engine::Sightings;
+use rillway_engine::runtime::Figures;
 use rillway_log::{KafkaConfig, Log};
 use rillway_proto::WorkerId;
 use rillway_proto::access::Access;
-use rillway_proto::cluster::{HeldTopology, Registration};
+use rillway_proto::cluster::Registration;
 use rillway_proto::release::FormatLevel;
-use rillway_topology::{Figures, Sightings, Topology};
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::control::{Board, Control, Folder, Setup};
+use crate::held::Held;
 use crate::{WorkerError, server};
 
 pub struct WorkerConfig {
@@ -31,7 +33,7 @@ pub struct WorkerConfig {
     /// Bytes, for all caches, buffers and queues.
     pub memory: u64,
     /// The Rust topologies that it can run.
-    pub topologies: Vec<Topology>,
+    pub topologies: Vec<Held>,
     pub log: LogSource,
 }
 
@@ -84,15 +86,12 @@ impl Worker {
         }
         let address = advertise.unwrap_or_else(|| bound.to_string());
         access.check_certificate(&address).map_err(|error| WorkerError::Invalid(error.to_string()))?;
-        let held = |topology: &Topology| {
-            Some(HeldTopology { application: topology.application().into(), version: topology.version()?.into() })
-        };
         let registration = Registration {
             worker: id.clone(),
             address: address.clone(),
             threads: threads.try_into().unwrap_or(u32::MAX),
             rack,
-            holds: topologies.iter().filter_map(held).chain([FormatLevel::CURRENT.as_held()]).collect(),
+            holds: topologies.iter().map(Held::name).chain([FormatLevel::CURRENT.as_held()]).collect(),
             embedded_log_key: if let LogSource::Embedded { key, .. } = &log { Some(*key) } else { None },
         };
         let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
@@ -145,7 +144,7 @@ impl Worker {
 
     /// Of each application that runs here.
     pub fn sightings(&self) -> Vec<Sightings> {
-        self.board.applications.lock().values().map(|app| app.topology.sightings()).collect()
+        self.board.applications.lock().values().map(|app| app.program.sightings()).collect()
     }
 
     /// Returns only if the worker cannot go on.

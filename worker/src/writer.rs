@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use rillway_engine::runtime::{Resume, Sealed};
 use rillway_log::{
     Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points,
 };
+use rillway_plan::{Guarantee, TopicRole};
 use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, StateError, Witness};
-use rillway_topology::layout::{Guarantee, TopicRole};
-use rillway_topology::runtime::{Resume, Sealed};
 use tokio::sync::Notify;
 
 use crate::application::{Application, Claim};

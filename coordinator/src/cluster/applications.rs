@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rillway_engine::runtime::BadRecord;
 use rillway_proto::cluster::{AppSpec, Exactness, Revision, SavedOffset};
 use rillway_proto::{AppId, TaskId};
 use rillway_record::{Partition, TopicPartition};
-use rillway_topology::runtime::BadRecord;
 
 use super::events::Cause;
 use super::{App, Cluster, Rollout, Task, Version};
@@ -16,7 +16,7 @@ const MAX_SKIPS: usize = 100;
 
 impl Cluster {
     pub(super) fn submit(&mut self, spec: Arc<AppSpec>) {
-        let (app, name) = (spec.id, spec.layout.settings.application.clone());
+        let (app, name) = (spec.id, spec.layout().settings.application.clone());
         if self.app_named(&name).is_some() {
             return;
         }
@@ -129,7 +129,7 @@ impl Cluster {
     /// The task has a new owner, who may commit.
     pub(super) fn outdate_offsets(&mut self, task: TaskId) {
         let Some(app) = self.apps.get_mut(&task.app) else { return };
-        for topic in &app.spec.layout.sub_topologies[task.sub_topology as usize].inputs {
+        for topic in &app.spec.layout().sub_topologies[task.sub_topology as usize].inputs {
             if let Some(saved) = app.saved_offsets.get_mut(&TopicPartition::new(topic.as_str(), task.partition)) {
                 saved.exactness =
                     if saved.exactness == Exactness::Exact { Exactness::Granted } else { Exactness::AtLeast };
@@ -144,7 +144,7 @@ impl Cluster {
 }
 
 pub(super) fn task_ids(spec: &AppSpec) -> impl Iterator<Item = TaskId> {
-    (0..).zip(&spec.layout.sub_topologies).flat_map(|(sub_topology, layout)| {
+    (0..).zip(&spec.layout().sub_topologies).flat_map(|(sub_topology, layout)| {
         let app = spec.id;
         (0..layout.tasks).map(move |partition| TaskId { app, sub_topology, partition: Partition(partition) })
     })

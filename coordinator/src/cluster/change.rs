@@ -1,13 +1,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Registration, SavedOffset};
 use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
 use rillway_record::TopicPartition;
 use rillway_record::envelope::{self, Versioned};
-use rillway_topology::runtime::BadRecord;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -131,7 +131,6 @@ pub enum Change {
 
 impl Versioned for Change {
     const NAME: &'static str = "a change to the cluster";
-    const VERSION: u8 = 2;
 }
 
 /// How a worker's incarnation ended.

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use change::{Change, Command, Ending};
 pub use refills::Refill;
+use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::{Event, Stage};
 use rillway_proto::cluster::{
     AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role, SavedOffset,
@@ -24,7 +25,6 @@ use rillway_proto::cluster::{
 use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Incarnation, ProducerId, TaskId, WorkerId};
 use rillway_record::{Partition, TopicPartition, envelope};
-use rillway_topology::runtime::BadRecord;
 pub use rollouts::{Rollout, Step, Version};
 use serde::{Deserialize, Serialize};
 pub use task::{Next, Ownership, Task};
@@ -173,7 +173,7 @@ impl Cluster {
 
     /// `SUB-TOPOLOGY/PARTITION`.
     pub fn task_name(&self, task: TaskId) -> String {
-        let layout = &self.apps[&task.app].spec.layout;
+        let layout = &self.apps[&task.app].spec.layout();
         format!("{}/{}", layout.sub_topologies[task.sub_topology as usize].name, task.partition)
     }
 
@@ -194,12 +194,12 @@ impl Cluster {
 
 impl App {
     pub fn name(&self) -> &str {
-        &self.spec.layout.settings.application
+        &self.spec.layout().settings.application
     }
 
     /// A source table's own topic counts as one.
     pub fn has_changelog(&self, sub_topology: u32) -> bool {
-        let stores = &self.spec.layout.stores;
+        let stores = &self.spec.layout().stores;
         let mut own = stores.iter().filter(|store| store.sub_topology == Some(sub_topology as usize));
         own.any(|store| store.changelog.is_some() || store.source_topic.is_some())
     }
@@ -225,8 +225,11 @@ impl App {
         let saved = self.saved_offsets.iter().filter(|(place, _)| partitions.contains(&place.partition));
         let saved_offsets = saved.map(|(place, saved)| (place.clone(), *saved)).collect();
         // A worker of an earlier release only has to know that the application exists, and may read no more.
-        let (intake, skips) =
-            if worker.level() < self.spec.level { (Intake::Paused, Vec::new()) } else { (intake, self.skips.clone()) };
+        let (intake, skips) = if worker.level() < self.spec.plan.level() {
+            (Intake::Paused, Vec::new())
+        } else {
+            (intake, self.skips.clone())
+        };
         AppOrders { id: self.spec.id, life: self.spec.life, intake, skips, saved_offsets, keeps_stores: false }
     }
 }
@@ -253,14 +256,17 @@ impl Worker {
     }
 
     pub fn can_run(&self, spec: &AppSpec) -> bool {
-        let name = &spec.layout.settings.application;
-        let has_code = match &spec.definition {
+        self.has_code_of(spec) && self.level() == spec.plan.level()
+    }
+
+    fn has_code_of(&self, spec: &AppSpec) -> bool {
+        let name = &spec.layout().settings.application;
+        match &spec.definition {
             Definition::Yaml { .. } => true,
             Definition::Rust { version } => {
                 self.holds.iter().any(|held| held.application == *name && held.version == *version)
             }
-        };
-        has_code && self.level() == spec.level
+        }
     }
 
     pub fn is_damped(&self, now: Millis) -> bool {

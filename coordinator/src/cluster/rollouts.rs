@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rillway_plan::edit::Switch;
+use rillway_plan::{Layout, LogicalPlan};
 use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Definition};
-use rillway_proto::release::FormatLevel;
+use rillway_proto::release::{FirstLayout, FormatLevel, StoredPlan};
 use rillway_proto::{AppId, Incarnation, TaskId};
 use rillway_record::envelope;
-use rillway_topology::layout::Layout;
-use rillway_topology::upgrade::Switch;
 use serde::{Deserialize, Serialize};
 
 use super::applications::task_ids;
 use super::events::Cause;
-use super::{App, Cluster, Duty, Millis, Next, Ownership, Task};
+use super::{App, Cluster, Duty, Millis, Next, Ownership, Task, Worker};
 use crate::assignor::Reason;
 
 const MAX_VERSIONS: usize = 10;
@@ -48,10 +48,11 @@ pub struct Version {
     pub at: Millis,
     pub origin: String,
     pub definition: Definition,
-    /// Only of a Rust topology, which a coordinator cannot plan again, unless it had inherited topics.
-    layout: Option<Layout>,
+    /// Of a Rust topology. Only a coordinator of 0.1.0 reads it, to roll back.
+    first_layout: Option<FirstLayout>,
+    /// Of a Rust topology, which has no file to be read again.
     #[serde(default, with = "envelope::since_2")]
-    level: FormatLevel,
+    pub logical: Option<LogicalPlan>,
 }
 
 impl Rollout {
@@ -62,14 +63,12 @@ impl Rollout {
 
 impl Version {
     pub(super) fn of(spec: &AppSpec, at: Millis, origin: String) -> Self {
-        let is_kept = matches!(spec.definition, Definition::Rust { .. }) && !spec.layout.has_inherited_topics;
-        let layout = is_kept.then(|| spec.layout.clone());
-        Self { number: spec.version, at, origin, definition: spec.definition.clone(), layout, level: spec.level }
-    }
-
-    /// Of a Rust topology, if this release's workers can run it again.
-    pub fn layout(&self) -> Option<&Layout> {
-        self.layout.as_ref().filter(|_| self.level == FormatLevel::CURRENT)
+        let (first_layout, logical) = match (&spec.definition, &spec.plan) {
+            (Definition::Yaml { .. }, _) => (None, None),
+            (_, StoredPlan::First(first)) => (Some(first.0.clone()), None),
+            (_, StoredPlan::Current(plan)) => (None, Some(plan.logical.clone())),
+        };
+        Self { number: spec.version, at, origin, definition: spec.definition.clone(), first_layout, logical }
     }
 }
 
@@ -90,27 +89,28 @@ impl Cluster {
         self.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free)
     }
 
-    /// Of the workers that can run `spec`, and cannot run `but_not`.
-    pub fn threads_for(&self, spec: &AppSpec, but_not: Option<&AppSpec>) -> u32 {
-        let able = self.workers.values().filter(|worker| worker.duty == Duty::Serving && worker.can_run(spec));
-        able.filter(|worker| but_not.is_none_or(|other| !worker.can_run(other))).map(|worker| worker.threads).sum()
+    /// Of the serving workers that `count`.
+    pub fn threads_of(&self, counts: impl Fn(&Worker) -> bool) -> u32 {
+        self.workers.values().filter(|it| it.duty == Duty::Serving && counts(it)).map(|worker| worker.threads).sum()
     }
 
     /// What the application's rollout waits for. Every rollout begins at `AwaitingWorkers`, so the stage does not tell.
     pub fn workers_wanted(&self, app: &App) -> Option<String> {
         let next = &app.rollout.as_ref().filter(|rollout| rollout.stage == Stage::AwaitingWorkers)?.next;
-        self.workers_wanted_by(next, &app.spec)
+        self.workers_wanted_by(next, next.plan.level(), &app.spec)
     }
 
     /// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
-    pub fn workers_wanted_by(&self, next: &AppSpec, running: &AppSpec) -> Option<String> {
-        let wanted = match (&next.definition, next.level == running.level) {
+    /// `level` is that of the release which plans `next`.
+    pub fn workers_wanted_by(&self, next: &AppSpec, level: FormatLevel, running: &AppSpec) -> Option<String> {
+        let wanted = match (&next.definition, level == running.plan.level()) {
             (Definition::Yaml { .. }, true) => return None,
             (Definition::Yaml { .. }, false) => "of the new release".into(),
             (Definition::Rust { version }, true) => format!("that hold version {version:?}"),
             (Definition::Rust { version }, false) => format!("of the new release that hold version {version:?}"),
         };
-        let (new, only_old) = (self.threads_for(next, None), self.threads_for(running, Some(next)));
+        let is_new = |worker: &Worker| worker.level() == level && worker.has_code_of(next);
+        let (new, only_old) = (self.threads_of(is_new), self.threads_of(|it| it.can_run(running) && !is_new(it)));
         let needed = match (&running.definition, &next.definition) {
             // Any worker can run a file, so stock workers would outnumber those that are needed.
             (Definition::Yaml { .. }, Definition::Rust { .. }) => 1,
@@ -160,14 +160,14 @@ impl Cluster {
         let old = std::mem::replace(&mut app.spec, next.clone());
         let is_rewritten =
             |topic: &str| switch.restart_inputs.iter().chain(&switch.delete_topics).any(|it| it == topic);
-        app.saved_offsets.retain(|place, _| next.layout.reads(&place.topic) && !is_rewritten(&place.topic));
+        app.saved_offsets.retain(|place, _| next.layout().reads(&place.topic) && !is_rewritten(&place.topic));
         (app.halt, app.skips) = (None, Vec::new());
         app.versions.drain(..app.versions.len().saturating_sub(MAX_VERSIONS - 1));
         app.versions.push_back(Version::of(&next, self.at, origin));
         let message = format!("Version {} of {} has taken over.", next.version, app.name());
         self.apps.insert(next.id, app);
         for id in task_ids(&next) {
-            let forebear = forebear(&old.layout, &next.layout, id.sub_topology as usize);
+            let forebear = forebear(old.layout(), next.layout(), id.sub_topology as usize);
             let forebear = forebear.and_then(|sub_topology| former.get(&TaskId { app: old.id, sub_topology, ..id }));
             let heir = self.heir_of(forebear.cloned().unwrap_or_default(), &next);
             self.tasks.insert(id, Task::default());

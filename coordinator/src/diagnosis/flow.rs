@@ -1,8 +1,8 @@
 //! Findings about where records stop on their way through the nodes.
 
+use rillway_plan::{Layout, SourceKind, Start, TopicRole};
 use rillway_proto::admin::TaskState;
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, NodeLive, NodeRole};
-use rillway_topology::layout::{Layout, SourceKind, Start, TopicRole};
 
 use super::words::{self, counted};
 use super::{finding, waiting};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rillway_plan::{Layout, NodeKind, TopicRole};
 use rillway_proto::admin::diagnosis::{AppLive, Edge, NodeLive, NodeRole};
-use rillway_topology::layout::{Layout, TopicRole};
 
 /// Without figures.
 pub fn nodes(layout: &Layout) -> Vec<NodeLive> {
@@ -11,8 +11,8 @@ pub fn nodes(layout: &Layout) -> Vec<NodeLive> {
     let mut nodes = Vec::new();
     for (sub_topology, part) in layout.sub_topologies.iter().enumerate() {
         for node in &part.nodes {
-            let role = match node.operator.as_str() {
-                "sink" => NodeRole::Output,
+            let role = match node.kind {
+                NodeKind::Sink => NodeRole::Output,
                 _ if node.reads.iter().any(is_input) => NodeRole::Input,
                 _ => NodeRole::Inner,
             };

@@ -22,7 +22,7 @@ pub fn diagnose(live: &AppLive, spec: &AppSpec) -> Diagnosis {
     let mut findings = tasks::findings(live, spec);
     // What reached the nodes before is no reason while nothing is meant to run.
     if !findings.iter().any(|finding| matches!(finding.cause, Cause::Deleting | Cause::Paused)) {
-        findings.extend(flow::findings(live, &spec.layout));
+        findings.extend(flow::findings(live, spec.layout()));
     }
     findings.sort_by_key(|finding| (Reverse(finding.health), finding.cause));
     let causes = findings.chunk_by(|a, b| a.cause == b.cause);

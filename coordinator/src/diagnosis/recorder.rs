@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use rillway_engine::Sightings;
+use rillway_plan::OnError;
 use rillway_proto::admin::diagnosis::{
     AppLive, Counts, Edge, Fate, HistoryPoint, NodeLive, NodeRole, Rates, RecentError, RecordPlace, TaskLive,
 };
@@ -11,8 +13,6 @@ use rillway_proto::admin::{AppSummary, TaskStatus};
 use rillway_proto::cluster::{AppSpec, TaskReport};
 use rillway_proto::figures::{Holding, NodeFigures, RecordFailure, TaskDetail};
 use rillway_proto::{AppId, Epoch, TaskId};
-use rillway_topology::Sightings;
-use rillway_topology::layout::OnError;
 
 use super::graph;
 use crate::cluster::Millis;
@@ -89,9 +89,9 @@ struct Sample {
 
 impl Recorder {
     pub fn new(spec: &AppSpec, now: Millis) -> Self {
-        let nodes = graph::nodes(&spec.layout);
-        let edges = graph::edges(&spec.layout, &nodes);
-        let has_letters = matches!(spec.layout.settings.on_error, OnError::DeadLetter(_));
+        let nodes = graph::nodes(spec.layout());
+        let edges = graph::edges(spec.layout(), &nodes);
+        let has_letters = matches!(spec.layout().settings.on_error, OnError::DeadLetter(_));
         let passed_over = if has_letters { Fate::DeadLettered } else { Fate::Skipped };
         let (tasks, flows, history, errors) = Default::default();
         Self { app: spec.id, since: now, passed_over, nodes, edges, tasks, flows, history, errors }

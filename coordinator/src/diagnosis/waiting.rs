@@ -1,8 +1,8 @@
 //! Finds the partition whose event time a node waits for.
 
+use rillway_plan::{Layout, SourceKind, TopicRole};
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Finding, Health, InputFigures, NodeLive, TaskLive};
 use rillway_record::time::{format_duration, format_timestamp};
-use rillway_topology::layout::{Layout, SourceKind, TopicRole};
 
 use super::{finding, graph};
 

@@ -20,9 +20,9 @@ use std::time::Duration;
 pub use jobs::Job;
 use jobs::Jobs;
 use presence::Presence;
+use rillway_engine::runtime::BadRecord;
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
 use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
-use rillway_topology::runtime::BadRecord;
 
 use crate::cluster::{Change, Cluster, Duty, Millis};
 

@@ -84,7 +84,7 @@ impl Leader {
         for (app_id, app) in &cluster.apps {
             let able = cluster.workers.values().zip(0..).filter(|(worker, _)| worker.can_run(&app.spec));
             let pool = intern(&mut problem.pools, able.map(|(_, index)| index).collect());
-            let layout = &app.spec.layout;
+            let layout = app.spec.layout();
             let stateful: Vec<_> = (0..layout.sub_topologies.len()).map(|sub| app.has_changelog(sub as u32)).collect();
             // A leader of an earlier release may have chosen a worker that cannot run the application.
             let able = |worker| index(worker).filter(|worker| problem.pools[pool].binary_search(worker).is_ok());

@@ -58,7 +58,7 @@ impl Leader {
     fn why_hopeless(&self, cluster: &Cluster, app: &App, rollout: &Rollout, now: Millis) -> Option<String> {
         let left = self.jobs.trouble(Job::AwaitDrain(app.step()?));
         let mut reports = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.task_report(task.owner()?, *id));
-        let cause = if left.is_some() && cluster.threads_for(&app.spec, None) == 0 {
+        let cause = if left.is_some() && cluster.threads_of(|worker| worker.can_run(&app.spec)) == 0 {
             "no worker can run it".into()
         } else if let Some(failed) = reports.find(|it| left.is_some() && matches!(it.phase, Phase::Failed { .. })) {
             format!("a task has stopped: {}", failed.trouble.as_deref().unwrap_or("it has failed"))
@@ -76,7 +76,7 @@ impl Leader {
 
     /// Records may wait for such a task, and the version that gets it going cannot begin during this rollout.
     fn waits_at_unforeseen_key(&self, cluster: &Cluster, app: &App, rollout: &Rollout) -> bool {
-        rollout.next.layout.settings.partitioners == app.spec.layout.settings.partitioners
+        rollout.next.layout().settings.partitioners == app.spec.layout().settings.partitioners
             && self.obstacles(cluster, app).any(|obstacle| obstacle == Obstacle::MisplacedKey)
     }
 

@@ -62,7 +62,7 @@ impl Leader {
         AppStatus {
             summary,
             definition: app.spec.definition.clone(),
-            layout: app.spec.layout.clone(),
+            layout: app.spec.layout().clone(),
             tasks,
             versions: app.versions.iter().map(version).collect(),
             rollout: self.rollout_status(cluster, app),
@@ -110,7 +110,7 @@ impl Leader {
             life: app.spec.life,
             version: app.spec.version,
             state,
-            guarantee: app.spec.layout.settings.guarantee,
+            guarantee: app.spec.layout().settings.guarantee,
             tasks: tasks.len() as u32,
             running,
             moving: count(|task| task.owner.is_some() && task.moving_to.is_some()),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use parking_lot::{Mutex, RwLock};
+use rillway_proto::release::FormatLevel;
 use rillway_record::envelope::{self, EnvelopeError, Versioned};
 use rocksdb::{DB, IteratorMode, Options, ReadOptions, WriteBatch, WriteOptions};
 use uuid::Uuid;
@@ -32,6 +33,8 @@ pub struct Disk {
     /// The database, and the lock on its folder.
     open: RwLock<Option<(DB, File)>>,
     marks: Mutex<Marks>,
+    /// The cluster's. Until it is raised, the release before must be able to open this folder.
+    pub level: Mutex<FormatLevel>,
 }
 
 /// openraft may purge entries before the snapshot that replaces them is saved. A crash in between
@@ -60,7 +63,7 @@ impl Disk {
         options.set_write_buffer_size(4 << 20);
         options.set_keep_log_file_num(2);
         let db = DB::open(&options, folder.join("raft")).map_err(|error| unusable(&error))?;
-        let disk = Self { open: RwLock::new(Some((db, lock))), marks: Mutex::default() };
+        let disk = Self { open: RwLock::new(Some((db, lock))), marks: Mutex::default(), level: Mutex::default() };
         let snapshot = disk.get::<Applied>(SNAPSHOT).map_err(|error| unusable(&error))?;
         *disk.marks.lock() = Marks {
             purged: disk.get(PURGED).map_err(|error| unusable(&error))?,
@@ -109,7 +112,7 @@ impl Disk {
     pub fn append(&self, entries: &[Entry]) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
         for entry in entries {
-            batch.put(entry_key(entry.id.index), envelope::seal(entry)?);
+            batch.put(entry_key(entry.id.index), self.seal(entry)?);
         }
         self.write(batch)
     }
@@ -147,10 +150,14 @@ impl Disk {
         Ok(())
     }
 
+    pub fn seal(&self, contents: &impl Versioned) -> Result<Vec<u8>, EnvelopeError> {
+        envelope::seal_preferring(contents, self.level.lock().0)
+    }
+
     fn write_and_trim(&self, mut batch: WriteBatch, marks: &Marks) -> Result<(), DiskError> {
         if let Some(purged) = marks.purged.filter(|purged| Some(purged.index) <= marks.snapshot) {
             batch.delete_range(entry_key(0), entry_key(purged.index + 1));
-            batch.put(PURGED, envelope::seal(&purged)?);
+            batch.put(PURGED, self.seal(&purged)?);
         }
         self.write(batch)
     }
@@ -182,7 +189,7 @@ impl Disk {
 
     fn put(&self, key: &[u8], value: &impl Versioned) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
-        batch.put(key, envelope::seal(value)?);
+        batch.put(key, self.seal(value)?);
         self.write(batch)
     }
 

@@ -52,12 +52,10 @@ pub enum RaftReply {
 
 impl Versioned for RaftRequest {
     const NAME: &'static str = "a Raft call";
-    const VERSION: u8 = 2;
 }
 
 impl Versioned for RaftReply {
     const NAME: &'static str = "a Raft reply";
-    const VERSION: u8 = 1;
 }
 
 impl Consensus {

@@ -34,8 +34,14 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(disk: Disk) -> Result<Self, DiskError> {
-        let applied = disk.snapshot()?.map(|sealed| envelope::open(&sealed)).transpose()?.unwrap_or_default();
+        let applied: Applied = disk.snapshot()?.map(|sealed| envelope::open(&sealed)).transpose()?.unwrap_or_default();
+        *disk.level.lock() = applied.cluster.level;
         Ok(Self { disk: Arc::new(disk), applied: Arc::new(RwLock::new(applied)), changes: watch::Sender::new(()) })
+    }
+
+    fn announce_change(&self) {
+        *self.disk.level.lock() = self.applied.read().cluster.level;
+        self.changes.send_replace(());
     }
 
     async fn off_thread<T: Send + 'static>(
@@ -142,7 +148,7 @@ impl RaftStateMachine<Types> for Storage {
             }
             responses.push(());
         }
-        self.changes.send_replace(());
+        self.announce_change();
         Ok(responses)
     }
 
@@ -165,7 +171,7 @@ impl RaftStateMachine<Types> for Storage {
         };
         let applied = self.off_thread(install).await?;
         *self.applied.write() = applied;
-        self.changes.send_replace(());
+        self.announce_change();
         Ok(())
     }
 
@@ -183,7 +189,7 @@ impl RaftSnapshotBuilder<Types> for Storage {
     async fn build_snapshot(&mut self) -> Outcome<Snapshot<Types>> {
         let applied = self.applied.read().clone();
         let build = move |disk: &Disk| {
-            let sealed = envelope::seal(&applied)?;
+            let sealed = disk.seal(&applied)?;
             disk.save_snapshot(applied.last, &sealed)?;
             Ok(Snapshot { meta: applied.meta(), snapshot: Box::new(Cursor::new(sealed)) })
         };

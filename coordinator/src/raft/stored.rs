@@ -60,20 +60,19 @@ pub struct Applied {
 }
 
 macro_rules! versioned {
-    ($($type:ty: $name:literal, $version:literal;)*) => {$(
+    ($($type:ty: $name:literal;)*) => {$(
         impl Versioned for $type {
             const NAME: &'static str = $name;
-            const VERSION: u8 = $version;
         }
     )*};
 }
 
 versioned! {
-    Identity: "the coordinator's identity", 1;
-    EntryId: "the start of the Raft log", 1;
-    Vote: "the Raft vote", 1;
-    Entry: "a Raft entry", 2;
-    Applied: "the Raft snapshot", 2;
+    Identity: "the coordinator's identity";
+    EntryId: "the start of the Raft log";
+    Vote: "the Raft vote";
+    Entry: "a Raft entry";
+    Applied: "the Raft snapshot";
 }
 
 impl Applied {

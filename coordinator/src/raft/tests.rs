@@ -126,5 +126,19 @@ fn an_entry_of_version_1_keeps_its_bytes() {
     let changes = vec![Change::Register(worker), Change::Note { app: None, message: "hi".into() }];
     let entry = Entry::<Types> { log_id: log_id(3, 7, 9), payload: EntryPayload::Normal(Command { at: 5, changes }) };
     let expected = b"\x01\x03\x07\x09\x01\x0a\x02\x02\x01w\x0b127.0.0.1:1\x02\0\0\0\x01\0\x02hi";
-    assert_eq!(envelope::seal(&stored::Entry::from(entry)).unwrap(), expected);
+    assert_eq!(envelope::seal_preferring(&stored::Entry::from(entry), 1).unwrap(), expected);
+}
+
+#[tokio::test]
+async fn the_disk_keeps_to_version_1_until_the_level_is_raised() {
+    let folder = tempdir().unwrap();
+    let mut storage = open(folder.path());
+    let vote = stored::Vote::from(openraft::Vote::new(1, 7));
+    assert_eq!(storage.disk.seal(&vote).unwrap()[0], 1);
+    assert_eq!(storage.build_snapshot().await.unwrap().snapshot.get_ref()[0], 1);
+
+    let raise = Command { at: 5, changes: vec![Change::Raise(rillway_proto::release::FormatLevel::CURRENT)] };
+    storage.apply([Entry::<Types> { log_id: log_id(1, 7, 0), payload: EntryPayload::Normal(raise) }]).await.unwrap();
+    assert_eq!(storage.build_snapshot().await.unwrap().snapshot.get_ref()[0], 2);
+    assert_eq!(reopen(storage, &folder).disk.seal(&vote).unwrap()[0], 2);
 }

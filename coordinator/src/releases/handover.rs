@@ -6,17 +6,16 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use rillway_plan::{Catalog, Layout};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, AppState, Consent, ErrorKind};
-use rillway_proto::release::{Succession, Takeover};
-use rillway_topology::layout::{Catalog, Layout};
 
 use super::can_be_taken_over;
 use crate::cluster::{App, Change, Cluster};
 use crate::leader::Leader;
 use crate::node::Node;
-use crate::planning::Draft;
-use crate::submit::{Edit, begin};
+use crate::planning::Takeover;
+use crate::submit::{Edit, begin, draft_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A drain that fails has kept the input waiting, so the next is not tried soon.
@@ -63,7 +62,7 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
             app.rollout.as_ref().is_none_or(|it| it.next.is_outdated()) && cluster.admits_rollout(app.spec.id);
         is_free && can_be_taken_over(cluster, app)
     } else {
-        app.spec.layout.has_inherited_topics
+        app.spec.layout().has_inherited_topics
             && app.rollout.is_none()
             && leader.app_status(cluster, app).summary.state == AppState::Running
     }
@@ -72,17 +71,17 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
 /// This and [`finish`] give the pause before another attempt, if one could be of use.
 async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Handover).await?;
-    if let Err(loss) = edit.comparison.allows_unasked(&app.spec.layout) {
+    if let Err(loss) = edit.comparison.allows_unasked(app.spec.layout()) {
         return Err(ApiError::new(ErrorKind::Conflict, loss));
     }
-    let drains = !edit.reads_on(&app.spec.layout);
+    let drains = !edit.reads_on(app.spec.layout());
     begin(node, app, edit, catalog, "planned again for a new release of Rillway".into(), drains).await?;
     Ok(Some(RETRY_PAUSE))
 }
 
 async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
-    let (edit, catalog) = plan(node, app, Takeover::Drained { discard: Vec::new() }).await?;
-    if edit.layout.has_inherited_topics || edit.comparison.allows_unasked(&app.spec.layout).is_err() {
+    let (edit, catalog) = plan(node, app, Takeover::Drained).await?;
+    if edit.plan.has_inherited_topics || edit.comparison.allows_unasked(app.spec.layout()).is_err() {
         let news = format!(
             "keeps the repartition topics of the earlier release, as this release's plan could not go on from its \
              stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",
@@ -98,13 +97,12 @@ async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
 async fn plan(node: &Node, app: &App, takeover: Takeover) -> Result<(Edit, Catalog), ApiError> {
     let (running, mut catalog) = (app.spec.clone(), node.catalog().await?);
     // Inputs are taken as the running version knew them. What has become of them is another version's matter.
-    let known = running.layout.catalog.clone();
-    let is_users = |topic: &String| running.layout.topic(topic).is_none_or(|topic| !topic.role.is_internal());
+    let known = running.layout().catalog.clone();
+    let is_users = |topic: &String| running.layout().topic(topic).is_none_or(|topic| !topic.role.is_internal());
     catalog.extend(known.clone().into_iter().filter(|(topic, _)| is_users(topic)));
-    let succession = Succession { running: running.layout.clone(), catalog: known, takeover };
-    let (draft, layout) = Draft::planned_anew(node, &running.definition, succession).await?;
+    let (draft, plan) = draft_of(node, app).await?.following(node, running.layout().clone(), known, takeover).await?;
     // The source is the same, so no store's meaning has changed, however the plans describe it.
-    let consent = Consent { keep: stores_of_both(&running.layout, &layout), ..Consent::default() };
+    let consent = Consent { keep: stores_of_both(running.layout(), plan.layout()), ..Consent::default() };
     node.on_log(move |_| Ok((Edit::judge(&running, &draft, &catalog, &consent)?, catalog))).await
 }
 

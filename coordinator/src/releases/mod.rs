@@ -9,14 +9,16 @@ mod handover;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use rillway_plan::{Plan, StoreLayout};
 use rillway_proto::admin::{ApiError, ErrorKind};
-use rillway_proto::cluster::AppSpec;
+use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_proto::release::FormatLevel;
 use rillway_record::envelope;
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change, Cluster};
 use crate::node::Node;
+use crate::planning;
 
 const PAUSE: Duration = Duration::from_millis(200);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -59,8 +61,22 @@ fn workers_are_ready(cluster: &Cluster) -> bool {
 }
 
 fn can_be_taken_over(cluster: &Cluster, app: &App) -> bool {
-    let renewed = AppSpec { level: FormatLevel::CURRENT, ..AppSpec::clone(&app.spec) };
-    cluster.workers_wanted_by(&renewed, &app.spec).is_none()
+    cluster.workers_wanted_by(&app.spec, FormatLevel::CURRENT, &app.spec).is_none()
+}
+
+/// The running version's plan. Release 0.1.0 stored none, so a file is planned again. Of a Rust topology the
+/// code may be gone, and then `next` speaks for the stores that both describe alike.
+pub fn plan_to_judge_by(running: &AppSpec, next: &Plan) -> Plan {
+    let layout = running.layout();
+    running.plan.current().cloned().unwrap_or_else(|| {
+        let again = planning::plan_again(&running.definition, layout);
+        let is_alike = |old: &&StoreLayout| {
+            let new = next.layout().store(&old.name).filter(|_| matches!(running.definition, Definition::Rust { .. }));
+            again.is_some() || new.is_some_and(|new| (&new.meaning, &new.inputs) == (&old.meaning, &old.inputs))
+        };
+        let alike = layout.stores.iter().filter(is_alike).map(|store| store.name.clone()).collect();
+        again.as_ref().unwrap_or(next).standing_in_for(layout.clone(), alike)
+    })
 }
 
 /// Absent if the coordinator does not answer.
@@ -90,7 +106,7 @@ pub fn require_current(cluster: &Cluster) -> Result<(), ApiError> {
 pub fn check_readable(cluster: &Cluster, changes: &[Change]) -> Result<(), ApiError> {
     let is_readable = |change: &Change| {
         let is_old = |sealed: Vec<u8>| matches!(sealed[..], [1, variant, ..] if variant < FIRST_CHANGES);
-        matches!(change, Change::Raise(_)) || envelope::seal(change).is_ok_and(is_old)
+        matches!(change, Change::Raise(_)) || envelope::seal_preferring(change, FormatLevel::FIRST.0).is_ok_and(is_old)
     };
     require_current(cluster).or_else(|refusal| if changes.iter().all(is_readable) { Ok(()) } else { Err(refusal) })
 }

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
+use rillway_fuzz::invent::invent;
 use rillway_proto::cluster::{AppSpec, Registration};
-use rillway_proto::release::FormatLevel;
+use rillway_proto::release::{FirstLayout, FormatLevel};
 
 use super::{check_readable, workers_are_ready};
 use crate::cluster::{Change, Cluster, Command};
@@ -12,7 +13,11 @@ fn apply(cluster: &mut Cluster, change: Change) {
 }
 
 fn outdated_application() -> Arc<AppSpec> {
-    Arc::new(AppSpec { level: FormatLevel::FIRST, ..AppSpec::clone(&application(1, &[2], 0)) })
+    let mut random = fastrand::Rng::with_seed(0);
+    let first = std::iter::repeat_with(|| invent::<FirstLayout>(&mut random)).flatten();
+    let mut specs = first.map(|first| AppSpec { plan: first.into(), ..AppSpec::clone(&application(1, &[2], 0)) });
+    let is_plain = |it: &AppSpec| it.layout().sub_topologies.is_empty() && it.layout().settings.partitioners.is_empty();
+    specs.find(is_plain).unwrap().into()
 }
 
 fn old_worker(name: &str, threads: u32) -> Change {

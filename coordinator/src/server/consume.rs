@@ -61,7 +61,7 @@ pub async fn latest(node: Data<Node>, name: Path<String>, Query(query): Query<La
         let readers = readers(log, &name, &places, from.collect())?;
         let mut found = read(log, readers, MAX_CONSUME_RECORDS as usize, || Duration::ZERO)?.records;
         found.sort_by_key(|found| (found.record.timestamp, found.offset));
-        let formats = rillway_topology::usable(formats, &name);
+        let formats = rillway_schema::usable(formats, &name);
         let show = |ConsumedRecord { partition, offset, record }| {
             let line = record.with_raw(|raw| RecordLine::from_raw(&name, raw, &formats)).to_json().ok()?;
             Some(LatestRecord { partition, offset, record: RawValue::from_string(line).ok()? })

@@ -120,11 +120,11 @@ fn gate(node: &Node) -> Gate {
 }
 
 async fn raft_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
-    Ok(wire::reply(&node.raft.answer(wire::receive::<RaftRequest>(&body)?).await))
+    Ok(wire::reply(&body, &node.raft.answer(wire::receive::<RaftRequest>(&body)?).await))
 }
 
 async fn join_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
-    Ok(wire::reply(&members::admit(node.into_inner(), wire::receive(&body)?).await))
+    Ok(wire::reply(&body, &members::admit(node.into_inner(), wire::receive(&body)?).await))
 }
 
 async fn no_such_route(request: HttpRequest) -> Answer<()> {

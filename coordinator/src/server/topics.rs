@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use actix_web::web::{Data, Json, Path};
 use rillway_log::{Cleanup, Created, Log, ProducerOptions, TopicSettings, TopicSpec};
+use rillway_plan::{Catalog, TopicRole};
 use rillway_proto::admin::{
     ApiError, ErrorKind, MAX_BODY_BYTES, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic, PartitionBounds, Produce,
     Produced, TopicCreated, TopicDescription,
 };
 use rillway_record::{Formats, MAX_RECORD_BYTES, Outbox, Partition, Route, TopicPartition, check_topic, did_you_mean};
-use rillway_topology::layout::{Catalog, TopicRole};
 
 use super::{Answer, refuse};
 use crate::cluster::App;
@@ -65,7 +65,7 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
 /// How an application writes the topic, or else reads it.
 pub fn formats(node: &Node, topic: &str) -> Option<Formats> {
     let cluster = node.raft.cluster();
-    let uses = cluster.apps.values().filter_map(|app| app.spec.layout.topic(topic)).filter(|it| it.formats.is_some());
+    let uses = cluster.apps.values().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
     uses.min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))?.formats.clone()
 }
 
@@ -77,7 +77,7 @@ pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Pro
             format_args!("a batch may hold at most {MAX_PRODUCE_RECORDS} records"),
         ));
     }
-    let is_internal = |app: &&App| app.spec.layout.topic(&topic).is_some_and(|t| t.role.is_internal());
+    let is_internal = |app: &&App| app.spec.layout().topic(&topic).is_some_and(|t| t.role.is_internal());
     if let Some(app) = node.raft.cluster().apps.values().find(is_internal) {
         let message =
             format!("topic `{topic}` is internal to application `{}`, and only it may write there", app.name());

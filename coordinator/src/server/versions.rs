@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use actix_web::web::{Data, Json, Path};
+use rillway_engine::runtime::BadRecord;
 use rillway_log::Log;
 use rillway_proto::admin::diagnosis::Obstacle;
 use rillway_proto::admin::{AppSummary, ErrorKind, Planned, Reset, Rollback, Skip, Skipped, Submission, Submitted};
 use rillway_record::TopicPartition;
-use rillway_topology::runtime::BadRecord;
 
 use super::api::Api;
 use super::applications::find;
@@ -79,7 +79,7 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
         Some(_) => Vec::new(),
     };
     if !lost.is_empty() {
-        let readers = spec.layout.sub_topologies.iter().filter(|part| part.inputs.iter().any(|it| lost.contains(it)));
+        let readers = spec.layout().sub_topologies.iter().filter(|part| part.inputs.iter().any(|it| lost.contains(it)));
         let task = readers.map(|part| format!("{}/*", part.name)).collect::<Vec<_>>().join(", ");
         return Ok(Json(Skipped { task, skipped: format!("the unread records of {}", lost.join(" and ")) }));
     }
@@ -87,7 +87,7 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
     for (task, partition, detail) in
         stuck.into_iter().filter(|(task, ..)| skip.task.as_ref().is_none_or(|it| it == task))
     {
-        let is_users = |topic: &str| spec.layout.topic(topic).is_none_or(|known| !known.role.is_internal());
+        let is_users = |topic: &str| spec.layout().topic(topic).is_none_or(|known| !known.role.is_internal());
         let unreadable = detail
             .inputs
             .into_iter()

@@ -64,7 +64,7 @@ fn unrest(world: &World) -> Option<String> {
         if !is_run || !matches!(task.ownership, Ownership::Owned { .. }) || task.next.is_some() {
             return Some(format!("{id:?} is not settled: {task:?}"));
         }
-        let wanted = if id.sub_topology == 0 { cluster.apps[&id.app].spec.layout.settings.standbys } else { 0 };
+        let wanted = if id.sub_topology == 0 { cluster.apps[&id.app].spec.layout().settings.standbys } else { 0 };
         let rack = |worker| &cluster.workers[&worker].rack;
         let own_rack = rack(task.owner()?);
         let could_be_apart = own_rack.is_some() && wanted > 0 && workers().any(|worker| worker.rack != *own_rack);

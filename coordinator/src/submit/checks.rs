@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rillway_log::{Log, LogError, ProducerOptions, Transaction};
+use rillway_plan::{Catalog, Layout, Op, Plan, TopicLayout, TopicRole};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_PARTITIONS};
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{check_name, check_topic, did_you_mean};
-use rillway_topology::layout::{Catalog, Layout, TopicLayout, TopicRole};
 use uuid::Uuid;
 
 use super::{conflict, existing, input_places, partitions_of, places_of};
@@ -20,7 +20,7 @@ const MAX_APPLICATION_BYTES: usize = 4 << 20;
 const MAX_CLUSTER_BYTES: usize = 24 << 20;
 const MAX_SUB_TOPOLOGY_NAME: usize = 300;
 
-/// A Rust topology's layout comes from the client, so nothing about it is taken for granted.
+/// A Rust topology's logical plan comes from the client, so its names and counts are not taken for granted.
 pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
     let application = &layout.settings.application;
@@ -55,24 +55,17 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
         };
         return Err(invalid(format!("topic `{name}` {problem}")));
     }
-    let is_sound = !layout.sub_topologies.is_empty()
-        && layout.sub_topologies.iter().all(|sub| {
-            sub.tasks > 0
-                && sub.name.len() <= MAX_SUB_TOPOLOGY_NAME
-                && sub.inputs.iter().all(|input| names.contains(input))
-        })
-        && layout.stores.iter().all(|store| {
-            store.sub_topology.is_none_or(|sub| sub < layout.sub_topologies.len())
-                && store.changelog.iter().chain(&store.source_topic).all(|topic| names.contains(topic))
-        });
-    if is_sound { Ok(()) } else { Err(invalid("the plan has no tasks, or names parts that it does not have".into())) }
+    match layout.sub_topologies.iter().all(|sub| sub.tasks > 0 && sub.name.len() <= MAX_SUB_TOPOLOGY_NAME) {
+        true => Ok(()),
+        false => Err(invalid("the plan has a part without tasks, or with too long a name".into())),
+    }
 }
 
 /// Checks the application against the others, and against the cluster's limits.
 pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     releases::require_current(cluster)?;
     let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
-    let tasks: u64 = spec.layout.sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
+    let tasks: u64 = spec.layout().sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
     let size = size_of(spec);
     let others = || cluster.apps.values().filter(|app| app.spec.life != spec.life);
     let other_tasks = others().map(|app| cluster.tasks_of(app.spec.id).count() as u64).sum::<u64>();
@@ -87,8 +80,8 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     }
     let is_written = |topic: &TopicLayout| !matches!(topic.role, TopicRole::Input { .. });
     for other in others() {
-        for ours in spec.layout.topics.iter().filter(|topic| is_written(topic)) {
-            let theirs = other.spec.layout.topic(&ours.name).filter(|topic| is_written(topic));
+        for ours in spec.layout().topics.iter().filter(|topic| is_written(topic)) {
+            let theirs = other.spec.layout().topic(&ours.name).filter(|topic| is_written(topic));
             if theirs.is_some_and(|theirs| theirs.role.is_internal() || ours.role.is_internal()) {
                 return Err(conflict(format!(
                     "application `{}` writes to topic `{}` too, and an internal topic can have only one writer",
@@ -108,12 +101,12 @@ pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[Strin
     let (name, own) = (&layout.settings.application, cluster.app_named(&layout.settings.application));
     let is_allowed = |topic: &TopicLayout| {
         shared.contains(&topic.name)
-            || own.and_then(|app| app.spec.layout.topic(&topic.name)).filter(is_output).is_some()
+            || own.and_then(|app| app.spec.layout().topic(&topic.name)).filter(is_output).is_some()
     };
     for ours in layout.topics.iter().filter(is_output).filter(|topic| !is_allowed(topic)) {
         let clashes = |other: &&App| {
             let specs = [&other.spec].into_iter().chain(other.rollout.as_ref().map(|rollout| &rollout.next));
-            let mut theirs = specs.filter_map(|spec| spec.layout.topic(&ours.name)).filter(is_output);
+            let mut theirs = specs.filter_map(|spec| spec.layout().topic(&ours.name)).filter(is_output);
             theirs.any(|theirs| ours.options.is_compacted() || theirs.options.is_compacted())
         };
         if let Some(other) = cluster.apps.values().filter(|app| app.name() != name && !app.deleting).find(clashes) {
@@ -128,6 +121,23 @@ pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[Strin
     Ok(())
 }
 
+/// Where a plan goes on with its own records before it reads them back, it knows them by their timestamps.
+pub fn timestamps_are_kept(log: &dyn Log, plan: &Plan, catalog: &Catalog) -> Result<(), ApiError> {
+    for node in plan.nodes() {
+        if let Op::ReadBack { topic, .. } = node.step.op()
+            && catalog.contains_key(topic)
+            && let settings = log.topic_settings(topic).map_err(log_failure)?
+            && settings.other.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime")
+        {
+            return Err(conflict(format!(
+                "`{topic}` is read back in order, but its brokers overwrite the timestamps that give that order; \
+                 set `message.timestamp.type=CreateTime` on it"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn stored_size(app: &App) -> usize {
     let history = serde_json::to_vec(&app.versions).map_or(0, |json| json.len());
     history + size_of(&app.spec) + app.rollout.as_ref().map_or(0, |rollout| size_of(&rollout.next))
@@ -135,9 +145,9 @@ fn stored_size(app: &App) -> usize {
 
 /// An upper bound on what Raft stores for it, start offsets and copied offsets included.
 fn size_of(spec: &AppSpec) -> usize {
-    let layout = &spec.layout;
+    let layout = spec.layout();
     let offsets = layout.topics.iter().map(|topic| 2 * partitions_of(layout, topic) as usize * (topic.name.len() + 16));
-    serde_json::to_vec(&(&spec.definition, layout)).map_or(0, |json| json.len()) + offsets.sum::<usize>()
+    serde_json::to_vec(&(&spec.definition, &spec.plan)).map_or(0, |json| json.len()) + offsets.sum::<usize>()
 }
 
 /// The log refuses a transactional producer for a group that has members, so opening one now tells

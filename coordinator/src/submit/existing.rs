@@ -1,7 +1,7 @@
 //! Whether topics that are there already keep what an application relies on.
 
 use rillway_log::{Cleanup, TopicSettings};
-use rillway_topology::layout::{MIN_TOMBSTONE_RETENTION_MS, TopicLayout, TopicRole};
+use rillway_plan::{MIN_TOMBSTONE_RETENTION_MS, TopicLayout, TopicRole};
 
 fn keeps_tombstones(settings: &TopicSettings) -> bool {
     let retention = settings.other.get("delete.retention.ms");

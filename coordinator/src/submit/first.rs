@@ -8,7 +8,7 @@ use rillway_proto::admin::{ApiError, ErrorKind, Submitted};
 use rillway_proto::cluster::AppSpec;
 use uuid::Uuid;
 
-use super::{checks, inherit, lay_out, topics, unchanged};
+use super::{checked_plan, checks, inherit, topics, unchanged};
 use crate::cluster::Change;
 use crate::internal_topics;
 use crate::node::{Node, log_failure};
@@ -23,26 +23,26 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
     }
     let catalog = node.catalog().await?;
     let plan = move |_: &dyn Log| {
-        let layout = lay_out(&draft, None, &catalog, &[])?;
-        Ok((AppSpec::first(AppId(Uuid::new_v4()), draft.definition().clone(), layout), catalog))
+        let plan = checked_plan(&draft, None, &catalog, &[])?;
+        Ok((AppSpec::first(AppId(Uuid::new_v4()), draft.definition().clone(), plan), catalog))
     };
     let (mut spec, catalog) = node.on_log(plan).await?;
     checks::fits(&node.raft.cluster(), &spec)?;
 
     let cluster = node.raft.cluster().id;
     let prepare = move |log: &dyn Log| {
-        checks::group_is_free(log, cluster, &spec.layout.settings.application)?;
-        checks::leftovers(log, &spec.layout, &catalog, adopt)?;
-        spec.topic_ids = topics::input_ids(log, &spec.layout).map_err(log_failure)?;
-        let mut starts = topics::start_offsets(log, &spec.layout, |_, start| Some(start)).map_err(log_failure)?;
+        checks::group_is_free(log, cluster, &spec.layout().settings.application)?;
+        checks::leftovers(log, spec.layout(), &catalog, adopt)?;
+        spec.topic_ids = topics::input_ids(log, spec.layout()).map_err(log_failure)?;
+        let mut starts = topics::start_offsets(log, spec.layout(), |_, start| Some(start)).map_err(log_failure)?;
         if let Some(group) = from_group {
-            starts.extend(inherit::offsets_of_group(log, cluster, &spec.layout, &group)?);
+            starts.extend(inherit::offsets_of_group(log, cluster, spec.layout(), &group)?);
         } else if adopt {
-            inherit::adopt(log, cluster, &spec.layout, &catalog)?;
+            inherit::adopt(log, cluster, spec.layout(), &catalog)?;
         }
         spec.start_offsets = starts.into_iter().collect();
-        let created = topics::create_missing(log, &spec.layout, &catalog)?;
-        spec.topic_ids.extend(internal_topics::ids(log, &spec.layout)?);
+        let created = topics::create_missing(log, spec.layout(), &catalog)?;
+        spec.topic_ids.extend(internal_topics::ids(log, spec.layout())?);
         Ok((Arc::new(spec), created))
     };
     let (spec, created_topics) = node.on_log(prepare).await?;

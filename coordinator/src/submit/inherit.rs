@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use rillway_engine::runtime::{metadata_owner, with_owner};
 use rillway_log::{Committed, Log, LogError};
+use rillway_plan::{Catalog, Layout, SourceKind, TopicRole};
 use rillway_proto::admin::ApiError;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout, SourceKind, TopicRole};
-use rillway_topology::{metadata_owner, with_owner};
 use uuid::Uuid;
 
 use super::{checks, conflict, input_places, places_of};

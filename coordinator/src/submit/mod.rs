@@ -12,12 +12,12 @@ mod topics;
 use std::sync::Arc;
 
 pub use existing::flaw;
-pub use next::{Edit, begin, replan, reset, roll_back};
+pub use next::{Edit, begin, draft_of, replan, reset, roll_back};
+use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Submission, Submitted};
 use rillway_proto::cluster::AppSpec;
+use rillway_proto::release::StoredPlan;
 use rillway_record::{Partition, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout, TopicLayout};
-use rillway_topology::upgrade;
 pub use topics::create_missing;
 
 use self::partitioners::Heritage;
@@ -49,11 +49,11 @@ pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission)
     node.on_log(move |_| {
         let application = draft.application().to_owned();
         let Some(App { spec, .. }) = running else {
-            let comparison = upgrade::Comparison::of_first(&lay_out(&draft, None, &catalog, &[])?);
+            let comparison = edit::Comparison::of_first(&checked_plan(&draft, None, &catalog, &[])?);
             return Ok(Planned { application, running_version: None, unchanged: false, refusal: None, comparison });
         };
         let edit = next::Edit::judge(&spec, &draft, &catalog, &consent)?;
-        let (unchanged, refusal) = (edit.changes_nothing, edit.refusal(&spec, &consent));
+        let (unchanged, refusal) = (edit.changes_nothing, edit.refusal(&consent));
         Ok(Planned {
             application,
             running_version: Some(spec.version),
@@ -73,8 +73,10 @@ async fn admit(
     catalog: &Catalog,
     consent: &Consent,
 ) -> Result<Draft, ApiError> {
-    let (draft, layout) = partitioners::settle(node, draft, heritage, catalog).await?;
-    checks::sole_writer_of_tables(&node.raft.cluster(), &layout, &consent.share_output).map(|()| draft)
+    let (draft, plan) = partitioners::settle(node, draft, heritage, catalog).await?;
+    checks::sole_writer_of_tables(&node.raft.cluster(), plan.layout(), &consent.share_output)?;
+    let existing = catalog.clone();
+    node.on_log(move |log| checks::timestamps_are_kept(log, &plan, &existing)).await.map(|()| draft)
 }
 
 fn running(node: &Node, name: &str) -> Result<Option<App>, ApiError> {
@@ -86,22 +88,28 @@ fn running(node: &Node, name: &str) -> Result<Option<App>, ApiError> {
     }
 }
 
-fn lay_out(draft: &Draft, running: Option<&Layout>, catalog: &Catalog, discard: &[String]) -> Result<Layout, ApiError> {
-    let layout = draft.plan(running, catalog, discard)?;
+fn checked_plan(
+    draft: &Draft,
+    running: Option<&StoredPlan>,
+    catalog: &Catalog,
+    discard: &[String],
+) -> Result<Plan, ApiError> {
+    let plan = draft.plan(running, catalog, discard)?;
     // Whether the running version's internal topics can stay is for the comparison to say.
     let mut others = catalog.clone();
-    others.retain(|name, _| running.and_then(|it| it.topic(name)).is_none_or(|topic| !topic.role.is_internal()));
-    checks::well_formed(&layout, &others).map(|()| layout)
+    others
+        .retain(|name, _| running.and_then(|it| it.layout().topic(name)).is_none_or(|topic| !topic.role.is_internal()));
+    checks::well_formed(plan.layout(), &others).map(|()| plan)
 }
 
 fn unchanged(spec: &AppSpec) -> Submitted {
     Submitted {
-        application: spec.layout.settings.application.clone(),
+        application: spec.layout().settings.application.clone(),
         id: spec.id,
         version: spec.version,
         created: false,
         created_topics: Vec::new(),
-        tasks: spec.layout.sub_topologies.iter().map(|sub_topology| sub_topology.tasks).sum(),
+        tasks: spec.layout().sub_topologies.iter().map(|sub_topology| sub_topology.tasks).sum(),
         cautions: Vec::new(),
     }
 }

@@ -3,31 +3,33 @@
 use std::sync::Arc;
 
 use rillway_log::Log;
+use rillway_plan::edit::{self, Comparison, Switch};
+use rillway_plan::{Catalog, Layout, Plan, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
 use rillway_proto::cluster::{AppSpec, Definition};
-use rillway_proto::release::{Succession, Takeover};
-use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
-use rillway_topology::upgrade::{self, Comparison, Switch};
 use uuid::Uuid;
 
 use super::partitioners::{self, Heritage};
-use super::{admit, checks, conflict, lay_out, running, topics, unchanged};
-use crate::cluster::{App, Change, Rollout, Version};
+use super::{admit, checked_plan, checks, conflict, running, topics, unchanged};
+use crate::cluster::{App, Change, Rollout};
 use crate::node::{Node, log_failure};
-use crate::planning::Draft;
+use crate::planning::{Draft, Takeover};
+use crate::releases;
 
 pub struct Edit {
     pub comparison: Comparison,
     pub changes_nothing: bool,
-    pub layout: Layout,
+    pub plan: Plan,
+    running: Plan,
     definition: Definition,
 }
 
 impl Edit {
     pub fn judge(running: &AppSpec, draft: &Draft, catalog: &Catalog, consent: &Consent) -> Result<Self, ApiError> {
-        let layout = lay_out(draft, Some(&running.layout), catalog, &consent.discard)?;
-        let comparison = upgrade::compare(&running.layout, &layout, &consent.keep).map_err(conflict)?;
+        let plan = checked_plan(draft, Some(&running.plan), catalog, &consent.discard)?;
+        let (layout, before) = (plan.layout(), releases::plan_to_judge_by(running, &plan));
+        let comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
         let inputs = |layout: &Layout| -> Vec<_> {
             let read =
                 layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through));
@@ -35,31 +37,31 @@ impl Edit {
         };
         let definition = draft.definition().clone();
         // The same source may be planned otherwise than it runs only where an earlier release had a hand in that.
-        let is_inherited = running.is_outdated() || running.layout.has_inherited_topics;
+        let is_inherited = running.is_outdated() || running.layout().has_inherited_topics;
         let changes_nothing = definition == running.definition
-            && inputs(&layout) == inputs(&running.layout)
-            && layout.settings.partitioners == running.layout.settings.partitioners
+            && inputs(layout) == inputs(running.layout())
+            && layout.settings.partitioners == running.layout().settings.partitioners
             && (!is_inherited || consent.discard.is_empty());
         if let Definition::Rust { version } = &definition
             && changes_nothing
             && !is_inherited
-            && (&layout.sub_topologies, &layout.settings) != (&running.layout.sub_topologies, &running.layout.settings)
+            && plan.logical != before.logical
         {
             return Err(conflict(format!(
                 "version {version:?} runs with another plan; declare a new version in its `Config`"
             )));
         }
-        Ok(Self { comparison, changes_nothing, layout, definition })
+        Ok(Self { comparison, changes_nothing, plan, running: before, definition })
     }
 
     /// Whether it goes on reading every topic that `running` has written for itself.
     pub fn reads_on(&self, running: &Layout) -> bool {
         let deleted = &self.comparison.switch.delete_topics;
-        running.topics_between().all(|topic| self.layout.reads(&topic.name) && !deleted.contains(&topic.name))
+        running.topics_between().all(|topic| self.plan.layout().reads(&topic.name) && !deleted.contains(&topic.name))
     }
 
-    pub fn refusal(&self, running: &AppSpec, consent: &Consent) -> Option<String> {
-        let handed_over = || upgrade::check_handing_over(&running.layout, &self.layout, &self.comparison);
+    pub fn refusal(&self, consent: &Consent) -> Option<String> {
+        let handed_over = || edit::check_handing_over(&self.running, &self.plan, &self.comparison);
         let undrained =
             consent.no_drain.then(handed_over).and_then(Result::err).map(|why| format!("it must drain: {why}"));
         self.comparison.allows(&consent.discard).err().or(undrained).filter(|_| !self.changes_nothing)
@@ -89,7 +91,7 @@ pub async fn submit(
     let (edit, catalog, drains) = node
         .on_log(move |_| {
             let edit = Edit::judge(&running, &draft, &catalog, &consent)?;
-            edit.refusal(&running, &consent).map_or(Ok((edit, catalog, !consent.no_drain)), |why| Err(conflict(why)))
+            edit.refusal(&consent).map_or(Ok((edit, catalog, !consent.no_drain)), |why| Err(conflict(why)))
         })
         .await?;
     if edit.changes_nothing { Ok(unchanged(&app.spec)) } else { begin(node, &app, edit, catalog, origin, drains).await }
@@ -102,29 +104,20 @@ pub async fn roll_back(
 ) -> Result<Submitted, ApiError> {
     let _turn = node.topics_lock.lock().await;
     let app = existing(&node, &name).await?;
-    let Some(version) = app.versions.iter().find(|version| version.number == to).cloned() else {
+    let Some(version) = app.versions.iter().find(|version| version.number == to) else {
         let (first, last) = (app.versions[0].number, app.spec.version);
         return Err(ApiError::new(
             ErrorKind::NotFound,
             format_args!("`{name}` has the versions {first} to {last}, not {to}"),
         ));
     };
-    let draft = draft_of(&node, &app, version, consent.discard.clone()).await?;
+    let draft = Draft::again(&node, &name, &version.definition, version.logical.as_ref()).await?;
     submit(&node, app, draft, consent, format!("rolled back to version {to}")).await
 }
 
-/// An earlier version, to follow the one that runs.
-async fn draft_of(node: &Node, app: &App, version: Version, discard: Vec<String>) -> Result<Draft, ApiError> {
-    let (running, catalog) = (app.spec.layout.clone(), node.catalog().await?);
-    let is_current = |layout: &Layout| {
-        layout.new_match(&catalog).is_none()
-            && layout.catalog.iter().all(|(topic, planned)| catalog.get(topic).is_none_or(|now| now == planned))
-    };
-    if matches!(version.definition, Definition::Rust { .. }) && !version.layout().is_some_and(is_current) {
-        let succession = Succession { running, catalog, takeover: Takeover::Drained { discard } };
-        return Ok(Draft::planned_anew(node, &version.definition, succession).await?.0);
-    }
-    node.on_log(move |_| Draft::again(&version.definition, version.layout().unwrap_or(&running))).await
+/// Of the version that runs.
+pub async fn draft_of(node: &Node, app: &App) -> Result<Draft, ApiError> {
+    Draft::again(node, app.name(), &app.spec.definition, app.spec.plan.current().map(|plan| &plan.logical)).await
 }
 
 /// Begins a version of the same definition for its inputs as they are now. Says whether one was needed.
@@ -135,54 +128,55 @@ pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, A
         return Ok(false);
     };
     let (spec, catalog) = (app.spec.clone(), node.catalog().await?);
-    let takeover = Takeover::of_same_steps(&spec.layout);
-    let succession = Succession { running: spec.layout.clone(), catalog: catalog.clone(), takeover };
-    let (draft, _) = Draft::planned_anew(node, &spec.definition, succession).await?;
+    let takeover = Takeover::of_same_steps(spec.layout());
+    let (draft, _) =
+        draft_of(node, &app).await?.following(node, spec.layout().clone(), catalog.clone(), takeover).await?;
     let (draft, _) = partitioners::settle(node, draft, Heritage::of(&spec, &[]), &catalog).await?;
     let known = catalog.clone();
     let edit = node.on_log(move |_| Edit::judge(&spec, &draft, &known, &Consent::default())).await?;
     if edit.changes_nothing {
         return Ok(false);
     }
-    edit.comparison.allows_unasked(&app.spec.layout).map_err(conflict)?;
+    edit.comparison.allows_unasked(app.spec.layout()).map_err(conflict)?;
     // A task that waits for one input works off no other, so it cannot drain. Nor need it, as no step changes.
     let is_held_up = node.lead(|leader, cluster, _| leader.obstacles(cluster, &app).next().is_some())?;
-    let drains = !is_held_up || !edit.reads_on(&app.spec.layout);
+    let drains = !is_held_up || !edit.reads_on(app.spec.layout());
     begin(node, &app, edit, catalog, origin.into(), drains).await.map(|_| true)
 }
 
 pub async fn begin(
     node: &Node,
     app: &App,
-    Edit { comparison, layout, definition, .. }: Edit,
+    Edit { comparison, plan, running, definition, .. }: Edit,
     catalog: Catalog,
     origin: String,
     drains: bool,
 ) -> Result<Submitted, ApiError> {
-    let drains = drains && !upgrade::may_skip_drain(&app.spec.layout, &layout, &comparison);
+    let drains = drains && !edit::may_skip_drain(&running, &plan, &comparison);
     let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
-    let mut next = successor(&running, definition, layout, &switch);
+    let mut next = successor(&running, definition, plan, &switch);
     checks::fits(&node.raft.cluster(), &next)?;
-    let drains = drains && running.layout.topics_between().next().is_some();
+    let drains = drains && running.layout().topics_between().next().is_some();
     let prepare = move |log: &dyn Log| {
-        checks::new_internal_topics(log, &running.layout, &next.layout, &catalog)?;
+        checks::new_internal_topics(log, running.layout(), next.layout(), &catalog)?;
+        let plan = next.plan.clone();
         let goes_on = |topic: &str| {
-            running.layout.reads(topic)
-                && next.layout.reads(topic)
+            running.layout().reads(topic)
+                && plan.layout().reads(topic)
                 && !switch.restart_inputs.iter().any(|it| it == topic)
         };
         // A topic that is new to an unchanged definition has come to match a pattern, and none of it may be missed.
         let is_edited = next.definition != running.definition;
         let choose = |topic: &TopicLayout, start| {
-            (!goes_on(&topic.name) && (is_edited || running.layout.reads(&topic.name))).then_some(start)
+            (!goes_on(&topic.name) && (is_edited || running.layout().reads(&topic.name))).then_some(start)
         };
-        let mut starts = topics::start_offsets(log, &next.layout, choose).map_err(log_failure)?;
+        let mut starts = topics::start_offsets(log, next.layout(), choose).map_err(log_failure)?;
         starts.extend(running.start_offsets.iter().filter(|(place, _)| goes_on(&place.topic)).cloned());
         next.start_offsets = starts.into_iter().collect();
-        next.topic_ids = topics::input_ids(log, &next.layout).map_err(log_failure)?;
+        next.topic_ids = topics::input_ids(log, next.layout()).map_err(log_failure)?;
         // Offsets that go on belong to the topic as it was, even if it has been made anew since.
         next.topic_ids.extend(running.topic_ids.clone().into_iter().filter(|(topic, _)| goes_on(topic)));
-        let created = topics::create_missing(log, &next.layout, &catalog)?;
+        let created = topics::create_missing(log, next.layout(), &catalog)?;
         Ok((Rollout::new(Arc::new(next), switch, origin, drains), created))
     };
     let (rollout, created_topics) = node.on_log(prepare).await?;
@@ -197,26 +191,26 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
         return Err(busy(&app));
     }
     let running = app.spec.clone();
-    let everything: Vec<String> = running.layout.stores.iter().map(|store| store.name.clone()).collect();
-    let latest = app.versions.back().expect("the last is the one that runs").clone();
-    let draft = draft_of(&node, &app, latest, everything.clone()).await?;
+    let everything: Vec<String> = running.layout().stores.iter().map(|store| store.name.clone()).collect();
+    let draft = draft_of(&node, &app).await?;
     let (draft, _) = partitioners::settle(&node, draft, Heritage::of(&running, &everything), &catalog).await?;
     let prepare = move |log: &dyn Log| {
-        let layout = lay_out(&draft, Some(&running.layout), &catalog, &everything)?;
+        let plan = checked_plan(&draft, Some(&running.plan), &catalog, &everything)?;
+        let layout = plan.layout();
         let names = |layout: &Layout, is_wanted: &dyn Fn(&TopicLayout) -> bool| {
             layout.topics.iter().filter(|topic| is_wanted(topic)).map(|topic| topic.name.clone()).collect()
         };
         let switch = Switch {
             clear_stores: layout.stores.iter().map(|store| store.name.clone()).collect(),
-            delete_topics: names(&running.layout, &|topic| topic.role.is_internal()),
-            restart_inputs: names(&layout, &|topic| !topic.role.is_internal() && layout.reads(&topic.name)),
+            delete_topics: names(running.layout(), &|topic| topic.role.is_internal()),
+            restart_inputs: names(layout, &|topic| !topic.role.is_internal() && layout.reads(&topic.name)),
             ..Switch::default()
         };
-        let mut next = successor(&running, running.definition.clone(), layout, &switch);
+        let mut next = successor(&running, running.definition.clone(), plan, &switch);
         let is_stream = |topic: &TopicLayout| matches!(topic.role, TopicRole::Input { kind: SourceKind::Stream, .. });
-        let starts = topics::start_offsets(log, &next.layout, |topic, _| is_stream(topic).then_some(to));
+        let starts = topics::start_offsets(log, next.layout(), |topic, _| is_stream(topic).then_some(to));
         next.start_offsets = starts.map_err(log_failure)?.into_iter().collect();
-        next.topic_ids = topics::input_ids(log, &next.layout).map_err(log_failure)?;
+        next.topic_ids = topics::input_ids(log, next.layout()).map_err(log_failure)?;
         Ok(Rollout::new(Arc::new(next), switch, format!("reset to {to}"), false))
     };
     let rollout = node.on_log(prepare).await?;
@@ -224,11 +218,11 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
     record(&node, &app, rollout).await
 }
 
-fn successor(running: &AppSpec, definition: Definition, layout: Layout, switch: &Switch) -> AppSpec {
+fn successor(running: &AppSpec, definition: Definition, plan: Plan, switch: &Switch) -> AppSpec {
     let (version, mut cleared_in) = (running.version + 1, running.cleared_in.clone());
-    cleared_in.retain(|store, _| layout.store(store).is_some());
+    cleared_in.retain(|store, _| plan.layout().store(store).is_some());
     cleared_in.extend(switch.clear_stores.iter().map(|store| (store.clone(), version)));
-    AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, layout) }
+    AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, plan) }
 }
 
 /// A rollout that waits for workers gives way only here, so that a refused edit leaves it in place.

@@ -8,16 +8,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rillway_engine::runtime::{first_misplaced_key, rows_are_placed_by};
 use rillway_log::{Log, LogError};
-use rillway_proto::admin::{ApiError, ErrorKind};
+use rillway_plan::{Catalog, Layout, Partitioners, Plan, StoreLayout, TopicLayout, TopicRole};
+use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
-use rillway_proto::release::{Succession, Takeover};
+use rillway_proto::release::StoredPlan;
 use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout, Partitioners, StoreLayout, TopicLayout, TopicRole};
 
-use super::{conflict, lay_out, places_of, sample};
+use super::{checked_plan, conflict, places_of, sample};
 use crate::node::{Node, log_failure};
-use crate::planning::Draft;
+use crate::planning::{Draft, Takeover};
 
 const KNOWN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a];
 
@@ -28,14 +29,14 @@ pub enum Heritage<'a> {
     /// What a lost cluster left of this same topology.
     Adopted,
     Running {
-        layout: &'a Layout,
+        plan: &'a StoredPlan,
         discard: &'a [String],
     },
 }
 
 impl<'a> Heritage<'a> {
     pub fn of(running: &'a AppSpec, discard: &'a [String]) -> Self {
-        Self::Running { layout: &running.layout, discard }
+        Self::Running { plan: &running.plan, discard }
     }
 }
 
@@ -45,72 +46,65 @@ pub async fn settle(
     draft: Draft,
     heritage: Heritage<'_>,
     catalog: &Catalog,
-) -> Result<(Draft, Layout), ApiError> {
-    let (mut earlier, discard) = match heritage {
-        Heritage::Running { layout, discard } => (Some(layout.clone()), discard.to_vec()),
+) -> Result<(Draft, Plan), ApiError> {
+    let (running, discard) = match heritage {
+        Heritage::Running { plan, discard } => (Some(plan.clone()), discard.to_vec()),
         _ => (None, Vec::new()),
     };
-    let (running, known, lost) = (earlier.clone(), catalog.clone(), discard.clone());
-    let plan = move |_: &dyn Log| {
-        let layout = lay_out(&draft, running.as_ref(), &known, &lost)?;
-        draft.check_fields(&known).map(|()| (draft, layout))
+    let (mut earlier, known, lost) = (running.as_ref().map(|it| it.layout().clone()), catalog.clone(), discard.clone());
+    let first_plan = move |_: &dyn Log| {
+        let plan = checked_plan(&draft, running.as_ref(), &known, &lost)?;
+        draft.check_fields(&known).map(|()| (draft, plan))
     };
-    let (mut draft, mut layout) = node.on_log(plan).await?;
+    let (mut draft, mut plan) = node.on_log(first_plan).await?;
     if let Heritage::Adopted = heritage {
-        (draft, layout) = as_it_last_ran(node, draft, layout, catalog).await?;
-        earlier = Some(layout.clone());
+        (draft, plan) = as_it_last_ran(node, draft, plan, catalog).await?;
+        earlier = Some(plan.layout().clone());
     }
 
-    let survey = Arc::new(Survey { earlier, layout: layout.clone(), catalog: catalog.clone(), discard });
+    let survey = Arc::new(Survey { earlier, layout: plan.layout().clone(), catalog: catalog.clone(), discard });
     let own = survey.clone();
     let found = node.on_log(move |log| own.partitioners(log)).await?;
-    if found != layout.settings.partitioners {
-        match plan_with(node, &draft, &layout, found.clone()).await {
-            Ok(planned) => (draft, layout) = planned,
-            // No worker holds this Rust topology yet. Its tasks will stop at the first misplaced key.
-            Err(error) if error.kind == ErrorKind::Unavailable && survey.forgets_nothing() => {}
-            Err(error) => return Err(error),
-        }
+    if found != plan.layout().settings.partitioners {
+        (draft, plan) = plan_with(node, draft, plan.layout(), found.clone()).await?;
     }
-    survey.check_rows_are_reached(&layout, &found).map(|()| (draft, layout))
+    survey.check_rows_are_reached(plan.layout(), &found).map(|()| (draft, plan))
 }
 
 async fn plan_with(
     node: &Node,
-    draft: &Draft,
+    draft: Draft,
     layout: &Layout,
     partitioners: Partitioners,
-) -> Result<(Draft, Layout), ApiError> {
+) -> Result<(Draft, Plan), ApiError> {
     let mut running = layout.clone();
     running.settings.partitioners = partitioners;
-    let takeover = Takeover::of_same_steps(layout);
-    Draft::planned_anew(node, draft.definition(), Succession { running, catalog: layout.catalog.clone(), takeover })
-        .await
+    draft.following(node, running, layout.catalog.clone(), Takeover::of_same_steps(layout)).await
 }
 
 /// The repartition topics that a lost cluster left tell which inputs it had found to be misplaced.
 async fn as_it_last_ran(
     node: &Node,
     mut draft: Draft,
-    mut layout: Layout,
+    mut plan: Plan,
     catalog: &Catalog,
-) -> Result<(Draft, Layout), ApiError> {
-    let prefix = layout.settings.internal_prefix();
-    let unexplained = |layout: &Layout| {
+) -> Result<(Draft, Plan), ApiError> {
+    let prefix = plan.layout().settings.internal_prefix();
+    let unexplained = |plan: &Plan| {
         let left = catalog.keys().filter(|name| name.starts_with(&prefix) && name.ends_with(".repartition"));
-        left.filter(|name| layout.topic(name).is_none()).count()
+        left.filter(|name| plan.layout().topic(name).is_none()).count()
     };
-    for topic in layout.catalog.clone().into_keys() {
-        if unexplained(&layout) > 0 && layout.stores_beside(&topic).next().is_some() {
-            let mut partitioners = layout.settings.partitioners.clone();
+    for topic in plan.layout().catalog.clone().into_keys() {
+        if unexplained(&plan) > 0 && plan.layout().stores_beside(&topic).next().is_some() {
+            let mut partitioners = plan.layout().settings.partitioners.clone();
             partitioners.insert(topic, Partitioner::Arbitrary);
-            let trial = plan_with(node, &draft, &layout, partitioners).await?;
-            if unexplained(&trial.1) < unexplained(&layout) {
-                (draft, layout) = trial;
+            let trial = plan_with(node, draft.clone(), plan.layout(), partitioners).await?;
+            if unexplained(&trial.1) < unexplained(&plan) {
+                (draft, plan) = trial;
             }
         }
     }
-    Ok((draft, layout))
+    Ok((draft, plan))
 }
 
 struct Survey {
@@ -187,7 +181,7 @@ impl Survey {
             sample::read(log, spans, |place, records| {
                 let topic = self.layout.topic(&place.topic).expect("the places are the layout's");
                 let left = fitting.get_mut(&topic.name).expect("each topic has an entry");
-                left.retain(|partitioner| topic.first_misplaced(*partitioner, place, records).is_none());
+                left.retain(|partitioner| first_misplaced_key(topic, *partitioner, place, records).is_none());
             })?;
         }
         Ok(fitting)
@@ -208,7 +202,7 @@ impl Survey {
             let newest = oldest.iter().map(|(place, span)| (place.clone(), last_of(span.clone())));
             for spans in [newest.filter(|span| !oldest.contains(span)).collect(), oldest] {
                 sample::read(log, spans, |place, changes| {
-                    fitting.retain(|partitioner| placement.allows(*partitioner, place.partition, changes));
+                    fitting.retain(|partitioner| rows_are_placed_by(placement, *partitioner, place.partition, changes));
                 })?;
             }
             has_looked = true;
@@ -217,7 +211,7 @@ impl Survey {
         if let Some(topic) = earlier.topic(input).filter(|_| !has_looked) {
             let spans = self.split_at_committed(log, places_of(earlier, topic).collect())?;
             let judge = |place: &TopicPartition, records: &RecordBuffer| {
-                fitting.retain(|partitioner| topic.first_misplaced(*partitioner, place, records).is_none());
+                fitting.retain(|partitioner| first_misplaced_key(topic, *partitioner, place, records).is_none());
             };
             sample::read(log, spans.into_iter().map(|(place, read, _)| (place, last_of(read))).collect(), judge)?;
         }
@@ -249,11 +243,6 @@ impl Survey {
     fn is_kept(&self, StoreLayout { name, .. }: &StoreLayout) -> bool {
         let is_it = |gone: &String| gone == name || name.split('.').next() == Some(gone);
         self.layout.store(name).is_some() && !self.discard.iter().any(is_it)
-    }
-
-    fn forgets_nothing(&self) -> bool {
-        let mut known = self.earlier.iter().flat_map(|earlier| &earlier.settings.partitioners);
-        known.all(|(topic, partitioner)| self.layout.settings.partitioner_of(topic) == *partitioner)
     }
 
     /// Rows that lie by another partitioner are found only by records that it places too.

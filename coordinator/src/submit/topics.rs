@@ -5,9 +5,9 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use rillway_log::{Cleanup, Created, Log, LogError, TopicSettings, TopicSpec};
+use rillway_plan::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_proto::admin::ApiError;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
 
 use super::{partitions_of, places_of};
 use crate::node::log_failure;

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rillway_log::Log;
+use rillway_plan::Layout;
 use rillway_proto::admin::ApiError;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::Layout;
 
 use super::{Work, reading};
 use crate::cluster::Step;
@@ -27,7 +27,7 @@ pub async fn confirm_drain(node: &Node, step: Step) -> Result<(), ApiError> {
 async fn check(node: &Node, step: Step, patience: Duration) -> Result<(), ApiError> {
     let (running, started) = (Work::at(node, step)?.old, Instant::now());
     node.on_log(move |log| {
-        let layout = &running.layout;
+        let layout = running.layout();
         loop {
             let unread = unread(log, layout)?;
             if unread.is_empty() || started.elapsed() >= patience {

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use drain::{await_drain, confirm_drain};
+use rillway_engine::runtime::{timeless_words, with_owner};
 use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
+use rillway_plan::TopicRole;
+use rillway_plan::edit::Switch;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
-use rillway_topology::layout::TopicRole;
-use rillway_topology::runtime::timeless_words;
-use rillway_topology::upgrade::Switch;
-use rillway_topology::with_owner;
 use uuid::Uuid;
 
 use crate::cluster::{Change, Step};
@@ -65,10 +64,10 @@ impl Work {
     /// The offsets and times that the new version must not go on from, and what replaces them.
     /// Their metadata has only the changelogs' ends, and which later records are processed already.
     fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
-        let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (&self.new.layout, &self.switch);
+        let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (self.new.layout(), &self.switch);
         let mut offsets = Vec::new();
         for topic in layout.topics.iter().filter(|topic| layout.reads(&topic.name)) {
-            let is_new = topic.role.is_internal() && !self.old.layout.reads(&topic.name);
+            let is_new = topic.role.is_internal() && !self.old.layout().reads(&topic.name);
             let restarts = is_new || restart_inputs.iter().chain(delete_topics).any(|name| *name == topic.name);
             if !restarts && !forget_times.contains(&topic.name) {
                 continue;
@@ -94,7 +93,7 @@ impl Work {
 
     /// Fills a table's new changelog with the rows that the old version had made of its topic.
     fn seed(&self, node: &Node, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
-        let (old, new) = (&self.old.layout, &self.new.layout);
+        let (old, new) = (self.old.layout(), self.new.layout());
         // The workers that held the old version of a Rust topology may all be gone.
         let reader = if let Definition::Rust { .. } = self.old.definition { &self.new } else { &self.old };
         let decoder = TableDecoder::new(&reader.definition, &old.settings.application)?;
@@ -135,9 +134,9 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let create = move |log: &dyn Log| {
         // A reset, which restarts every input, leaves even its new topics until now.
         if !switch.delete_topics.is_empty() || !switch.restart_inputs.is_empty() {
-            create_missing(log, &new.layout, &log.topics().map_err(log_failure)?)?;
+            create_missing(log, new.layout(), &log.topics().map_err(log_failure)?)?;
         }
-        internal_topics::ids_after(log, &old, &new.layout, &switch)
+        internal_topics::ids_after(log, &old, new.layout(), &switch)
     };
     let ids = node.on_log(create).await?;
     if !ids.is_empty() && !is_outdated {
@@ -147,7 +146,7 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let prepare = move |log: &dyn Log| {
         let offsets = work.fresh_offsets(log).map_err(log_failure)?;
         let has_writes = !offsets.is_empty() || !work.switch.seed_stores.is_empty();
-        let clerk = has_writes.then(|| Clerk::open(log, cluster, &work.new.layout.settings.application));
+        let clerk = has_writes.then(|| Clerk::open(log, cluster, &work.new.layout().settings.application));
         Ok(clerk.transpose().map_err(log_failure)?.zip(Some(offsets)))
     };
     let Some((mut clerk, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };

@@ -1,8 +1,11 @@
 use rillway_log::{Cleanup, TopicSettings, TopicSpec};
+use std::sync::Arc;
+
+use rillway_plan::{Graph, Settings};
 use rillway_proto::admin::{AdminClient, AppState, ErrorKind, EventsQuery, NewTopic, Submission, TopologySource};
 use rillway_proto::cluster::{Assignment, CoordinatorReply, Exactness, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Layout, TopicRole};
+use rillway_topology::Topology;
 
 use crate::harness::{
     LONG_LEASE, SHORT_LEASE, Site, assert_refused, counting, first, keyed, run, submission, submit_counting, until,
@@ -101,38 +104,30 @@ fn a_refused_submission_changes_nothing() {
 }
 
 #[test]
-fn a_layout_from_a_client_is_checked() {
+fn a_plan_from_a_client_is_checked() {
     run(async {
         let site = Site::new(LONG_LEASE);
         let (_coordinator, admin) = site.start("c", &[]).await;
-        submit_counting(&admin, "app").await;
-        let layout = admin.application("app").await.unwrap().layout;
-        admin.delete("app").await.unwrap();
-        let submit = async |spoil: fn(&mut Layout)| {
-            let mut layout = Box::new(layout.clone());
-            spoil(&mut layout);
-            admin.submit(&Submission::of(TopologySource::Rust { version: "1".into(), layout })).await
+        admin.create_topic(&NewTopic::new("app-in", 2)).await.unwrap();
+        let built = Topology::from_yaml(&counting("app"), "app").unwrap().logical().clone();
+        let submit = async |spoil: fn(&mut Settings, &mut Graph)| {
+            let mut plan = built.clone();
+            spoil(&mut plan.settings, Arc::make_mut(&mut plan.graph));
+            admin.submit(&Submission::of(TopologySource::Rust { version: "1".into(), plan })).await
         };
-        let claim_input = |layout: &mut Layout| layout.topics[0].role = TopicRole::Changelog { store: "totals".into() };
-        assert_refused(submit(claim_input).await, ErrorKind::Invalid, "must begin with `app.`");
+        assert_refused(submit(|_, graph| graph.stores.clear()).await, ErrorKind::Invalid, "does not have");
+        assert_refused(submit(|_, graph| graph.nodes[1].edges[0].from = 1).await, ErrorKind::Invalid, "does not have");
         assert_refused(
-            submit(|layout| layout.stores[0].sub_topology = Some(9)).await,
+            submit(|it, _| it.internal_topics.partitions = Some(u32::MAX)).await,
             ErrorKind::Invalid,
-            "does not have",
+            "from 1 to",
         );
-        assert_refused(submit(|layout| layout.sub_topologies[0].tasks = u32::MAX).await, ErrorKind::TooLarge, "limit");
-        assert_refused(
-            submit(|layout| layout.settings.application = "../x".into()).await,
-            ErrorKind::Invalid,
-            "valid name",
-        );
-        assert!(submit(|_| {}).await.unwrap().created);
-        let write_to_its_changelog = |layout: &mut Layout| {
-            layout.settings.application = "other".into();
-            layout.topics.retain(|topic| topic.name != "app-out");
-            layout.topics[1..].iter_mut().for_each(|topic| topic.role = TopicRole::Output);
+        assert_refused(submit(|it, _| it.application = "../x".into()).await, ErrorKind::Invalid, "valid name");
+        assert!(submit(|_, _| {}).await.unwrap().created);
+        let write_to_its_changelog = |settings: &mut Settings, _: &mut Graph| {
+            (settings.application, settings.late_topic) = ("other".into(), Some(CHANGELOG.into()));
         };
-        assert_refused(submit(write_to_its_changelog).await, ErrorKind::Conflict, "only one writer");
+        assert_refused(submit(write_to_its_changelog).await, ErrorKind::Invalid, "as the names of internal topics");
     });
 }
 

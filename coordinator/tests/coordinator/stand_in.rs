@@ -111,7 +111,7 @@ impl StandIn {
                     let id = ProducerId { incarnation: self.welcome.incarnation, generation: sequence };
                     let transaction = Transaction {
                         id: id.transactional_id(self.welcome.cluster),
-                        group: spec.layout.settings.application.clone(),
+                        group: spec.layout().settings.application.clone(),
                         timeout: Duration::from_secs(60),
                     };
                     let options = ProducerOptions {
@@ -172,7 +172,7 @@ fn serve_rows() -> String {
         let next =
             rows.split_off(rows.len().min(query.paging.max_rows as usize)).first().map(|(place, _)| place.clone());
         let rows = StoreAnswer::Rows { page: Page { rows, next, position: Vec::new() }, lag: None };
-        wire::reply(&if was_asked.replace(true) { rows } else { StoreAnswer::NotHere })
+        wire::reply(&body, &if was_asked.replace(true) { rows } else { StoreAnswer::NotHere })
     };
     let app = move || App::new().app_data(web::Data::new(Cell::new(false))).route(QUERY_ROUTE, web::post().to(answer));
     rt::spawn(HttpServer::new(app).workers(1).disable_signals().listen(listener).unwrap().run());

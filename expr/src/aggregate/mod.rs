@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use self::accumulator::Change;
@@ -34,8 +35,9 @@ const STATE_VERSION: i64 = 1;
 
 /// Named expressions over aggregates. Clones share it.
 ///
-/// Two that display the same text give their states the same meaning.
-#[derive(Clone)]
+/// Two that are equal give their states the same meaning. It serializes as what it was compiled from.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Written", try_from = "Written")]
 pub struct Aggregation(Arc<Compiled>);
 
 struct Compiled {
@@ -46,6 +48,13 @@ struct Compiled {
     /// The slot of a `count(*)` without a filter.
     row_count: Option<usize>,
     reads: Reads,
+    written: Written,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Written {
+    fields: Vec<(String, String)>,
+    allowed: Vec<Variable>,
 }
 
 struct Field {
@@ -97,12 +106,14 @@ impl Aggregation {
             it.kind == Kind::Count && it.filter.is_none() && it.argument.constant().is_some_and(|it| !it.is_null())
         };
         let row_count = parts.iter().find(counts_rows).map(|part| part.slots.start);
-        Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial: initial.into(), row_count, reads })))
+        let fields = fields.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect();
+        let (written, initial) = (Written { fields, allowed: allowed.into() }, initial.into());
+        Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial, row_count, reads, written })))
     }
 
-    /// As [`Expr::paths`](crate::Expr::paths), for the field with this index.
-    pub fn paths(&self, field: usize) -> &[crate::FieldPath] {
-        &self.0.fields[field].paths
+    /// As [`Expr::paths`](crate::Expr::paths), for each field in turn.
+    pub fn paths(&self) -> Vec<crate::FieldPath> {
+        self.0.fields.iter().flat_map(|field| field.paths.clone()).collect()
     }
 
     /// The state before any record.
@@ -295,6 +306,28 @@ fn adjust(count: i64, by: i64) -> Result<i64, DataError> {
         Some(count @ 0..) => Ok(count),
         Some(_) => Err(never_added()),
         None => Err(damaged()),
+    }
+}
+
+impl From<Aggregation> for Written {
+    fn from(aggregation: Aggregation) -> Self {
+        aggregation.0.written.clone()
+    }
+}
+
+impl TryFrom<Written> for Aggregation {
+    type Error = CompileError;
+
+    fn try_from(Written { fields, allowed }: Written) -> Result<Self, CompileError> {
+        let fields = Vec::from_iter(fields.iter().map(|(name, text)| (name.as_str(), text.as_str())));
+        Self::compile_with(&fields, &allowed, FailingConstants::Defer).map_err(|(_, error)| error)
+    }
+}
+
+impl PartialEq for Aggregation {
+    fn eq(&self, other: &Self) -> bool {
+        let mut pairs = self.0.fields.iter().zip(&other.0.fields);
+        self.0.names == other.0.names && pairs.all(|(own, other)| own.normalised == other.normalised)
     }
 }
 

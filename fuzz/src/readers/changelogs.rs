@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use fastrand::Rng;
+use rillway_engine::Program;
+use rillway_engine::runtime::{Arrival, Resume, Task, TaskSetup};
+use rillway_plan::TopicRole;
 use rillway_record::envelope::{self, Versioned};
 use rillway_record::{Offset, Partition, RawRecord, RecordBuffer};
 use rillway_state::{Checkpoint, MemoryShelf, Row, Shelf};
-use rillway_topology::layout::TopicRole;
-use rillway_topology::runtime::{Arrival, Resume, Task, TaskSetup};
-use rillway_topology::{Plan, Topology};
+use rillway_topology::Topology;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Reader, refusal};
@@ -29,7 +30,6 @@ struct History {
 
 impl Versioned for History {
     const NAME: &'static str = "a history";
-    const VERSION: u8 = 1;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,7 +46,7 @@ enum Home {
 }
 
 pub struct Changelogs {
-    plans: Vec<Plan>,
+    plans: Vec<Program>,
 }
 
 impl Changelogs {
@@ -54,7 +54,7 @@ impl Changelogs {
         let mut plans = Vec::new();
         for file in samples::files("integration-tests/oracle", "yaml")? {
             let file = if file.contains("on_error") { file } else { format!("on_error: skip\n{file}") };
-            plans.push(Topology::from_yaml(&file, "file")?.plan_offline(2, &[])?);
+            plans.push(Program::link(&Topology::from_yaml(&file, "file")?.plan_offline(2, &[])?)?);
         }
         plans.retain(|plan| plan.layout().stores.iter().any(|store| store.sub_topology.is_some()));
         Ok(Self { plans })
@@ -108,7 +108,7 @@ impl Reader for Changelogs {
 
 /// Runs the tasks of partition 0, one after another.
 struct Rig<'a> {
-    plan: &'a Plan,
+    plan: &'a Program,
     shelves: Vec<Arc<dyn Shelf>>,
     topics: BTreeMap<String, RecordBuffer>,
     written: Vec<Entry>,
@@ -116,7 +116,7 @@ struct Rig<'a> {
 }
 
 impl<'a> Rig<'a> {
-    fn new(plan: &'a Plan) -> Self {
+    fn new(plan: &'a Program) -> Self {
         let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
         Self { plan, shelves, topics: BTreeMap::new(), written: Vec::new(), last_error: String::new() }
     }

@@ -43,7 +43,7 @@ impl Expressions {
         let records = (0..12).map(|_| {
             let window = Window { start: samples::integer(&mut random), end: samples::integer(&mut random) };
             let key = Value::windowed(samples::value(&mut random, 0), window, WindowKind::Session);
-            let timestamp = samples::integer(&mut random).clamp(0, rillway_topology::runtime::MAX_TIMESTAMP);
+            let timestamp = samples::integer(&mut random).clamp(0, rillway_plan::MAX_TIMESTAMP);
             Record { key, value: samples::object(&mut random, 1), timestamp, ..Record::default() }
         });
         Ok(Self { cases, functions: function_names().collect(), words, records: records.collect() })

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use fastrand::Rng;
+use rillway_engine::Driver;
+use rillway_plan::TopicRole;
 use rillway_record::RawRecord;
-use rillway_topology::layout::TopicRole;
-use rillway_topology::{Driver, Topology};
+use rillway_topology::Topology;
 
 use super::expressions::Expressions;
 use super::{Outcome, Reader, refusal};
@@ -80,11 +81,12 @@ impl Reader for Topologies {
         let topology = Topology::from_yaml(&String::from_utf8_lossy(input), "file").map_err(refusal)?;
         let plan = topology.plan_offline(3, &[]).map_err(refusal)?;
         let again = topology.plan_offline(3, &[]).map_err(refusal)?;
-        assert!(plan.layout() == again.layout(), "workers would plan it differently");
+        assert!(plan == again, "the same file would be planned differently");
 
         let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. });
         let inputs: Vec<_> = plan.layout().topics.iter().filter(|topic| is_input(&topic.role)).collect();
-        let mut driver = Driver::with_cache(&topology, &[], input.len().is_multiple_of(2)).map_err(refusal)?;
+        let mut driver = Driver::new(&topology.plan_lockstep(&[], input.len().is_multiple_of(2)).map_err(refusal)?)
+            .map_err(refusal)?;
         let mut random = Rng::with_seed(input.len() as u64);
         for timestamp in [0, 7, 3, 12, 40, 1_700_000_000_000] {
             let (Some(topic), (key, value)) = (random.choice(&inputs), samples::record(&mut random, timestamp)) else {

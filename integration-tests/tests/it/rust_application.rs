@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::time::Duration;
 
-use rillway_log::{Committed, Log, ProducerOptions, Transaction};
-use rillway_record::{Offset, Partition, TopicPartition};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Process, Sandbox, Table, eventually, example, free_address, last_values};
@@ -146,50 +143,4 @@ fn it_runs_beside_stock_workers_and_moves_with_its_state() {
     await_owner("own3");
     await_billed(2);
     cluster.await_table("$visits", &visits);
-}
-
-#[test]
-fn a_table_that_had_no_changelog_gets_one_with_the_rows_that_it_had_read() {
-    let cluster = Cluster::on_kafka(0);
-    let (prefix, address) = (cluster.name("$"), &cluster.address);
-    let submit = |flags: &str| {
-        start(&cluster.sandbox, &prefix, &format!("submit {prefix}shop {flags} --coordinator {address}")).finish().ok()
-    };
-    cluster.create(&[("$customers", 1), ("$orders", 1)]);
-    let customers = [
-        ("kept", json!({"name": "Ida"})),
-        ("left", json!({"name": "Max"})),
-        ("left", Value::Null),
-        ("unfit", json!(7)),
-    ];
-    cluster.produce("$customers", customers.map(|(key, value)| json!({"key": key, "value": value})));
-
-    // The layout as 0.1.0 made it for a compacted topic, and its offset after all four records.
-    submit("--no-wait");
-    let mut layout = cluster.run("status $shop --json").json()["layout"].take();
-    cluster.run("delete $shop --yes").ok();
-    let table = &mut layout["stores"][0];
-    let changelog = table["changelog"].take();
-    table["source_topic"] = json!(cluster.name("$customers"));
-    layout["topics"].as_array_mut().unwrap().retain(|topic| topic["name"] != changelog);
-    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let earlier = json!({"topology": {"rust": {"version": "earlier", "layout": layout}}});
-    client
-        .post(format!("http://{address}/api/v1/applications"))
-        .json(&earlier)
-        .send()
-        .unwrap()
-        .error_for_status()
-        .unwrap();
-    let transaction =
-        Transaction { id: prefix.clone(), group: cluster.name("$shop"), timeout: Duration::from_secs(60) };
-    let options = ProducerOptions { name: "earlier".into(), transaction: Some(transaction), buffer_bytes: 1 << 20 };
-    let read = Committed { offset: Offset(4), metadata: String::new() };
-    let place = TopicPartition::new(cluster.name("$customers"), Partition(0));
-    cluster.log().producer(options).unwrap().commit(&[(place, read)]).unwrap();
-
-    let _worker = serve(&cluster.sandbox, &prefix, &format!("worker --coordinator {address} --data-dir own"));
-    submit("");
-    let rows = last_values(&cluster.run("query $shop customers").records());
-    assert_eq!(rows, [(("kept".into(), None), json!({"name": "Ida"}))].into());
 }

@@ -6,11 +6,14 @@ mod harness;
 mod servers;
 mod shop;
 
-use rillway_log::{Log, ProducerOptions};
-use rillway_record::{Outbox, Partition, Partitioner, RawRecord, Route, time};
-use serde_json::json;
+use std::process::Command;
+use std::time::Duration;
 
-use crate::harness::{Table, eventually};
+use rillway_log::{Committed, Log, ProducerOptions, Transaction};
+use rillway_record::{Offset, Outbox, Partition, Partitioner, RawRecord, Route, TopicPartition, time};
+use serde_json::{Value, json};
+
+use crate::harness::{Table, eventually, last_values};
 use crate::servers::Release::{Current, Previous};
 use crate::servers::Servers;
 use crate::shop::{Load, await_exact_results, await_progress};
@@ -56,7 +59,7 @@ fn restarting_one_server_at_a_time_loses_and_repeats_nothing() {
     for application in ["$shop", "$paused"] {
         await_exact_results(&servers.cluster, application, orders);
         let summary = &servers.cluster.run(&format!("status {application} --json")).json()["summary"];
-        assert_eq!(summary["guarantee"], json!(rillway_topology::layout::Guarantee::default()));
+        assert_eq!(summary["guarantee"], json!(rillway_plan::Guarantee::default()));
     }
 }
 
@@ -189,4 +192,48 @@ fn a_rust_application_goes_on_once_it_is_built_again_and_can_be_rolled_back() {
     count_once(&servers, "4 by 2");
     servers.cluster.run("rollback $app --to 1").ok();
     count_once(&servers, "5 by 1");
+}
+
+#[test]
+fn a_rust_table_that_had_no_changelog_gets_one_with_the_rows_that_it_had_read() {
+    let mut servers = Servers::found(1);
+    let (cluster, prefix) = (&servers.cluster, servers.cluster.name("$"));
+    cluster.run("topics create $customers --partitions 1 --compact").ok();
+    cluster.create(&[("$orders", 1)]);
+    let customers = [
+        ("kept", json!({"name": "Ida"})),
+        ("left", json!({"name": "Max"})),
+        ("left", Value::Null),
+        ("unfit", json!(7)),
+    ];
+    cluster.produce("$customers", customers.map(|(key, value)| json!({"key": key, "value": value})));
+
+    // A Rust version whose code is gone, with the layout that 0.1.0 makes for a table, and its offset after all four records.
+    cluster.sandbox.write("old.yaml", cluster.name("{application: $shop, sources: {customers: {table: $customers}}}"));
+    servers.run(Previous.rillway(), "submit old.yaml --no-wait");
+    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let route = format!("http://{}/api/v1/applications", cluster.address);
+    let layout = client.get(format!("{route}/{prefix}shop")).send().unwrap().json::<Value>().unwrap()["layout"].take();
+    assert_eq!(layout["stores"][0]["source_topic"], cluster.name("$customers"));
+    servers.run(Previous.rillway(), "delete $shop --yes");
+    let earlier = json!({"topology": {"rust": {"version": "earlier", "layout": layout}}});
+    client.post(route).json(&earlier).send().unwrap().error_for_status().unwrap();
+    let transaction =
+        Transaction { id: prefix.clone(), group: cluster.name("$shop"), timeout: Duration::from_secs(60) };
+    let options = ProducerOptions { name: "earlier".into(), transaction: Some(transaction), buffer_bytes: 1 << 20 };
+    let read = Committed { offset: Offset(4), metadata: String::new() };
+    let place = TopicPartition::new(cluster.name("$customers"), Partition(0));
+    cluster.log().producer(options).unwrap().commit(&[(place, read)]).unwrap();
+
+    servers.restart_coordinator(0, Current);
+    let orders = || {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_orders-under-test"));
+        command.env("ORDERS_PREFIX", &prefix);
+        command
+    };
+    servers.restart_worker("own", orders());
+    eventually("the level is raised", || servers.cluster.run("events").ok().stdout, |it| it.contains("format level"));
+    servers.run(orders(), "submit $shop");
+    let rows = last_values(&servers.cluster.run("query $shop customers").records());
+    assert_eq!(rows, [(("kept".into(), None), json!({"name": "Ida"}))].into());
 }

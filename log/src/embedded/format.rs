@@ -79,17 +79,14 @@ pub struct StoredOffset {
 
 impl Versioned for StoredTopic {
     const NAME: &'static str = "a topic of the embedded log";
-    const VERSION: u8 = 1;
 }
 
 impl Versioned for StoredBounds {
     const NAME: &'static str = "a partition of the embedded log";
-    const VERSION: u8 = 1;
 }
 
 impl Versioned for StoredOffset {
     const NAME: &'static str = "a committed offset of the embedded log";
-    const VERSION: u8 = 1;
 }
 
 pub fn seal(contents: &impl Versioned) -> Result<Vec<u8>, LogError> {

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use reqwest::Method;
+use rillway_plan::{Guarantee, Layout, LogicalPlan};
 use rillway_record::{Partition, check_name};
-use rillway_topology::layout::{Guarantee, Layout};
 use serde::{Deserialize, Serialize};
 
 use super::client::{AdminClient, AdminError, Repeat, valid};
@@ -45,11 +45,11 @@ pub enum TopologySource {
         #[serde(default)]
         files: BTreeMap<String, String>,
     },
-    /// Planned by the user's binary from the cluster's catalog.
+    /// As the user's binary has built it. Its closures are only named.
     Rust {
         version: String,
         #[schema(value_type = Object)]
-        layout: Box<Layout>,
+        plan: Box<LogicalPlan>,
     },
 }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use reqwest::Method;
+use rillway_plan::Start;
+use rillway_plan::edit::Comparison;
 use rillway_record::check_name;
-use rillway_topology::layout::Start;
-use rillway_topology::upgrade::Comparison;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use rillway_plan::{Layout, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
 use rillway_proto::admin::MAX_PARTITIONS;
-use rillway_topology::layout::{Layout, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
 use serde_json::json;
 
 use super::mermaid;

@@ -1,6 +1,6 @@
 //! A plan as a Mermaid flowchart. Ids are ours alone, and all other text is escaped.
 
-use rillway_topology::layout::Layout;
+use rillway_plan::Layout;
 
 use super::explain::{assumptions, purpose};
 use super::output::{counted, printable};

@@ -77,7 +77,6 @@ enum Command {
 pub fn main(topologies: impl IntoIterator<Item = crate::Topology>) -> ExitCode {
     let matches = examples::added_to(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let topologies = topologies.into_iter().map(|topology| topology.0);
     match Topologies::new(topologies).and_then(|topologies| execute(cli, &topologies)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<OutputClosed>() => ExitCode::from(OUTPUT_CLOSED),

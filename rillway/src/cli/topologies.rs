@@ -8,17 +8,22 @@ use anyhow::{Result, bail, ensure};
 use rillway_proto::admin::MAX_TOPOLOGY_BYTES;
 use rillway_record::did_you_mean;
 use rillway_topology::Topology;
+use rillway_worker::Held;
 
 use super::output;
 use crate::files::Source;
 
 /// The topologies that are compiled into this binary.
-pub struct Topologies(Vec<Topology>);
+pub struct Topologies(Vec<(Topology, Held)>);
 
 pub struct Found {
     pub topology: Topology,
-    /// Absent for one that is compiled in.
-    pub file: Option<TopologyFile>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    File(TopologyFile),
+    Compiled(Box<Held>),
 }
 
 pub struct TopologyFile {
@@ -34,20 +39,22 @@ pub fn print_notes(notes: &[String]) {
 }
 
 impl Topologies {
-    pub fn new(topologies: impl IntoIterator<Item = Topology>) -> Result<Self> {
-        let mut held = Self(Vec::new());
-        for topology in topologies {
-            let (name, version) = (&topology.settings().application, topology.version());
-            ensure!(version.is_some(), "`{name}` is a YAML topology, which is submitted as a file and not compiled in");
-            let twice = held.0.iter().any(|other| other.settings().application == *name && other.version() == version);
+    pub fn new(topologies: impl IntoIterator<Item = crate::Topology>) -> Result<Self> {
+        let mut all = Self(Vec::new());
+        for crate::Topology { topology, held } in topologies {
+            let name = topology.application();
+            let Some(held) = held else {
+                bail!("`{name}` is a YAML topology, which is submitted as a file and not compiled in");
+            };
+            let twice = all.0.iter().any(|(_, other)| other.name() == held.name());
             ensure!(!twice, "this binary holds two topologies named `{name}` with the same version");
-            held.0.push(topology);
+            all.0.push((topology, held));
         }
-        Ok(held)
+        Ok(all)
     }
 
-    pub fn held(&self) -> Vec<Topology> {
-        self.0.clone()
+    pub fn held(&self) -> Vec<Held> {
+        self.0.iter().map(|(_, held)| held.clone()).collect()
     }
 
     pub fn find(&self, name: &Path) -> Result<Found> {
@@ -56,12 +63,13 @@ impl Topologies {
 
     /// An application's name, of whose versions the last counts, or else a path from `folder`.
     pub fn find_from(&self, folder: &Path, name: &Path) -> Result<Found> {
-        if let Some(topology) = self.0.iter().rfind(|topology| name.as_os_str() == &*topology.settings().application) {
-            return Ok(Found { topology: topology.clone(), file: None });
+        if let Some((topology, held)) = self.0.iter().rfind(|(topology, _)| name.as_os_str() == topology.application())
+        {
+            return Ok(Found { topology: topology.clone(), origin: Origin::Compiled(held.clone().into()) });
         }
         let source = Source(folder.join(name));
         if !self.0.is_empty() && !source.is_stdin() && !source.0.exists() {
-            let names: Vec<&str> = self.0.iter().map(|topology| topology.settings().application.as_str()).collect();
+            let names: Vec<&str> = self.0.iter().map(|(topology, _)| topology.application()).collect();
             let hint = did_you_mean(&name.to_string_lossy(), names.iter().copied());
             bail!("`{source}` is neither a file nor one of this binary's applications ({}){hint}", names.join(", "));
         }
@@ -73,6 +81,6 @@ impl Topologies {
             Ok(text)
         };
         let topology = Topology::from_yaml_with(&text, &name, &read)?;
-        Ok(Found { topology, file: Some(TopologyFile { name, text, files: files.into_inner() }) })
+        Ok(Found { topology, origin: Origin::File(TopologyFile { name, text, files: files.into_inner() }) })
     }
 }

@@ -1,7 +1,7 @@
-use rillway_topology::Mistake;
-use rillway_topology::graph::Func;
+use rillway_engine::Func;
+use rillway_plan::Mistake;
 
-use super::closure::of_pair;
+use super::closure::{formula, of_pair};
 use super::data::{Data, Key};
 use super::stream::KStream;
 
@@ -35,7 +35,10 @@ impl<K: Key, V: Data> Branches<K, V> {
     #[track_caller]
     pub fn end<const N: usize>(self) -> [KStream<K, V>; N] {
         let arms = self.stream.part.then(|builder, stream| match self.conditions.len() {
-            count if count == N => builder.branch(stream, self.conditions),
+            count if count == N => {
+                let arms = self.conditions.into_iter().map(|arm| arm.map(|holds| formula(builder, holds))).collect();
+                builder.branch(stream, arms)
+            }
             count => Err(Mistake::new(format_args!("there are {count} branches, and the pattern takes {N}"))),
         });
         std::array::from_fn(|index| KStream::of(arms.then(|_, arms| Ok(arms[index]))))

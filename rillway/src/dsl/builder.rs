@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use rillway_topology::{Mistake, TopologyError};
+use rillway_plan::Mistake;
+use rillway_topology::TopologyError;
 
 use super::config::Config;
 use super::data::{Data, Key};
@@ -45,7 +46,9 @@ impl StreamsBuilder {
     pub fn stream<K: Key, V: Data>(&self, source: impl Into<Source<K, V>>) -> KStream<K, V> {
         let (source, check) = (source.into(), Arc::default());
         let (root, source) = (self.root.clone().labelled(&source.label()), source.of_stream(Arc::clone(&check)));
-        KStream::of(root.then(|builder, ()| builder.stream(source?)).checked_if(check))
+        KStream::of(
+            root.then(|builder, ()| source(builder).and_then(|source| builder.stream(source))).checked_if(check),
+        )
     }
 
     /// Reads topics as a table, which has each key's last value. A null value deletes its row, and
@@ -66,7 +69,9 @@ impl StreamsBuilder {
     pub fn table<K: Key, V: Data>(&self, source: impl Into<Source<K, V>>, store: impl Into<Store>) -> KTable<K, V> {
         let (source, store) = (source.into().of_table(), store.into());
         let root = self.root.clone().labelled(store.name());
-        KTable::of(root.then(|builder, ()| store.lower(builder, |builder, store| builder.table(source?, store))))
+        KTable::of(root.then(|builder, ()| {
+            store.lower(builder, |builder, store| source(builder).and_then(|source| builder.table(source, store)))
+        }))
     }
 
     /// Reads one topic as a table of which every worker has all. See [`KStream::join_global`] for
@@ -85,7 +90,9 @@ impl StreamsBuilder {
                     "`timestamp` does not apply to a global table, which takes no part in event time",
                 ));
             }
-            store.into().lower(builder, |builder, store| builder.global_table(source?, store))
+            store
+                .into()
+                .lower(builder, |builder, store| source(builder).and_then(|source| builder.global_table(source, store)))
         }))
     }
 
@@ -101,6 +108,6 @@ impl StreamsBuilder {
     /// # Fallible::Ok(())
     /// ```
     pub fn build(&self, config: &Config) -> Result<Topology, TopologyError> {
-        config.apply(self.root.finish()?).map(Topology)
+        config.apply(self.root.finish()?)
     }
 }

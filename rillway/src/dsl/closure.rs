@@ -2,8 +2,11 @@
 
 use std::panic::Location;
 
+use rillway_engine::Func;
+use rillway_expr::Scope;
+use rillway_plan::Formula;
 use rillway_record::{DataError, Value};
-use rillway_topology::graph::{Func, Scope, Uses};
+use rillway_topology::builder::Builder;
 
 use super::data::{self, Data, Key};
 use super::error::Fallible;
@@ -13,7 +16,12 @@ use super::error::Fallible;
 #[track_caller]
 pub(super) fn func<T: 'static>(body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static) -> Func<T> {
     let site = Location::caller();
-    Func::new("a closure", move |scope| body(scope).map_err(|cause| cause.within(site))).using(Uses::CONTENTS).opaque()
+    Func::new(move |scope| body(scope).map_err(|cause| cause.within(site)))
+}
+
+/// Hands a closure to the builder, and gives what stands for it in the plan.
+pub(super) fn formula<T: 'static>(builder: &mut Builder, func: Func<T>) -> Formula {
+    Formula::Closure(builder.closure(func))
 }
 
 #[track_caller]

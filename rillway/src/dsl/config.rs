@@ -1,14 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rillway_plan::{MAX_COMMIT_INTERVAL, MAX_STANDBYS, Mistake, Settings, WITHDRAWN_RULE};
 use rillway_record::time::format_duration;
 use rillway_record::{check_topic, did_you_mean};
-use rillway_topology::graph::Builder;
-use rillway_topology::layout::{self, MAX_COMMIT_INTERVAL, MAX_STANDBYS, Settings};
-use rillway_topology::{Mistake, Topology, TopologyError, WITHDRAWN_RULE};
+use rillway_topology::TopologyError;
+use rillway_topology::builder::Builder;
+use rillway_worker::Held;
 
 use super::draft::millis;
 use super::listener::{Listener, Relay};
+use super::topology::Topology;
 
 const MAX_VERSION_CHARS: usize = 100;
 
@@ -69,8 +71,8 @@ impl Config {
     /// Exactly once, by default.
     pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
         self.settings.guarantee = match guarantee {
-            Guarantee::AtLeastOnce => layout::Guarantee::AtLeastOnce,
-            Guarantee::ExactlyOnce => layout::Guarantee::ExactlyOnce,
+            Guarantee::AtLeastOnce => rillway_plan::Guarantee::AtLeastOnce,
+            Guarantee::ExactlyOnce => rillway_plan::Guarantee::ExactlyOnce,
         };
         self
     }
@@ -97,9 +99,9 @@ impl Config {
     /// By default, a bad record stops its task.
     pub fn on_error(mut self, on_error: OnError) -> Self {
         self.settings.on_error = match on_error {
-            OnError::Fail => layout::OnError::Fail,
-            OnError::Skip => layout::OnError::Skip,
-            OnError::DeadLetter(topic) => layout::OnError::DeadLetter(topic),
+            OnError::Fail => rillway_plan::OnError::Fail,
+            OnError::Skip => rillway_plan::OnError::Skip,
+            OnError::DeadLetter(topic) => rillway_plan::OnError::DeadLetter(topic),
         };
         self
     }
@@ -194,11 +196,10 @@ impl Config {
 
     pub(super) fn apply(&self, builder: Builder) -> Result<Topology, TopologyError> {
         self.check()?;
-        let topology = Topology::from_builder(builder, self.settings.clone(), self.version.clone())?;
-        Ok(match &self.listener {
-            Some(listener) => topology.with_listener(Relay(listener.clone())),
-            None => topology,
-        })
+        let topology = rillway_topology::Topology::from_builder(builder, self.settings.clone())?;
+        let listener = self.listener.clone().map(|listener| Arc::new(Relay(listener)) as _);
+        let held = Held { plan: topology.logical().clone(), version: self.version.clone(), listener };
+        Ok(Topology { topology, held: Some(held) })
     }
 
     fn check(&self) -> Result<(), Mistake> {
@@ -221,7 +222,7 @@ impl Config {
             let hint = did_you_mean(unknown, rules.iter().map(String::as_str));
             return Err(Mistake::new(format_args!("the optimizer has no rule `{unknown}`{hint}")));
         }
-        if let layout::OnError::DeadLetter(topic) = &settings.on_error {
+        if let rillway_plan::OnError::DeadLetter(topic) = &settings.on_error {
             check_topic(topic).map_err(|cause| Mistake::new(cause.within("the dead-letter topic")))?;
         }
         if let Some(topic) = &settings.late_topic {

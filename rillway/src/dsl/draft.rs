@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use rillway_plan::Mistake;
 use rillway_record::time::MAX_DURATION;
-use rillway_topology::Mistake;
-use rillway_topology::graph::Builder;
+use rillway_topology::builder::Builder;
 
 struct Draft {
     /// Unique in the process, for what cannot hold the draft itself.

@@ -3,8 +3,8 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use rillway_plan::Mistake;
 use rillway_record::{self as record, CustomFormat, DataError, Value, check_name, typed};
-use rillway_topology::Mistake;
 use serde::de::{Deserializer, Visitor};
 
 use super::closure::users;

@@ -1,11 +1,13 @@
 use std::marker::PhantomData;
 
+use rillway_engine::Func;
 use rillway_record::Value;
-use rillway_topology::graph::{Fold, Func, Grouped};
+use rillway_topology::builder::Grouped;
 
-use super::closure::{aggregator, initializer, merger, reducer};
+use super::closure::{aggregator, merger, reducer};
 use super::data::{Data, Key, Types};
 use super::draft::Part;
+use super::fold::{Fold, fold};
 use super::store::Store;
 use super::table::KTable;
 use super::windowed::{WindowedCogroupedStream, WindowedStream};
@@ -19,24 +21,9 @@ pub(super) type Groups = Part<Vec<Grouped>>;
 pub(super) fn aggregate<K, A>(groups: &Groups, fold: Fold, windows: Option<Spec>, store: Store) -> KTable<K, A> {
     KTable::of(groups.then(|builder, groups| {
         let windows = windows.map(Spec::lower).transpose()?;
-        store.lower(builder, |builder, store| builder.aggregate(&groups, fold, windows, store))
+        let fold = fold.lower(builder);
+        store.lower(builder, |builder, store| builder.aggregate(&groups, &[], fold, windows, store))
     }))
-}
-
-#[track_caller]
-pub(super) fn fold<A: Data>(init: impl Fn() -> A + Send + Sync + 'static, add: Vec<Func<Value>>) -> Fold {
-    let meaning = "aggregate by a closure".into();
-    Fold {
-        init: Some(initializer(init)),
-        add,
-        subtract: None,
-        merge: None,
-        finish: None,
-        fields: None,
-        meaning,
-        order_free: false,
-        adds_up: false,
-    }
 }
 
 /// A stream's records, ready to be aggregated by key. Those with null keys are dropped, and so are

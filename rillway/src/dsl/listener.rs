@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use rillway_record::{Offset, Partition};
-pub use rillway_topology::TaskState;
+pub use rillway_worker::TaskState;
 
 use super::record::{Headers, Origin, RawRecord};
 
@@ -54,7 +54,7 @@ fn public(record: rillway_record::RawRecord<'_>) -> RawRecord<'_> {
     RawRecord { key, value, timestamp, headers: Headers(headers.clone()) }
 }
 
-impl rillway_topology::Listener for Relay {
+impl rillway_worker::Listener for Relay {
     fn task_changed(&self, task: &str, state: TaskState) {
         self.0.task_changed(task, state);
     }

@@ -8,6 +8,7 @@ mod config;
 mod data;
 mod draft;
 mod error;
+mod fold;
 mod format;
 mod grouped;
 mod listener;
@@ -28,7 +29,7 @@ mod topology;
 mod windowed;
 mod windows;
 
-pub use rillway_topology::graph::Expiry;
+pub use rillway_plan::Expiry;
 
 pub use self::branches::Branches;
 pub use self::builder::StreamsBuilder;

@@ -1,5 +1,5 @@
+use rillway_expr::Scope;
 use rillway_record::{DataError, Value};
-use rillway_topology::graph::Scope;
 
 use super::data::{self, Data, Key};
 

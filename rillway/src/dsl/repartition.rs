@@ -1,5 +1,3 @@
-use rillway_topology::graph;
-
 /// A repartition topic's name and settings, for [`Store::repartition`](crate::Store::repartition)
 /// and [`KStream::repartition`](crate::KStream::repartition). A name will do in its place.
 ///
@@ -15,12 +13,12 @@ use rillway_topology::graph;
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
-pub struct Repartition(pub(super) graph::Repartition);
+pub struct Repartition(pub(super) rillway_plan::Repartition);
 
 impl Repartition {
     /// The topic is `APPLICATION.NAME.repartition`. By default it is named after its store.
     pub fn named(name: impl Into<String>) -> Self {
-        Self(graph::Repartition { name: Some(name.into()), ..Default::default() })
+        Self(rillway_plan::Repartition { name: Some(name.into()), ..Default::default() })
     }
 
     /// From 1 to 10,000. Every input of the step is brought to this count.

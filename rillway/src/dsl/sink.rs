@@ -1,7 +1,9 @@
-use rillway_topology::Mistake;
-use rillway_topology::graph::{self, Func, SinkTopic};
+use rillway_engine::Func;
+use rillway_plan::{Mistake, SinkTopic};
+use rillway_record::{Formats, Value};
+use rillway_topology::builder::Builder;
 
-use super::closure::func;
+use super::closure::{formula, func};
 use super::data::{Data, Key};
 use super::format::Format;
 use super::record::Record;
@@ -20,26 +22,31 @@ use super::record::Record;
 /// ```
 #[must_use]
 pub struct Sink<K: Key, V> {
-    topic: SinkTopic,
+    topic: Destination,
     key: Format<K::Plain>,
     value: Format<V>,
     partitioner: Option<Func<u32>>,
 }
 
+enum Destination {
+    Named(String),
+    Computed(Func<Value>),
+}
+
 impl<K: Key, V: Data> Sink<K, V> {
-    fn of(topic: SinkTopic) -> Self {
+    fn of(topic: Destination) -> Self {
         Self { topic, key: Format::default(), value: Format::default(), partitioner: None }
     }
 
     /// One topic, which `submit` creates if it is missing.
     pub fn topic(name: impl Into<String>) -> Self {
-        Self::of(SinkTopic::Named(name.into()))
+        Self::of(Destination::Named(name.into()))
     }
 
     /// A topic for each record, which is created when it is first written.
     #[track_caller]
     pub fn computed(name: impl Fn(&Record<K, V>) -> String + Send + Sync + 'static) -> Self {
-        Self::of(SinkTopic::Computed(func(move |scope| Ok(name(&Record::read(scope)?).into()))))
+        Self::of(Destination::Computed(func(move |scope| Ok(name(&Record::read(scope)?).into()))))
     }
 
     /// In place of the [default](Format) for `K`.
@@ -59,9 +66,14 @@ impl<K: Key, V: Data> Sink<K, V> {
         Self { partitioner: Some(func(move |scope| Ok(pick(&Record::read(scope)?)))), ..self }
     }
 
-    pub(super) fn lower(self) -> Result<graph::Sink, Mistake> {
+    pub(super) fn lower(self, builder: &mut Builder) -> Result<rillway_plan::Sink, Mistake> {
         let Self { topic, key, value, partitioner } = self;
-        Ok(graph::Sink { topic, key_format: key.format?, value_format: value.format?, partitioner })
+        let topic = match topic {
+            Destination::Named(name) => SinkTopic::Named(name),
+            Destination::Computed(name) => SinkTopic::Computed(formula(builder, name)),
+        };
+        let formats = Formats { key: key.format?, value: value.format?, window: None };
+        Ok(rillway_plan::Sink { topic, formats, partitioner: partitioner.map(|pick| builder.closure(pick)) })
     }
 }
 

@@ -1,18 +1,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rillway_engine::Func;
+use rillway_plan::{MAX_TIMESTAMP, Mistake, Start, Topics};
 use rillway_record::{DataError, Formats, Value, WindowKind, json};
-use rillway_schema::{Envelope, EnvelopeReader};
-use rillway_topology::Mistake;
-use rillway_topology::graph::{self, Func, Topics};
-use rillway_topology::layout::Start;
-use rillway_topology::runtime::MAX_TIMESTAMP;
+use rillway_schema::Envelope;
+use rillway_topology::builder::Builder;
 
-use super::closure::func;
+use super::closure::{formula, func};
 use super::data::{self, Data, Key, Windowed};
 use super::format::Format;
 use super::record::Record;
 use super::windows::Windows;
+
+type Lowered = Result<rillway_plan::Source, Mistake>;
 
 /// Which topics to read, and how. A topic's name will do in its place.
 ///
@@ -132,7 +133,7 @@ impl<K: Key, V: Data> Source<K, V> {
 
     /// Its records' types are checked while `wanted` is set, unless the extractor does it anyway.
     #[track_caller]
-    pub(super) fn of_stream(self, wanted: Arc<AtomicBool>) -> Result<graph::Source, Mistake> {
+    pub(super) fn of_stream(self, wanted: Arc<AtomicBool>) -> impl FnOnce(&mut Builder) -> Lowered + use<K, V> {
         let is_timed = self.is_timed();
         let check = func(move |scope| {
             if !is_timed && wanted.load(Ordering::Relaxed) {
@@ -140,12 +141,12 @@ impl<K: Key, V: Data> Source<K, V> {
             }
             rewritten::<K>(scope.key)
         });
-        Ok(graph::Source { check: Some(check), ..self.lower()? })
+        move |builder| self.lower(check, builder)
     }
 
     /// A bad row is refused as it arrives, so that it fails none of the records that would look it up.
     #[track_caller]
-    pub(super) fn of_table(mut self) -> Result<graph::Source, Mistake> {
+    pub(super) fn of_table(mut self) -> impl FnOnce(&mut Builder) -> Lowered + use<K, V> {
         let check = func(|scope| match scope.key {
             Value::Null => Ok(None),
             key => {
@@ -154,21 +155,21 @@ impl<K: Key, V: Data> Source<K, V> {
             }
         });
         self.timestamp = self.timestamp.map(|extract| {
-            Func::new(extract.clone(), move |scope| match (scope.key, scope.value) {
+            Func::new(move |scope| match (scope.key, scope.value) {
                 (_, Value::Null) => Ok(Value::Null),
                 // The table drops the record, which must not move its time either.
                 (Value::Null, _) => Ok(Value::Int(0)),
                 _ => extract.call(scope),
             })
         });
-        Ok(graph::Source { check: Some(check), ..self.lower()? })
+        move |builder| self.lower(check, builder)
     }
 
     pub(super) fn is_timed(&self) -> bool {
         self.timestamp.is_some()
     }
 
-    fn lower(self) -> Result<graph::Source, Mistake> {
+    fn lower(self, check: Func<Option<Value>>, builder: &mut Builder) -> Lowered {
         let Self { topics, key, value, envelope, window, timestamp, start, misplaced_keys } = self;
         if K::WINDOWED && window.is_none() {
             return Err(Mistake::new(
@@ -179,8 +180,8 @@ impl<K: Key, V: Data> Source<K, V> {
             return Err(Mistake::new("`start_at` needs epoch milliseconds within the years 1970 to 9999"));
         }
         let formats = Formats { key: key.format?, value: value.format?, window: window.transpose()? };
-        let envelope = envelope.map(|it| EnvelopeReader::new(it, &formats)).transpose().map_err(Mistake::new)?;
-        Ok(graph::Source { topics: topics?, formats, envelope, timestamp, start, check: None, misplaced_keys })
+        let (timestamp, check) = (timestamp.map(|extract| formula(builder, extract)), Some(builder.closure(check)));
+        Ok(rillway_plan::Source { topics: topics?, formats, envelope, timestamp, start, check, misplaced_keys })
     }
 }
 
@@ -215,7 +216,7 @@ impl<K: Data, V: Data> Source<Windowed<K>, V> {
     /// # Fallible::Ok(())
     /// ```
     pub fn windowed(self, windows: impl Windows) -> Self {
-        Self { window: Some(windows.spec().lower().map(graph::Windows::kind)), ..self }
+        Self { window: Some(windows.spec().lower().map(rillway_plan::Windows::kind)), ..self }
     }
 }
 

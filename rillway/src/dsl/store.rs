@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use rillway_topology::Mistake;
-use rillway_topology::graph::{Builder, Expiry, StoreOptions};
+use rillway_plan::{Expiry, Mistake, StoreOptions};
+use rillway_topology::builder::Builder;
 
 use super::draft::millis;
 use super::repartition::Repartition;

@@ -1,11 +1,12 @@
 use std::marker::PhantomData;
 
+use rillway_expr::Variable;
+use rillway_plan::{Formula, Mistake, Op, Pair};
 use rillway_record::DataError;
-use rillway_topology::Mistake;
-use rillway_topology::graph::{Func, Stream};
+use rillway_topology::builder::{Builder, Stream};
 
 use super::branches::Branches;
-use super::closure::{of_pair, users, write_pair};
+use super::closure::{formula, of_pair, users, write_pair};
 use super::data::{self, Data, Key, Types};
 use super::draft::Part;
 use super::error::Fallible;
@@ -37,6 +38,15 @@ impl<K, V> KStream<K, V> {
     pub(super) fn of(part: Part<Stream>) -> Self {
         Self { part, types: PhantomData }
     }
+
+    /// Adds an operator without state, whose closure reads each record as `K` and `V`.
+    #[track_caller]
+    fn apply<K2, V2>(&self, op: impl FnOnce(&mut Builder) -> Op) -> KStream<K2, V2> {
+        KStream::of(self.part.reading(|builder, stream| {
+            let op = op(builder);
+            Ok(builder.then(stream, op))
+        }))
+    }
 }
 
 impl<K: Key, V: Data> KStream<K, V> {
@@ -55,7 +65,7 @@ impl<K: Key, V: Data> KStream<K, V> {
     #[track_caller]
     pub fn filter(&self, keeps: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
         let keeps = of_pair(move |key, value| Ok(keeps(&key, &value)));
-        Self::of(self.part.reading(|builder, stream| Ok(builder.filter(stream, keeps))))
+        self.apply(|builder| Op::Filter(formula(builder, keeps)))
     }
 
     /// Keeps exactly the records that [`filter`](Self::filter) drops.
@@ -109,7 +119,7 @@ impl<K: Key, V: Data> KStream<K, V> {
         map: impl Fn(&K, V) -> Fallible<V2> + Send + Sync + 'static,
     ) -> KStream<K, V2> {
         let map = of_pair(move |key, value| data::write(&users(map(&key, value))?));
-        KStream::of(self.part.reading(|builder, stream| Ok(builder.map_values(stream, map))))
+        self.apply(|builder| Op::MapValues(formula(builder, map)))
     }
 
     /// Gives each record another key. A later step with state repartitions the stream.
@@ -126,7 +136,7 @@ impl<K: Key, V: Data> KStream<K, V> {
     #[track_caller]
     pub fn select_key<K2: Data>(&self, pick: impl Fn(&K, &V) -> K2 + Send + Sync + 'static) -> KStream<K2, V> {
         let pick = of_pair(move |key, value| data::write(&pick(&key, &value)));
-        KStream::of(self.part.reading(|builder, stream| Ok(builder.select_key(stream, pick))))
+        self.apply(|builder| Op::SelectKey(formula(builder, pick)))
     }
 
     /// Gives each record another key and value. A later step with state repartitions the stream.
@@ -163,7 +173,7 @@ impl<K: Key, V: Data> KStream<K, V> {
         map: impl Fn(K, V) -> Fallible<(K2, V2)> + Send + Sync + 'static,
     ) -> KStream<K2, V2> {
         let map = of_pair(move |key, value| write_pair(users(map(key, value))?));
-        KStream::of(self.part.reading(|builder, stream| Ok(builder.map(stream, map))))
+        self.apply(|builder| Op::Map { pair: Some(Pair::Closure(builder.closure(map))), headers: Vec::new() })
     }
 
     /// Turns each record into any number of values, up to a million, under its key.
@@ -183,7 +193,7 @@ impl<K: Key, V: Data> KStream<K, V> {
         map: impl Fn(&K, V) -> I + Send + Sync + 'static,
     ) -> KStream<K, V2> {
         let map = of_pair(move |key, value| bounded(map(&key, value), |value| data::write(&value)));
-        KStream::of(self.part.reading(|builder, stream| Ok(builder.flat_map_values(stream, map))))
+        self.apply(|builder| Op::FlatMapValues(formula(builder, map)))
     }
 
     /// Turns each record into any number of keys and values, up to a million.
@@ -203,7 +213,7 @@ impl<K: Key, V: Data> KStream<K, V> {
         map: impl Fn(K, V) -> I + Send + Sync + 'static,
     ) -> KStream<K2, V2> {
         let map = of_pair(move |key, value| bounded(map(key, value), write_pair));
-        KStream::of(self.part.reading(|builder, stream| Ok(builder.flat_map(stream, map))))
+        self.apply(|builder| Op::FlatMap { each: None, pair: Pair::Closure(builder.closure(map)) })
     }
 
     /// Shows each record to `action`, and passes it on. After a failure, `action` may see a record
@@ -265,7 +275,7 @@ impl<K: Key, V: Data> KStream<K, V> {
     #[track_caller]
     fn try_peek(&self, action: impl Fn(K, V) -> Fallible + Send + Sync + 'static) -> Self {
         let action = of_pair(move |key, value| users(action(key, value)));
-        Self::of(self.part.reading(|builder, stream| Ok(builder.peek(stream, action))))
+        self.apply(|builder| Op::Peek(builder.closure(action)))
     }
 
     /// Writes each record to the worker's log under `label`, and passes it on.
@@ -281,14 +291,8 @@ impl<K: Key, V: Data> KStream<K, V> {
     /// ```
     #[track_caller]
     pub fn print(&self, label: &str) -> Self {
-        let pipeline = label.to_owned();
-        let log = Func::new("value", move |scope| {
-            // As JSON, so that no text of a record can pass for a line of the log.
-            let value = scope.value;
-            tracing::info!(target: "rillway::peek", pipeline, key = ?scope.key, timestamp = scope.timestamp, "{value:?}");
-            Ok(())
-        });
-        Self::of(self.part.then(|builder, stream| Ok(builder.peek(stream, log))))
+        let log = Op::Log { shown: Formula::variable(Variable::Value), pipeline: label.into() };
+        Self::of(self.part.then(|builder, stream| Ok(builder.then(stream, log))))
     }
 
     /// Divides the stream: each record takes the first branch whose condition holds.
@@ -357,7 +361,7 @@ impl<K: Key, V: Data> KStream<K, V> {
     /// ```
     #[track_caller]
     pub fn through(&self, sink: impl Into<Sink<K, V>>) -> Self {
-        Self::of(self.part.then(|builder, stream| match sink.into().lower()? {
+        Self::of(self.part.then(|builder, stream| match sink.into().lower(builder)? {
             sink if sink.partitioner.is_none() => builder.through(stream, sink),
             _ => {
                 Err(Mistake::new("`through` takes no partitioner, as the steps after it expect each key in its place"))
@@ -379,7 +383,7 @@ impl<K: Key, V: Data> KStream<K, V> {
     /// ```
     #[track_caller]
     pub fn to(&self, sink: impl Into<Sink<K, V>>) {
-        self.part.then(|builder, stream| builder.sink(stream, sink.into().lower()?));
+        self.part.then(|builder, stream| sink.into().lower(builder).and_then(|sink| builder.sink(stream, sink)));
     }
 
     /// The table of each key's last value. A null value deletes its row.
@@ -417,13 +421,16 @@ impl<K: Key, V: Data> KStream<K, V> {
     #[track_caller]
     pub fn group_by<K2: Data>(&self, pick: impl Fn(&K, &V) -> K2 + Send + Sync + 'static) -> GroupedStream<K2, V> {
         let pick = of_pair(move |key, value| data::write(&pick(&key, &value)));
-        GroupedStream::of(self.part.reading(|builder, stream| Ok(builder.group_by(stream, pick))))
+        GroupedStream::of(self.part.reading(|builder, stream| {
+            let by = formula(builder, pick);
+            Ok(builder.group(stream, Some(by)))
+        }))
     }
 
     /// Groups the records by the key that they have. See [`GroupedStream::count`] for an example.
     #[track_caller]
     pub fn group_by_key(&self) -> GroupedStream<K, V> {
-        GroupedStream::of(self.part.then(|builder, stream| Ok(builder.group_by_key(stream))))
+        GroupedStream::of(self.part.then(|builder, stream| Ok(builder.group(stream, None))))
     }
 }
 
@@ -442,8 +449,8 @@ impl<K: Key, V: Data> KStream<K, Option<V>> {
     /// ```
     #[track_caller]
     pub fn flatten(&self) -> KStream<K, V> {
-        let is_present = Func::new("value IS NOT NULL", |scope| Ok(!scope.value.is_null()));
-        KStream::of(self.part.then(|builder, stream| Ok(builder.filter(stream, is_present))))
+        let is_present = Formula::sql("value IS NOT NULL", &[Variable::Value]);
+        KStream::of(self.part.then(|builder, stream| Ok(builder.then(stream, Op::Filter(is_present)))))
     }
 }
 

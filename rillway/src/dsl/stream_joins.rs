@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use rillway_engine::Func;
+use rillway_plan::{Join, JoinType, Mistake, StoreOptions};
 use rillway_record::{Value, check_name};
-use rillway_topology::Mistake;
-use rillway_topology::graph::{Func, Join, JoinType, StoreOptions};
+use rillway_topology::builder::{Builder, JoinOptions};
 
-use super::closure::{foreign_key, joiner};
+use super::closure::{foreign_key, formula, joiner};
 use super::data::{Data, Key, read, read_optional};
 use super::draft::millis;
 use super::repartition::Repartition;
@@ -60,8 +61,15 @@ impl<S: Into<String>> From<S> for TableJoin {
     }
 }
 
-pub(super) fn join(kind: JoinType, value: Func<Value>, foreign_key: Option<Func<Value>>, store: StoreOptions) -> Join {
-    Join { kind, value, store, window: None, foreign_key, grace: None }
+pub(super) fn join(
+    builder: &mut Builder,
+    kind: JoinType,
+    value: Func<Value>,
+    foreign_key: Option<Func<Value>>,
+    store: StoreOptions,
+) -> JoinOptions {
+    let (value, foreign_key) = (formula(builder, value), foreign_key.map(|key| formula(builder, key)));
+    JoinOptions { join: Join { kind, value, foreign_key }, store, window: None, grace: None }
 }
 
 /// Joins. Each drops records with null values, and repartitions its inputs where it has to.
@@ -312,7 +320,8 @@ impl<K: Key, V: Data> KStream<K, V> {
         KStream::of(self.part.and(&other.part).then(|builder, (left, right)| {
             let window = Some(window.lower()?);
             store.lower(builder, |builder, store| {
-                builder.join_streams(left, right, Join { window, ..join(kind, value, None, store) })
+                let options = JoinOptions { window, ..join(builder, kind, value, None, store) };
+                builder.join_streams(left, right, options)
             })
         }))
     }
@@ -335,7 +344,8 @@ impl<K: Key, V: Data> KStream<K, V> {
             }
             let grace = grace.map(|grace| millis("`grace`", grace)).transpose()?;
             store.lower(builder, |builder, store| {
-                builder.join_table(stream, table, Join { grace, ..join(kind, value, key, store) })
+                let options = JoinOptions { grace, ..join(builder, kind, value, key, store) };
+                builder.join_table(stream, table, options)
             })
         }))
     }
@@ -350,7 +360,8 @@ impl<K: Key, V: Data> KStream<K, V> {
     ) -> KStream<K, J> {
         KStream::of(self.part.and(&table.part).then(|builder, (stream, table)| {
             let unused = builder.implied_store("global-join");
-            builder.join_global(stream, table, join(kind, value, Some(key), unused))
+            let options = join(builder, kind, value, Some(key), unused);
+            builder.join_global(stream, table, options)
         }))
     }
 }

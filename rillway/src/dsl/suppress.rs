@@ -1,8 +1,8 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use rillway_topology::Mistake;
-use rillway_topology::graph::{self, Builder, Table, Until};
+use rillway_plan::Mistake;
+use rillway_topology::builder::{Builder, Table, Until};
 
 use super::data::Windowed;
 use super::draft::millis;
@@ -70,7 +70,7 @@ impl<K> Suppress<K> {
         let max_records = self.max_records.map(i64::from);
         let max_bytes = self.max_bytes.map(|bytes| bytes.try_into().unwrap_or(i64::MAX));
         self.store.lower(builder, |builder, store| {
-            builder.suppress(table, graph::Suppress { store, until, max_records, max_bytes })
+            builder.suppress(table, rillway_topology::builder::SuppressOptions { store, until, max_records, max_bytes })
         })
     }
 }

@@ -1,8 +1,9 @@
 use std::marker::PhantomData;
 
-use rillway_topology::graph::{GlobalTable, Table};
+use rillway_plan::{Pair, Transform};
+use rillway_topology::builder::{GlobalTable, Table};
 
-use super::closure::{of_pair, users, write_pair};
+use super::closure::{formula, of_pair, users, write_pair};
 use super::data::{self, Data, Key, Types};
 use super::draft::Part;
 use super::error::Fallible;
@@ -70,7 +71,10 @@ impl<K: Key, V: Data> KTable<K, V> {
     #[track_caller]
     pub fn filter(&self, keeps: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
         let keeps = of_pair(move |key, value| Ok(keeps(&key, &value)));
-        Self::of(self.part.then(|builder, table| Ok(builder.filter_table(table, keeps))))
+        Self::of(self.part.then(|builder, table| {
+            let keeps = formula(builder, keeps);
+            Ok(builder.transform(table, Transform::Filter(keeps)))
+        }))
     }
 
     /// Keeps exactly the rows that [`filter`](Self::filter) leaves out.
@@ -124,7 +128,10 @@ impl<K: Key, V: Data> KTable<K, V> {
         map: impl Fn(&K, V) -> Fallible<V2> + Send + Sync + 'static,
     ) -> KTable<K, V2> {
         let map = of_pair(move |key, value| data::write(&users(map(&key, value))?));
-        KTable::of(self.part.then(|builder, table| Ok(builder.map_table_values(table, map))))
+        KTable::of(self.part.then(|builder, table| {
+            let map = formula(builder, map);
+            Ok(builder.transform(table, Transform::Map(map)))
+        }))
     }
 
     /// Keeps a derived table in a store of its own, where it can be queried.
@@ -196,7 +203,7 @@ impl<K: Key, V: Data> KTable<K, V> {
     /// ```
     #[track_caller]
     pub fn to(&self, sink: impl Into<Sink<K, Option<V>>>) {
-        self.part.then(|builder, table| builder.sink(table.changes(), sink.into().lower()?));
+        self.part.then(|builder, table| sink.into().lower(builder).and_then(|sink| builder.sink(table.changes, sink)));
     }
 
     /// Groups the rows for an aggregation. `pick` gives a row's group, and the value to aggregate.
@@ -207,7 +214,10 @@ impl<K: Key, V: Data> KTable<K, V> {
         pick: impl Fn(K, V) -> (K2, V2) + Send + Sync + 'static,
     ) -> GroupedTable<K2, V2> {
         let pick = of_pair(move |key, value| write_pair(pick(key, value)));
-        GroupedTable::of(self.part.then(|builder, table| Ok(builder.group_table_by(table, pick))))
+        GroupedTable::of(self.part.then(|builder, table| {
+            let pick = Pair::Closure(builder.closure(pick));
+            Ok(builder.group_table(table, Some(pick)))
+        }))
     }
 
     /// Makes each row a group of its own, with no repartition.
@@ -224,7 +234,7 @@ impl<K: Key, V: Data> KTable<K, V> {
     /// ```
     #[track_caller]
     pub fn group_by_key(&self) -> GroupedTable<K, V> {
-        GroupedTable::of(self.part.then(|builder, table| Ok(builder.group_table_by_key(table))))
+        GroupedTable::of(self.part.then(|builder, table| Ok(builder.group_table(table, None))))
     }
 }
 

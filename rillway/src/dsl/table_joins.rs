@@ -1,5 +1,6 @@
+use rillway_engine::Func;
+use rillway_plan::JoinType;
 use rillway_record::Value;
-use rillway_topology::graph::{Func, JoinType};
 
 use super::closure::{foreign_key, joiner};
 use super::data::{Data, Key, read, read_optional};
@@ -141,7 +142,10 @@ impl<K: Key, V: Data> KTable<K, V> {
         value: Func<Value>,
     ) -> KTable<K, J> {
         KTable::of(self.part.and(&other.part).then(|builder, (left, right)| {
-            store.lower(builder, |builder, store| builder.join_tables(left, right, join(kind, value, key, store)))
+            store.lower(builder, |builder, store| {
+                let options = join(builder, kind, value, key, store);
+                builder.join_tables(left, right, options)
+            })
         }))
     }
 }

@@ -1,12 +1,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rillway_engine::runtime::DROP_REASONS;
+use rillway_engine::{Driver, DriverError, Program};
+use rillway_expr::Scope;
+use rillway_plan::{MAX_TIMESTAMP, TopicRole};
 use rillway_record::{self as record, DataError, RecordBuffer, Value, WindowKind, did_you_mean, typed};
-use rillway_topology::graph::Scope;
-use rillway_topology::layout::TopicRole;
-use rillway_topology::runtime::DROP_REASONS;
-use rillway_topology::runtime::MAX_TIMESTAMP;
-use rillway_topology::{Driver, DriverError, Plan};
 use serde::Serialize;
 
 use super::data::{self, Data, Key, Window};
@@ -35,7 +34,7 @@ use super::topology::Topology;
 /// ```
 pub struct TestDriver {
     driver: Driver,
-    plan: Plan,
+    plan: Program,
     unread: BTreeMap<String, RecordBuffer<()>>,
     wall_time: i64,
     /// What stopped the topology.
@@ -51,9 +50,9 @@ impl TestDriver {
     /// As [`new`](Self::new), with topics for the topology's [patterns](crate::Source::pattern) to match.
     pub fn with_topics(topology: &Topology, topics: &[&str]) -> Result<Self, Error> {
         let topics: Vec<String> = topics.iter().map(ToString::to_string).collect();
-        let driver = Driver::new(&topology.0, &topics).map_err(Error::new)?;
-        let plan = topology.0.plan_offline(1, &topics).map_err(Error::new)?;
-        Ok(Self { driver, plan, unread: BTreeMap::new(), wall_time: 0, failure: None })
+        let driver =
+            Driver::new(&topology.topology.plan_lockstep(&topics, false).map_err(Error::new)?).map_err(Error::new)?;
+        Ok(Self { plan: driver.program().clone(), driver, unread: BTreeMap::new(), wall_time: 0, failure: None })
     }
 
     /// Processes a record, and all that it leads to. `()` and `None` are null.

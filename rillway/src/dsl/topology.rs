@@ -2,33 +2,37 @@ use rillway_topology::TopologyError;
 
 /// An application's logical plan and settings, from a YAML file or from Rust. Clones share it.
 #[derive(Clone)]
-pub struct Topology(pub(crate) rillway_topology::Topology);
+pub struct Topology {
+    pub(crate) topology: rillway_topology::Topology,
+    /// Absent for one that was read from YAML.
+    pub(crate) held: Option<rillway_worker::Held>,
+}
 
 impl Topology {
     /// Reads and checks a topology file. `file_name` is only for error messages.
     pub fn from_yaml(text: &str, file_name: &str) -> Result<Self, TopologyError> {
-        rillway_topology::Topology::from_yaml(text, file_name).map(Self)
+        rillway_topology::Topology::from_yaml(text, file_name).map(|topology| Self { topology, held: None })
     }
 
     /// The application's name.
     pub fn application(&self) -> &str {
-        self.0.application()
+        self.topology.application()
     }
 
     /// The declared version of a topology written in Rust.
     pub fn version(&self) -> Option<&str> {
-        self.0.version()
+        self.held.as_ref().map(|held| held.version.as_str())
     }
 
     /// For this crate's own tests, which look at plans.
     #[doc(hidden)]
     pub fn internals(&self) -> &rillway_topology::Topology {
-        &self.0
+        &self.topology
     }
 }
 
 impl std::fmt::Debug for Topology {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
+        self.topology.fmt(f)
     }
 }

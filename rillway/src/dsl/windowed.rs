@@ -1,9 +1,10 @@
+use rillway_engine::Func;
 use rillway_record::Value;
-use rillway_topology::graph::{Fold, Func};
 
 use super::closure::{aggregator, merger, reducer};
 use super::data::{Data, Types, Windowed};
-use super::grouped::{Groups, aggregate, fold};
+use super::fold::{Fold, fold};
+use super::grouped::{Groups, aggregate};
 use super::store::Store;
 use super::table::KTable;
 use super::windows::{SessionWindows, TimeWindows, Windows};

@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-use rillway_topology::Mistake;
-use rillway_topology::graph::{self, Grace, WindowShape};
+use rillway_plan::{Grace, Mistake, WindowShape};
 
 use self::sealed::{Shape, Spec};
 use super::draft::millis;
@@ -40,7 +39,7 @@ impl Spec {
         Self { shape, grace: None, finals_only: false }
     }
 
-    pub(super) fn lower(self) -> Result<graph::Windows, Mistake> {
+    pub(super) fn lower(self) -> Result<rillway_plan::Windows, Mistake> {
         let shape = match self.shape {
             Shape::Hopping { size, advance } => {
                 WindowShape::Hopping { size: millis("a window's size", size)?, advance: millis("`advance`", advance)? }
@@ -48,7 +47,7 @@ impl Spec {
             Shape::Sliding(difference) => WindowShape::Sliding { difference: millis("a window's size", difference)? },
             Shape::Session(gap) => WindowShape::Session { gap: millis("a session's gap", gap)? },
         };
-        Ok(graph::Windows { shape, grace: lower_grace(self.grace)?, finals_only: self.finals_only })
+        Ok(rillway_plan::Windows { shape, grace: lower_grace(self.grace)?, finals_only: self.finals_only })
     }
 }
 
@@ -202,8 +201,8 @@ impl JoinWindow {
         Self { grace: Some(grace), ..self }
     }
 
-    pub(super) fn lower(self) -> Result<graph::JoinWindow, Mistake> {
+    pub(super) fn lower(self) -> Result<rillway_plan::JoinWindow, Mistake> {
         let (before, after) = (millis("`before`", self.before)?, millis("`after`", self.after)?);
-        Ok(graph::JoinWindow { before, after, grace: lower_grace(self.grace)? })
+        Ok(rillway_plan::JoinWindow { before, after, grace: lower_grace(self.grace)? })
     }
 }

@@ -1,8 +1,8 @@
 //! Processors give the same output however their input is cut into batches and commits.
 
 use rillway::{Clock, ProcessorNode, StreamsBuilder, TimeWindows};
+use rillway_engine::{Batching, Driver};
 use rillway_record::RawRecord;
-use rillway_topology::{Batching, Driver};
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
 
@@ -18,7 +18,8 @@ fn run(
     let records = texts
         .iter()
         .map(|(key, value, time)| ("in", RawRecord::new(Some(key.as_bytes()), Some(value.as_bytes()), *time)));
-    let mut driver = Driver::with_cache(builder.build(&config()).unwrap().internals(), &[], cached).unwrap();
+    let mut driver =
+        Driver::new(&builder.build(&config()).unwrap().internals().plan_lockstep(&[], cached).unwrap()).unwrap();
     driver.pipe_together(&records.collect::<Vec<_>>(), batching).unwrap();
     let lines = driver.take_output().into_iter().map(|line| line.record);
     lines.map(|record| (record.key.to_string(), record.value.to_string().parse().unwrap(), record.timestamp)).collect()

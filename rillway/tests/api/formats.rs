@@ -1,6 +1,6 @@
 use rillway::{Data, Fallible, Format, OnError, Record, Sink, Source, StreamsBuilder, TestDriver, Topology, Windowed};
+use rillway_engine::Driver;
 use rillway_record::{RawRecord, Route};
-use rillway_topology::Driver;
 use serde::{Deserialize, Serialize};
 
 use crate::fixture::{assert_says, config, drive};
@@ -27,7 +27,8 @@ struct Trip {
 
 /// Gives the key, the value and the route.
 fn written(builder: &StreamsBuilder) -> (Vec<u8>, Vec<u8>, Route) {
-    let mut driver = Driver::new(builder.build(&config()).unwrap().internals(), &[]).unwrap();
+    let mut driver =
+        Driver::new(&builder.build(&config()).unwrap().internals().plan_lockstep(&[], false).unwrap()).unwrap();
     driver.pipe("in", RawRecord::new(Some(b"k"), Some(b"7"), 0)).unwrap();
     let output = driver.take_raw_output();
     let (_, route, record) = output[0].get(0);

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use rillway::{ProcessorNode, Store, StreamsBuilder};
+use rillway_engine::Program;
+use rillway_engine::query::StoreReader;
+use rillway_engine::runtime::{Arrival, Delivery, Host, Resume, Task, TaskSetup};
 use rillway_record::{Offset, Outbox, Partition, RawRecord};
 use rillway_state::{MemoryShelf, Shelf};
-use rillway_topology::Plan;
-use rillway_topology::query::StoreReader;
-use rillway_topology::runtime::{Arrival, Delivery, Host, Resume, Task, TaskSetup};
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
 
 struct Running(Task, Vec<Host>);
 
 impl Running {
-    fn start(plan: &Plan, sub_topology: usize, partition: u32, shelves: &[Arc<dyn Shelf>]) -> Self {
+    fn start(plan: &Program, sub_topology: usize, partition: u32, shelves: &[Arc<dyn Shelf>]) -> Self {
         let (partition, resume, shelf) =
             (Partition(partition), vec![Resume::default()], &|store: usize| shelves[store].clone());
         let (task, hosts) =
@@ -61,7 +61,7 @@ fn records_wait_and_rows_expire_by_the_slowest_upstream_task() {
     };
     script(&builder.stream("in").repartition(rillway::Repartition::named("all").partitions(1)), node, no_init, process)
         .to("out");
-    let plan = builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap();
+    let plan = Program::link(&builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap()).unwrap();
     let shelves = [(); 3].map(|()| Arc::new(MemoryShelf::default()) as Arc<dyn Shelf>);
     let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &shelves));
     let mut keeper = Running::start(&plan, 1, 0, &shelves);

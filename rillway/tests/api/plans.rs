@@ -1,7 +1,7 @@
 use rillway::{
     Config, Fallible, ProcessorNode, Store, StreamsBuilder, Suppress, TestDriver, TimeWindows, Topology, Windowed,
 };
-use rillway_topology::layout::{Layout, TopicRole};
+use rillway_plan::{Layout, TopicRole};
 
 use crate::fixture::{assert_says, config, ms, no_init, pass, script};
 

@@ -1,15 +1,15 @@
 //! A closure has no text, so an edit is judged by what the builder can see, and by revisions.
 
 use rillway::{Config, Store, StreamsBuilder};
-use rillway_topology::layout::Catalog;
-use rillway_topology::upgrade::compare;
+use rillway_plan::Catalog;
+use rillway_plan::edit::compare;
 
 fn discards(old: impl Fn(&StreamsBuilder), new: impl Fn(&StreamsBuilder)) -> Vec<String> {
     let layout = |build: &dyn Fn(&StreamsBuilder)| {
         let builder = StreamsBuilder::new();
         build(&builder);
         let topology = builder.build(&Config::new("test", "1")).unwrap();
-        topology.internals().plan(&Catalog::from([("in".into(), 2)])).unwrap().layout().clone()
+        topology.internals().plan(&Catalog::from([("in".into(), 2)])).unwrap()
     };
     compare(&layout(&old), &layout(&new), &[]).unwrap().discards
 }

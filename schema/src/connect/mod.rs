@@ -13,7 +13,7 @@ use std::time::Instant;
 pub(crate) use logical::Logical;
 use parking_lot::RwLock;
 use rillway_record::{DataError, FieldNames, Format, Formats, Outline, RawRecord, Value, json};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub(crate) use shape::{Shape, parse};
 
@@ -25,7 +25,7 @@ const MAX_SHAPES: usize = 16;
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 /// What a topic's rows are wrapped in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Envelope {
     Connect,
     Debezium,

@@ -1,6 +1,5 @@
 //! Small rewrites of the logical plan, one rule per file. None may change a final result.
 
-mod edit;
 mod filter_first;
 mod pre_aggregate;
 mod prune_fields;
@@ -8,54 +7,45 @@ mod self_join;
 mod share_repartition;
 mod unchanged_key;
 
-use crate::Mistake;
-use crate::graph::Graph;
-use crate::layout::{Rewrite, Settings};
-use crate::plan::Needed;
+use std::collections::BTreeSet;
 
-/// A rule makes one rewrite and says what that did, or finds nothing more to do.
-type Rule = fn(&mut Graph, &Facts<'_>) -> Option<String>;
+use rillway_plan::{Graph, Mistake, Rewrite, Rule, Settings, Shuffle};
 
-/// In the order in which they run.
-const RULES: &[(&str, Rule)] = &[
-    ("unchanged_key", unchanged_key::apply),
-    (pre_aggregate::NAME, pre_aggregate::apply),
-    (share_repartition::NAME, share_repartition::apply),
-    ("self_join", self_join::apply),
-    ("filter_first", filter_first::apply),
-    ("prune_fields", prune_fields::apply),
-];
-
-/// A rule that was withdrawn. A topology may still name it, to no effect.
-pub const WITHDRAWN_RULE: &str = "source_table";
+/// A repartition that the planner would add before one input of a node.
+#[derive(Clone)]
+pub(crate) struct Needed {
+    pub node: usize,
+    pub port: usize,
+    pub shuffle: Shuffle,
+}
 
 struct Facts<'a> {
     settings: &'a Settings,
     /// The repartitions that the graph needs as it stands.
     needed: Vec<Needed>,
-}
-
-impl Facts<'_> {
-    fn is_on(&self, rule: &str) -> bool {
-        self.settings.optimize.iter().any(|name| name == rule)
-    }
-}
-
-pub fn rule_names() -> Vec<&'static str> {
-    RULES.iter().map(|(name, _)| *name).collect()
+    /// The names of the aggregations that must get single records.
+    needs_records: BTreeSet<String>,
 }
 
 pub(crate) fn optimize(
     mut graph: Graph,
     settings: &Settings,
+    needs_records: BTreeSet<String>,
     needed: &dyn Fn(&Graph) -> Result<Vec<Needed>, Mistake>,
 ) -> Result<(Graph, Vec<Rewrite>), Mistake> {
-    let (mut facts, mut rewrites) = (Facts { settings, needed: needed(&graph)? }, Vec::new());
-    for (name, rule) in RULES {
-        while facts.is_on(name)
-            && let Some(effect) = rule(&mut graph, &facts)
-        {
-            rewrites.push(Rewrite { rule: name.to_string(), effect });
+    let (mut facts, mut rewrites) = (Facts { settings, needed: needed(&graph)?, needs_records }, Vec::new());
+    for rule in Rule::ALL.into_iter().filter(|rule| settings.has(*rule)) {
+        // Each makes one rewrite, or finds nothing more to do.
+        let apply = match rule {
+            Rule::UnchangedKey => unchanged_key::apply,
+            Rule::PreAggregate => pre_aggregate::apply,
+            Rule::ShareRepartition => share_repartition::apply,
+            Rule::SelfJoin => self_join::apply,
+            Rule::FilterFirst => filter_first::apply,
+            Rule::PruneFields => prune_fields::apply,
+        };
+        while let Some(rewrite) = apply(&mut graph, &facts) {
+            rewrites.push(rewrite);
             facts.needed = needed(&graph)?;
         }
     }

@@ -1,33 +1,51 @@
 //! Aggregates that do not depend on order are combined before their repartition.
 
-use super::{Facts, share_repartition};
-use crate::graph::{Edge, Graph, Shuffle, Step, Work};
-use crate::operators::{bundling, deal_partials, pass};
-use crate::plan::Needed;
+use rillway_plan::{Aggregate, Edge, Graph, Op, Rewrite, Rule, Shuffle, Step, WindowShape, Work};
 
-pub(super) const NAME: &str = "pre_aggregate";
+use super::{Facts, Needed, share_repartition};
 
-pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
+/// An aggregation in two steps, with partial results between them.
+struct Halves {
+    before: Op,
+    after: Step,
+    store: String,
+}
+
+fn halves(graph: &Graph, node: usize, facts: &Facts<'_>) -> Option<Halves> {
+    let step = graph.step(node).filter(|_| !facts.needs_records.contains(&graph.nodes[node].name))?;
+    let Op::Aggregate(whole @ Aggregate { fold, of_table: false, of_partials: false, .. }) = step.op() else {
+        return None;
+    };
+    let windows = whole.windows.map(|kept| kept.windows);
+    let fits = match windows {
+        // A partial result can itself be late, after idleness or a restart, and has no records to copy.
+        Some(windows) => matches!(windows.shape, WindowShape::Hopping { .. }) && facts.settings.late_topic.is_none(),
+        None => !whole.eviction.evicts(),
+    };
+    (fits && fold.is_order_free() && fold.can_merge() && fold.inputs() == 1 && !fold.uses().origin).then(|| {
+        let store = graph.stores[step.stores[0].0].name().clone();
+        let after = step.doing(Op::Aggregate(Aggregate { of_partials: true, ..whole.clone() }));
+        Halves { before: Op::Combine { fold: fold.clone(), windows, store: store.clone() }, after, store }
+    })
+}
+
+pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {
     // Without the cache, every update is owed to those downstream.
     if facts.settings.cache == 0 {
         return None;
     }
-    // A partial result can itself be late, after idleness or a restart, and has no records to copy.
-    let copies_late = |step: &Step| facts.settings.late_topic.is_some() && step.closes_within.is_some();
-    let combining =
-        |needed: &Needed| graph.step(needed.node).filter(|step| !copies_late(step))?.hints.combining.clone();
     // If one of those that share a topic needs the records themselves, they cross anyway.
     let (group, halves) = facts.needed.iter().find_map(|one| {
-        let group = if facts.is_on(share_repartition::NAME) {
+        let group = if facts.settings.has(Rule::ShareRepartition) {
             share_repartition::sharers(graph, facts, one)
         } else {
             vec![one]
         };
-        let halves = group.iter().map(|needed| combining(needed)).collect::<Option<Vec<_>>>()?;
+        let halves =
+            group.iter().map(|needed: &&Needed| halves(graph, needed.node, facts)).collect::<Option<Vec<_>>>()?;
         (!group.is_empty()).then_some((group, halves))
     })?;
-    let stores: Vec<String> = halves.iter().map(|halves| graph.stores[halves.after.stores[0].0].name.clone()).collect();
-    let effect = format!("partial results of `{}` cross in place of records", stores.join("`, `"));
+    let stores: Vec<String> = halves.iter().map(|halves| halves.store.clone()).collect();
 
     // All that feeds the aggregations must come before the one topic, and they after it.
     let first = group[0].node;
@@ -52,20 +70,20 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     let inputs: Vec<Edge> = nodes.iter().map(|node| graph.nodes[*node].edges[0]).collect();
     let mut partials = Vec::new();
     for ((node, halves), input) in nodes.iter().zip(&halves).zip(inputs) {
-        partials.push(add(graph, *node, Work::Step(halves.before.clone()), vec![input]));
+        partials.push(add(graph, *node, Work::Step(halves.before.clone().into()), vec![input]));
     }
     let is_shared = partials.len() > 1;
-    let all = if is_shared { add(graph, start, Work::Step(pass("merge", "")), partials) } else { partials[0] };
+    let all = if is_shared { add(graph, start, Work::Step(Op::Merge.into()), partials) } else { partials[0] };
     let shuffle = Shuffle { keeps_null_keys: false, ..share_repartition::topic_of(&group) };
-    let (bundle, unbundle) = bundling(&shuffle);
-    let trip = [Work::Step(bundle), Work::Shuffle(shuffle), Work::Step(unbundle)];
+    let bundle = Op::Bundle { format: shuffle.format.clone(), partitions: shuffle.partitions };
+    let trip = [Work::Step(bundle.into()), Work::Shuffle(shuffle), Work::Step(Op::Unbundle.into())];
     let mut arrived = trip.into_iter().fold(all, |from, work| add(graph, start, work, vec![from]));
     if is_shared {
-        arrived = add(graph, start, Work::Step(deal_partials(&stores)), vec![arrived]);
+        arrived = add(graph, start, Work::Step(Op::DealPartials(stores.clone()).into()), vec![arrived]);
     }
     for (output, (node, halves)) in nodes.iter().zip(halves).enumerate() {
         let node = &mut graph.nodes[node + added];
-        (node.work, node.edges) = (Work::Step(halves.after.clone()), vec![Edge { output: output as u16, ..arrived }]);
+        (node.work, node.edges) = (Work::Step(halves.after), vec![Edge { output: output as u16, ..arrived }]);
     }
-    Some(effect)
+    Some(Rewrite::PreAggregated { stores })
 }

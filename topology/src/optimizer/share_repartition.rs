@@ -4,21 +4,18 @@
 
 use std::collections::BTreeMap;
 
-use super::Facts;
-use crate::graph::{Carries, Edge, Graph, Shuffle, Work};
-use crate::layout::TopicOptions;
-use crate::plan::Needed;
+use rillway_plan::{Carries, Edge, Graph, Rewrite, Shuffle, TopicOptions, Work};
 
-pub(super) const NAME: &str = "share_repartition";
+use super::{Facts, Needed};
 
 /// The edges that lead to an input, from the furthest one that a repartition could be moved to.
 fn path(graph: &Graph, needed: &Needed) -> Vec<Edge> {
     let mut path = vec![graph.nodes[needed.node].edges[needed.port]];
     while let Some(step) = graph.step(path[0].from)
         && let [edge] = graph.nodes[path[0].from].edges[..]
-        && step.hints.pure
+        && step.pure
         && !step.changes_key
-        && !step.hints.uses.origin
+        && !step.uses.origin
     {
         path.insert(0, edge);
     }
@@ -51,7 +48,7 @@ pub(super) fn topic_of(sharers: &[&Needed]) -> Shuffle {
     sharers.iter().find(|needed| wishes(needed).is_some()).unwrap_or(&sharers[0]).shuffle.clone()
 }
 
-pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
+pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {
     let sharers = facts.needed.iter().map(|one| sharers(graph, facts, one)).find(|sharers| sharers.len() > 1)?;
     let paths: Vec<_> = sharers.iter().map(|needed| path(graph, needed)).collect();
     let common = (0..)
@@ -60,7 +57,7 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<String> {
     let parting = paths[0][common - 1];
     let shuffle =
         Shuffle { keeps_null_keys: sharers.iter().any(|needed| needed.shuffle.keeps_null_keys), ..topic_of(&sharers) };
-    let effect = format!("{} inputs share `{}`", sharers.len(), shuffle.name);
+    let effect = Rewrite::Shared { inputs: sharers.len(), topic: shuffle.name.clone() };
 
     // Each step that moves gets a copy right after it, so that children keep their order.
     let mut moved: Vec<usize> = paths.iter().flat_map(|path| &path[common..]).map(|edge| edge.from).collect();

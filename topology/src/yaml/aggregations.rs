@@ -1,7 +1,7 @@
 //! `count`, `reduce`, `aggregate` and `cogroup`.
 
 use rillway_expr::{Aggregation, Variable};
-use rillway_record::Value;
+use rillway_plan::{Fold, Formula, Grace, Mistake, WindowShape, Windows};
 
 use super::expressions::variables;
 use super::fields::Fields;
@@ -9,8 +9,7 @@ use super::pipelines::Flow;
 use super::steps::Call;
 use super::stores;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::graph::{Fold, Func, Grace, Grouped, WindowShape, Windows};
+use crate::builder::Grouped;
 
 /// An aggregating step, with its inputs and fields read.
 struct Aggregating<'a, 'b> {
@@ -36,27 +35,24 @@ impl<'a, 'b> Aggregating<'a, 'b> {
 
     fn variables(&self, extra: &[Variable]) -> Vec<Variable> {
         let first = &self.inputs[0].1;
-        variables(first.from_table, first.window().is_some(), extra)
+        variables(first.from_table, first.records.window.is_some(), extra)
     }
 
-    fn func(&mut self, key: &str, allowed: &[Variable]) -> Result<Option<Func<Value>>, Mistake> {
+    fn func(&mut self, key: &str, allowed: &[Variable]) -> Result<Option<Formula>, Mistake> {
         self.fields.optional(key, |yaml| self.call.lowering.value(yaml, allowed))
     }
 
-    fn accumulator(&mut self, yaml: &Yaml) -> Result<Func<Value>, Mistake> {
+    fn accumulator(&mut self, yaml: &Yaml) -> Result<Formula, Mistake> {
         let allowed = self.variables(&[Variable::Acc]);
         self.call.lowering.value(yaml, &allowed)
     }
 
     /// A fold from `init`, `subtract` and `merge`.
-    fn custom(&mut self, add: Vec<Func<Value>>) -> Result<Fold, Mistake> {
+    fn custom(&mut self, add: Vec<Formula>) -> Result<Fold, Mistake> {
         let init = self.call.lowering.value(self.fields.need("init")?, &[Variable::Key])?;
-        let meaning = format!("from {init} by {}", add.iter().map(Func::to_string).collect::<Vec<_>>().join(" or "));
         let subtract = self.func("subtract", &self.variables(&[Variable::Acc]))?;
         let merge = self.func("merge", &[Variable::Key, Variable::Left, Variable::Right])?;
-        let adds_up = add.iter().any(Fold::looks_like_a_sum);
-        let (init, finish, fields) = (Some(init), None, None);
-        Ok(Fold { init, add, subtract, merge, finish, fields, meaning, order_free: false, adds_up })
+        Ok(Fold::Custom { init, add, subtract, merge, is_order_free: false })
     }
 
     fn finish(self, fold: Fold) -> Result<Flow, Mistake> {
@@ -68,12 +64,11 @@ impl<'a, 'b> Aggregating<'a, 'b> {
         }
         let (names, inputs): (Vec<&str>, Vec<Grouped>) =
             self.inputs.iter().map(|(name, grouped)| (name.as_str(), grouped.clone())).unzip();
-        let builder = &mut self.call.lowering.builder;
-        let table = builder.aggregate(&inputs, fold, windows, stores::named(&self.fields)?)?;
-        if names.len() > 1 {
-            builder.name_inputs(table, &names);
-        }
-        Ok(Flow::Table(table))
+        self.call
+            .lowering
+            .builder
+            .aggregate(&inputs, &names, fold, windows, stores::named(&self.fields)?)
+            .map(Flow::Table)
     }
 }
 
@@ -95,14 +90,14 @@ fn windows(yaml: &Yaml, finals_only: bool) -> Result<Windows, Mistake> {
 }
 
 pub(super) fn count(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    Aggregating::read(call, &[], false)?.finish(Fold::count())
+    Aggregating::read(call, &[], false)?.finish(Fold::Count)
 }
 
 pub(super) fn reduce(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let mut step = Aggregating::read(call, &["add", "subtract"], false)?;
     let add = step.accumulator(step.fields.need("add")?)?;
     let subtract = step.func("subtract", &step.variables(&[Variable::Acc]))?;
-    step.finish(Fold::reduce(add, subtract))
+    step.finish(Fold::Reduce { add, subtract })
 }
 
 pub(super) fn aggregate(call: Call<'_, '_>) -> Result<Flow, Mistake> {
@@ -126,10 +121,7 @@ fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
         return Err(step.call.lowering.locate(scalars[field], error));
     }
     step.call.lowering.builder.want_fields(aggregation.field_names());
-    let paths: Vec<_> = (0..names.len()).flat_map(|field| aggregation.paths(field)).cloned().collect();
-    let watches = step.call.lowering.builder.watch_fields(&paths);
-    let fold = Fold::fields(aggregation, watches, step.inputs[0].1.from_table);
-    step.finish(fold)
+    step.finish(Fold::Fields(aggregation))
 }
 
 pub(super) fn cogroup(call: Call<'_, '_>) -> Result<Flow, Mistake> {

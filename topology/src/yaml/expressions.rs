@@ -1,21 +1,13 @@
-//! Compiles the expressions in a file to the functions that operators call.
+//! Compiles the expressions in a file to formulas.
 
-use rillway_expr::{CompileError, Expr, FailingConstants, Scope, Variable};
-use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use rillway_expr::{CompileError, Expr, FailingConstants, Variable};
+use rillway_plan::{Formula, Mistake, Span};
+use rillway_record::Text;
 
 use super::altered;
 use super::fields::with_comma_hint;
 use super::pipelines::Lowering;
 use super::tree::{Content, Yaml};
-use crate::Mistake;
-use crate::error::Span;
-use crate::graph::{Func, Uses};
-use crate::watch::FieldWatches;
-
-fn uses(expr: &Expr) -> Uses {
-    let uses = Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable));
-    Uses { tombstones: expr.tests_for_null(Variable::Value), ..uses }
-}
 
 impl Lowering<'_> {
     /// Compiles these scalars together. An error of `compile` has the index of the one at fault.
@@ -32,7 +24,7 @@ impl Lowering<'_> {
             texts.push(altered::with_comments_ended(text, written));
             refusals
                 .push(yaml.quote.and_then(|quote| altered::refusal(text, written, quote)).map(|it| yaml.mistake(it)));
-            self.builder.graph.notes.extend(altered::bare_date(text).map(|note| yaml.mistake(note)));
+            self.builder.remarks.notes.extend(altered::bare_date(text).map(|note| yaml.mistake(note)));
         }
         let compiled = compile(&texts, FailingConstants::Refuse).or_else(|(index, error)| {
             let mistake = refusals[index].clone().unwrap_or_else(|| self.locate(scalars[index], error));
@@ -43,11 +35,12 @@ impl Lowering<'_> {
             refusals[index] = Some(mistake);
             Ok::<_, Mistake>(compiled)
         })?;
-        self.builder.graph.refusals.extend(refusals.into_iter().flatten());
+        self.builder.remarks.refusals.extend(refusals.into_iter().flatten());
         Ok(compiled)
     }
 
-    fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<(Expr, FieldWatches), Mistake> {
+    /// One SQL expression, as a condition must be.
+    pub fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Formula, Mistake> {
         let expr = self.compile(&[yaml], |texts, failing| {
             Expr::compile_with(&texts[0], allowed, failing).map_err(|error| (0, error))
         })?;
@@ -56,8 +49,7 @@ impl Lowering<'_> {
             let span = self.locate(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;
             self.builder.note_read(path.variable, path.names.clone(), span);
         }
-        let watches = self.builder.watch_fields(expr.paths());
-        Ok((expr, watches))
+        Ok(Formula::Sql(expr))
     }
 
     /// Points into the expression.
@@ -75,52 +67,26 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn condition(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<bool>, Mistake> {
-        let (expr, watches) = self.expr(yaml, allowed)?;
-        let uses = uses(&expr);
-        Ok(Func::new(expr.clone(), move |scope| expr.test(watches.observe(scope))).using(uses))
-    }
-
     /// An expression, or a mapping of field names to values, or a list of them.
-    pub fn value(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Value>, Mistake> {
+    pub fn value(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Formula, Mistake> {
         match &yaml.content {
-            Content::Scalar { .. } => {
-                let (expr, watches) = self.expr(yaml, allowed)?;
-                // Of a windowed key, `key` is only the inner part.
-                let (uses, is_key) = (uses(&expr), expr.is(Variable::Key) && !allowed.contains(&Variable::Window));
-                Ok(Func::new(expr.clone(), move |scope| expr.eval(watches.observe(scope)))
-                    .using(uses)
-                    .keeping_key(is_key))
-            }
+            Content::Scalar { .. } => self.expr(yaml, allowed),
             Content::List(items) => {
-                let items = items.iter().map(|item| self.value(item, allowed)).collect::<Result<Vec<_>, _>>()?;
-                let text = format!("[{}]", items.iter().map(Func::to_string).collect::<Vec<_>>().join(", "));
-                let uses = Uses::all(items.iter().map(|item| &item.uses));
-                Ok(Func::new(text, move |scope| {
-                    items.iter().map(|item| item.call(scope)).collect::<Result<_, _>>().map(Value::List)
-                })
-                .using(uses))
+                items.iter().map(|item| self.value(item, allowed)).collect::<Result<_, _>>().map(Formula::List)
             }
-            Content::Map(_) => {
-                let mut fields = Vec::new();
-                for (name, field) in yaml.entries()? {
-                    fields.push((Text::from(name.text_of("a field's name")?), self.value(field, allowed)?));
-                }
-                Ok(object(fields))
-            }
+            Content::Map(_) => self.named_values(yaml, "a field's name", allowed).map(|it| Formula::Object(it.into())),
         }
     }
 
-    /// An expression that gives a list. NULL is an empty one.
-    pub fn items(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Func<Vec<Value>>, Mistake> {
-        let list = self.value(yaml, allowed)?;
-        let uses = list.uses.clone();
-        Ok(Func::new(list.clone(), move |scope| match list.call(scope)? {
-            Value::List(items) => Ok(items.to_vec()),
-            Value::Null => Ok(Vec::new()),
-            other => Err(DataError::new(format_args!("`{list}` must give a list, not {}", other.describe()))),
-        })
-        .using(uses))
+    /// A mapping of names to values. `what` says what the names are.
+    pub fn named_values(
+        &mut self,
+        yaml: &Yaml,
+        what: &str,
+        allowed: &[Variable],
+    ) -> Result<Vec<(Text, Formula)>, Mistake> {
+        let entry = |(name, value): (&Yaml, &Yaml)| Ok((name.text_of(what)?.into(), self.value(value, allowed)?));
+        yaml.entries()?.into_iter().map(entry).collect()
     }
 }
 
@@ -137,22 +103,6 @@ fn as_written(text: &str, part: Span, written: &str) -> Option<Span> {
         found = if index <= part.start { at } else { found.start }..at + wanted.len_utf8();
     }
     Some(found)
-}
-
-pub(super) fn object(fields: Vec<(Text, Func<Value>)>) -> Func<Value> {
-    let text = fields.iter().map(|(name, field)| format!("{name}: {field}")).collect::<Vec<_>>().join(", ");
-    let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
-    let uses = Uses::all(fields.iter().map(|(_, field)| &field.uses));
-    let terms = fields.iter().map(|(name, field)| (name.clone(), field.term())).collect();
-    Func::new(format_args!("{{{text}}}"), move |scope: &Scope<'_>| {
-        let mut values = rillway_record::FieldValues::with_capacity(fields.len());
-        for (_, field) in &fields {
-            values.push(field.call(scope)?);
-        }
-        Ok(Object::of_values(names.clone(), values).into())
-    })
-    .using(uses)
-    .of_fields(terms)
 }
 
 /// What the expressions of a step can see. A table's row is judged again when it is replaced or

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use rillway_plan::Mistake;
 use rillway_record::{check_name, did_you_mean, time};
 
 use super::tree::{Content, Yaml};
-use crate::Mistake;
 
 /// A mapping whose keys are all known.
 pub(super) struct Fields<'a> {

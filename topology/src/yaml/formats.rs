@@ -1,12 +1,12 @@
 //! `key_format` and `value_format`.
 
+use rillway_plan::Mistake;
 use rillway_record::Format;
 use rillway_schema::{Declaration, Language, Subjects};
 
 use super::fields::Fields;
 use super::pipelines::Lowering;
 use super::tree::Yaml;
-use crate::Mistake;
 
 impl Lowering<'_> {
     pub fn formats(&self, fields: &Fields<'_>) -> Result<(Format, Format), Mistake> {

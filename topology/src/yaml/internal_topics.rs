@@ -1,9 +1,9 @@
 //! `internal_topics`, and `repartition` as a step or beside a `store`.
 
+use rillway_plan::{InternalTopics, Mistake, Repartition, TopicOptions, check_setting};
+
 use super::fields::Fields;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::internal_topics::{InternalTopics, Repartition, TopicOptions, check_setting};
 
 pub(super) fn for_all(yaml: &Yaml) -> Result<InternalTopics, Mistake> {
     let fields = yaml.fields(&["prefix", "partitions", "replication", "config"])?;

@@ -1,12 +1,11 @@
 use rillway_expr::Variable;
+use rillway_plan::{Grace, Join, JoinType, JoinWindow, Mistake};
 
-use super::expressions::object;
 use super::pipelines::Flow;
 use super::steps::Call;
 use super::stores;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::graph::{Func, Grace, Join, JoinType, JoinWindow};
+use crate::builder::JoinOptions;
 
 /// The kind of join follows from its two sides.
 pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
@@ -22,11 +21,6 @@ pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let with = fields.need("with")?;
     let right = call.lowering.flow(with)?;
     let types = [("inner", JoinType::Inner), ("left", JoinType::Left), ("outer", JoinType::Outer)];
-    let sides = || {
-        let (left, right) =
-            (Func::new("left", |scope| Ok(scope.left.clone())), Func::new("right", |scope| Ok(scope.right.clone())));
-        object(vec![("left".into(), left), ("right".into(), right)])
-    };
     let store = if fields.get("store").is_some() {
         stores::named(&fields)?
     } else {
@@ -35,10 +29,13 @@ pub(super) fn join(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     };
     let join = Join {
         kind: fields.optional("type", |yaml| yaml.choice("type of join", &types))?.unwrap_or_default(),
-        value: fields.optional("value", |yaml| call.lowering.value(yaml, &sees_both))?.unwrap_or_else(sides),
+        value: fields.optional("value", |yaml| call.lowering.value(yaml, &sees_both))?.unwrap_or_else(Join::both_sides),
+        foreign_key: fields.optional("foreign_key", |yaml| call.lowering.value(yaml, &sees_left))?,
+    };
+    let join = JoinOptions {
+        join,
         store,
         window: fields.optional("window", window)?,
-        foreign_key: fields.optional("foreign_key", |yaml| call.lowering.value(yaml, &sees_left))?,
         grace: fields.optional("grace", Yaml::millis)?,
     };
     if matches!((&call.input, &right), (Flow::Stream(_), Flow::Table(_) | Flow::Global(_))) && join.grace.is_none() {

@@ -14,10 +14,10 @@ mod stores;
 mod topics;
 mod tree;
 
+use rillway_plan::{Mistake, Settings};
+
 use self::pipelines::Lowering;
-use crate::Mistake;
-use crate::graph::Builder;
-use crate::layout::Settings;
+use crate::builder::Builder;
 
 /// Gives the text of a file that the topology names, or why it cannot.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
+use rillway_plan::Mistake;
 use rillway_record::did_you_mean;
 
 use super::ReadFile;
 use super::steps;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::graph::{Builder, GlobalTable, Grouped, Stream, Table};
+use crate::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 
 /// The longest chain of pipelines that each read a later one.
 const MAX_FORWARD_REFERENCES: usize = 100;
@@ -151,7 +151,7 @@ impl<'a> Lowering<'a> {
             self.enter(self.pipeline_name(), to)?;
             let (stream, of_table) = match &flow {
                 Flow::Stream(stream) => (*stream, false),
-                Flow::Table(table) => (table.changes(), true),
+                Flow::Table(table) => (table.changes, true),
                 other => {
                     return Err(to.mistake(format_args!(
                         "`to` needs a stream or a table, and here there is {}",

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use rillway_plan::{Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, Mistake, OnError, Rule, Settings, WITHDRAWN_RULE};
+
 use super::fields::Fields;
 use super::internal_topics;
 use super::tree::Yaml;
-use crate::layout::{Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Settings};
-use crate::{Mistake, optimizer};
 
 pub(super) const KEYS: [&str; 12] = [
     "application",
@@ -41,10 +41,10 @@ pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
 }
 
 fn rules(yaml: &Yaml) -> Result<Vec<String>, Mistake> {
-    let all = optimizer::rule_names();
+    let all = Rule::ALL.map(Rule::name);
     let chosen = match yaml.list() {
         Ok(rules) => {
-            let known = rules.iter().filter(|rule| rule.one_of("rule", &[optimizer::WITHDRAWN_RULE]).is_err());
+            let known = rules.iter().filter(|rule| rule.one_of("rule", &[WITHDRAWN_RULE]).is_err());
             known.map(|rule| rule.one_of("rule", &all)).collect::<Result<Vec<_>, _>>()?
         }
         Err(_) => yaml.choice("choice of rules", &[("all", (0..all.len()).collect()), ("none", Vec::new())])?,

@@ -1,15 +1,14 @@
 //! The steps of a pipeline, by name.
 
-use rillway_expr::{Scope, Variable};
-use rillway_record::Value;
+use rillway_expr::Variable;
+use rillway_plan::{Formula, Mistake, Op, Pair, Transform};
 
 use super::expressions::variables;
 use super::fields::Fields;
 use super::pipelines::{Flow, Lowering};
 use super::tree::Yaml;
 use super::{aggregations, internal_topics, joins, stores};
-use crate::Mistake;
-use crate::graph::{Func, Stream, Suppress, Table, Term, Until, Uses};
+use crate::builder::{Stream, SuppressOptions, Table, Until};
 
 pub(super) struct Call<'a, 'b> {
     pub lowering: &'a mut Lowering<'b>,
@@ -106,13 +105,13 @@ impl Call<'_, '_> {
         }
     }
 
-    fn value(&mut self) -> Result<Func<Value>, Mistake> {
+    fn value(&mut self) -> Result<Formula, Mistake> {
         let allowed = self.variables(&[])?;
         self.lowering.value(self.args, &allowed)
     }
 
     /// A stream of a table's changes has deletions, which a mapping must not turn into rows.
-    fn mapping(&mut self, value: Func<Value>) -> Func<Value> {
+    fn mapping(&mut self, value: Formula) -> Formula {
         match self.input {
             Flow::Stream(stream) if self.lowering.builder.provenance(stream).has_tombstones => {
                 value.keeping_tombstones()
@@ -126,109 +125,71 @@ impl Call<'_, '_> {
     }
 
     /// `value`, with the `key` of `fields`. That is left as it is unless given.
-    fn pair(
-        &mut self,
-        fields: &Fields<'_>,
-        allowed: &[Variable],
-        value: Func<Value>,
-    ) -> Result<Func<(Value, Value)>, Mistake> {
+    fn pair(&mut self, fields: &Fields<'_>, allowed: &[Variable], value: Formula) -> Result<Pair, Mistake> {
         let key = fields.optional("key", |yaml| self.lowering.value(yaml, allowed))?;
-        let own_key = Func::new("key", |scope| Ok(scope.key.unwindowed().clone())).using(Uses::only(Variable::Key));
-        let key = key.unwrap_or(own_key.keeping_key(!allowed.contains(&Variable::Window)));
-        let (uses, keeps_key) = (Uses::all([&key.uses, &value.uses]), key.keeps_key);
-        let terms = (key.term(), value.term());
-        let pair =
-            Func::new(format!("key: {key}, value: {value}"), move |scope| Ok((key.call(scope)?, value.call(scope)?)));
-        Ok(pair.using(uses).keeping_key(keeps_key).of_pair(terms.0, terms.1))
+        Ok(Pair::Of { key: key.unwrap_or_else(|| Formula::sql("key", allowed)), value })
+    }
+
+    /// Adds an operator without state to the stream.
+    fn then(self, op: Op) -> Result<Flow, Mistake> {
+        let stream = self.stream()?;
+        Ok(Flow::Stream(self.lowering.builder.then(stream, op)))
     }
 }
 
 fn filter(call: Call<'_, '_>, negated: bool) -> Result<Flow, Mistake> {
     let allowed = call.variables(&[])?;
-    let mut keeps = call.lowering.condition(call.args, &allowed)?;
-    if negated {
-        let uses = keeps.uses.clone();
-        keeps = Func::new(format!("({keeps}) IS NOT TRUE"), move |scope| Ok(!keeps.call(scope)?)).using(uses);
+    let keeps = call.lowering.expr(call.args, &allowed).map(|it| if negated { Formula::Not(it.into()) } else { it })?;
+    match call.input {
+        Flow::Table(table) => Ok(Flow::Table(call.lowering.builder.transform(table, Transform::Filter(keeps)))),
+        _ => call.then(Op::Filter(keeps)),
     }
-    Ok(match call.input {
-        Flow::Table(table) => Flow::Table(call.lowering.builder.filter_table(table, keeps)),
-        _ => Flow::Stream(call.stream().map(|stream| call.lowering.builder.filter(stream, keeps))?),
-    })
 }
 
 fn map_values(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let value = call.value().map(|value| call.mapping(value))?;
-    Ok(match call.input {
-        Flow::Table(table) => Flow::Table(call.lowering.builder.map_table_values(table, value)),
-        _ => Flow::Stream(call.stream().map(|stream| call.lowering.builder.map_values(stream, value))?),
-    })
+    match call.input {
+        Flow::Table(table) => Ok(Flow::Table(call.lowering.builder.transform(table, Transform::Map(value)))),
+        _ => call.then(Op::MapValues(value)),
+    }
 }
 
 fn select_key(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, key) = (call.stream()?, call.value()?);
-    Ok(Flow::Stream(call.lowering.builder.select_key(stream, key)))
+    let key = call.stream().and_then(|_| call.value())?;
+    call.then(Op::SelectKey(key))
 }
 
 fn map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, fields) = (call.stream()?, call.args.fields(&["key", "value", "headers"])?);
-    let allowed = call.variables(&[])?;
+    let (fields, allowed) = (call.stream().and(call.args.fields(&["key", "value", "headers"]))?, call.variables(&[])?);
     let value = fields.optional("value", |yaml| call.lowering.value(yaml, &allowed))?.map(|value| call.mapping(value));
-    let value = value.unwrap_or_else(|| Func::new("value", |scope| Ok(scope.value.clone())).using(Uses::CONTENTS));
-    let pair = call.pair(&fields, &allowed, value)?;
-    let Some(named) = fields.optional("headers", Yaml::entries)? else {
-        return Ok(Flow::Stream(call.lowering.builder.map(stream, pair)));
-    };
-    let mut headers = Vec::new();
-    for (name, value) in named {
-        headers.push((name.text_of("a header's name")?.into(), call.lowering.value(value, &allowed)?));
-    }
-    let pair = fields.get("key").or(fields.get("value")).map(|_| pair);
-    Ok(Flow::Stream(call.lowering.builder.map_with_headers(stream, pair, headers)))
+    let pair = call.pair(&fields, &allowed, value.unwrap_or_else(|| Formula::variable(Variable::Value)))?;
+    let headers = fields.optional("headers", |yaml| call.lowering.named_values(yaml, "a header's name", &allowed))?;
+    let sets_only_headers = headers.is_some() && fields.get("key").or(fields.get("value")).is_none();
+    call.then(Op::Map { pair: (!sets_only_headers).then_some(pair), headers: headers.unwrap_or_default() })
 }
 
-fn flat_map_values(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, allowed) = (call.stream()?, call.variables(&[])?);
-    let values = call.lowering.items(call.args, &allowed)?;
-    Ok(Flow::Stream(call.lowering.builder.flat_map_values(stream, values)))
+fn flat_map_values(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
+    let values = call.stream().and_then(|_| call.value())?;
+    call.then(Op::FlatMapValues(values))
 }
 
 fn flat_map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (stream, fields) = (call.stream()?, call.args.fields(&["each", "key", "value"])?);
+    let fields = call.stream().and(call.args.fields(&["each", "key", "value"]))?;
     let (outer, inner) = (call.variables(&[])?, call.variables(&[Variable::Item])?);
-    let each = call.lowering.items(fields.need("each")?, &outer)?;
-    let item = Func::new("item", |scope| Ok(scope.item.clone())).using(Uses::only(Variable::Item));
-    let value = fields.optional("value", |yaml| call.lowering.value(yaml, &inner))?.unwrap_or(item);
-    let pair = call.pair(&fields, &inner, value)?;
-    let (uses, keeps_key) = (Uses::all([&each.uses, &pair.uses]), pair.keeps_key);
-    let (key, value) = pair.terms();
-    let (key, value) = (key.over(&each.term()), value.over(&each.term()));
-    let pairs = Func::new(format!("each: {each}, {pair}"), move |scope| {
-        each.call(scope)?.iter().map(|item| pair.call(&Scope { item, ..*scope })).collect()
-    });
-    Ok(Flow::Stream(
-        call.lowering.builder.flat_map(stream, pairs.using(uses).keeping_key(keeps_key).of_pair(key, value)),
-    ))
-}
-
-fn log(call: Call<'_, '_>, shown: Func<Value>) -> Result<Flow, Mistake> {
-    let (stream, pipeline) = (call.stream()?, call.lowering.pipeline_name().to_owned());
-    let action = Func::new(shown.clone(), move |scope| {
-        // As JSON, so that no text of a record can pass for a line of the log.
-        let value = shown.call(scope)?;
-        tracing::info!(target: "rillway::peek", pipeline, key = ?scope.key, timestamp = scope.timestamp, "{value:?}");
-        Ok(())
-    });
-    Ok(Flow::Stream(call.lowering.builder.peek(stream, action)))
+    let each = Some(call.lowering.value(fields.need("each")?, &outer)?);
+    let value = fields.optional("value", |yaml| call.lowering.value(yaml, &inner))?;
+    let pair = call.pair(&fields, &inner, value.unwrap_or_else(|| Formula::variable(Variable::Item)))?;
+    call.then(Op::FlatMap { each, pair })
 }
 
 fn peek(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let shown = call.value()?;
-    log(call, shown)
+    let (shown, pipeline) = (call.value()?, call.lowering.pipeline_name().into());
+    call.then(Op::Log { shown, pipeline })
 }
 
 fn print(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    call.without_args()?;
-    log(call, Func::new("value", |scope| Ok(scope.value.clone())))
+    let pipeline = call.without_args().map(|()| call.lowering.pipeline_name().into())?;
+    call.then(Op::Log { shown: Formula::variable(Variable::Value), pipeline })
 }
 
 fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
@@ -240,7 +201,7 @@ fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
         }
         let fields = arm.fields(&["name", "when"])?;
         names.push(fields.need("name")?.name()?.to_owned());
-        conditions.push(fields.optional("when", |yaml| call.lowering.condition(yaml, &allowed))?);
+        conditions.push(fields.optional("when", |yaml| call.lowering.expr(yaml, &allowed))?);
     }
     let arms = call.lowering.builder.branch(stream, conditions)?;
     call.lowering.flows.extend(names.into_iter().zip(arms.into_iter().map(Flow::Stream)));
@@ -277,12 +238,9 @@ fn group_by(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let key = call.value()?;
     let grouped = match call.input {
         Flow::Table(table) => {
-            let (keeps_key, by) = (key.keeps_key, key.term());
-            let pair = Func::new(key.clone(), move |scope| Ok((key.call(scope)?, scope.value.clone())));
-            let pair = pair.keeping_key(keeps_key).of_pair(by, Term::new("value", Uses::CONTENTS));
-            call.lowering.builder.group_table_by(table, pair)
+            call.lowering.builder.group_table(table, Some(Pair::Of { key, value: Formula::variable(Variable::Value) }))
         }
-        _ => call.stream().map(|stream| call.lowering.builder.group_by(stream, key))?,
+        _ => call.stream().map(|stream| call.lowering.builder.group(stream, Some(key)))?,
     };
     Ok(Flow::Grouped(vec![(call.lowering.pipeline_name().into(), grouped)]))
 }
@@ -290,8 +248,8 @@ fn group_by(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
 fn group_by_key(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     call.without_args()?;
     let grouped = match call.input {
-        Flow::Table(table) => call.lowering.builder.group_table_by_key(table),
-        Flow::Stream(stream) => call.lowering.builder.group_by_key(stream),
+        Flow::Table(table) => call.lowering.builder.group_table(table, None),
+        Flow::Stream(stream) => call.lowering.builder.group(stream, None),
         _ => return Err(call.needs("a stream or a table")),
     };
     Ok(Flow::Grouped(vec![(call.lowering.pipeline_name().into(), grouped)]))
@@ -301,7 +259,7 @@ fn suppress(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (table, fields) = (call.table()?, stores::fields(call.args, &["until", "max_records", "max_bytes"])?);
     let until = fields.need("until")?;
     let is_duration = until.text_of("`window_closes` or a duration")?.starts_with(|c: char| c.is_ascii_digit());
-    let options = Suppress {
+    let options = SuppressOptions {
         store: stores::named(&fields)?,
         until: if is_duration {
             Until::Elapsed(until.millis()?)

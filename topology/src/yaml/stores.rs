@@ -1,8 +1,8 @@
+use rillway_plan::{Expiry, Mistake, StoreOptions};
+
 use super::fields::Fields;
 use super::internal_topics;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::graph::{Expiry, StoreOptions};
 
 /// The keys that may stand beside `store`.
 pub(super) const OPTIONS: [&str; 7] =

@@ -1,6 +1,7 @@
 //! Sources and sinks.
 
 use rillway_expr::Variable;
+use rillway_plan::{Mistake, Sink, SinkTopic, Source, Start, StoreOptions, Topics};
 use rillway_record::{Format, Formats, WindowKind, time};
 use rillway_schema::{Envelope, EnvelopeReader};
 
@@ -8,9 +9,7 @@ use super::expressions::variables;
 use super::pipelines::{Flow, Lowering};
 use super::stores;
 use super::tree::Yaml;
-use crate::Mistake;
-use crate::graph::{Sink, SinkTopic, Source, StoreOptions, Stream, Topics};
-use crate::layout::Start;
+use crate::builder::Stream;
 
 const KINDS: [&str; 3] = ["stream", "table", "global_table"];
 
@@ -29,7 +28,7 @@ impl Lowering<'_> {
         let formats = Formats { key, value, window: fields.optional("window", window_kind)? };
         let envelope = |yaml: &Yaml| {
             let envelope = yaml.choice("envelope", &Envelope::ALL.map(|envelope| (envelope.name(), envelope)))?;
-            EnvelopeReader::new(envelope, &formats).map_err(|error| yaml.mistake(error))
+            EnvelopeReader::new(envelope, &formats).map(|_| envelope).map_err(|error| yaml.mistake(error))
         };
         let source = Source {
             topics: read_topics(topics)?,
@@ -55,7 +54,7 @@ impl Lowering<'_> {
     }
 
     pub fn sink(&mut self, yaml: &Yaml, stream: Stream, of_table: bool) -> Result<Sink, Mistake> {
-        let (topic, (key_format, value_format)) = if yaml.is_map() {
+        let (topic, (key, value)) = if yaml.is_map() {
             let fields = yaml.fields(&["topic", "topic_expr", "key_format", "value_format"])?;
             let topic = match fields.exactly_one(&["topic", "topic_expr"])? {
                 (0, name) => SinkTopic::Named(name.topic()?),
@@ -65,7 +64,7 @@ impl Lowering<'_> {
         } else {
             (SinkTopic::Named(yaml.topic()?), (Format::String, Format::Json))
         };
-        Ok(Sink { topic, key_format, value_format, partitioner: None })
+        Ok(Sink { topic, formats: Formats { key, value, window: None }, partitioner: None })
     }
 }
 

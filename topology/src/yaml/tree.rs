@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use rillway_plan::{Mistake, Span};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
-
-use crate::Mistake;
-use crate::error::Span;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 50;

@@ -1,10 +1,11 @@
 //! Sources with an `envelope`, and headers that name a schema.
 
+use rillway_engine::Driver;
+use rillway_plan::edit::compare;
 use rillway_record::{Headers, RawRecord};
-use rillway_topology::upgrade::compare;
-use rillway_topology::{Driver, Topology};
+use rillway_topology::Topology;
 
-use crate::script::{driver, pipe, pipeline, plan, shown, topology};
+use crate::script::{driver, pipe, pipeline, plan, shown};
 
 #[test]
 fn the_manuals_join_of_two_captured_tables_gives_what_it_shows() {
@@ -13,7 +14,8 @@ fn the_manuals_join_of_two_captured_tables_gives_what_it_shows() {
     let with_schema = |json: &str| format!(r#"{{"schema": {{"type": "struct", "fields": []}}, "payload": {json}}}"#);
     for wrap in [str::to_owned, with_schema] {
         let topology = Topology::from_yaml(file, "debezium.md").unwrap_or_else(|error| panic!("{error}"));
-        let (mut driver, mut found) = (Driver::new(&topology, &[]).unwrap(), String::new());
+        let (mut driver, mut found) =
+            (Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap(), String::new());
         for line in transcript.lines().filter(|line| !line.starts_with(' ')) {
             let [topic, key, value] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
             pipe(&mut driver, topic, &wrap(key), &wrap(value), 0).unwrap();
@@ -54,7 +56,7 @@ fn tables_and_global_tables_take_typed_rows_and_deletes_and_stop_at_a_truncate()
 
 #[test]
 fn rows_that_were_stored_without_an_envelope_are_not_kept_under_one() {
-    let layout = |envelope| plan(&lookup("table", envelope), &[("in", 1), ("items", 1)]).layout().clone();
+    let layout = |envelope| plan(&lookup("table", envelope), &[("in", 1), ("items", 1)]);
     let edit = compare(&layout(", envelope: connect"), &layout(", envelope: debezium"), &[]).unwrap();
     assert_eq!(edit.discards, ["items"], "{edit:#?}");
 }
@@ -108,9 +110,9 @@ fn a_field_that_is_missing_for_want_of_an_envelope_is_pointed_out() {
         (r#"{"schema": null, "payload": {"qty": 3}}"#, "`value.payload.qty`", "`envelope: connect`"),
         (r#"{"op": "c", "after": {"qty": 3}}"#, "`value.after.qty`", "`envelope: debezium`"),
     ] {
-        let topology = topology(&pipeline("map_values: value.qty"));
-        pipe(&mut Driver::new(&topology, &[]).unwrap(), "in", "k", value, 0).unwrap();
-        let warnings = topology.sightings().missing_fields();
+        let mut driver = crate::script::driver(&pipeline("map_values: value.qty"));
+        pipe(&mut driver, "in", "k", value, 0).unwrap();
+        let warnings = driver.program().sightings().missing_fields();
         assert!(matches!(&warnings[..], [only] if only.contains(path) && only.contains(advice)), "{warnings:?}");
     }
 }

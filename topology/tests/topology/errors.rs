@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rillway_engine::runtime::TaskError;
+use rillway_engine::{Batching, Driver, DriverError};
 use rillway_record::{Header, Headers, MAX_RECORD_BYTES, Offset, Partition, RawRecord, Route};
-use rillway_topology::runtime::TaskError;
-use rillway_topology::{Batching, Driver, DriverError};
 
 use crate::script::{driver, pipe, pipeline, shown};
 use crate::simulator::Simulator;

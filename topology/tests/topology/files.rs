@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use rillway_topology::layout::{Guarantee, OnError, Settings, Start, TopicRole};
-use rillway_topology::{Driver, Topology};
+use rillway_engine::Driver;
+use rillway_plan::{Guarantee, OnError, Settings, Start, TopicRole};
+use rillway_topology::Topology;
 
 use crate::script::{driver, pipe, pipeline, shown, topology};
 
@@ -32,7 +33,7 @@ pipelines:
 
 fn example(name: &str) -> Driver {
     let text = std::fs::read_to_string(format!("{}/../examples/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    Driver::new(&Topology::from_yaml(&text, name).unwrap(), &[]).unwrap()
+    Driver::new(&Topology::from_yaml(&text, name).unwrap().plan_lockstep(&[], false).unwrap()).unwrap()
 }
 
 #[test]
@@ -148,7 +149,7 @@ fn a_mangled_file_is_refused_with_its_place_or_runs() {
         match Topology::from_yaml(&text, "f") {
             Err(error) => assert_eq!(error.to_string().lines().count(), 3, "{text}\n{error}"),
             Ok(topology) => {
-                let mut driver = Driver::new(&topology, &[]).unwrap();
+                let mut driver = Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap();
                 let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. });
                 let inputs: Vec<_> =
                     driver.layout().topics.iter().filter(|topic| is_input(&topic.role)).cloned().collect();

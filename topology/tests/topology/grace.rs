@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use rillway_engine::runtime::{Arrival, Delivery, Figures, Host, Resume, Task, TaskError, TaskSetup};
 use rillway_record::{Offset, Partition, RawRecord, RecordLine};
 use rillway_state::{Cell, Checkpoint, MemoryShelf, Shelf, Space, Store};
-use rillway_topology::runtime::{Arrival, Delivery, Figures, Host, Resume, Task, TaskError, TaskSetup};
 
-use crate::script::{compacted, driver, pipe, pipeline, plan, shown};
+use crate::script::{compacted, driver, pipe, pipeline, program, shown};
 use crate::simulator::{Simulator, seeds};
 
 const DAY: i64 = 86_400_000;
@@ -153,7 +153,7 @@ impl Versions {
     }
 
     fn run_file(&self, file: &str, times: &[i64]) -> Result<(Vec<String>, Figures), TaskError> {
-        let (plan, shelf) = (plan(file, &[("in", 1)]), &|store: usize| self.0[store].clone());
+        let (plan, shelf) = (program(file, &[("in", 1)]), &|store: usize| self.0[store].clone());
         let (partition, resume, now) = (Partition(0), vec![Resume::default()], 3 * DAY);
         let setup = TaskSetup { plan: &plan, sub_topology: 0, partition, resume, shelf, cached: false, now };
         let (mut task, mut hosts) = Task::new(setup)?;

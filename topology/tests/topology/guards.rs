@@ -3,7 +3,7 @@
 use rillway_record::{Offset, Partition, RawRecord, RecordBuffer, Route, TopicPartition, time};
 use rillway_topology::Topology;
 
-use crate::script::{compacted, driver, pipe, pipeline, plan, shown, sorted};
+use crate::script::{compacted, driver, pipe, pipeline, program, shown, sorted};
 use crate::simulator::{Simulator, seeds};
 
 const HOUR: i64 = 3_600_000;
@@ -34,7 +34,7 @@ fn one_future_timestamp_is_an_error_of_that_record_and_closes_nothing() {
 #[test]
 fn the_driver_judges_by_the_real_time_until_it_is_told_another() {
     let mut driver = driver(&format!("on_error: skip\n{}", pipeline("")));
-    let accepts = |driver: &mut rillway_topology::Driver, time| {
+    let accepts = |driver: &mut rillway_engine::Driver, time| {
         pipe(driver, "in", "a", "1", time).unwrap();
         !driver.take_output().is_empty()
     };
@@ -109,7 +109,7 @@ fn is_misplaced_on(partition: u32, source: &str, steps: &str) -> bool {
     records.push(Offset(0), RawRecord::new(None, Some(b"1"), 0));
     records.push(Offset(1), RawRecord::new(Some(b"TT0124"), Some(b"1"), 0));
     let place = TopicPartition::new("in", Partition(partition));
-    let found = plan(&with_source(source, steps), &[("in", 15)]).first_misplaced(&place, &records);
+    let found = program(&with_source(source, steps), &[("in", 15)]).first_misplaced(&place, &records);
     found.inspect(|offset| assert_eq!(*offset, Offset(1))).is_some()
 }
 

@@ -1,7 +1,7 @@
 //! What users choose about internal topics.
 
+use rillway_plan::TopicRole;
 use rillway_topology::Topology;
-use rillway_topology::layout::TopicRole;
 
 use crate::script::{pipeline, plan, sorted};
 use crate::simulator::Simulator;

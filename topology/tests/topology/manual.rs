@@ -1,6 +1,7 @@
 //! Runs the examples of `docs/steps.md` from the page itself.
 
-use rillway_topology::{Driver, Topology};
+use rillway_engine::Driver;
+use rillway_topology::Topology;
 
 use crate::script::{key_of, pipe, pipeline};
 
@@ -39,7 +40,8 @@ fn each_example_gives_what_it_shows() {
     let mut wrong = String::new();
     for Example { file, snippet, transcript } in examples() {
         let topology = Topology::from_yaml(&file, "steps.md").unwrap_or_else(|error| panic!("{error}"));
-        let (mut driver, mut found) = (Driver::new(&topology, &[]).unwrap(), String::new());
+        let (mut driver, mut found) =
+            (Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap(), String::new());
         for line in transcript.lines().filter(|line| !line.starts_with(' ')) {
             let (record, time) = line.rsplit_once(" @").unwrap();
             let [topic, key, value] = record.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };

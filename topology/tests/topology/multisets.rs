@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
+use rillway_engine::query::StoreReader;
+use rillway_engine::runtime::{Arrival, Resume, Task, TaskSetup};
 use rillway_record::{Offset, Partition, RawRecord, Value, key, write_bytes, write_int};
 use rillway_state::{Checkpoint, MemoryShelf, Row, Shelf, Space, Store};
-use rillway_topology::query::StoreReader;
-use rillway_topology::runtime::{Arrival, Resume, Task, TaskSetup};
 
 use crate::grace::deliver;
-use crate::script::{compacted, driver, pipe, pipeline, plan, shown};
+use crate::script::{compacted, driver, pipe, pipeline, program, shown};
 use crate::simulator::{Simulator, seeds};
 
 const CATALOG: [(&str, u32); 1] = [("in", 2)];
@@ -144,7 +144,7 @@ fn a_row_of_the_first_release_goes_on_and_later_updates_write_little() {
     shelf.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
 
     let plan =
-        plan(&pipeline(&format!("group_by_key, aggregate: {{store: s, fields: {{n: {DISTINCT}}}}}")), &[("in", 1)]);
+        program(&pipeline(&format!("group_by_key, aggregate: {{store: s, fields: {{n: {DISTINCT}}}}}")), &[("in", 1)]);
     let add = |visitor| {
         let (partition, resume, shelves) = (Partition(0), vec![Resume::default()], &|_| shelf.clone() as _);
         let setup =

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use rillway_topology::layout::TopicRole;
-use rillway_topology::{Plan, rule_names};
+use rillway_plan::{Plan, Rule, TopicRole};
 
 use crate::script::{compacted, key_of, pipeline, plan, sorted};
 use crate::simulator::{Simulator, seeds};
@@ -120,7 +119,7 @@ fn final_results(file: &str, tables: &[bool], seed: u64) -> (Vec<Vec<String>>, P
                 .collect(),
         )
     });
-    (results.collect(), simulator.plan.clone())
+    (results.collect(), simulator.plan.plan().clone())
 }
 
 #[test]
@@ -131,7 +130,7 @@ fn random_topologies_end_alike_under_no_rule_each_rule_and_all() {
         let (expected, as_written) = final_results(&format!("optimize: none\n{file}"), &tables, seed);
         assert_eq!(as_written.layout().rewrites, []);
         with_output += u64::from(expected.iter().any(|lines| !lines.is_empty()));
-        for choice in rule_names().into_iter().map(|rule| format!("[{rule}]")).chain(["all".into()]) {
+        for choice in Rule::ALL.map(Rule::name).into_iter().map(|rule| format!("[{rule}]")).chain(["all".into()]) {
             let file = format!("optimize: {choice}\n{file}");
             if !plan(&file, &CATALOG).layout().rewrites.is_empty() {
                 let (found, optimized) = final_results(&file, &tables, seed);

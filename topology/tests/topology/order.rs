@@ -1,9 +1,9 @@
 //! Steps that depend on order get the input's, behind any repartition.
 
+use rillway_engine::runtime::{Intake, TaskError};
+use rillway_plan::TopicRole;
+use rillway_plan::edit::{compare, may_skip_drain};
 use rillway_record::{Offset, Partition, TopicPartition, Value};
-use rillway_topology::layout::TopicRole;
-use rillway_topology::runtime::{Intake, TaskError};
-use rillway_topology::upgrade::{compare, may_skip_drain};
 
 use crate::script::{compacted, pipeline, plan, shown, sorted, topology};
 use crate::simulator::{Simulator, seeds};
@@ -106,7 +106,7 @@ fn a_version_that_needs_no_order_repeats_none_of_the_records_that_were_taken_ahe
     simulator.stalled = Some("none");
     assert_eq!(simulator.run().read("out").len(), 10);
 
-    simulator.plan = after("");
+    simulator.plan = rillway_engine::Program::link(&after("")).unwrap();
     (0..4).for_each(|task| simulator.restart(task));
     simulator.paused = Some(1);
     let values = simulator.run().read("out").into_iter().map(|line| line.record.value);
@@ -193,20 +193,18 @@ fn a_table_that_is_looked_up_before_and_behind_a_repartition_is_seen_as_of_each_
 }
 
 #[test]
-fn a_handover_keeps_the_running_topics_and_workers_plan_it_alike() {
+fn a_handover_keeps_the_running_topics() {
     let catalog = [("in".to_owned(), 3)].into();
     let counts = |after: &str| topology(&pipeline(&format!("group_by: value, count: {{store: n}}, to_stream{after}")));
     let (running, next) = (counts("").plan(&catalog).unwrap(), counts(", filter: value = 1"));
-    let combines =
-        |layout: &rillway_topology::layout::Layout| layout.rewrites.iter().any(|it| it.rule == "pre_aggregate");
+    let combines = |plan: &rillway_plan::Plan| plan.layout().rewrites.iter().any(|it| it.rule == "pre_aggregate");
     let handover = next.plan_handover(running.layout(), &catalog).unwrap();
-    assert!(combines(&handover) && !combines(&next.plan_after(&handover, &catalog, &[]).unwrap()));
-    assert!(next.plan_as_submitted(&handover).unwrap().layout().runs_as(&handover));
+    assert!(combines(&handover) && !combines(&next.plan_edit(&handover, &catalog, &[]).unwrap()));
 }
 
 #[test]
 fn an_edit_before_a_repartition_leaves_its_records_to_the_next_version() {
-    let layout = |steps: &str| plan(&pipeline(steps), &[("in", 3)]).layout().clone();
+    let layout = |steps: &str| plan(&pipeline(steps), &[("in", 3)]);
     let skips = |steps: &str| {
         let (running, next) = (layout(LIST), layout(steps));
         may_skip_drain(&running, &next, &compare(&running, &next, &[]).unwrap())

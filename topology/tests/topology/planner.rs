@@ -1,7 +1,6 @@
 //! Where repartitions go, and what durable things are called.
 
-use rillway_topology::Plan;
-use rillway_topology::layout::{Catalog, TopicRole};
+use rillway_plan::{Catalog, Plan, TopicRole};
 
 use crate::script::{pipeline, plan, sorted, topology};
 
@@ -158,16 +157,6 @@ fn what_the_log_lacks_or_cannot_carry_is_refused() {
     assert!(refusal("sources: {a: {stream: {pattern: 'x.*'}}}", "ax", 1).contains("no topic matches"));
     let windowed = pipeline("group_by: value, count: {store: n, window: {tumbling: 1h}}");
     assert!(refusal(&windowed, "in", 361).contains("361 tasks would write `app.n.repartition`, and the limit is 360"));
-}
-
-#[test]
-fn a_plan_from_a_release_with_fewer_rules_and_other_words_still_runs() {
-    let file = "sources: {in: {stream: in}}\npipelines: {p: {from: in, steps: [group_by: value.a, count: {store: n}]}}";
-    let mut submitted = plan(&format!("optimize: [prune_fields]\n{file}"), &[("in", 2)]).layout().clone();
-    assert!(!plan(file, &[("in", 2)]).layout().runs_as(&submitted));
-    submitted.rewrites[0].effect = "other words".into();
-    submitted.stores[0].meaning = "other words".into();
-    assert!(crate::script::topology(file).plan_as_submitted(&submitted).unwrap().layout().runs_as(&submitted));
 }
 
 #[test]

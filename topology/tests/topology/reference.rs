@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use rillway_engine::Driver;
+use rillway_plan::{Catalog, Plan};
+use rillway_record::envelope::{self, Versioned};
 use rillway_record::{Partition, RawRecord, RecordLine, Route, key_hash};
-use rillway_topology::layout::Catalog;
-use rillway_topology::{Driver, Topology};
+use rillway_topology::Topology;
+use serde::{Deserialize, Serialize};
 
 use crate::random_topology::{RandomTopology, SOURCES, random_topology};
 use crate::script::{compacted, key_of, shown, sorted, topology};
@@ -100,20 +103,24 @@ fn results(made: &RandomTopology, read: impl Fn(&str) -> Vec<RecordLine>) -> Vec
 
 /// As `run --records`, and then the end of the input.
 fn record_by_record(made: &RandomTopology, topology: &Topology, input: &[&Input]) -> Result<Vec<Vec<String>>, String> {
-    let mut driver = Driver::new(topology, &[]).unwrap();
+    let mut driver = Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap();
     let piped = input.iter().try_for_each(|record| driver.pipe(record.topic, record.raw()));
     piped.and_then(|()| driver.close()).map_err(|error| error.to_string())?;
     let lines = driver.take_output();
     Ok(results(made, |topic| lines.iter().filter(|line| *line.topic == *topic).cloned().collect()))
 }
 
+fn plan_of(made: &RandomTopology, placement: &Placement) -> Plan {
+    topology(&made.file).with_misplaced_keys(placement.misplaced.clone()).plan(&placement.catalog).unwrap()
+}
+
 fn on_many_tasks(
     made: &RandomTopology,
+    plan: Plan,
     input: &[&Input],
     placement: &Placement,
     mut rng: Rng,
 ) -> Result<Vec<Vec<String>>, String> {
-    let plan = topology(&made.file).with_misplaced_keys(placement.misplaced.clone()).plan(&placement.catalog).unwrap();
     let (was_idle, ends_later) = (rng.bool(), rng.bool() && !made.has_timers);
     let mut simulator = Simulator::of(plan, true, rng);
     if was_idle {
@@ -141,8 +148,6 @@ struct Coverage {
     outputs_with_another_fixed_order: u64,
     /// A timer's records came too late for a later window, which has no `grace`.
     topologies_refused_by_reference: u64,
-    /// `check` says that their order is lost in a `through` topic.
-    topologies_with_a_note: u64,
     steps: BTreeSet<&'static str>,
 }
 
@@ -155,10 +160,6 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
     let describe = |what: String| {
         format!("seed {seed}: {what}\n{:?}, {:?}\n{}", placement.catalog, placement.misplaced, made.file)
     };
-    if topology(&made.file).review().unwrap().iter().any(|note| note.contains("is written and read back")) {
-        coverage.topologies_with_a_note += 1;
-        return Ok(());
-    }
     let reference = match record_by_record(&made, &topology(&made.file), &placement.merged(&input)) {
         Err(error) if made.has_timers && error.contains("`grace`") => {
             coverage.topologies_refused_by_reference += 1;
@@ -167,7 +168,10 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
         outcome => outcome.map_err(describe)?,
     };
     coverage.steps.extend(&made.steps);
-    let mut run = || on_many_tasks(&made, &Vec::from_iter(&input), &placement, rng.fork()).map_err(describe);
+    let mut run = || {
+        on_many_tasks(&made, plan_of(&made, &placement), &Vec::from_iter(&input), &placement, rng.fork())
+            .map_err(describe)
+    };
     let (found, again) = (run()?, if races { run()? } else { Vec::new() });
     for (index, (found, output)) in found.iter().zip(&made.outputs).enumerate() {
         let (expected, count) = match output.shows_races {
@@ -180,7 +184,9 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
         };
         if found != expected && output.has_ties && !output.shows_races {
             let single = Placement::on_one_partition(input.len());
-            if on_many_tasks(&made, &placement.merged(&input), &single, rng.fork()).map_err(describe)?[index] == *found
+            if on_many_tasks(&made, plan_of(&made, &single), &placement.merged(&input), &single, rng.fork())
+                .map_err(describe)?[index]
+                == *found
             {
                 coverage.outputs_with_another_fixed_order += 1;
                 continue;
@@ -212,4 +218,30 @@ fn random_topologies_give_what_they_give_record_by_record() {
     let is_broad = coverage.outputs_against_reference > 3 * cases && coverage.steps.len() >= 30;
     assert!(coverage.outputs_with_another_fixed_order <= 1 + cases / 100, "{coverage:?}");
     assert!(cases < 100 || is_broad, "{coverage:?}");
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored(Plan);
+
+impl Versioned for Stored {
+    const NAME: &'static str = "a plan";
+}
+
+#[test]
+fn a_plan_that_is_written_and_read_back_runs_to_the_same_output() {
+    let mut with_output = 0;
+    for seed in 0..5 * seeds() {
+        let rng = &mut Rng::with_seed(seed);
+        let made = random_topology(rng);
+        let input = random_input(rng, made.has_timers);
+        let placement = Placement::random(&input, 1, rng);
+        let plan = plan_of(&made, &placement);
+        let Stored(read) = envelope::open(&envelope::seal(&Stored(plan.clone())).unwrap()).unwrap();
+        assert!(read == plan && read.layout() == plan.layout(), "seed {seed}");
+        let run = |plan| on_many_tasks(&made, plan, &Vec::from_iter(&input), &placement, Rng::with_seed(seed));
+        let found = run(read);
+        assert_eq!(found, run(plan), "seed {seed}:\n{}", made.file);
+        with_output += u64::from(found.is_ok_and(|outputs| outputs.iter().any(|lines| !lines.is_empty())));
+    }
+    assert!(with_output > 4 * seeds(), "{with_output}");
 }

@@ -11,7 +11,6 @@ fn each_surprise_has_one_note_and_its_remedy_removes_it() {
     let graced = ("1s}", "1s, grace: 0s}");
     let suppressed = format!("{WINDOWS}, suppress: {{store: h, until: window_closes}}");
     let expiring = "to_table: {store: t, ttl: 1h}, filter: value > 0, group_by: value, count: {store: s}";
-    let read_back = "through: other, group_by: value, reduce: {store: s, add: value}";
     for (steps, note, (from, to)) in [
         (WINDOWS.replace("}}", "}, emit: final}"), "`w` states no `grace`", graced),
         (format!("{suppressed}, {SUM}"), "`w` states no `grace`", graced),
@@ -29,8 +28,6 @@ fn each_surprise_has_one_note_and_its_remedy_removes_it() {
             "the table itself",
             ("to_stream,", ""),
         ),
-        (read_back.into(), "`other` is written and read back", ("through: other", "repartition")),
-        (read_back.into(), "only each key's own order", ("group_by: value", "group_by_key")),
     ] {
         let notes = topology(&pipeline(&steps)).review().unwrap();
         assert!(
@@ -38,6 +35,23 @@ fn each_surprise_has_one_note_and_its_remedy_removes_it() {
             "{steps}: {notes:?}"
         );
         assert_eq!(topology(&pipeline(&steps.replace(from, to))).review().unwrap(), [""; 0], "{steps}");
+    }
+}
+
+#[test]
+fn a_topic_whose_order_cannot_be_kept_is_pointed_out() {
+    let file = "sources: {in: {stream: in}, back: {stream: other, timestamp: value.at}}
+pipelines: {write: {from: in, to: other}, read: {from: back, steps: [group_by: value, reduce: {store: s, add: value}]}}";
+    let looping = file.replace(", timestamp: value.at", "").replace("value}]", "value}, filter: value > 0], to: other");
+    for (file, cause) in [(file, "a `timestamp` of its own"), (&looping, "part of a loop")] {
+        let notes = topology(file).review().unwrap();
+        assert!(
+            matches!(&notes[..], [only] if only.contains("`other` is written") && only.contains(cause)),
+            "{notes:?}"
+        );
+    }
+    for harmless in [file.replace(", timestamp: value.at", ""), file.replace("group_by: value", "group_by_key")] {
+        assert_eq!(topology(&harmless).review().unwrap(), [""; 0]);
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use rillway_engine::{Driver, DriverError, Program};
+use rillway_plan::Plan;
 use rillway_record::{RawRecord, RecordLine};
-use rillway_topology::{Driver, DriverError, Plan, Topology};
+use rillway_topology::Topology;
 
 /// A file with the application `app`.
 pub fn topology(body: &str) -> Topology {
@@ -15,13 +17,17 @@ pub fn plan(body: &str, catalog: &[(&str, u32)]) -> Plan {
     topology(body).plan(&catalog).unwrap_or_else(|error| panic!("{error}"))
 }
 
+pub fn program(body: &str, catalog: &[(&str, u32)]) -> Program {
+    Program::link(&plan(body, catalog)).unwrap()
+}
+
 /// These steps, from the stream `in` to the topic `out`.
 pub fn pipeline(steps: &str) -> String {
     format!("sources: {{in: {{stream: in}}}}\npipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}\n")
 }
 
 pub fn driver(body: &str) -> Driver {
-    Driver::new(&topology(body), &[]).unwrap()
+    Driver::new(&topology(body).plan_lockstep(&[], false).unwrap()).unwrap()
 }
 
 pub fn pipe(driver: &mut Driver, topic: &str, key: &str, value: &str, timestamp: i64) -> Result<(), DriverError> {

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use rillway_engine::Program;
+use rillway_engine::query::StoreReader;
+use rillway_engine::runtime::{Arrival, Delivery, GlobalTables, Host, Resume, Task, TaskError, TaskSetup, input_ended};
+use rillway_plan::Plan;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
-use rillway_state::{Checkpoint, MemoryShelf, Shelf};
-use rillway_topology::query::StoreReader;
-use rillway_topology::runtime::{Arrival, Delivery, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
-use rillway_topology::{Plan, input_ended};
+use rillway_state::{Checkpoint, MemoryShelf, Shelf, Space};
 
 use crate::script::plan;
 
@@ -21,7 +22,7 @@ pub fn seeds() -> u64 {
 }
 
 pub struct Simulator {
-    pub plan: Plan,
+    pub plan: Program,
     log: BTreeMap<String, Vec<RecordBuffer>>,
     shelves: BTreeMap<(usize, u32), Arc<dyn Shelf>>,
     pub tasks: Vec<Runner>,
@@ -72,7 +73,7 @@ impl Simulator {
     }
 
     pub fn of(plan: Plan, cached: bool, rng: Rng) -> Self {
-        let layout = plan.layout().clone();
+        let (layout, plan) = (plan.layout().clone(), Program::link(&plan).unwrap());
         let empty = |partitions| vec![RecordBuffer::default(); partitions as usize];
         let mut this = Self {
             plan,
@@ -336,6 +337,13 @@ impl Simulator {
     /// The committed entries of all stores, timers included.
     pub fn stored_entries(&self) -> usize {
         self.shelves.values().map(|shelf| shelf.scan(&[0], &[u8::MAX], usize::MAX).unwrap().len()).sum()
+    }
+
+    /// The committed rows of a store, in all its partitions.
+    pub fn rows_in(&self, store: &str) -> usize {
+        let index = self.plan.layout().stores.iter().position(|known| known.name == store).unwrap();
+        let (rows, shelves) = (Space::Rows as u8, self.shelves.range((index, 0)..=(index, u32::MAX)));
+        shelves.map(|(_, shelf)| shelf.scan(&[rows], &[rows + 1], usize::MAX).unwrap().len()).sum()
     }
 
     pub fn reader(&self, store: &str, partition: u32) -> StoreReader<'_> {

@@ -24,7 +24,8 @@ fn they_are_those_that_the_source_took() {
     for (offset, (key, value)) in (0..).zip(lines) {
         records.push(Offset(offset), RawRecord::new(key.map(str::as_bytes), value.map(str::as_bytes), 1000));
     }
-    let changes = plan.table_changes(&TopicPartition::new("t", Partition(0)), &records).unwrap();
+    let changes =
+        rillway_engine::table_changes(&plan.logical.graph, &TopicPartition::new("t", Partition(0)), &records).unwrap();
     let time_of = |row| Row::decode(row, &Default::default()).unwrap().timestamp;
     let found: Vec<_> = changes.iter().map(|(_, raw)| (raw.key.unwrap().to_vec(), raw.value.map(time_of))).collect();
     let stored = |name: &str| Space::Rows.key(&[&key::encode(&Value::from(name)).unwrap()]).to_vec();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rillway_engine::{Batching, Driver};
 use rillway_record::RawRecord;
-use rillway_topology::{Batching, Driver};
 
 use crate::script::{driver, pipe, pipeline, shown, topology};
 
@@ -49,7 +49,7 @@ fn every_step_that_keeps_a_key_gives_back_its_bytes() {
             .iter()
             .map(|(topic, key, time)| (*topic, RawRecord::new(Some(key.as_bytes()), Some(b"7"), *time)))
             .collect();
-        let mut driver = Driver::with_cache(&topology(&json_keyed(steps)), &[], true).unwrap();
+        let mut driver = Driver::new(&topology(&json_keyed(steps)).plan_lockstep(&[], true).unwrap()).unwrap();
         driver.pipe_together(&records, Batching { records: 1, batches_per_commit: 1, restarts: true }).unwrap();
         let output = driver.take_output();
         let keys = output.iter().filter(|line| line.topic == "out").map(|line| format!("{:?}", line.record.key));
@@ -83,7 +83,8 @@ fn a_group_has_its_fields_in_written_order() {
 
 #[test]
 fn the_cache_loses_no_deletion_of_a_row_that_returns_in_another_spelling() {
-    let mut driver = Driver::with_cache(&topology(&json_keyed("to_table: {store: s}")), &[], true).unwrap();
+    let mut driver =
+        Driver::new(&topology(&json_keyed("to_table: {store: s}")).plan_lockstep(&[], true).unwrap()).unwrap();
     pipe(&mut driver, "in", "1.0", "1", 0).unwrap();
     let records = [None, Some(&b"2"[..])].map(|value| ("in", RawRecord::new(Some(b"1"), value, 1)));
     driver.pipe_together(&records, Batching { records: 9, batches_per_commit: 9, restarts: false }).unwrap();

@@ -2,9 +2,9 @@
 
 use std::ops::Bound;
 
+use rillway_engine::query::{Keys, Paging, Selection, StoreReader};
+use rillway_engine::{Batching, Driver};
 use rillway_record::{RawRecord, RecordLine};
-use rillway_topology::query::{Keys, Paging, Selection, StoreReader};
-use rillway_topology::{Batching, Driver};
 
 use crate::script::{compacted, driver, pipe, pipeline, plan, shown, topology};
 use crate::simulator::Simulator;
@@ -25,7 +25,7 @@ fn an_expired_row_is_absent_before_and_after_a_restart() {
 fn the_cache_loses_no_value_of_a_row_that_expires_before_the_commit() {
     for limit in ["ttl: 10ms", "max_entries: 1"] {
         let file = topology(&pipeline(&format!("group_by_key, count: {{store: n, {limit}}}")));
-        let mut driver = Driver::with_cache(&file, &[], true).unwrap();
+        let mut driver = Driver::new(&file.plan_lockstep(&[], true).unwrap()).unwrap();
         let records = [(b"a", 0), (b"a", 1), (b"b", 50), (b"c", 100), (b"b", 150), (b"b", 151)];
         let records = records.map(|(key, time)| ("in", RawRecord::new(Some(key), Some(b"1"), time)));
         driver.pipe_together(&records, Batching { records: 9, batches_per_commit: 9, restarts: false }).unwrap();
@@ -50,7 +50,7 @@ fn max_entries_keeps_the_rows_written_last() {
 #[test]
 fn a_store_can_do_without_a_changelog_or_a_disk() {
     let plan = plan(&pipeline("to_table: {store: t, changelog: false, in_memory: true}"), &[("in", 2)]);
-    assert!(plan.in_memory(0) && plan.layout().stores[0].changelog.is_none());
+    assert!(plan.layout().stores[0].in_memory && plan.layout().stores[0].changelog.is_none());
     assert!(plan.layout().topics.iter().all(|topic| !topic.role.is_internal()));
 }
 

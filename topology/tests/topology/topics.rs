@@ -1,7 +1,7 @@
 //! What reaches users' topics: their names, formats, partitions and headers.
 
+use rillway_engine::Driver;
 use rillway_record::{Header, Headers, RawRecord, Route, json, key_hash};
-use rillway_topology::Driver;
 
 use crate::script::{compacted, driver, pipe, pipeline, shown, topology};
 use crate::simulator::Simulator;
@@ -20,7 +20,10 @@ fn a_computed_topic_must_be_a_users_topic() {
 #[test]
 fn a_pattern_reads_whole_matches_but_never_the_output() {
     let file = "sources: {in: {stream: {pattern: 'a|log-.'}}}\npipelines: {p: {from: in, steps: [map_values: [topic, offset]], to: log-z}}";
-    let mut driver = Driver::new(&topology(file), &["log-a", "log-b", "log-ab", "log-z"].map(String::from)).unwrap();
+    let mut driver = Driver::new(
+        &topology(file).plan_lockstep(&["log-a", "log-b", "log-ab", "log-z"].map(String::from), false).unwrap(),
+    )
+    .unwrap();
     ["log-a", "log-b", "log-a"].iter().for_each(|topic| pipe(&mut driver, topic, "k", "1", 0).unwrap());
     assert_eq!(shown(&driver.take_output()), [r#"k=["log-a",0]"#, r#"k=["log-b",0]"#, r#"k=["log-a",1]"#]);
     assert!(pipe(&mut driver, "log-ab", "k", "1", 0).is_err());

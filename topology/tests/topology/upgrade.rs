@@ -1,7 +1,7 @@
 //! The finer points of judging an edit. `integration-tests` runs edits, and checks their state.
 
-use rillway_topology::layout::{Catalog, Layout};
-use rillway_topology::upgrade::{Comparison, Verdict, compare};
+use rillway_plan::edit::{Comparison, Verdict, compare};
+use rillway_plan::{Catalog, Plan};
 
 use crate::script::{pipeline, topology};
 
@@ -9,15 +9,13 @@ fn catalog(partitions: u32) -> Catalog {
     ["in", "other", "t", "u"].into_iter().map(|topic| (topic.to_owned(), partitions)).collect()
 }
 
-fn first(body: &str) -> Layout {
-    topology(body).plan(&catalog(2)).unwrap().layout().clone()
+fn first(body: &str) -> Plan {
+    topology(body).plan(&catalog(2)).unwrap()
 }
 
-/// As a submission plans it. Every worker must then come to the same layout.
-fn following(running: &Layout, body: &str, catalog: &Catalog, discard: &[String]) -> Layout {
-    let next = topology(body).plan_after(running, catalog, discard).unwrap();
-    assert_eq!(*topology(body).plan_as_submitted(&next).unwrap().layout(), next);
-    next
+/// As a submission plans it.
+fn following(running: &Plan, body: &str, catalog: &Catalog, discard: &[String]) -> Plan {
+    topology(body).plan_edit(running, catalog, discard).unwrap()
 }
 
 fn edit(old: &str, new: &str, keep: &[&str]) -> Comparison {
@@ -122,9 +120,10 @@ fn a_store_that_needs_every_row_of_a_table_has_the_table_read_again() {
 #[test]
 fn a_table_that_restored_from_its_topic_is_kept_and_gets_a_filled_changelog() {
     let body = "sources: {t: {table: t}}\npipelines: {p: {from: t, to: out}}";
-    let mut running = first(body);
+    let mut running = first(body).layout().clone();
     (running.stores[0].changelog, running.stores[0].source_topic) = (None, Some("t".into()));
     running.topics.retain(|topic| !topic.role.is_internal());
+    let running = first(body).standing_in_for(running, ["t".into()].into());
     let gaining = compare(&running, &following(&running, body, &catalog(2), &[]), &[]).unwrap();
     assert_loses(&gaining, &[]);
     assert_eq!((&gaining.switch.seed_stores, &gaining.switch.clear_stores), (&vec!["t".into()], &vec!["t".into()]));
@@ -144,8 +143,8 @@ pipelines: {{p: {{from: in, steps: [{steps}], to: out}}}}"
             );
             let running = first(&body);
             let misplaced = topology(&body).with_misplaced_keys(["in".into(), "t".into()]);
-            let next = misplaced.plan_after(&running, &catalog(2), &[]).unwrap();
-            assert!(["in", "t"].iter().all(|topic| next.stores_beside(topic).next().is_none()), "{body}");
+            let next = misplaced.plan_edit(&running, &catalog(2), &[]).unwrap();
+            assert!(["in", "t"].iter().all(|topic| next.layout().stores_beside(topic).next().is_none()), "{body}");
             let comparison = compare(&running, &next, &[]).unwrap();
             assert_loses(&comparison, &[]);
             assert_eq!(following(&next, &body, &catalog(2), &[]), next, "the next version goes on alike");
@@ -159,7 +158,7 @@ fn a_table_is_kept_when_its_pattern_matches_a_wider_topic() {
         let body = format!("sources: {{rows: {{table: {{pattern: 'u.*'}}, key_format: {format}}}}}");
         let (running, mut wider) = (first(&body), catalog(2));
         wider.insert("upper".into(), 5);
-        assert_eq!(running.new_match(&wider).map(String::as_str), Some("upper"));
+        assert_eq!(running.new_match(&wider).as_deref(), Some("upper"));
         let next = following(&running, &body, &wider, &[]);
         assert_loses(&compare(&running, &next, &[]).unwrap(), &[]);
         wider.insert("u.rows.changelog".into(), 1);
@@ -180,7 +179,7 @@ pipelines: {p: {from: in, steps: [join: {with: t}], to: out}, q: {from: t, steps
     }
     let (body, n) = (counting("group_by_key"), ["n".to_owned()]);
     let rescaled = following(&first(&body), &body, &catalog(5), &n);
-    assert_eq!(rescaled.stores[0].basis.partitions, 5);
+    assert_eq!(rescaled.layout().stores[0].partitions, 5);
     assert_eq!(compare(&first(&body), &rescaled, &[]).unwrap().allows(&n), Ok(()));
 }
 
@@ -209,11 +208,19 @@ fn a_longer_grace_keeps_a_store_that_remembers_how_far_it_has_closed() {
         assert_loses(&comparison, &[]);
         assert!(matches!(&comparison.cautions[..], [only] if only.contains("stay closed")), "{comparison:#?}");
     }
-    // A layout of 0.1.0 says nothing of its grace among the options.
-    let mut released = first(&with("grace: 0s"));
-    released.stores[0].basis.options.clear();
+    // A store of 0.1.0 does not.
+    let released = first(&with("grace: 0s"));
+    let released = released.standing_in_for(released.layout().clone(), ["n".into()].into());
     assert_loses(&compare(&released, &first(&with("")), &[]).unwrap(), &[]);
     assert_loses(&compare(&released, &first(&with("grace: 1m")), &[]).unwrap(), &["n"]);
+}
+
+#[test]
+fn a_store_of_which_nothing_tells_is_kept_only_on_request() {
+    let next = first(&counting("group_by_key"));
+    let unknown = next.standing_in_for(next.layout().clone(), [].into());
+    assert_loses(&compare(&unknown, &next, &[]).unwrap(), &["n"]);
+    assert_loses(&compare(&unknown, &next, &["n".into()]).unwrap(), &[]);
 }
 
 #[test]
@@ -228,7 +235,7 @@ fn a_version_that_nobody_asked_for_may_lose_only_what_no_task_outlasts() {
     for (options, is_allowed) in [("in_memory: true, changelog: false", true), ("in_memory: true", false)] {
         let old = pipeline(&format!("group_by_key, count: {{store: n, {options}}}"));
         let comparison = edit(&old, &old.replace("group_by_key", "group_by: value"), &[]);
-        assert_eq!(comparison.allows_unasked(&first(&old)).is_ok(), is_allowed, "{options}");
+        assert_eq!(comparison.allows_unasked(first(&old).layout()).is_ok(), is_allowed, "{options}");
     }
 }
 

@@ -1,15 +1,15 @@
 //! The warnings of a field that no record has, and of a join in which nothing meets.
 
-use rillway_topology::{Driver, Sightings};
+use rillway_engine::{Driver, Sightings};
 
 use crate::script::{pipe, pipeline, topology};
 
 /// Each record is a topic, a key and a value.
 fn sightings(file: &str, records: &[[&str; 3]]) -> Sightings {
     let topology = topology(file);
-    let mut driver = Driver::new(&topology, &[]).unwrap();
+    let mut driver = Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap();
     records.iter().for_each(|[topic, key, value]| pipe(&mut driver, topic, key, value, 0).unwrap());
-    topology.sightings()
+    driver.program().sightings()
 }
 
 fn of_values(steps: &str, values: &[&str]) -> Sightings {

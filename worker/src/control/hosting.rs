@@ -10,13 +10,13 @@ use rillway_log::Log;
 use rillway_proto::cluster::{AppOrders, AppSpec, Assignment, Heartbeat, Phase, Role, TaskFigures, TaskReport};
 use rillway_proto::{AppId, TaskId};
 use rillway_state::StateError;
-use rillway_topology::Topology;
 
 use super::Board;
 use super::folder::{self, Folder};
 use super::setbacks::{self, Setbacks};
 use crate::application::Application;
 use crate::budget::Budget;
+use crate::held::Held;
 use crate::restore::Globals;
 use crate::runner::{RunnerHandle, Session};
 use crate::shelves::{ShelfId, Shelves, begun_in};
@@ -32,7 +32,7 @@ pub(super) struct Hosting {
     pub log: Arc<dyn Log>,
     pub budget: Arc<Budget>,
     pub threads: Vec<ArbiterHandle>,
-    pub topologies: Vec<Topology>,
+    pub topologies: Vec<Held>,
     pub state: HostingState,
 }
 
@@ -128,7 +128,7 @@ impl Hosting {
     }
 
     fn open(&mut self, spec: AppSpec) {
-        let (id, life, name) = (spec.id, spec.life, spec.layout.settings.application.clone());
+        let (id, life, name) = (spec.id, spec.life, spec.layout().settings.application.clone());
         let fresh = || (Shelves::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
         let (meters, shelves) =
             (self.board.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());

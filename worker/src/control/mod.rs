@@ -21,7 +21,6 @@ use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision
 use rillway_proto::figures::Vitals;
 use rillway_proto::wire::Peer;
 use rillway_proto::{AppId, Incarnation, process_metrics};
-use rillway_topology::Topology;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -30,6 +29,7 @@ use self::hosting::Hosting;
 use self::link::Link;
 use crate::application::Application;
 use crate::budget::Budget;
+use crate::held::Held;
 use crate::metrics::Metrics;
 use crate::runner::Session;
 use crate::{LogSource, WorkerError};
@@ -78,7 +78,7 @@ pub(crate) struct Setup {
     pub log: LogSource,
     pub memory: u64,
     pub threads: Vec<ArbiterHandle>,
-    pub topologies: Vec<Topology>,
+    pub topologies: Vec<Held>,
     pub board: Arc<Board>,
 }
 

@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
+use rillway_engine::runtime::BadRecord;
 use rillway_log::{Cleanup, Consumer, LogError};
 use rillway_record::{TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Origin, Shelf, Witness};
-use rillway_topology::runtime::BadRecord;
 
 use super::RestoreError;
 use super::tail::Tail;

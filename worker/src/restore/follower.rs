@@ -7,12 +7,11 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rillway_engine::runtime::{BadRecord, Resume, metadata_owner};
 use rillway_log::{Consumer, fault_points};
 use rillway_proto::ProducerId;
 use rillway_record::{Offset, Partition, TopicPartition};
 use rillway_state::Shelf;
-use rillway_topology::metadata_owner;
-use rillway_topology::runtime::{BadRecord, Resume};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -244,8 +243,10 @@ impl Job {
         following: &Following,
     ) -> Result<(usize, Option<Outcome>), RestoreError> {
         let (task, mut applied) = (self.claim.task, 0);
-        let (stores, inputs) =
-            (app.plan.stores(task.sub_topology as usize), app.plan.inputs(task.sub_topology as usize, task.partition));
+        let (stores, inputs) = (
+            app.program.stores(task.sub_topology as usize),
+            app.program.inputs(task.sub_topology as usize, task.partition),
+        );
         let changelogs: Vec<_> =
             stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
         if !changelogs.is_empty() {
@@ -333,7 +334,7 @@ impl Job {
 
     fn starting_point(&self, app: &Application, stores: &[usize]) -> Result<Restored, RestoreError> {
         let (sub_topology, partition) = (self.claim.task.sub_topology as usize, self.claim.task.partition);
-        let resume = resume_points(app, &app.plan.inputs(sub_topology, partition))?;
+        let resume = resume_points(app, &app.program.inputs(sub_topology, partition))?;
         let mut owners = resume.iter().filter_map(|resume| ProducerId::cluster_of(metadata_owner(&resume.metadata)?));
         if let Some(other) = owners.find(|cluster| *cluster != self.cluster) {
             return Err(RestoreError::Adopted(other));
@@ -348,7 +349,7 @@ impl Job {
             }
             shelves.insert(store, shelf);
         }
-        for table in app.plan.global_tables(sub_topology) {
+        for table in app.program.global_tables(sub_topology) {
             shelves.insert(table, app.shelf(table, Partition(0))?);
         }
         Ok(Restored { resume, shelves })

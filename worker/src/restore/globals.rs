@@ -6,10 +6,9 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rillway_engine::runtime::{Figures, GlobalTables};
 use rillway_log::Consumer;
 use rillway_record::{Partition, TopicPartition};
-use rillway_topology::Figures;
-use rillway_topology::runtime::GlobalTables;
 
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
@@ -37,7 +36,7 @@ struct Loading {
 impl Globals {
     /// The thread ends with the application, or at [`Globals::stop`].
     pub fn start(app: &Arc<Application>) -> std::io::Result<()> {
-        let tables = GlobalTables(app.plan.clone());
+        let tables = GlobalTables(app.program.clone());
         let ids: Vec<_> = tables.topics().map(|(store, _)| app.shelf_id(store, Partition(0))).collect();
         if !ids.is_empty() {
             let weak = Arc::downgrade(app);
@@ -103,7 +102,7 @@ fn load(app: &Weak<Application>, ids: Vec<ShelfId>) {
 
 /// Says whether anything arrived.
 fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, RestoreError> {
-    let tables = GlobalTables(app.plan.clone());
+    let tables = GlobalTables(app.program.clone());
     let Loading { consumer, tails } = match loading {
         Some(loading) => loading,
         None => {

@@ -10,10 +10,10 @@ mod tail;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rillway_engine::runtime::BadRecord;
 use rillway_log::{Consumer, ConsumerOptions, LogError};
 use rillway_record::{DataError, TopicPartition};
 use rillway_state::StateError;
-use rillway_topology::runtime::BadRecord;
 
 pub(crate) use self::follower::{Follower, Following, Restored};
 pub(crate) use self::globals::Globals;

@@ -1,8 +1,8 @@
 //! Where a task goes on from, if the brokers' offsets can be vouched for.
 
+use rillway_engine::runtime::{BadRecord, Resume};
 use rillway_proto::cluster::{Exactness, SavedOffset};
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::runtime::{BadRecord, Resume};
 
 use super::RestoreError;
 use crate::application::Application;

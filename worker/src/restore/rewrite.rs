@@ -6,11 +6,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rillway_engine::runtime::{Resume, with_owner};
 use rillway_log::{Committed, Producer};
 use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Origin, Shelf, Witness};
-use rillway_topology::runtime::Resume;
-use rillway_topology::with_owner;
 
 use super::changelog::topic_id;
 use crate::application::{Application, Claim};
@@ -36,7 +35,7 @@ impl Rewrite {
         let (app, sub_topology, partition) =
             (&self.claim.app, self.claim.task.sub_topology as usize, self.claim.task.partition);
         let (mut ends, mut rewritten) = (Vec::new(), Vec::new());
-        for store in app.plan.stores(sub_topology) {
+        for store in app.program.stores(sub_topology) {
             let Some(changelog) = app.changelog(store, partition) else { continue };
             let shelf = app.shelf(store, partition)?;
             let end = if self.stores.contains(&store) {
@@ -54,7 +53,7 @@ impl Rewrite {
             changelog_ends::write(&mut metadata, &ends);
             Committed { offset, metadata }
         };
-        let inputs = app.plan.inputs(sub_topology, partition).into_iter();
+        let inputs = app.program.inputs(sub_topology, partition).into_iter();
         producer.commit(&Vec::from_iter(inputs.zip(self.resume.into_iter().map(committed))))?;
         for (changelog, shelf, checkpoint) in rewritten {
             shelf.write(&Changes::default(), &checkpoint)?;

@@ -1,8 +1,8 @@
 //! What a running task is watched for, beyond errors.
 
+use rillway_engine::runtime::Task;
 use rillway_log::Consumer;
 use rillway_record::Outbox;
-use rillway_topology::runtime::Task;
 
 use crate::application::Application;
 use crate::retention::OldOutput;

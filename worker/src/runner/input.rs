@@ -107,7 +107,7 @@ impl Input {
         if fetched.records.is_empty() && !fetched.at_end {
             return Ok(Some(fetched));
         }
-        let misplaced = app.plan.first_misplaced(&self.place, &fetched.records);
+        let misplaced = app.program.first_misplaced(&self.place, &fetched.records);
         self.has_misplaced_key = misplaced.is_some();
         if let Some(offset) = misplaced {
             return Err(format!(

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use rillway_engine::runtime::{Figures, Pending, Tally, Task, TaskError};
 use rillway_proto::figures::{Holding, NodeFigures, RecordFailure, TaskDetail};
-use rillway_topology::Figures;
-use rillway_topology::runtime::{Pending, Tally, Task, TaskError};
 
 use crate::actors::Pipeline;
 use crate::application::Claim;
@@ -36,7 +35,7 @@ impl Measures {
     pub fn before_commit(&mut self, task: &Task, claim: &Claim, busy: Duration) -> Result<(), TaskError> {
         let (meters, figures) = (&claim.app.meters, task.figures());
         let nodes = &claim.app.layout().sub_topologies[claim.task.sub_topology as usize].nodes;
-        let sinks = nodes.iter().zip(task.tallies()).filter(|(node, _)| node.operator == "sink");
+        let sinks = nodes.iter().zip(task.tallies()).filter(|(node, _)| node.kind == rillway_plan::NodeKind::Sink);
         let written = sinks.map(|(_, tally)| tally.emitted).sum();
         meters.processed.inc_by(figures.processed - self.metered.processed);
         meters.skipped.inc_by(figures.skipped - self.metered.skipped);

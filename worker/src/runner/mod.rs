@@ -21,11 +21,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rillway_engine::runtime::BadRecord;
 use rillway_log::{Consumer, ConsumerOptions, LogError};
 use rillway_proto::cluster::{AppOrders, Intake, Role};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
 use rillway_record::time;
-use rillway_topology::runtime::BadRecord;
 use tokio::sync::Notify;
 use uuid::Uuid;
 

@@ -34,7 +34,7 @@ impl Runner {
     }
 
     fn try_hear_probes(&mut self) -> Result<bool, LogError> {
-        let (Some(place), Some(clients)) = (self.app.plan.progress_topic(), &mut self.clients) else {
+        let (Some(place), Some(clients)) = (self.app.program.progress_topic(), &mut self.clients) else {
             return Ok(false);
         };
         match &mut clients.probes {

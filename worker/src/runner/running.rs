@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rillway_engine::runtime::{Arrival, BadRecord, Delivery, Sealed, Task, TaskError, TaskSetup};
 use rillway_log::{Consumer, Fetched};
 use rillway_proto::cluster::{Intake, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
 use rillway_state::Shelf;
-use rillway_topology::runtime::{Arrival, BadRecord, Delivery, Sealed, Task, TaskError, TaskSetup};
 use tokio::sync::Notify;
 
 use super::guards::Guards;
@@ -56,11 +56,11 @@ impl Running {
         let (app, sub_topology, partition) = (&claim.app, claim.task.sub_topology as usize, claim.task.partition);
         let (shelf, cached) = (|store| shelves[&store].clone(), app.layout().settings.cache > 0);
         let (mut task, hosts) =
-            Task::new(TaskSetup { plan: &app.plan, sub_topology, partition, resume, shelf: &shelf, cached, now })?;
+            Task::new(TaskSetup { plan: &app.program, sub_topology, partition, resume, shelf: &shelf, cached, now })?;
         task.spill_to(app.shelves.folder());
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
         let input = |place| Input::new(place, app, wake.clone());
-        let inputs = app.plan.inputs(sub_topology, partition).into_iter().map(input).collect();
+        let inputs = app.program.inputs(sub_topology, partition).into_iter().map(input).collect();
         shelves.retain(|store, _| app.layout().stores[*store].sub_topology.is_none());
         *claim.currency.lock() = Currency::Current;
         app.meters.running.inc();
@@ -247,7 +247,7 @@ impl Running {
         let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
         let misplaced = self.inputs.iter().any(|input| input.has_misplaced_key).then_some(Obstacle::MisplacedKey);
         let obstacle = refused.or(misplaced).or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
-        let sightings = self.claim.app.topology.sightings();
+        let sightings = self.claim.app.program.sightings();
         TaskDetail { inputs: inputs.collect(), obstacle, sightings, ..self.measures.detail(&self.task, &self.pipeline) }
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::TaskState;
+use rillway_engine::runtime::{BadRecord, TaskError};
 use rillway_proto::cluster::{Intake, Phase, TaskFigures, TaskReport};
 use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_proto::{Epoch, ProducerId, TaskId};
 use rillway_state::StateError;
-use rillway_topology::TaskState;
-use rillway_topology::runtime::{BadRecord, TaskError};
 
 use super::life::Stage;
 use super::measures::record_failure;
@@ -127,8 +127,8 @@ impl Slot {
             (Life::Released(epoch), _) => Phase::Released { epoch: *epoch },
             (Life::Waiting, _) | (_, None) => Phase::Preparing,
             (Life::Following(_, following), Some(producer)) => {
-                let has_globals =
-                    app.globals.revision().is_some() || app.plan.global_tables(task.sub_topology as usize).is_empty();
+                let has_globals = app.globals.revision().is_some()
+                    || app.program.global_tables(task.sub_topology as usize).is_empty();
                 Phase::Standby { producer, warm: following.progress.lock().warm && has_globals }
             }
             (Life::Restoring(epoch, ..), _)

@@ -2,9 +2,9 @@
 
 use std::mem;
 
+use rillway_engine::runtime::TaskError;
 use rillway_log::fault_points;
 use rillway_proto::TaskId;
-use rillway_topology::runtime::TaskError;
 
 use super::Runner;
 use super::life::{self, Move};

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use rillway_proto::Incarnation;
 use rillway_proto::admin::{AppState, WorkerState};
 use rillway_proto::cluster::{CoordinatorReply, Exactness, Heartbeat, SavedOffset};
@@ -179,9 +177,7 @@ fn topics_are_deleted_only_after_the_producers_are_fenced() {
 #[test]
 fn a_copy_of_an_offset_is_exact_only_for_the_first_owner_after_it() {
     let (mut script, [a]) = Script::running(["a"], 1, 0);
-    let spec = Arc::make_mut(&mut script.cluster.apps.values_mut().next().unwrap().spec);
-    spec.layout.sub_topologies[0].inputs.push("in".into());
-    let (app, place) = (spec.id, TopicPartition::new("in", Partition(0)));
+    let (app, place) = (*script.cluster.apps.keys().next().unwrap(), TopicPartition::new("part0", Partition(0)));
     let copy = SavedOffset { offset: Offset(7), exactness: Exactness::Exact };
     let save = |script: &mut Script| script.apply([Change::SaveOffsets { app, offsets: vec![(place.clone(), copy)] }]);
     let told = |script: &Script, worker| {

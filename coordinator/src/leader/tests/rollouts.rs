@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
+use rillway_plan::Physical;
+use rillway_plan::edit::Switch;
 use rillway_proto::admin::Stage;
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_proto::figures::Obstacle;
+use rillway_proto::release::StoredPlan;
 use rillway_record::Partitioner;
-use rillway_topology::upgrade::Switch;
 
 use super::script::Script;
 use crate::cluster::{Change, Rollout};
@@ -32,7 +34,9 @@ fn a_drain_that_a_misplaced_key_holds_up_gives_way_unless_its_version_moves_that
     for moves_keys in [false, true] {
         let (mut script, [worker]) = Script::running(["a"], 2, 0);
         let (app, mut next) = (*script.cluster.apps.keys().next().unwrap(), AppSpec::clone(&application(2, &[2], 0)));
-        next.layout.settings.partitioners.extend(moves_keys.then(|| ("in".into(), Partitioner::Arbitrary)));
+        let mut plan = Physical::clone(next.plan.current().unwrap());
+        plan.logical.settings.partitioners.extend(moves_keys.then(|| ("in".into(), Partitioner::Arbitrary)));
+        next.plan = StoredPlan::Current(plan.into());
         let rollout = Rollout::new(Arc::new(next), Switch::default(), "submitted".into(), true);
         script.apply([Change::RollOut { app, rollout: Box::new(rollout) }]);
         script.holding_jobs = true;

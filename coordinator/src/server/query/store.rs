@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use rillway_plan::StoreLayout;
 use rillway_proto::admin::{ErrorKind, Served, StandbyRead};
 use rillway_proto::query::{Keys, Page, Paging, QUERY_ROUTE, QueryError, Selection, StoreAnswer, StoreQuery};
 use rillway_proto::wire::Peer;
 use rillway_proto::{TaskId, WorkerId};
 use rillway_record::{Partition, did_you_mean};
-use rillway_topology::layout::StoreLayout;
 use tokio::time::sleep;
 
 use super::invalid;
@@ -38,8 +38,8 @@ struct Holder {
 impl Store<'_> {
     fn find<'c>(&self, cluster: &'c Cluster) -> Result<(&'c App, &'c StoreLayout), Refusal> {
         let app = applications::find(cluster, self.application)?;
-        app.spec.layout.store(self.name).map(|store| (app, store)).ok_or_else(|| {
-            let hint = did_you_mean(self.name, app.spec.layout.stores.iter().map(|store| store.name.as_str()));
+        app.spec.layout().store(self.name).map(|store| (app, store)).ok_or_else(|| {
+            let hint = did_you_mean(self.name, app.spec.layout().stores.iter().map(|store| store.name.as_str()));
             let message =
                 format!("application `{}` has no store `{}`{hint}", self.application, self.name.escape_debug());
             refuse(ErrorKind::NotFound, message)
@@ -50,14 +50,14 @@ impl Store<'_> {
     pub fn partitions(&self, keys: &Keys) -> Result<(Vec<Partition>, Vec<Partition>), Refusal> {
         let cluster = self.node.raft.cluster();
         let (app, store) = self.find(&cluster)?;
-        let all = (0..store.sub_topology.map_or(1, |sub| app.spec.layout.sub_topologies[sub].tasks)).map(Partition);
+        let all = (0..store.sub_topology.map_or(1, |sub| app.spec.layout().sub_topologies[sub].tasks)).map(Partition);
         let (Keys::One(key), Some(placement), Some(_)) = (keys, &store.placement, store.sub_topology) else {
             return Ok((all.collect(), Vec::new()));
         };
-        let homes = placement.homes(key).map_err(invalid)?;
+        let homes = rillway_engine::query::homes(placement, key).map_err(invalid)?;
         let (homes, others) = all.partition(|partition| homes.contains(partition));
         // A coordinator cannot hash keys in a format that only a Rust topology has.
-        Ok((homes, if placement.certain && !store.basis.compiled { Vec::new() } else { others }))
+        Ok((homes, if placement.certain && !store.compiled { Vec::new() } else { others }))
     }
 
     /// Each attempt tries another of those that could answer, or says why none can.

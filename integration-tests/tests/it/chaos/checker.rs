@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rillway_plan::Guarantee;
 use rillway_record::RawRecord;
-use rillway_topology::layout::Guarantee;
 use serde_json::{Value, json};
 
 use super::workload::{CARDS, TURNS_PER_WINDOW, Variant, id, window_start};

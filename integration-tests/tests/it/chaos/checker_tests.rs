@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rillway_log::{KafkaConfig, KafkaLog, Log, ProducerOptions, TopicSpec, Transaction};
+use rillway_plan::Guarantee::{AtLeastOnce, ExactlyOnce};
 use rillway_record::{Offset, Outbox, RawRecord, Route};
-use rillway_topology::layout::Guarantee::{AtLeastOnce, ExactlyOnce};
 use serde_json::{Value, json};
 
 use super::checker::Flaw::{self, Lost, Repeated, Wrong};

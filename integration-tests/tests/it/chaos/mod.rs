@@ -17,7 +17,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rillway_topology::layout::Guarantee;
+use rillway_plan::Guarantee;
 
 use self::brokers::Brokers;
 use self::checker::Flaw;

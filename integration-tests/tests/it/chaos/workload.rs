@@ -8,8 +8,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rillway_log::{Committed, KafkaLog, Log, LogError, ProducerOptions, Transaction};
+use rillway_plan::Guarantee;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
-use rillway_topology::layout::Guarantee;
 use serde_json::json;
 
 use super::rig::Rig;

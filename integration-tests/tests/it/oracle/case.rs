@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use rillway_engine::{Batching, Driver};
+use rillway_plan::Layout;
 use rillway_record::{Formats, Headers, RawRecord, RecordLine};
-use rillway_topology::layout::Layout;
-use rillway_topology::{Batching, Driver, Topology};
+use rillway_topology::Topology;
 
 /// A record on a topic.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,7 +60,8 @@ impl Case {
 
     pub fn new(name: &str, text: String) -> Self {
         let topology = Topology::from_yaml(&text, name).unwrap_or_else(|error| panic!("{error}"));
-        let layout = Driver::new(&topology, &topics_for_patterns()).unwrap().layout().clone();
+        let layout =
+            Driver::new(&topology.plan_lockstep(&topics_for_patterns(), false).unwrap()).unwrap().layout().clone();
         Self { name: name.into(), text, layout, topology }
     }
 
@@ -71,7 +73,7 @@ impl Case {
     }
 
     fn driver(&self, cached: bool) -> Driver {
-        Driver::with_cache(&self.topology, &topics_for_patterns(), cached).unwrap()
+        Driver::new(&self.topology.plan_lockstep(&topics_for_patterns(), cached).unwrap()).unwrap()
     }
 
     /// Processes each record to the end before the next, as Kafka Streams' test driver does.

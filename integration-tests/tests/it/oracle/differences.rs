@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use rillway_topology::Batching;
+use rillway_engine::Batching;
 
 use super::case::{Case, Message};
 use super::java::{self, Job};

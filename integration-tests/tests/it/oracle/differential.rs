@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rillway_topology::layout::TopicRole;
+use rillway_plan::TopicRole;
 
 use super::case::{self, Case, Message};
 use super::java::{self, Job};

@@ -1,8 +1,8 @@
 //! Seeded input. Windows in the suite are 5 to 20 ms long, so that records often fall on their edges.
 
 use fastrand::Rng;
+use rillway_plan::TopicRole;
 use rillway_record::{Format, Headers};
-use rillway_topology::layout::TopicRole;
 use serde_json::json;
 
 use super::case::{Case, Message};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rillway_topology::{Batching, Driver};
+use rillway_engine::{Batching, Driver};
 
 use super::case::{Case, Message};
 use super::input;

@@ -4,9 +4,9 @@ use std::io::{BufRead, Read, stdin};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use rillway_plan::{Layout, Start};
 use rillway_proto::admin;
 use rillway_record::time::parse_timestamp;
-use rillway_topology::layout::{Layout, Start};
 use serde_json::json;
 
 use super::Cluster;

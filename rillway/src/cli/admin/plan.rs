@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use rillway_plan::edit::{Comparison, Finding};
 use rillway_proto::admin::Planned;
-use rillway_topology::upgrade::{Comparison, Finding};
 
 use super::Cluster;
 use super::submit::{ConsentFlags, submission};
@@ -24,7 +24,7 @@ impl Plan {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
         let notes = found.topology.review()?;
-        let planned = client.plan(&submission(&found, &client, self.consent.into()).await?).await?;
+        let planned = client.plan(&submission(&found, self.consent.into())).await?;
         cluster.show(&planned, print)?;
         match planned.refusal {
             Some(refusal) => bail!("{refusal}"),

@@ -5,15 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use rillway_proto::admin::{
-    AdminClient, AdminError, AppState, AppStatus, Consent, ErrorKind, Submission, Submitted, TopologySource,
-};
+use rillway_proto::admin::{AdminClient, AppState, AppStatus, Consent, Submission, Submitted, TopologySource};
 use rillway_record::time::{format_duration, parse_duration};
 
 use super::Cluster;
 use crate::cli::output::{self, counted};
 use crate::cli::progress::Progress;
-use crate::cli::topologies::{Found, Topologies, TopologyFile, print_notes};
+use crate::cli::topologies::{Found, Origin, Topologies, TopologyFile, print_notes};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 /// Between notes where no progress line is shown.
@@ -73,7 +71,7 @@ impl Submit {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
         let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
         let notes = found.topology.review()?;
-        let plain = submission(&found, &client, self.consent.into()).await?;
+        let plain = submission(&found, self.consent.into());
         let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };
         let submitted = Progress::during("submitting", client.submit(&submission)).await?;
         print_notes(&notes);
@@ -81,26 +79,16 @@ impl Submit {
     }
 }
 
-/// A coordinator plans a file itself. Code is planned here, where it is.
-pub async fn submission(found: &Found, client: &AdminClient, consent: Consent) -> Result<Submission> {
-    let topology = match &found.file {
-        Some(TopologyFile { name, text, files }) => {
+pub fn submission(found: &Found, consent: Consent) -> Submission {
+    let topology = match &found.origin {
+        Origin::File(TopologyFile { name, text, files }) => {
             TopologySource::Yaml { text: text.clone(), file_name: name.clone(), files: files.clone() }
         }
-        None => {
-            let (topology, catalog) = (&found.topology, client.topics().await?);
-            let layout = match client.application(topology.application()).await {
-                Ok(running) => topology.plan_after(&running.layout, &catalog, &consent.discard)?,
-                Err(AdminError::Api(error)) if error.kind == ErrorKind::NotFound => {
-                    topology.plan(&catalog)?.layout().clone()
-                }
-                Err(error) => return Err(error.into()),
-            };
-            let version = topology.version().expect("a compiled topology has a version").to_owned();
-            TopologySource::Rust { version, layout: Box::new(layout) }
+        Origin::Compiled(held) => {
+            TopologySource::Rust { version: held.version.clone(), plan: held.plan.clone().into() }
         }
     };
-    Ok(Submission { consent, ..Submission::of(topology) })
+    Submission { consent, ..Submission::of(topology) }
 }
 
 impl Waiting {

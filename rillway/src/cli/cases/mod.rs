@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rillway_engine::Driver;
 use rillway_record::RecordLine;
-use rillway_topology::{Driver, Topology};
+use rillway_topology::Topology;
 
 use super::output::{self, counted, printable};
 use super::run::pipe;
@@ -59,7 +60,7 @@ fn problems(topology: &Topology, case: &Case) -> Result<Vec<String>> {
     let mut topics: Vec<String> = case.input.iter().map(|(_, record)| record.topic.to_string()).collect();
     topics.sort();
     topics.dedup();
-    let mut driver = Driver::new(topology, &topics)?;
+    let mut driver = Driver::new(&topology.plan_lockstep(&topics, false)?)?;
     let mut output: Vec<RecordLine> = Vec::new();
     let outcome = case.input.iter().try_for_each(|(line, record)| {
         let piped = pipe(&mut driver, record).map_err(|error| (line, format!("{error:#}")));

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rillway_engine::Program;
 use rillway_log::{Log, ProducerOptions};
+use rillway_plan::{SourceKind, TopicRole};
 use rillway_record::{Formats, Outbox, RawRecord, Route, check_topic, time};
-use rillway_topology::Plan;
-use rillway_topology::layout::{SourceKind, TopicRole};
 
 use super::replay::source_topic;
 use crate::cli::file_flags::FileFlags;
@@ -18,7 +18,7 @@ use crate::files::{self, Options, Source};
 const BATCH_BYTES: usize = 1 << 20;
 
 pub struct Inputs {
-    pub plan: Plan,
+    pub plan: Program,
     /// Tables without a timestamp, which are whole before any other record is processed.
     pub first: Vec<Input>,
     pub rest: Vec<Input>,
@@ -39,6 +39,7 @@ impl Inputs {
         let topics = Vec::from_iter(BTreeSet::from_iter(given.iter().map(|(topic, _)| *topic)));
         let plan =
             found.topology.plan_offline(partitions, &Vec::from_iter(topics.iter().map(|name| name.to_string())))?;
+        let plan = Program::link(&plan)?;
         let layout = plan.layout();
         topics.iter().try_for_each(|topic| source_topic(layout, topic).map(drop))?;
 
@@ -60,7 +61,7 @@ impl Inputs {
             };
             // A task takes its inputs in timestamp order, and tables first among equals.
             let timestamp = if is_first && any_timed { 0 } else { now };
-            let formats = topic.formats.clone().unwrap_or_default();
+            let formats = plan.formats_of(name);
             let input = Input { topic: name.into(), source, options, formats, timestamp };
             if is_first { &mut first } else { &mut rest }.push(input);
         }

@@ -58,7 +58,6 @@ impl Run {
         let printer = Printer::new(self.json, self.only_final);
         if let Some(path) = self.records {
             replay::replay(&found.topology, &Source(path), printer)?;
-            results::warn_of(&found.topology.sightings());
             print_notes(&notes);
             return Ok(());
         }

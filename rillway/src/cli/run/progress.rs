@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rillway_engine::runtime::input_ended;
 use rillway_log::Log;
+use rillway_plan::{Layout, TopicLayout};
 use rillway_proto::admin::{AdminClient, AppState};
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::input_ended;
-use rillway_topology::layout::{Layout, TopicLayout};
 
 use super::results::places;
 use crate::cli::progress;

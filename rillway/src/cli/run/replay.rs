@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result, ensure};
+use rillway_engine::Driver;
+use rillway_plan::{Layout, TopicLayout, TopicRole};
 use rillway_record::{RecordLine, did_you_mean};
-use rillway_topology::layout::{Layout, TopicLayout, TopicRole};
-use rillway_topology::{Driver, Topology};
+use rillway_topology::Topology;
 
-use super::results::{is_dead_letter, report_bad_records};
+use super::results::{is_dead_letter, report_bad_records, warn_of};
 use crate::cli::records::{self, Line, Printer};
 use crate::files::Source;
 
@@ -16,7 +17,7 @@ const MAX_TOPICS: usize = 10_000;
 
 pub fn replay(topology: &Topology, source: &Source, mut printer: Printer) -> Result<()> {
     let (copy, topics) = check_and_copy(source)?;
-    let mut driver = Driver::new(topology, &topics)?;
+    let mut driver = Driver::new(&topology.plan_lockstep(&topics, false)?)?;
     let mut timestamp = 0;
     for (line, number) in copy.split(b'\n').zip(1u64..) {
         let line = line?;
@@ -35,6 +36,7 @@ pub fn replay(topology: &Topology, source: &Source, mut printer: Printer) -> Res
     }
     printer.finish()?;
     report_bad_records([&driver.figures()]);
+    warn_of(&driver.program().sightings());
     Ok(())
 }
 
@@ -60,13 +62,13 @@ fn check_and_copy(source: &Source) -> Result<(impl BufRead, Vec<String>)> {
 fn pipe_line(driver: &mut Driver, line: &[u8], timestamp: &mut i64) -> Result<()> {
     let line = Line::parse(line, *timestamp, RecordLine::parse)?;
     let topic = source_topic(driver.layout(), line.topic())?;
-    let (name, record) = (topic.name.clone(), line.encode(&topic.formats.clone().unwrap_or_default())?);
+    let (name, record) = (topic.name.clone(), line.encode(&driver.program().formats_of(&topic.name))?);
     *timestamp = record.timestamp;
     Ok(record.with_raw(|raw| driver.pipe(&name, raw))?)
 }
 
 pub fn pipe(driver: &mut Driver, line: &RecordLine) -> Result<()> {
-    let formats = source_topic(driver.layout(), &line.topic)?.formats.clone().unwrap_or_default();
+    let formats = driver.program().formats_of(&source_topic(driver.layout(), &line.topic)?.name);
     Ok(records::encode(line, &formats)?.with_raw(|raw| driver.pipe(&line.topic, raw))?)
 }
 

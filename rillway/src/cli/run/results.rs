@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rillway_engine::Program;
+use rillway_engine::Sightings;
+use rillway_engine::runtime::Figures;
 use rillway_log::{ConsumerOptions, Log};
+use rillway_plan::{Layout, TopicRole};
 use rillway_record::{Offset, Partition, RecordLine, TopicPartition, is_internal_topic};
-use rillway_topology::layout::{Layout, TopicRole};
-use rillway_topology::{Figures, Plan, Sightings};
 
 use crate::cli::output::{self, counted};
 use crate::cli::records::Printer;
@@ -25,7 +27,7 @@ pub fn is_dead_letter(layout: &Layout, topic: &str) -> bool {
 /// `loaded` has where the files' own records end, in topics that are both input and sink.
 pub fn print_sinks(
     log: &dyn Log,
-    plan: &Plan,
+    plan: &Program,
     loaded: &BTreeMap<TopicPartition, Offset>,
     mut printer: Printer,
 ) -> Result<()> {

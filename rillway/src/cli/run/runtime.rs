@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
+use rillway_engine::Sightings;
+use rillway_engine::runtime::Figures;
 use rillway_log::{EmbeddedLog, Log, TopicSpec};
+use rillway_plan::{Layout, TopicRole};
 use rillway_proto::access::{Access, Token, Tokens};
 use rillway_proto::admin::AdminClient;
 use rillway_record::{Offset, TopicPartition};
-use rillway_topology::layout::{Layout, TopicRole};
-use rillway_topology::{Figures, Sightings};
 use rillway_worker::{LogSource, Worker, WorkerConfig};
 
 use super::creating_log::CreatingLog;
@@ -23,7 +24,7 @@ use crate::cli::admin::submission;
 use crate::cli::records::Printer;
 use crate::cli::servers::{ANY_LOOPBACK_PORT, Resources, bind};
 use crate::cli::signals::StopSignals;
-use crate::cli::topologies::Found;
+use crate::cli::topologies::{Found, Origin};
 use crate::cli::{in_background, progress};
 
 /// The worker cannot be lost without the coordinator, so even a long stall must move nothing.
@@ -88,7 +89,7 @@ impl<'a> Runtime<'a> {
         })
         .await?;
         let client = AdminClient::with([coordinator.address()], access.tokens.admin.first(), None)?;
-        let submitted = client.submit(&submission(found, &client, Default::default()).await?).await?;
+        let submitted = client.submit(&submission(found, Default::default())).await?;
         let layout = client.application(&submitted.application).await?.layout;
         Ok(Self { folder, found, resources, layout, log, coordinator, access, client })
     }
@@ -145,7 +146,11 @@ impl<'a> Runtime<'a> {
             rack: None,
             threads: self.resources.threads(1),
             memory: self.resources.memory,
-            topologies: Vec::from_iter(self.found.file.is_none().then(|| self.found.topology.clone())),
+            topologies: if let Origin::Compiled(held) = &self.found.origin {
+                vec![Held::clone(held)]
+            } else {
+                Vec::new()
+            },
             log: LogSource::Embedded {
                 log: Arc::new(CreatingLog(self.log.clone())),
                 key: self.coordinator.embedded_log_key().expect("it is on the embedded log"),

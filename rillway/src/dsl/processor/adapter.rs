@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
+use rillway_engine::processor::{Logic, Surroundings};
+use rillway_engine::runtime::Failure;
+use rillway_expr::Scope;
 use rillway_record::{DataError, Headers, Record};
-use rillway_topology::graph::Scope;
-use rillway_topology::graph::processor::{Logic, Surroundings};
-use rillway_topology::runtime::Failure;
 
 use super::{Context, Processor};
 use crate::dsl::closure::users;

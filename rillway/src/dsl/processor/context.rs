@@ -1,8 +1,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use rillway_topology::graph::processor::{self, Surroundings};
-use rillway_topology::runtime::{Failure, TaskError};
+use rillway_engine::processor::{self, Surroundings};
+use rillway_engine::runtime::{Failure, TaskError};
 
 use super::Processor;
 use super::adapter::{Punctuators, Write};

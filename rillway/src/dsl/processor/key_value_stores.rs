@@ -1,7 +1,8 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use rillway_topology::graph::processor::{Cursor, StoreKind};
+use rillway_engine::processor::Cursor;
+use rillway_topology::builder::StoreKind;
 
 use super::store::{Handle, store_type};
 use super::{Context, Processor};

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use rillway_topology::Mistake;
-use rillway_topology::graph::processor;
+use rillway_engine::processor::Make;
+use rillway_plan::Mistake;
 
 use super::adapter::{Adapter, Read, Write};
 use super::store::Handle;
@@ -188,13 +188,12 @@ impl<K: Key, V: Data> KStream<K, V> {
             };
             let stores = stores.iter().map(id).collect::<Result<_, _>>()?;
             let children = children.iter().map(ToString::to_string).collect();
-            builder.process(stream, processor::Processor { name, stores, children, changes_key, make })
+            let make = builder.closure(make);
+            builder.process(stream, (name, children), stores, changes_key, make)
         });
         std::array::from_fn(|index| KStream::of(outputs.then(|_, outputs| Ok(outputs[index]))))
     }
 }
-
-type Make = Arc<dyn Fn() -> Box<dyn processor::Logic> + Send + Sync>;
 
 fn adapted<P: Processor>(make: impl Fn() -> P + Send + Sync + 'static, read: Read<P>, write: Write<P>) -> Make {
     Arc::new(move || Box::new(Adapter { processor: make(), read, write, punctuators: Default::default() }))

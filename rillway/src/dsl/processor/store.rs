@@ -3,11 +3,11 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
+use rillway_engine::processor::{Cursor, Rows};
+use rillway_engine::runtime::Failure;
+use rillway_plan::{Mistake, StoreId};
 use rillway_record::{DataError, Value};
-use rillway_topology::Mistake;
-use rillway_topology::graph::StoreId;
-use rillway_topology::graph::processor::{Cursor, Rows, StoreKind};
-use rillway_topology::runtime::Failure;
+use rillway_topology::builder::StoreKind;
 
 use super::{Context, Processor};
 use crate::dsl::builder::StreamsBuilder;

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use rillway_record::{DataError, Value, WindowKind};
-use rillway_topology::graph::processor::StoreKind;
+use rillway_topology::builder::StoreKind;
 
 use super::store::{Handle, store_type};
 use super::{Context, Processor};

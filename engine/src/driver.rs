@@ -1,0 +1,382 @@
+//! Runs a topology on one thread and one partition, with no log beneath it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rillway_plan::{Layout, Plan, TopicRole};
+use rillway_record::{
+    DataError, Formats, Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, TopicPartition, Value,
+    did_you_mean,
+};
+use rillway_state::{Checkpoint, MemoryShelf, Shelf};
+
+use crate::query::StoreReader;
+use crate::runtime::Program;
+use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
+
+/// The most records that one piped record may send round the application's own topics.
+const MAX_ECHOES: usize = 1_000_000;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum DriverError {
+    #[error(transparent)]
+    Task(#[from] TaskError),
+    #[error(transparent)]
+    Data(#[from] DataError),
+}
+
+/// How [`Driver::pipe_together`] cuts its work up. None of it may change a final result.
+#[derive(Debug, Clone, Copy)]
+pub struct Batching {
+    pub records: usize,
+    pub batches_per_commit: usize,
+    /// After each commit the task is built anew from what was committed.
+    pub restarts: bool,
+}
+
+/// As Kafka Streams' test driver, it processes each record to the end before the next.
+pub struct Driver {
+    plan: Program,
+    cached: bool,
+    /// Each holds exactly the replay of its store's changelog.
+    shelves: Vec<Arc<dyn Shelf>>,
+    tasks: Vec<Running>,
+    /// Records that await their task, each with its turn among all such.
+    queues: BTreeMap<Arc<str>, Queue>,
+    turns: u64,
+    output: Vec<Outbox>,
+    /// Those of tasks that have been replaced.
+    earlier_figures: Vec<Figures>,
+    wall_time: i64,
+    /// The present is this far ahead of `wall_time`.
+    present_offset: i64,
+    /// The users' topics that will get no more records.
+    closed: BTreeSet<String>,
+}
+
+struct Running {
+    task: Task,
+    hosts: Vec<Host>,
+    inputs: Vec<TopicPartition>,
+    committed: Vec<Resume>,
+}
+
+#[derive(Default)]
+struct Queue {
+    records: VecDeque<(u64, RecordBuffer)>,
+    end: Offset,
+}
+
+impl Driver {
+    /// For a plan that was made to run in lockstep.
+    pub fn new(plan: &Plan) -> Result<Self, DriverError> {
+        let (cached, plan) = (plan.logical.settings.cache > 0, Program::link(plan).map_err(DataError::new)?);
+        let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
+        let (tasks, queues, output, earlier_figures) = Default::default();
+        let (turns, wall_time, present_offset) = (0, 0, rillway_record::time::now());
+        let mut driver = Self {
+            plan,
+            cached,
+            shelves,
+            tasks,
+            queues,
+            turns,
+            output,
+            earlier_figures,
+            wall_time,
+            present_offset,
+            closed: BTreeSet::new(),
+        };
+        for index in 0..driver.layout().sub_topologies.len() {
+            let inputs = driver.plan.inputs(index, Partition(0));
+            driver.queues.extend(inputs.iter().map(|input| (input.topic.clone(), Queue::default())));
+            driver.tasks.push(driver.start(index, vec![Resume::default(); inputs.len()])?);
+        }
+        driver.advance_wall_clock(0).map(|()| driver)
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.plan
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.plan.layout()
+    }
+
+    fn start(&self, index: usize, committed: Vec<Resume>) -> Result<Running, TaskError> {
+        let (mut task, hosts) = Task::new(TaskSetup {
+            plan: &self.plan,
+            sub_topology: index,
+            partition: Partition(0),
+            resume: committed.clone(),
+            shelf: &|store| self.shelves[store].clone(),
+            cached: self.cached,
+            now: self.wall_time,
+        })?;
+        task.shift_present(self.present_offset);
+        Ok(Running { task, hosts, inputs: self.plan.inputs(index, Partition(0)), committed })
+    }
+
+    /// Processes one record, and all that it leads to. After an error, the driver is of no use.
+    pub fn pipe(&mut self, topic: &str, record: RawRecord<'_>) -> Result<(), DriverError> {
+        self.accept(topic, record)?;
+        self.drain_one_by_one()
+    }
+
+    /// Lets all the records arrive at once, so that each task takes them in timestamp order.
+    pub fn pipe_together(&mut self, records: &[(&str, RawRecord<'_>)], batching: Batching) -> Result<(), DriverError> {
+        records.iter().try_for_each(|(topic, record)| self.accept(topic, *record))?;
+        let mut sweeps = 0..MAX_ECHOES;
+        while self.queues.values().any(|queue| !queue.records.is_empty()) {
+            sweeps.next().ok_or_else(endless)?;
+            (0..self.tasks.len()).try_for_each(|index| self.drain_task(index, batching))?;
+        }
+        Ok(())
+    }
+
+    /// Sets the time that `max_future` and `close_after_silence` compare timestamps with. It starts as
+    /// the real time, and moves with the wall clock.
+    pub fn set_present(&mut self, timestamp: i64) {
+        self.present_offset = timestamp - self.wall_time;
+        self.tasks.iter_mut().for_each(|running| running.task.shift_present(self.present_offset));
+    }
+
+    /// Moves the wall clock, which starts at 0, and runs the punctuators that fall due.
+    pub fn advance_wall_clock(&mut self, millis: i64) -> Result<(), DriverError> {
+        self.wall_time += millis;
+        for index in 0..self.tasks.len() {
+            // An input that has had no record yet is silent too.
+            self.feed(index, |_| 0);
+            self.run_batch(index, 1)?;
+            self.commit(index)?;
+        }
+        self.drain_one_by_one()
+    }
+
+    /// Ends the input, which closes every window, as the end of the files does under `run --input`.
+    pub fn close(&mut self) -> Result<(), DriverError> {
+        let plan = self.plan.clone();
+        let (read_back, others): (Vec<_>, Vec<_>) = plan
+            .layout()
+            .topics
+            .iter()
+            .filter(|it| !it.role.is_internal())
+            .partition(|it| it.role == TopicRole::Through);
+        self.closed.extend(others.into_iter().map(|topic| topic.name.clone()));
+        self.advance_wall_clock(0)?;
+        // The layout lists each of these after those that feed it.
+        read_back.into_iter().try_for_each(|topic| {
+            self.closed.insert(topic.name.clone());
+            self.advance_wall_clock(0)
+        })
+    }
+
+    /// What has reached users' topics since the last call, dead letters included.
+    pub fn take_output(&mut self) -> Vec<RecordLine> {
+        let mut lines = Vec::new();
+        for outbox in self.take_raw_output() {
+            let formats: Vec<Formats> = outbox.topics().iter().map(|topic| self.plan.formats_of(topic)).collect();
+            lines.extend(
+                outbox
+                    .iter()
+                    .map(|(topic, _, raw)| RecordLine::from_raw(&outbox.topics()[topic], raw, &formats[topic])),
+            );
+        }
+        lines
+    }
+
+    /// [`Driver::take_output`] as bytes.
+    pub fn take_raw_output(&mut self) -> Vec<Outbox> {
+        std::mem::take(&mut self.output)
+    }
+
+    /// All of a store's rows, in key order.
+    pub fn store(&self, name: &str) -> Result<Vec<RecordLine>, DriverError> {
+        self.store_rows(name, None)
+    }
+
+    pub fn store_rows(&self, name: &str, keys: Option<&[Value]>) -> Result<Vec<RecordLine>, DriverError> {
+        let names = || self.layout().stores.iter().map(|store| store.name.as_str());
+        let unknown = || DataError::new(format_args!("there is no store `{name}`{}", did_you_mean(name, names())));
+        let index = names().position(|known| known == name).ok_or_else(unknown)?;
+        Ok(StoreReader::new(&self.plan, index, self.shelves[index].clone()).rows(keys)?)
+    }
+
+    /// Each node that holds results back, with the event time at which its first leaves.
+    pub fn pending(&self) -> Result<Vec<(String, i64)>, DriverError> {
+        let mut pending = Vec::new();
+        for (running, part) in self.tasks.iter().zip(&self.layout().sub_topologies) {
+            pending.extend(running.task.pending()?.iter().map(|held| (part.nodes[held.node].name.clone(), held.until)));
+        }
+        Ok(pending)
+    }
+
+    pub fn figures(&self) -> Figures {
+        let mut total = Figures::default();
+        for figures in
+            self.earlier_figures.iter().cloned().chain(self.tasks.iter().map(|running| running.task.figures()))
+        {
+            total.processed += figures.processed;
+            total.skipped += figures.skipped;
+            total.dead_lettered += figures.dead_lettered;
+            figures.dropped.into_iter().for_each(|(reason, count)| *total.dropped.entry(reason).or_default() += count);
+            total.last_error = figures.last_error.or(total.last_error);
+        }
+        total
+    }
+
+    fn accept(&mut self, topic: &str, record: RawRecord<'_>) -> Result<(), DriverError> {
+        let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. } | TopicRole::Through);
+        let inputs =
+            || self.layout().topics.iter().filter(|known| is_input(&known.role)).map(|known| known.name.as_str());
+        if inputs().all(|name| name != topic) {
+            return Err(DataError::new(format_args!(
+                "the topology does not read `{topic}`{}",
+                did_you_mean(topic, inputs())
+            ))
+            .into());
+        }
+        self.enqueue(topic, record)
+    }
+
+    fn enqueue(&mut self, topic: &str, record: RawRecord<'_>) -> Result<(), DriverError> {
+        let mut buffer = RecordBuffer::default();
+        buffer.push(self.queues.get(topic).map_or(Offset(0), |queue| queue.end), record);
+        let globals = GlobalTables(self.plan.clone());
+        for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
+            let (changes, skipped) = globals.changes(store, &buffer)?;
+            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
+            self.earlier_figures.extend(skipped.iter().map(|error| Figures {
+                skipped: 1,
+                last_error: Some(error.to_string()),
+                ..Figures::default()
+            }));
+            self.tasks
+                .iter_mut()
+                .for_each(|running| running.task.reread_global_table(store, self.shelves[store].clone()));
+        }
+        if let Some(queue) = self.queues.get_mut(topic) {
+            (self.turns, queue.end) = (self.turns + 1, queue.end.next());
+            queue.records.push_back((self.turns, buffer));
+        }
+        Ok(())
+    }
+
+    fn drain_one_by_one(&mut self) -> Result<(), DriverError> {
+        for _ in 0..MAX_ECHOES {
+            let heads = self.queues.iter().filter_map(|(topic, queue)| {
+                queue.records.front().map(|(turn, head)| (head.get(0).1.timestamp, *turn, topic))
+            });
+            let Some(topic) = heads.min().map(|(.., topic)| topic.clone()) else { return Ok(()) };
+            let reads_it = |running: &Running| running.inputs.iter().any(|input| input.topic == topic);
+            let index = self.tasks.iter().position(reads_it).expect("a queue has a reader");
+            self.feed(index, |name| usize::from(*name == *topic));
+            self.run_batch(index, 1)?;
+            self.commit(index)?;
+        }
+        Err(endless())
+    }
+
+    fn drain_task(&mut self, index: usize, batching: Batching) -> Result<(), DriverError> {
+        let fed = self.feed(index, |_| usize::MAX);
+        for batch in 1.. {
+            let ran = self.run_batch(index, batching.records)?;
+            if !ran || batch % batching.batches_per_commit == 0 {
+                self.commit(index)?;
+                if batching.restarts {
+                    self.restart(index, &fed)?;
+                }
+            }
+            if !ran {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the task up to `count` queued records of each topic.
+    fn feed(&mut self, index: usize, count: impl Fn(&str) -> usize) -> Vec<RecordBuffer> {
+        let mut fed = Vec::new();
+        for input in &self.tasks[index].inputs {
+            let queue = &mut self.queues.get_mut(&input.topic).expect("an input has a queue").records;
+            let mut records = RecordBuffer::default();
+            for (_, queued) in queue.drain(..count(&input.topic).min(queue.len())) {
+                queued.iter().for_each(|(offset, record)| records.push(*offset, record));
+            }
+            fed.push(records);
+        }
+        self.deliver(index, &fed);
+        fed
+    }
+
+    /// Skips the records that the task has committed.
+    fn deliver(&mut self, index: usize, fed: &[RecordBuffer]) {
+        let Running { task, inputs, .. } = &mut self.tasks[index];
+        for (input, all) in fed.iter().enumerate() {
+            let closed = self.closed.contains(&*inputs[input].topic);
+            let mut arrival = Arrival { position: task.offset(input), at_end: true, closed, ..Arrival::default() };
+            for (offset, record) in all.iter().filter(|(offset, _)| **offset >= task.offset(input)) {
+                arrival.records.push(*offset, record);
+                arrival.position = offset.next();
+            }
+            task.feed(input, arrival, self.wall_time);
+        }
+    }
+
+    fn restart(&mut self, index: usize, fed: &[RecordBuffer]) -> Result<(), DriverError> {
+        self.earlier_figures.push(self.tasks[index].task.figures());
+        self.tasks[index] = self.start(index, self.tasks[index].committed.clone())?;
+        self.run_batch(index, 1)?;
+        self.deliver(index, fed);
+        Ok(())
+    }
+
+    /// Says whether there was anything to run.
+    fn run_batch(&mut self, index: usize, records: usize) -> Result<bool, DriverError> {
+        let Some(deliveries) = self.tasks[index].task.begin(records, self.wall_time) else { return Ok(false) };
+        self.run(index, deliveries).map(|()| true)
+    }
+
+    fn run(&mut self, index: usize, mut deliveries: Vec<(usize, Delivery)>) -> Result<(), DriverError> {
+        let Running { task, hosts, .. } = &mut self.tasks[index];
+        while let Some((host, delivery)) = deliveries.pop() {
+            let onward = hosts[host].receive(delivery).unwrap_or_default();
+            deliveries.extend(hosts[host].children().zip(onward));
+        }
+        let (sent, mut shown) = (task.finish()?, Outbox::default());
+        for (topic, route, record) in sent.iter() {
+            let topic = &sent.topics()[topic];
+            self.enqueue(topic, record)?;
+            if self.layout().topic(topic).is_none_or(|known| !known.role.is_internal()) {
+                shown.push(topic, route, record);
+            }
+        }
+        self.output.extend((!shown.is_empty()).then_some(shown));
+        Ok(())
+    }
+
+    fn commit(&mut self, index: usize) -> Result<(), DriverError> {
+        self.commit_once(index)?;
+        while self.tasks[index].task.has_backlog() {
+            self.commit_once(index)?;
+        }
+        Ok(())
+    }
+
+    fn commit_once(&mut self, index: usize) -> Result<(), DriverError> {
+        let flush = self.tasks[index].task.begin_flush(self.wall_time);
+        self.run(index, flush)?;
+        let running = &mut self.tasks[index];
+        let sealed = running.task.seal("driver")?;
+        for (store, generation, changes) in sealed.changes {
+            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
+            running.task.settle(store, generation);
+        }
+        running.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
+        Ok(())
+    }
+}
+
+fn endless() -> DriverError {
+    DataError::new(format_args!("the topology feeds itself without end: over {MAX_ECHOES} records went round")).into()
+}

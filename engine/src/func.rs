@@ -1,0 +1,37 @@
+//! Logic that is ready to be called.
+
+use std::sync::Arc;
+
+use rillway_expr::Scope;
+use rillway_record::DataError;
+
+type Body<T> = dyn Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync;
+
+/// A formula that has been linked, or a user's closure. Clones share it.
+pub struct Func<T>(Arc<Body<T>>);
+
+impl<T> Func<T> {
+    pub fn new(body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(body))
+    }
+
+    #[inline]
+    pub fn call(&self, scope: &Scope<'_>) -> Result<T, DataError> {
+        (self.0)(scope)
+    }
+}
+
+impl<T> Clone for Func<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Runs user code, and turns its panic into an error of the record in hand.
+#[inline]
+pub(crate) fn guarded<T, E: From<DataError>>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        Err(DataError::new(format_args!("panicked: {}", text.unwrap_or("no message"))).into())
+    })
+}

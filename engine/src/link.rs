@@ -1,0 +1,88 @@
+//! Builds all that a plan needs to run, and decides nothing.
+
+use std::sync::Arc;
+
+use rillway_plan::{Fold, Formula, Mistake, Op, Plan, PlannedNode, Reads, SinkTopic, StoreId};
+
+use crate::linker::Linker;
+use crate::operators;
+use crate::runtime::{InputOrigin, InputPlan, Linked, Node, Program, StoreDef, SubTopology, View};
+
+impl Program {
+    /// It fails if the plan names a closure that it [was not given](Plan::with_code_of).
+    pub fn link(plan: &Plan) -> Result<Self, Mistake> {
+        let link = &mut Linker::new(&plan.logical.graph.code);
+        let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
+        let part = |planned: &rillway_plan::SubTopology| SubTopology {
+            nodes: planned.nodes.iter().map(|it| node(it, plan, link)).collect(),
+            inputs: planned.inputs.iter().map(|it| input(it, &planned.nodes[it.node], link)).collect(),
+            planned: planned.clone(),
+        };
+        let sub_topologies = plan.sub_topologies.iter().map(part).collect();
+        let of_topics =
+            plan.topics.iter().map(|it| (it.name.clone(), it.formats.as_ref().map(|own| link.formats(own, &it.name))));
+        let formats = of_topics.collect();
+        let mut sinks = plan.nodes().filter_map(|node| node.step.sink());
+        let computed =
+            sinks.find(|it| matches!(it.topic, SinkTopic::Computed(_))).map(|it| link.formats(&it.formats, ""));
+        let (fields, watches) = (plan.logical.graph.fields[..].into(), std::mem::take(&mut link.watches));
+        let linked = Linked { plan: plan.clone(), sub_topologies, stores, fields, formats, computed, watches };
+        link.failure.take().map_or(Ok(Self(Arc::new(linked))), Err)
+    }
+}
+
+/// Watches name the source or pipeline that a node belongs to.
+fn enter(node: &PlannedNode, link: &mut Linker<'_>) {
+    link.watches.place = node.name.split('/').next().map(String::from);
+}
+
+fn node(planned: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Node {
+    enter(planned, link);
+    let mut view = |view: &rillway_plan::View| View {
+        store: view.store,
+        transforms: view.transforms.iter().map(|it| link.unwatched(|link| operators::transform(it, link))).collect(),
+    };
+    let views = planned.views.iter().map(|it| it.as_ref().map(&mut view)).collect();
+    // The task asks the registry for these before it reads a record, and the operator must have the same ones.
+    let written = match planned.step.op() {
+        Op::Sink(sink) | Op::Encode { sink, .. } if let SinkTopic::Named(topic) = &sink.topic => {
+            Some(link.formats(&sink.formats, topic))
+        }
+        _ => None,
+    };
+    Node {
+        make: operators::factory(planned, written.clone(), plan, link),
+        views,
+        fits_keys_to: planned.fits_keys_to.as_ref().map(|format| link.format(format)),
+        written,
+        planned: planned.clone(),
+    }
+}
+
+fn input(planned: &rillway_plan::InputPlan, node: &PlannedNode, link: &mut Linker<'_>) -> InputPlan {
+    enter(node, link);
+    let origin = match &node.reads {
+        Some(Reads::Topics { source, .. }) => InputOrigin::User(link.source(source, &planned.topic)),
+        _ => InputOrigin::Repartition { upstream_tasks: planned.upstream_tasks.unwrap_or(0) },
+    };
+    InputPlan { planned: planned.clone(), origin }
+}
+
+fn store(plan: &Plan, id: StoreId, link: &mut Linker<'_>) -> StoreDef {
+    let planned = &plan.stores[id.0];
+    let (mut present, mut finals, mut settles) = (None, None, false);
+    match plan.writer_of(id).map(|(_, step)| step.op()) {
+        Some(Op::Aggregate(aggregate)) => {
+            if let Fold::Fields(fields) = &aggregate.fold {
+                present = Some(link.value(&Formula::Results(fields.clone())));
+            }
+            finals = aggregate.windows.map(|kept| kept.windows).filter(|windows| windows.finals_only);
+            settles = aggregate.windows.is_some();
+        }
+        Some(Op::JoinTables(joined) | Op::Resolve(joined)) => settles = joined.settles_after.is_some(),
+        _ => {}
+    }
+    let global = planned.global.as_ref().map(|source| link.source(source, &source.topics.to_string()));
+    let key_format = planned.key_format().map(|format| link.format(format));
+    StoreDef { name: planned.name().clone(), shape: planned.shape.into(), present, finals, settles, key_format, global }
+}

@@ -1,0 +1,148 @@
+//! Turns the formulas and formats of a plan into code.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use rillway_expr::Scope;
+use rillway_plan::{Closure, Code, Formula, Mistake, Pair};
+use rillway_record::{CustomFormat, DataError, FieldNames, FieldValues, Format, Formats, Object, Value};
+use rillway_schema::{EnvelopeReader, usable};
+
+use crate::func::{Func, guarded};
+use crate::source::Source;
+use crate::watch::Watches;
+
+/// What it cannot link fails when it is called, so that callers need to check only once, at the end.
+pub(crate) struct Linker<'a> {
+    code: &'a Code,
+    pub watches: Watches,
+    pub failure: Option<Mistake>,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(code: &'a Code) -> Self {
+        Self { code, watches: Watches::default(), failure: None }
+    }
+
+    fn noting<T>(&mut self, outcome: Result<T, Mistake>) -> Option<T> {
+        outcome.map_err(|mistake| self.failure.get_or_insert(mistake)).ok()
+    }
+
+    pub fn code<T: Any + Clone>(&mut self, name: &str) -> Option<T> {
+        self.noting(self.code.get(name))
+    }
+
+    pub fn closure<T: 'static>(&mut self, Closure(name): &Closure) -> Func<T> {
+        self.code(name).unwrap_or_else(|| Func::new(|_| Err(DataError::new("its closure is missing"))))
+    }
+
+    pub fn value(&mut self, formula: &Formula) -> Func<Value> {
+        match formula {
+            Formula::Sql(expr) => {
+                let (expr, watches) = (expr.clone(), self.watches.fields(expr.paths()));
+                Func::new(move |scope| expr.eval(watches.observe(scope)))
+            }
+            Formula::Closure(closure) => self.closure(closure),
+            Formula::List(items) => {
+                let items: Vec<_> = items.iter().map(|item| self.value(item)).collect();
+                Func::new(move |scope| items.iter().map(|it| it.call(scope)).collect::<Result<_, _>>().map(Value::List))
+            }
+            Formula::Object(fields) => {
+                let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
+                let fields: Vec<_> = fields.iter().map(|(_, field)| self.value(field)).collect();
+                Func::new(move |scope| {
+                    let mut values = FieldValues::with_capacity(fields.len());
+                    for field in &fields {
+                        values.push(field.call(scope)?);
+                    }
+                    Ok(Object::of_values(names.clone(), values).into())
+                })
+            }
+            Formula::UnlessTombstone(inner) => {
+                let inner = self.value(inner);
+                Func::new(move |scope| if scope.value.is_null() { Ok(Value::Null) } else { inner.call(scope) })
+            }
+            Formula::Results(fields) => {
+                let fields = fields.clone();
+                Func::new(move |scope| fields.finish(scope.value))
+            }
+            Formula::Not(_) | Formula::Any(_) => {
+                let holds = self.condition(formula);
+                Func::new(move |scope| holds.call(scope).map(Value::Bool))
+            }
+        }
+    }
+
+    pub fn condition(&mut self, formula: &Formula) -> Func<bool> {
+        match formula {
+            Formula::Sql(expr) => {
+                let (expr, watches) = (expr.clone(), self.watches.fields(expr.paths()));
+                Func::new(move |scope| expr.test(watches.observe(scope)))
+            }
+            Formula::Closure(closure) => self.closure(closure),
+            Formula::Not(inner) => {
+                let inner = self.condition(inner);
+                Func::new(move |scope| Ok(!inner.call(scope)?))
+            }
+            Formula::Any(conditions) => {
+                let all: Vec<_> = conditions.iter().map(|it| self.unwatched(|link| link.condition(it))).collect();
+                let passes = |it: &Func<bool>, scope: &Scope<'_>| guarded(|| it.call(scope)).unwrap_or(true);
+                Func::new(move |scope| Ok(all.iter().any(|it| passes(it, scope))))
+            }
+            _ => Func::new(|_| Err(DataError::new("it is not a condition"))),
+        }
+    }
+
+    /// For a formula that gives a list. NULL is an empty one.
+    pub fn items(&mut self, formula: &Formula) -> Func<Vec<Value>> {
+        if let Formula::Closure(closure) = formula {
+            return self.closure(closure);
+        }
+        let (list, formula) = (self.value(formula), formula.clone());
+        Func::new(move |scope| match list.call(scope)? {
+            Value::List(items) => Ok(items.to_vec()),
+            Value::Null => Ok(Vec::new()),
+            other => Err(DataError::new(format_args!("`{formula}` must give a list, not {}", other.describe()))),
+        })
+    }
+
+    pub fn pair(&mut self, pair: &Pair) -> Func<(Value, Value)> {
+        match pair {
+            Pair::Closure(closure) => self.closure(closure),
+            Pair::Of { key, value } => {
+                let (key, value) = (self.value(key), self.value(value));
+                Func::new(move |scope| Ok((key.call(scope)?, value.call(scope)?)))
+            }
+        }
+    }
+
+    /// For a second use of formulas, whose own step reports their missing fields.
+    pub fn unwatched<T>(&mut self, link: impl FnOnce(&mut Self) -> T) -> T {
+        let place = self.watches.place.take();
+        let linked = link(self);
+        self.watches.place = place;
+        linked
+    }
+
+    /// Enough to hash and fit keys. A format with a schema stays a mere declaration.
+    pub fn format(&mut self, format: &Format) -> Format {
+        let reference = if let Format::Custom(custom) = format { custom.reference() } else { None };
+        reference.and_then(|name| self.code::<Arc<dyn CustomFormat>>(name)).map_or(format.clone(), Format::Custom)
+    }
+
+    pub fn formats(&mut self, Formats { key, value, window }: &Formats, topic: &str) -> Formats {
+        usable(Formats { key: self.format(key), value: self.format(value), window: *window }, topic)
+    }
+
+    pub fn source(&mut self, source: &rillway_plan::Source, topic: &str) -> Source {
+        let formats = self.formats(&source.formats, topic);
+        let envelope = source.envelope.map(|it| EnvelopeReader::new(it, &formats).map_err(Mistake::new));
+        Source {
+            topic: topic.into(),
+            envelope: envelope.and_then(|it| self.noting(it)).map(|reader| reader.for_topic(topic)),
+            formats,
+            timestamp: source.timestamp.as_ref().map(|formula| (self.value(formula), formula.clone())),
+            check: source.check.as_ref().map(|check| self.closure(check)),
+        }
+    }
+}

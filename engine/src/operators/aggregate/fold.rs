@@ -1,0 +1,195 @@
+use rillway_expr::{Aggregation, Scope};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
+use rillway_state::Store;
+
+use super::multisets::{self, with_multisets};
+use crate::func::Func;
+use crate::linker::Linker;
+use crate::runtime::{Context, Failure};
+use crate::watch::FieldWatches;
+
+/// A [planned fold](rillway_plan::Fold), linked.
+#[derive(Clone, Default)]
+pub(super) struct Fold {
+    /// Without it, the first value is the state, as in `reduce`.
+    init: Option<Func<Value>>,
+    /// One for each input.
+    add: Vec<Func<Value>>,
+    subtract: Option<Func<Value>>,
+    merge: Option<Func<Value>>,
+    pub fields: Option<(Aggregation, FieldWatches)>,
+}
+
+impl Fold {
+    pub fn new(planned: &rillway_plan::Fold, of_table: bool, link: &mut Linker<'_>) -> Self {
+        let mut optional = |formula: &Option<_>| formula.as_ref().map(|formula| link.value(formula));
+        match planned {
+            rillway_plan::Fold::Count => Self::count(),
+            rillway_plan::Fold::Reduce { add, subtract } => {
+                let (subtract, add) = (optional(subtract), link.value(add));
+                let adder = add.clone();
+                let merge =
+                    Func::new(move |scope| adder.call(&Scope { acc: scope.left, value: scope.right, ..*scope }));
+                Self { add: vec![add], subtract, merge: Some(merge), ..Self::default() }
+            }
+            rillway_plan::Fold::Custom { init, add, subtract, merge, .. } => Self {
+                subtract: optional(subtract),
+                merge: optional(merge),
+                init: Some(link.value(init)),
+                add: add.iter().map(|add| link.value(add)).collect(),
+                fields: None,
+            },
+            rillway_plan::Fold::Fields(it) => Self::fields(it, link.watches.fields(&it.paths()), of_table),
+        }
+    }
+
+    fn count() -> Self {
+        fn number(state: &Value) -> Result<i64, DataError> {
+            if let Value::Int(count) = state {
+                Ok(*count)
+            } else {
+                Err(DataError::new("the stored count is not a number"))
+            }
+        }
+        Self {
+            init: Some(Func::new(|_| Ok(Value::Int(0)))),
+            add: vec![Func::new(|scope| Ok(Value::Int(number(scope.acc)? + 1)))],
+            subtract: Some(Func::new(|scope| Ok(Value::Int(number(scope.acc)? - 1)))),
+            merge: Some(Func::new(|scope| Ok(Value::Int(number(scope.left)? + number(scope.right)?)))),
+            fields: None,
+        }
+    }
+
+    /// A group of a table goes with its last row.
+    fn fields(aggregation: &Aggregation, watches: FieldWatches, of_table: bool) -> Self {
+        let [adding, subtracting, merging] = [(); 3].map(|()| aggregation.clone());
+        let (initial, watching) =
+            (if of_table { aggregation.init_group() } else { aggregation.init() }, watches.clone());
+        Self {
+            init: Some(Func::new(move |_| Ok(initial.clone()))),
+            add: vec![Func::new(move |scope| adding.add(scope.acc, watching.observe(scope)))],
+            subtract: Some(Func::new(move |scope| {
+                let rest = subtracting.subtract(scope.acc, scope)?;
+                Ok(if subtracting.is_empty(&rest)? { Value::Null } else { rest })
+            })),
+            merge: Some(Func::new(move |scope| merging.merge(scope.left, scope.right))),
+            fields: Some((aggregation.clone(), watches)),
+        }
+    }
+
+    /// Its fields, if their states can have entries in the store.
+    #[inline]
+    pub(super) fn with_multisets(&self) -> Option<&Aggregation> {
+        self.fields.as_ref().map(|(fields, _)| fields).filter(|fields| fields.has_multisets())
+    }
+
+    /// For a state that is whole by itself, and in no store.
+    #[inline]
+    pub(super) fn add_to_partial(&self, port: usize, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        let add = |acc: &Value| self.add[port].call(&Scope { acc, ..scope });
+        self.storable(match &self.init {
+            _ if !state.is_null() => add(state)?,
+            Some(init) => add(&init.call(&scope)?)?,
+            None => scope.value.clone(),
+        })
+    }
+
+    /// `state` is that of a row with `key` in the node's store, as in all that follows. The result takes over
+    /// its entries there, so it must replace the row.
+    #[inline]
+    pub(super) fn add(
+        &self,
+        key: &[u8],
+        state: &Value,
+        scope: Scope<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<Value, Failure> {
+        let Some(fields) = self.with_multisets() else { return Ok(self.add_to_partial(cx.port(), state, scope)?) };
+        self.fields.iter().for_each(|(_, watches)| _ = watches.observe(&scope));
+        let state = self.or_initial(state, scope)?;
+        with_multisets(cx.store(), key, |multisets| self.storable(fields.add_in(&state, &scope, multisets)?))
+    }
+
+    pub(super) fn add_partial(
+        &self,
+        key: &[u8],
+        state: &Value,
+        partial: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        Ok(self.storable(self.merge(key, state, partial, scope, store)?)?)
+    }
+
+    pub(super) fn subtract(
+        &self,
+        key: &[u8],
+        state: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        let subtract = self.subtract.as_ref().expect("the builder demands it of a grouped table");
+        let rest = match self.with_multisets() {
+            None => subtract.call(&Scope { acc: state, ..scope })?,
+            Some(fields) => with_multisets(store, key, |multisets| {
+                let rest = fields.subtract_in(state, &scope, multisets)?;
+                if fields.is_empty(&rest)? { fields.release(&rest, multisets).map(|()| Value::Null) } else { Ok(rest) }
+            })?,
+        };
+        Ok(self.storable(rest)?)
+    }
+
+    /// The result takes over the entries of both.
+    pub(super) fn merge(
+        &self,
+        key: &[u8],
+        earlier: &Value,
+        later: &Value,
+        scope: Scope<'_>,
+        store: &mut Store,
+    ) -> Result<Value, Failure> {
+        let (merge, left) =
+            (self.merge.as_ref().expect("the builder demands it of sessions"), self.or_initial(earlier, scope)?);
+        match self.with_multisets() {
+            Some(fields) => with_multisets(store, key, |multisets| fields.merge_in(&left, later, multisets)),
+            None if earlier.is_null() && self.init.is_none() => Ok(later.clone()),
+            None => Ok(merge.call(&Scope { left: &left, right: later, ..scope })?),
+        }
+    }
+
+    /// An equal state, for another row of the key.
+    pub(super) fn copy(&self, key: &[u8], state: &Value, store: &mut Store) -> Result<Value, Failure> {
+        match self.with_multisets().filter(|_| !state.is_null()) {
+            Some(fields) => with_multisets(store, key, |multisets| fields.copy_in(state, multisets)),
+            None => Ok(state.clone()),
+        }
+    }
+
+    /// Before a commit, frees the entries of rows that are gone.
+    pub(super) fn end_batch(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if cx.precedes_commit() && self.with_multisets().is_some() { multisets::sweep(cx) } else { Ok(()) }
+    }
+
+    fn or_initial(&self, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
+        self.init.as_ref().filter(|_| state.is_null()).map_or_else(|| Ok(state.clone()), |init| init.call(&scope))
+    }
+
+    /// A state that outgrows the changelog is the fault of the record that grew it, not of a later commit.
+    #[inline]
+    fn storable(&self, state: Value) -> Result<Value, DataError> {
+        const LIMIT: usize = MAX_RECORD_BYTES - 10_000;
+        let may_nest = self.fields.is_none()
+            && (matches!(&state, Value::List(_)) || matches!(&state, Value::Object(o) if o.json().is_none()));
+        if may_nest || state.footprint() > LIMIT / 2 {
+            let mut bytes = Vec::new();
+            write_value(&state, &mut bytes).map_err(|error| error.within("the aggregate"))?;
+            if bytes.len() > LIMIT {
+                return Err(DataError::new(format_args!(
+                    "the aggregate would take {} bytes, and the limit is {LIMIT}",
+                    bytes.len()
+                )));
+            }
+        }
+        Ok(state)
+    }
+}

@@ -1,0 +1,215 @@
+use rillway_plan::{Grace, JoinWindow};
+use rillway_record::key::KeyBytes;
+use rillway_record::key::{self, ordered};
+use rillway_record::{Reader, Record, Value};
+use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
+
+use super::{Join, JoinType, both};
+use crate::linker::Linker;
+use crate::operators::held;
+use crate::runtime::{Change, Context, END_OF_TIME, Failure, Operator};
+use crate::watch::JoinWatch;
+
+/// Records without a partner so far, each due at the last instant at which one could lie.
+const UNMATCHED: Timers = Timers(Space::Pending);
+
+#[derive(Clone, Copy)]
+struct Side {
+    is_left: bool,
+    /// Its records leave even without a partner.
+    is_outer: bool,
+    /// How far its records look back, and ahead, in the other side.
+    back: i64,
+    ahead: i64,
+    /// A row's slot has the record's timestamp, and its own timestamp is the record's stamp.
+    records: Timeline,
+    /// The latest timestamp in `records`.
+    newest: Cell,
+}
+
+impl Side {
+    /// They sort in the order in which unmatched records leave.
+    fn timer_id(self, key: &[u8], slot: Slot, stamp: i64) -> Vec<u8> {
+        [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie), &ordered(stamp)].concat()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct StreamStreamJoin {
+    join: Join,
+    watch: JoinWatch,
+    sides: [Side; 2],
+    grace: Grace,
+    retention: i64,
+    /// Both inputs are one stream, so what the left side stores serves the right too.
+    stores_once: bool,
+}
+
+impl StreamStreamJoin {
+    pub fn new(join: &rillway_plan::Join, window: JoinWindow, stores_once: bool, link: &mut Linker<'_>) -> Self {
+        let JoinWindow { before, after, grace } = window;
+        // A record is gone once the clock is a whole retention past it. With a stated grace that is as in
+        // Kafka Streams, 1 ms early for the last record that is on time, but never early for one in order.
+        let retention = (before + after + grace.millis + i64::from(!grace.is_stated)).max(before.max(after) + 1);
+        let side = |is_left: bool, is_outer, back, ahead| {
+            let records = if is_left || stores_once { Timeline::new(retention) } else { Timeline::other(retention) };
+            let (records, newest) = (records.of_windows(before + after), Cell::input_clock(usize::from(!is_left)));
+            Side { is_left, is_outer, back, ahead, records, newest }
+        };
+        let sides = [
+            side(true, join.kind != JoinType::Inner, before, after),
+            side(false, join.kind == JoinType::Outer, after, before),
+        ];
+        Self { join: Join::new(join, link), watch: link.watches.join(), sides, grace, retention, stores_once }
+    }
+
+    fn emit_unmatched(&self, mut record: Record, is_left: bool, held: bool, stamp: i64, cx: &mut Context<'_>) {
+        let (left, right) = if is_left { (&record.value, &Value::Null) } else { (&Value::Null, &record.value) };
+        let mut scope = both(cx.scope(&record), left, right);
+        scope.origin = scope.origin.filter(|_| !held);
+        if let Some(value) = cx.attempt(&self.join.value, &scope, &record, held) {
+            record.value = value;
+            let stamp = cx.stamp_after_holding(record.timestamp, stamp);
+            if held {
+                cx.release(record)
+            } else {
+                cx.emit(record)
+            }
+            cx.restamp(stamp);
+        }
+    }
+
+    /// Whether one of a record's partners has been sent without any, while the record's input was quiet.
+    fn has_left_unmatched(
+        &self,
+        partners: &[(&KeyBytes, Slot, Row)],
+        own: Side,
+        other: Side,
+        cx: &mut Context<'_>,
+    ) -> Result<bool, Failure> {
+        let closed = cx.store().cell(Cell::CLOCK) - self.grace.millis;
+        for (key, slot, _) in partners.iter().filter(|(_, slot, _)| slot.time + other.ahead < closed) {
+            if own.records.range(cx.store(), key, slot.time - other.back..=slot.time + other.ahead, 1)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn release_unmatched(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.join.kind == JoinType::Inner {
+            return Ok(());
+        }
+        let mut due = UNMATCHED.take_until(cx.store(), now - self.grace.millis - 1)?;
+        due.sort_by(|a, b| a.id.cmp(&b.id));
+        for timer in due {
+            let mut id = Reader(&timer.id);
+            let (_, is_left) = (key::read_ordered(&mut id)?, id.byte()? != 0);
+            let (key, _, stamp) = (key::read(&mut id)?, key::read_ordered(&mut id)?, key::read_ordered(&mut id)?);
+            cx.fire(&timer);
+            self.emit_unmatched(held::unpack(key, &timer.row)?, is_left, true, stamp, cx);
+        }
+        Ok(())
+    }
+}
+
+impl Operator for StreamStreamJoin {
+    fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let (own, other) = (self.sides[cx.port()], self.sides[1 - cx.port()]);
+        let (time, marked) = (record.timestamp, cx.follows_marks());
+        let now = if marked { cx.store().cell(Cell::KEPT).max(cx.stamp()) } else { cx.clock(time) };
+        let stamp = if marked { now } else { cx.stamp() };
+        if !marked {
+            self.release_unmatched(now, cx)?;
+        }
+        match (record.key.is_null(), record.value.is_null()) {
+            (_, true) => return cx.drop_record("null_value"),
+            (true, _) if !own.is_outer => return cx.drop_record("null_key"),
+            (true, _) => {
+                self.emit_unmatched(record, own.is_left, false, stamp, cx);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let key = key::encode(&record.key)?;
+        let oldest_kept =
+            if marked { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
+        let times = (time - own.back).max(oldest_kept)..=time + own.ahead;
+        let respelt = cx.other_spelling(&record.key).as_ref().map(key::encode).transpose()?;
+        let mut partners = Vec::new();
+        for key in [&key].into_iter().chain(&respelt) {
+            let found = other.records.range(cx.store(), key, times.clone(), usize::MAX)?;
+            partners.extend(found.into_iter().map(|(slot, row)| (key, slot, row)));
+        }
+        // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
+        let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
+        partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
+        self.watch.observe(cx.port(), &record.key, !partners.is_empty());
+        let matched =
+            partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace.millis));
+        // It still joins what is kept, but the user must hear that a result may be missing or wrong.
+        let has_closed = |deadline: i64, now: i64| deadline + self.grace.millis < now;
+        let is_late = |now| match partners.iter().map(|(_, slot, _)| slot.time).min() {
+            Some(earliest) => other.is_outer && has_closed(earliest + other.ahead, now),
+            None => has_closed(time + if other.is_outer { 0 } else { own.ahead }, now),
+        };
+        // One that has found partners may have missed others, which only a stated grace lets pass.
+        let may_be_wrong = |now| is_late(now) || has_closed(time + own.ahead, now);
+        let clocks = cx.clocks(now, self.grace);
+        let by_own_time = may_be_wrong(clocks.own);
+        let is_agreed = by_own_time && self.grace.is_stated;
+        if is_late(clocks.now) || (!is_agreed && may_be_wrong(clocks.now)) {
+            cx.missed(&record, 1, self.grace, by_own_time);
+        } else if marked && other.is_outer && self.has_left_unmatched(&partners, own, other, cx)? {
+            cx.missed(&record, 1, self.grace, false);
+        }
+        for (partners_key, slot, partner) in &partners {
+            if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace.millis) {
+                let (due, id) = (slot.time + other.ahead, other.timer_id(partners_key, *slot, partner.timestamp));
+                if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
+                    UNMATCHED.cancel(cx.store(), due, &id);
+                }
+            }
+            let (left, right) =
+                if own.is_left { (&record.value, &partner.value) } else { (&partner.value, &record.value) };
+            // One bad pair takes no other with it, so a bad stored record cannot poison its key.
+            if let Some(value) = cx.attempt(&self.join.value, &both(cx.scope(&record), left, right), &record, false) {
+                cx.emit(Record {
+                    key: record.key.clone(),
+                    value,
+                    timestamp: time.max(slot.time),
+                    headers: record.headers.clone(),
+                });
+                cx.restamp(stamp.max(partner.timestamp));
+            }
+        }
+        let slot = Slot { time, tie: cx.store().next_in_sequence() };
+        if own.is_left || !self.stores_once {
+            own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), stamp))?;
+        }
+        if !marked {
+            let newest = cx.store().advance(own.newest, time);
+            own.records.expire_some(cx.store(), newest - self.retention)?;
+        }
+        if own.is_outer && !matched {
+            // Under marks, a slower upstream task may still bring the partner.
+            let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
+            if time + own.ahead < hopeless_before {
+                self.emit_unmatched(record, own.is_left, false, stamp, cx);
+            } else {
+                UNMATCHED.set(cx.store(), time + own.ahead, &own.timer_id(&key, slot, stamp), held::pack(&record));
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.release_unmatched(now, cx)?;
+        let kept = if cx.follows_marks() { cx.retention_time().map(|time| time.min(now)) } else { Some(now) };
+        if let Some(kept) = kept.filter(|_| now < END_OF_TIME) {
+            let kept = cx.store().advance(Cell::KEPT, kept);
+            self.sides.iter().try_for_each(|side| side.records.expire(cx.store(), kept - self.retention - 1))?;
+        }
+        Ok(())
+    }
+}

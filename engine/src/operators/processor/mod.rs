@@ -1,0 +1,132 @@
+//! A node that runs a user's own code, with stores and punctuators.
+
+mod call;
+mod schedule;
+mod stores;
+
+use std::sync::Arc;
+
+use rillway_plan::{Plan, PlannedNode, Processor, StoreId};
+use rillway_record::Record;
+
+pub use self::call::Surroundings;
+use self::call::{Call, Occasion};
+pub use self::schedule::Clock;
+use self::schedule::Schedules;
+pub use self::stores::{Cursor, Rows};
+use crate::func::guarded;
+use crate::linker::Linker;
+use crate::runtime::{Change, Context, Failure, Operator};
+use crate::runtime::{Factory, Shape};
+
+/// A user's processor, without its types.
+pub trait Logic {
+    fn init(&mut self, task: &mut dyn Surroundings) -> Result<(), Failure>;
+    fn process(&mut self, record: Record, task: &mut dyn Surroundings) -> Result<(), Failure>;
+    fn punctuate(&mut self, id: u64, task: &mut dyn Surroundings) -> Result<(), Failure>;
+}
+
+/// Makes a processor for a task. A plan's closure for a processor has this type.
+pub type Make = Arc<dyn Fn() -> Box<dyn Logic> + Send + Sync>;
+
+struct Wiring {
+    stores: Vec<(String, StoreId, Shape)>,
+    children: Vec<String>,
+    /// Its place among the topology's nodes.
+    rank: u32,
+    make: Make,
+}
+
+struct Processing {
+    wiring: Arc<Wiring>,
+    /// Made at the first call, where a panic can be caught.
+    logic: Option<Box<dyn Logic>>,
+    schedules: Schedules,
+    /// How many of the batch's inputs have had their stream-time punctuations.
+    punctuated: u32,
+}
+
+pub(super) fn factory(planned: &Processor, node: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Factory {
+    let store = |id: &StoreId| (plan.stores[id.0].name().clone(), *id, plan.stores[id.0].shape.into());
+    let wiring = Arc::new(Wiring {
+        stores: node.step.stores.iter().map(store).collect(),
+        children: planned.children.clone(),
+        rank: node.rank as u32,
+        make: link.code::<Make>(&planned.make.0).unwrap_or_else(|| Arc::new(|| unreachable!("linking has failed"))),
+    });
+    Box::new(move || {
+        Box::new(Processing { wiring: wiring.clone(), logic: None, schedules: Schedules::default(), punctuated: 0 })
+    })
+}
+
+impl Processing {
+    fn call(
+        &mut self,
+        occasion: Occasion,
+        timestamp: i64,
+        cx: &mut Context<'_>,
+        work: impl FnOnce(&mut dyn Logic, &mut dyn Surroundings) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let logic = self.logic.get_or_insert_with(|| (self.wiring.make)());
+        let (wiring, schedules) = (&*self.wiring, &mut self.schedules);
+        work(&mut **logic, &mut Call { cx, wiring, schedules, occasion, timestamp, forwards: 0 })
+    }
+
+    /// Does what must precede the record in hand, or the end of the batch.
+    ///
+    /// A punctuation takes its place behind the input that made it due, rather than ending the
+    /// batch there, so that one scheduled in the middle of a batch is on time too.
+    fn catch_up(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.logic.is_none() {
+            let time = cx.stream_time().max(0);
+            match guarded(|| self.call(Occasion::Init, time, cx, |logic, task| logic.init(task))) {
+                Err(Failure::Data(cause)) => return Err(cx.stop(cause.within("`init`"))),
+                other => other?,
+            }
+        }
+        for input in self.punctuated..cx.inputs_before() {
+            let now = cx.stream_time_after(input);
+            if self.schedules.next_due(Clock::Stream).is_some_and(|due| due <= now) {
+                cx.behind_input(input, self.wiring.rank, |cx| self.punctuate(Clock::Stream, now, cx))?;
+            }
+        }
+        self.punctuated = self.punctuated.max(cx.inputs_before());
+        Ok(())
+    }
+
+    fn punctuate(&mut self, clock: Clock, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        for id in self.schedules.take_due(clock, now) {
+            // An earlier one may have cancelled it.
+            if self.schedules.has(id) {
+                cx.isolate(Record { timestamp: now, ..Record::default() }, |_, cx| {
+                    self.call(Occasion::Punctuation(clock), now, cx, |logic, task| logic.punctuate(id, task))
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Processing {
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.catch_up(cx)?;
+        cx.isolate(change.record, |record, cx| {
+            self.call(Occasion::Record, record.timestamp, cx, |logic, task| logic.process(record, task))
+        })
+    }
+
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        for (_, id, shape) in self.wiring.stores.iter().filter(|(.., shape)| stores::expires(*shape)) {
+            Rows { store: cx.store_by_id(*id), shape: *shape, time: now, stamp: None }.expire(now)?;
+        }
+        Ok(())
+    }
+
+    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.catch_up(cx)?;
+        self.punctuated = 0;
+        self.punctuate(Clock::Wall, cx.wall_time(), cx)?;
+        self.schedules.next_due(Clock::Wall).into_iter().for_each(|due| cx.wake_at_wall_time(due));
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Copies the selected rows out of a snapshot, and only then decodes them.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use rillway_expr::Scope;
+use rillway_record::key::{self, KeyBytes, ordered};
+use rillway_record::{DataError, FieldNames, Reader, Record, RecordLine, Value, Window, WindowKind, time};
+use rillway_state::{Access, Cell, Row, Shelf, Slot, Snapshot, Space, StateError, Walk, after_prefix};
+
+use super::spans::{self, NumberRange, Span};
+use super::{Keys, Page, Paging, Place, QueryError, Selection, invalid, to_json};
+use crate::func::guarded;
+use crate::runtime::{Program, Shape, StoreDef};
+
+/// The most entries that one page looks at, wanted or not. An in-memory store's writer waits that long.
+const MAX_VISITS: usize = 4_096;
+
+pub struct StoreReader<'a> {
+    def: &'a StoreDef,
+    shelf: Arc<dyn Shelf>,
+}
+
+/// Decides for each entry whether it is wanted, and where to look next.
+struct Picker<'a> {
+    shape: Shape,
+    selection: &'a Selection,
+    numbers: Option<NumberRange>,
+    /// Windows before this have expired, and versions before it may have been dropped.
+    horizon: i64,
+    /// Rows, bytes and visits that are still allowed.
+    room: [usize; 3],
+    picked: Vec<(Place, Value, Vec<u8>)>,
+    next: Option<Place>,
+    /// Times were asked for, and a key turned out to have no window.
+    met_plain_key: bool,
+}
+
+impl<'a> StoreReader<'a> {
+    /// `store` is an index into the layout's stores.
+    pub fn new(plan: &'a Program, store: usize, shelf: Arc<dyn Shelf>) -> Self {
+        Self { def: &plan.0.stores[store], shelf }
+    }
+
+    /// All rows of `keys`, or else of the store, in key order.
+    pub fn rows(&self, keys: Option<&[Value]>) -> Result<Vec<RecordLine>, DataError> {
+        let (spans, all) = (keys.map_or_else(|| Ok(spans::everything()), spans::of_keys), Selection::default());
+        let snapshot = self.shelf.snapshot(Access::Lookup);
+        let picker = spans.and_then(|spans| self.pick(&*snapshot, &all, &spans, &[], [usize::MAX; 3]));
+        drop(snapshot);
+        let picked = picker.map_err(DataError::new)?.picked;
+        picked.into_iter().filter_map(|(_, key, row)| self.line(key, &row).transpose()).collect()
+    }
+
+    pub fn page(&self, selection: &Selection, paging: &Paging) -> Result<Page, QueryError> {
+        let spans = spans::of_selection(&selection.keys, self.def.key_format.as_ref())?;
+        let start = match &paging.start {
+            Bound::Unbounded => KeyBytes::new(),
+            Bound::Included(place) => Space::Rows.key(&[place]),
+            Bound::Excluded(place) => after_prefix(&Space::Rows.key(&[place])),
+        };
+        let room = [paging.max_rows.max(1) as usize, paging.max_bytes.max(1) as usize, MAX_VISITS];
+        let access = if matches!(selection.keys, Keys::One(_)) { Access::Lookup } else { Access::Scan };
+        let snapshot = self.shelf.snapshot(access);
+        let Picker { picked, next, .. } = self.pick(&*snapshot, selection, &spans, &start, room)?;
+        let position = snapshot.checkpoint()?.unwrap_or_default().position();
+        drop(snapshot);
+        let mut rows = Vec::with_capacity(picked.len());
+        for (place, key, row) in picked {
+            rows.extend(self.line(key, &row)?.map(to_json).transpose()?.map(|line| (place, line)));
+        }
+        Ok(Page { rows, next, position })
+    }
+
+    fn pick<'s>(
+        &self,
+        snapshot: &dyn Snapshot,
+        selection: &'s Selection,
+        spans: &[Span],
+        start: &[u8],
+        room: [usize; 3],
+    ) -> Result<Picker<'s>, QueryError> {
+        let (name, shape) = (&self.def.name, self.def.shape);
+        let horizon = match (shape, selection.as_of) {
+            (Shape::Buffer, _) => {
+                return Err(invalid(format_args!("`{name}` is an operator's own buffer, and cannot be queried")));
+            }
+            (Shape::Versioned(table), Some(_)) => snapshot.cell(Cell::CLOCK)? - table.history,
+            (_, Some(_)) => return Err(invalid(format_args!("`{name}` is not `versioned`, so it keeps no history"))),
+            (Shape::Windows { retention, .. }, None) => snapshot.cell(Cell::CLOCK)? - retention,
+            (Shape::KeyValue(_) | Shape::Versioned(_), None) => i64::MIN,
+        };
+        if selection.as_of.is_some_and(|as_of| as_of < horizon) {
+            let horizon = time::format_timestamp(horizon);
+            return Err(invalid(format_args!("the history of `{name}` reaches back only to {horizon}")));
+        }
+        let numbers = NumberRange::of(&selection.keys);
+        let mut picker =
+            Picker { shape, selection, numbers, horizon, room, picked: Vec::new(), next: None, met_plain_key: false };
+        for span in spans.iter().filter(|span| start < &span.end[..]) {
+            snapshot.walk(start.max(&span.start), &span.end, &mut |entry, row| picker.visit(entry, row))?;
+            if picker.met_plain_key {
+                return Err(invalid(format_args!("`{name}` has no windows, so `since` and `until` do not apply")));
+            } else if picker.next.is_some() {
+                break;
+            }
+        }
+        Ok(picker)
+    }
+
+    /// Absent for a row that only records a deletion.
+    fn line(&self, key: Value, row: &[u8]) -> Result<Option<RecordLine>, DataError> {
+        let Row { value, timestamp, spelling } = Row::decode(row, &FieldNames::default()).map_err(DataError::new)?;
+        let mut record = Record { key: spelling.apply(key)?, value, timestamp, ..Record::default() };
+        if let Some(present) = self.def.present.as_ref().filter(|_| !record.value.is_null()) {
+            record.value = guarded(|| present.call(&Scope::new(&record)))?;
+        }
+        Ok((!record.value.is_null()).then(|| RecordLine::new(&self.def.name, record)))
+    }
+}
+
+impl Picker<'_> {
+    fn visit(&mut self, entry: &[u8], row: &[u8]) -> Result<Walk, StateError> {
+        let damaged = |error: DataError| StateError::Damaged(error.to_string());
+        let mut rest = Reader(&entry[1..]);
+        let mut key = key::read(&mut rest).map_err(damaged)?;
+        let of_key = &entry[..entry.len() - rest.0.len()];
+        // A key's versions are one row.
+        let place = &if matches!(self.shape, Shape::Versioned(_)) { of_key } else { entry }[1..];
+        if self.room.contains(&0) {
+            self.next = Some(place.to_vec());
+            return Ok(Walk::Stop);
+        }
+        self.room[2] -= 1;
+        if self.numbers.as_ref().is_some_and(|range| range.excludes(key.unwindowed())) {
+            return Ok(Walk::SkipTo(after_prefix(of_key)));
+        }
+        let skip_to = |time: i64| Ok(Walk::SkipTo(KeyBytes::from_slice(&[of_key, &ordered(time)].concat())));
+        let Selection { since, until, as_of, .. } = *self.selection;
+        let onward = match self.shape {
+            Shape::Versioned(_) => match (!key::read_ordered(&mut rest).map_err(damaged)?, as_of) {
+                (version, Some(as_of)) if version > as_of => return skip_to(!as_of),
+                _ => Walk::SkipTo(after_prefix(of_key)),
+            },
+            Shape::Windows { kind, .. } => {
+                let (Slot { time, tie }, earliest) = (Slot::of(entry)?, self.horizon.max(since.unwrap_or(i64::MIN)));
+                let window = match kind {
+                    _ if time < earliest => return skip_to(earliest),
+                    WindowKind::Session => Window { start: tie, end: time },
+                    _ if until.is_some_and(|until| time > until) => return Ok(Walk::SkipTo(after_prefix(of_key))),
+                    WindowKind::Time { .. } => Window { start: time, end: tie },
+                };
+                key = Value::windowed(key, window, kind);
+                Walk::Next
+            }
+            Shape::KeyValue(_) | Shape::Buffer => Walk::Next,
+        };
+        if since.is_some() || until.is_some() {
+            let Value::Windowed(windowed) = &key else {
+                self.met_plain_key = true;
+                return Ok(Walk::Stop);
+            };
+            let Window { start, end } = windowed.window;
+            let latest = if windowed.kind == WindowKind::Session { end } else { start };
+            if since.is_some_and(|since| latest < since) || until.is_some_and(|until| start > until) {
+                return Ok(onward);
+            }
+        }
+        self.room[0] -= 1;
+        self.room[1] = self.room[1].saturating_sub(entry.len() + row.len());
+        self.picked.push((place.to_vec(), key, row.to_vec()));
+        Ok(onward)
+    }
+}

@@ -1,0 +1,268 @@
+use std::sync::Arc;
+
+use rillway_expr::{Origin, Scope};
+use rillway_plan::{Pace, StoreId};
+use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
+use rillway_state::{Cell, Store, Timer};
+
+use super::item::{Item, Tag};
+use super::ledger::{Fault, Ledger};
+use super::order::{Frontier, Label, Order};
+use super::round::Round;
+use super::{Change, Failure, Mark, TaskError};
+use super::{Linked, Node};
+use crate::func::Func;
+use crate::func::guarded;
+
+/// An operator's view of its task, while it handles one record or the end of a batch.
+pub struct Context<'a> {
+    pub(super) plan: &'a Linked,
+    pub(super) node: &'a Node,
+    pub(super) round: &'a Round,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) out: Vec<Item>,
+    /// That of the record in hand.
+    pub(super) tag: Tag,
+    pub(super) emitted: u32,
+    /// The least mark of its inputs, at the end of a batch that precedes a commit.
+    pub(super) mark: Option<Mark>,
+    /// The label of the timer that fired last.
+    pub(super) fired: Option<Arc<Label>>,
+}
+
+impl<'a> Context<'a> {
+    /// Which of the node's inputs the record came by.
+    #[inline]
+    pub fn port(&self) -> usize {
+        self.tag.lane.into()
+    }
+
+    pub fn partition(&self) -> Partition {
+        self.round.partition
+    }
+
+    /// The JSON fields that the plan reads.
+    pub(crate) fn field_names(&self) -> &'a FieldNames {
+        &self.round.fields
+    }
+
+    /// Where the input that led to this record was read.
+    #[inline]
+    pub fn origin(&self) -> Option<Origin<'a>> {
+        if self.tag.released { None } else { self.round.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
+    }
+
+    #[inline]
+    pub fn scope<'r>(&self, record: &'r Record) -> Scope<'r>
+    where
+        'a: 'r,
+    {
+        Scope { origin: self.origin(), ..Scope::new(record) }
+    }
+
+    #[inline]
+    pub fn emit(&mut self, change: impl Into<Change>) {
+        self.emit_to(0, change);
+    }
+
+    /// Emits on one of a branching node's outputs.
+    #[inline]
+    pub fn emit_to(&mut self, output: u16, change: impl Into<Change>) {
+        let mut change = change.into();
+        if !self.node.old_rows_wanted {
+            change.old = None;
+        }
+        let tag = self.next_tag(output);
+        self.out.push(Item { change, tag });
+    }
+
+    #[inline]
+    pub(super) fn next_tag(&mut self, lane: u16) -> Tag {
+        let mut position = self.tag.position.copy();
+        if self.round.ordered && !self.node.step.one_to_one {
+            position.path.push(self.emitted);
+        }
+        self.emitted += 1;
+        let Tag { stamp, released, .. } = self.tag;
+        Tag { position, stamp, released, lane, combined: 0, label: self.tag.label.clone() }
+    }
+
+    /// Emits what the operator has held back. It is not late downstream for having waited here.
+    pub fn release(&mut self, change: impl Into<Change>) {
+        self.emit(change);
+        let item = self.out.last_mut().expect("it was just emitted");
+        item.tag.released = true;
+        item.tag.label = self.fired.clone().or(item.tag.label.take());
+        item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
+    }
+
+    /// Says which timer the next releases stem from, which fixes their order among other tasks' records.
+    pub(crate) fn fire(&mut self, timer: &Timer) {
+        // A timer that a record fires takes that record's place.
+        if self.node.ticks && self.tag.released {
+            let order = Order::of_timer(self.node.due_time(timer.time), self.node.rank, &timer.id);
+            self.fired = Some(Arc::new(Label { order, ..self.label().clone() }));
+        }
+    }
+
+    fn label(&self) -> &Label {
+        let of_input = || self.round.labels.get(self.tag.position.index as usize);
+        self.tag.label.as_deref().or_else(of_input).unwrap_or(&self.round.last_label)
+    }
+
+    /// The label that the record in hand takes through a repartition, if the reader merges in order.
+    #[inline]
+    pub(crate) fn label_to_send(&self) -> Option<Label> {
+        self.node.orders_output.then(|| self.label().onward(&self.tag.position.path, (!self.node.adds_no_hop).into()))
+    }
+
+    /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
+    pub(crate) fn restamp(&mut self, stamp: i64) {
+        self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;
+    }
+
+    /// The stamp to go on with for a record that came with `stamp` and was held: it stays late only by
+    /// as much as exceeds the time that the node holds its mark back.
+    pub(crate) fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
+        timestamp.max(stamp - self.node.step.holds_back.unwrap_or(0))
+    }
+
+    /// Whether a later node reads [`Change::old`].
+    pub fn old_rows_wanted(&self) -> bool {
+        self.node.old_rows_wanted
+    }
+
+    /// Counts a record that the operator's rules leave out.
+    pub fn drop_record(&mut self, reason: &'static str) -> Result<(), Failure> {
+        self.ledger.count_drops(reason, 1);
+        Ok(())
+    }
+
+    /// Says that the record in hand is a partial result of this many, which all count if it is dropped or fails.
+    pub(crate) fn stand_for(&mut self, records: u32) {
+        self.tag.combined = records;
+    }
+
+    /// Hands a record to `on_error` and goes on, undoing nothing. `held` says that it came out of
+    /// a store, rather than being the record in hand.
+    pub fn fail(&mut self, record: &Record, held: bool, cause: DataError) {
+        self.report((held || self.tag.released).then(|| record.clone()), cause);
+    }
+
+    pub(super) fn report(&mut self, released: Option<Record>, cause: DataError) {
+        let (position, node, combined) = (self.tag.position.copy(), self.node.name.clone(), self.tag.combined);
+        self.ledger.faults.push(Fault { position, node, cause, released, combined });
+    }
+
+    /// Calls `func`; its error or panic goes to [`Context::fail`].
+    pub fn attempt<T: 'static>(&mut self, func: &Func<T>, scope: &Scope<'_>, record: &Record, held: bool) -> Option<T> {
+        guarded(|| func.call(scope)).map_err(|cause| self.fail(record, held, cause)).ok()
+    }
+
+    /// An error that no `on_error` passes over.
+    pub fn stop(&self, cause: impl ToString) -> Failure {
+        Failure::Task(TaskError::Node { node: self.node.name.clone(), cause: cause.to_string() })
+    }
+
+    /// The node's first store.
+    #[inline]
+    pub fn store(&mut self) -> &mut Store {
+        self.store_by_id(self.node.step.stores[0])
+    }
+
+    #[inline]
+    pub fn store_by_id(&mut self, id: StoreId) -> &mut Store {
+        &mut self.ledger.store(id.0).store
+    }
+
+    /// Whether time here is that of upstream marks, which [`Operator::advance`](super::Operator::advance) brings.
+    #[inline]
+    pub fn follows_marks(&self) -> bool {
+        self.node.marked
+    }
+
+    /// Otherwise each record is processed to its end before the next, with the results of Kafka Streams' test driver.
+    pub(crate) fn runs_in_parallel(&self) -> bool {
+        self.plan.plan.pace == Pace::Parallel
+    }
+
+    /// The time that judges a record with this timestamp: its upstream task's, or the node's own.
+    #[inline]
+    pub fn clock(&mut self, timestamp: i64) -> i64 {
+        if self.node.marked {
+            self.store().cell(Cell::CLOCK).max(self.tag.stamp)
+        } else {
+            self.store().advance(Cell::CLOCK, timestamp)
+        }
+    }
+
+    /// Up to when no input needs state, if the batch precedes a commit.
+    pub(crate) fn retention_time(&self) -> Option<i64> {
+        self.mark.map(Mark::retention_time)
+    }
+
+    /// Writes to a topic. It is not undone, so it comes last.
+    #[inline]
+    pub fn send(&mut self, topic: &Arc<str>, route: Route, record: RawRecord<'_>) -> Result<(), DataError> {
+        if record.size() > MAX_RECORD_BYTES {
+            let size = record.size();
+            return Err(DataError::new(format_args!(
+                "it takes {size} bytes in `{topic}`, and the limit is {MAX_RECORD_BYTES}"
+            )));
+        }
+        self.ledger.send(self.round.ordered.then_some(&self.tag.position), topic, route, record);
+        Ok(())
+    }
+
+    /// The batch is the last before a commit, so whatever waits for one must leave now.
+    pub(crate) fn precedes_commit(&self) -> bool {
+        self.round.precedes_commit
+    }
+
+    /// Counts memory that the next commit will free.
+    pub(crate) fn hold_until_commit(&mut self, bytes: usize) {
+        self.ledger.cached_bytes += bytes;
+    }
+
+    /// Whether the next repartition's readers follow marks, rather than their own clocks.
+    pub(crate) fn stamps_judge_downstream(&self) -> bool {
+        self.node.marks_wanted && (self.node.marked || self.node.width > 1)
+    }
+
+    pub(crate) fn stamp(&self) -> i64 {
+        self.tag.stamp
+    }
+
+    /// The mark to pass on, if it is time to, without the parts that nobody needs.
+    pub(crate) fn mark_to_send(&self) -> Option<Mark> {
+        self.mark.map(|mark| {
+            let times = if self.node.marks_wanted { mark } else { Mark::UNKNOWN };
+            let frontier = if self.node.orders_output { mark.frontier } else { Frontier::UNKNOWN };
+            if mark.has_ended() { mark } else { Mark { frontier, ..times } }
+        })
+    }
+
+    /// Whether a task that has just started needs the last mark again.
+    pub(crate) fn repeats_marks(&self) -> bool {
+        self.round.probes.repeats
+    }
+
+    /// The greatest timestamp that the task has read, as of the record in hand; -1 before any.
+    pub fn stream_time(&self) -> i64 {
+        self.round.stream_time_at(self.tag.position.index)
+    }
+
+    /// The wall clock when the batch began.
+    pub fn wall_time(&self) -> i64 {
+        self.round.wall_time
+    }
+
+    /// Runs a batch, even an empty one, at this wall-clock time. Ask again in each `end_batch`.
+    pub fn wake_at_wall_time(&mut self, time: i64) {
+        self.ledger.wall_time_due = Some(self.ledger.wall_time_due.map_or(time, |due| due.min(time)));
+    }
+
+    pub fn request_commit(&mut self) {
+        self.ledger.commit_requested = true;
+    }
+}

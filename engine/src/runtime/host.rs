@@ -1,0 +1,253 @@
+use std::mem;
+use std::rc::Rc;
+
+use rillway_plan::Carries;
+use rillway_state::{Cell, Savepoint};
+use smallvec::{SmallVec, smallvec};
+
+use super::Node;
+use super::cache::Cache;
+use super::item::{BEFORE_INPUT, Item, Position, Tag};
+use super::late::LateCopies;
+use super::round::Shared;
+use super::tally::Reading;
+use super::timekeeping::keep_time;
+use super::{Context, Failure, Mark, Operator};
+use crate::func::guarded;
+use crate::keys::fit_key;
+
+/// One batch on one edge.
+pub struct Delivery {
+    pub(super) port: usize,
+    pub(super) items: Vec<Item>,
+    /// Present in a batch that precedes a commit.
+    pub(super) mark: Option<Mark>,
+}
+
+impl Delivery {
+    pub fn records(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// Runs one node's operator over each batch, as if record by record.
+pub struct Host {
+    shared: Rc<Shared>,
+    index: usize,
+    operator: Box<dyn Operator>,
+    cache: Option<Cache>,
+    late: Option<LateCopies>,
+    inbox: Vec<Delivery>,
+}
+
+impl Host {
+    pub(super) fn new(shared: Rc<Shared>, index: usize, cached: bool) -> Self {
+        let node = &shared.sub_topology().nodes[index];
+        let (operator, cache) = ((node.make)(), (cached && node.collapses).then(Cache::default));
+        let late_topic = shared.plan.layout().settings.late_topic.as_deref();
+        let late = late_topic.filter(|_| !node.step.stores.is_empty()).map(LateCopies::to);
+        Self { shared, index, operator, cache, late, inbox: Vec::new() }
+    }
+
+    fn node(&self) -> &Node {
+        &self.shared.sub_topology().nodes[self.index]
+    }
+
+    /// The indexes of the hosts that it delivers to.
+    pub fn children(&self) -> impl Iterator<Item = usize> {
+        self.node().children.iter().map(|(child, _)| *child)
+    }
+
+    /// Once every parent has delivered, runs the batch and gives a delivery for each child, in order.
+    pub fn receive(&mut self, delivery: Delivery) -> Option<Vec<Delivery>> {
+        self.inbox.push(delivery);
+        if self.inbox.len() < self.node().edges.len() {
+            return None;
+        }
+        let shared = self.shared.clone();
+        let (round, mut ledger) = (shared.round.borrow(), shared.ledger.borrow_mut());
+        let nodes = &shared.sub_topology().nodes;
+        let (items, mark) = self.merge_inbox();
+        let (reading, received, sent_before) = (Reading::take(&ledger), items.len(), ledger.sent());
+        let mut cx = Context {
+            plan: &shared.plan.0,
+            node: &nodes[self.index],
+            round: &round,
+            ledger: &mut ledger,
+            out: Vec::new(),
+            tag: Tag::default(),
+            emitted: 0,
+            mark: None,
+            fired: None,
+        };
+        if cx.node.reads.is_some() {
+            cx.out = items;
+        } else {
+            cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
+            cx.remember_closing();
+            cx.count_pins();
+            if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
+                cx.ledger.fatal.get_or_insert(error.into());
+            }
+            if cx.node.ticks {
+                self.process_with_ticks(items, &mut cx);
+            } else {
+                items.into_iter().for_each(|item| self.process(item, &mut cx));
+            }
+        }
+        // Marks, which follow, and a stateful node's copies of late records are not its output.
+        let written = if cx.node.step.stores.is_empty() { cx.ledger.sent() - sent_before } else { 0 };
+        let mark = self.end_batch(mark, &mut cx);
+        reading.charge(cx.ledger, self.index, cx.node, received, cx.out.len() + written);
+        Some(fan_out(nodes, self.index, cx.out, mark, round.ordered))
+    }
+
+    fn merge_inbox(&mut self) -> (Vec<Item>, Option<Mark>) {
+        let mark = self.inbox.iter().filter_map(|delivery| delivery.mark).reduce(Mark::and);
+        let (mut items, mut merged) = (Vec::new(), false);
+        for mut delivery in self.inbox.drain(..) {
+            delivery.items.iter_mut().for_each(|item| item.tag.lane = delivery.port as u16);
+            if items.is_empty() {
+                items = delivery.items;
+            } else {
+                merged |= !delivery.items.is_empty();
+                items.append(&mut delivery.items);
+            }
+        }
+        if merged {
+            items.sort_by(|a, b| a.tag.position.cmp(&b.tag.position));
+        }
+        (items, mark)
+    }
+
+    /// Fires each timer right before the first input that is as late, rather than at a commit, so that
+    /// what it releases has a fixed place among the other records.
+    fn process_with_ticks(&mut self, items: Vec<Item>, cx: &mut Context<'_>) {
+        let mut items = items.into_iter().peekable();
+        for (label, index) in cx.round.labels.iter().zip(0..) {
+            let position = Position { index, path: smallvec![BEFORE_INPUT, self.index as u32] };
+            while let Some(item) = items.next_if(|item| item.tag.position < position) {
+                self.process(item, cx);
+            }
+            let time = (label.order.time.min(label.horizon) - cx.node.delay).min(super::MAX_TIMESTAMP);
+            if time > cx.store().cell(Cell::CLOCK) {
+                (cx.tag, cx.emitted) = (Tag { position, stamp: time, released: true, ..Tag::default() }, 0);
+                let outcome = self.attempt(cx, |operator, cx| {
+                    cx.store().set_cell(Cell::CLOCK, time);
+                    operator.advance(time - cx.node.step.reaches_back, cx)
+                });
+                outcome.unwrap_or_else(|cause| cx.report(None, cause));
+            }
+        }
+        items.for_each(|item| self.process(item, cx));
+    }
+
+    #[inline]
+    fn process(&mut self, Item { mut change, tag }: Item, cx: &mut Context<'_>) {
+        if let Some(fitted) = cx.node.fits_keys_to.as_ref().and_then(|format| fit_key(format, &change.record.key)) {
+            change.record.key = fitted;
+        }
+        let released = tag.released.then(|| change.record.clone());
+        let watched = self.late.as_ref().map(|late| late.watch(&change.record, cx));
+        (cx.tag, cx.emitted) = (tag, 0);
+        if let Err(cause) = self.attempt(cx, |operator, cx| {
+            if cx.node.mixes_keys {
+                cx.adopt_stored_spelling(&mut change.record.key)?;
+            }
+            operator.process(change, cx)
+        }) {
+            cx.report(released, cause);
+        } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
+            late.copy_if_late(watched, cx);
+        }
+    }
+
+    /// Runs one call of the operator, and undoes it if it fails.
+    #[inline]
+    fn attempt(
+        &mut self,
+        cx: &mut Context<'_>,
+        call: impl FnOnce(&mut dyn Operator, &mut Context<'_>) -> Result<(), Failure>,
+    ) -> Result<(), rillway_record::DataError> {
+        if cx.ledger.fatal.is_some() {
+            return Ok(());
+        }
+        let (stores, emitted, faults) = (&cx.node.step.stores, cx.out.len(), cx.ledger.faults.len());
+        let mut savepoints = SmallVec::<[Savepoint; 2]>::new();
+        for id in stores {
+            let held = cx.ledger.store(id.0);
+            savepoints.push(held.store.savepoint());
+            if let Some(history) = &mut held.history {
+                history.push((cx.tag.position.copy(), held.store.savepoint()));
+            }
+        }
+        let outcome = guarded(|| call(&mut *self.operator, cx));
+        cx.fired = None;
+        // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
+        let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
+        match outcome.and(unstorable.map_or(Ok(()), |cause| Err(cause.into()))) {
+            Ok(()) => {}
+            Err(Failure::Task(error)) => cx.ledger.fatal = Some(error),
+            Err(Failure::Data(cause)) => {
+                stores.iter().zip(savepoints).for_each(|(id, savepoint)| cx.store_by_id(*id).roll_back(savepoint));
+                cx.out.truncate(emitted);
+                cx.ledger.faults.truncate(faults);
+                return Err(cause);
+            }
+        }
+        if let Some(cache) = &mut self.cache {
+            cx.ledger.cached_bytes += cx.out.drain(..).map(|item| cache.absorb(item)).sum::<usize>();
+        }
+        Ok(())
+    }
+
+    /// Gives the mark for the node's children.
+    fn end_batch(&mut self, mark: Option<Mark>, cx: &mut Context<'_>) -> Option<Mark> {
+        let path = if cx.round.ordered { SmallVec::from_slice(&[self.index as u32]) } else { SmallVec::new() };
+        let position = Position { index: cx.round.len(), path };
+        let stamp = mark.map_or(cx.round.stream_time_at(position.index), Mark::time);
+        (cx.tag, cx.emitted, cx.mark) =
+            (Tag { position, stamp: stamp.min(super::MAX_TIMESTAMP), released: true, ..Tag::default() }, 0, mark);
+        let mut onward = mark;
+        let outcome = self.attempt(cx, |operator, cx| {
+            if let Some(mark) = mark.filter(|_| cx.node.step.timed) {
+                onward = Some(keep_time(operator, mark, cx)?);
+            }
+            operator.end_batch(cx)
+        });
+        if let Err(cause) = outcome {
+            cx.report(None, cause);
+        }
+        if let Some(cache) = self.cache.as_mut().filter(|_| cx.round.precedes_commit) {
+            for Item { change, tag } in cache.flush() {
+                let tag = Tag { stamp: tag.stamp, ..cx.next_tag(0) };
+                cx.out.push(Item { change, tag });
+            }
+        }
+        onward
+    }
+}
+
+fn fan_out(nodes: &[Node], index: usize, mut items: Vec<Item>, mark: Option<Mark>, ordered: bool) -> Vec<Delivery> {
+    let children = &nodes[index].children;
+    let takes_records = |(child, port): &(usize, usize)| nodes[*child].edges[*port].carries != Carries::Lookup;
+    let (takers, last_taker) =
+        (children.iter().filter(|child| takes_records(child)).count(), children.iter().rposition(takes_records));
+    let deliveries = children.iter().enumerate().map(|(turn, child @ (node, port))| {
+        if !takes_records(child) {
+            return Delivery { port: *port, items: Vec::new(), mark: mark.filter(|_| nodes[*node].waits_for_table) };
+        }
+        let wanted = |item: &Item| item.tag.lane == nodes[*node].edges[*port].output;
+        let mut own = if Some(turn) == last_taker {
+            items.retain(wanted);
+            mem::take(&mut items)
+        } else {
+            items.iter().filter(|item| wanted(item)).cloned().collect()
+        };
+        if ordered && takers > 1 {
+            own.iter_mut().for_each(|item| item.tag.position.path.push(turn as u32));
+        }
+        Delivery { port: *port, items: own, mark }
+    });
+    deliveries.collect()
+}

@@ -1,0 +1,399 @@
+//! One input partition of a task: what was fetched from it, and how far its time has come.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::time::Instant;
+
+use rillway_expr::Origin;
+use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition};
+
+use super::lanes::Lanes;
+use super::mark::Silence;
+use super::order::{Frontier, Label, Order};
+use super::patience::Patience;
+use super::probe::{Probe, Probes};
+use super::progress::Progress;
+use super::quiet::{JITTER, Quiet};
+use super::repartition::{self, Message};
+use super::{Change, END_OF_TIME, Mark};
+use super::{InputOrigin, InputPlan};
+use crate::func::guarded;
+
+/// How many of a partition's recent ends are remembered, each with the time when it was first seen.
+const MAX_ENDS: usize = 64;
+
+/// What one fetch from an input gave.
+#[derive(Default)]
+pub struct Arrival {
+    pub records: RecordBuffer,
+    /// The next offset to read after `records`.
+    pub position: Offset,
+    /// The partition's end as last heard. Records before it are known to exist from now on.
+    pub end: Option<Offset>,
+    /// No record is known to follow.
+    pub at_end: bool,
+    /// No record will ever follow.
+    pub closed: bool,
+}
+
+/// An input's next record, decoded.
+pub(super) enum Head {
+    /// A user's record has no stamp yet.
+    Change(Change, Option<i64>),
+    Unreadable(DataError),
+}
+
+/// One of the sequences that a task [merges](super::merge).
+pub(super) struct Queue<'a> {
+    pub head: Option<&'a Label>,
+    /// What holds for the records behind those that were taken.
+    pub frontier: Frontier,
+}
+
+pub(super) struct Input {
+    pub place: TopicPartition,
+    pub plan: InputPlan,
+    pub progress: Progress,
+    pub head: Option<Head>,
+    /// Why the next record cannot be decoded yet.
+    pub outage: Option<DataError>,
+    /// With `lanes`, its records are those that the batch in flight has taken from them.
+    arrival: Arrival,
+    /// When `arrival` came, by the clock that the schema registry's answers are timed with.
+    fetched: Option<Instant>,
+    /// The index in `arrival` of the head, or of what will become it.
+    next: usize,
+    /// Present for a repartition topic that is merged in order.
+    pub lanes: Option<Lanes>,
+    /// Without lanes: how far an earlier version, which had them, processed each upstream task's records.
+    done_earlier: Vec<Offset>,
+    /// That of the head, where order matters.
+    pub label: Option<Label>,
+    ends: VecDeque<(Offset, i64)>,
+    /// The last probe that had been heard when the input was seen to be at its end.
+    checked_at: i64,
+    /// The same, once the records of that fetch were processed.
+    complete_to: i64,
+    /// The first timestamp that it gave since the task started.
+    earliest: Option<i64>,
+    /// When it last had records without a pause.
+    busy: Range<i64>,
+    /// When an upstream task last sent it anything but a mark.
+    heard_at: i64,
+    /// Absent while it has records, and until they are processed.
+    quiet: Option<Quiet>,
+    pub patience: Patience,
+}
+
+impl Input {
+    /// `done` is how far each upstream task's records are processed.
+    pub fn new(
+        place: TopicPartition,
+        plan: InputPlan,
+        from: Offset,
+        (progress, done): (Progress, Vec<Offset>),
+        patience: Patience,
+        now: i64,
+    ) -> Self {
+        Self {
+            place,
+            lanes: plan.merges.then(|| Lanes::new(done.clone())),
+            done_earlier: done,
+            plan,
+            earliest: Some(progress.time).filter(|time| *time >= 0),
+            progress,
+            head: None,
+            outage: None,
+            arrival: Arrival { position: from, ..Arrival::default() },
+            fetched: None,
+            next: 0,
+            label: None,
+            ends: VecDeque::new(),
+            checked_at: 0,
+            complete_to: 0,
+            busy: now..now,
+            heard_at: now,
+            quiet: Some(Quiet::new()),
+            patience,
+        }
+    }
+
+    pub fn is_internal(&self) -> bool {
+        matches!(self.plan.origin, InputOrigin::Repartition { .. })
+    }
+
+    /// It has no fetched record left, apart from those in its lanes.
+    pub fn is_drained(&self) -> bool {
+        self.next == self.arrival.records.len()
+    }
+
+    /// How many records and marks are in its lanes.
+    pub fn waiting(&self) -> usize {
+        self.lanes.as_ref().map_or(0, Lanes::len)
+    }
+
+    /// Records are known to follow, or may, and cannot be had yet.
+    pub fn lags(&self) -> bool {
+        self.outage.is_some() || (self.is_drained() && !self.arrival.at_end)
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        self.is_drained() && self.arrival.at_end && self.waiting() == 0
+    }
+
+    /// A user's partition has no record left, and never will have.
+    pub fn has_ended(&self) -> bool {
+        self.is_caught_up() && self.arrival.closed
+    }
+
+    pub fn feed(&mut self, arrival: Arrival, probes: &Probes, now: i64) -> io::Result<()> {
+        assert!(self.is_drained(), "an input is fed only when it has nothing left");
+        if !arrival.records.is_empty() || !arrival.at_end {
+            self.busy = if now - self.busy.end > JITTER { now } else { self.busy.start }..now;
+        }
+        if !arrival.records.is_empty() {
+            (self.quiet, self.progress.lag, self.fetched) = (None, None, Some(Instant::now()));
+        }
+        if self.arrival.at_end {
+            self.complete_to = self.checked_at;
+        }
+        if arrival.at_end && self.patience.trusts_end(now) {
+            self.checked_at = probes.heard.at;
+        }
+        let (fetched_before, position) = (self.arrival.position, arrival.position.max(self.arrival.position));
+        let end = arrival.end.unwrap_or_default().max(position);
+        if self.ends.back().is_none_or(|(known, _)| *known < end) {
+            self.ends.truncate(MAX_ENDS - 1);
+            self.ends.push_back((end, probes.clock(now)));
+        }
+        (self.arrival, self.next) = (Arrival { position, ..arrival }, 0);
+        let Some(lanes) = &mut self.lanes else { return Ok(()) };
+        let count = lanes.heads.len();
+        for (offset, record) in std::mem::take(&mut self.arrival.records).iter() {
+            // A damaged record fails when its turn comes, which is at once.
+            let lane = repartition::sender(record).filter(|lane| *lane < count).unwrap_or(0);
+            if *offset >= fetched_before {
+                lanes.push(lane, *offset, record)?;
+            }
+        }
+        (0..count).try_for_each(|lane| self.find_head(lane, now))
+    }
+
+    /// The offset to fetch from.
+    pub fn position(&self) -> Offset {
+        self.arrival.position
+    }
+
+    /// The offset of the earliest record that is not processed.
+    pub fn offset(&self) -> Offset {
+        match &self.lanes {
+            Some(lanes) => lanes.earliest_offset().unwrap_or(self.arrival.position),
+            None => self.next_offset(0),
+        }
+    }
+
+    /// For each upstream task, the offset up to which its records are processed, if that is beyond [`Input::offset`].
+    pub fn done(&self) -> &[Offset] {
+        self.lanes.as_ref().map_or(&self.done_earlier, |lanes| &lanes.done)
+    }
+
+    /// The offset of the next record of a lane, or of an input that has none.
+    #[inline]
+    pub fn next_offset(&self, lane: usize) -> Offset {
+        match &self.lanes {
+            Some(lanes) => lanes.front(lane).map_or(self.arrival.position, |(offset, _)| offset),
+            None if self.is_drained() => self.arrival.position,
+            None => *self.arrival.records.get(self.next).0,
+        }
+    }
+
+    #[inline]
+    pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
+        let (offset, raw) = self.arrival.records.get(index);
+        (Origin { topic: &self.place.topic, partition: self.place.partition, offset: *offset }, raw)
+    }
+
+    /// Lets go of the records that the last batch took from the lanes.
+    pub fn begin_batch(&mut self) {
+        if self.lanes.is_some() {
+            (self.arrival.records, self.next) = (RecordBuffer::default(), 0);
+        }
+    }
+
+    /// Makes a lane's next record the head. An input without lanes has its head already.
+    #[inline]
+    pub fn take_from(&mut self, lane: usize, wanted: &FieldNames, now: i64) -> io::Result<()> {
+        let Some(lanes) = &mut self.lanes else { return Ok(()) };
+        self.label = lanes.heads[lane].take();
+        self.progress.upstream[lane].frontier.horizon = self.label.as_ref().map_or(END_OF_TIME, |it| it.horizon);
+        let (offset, record) = lanes.front(lane).expect("the lane was chosen for its head");
+        self.arrival.records.push(offset, record);
+        lanes.pop(lane)?;
+        self.fill_head(wanted, now);
+        self.find_head(lane, now)
+    }
+
+    /// Takes in the marks at the front of a lane, and labels the record behind them.
+    fn find_head(&mut self, lane: usize, now: i64) -> io::Result<()> {
+        while let Some(lanes) = &mut self.lanes
+            && lanes.heads[lane].is_none()
+            && let Some((_, record)) = lanes.front(lane)
+        {
+            let label = repartition::label(record).unwrap_or(Some(Label::FIRST));
+            match label.is_none().then(|| repartition::read(record, &Default::default())) {
+                Some(Ok((from, mark))) if from == lane => {
+                    lanes.pop(lane)?;
+                    self.hear(from, mark, now).map_err(io::Error::other)?;
+                }
+                _ => lanes.heads[lane] = label.or(Some(Label::FIRST)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the head, with its index for [`Input::raw`].
+    #[inline]
+    pub fn pop(&mut self) -> Option<(usize, Head)> {
+        let head = self.head.take()?;
+        if let Head::Change(change, _) = &head {
+            self.progress.time = self.progress.time.max(change.record.timestamp);
+            self.earliest.get_or_insert(change.record.timestamp);
+        }
+        self.next += 1;
+        Some((self.next - 1, head))
+    }
+
+    /// Decodes the next record if need be, and takes in the marks before it.
+    #[inline]
+    pub fn fill_head(&mut self, wanted: &FieldNames, now: i64) {
+        while self.head.is_none() && !self.is_drained() {
+            let (origin, raw) = self.raw(self.next);
+            let head = match &self.plan.origin {
+                InputOrigin::User(source) => {
+                    let check = |timestamp| self.patience.check(timestamp, now);
+                    let read = guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check));
+                    read.map(|record| Some(Head::Change(record.into(), None)))
+                }
+                InputOrigin::Repartition { .. } => {
+                    let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);
+                    match repartition::read(raw, wanted) {
+                        Ok((from, _)) if is_done(from) => Ok(None),
+                        read => read.and_then(|(from, message)| self.hear(from, message, now)),
+                    }
+                }
+            };
+            self.outage = head.as_ref().err().filter(|error| error.is_unavailable()).cloned();
+            if self.outage.is_some() {
+                return;
+            }
+            self.head = head.unwrap_or_else(|error| Some(Head::Unreadable(error)));
+            self.next += usize::from(self.head.is_none());
+        }
+    }
+
+    #[inline]
+    fn hear(&mut self, from: usize, message: Message, now: i64) -> Result<Option<Head>, DataError> {
+        let known = self.progress.upstream.get_mut(from);
+        let known = known.ok_or_else(|| DataError::new("it names an upstream task that does not exist"))?;
+        match message {
+            Message::Change { change, stamp } => {
+                (*known, self.heard_at) = (known.woken(), now);
+                Ok(Some(Head::Change(change, Some(stamp))))
+            }
+            Message::Mark(mark) => {
+                *known = mark;
+                Ok(None)
+            }
+        }
+    }
+
+    /// The time that a user's partition has once its head is read.
+    #[inline]
+    fn next_time(&self) -> i64 {
+        let own = if let Some(Head::Change(change, _)) = &self.head { change.record.timestamp } else { -1 };
+        own.max(self.progress.time)
+    }
+
+    /// For a user's partition that has a head.
+    #[inline]
+    pub fn label_head(&mut self) {
+        if self.label.is_none() {
+            let offset = self.next_offset(0);
+            while self.ends.pop_front_if(|(end, _)| *end <= offset).is_some() {}
+            let order = Order::of_input(self.next_time(), self.plan.rank.unwrap_or(0), self.place.partition, offset);
+            let read_at = self.ends.front().map_or(0, |(_, seen_at)| *seen_at);
+            self.label = Some(Label { order, read_at, horizon: END_OF_TIME });
+        }
+    }
+
+    /// None unless it is merged in order.
+    #[inline]
+    pub fn queues(&self) -> impl Iterator<Item = Queue<'_>> {
+        let lanes = self.lanes.iter().flat_map(|lanes| lanes.heads.iter().zip(&self.progress.upstream));
+        let own = self.plan.rank.map(|_| Queue { head: self.label.as_ref(), frontier: self.own_frontier() });
+        lanes.map(|(head, mark)| Queue { head: head.as_ref(), frontier: mark.frontier }).chain(own)
+    }
+
+    #[inline]
+    fn own_frontier(&self) -> Frontier {
+        match &self.arrival {
+            _ if !self.is_caught_up() => {
+                Frontier { time: self.next_time(), complete_to: self.complete_to, ..Frontier::ENDED }
+            }
+            Arrival { closed: true, .. } => Frontier::ENDED,
+            _ => {
+                let horizon = if self.patience.marks_wanted { self.quiet_times().0 } else { END_OF_TIME };
+                Frontier { time: END_OF_TIME, as_of: self.checked_at, complete_to: self.checked_at, horizon }
+            }
+        }
+    }
+
+    /// What it adds to its task's probes.
+    pub fn probe(&self) -> Probe {
+        match self.earliest.filter(|_| self.patience.marks_wanted && !self.is_internal()) {
+            Some(earliest) => Probe { earliest, newest: self.progress.time, ..Probe::NONE },
+            None => Probe::NONE,
+        }
+    }
+
+    /// Moves the time of a user's partition that is at its end. `others` has that of all inputs.
+    pub fn pass_time(&mut self, others: Probe, now: i64) {
+        if self.is_internal() || !self.patience.marks_wanted || !self.is_caught_up() {
+            return;
+        }
+        let Progress { time, lag, .. } = &mut self.progress;
+        let quiet = self.quiet.get_or_insert_with(|| {
+            *lag = Quiet::live_lag(*time, self.busy.end + self.patience.offset);
+            Quiet::new()
+        });
+        if self.patience.trusts_end(now) {
+            quiet.pass(*time, &self.busy, lag, others, &self.patience, now);
+        }
+    }
+
+    /// [`Mark::closing`] and [`Mark::keeping`].
+    fn quiet_times(&self) -> (i64, i64) {
+        let (closing, keeping) = self.quiet.as_ref().map_or((-1, -1), |quiet| (quiet.closing, quiet.keeping));
+        (closing.max(self.progress.time), keeping.max(self.progress.time))
+    }
+
+    /// Its frontier is not the task's.
+    pub fn mark(&self, now: i64) -> Mark {
+        let Progress { time, upstream, .. } = &self.progress;
+        if self.is_internal() {
+            let mut mark = upstream.iter().copied().fold(Mark::ENDED, Mark::and);
+            mark.silence = mark.silence.map(|silence| Silence { heard_at: self.heard_at, ..silence });
+            return Mark { silence: mark.silence(), ..mark };
+        }
+        match &self.arrival {
+            _ if !self.is_caught_up() => Mark { newest: *time, ..Mark::at(self.next_time()) },
+            Arrival { closed: true, .. } => Mark::ENDED,
+            _ => {
+                let ((closing, keeping), silence) =
+                    (self.quiet_times(), self.patience.silence(*time, self.busy.end, now));
+                Mark { closing, keeping, silence, ..Mark::at(*time) }
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What becomes of a record whose window has closed.
+//!
+//! It is dropped and counted only where the topology agrees to that: by a stated `grace` that the
+//! record itself exceeds, or by a `late_topic`, which gets a copy. Otherwise it is an error.
+
+use std::sync::Arc;
+
+use rillway_plan::Grace;
+use rillway_record::time::format_timestamp;
+use rillway_record::{DataError, Offset, Record};
+use rillway_state::Cell;
+
+use super::Context;
+use super::letter::{Contents, Letter};
+
+const PREFIX: &str = "rillway.late.";
+
+/// The times that say whether a record's windows have closed.
+#[derive(Clone, Copy)]
+pub(crate) struct Clocks {
+    pub now: i64,
+    /// It leaves out the store's clock where other inputs may have moved that past a quiet one.
+    pub own: i64,
+}
+
+impl Context<'_> {
+    /// Notes how far the node's store had closed, if its grace has changed since.
+    pub(super) fn remember_closing(&mut self) {
+        let Some(grace) = self.node.step.grace else { return };
+        let store = self.store();
+        let earlier = match store.cell(Cell::GRACE) {
+            // A store that names no grace is new, or is of 0.1.0, whose default was 0.
+            -1 if grace.is_stated => grace.millis,
+            earlier => earlier.max(0),
+        };
+        if earlier < grace.millis {
+            store.advance(Cell::CLOSED, store.cell(Cell::CLOCK) - earlier);
+        }
+        store.set_cell(Cell::GRACE, grace.millis);
+    }
+
+    /// `now` is by [`Context::clock`]. Neither time leaves a window open that a shorter grace has closed.
+    #[inline]
+    pub(crate) fn clocks(&mut self, now: i64, grace: Grace) -> Clocks {
+        let least = match self.store().cell(Cell::CLOSED) {
+            -1 => -1,
+            closed => closed + grace.millis,
+        };
+        let own = match self.stamp() {
+            stamp if self.follows_marks() => stamp,
+            stamp if self.node.follows_peers && !self.tag.released => stamp.min(now),
+            _ => now,
+        };
+        Clocks { now: now.max(least), own: own.max(least) }
+    }
+
+    /// For a record that has missed this many windows. `by_own_time` says that [`Clocks::own`] closes them all.
+    /// What the record did in other windows stands.
+    #[cold]
+    pub(crate) fn missed(&mut self, record: &Record, windows: usize, grace: Grace, by_own_time: bool) {
+        let time = format_timestamp(record.timestamp);
+        match (grace.is_stated, by_own_time) {
+            (true, true) => self.drop_late(windows),
+            (false, true) => self.refuse_late(
+                record,
+                windows,
+                format!(
+                    "its timestamp, {time}, is too far out of order for the default `grace` here, {grace}; \
+                     state a `grace`, beyond which records are dropped, or keep them in a `late_topic`"
+                ),
+            ),
+            (_, false) => self.refuse_late(
+                record,
+                windows,
+                format!(
+                    "its timestamp, {time}, is on time in its own partition, but its window closed while that \
+                     partition was quiet; raise `grace`, or keep such records in a `late_topic`"
+                ),
+            ),
+        }
+    }
+
+    fn drop_late(&mut self, windows: usize) {
+        self.ledger.count_drops("late", windows as u64 * u64::from(self.tag.combined.max(1)));
+    }
+
+    /// For a record that is too late, although the topology has not agreed to lose it.
+    pub(crate) fn refuse_late(&mut self, record: &Record, windows: usize, cause: String) {
+        if self.plan.plan.layout().settings.late_topic.is_some() {
+            self.drop_late(windows);
+        } else {
+            self.fail(record, false, DataError::new(cause));
+        }
+    }
+}
+
+/// Watches one node's count of late records, so that no operator needs to know of the topic.
+pub(super) struct LateCopies {
+    topic: Arc<str>,
+    /// The topic and offset of the last input that was copied as it was read.
+    last_input: Option<(String, Offset)>,
+}
+
+/// A record as the node got it, and the count before that.
+pub(super) struct Watched(Record, u64);
+
+fn count(cx: &Context<'_>) -> u64 {
+    cx.ledger.figures.dropped.get("late").copied().unwrap_or(0)
+}
+
+impl LateCopies {
+    pub fn to(topic: &str) -> Self {
+        Self { topic: topic.into(), last_input: None }
+    }
+
+    pub fn watch(&self, record: &Record, cx: &Context<'_>) -> Watched {
+        Watched(record.clone(), count(cx))
+    }
+
+    pub fn copy_if_late(&mut self, Watched(record, count_before): Watched, cx: &mut Context<'_>) {
+        if count(cx) == count_before {
+            return;
+        }
+        let (mut letter, mut contents) = (Letter::new(PREFIX), Contents::Decoded(&record));
+        if let Some((input, origin, raw)) = cx.round.raw(cx.tag.position.index).filter(|_| !cx.tag.released) {
+            letter.place(origin);
+            if !input.is_internal() {
+                // However many of its descendants are late here, an input is copied once.
+                let place = Some((origin.topic.to_owned(), origin.offset));
+                if std::mem::replace(&mut self.last_input, place) == self.last_input {
+                    return;
+                }
+                contents = Contents::Original(raw);
+            }
+        }
+        letter.say("node", &cx.node.name);
+        letter.say("timestamp", record.timestamp);
+        letter.send(contents, &self.topic, &cx.tag.position, cx.round, cx.ledger);
+    }
+}

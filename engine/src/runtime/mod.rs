@@ -1,0 +1,102 @@
+//! Runs one task of a plan, on whatever carries batches between its nodes.
+//!
+//! A [`Task`] picks each batch from its inputs. Every node's [`Host`] then takes one delivery from
+//! each parent, runs its operator, and delivers to each child. When all hosts have run, the task
+//! gives the batch's output. Nothing here blocks on the log, sleeps or reads a clock.
+
+mod bad_record;
+mod batch;
+mod cache;
+mod commit;
+mod context;
+mod dead_letter;
+mod global;
+mod host;
+mod input;
+mod isolation;
+mod item;
+mod lanes;
+mod late;
+mod ledger;
+mod letter;
+mod lookup;
+mod mark;
+mod merge;
+mod misplaced;
+mod order;
+mod patience;
+mod probe;
+mod program;
+mod progress;
+mod quiet;
+pub(crate) mod repartition;
+mod round;
+mod schema_ids;
+mod spill;
+mod tally;
+mod task;
+mod timekeeping;
+
+use rillway_plan::MAX_TIMESTAMP;
+use rillway_record::DataError;
+use rillway_state::StateError;
+
+pub use self::bad_record::BadRecord;
+pub use self::commit::Sealed;
+pub use self::context::Context;
+pub use self::global::GlobalTables;
+pub use self::host::{Delivery, Host};
+pub use self::input::Arrival;
+pub use self::item::Change;
+pub use self::ledger::{DROP_REASONS, Figures, TaskError};
+pub(crate) use self::lookup::{FINALS, final_timer};
+pub(crate) use self::mark::{END_OF_TIME, Mark};
+pub use self::misplaced::{first_misplaced_key, rows_are_placed_by};
+pub use self::program::Program;
+pub(crate) use self::program::{
+    Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
+};
+pub use self::progress::{has_records_ahead, input_ended, metadata_owner, timeless_words, with_owner};
+pub use self::tally::{InputClock, Pending, Tally};
+pub use self::task::{Intake, Resume, Task, TaskSetup};
+
+/// One node's logic. It is plain and synchronous, and keeps all that must last in its stores.
+pub trait Operator {
+    /// If this fails or panics, its writes and emissions are undone.
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure>;
+
+    /// Whether it reads the row of each record's key in its first store, so that those can be read ahead.
+    fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
+        false
+    }
+
+    /// Event time has reached `now` on all upstream tasks, or the input has ended.
+    fn advance(&mut self, _now: i64, _cx: &mut Context<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called after each batch, which may be empty.
+    fn end_batch(&mut self, _cx: &mut Context<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The record's own fault, for `on_error` to handle.
+    Data(DataError),
+    /// The task cannot go on.
+    Task(TaskError),
+}
+
+impl From<DataError> for Failure {
+    fn from(error: DataError) -> Self {
+        Self::Data(error)
+    }
+}
+
+impl From<StateError> for Failure {
+    fn from(error: StateError) -> Self {
+        Self::Task(error.into())
+    }
+}

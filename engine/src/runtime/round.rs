@@ -1,0 +1,160 @@
+//! What a task shares with its nodes, and the order in which its inputs' records are taken.
+
+use std::cell::RefCell;
+
+use rillway_expr::Origin;
+use rillway_plan::TopicRole;
+use rillway_record::{FieldNames, Offset, Partition, RawRecord};
+use smallvec::SmallVec;
+
+use super::input::{Head, Input};
+use super::ledger::Ledger;
+use super::mark::Silence;
+use super::merge::Choice;
+use super::order::{Frontier, Label};
+use super::probe::{Probe, Probes, SourceTime};
+use super::{Intake, Mark};
+use super::{Program, SubTopology};
+
+pub(super) struct Shared {
+    pub plan: Program,
+    pub sub_topology: usize,
+    pub round: RefCell<Round>,
+    pub ledger: RefCell<Ledger>,
+}
+
+/// The inputs, and which of their records are in the batch in flight.
+pub(super) struct Round {
+    pub partition: Partition,
+    /// A copy of the plan's. Each record counts a reference to it, which threads would contend for.
+    pub fields: FieldNames,
+    pub ordered: bool,
+    pub precedes_commit: bool,
+    pub wall_time: i64,
+    pub inputs: Vec<Input>,
+    pub picked: Vec<Picked>,
+    pub stream_time: i64,
+    /// Where order matters, one for each of `picked`.
+    pub labels: Vec<Label>,
+    /// The label of what nodes emit at the end of the batch, unless a timer releases it.
+    pub last_label: Label,
+    /// The greatest time among the labels so far.
+    pub order_time: i64,
+    /// What the task promises as of the batch that precedes a commit.
+    pub frontier: Frontier,
+    pub probes: Probes,
+    /// The queues for which the next record waits.
+    pub awaited: Vec<Choice>,
+    pub intake: Intake,
+}
+
+pub(super) struct Picked {
+    pub input: u32,
+    pub index: u32,
+    pub stream_time: i64,
+}
+
+impl Shared {
+    pub fn sub_topology(&self) -> &SubTopology {
+        &self.plan.0.sub_topologies[self.sub_topology]
+    }
+}
+
+impl Round {
+    pub fn len(&self) -> u32 {
+        self.picked.len() as u32
+    }
+
+    #[inline]
+    pub fn raw(&self, index: u32) -> Option<(&Input, Origin<'_>, RawRecord<'_>)> {
+        let picked = self.picked.get(index as usize)?;
+        let input = &self.inputs[picked.input as usize];
+        let (origin, raw) = input.raw(picked.index as usize);
+        Some((input, origin, raw))
+    }
+
+    pub fn stream_time_at(&self, index: u32) -> i64 {
+        self.picked.get(index as usize).map_or(self.stream_time, |picked| picked.stream_time)
+    }
+
+    /// The input whose head is earliest; none while an input lags, as its next record may be earlier.
+    #[inline]
+    pub fn next_input(&mut self) -> Option<usize> {
+        let mut earliest: Option<(i64, usize)> = None;
+        for (index, input) in self.inputs.iter_mut().enumerate() {
+            input.fill_head(&self.fields, self.wall_time);
+            let timestamp = match &input.head {
+                Some(Head::Change(change, _)) => change.record.timestamp,
+                Some(_) => i64::MIN,
+                None if input.lags() => return None,
+                None => continue,
+            };
+            earliest = Some(earliest.map_or((timestamp, index), |known| known.min((timestamp, index))));
+        }
+        earliest.map(|(_, index)| index)
+    }
+
+    /// A record that the application wrote for itself is next in one of the inputs.
+    pub fn has_own_record(&self, plan: &Program) -> bool {
+        let is_users = |input: &Input| {
+            plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
+        };
+        self.inputs.iter().any(|input| input.waiting() > 0 || (input.head.is_some() && !is_users(input)))
+    }
+
+    /// What the task would say in a probe.
+    pub fn own_probe(&self) -> Probe {
+        self.inputs.iter().map(Input::probe).fold(Probe { furthest: self.order_time, ..Probe::NONE }, Probe::and)
+    }
+
+    /// One for each user's partition whose time other tasks need.
+    pub fn source_times(&self) -> SmallVec<[SourceTime; 4]> {
+        let has_ended = |source| self.inputs.iter().filter(|it| it.plan.source == source).all(Input::has_ended);
+        let time_of = |Input { plan, progress, .. }: &Input| SourceTime {
+            source: plan.source,
+            time: progress.time,
+            ended_in: (plan.peers > 0 && has_ended(plan.source)).then_some(self.partition),
+        };
+        self.inputs.iter().filter(|input| input.plan.peers > 0 || input.probe() != Probe::NONE).map(time_of).collect()
+    }
+
+    /// A quiet partition's time passes up to that of its source's other partitions, as it would if one task read them all.
+    pub fn mark_of_input(&self, input: &Input, now: i64) -> Mark {
+        let mark = input.mark(now);
+        if mark.has_ended() && input.plan.peers > 0 {
+            // It ends together with the source's other partitions, and goes by their time until then.
+            let newest = self.probes.newest_of(input.plan.source).max(input.progress.time);
+            let is_last = self.probes.ends_of(input.plan.source) >= input.plan.peers as usize;
+            return if is_last { Mark { newest, ..mark } } else { Mark::at(newest) };
+        }
+        if mark.has_ended() || !input.is_caught_up() {
+            return mark;
+        }
+        Mark { newest: self.probes.newest_of(input.plan.source).min(mark.closing).max(mark.newest), ..mark }
+    }
+
+    /// What a commit holds of each input. A new one is due when this has changed.
+    pub fn states(&self, now: i64) -> impl Iterator<Item = (Offset, Mark)> {
+        self.inputs.iter().map(move |input| {
+            let mut mark = self.mark_of_input(input, now);
+            if !input.is_internal() {
+                mark.silence = mark.silence.map(Silence::rounded);
+            }
+            (input.offset(), mark)
+        })
+    }
+
+    /// Lets time pass for the inputs that are quiet.
+    pub fn pass_time(&mut self, now: i64) {
+        let others = self.own_probe().and(self.probes.heard);
+        self.inputs.iter_mut().for_each(|input| input.pass_time(others, now));
+    }
+
+    pub fn mark_of(&self, node: usize, now: i64) -> Mark {
+        let own = self.inputs.iter().filter(|input| input.plan.node == node);
+        let mark = own.map(|input| self.mark_of_input(input, now)).fold(Mark::ENDED, Mark::and);
+        // A table that is only looked up sends no marks, but what it has yet to read counts too.
+        let silence = mark.silence.filter(|_| self.inputs.iter().all(Input::is_caught_up));
+        if mark.has_ended() { mark } else { Mark { silence, frontier: self.frontier, ..mark } }
+    }
+}

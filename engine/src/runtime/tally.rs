@@ -1,0 +1,147 @@
+//! What passes each node, counted batch by batch, and how far a task's inputs have come.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rillway_plan::{Op, Transform};
+use rillway_record::Partition;
+use rillway_state::{Space, Timers};
+use smallvec::SmallVec;
+
+use super::Node;
+use super::input::Input;
+use super::ledger::Ledger;
+use super::{Task, TaskError};
+
+const MAX_RECENT_ERRORS: usize = 4;
+pub(super) const FAILED: &str = "failed";
+const FILTERED: &str = "filtered";
+
+/// One node's counts since the task started.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tally {
+    pub received: u64,
+    /// To its children, or to the topic that it writes.
+    pub emitted: u64,
+    /// Beyond the reasons of [`Figures::dropped`](super::Figures::dropped), `filtered` and `failed`.
+    pub dropped: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Tallies {
+    pub nodes: Vec<Tally>,
+    recent_errors: VecDeque<TaskError>,
+}
+
+/// The task's counts before one node runs a batch. What they gain is that node's.
+pub(super) struct Reading {
+    dropped: SmallVec<[(&'static str, u64); 8]>,
+    faults: usize,
+}
+
+pub struct InputClock {
+    pub time: Option<i64>,
+    /// It is at its end, and holds no other input back.
+    pub idle: bool,
+    /// The upstream task that sets the time of a repartition topic.
+    pub upstream: Option<Partition>,
+}
+
+/// A node that keeps results until event time reaches `until`.
+pub struct Pending {
+    pub node: usize,
+    pub until: i64,
+    pub follows_marks: bool,
+}
+
+impl Tally {
+    fn add_drops(&mut self, reason: &'static str, count: u64) {
+        if count > 0 {
+            *self.dropped.entry(reason).or_default() += count;
+        }
+    }
+}
+
+impl Tallies {
+    /// For a record that never got as far as its source's host.
+    pub fn turn_away(&mut self, source: usize) {
+        self.nodes[source].received += 1;
+        self.nodes[source].add_drops(FAILED, 1);
+    }
+
+    pub fn remember(&mut self, error: TaskError) {
+        if self.recent_errors.len() == MAX_RECENT_ERRORS {
+            self.recent_errors.pop_front();
+        }
+        self.recent_errors.push_back(error);
+    }
+}
+
+impl Reading {
+    pub fn take(ledger: &Ledger) -> Self {
+        let dropped = ledger.figures.dropped.iter().map(|(reason, count)| (*reason, *count)).collect();
+        Self { dropped, faults: ledger.faults.len() }
+    }
+
+    pub fn charge(self, ledger: &mut Ledger, index: usize, node: &Node, received: usize, emitted: usize) {
+        let (tally, failed) = (&mut ledger.tallies.nodes[index], ledger.faults.len().saturating_sub(self.faults));
+        tally.received += received as u64;
+        tally.emitted += emitted as u64;
+        tally.add_drops(FAILED, failed as u64);
+        if matches!(node.step.op(), Op::Filter(_) | Op::Table { transform: Transform::Filter(_), .. }) {
+            tally.add_drops(FILTERED, received.saturating_sub(emitted + failed) as u64);
+        }
+        for (reason, count) in &ledger.figures.dropped {
+            let before = self.dropped.iter().find(|(known, _)| known == reason).map_or(0, |(_, count)| *count);
+            tally.add_drops(reason, count - before);
+        }
+    }
+}
+
+impl Task {
+    /// One for each node of its sub-topology.
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.shared.ledger.borrow().tallies.nodes.clone()
+    }
+
+    /// The last few failures that were passed over, the latest last.
+    pub fn recent_errors(&self) -> Vec<TaskError> {
+        self.shared.ledger.borrow().tallies.recent_errors.iter().cloned().collect()
+    }
+
+    /// One for each of [`Program::inputs`](crate::Program::inputs).
+    pub fn input_clocks(&self, now: i64) -> Vec<InputClock> {
+        let round = self.shared.round.borrow();
+        let newest = round.own_probe().and(round.probes.heard).newest;
+        round.inputs.iter().map(|input| clock_of(input, newest, now)).collect()
+    }
+
+    /// It may read the disk.
+    pub fn pending(&self) -> Result<Vec<Pending>, TaskError> {
+        let (mut ledger, mut pending) = (self.shared.ledger.borrow_mut(), Vec::new());
+        for (index, node) in self.shared.sub_topology().nodes.iter().enumerate() {
+            if let Some(store) = node.step.holds_back.and(node.step.stores.first())
+                && let Some(first) = Timers(Space::Pending).peek(&mut ledger.store(store.0).store)?
+            {
+                let until = first + node.step.fires_after + if node.marked { node.step.reaches_back } else { 0 };
+                pending.push(Pending { node: index, until, follows_marks: node.marked });
+            }
+        }
+        Ok(pending)
+    }
+}
+
+/// `newest` is the greatest timestamp that the application has read.
+fn clock_of(input: &Input, newest: i64, now: i64) -> InputClock {
+    let (mark, upstream) = (input.mark(now), input.progress.upstream.iter().zip(0..));
+    let idle = mark.has_ended() || (input.is_caught_up() && mark.closing >= newest);
+    let has_marks = !mark.has_ended() && mark.closing >= 0;
+    let time = if idle { mark.newest } else { mark.closing };
+    let setter =
+        if idle { upstream.max_by_key(|(mark, _)| mark.newest) } else { upstream.min_by_key(|(mark, _)| mark.closing) };
+    InputClock {
+        time: Some(if has_marks || input.progress.upstream.len() > 1 { time } else { input.progress.time })
+            .filter(|time| (0..=super::MAX_TIMESTAMP).contains(time)),
+        idle,
+        upstream: setter.map(|(_, partition)| Partition(partition)),
+    }
+}

@@ -1,0 +1,275 @@
+//! A task as its owner sees it: how it is set up, fed and steered. [`batch`](super::batch) and [`commit`](super::commit) drive it.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rillway_plan::StoreId;
+use rillway_record::{DataError, Format, Offset, Partition, RecordBuffer, SchemaFormat, TopicPartition};
+use rillway_state::{Cell, Shelf, Store};
+use serde::{Deserialize, Serialize};
+
+use super::input::{Arrival, Input};
+use super::ledger::{Ledger, TaskStore};
+use super::order::{Frontier, Label};
+use super::patience::Patience;
+use super::probe::Probes;
+use super::progress::Progress;
+use super::round::{Round, Shared};
+use super::tally::Tally;
+use super::{BadRecord, Figures, Host, Mark, TaskError};
+use super::{InputOrigin, Program};
+
+/// With fewer records than this in its lanes, an input is fetched from even if nothing waits for it.
+const READ_AHEAD: usize = 1024;
+/// See [`Task::limit_release`].
+const DEFAULT_RELEASE_BUDGET: usize = 4 << 20;
+
+pub struct TaskSetup<'a> {
+    pub plan: &'a Program,
+    pub sub_topology: usize,
+    pub partition: Partition,
+    /// One for each of [`Program::inputs`].
+    pub resume: Vec<Resume>,
+    /// The committed contents of each of [`Program::stores`] and [`Program::global_tables`].
+    pub shelf: &'a dyn Fn(usize) -> Arc<dyn Shelf>,
+    /// Whether a table's updates collapse between commits.
+    pub cached: bool,
+    pub now: i64,
+}
+
+/// Which records a task takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intake {
+    #[default]
+    Open,
+    /// Those that the application wrote for itself. It takes a user's record only if that comes
+    /// before one of those, so that joins see what they always would.
+    Draining,
+    Paused,
+}
+
+/// Where an input goes on from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Resume {
+    pub offset: Offset,
+    pub metadata: String,
+}
+
+/// One partition of a sub-topology. It has at most one batch in flight.
+pub struct Task {
+    pub(super) shared: Rc<Shared>,
+    /// The nodes that read inputs.
+    pub(super) sources: Vec<usize>,
+    pub(super) stores: Vec<usize>,
+    /// What the last commit held of each input.
+    pub(super) committed: Vec<(Offset, Mark)>,
+    /// A batch has had an effect since then.
+    pub(super) touched: bool,
+    pub(super) started: bool,
+    stop_at: Option<(TopicPartition, Offset)>,
+    /// That record was next when the last batch ended.
+    pub(super) stopped: bool,
+    /// The formats of its sinks that have yet to hear from the registry, and why.
+    pub(super) unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
+}
+
+impl Task {
+    /// Gives the task and a host for each node. They all belong on one thread.
+    pub fn new(setup: TaskSetup<'_>) -> Result<(Self, Vec<Host>), TaskError> {
+        let TaskSetup { plan, sub_topology, partition, resume, shelf, cached, now } = setup;
+        let part = &plan.0.sub_topologies[sub_topology];
+        let mut inputs = Vec::new();
+        for (input, Resume { offset, metadata }) in
+            part.inputs.iter().filter(|input| partition.0 < input.partitions).zip(resume)
+        {
+            let place = TopicPartition::new(input.topic.clone(), partition);
+            let upstream_tasks =
+                if let InputOrigin::Repartition { upstream_tasks } = input.origin { upstream_tasks } else { 0 };
+            let progress = Progress::read(&metadata, offset, upstream_tasks as usize).map_err(|cause| {
+                TaskError::Node { node: part.nodes[input.node].name.clone(), cause: format!("{place}: {cause}") }
+            })?;
+            let patience =
+                Patience::new(&plan.layout().settings, part.nodes[input.node].marks_wanted, plan.0.plan.longest_window);
+            inputs.push(Input::new(place, input.clone(), offset, progress, patience, now));
+        }
+        let mut ledger = Ledger::default();
+        ledger.stores.resize_with(plan.0.stores.len(), || None);
+        ledger.tallies.nodes.resize_with(part.nodes.len(), Tally::default);
+        let stores = plan.stores(sub_topology);
+        for &index in &stores {
+            let history = part.looked_up.contains(&StoreId(index)).then(Vec::new);
+            ledger.stores[index] =
+                Some(TaskStore { store: Store::open(shelf(index), plan.0.fields.clone())?, history });
+        }
+        ledger.release_budget = DEFAULT_RELEASE_BUDGET;
+        ledger.has_backlog = ledger.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
+        let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some()).collect();
+        let (ordered, stream_time) = (part.ordered, inputs.iter().map(|input| input.progress.time).max().unwrap_or(-1));
+        let round = Round {
+            partition,
+            fields: plan.0.fields.iter().cloned().collect(),
+            ordered,
+            precedes_commit: false,
+            wall_time: now,
+            inputs,
+            picked: Vec::new(),
+            stream_time,
+            labels: Vec::new(),
+            last_label: Label::FIRST,
+            order_time: if part.sends_labels { stream_time } else { -1 },
+            frontier: Frontier::UNKNOWN,
+            probes: Probes::new(),
+            awaited: Vec::new(),
+            intake: Intake::Open,
+        };
+        let committed = round.states(now).collect();
+        let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
+        let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
+        let (started, stop_at, stopped) = Default::default();
+        let written = part.nodes.iter().flat_map(|node| &node.written);
+        let unready = written.flat_map(|formats| [&formats.key, &formats.value]).filter_map(|format| {
+            let Format::Schema(schema) = format else { return None };
+            Some((schema.clone(), schema.ready_to_write().err()?))
+        });
+        let unready = unready.collect();
+        let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready };
+        plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
+        Ok((task, hosts))
+    }
+
+    /// Forgets what it has cached of a global table, which has changed.
+    pub fn reread_global_table(&mut self, store: usize, shelf: Arc<dyn Shelf>) {
+        let reader = Store::reader(shelf, self.shared.plan.0.fields.clone());
+        self.shared.ledger.borrow_mut().stores[store] = Some(TaskStore { store: reader, history: None });
+    }
+
+    pub fn set_intake(&mut self, intake: Intake) {
+        self.shared.round.borrow_mut().intake = intake;
+    }
+
+    /// Names the folder for records that wait for their turn and do not fit in memory.
+    pub fn spill_to(&mut self, folder: &Path) {
+        let mut round = self.shared.round.borrow_mut();
+        round.inputs.iter_mut().flat_map(|input| &mut input.lanes).for_each(|lanes| lanes.spill_to(folder));
+    }
+
+    /// Says that it will [hear](Task::hear) all that is written to [`Program::progress_topic`] from now on.
+    pub fn listen(&mut self) {
+        self.shared.round.borrow_mut().probes.ask();
+    }
+
+    /// Takes in records of [`Program::progress_topic`]. Its inputs must be fetched from after this, to answer them.
+    pub fn hear(&mut self, records: &RecordBuffer) {
+        let probes = &mut self.shared.round.borrow_mut().probes;
+        // What another program has written there is no probe, and no probe is worth stopping for.
+        records.iter().for_each(|(_, record)| _ = probes.hear(record.value.unwrap_or_default()));
+    }
+
+    /// Makes the task process nothing once this record is next.
+    pub fn stop_at(&mut self, place: TopicPartition, offset: Offset) {
+        self.stop_at = Some((place, offset));
+    }
+
+    /// Undoes [`Task::stop_at`].
+    pub fn resume(&mut self) {
+        (self.stop_at, self.stopped) = (None, false);
+    }
+
+    /// Has these records fail as under `on_error: skip`. Steps before the failing one still take
+    /// them, as a table that is rebuilt from its source topic would.
+    pub fn pass_over(&mut self, records: Vec<BadRecord>) {
+        self.shared.ledger.borrow_mut().passed_over = records;
+    }
+
+    /// Why the schema of an input's next record cannot be had.
+    pub fn input_outage(&self) -> Option<String> {
+        let round = self.shared.round.borrow();
+        round.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
+    }
+
+    /// Why the schema of a sink cannot be had.
+    pub fn output_outage(&self) -> Option<String> {
+        self.unready.iter().find(|(_, why)| !why.is_pending()).map(|(_, why)| why.to_string())
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        let round = self.shared.round.borrow();
+        self.stopped || round.inputs.iter().any(|input| input.lanes.is_none() && self.stops_at(input, 0))
+    }
+
+    #[inline]
+    pub(super) fn stops_at(&self, input: &Input, lane: usize) -> bool {
+        self.stop_at.as_ref().filter(|(place, _)| input.place == *place).is_some_and(|(_, offset)| {
+            // Other lanes' records may lie behind it in the partition, and still come first.
+            if input.lanes.is_some() { input.next_offset(lane) == *offset } else { input.next_offset(lane) >= *offset }
+        })
+    }
+
+    /// Whether an input, counted as in [`Program::inputs`], is ready for another fetch.
+    pub fn wants(&self, input: usize) -> bool {
+        let round = self.shared.round.borrow();
+        let is_awaited = || round.awaited.iter().any(|(awaited, _)| *awaited == input);
+        round.inputs[input].is_drained() && (round.inputs[input].waiting() < READ_AHEAD || is_awaited())
+    }
+
+    pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
+        let Round { inputs, probes, awaited, .. } = &mut *self.shared.round.borrow_mut();
+        awaited.retain(|(awaited, _)| *awaited != input);
+        if let Err(cause) = inputs[input].feed(arrival, probes, now) {
+            self.shared.ledger.borrow_mut().fatal.get_or_insert(self.spill_failure(&inputs[input], &cause));
+        }
+    }
+
+    pub(super) fn spill_failure(&self, input: &Input, cause: &std::io::Error) -> TaskError {
+        let node = self.shared.sub_topology().nodes[input.plan.node].name.clone();
+        TaskError::Node { node, cause: format!("cannot keep the records that wait for their turn on disk: {cause}") }
+    }
+
+    /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
+    pub fn shift_present(&mut self, offset: i64) {
+        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.offset = offset);
+    }
+
+    /// What it knows of its inputs' ends may be out of date, so it takes none for quiet or silent before this time.
+    pub fn doubt_ends(&mut self, until: i64) {
+        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.doubted_until = until);
+    }
+
+    /// When a mark closes much at once, about this many bytes of it go into each commit.
+    pub fn limit_release(&mut self, bytes: usize) {
+        self.shared.ledger.borrow_mut().release_budget = bytes;
+    }
+
+    /// The last commit could not hold all that was due. It reads no input until further ones have.
+    pub fn has_backlog(&self) -> bool {
+        self.shared.ledger.borrow().has_backlog
+    }
+
+    /// The offset from which an input is to be fetched when it [wants](Task::wants) more.
+    pub fn position(&self, input: usize) -> Offset {
+        self.shared.round.borrow().inputs[input].position()
+    }
+
+    /// The offset of an input's earliest record that is not processed.
+    pub fn offset(&self, input: usize) -> Offset {
+        self.shared.round.borrow().inputs[input].offset()
+    }
+
+    /// When [`Task::begin`] will have work even without input.
+    pub fn wake_at(&self) -> Option<i64> {
+        self.shared.ledger.borrow().wall_time_due
+    }
+
+    pub fn stream_time(&self) -> Option<i64> {
+        Some(self.shared.round.borrow().stream_time).filter(|time| *time >= 0)
+    }
+
+    pub fn processed(&self) -> u64 {
+        self.shared.ledger.borrow().figures.processed
+    }
+
+    pub fn figures(&self) -> Figures {
+        self.shared.ledger.borrow().figures.clone()
+    }
+}

@@ -1,0 +1,247 @@
+//! All that a store's contents depend on, as values that two versions can compare.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use rillway_expr::Aggregation;
+use rillway_record::WindowKind;
+
+use super::lineage::Tracer;
+use super::trails::{ReadAs, Shaping, Trail};
+use crate::describe::Plan;
+use crate::fold::Fold;
+use crate::formula::Formula;
+use crate::op::{JoinType, Op, matching};
+use crate::store::{Expiry, Shape, StoreDef, StoreId};
+use crate::uses::Uses;
+use crate::windows::{Grace, WindowShape};
+
+/// It is read off the steps as they were written, so the optimizer shows in it only where it changes what is stored.
+#[derive(Default)]
+pub(super) struct Basis {
+    /// Absent, like all else, where an earlier release planned the store and nothing tells any more.
+    pub rows: Option<Rows>,
+    pub fold: Option<Accumulator>,
+    /// It acts on event time.
+    pub clocked: bool,
+    /// By which it closes windows.
+    pub grace: Option<Grace>,
+    /// The sides of a join whose unmatched records it has yet to emit.
+    pub unmatched: &'static [&'static str],
+    pub options: Vec<RowOption>,
+    /// Where its keys come from.
+    pub keys: Vec<Trail>,
+    /// Where the values that it keeps or folds come from.
+    pub values: Vec<Trail>,
+    pub fed_by: FedBy,
+    /// The stores of the tables whose changes it follows.
+    pub tables: BTreeSet<String>,
+    /// The stores in which those changes wait on their way to it.
+    pub buffers: BTreeSet<String>,
+    /// The steps that those changes pass.
+    pub table_steps: Vec<Shaping>,
+}
+
+/// The form of a store's rows. No other can be read from them.
+#[derive(PartialEq)]
+pub(super) enum Rows {
+    LastValues,
+    Copy,
+    Global(Vec<String>, [ReadAs; 2]),
+    Aggregate {
+        fields: Option<Aggregation>,
+        windows: Option<WindowShape>,
+        finals_only: bool,
+        of_table: bool,
+    },
+    Suppressed {
+        until_closed: bool,
+    },
+    Streams {
+        before: i64,
+        after: i64,
+        once: bool,
+    },
+    Waiting {
+        by_foreign_key: bool,
+    },
+    Joined(JoinType, Option<Formula>),
+    Processor {
+        window_size: Option<i64>,
+    },
+    /// Any change to the operator counts as a change of form.
+    Of(Op),
+}
+
+/// A fold without the parts that its aggregation never calls.
+#[derive(PartialEq)]
+pub(super) struct Accumulator(Fold);
+
+/// What may change, and holds for the rows that are written from then on.
+#[derive(PartialEq)]
+pub(super) enum RowOption {
+    Ttl(i64),
+    MaxEntries(i64),
+    SilentExpiry,
+    Retention(i64),
+    History(i64),
+    JoinValue(Formula),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum FedBy {
+    #[default]
+    Records,
+    /// It is the table of its inputs, and so needs them from their start.
+    Source,
+    /// A table's changes, each of which stands alone.
+    Changes,
+    /// It repeats all rows of a table.
+    Rows,
+    /// As `Rows`, but the planner added it, so it holds nothing of its own.
+    Copy,
+    /// A table's changes, whose old rows it subtracts.
+    Differences,
+    /// Records on their way through a topic. It is empty once the application has drained.
+    Transit,
+}
+
+impl Basis {
+    pub fn of(plan: &Plan, name: &str) -> Self {
+        let found = plan.stores.iter().zip(0..).find(|(store, _)| store.name() == name);
+        let Some((store, id)) = found.filter(|_| plan.tells_of(name)).map(|(store, id)| (store, StoreId(id))) else {
+            return Self::default();
+        };
+        let Some((_, step)) = plan.writer_of(id) else {
+            let rows =
+                store.global.as_ref().map(|source| Rows::Global(source.topics.names().into(), ReadAs::of(source)));
+            return Self { rows, fed_by: FedBy::Source, ..Self::default() };
+        };
+        let mut writers = plan.nodes().filter(|node| node.step.stores.contains(&id));
+        let mut basis = Self {
+            clocked: store.copy_for.is_none()
+                && (writers.any(|node| node.step.timed) || matches!(store.shape, Shape::Versioned { .. })),
+            ..Self::of_operator(step.op(), store)
+        };
+        if plan.source_of(id).is_some() {
+            basis.fed_by = FedBy::Source;
+        }
+        let reads = if let Op::Aggregate(aggregate) = step.op() { aggregate.fold.uses() } else { Uses::CONTENTS };
+        let tracer = Tracer::new(plan);
+        for (from, port) in plan.feeders_of(id) {
+            basis.keys.extend(tracer.keys(from, port));
+            basis.values.extend(tracer.values(from, port, &reads));
+            if !matches!(basis.fed_by, FedBy::Records | FedBy::Source) {
+                tracer.follow_tables(from, &reads, &mut basis.tables, &mut basis.buffers, &mut basis.table_steps);
+            }
+        }
+        basis
+    }
+
+    fn of_operator(op: &Op, StoreDef { options, shape, .. }: &StoreDef) -> Self {
+        let chosen = [
+            options.ttl.map(RowOption::Ttl),
+            options.max_entries.map(RowOption::MaxEntries),
+            (options.expiry == Some(Expiry::Silent)).then_some(RowOption::SilentExpiry),
+            options.retention.map(RowOption::Retention),
+            options.versioned.map(RowOption::History),
+        ];
+        let mut basis = Self { options: chosen.into_iter().flatten().collect(), ..Self::default() };
+        let (rows, fed_by) = match op {
+            Op::ToTable { of_table, .. } => (Rows::LastValues, if *of_table { FedBy::Rows } else { FedBy::Records }),
+            Op::Copy(_) => (Rows::Copy, FedBy::Copy),
+            Op::Aggregate(it) => {
+                let windows = it.windows.map(|kept| kept.windows);
+                let (finals_only, shape) = (windows.is_some_and(|it| it.finals_only), windows.map(|it| it.shape));
+                basis.grace = windows.map(|windows| windows.grace);
+                basis.fold = Some(Accumulator::of(&it.fold, it.of_table, shape));
+                let fields = it.fold.fields().cloned();
+                let rows = Rows::Aggregate { fields, windows: shape, finals_only, of_table: it.of_table };
+                (rows, if it.of_table { FedBy::Differences } else { FedBy::Records })
+            }
+            Op::Suppress(it) => (Rows::Suppressed { until_closed: it.windows.is_some() }, FedBy::Changes),
+            Op::JoinStreams { join, window, stores_once } => {
+                basis.unmatched = &["left", "right"][..join.kind as usize];
+                (Rows::Streams { before: window.before, after: window.after, once: *stores_once }, FedBy::Records)
+            }
+            Op::JoinTable(it) => (Rows::Waiting { by_foreign_key: it.join.foreign_key.is_some() }, FedBy::Records),
+            Op::JoinTables(joined) | Op::Resolve(joined) | Op::Respond { joined, .. } => {
+                basis.options.push(RowOption::JoinValue(joined.join.value.clone()));
+                basis.options.retain(|_| !matches!(op, Op::Respond { .. }));
+                (Rows::Joined(joined.join.kind, joined.join.foreign_key.clone()), FedBy::Changes)
+            }
+            Op::Process(_) => match shape {
+                Shape::Windows { kind: WindowKind::Time { size }, .. } => {
+                    (Rows::Processor { window_size: Some(*size) }, FedBy::Records)
+                }
+                _ => (Rows::Processor { window_size: None }, FedBy::Records),
+            },
+            Op::ReadBack { .. } => (Rows::Of(op.clone()), FedBy::Transit),
+            _ => (Rows::Of(op.clone()), FedBy::Records),
+        };
+        Self { rows: Some(rows), fed_by, ..basis }
+    }
+}
+
+impl Rows {
+    /// `meaning` is the store's. It serves unless it says more or less than the form.
+    pub fn describe(&self, meaning: &str) -> String {
+        match self {
+            Self::Aggregate { fields, windows, finals_only, of_table } => {
+                let state = fields.as_ref().map_or("an aggregate".into(), |fields| format!("`{fields}`"));
+                match windows {
+                    Some(windows) if *finals_only => format!("{state} in {windows}, to emit when they close"),
+                    Some(windows) => format!("{state} in {windows}"),
+                    None if *of_table => format!("{state} of a table"),
+                    None => state,
+                }
+            }
+            Self::Joined(kind, foreign_key) => format!("a join, {}", matching(*kind, foreign_key.as_ref())),
+            _ => meaning.into(),
+        }
+    }
+}
+
+impl Accumulator {
+    fn of(fold: &Fold, of_table: bool, windows: Option<WindowShape>) -> Self {
+        let mut fold = fold.clone();
+        if let Fold::Reduce { subtract, .. } | Fold::Custom { subtract, .. } = &mut fold {
+            subtract.take_if(|_| !of_table);
+        }
+        if let Fold::Custom { merge, is_order_free, .. } = &mut fold {
+            merge.take_if(|_| !matches!(windows, Some(WindowShape::Session { .. })));
+            *is_order_free = false;
+        }
+        Self(fold)
+    }
+}
+
+impl FedBy {
+    /// It is wrong unless it has seen every row of its tables arrive.
+    pub fn needs_all_rows(self) -> bool {
+        matches!(self, Self::Rows | Self::Copy | Self::Differences)
+    }
+}
+
+impl fmt::Display for Accumulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)?;
+        if let Fold::Reduce { subtract: Some(subtract), .. } | Fold::Custom { subtract: Some(subtract), .. } = &self.0 {
+            write!(f, ", subtract {subtract}")?;
+        }
+        if let Fold::Custom { merge: Some(merge), .. } = &self.0 { write!(f, ", merge {merge}") } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for RowOption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ttl(ttl) => write!(f, "a `ttl` of {ttl} ms"),
+            Self::MaxEntries(count) => write!(f, "`max_entries` of {count}"),
+            Self::SilentExpiry => f.write_str("a silent `expiry`"),
+            Self::Retention(retention) => write!(f, "a `retention` of {retention} ms"),
+            Self::History(history) => write!(f, "a history of {history} ms"),
+            Self::JoinValue(value) => write!(f, "the value `{value}`"),
+        }
+    }
+}

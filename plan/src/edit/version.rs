@@ -1,0 +1,54 @@
+//! The two sides of an edit.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use super::basis::Basis;
+use crate::describe::Plan;
+use crate::layout::Layout;
+
+/// The running version, and the one that is to follow it.
+#[derive(Clone, Copy)]
+pub(super) struct Edit<'a> {
+    pub old: &'a Version<'a>,
+    pub new: &'a Version<'a>,
+}
+
+/// A plan with the basis of each store. It dereferences to its layout.
+pub(super) struct Version<'a> {
+    pub plan: &'a Plan,
+    bases: BTreeMap<&'a str, Basis>,
+}
+
+impl<'a> Version<'a> {
+    pub fn of(plan: &'a Plan) -> Self {
+        let names = plan.layout().stores.iter().map(|store| store.name.as_str());
+        Self { plan, bases: names.map(|name| (name, Basis::of(plan, name))).collect() }
+    }
+
+    /// For a store that it has.
+    pub fn basis(&self, store: &str) -> &Basis {
+        &self.bases[store]
+    }
+}
+
+impl Deref for Version<'_> {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        self.plan.layout()
+    }
+}
+
+impl Edit<'_> {
+    pub fn gains_changelog(self, store: &str) -> bool {
+        self.old.store(store).is_some_and(|old| old.source_topic.is_some())
+            && self.new.store(store).is_some_and(|new| new.changelog.is_some())
+    }
+
+    pub fn is_retimed(self, topic: &str) -> bool {
+        self.old.reads(topic)
+            && self.new.reads(topic)
+            && self.old.timestamps.get(topic) != self.new.timestamps.get(topic)
+    }
+}

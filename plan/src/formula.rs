@@ -1,0 +1,135 @@
+//! What a step computes from a record, as a tree.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+
+use rillway_expr::{Aggregation, Expr, Variable};
+use rillway_record::Text;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::code::Closure;
+use crate::uses::Uses;
+
+/// Above the deepest nesting of a topology file, and far below what a thread's stack holds.
+const MAX_DEPTH: u32 = 64;
+
+/// It gives a value, or is used as a condition. Clones share their parts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Formula {
+    Sql(Expr),
+    Closure(Closure),
+    List(#[serde(deserialize_with = "nested")] Arc<[Formula]>),
+    Object(#[serde(deserialize_with = "nested")] Arc<[(Text, Formula)]>),
+    /// Holds unless the condition does, and so also where that is NULL.
+    Not(#[serde(deserialize_with = "nested")] Arc<Formula>),
+    /// Holds if one of the conditions holds or fails, so that a failure is met by the step that has it.
+    Any(#[serde(deserialize_with = "nested")] Arc<[Formula]>),
+    /// NULL for a record whose value is NULL.
+    UnlessTombstone(#[serde(deserialize_with = "nested")] Arc<Formula>),
+    /// The fields' results, of an aggregation's state.
+    Results(Aggregation),
+}
+
+/// A new key and a new value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Pair {
+    Of { key: Formula, value: Formula },
+    Closure(Closure),
+}
+
+/// Keeps damaged input from nesting until the stack overflows.
+fn nested<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth == MAX_DEPTH {
+        return Err(serde::de::Error::custom(format_args!("a formula has more than {MAX_DEPTH} levels")));
+    }
+    DEPTH.set(depth + 1);
+    let inner = T::deserialize(from);
+    DEPTH.set(depth);
+    inner
+}
+
+/// Shows items with `separator` between them.
+pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+impl Formula {
+    /// For an expression that Rillway itself writes.
+    pub fn sql(text: &str, allowed: &[Variable]) -> Self {
+        Self::Sql(Expr::compile(text, allowed).expect("it is no user's text"))
+    }
+
+    pub fn variable(variable: Variable) -> Self {
+        Self::sql(variable.name(), &[variable])
+    }
+
+    pub fn is(&self, variable: Variable) -> bool {
+        matches!(self, Self::Sql(expr) if expr.is(variable))
+    }
+
+    /// It gives the key that it was given. Of a windowed key, `key` is only the inner part.
+    pub fn keeps_key(&self) -> bool {
+        matches!(self, Self::Sql(expr) if expr.is(Variable::Key) && !expr.allows(Variable::Window))
+    }
+
+    /// Gives NULL for a null value, unless it tests for one itself.
+    pub fn keeping_tombstones(self) -> Self {
+        if self.uses().tombstones { self } else { Self::UnlessTombstone(self.into()) }
+    }
+
+    pub fn uses(&self) -> Uses {
+        match self {
+            Self::Sql(expr) => {
+                let uses = Uses::of(|variable| expr.uses(variable), |variable| expr.fields_of(variable));
+                Uses { tombstones: expr.tests_for_null(Variable::Value), ..uses }
+            }
+            Self::Closure(_) | Self::Results(_) => Uses::CONTENTS,
+            Self::List(items) | Self::Any(items) => Uses::all(items.iter().map(Self::uses)),
+            Self::Object(fields) => Uses::all(fields.iter().map(|(_, field)| field.uses())),
+            Self::Not(inner) | Self::UnlessTombstone(inner) => inner.uses(),
+        }
+    }
+}
+
+impl Pair {
+    /// The formulas of the key and the value. A closure stands for both.
+    pub fn parts(&self) -> [Formula; 2] {
+        match self {
+            Self::Of { key, value } => [key.clone(), value.clone()],
+            Self::Closure(closure) => [closure, closure].map(|it| Formula::Closure(it.clone())),
+        }
+    }
+
+    pub fn uses(&self) -> Uses {
+        Uses::all(self.parts().iter().map(Formula::uses))
+    }
+}
+
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sql(expr) => expr.fmt(f),
+            Self::Closure(closure) => closure.fmt(f),
+            Self::List(items) => write!(f, "[{}]", joined(&**items, ", ")),
+            Self::Object(fields) => {
+                write!(f, "{{{}}}", joined(fields.iter().map(|(name, field)| format!("{name}: {field}")), ", "))
+            }
+            Self::Not(condition) => write!(f, "({condition}) IS NOT TRUE"),
+            Self::Any(conditions) => write!(f, "any of: {}", joined(&**conditions, "; ")),
+            Self::UnlessTombstone(inner) => inner.fmt(f),
+            Self::Results(_) => f.write_str("the aggregate's fields"),
+        }
+    }
+}
+
+impl fmt::Display for Pair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Of { key, value } => write!(f, "key: {key}, value: {value}"),
+            Self::Closure(closure) => closure.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! From the logical plan to the physical one.
+//!
+//! `topics` settles what is read and written. `order` finds where the sequence of records matters, and
+//! `read_back` keeps it across users' topics. The optimizer then rewrites the graph. `placement` and
+//! `cycles` add repartitions, `needs` works out what each node owes to those after it, and `split` cuts
+//! sub-topologies.
+
+mod cycles;
+mod needs;
+mod order;
+mod placement;
+mod read_back;
+mod split;
+mod topics;
+
+use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Mistake, Pace, Physical, PlannedNode, Reads, StoreId};
+use rillway_record::check_topic;
+
+pub(crate) use self::placement::{Pins, pins};
+use self::placement::{Placed, Placing};
+pub(crate) use self::read_back::notes as read_back_notes;
+use self::split::Cuts;
+pub(crate) use self::topics::require_inputs;
+use crate::optimizer;
+
+/// The most nodes in a topology, the added ones included.
+const MAX_NODES: usize = 2000;
+/// How the progress topic's name ends. The dot keeps it apart from the names of stores.
+const PROGRESS_TOPIC: &str = "tasks.progress";
+
+/// With `like`, the repartition topics are those of that layout, and hold what they hold there.
+pub(crate) fn make(
+    logical: &LogicalPlan,
+    catalog: &Catalog,
+    pace: Pace,
+    pins: &Pins,
+    like: Option<&Layout>,
+) -> Result<Physical, Mistake> {
+    let (settings, mut graph) = (&logical.settings, Graph::clone(&logical.graph));
+    if graph.nodes.is_empty() {
+        return Err(Mistake::new("the topology has no stream or table to read"));
+    }
+    let (topics, mut pins) = (topics::settle(&graph, settings, catalog)?, pins.clone());
+    if pace == Pace::Parallel {
+        read_back::keep_order(&mut graph, &topics, &mut pins, like);
+    }
+    let placing = Placing { settings, topics: &topics, pins: &pins, cuts: &Cuts::new(), like };
+    let shuffles = |graph: &Graph| Ok(Placing { like: None, ..placing }.place(graph)?.shuffles);
+    let needs_records = order::needs_records(&graph, &settings.on_error, like);
+    let (graph, rewrites) = optimizer::optimize(graph, settings, needs_records, &shuffles)?;
+    let mut placed = placing.place(&graph)?;
+    let cuts = if pace == Pace::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
+    if !cuts.is_empty() {
+        let logical = |(node, port): &(usize, usize)| Some((placed.steps.iter().position(|it| it == node)?, *port));
+        placed = Placing { cuts: &cuts.iter().filter_map(logical).collect(), ..placing }.place(&graph)?;
+    }
+    let Placed { mut nodes, stores, .. } = placed;
+    if nodes.len() > MAX_NODES {
+        return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
+    }
+    needs::work_out(&mut nodes, pace, settings);
+    let waits = |node: &PlannedNode| match node.reads {
+        Some(Reads::Repartition { .. }) => node.merges || node.marks_wanted,
+        _ => node.results_wait && node.step.timed && node.width > 1 && (node.marked || node.follows_peers),
+    };
+    let progress_topic = (pace == Pace::Parallel && nodes.iter().any(waits))
+        .then(|| format!("{}{PROGRESS_TOPIC}", settings.internal_prefix()).into());
+    let longest_window = nodes.iter().filter_map(|node| node.step.closes_within.filter(|_| node.results_wait)).max();
+    let plan = Physical {
+        logical: logical.clone(),
+        topics: topics.layouts,
+        sub_topologies: split::split(nodes, pace)?,
+        stores,
+        progress_topic,
+        longest_window: longest_window.unwrap_or(0),
+        pace,
+        rewrites,
+        has_inherited_topics: false,
+    };
+    plan.progress_topic.iter().try_for_each(|topic| check_topic(topic)).map_err(Mistake::new)?;
+    for (store, id) in plan.stores.iter().zip(0..).filter(|(store, _)| store.global.is_none()) {
+        if plan.writer_of(StoreId(id)).is_none() {
+            return Err(Mistake::new(format_args!("no processor uses the store `{}`", store.name())));
+        } else if store.options.changelog {
+            check_topic(&settings.changelog_of(store.name())).map_err(Mistake::new)?;
+        }
+    }
+    Ok(plan)
+}
