@@ -113,7 +113,7 @@ fn a_plan_from_a_client_is_checked() {
         let submit = async |spoil: fn(&mut Settings, &mut Graph)| {
             let mut plan = built.clone();
             spoil(&mut plan.settings, Arc::make_mut(&mut plan.graph));
-            admin.submit(&Submission::of(TopologySource::Rust { version: "1".into(), plan })).await
+            admin.submit(&Submission::of(TopologySource::Rust { version: "1".into(), plan: Box::new(plan) })).await
         };
         assert_refused(submit(|_, graph| graph.stores.clear()).await, ErrorKind::Invalid, "does not have");
         assert_refused(submit(|_, graph| graph.nodes[1].edges[0].from = 1).await, ErrorKind::Invalid, "does not have");

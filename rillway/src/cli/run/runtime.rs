@@ -147,7 +147,7 @@ impl<'a> Runtime<'a> {
             threads: self.resources.threads(1),
             memory: self.resources.memory,
             topologies: if let Origin::Compiled(held) = &self.found.origin {
-                vec![Held::clone(held)]
+                vec![held.as_ref().clone()]
             } else {
                 Vec::new()
             },
