@@ -27,6 +27,7 @@ pub struct Layout {
     /// What the optimizer did, in order.
     pub rewrites: Vec<RewriteLayout>,
     /// It has the repartition topics that an earlier release chose, and a fresh plan would have others.
+    #[serde(default)]
     pub has_inherited_topics: bool,
 }
 
@@ -50,6 +51,8 @@ pub struct SubTopologyLayout {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeLayout {
     pub name: String,
+    /// A coordinator of 0.1.0 does not send it.
+    #[serde(default)]
     pub kind: NodeKind,
     pub operator: String,
     pub detail: String,
@@ -63,12 +66,13 @@ pub struct NodeLayout {
     pub stores: Vec<usize>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeKind {
     /// It writes to users' topics.
     Sink,
     Join,
+    #[default]
     Other,
 }
 
