@@ -19,7 +19,7 @@ pub const PARTITIONS: i32 = 4;
 pub const COMPRESSION: &str = "lz4";
 
 /// How long anything may go without progress.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Broker {
     pub address: String,
@@ -51,14 +51,14 @@ impl Broker {
         }
         wait_until(&format!("leaders for {name}"), || {
             // Asked for offsets alone, the client would go on believing an early "no such topic".
-            let metadata = self.admin.inner().fetch_metadata(Some(name), PATIENCE)?;
-            let has_leader = |partition| self.admin.inner().fetch_watermarks(name, partition, PATIENCE).is_ok();
+            let metadata = self.admin.inner().fetch_metadata(Some(name), TIMEOUT)?;
+            let has_leader = |partition| self.admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_ok();
             Ok(metadata.topics().iter().all(|topic| topic.error().is_none()) && (0..partitions).all(has_leader))
         })
     }
 
     pub fn delete_topics(&self, prefix: &str) -> Result<()> {
-        let metadata = self.admin.inner().fetch_metadata(None, PATIENCE)?;
+        let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT)?;
         let names = metadata.topics().iter().map(|topic| topic.name()).filter(|name| name.starts_with(prefix));
         for outcome in block_on(self.admin.delete_topics(&names.collect::<Vec<_>>(), &AdminOptions::new()))? {
             outcome.map_err(|(name, code)| anyhow!("cannot delete topic {name}: {code}"))?;
@@ -83,7 +83,7 @@ impl Broker {
             .set("compression.type", COMPRESSION)
             .set("linger.ms", "20")
             .create()?;
-        producer.init_transactions(PATIENCE)?;
+        producer.init_transactions(TIMEOUT)?;
         producer.begin_transaction()?;
         Ok(Writer { producer, topics, partitions, dealt: 0 })
     }
@@ -149,12 +149,12 @@ impl Progress {
 
     /// Whether the group has committed all records of `topics`, each of which ends in a marker.
     pub fn has_consumed(&self, topics: &[String]) -> Result<bool> {
-        let committed = self.consumer.committed_offsets(places(topics, self.partitions, Offset::Invalid)?, PATIENCE)?;
+        let committed = self.consumer.committed_offsets(places(topics, self.partitions, Offset::Invalid)?, TIMEOUT)?;
         Ok(offsets(&committed).iter().zip(self.stable_ends(topics)?).all(|(committed, end)| *committed >= end - 1))
     }
 
     fn stable_ends(&self, topics: &[impl AsRef<str>]) -> Result<Vec<i64>> {
-        Ok(offsets(&self.consumer.offsets_for_times(places(topics, self.partitions, Offset::End)?, PATIENCE)?))
+        Ok(offsets(&self.consumer.offsets_for_times(places(topics, self.partitions, Offset::End)?, TIMEOUT)?))
     }
 }
 
@@ -178,12 +178,12 @@ impl Writer {
     }
 
     pub fn flush(&self) -> Result<()> {
-        Ok(self.producer.flush(PATIENCE)?)
+        Ok(self.producer.flush(TIMEOUT)?)
     }
 
     /// Fails if any record was not written.
     pub fn release(&self) -> Result<()> {
-        self.producer.commit_transaction(PATIENCE)?;
+        self.producer.commit_transaction(TIMEOUT)?;
         Ok(self.producer.begin_transaction()?)
     }
 }
@@ -206,7 +206,7 @@ impl KeyedWriter {
     }
 
     pub fn flush(&self) -> Result<()> {
-        Ok(self.producer.flush(PATIENCE)?)
+        Ok(self.producer.flush(TIMEOUT)?)
     }
 }
 
@@ -255,7 +255,7 @@ impl Reader {
     }
 
     pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
-        let end = |partition| Ok(self.consumer.fetch_watermarks(&self.topic, partition, PATIENCE)?.1);
+        let end = |partition| Ok(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT)?.1);
         let ends = (0..self.positions.len() as i32).map(end).collect::<Result<Vec<_>>>()?;
         wait_for_progress("the output to be read", ends.iter().sum::<i64>() as u64, || {
             self.read_some(&mut take)?;
@@ -275,7 +275,7 @@ pub fn wait_for_progress(what: &str, goal: u64, mut progress: impl FnMut() -> Re
         match progress()? {
             reached if reached >= goal => return Ok(()),
             reached if reached > best => (best, since) = (reached, Instant::now()),
-            _ => ensure!(since.elapsed() < PATIENCE, "gave up waiting for {what}, at {best} of {goal}"),
+            _ => ensure!(since.elapsed() < TIMEOUT, "gave up waiting for {what}, at {best} of {goal}"),
         }
         std::thread::sleep(Duration::from_millis(10));
     }

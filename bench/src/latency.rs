@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::bench::Bench;
-use crate::broker::PATIENCE;
+use crate::broker::TIMEOUT;
 use crate::engines::Engine;
 use crate::engines::kafka_streams::KafkaStreams;
 use crate::report::quantile;
@@ -71,7 +71,7 @@ fn delays_ms(trial: &mut Trial<'_, dyn Engine + '_>) -> Result<Vec<f64>> {
         });
         let (began, mut delays) = (Instant::now(), Vec::new());
         while delays.len() < RECORDS - RECORDS / 3 {
-            ensure!(began.elapsed() < PATIENCE, "only {} records came out", delays.len());
+            ensure!(began.elapsed() < TIMEOUT, "only {} records came out", delays.len());
             reader.read_one(Duration::from_millis(50), |_, _, value| {
                 let index = serde_json::from_slice::<Output>(value)?.auction.wrapping_sub(FIRST_ID);
                 let sent = sent_at.get(index).and_then(OnceLock::get).context("a record came out that was not sent")?;

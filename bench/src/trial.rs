@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::broker::{Broker, PATIENCE, Progress, Writer};
+use crate::broker::{Broker, Progress, TIMEOUT, Writer};
 use crate::engines::{Engine, Job};
 use crate::process::cpu_seconds;
 use crate::workloads::Workload;
@@ -113,7 +113,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
             })?;
             match results.check_against(expected) {
                 Ok(()) => break,
-                Err(wrong) if end.at.elapsed() > PATIENCE / 4 => return Err(wrong).context("the results are wrong"),
+                Err(wrong) if end.at.elapsed() > TIMEOUT / 4 => return Err(wrong).context("the results are wrong"),
                 // Records may still be on their way through a repartition.
                 Err(_) => {}
             }
@@ -150,7 +150,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
             } else if quiet > QUIET && self.progress.has_consumed(&self.job.inputs())? {
                 return Ok(last);
             } else {
-                ensure!(quiet < PATIENCE, "the engine has stopped short of the input's end");
+                ensure!(quiet < TIMEOUT, "the engine has stopped short of the input's end");
             }
         }
     }

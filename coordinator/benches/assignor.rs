@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rillway_coordinator::assignor::{Problem, Standing, Task, Worker, assign};
+use rillway_coordinator::assignor::{Availability, Problem, Task, Worker, assign};
 
 const TASKS: usize = 10_000;
 const WORKERS: usize = 500;
@@ -10,7 +10,7 @@ const RUNS: usize = 9;
 
 fn add_worker(problem: &mut Problem) {
     let index = problem.workers.len();
-    problem.workers.push(Worker { threads: 4, rack: Some(index % 10), standing: Standing::Ready });
+    problem.workers.push(Worker { threads: 4, rack: Some(index % 10), availability: Availability::Ready });
     problem.pools[0].push(index);
 }
 
@@ -43,7 +43,7 @@ fn main() {
     measure("nothing changed", &mut problem);
     add_worker(&mut problem);
     measure("one worker added", &mut problem);
-    problem.workers[..WORKERS / 2].iter_mut().for_each(|worker| worker.standing = Standing::Draining);
+    problem.workers[..WORKERS / 2].iter_mut().for_each(|worker| worker.availability = Availability::Draining);
     measure("half the workers drained", &mut problem);
     (0..WORKERS / 2).for_each(|_| add_worker(&mut problem));
     measure("250 workers added", &mut problem);

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{chores, inputs, members, refill, releases, switch};
+use crate::{inputs, maintenance, members, refill, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -47,9 +47,9 @@ async fn lead(node: &Arc<Node>) {
         tokio::join!(
             keep_confirming(node),
             keep_deciding(node),
-            chores::keep_house(node),
+            maintenance::keep_maintaining(node),
             inputs::keep_placing_keys(node),
-            members::keep_tidy(node),
+            members::keep_members_current(node),
             refill::keep_watching(node),
             releases::keep_upgrading(node)
         );
@@ -112,7 +112,7 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
             let fenced = fenced.await;
             fenced.unwrap_or_else(|error| Err(error.to_string()))
         }
-        Job::CleanUp(app) => chores::clean_up(&node, app).await.map_err(|error| error.message),
+        Job::CleanUp(app) => maintenance::clean_up(&node, app).await.map_err(|error| error.message),
         Job::AwaitDrain(step) => switch::await_drain(&node, step).await.map_err(|error| error.message),
         Job::ConfirmDrain(step) => switch::confirm_drain(&node, step).await.map_err(|error| error.message),
         Job::Switch(step) => {

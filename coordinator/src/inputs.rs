@@ -22,14 +22,14 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 /// What this term's leader knows of one version's inputs.
 #[derive(Default)]
-pub struct Following {
+pub struct InputWatch {
     /// Why a topic that matches a pattern is not read.
     pub trouble: Option<String>,
     /// A successor was begun. If this version still runs without a rollout, that one was given up.
     has_replanned: bool,
 }
 
-impl Following {
+impl InputWatch {
     /// Takes up added partitions and new matches. Halts the application if it cannot read on.
     pub async fn look(&mut self, node: &Node, spec: &Arc<AppSpec>, catalog: &Catalog) -> Result<(), ApiError> {
         let own = spec.clone();
@@ -71,7 +71,7 @@ impl Following {
 
 /// Replans each application that has a task waiting at a misplaced key, for as long as this coordinator leads.
 pub async fn keep_placing_keys(node: &Node) {
-    let mut followed = BTreeMap::<AppId, Following>::new();
+    let mut followed = BTreeMap::<AppId, InputWatch>::new();
     loop {
         sleep(PAUSE).await;
         let waiting = node.lead(|leader, cluster, _| {

@@ -5,7 +5,6 @@
 //! effects out. This crate never knows about individual operators.
 
 pub mod assignor;
-mod chores;
 mod cluster;
 mod diagnosis;
 mod driver;
@@ -15,6 +14,7 @@ mod fixtures;
 mod inputs;
 mod internal_topics;
 mod leader;
+mod maintenance;
 mod members;
 mod node;
 mod planning;
@@ -41,7 +41,7 @@ use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 /// How long stopping waits for calls to the log that are under way.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct CoordinatorConfig {
     pub listener: TcpListener,
@@ -129,7 +129,7 @@ impl Drop for Coordinator {
         self.node.release_log();
         if let Some(runtime) = self.runtime.take() {
             // Tokio refuses to wait for a runtime on a thread of another.
-            _ = std::thread::spawn(|| runtime.shutdown_timeout(STOP_PATIENCE)).join();
+            _ = std::thread::spawn(|| runtime.shutdown_timeout(STOP_TIMEOUT)).join();
         }
         self.node.raft.close_storage();
     }

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::cluster::Change;
 use crate::node::Node;
-use crate::raft::{MemberId, Roster, SeatChange};
+use crate::raft::{MemberChange, MemberId, MemberList};
 use crate::{CoordinatorError, releases};
 
 /// Takes a [`JoinRequest`] and gives a [`JoinReply`].
@@ -20,9 +20,9 @@ pub const JOIN_ROUTE: &str = "/internal/v1/join";
 
 const MAX_VOTERS: usize = 7;
 /// How long a coordinator that joins, or is joined, may stay out of reach.
-const REACH_PATIENCE: Duration = Duration::from_secs(5);
-const CATCH_UP_PATIENCE: Duration = Duration::from_secs(60);
-const ELECTION_PATIENCE: Duration = Duration::from_secs(30);
+const REACH_TIMEOUT: Duration = Duration::from_secs(5);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -50,13 +50,13 @@ impl Versioned for JoinReply {
 
 /// Founds a cluster, joins one, or takes up this coordinator's seat again.
 pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
-    let (roster, settings) = (node.raft.roster(), &node.settings);
-    let seat = roster.seats.get(&node.raft.id);
-    if roster.seats.is_empty() && settings.join.is_empty() {
+    let (member_list, settings) = (node.raft.member_list(), &node.settings);
+    let entry = member_list.members.get(&node.raft.id);
+    if member_list.members.is_empty() && settings.join.is_empty() {
         node.raft.found(&settings.address).await?;
-    } else if roster.voters() != BTreeSet::from([node.raft.id]) {
-        return match seat.filter(|seat| seat.voter) {
-            Some(seat) if seat.address == settings.address => Ok(()),
+    } else if member_list.voters() != BTreeSet::from([node.raft.id]) {
+        return match entry.filter(|entry| entry.voter) {
+            Some(entry) if entry.address == settings.address => Ok(()),
             // The others may have no leader without this one, so it cannot wait for them.
             Some(_) => {
                 tokio::spawn(announce_new_address(node.clone()));
@@ -69,8 +69,8 @@ pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
         };
     }
     let started = Instant::now();
-    while !(node.is_leading() && node.raft.roster().leader_address().as_ref() == Some(&settings.address)) {
-        if started.elapsed() > ELECTION_PATIENCE {
+    while !(node.is_leading() && node.raft.member_list().leader_address().as_ref() == Some(&settings.address)) {
+        if started.elapsed() > ELECTION_TIMEOUT {
             return Err(CoordinatorError::internal("it is the only voter, but could not take the lead"));
         }
         sleep(PAUSE / 4).await;
@@ -88,13 +88,13 @@ async fn announce_new_address(node: Arc<Node>) {
 async fn join(node: &Node) -> Result<(), CoordinatorError> {
     let request = JoinRequest { member: node.raft.id, address: node.settings.address.clone() };
     let mut known = node.settings.join.clone();
-    known.extend(node.raft.roster().addresses());
+    known.extend(node.raft.member_list().addresses());
     let (peer, started) = (&node.settings.peer, Instant::now());
     let mut answered_at = started;
     loop {
         let mut failures = Vec::new();
         for address in known.clone() {
-            match peer.call(&address, JOIN_ROUTE, &request, CATCH_UP_PATIENCE + 3 * CHANGE_TIMEOUT).await {
+            match peer.call(&address, JOIN_ROUTE, &request, CATCH_UP_TIMEOUT + 3 * CHANGE_TIMEOUT).await {
                 Ok(JoinReply::Joined) => return Ok(()),
                 Ok(JoinReply::Refused { reason }) => return Err(CoordinatorError::Join(reason)),
                 Ok(JoinReply::NotLeader { leader }) => {
@@ -104,9 +104,9 @@ async fn join(node: &Node) -> Result<(), CoordinatorError> {
                 Err(error) => failures.push(peer.explain(&error)),
             }
         }
-        if answered_at.elapsed() >= REACH_PATIENCE {
+        if answered_at.elapsed() >= REACH_TIMEOUT {
             return Err(CoordinatorError::Join(failures.join("; ")));
-        } else if started.elapsed() >= ELECTION_PATIENCE {
+        } else if started.elapsed() >= ELECTION_TIMEOUT {
             return Err(CoordinatorError::Join(format!("the coordinators at {} have no leader", known.join(", "))));
         }
         sleep(RETRY_PAUSE).await;
@@ -114,7 +114,7 @@ async fn join(node: &Node) -> Result<(), CoordinatorError> {
 }
 
 pub async fn admit(node: Arc<Node>, request: JoinRequest) -> JoinReply {
-    match node.to_the_end(seat(node.clone(), request)).await {
+    match node.run_detached(add_member(node.clone(), request)).await {
         Ok(()) => JoinReply::Joined,
         Err(error) if error.kind == ErrorKind::NotLeader => JoinReply::NotLeader { leader: error.leader },
         Err(error) => JoinReply::Refused { reason: error.message },
@@ -122,14 +122,14 @@ pub async fn admit(node: Arc<Node>, request: JoinRequest) -> JoinReply {
 }
 
 /// A newcomer at a member's address replaces that member, whose folder must have been lost.
-async fn seat(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> Result<(), ApiError> {
+async fn add_member(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> Result<(), ApiError> {
     let refuse = |reason: String| Err(ApiError::new(ErrorKind::Conflict, reason));
     let _turn = node.members_lock.lock().await;
     node.confirm().await?;
-    let roster = node.raft.roster();
-    let mut voters = roster.voters();
+    let member_list = node.raft.member_list();
+    let mut voters = member_list.voters();
     let was_voter = voters.contains(&member);
-    voters.retain(|voter| roster.seats[voter].address != address);
+    voters.retain(|voter| member_list.members[voter].address != address);
     voters.insert(member);
     if node.settings.brokers.is_none() {
         return refuse("it runs on the embedded log, which serves one process".into());
@@ -144,16 +144,17 @@ async fn seat(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> 
             "it has been upgraded to format level {needed}; run this coordinator with that release"
         ));
     }
-    change(&node, SeatChange::Place(member, address.clone())).await?;
-    if !has_caught_up(&node, member, roster.last_index).await {
+    change(&node, MemberChange::Place(member, address.clone())).await?;
+    if !has_caught_up(&node, member, member_list.last_index).await {
         if !was_voter {
-            change(&node, SeatChange::RemoveLearner(member)).await?;
+            change(&node, MemberChange::RemoveLearner(member)).await?;
         }
         return refuse(format!("its leader cannot bring the coordinator at {address} up to date; check --advertise"));
     }
-    if voters != roster.voters() {
-        let replaces = if roster.voters().is_subset(&voters) { "" } else { ", in place of the one that was there" };
-        change(&node, SeatChange::SetVoters(voters)).await?;
+    if voters != member_list.voters() {
+        let replaces =
+            if member_list.voters().is_subset(&voters) { "" } else { ", in place of the one that was there" };
+        change(&node, MemberChange::SetVoters(voters)).await?;
         let message = format!("The coordinator at {address} joined{replaces}.");
         node.record(vec![Change::Note { app: None, message }]).await?;
     }
@@ -163,10 +164,10 @@ async fn seat(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> 
 async fn has_caught_up(node: &Node, member: MemberId, index: u64) -> bool {
     let started = Instant::now();
     let mut was_reached = false;
-    while started.elapsed() < if was_reached { CATCH_UP_PATIENCE } else { REACH_PATIENCE } {
-        match node.raft.roster().seats.get(&member) {
-            Some(seat) if seat.matched > Some(index) => return true,
-            seat => was_reached |= seat.is_some_and(|seat| seat.reachable),
+    while started.elapsed() < if was_reached { CATCH_UP_TIMEOUT } else { REACH_TIMEOUT } {
+        match node.raft.member_list().members.get(&member) {
+            Some(entry) if entry.matched > Some(index) => return true,
+            entry => was_reached |= entry.is_some_and(|entry| entry.reachable),
         }
         sleep(PAUSE).await;
     }
@@ -176,35 +177,36 @@ async fn has_caught_up(node: &Node, member: MemberId, index: u64) -> bool {
 /// `name` is an id or an address.
 pub async fn remove(node: Arc<Node>, name: String) -> Result<(), ApiError> {
     let _turn = node.members_lock.lock().await;
-    let roster = node.raft.roster();
-    let Some((id, seat)) = roster.seats.iter().find(|(id, seat)| show(**id) == name || seat.address == name) else {
+    let member_list = node.raft.member_list();
+    let Some((id, entry)) = member_list.members.iter().find(|(id, entry)| show(**id) == name || entry.address == name)
+    else {
         return Err(ApiError::new(ErrorKind::NotFound, format_args!("no coordinator has the id or address {name:?}")));
     };
-    if !seat.voter {
-        return change(&node, SeatChange::RemoveLearner(*id)).await;
+    if !entry.voter {
+        return change(&node, MemberChange::RemoveLearner(*id)).await;
     }
-    let mut voters = roster.voters();
+    let mut voters = member_list.voters();
     voters.remove(id);
-    if 2 * voters.iter().filter(|voter| roster.seats[voter].reachable).count() <= voters.len() {
-        let message = format!("without {}, too few coordinators would be running to elect a leader", seat.address);
+    if 2 * voters.iter().filter(|voter| member_list.members[voter].reachable).count() <= voters.len() {
+        let message = format!("without {}, too few coordinators would be running to elect a leader", entry.address);
         return Err(ApiError::new(ErrorKind::Conflict, message));
     }
     // First, since a leader that removes itself can record nothing afterwards.
-    let message = format!("The coordinator at {} is being removed.", seat.address);
+    let message = format!("The coordinator at {} is being removed.", entry.address);
     node.record(vec![Change::Note { app: None, message }]).await?;
-    change(&node, SeatChange::SetVoters(voters)).await
+    change(&node, MemberChange::SetVoters(voters)).await
 }
 
 /// Finishes what a leader before left half done, and records this one's own change of address.
-pub async fn keep_tidy(node: &Node) {
+pub async fn keep_members_current(node: &Node) {
     loop {
         if let Ok(_turn) = node.members_lock.try_lock() {
-            let (roster, address) = (node.raft.roster(), &node.settings.address);
-            let step = if roster.changing {
-                Some(SeatChange::Finish)
+            let (member_list, address) = (node.raft.member_list(), &node.settings.address);
+            let step = if member_list.changing {
+                Some(MemberChange::Finish)
             } else {
-                let has_moved = roster.seats.get(&node.raft.id).is_some_and(|seat| seat.address != *address);
-                has_moved.then(|| SeatChange::Place(node.raft.id, address.clone()))
+                let has_moved = member_list.members.get(&node.raft.id).is_some_and(|entry| entry.address != *address);
+                has_moved.then(|| MemberChange::Place(node.raft.id, address.clone()))
             };
             if let Some(step) = step
                 && let Err(error) = change(node, step).await
@@ -216,20 +218,20 @@ pub async fn keep_tidy(node: &Node) {
     }
 }
 
-async fn change(node: &Node, change: SeatChange) -> Result<(), ApiError> {
-    timeout(CHANGE_TIMEOUT, node.raft.change_seats(change))
+async fn change(node: &Node, change: MemberChange) -> Result<(), ApiError> {
+    timeout(CHANGE_TIMEOUT, node.raft.change_members(change))
         .await
         .ok()
         .and_then(Result::ok)
         .ok_or_else(|| node.not_leader())
 }
 
-pub fn list(roster: &Roster) -> Vec<Member> {
+pub fn list(member_list: &MemberList) -> Vec<Member> {
     let mut members = Vec::new();
-    for (id, seat) in &roster.seats {
-        let leader = roster.leader == Some(*id);
-        let behind = if leader { 0 } else { roster.last_index.saturating_sub(seat.matched.unwrap_or(0)) };
-        let (address, voter, reachable) = (seat.address.clone(), seat.voter, seat.reachable);
+    for (id, entry) in &member_list.members {
+        let leader = member_list.leader == Some(*id);
+        let behind = if leader { 0 } else { member_list.last_index.saturating_sub(entry.matched.unwrap_or(0)) };
+        let (address, voter, reachable) = (entry.address.clone(), entry.voter, entry.reachable);
         members.push(Member { id: show(*id), address, leader, voter, reachable, behind });
     }
     members.sort_by(|a, b| a.address.cmp(&b.address));

@@ -46,7 +46,7 @@ pub struct Node {
     /// Asks the driver to decide now.
     pub wake: Notify,
     /// Whether there is a term. Watches end with it.
-    pub in_office: watch::Sender<bool>,
+    pub is_leader: watch::Sender<bool>,
     /// Held while topics are created, trimmed or deleted on behalf of an application.
     pub topics_lock: tokio::sync::Mutex<()>,
     pub members_lock: tokio::sync::Mutex<()>,
@@ -125,7 +125,7 @@ impl Node {
             log: Mutex::new(Some(log)),
             embedded_log_key: is_embedded.then(Uuid::new_v4),
             wake: Notify::new(),
-            in_office: watch::Sender::new(false),
+            is_leader: watch::Sender::new(false),
             topics_lock: tokio::sync::Mutex::default(),
             members_lock: tokio::sync::Mutex::default(),
             term: Mutex::default(),
@@ -139,12 +139,12 @@ impl Node {
         let began = (Instant::now(), time::now());
         let leader = Leader::new(&self.raft.cluster(), self.settings.lease, began.1);
         *self.term.lock() = Some(Term { leader, began, confirmed_at: None });
-        self.in_office.send_replace(true);
+        self.is_leader.send_replace(true);
     }
 
     pub fn end_term(&self) {
         self.term.lock().take();
-        self.in_office.send_replace(false);
+        self.is_leader.send_replace(false);
     }
 
     /// Acts as the leader, if this coordinator is sure to be it.
@@ -153,8 +153,8 @@ impl Node {
     }
 
     /// Tells the leader something that it must not miss, even while it is unsure of its quorum.
-    pub fn inform(&self, tell: impl FnOnce(&mut Leader, Millis)) {
-        self.in_term(|_| true, |leader, _, now| tell(leader, now));
+    pub fn inform(&self, add_event: impl FnOnce(&mut Leader, Millis)) {
+        self.in_term(|_| true, |leader, _, now| add_event(leader, now));
     }
 
     fn in_term<T>(&self, holds: fn(&Term) -> bool, act: impl FnOnce(&mut Leader, &Cluster, Millis) -> T) -> Option<T> {
@@ -169,7 +169,7 @@ impl Node {
     }
 
     pub fn not_leader(&self) -> ApiError {
-        let leader = self.raft.roster().leader_address().filter(|leader| *leader != self.settings.address);
+        let leader = self.raft.member_list().leader_address().filter(|leader| *leader != self.settings.address);
         let message = match &leader {
             Some(leader) => format!("the coordinator at {leader} leads; ask that one"),
             None => "this coordinator knows of no leader; more than half of the coordinators must be running".into(),
@@ -180,7 +180,7 @@ impl Node {
     /// Asks a quorum whether this coordinator still leads.
     pub async fn confirm(&self) -> Result<(), ApiError> {
         let asked_at = Instant::now();
-        if *self.in_office.borrow()
+        if *self.is_leader.borrow()
             && let Ok(Ok(())) = timeout(WRITE_TIMEOUT, self.raft.confirm()).await
             && let Some(term) = &mut *self.term.lock()
         {
@@ -198,16 +198,16 @@ impl Node {
         written.ok().and_then(Result::ok).ok_or_else(|| self.not_leader())
     }
 
-    /// Waits, as the leader, until `look` finds something. Gives `None` after `patience`.
+    /// Waits, as the leader, until `look` finds something. Gives `None` after `max_wait`.
     pub async fn wait_for<T>(
         &self,
-        patience: Duration,
+        max_wait: Duration,
         mut look: impl FnMut(&Leader, &Cluster, Millis) -> Option<T>,
     ) -> Result<Option<T>, ApiError> {
         let started = Instant::now();
         loop {
             let found = self.lead(|leader, cluster, now| look(leader, cluster, now))?;
-            if found.is_some() || started.elapsed() >= patience {
+            if found.is_some() || started.elapsed() >= max_wait {
                 return Ok(found);
             }
             sleep(POLL_INTERVAL).await;
@@ -246,7 +246,7 @@ impl Node {
     }
 
     /// Runs `work` to its end, even if the client that asked for it goes away.
-    pub async fn to_the_end<T: Send + 'static>(
+    pub async fn run_detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
     ) -> Result<T, ApiError> {

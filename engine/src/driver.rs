@@ -8,14 +8,14 @@ use rillway_record::{
     DataError, Formats, Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, TopicPartition, Value,
     did_you_mean,
 };
-use rillway_state::{Checkpoint, MemoryShelf, Shelf};
+use rillway_state::{Backend, Checkpoint, MemoryBackend};
 
 use crate::query::StoreReader;
 use crate::runtime::Program;
 use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
 
 /// The most records that one piped record may send round the application's own topics.
-const MAX_ECHOES: usize = 1_000_000;
+const MAX_LOOPED_RECORDS: usize = 1_000_000;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum DriverError {
@@ -39,7 +39,7 @@ pub struct Driver {
     plan: Program,
     cached: bool,
     /// Each holds exactly the replay of its store's changelog.
-    shelves: Vec<Arc<dyn Shelf>>,
+    backends: Vec<Arc<dyn Backend>>,
     tasks: Vec<Running>,
     /// Records that await their task, each with its turn among all such.
     queues: BTreeMap<Arc<str>, Queue>,
@@ -71,13 +71,13 @@ impl Driver {
     /// For a plan that was made to run in lockstep.
     pub fn new(plan: &Plan) -> Result<Self, DriverError> {
         let (cached, plan) = (plan.logical.settings.cache > 0, Program::link(plan).map_err(DataError::new)?);
-        let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
+        let backends = plan.layout().stores.iter().map(|_| Arc::new(MemoryBackend::default()) as _).collect();
         let (tasks, queues, output, earlier_figures) = Default::default();
         let (turns, wall_time, present_offset) = (0, 0, rillway_record::time::now());
         let mut driver = Self {
             plan,
             cached,
-            shelves,
+            backends,
             tasks,
             queues,
             turns,
@@ -109,7 +109,7 @@ impl Driver {
             sub_topology: index,
             partition: Partition(0),
             resume: committed.clone(),
-            shelf: &|store| self.shelves[store].clone(),
+            backend: &|store| self.backends[store].clone(),
             cached: self.cached,
             now: self.wall_time,
         })?;
@@ -126,7 +126,7 @@ impl Driver {
     /// Lets all the records arrive at once, so that each task takes them in timestamp order.
     pub fn pipe_together(&mut self, records: &[(&str, RawRecord<'_>)], batching: Batching) -> Result<(), DriverError> {
         records.iter().try_for_each(|(topic, record)| self.accept(topic, *record))?;
-        let mut sweeps = 0..MAX_ECHOES;
+        let mut sweeps = 0..MAX_LOOPED_RECORDS;
         while self.queues.values().any(|queue| !queue.records.is_empty()) {
             sweeps.next().ok_or_else(endless)?;
             (0..self.tasks.len()).try_for_each(|index| self.drain_task(index, batching))?;
@@ -199,7 +199,7 @@ impl Driver {
         let names = || self.layout().stores.iter().map(|store| store.name.as_str());
         let unknown = || DataError::new(format_args!("there is no store `{name}`{}", did_you_mean(name, names())));
         let index = names().position(|known| known == name).ok_or_else(unknown)?;
-        Ok(StoreReader::new(&self.plan, index, self.shelves[index].clone()).rows(keys)?)
+        Ok(StoreReader::new(&self.plan, index, self.backends[index].clone()).rows(keys)?)
     }
 
     /// Each node that holds results back, with the event time at which its first leaves.
@@ -245,7 +245,7 @@ impl Driver {
         let globals = GlobalTables(self.plan.clone());
         for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
             let (changes, skipped) = globals.changes(store, &buffer)?;
-            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
+            self.backends[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
             self.earlier_figures.extend(skipped.iter().map(|error| Figures {
                 skipped: 1,
                 last_error: Some(error.to_string()),
@@ -253,7 +253,7 @@ impl Driver {
             }));
             self.tasks
                 .iter_mut()
-                .for_each(|running| running.task.reread_global_table(store, self.shelves[store].clone()));
+                .for_each(|running| running.task.reread_global_table(store, self.backends[store].clone()));
         }
         if let Some(queue) = self.queues.get_mut(topic) {
             (self.turns, queue.end) = (self.turns + 1, queue.end.next());
@@ -263,7 +263,7 @@ impl Driver {
     }
 
     fn drain_one_by_one(&mut self) -> Result<(), DriverError> {
-        for _ in 0..MAX_ECHOES {
+        for _ in 0..MAX_LOOPED_RECORDS {
             let heads = self.queues.iter().filter_map(|(topic, queue)| {
                 queue.records.front().map(|(turn, head)| (head.get(0).1.timestamp, *turn, topic))
             });
@@ -369,8 +369,8 @@ impl Driver {
         let running = &mut self.tasks[index];
         let sealed = running.task.seal("driver")?;
         for (store, generation, changes) in sealed.changes {
-            self.shelves[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
-            running.task.settle(store, generation);
+            self.backends[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
+            running.task.mark_committed(store, generation);
         }
         running.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
         Ok(())
@@ -378,5 +378,6 @@ impl Driver {
 }
 
 fn endless() -> DriverError {
-    DataError::new(format_args!("the topology feeds itself without end: over {MAX_ECHOES} records went round")).into()
+    DataError::new(format_args!("the topology feeds itself without end: over {MAX_LOOPED_RECORDS} records went round"))
+        .into()
 }

@@ -20,4 +20,4 @@ pub use func::Func;
 pub use operators::processor;
 pub use runtime::Program;
 pub use source_table::table_changes;
-pub use watch::Sightings;
+pub use watch::Observations;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use rillway_expr::Origin;
 use rillway_plan::Graph;
 use rillway_record::{DataError, FieldNames, RecordBuffer, TopicPartition, key};
-use rillway_state::{Changes, KeyValue, MemoryShelf, Row, Store};
+use rillway_state::{Changes, KeyValue, MemoryBackend, Row, Store};
 
 use crate::func::guarded;
 use crate::linker::Linker;
@@ -22,13 +22,13 @@ pub fn table_changes(graph: &Graph, place: &TopicPartition, records: &RecordBuff
     let (mut link, fields) = (Linker::new(&graph.code), FieldNames::from(&graph.fields[..]));
     let source = link.source(source, topic);
     link.failure.map_or(Ok(()), |failure| Err(DataError::new(failure)))?;
-    // A reader assumes rows on the shelf that it has not seen, so it keeps every tombstone.
-    let mut rows = Store::reader(Arc::new(MemoryShelf::default()), fields.clone());
+    // A reader assumes rows on the backend that it has not seen, so it keeps every tombstone.
+    let mut rows = Store::reader(Arc::new(MemoryBackend::default()), fields.clone());
     let (wanted, fetched) = (&fields, Some(Instant::now()));
     for (offset, raw) in records.iter() {
         let origin = Origin { topic, partition, offset: *offset };
         // The input's time only stamps tombstones, which leave no row.
-        let head = DataError::patiently(|| guarded(|| source.decode(origin, raw, wanted, fetched, 0, |_| Ok(()))));
+        let head = DataError::blocking(|| guarded(|| source.decode(origin, raw, wanted, fetched, 0, |_| Ok(()))));
         let record = match head {
             Ok(record) => record,
             Err(error) if error.is_unavailable() => return Err(error),

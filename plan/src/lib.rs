@@ -35,7 +35,9 @@ pub use internal_topics::{
 pub use layout::{Layout, NodeKind, NodeLayout, RewriteLayout, StoreLayout, SubTopologyLayout, TopicLayout, TopicRole};
 pub use mistake::{Mistake, Span};
 pub use op::{Aggregate, Join, JoinType, Joined, Op, Processor, Suppress, TableLookup, Transform};
-pub use physical::{InputPlan, Pace, Physical, PlannedNode, Reads, Rewrite, SubTopology, View, max_upstream_tasks};
+pub use physical::{
+    ExecutionMode, InputPlan, Physical, PlannedNode, Reads, Rewrite, SubTopology, View, max_upstream_tasks,
+};
 pub use settings::{
     Catalog, Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Partitioners, Rule, Settings, WITHDRAWN_RULE,
 };

@@ -91,7 +91,7 @@ pub enum Op {
     },
     Unbundle,
     /// Sends each partial result to the output of its aggregation's store.
-    DealPartials(Vec<String>),
+    RoutePartials(Vec<String>),
     /// Keeps a table's rows for a join, where no store beside the join has them.
     Copy(Shape),
     /// Keys are hashed as a topic in `format` would hold them.
@@ -235,7 +235,7 @@ impl Op {
             Self::Combine { fold, windows, .. } => ("combine", in_windows(fold, *windows)),
             Self::Bundle { .. } => ("bundle", String::new()),
             Self::Unbundle => ("unbundle", String::new()),
-            Self::DealPartials(stores) => ("branch", stores.join("; ")),
+            Self::RoutePartials(stores) => ("branch", stores.join("; ")),
             Self::Copy(_) => ("copy", String::new()),
             Self::Repartition { topic, .. } => ("repartition", topic.clone()),
             Self::Encode { sink, .. } => ("encode", sink.topic.to_string()),
@@ -272,7 +272,7 @@ impl Op {
                 Traits { uses, pure: true, defines: Defines::pair(pair, each.as_ref()), ..none }.rekeying(pair)
             }
             Self::Branch(arms) => Traits::passing(Uses::all(arms.iter().flatten().map(Formula::uses))),
-            Self::Peek(_) | Self::Log { .. } | Self::ToStream | Self::Project(_) | Self::DealPartials(_) => {
+            Self::Peek(_) | Self::Log { .. } | Self::ToStream | Self::Project(_) | Self::RoutePartials(_) => {
                 Traits { one_to_one: true, ..none }
             }
             Self::ToTable { shape, of_table } => table(*shape, !of_table),

@@ -26,7 +26,7 @@ pub struct Physical {
     pub progress_topic: Option<Arc<str>>,
     /// The longest that a step keeps a record's result waiting, in milliseconds.
     pub longest_window: i64,
-    pub pace: Pace,
+    pub mode: ExecutionMode,
     /// What the optimizer did, in order.
     pub rewrites: Vec<Rewrite>,
     /// It has the repartition topics that an earlier release chose, and a fresh plan would have others.
@@ -60,9 +60,9 @@ impl Physical {
 }
 
 /// The most tasks that may write one repartition topic. Kafka allows 4,096 bytes of metadata. Before
-/// base64, a mark takes up to eight bytes, or one if it never carries a time, and a lane five.
-pub fn max_upstream_tasks(has_marks: bool, has_lanes: bool) -> u32 {
-    match (has_marks, has_lanes) {
+/// base64, a mark takes up to eight bytes, or one if it never carries a time, and a channel five.
+pub fn max_upstream_tasks(has_marks: bool, has_channels: bool) -> u32 {
+    match (has_marks, has_channels) {
         (true, true) => 220,
         (true, false) => 360,
         (false, true) => 480,
@@ -72,7 +72,7 @@ pub fn max_upstream_tasks(has_marks: bool, has_lanes: bool) -> u32 {
 
 /// Whether tasks run side by side, or each record is processed to the end before the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Pace {
+pub enum ExecutionMode {
     Parallel,
     Lockstep,
 }
@@ -115,7 +115,7 @@ pub struct PlannedNode {
     /// How many tasks may give it records.
     pub width: u32,
     /// Its clock follows upstream marks rather than its own records.
-    pub marked: bool,
+    pub follows_marks: bool,
     /// A node after it follows marks.
     pub marks_wanted: bool,
     /// Its clock moves on when all its inputs are silent.
@@ -161,7 +161,7 @@ impl PlannedNode {
             waits_for_table: false,
             reads: None,
             width,
-            marked: false,
+            follows_marks: false,
             marks_wanted: false,
             closes_in_silence: false,
             old_rows_wanted: false,

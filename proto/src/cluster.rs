@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use crate::figures::TaskFigures;
-use crate::figures::{TaskDetail, Vitals};
+use crate::figures::{MemoryUsage, TaskDetail};
 use crate::release::{FormatLevel, StoredPlan};
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
@@ -47,7 +47,7 @@ pub enum WorkerRequest {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum CoordinatorReply {
-    Registered(Welcome),
+    Registered(RegistrationReply),
     Assigned(Assignment),
     Changed,
     Left,
@@ -92,7 +92,7 @@ pub struct HeldTopology {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Welcome {
+pub struct RegistrationReply {
     pub cluster: Uuid,
     pub incarnation: Incarnation,
     /// Absent on the embedded log.
@@ -117,7 +117,7 @@ pub struct Heartbeat {
     /// The applications whose specs it has.
     pub apps: Vec<AppId>,
     pub tasks: Vec<TaskReport>,
-    pub vitals: Vitals,
+    pub memory_usage: MemoryUsage,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

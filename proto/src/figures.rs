@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rillway_engine::Sightings;
+use rillway_engine::Observations;
 use rillway_engine::runtime::BadRecord;
 use rillway_record::{Offset, Partition, TopicPartition, envelope};
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub struct TaskDetail {
     pub obstacle: Option<Obstacle>,
     /// Of all the application's tasks on this worker.
     #[serde(default, with = "envelope::since_2")]
-    pub sightings: Sightings,
+    pub observations: Observations,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ pub enum Obstacle {
 
 /// A worker's process as a whole.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vitals {
+pub struct MemoryUsage {
     pub resident_bytes: Option<u64>,
     pub budget_bytes: u64,
 }

@@ -27,7 +27,7 @@ const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 /// Makes a browser ask for the token, as a password.
 const CHALLENGE: &str = "Basic realm=\"Rillway\"";
 /// The longest silence within a request's body.
-const BODY_PATIENCE: Duration = Duration::from_secs(5);
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long a server goes on reading a refused body. A closed socket would cost its sender the answer.
 pub const LINGER: Duration = Duration::from_secs(1);
@@ -80,7 +80,7 @@ pub async fn check(
     let mut response = match request.app_data::<Gate>().expect("the app has a gate").admit(&request) {
         Ok(()) => {
             let body = request.take_payload();
-            request.set_payload(impatient(body));
+            request.set_payload(with_idle_timeout(body));
             next.call(request).await?.map_into_boxed_body()
         }
         Err(refusal) => {
@@ -104,13 +104,13 @@ pub async fn check(
 }
 
 /// A body that stops short of its length would otherwise hold its connection for ever.
-fn impatient(body: Payload) -> Payload {
+fn with_idle_timeout(body: Payload) -> Payload {
     if matches!(body, Payload::None) {
         return body;
     }
     let chunks = stream::unfold(Some(body), |body| async {
         let mut body = body?;
-        match tokio::time::timeout(BODY_PATIENCE, body.next()).await {
+        match tokio::time::timeout(BODY_TIMEOUT, body.next()).await {
             Ok(chunk) => Some((chunk?, Some(body))),
             Err(_) => {
                 let stalled = io::Error::new(io::ErrorKind::TimedOut, "the request's body stopped arriving");

@@ -53,7 +53,7 @@ impl DataError {
 
     /// Repeats `work` while it is [pending](Self::pending), for threads that may block.
     #[inline]
-    pub fn patiently<T>(mut work: impl FnMut() -> Result<T, Self>) -> Result<T, Self> {
+    pub fn blocking<T>(mut work: impl FnMut() -> Result<T, Self>) -> Result<T, Self> {
         loop {
             match work() {
                 Err(error) if error.is_pending() => std::thread::sleep(Duration::from_millis(2)),

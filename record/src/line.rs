@@ -29,8 +29,8 @@ impl RecordLine {
         let or_bytes = |decoded: Result<Value, DataError>, bytes: Option<&[u8]>| {
             decoded.ok().filter(|value| json::to_string(value).is_ok()).unwrap_or_else(|| bytes_value(bytes))
         };
-        let key = or_bytes(DataError::patiently(|| formats.key_of(raw, &none, None)), raw.key);
-        let value = or_bytes(DataError::patiently(|| formats.value_of(raw, &none, None)), raw.value);
+        let key = or_bytes(DataError::blocking(|| formats.key_of(raw, &none, None)), raw.key);
+        let value = or_bytes(DataError::blocking(|| formats.value_of(raw, &none, None)), raw.value);
         Self::new(topic, Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() })
     }
 

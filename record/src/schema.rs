@@ -49,7 +49,7 @@ impl Formats {
     pub fn check_available(&self, raw: RawRecord<'_>) -> Result<(), DataError> {
         let none = FieldNames::default();
         let outage = |format: &Format, read: &dyn Fn() -> Result<Value, DataError>| match format {
-            Format::Schema(_) => DataError::patiently(read).err().filter(DataError::is_unavailable),
+            Format::Schema(_) => DataError::blocking(read).err().filter(DataError::is_unavailable),
             _ => None,
         };
         let of_key = outage(&self.key, &|| self.key_of(raw, &none, None));

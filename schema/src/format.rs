@@ -165,7 +165,7 @@ impl SchemaFormat for Built {
         if let Some(own) = self.own.as_ref().filter(|_| self.declared.plain) {
             return own.encode(value, false, out);
         }
-        DataError::patiently(|| {
+        DataError::blocking(|| {
             self.write_with(|(id, codec)| {
                 out.push(BY_ID);
                 out.extend(id.to_be_bytes());

@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocksdb::{DB, IngestExternalFileOptions, SstFileWriter};
 
+use crate::backend::key_of;
 use crate::rocks::Opened;
-use crate::shelf::key_of;
 use crate::{Changes, StateError};
 
 const FOLDER: &str = "ingest";
 
 /// Removes its file, of which RocksDB keeps a link of its own.
-struct Staged(PathBuf);
+struct StagedFile(PathBuf);
 
-impl Drop for Staged {
+impl Drop for StagedFile {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.0);
     }
@@ -25,7 +25,7 @@ pub(crate) fn remove_leftovers(db: &DB) {
     _ = fs::remove_dir_all(db.path().join(FOLDER));
 }
 
-/// The rows and the checkpoint go in at once. Any earlier write to the shelf that is still in the
+/// The rows and the checkpoint go in at once. Any earlier write to the backend that is still in the
 /// memtable has this checkpoint's key, so RocksDB flushes it first, and a crash leaves no gap.
 pub(crate) fn ingest(
     opened: &Opened,
@@ -49,11 +49,11 @@ pub(crate) fn ingest(
     Ok(opened.db.ingest_external_file_opts(&options, files.iter().map(|file| &file.0).collect())?)
 }
 
-fn stage(opened: &Opened, prefix: &[u8], sorted: &[(&[u8], Option<&[u8]>)]) -> Result<Staged, StateError> {
+fn stage(opened: &Opened, prefix: &[u8], sorted: &[(&[u8], Option<&[u8]>)]) -> Result<StagedFile, StateError> {
     static FILES: AtomicU64 = AtomicU64::new(0);
     let folder = opened.db.path().join(FOLDER);
     fs::create_dir_all(&folder).map_err(|error| StateError::Disk(error.to_string()))?;
-    let staged = Staged(folder.join(format!("{}.sst", FILES.fetch_add(1, Relaxed))));
+    let staged = StagedFile(folder.join(format!("{}.sst", FILES.fetch_add(1, Relaxed))));
     let mut writer = SstFileWriter::create(&opened.options);
     writer.open(&staged.0)?;
     let mut full_key = prefix.to_vec();

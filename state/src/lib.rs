@@ -1,11 +1,12 @@
 //! Stores on RocksDB: the commit buffer, the read cache, and what goes to the changelog.
 //!
-//! A [`Shelf`] holds committed bytes. A [`Store`] is one task's decoded, uncommitted view of it.
+//! A [`Backend`] holds committed bytes. A [`Store`] is one task's decoded, uncommitted view of it.
 //! [`KeyValue`], [`Timeline`], [`Versioned`], [`Multisets`] and [`Timers`] are ways to lay keys out in a
 //! store, so they all share its changelog, rollback and cache.
 //!
 //! This crate never knows about Kafka or actors.
 
+mod backend;
 mod error;
 mod ingest;
 mod key_value;
@@ -14,21 +15,20 @@ mod memory;
 mod multisets;
 mod rocks;
 mod row;
-mod shelf;
 mod snapshot;
 mod store;
 mod timeline;
 mod timers;
 mod versioned;
 
+pub use backend::{Backend, Changes, Checkpoint, Fingerprint, Origin, RowCallback};
 pub use error::StateError;
 pub use key_value::KeyValue;
 pub use keys::{Cell, Space, after_prefix};
-pub use memory::MemoryShelf;
+pub use memory::MemoryBackend;
 pub use multisets::Multisets;
 pub use rocks::{Database, DiskBudget};
 pub use row::Row;
-pub use shelf::{Changes, Checkpoint, Origin, Shelf, Taker, Witness};
 pub use snapshot::{Access, Snapshot, Visitor, Walk};
 pub use store::{Generation, Savepoint, Store};
 pub use timeline::{Slot, Timeline};

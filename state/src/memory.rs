@@ -4,12 +4,12 @@ use std::ops::Bound;
 use parking_lot::{RwLock, RwLockReadGuard};
 use rillway_record::key::KeyBytes;
 
-use crate::shelf::key_of;
-use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Visitor, Walk};
+use crate::backend::key_of;
+use crate::{Access, Backend, Changes, Checkpoint, Snapshot, StateError, Visitor, Walk};
 
-/// A shelf that is gone with its process, and so always restores from the start.
+/// A backend that is gone with its process, and so always restores from the start.
 #[derive(Default)]
-pub struct MemoryShelf(RwLock<Contents>);
+pub struct MemoryBackend(RwLock<Contents>);
 
 #[derive(Default)]
 struct Contents {
@@ -17,7 +17,7 @@ struct Contents {
     checkpoint: Option<Checkpoint>,
 }
 
-impl Shelf for MemoryShelf {
+impl Backend for MemoryBackend {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
         Ok(self.0.read().rows.get(key).cloned())
     }

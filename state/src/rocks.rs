@@ -9,10 +9,12 @@ use rocksdb::{
     DEFAULT_COLUMN_FAMILY_NAME, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
-use crate::shelf::key_of;
-use crate::{Access, Changes, Checkpoint, Shelf, Snapshot, StateError, Taker, Visitor, Walk, after_prefix, ingest};
+use crate::backend::key_of;
+use crate::{
+    Access, Backend, Changes, Checkpoint, RowCallback, Snapshot, StateError, Visitor, Walk, after_prefix, ingest,
+};
 
-/// The first byte of a key in the database. A shelf's name follows it.
+/// The first byte of a key in the database. A backend's name follows it.
 const CHECKPOINTS: u8 = 1;
 const CONTENTS: u8 = 2;
 /// As many as RocksDB looks up together. Each holds its block in the cache meanwhile.
@@ -35,7 +37,7 @@ impl DiskBudget {
     }
 }
 
-/// All of one application's shelves on one worker.
+/// All of one application's backends on one worker.
 ///
 /// They share one column family, so their cost does not grow with their number, and whatever
 /// survives a crash is a prefix of what was written: rows and checkpoints always agree. That is
@@ -86,14 +88,14 @@ impl Database {
         Ok(Self(Arc::new(Opened { db, options, reading: ReadOptions::default() })))
     }
 
-    pub fn shelf(&self, store: &str, partition: Partition) -> Arc<dyn Shelf> {
+    pub fn backend(&self, store: &str, partition: Partition) -> Arc<dyn Backend> {
         let name = [store.as_bytes(), &[0], &partition.0.to_be_bytes()].concat();
         let tagged = |tag| [&[tag], &name[..]].concat();
-        Arc::new(RocksShelf { opened: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
+        Arc::new(RocksBackend { opened: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
     }
 
-    /// The shelves that hold anything.
-    pub fn shelves(&self) -> Result<Vec<(String, Partition)>, StateError> {
+    /// The backends that hold anything.
+    pub fn backends(&self) -> Result<Vec<(String, Partition)>, StateError> {
         let keys = scan(&self.0.db, vec![CHECKPOINTS], vec![CONTENTS], 1, usize::MAX)?;
         let names = keys.iter().filter_map(|(key, _)| {
             let (store, partition) = key.split_last_chunk()?;
@@ -134,13 +136,13 @@ fn scan(
     Ok(found)
 }
 
-struct RocksShelf {
+struct RocksBackend {
     opened: Arc<Opened>,
     prefix: Vec<u8>,
     checkpoint_key: Vec<u8>,
 }
 
-impl RocksShelf {
+impl RocksBackend {
     fn full_key(&self, key: &[u8]) -> Vec<u8> {
         [&self.prefix, key].concat()
     }
@@ -152,12 +154,12 @@ impl RocksShelf {
     }
 }
 
-impl Shelf for RocksShelf {
+impl Backend for RocksBackend {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
         Ok(self.opened.db.get_pinned_opt(self.full_key(key), &self.opened.reading)?.map(|row| row.to_vec()))
     }
 
-    fn get_many(&self, keys: &[KeyBytes], take: &mut Taker<'_>) -> Result<(), StateError> {
+    fn get_many(&self, keys: &[KeyBytes], take: &mut RowCallback<'_>) -> Result<(), StateError> {
         let Opened { db, reading, .. } = &*self.opened;
         let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened by name");
         for keys in keys.chunks(KEYS_AT_ONCE) {
@@ -198,11 +200,11 @@ impl Shelf for RocksShelf {
     }
 
     fn snapshot(&self, access: Access) -> Box<dyn Snapshot + '_> {
-        Box::new(RocksSnapshot { shelf: self, moment: self.opened.db.snapshot(), access })
+        Box::new(RocksSnapshot { backend: self, moment: self.opened.db.snapshot(), access })
     }
 
     fn wipe(&self) -> Result<(), StateError> {
-        // Range tombstones slow every later read, so an empty shelf gets none.
+        // Range tombstones slow every later read, so an empty backend gets none.
         if self.opened.db.get(&self.checkpoint_key)?.is_none() {
             return Ok(());
         }
@@ -214,22 +216,22 @@ impl Shelf for RocksShelf {
 }
 
 struct RocksSnapshot<'a> {
-    shelf: &'a RocksShelf,
+    backend: &'a RocksBackend,
     moment: rocksdb::Snapshot<'a>,
     access: Access,
 }
 
 impl Snapshot for RocksSnapshot<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        Ok(self.moment.get(self.shelf.full_key(key))?)
+        Ok(self.moment.get(self.backend.full_key(key))?)
     }
 
     fn walk(&self, from: &[u8], to: &[u8], visit: &mut Visitor<'_>) -> Result<(), StateError> {
         let mut options = ReadOptions::default();
-        options.set_iterate_upper_bound(self.shelf.full_key(to));
+        options.set_iterate_upper_bound(self.backend.full_key(to));
         options.fill_cache(self.access == Access::Lookup);
-        let (mut cursor, skipped) = (self.moment.raw_iterator_opt(options), self.shelf.prefix.len());
-        cursor.seek(self.shelf.full_key(from));
+        let (mut cursor, skipped) = (self.moment.raw_iterator_opt(options), self.backend.prefix.len());
+        cursor.seek(self.backend.full_key(from));
         while let Some((key, row)) = cursor.item() {
             match visit(&key[skipped..], row)? {
                 Walk::Next => cursor.next(),
@@ -237,7 +239,7 @@ impl Snapshot for RocksSnapshot<'_> {
                     // A step is much cheaper than a seek, and often enough.
                     cursor.next();
                     if cursor.key().is_some_and(|key| key[skipped..] < later[..]) {
-                        cursor.seek(self.shelf.full_key(&later));
+                        cursor.seek(self.backend.full_key(&later));
                     }
                 }
                 Walk::Stop => break,
@@ -247,7 +249,10 @@ impl Snapshot for RocksSnapshot<'_> {
     }
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {
-        self.moment.get(&self.shelf.checkpoint_key)?.map(|bytes| envelope::open(&bytes).map_err(unreadable)).transpose()
+        self.moment
+            .get(&self.backend.checkpoint_key)?
+            .map(|bytes| envelope::open(&bytes).map_err(unreadable))
+            .transpose()
     }
 }
 

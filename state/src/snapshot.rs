@@ -14,7 +14,7 @@ pub enum Walk {
 /// Is shown a key and its encoded row.
 pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<Walk, StateError> + 'a;
 
-/// A shelf as one write left it, whatever is written meanwhile. It may hold up writers, so keep it briefly.
+/// A backend as one write left it, whatever is written meanwhile. It may hold up writers, so keep it briefly.
 pub trait Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
 

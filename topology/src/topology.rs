@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rillway_plan::{Catalog, Layout, LogicalPlan, Mistake, Pace, Physical, Plan, Settings, edit};
+use rillway_plan::{Catalog, ExecutionMode, Layout, LogicalPlan, Mistake, Physical, Plan, Settings, edit};
 use rillway_record::{Partitioner, check_name};
 
 use crate::builder::{Builder, Remarks, check_loops};
@@ -129,7 +129,7 @@ impl Topology {
 
     /// The plan if every topic that is named, and `extra_topics`, had this many partitions.
     pub fn plan_offline(&self, partitions: u32, extra_topics: &[String]) -> Result<Plan, TopologyError> {
-        self.assuming(partitions, extra_topics, Pace::Parallel)
+        self.assuming(partitions, extra_topics, ExecutionMode::Parallel)
     }
 
     /// The plan for a test driver, which has one partition, and processes each record to the end before the next.
@@ -137,13 +137,13 @@ impl Topology {
     pub fn plan_lockstep(&self, extra_topics: &[String], cached: bool) -> Result<Plan, TopologyError> {
         let mut this = self.clone();
         this.logical.settings.cache *= u64::from(cached);
-        this.assuming(1, extra_topics, Pace::Lockstep)
+        this.assuming(1, extra_topics, ExecutionMode::Lockstep)
     }
 
-    fn assuming(&self, partitions: u32, extra_topics: &[String], pace: Pace) -> Result<Plan, TopologyError> {
+    fn assuming(&self, partitions: u32, extra_topics: &[String], mode: ExecutionMode) -> Result<Plan, TopologyError> {
         let topics = self.logical.graph.named_inputs().map(|(topic, _)| topic).chain(extra_topics);
         let catalog = topics.map(|topic| (topic.clone(), partitions)).collect();
-        Ok(planner::make(&self.logical, &catalog, pace, &Pins::new(), None).map_err(|it| self.render(it))?.into())
+        Ok(planner::make(&self.logical, &catalog, mode, &Pins::new(), None).map_err(|it| self.render(it))?.into())
     }
 
     fn following(&self, running: &Layout) -> Self {
@@ -154,7 +154,7 @@ impl Topology {
 
     fn make(&self, catalog: &Catalog, pins: &Pins, like: Option<&Layout>) -> Result<Physical, TopologyError> {
         planner::require_inputs(&self.logical.graph, self.settings(), catalog)
-            .and_then(|()| planner::make(&self.logical, catalog, Pace::Parallel, pins, like))
+            .and_then(|()| planner::make(&self.logical, catalog, ExecutionMode::Parallel, pins, like))
             .map_err(|mistake| self.render(mistake))
     }
 

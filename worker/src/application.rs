@@ -11,16 +11,16 @@ use rillway_plan::Layout;
 use rillway_proto::TaskId;
 use rillway_proto::cluster::{AppSpec, Definition, HeldTopology, SavedOffset};
 use rillway_record::{Partition, TopicPartition};
-use rillway_state::{Shelf, StateError};
+use rillway_state::{Backend, StateError};
 
+use crate::backends::{BackendId, Backends, Lease, backend_name};
 use crate::budget::Budget;
-use crate::held;
-use crate::held::Held;
+use crate::compiled;
+use crate::compiled::CompiledTopology;
 use crate::hooks::Hooks;
-use crate::metrics::Meters;
+use crate::metrics::AppMetrics;
 use crate::restore::Globals;
 use crate::retention::Retentions;
-use crate::shelves::{Lease, ShelfId, Shelves, shelf_name};
 
 pub(crate) struct Application {
     pub spec: AppSpec,
@@ -28,7 +28,7 @@ pub(crate) struct Application {
     pub log: Arc<dyn Log>,
     pub budget: Arc<Budget>,
     pub hooks: Hooks,
-    pub meters: Meters,
+    pub meters: AppMetrics,
     pub globals: Globals,
     pub retentions: Retentions,
     /// As of each task's last commit here.
@@ -36,21 +36,21 @@ pub(crate) struct Application {
     /// As of the last assignment.
     pub saved_offsets: Mutex<BTreeMap<TopicPartition, SavedOffset>>,
     pub span: tracing::Span,
-    pub shelves: Arc<Shelves>,
+    pub backends: Arc<Backends>,
     claims: Mutex<BTreeMap<TaskId, Weak<Claim>>>,
 }
 
-/// The sole right to write a task's shelves. Every thread that may still write them holds it.
+/// The sole right to write a task's backends. Every thread that may still write them holds it.
 pub(crate) struct Claim {
     pub app: Arc<Application>,
     pub task: TaskId,
-    pub currency: Mutex<Currency>,
+    pub freshness: Mutex<Freshness>,
     _lease: Lease,
 }
 
-/// What a query would find on a task's shelves.
+/// What a query would find on a task's backends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Currency {
+pub(crate) enum Freshness {
     Unknown,
     /// They lack so many of their changelogs' offsets.
     Behind(u64),
@@ -62,11 +62,11 @@ impl Application {
     /// Builds the operators of the plan, with this worker's own closures for a Rust topology.
     pub fn new(
         spec: AppSpec,
-        held: &[Held],
+        held: &[CompiledTopology],
         log: Arc<dyn Log>,
         budget: Arc<Budget>,
-        meters: Meters,
-        shelves: Arc<Shelves>,
+        meters: AppMetrics,
+        backends: Arc<Backends>,
     ) -> Result<Self, String> {
         let Some(mut plan) = spec.plan.current().cloned() else {
             return Err("another release of Rillway planned it; restart the coordinators with this worker's".into());
@@ -74,7 +74,7 @@ impl Application {
         let (application, mut hooks) = (plan.logical.settings.application.clone(), Hooks::default());
         let span = tracing::error_span!("application", %application);
         if let Definition::Rust { version } = spec.definition.clone() {
-            let own = held::find(held, &HeldTopology { application, version })?;
+            let own = compiled::find(held, &HeldTopology { application, version })?;
             plan = plan.with_code_of(&own.plan.graph).map_err(|error| error.to_string())?;
             hooks = Hooks(own.listener.clone());
         }
@@ -92,7 +92,7 @@ impl Application {
             figures,
             saved_offsets,
             span,
-            shelves,
+            backends,
             claims,
         })
     }
@@ -119,32 +119,32 @@ impl Application {
         if claims.get(&task).is_some_and(|claim| claim.strong_count() > 0) {
             return None;
         }
-        let _lease = self.shelves.lease(self.shelves_of(task).collect())?;
-        let claim = Arc::new(Claim { app: self.clone(), task, currency: Currency::Unknown.into(), _lease });
+        let _lease = self.backends.lease(self.backends_of(task).collect())?;
+        let claim = Arc::new(Claim { app: self.clone(), task, freshness: Freshness::Unknown.into(), _lease });
         claims.insert(task, Arc::downgrade(&claim));
         Some(claim)
     }
 
-    /// The claim that someone has on a task. Holding it keeps its shelves from being cleared.
+    /// The claim that someone has on a task. Holding it keeps its backends from being cleared.
     pub fn claim_on(&self, task: TaskId) -> Option<Arc<Claim>> {
         self.claims.lock().get(&task)?.upgrade()
     }
 
-    pub fn shelf_id(&self, store: usize, partition: Partition) -> ShelfId {
+    pub fn backend_id(&self, store: usize, partition: Partition) -> BackendId {
         let name = &self.layout().stores[store].name;
-        (shelf_name(name, self.spec.cleared_in.get(name).copied()), partition)
+        (backend_name(name, self.spec.cleared_in.get(name).copied()), partition)
     }
 
-    pub fn shelves_of(&self, task: TaskId) -> impl Iterator<Item = ShelfId> {
+    pub fn backends_of(&self, task: TaskId) -> impl Iterator<Item = BackendId> {
         self.program
             .stores(task.sub_topology as usize)
             .into_iter()
-            .map(move |store| self.shelf_id(store, task.partition))
+            .map(move |store| self.backend_id(store, task.partition))
     }
 
     /// May open the database, and so block.
-    pub fn shelf(&self, store: usize, partition: Partition) -> Result<Arc<dyn Shelf>, StateError> {
-        let id = self.shelf_id(store, partition);
-        if self.layout().stores[store].in_memory { Ok(self.shelves.in_memory(id)) } else { self.shelves.on_disk(&id) }
+    pub fn backend(&self, store: usize, partition: Partition) -> Result<Arc<dyn Backend>, StateError> {
+        let id = self.backend_id(store, partition);
+        if self.layout().stores[store].in_memory { Ok(self.backends.in_memory(id)) } else { self.backends.on_disk(&id) }
     }
 }

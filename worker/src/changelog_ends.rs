@@ -6,7 +6,7 @@
 
 use rillway_log::MAX_METADATA_BYTES;
 use rillway_record::{Offset, key_hash};
-use rillway_state::{Checkpoint, Origin, Witness};
+use rillway_state::{Checkpoint, Fingerprint, Origin};
 
 const CHANGELOG_ENDS: &str = " ends=";
 
@@ -26,16 +26,16 @@ pub(crate) struct LastRow {
     digest: u32,
 }
 
-impl From<Witness> for LastRow {
-    fn from(witness: Witness) -> Self {
-        Self { offset: witness.offset, digest: witness.digest() }
+impl From<Fingerprint> for LastRow {
+    fn from(fingerprint: Fingerprint) -> Self {
+        Self { offset: fingerprint.offset, digest: fingerprint.digest() }
     }
 }
 
 impl ChangelogEnd {
     /// Absent for a store without a changelog.
     pub fn of(checkpoint: &Checkpoint) -> Option<Self> {
-        let last_row = checkpoint.witnesses.first().copied().flatten().filter(|last| last.has_value());
+        let last_row = checkpoint.fingerprints.first().copied().flatten().filter(|last| last.has_value());
         Some(Self {
             origin: checkpoint.origin?,
             end: *checkpoint.offsets.first()?,
@@ -44,9 +44,9 @@ impl ChangelogEnd {
     }
 }
 
-/// Each end goes by its shelf's name, so it holds for as long as new versions keep the store.
-fn label(shelf: &str) -> String {
-    format!("{:x}:", key_hash(shelf.as_bytes()))
+/// Each end goes by its backend's name, so it holds for as long as new versions keep the store.
+fn label(backend: &str) -> String {
+    format!("{:x}:", key_hash(backend.as_bytes()))
 }
 
 /// Replaces any that the metadata has. Leaves out those for which there is no room, which takes
@@ -54,11 +54,11 @@ fn label(shelf: &str) -> String {
 pub(crate) fn write(metadata: &mut String, ends: &[(String, ChangelogEnd)]) {
     metadata.truncate(metadata.find(CHANGELOG_ENDS).unwrap_or(metadata.len()));
     let mut separator = CHANGELOG_ENDS;
-    for (shelf, ChangelogEnd { origin, end, last_row }) in ends {
+    for (backend, ChangelogEnd { origin, end, last_row }) in ends {
         let (gap, digest) = last_row.map_or((0, 0), |last| (last.offset.behind(*end), last.digest));
         let entry = format!(
             "{separator}{}{:x}:{:x}:{:x}:{gap:x}:{digest:x}",
-            label(shelf),
+            label(backend),
             origin.topic,
             origin.start.0,
             end.0
@@ -70,8 +70,8 @@ pub(crate) fn write(metadata: &mut String, ends: &[(String, ChangelogEnd)]) {
     }
 }
 
-pub(crate) fn read(metadata: &str, shelf: &str) -> Option<ChangelogEnd> {
-    let label = label(shelf);
+pub(crate) fn read(metadata: &str, backend: &str) -> Option<ChangelogEnd> {
+    let label = label(backend);
     let entry = metadata.split_once(CHANGELOG_ENDS)?.1.split(',').find_map(|entry| entry.strip_prefix(&label))?;
     let numbers = entry.split(':').map(|number| i64::from_str_radix(number, 16).ok().filter(|number| *number >= 0));
     let [topic, start, end, gap, digest] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
@@ -96,7 +96,10 @@ mod tests {
         for metadata in [&mut short, &mut long] {
             write(metadata, &[("a".into(), empty), ("b@2".into(), filled)]);
         }
-        assert_eq!(["a", "b@2", "b", "gone"].map(|shelf| read(&short, shelf)), [Some(empty), Some(filled), None, None]);
+        assert_eq!(
+            ["a", "b@2", "b", "gone"].map(|backend| read(&short, backend)),
+            [Some(empty), Some(filled), None, None]
+        );
         assert!(rillway_engine::runtime::input_ended(&short));
         assert_eq!((read(&long, "a"), long.len()), (None, 4090));
     }

@@ -9,7 +9,7 @@ pub(crate) struct Hooks(pub Option<Arc<dyn Listener>>);
 
 impl Hooks {
     #[inline]
-    pub fn tell(&self, call: impl FnOnce(&dyn Listener)) {
+    pub fn notify(&self, call: impl FnOnce(&dyn Listener)) {
         if let Some(listener) = &self.0
             && catch_unwind(AssertUnwindSafe(|| call(&**listener))).is_err()
         {

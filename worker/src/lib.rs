@@ -6,11 +6,12 @@
 
 mod actors;
 mod application;
+mod backends;
 mod budget;
 mod changelog_ends;
+mod compiled;
 mod control;
 mod error;
-mod held;
 mod hooks;
 mod listener;
 mod metrics;
@@ -19,11 +20,10 @@ mod restore;
 mod retention;
 mod runner;
 mod server;
-mod shelves;
 mod worker;
 mod writer;
 
+pub use compiled::CompiledTopology;
 pub use error::WorkerError;
-pub use held::Held;
 pub use listener::{Listener, TaskState};
 pub use worker::{LogSource, Worker, WorkerConfig};

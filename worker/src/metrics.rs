@@ -45,7 +45,7 @@ struct Drops {
 }
 
 /// One application's metrics.
-pub(crate) struct Meters {
+pub(crate) struct AppMetrics {
     pub processed: Counter,
     pub written: Counter,
     pub skipped: Counter,
@@ -112,9 +112,9 @@ impl Metrics {
         all
     }
 
-    pub fn of(&self, application: &str) -> Meters {
+    pub fn of(&self, application: &str) -> AppMetrics {
         let labels = [("application", application.to_owned())];
-        let meters = Meters {
+        let meters = AppMetrics {
             processed: self.processed.get_or_create_owned(&labels),
             written: self.written.get_or_create_owned(&labels),
             skipped: self.skipped.get_or_create_owned(&labels),
@@ -152,7 +152,7 @@ impl Metrics {
     }
 }
 
-impl Meters {
+impl AppMetrics {
     pub fn count_drops(&self, reason: &str, count: u64) {
         let labels = [("application", self.application.clone()), ("reason", reason.to_owned())];
         let mut known = self.drops.known.lock();

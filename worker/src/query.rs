@@ -7,18 +7,18 @@ use rillway_proto::query::{MAX_ROWS, Paging, QueryError, StoreAnswer, StoreQuery
 use rillway_proto::{TaskId, wire};
 use rillway_record::Partition;
 
-use crate::application::Currency;
-use crate::control::Board;
+use crate::application::Freshness;
+use crate::control::WorkerShared;
 
-pub(crate) async fn query(board: Data<Board>, body: Bytes) -> actix_web::Result<HttpResponse> {
+pub(crate) async fn query(shared: Data<WorkerShared>, body: Bytes) -> actix_web::Result<HttpResponse> {
     let query: StoreQuery = wire::receive(&body)?;
-    Ok(wire::reply(&body, &web::block(move || read(&board, query).unwrap_or_else(StoreAnswer::Refused)).await?))
+    Ok(wire::reply(&body, &web::block(move || read(&shared, query).unwrap_or_else(StoreAnswer::Refused)).await?))
 }
 
-/// Reads the shelf, which holds only what is committed, beside the task and never through it.
-fn read(board: &Board, query: StoreQuery) -> Result<StoreAnswer, QueryError> {
+/// Reads the backend, which holds only what is committed, beside the task and never through it.
+fn read(shared: &WorkerShared, query: StoreQuery) -> Result<StoreAnswer, QueryError> {
     // Without its lease, the worker may have lost the task and not yet heard.
-    let Some(app) = board.applications.lock().get(&query.app).cloned().filter(|_| board.holds_lease()) else {
+    let Some(app) = shared.applications.lock().get(&query.app).cloned().filter(|_| shared.holds_lease()) else {
         return Ok(StoreAnswer::NotHere);
     };
     let stores = &app.layout().stores;
@@ -26,18 +26,18 @@ fn read(board: &Board, query: StoreQuery) -> Result<StoreAnswer, QueryError> {
     let store = store.ok_or_else(|| QueryError::Invalid("there is no such store".into()))?;
     let task = |index: usize| TaskId { app: query.app, sub_topology: index as u32, partition: query.partition };
     let claim = stores[store].sub_topology.map(|index| app.claim_on(task(index)));
-    let lag = || match claim.as_ref().map(|claim| claim.as_ref().map(|claim| *claim.currency.lock())) {
+    let lag = || match claim.as_ref().map(|claim| claim.as_ref().map(|claim| *claim.freshness.lock())) {
         None => app.globals.revision().map(|_| None),
-        Some(Some(Currency::Current)) => Some(None),
-        Some(Some(Currency::Behind(lag))) if query.standby => Some(Some(lag)),
+        Some(Some(Freshness::Current)) => Some(None),
+        Some(Some(Freshness::Behind(lag))) if query.standby => Some(Some(lag)),
         Some(_) => None,
     };
     if lag().is_none() {
         return Ok(StoreAnswer::NotHere);
     }
-    let shelf = app.shelf(store, if claim.is_some() { query.partition } else { Partition(0) })?;
+    let backend = app.backend(store, if claim.is_some() { query.partition } else { Partition(0) })?;
     let paging = Paging { max_rows: query.paging.max_rows.min(MAX_ROWS), ..query.paging };
-    let page = StoreReader::new(&app.program, store, shelf).page(&query.selection, &paging)?;
-    // Asked again, since a shelf that is rebuilt is wiped first.
+    let page = StoreReader::new(&app.program, store, backend).page(&query.selection, &paging)?;
+    // Asked again, since a backend that is rebuilt is wiped first.
     Ok(lag().map_or(StoreAnswer::NotHere, |lag| StoreAnswer::Rows { page, lag }))
 }

@@ -12,25 +12,25 @@ use rillway_proto::query::QUERY_ROUTE;
 use rillway_proto::release::{PLAN_ROUTE, ROWS_ROUTE};
 use rillway_proto::{guard, probes, wire};
 
-use crate::control::Board;
-use crate::held::Held;
-use crate::held::{plan, rows};
+use crate::compiled::CompiledTopology;
+use crate::compiled::{plan, rows};
+use crate::control::WorkerShared;
 use crate::query::query;
 
 pub(crate) fn start(
     listener: TcpListener,
     address: String,
     access: Access,
-    board: Arc<Board>,
-    held: Vec<Held>,
+    shared: Arc<WorkerShared>,
+    held: Vec<CompiledTopology>,
 ) -> std::io::Result<ServerHandle> {
-    let probed = board.clone();
-    let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(board.metrics.registry()));
+    let probed = shared.clone();
+    let probes = probes::routes(Arc::new(move || probed.is_ready()), Arc::new(shared.metrics.registry()));
     let tls = access.acceptor()?;
     let held = Data::new(held);
     let app = move || {
         App::new()
-            .app_data(Data::from(board.clone()))
+            .app_data(Data::from(shared.clone()))
             .app_data(guard::Gate::new(&access.tokens, &address))
             .wrap(from_fn(guard::check))
             .configure(probes.clone())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix::{Arbiter, ArbiterHandle};
 use actix_web::dev::ServerHandle;
-use rillway_engine::Sightings;
+use rillway_engine::Observations;
 use rillway_engine::runtime::Figures;
 use rillway_log::{KafkaConfig, Log};
 use rillway_proto::WorkerId;
@@ -15,8 +15,8 @@ use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::control::{Board, Control, Folder, Setup};
-use crate::held::Held;
+use crate::compiled::CompiledTopology;
+use crate::control::{Control, Folder, Setup, WorkerShared};
 use crate::{WorkerError, server};
 
 pub struct WorkerConfig {
@@ -33,7 +33,7 @@ pub struct WorkerConfig {
     /// Bytes, for all caches, buffers and queues.
     pub memory: u64,
     /// The Rust topologies that it can run.
-    pub topologies: Vec<Held>,
+    pub topologies: Vec<CompiledTopology>,
     pub log: LogSource,
 }
 
@@ -47,7 +47,7 @@ pub enum LogSource {
 /// Dropping it stops the worker without a commit.
 pub struct Worker {
     id: WorkerId,
-    board: Arc<Board>,
+    shared: Arc<WorkerShared>,
     server: ServerHandle,
     ended: watch::Receiver<Option<WorkerError>>,
     _threads: Threads,
@@ -91,14 +91,14 @@ impl Worker {
             address: address.clone(),
             threads: threads.try_into().unwrap_or(u32::MAX),
             rack,
-            holds: topologies.iter().map(Held::name).chain([FormatLevel::CURRENT.as_held()]).collect(),
+            holds: topologies.iter().map(CompiledTopology::name).chain([FormatLevel::CURRENT.as_held()]).collect(),
             embedded_log_key: if let LogSource::Embedded { key, .. } = &log { Some(*key) } else { None },
         };
         let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
         let (control_thread, task_threads) = all_threads.0.split_first().expect("there is at least one");
-        let board = Arc::<Board>::default();
-        board.metrics.threads.set(threads as i64);
-        board.metrics.memory_budget.set(memory.try_into().unwrap_or(i64::MAX));
+        let shared = Arc::<WorkerShared>::default();
+        shared.metrics.threads.set(threads as i64);
+        shared.metrics.memory_budget.set(memory.try_into().unwrap_or(i64::MAX));
         let setup = Setup {
             coordinators,
             peer: access.peer(),
@@ -108,7 +108,7 @@ impl Worker {
             memory,
             threads: task_threads.into(),
             topologies: topologies.clone(),
-            board: board.clone(),
+            shared: shared.clone(),
         };
         let ((joined, has_joined), (ending, ended)) = (oneshot::channel(), watch::channel(None));
         let span = tracing::error_span!("worker", worker = %id);
@@ -125,8 +125,8 @@ impl Worker {
             return Err(failure(ended).await);
         }
         let server =
-            server::start(listener, address, access, board.clone(), topologies).map_err(WorkerError::internal)?;
-        Ok(Self { id, board, server, ended, _threads: all_threads })
+            server::start(listener, address, access, shared.clone(), topologies).map_err(WorkerError::internal)?;
+        Ok(Self { id, shared, server, ended, _threads: all_threads })
     }
 
     pub fn id(&self) -> &WorkerId {
@@ -136,15 +136,15 @@ impl Worker {
     /// Of each task that has run here, as of its last commit, and of each application's global tables.
     pub fn figures(&self) -> Vec<Figures> {
         let mut figures = Vec::new();
-        for app in self.board.applications.lock().values() {
+        for app in self.shared.applications.lock().values() {
             figures.extend(app.figures.lock().values().cloned().chain([app.globals.figures.lock().clone()]));
         }
         figures
     }
 
     /// Of each application that runs here.
-    pub fn sightings(&self) -> Vec<Sightings> {
-        self.board.applications.lock().values().map(|app| app.program.sightings()).collect()
+    pub fn observations(&self) -> Vec<Observations> {
+        self.shared.applications.lock().values().map(|app| app.program.observations()).collect()
     }
 
     /// Returns only if the worker cannot go on.
@@ -154,7 +154,7 @@ impl Worker {
 
     /// Hands the tasks over, commits those that nobody takes in time, and leaves the cluster.
     pub async fn shutdown(mut self) {
-        self.board.leave();
+        self.shared.leave();
         while self.ended.changed().await.is_ok() {}
         self.server.stop(false).await;
     }

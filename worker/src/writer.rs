@@ -13,7 +13,7 @@ use rillway_log::{
 };
 use rillway_plan::{Guarantee, TopicRole};
 use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, StateError, Witness};
+use rillway_state::{Changes, Checkpoint, Fingerprint, StateError};
 use tokio::sync::Notify;
 
 use crate::application::{Application, Claim};
@@ -41,7 +41,7 @@ enum Order {
 pub(crate) enum Event {
     /// The producer is initialised.
     Ready,
-    /// The log has the commit, and so have the shelves.
+    /// The log has the commit, and so have the backends.
     Committed,
     /// The last event.
     Failed(WriteError),
@@ -64,7 +64,7 @@ pub(crate) struct Writer {
 
 /// One thread's side.
 #[derive(Clone)]
-struct Desk {
+struct WriterThread {
     app: Arc<Application>,
     events: mpsc::Sender<Event>,
     wake: Arc<Notify>,
@@ -79,7 +79,7 @@ impl Writer {
     pub fn start(app: &Arc<Application>, transactional_id: String, buffer_bytes: usize, wake: &Arc<Notify>) -> Self {
         let ((mut orders, inbox), (events_in, events)) = (mpsc::channel(), mpsc::channel());
         let (queued_bytes, computed, unacknowledged) = Default::default();
-        let desk = Desk {
+        let writer_thread = WriterThread {
             app: app.clone(),
             events: events_in,
             wake: wake.clone(),
@@ -88,13 +88,13 @@ impl Writer {
             computed,
             unacknowledged,
         };
-        desk.clone().spawn("commit", move |desk| desk.transact(transactional_id, inbox));
+        writer_thread.clone().spawn("commit", move |writer_thread| writer_thread.transact(transactional_id, inbox));
         if app.layout().settings.guarantee == Guarantee::AtLeastOnce {
             let (front, inbox) = mpsc::channel();
             let commits = std::mem::replace(&mut orders, front);
-            desk.clone().spawn("send", move |desk| desk.send_at_once(inbox, commits));
+            writer_thread.clone().spawn("send", move |writer_thread| writer_thread.send_at_once(inbox, commits));
         }
-        Self { orders, events, queued_bytes: desk.queued_bytes }
+        Self { orders, events, queued_bytes: writer_thread.queued_bytes }
     }
 
     /// The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
@@ -123,7 +123,7 @@ impl Writer {
     }
 }
 
-impl Desk {
+impl WriterThread {
     fn spawn(mut self, name: &str, work: impl FnOnce(&mut Self) -> Result<(), WriteError> + Send + 'static) {
         let failed = self.clone();
         let spawned = std::thread::Builder::new().name(name.into()).spawn(move || {
@@ -132,15 +132,15 @@ impl Desk {
             if let Err(error) =
                 outcome.unwrap_or_else(|_| Err(LogError::OutcomeUnknown("its thread panicked".into()).into()))
             {
-                self.tell(Event::Failed(error));
+                self.notify(Event::Failed(error));
             }
         });
         if let Err(error) = spawned {
-            failed.tell(Event::Failed(LogError::Unavailable(format!("cannot start a thread: {error}")).into()));
+            failed.notify(Event::Failed(LogError::Unavailable(format!("cannot start a thread: {error}")).into()));
         }
     }
 
-    fn tell(&self, event: Event) {
+    fn notify(&self, event: Event) {
         _ = self.events.send(event);
         self.wake.notify_one();
     }
@@ -199,7 +199,7 @@ impl Desk {
         let timeout = TRANSACTION_TIMEOUT + self.app.layout().settings.commit_interval;
         let mut producer =
             self.producer(Some(Transaction { id: id.clone(), group: self.app.name().into(), timeout }))?;
-        self.tell(Event::Ready);
+        self.notify(Event::Ready);
         for order in orders {
             match order {
                 Order::Send(output) => self.send(&mut *producer, &output)?,
@@ -208,7 +208,7 @@ impl Desk {
                         self.commit(&mut *producer, &tasks, renews)?;
                     }
                     rewrites.into_iter().try_for_each(|rewrite| rewrite.run(&mut *producer, &id))?;
-                    self.tell(Event::Committed);
+                    self.notify(Event::Committed);
                 }
             }
         }
@@ -218,7 +218,7 @@ impl Desk {
     fn send(&mut self, producer: &mut dyn Producer, output: &Outbox) -> Result<(), LogError> {
         output.topics().iter().try_for_each(|topic| self.ensure_topic(topic))?;
         producer.send(output)?;
-        self.app.hooks.tell(|listener| {
+        self.app.hooks.notify(|listener| {
             let is_users =
                 |topic: &Arc<str>| self.app.layout().topic(topic).is_none_or(|known| !known.role.is_internal());
             let users: Vec<bool> = output.topics().iter().map(is_users).collect();
@@ -236,7 +236,7 @@ impl Desk {
 
     fn acknowledge(&mut self) {
         for (topic, records) in std::mem::take(&mut self.unacknowledged) {
-            self.app.hooks.tell(|listener| listener.acknowledged(&topic, records));
+            self.app.hooks.notify(|listener| listener.acknowledged(&topic, records));
         }
     }
 
@@ -261,7 +261,7 @@ impl Desk {
         Ok(())
     }
 
-    /// The changelogs and the offsets, in one transaction; and only then the shelves.
+    /// The changelogs and the offsets, in one transaction; and only then the backends.
     fn commit(
         &mut self,
         producer: &mut dyn Producer,
@@ -292,19 +292,21 @@ impl Desk {
         for (claim, sealed) in tasks {
             let (partition, mut ends) = (claim.task.partition, Vec::new());
             for (store, _, changes) in &sealed.changes {
-                let shelf = app.shelf(*store, partition)?;
+                let backend = app.backend(*store, partition)?;
                 let changelog = app.changelog(*store, partition);
                 let checkpoint = match &changelog {
-                    Some(changelog) => advanced(shelf.checkpoint()?.unwrap_or_default(), producer, changelog, changes)?,
+                    Some(changelog) => {
+                        advanced(backend.checkpoint()?.unwrap_or_default(), producer, changelog, changes)?
+                    }
                     None => {
                         // The contents are good for exactly these input offsets.
                         let offsets = sealed.offsets.iter().map(|(_, resume)| resume.offset).collect();
                         Checkpoint { offsets, ..Checkpoint::default() }
                     }
                 };
-                ends.extend(ChangelogEnd::of(&checkpoint).map(|end| (app.shelf_id(*store, partition).0, end)));
+                ends.extend(ChangelogEnd::of(&checkpoint).map(|end| (app.backend_id(*store, partition).0, end)));
                 if !changes.is_empty() || renews || changelog.is_none() {
-                    checkpoints.push((shelf, changes, Checkpoint { fresh_at: now, ..checkpoint }));
+                    checkpoints.push((backend, changes, Checkpoint { fresh_at: now, ..checkpoint }));
                 }
             }
             for (place, Resume { offset, mut metadata }) in sealed.offsets.iter().cloned() {
@@ -316,28 +318,28 @@ impl Desk {
         producer.commit(&offsets)?;
         reach("commit-returned");
         self.acknowledge();
-        for (shelf, changes, checkpoint) in checkpoints {
-            shelf.write(changes, &checkpoint)?;
-            reach("commit-shelf-written");
+        for (backend, changes, checkpoint) in checkpoints {
+            backend.write(changes, &checkpoint)?;
+            reach("commit-backend-written");
         }
         app.meters.commits.inc();
-        app.hooks.tell(|listener| {
+        app.hooks.notify(|listener| {
             offsets.iter().for_each(|(place, at)| listener.committed(&place.topic, place.partition, at.offset))
         });
         Ok(())
     }
 }
 
-/// A shelf's checkpoint once it has these changes, which `producer` has flushed to the changelog.
+/// A backend's checkpoint once it has these changes, which `producer` has flushed to the changelog.
 fn advanced(
-    shelved: Checkpoint,
+    stored: Checkpoint,
     producer: &dyn Producer,
     changelog: &TopicPartition,
     changes: &Changes,
 ) -> Result<Checkpoint, LogError> {
-    let Some((_, last)) = changes.iter().next_back() else { return Ok(shelved) };
-    let end = written_after(producer, changelog, shelved.offsets.first().copied().unwrap_or_default(), changes.len())?;
-    Ok(Checkpoint { offsets: vec![end], witnesses: vec![Some(Witness::of(Offset(end.0 - 1), last))], ..shelved })
+    let Some((_, last)) = changes.iter().next_back() else { return Ok(stored) };
+    let end = written_after(producer, changelog, stored.offsets.first().copied().unwrap_or_default(), changes.len())?;
+    Ok(Checkpoint { offsets: vec![end], fingerprints: vec![Some(Fingerprint::of(Offset(end.0 - 1), last))], ..stored })
 }
 
 /// Where a changelog ends that reached `before`, now that `producer` has flushed `count` records to it.

@@ -9,7 +9,7 @@ use crate::broker::wait_until;
 use crate::process::Process;
 
 /// Well above Kafka Streams' default session, and any restore at the default sizes.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub struct Worker {
@@ -98,7 +98,7 @@ impl<'a> Cluster<'a> {
             if done(&placement)? {
                 return Ok(placement);
             }
-            ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}, at {placement:?}");
+            ensure!(began.elapsed() < TIMEOUT, "gave up waiting for {what}, at {placement:?}");
             std::thread::sleep(POLL_INTERVAL);
         }
     }

@@ -15,16 +15,16 @@ export class Failure extends Error {
 /**
  * The browser adds the token, if it has asked for one.
  * @param {string} address Below `/api/v1`.
- * @param {number} [patience] Milliseconds.
+ * @param {number} [timeout] Milliseconds.
  * @param {Parameters<typeof JSON.parse>[1]} [reviver]
  */
-export async function get(address, patience = 5000, reviver = undefined) {
+export async function get(address, timeout = 5000, reviver = undefined) {
   // Not a relative address: `fetch` refuses those on a page whose own address holds a password.
   const url = new URL(`api/v1${address}`, location.origin + location.pathname);
   let response;
   let body;
   try {
-    response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(patience) });
+    response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(timeout) });
     body = await response.text();
   } catch {
     throw new Failure(0, `the coordinator at ${location.host} does not answer`);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Board, Task};
+use super::{Assignment, Task};
 
 /// Tasks on one worker that are equally good to move.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,31 +20,31 @@ struct Movable {
     held: Vec<Vec<usize>>,
 }
 
-pub(super) fn even_out(board: &mut Board<'_>) {
+pub(super) fn even_out(assignment: &mut Assignment<'_>) {
     // Each move lowers the higher of two levels, so this ends.
     loop {
-        let moves: usize = (0..board.takers.len()).map(|pool| even_out_pool(board, pool)).sum();
+        let moves: usize = (0..assignment.eligible.len()).map(|pool| even_out_pool(assignment, pool)).sum();
         if moves == 0 {
             return;
         }
     }
 }
 
-fn even_out_pool(board: &mut Board<'_>, pool: usize) -> usize {
-    let mut movable = Movable::new(board, pool);
-    let mut givers = board.problem.pools[pool].clone();
+fn even_out_pool(assignment: &mut Assignment<'_>, pool: usize) -> usize {
+    let mut movable = Movable::new(assignment, pool);
+    let mut overloaded = assignment.problem.pools[pool].clone();
     let mut moves = 0;
-    while let Some(to) = lowest(board.takers[pool].iter().map(|worker| (board.level(*worker, 1), *worker)))
-        && let Some(from) = lowest(givers.iter().map(|worker| (-board.level(*worker, 0), *worker)))
-        && board.level(to, 1) < board.level(from, 0)
+    while let Some(to) = lowest(assignment.eligible[pool].iter().map(|worker| (assignment.level(*worker, 1), *worker)))
+        && let Some(from) = lowest(overloaded.iter().map(|worker| (-assignment.level(*worker, 0), *worker)))
+        && assignment.level(to, 1) < assignment.level(from, 0)
     {
-        match movable.held_by(board, from, to).or_else(|| movable.cheapest(board, from, to)) {
+        match movable.held_by(assignment, from, to).or_else(|| movable.cheapest(assignment, from, to)) {
             Some(index) => {
-                movable.remove(board, index);
-                board.put(index, to);
+                movable.remove(assignment, index);
+                assignment.put(index, to);
                 moves += 1;
             }
-            None => givers.retain(|worker| *worker != from),
+            None => overloaded.retain(|worker| *worker != from),
         }
     }
     moves
@@ -60,21 +60,25 @@ impl Kind {
     }
 
     /// Lower is better. Absent if the move would not help.
-    fn cost(self, board: &Board<'_>, from: usize, to: usize) -> Option<(bool, i64, f64)> {
-        let spread = board.crowding(self.group, to) - board.crowding(self.group, from);
-        (board.level(to, self.weight) < board.level(from, 0)).then_some((self.running, -i64::from(self.weight), spread))
+    fn cost(self, assignment: &Assignment<'_>, from: usize, to: usize) -> Option<(bool, i64, f64)> {
+        let spread = assignment.crowding(self.group, to) - assignment.crowding(self.group, from);
+        (assignment.level(to, self.weight) < assignment.level(from, 0)).then_some((
+            self.running,
+            -i64::from(self.weight),
+            spread,
+        ))
     }
 }
 
 impl Movable {
-    fn new(board: &Board<'_>, pool: usize) -> Self {
-        let workers = board.loads.len();
+    fn new(assignment: &Assignment<'_>, pool: usize) -> Self {
+        let workers = assignment.loads.len();
         let mut movable = Self { by_worker: vec![BTreeMap::new(); workers], held: vec![Vec::new(); workers] };
-        for (index, task) in board.problem.tasks.iter().enumerate().filter(|(_, task)| task.pool == pool) {
-            let Some(worker) = board.targets[index] else { continue };
+        for (index, task) in assignment.problem.tasks.iter().enumerate().filter(|(_, task)| task.pool == pool) {
+            let Some(worker) = assignment.targets[index] else { continue };
             let about_to_start = task.owner != Some(worker)
-                && (board.is_urgent(task) || task.target == Some(worker))
-                && (task.warm.contains(&worker) || board.is_urgent(task) && task.holders.contains(&worker));
+                && (assignment.is_urgent(task) || task.target == Some(worker))
+                && (task.warm.contains(&worker) || assignment.is_urgent(task) && task.holders.contains(&worker));
             if about_to_start || task.avoid.is_some() {
                 continue;
             }
@@ -87,25 +91,28 @@ impl Movable {
     }
 
     /// A task whose state `to` has, from any worker that is as loaded as `from` and has more of its group.
-    fn held_by(&self, board: &Board<'_>, from: usize, to: usize) -> Option<usize> {
+    fn held_by(&self, assignment: &Assignment<'_>, from: usize, to: usize) -> Option<usize> {
         lowest(self.held[to].iter().filter_map(|index| {
-            let (task, source) = (&board.problem.tasks[*index], board.targets[*index]?);
-            let cost = Kind::of(task, source).cost(board, source, to)?;
-            let spreads = task.owner == Some(to) || board.crowding(task.group, to) < board.crowding(task.group, source);
-            (spreads && board.level(source, 0) >= board.level(from, 0))
+            let (task, source) = (&assignment.problem.tasks[*index], assignment.targets[*index]?);
+            let cost = Kind::of(task, source).cost(assignment, source, to)?;
+            let spreads =
+                task.owner == Some(to) || assignment.crowding(task.group, to) < assignment.crowding(task.group, source);
+            (spreads && assignment.level(source, 0) >= assignment.level(from, 0))
                 .then_some(((task.owner != Some(to), cost), *index))
         }))
     }
 
-    fn cheapest(&self, board: &Board<'_>, from: usize, to: usize) -> Option<usize> {
+    fn cheapest(&self, assignment: &Assignment<'_>, from: usize, to: usize) -> Option<usize> {
         lowest(
-            self.by_worker[from].iter().filter_map(|(kind, tasks)| Some((kind.cost(board, from, to)?, *tasks.last()?))),
+            self.by_worker[from]
+                .iter()
+                .filter_map(|(kind, tasks)| Some((kind.cost(assignment, from, to)?, *tasks.last()?))),
         )
     }
 
-    fn remove(&mut self, board: &Board<'_>, index: usize) {
-        let task = &board.problem.tasks[index];
-        if let Some(worker) = board.targets[index]
+    fn remove(&mut self, assignment: &Assignment<'_>, index: usize) {
+        let task = &assignment.problem.tasks[index];
+        if let Some(worker) = assignment.targets[index]
             && let Some(tasks) = self.by_worker[worker].get_mut(&Kind::of(task, worker))
         {
             tasks.remove(&index);

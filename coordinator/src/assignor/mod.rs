@@ -23,11 +23,11 @@ pub struct Worker {
     /// At least 1.
     pub threads: u32,
     pub rack: Option<usize>,
-    pub standing: Standing,
+    pub availability: Availability,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum Availability {
     Ready,
     /// Gets only what no ready worker can run.
     Damped,
@@ -75,25 +75,25 @@ pub enum Reason {
 
 /// One placement for each task, in order.
 pub fn assign(problem: &Problem) -> Vec<Placement> {
-    let mut board = Board::new(problem);
-    let mut homeless = Vec::new();
+    let mut assignment = Assignment::new(problem);
+    let mut unassigned = Vec::new();
     for (index, task) in problem.tasks.iter().enumerate() {
-        match board.kept(task) {
-            Some(worker) => board.put(index, worker),
-            None => homeless.push(index),
+        match assignment.kept(task) {
+            Some(worker) => assignment.put(index, worker),
+            None => unassigned.push(index),
         }
     }
-    homeless.sort_by_key(|index| {
+    unassigned.sort_by_key(|index| {
         let task = &problem.tasks[*index];
         (task.warm.is_empty() && task.holders.is_empty(), Reverse(task.weight))
     });
-    for index in homeless {
-        if let Some(worker) = board.choose(&problem.tasks[index]) {
-            board.put(index, worker);
+    for index in unassigned {
+        if let Some(worker) = assignment.choose(&problem.tasks[index]) {
+            assignment.put(index, worker);
         }
     }
-    balance::even_out(&mut board);
-    let standbys = standbys::place(problem, &board.targets);
+    balance::even_out(&mut assignment);
+    let standbys = standbys::place(problem, &assignment.targets);
     let placement = |((task, target), standbys): ((&Task, Option<usize>), _)| {
         let reason = match target {
             Some(worker) if task.warm.contains(&worker) => Reason::Warm,
@@ -102,14 +102,14 @@ pub fn assign(problem: &Problem) -> Vec<Placement> {
         };
         Placement { target, reason, standbys }
     };
-    problem.tasks.iter().zip(board.targets).zip(standbys).map(placement).collect()
+    problem.tasks.iter().zip(assignment.targets).zip(standbys).map(placement).collect()
 }
 
 /// The assignment as it takes shape.
-struct Board<'a> {
+struct Assignment<'a> {
     problem: &'a Problem,
     /// For each pool, the workers that may be given tasks.
-    takers: Vec<Vec<usize>>,
+    eligible: Vec<Vec<usize>>,
     targets: Vec<Option<usize>>,
     /// The sum of weights on each worker.
     loads: Vec<u32>,
@@ -117,17 +117,17 @@ struct Board<'a> {
     counts: Vec<u32>,
 }
 
-impl<'a> Board<'a> {
+impl<'a> Assignment<'a> {
     fn new(problem: &'a Problem) -> Self {
-        let takers = |pool: &Vec<usize>| {
-            let standing = |worker: &usize| problem.workers[*worker].standing;
-            let best = pool.iter().map(standing).min().filter(|best| *best <= Standing::Damped);
-            pool.iter().copied().filter(|worker| Some(standing(worker)) == best).collect()
+        let eligible = |pool: &Vec<usize>| {
+            let availability = |worker: &usize| problem.workers[*worker].availability;
+            let best = pool.iter().map(availability).min().filter(|best| *best <= Availability::Damped);
+            pool.iter().copied().filter(|worker| Some(availability(worker)) == best).collect()
         };
         let groups = problem.tasks.iter().map(|task| task.group + 1).max().unwrap_or(0);
         Self {
             problem,
-            takers: problem.pools.iter().map(takers).collect(),
+            eligible: problem.pools.iter().map(eligible).collect(),
             targets: vec![None; problem.tasks.len()],
             loads: vec![0; problem.workers.len()],
             counts: vec![0; groups * problem.workers.len()],
@@ -156,12 +156,12 @@ impl<'a> Board<'a> {
     }
 
     fn may_keep(&self, task: &Task, worker: usize) -> bool {
-        self.problem.workers[worker].standing <= Standing::Damped && task.avoid != Some(worker)
+        self.problem.workers[worker].availability <= Availability::Damped && task.avoid != Some(worker)
     }
 
     /// Nothing runs the task, or soon nothing will, so a quick start counts for more than balance.
     fn is_urgent(&self, task: &Task) -> bool {
-        task.owner.is_none_or(|owner| self.problem.workers[owner].standing == Standing::Leaving)
+        task.owner.is_none_or(|owner| self.problem.workers[owner].availability == Availability::Leaving)
     }
 
     fn warm(&self, task: &Task) -> impl Iterator<Item = usize> {
@@ -169,7 +169,7 @@ impl<'a> Board<'a> {
     }
 
     fn holders(&self, task: &Task) -> impl Iterator<Item = usize> {
-        let takes = |worker: &usize| task.avoid != Some(*worker) && self.takers[task.pool].contains(worker);
+        let takes = |worker: &usize| task.avoid != Some(*worker) && self.eligible[task.pool].contains(worker);
         task.holders.iter().copied().filter(takes)
     }
 
@@ -183,12 +183,12 @@ impl<'a> Board<'a> {
     }
 
     fn choose(&self, task: &Task) -> Option<usize> {
-        let takers = || self.takers[task.pool].iter().copied();
+        let eligible = || self.eligible[task.pool].iter().copied();
         self.least_loaded(task, self.warm(task))
             .or_else(|| self.least_loaded(task, self.holders(task)))
-            .or_else(|| self.least_loaded(task, takers().filter(|worker| task.avoid != Some(*worker))))
-            .or_else(|| self.least_loaded(task, takers()))
-            .or(task.owner.filter(|owner| self.problem.workers[*owner].standing != Standing::Leaving))
+            .or_else(|| self.least_loaded(task, eligible().filter(|worker| task.avoid != Some(*worker))))
+            .or_else(|| self.least_loaded(task, eligible()))
+            .or(task.owner.filter(|owner| self.problem.workers[*owner].availability != Availability::Leaving))
     }
 
     fn least_loaded(&self, task: &Task, workers: impl Iterator<Item = usize>) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Places standbys: never with their task, and on other racks where there are any.
 
-use super::{Problem, Standing, Task};
+use super::{Availability, Problem, Task};
 
 /// Moving a standby leaves its task without a warm one for a while, so a worker sheds standbys
 /// only when it has this many times its share.
@@ -14,7 +14,7 @@ struct Counts<'a> {
 }
 
 pub(super) fn place(problem: &Problem, targets: &[Option<usize>]) -> Vec<Vec<usize>> {
-    let serves = |worker: usize| problem.workers[worker].standing <= Standing::Damped;
+    let serves = |worker: usize| problem.workers[worker].availability <= Availability::Damped;
     let threads: u32 = (0..problem.workers.len()).filter(|w| serves(*w)).map(|w| problem.workers[w].threads).sum();
     let wanted: usize = problem.tasks.iter().map(|task| task.standbys_wanted.min(problem.workers.len())).sum();
     let share = wanted as f64 / f64::from(threads.max(1));
@@ -79,7 +79,7 @@ impl Counts<'_> {
             let count = f64::from(self.by_worker[worker] + 1);
             let has_state = stays || task.owner == Some(worker) || task.holders.contains(&worker);
             let flaws = [
-                !stays && self.problem.workers[worker].standing == Standing::Damped,
+                !stays && self.problem.workers[worker].availability == Availability::Damped,
                 self.shares_rack(worker, taken),
                 count > self.limit(worker),
                 !(has_state && count <= self.limit(worker)),

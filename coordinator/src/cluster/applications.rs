@@ -25,7 +25,7 @@ impl Cluster {
         let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned) = Default::default();
         self.apps.insert(app, App { spec, saved_offsets, deleting, paused, halt, skips, versions, rollout, abandoned });
         self.revise_all_assignments();
-        self.tell(Some(app), None, None, format!("Application {name} was submitted."));
+        self.add_event(Some(app), None, None, format!("Application {name} was submitted."));
     }
 
     pub(super) fn delete(&mut self, id: AppId) {
@@ -34,7 +34,7 @@ impl Cluster {
         let message = format!("Application {} is being deleted.", app.name());
         self.revoke_all(id, &Cause::default());
         self.remove_tasks(id);
-        self.tell(Some(id), None, None, message);
+        self.add_event(Some(id), None, None, message);
     }
 
     fn revoke_all(&mut self, id: AppId, cause: &Cause) {
@@ -62,7 +62,7 @@ impl Cluster {
         spec.topic_ids.extend(ids);
         spec.recreated.extend(recreated.clone());
         for name in recreated {
-            self.tell(Some(id), None, None, format!("The internal topic {name} was created again."));
+            self.add_event(Some(id), None, None, format!("The internal topic {name} was created again."));
             self.revoke_all(id, &Cause::TopicRecreated);
         }
     }
@@ -106,12 +106,12 @@ impl Cluster {
     /// For a change to an application's orders.
     pub(super) fn announce(&mut self, id: AppId, message: String) {
         self.revise_all_assignments();
-        self.tell(Some(id), None, None, message);
+        self.add_event(Some(id), None, None, message);
     }
 
     pub(super) fn forget(&mut self, id: AppId) {
         if let Some(app) = self.apps.get(&id).filter(|app| app.deleting) {
-            self.tell(Some(id), None, None, format!("Application {} was deleted.", app.name()));
+            self.add_event(Some(id), None, None, format!("Application {} was deleted.", app.name()));
             self.apps.remove(&id);
         }
     }

@@ -38,7 +38,7 @@ pub enum Change {
     /// Forgets a worker, and revokes all its producers.
     End {
         worker: Incarnation,
-        ending: Ending,
+        ending: EndReason,
     },
     SetDuty {
         worker: Incarnation,
@@ -135,7 +135,7 @@ impl Versioned for Change {
 
 /// How a worker's incarnation ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum EndReason {
     Left,
     Restarted,
     LeaseExpired,

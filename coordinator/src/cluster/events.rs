@@ -6,7 +6,7 @@ use rillway_proto::admin::Event;
 use rillway_proto::{AppId, TaskId, WorkerId};
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Ending, Next};
+use super::{Cluster, EndReason, Next};
 use crate::assignor::Reason;
 
 const MAX_EVENTS: usize = 5_000;
@@ -16,7 +16,7 @@ const MAX_EVENTS: usize = 5_000;
 pub enum Cause {
     #[default]
     Submitted,
-    Ended(WorkerId, Ending),
+    Ended(WorkerId, EndReason),
     ProducerDropped(WorkerId),
     GivenUp(WorkerId),
     Draining(WorkerId),
@@ -27,7 +27,13 @@ pub enum Cause {
 }
 
 impl Cluster {
-    pub(super) fn tell(&mut self, app: Option<AppId>, task: Option<String>, worker: Option<WorkerId>, message: String) {
+    pub(super) fn add_event(
+        &mut self,
+        app: Option<AppId>,
+        task: Option<String>,
+        worker: Option<WorkerId>,
+        message: String,
+    ) {
         let sequence = self.last_event() + 1;
         let application = app.and_then(|app| self.apps.get(&app)).map(|app| app.name().to_owned());
         if self.events.len() == MAX_EVENTS {
@@ -36,7 +42,7 @@ impl Cluster {
         self.events.push_back(Event { sequence, at: self.at, application, task, worker, message });
     }
 
-    pub(super) fn tell_of_task(&mut self, task: TaskId, next: Next, verb: &str, cause: &Cause) {
+    pub(super) fn add_task_event(&mut self, task: TaskId, next: Next, verb: &str, cause: &Cause) {
         let (name, worker) = (self.task_name(task), self.workers[&next.worker].id.clone());
         let choice = match next.reason {
             Reason::Warm => "was ready to take over",
@@ -44,7 +50,7 @@ impl Cluster {
             Reason::LeastLoaded => "had the least load",
         };
         let message = format!("Task {name} {verb} worker {worker}, which {choice}, because {cause}.");
-        self.tell(Some(task.app), Some(name), Some(worker), message);
+        self.add_event(Some(task.app), Some(name), Some(worker), message);
     }
 
     /// The sequence of the latest event.
@@ -69,7 +75,7 @@ impl fmt::Display for Cause {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for EndReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Left => "left",

@@ -15,7 +15,7 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-pub use change::{Change, Command, Ending};
+pub use change::{Change, Command, EndReason};
 pub use refills::Refill;
 use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::{Event, Stage};
@@ -109,7 +109,7 @@ impl Cluster {
         for change in command.changes {
             match change {
                 Change::Lead { cluster, address } => self.lead(cluster, &address),
-                Change::Note { app, message } => self.tell(app, None, None, message),
+                Change::Note { app, message } => self.add_event(app, None, None, message),
                 Change::Register(registration) => self.register(registration),
                 Change::End { worker, ending } => self.end(worker, ending),
                 Change::SetDuty { worker, duty } => self.set_duty(worker, duty),
@@ -143,13 +143,13 @@ impl Cluster {
         if self.id.is_nil() {
             self.id = cluster;
         }
-        self.tell(None, None, None, format!("The coordinator at {address} leads."));
+        self.add_event(None, None, None, format!("The coordinator at {address} leads."));
     }
 
     fn raise(&mut self, level: FormatLevel) {
         if level > self.level && !self.apps.is_empty() {
             let message = format!("The cluster is upgraded to format level {level}. No coordinator can go back now.");
-            self.tell(None, None, None, message);
+            self.add_event(None, None, None, message);
         }
         self.level = self.level.max(level);
     }

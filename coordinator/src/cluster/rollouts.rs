@@ -167,17 +167,18 @@ impl Cluster {
         let message = format!("Version {} of {} has taken over.", next.version, app.name());
         self.apps.insert(next.id, app);
         for id in task_ids(&next) {
-            let forebear = forebear(old.layout(), next.layout(), id.sub_topology as usize);
-            let forebear = forebear.and_then(|sub_topology| former.get(&TaskId { app: old.id, sub_topology, ..id }));
-            let heir = self.heir_of(forebear.cloned().unwrap_or_default(), &next);
+            let predecessor = predecessor(old.layout(), next.layout(), id.sub_topology as usize);
+            let predecessor =
+                predecessor.and_then(|sub_topology| former.get(&TaskId { app: old.id, sub_topology, ..id }));
+            let successor = self.successor_of(predecessor.cloned().unwrap_or_default(), &next);
             self.tasks.insert(id, Task::default());
-            self.edit_task(id, |task| *task = heir);
+            self.edit_task(id, |task| *task = successor);
         }
         self.announce(next.id, message);
     }
 
     /// A task starts where its state is.
-    fn heir_of(&self, mut task: Task, spec: &AppSpec) -> Task {
+    fn successor_of(&self, mut task: Task, spec: &AppSpec) -> Task {
         let is_able = |worker: &Incarnation| {
             self.workers.get(worker).is_some_and(|worker| worker.duty == Duty::Serving && worker.can_run(spec))
         };
@@ -190,7 +191,7 @@ impl Cluster {
 }
 
 /// The sub-topology of `old` that had one of the same stores, or else one of the same inputs.
-fn forebear(old: &Layout, new: &Layout, sub_topology: usize) -> Option<u32> {
+fn predecessor(old: &Layout, new: &Layout, sub_topology: usize) -> Option<u32> {
     let mut stores = new.stores.iter().filter(|store| store.sub_topology == Some(sub_topology));
     let inputs = &new.sub_topologies[sub_topology].inputs;
     let by_input = || old.sub_topologies.iter().position(|part| part.inputs.iter().any(|input| inputs.contains(input)));

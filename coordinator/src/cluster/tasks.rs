@@ -41,7 +41,7 @@ impl Cluster {
         let planned_move = keeper.zip(next).filter(|(_, next)| task.next_worker() != Some(next.worker));
         let cause = planned_move.map(|(owner, _)| self.cause_of_move(owner));
         if let Some(((_, next), cause)) = planned_move.zip(cause.as_ref()) {
-            self.tell_of_task(id, next, "is to move to", cause);
+            self.add_task_event(id, next, "is to move to", cause);
         }
         self.edit_task(id, |task| {
             (task.next, task.standbys) = (next, standbys);
@@ -112,7 +112,7 @@ impl Cluster {
         }
         worker.sequence = sequence;
         let (epoch, cause) = (Epoch(self.index), task.cause.clone());
-        self.tell_of_task(id, next, "went to", &cause);
+        self.add_task_event(id, next, "went to", &cause);
         self.outdate_offsets(id);
         self.edit_task(id, |task| {
             task.ownership = Ownership::Owned { epoch, producer };

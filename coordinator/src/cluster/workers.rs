@@ -4,7 +4,7 @@ use rillway_proto::cluster::{Registration, Revision};
 use rillway_proto::{Incarnation, ProducerId, WorkerId};
 
 use super::events::Cause;
-use super::{Cluster, Duty, Ending, MAX_WORKERS, Millis, Ownership, Worker};
+use super::{Cluster, Duty, EndReason, MAX_WORKERS, Millis, Ownership, Worker};
 
 /// A worker that is lost this often within [`FLAP_WINDOW`] is damped when it returns.
 const FLAPS: usize = 3;
@@ -15,7 +15,7 @@ impl Cluster {
     pub(super) fn register(&mut self, registration: Registration) {
         let id = registration.worker.clone();
         if let Some((earlier, _)) = self.worker_named(&id.0) {
-            self.end(earlier, Ending::Restarted);
+            self.end(earlier, EndReason::Restarted);
         }
         if self.workers.len() >= MAX_WORKERS {
             return;
@@ -32,10 +32,10 @@ impl Cluster {
             );
         }
         self.workers.insert(Incarnation(self.index), Worker::new(registration, damped_until, Revision(self.index)));
-        self.tell(None, None, Some(id), message);
+        self.add_event(None, None, Some(id), message);
     }
 
-    pub(super) fn end(&mut self, incarnation: Incarnation, ending: Ending) {
+    pub(super) fn end(&mut self, incarnation: Incarnation, ending: EndReason) {
         let Some(worker) = self.workers.get(&incarnation).cloned() else { return };
         let cause = Cause::Ended(worker.id.clone(), ending);
         for producer in worker.producers.keys() {
@@ -48,10 +48,10 @@ impl Cluster {
             });
         }
         self.workers.remove(&incarnation);
-        if ending != Ending::Left && worker.duty != Duty::Leaving {
+        if ending != EndReason::Left && worker.duty != Duty::Leaving {
             self.count_loss(worker.id.clone());
         }
-        self.tell(None, None, Some(worker.id.clone()), format!("Worker {} {ending}.", worker.id));
+        self.add_event(None, None, Some(worker.id.clone()), format!("Worker {} {ending}.", worker.id));
     }
 
     fn count_loss(&mut self, worker: WorkerId) {
@@ -69,7 +69,7 @@ impl Cluster {
         worker.duty = duty;
         let id = worker.id.clone();
         let doing = if duty == Duty::Leaving { "is shutting down" } else { "is being drained" };
-        self.tell(None, None, Some(id.clone()), format!("Worker {id} {doing}."));
+        self.add_event(None, None, Some(id.clone()), format!("Worker {id} {doing}."));
     }
 
     pub(super) fn revoke_dropped(&mut self, producer: ProducerId, sequence: u64) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use rillway_engine::Sightings;
+use rillway_engine::Observations;
 use rillway_plan::OnError;
 use rillway_proto::admin::diagnosis::{
     AppLive, Counts, Edge, Fate, HistoryPoint, NodeLive, NodeRole, Rates, RecentError, RecordPlace, TaskLive,
@@ -46,7 +46,7 @@ pub struct Recorder {
     /// Their rates are filled in on request.
     nodes: Vec<NodeLive>,
     edges: Vec<Edge>,
-    tasks: BTreeMap<TaskId, Seen>,
+    tasks: BTreeMap<TaskId, LastReport>,
     /// For each of the last samples, one for each node.
     flows: VecDeque<Vec<Flow>>,
     history: VecDeque<HistoryPoint>,
@@ -64,7 +64,7 @@ struct Flow {
 
 /// One grant of a task, as of its last report.
 #[derive(Default)]
-struct Seen {
+struct LastReport {
     epoch: Option<Epoch>,
     at: Millis,
     age: Duration,
@@ -91,8 +91,8 @@ impl Recorder {
     pub fn new(spec: &AppSpec, now: Millis) -> Self {
         let nodes = graph::nodes(spec.layout());
         let edges = graph::edges(spec.layout(), &nodes);
-        let has_letters = matches!(spec.layout().settings.on_error, OnError::DeadLetter(_));
-        let passed_over = if has_letters { Fate::DeadLettered } else { Fate::Skipped };
+        let has_dead_letters = matches!(spec.layout().settings.on_error, OnError::DeadLetter(_));
+        let passed_over = if has_dead_letters { Fate::DeadLettered } else { Fate::Skipped };
         let (tasks, flows, history, errors) = Default::default();
         Self { app: spec.id, since: now, passed_over, nodes, edges, tasks, flows, history, errors }
     }
@@ -110,7 +110,7 @@ impl Recorder {
     pub fn sample<'a>(&mut self, now: Millis, lag: Option<u64>, reports: impl Iterator<Item = Report<'a>>) {
         let (counts, flows) = (vec![Counts::default(); self.nodes.len()], vec![Flow::default(); self.nodes.len()]);
         let mut sample = Sample { counts, flows, commits: 0, commit_time: Duration::ZERO };
-        reports.for_each(|report| self.hear(report, now, &mut sample));
+        reports.for_each(|report| self.receive(report, now, &mut sample));
         let mut tasks = std::mem::take(&mut self.tasks);
         for (task, seen) in &mut tasks {
             if now - seen.at > CARRY {
@@ -131,7 +131,7 @@ impl Recorder {
         push(&mut self.flows, sample.flows, WINDOW);
     }
 
-    fn hear(&mut self, Report { name, epoch, inherited, report }: Report<'_>, now: Millis, sample: &mut Sample) {
+    fn receive(&mut self, Report { name, epoch, inherited, report }: Report<'_>, now: Millis, sample: &mut Sample) {
         let TaskReport { task, figures, detail, .. } = report;
         if let Some(failure) = &detail.stopped_by {
             self.note(&name, failure, Fate::Stopped, now);
@@ -146,7 +146,7 @@ impl Recorder {
             self.tasks.insert(*task, known);
             return;
         }
-        let last = if is_first { Seen { recent: known.recent, ..Seen::default() } } else { known };
+        let last = if is_first { LastReport { recent: known.recent, ..LastReport::default() } } else { known };
         // A task that has only just started has not shown a rate yet.
         let seconds = (detail.age - last.age).as_secs_f64().max(if is_first { 1.0 } else { 0.25 });
         let (is_timed, nothing, mut flows) = (!(is_first && inherited), NodeFigures::default(), Vec::new());
@@ -172,7 +172,7 @@ impl Recorder {
         let failed = figures.skipped.saturating_add(figures.dead_lettered);
         let fresh = detail.passed_over.iter().rev().take(failed.saturating_sub(last.failed) as usize).rev();
         fresh.for_each(|failure| self.note(&name, failure, self.passed_over, now));
-        let seen = Seen {
+        let seen = LastReport {
             epoch: Some(epoch),
             at: now,
             age: detail.age,
@@ -233,9 +233,9 @@ impl Recorder {
                 ..node.clone()
             }
         };
-        let mut sightings = Sightings::default();
+        let mut observations = Observations::default();
         let task = |(task, status, detail): (TaskId, TaskStatus, Option<&TaskDetail>)| {
-            detail.iter().for_each(|detail| sightings.merge(&detail.sightings));
+            detail.iter().for_each(|detail| observations.merge(&detail.observations));
             let ((rate, busy), own) = (self.pace(task), self.nodes_of(task));
             let holding = detail.iter().flat_map(|detail| &detail.holding).filter(|held| held.node < own.len());
             TaskLive {
@@ -263,8 +263,8 @@ impl Recorder {
             edges: self.edges.clone(),
             tasks,
             errors: self.errors.iter().rev().cloned().collect(),
-            missing_fields: sightings.missing_fields(),
-            unmatched_joins: sightings.unmatched_joins(),
+            missing_fields: observations.missing_fields(),
+            unmatched_joins: observations.unmatched_joins(),
         }
     }
 

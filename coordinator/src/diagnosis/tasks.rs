@@ -17,7 +17,7 @@ pub fn findings(live: &AppLive, spec: &AppSpec) -> Vec<Finding> {
     let mut groups = BTreeMap::<(Cause, &str), Vec<&TaskLive>>::new();
     for task in &live.tasks {
         let warnings = task.status.figures.warnings.iter().map(|warning| (Cause::Warning, warning.as_str()));
-        ailment(task).into_iter().chain(warnings).for_each(|key| groups.entry(key).or_default().push(task));
+        problem_of(task).into_iter().chain(warnings).for_each(|key| groups.entry(key).or_default().push(task));
     }
     findings.extend(groups.into_iter().map(|((cause, text), tasks)| of_tasks(live, cause, text, &tasks)));
     findings.extend(
@@ -70,7 +70,7 @@ fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {
     })
 }
 
-fn ailment(task: &TaskLive) -> Option<(Cause, &str)> {
+fn problem_of(task: &TaskLive) -> Option<(Cause, &str)> {
     let status = &task.status;
     let cause = match (status.state, task.obstacle) {
         (TaskState::Failed, _) => Cause::FailedRecord,

@@ -6,7 +6,7 @@ use rillway_proto::TaskId;
 use rillway_proto::cluster::Phase;
 
 use super::Leader;
-use crate::cluster::{Change, Cluster, Duty, Ending, Millis, Ownership, Task};
+use crate::cluster::{Change, Cluster, Duty, EndReason, Millis, Ownership, Task};
 
 /// A worker that takes longer over a release is expelled, and so fenced.
 const RELEASE_TIMEOUT: Millis = 60_000;
@@ -29,7 +29,7 @@ impl Leader {
                 let since = self.releasing_since.get(&(*id, epoch)).copied().unwrap_or(now);
                 releasing_since.insert((*id, epoch), since);
                 if now - since >= RELEASE_TIMEOUT {
-                    changes.push(Change::End { worker: owner, ending: Ending::ReleaseTimedOut });
+                    changes.push(Change::End { worker: owner, ending: EndReason::ReleaseTimedOut });
                 }
             } else if match task.next_worker() {
                 _ if is_stopping => true,
@@ -55,7 +55,7 @@ impl Leader {
 
     fn revoke_dropped_producers(&self, cluster: &Cluster, changes: &mut Vec<Change>) {
         for (incarnation, worker) in &cluster.workers {
-            let Some(report) = self.workers.get(incarnation).and_then(|presence| presence.report()) else { continue };
+            let Some(report) = self.workers.get(incarnation).and_then(|liveness| liveness.report()) else { continue };
             let dropped = worker.producers.keys().filter(|producer| !report.producers.contains(producer));
             changes.extend(dropped.map(|producer| Change::Revoke { producer: *producer, sequence: report.sequence }));
         }

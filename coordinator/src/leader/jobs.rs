@@ -11,7 +11,7 @@ use crate::cluster::{Change, Cluster, Millis, Step};
 const FIRST_RETRY: Millis = 100;
 const LONGEST_RETRY: Millis = 2_000;
 /// How many leases a deletion waits for workers to say that they have dropped its tasks.
-const STOP_PATIENCE: Millis = 5;
+const STOP_TIMEOUT: Millis = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
@@ -86,7 +86,7 @@ impl Leader {
             let mut progress = earlier.remove(&job).unwrap_or(fresh);
             match (progress.stage, job) {
                 (Stage::Due(_), Job::CleanUp(app))
-                    if self.is_still_run(app) && now - progress.wanted_since < STOP_PATIENCE * self.lease => {}
+                    if self.is_still_run(app) && now - progress.wanted_since < STOP_TIMEOUT * self.lease => {}
                 (Stage::Due(due), _) if due <= now => {
                     progress.stage = Stage::Running;
                     effects.jobs.push(job);
@@ -99,7 +99,7 @@ impl Leader {
     }
 
     fn is_still_run(&self, app: AppId) -> bool {
-        let runs = |report: &super::presence::Report| report.tasks.keys().any(|task| task.app == app);
-        self.workers.values().any(|presence| presence.report().is_none_or(runs))
+        let runs = |report: &super::liveness::Report| report.tasks.keys().any(|task| task.app == app);
+        self.workers.values().any(|liveness| liveness.report().is_none_or(runs))
     }
 }

@@ -96,12 +96,13 @@ impl Leader {
                 *tasks.entry(app.name().to_owned()).or_default() += 1;
                 busy += self.recorders.of(app).map_or(0.0, |recorder| recorder.pace(*task).1);
             }
-            let vitals = self.workers.get(incarnation).and_then(|heard| heard.report()).map(|report| report.vitals);
+            let memory_usage =
+                self.workers.get(incarnation).and_then(|heard| heard.report()).map(|report| report.memory_usage);
             workers.push(WorkerLive {
                 id: worker.id.clone(),
                 load: (busy / f64::from(worker.threads.max(1))).min(1.0),
-                memory_bytes: vitals.and_then(|vitals| vitals.resident_bytes),
-                memory_budget_bytes: vitals.map(|vitals| vitals.budget_bytes),
+                memory_bytes: memory_usage.and_then(|memory_usage| memory_usage.resident_bytes),
+                memory_budget_bytes: memory_usage.map(|memory_usage| memory_usage.budget_bytes),
                 tasks,
             });
         }

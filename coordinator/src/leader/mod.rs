@@ -6,9 +6,9 @@
 mod handover;
 mod jobs;
 mod live;
+mod liveness;
 mod load;
 mod placement;
-mod presence;
 mod rollouts;
 mod status;
 #[cfg(test)]
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use jobs::Job;
 use jobs::Jobs;
-use presence::Presence;
+use liveness::WorkerLiveness;
 use rillway_engine::runtime::BadRecord;
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
 use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
@@ -46,7 +46,7 @@ pub struct Leader {
     decided_at: Millis,
     /// The index and time at which tasks were last looked over. Absent when there is news.
     reviewed: Option<(u64, Millis)>,
-    workers: BTreeMap<Incarnation, Presence>,
+    workers: BTreeMap<Incarnation, WorkerLiveness>,
     jobs: Jobs,
     releasing_since: BTreeMap<(TaskId, Epoch), Millis>,
     failing_since: BTreeMap<(TaskId, Incarnation), Millis>,
@@ -67,7 +67,7 @@ impl Leader {
             first_index: cluster.index,
             decided_at: now,
             reviewed: None,
-            workers: cluster.workers.keys().map(|worker| (*worker, Presence::new(now))).collect(),
+            workers: cluster.workers.keys().map(|worker| (*worker, WorkerLiveness::new(now))).collect(),
             jobs: Jobs::default(),
             releasing_since: BTreeMap::new(),
             failing_since: BTreeMap::new(),
@@ -84,7 +84,7 @@ impl Leader {
             return CoordinatorReply::Expelled;
         }
         let Some(worker) = cluster.workers.get(&heartbeat.incarnation) else {
-            return Self::reply_to_stranger(cluster, heartbeat.incarnation);
+            return Self::reply_to_unknown_worker(cluster, heartbeat.incarnation);
         };
         let lost = heartbeat.tasks.iter().filter(|it| matches!(it.detail.skippable, Some(BadRecord::Changelog { .. })));
         self.lost_changelogs.extend(lost.map(|report| (report.task.app, now)));
@@ -93,15 +93,15 @@ impl Leader {
         for app in &mut assignment.apps {
             app.keeps_stores = self.lost_changelogs.contains_key(&app.id) || self.topic_troubles.contains_key(&app.id);
         }
-        let presence = self.workers.entry(heartbeat.incarnation).or_insert_with(|| Presence::new(now));
-        if heartbeat.sequence >= worker.sequence && presence.hear(cluster, now, heartbeat) {
+        let liveness = self.workers.entry(heartbeat.incarnation).or_insert_with(|| WorkerLiveness::new(now));
+        if heartbeat.sequence >= worker.sequence && liveness.receive(cluster, now, heartbeat) {
             self.reviewed = None;
         }
         CoordinatorReply::Assigned(assignment)
     }
 
     /// For an incarnation that the cluster does not hold.
-    pub fn reply_to_stranger(cluster: &Cluster, incarnation: Incarnation) -> CoordinatorReply {
+    pub fn reply_to_unknown_worker(cluster: &Cluster, incarnation: Incarnation) -> CoordinatorReply {
         if incarnation.0 > cluster.index {
             // It registered with a later leader.
             CoordinatorReply::NotLeader { leader: None }
@@ -111,13 +111,13 @@ impl Leader {
     }
 
     pub fn watch_opened(&mut self, worker: Incarnation, now: Millis) {
-        self.workers.entry(worker).or_insert_with(|| Presence::new(now)).watch_opened();
+        self.workers.entry(worker).or_insert_with(|| WorkerLiveness::new(now)).watch_opened();
     }
 
     /// A watch that ends unanswered has lost its connection.
     pub fn watch_ended(&mut self, worker: Incarnation, now: Millis, answered: bool) {
-        if let Some(presence) = self.workers.get_mut(&worker) {
-            presence.watch_ended(now, answered);
+        if let Some(liveness) = self.workers.get_mut(&worker) {
+            liveness.watch_ended(now, answered);
         }
     }
 
@@ -158,13 +158,13 @@ impl Leader {
         // A leader that was frozen, or had no quorum, must not blame the silence on its workers.
         let absence = now - std::mem::replace(&mut self.decided_at, now);
         for (incarnation, worker) in &cluster.workers {
-            let presence = self.workers.entry(*incarnation).or_insert_with(|| Presence::new(now));
+            let liveness = self.workers.entry(*incarnation).or_insert_with(|| WorkerLiveness::new(now));
             if absence > self.lease / 3 {
-                presence.excuse(absence, now);
+                liveness.extend_lease(absence, now);
             }
-            if let Some(ending) = presence.ending(now, self.lease) {
+            if let Some(ending) = liveness.ending(now, self.lease) {
                 changes.push(Change::End { worker: *incarnation, ending });
-            } else if worker.duty != Duty::Leaving && presence.report().is_some_and(|report| report.leaving) {
+            } else if worker.duty != Duty::Leaving && liveness.report().is_some_and(|report| report.leaving) {
                 changes.push(Change::SetDuty { worker: *incarnation, duty: Duty::Leaving });
             }
         }

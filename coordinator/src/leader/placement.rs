@@ -6,12 +6,12 @@ use rillway_proto::cluster::Phase;
 use rillway_proto::{Incarnation, TaskId};
 
 use super::Leader;
-use crate::assignor::{self, Problem, Standing};
+use crate::assignor::{self, Availability, Problem};
 use crate::cluster::{Change, Cluster, Duty, Millis, Next, Ownership, Task};
 
 /// How many leases a task that has to move waits for a worker that fails to prepare it, and then
 /// keeps away from that worker.
-const START_PATIENCE: Millis = 10;
+const START_TIMEOUT: Millis = 10;
 
 impl Leader {
     pub(super) fn place(&mut self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
@@ -36,7 +36,7 @@ impl Leader {
 
     /// Until the workers that it inherited have reported, a new leader cannot tell who is warm.
     pub(super) fn has_heard_from_all(&self) -> bool {
-        self.workers.range(..=Incarnation(self.first_index)).all(|(_, presence)| presence.report().is_some())
+        self.workers.range(..=Incarnation(self.first_index)).all(|(_, liveness)| liveness.report().is_some())
     }
 
     pub(super) fn is_warm(&self, worker: Incarnation, task: TaskId) -> bool {
@@ -48,7 +48,7 @@ impl Leader {
     }
 
     fn avoid_failing_workers(&mut self, cluster: &Cluster, now: Millis) {
-        let patience = START_PATIENCE * self.lease;
+        let max_wait = START_TIMEOUT * self.lease;
         self.avoided.retain(|_, (_, until)| now < *until);
         let mut failing_since = BTreeMap::new();
         let must_move = |task: &Task| task.owner().is_none_or(|owner| cluster.workers[&owner].duty != Duty::Serving);
@@ -57,8 +57,8 @@ impl Leader {
             if self.task_report(next, *id).is_some_and(|report| report.trouble.is_some()) {
                 let since = self.failing_since.get(&(*id, next)).copied().unwrap_or(now);
                 failing_since.insert((*id, next), since);
-                if now - since >= patience {
-                    self.avoided.insert(*id, (next, now + patience));
+                if now - since >= max_wait {
+                    self.avoided.insert(*id, (next, now + max_wait));
                 }
             }
         }
@@ -69,14 +69,14 @@ impl Leader {
         let mut problem = Problem::default();
         let mut racks = Vec::new();
         for worker in cluster.workers.values() {
-            let standing = match worker.duty {
-                Duty::Serving if worker.is_damped(now) => Standing::Damped,
-                Duty::Serving => Standing::Ready,
-                Duty::Draining => Standing::Draining,
-                Duty::Leaving => Standing::Leaving,
+            let availability = match worker.duty {
+                Duty::Serving if worker.is_damped(now) => Availability::Damped,
+                Duty::Serving => Availability::Ready,
+                Duty::Draining => Availability::Draining,
+                Duty::Leaving => Availability::Leaving,
             };
             let rack = worker.rack.as_ref().map(|rack| intern(&mut racks, rack));
-            problem.workers.push(assignor::Worker { threads: worker.threads, rack, standing });
+            problem.workers.push(assignor::Worker { threads: worker.threads, rack, availability });
         }
         let index = |worker: Incarnation| incarnations.binary_search(&worker).ok();
         let by_name: BTreeMap<_, _> = cluster.workers.values().map(|worker| &worker.id).zip(0..).collect();

@@ -8,7 +8,7 @@ use super::{Job, Leader};
 use crate::cluster::{App, Change, Cluster, Millis, Rollout};
 
 /// Input waits for all this time, so a drain that takes longer is given up.
-const DRAIN_PATIENCE: Millis = 300_000;
+const DRAIN_TIMEOUT: Millis = 300_000;
 
 impl Leader {
     pub(super) fn steer_rollouts(&self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
@@ -21,7 +21,7 @@ impl Leader {
                     Some(advance(if rollout.drains { Stage::Draining } else { Stage::Stopping }))
                 }
                 Stage::Draining => {
-                    self.why_hopeless(cluster, app, rollout, now).map(|reason| Change::Abandon { step, reason })
+                    self.why_drain_fails(cluster, app, rollout, now).map(|reason| Change::Abandon { step, reason })
                 }
                 Stage::Stopping if !rollout.drains && cluster.has_stopped(step.app) => Some(advance(Stage::Switching)),
                 // Something was written after the drain, as when a timer fired or a worker was lost.
@@ -55,7 +55,7 @@ impl Leader {
         cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.task_report(task.owner()?, *id)).any(|it| it.at_rest)
     }
 
-    fn why_hopeless(&self, cluster: &Cluster, app: &App, rollout: &Rollout, now: Millis) -> Option<String> {
+    fn why_drain_fails(&self, cluster: &Cluster, app: &App, rollout: &Rollout, now: Millis) -> Option<String> {
         let left = self.jobs.trouble(Job::AwaitDrain(app.step()?));
         let mut reports = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.task_report(task.owner()?, *id));
         let cause = if left.is_some() && cluster.threads_of(|worker| worker.can_run(&app.spec)) == 0 {
@@ -65,7 +65,7 @@ impl Leader {
         } else if left.is_some() && self.waits_at_unforeseen_key(cluster, app, rollout) {
             "a task has met a key on another partition than expected, for which another version must come first".into()
         } else {
-            (now - rollout.began_at > DRAIN_PATIENCE).then(|| format!("it has had {} s", DRAIN_PATIENCE / 1000))?
+            (now - rollout.began_at > DRAIN_TIMEOUT).then(|| format!("it has had {} s", DRAIN_TIMEOUT / 1000))?
         };
         Some(format!(
             "version {} cannot drain ({}), as {cause}; mend that, or pass --no-drain to leave those records to the new version",

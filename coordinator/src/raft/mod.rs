@@ -53,9 +53,9 @@ pub struct Consensus {
 pub struct NotLeading;
 
 /// The coordinators, as this one knows them.
-pub struct Roster {
+pub struct MemberList {
     pub leader: Option<MemberId>,
-    pub seats: BTreeMap<MemberId, Seat>,
+    pub members: BTreeMap<MemberId, MemberState>,
     /// A change of voters is half done.
     pub changing: bool,
     /// The indexes of the last entry, and of the last that was trimmed from the log.
@@ -63,7 +63,7 @@ pub struct Roster {
     pub trimmed_index: u64,
 }
 
-pub struct Seat {
+pub struct MemberState {
     pub address: String,
     pub voter: bool,
     /// Only the leader knows these two.
@@ -71,7 +71,7 @@ pub struct Seat {
     pub matched: Option<u64>,
 }
 
-pub enum SeatChange {
+pub enum MemberChange {
     /// Adds a member without a vote, or gives a member another address.
     Place(MemberId, String),
     /// A voter that is left out ceases to be a member.
@@ -143,30 +143,30 @@ impl Consensus {
         self.raft.ensure_linearizable().await.map(drop).map_err(|_| NotLeading)
     }
 
-    pub fn roster(&self) -> Roster {
+    pub fn member_list(&self) -> MemberList {
         let metrics = self.raft.metrics().borrow().clone();
         let membership = metrics.membership_config.membership();
-        let seat = |id: MemberId, node: &BasicNode| Seat {
+        let entry = |id: MemberId, node: &BasicNode| MemberState {
             address: node.addr.clone(),
             voter: membership.voter_ids().any(|voter| voter == id),
             reachable: id == self.id || self.network.is_reachable(id),
             matched: metrics.replication.as_ref().and_then(|matched| Some((*matched.get(&id)?)?.index)),
         };
-        Roster {
+        MemberList {
             leader: metrics.current_leader.filter(|_| metrics.running_state.is_ok()),
-            seats: membership.nodes().map(|(id, node)| (*id, seat(*id, node))).collect(),
+            members: membership.nodes().map(|(id, node)| (*id, entry(*id, node))).collect(),
             changing: membership.get_joint_config().len() > 1,
             last_index: metrics.last_log_index.unwrap_or(0),
             trimmed_index: metrics.purged.map_or(0, |purged| purged.index),
         }
     }
 
-    pub async fn change_seats(&self, change: SeatChange) -> Result<(), NotLeading> {
+    pub async fn change_members(&self, change: MemberChange) -> Result<(), NotLeading> {
         let change = match change {
-            SeatChange::Place(id, addr) => ChangeMembers::SetNodes(BTreeMap::from([(id, BasicNode { addr })])),
-            SeatChange::SetVoters(voters) => ChangeMembers::ReplaceAllVoters(voters),
-            SeatChange::RemoveLearner(id) => ChangeMembers::RemoveNodes(BTreeSet::from([id])),
-            SeatChange::Finish => ChangeMembers::AddVoterIds(BTreeSet::new()),
+            MemberChange::Place(id, addr) => ChangeMembers::SetNodes(BTreeMap::from([(id, BasicNode { addr })])),
+            MemberChange::SetVoters(voters) => ChangeMembers::ReplaceAllVoters(voters),
+            MemberChange::RemoveLearner(id) => ChangeMembers::RemoveNodes(BTreeSet::from([id])),
+            MemberChange::Finish => ChangeMembers::AddVoterIds(BTreeSet::new()),
         };
         let changed = self.raft.change_membership(change, false).await;
         let index = changed.map_err(|error| {
@@ -222,16 +222,16 @@ fn led_term(metrics: &RaftMetrics<MemberId, BasicNode>) -> Option<u64> {
     (metrics.state == ServerState::Leader && metrics.running_state.is_ok()).then_some(metrics.current_term)
 }
 
-impl Roster {
+impl MemberList {
     pub fn leader_address(&self) -> Option<String> {
-        Some(self.seats.get(&self.leader?)?.address.clone())
+        Some(self.members.get(&self.leader?)?.address.clone())
     }
 
     pub fn addresses(&self) -> Vec<String> {
-        self.seats.values().map(|seat| seat.address.clone()).collect()
+        self.members.values().map(|entry| entry.address.clone()).collect()
     }
 
     pub fn voters(&self) -> BTreeSet<MemberId> {
-        self.seats.iter().filter(|(_, seat)| seat.voter).map(|(id, _)| *id).collect()
+        self.members.iter().filter(|(_, entry)| entry.voter).map(|(id, _)| *id).collect()
     }
 }

@@ -68,7 +68,7 @@ impl Consensus {
     pub async fn answer(&self, request: RaftRequest) -> RaftReply {
         if request.to != self.id {
             let last = self.mistaken_at.lock().replace(Instant::now());
-            if last.is_none_or(|last| last.elapsed() >= LONGEST_CALL_GAP) && self.roster().voters().len() == 1 {
+            if last.is_none_or(|last| last.elapsed() >= LONGEST_CALL_GAP) && self.member_list().voters().len() == 1 {
                 tracing::warn!(
                     "another cluster has a member at this address; to replace it, use an empty folder and --join"
                 );

@@ -44,7 +44,7 @@ impl Attempts {
             let pause = match outcome {
                 Ok(pause) => pause,
                 Err(error) => {
-                    tell(node, &app, format!("cannot be planned for this release yet: {}", error.message)).await;
+                    add_event(node, &app, format!("cannot be planned for this release yet: {}", error.message)).await;
                     Some(RETRY_PAUSE)
                 }
             };
@@ -87,7 +87,7 @@ async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
              stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",
             app.name()
         );
-        tell(node, app, news).await;
+        add_event(node, app, news).await;
         return Ok(None);
     }
     begin(node, app, edit, catalog, "moved to the new release's repartition topics".into(), true).await?;
@@ -113,7 +113,7 @@ fn stores_of_both(one: &Layout, other: &Layout) -> Vec<String> {
 }
 
 /// Records an event, unless the cluster still has the same one.
-async fn tell(node: &Node, app: &App, news: String) {
+async fn add_event(node: &Node, app: &App, news: String) {
     let message = format!("Version {} of {} {news}.", app.spec.version, app.name());
     if !node.raft.cluster().events.iter().any(|event| event.message == message) {
         _ = node.record(vec![Change::Note { app: Some(app.spec.id), message }]).await;

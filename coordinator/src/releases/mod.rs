@@ -44,7 +44,7 @@ async fn raise(node: &Node) -> Result<(), ApiError> {
     }
     // No coordinator may join between the count and the entry.
     let _turn = node.members_lock.lock().await;
-    let members = node.raft.roster().addresses();
+    let members = node.raft.member_list().addresses();
     let others = members.iter().filter(|address| **address != node.settings.address);
     let levels = join_all(others.map(|address| level_of(node, address))).await;
     if levels.into_iter().all(|level| level >= Some(FormatLevel::CURRENT)) {

@@ -12,9 +12,9 @@ use super::{Answer, Refusal, refuse};
 use crate::cluster::{App, Change, Cluster};
 use crate::node::Node;
 
-const DELETE_PATIENCE: Duration = Duration::from_secs(300);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A deletion that has met an error gives up waiting after this long.
-const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
+const TROUBLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub fn routes(api: &mut Api) {
     api.get("/applications", "List the applications", list);
@@ -28,7 +28,7 @@ pub async fn list(node: Data<Node>) -> Answer<Vec<AppSummary>> {
 }
 
 pub async fn submit(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Submitted> {
-    Ok(Json(node.to_the_end(crate::submit::submit(node.clone().into_inner(), submission)).await?))
+    Ok(Json(node.run_detached(crate::submit::submit(node.clone().into_inner(), submission)).await?))
 }
 
 pub async fn status(node: Data<Node>, name: Path<String>) -> Answer<AppStatus> {
@@ -42,9 +42,9 @@ pub async fn delete(node: Data<Node>, name: Path<String>) -> Answer<()> {
         node.record(vec![Change::Delete(id)]).await?;
     }
     let started = Instant::now();
-    let outcome = node.wait_for(DELETE_PATIENCE, |leader, cluster, _| match cluster.app_living(life) {
+    let outcome = node.wait_for(DELETE_TIMEOUT, |leader, cluster, _| match cluster.app_living(life) {
         Some(app) => {
-            leader.app_status(cluster, app).summary.trouble.filter(|_| started.elapsed() > TROUBLE_PATIENCE).map(Err)
+            leader.app_status(cluster, app).summary.trouble.filter(|_| started.elapsed() > TROUBLE_TIMEOUT).map(Err)
         }
         None => Some(Ok(())),
     });

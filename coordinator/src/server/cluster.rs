@@ -12,16 +12,16 @@ use crate::cluster::{Change, Cluster, Duty};
 use crate::members;
 use crate::node::Node;
 
-const DRAIN_PATIENCE: Duration = Duration::from_secs(300);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub async fn leadership(node: Data<Node>) -> Json<Leadership> {
-    let (roster, leading) = (node.raft.roster(), node.is_leading());
+    let (member_list, leading) = (node.raft.member_list(), node.is_leading());
     let leader = if leading { Some(node.settings.address.clone()) } else { node.not_leader().leader };
-    Json(Leadership { leading, leader, coordinators: roster.addresses() })
+    Json(Leadership { leading, leader, coordinators: member_list.addresses() })
 }
 
 pub async fn status(node: Data<Node>) -> Answer<ClusterStatus> {
-    let members = members::list(&node.raft.roster());
+    let members = members::list(&node.raft.member_list());
     Ok(Json(node.lead(|leader, cluster, now| ClusterStatus {
         cluster: cluster.id,
         brokers: node.settings.brokers.clone(),
@@ -44,11 +44,11 @@ pub async fn events(node: Data<Node>, Query(query): Query<EventsQuery>) -> Json<
 }
 
 pub async fn members(node: Data<Node>) -> Json<Vec<Member>> {
-    Json(members::list(&node.raft.roster()))
+    Json(members::list(&node.raft.member_list()))
 }
 
 pub async fn remove_member(node: Data<Node>, member: Path<String>) -> Answer<()> {
-    Ok(Json(node.to_the_end(members::remove(node.clone().into_inner(), member.into_inner())).await?))
+    Ok(Json(node.run_detached(members::remove(node.clone().into_inner(), member.into_inner())).await?))
 }
 
 pub async fn workers(node: Data<Node>) -> Answer<Vec<WorkerStatus>> {
@@ -58,7 +58,7 @@ pub async fn workers(node: Data<Node>) -> Answer<Vec<WorkerStatus>> {
 pub async fn drain(node: Data<Node>, name: Path<String>) -> Answer<WorkerStatus> {
     let worker = drainable(&node.raft.cluster(), &name)?;
     node.record(vec![Change::SetDuty { worker, duty: Duty::Draining }]).await?;
-    let drained = node.wait_for(DRAIN_PATIENCE, |leader, cluster, now| {
+    let drained = node.wait_for(DRAIN_TIMEOUT, |leader, cluster, now| {
         let is_busy = cluster.workers.get(&worker).is_some_and(|worker| worker.owned().next().is_some());
         (!is_busy).then(|| leader.worker_statuses(cluster, now).into_iter().find(|status| status.incarnation == worker))
     });

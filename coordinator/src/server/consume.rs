@@ -25,8 +25,8 @@ const PAGE_BYTES: usize = 8 << 20;
 /// Shared among the partitions that are read.
 const PREFETCH_BYTES: usize = 16 << 20;
 /// How long to wait for the log to answer at all, and then for the partitions that have not.
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
-const LATER_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
+const LATER_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 
 pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Consume>) -> Answer<Consumed> {
@@ -38,8 +38,8 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
     let wait = Duration::from_millis(request.wait_ms);
     let places = topics::places(&node, &name).await?;
     // A coordinator that stops waits for this call, so the call must not wait for records then.
-    let in_office = node.in_office.subscribe();
-    let wait = move || if *in_office.borrow() { wait } else { Duration::ZERO };
+    let is_leader = node.is_leader.subscribe();
+    let wait = move || if *is_leader.borrow() { wait } else { Duration::ZERO };
     Ok(Json(
         node.on_log(move |log| read(log, readers(log, &name, &places, request.from)?, limit as usize, wait)).await?,
     ))
@@ -142,9 +142,9 @@ fn read(
             last_arrival = Instant::now();
             at_end
         } else if records.is_empty() {
-            started.elapsed() >= if at_end { wait() } else { FIRST_PATIENCE }
+            started.elapsed() >= if at_end { wait() } else { FIRST_TIMEOUT }
         } else {
-            at_end || last_arrival.elapsed() >= LATER_PATIENCE
+            at_end || last_arrival.elapsed() >= LATER_TIMEOUT
         };
         if is_over {
             if let Some(trouble) = consumer.trouble().filter(|_| records.is_empty() && !at_end) {

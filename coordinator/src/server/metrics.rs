@@ -49,7 +49,7 @@ pub fn registry(node: Arc<Node>) -> Registry {
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let roster = self.0.raft.roster();
+        let member_list = self.0.raft.member_list();
         let led = self.0.lead(|leader, cluster, now| {
             (cluster.workers.len(), cluster.revoking.len(), figures_of_all(leader, cluster, now))
         });
@@ -57,19 +57,19 @@ impl Collector for Scrape {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&signed(value))
         };
         gauge("rillway_coordinator_leading", "1 on the leader.", led.is_ok().into())?;
-        gauge("rillway_coordinator_voters", "Coordinators with a vote.", roster.voters().len() as u64)?;
+        gauge("rillway_coordinator_voters", "Coordinators with a vote.", member_list.voters().len() as u64)?;
         gauge(
             "rillway_coordinator_raft_last_index",
             "The last entry of this coordinator's Raft log.",
-            roster.last_index,
+            member_list.last_index,
         )?;
         gauge(
             "rillway_coordinator_raft_trimmed_index",
             "The last entry that a snapshot has replaced.",
-            roster.trimmed_index,
+            member_list.trimmed_index,
         )?;
         let Ok((workers, revoking, apps)) = led else { return Ok(()) };
-        let reachable = roster.seats.values().filter(|seat| seat.voter && seat.reachable).count();
+        let reachable = member_list.members.values().filter(|entry| entry.voter && entry.reachable).count();
         gauge("rillway_coordinator_reachable_voters", "Voters that answer the leader.", reachable as u64)?;
         gauge("rillway_coordinator_workers", "Registered workers.", workers as u64)?;
         gauge(

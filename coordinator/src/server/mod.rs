@@ -45,9 +45,9 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
     let registry = Arc::new(metrics::registry(node.clone()));
     let probed = node.clone();
     let is_ready = move || {
-        let roster = probed.raft.roster();
-        let knows_leader = roster.leader.is_some_and(|leader| leader != probed.raft.id || probed.is_leading());
-        knows_leader && roster.voters().contains(&probed.raft.id)
+        let member_list = probed.raft.member_list();
+        let knows_leader = member_list.leader.is_some_and(|leader| leader != probed.raft.id || probed.is_leading());
+        knows_leader && member_list.voters().contains(&probed.raft.id)
     };
     let probes = probes::routes(Arc::new(is_ready), registry);
     let tls = node.settings.access.acceptor().map_err(CoordinatorError::internal)?;

@@ -17,7 +17,7 @@ use crate::node::Node;
 
 const LEADER_CHECK_PAUSE: Duration = Duration::from_millis(250);
 /// A leader that removes itself answers after it has ceased to lead.
-const LAST_ANSWER_PATIENCE: Duration = Duration::from_secs(2);
+const LAST_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn to_the_leader(
     node: Data<Node>,
@@ -45,7 +45,7 @@ async fn relay(node: &Node, peer: &Peer, request: &mut ServiceRequest) -> Result
         while node.not_leader().leader.as_ref() == Some(&leader) {
             sleep(LEADER_CHECK_PAUSE).await;
         }
-        sleep(LAST_ANSWER_PATIENCE).await;
+        sleep(LAST_ANSWER_TIMEOUT).await;
         Err(WireError::NoAnswer { address: leader.clone(), cause: "it no longer leads".into() })
     };
     let outcome = tokio::select! {

@@ -16,7 +16,7 @@ use crate::cluster::Change;
 use crate::node::{Node, log_failure};
 use crate::{internal_topics, submit};
 
-const PAUSE_PATIENCE: Duration = Duration::from_secs(60);
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn routes(api: &mut Api) {
     api.read_by_post("/plans", "Show what submitting a topology would do", plan);
@@ -33,12 +33,12 @@ async fn plan(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Pl
 
 async fn roll_back(node: Data<Node>, name: Path<String>, Json(rollback): Json<Rollback>) -> Answer<Submitted> {
     find(&node.raft.cluster(), &name)?;
-    Ok(Json(node.to_the_end(submit::roll_back(node.clone().into_inner(), name.into_inner(), rollback)).await?))
+    Ok(Json(node.run_detached(submit::roll_back(node.clone().into_inner(), name.into_inner(), rollback)).await?))
 }
 
 async fn reset(node: Data<Node>, name: Path<String>, Json(reset): Json<Reset>) -> Answer<Submitted> {
     find(&node.raft.cluster(), &name)?;
-    Ok(Json(node.to_the_end(submit::reset(node.clone().into_inner(), name.into_inner(), reset.to)).await?))
+    Ok(Json(node.run_detached(submit::reset(node.clone().into_inner(), name.into_inner(), reset.to)).await?))
 }
 
 async fn pause(node: Data<Node>, name: Path<String>) -> Answer<AppSummary> {
@@ -55,7 +55,7 @@ async fn resume(node: Data<Node>, name: Path<String>) -> Answer<AppSummary> {
 async fn set_paused(node: &Node, name: &str, paused: bool) -> Answer<AppSummary> {
     let life = find(&node.raft.cluster(), name)?.spec.life;
     node.record(vec![Change::Pause { life, paused }]).await?;
-    let obeyed = node.wait_for(PAUSE_PATIENCE, |leader, cluster, _| {
+    let obeyed = node.wait_for(PAUSE_TIMEOUT, |leader, cluster, _| {
         let app = cluster.app_living(life).filter(|app| !app.is_stopping())?;
         let has_obeyed = if paused { leader.is_at_rest(cluster, app) } else { !leader.has_rested_task(cluster, app) };
         has_obeyed.then(|| leader.app_status(cluster, app).summary)
@@ -75,7 +75,7 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
     })??;
     let (app, leader) = (spec.id, node.clone().into_inner());
     let lost = match skip.task {
-        None => node.to_the_end(async move { internal_topics::skip_lost(&leader, app).await }).await?,
+        None => node.run_detached(async move { internal_topics::skip_lost(&leader, app).await }).await?,
         Some(_) => Vec::new(),
     };
     if !lost.is_empty() {

@@ -5,13 +5,13 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::web::{Bytes, Data};
 use rillway_proto::admin::ApiError;
-use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
+use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, RegistrationReply, Revision, WorkerRequest};
 use rillway_proto::release::FormatLevel;
 use rillway_proto::{Incarnation, wire};
 use rillway_record::check_name;
 use tokio::time::sleep;
 
-use crate::cluster::{Change, Ending, MAX_WORKERS, Worker};
+use crate::cluster::{Change, EndReason, MAX_WORKERS, Worker};
 use crate::leader::Leader;
 use crate::node::Node;
 
@@ -40,12 +40,12 @@ pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResp
         }),
         WorkerRequest::Watch { incarnation, known } => watch(&node, incarnation, known).await,
         WorkerRequest::Leave { incarnation } => {
-            let end = Change::End { worker: incarnation, ending: Ending::Left };
+            let end = Change::End { worker: incarnation, ending: EndReason::Left };
             node.record(vec![end]).await.map(|_| CoordinatorReply::Left)
         }
     };
     if let Ok(CoordinatorReply::Assigned(assignment)) = &mut reply {
-        assignment.coordinators = node.raft.roster().addresses();
+        assignment.coordinators = node.raft.member_list().addresses();
     }
     Ok(wire::reply_at(level, &reply.unwrap_or_else(|error| CoordinatorReply::NotLeader { leader: error.leader })))
 }
@@ -67,13 +67,19 @@ async fn register(node: &Node, mut registration: Registration) -> Result<Coordin
     }
     registration.embedded_log_key = None;
     let incarnation = Incarnation(node.record(vec![Change::Register(registration)]).await?);
-    let coordinators = node.raft.roster().addresses();
+    let coordinators = node.raft.member_list().addresses();
     let cluster = node.raft.cluster();
     if !cluster.workers.contains_key(&incarnation) && cluster.workers.len() >= MAX_WORKERS {
         return Ok(CoordinatorReply::Refused { reason: format!("the cluster has its limit of {MAX_WORKERS} workers") });
     }
     let (brokers, lease) = (node.settings.brokers.clone(), node.settings.lease);
-    Ok(CoordinatorReply::Registered(Welcome { cluster: cluster.id, incarnation, brokers, lease, coordinators }))
+    Ok(CoordinatorReply::Registered(RegistrationReply {
+        cluster: cluster.id,
+        incarnation,
+        brokers,
+        lease,
+        coordinators,
+    }))
 }
 
 fn check(node: &Node, registration: &Registration) -> Result<(), String> {
@@ -108,7 +114,7 @@ impl Drop for OpenWatch<'_> {
 }
 
 async fn watch(node: &Node, worker: Incarnation, known: Revision) -> Result<CoordinatorReply, ApiError> {
-    let (mut changes, mut in_office) = (node.raft.changes(), node.in_office.subscribe());
+    let (mut changes, mut is_leader) = (node.raft.changes(), node.is_leader.subscribe());
     node.lead(|leader, _, now| leader.watch_opened(worker, now))?;
     let mut open = OpenWatch { node, worker, answered: false };
     let changed = async {
@@ -117,7 +123,7 @@ async fn watch(node: &Node, worker: Incarnation, known: Revision) -> Result<Coor
                 let cluster = node.raft.cluster();
                 match cluster.workers.get(&worker) {
                     Some(registered) => (registered.revision != known).then_some(CoordinatorReply::Changed),
-                    None => Some(Leader::reply_to_stranger(&cluster, worker)),
+                    None => Some(Leader::reply_to_unknown_worker(&cluster, worker)),
                 }
             };
             match reply {
@@ -129,7 +135,7 @@ async fn watch(node: &Node, worker: Incarnation, known: Revision) -> Result<Coor
     let reply = tokio::select! {
         reply = changed => Ok(reply),
         () = sleep(node.settings.lease.min(LONGEST_WATCH)) => Ok(CoordinatorReply::Changed),
-        _ = in_office.changed() => Err(node.not_leader()),
+        _ = is_leader.changed() => Err(node.not_leader()),
     };
     open.answered = true;
     reply

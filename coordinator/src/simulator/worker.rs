@@ -19,11 +19,11 @@ pub struct Worker {
     roles: BTreeMap<TaskId, Role>,
     producers: BTreeMap<AppId, ProducerId>,
     generation: u64,
-    tasks: BTreeMap<TaskId, Life>,
+    tasks: BTreeMap<TaskId, TaskStage>,
 }
 
 #[derive(Clone, Copy)]
-enum Life {
+enum TaskStage {
     Following { warm_at: Millis },
     Running { epoch: Epoch, producer: ProducerId, offset: u64, committing: bool },
     Released { epoch: Epoch },
@@ -66,26 +66,30 @@ impl Worker {
                 self.generation += 1;
                 ProducerId { incarnation: self.incarnation, generation: self.generation }
             });
-            let life = self.tasks.entry(task).or_insert_with(|| Life::Following { warm_at: now + rng.i64(0..1_500) });
-            *life = match (role, *life) {
+            let stage =
+                self.tasks.entry(task).or_insert_with(|| TaskStage::Following { warm_at: now + rng.i64(0..1_500) });
+            *stage = match (role, *stage) {
                 (Role::Active { producer, .. } | Role::Release { producer, .. }, _) if producer != current => {
-                    life.following(now)
+                    stage.following(now)
                 }
-                (Role::Standby, _) => life.following(now),
+                (Role::Standby, _) => stage.following(now),
                 (
                     Role::Active { epoch, .. } | Role::Release { epoch, .. },
-                    Life::Running { epoch: own, committing: true, .. },
-                ) if epoch == own => *life,
-                (Role::Active { epoch, producer }, Life::Running { epoch: own, offset, .. }) if epoch == own => {
+                    TaskStage::Running { epoch: own, committing: true, .. },
+                ) if epoch == own => *stage,
+                (Role::Active { epoch, producer }, TaskStage::Running { epoch: own, offset, .. }) if epoch == own => {
                     commits.push(Commit { task, producer, offset });
-                    Life::Running { epoch, producer, offset, committing: true }
+                    TaskStage::Running { epoch, producer, offset, committing: true }
                 }
-                (Role::Active { epoch, producer }, _) => {
-                    Life::Running { epoch, producer, offset: broker.start(task, epoch, producer), committing: false }
-                }
+                (Role::Active { epoch, producer }, _) => TaskStage::Running {
+                    epoch,
+                    producer,
+                    offset: broker.start(task, epoch, producer),
+                    committing: false,
+                },
                 (Role::Release { epoch, .. }, _) => {
                     broker.release(task, epoch);
-                    Life::Released { epoch }
+                    TaskStage::Released { epoch }
                 }
             };
         }
@@ -95,7 +99,7 @@ impl Worker {
     pub fn committed(&mut self, commit: Commit, succeeded: bool) {
         if !succeeded {
             self.producers.retain(|_, producer| *producer != commit.producer);
-        } else if let Some(Life::Running { producer, offset, committing, .. }) = self.tasks.get_mut(&commit.task)
+        } else if let Some(TaskStage::Running { producer, offset, committing, .. }) = self.tasks.get_mut(&commit.task)
             && *producer == commit.producer
         {
             (*offset, *committing) = (commit.offset + 1, false);
@@ -110,7 +114,7 @@ impl Worker {
     }
 
     pub fn runs(&self, task: TaskId) -> bool {
-        matches!(self.tasks.get(&task), Some(Life::Running { .. }))
+        matches!(self.tasks.get(&task), Some(TaskStage::Running { .. }))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -119,12 +123,14 @@ impl Worker {
 
     pub fn heartbeat(&mut self, cluster: Uuid, now: Millis) -> Heartbeat {
         self.sequence += 1;
-        let report = |(task, life): (&TaskId, &Life)| {
-            let phase = match (*life, self.producers.get(&task.app)) {
-                (Life::Released { epoch }, _) => Phase::Released { epoch },
+        let report = |(task, stage): (&TaskId, &TaskStage)| {
+            let phase = match (*stage, self.producers.get(&task.app)) {
+                (TaskStage::Released { epoch }, _) => Phase::Released { epoch },
                 (_, None) => Phase::Preparing,
-                (Life::Following { warm_at }, Some(&producer)) => Phase::Standby { producer, warm: now >= warm_at },
-                (Life::Running { epoch, .. }, _) => Phase::Running { epoch },
+                (TaskStage::Following { warm_at }, Some(&producer)) => {
+                    Phase::Standby { producer, warm: now >= warm_at }
+                }
+                (TaskStage::Running { epoch, .. }, _) => Phase::Running { epoch },
             };
             TaskReport {
                 at_rest: false,
@@ -143,12 +149,12 @@ impl Worker {
             producers: self.producers.values().copied().collect(),
             apps: self.producers.keys().copied().collect(),
             tasks: self.tasks.iter().map(report).collect(),
-            vitals: Default::default(),
+            memory_usage: Default::default(),
         }
     }
 }
 
-impl Life {
+impl TaskStage {
     fn following(self, now: Millis) -> Self {
         if matches!(self, Self::Following { .. }) { self } else { Self::Following { warm_at: now } }
     }

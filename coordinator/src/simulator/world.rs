@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::broker::Broker;
 use super::worker::{Commit, Worker};
-use crate::cluster::{Change, Cluster, Command, Duty, Ending, Millis};
+use crate::cluster::{Change, Cluster, Command, Duty, EndReason, Millis};
 use crate::fixtures::{application, registration};
 use crate::leader::{Job, Leader};
 
@@ -183,10 +183,10 @@ impl World {
         let is_drained =
             self.cluster.workers.get(&worker.incarnation).is_some_and(|known| known.duty == Duty::Draining);
         worker.leaving |= is_drained && self.rng.u32(0..20) == 0;
-        // A worker that shuts down may also run out of patience.
+        // A worker that shuts down may also run out of time.
         if worker.leaving && (worker.is_idle() || self.rng.u32(0..40) == 0) {
             host.worker = None;
-            self.commit(vec![Change::End { worker: heartbeat.incarnation, ending: Ending::Left }]);
+            self.commit(vec![Change::End { worker: heartbeat.incarnation, ending: EndReason::Left }]);
         }
         commits.into_iter().for_each(|commit| self.send(Message::Commit(index, commit)));
         self.send(Message::Heartbeat(index, heartbeat));

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{checks, conflict, input_places, places_of};
 use crate::node::log_failure;
-use crate::switch::Clerk;
+use crate::switch::AdminProducer;
 
 /// Only for streams: a table needs its whole topic.
 pub fn offsets_of_group(
@@ -60,7 +60,7 @@ pub fn adopt(log: &dyn Log, cluster: Uuid, layout: &Layout, catalog: &Catalog) -
     if !owners(&offsets).is_subset(&owners(&before)) {
         return Err(conflict(format!("another cluster is running `{name}`; stop its coordinators first")));
     }
-    let mut clerk = Clerk::open(log, cluster, name).map_err(log_failure)?;
-    offsets.iter_mut().for_each(|(_, at)| at.metadata = with_owner(&at.metadata, &clerk.id));
-    clerk.producer.commit(&offsets).map_err(log_failure)
+    let mut admin = AdminProducer::open(log, cluster, name).map_err(log_failure)?;
+    offsets.iter_mut().for_each(|(_, at)| at.metadata = with_owner(&at.metadata, &admin.id));
+    admin.producer.commit(&offsets).map_err(log_failure)
 }

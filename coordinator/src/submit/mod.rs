@@ -20,7 +20,7 @@ use rillway_proto::release::StoredPlan;
 use rillway_record::{Partition, TopicPartition};
 pub use topics::create_missing;
 
-use self::partitioners::Heritage;
+use self::partitioners::PriorState;
 use crate::cluster::App;
 use crate::node::Node;
 use crate::planning::Draft;
@@ -33,8 +33,8 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
     match running(&node, draft.application())? {
         Some(app) => next::submit(&node, app, draft, consent, "submitted".into()).await,
         None => {
-            let heritage = if adopt { Heritage::Adopted } else { Heritage::Nothing };
-            let draft = admit(&node, draft, heritage, &node.catalog().await?, &consent).await?;
+            let prior = if adopt { PriorState::Adopted } else { PriorState::Nothing };
+            let draft = admit(&node, draft, prior, &node.catalog().await?, &consent).await?;
             first::submit(&node, draft, adopt, from_group).await
         }
     }
@@ -44,8 +44,8 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
 pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission) -> Result<Planned, ApiError> {
     let draft = node.on_log(move |_| Draft::read(topology)).await?;
     let (running, catalog) = (running(node, draft.application())?, node.catalog().await?);
-    let heritage = running.as_ref().map_or(Heritage::Nothing, |app| Heritage::of(&app.spec, &consent.discard));
-    let draft = admit(node, draft, heritage, &catalog, &consent).await?;
+    let prior = running.as_ref().map_or(PriorState::Nothing, |app| PriorState::of(&app.spec, &consent.discard));
+    let draft = admit(node, draft, prior, &catalog, &consent).await?;
     node.on_log(move |_| {
         let application = draft.application().to_owned();
         let Some(App { spec, .. }) = running else {
@@ -69,11 +69,11 @@ pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission)
 async fn admit(
     node: &Node,
     draft: Draft,
-    heritage: Heritage<'_>,
+    prior: PriorState<'_>,
     catalog: &Catalog,
     consent: &Consent,
 ) -> Result<Draft, ApiError> {
-    let (draft, plan) = partitioners::settle(node, draft, heritage, catalog).await?;
+    let (draft, plan) = partitioners::detect(node, draft, prior, catalog).await?;
     checks::sole_writer_of_tables(&node.raft.cluster(), plan.layout(), &consent.share_output)?;
     let existing = catalog.clone();
     node.on_log(move |log| checks::timestamps_are_kept(log, &plan, &existing)).await.map(|()| draft)

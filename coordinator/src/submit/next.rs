@@ -10,7 +10,7 @@ use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
 use rillway_proto::cluster::{AppSpec, Definition};
 use uuid::Uuid;
 
-use super::partitioners::{self, Heritage};
+use super::partitioners::{self, PriorState};
 use super::{admit, checked_plan, checks, conflict, running, topics, unchanged};
 use crate::cluster::{App, Change, Rollout};
 use crate::node::{Node, log_failure};
@@ -87,7 +87,7 @@ pub async fn submit(
         }
     }
     let (catalog, running) = (node.catalog().await?, app.spec.clone());
-    let draft = admit(node, draft, Heritage::of(&running, &consent.discard), &catalog, &consent).await?;
+    let draft = admit(node, draft, PriorState::of(&running, &consent.discard), &catalog, &consent).await?;
     let (edit, catalog, drains) = node
         .on_log(move |_| {
             let edit = Edit::judge(&running, &draft, &catalog, &consent)?;
@@ -131,7 +131,7 @@ pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, A
     let takeover = Takeover::of_same_steps(spec.layout());
     let (draft, _) =
         draft_of(node, &app).await?.following(node, spec.layout().clone(), catalog.clone(), takeover).await?;
-    let (draft, _) = partitioners::settle(node, draft, Heritage::of(&spec, &[]), &catalog).await?;
+    let (draft, _) = partitioners::detect(node, draft, PriorState::of(&spec, &[]), &catalog).await?;
     let known = catalog.clone();
     let edit = node.on_log(move |_| Edit::judge(&spec, &draft, &known, &Consent::default())).await?;
     if edit.changes_nothing {
@@ -193,7 +193,7 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
     let running = app.spec.clone();
     let everything: Vec<String> = running.layout().stores.iter().map(|store| store.name.clone()).collect();
     let draft = draft_of(&node, &app).await?;
-    let (draft, _) = partitioners::settle(&node, draft, Heritage::of(&running, &everything), &catalog).await?;
+    let (draft, _) = partitioners::detect(&node, draft, PriorState::of(&running, &everything), &catalog).await?;
     let prepare = move |log: &dyn Log| {
         let plan = checked_plan(&draft, Some(&running.plan), &catalog, &everything)?;
         let layout = plan.layout();

@@ -24,7 +24,7 @@ const KNOWN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Parti
 
 /// The state that a new version goes on from.
 #[derive(Clone, Copy)]
-pub enum Heritage<'a> {
+pub enum PriorState<'a> {
     Nothing,
     /// What a lost cluster left of this same topology.
     Adopted,
@@ -34,21 +34,21 @@ pub enum Heritage<'a> {
     },
 }
 
-impl<'a> Heritage<'a> {
+impl<'a> PriorState<'a> {
     pub fn of(running: &'a AppSpec, discard: &'a [String]) -> Self {
         Self::Running { plan: &running.plan, discard }
     }
 }
 
 /// Gives a draft whose plan suits its inputs' partitioners, and that plan.
-pub async fn settle(
+pub async fn detect(
     node: &Node,
     draft: Draft,
-    heritage: Heritage<'_>,
+    prior: PriorState<'_>,
     catalog: &Catalog,
 ) -> Result<(Draft, Plan), ApiError> {
-    let (running, discard) = match heritage {
-        Heritage::Running { plan, discard } => (Some(plan.clone()), discard.to_vec()),
+    let (running, discard) = match prior {
+        PriorState::Running { plan, discard } => (Some(plan.clone()), discard.to_vec()),
         _ => (None, Vec::new()),
     };
     let (mut earlier, known, lost) = (running.as_ref().map(|it| it.layout().clone()), catalog.clone(), discard.clone());
@@ -57,12 +57,13 @@ pub async fn settle(
         draft.check_fields(&known).map(|()| (draft, plan))
     };
     let (mut draft, mut plan) = node.on_log(first_plan).await?;
-    if let Heritage::Adopted = heritage {
+    if let PriorState::Adopted = prior {
         (draft, plan) = as_it_last_ran(node, draft, plan, catalog).await?;
         earlier = Some(plan.layout().clone());
     }
 
-    let survey = Arc::new(Survey { earlier, layout: plan.layout().clone(), catalog: catalog.clone(), discard });
+    let survey =
+        Arc::new(PartitionerSurvey { earlier, layout: plan.layout().clone(), catalog: catalog.clone(), discard });
     let own = survey.clone();
     let found = node.on_log(move |log| own.partitioners(log)).await?;
     if found != plan.layout().settings.partitioners {
@@ -107,7 +108,7 @@ async fn as_it_last_ran(
     Ok((draft, plan))
 }
 
-struct Survey {
+struct PartitionerSurvey {
     earlier: Option<Layout>,
     /// As planned by what was known before.
     layout: Layout,
@@ -115,7 +116,7 @@ struct Survey {
     discard: Vec<String>,
 }
 
-impl Survey {
+impl PartitionerSurvey {
     fn partitioners(&self, log: &dyn Log) -> Result<Partitioners, ApiError> {
         let mut found = self.layout.settings.partitioners.clone();
         found.extend(self.earlier.iter().flat_map(|earlier| earlier.settings.partitioners.clone()));

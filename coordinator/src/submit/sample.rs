@@ -13,7 +13,7 @@ use rillway_record::{Offset, RecordBuffer, TopicPartition};
 pub const RECORDS: usize = 1024;
 const BYTES: usize = 4 << 20;
 const PARTITIONS_AT_ONCE: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Hands `take` the first committed records of each span. No two spans may share a partition.
 pub fn read(
@@ -36,7 +36,7 @@ pub fn read(
         group.iter().try_for_each(|(place, span)| consumer.assign(place, span.start))?;
         let (mut open, started) = (Vec::from_iter(group.iter().map(|span| (span, 0, 0))), Instant::now());
         while let Some(((waited_for, _), ..)) = open.first() {
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 return Err(LogError::Unavailable(format!("{waited_for} has given no sample of its keys")));
             }
             let mut has_moved = false;

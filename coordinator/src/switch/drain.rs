@@ -8,29 +8,29 @@ use rillway_plan::Layout;
 use rillway_proto::admin::ApiError;
 use rillway_record::{Offset, TopicPartition};
 
-use super::{Work, reading};
+use super::{Transition, reading};
 use crate::cluster::Step;
 use crate::node::{Node, log_failure};
 use crate::submit::places_of;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_PAUSE: Duration = Duration::from_millis(5);
 
 pub async fn await_drain(node: &Node, step: Step) -> Result<(), ApiError> {
-    check(node, step, PATIENCE).await
+    check(node, step, TIMEOUT).await
 }
 
 pub async fn confirm_drain(node: &Node, step: Step) -> Result<(), ApiError> {
     check(node, step, Duration::ZERO).await
 }
 
-async fn check(node: &Node, step: Step, patience: Duration) -> Result<(), ApiError> {
-    let (running, started) = (Work::at(node, step)?.old, Instant::now());
+async fn check(node: &Node, step: Step, max_wait: Duration) -> Result<(), ApiError> {
+    let (running, started) = (Transition::at(node, step)?.old, Instant::now());
     node.on_log(move |log| {
         let layout = running.layout();
         loop {
             let unread = unread(log, layout)?;
-            if unread.is_empty() || started.elapsed() >= patience {
+            if unread.is_empty() || started.elapsed() >= max_wait {
                 return unread
                     .into_iter()
                     .try_for_each(|(place, offsets)| holds_only_marks(log, layout, &place, offsets));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use drain::{await_drain, confirm_drain};
-use rillway_engine::runtime::{timeless_words, with_owner};
+use rillway_engine::runtime::{metadata_without_times, with_owner};
 use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
 use rillway_plan::TopicRole;
 use rillway_plan::edit::Switch;
@@ -24,12 +24,12 @@ use crate::planning::TableDecoder;
 use crate::submit::{create_missing, places_of};
 
 /// Writes for an application that does not run. Opening it fences any that an earlier leader has.
-pub struct Clerk {
+pub struct AdminProducer {
     pub id: String,
     pub producer: Box<dyn Producer>,
 }
 
-impl Clerk {
+impl AdminProducer {
     pub fn open(log: &dyn Log, cluster: Uuid, application: &str) -> Result<Self, LogError> {
         let id = format!("rillway-{cluster}-clerk");
         let transaction =
@@ -42,14 +42,14 @@ impl Clerk {
 
 /// The running version, the next one, and what lies between them.
 #[derive(Clone)]
-struct Work {
+struct Transition {
     old: Arc<AppSpec>,
     new: Arc<AppSpec>,
     switch: Switch,
     saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
 }
 
-impl Work {
+impl Transition {
     fn at(node: &Node, step: Step) -> Result<Self, ApiError> {
         let cluster = node.raft.cluster();
         let (app, rollout) = cluster.at_step(step).ok_or_else(|| node.not_leader())?;
@@ -77,7 +77,7 @@ impl Work {
             for (place, (committed, bounds)) in places.into_iter().zip(known) {
                 let start = self.new.start_offsets.iter().find(|(at, _)| *at == place).map(|(_, offset)| *offset);
                 let kept = committed.as_ref().filter(|_| !restarts);
-                let metadata = kept.map_or_else(String::new, |at| timeless_words(&at.metadata));
+                let metadata = kept.map_or_else(String::new, |at| metadata_without_times(&at.metadata));
                 let offset = match committed {
                     // The application will write all of it again.
                     _ if restarts && topic.role == TopicRole::Through => bounds.end,
@@ -92,7 +92,7 @@ impl Work {
     }
 
     /// Fills a table's new changelog with the rows that the old version had made of its topic.
-    fn seed(&self, node: &Node, log: &dyn Log, clerk: &mut Clerk, name: &str) -> Result<(), ApiError> {
+    fn seed(&self, node: &Node, log: &dyn Log, admin: &mut AdminProducer, name: &str) -> Result<(), ApiError> {
         let (old, new) = (self.old.layout(), self.new.layout());
         // The workers that held the old version of a Rust topology may all be gone.
         let reader = if let Definition::Rust { .. } = self.old.definition { &self.new } else { &self.old };
@@ -114,7 +114,7 @@ impl Work {
                 for (_, change) in decoder.decode(node, place, &records)?.iter() {
                     rows.push(&changelog, Route::To(place.partition), RawRecord { timestamp, ..change });
                 }
-                clerk.producer.send(&rows).and_then(|()| clerk.producer.commit(&[])).map_err(log_failure)
+                admin.producer.send(&rows).and_then(|()| admin.producer.commit(&[])).map_err(log_failure)
             })?;
         }
         Ok(())
@@ -124,12 +124,12 @@ impl Work {
 pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let _turn = node.topics_lock.lock().await;
     // A later leader may have finished this, so that the new version runs.
-    let still_due = async || node.confirm().await.and_then(|()| Work::at(node, step));
-    for topic in Work::at(node, step)?.switch.delete_topics {
+    let still_due = async || node.confirm().await.and_then(|()| Transition::at(node, step));
+    for topic in Transition::at(node, step)?.switch.delete_topics {
         still_due().await?;
         node.on_log(move |log| log.delete_topic(&topic).map_err(log_failure)).await?;
     }
-    let Work { old, new, switch, .. } = Work::at(node, step)?;
+    let Transition { old, new, switch, .. } = Transition::at(node, step)?;
     let (app, is_outdated) = (new.id, new.is_outdated());
     let create = move |log: &dyn Log| {
         // A reset, which restarts every input, leaves even its new topics until now.
@@ -142,20 +142,20 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     if !ids.is_empty() && !is_outdated {
         node.record(vec![Change::IdentifyTopics { app, ids }]).await?;
     }
-    let (work, cluster) = (Work::at(node, step)?, node.raft.cluster().id);
+    let (work, cluster) = (Transition::at(node, step)?, node.raft.cluster().id);
     let prepare = move |log: &dyn Log| {
         let offsets = work.fresh_offsets(log).map_err(log_failure)?;
         let has_writes = !offsets.is_empty() || !work.switch.seed_stores.is_empty();
-        let clerk = has_writes.then(|| Clerk::open(log, cluster, &work.new.layout().settings.application));
-        Ok(clerk.transpose().map_err(log_failure)?.zip(Some(offsets)))
+        let admin = has_writes.then(|| AdminProducer::open(log, cluster, &work.new.layout().settings.application));
+        Ok(admin.transpose().map_err(log_failure)?.zip(Some(offsets)))
     };
-    let Some((mut clerk, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
+    let Some((mut admin, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
     // Asked after the clerk is open: a leader that is elected after this will fence it.
     let (work, own) = (still_due().await?, node.clone());
     node.on_log(move |log| {
-        work.switch.seed_stores.iter().try_for_each(|store| work.seed(&own, log, &mut clerk, store))?;
-        offsets.iter_mut().for_each(|(_, at)| at.metadata.insert_str(0, &with_owner("", &clerk.id)));
-        clerk.producer.commit(&offsets).map_err(log_failure)
+        work.switch.seed_stores.iter().try_for_each(|store| work.seed(&own, log, &mut admin, store))?;
+        offsets.iter_mut().for_each(|(_, at)| at.metadata.insert_str(0, &with_owner("", &admin.id)));
+        admin.producer.commit(&offsets).map_err(log_failure)
     })
     .await
 }

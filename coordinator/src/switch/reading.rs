@@ -10,7 +10,7 @@ use rillway_record::{Offset, RecordBuffer, TopicPartition};
 use crate::node::log_failure;
 
 /// An open transaction holds a reader back until it ends.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const RECORDS_PER_FETCH: usize = 16_384;
 
 /// Hands `take` the committed records at these offsets.
@@ -44,10 +44,10 @@ pub fn read(
                 .for_each(|(at, record)| within.push(*at, record));
             take(within)?;
             (position, moved_at) = (fetched.position, Instant::now());
-        } else if moved_at.elapsed() > PATIENCE {
+        } else if moved_at.elapsed() > TIMEOUT {
             return Err(unavailable(format_args!("{place} cannot be read past offset {position}")));
         } else {
-            thread::park_timeout(PATIENCE / 100);
+            thread::park_timeout(TIMEOUT / 100);
         }
     }
     Ok(())

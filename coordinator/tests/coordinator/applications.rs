@@ -27,9 +27,9 @@ async fn first_assignment(coordinator: &str) -> Assignment {
         let CoordinatorReply::Registered(welcome) = reply else { panic!("{reply:?}") };
         for sequence in 1.. {
             let (cluster, incarnation) = (welcome.cluster, welcome.incarnation);
-            let (producers, apps, tasks, vitals) = Default::default();
+            let (producers, apps, tasks, memory_usage) = Default::default();
             let heartbeat =
-                Heartbeat { cluster, incarnation, sequence, leaving: false, producers, apps, tasks, vitals };
+                Heartbeat { cluster, incarnation, sequence, leaving: false, producers, apps, tasks, memory_usage };
             match call(coordinator, WorkerRequest::Heartbeat(heartbeat)).await {
                 CoordinatorReply::Assigned(assignment) if assignment.specs.is_empty() && sequence < 100 => {}
                 CoordinatorReply::Assigned(assignment) if !assignment.specs.is_empty() => return Some(assignment),

@@ -1,4 +1,4 @@
-use rillway_coordinator::assignor::{Problem, Standing, Task, Worker, assign};
+use rillway_coordinator::assignor::{Availability, Problem, Task, Worker, assign};
 
 fn problem(threads: &[u32], groups: &[usize]) -> Problem {
     let tasks =
@@ -10,7 +10,7 @@ fn problem(threads: &[u32], groups: &[usize]) -> Problem {
 
 fn add_worker(problem: &mut Problem, threads: u32) {
     problem.pools[0].push(problem.workers.len());
-    problem.workers.push(Worker { threads, rack: None, standing: Standing::Ready });
+    problem.workers.push(Worker { threads, rack: None, availability: Availability::Ready });
 }
 
 /// Carries out an assignment, and counts the tasks that changed owner.
@@ -114,9 +114,9 @@ fn any_cluster_comes_to_rest_within_the_rules() {
         problem.pools.push((0..threads.len()).filter(|_| rng.bool()).collect());
         for worker in &mut problem.workers {
             worker.rack = rng.bool().then(|| rng.usize(0..3));
-            worker.standing = [Standing::Damped, Standing::Draining, Standing::Leaving]
+            worker.availability = [Availability::Damped, Availability::Draining, Availability::Leaving]
                 .get(rng.usize(0..9))
-                .map_or(Standing::Ready, |odd| *odd);
+                .map_or(Availability::Ready, |odd| *odd);
         }
         for task in &mut problem.tasks {
             (task.pool, task.weight, task.standbys_wanted) = (task.group, rng.u32(1..12), rng.usize(0..3));
@@ -131,7 +131,7 @@ fn any_cluster_comes_to_rest_within_the_rules() {
         });
         assert!(rests, "seed {seed}");
         for task in &problem.tasks {
-            let serves = |worker: &&usize| problem.workers[**worker].standing <= Standing::Damped;
+            let serves = |worker: &&usize| problem.workers[**worker].availability <= Availability::Damped;
             let serving: Vec<_> = problem.pools[task.pool].iter().filter(serves).collect();
             let mut places: Vec<_> = task.owner.iter().chain(&task.standbys).collect();
             places.sort();

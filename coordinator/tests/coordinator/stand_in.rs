@@ -12,8 +12,8 @@ use actix_web::rt::task::JoinHandle;
 use actix_web::{App, HttpServer, rt, web};
 use rillway_log::{Log, Producer, ProducerOptions, Transaction};
 use rillway_proto::cluster::{
-    Assignment, CoordinatorReply, Heartbeat, Phase, Registration, Revision, Role, TaskFigures, TaskReport,
-    WORKER_ROUTE, Welcome, WorkerRequest,
+    Assignment, CoordinatorReply, Heartbeat, Phase, Registration, RegistrationReply, Revision, Role, TaskFigures,
+    TaskReport, WORKER_ROUTE, WorkerRequest,
 };
 use rillway_proto::query::{Keys, Page, QUERY_ROUTE, StoreAnswer, StoreQuery};
 use rillway_proto::release::FormatLevel;
@@ -26,7 +26,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 type Producers = BTreeMap<AppId, (ProducerId, Box<dyn Producer>)>;
 
 pub struct StandIn {
-    pub welcome: Welcome,
+    pub welcome: RegistrationReply,
     pub producers: RefCell<Producers>,
     pub assignment: RefCell<Assignment>,
     /// While frozen it sends no heartbeat, but keeps its watch open.
@@ -153,7 +153,7 @@ impl StandIn {
             producers: producers.values().map(|(id, _)| *id).collect(),
             apps: producers.keys().copied().collect(),
             tasks,
-            vitals: Default::default(),
+            memory_usage: Default::default(),
         })
     }
 }

@@ -61,7 +61,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
             })
         }
         Op::Branch(arms) => branch(arms.iter().map(|arm| arm.as_ref().map(|it| link.condition(it))).collect()),
-        Op::DealPartials(stores) => branch(stores.iter().map(|store| Some(aggregate::is_partial_of(store))).collect()),
+        Op::RoutePartials(stores) => branch(stores.iter().map(|store| Some(aggregate::is_partial_of(store))).collect()),
         Op::Map { pair, headers } => cloning(map::Map::new(pair.as_ref(), headers, link)),
         Op::FlatMapValues(values) => cloning(flat_map::FlatMap::Values(link.items(values))),
         Op::FlatMap { each, pair } => cloning(flat_map::FlatMap::of_pairs(each.as_ref(), pair, link)),

@@ -4,7 +4,7 @@ use rillway_record::{Format, Partition, RawRecord, Route, Value, key};
 
 use super::sink::spread;
 use crate::keys::hash_as;
-use crate::runtime::{Change, Context, Failure, Mark, Operator, repartition};
+use crate::runtime::{Change, Context, Failure, Operator, Watermark, repartition};
 
 /// Writes changes to a repartition topic, and the task's mark to each of its partitions.
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub(super) struct RepartitionSink {
     format: Format,
     partitions: u32,
     keeps_null_keys: bool,
-    last_mark: Option<Mark>,
+    last_mark: Option<Watermark>,
     scratch: Vec<u8>,
 }
 
@@ -43,12 +43,13 @@ impl Operator for RepartitionSink {
         // By the planned count: no task would read a partition that was added to the topic.
         cx.send(&self.topic, Route::To(Route::Hash(hash).partition(self.partitions)), raw)?;
         // A reader takes a record as a sign that its sender is no longer quiet.
-        self.last_mark = self.last_mark.map(Mark::woken);
+        self.last_mark = self.last_mark.map(Watermark::without_idleness);
         Ok(())
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let is_news = |mark: &Mark| *mark != Mark::UNKNOWN && (Some(*mark) != self.last_mark || cx.repeats_marks());
+        let is_news =
+            |mark: &Watermark| *mark != Watermark::UNKNOWN && (Some(*mark) != self.last_mark || cx.repeats_marks());
         let Some(mark) = cx.mark_to_send().filter(is_news) else { return Ok(()) };
         repartition::write_mark(mark, cx.partition(), &mut self.scratch);
         for partition in (0..self.partitions).map(Partition) {

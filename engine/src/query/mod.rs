@@ -1,7 +1,7 @@
 //! Reads a store's committed rows for people.
 //!
 //! `spelling` finds the keys that typed text may stand for, `spans` turns a selection into
-//! stretches of a shelf, and `reader` walks them.
+//! stretches of a backend, and `reader` walks them.
 
 mod reader;
 mod spans;
@@ -14,7 +14,7 @@ use rillway_state::StateError;
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::StoreReader;
-pub use self::spelling::homes;
+pub use self::spelling::partitions_of_key;
 
 /// Which rows are wanted. Times are epoch milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

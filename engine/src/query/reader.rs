@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rillway_expr::Scope;
 use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{DataError, FieldNames, Reader, Record, RecordLine, Value, Window, WindowKind, time};
-use rillway_state::{Access, Cell, Row, Shelf, Slot, Snapshot, Space, StateError, Walk, after_prefix};
+use rillway_state::{Access, Backend, Cell, Row, Slot, Snapshot, Space, StateError, Walk, after_prefix};
 
 use super::spans::{self, NumberRange, Span};
 use super::{Keys, Page, Paging, Place, QueryError, Selection, invalid, to_json};
@@ -18,11 +18,11 @@ const MAX_VISITS: usize = 4_096;
 
 pub struct StoreReader<'a> {
     def: &'a StoreDef,
-    shelf: Arc<dyn Shelf>,
+    backend: Arc<dyn Backend>,
 }
 
 /// Decides for each entry whether it is wanted, and where to look next.
-struct Picker<'a> {
+struct RowSelector<'a> {
     shape: Shape,
     selection: &'a Selection,
     numbers: Option<NumberRange>,
@@ -38,17 +38,17 @@ struct Picker<'a> {
 
 impl<'a> StoreReader<'a> {
     /// `store` is an index into the layout's stores.
-    pub fn new(plan: &'a Program, store: usize, shelf: Arc<dyn Shelf>) -> Self {
-        Self { def: &plan.0.stores[store], shelf }
+    pub fn new(plan: &'a Program, store: usize, backend: Arc<dyn Backend>) -> Self {
+        Self { def: &plan.0.stores[store], backend }
     }
 
     /// All rows of `keys`, or else of the store, in key order.
     pub fn rows(&self, keys: Option<&[Value]>) -> Result<Vec<RecordLine>, DataError> {
         let (spans, all) = (keys.map_or_else(|| Ok(spans::everything()), spans::of_keys), Selection::default());
-        let snapshot = self.shelf.snapshot(Access::Lookup);
-        let picker = spans.and_then(|spans| self.pick(&*snapshot, &all, &spans, &[], [usize::MAX; 3]));
+        let snapshot = self.backend.snapshot(Access::Lookup);
+        let selector = spans.and_then(|spans| self.pick(&*snapshot, &all, &spans, &[], [usize::MAX; 3]));
         drop(snapshot);
-        let picked = picker.map_err(DataError::new)?.picked;
+        let picked = selector.map_err(DataError::new)?.picked;
         picked.into_iter().filter_map(|(_, key, row)| self.line(key, &row).transpose()).collect()
     }
 
@@ -61,8 +61,8 @@ impl<'a> StoreReader<'a> {
         };
         let room = [paging.max_rows.max(1) as usize, paging.max_bytes.max(1) as usize, MAX_VISITS];
         let access = if matches!(selection.keys, Keys::One(_)) { Access::Lookup } else { Access::Scan };
-        let snapshot = self.shelf.snapshot(access);
-        let Picker { picked, next, .. } = self.pick(&*snapshot, selection, &spans, &start, room)?;
+        let snapshot = self.backend.snapshot(access);
+        let RowSelector { picked, next, .. } = self.pick(&*snapshot, selection, &spans, &start, room)?;
         let position = snapshot.checkpoint()?.unwrap_or_default().position();
         drop(snapshot);
         let mut rows = Vec::with_capacity(picked.len());
@@ -79,7 +79,7 @@ impl<'a> StoreReader<'a> {
         spans: &[Span],
         start: &[u8],
         room: [usize; 3],
-    ) -> Result<Picker<'s>, QueryError> {
+    ) -> Result<RowSelector<'s>, QueryError> {
         let (name, shape) = (&self.def.name, self.def.shape);
         let horizon = match (shape, selection.as_of) {
             (Shape::Buffer, _) => {
@@ -95,17 +95,25 @@ impl<'a> StoreReader<'a> {
             return Err(invalid(format_args!("the history of `{name}` reaches back only to {horizon}")));
         }
         let numbers = NumberRange::of(&selection.keys);
-        let mut picker =
-            Picker { shape, selection, numbers, horizon, room, picked: Vec::new(), next: None, met_plain_key: false };
+        let mut selector = RowSelector {
+            shape,
+            selection,
+            numbers,
+            horizon,
+            room,
+            picked: Vec::new(),
+            next: None,
+            met_plain_key: false,
+        };
         for span in spans.iter().filter(|span| start < &span.end[..]) {
-            snapshot.walk(start.max(&span.start), &span.end, &mut |entry, row| picker.visit(entry, row))?;
-            if picker.met_plain_key {
+            snapshot.walk(start.max(&span.start), &span.end, &mut |entry, row| selector.visit(entry, row))?;
+            if selector.met_plain_key {
                 return Err(invalid(format_args!("`{name}` has no windows, so `since` and `until` do not apply")));
-            } else if picker.next.is_some() {
+            } else if selector.next.is_some() {
                 break;
             }
         }
-        Ok(picker)
+        Ok(selector)
     }
 
     /// Absent for a row that only records a deletion.
@@ -119,7 +127,7 @@ impl<'a> StoreReader<'a> {
     }
 }
 
-impl Picker<'_> {
+impl RowSelector<'_> {
     fn visit(&mut self, entry: &[u8], row: &[u8]) -> Result<Walk, StateError> {
         let damaged = |error: DataError| StateError::Damaged(error.to_string());
         let mut rest = Reader(&entry[1..]);

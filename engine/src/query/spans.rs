@@ -1,4 +1,4 @@
-//! The stretches of a shelf that hold the selected keys.
+//! The stretches of a backend that hold the selected keys.
 
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ pub(super) fn of_selection(keys: &Keys, format: Option<&Format>) -> Result<Vec<S
         Keys::All => Ok(everything()),
         Keys::One(text) => of_keys(&spellings(text)?),
         Keys::Prefix(_) if only_numbers => Err(invalid("the store's keys are numbers, so ask for a range of them")),
-        Keys::Prefix(text) => Ok(on_the_shelf(with_prefix(text)?)),
+        Keys::Prefix(text) => Ok(in_backend(with_prefix(text)?)),
         Keys::Range { from, to } => {
             let mut spans = NumberRange::of(keys).map_or(Ok(Vec::new()), |range| range.spans())?;
             if !only_numbers {
@@ -30,7 +30,7 @@ pub(super) fn of_selection(keys: &Keys, format: Option<&Format>) -> Result<Vec<S
                 return Err(invalid(format_args!("`from` and `to` must be {reason}")));
             }
             spans.retain(|span| !span.is_empty());
-            if spans.is_empty() { Err(invalid("`from` comes after `to`")) } else { Ok(on_the_shelf(spans)) }
+            if spans.is_empty() { Err(invalid("`from` comes after `to`")) } else { Ok(in_backend(spans)) }
         }
     }
 }
@@ -40,7 +40,7 @@ pub(super) fn everything() -> Vec<Span> {
 }
 
 pub(super) fn of_keys(keys: &[Value]) -> Result<Vec<Span>, QueryError> {
-    Ok(on_the_shelf(keys.iter().map(|key| Ok(starting_with(&encode(key)?))).collect::<Result<_, QueryError>>()?))
+    Ok(in_backend(keys.iter().map(|key| Ok(starting_with(&encode(key)?))).collect::<Result<_, QueryError>>()?))
 }
 
 fn encode(key: &Value) -> Result<KeyBytes, QueryError> {
@@ -52,7 +52,7 @@ fn starting_with(prefix: &[u8]) -> Span {
 }
 
 /// In order. A table that is derived from windows has its keys behind the tag of a windowed key.
-fn on_the_shelf(of_keys: Vec<Span>) -> Vec<Span> {
+fn in_backend(of_keys: Vec<Span>) -> Vec<Span> {
     let tags = [WindowKind::Time { size: 0 }, WindowKind::Session].map(|kind| {
         key::encode(&Value::windowed(Value::Null, Window { start: 0, end: 0 }, kind)).expect("it is not nested")[0]
     });

@@ -78,7 +78,7 @@ fn combinations(parts: impl Iterator<Item = Value>) -> Result<Vec<Vec<Value>>, Q
 }
 
 /// The partitions that a typed key belongs on: usually one, and none if the store cannot hold it.
-pub fn homes(placed: &KeyPlacement, text: &str) -> Result<BTreeSet<Partition>, QueryError> {
+pub fn partitions_of_key(placed: &KeyPlacement, text: &str) -> Result<BTreeSet<Partition>, QueryError> {
     let can_be_held = |key: &&Value| !placed.typed || fit_key(&placed.format, key).as_ref() == Some(*key);
     let home = |key| Some(Partition(hash_as(&placed.format, key, &mut Vec::new()).ok()? % placed.partitions));
     Ok(spellings(text)?.iter().filter(can_be_held).filter_map(home).collect())

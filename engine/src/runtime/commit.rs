@@ -3,7 +3,7 @@
 use rillway_record::{Outbox, Partition, RawRecord, Route, TopicPartition};
 use rillway_state::{Changes, Generation};
 
-use super::dead_letter::settle_faults;
+use super::dead_letter::apply_on_error;
 use super::{Resume, Task, TaskError};
 
 /// All that one commit holds of a task.
@@ -16,20 +16,20 @@ pub struct Sealed {
 impl Task {
     /// Ends the batch, and gives what it wrote.
     pub fn finish(&mut self) -> Result<Outbox, TaskError> {
-        let (mut round, mut ledger) = (self.shared.round.borrow_mut(), self.shared.ledger.borrow_mut());
-        if let Some(error) = ledger.fatal.clone() {
+        let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
+        if let Some(error) = state.fatal.clone() {
             return Err(error);
         }
-        settle_faults(&self.shared.plan.layout().settings.on_error, &round, &mut ledger)?;
-        for held in ledger.stores.iter_mut().flatten() {
+        apply_on_error(&self.shared.plan.layout().settings.on_error, &batch, &mut state)?;
+        for held in state.stores.iter_mut().flatten() {
             held.store.end_batch();
             held.history.iter_mut().for_each(Vec::clear);
         }
-        ledger.figures.processed += u64::from(round.len());
-        let (mut output, now) = (ledger.take_outbox(), round.wall_time);
-        if let Some(topic) = self.shared.plan.0.plan.progress_topic.as_ref().filter(|_| round.precedes_commit)
-            && let (own, times) = (round.own_probe(), round.source_times())
-            && let Some(probe) = round.probes.take(own, &times, now)
+        state.figures.processed += u64::from(batch.len());
+        let (mut output, now) = (state.take_outbox(), batch.wall_time);
+        if let Some(topic) = self.shared.plan.0.plan.progress_topic.as_ref().filter(|_| batch.precedes_commit)
+            && let (own, times) = (batch.own_probe(), batch.source_times())
+            && let Some(probe) = batch.probes.take(own, &times, now)
         {
             output.push(topic, Route::To(Partition(0)), RawRecord::new(None, Some(&probe), now));
         }
@@ -38,59 +38,59 @@ impl Task {
 
     /// Whether a commit would hold anything new.
     pub fn is_dirty(&self, now: i64) -> bool {
-        let round = self.shared.round.borrow();
+        let batch = self.shared.batch.borrow();
         self.touched
             || self.has_backlog()
             || (self.shared.plan.0.plan.progress_topic.is_some()
-                && round.probes.is_due(round.own_probe(), &round.source_times(), now))
-            || self.frontier(&round) != round.frontier
-            || !round.states(now).eq(self.committed.iter().copied())
+                && batch.probes.is_due(batch.own_probe(), &batch.source_times(), now))
+            || self.frontier(&batch) != batch.frontier
+            || !batch.states(now).eq(self.committed.iter().copied())
     }
 
     /// Closes the commit buffers, right after a flush. `owner` goes into the offsets' metadata.
     pub fn seal(&mut self, owner: &str) -> Result<Sealed, TaskError> {
-        let (round, mut ledger) = (self.shared.round.borrow(), self.shared.ledger.borrow_mut());
-        assert!(round.precedes_commit, "the caches are flushed before a commit");
+        let (batch, mut state) = (self.shared.batch.borrow(), self.shared.state.borrow_mut());
+        assert!(batch.precedes_commit, "the caches are flushed before a commit");
         let mut changes = Vec::new();
         for &index in &self.stores {
-            let (generation, sealed) = ledger.store(index).store.seal()?;
+            let (generation, sealed) = state.store(index).store.seal()?;
             changes.push((index, generation, sealed));
         }
-        (ledger.cached_bytes, ledger.commit_requested, self.touched) = (0, false, false);
-        self.committed = round.states(round.wall_time).collect();
-        let offsets = round.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
-            let metadata = input.progress.write(owner, mark.has_ended() && !ledger.has_backlog, *offset, input.done());
+        (state.cached_bytes, state.commit_requested, self.touched) = (0, false, false);
+        self.committed = batch.states(batch.wall_time).collect();
+        let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
+            let metadata = input.progress.write(owner, mark.has_ended() && !state.has_backlog, *offset, input.done());
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
         Ok(Sealed { changes, offsets: offsets.collect() })
     }
 
-    /// The store's shelf now has all that was sealed up to `generation`.
-    pub fn settle(&mut self, store: usize, generation: Generation) {
-        self.shared.ledger.borrow_mut().store(store).store.settle(generation);
+    /// The store's backend now has all that was sealed up to `generation`.
+    pub fn mark_committed(&mut self, store: usize, generation: Generation) {
+        self.shared.state.borrow_mut().store(store).store.mark_committed(generation);
     }
 
     /// Roughly the memory that its stores' decoded rows take.
     pub fn footprint(&self) -> usize {
-        self.shared.ledger.borrow().stores.iter().flatten().map(|held| held.store.footprint()).sum()
+        self.shared.state.borrow().stores.iter().flatten().map(|held| held.store.footprint()).sum()
     }
 
     /// Evicts committed rows, so that its stores keep about `budget` bytes in all.
     pub fn trim(&mut self, budget: usize) {
         let total = self.footprint();
-        let mut ledger = self.shared.ledger.borrow_mut();
-        for held in ledger.stores.iter_mut().flatten().filter(|_| total > budget) {
+        let mut state = self.shared.state.borrow_mut();
+        for held in state.stores.iter_mut().flatten().filter(|_| total > budget) {
             held.store.trim((held.store.footprint() as f64 / total as f64 * budget as f64) as usize);
         }
     }
 
     /// Roughly the memory that only a commit can free.
     pub fn uncommitted_bytes(&self) -> usize {
-        let ledger = self.shared.ledger.borrow();
-        ledger.cached_bytes + ledger.stores.iter().flatten().map(|held| held.store.uncommitted_bytes()).sum::<usize>()
+        let state = self.shared.state.borrow();
+        state.cached_bytes + state.stores.iter().flatten().map(|held| held.store.uncommitted_bytes()).sum::<usize>()
     }
 
     pub fn commit_requested(&self) -> bool {
-        self.shared.ledger.borrow().commit_requested || self.has_backlog()
+        self.shared.state.borrow().commit_requested || self.has_backlog()
     }
 }

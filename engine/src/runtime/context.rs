@@ -1,15 +1,15 @@
 use std::sync::Arc;
 
 use rillway_expr::{Origin, Scope};
-use rillway_plan::{Pace, StoreId};
+use rillway_plan::{ExecutionMode, StoreId};
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
 use rillway_state::{Cell, Store, Timer};
 
+use super::batch_state::BatchState;
 use super::item::{Item, Tag};
-use super::ledger::{Fault, Ledger};
 use super::order::{Frontier, Label, Order};
-use super::round::Round;
-use super::{Change, Failure, Mark, TaskError};
+use super::task_state::{Fault, TaskState};
+use super::{Change, Failure, TaskError, Watermark};
 use super::{Linked, Node};
 use crate::func::Func;
 use crate::func::guarded;
@@ -18,14 +18,14 @@ use crate::func::guarded;
 pub struct Context<'a> {
     pub(super) plan: &'a Linked,
     pub(super) node: &'a Node,
-    pub(super) round: &'a Round,
-    pub(super) ledger: &'a mut Ledger,
+    pub(super) batch: &'a BatchState,
+    pub(super) state: &'a mut TaskState,
     pub(super) out: Vec<Item>,
     /// That of the record in hand.
     pub(super) tag: Tag,
     pub(super) emitted: u32,
     /// The least mark of its inputs, at the end of a batch that precedes a commit.
-    pub(super) mark: Option<Mark>,
+    pub(super) mark: Option<Watermark>,
     /// The label of the timer that fired last.
     pub(super) fired: Option<Arc<Label>>,
 }
@@ -34,22 +34,22 @@ impl<'a> Context<'a> {
     /// Which of the node's inputs the record came by.
     #[inline]
     pub fn port(&self) -> usize {
-        self.tag.lane.into()
+        self.tag.port.into()
     }
 
     pub fn partition(&self) -> Partition {
-        self.round.partition
+        self.batch.partition
     }
 
     /// The JSON fields that the plan reads.
     pub(crate) fn field_names(&self) -> &'a FieldNames {
-        &self.round.fields
+        &self.batch.fields
     }
 
     /// Where the input that led to this record was read.
     #[inline]
     pub fn origin(&self) -> Option<Origin<'a>> {
-        if self.tag.released { None } else { self.round.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
+        if self.tag.released { None } else { self.batch.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
     }
 
     #[inline]
@@ -77,14 +77,14 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    pub(super) fn next_tag(&mut self, lane: u16) -> Tag {
+    pub(super) fn next_tag(&mut self, port: u16) -> Tag {
         let mut position = self.tag.position.copy();
-        if self.round.ordered && !self.node.step.one_to_one {
+        if self.batch.ordered && !self.node.step.one_to_one {
             position.path.push(self.emitted);
         }
         self.emitted += 1;
         let Tag { stamp, released, .. } = self.tag;
-        Tag { position, stamp, released, lane, combined: 0, label: self.tag.label.clone() }
+        Tag { position, stamp, released, port, combined: 0, label: self.tag.label.clone() }
     }
 
     /// Emits what the operator has held back. It is not late downstream for having waited here.
@@ -106,8 +106,8 @@ impl<'a> Context<'a> {
     }
 
     fn label(&self) -> &Label {
-        let of_input = || self.round.labels.get(self.tag.position.index as usize);
-        self.tag.label.as_deref().or_else(of_input).unwrap_or(&self.round.last_label)
+        let of_input = || self.batch.labels.get(self.tag.position.index as usize);
+        self.tag.label.as_deref().or_else(of_input).unwrap_or(&self.batch.last_label)
     }
 
     /// The label that the record in hand takes through a repartition, if the reader merges in order.
@@ -134,12 +134,12 @@ impl<'a> Context<'a> {
 
     /// Counts a record that the operator's rules leave out.
     pub fn drop_record(&mut self, reason: &'static str) -> Result<(), Failure> {
-        self.ledger.count_drops(reason, 1);
+        self.state.count_drops(reason, 1);
         Ok(())
     }
 
     /// Says that the record in hand is a partial result of this many, which all count if it is dropped or fails.
-    pub(crate) fn stand_for(&mut self, records: u32) {
+    pub(crate) fn count_as(&mut self, records: u32) {
         self.tag.combined = records;
     }
 
@@ -151,7 +151,7 @@ impl<'a> Context<'a> {
 
     pub(super) fn report(&mut self, released: Option<Record>, cause: DataError) {
         let (position, node, combined) = (self.tag.position.copy(), self.node.name.clone(), self.tag.combined);
-        self.ledger.faults.push(Fault { position, node, cause, released, combined });
+        self.state.faults.push(Fault { position, node, cause, released, combined });
     }
 
     /// Calls `func`; its error or panic goes to [`Context::fail`].
@@ -172,24 +172,24 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn store_by_id(&mut self, id: StoreId) -> &mut Store {
-        &mut self.ledger.store(id.0).store
+        &mut self.state.store(id.0).store
     }
 
     /// Whether time here is that of upstream marks, which [`Operator::advance`](super::Operator::advance) brings.
     #[inline]
     pub fn follows_marks(&self) -> bool {
-        self.node.marked
+        self.node.follows_marks
     }
 
     /// Otherwise each record is processed to its end before the next, with the results of Kafka Streams' test driver.
     pub(crate) fn runs_in_parallel(&self) -> bool {
-        self.plan.plan.pace == Pace::Parallel
+        self.plan.plan.mode == ExecutionMode::Parallel
     }
 
     /// The time that judges a record with this timestamp: its upstream task's, or the node's own.
     #[inline]
     pub fn clock(&mut self, timestamp: i64) -> i64 {
-        if self.node.marked {
+        if self.node.follows_marks {
             self.store().cell(Cell::CLOCK).max(self.tag.stamp)
         } else {
             self.store().advance(Cell::CLOCK, timestamp)
@@ -198,7 +198,7 @@ impl<'a> Context<'a> {
 
     /// Up to when no input needs state, if the batch precedes a commit.
     pub(crate) fn retention_time(&self) -> Option<i64> {
-        self.mark.map(Mark::retention_time)
+        self.mark.map(Watermark::retention_time)
     }
 
     /// Writes to a topic. It is not undone, so it comes last.
@@ -210,23 +210,23 @@ impl<'a> Context<'a> {
                 "it takes {size} bytes in `{topic}`, and the limit is {MAX_RECORD_BYTES}"
             )));
         }
-        self.ledger.send(self.round.ordered.then_some(&self.tag.position), topic, route, record);
+        self.state.send(self.batch.ordered.then_some(&self.tag.position), topic, route, record);
         Ok(())
     }
 
     /// The batch is the last before a commit, so whatever waits for one must leave now.
     pub(crate) fn precedes_commit(&self) -> bool {
-        self.round.precedes_commit
+        self.batch.precedes_commit
     }
 
     /// Counts memory that the next commit will free.
     pub(crate) fn hold_until_commit(&mut self, bytes: usize) {
-        self.ledger.cached_bytes += bytes;
+        self.state.cached_bytes += bytes;
     }
 
     /// Whether the next repartition's readers follow marks, rather than their own clocks.
     pub(crate) fn stamps_judge_downstream(&self) -> bool {
-        self.node.marks_wanted && (self.node.marked || self.node.width > 1)
+        self.node.marks_wanted && (self.node.follows_marks || self.node.width > 1)
     }
 
     pub(crate) fn stamp(&self) -> i64 {
@@ -234,35 +234,35 @@ impl<'a> Context<'a> {
     }
 
     /// The mark to pass on, if it is time to, without the parts that nobody needs.
-    pub(crate) fn mark_to_send(&self) -> Option<Mark> {
+    pub(crate) fn mark_to_send(&self) -> Option<Watermark> {
         self.mark.map(|mark| {
-            let times = if self.node.marks_wanted { mark } else { Mark::UNKNOWN };
+            let times = if self.node.marks_wanted { mark } else { Watermark::UNKNOWN };
             let frontier = if self.node.orders_output { mark.frontier } else { Frontier::UNKNOWN };
-            if mark.has_ended() { mark } else { Mark { frontier, ..times } }
+            if mark.has_ended() { mark } else { Watermark { frontier, ..times } }
         })
     }
 
     /// Whether a task that has just started needs the last mark again.
     pub(crate) fn repeats_marks(&self) -> bool {
-        self.round.probes.repeats
+        self.batch.probes.repeats
     }
 
     /// The greatest timestamp that the task has read, as of the record in hand; -1 before any.
     pub fn stream_time(&self) -> i64 {
-        self.round.stream_time_at(self.tag.position.index)
+        self.batch.stream_time_at(self.tag.position.index)
     }
 
     /// The wall clock when the batch began.
     pub fn wall_time(&self) -> i64 {
-        self.round.wall_time
+        self.batch.wall_time
     }
 
     /// Runs a batch, even an empty one, at this wall-clock time. Ask again in each `end_batch`.
     pub fn wake_at_wall_time(&mut self, time: i64) {
-        self.ledger.wall_time_due = Some(self.ledger.wall_time_due.map_or(time, |due| due.min(time)));
+        self.state.wall_time_due = Some(self.state.wall_time_due.map_or(time, |due| due.min(time)));
     }
 
     pub fn request_commit(&mut self) {
-        self.ledger.commit_requested = true;
+        self.state.commit_requested = true;
     }
 }

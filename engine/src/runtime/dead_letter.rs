@@ -5,16 +5,16 @@ use std::sync::Arc;
 use rillway_plan::OnError;
 use rillway_record::{RawRecord, Record, TopicPartition};
 
-use super::ledger::{Fault, Ledger};
-use super::letter::{Contents, Letter};
+use super::batch_state::BatchState;
+use super::rejected::{Contents, RejectedRecord};
 use super::repartition::{self, Message};
-use super::round::Round;
+use super::task_state::{Fault, TaskState};
 use super::{BadRecord, TaskError};
 
 const MAX_CAUSE_CHARS: usize = 500;
 
-pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledger) -> Result<(), TaskError> {
-    let mut faults = std::mem::take(&mut ledger.faults);
+pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut TaskState) -> Result<(), TaskError> {
+    let mut faults = std::mem::take(&mut state.faults);
     faults.sort_by(|a, b| a.position.cmp(&b.position));
     let mut last_input = None;
     for Fault { position, node, cause, released, combined } in faults {
@@ -25,8 +25,8 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
         let cause =
             if combined > 1 { cause.within(format_args!("a partial result of {combined} records")) } else { cause };
         let cause: String = cause.to_string().chars().take(MAX_CAUSE_CHARS).collect();
-        let input = round.raw(position.index);
-        let mut letter = Letter::new("rillway.error.");
+        let input = batch.raw(position.index);
+        let mut rejected = RejectedRecord::new("rillway.error.");
         let error = match input.filter(|_| released.is_none() || *on_error == OnError::Fail) {
             Some((_, origin, _)) => {
                 // However many of its descendants fail, an input record is reported once. A bundle of
@@ -34,7 +34,7 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
                 if last_input.replace(position.index) == Some(position.index) && combined == 0 {
                     continue;
                 }
-                letter.place(origin);
+                rejected.place(origin);
                 let place = TopicPartition::new(origin.topic, origin.partition);
                 TaskError::Record { place, offset: origin.offset, node: node.clone(), cause: cause.clone() }
             }
@@ -45,11 +45,11 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
             None => TaskError::Node { node: node.clone(), cause: cause.clone() },
         };
         match on_error {
-            OnError::Fail if !is_passed_over(&error, ledger) => return Err(error),
-            OnError::Fail | OnError::Skip => ledger.figures.skipped += u64::from(combined.max(1)),
+            OnError::Fail if !is_passed_over(&error, state) => return Err(error),
+            OnError::Fail | OnError::Skip => state.figures.skipped += u64::from(combined.max(1)),
             OnError::DeadLetter(topic) => {
-                letter.say("node", &node);
-                letter.say("cause", &cause);
+                rejected.add_header("node", &node);
+                rejected.add_header("cause", &cause);
                 let record;
                 let contents = match (released, input) {
                     (None, Some((input, _, raw))) if !input.is_internal() => Contents::Original(raw),
@@ -58,23 +58,23 @@ pub(super) fn settle_faults(on_error: &OnError, round: &Round, ledger: &mut Ledg
                         Contents::Decoded(&record)
                     }
                 };
-                letter.send(contents, &Arc::from(topic.as_str()), &position, round, ledger);
-                ledger.figures.dead_lettered += 1;
+                rejected.send(contents, &Arc::from(topic.as_str()), &position, batch, state);
+                state.figures.dead_lettered += 1;
             }
         }
-        ledger.figures.last_error = Some(error.to_string());
-        ledger.tallies.remember(error);
+        state.figures.last_error = Some(error.to_string());
+        state.counts.remember(error);
     }
     Ok(())
 }
 
-fn is_passed_over(error: &TaskError, ledger: &Ledger) -> bool {
-    error.bad_record().is_some_and(|failed| ledger.passed_over.iter().any(|skipped| skipped.covers(&failed)))
+fn is_passed_over(error: &TaskError, state: &TaskState) -> bool {
+    error.bad_record().is_some_and(|failed| state.passed_over.iter().any(|skipped| skipped.covers(&failed)))
 }
 
 fn decoded(raw: RawRecord<'_>) -> Option<Record> {
     match repartition::read(raw, &Default::default()).ok()?.1 {
         Message::Change { change, .. } => Some(change.record),
-        Message::Mark(_) => None,
+        Message::Watermark(_) => None,
     }
 }

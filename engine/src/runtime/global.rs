@@ -9,7 +9,7 @@ use super::Program;
 use crate::func::guarded;
 use crate::source::Source;
 
-/// Turns the records of global tables' topics into changes to their shelves.
+/// Turns the records of global tables' topics into changes to their backends.
 pub struct GlobalTables(pub Program);
 
 impl GlobalTables {
@@ -29,7 +29,7 @@ impl GlobalTables {
         let (wanted, fetched) = (if has_envelope { &self.0.0.fields } else { &none }, Some(Instant::now()));
         for (offset, raw) in records.iter().filter(|(_, raw)| raw.key.is_some() || has_envelope) {
             let Err(cause) =
-                DataError::patiently(|| guarded(|| push(source, raw, wanted, fetched, &mut scratch, &mut changes)))
+                DataError::blocking(|| guarded(|| push(source, raw, wanted, fetched, &mut scratch, &mut changes)))
             else {
                 continue;
             };

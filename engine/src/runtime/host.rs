@@ -6,13 +6,13 @@ use rillway_state::{Cell, Savepoint};
 use smallvec::{SmallVec, smallvec};
 
 use super::Node;
+use super::batch_state::Shared;
 use super::cache::Cache;
+use super::counts::CountsBefore;
 use super::item::{BEFORE_INPUT, Item, Position, Tag};
 use super::late::LateCopies;
-use super::round::Shared;
-use super::tally::Reading;
-use super::timekeeping::keep_time;
-use super::{Context, Failure, Mark, Operator};
+use super::timekeeping::advance_to_mark;
+use super::{Context, Failure, Operator, Watermark};
 use crate::func::guarded;
 use crate::keys::fit_key;
 
@@ -21,7 +21,7 @@ pub struct Delivery {
     pub(super) port: usize,
     pub(super) items: Vec<Item>,
     /// Present in a batch that precedes a commit.
-    pub(super) mark: Option<Mark>,
+    pub(super) mark: Option<Watermark>,
 }
 
 impl Delivery {
@@ -65,15 +65,15 @@ impl Host {
             return None;
         }
         let shared = self.shared.clone();
-        let (round, mut ledger) = (shared.round.borrow(), shared.ledger.borrow_mut());
+        let (batch, mut state) = (shared.batch.borrow(), shared.state.borrow_mut());
         let nodes = &shared.sub_topology().nodes;
         let (items, mark) = self.merge_inbox();
-        let (reading, received, sent_before) = (Reading::take(&ledger), items.len(), ledger.sent());
+        let (before, received, sent_before) = (CountsBefore::take(&state), items.len(), state.sent());
         let mut cx = Context {
             plan: &shared.plan.0,
             node: &nodes[self.index],
-            round: &round,
-            ledger: &mut ledger,
+            batch: &batch,
+            state: &mut state,
             out: Vec::new(),
             tag: Tag::default(),
             emitted: 0,
@@ -87,7 +87,7 @@ impl Host {
             cx.remember_closing();
             cx.count_pins();
             if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
-                cx.ledger.fatal.get_or_insert(error.into());
+                cx.state.fatal.get_or_insert(error.into());
             }
             if cx.node.ticks {
                 self.process_with_ticks(items, &mut cx);
@@ -96,17 +96,17 @@ impl Host {
             }
         }
         // Marks, which follow, and a stateful node's copies of late records are not its output.
-        let written = if cx.node.step.stores.is_empty() { cx.ledger.sent() - sent_before } else { 0 };
+        let written = if cx.node.step.stores.is_empty() { cx.state.sent() - sent_before } else { 0 };
         let mark = self.end_batch(mark, &mut cx);
-        reading.charge(cx.ledger, self.index, cx.node, received, cx.out.len() + written);
-        Some(fan_out(nodes, self.index, cx.out, mark, round.ordered))
+        before.charge(cx.state, self.index, cx.node, received, cx.out.len() + written);
+        Some(fan_out(nodes, self.index, cx.out, mark, batch.ordered))
     }
 
-    fn merge_inbox(&mut self) -> (Vec<Item>, Option<Mark>) {
-        let mark = self.inbox.iter().filter_map(|delivery| delivery.mark).reduce(Mark::and);
+    fn merge_inbox(&mut self) -> (Vec<Item>, Option<Watermark>) {
+        let mark = self.inbox.iter().filter_map(|delivery| delivery.mark).reduce(Watermark::and);
         let (mut items, mut merged) = (Vec::new(), false);
         for mut delivery in self.inbox.drain(..) {
-            delivery.items.iter_mut().for_each(|item| item.tag.lane = delivery.port as u16);
+            delivery.items.iter_mut().for_each(|item| item.tag.port = delivery.port as u16);
             if items.is_empty() {
                 items = delivery.items;
             } else {
@@ -124,7 +124,7 @@ impl Host {
     /// what it releases has a fixed place among the other records.
     fn process_with_ticks(&mut self, items: Vec<Item>, cx: &mut Context<'_>) {
         let mut items = items.into_iter().peekable();
-        for (label, index) in cx.round.labels.iter().zip(0..) {
+        for (label, index) in cx.batch.labels.iter().zip(0..) {
             let position = Position { index, path: smallvec![BEFORE_INPUT, self.index as u32] };
             while let Some(item) = items.next_if(|item| item.tag.position < position) {
                 self.process(item, cx);
@@ -169,13 +169,13 @@ impl Host {
         cx: &mut Context<'_>,
         call: impl FnOnce(&mut dyn Operator, &mut Context<'_>) -> Result<(), Failure>,
     ) -> Result<(), rillway_record::DataError> {
-        if cx.ledger.fatal.is_some() {
+        if cx.state.fatal.is_some() {
             return Ok(());
         }
-        let (stores, emitted, faults) = (&cx.node.step.stores, cx.out.len(), cx.ledger.faults.len());
+        let (stores, emitted, faults) = (&cx.node.step.stores, cx.out.len(), cx.state.faults.len());
         let mut savepoints = SmallVec::<[Savepoint; 2]>::new();
         for id in stores {
-            let held = cx.ledger.store(id.0);
+            let held = cx.state.store(id.0);
             savepoints.push(held.store.savepoint());
             if let Some(history) = &mut held.history {
                 history.push((cx.tag.position.copy(), held.store.savepoint()));
@@ -187,38 +187,38 @@ impl Host {
         let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
         match outcome.and(unstorable.map_or(Ok(()), |cause| Err(cause.into()))) {
             Ok(()) => {}
-            Err(Failure::Task(error)) => cx.ledger.fatal = Some(error),
+            Err(Failure::Task(error)) => cx.state.fatal = Some(error),
             Err(Failure::Data(cause)) => {
                 stores.iter().zip(savepoints).for_each(|(id, savepoint)| cx.store_by_id(*id).roll_back(savepoint));
                 cx.out.truncate(emitted);
-                cx.ledger.faults.truncate(faults);
+                cx.state.faults.truncate(faults);
                 return Err(cause);
             }
         }
         if let Some(cache) = &mut self.cache {
-            cx.ledger.cached_bytes += cx.out.drain(..).map(|item| cache.absorb(item)).sum::<usize>();
+            cx.state.cached_bytes += cx.out.drain(..).map(|item| cache.absorb(item)).sum::<usize>();
         }
         Ok(())
     }
 
     /// Gives the mark for the node's children.
-    fn end_batch(&mut self, mark: Option<Mark>, cx: &mut Context<'_>) -> Option<Mark> {
-        let path = if cx.round.ordered { SmallVec::from_slice(&[self.index as u32]) } else { SmallVec::new() };
-        let position = Position { index: cx.round.len(), path };
-        let stamp = mark.map_or(cx.round.stream_time_at(position.index), Mark::time);
+    fn end_batch(&mut self, mark: Option<Watermark>, cx: &mut Context<'_>) -> Option<Watermark> {
+        let path = if cx.batch.ordered { SmallVec::from_slice(&[self.index as u32]) } else { SmallVec::new() };
+        let position = Position { index: cx.batch.len(), path };
+        let stamp = mark.map_or(cx.batch.stream_time_at(position.index), Watermark::time);
         (cx.tag, cx.emitted, cx.mark) =
             (Tag { position, stamp: stamp.min(super::MAX_TIMESTAMP), released: true, ..Tag::default() }, 0, mark);
         let mut onward = mark;
         let outcome = self.attempt(cx, |operator, cx| {
             if let Some(mark) = mark.filter(|_| cx.node.step.timed) {
-                onward = Some(keep_time(operator, mark, cx)?);
+                onward = Some(advance_to_mark(operator, mark, cx)?);
             }
             operator.end_batch(cx)
         });
         if let Err(cause) = outcome {
             cx.report(None, cause);
         }
-        if let Some(cache) = self.cache.as_mut().filter(|_| cx.round.precedes_commit) {
+        if let Some(cache) = self.cache.as_mut().filter(|_| cx.batch.precedes_commit) {
             for Item { change, tag } in cache.flush() {
                 let tag = Tag { stamp: tag.stamp, ..cx.next_tag(0) };
                 cx.out.push(Item { change, tag });
@@ -228,7 +228,13 @@ impl Host {
     }
 }
 
-fn fan_out(nodes: &[Node], index: usize, mut items: Vec<Item>, mark: Option<Mark>, ordered: bool) -> Vec<Delivery> {
+fn fan_out(
+    nodes: &[Node],
+    index: usize,
+    mut items: Vec<Item>,
+    mark: Option<Watermark>,
+    ordered: bool,
+) -> Vec<Delivery> {
     let children = &nodes[index].children;
     let takes_records = |(child, port): &(usize, usize)| nodes[*child].edges[*port].carries != Carries::Lookup;
     let (takers, last_taker) =
@@ -237,7 +243,7 @@ fn fan_out(nodes: &[Node], index: usize, mut items: Vec<Item>, mark: Option<Mark
         if !takes_records(child) {
             return Delivery { port: *port, items: Vec::new(), mark: mark.filter(|_| nodes[*node].waits_for_table) };
         }
-        let wanted = |item: &Item| item.tag.lane == nodes[*node].edges[*port].output;
+        let wanted = |item: &Item| item.tag.port == nodes[*node].edges[*port].output;
         let mut own = if Some(turn) == last_taker {
             items.retain(wanted);
             mem::take(&mut items)

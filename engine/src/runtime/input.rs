@@ -8,15 +8,15 @@ use std::time::Instant;
 use rillway_expr::Origin;
 use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition};
 
-use super::lanes::Lanes;
-use super::mark::Silence;
+use super::channels::Channels;
+use super::input_wait::InputWait;
 use super::order::{Frontier, Label, Order};
-use super::patience::Patience;
 use super::probe::{Probe, Probes};
 use super::progress::Progress;
-use super::quiet::{JITTER, Quiet};
+use super::quiet::{JITTER, QuietClock};
 use super::repartition::{self, Message};
-use super::{Change, END_OF_TIME, Mark};
+use super::watermark::Silence;
+use super::{Change, END_OF_TIME, Watermark};
 use super::{InputOrigin, InputPlan};
 use crate::func::guarded;
 
@@ -58,15 +58,15 @@ pub(super) struct Input {
     pub head: Option<Head>,
     /// Why the next record cannot be decoded yet.
     pub outage: Option<DataError>,
-    /// With `lanes`, its records are those that the batch in flight has taken from them.
+    /// With `channels`, its records are those that the batch in flight has taken from them.
     arrival: Arrival,
     /// When `arrival` came, by the clock that the schema registry's answers are timed with.
     fetched: Option<Instant>,
     /// The index in `arrival` of the head, or of what will become it.
     next: usize,
     /// Present for a repartition topic that is merged in order.
-    pub lanes: Option<Lanes>,
-    /// Without lanes: how far an earlier version, which had them, processed each upstream task's records.
+    pub channels: Option<Channels>,
+    /// Without channels: how far an earlier version, which had them, processed each upstream task's records.
     done_earlier: Vec<Offset>,
     /// That of the head, where order matters.
     pub label: Option<Label>,
@@ -82,8 +82,8 @@ pub(super) struct Input {
     /// When an upstream task last sent it anything but a mark.
     heard_at: i64,
     /// Absent while it has records, and until they are processed.
-    quiet: Option<Quiet>,
-    pub patience: Patience,
+    quiet: Option<QuietClock>,
+    pub wait: InputWait,
 }
 
 impl Input {
@@ -93,12 +93,12 @@ impl Input {
         plan: InputPlan,
         from: Offset,
         (progress, done): (Progress, Vec<Offset>),
-        patience: Patience,
+        wait: InputWait,
         now: i64,
     ) -> Self {
         Self {
             place,
-            lanes: plan.merges.then(|| Lanes::new(done.clone())),
+            channels: plan.merges.then(|| Channels::new(done.clone())),
             done_earlier: done,
             plan,
             earliest: Some(progress.time).filter(|time| *time >= 0),
@@ -114,8 +114,8 @@ impl Input {
             complete_to: 0,
             busy: now..now,
             heard_at: now,
-            quiet: Some(Quiet::new()),
-            patience,
+            quiet: Some(QuietClock::new()),
+            wait,
         }
     }
 
@@ -123,14 +123,14 @@ impl Input {
         matches!(self.plan.origin, InputOrigin::Repartition { .. })
     }
 
-    /// It has no fetched record left, apart from those in its lanes.
+    /// It has no fetched record left, apart from those in its channels.
     pub fn is_drained(&self) -> bool {
         self.next == self.arrival.records.len()
     }
 
-    /// How many records and marks are in its lanes.
+    /// How many records and marks are in its channels.
     pub fn waiting(&self) -> usize {
-        self.lanes.as_ref().map_or(0, Lanes::len)
+        self.channels.as_ref().map_or(0, Channels::len)
     }
 
     /// Records are known to follow, or may, and cannot be had yet.
@@ -158,7 +158,7 @@ impl Input {
         if self.arrival.at_end {
             self.complete_to = self.checked_at;
         }
-        if arrival.at_end && self.patience.trusts_end(now) {
+        if arrival.at_end && self.wait.trusts_end(now) {
             self.checked_at = probes.heard.at;
         }
         let (fetched_before, position) = (self.arrival.position, arrival.position.max(self.arrival.position));
@@ -168,16 +168,16 @@ impl Input {
             self.ends.push_back((end, probes.clock(now)));
         }
         (self.arrival, self.next) = (Arrival { position, ..arrival }, 0);
-        let Some(lanes) = &mut self.lanes else { return Ok(()) };
-        let count = lanes.heads.len();
+        let Some(channels) = &mut self.channels else { return Ok(()) };
+        let count = channels.heads.len();
         for (offset, record) in std::mem::take(&mut self.arrival.records).iter() {
             // A damaged record fails when its turn comes, which is at once.
-            let lane = repartition::sender(record).filter(|lane| *lane < count).unwrap_or(0);
+            let channel = repartition::sender(record).filter(|channel| *channel < count).unwrap_or(0);
             if *offset >= fetched_before {
-                lanes.push(lane, *offset, record)?;
+                channels.push(channel, *offset, record)?;
             }
         }
-        (0..count).try_for_each(|lane| self.find_head(lane, now))
+        (0..count).try_for_each(|channel| self.find_head(channel, now))
     }
 
     /// The offset to fetch from.
@@ -187,22 +187,22 @@ impl Input {
 
     /// The offset of the earliest record that is not processed.
     pub fn offset(&self) -> Offset {
-        match &self.lanes {
-            Some(lanes) => lanes.earliest_offset().unwrap_or(self.arrival.position),
+        match &self.channels {
+            Some(channels) => channels.earliest_offset().unwrap_or(self.arrival.position),
             None => self.next_offset(0),
         }
     }
 
     /// For each upstream task, the offset up to which its records are processed, if that is beyond [`Input::offset`].
     pub fn done(&self) -> &[Offset] {
-        self.lanes.as_ref().map_or(&self.done_earlier, |lanes| &lanes.done)
+        self.channels.as_ref().map_or(&self.done_earlier, |channels| &channels.done)
     }
 
-    /// The offset of the next record of a lane, or of an input that has none.
+    /// The offset of the next record of a channel, or of an input that has none.
     #[inline]
-    pub fn next_offset(&self, lane: usize) -> Offset {
-        match &self.lanes {
-            Some(lanes) => lanes.front(lane).map_or(self.arrival.position, |(offset, _)| offset),
+    pub fn next_offset(&self, channel: usize) -> Offset {
+        match &self.channels {
+            Some(channels) => channels.front(channel).map_or(self.arrival.position, |(offset, _)| offset),
             None if self.is_drained() => self.arrival.position,
             None => *self.arrival.records.get(self.next).0,
         }
@@ -214,39 +214,39 @@ impl Input {
         (Origin { topic: &self.place.topic, partition: self.place.partition, offset: *offset }, raw)
     }
 
-    /// Lets go of the records that the last batch took from the lanes.
+    /// Lets go of the records that the last batch took from the channels.
     pub fn begin_batch(&mut self) {
-        if self.lanes.is_some() {
+        if self.channels.is_some() {
             (self.arrival.records, self.next) = (RecordBuffer::default(), 0);
         }
     }
 
-    /// Makes a lane's next record the head. An input without lanes has its head already.
+    /// Makes a channel's next record the head. An input without channels has its head already.
     #[inline]
-    pub fn take_from(&mut self, lane: usize, wanted: &FieldNames, now: i64) -> io::Result<()> {
-        let Some(lanes) = &mut self.lanes else { return Ok(()) };
-        self.label = lanes.heads[lane].take();
-        self.progress.upstream[lane].frontier.horizon = self.label.as_ref().map_or(END_OF_TIME, |it| it.horizon);
-        let (offset, record) = lanes.front(lane).expect("the lane was chosen for its head");
+    pub fn take_from(&mut self, channel: usize, wanted: &FieldNames, now: i64) -> io::Result<()> {
+        let Some(channels) = &mut self.channels else { return Ok(()) };
+        self.label = channels.heads[channel].take();
+        self.progress.upstream[channel].frontier.horizon = self.label.as_ref().map_or(END_OF_TIME, |it| it.horizon);
+        let (offset, record) = channels.front(channel).expect("the channel was chosen for its head");
         self.arrival.records.push(offset, record);
-        lanes.pop(lane)?;
+        channels.pop(channel)?;
         self.fill_head(wanted, now);
-        self.find_head(lane, now)
+        self.find_head(channel, now)
     }
 
-    /// Takes in the marks at the front of a lane, and labels the record behind them.
-    fn find_head(&mut self, lane: usize, now: i64) -> io::Result<()> {
-        while let Some(lanes) = &mut self.lanes
-            && lanes.heads[lane].is_none()
-            && let Some((_, record)) = lanes.front(lane)
+    /// Takes in the marks at the front of a channel, and labels the record behind them.
+    fn find_head(&mut self, channel: usize, now: i64) -> io::Result<()> {
+        while let Some(channels) = &mut self.channels
+            && channels.heads[channel].is_none()
+            && let Some((_, record)) = channels.front(channel)
         {
             let label = repartition::label(record).unwrap_or(Some(Label::FIRST));
             match label.is_none().then(|| repartition::read(record, &Default::default())) {
-                Some(Ok((from, mark))) if from == lane => {
-                    lanes.pop(lane)?;
-                    self.hear(from, mark, now).map_err(io::Error::other)?;
+                Some(Ok((from, mark))) if from == channel => {
+                    channels.pop(channel)?;
+                    self.receive(from, mark, now).map_err(io::Error::other)?;
                 }
-                _ => lanes.heads[lane] = label.or(Some(Label::FIRST)),
+                _ => channels.heads[channel] = label.or(Some(Label::FIRST)),
             }
         }
         Ok(())
@@ -271,7 +271,7 @@ impl Input {
             let (origin, raw) = self.raw(self.next);
             let head = match &self.plan.origin {
                 InputOrigin::User(source) => {
-                    let check = |timestamp| self.patience.check(timestamp, now);
+                    let check = |timestamp| self.wait.check(timestamp, now);
                     let read = guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check));
                     read.map(|record| Some(Head::Change(record.into(), None)))
                 }
@@ -279,7 +279,7 @@ impl Input {
                     let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);
                     match repartition::read(raw, wanted) {
                         Ok((from, _)) if is_done(from) => Ok(None),
-                        read => read.and_then(|(from, message)| self.hear(from, message, now)),
+                        read => read.and_then(|(from, message)| self.receive(from, message, now)),
                     }
                 }
             };
@@ -293,15 +293,15 @@ impl Input {
     }
 
     #[inline]
-    fn hear(&mut self, from: usize, message: Message, now: i64) -> Result<Option<Head>, DataError> {
+    fn receive(&mut self, from: usize, message: Message, now: i64) -> Result<Option<Head>, DataError> {
         let known = self.progress.upstream.get_mut(from);
         let known = known.ok_or_else(|| DataError::new("it names an upstream task that does not exist"))?;
         match message {
             Message::Change { change, stamp } => {
-                (*known, self.heard_at) = (known.woken(), now);
+                (*known, self.heard_at) = (known.without_idleness(), now);
                 Ok(Some(Head::Change(change, Some(stamp))))
             }
-            Message::Mark(mark) => {
+            Message::Watermark(mark) => {
                 *known = mark;
                 Ok(None)
             }
@@ -330,9 +330,9 @@ impl Input {
     /// None unless it is merged in order.
     #[inline]
     pub fn queues(&self) -> impl Iterator<Item = Queue<'_>> {
-        let lanes = self.lanes.iter().flat_map(|lanes| lanes.heads.iter().zip(&self.progress.upstream));
+        let channels = self.channels.iter().flat_map(|channels| channels.heads.iter().zip(&self.progress.upstream));
         let own = self.plan.rank.map(|_| Queue { head: self.label.as_ref(), frontier: self.own_frontier() });
-        lanes.map(|(head, mark)| Queue { head: head.as_ref(), frontier: mark.frontier }).chain(own)
+        channels.map(|(head, mark)| Queue { head: head.as_ref(), frontier: mark.frontier }).chain(own)
     }
 
     #[inline]
@@ -343,7 +343,7 @@ impl Input {
             }
             Arrival { closed: true, .. } => Frontier::ENDED,
             _ => {
-                let horizon = if self.patience.marks_wanted { self.quiet_times().0 } else { END_OF_TIME };
+                let horizon = if self.wait.marks_wanted { self.quiet_times().0 } else { END_OF_TIME };
                 Frontier { time: END_OF_TIME, as_of: self.checked_at, complete_to: self.checked_at, horizon }
             }
         }
@@ -351,7 +351,7 @@ impl Input {
 
     /// What it adds to its task's probes.
     pub fn probe(&self) -> Probe {
-        match self.earliest.filter(|_| self.patience.marks_wanted && !self.is_internal()) {
+        match self.earliest.filter(|_| self.wait.marks_wanted && !self.is_internal()) {
             Some(earliest) => Probe { earliest, newest: self.progress.time, ..Probe::NONE },
             None => Probe::NONE,
         }
@@ -359,40 +359,39 @@ impl Input {
 
     /// Moves the time of a user's partition that is at its end. `others` has that of all inputs.
     pub fn pass_time(&mut self, others: Probe, now: i64) {
-        if self.is_internal() || !self.patience.marks_wanted || !self.is_caught_up() {
+        if self.is_internal() || !self.wait.marks_wanted || !self.is_caught_up() {
             return;
         }
         let Progress { time, lag, .. } = &mut self.progress;
         let quiet = self.quiet.get_or_insert_with(|| {
-            *lag = Quiet::live_lag(*time, self.busy.end + self.patience.offset);
-            Quiet::new()
+            *lag = QuietClock::live_lag(*time, self.busy.end + self.wait.offset);
+            QuietClock::new()
         });
-        if self.patience.trusts_end(now) {
-            quiet.pass(*time, &self.busy, lag, others, &self.patience, now);
+        if self.wait.trusts_end(now) {
+            quiet.pass(*time, &self.busy, lag, others, &self.wait, now);
         }
     }
 
-    /// [`Mark::closing`] and [`Mark::keeping`].
+    /// [`Watermark::closing`] and [`Watermark::keeping`].
     fn quiet_times(&self) -> (i64, i64) {
         let (closing, keeping) = self.quiet.as_ref().map_or((-1, -1), |quiet| (quiet.closing, quiet.keeping));
         (closing.max(self.progress.time), keeping.max(self.progress.time))
     }
 
     /// Its frontier is not the task's.
-    pub fn mark(&self, now: i64) -> Mark {
+    pub fn mark(&self, now: i64) -> Watermark {
         let Progress { time, upstream, .. } = &self.progress;
         if self.is_internal() {
-            let mut mark = upstream.iter().copied().fold(Mark::ENDED, Mark::and);
+            let mut mark = upstream.iter().copied().fold(Watermark::ENDED, Watermark::and);
             mark.silence = mark.silence.map(|silence| Silence { heard_at: self.heard_at, ..silence });
-            return Mark { silence: mark.silence(), ..mark };
+            return Watermark { silence: mark.silence(), ..mark };
         }
         match &self.arrival {
-            _ if !self.is_caught_up() => Mark { newest: *time, ..Mark::at(self.next_time()) },
-            Arrival { closed: true, .. } => Mark::ENDED,
+            _ if !self.is_caught_up() => Watermark { newest: *time, ..Watermark::at(self.next_time()) },
+            Arrival { closed: true, .. } => Watermark::ENDED,
             _ => {
-                let ((closing, keeping), silence) =
-                    (self.quiet_times(), self.patience.silence(*time, self.busy.end, now));
-                Mark { closing, keeping, silence, ..Mark::at(*time) }
+                let ((closing, keeping), silence) = (self.quiet_times(), self.wait.silence(*time, self.busy.end, now));
+                Watermark { closing, keeping, silence, ..Watermark::at(*time) }
             }
         }
     }

@@ -18,13 +18,13 @@ impl Context<'_> {
 
     /// Stream time once the batch's input with this index has been read.
     pub(crate) fn stream_time_after(&self, input: u32) -> i64 {
-        self.round.stream_time_at(input)
+        self.batch.stream_time_at(input)
     }
 
     /// Runs `work` at a position behind all that stems from an input, and ahead of the next input.
     /// `rank` orders the nodes that do so.
     pub(crate) fn behind_input<T>(&mut self, input: u32, rank: u32, work: impl FnOnce(&mut Self) -> T) -> T {
-        let path = if self.round.ordered { smallvec![u32::MAX, rank] } else { SmallVec::new() };
+        let path = if self.batch.ordered { smallvec![u32::MAX, rank] } else { SmallVec::new() };
         let (position, stamp) = (Position { index: input, path }, self.stream_time_after(input));
         let outer =
             (mem::replace(&mut self.tag, Tag { position, stamp, released: true, ..Tag::default() }), self.emitted);
@@ -58,6 +58,6 @@ impl Context<'_> {
     /// [`Context::emit_to`] for a record that stems from no input, and so cannot be late by one.
     pub(crate) fn release_to(&mut self, output: u16, record: Record) {
         self.release(record);
-        self.out.last_mut().expect("it was just released").tag.lane = output;
+        self.out.last_mut().expect("it was just released").tag.port = output;
     }
 }

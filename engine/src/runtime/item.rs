@@ -54,7 +54,7 @@ pub(crate) struct Tag {
     /// It left a store or the cache, and so does not stem from the input at its position.
     pub released: bool,
     /// The output of a branching node that it takes, or the port on which it arrives.
-    pub lane: u16,
+    pub port: u16,
     /// How many records are in it, once its operator has found it to be a partial result. Otherwise 0.
     pub combined: u32,
     /// That of the timer that released it. Otherwise the input at its position gives it one.

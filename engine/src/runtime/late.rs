@@ -11,7 +11,7 @@ use rillway_record::{DataError, Offset, Record};
 use rillway_state::Cell;
 
 use super::Context;
-use super::letter::{Contents, Letter};
+use super::rejected::{Contents, RejectedRecord};
 
 const PREFIX: &str = "rillway.late.";
 
@@ -81,7 +81,7 @@ impl Context<'_> {
     }
 
     fn drop_late(&mut self, windows: usize) {
-        self.ledger.count_drops("late", windows as u64 * u64::from(self.tag.combined.max(1)));
+        self.state.count_drops("late", windows as u64 * u64::from(self.tag.combined.max(1)));
     }
 
     /// For a record that is too late, although the topology has not agreed to lose it.
@@ -105,7 +105,7 @@ pub(super) struct LateCopies {
 pub(super) struct Watched(Record, u64);
 
 fn count(cx: &Context<'_>) -> u64 {
-    cx.ledger.figures.dropped.get("late").copied().unwrap_or(0)
+    cx.state.figures.dropped.get("late").copied().unwrap_or(0)
 }
 
 impl LateCopies {
@@ -121,9 +121,9 @@ impl LateCopies {
         if count(cx) == count_before {
             return;
         }
-        let (mut letter, mut contents) = (Letter::new(PREFIX), Contents::Decoded(&record));
-        if let Some((input, origin, raw)) = cx.round.raw(cx.tag.position.index).filter(|_| !cx.tag.released) {
-            letter.place(origin);
+        let (mut rejected, mut contents) = (RejectedRecord::new(PREFIX), Contents::Decoded(&record));
+        if let Some((input, origin, raw)) = cx.batch.raw(cx.tag.position.index).filter(|_| !cx.tag.released) {
+            rejected.place(origin);
             if !input.is_internal() {
                 // However many of its descendants are late here, an input is copied once.
                 let place = Some((origin.topic.to_owned(), origin.offset));
@@ -133,8 +133,8 @@ impl LateCopies {
                 contents = Contents::Original(raw);
             }
         }
-        letter.say("node", &cx.node.name);
-        letter.say("timestamp", record.timestamp);
-        letter.send(contents, &self.topic, &cx.tag.position, cx.round, cx.ledger);
+        rejected.add_header("node", &cx.node.name);
+        rejected.add_header("timestamp", record.timestamp);
+        rejected.send(contents, &self.topic, &cx.tag.position, cx.batch, cx.state);
     }
 }

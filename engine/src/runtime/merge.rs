@@ -5,16 +5,16 @@
 //! waits for an upstream task that has earlier records to read, and for one that is at its end only
 //! until that has answered a [probe](super::probe).
 
+use super::batch_state::BatchState;
 use super::input::{Head, Input, Queue};
 use super::order::{Frontier, Label};
-use super::round::Round;
 
-/// An input, and one of its lanes.
+/// An input, and one of its channels.
 pub(super) type Choice = (usize, usize);
 
 fn queues(inputs: &[Input]) -> impl Iterator<Item = (Choice, Queue<'_>)> {
     let own = inputs.iter().enumerate();
-    own.flat_map(|(index, input)| input.queues().enumerate().map(move |(lane, queue)| ((index, lane), queue)))
+    own.flat_map(|(index, input)| input.queues().enumerate().map(move |(channel, queue)| ((index, channel), queue)))
 }
 
 /// The queues that may still have a record which precedes the chosen one.
@@ -29,8 +29,8 @@ fn obstacles<'a>(inputs: &'a [Input], chosen: Choice, label: &'a Label) -> impl 
     queues(inputs).filter(is_obstacle).map(|(other, _)| other)
 }
 
-impl Round {
-    /// As [`Round::next_input`], for a task that labels its records.
+impl BatchState {
+    /// As [`BatchState::next_input`], for a task that labels its records.
     pub fn next_in_order(&mut self) -> Option<Choice> {
         let mut unordered: Option<(i64, usize)> = None;
         for (index, input) in self.inputs.iter_mut().enumerate().filter(|(_, input)| !input.plan.merges) {

@@ -6,36 +6,36 @@
 
 mod bad_record;
 mod batch;
+mod batch_state;
 mod cache;
+mod channels;
 mod commit;
 mod context;
+mod counts;
 mod dead_letter;
 mod global;
 mod host;
 mod input;
+mod input_wait;
 mod isolation;
 mod item;
-mod lanes;
 mod late;
-mod ledger;
-mod letter;
 mod lookup;
-mod mark;
 mod merge;
 mod misplaced;
 mod order;
-mod patience;
 mod probe;
 mod program;
 mod progress;
 mod quiet;
+mod rejected;
 pub(crate) mod repartition;
-mod round;
 mod schema_ids;
 mod spill;
-mod tally;
 mod task;
+mod task_state;
 mod timekeeping;
+mod watermark;
 
 use rillway_plan::MAX_TIMESTAMP;
 use rillway_record::DataError;
@@ -44,21 +44,21 @@ use rillway_state::StateError;
 pub use self::bad_record::BadRecord;
 pub use self::commit::Sealed;
 pub use self::context::Context;
+pub use self::counts::{InputClock, NodeCounts, Pending};
 pub use self::global::GlobalTables;
 pub use self::host::{Delivery, Host};
 pub use self::input::Arrival;
 pub use self::item::Change;
-pub use self::ledger::{DROP_REASONS, Figures, TaskError};
 pub(crate) use self::lookup::{FINALS, final_timer};
-pub(crate) use self::mark::{END_OF_TIME, Mark};
 pub use self::misplaced::{first_misplaced_key, rows_are_placed_by};
 pub use self::program::Program;
 pub(crate) use self::program::{
     Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
 };
-pub use self::progress::{has_records_ahead, input_ended, metadata_owner, timeless_words, with_owner};
-pub use self::tally::{InputClock, Pending, Tally};
+pub use self::progress::{has_records_ahead, input_ended, metadata_owner, metadata_without_times, with_owner};
 pub use self::task::{Intake, Resume, Task, TaskSetup};
+pub use self::task_state::{DROP_REASONS, Figures, TaskError};
+pub(crate) use self::watermark::{END_OF_TIME, Watermark};
 
 /// One node's logic. It is plain and synchronous, and keeps all that must last in its stores.
 pub trait Operator {

@@ -104,7 +104,7 @@ impl Probes {
         self.needed = self.needed.max(read_at);
     }
 
-    pub fn hear(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+    pub fn receive(&mut self, bytes: &[u8]) -> Result<(), DataError> {
         let mut input = Reader(bytes);
         let [VERSION, asks] = input.array()? else { return Err(Reader::damaged()) };
         let mut next = || read_time(&mut input);

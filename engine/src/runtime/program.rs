@@ -12,7 +12,7 @@ use rillway_state::{KeyValue, Row, Versioned};
 use super::Operator;
 use crate::func::{Func, guarded};
 use crate::source::Source;
-use crate::watch::{Sightings, Watches};
+use crate::watch::{Observations, Watches};
 
 /// Clones share it.
 #[derive(Clone)]
@@ -144,8 +144,8 @@ impl Program {
     }
 
     /// What the records so far have shown of its fields and joins, in all its tasks.
-    pub fn sightings(&self) -> Sightings {
-        self.0.watches.sightings()
+    pub fn observations(&self) -> Observations {
+        self.0.watches.observations()
     }
 
     /// The partitions that a task reads.

@@ -1,35 +1,35 @@
 //! What a task commits beside each input offset: `rillway/1 OWNER BASE64`.
 //!
 //! That part holds whether the input has ended, its time, and each upstream task's mark. Words may
-//! follow: `live=MILLISECONDS` for an input that keeps up with the wall clock, `lanes=BASE64` where
+//! follow: `live=MILLISECONDS` for an input that keeps up with the wall clock, `channels=BASE64` where
 //! records beyond the offset have been processed, and those of a worker.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rillway_record::{DataError, Offset, Reader, write_int};
 
-use super::{MAX_TIMESTAMP, Mark};
+use super::{MAX_TIMESTAMP, Watermark};
 
 const FAMILY: &str = "rillway/";
 const PREFIX: &str = "rillway/1 ";
 
 const LIVE: &str = "live=";
-const LANES: &str = "lanes=";
+const CHANNELS: &str = "lanes=";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Progress {
     /// The greatest timestamp that was read.
     pub time: i64,
-    pub upstream: Vec<Mark>,
+    pub upstream: Vec<Watermark>,
     /// How far the input's time is behind the present, if it is live.
     pub lag: Option<i64>,
 }
 
 impl Progress {
     fn new(upstream_tasks: usize) -> Self {
-        Self { time: -1, upstream: vec![Mark::UNKNOWN; upstream_tasks], lag: None }
+        Self { time: -1, upstream: vec![Watermark::UNKNOWN; upstream_tasks], lag: None }
     }
 
-    /// `done` has the offset up to which each lane is processed, and `offset` is the committed one.
+    /// `done` has the offset up to which each channel is processed, and `offset` is the committed one.
     pub fn write(&self, owner: &str, ended: bool, offset: Offset, done: &[Offset]) -> String {
         let mut bytes = vec![ended.into()];
         write_int(self.time, &mut bytes);
@@ -39,12 +39,12 @@ impl Progress {
         if done.iter().any(|done| *done > offset) {
             bytes.clear();
             done.iter().for_each(|done| write_int((done.0 - offset.0).max(0), &mut bytes));
-            metadata += &format!(" {LANES}{}", BASE64_STANDARD_NO_PAD.encode(bytes));
+            metadata += &format!(" {CHANNELS}{}", BASE64_STANDARD_NO_PAD.encode(bytes));
         }
         metadata
     }
 
-    /// Also gives how far each lane is processed. Metadata that is not ours, as after a reset with
+    /// Also gives how far each channel is processed. Metadata that is not ours, as after a reset with
     /// Kafka's tools, gives a fresh start.
     pub fn read(metadata: &str, offset: Offset, upstream_tasks: usize) -> Result<(Self, Vec<Offset>), DataError> {
         let (mut progress, mut done) = (Self::new(upstream_tasks), vec![offset; upstream_tasks]);
@@ -58,12 +58,13 @@ impl Progress {
         progress.time = input.int()?.clamp(-1, MAX_TIMESTAMP);
         for mark in &mut progress.upstream {
             if !input.0.is_empty() {
-                *mark = Mark::unpack(input.int()?, progress.time)?;
+                *mark = Watermark::unpack(input.int()?, progress.time)?;
             }
         }
         let lag = word(metadata, LIVE).map(str::parse::<i64>).transpose().map_err(|_| unknown())?;
         progress.lag = lag.map(|lag| lag.clamp(-MAX_TIMESTAMP, MAX_TIMESTAMP));
-        let leads = BASE64_STANDARD_NO_PAD.decode(word(metadata, LANES).unwrap_or_default()).map_err(|_| unknown())?;
+        let leads =
+            BASE64_STANDARD_NO_PAD.decode(word(metadata, CHANNELS).unwrap_or_default()).map_err(|_| unknown())?;
         let mut leads = Reader(&leads);
         for done in &mut done {
             if !leads.0.is_empty() {
@@ -80,11 +81,11 @@ fn word<'a>(metadata: &'a str, name: &str) -> Option<&'a str> {
 
 /// Whether records beyond the offset have been processed, so that it cannot stand without this metadata.
 pub fn has_records_ahead(metadata: &str) -> bool {
-    word(metadata, LANES).is_some()
+    word(metadata, CHANNELS).is_some()
 }
 
 /// The words that still hold when the input's times are forgotten, each with a space before it.
-pub fn timeless_words(metadata: &str) -> String {
+pub fn metadata_without_times(metadata: &str) -> String {
     let words = metadata.split(' ').skip(3).filter(|word| metadata.starts_with(FAMILY) && !word.starts_with(LIVE));
     words.flat_map(|word| [" ", word]).collect()
 }
@@ -120,17 +121,18 @@ mod tests {
     #[test]
     fn the_most_marks_fit_kafkas_limit_and_read_back() {
         let owner = "rillway-00000000-0000-0000-0000-000000000000-18446744073709551615-18446744073709551615";
-        for (has_marks, has_lanes) in [(true, true), (true, false), (false, true), (false, false)] {
-            let tasks = max_upstream_tasks(has_marks, has_lanes) as usize;
-            let marks = if has_marks { [Mark::at(MAX_TIMESTAMP); 2] } else { [Mark::UNKNOWN, Mark::ENDED] };
+        for (has_marks, has_channels) in [(true, true), (true, false), (false, true), (false, false)] {
+            let tasks = max_upstream_tasks(has_marks, has_channels) as usize;
+            let marks =
+                if has_marks { [Watermark::at(MAX_TIMESTAMP); 2] } else { [Watermark::UNKNOWN, Watermark::ENDED] };
             let progress = Progress { time: 0, upstream: marks.repeat(tasks / 2), lag: Some(-7) };
-            let done = vec![Offset(if has_lanes { 10_000_000_000 } else { 5 }); tasks];
+            let done = vec![Offset(if has_channels { 10_000_000_000 } else { 5 }); tasks];
             let metadata = progress.write(owner, true, Offset(5), &done);
             assert!(metadata.len() <= 4096, "{} bytes", metadata.len());
             assert_eq!(Progress::read(&metadata, Offset(5), tasks), Ok((progress, done.clone())));
             assert_eq!((metadata_owner(&metadata), input_ended(&metadata)), (Some(owner), true));
-            assert_eq!(has_records_ahead(&metadata), has_lanes);
-            let timeless = with_owner("", owner) + &timeless_words(&metadata);
+            assert_eq!(has_records_ahead(&metadata), has_channels);
+            let timeless = with_owner("", owner) + &metadata_without_times(&metadata);
             assert_eq!(Progress::read(&timeless, Offset(5), tasks), Ok((Progress::new(tasks), done)));
         }
     }

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::patience::Patience;
+use super::input_wait::InputWait;
 use super::probe::Probe;
 
 /// All in milliseconds. Its time moves in steps, as each costs a commit.
@@ -22,7 +22,7 @@ const LIVE: i64 = 60_000;
 /// How many readings of the others' time are kept over `idle_after`.
 const SLICES: i64 = 32;
 
-pub(super) struct Quiet {
+pub(super) struct QuietClock {
     /// Results may close up to this time.
     pub closing: i64,
     /// State is needed from this time on.
@@ -30,13 +30,13 @@ pub(super) struct Quiet {
     /// The input's event time from which the wait began, and the wall clock then.
     start: Option<(i64, i64)>,
     /// The wall clock, and how far the others had come by then.
-    trail: VecDeque<(i64, i64)>,
+    history: VecDeque<(i64, i64)>,
     stepped_at: i64,
 }
 
-impl Quiet {
+impl QuietClock {
     pub fn new() -> Self {
-        Self { closing: -1, keeping: -1, start: None, trail: VecDeque::new(), stepped_at: i64::MIN }
+        Self { closing: -1, keeping: -1, start: None, history: VecDeque::new(), stepped_at: i64::MIN }
     }
 
     /// How far a record with this timestamp is behind the present, if it is live.
@@ -52,7 +52,7 @@ impl Quiet {
         busy: &Range<i64>,
         lag: &mut Option<i64>,
         others: Probe,
-        wait: &Patience,
+        wait: &InputWait,
         now: i64,
     ) {
         (self.closing, self.keeping) = (self.closing.max(own), self.keeping.max(own));
@@ -72,8 +72,8 @@ impl Quiet {
         }
         if now >= self.stepped_at.saturating_add(STEP) {
             // A steady flow that stops is more likely held up, as by a broker's failover, than over.
-            let patience = (busy.end - busy.start).clamp(JITTER, SETTLED_AFTER);
-            let jitter = if now - busy.end < SETTLED_AFTER { patience } else { 0 };
+            let allowance = (busy.end - busy.start).clamp(JITTER, SETTLED_AFTER);
+            let jitter = if now - busy.end < SETTLED_AFTER { allowance } else { 0 };
             let paced = if now - since < SETTLED_AFTER { from } else { (from + (now - since)).min(others.newest) };
             let time = lag.map_or(paced, |lag| paced.max(present - lag - jitter));
             if time > from {
@@ -84,13 +84,13 @@ impl Quiet {
 
     /// Lets go of what the others had reached `idle_after` ago.
     fn note(&mut self, newest: i64, idle_after: i64, now: i64) {
-        match self.trail.back_mut() {
+        match self.history.back_mut() {
             _ if newest <= self.keeping => {}
             Some((_, known)) if newest <= *known => {}
             Some((at, known)) if now - *at < idle_after / SLICES => *known = newest,
-            _ => self.trail.push_back((now, newest)),
+            _ => self.history.push_back((now, newest)),
         }
-        while let Some((_, time)) = self.trail.pop_front_if(|(at, _)| now - *at >= idle_after) {
+        while let Some((_, time)) = self.history.pop_front_if(|(at, _)| now - *at >= idle_after) {
             (self.closing, self.keeping) = (self.closing.max(time), self.keeping.max(time));
         }
     }

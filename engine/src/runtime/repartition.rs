@@ -10,9 +10,9 @@ use rillway_record::{
 };
 use rillway_state::Row;
 
-use super::mark::Silence;
 use super::order::{Frontier, Label, read_time};
-use super::{Change, MAX_TIMESTAMP, Mark};
+use super::watermark::Silence;
+use super::{Change, MAX_TIMESTAMP, Watermark};
 
 const VERSION: u8 = 2;
 
@@ -25,7 +25,7 @@ const ORDERED: u8 = 32;
 
 pub(crate) enum Message {
     Change { change: Change, stamp: i64 },
-    Mark(Mark),
+    Watermark(Watermark),
 }
 
 fn start(flags: u8, from: Partition, out: &mut Vec<u8>) {
@@ -58,7 +58,7 @@ pub(crate) fn write_change(
     Spelling::of(&change.record.key).write(out)
 }
 
-pub(crate) fn write_mark(mark: Mark, from: Partition, out: &mut Vec<u8>) {
+pub(crate) fn write_mark(mark: Watermark, from: Partition, out: &mut Vec<u8>) {
     let (silence, is_ordered) = (mark.silence(), mark.frontier != Frontier::UNKNOWN);
     start(MARK | flag(silence.is_some(), SILENT) | flag(is_ordered, ORDERED), from, out);
     [mark.newest, mark.closing, mark.keeping].into_iter().for_each(|time| write_int(time, out));
@@ -90,13 +90,13 @@ impl<'a> Start<'a> {
         Ok(Self { version, flags, from, rest })
     }
 
-    fn mark(mut self) -> Result<Mark, DataError> {
+    fn mark(mut self) -> Result<Watermark, DataError> {
         let input = &mut self.rest;
         let mut mark = if self.version == 1 {
-            Mark::unpack(input.int()?, 0)?
+            Watermark::unpack(input.int()?, 0)?
         } else {
             let mut time = || read_time(input);
-            Mark { newest: time()?.min(MAX_TIMESTAMP), closing: time()?, keeping: time()?, ..Mark::UNKNOWN }
+            Watermark { newest: time()?.min(MAX_TIMESTAMP), closing: time()?, keeping: time()?, ..Watermark::UNKNOWN }
         };
         if self.flags & SILENT != 0 {
             let mut time = || input.int().map(|time| time.clamp(-1, MAX_TIMESTAMP));
@@ -138,7 +138,7 @@ pub(super) fn label(raw: RawRecord<'_>) -> Result<Option<Label>, DataError> {
 pub(crate) fn read(raw: RawRecord<'_>, wanted: &FieldNames) -> Result<(usize, Message), DataError> {
     let mut start = Start::of(raw)?;
     if start.flags & MARK != 0 {
-        return Ok((start.from, Message::Mark(start.mark()?)));
+        return Ok((start.from, Message::Watermark(start.mark()?)));
     }
     let (timestamp, stamp, _) = start.times()?;
     let Start { flags, from, rest: mut input, .. } = start;

@@ -11,6 +11,6 @@ impl Context<'_> {
         if headers.is_empty() {
             return None;
         }
-        headers.without_stale_ids(written, self.round.raw(self.tag.position.index).map(|(.., raw)| raw))
+        headers.without_stale_ids(written, self.batch.raw(self.tag.position.index).map(|(.., raw)| raw))
     }
 }

@@ -6,21 +6,21 @@ use std::sync::Arc;
 
 use rillway_plan::StoreId;
 use rillway_record::{DataError, Format, Offset, Partition, RecordBuffer, SchemaFormat, TopicPartition};
-use rillway_state::{Cell, Shelf, Store};
+use rillway_state::{Backend, Cell, Store};
 use serde::{Deserialize, Serialize};
 
+use super::batch_state::{BatchState, Shared};
+use super::counts::NodeCounts;
 use super::input::{Arrival, Input};
-use super::ledger::{Ledger, TaskStore};
+use super::input_wait::InputWait;
 use super::order::{Frontier, Label};
-use super::patience::Patience;
 use super::probe::Probes;
 use super::progress::Progress;
-use super::round::{Round, Shared};
-use super::tally::Tally;
-use super::{BadRecord, Figures, Host, Mark, TaskError};
+use super::task_state::{TaskState, TaskStore};
+use super::{BadRecord, Figures, Host, TaskError, Watermark};
 use super::{InputOrigin, Program};
 
-/// With fewer records than this in its lanes, an input is fetched from even if nothing waits for it.
+/// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
 const READ_AHEAD: usize = 1024;
 /// See [`Task::limit_release`].
 const DEFAULT_RELEASE_BUDGET: usize = 4 << 20;
@@ -32,7 +32,7 @@ pub struct TaskSetup<'a> {
     /// One for each of [`Program::inputs`].
     pub resume: Vec<Resume>,
     /// The committed contents of each of [`Program::stores`] and [`Program::global_tables`].
-    pub shelf: &'a dyn Fn(usize) -> Arc<dyn Shelf>,
+    pub backend: &'a dyn Fn(usize) -> Arc<dyn Backend>,
     /// Whether a table's updates collapse between commits.
     pub cached: bool,
     pub now: i64,
@@ -63,7 +63,7 @@ pub struct Task {
     pub(super) sources: Vec<usize>,
     pub(super) stores: Vec<usize>,
     /// What the last commit held of each input.
-    pub(super) committed: Vec<(Offset, Mark)>,
+    pub(super) committed: Vec<(Offset, Watermark)>,
     /// A batch has had an effect since then.
     pub(super) touched: bool,
     pub(super) started: bool,
@@ -77,7 +77,7 @@ pub struct Task {
 impl Task {
     /// Gives the task and a host for each node. They all belong on one thread.
     pub fn new(setup: TaskSetup<'_>) -> Result<(Self, Vec<Host>), TaskError> {
-        let TaskSetup { plan, sub_topology, partition, resume, shelf, cached, now } = setup;
+        let TaskSetup { plan, sub_topology, partition, resume, backend, cached, now } = setup;
         let part = &plan.0.sub_topologies[sub_topology];
         let mut inputs = Vec::new();
         for (input, Resume { offset, metadata }) in
@@ -89,24 +89,27 @@ impl Task {
             let progress = Progress::read(&metadata, offset, upstream_tasks as usize).map_err(|cause| {
                 TaskError::Node { node: part.nodes[input.node].name.clone(), cause: format!("{place}: {cause}") }
             })?;
-            let patience =
-                Patience::new(&plan.layout().settings, part.nodes[input.node].marks_wanted, plan.0.plan.longest_window);
-            inputs.push(Input::new(place, input.clone(), offset, progress, patience, now));
+            let wait = InputWait::new(
+                &plan.layout().settings,
+                part.nodes[input.node].marks_wanted,
+                plan.0.plan.longest_window,
+            );
+            inputs.push(Input::new(place, input.clone(), offset, progress, wait, now));
         }
-        let mut ledger = Ledger::default();
-        ledger.stores.resize_with(plan.0.stores.len(), || None);
-        ledger.tallies.nodes.resize_with(part.nodes.len(), Tally::default);
+        let mut state = TaskState::default();
+        state.stores.resize_with(plan.0.stores.len(), || None);
+        state.counts.nodes.resize_with(part.nodes.len(), NodeCounts::default);
         let stores = plan.stores(sub_topology);
         for &index in &stores {
             let history = part.looked_up.contains(&StoreId(index)).then(Vec::new);
-            ledger.stores[index] =
-                Some(TaskStore { store: Store::open(shelf(index), plan.0.fields.clone())?, history });
+            state.stores[index] =
+                Some(TaskStore { store: Store::open(backend(index), plan.0.fields.clone())?, history });
         }
-        ledger.release_budget = DEFAULT_RELEASE_BUDGET;
-        ledger.has_backlog = ledger.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
+        state.release_budget = DEFAULT_RELEASE_BUDGET;
+        state.has_backlog = state.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
         let sources = (0..part.nodes.len()).filter(|node| part.nodes[*node].reads.is_some()).collect();
         let (ordered, stream_time) = (part.ordered, inputs.iter().map(|input| input.progress.time).max().unwrap_or(-1));
-        let round = Round {
+        let batch = BatchState {
             partition,
             fields: plan.0.fields.iter().cloned().collect(),
             ordered,
@@ -123,8 +126,8 @@ impl Task {
             awaited: Vec::new(),
             intake: Intake::Open,
         };
-        let committed = round.states(now).collect();
-        let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, round: round.into(), ledger: ledger.into() });
+        let committed = batch.states(now).collect();
+        let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, batch: batch.into(), state: state.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
         let (started, stop_at, stopped) = Default::default();
         let written = part.nodes.iter().flat_map(|node| &node.written);
@@ -134,36 +137,36 @@ impl Task {
         });
         let unready = unready.collect();
         let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready };
-        plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, shelf(index)));
+        plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, backend(index)));
         Ok((task, hosts))
     }
 
     /// Forgets what it has cached of a global table, which has changed.
-    pub fn reread_global_table(&mut self, store: usize, shelf: Arc<dyn Shelf>) {
-        let reader = Store::reader(shelf, self.shared.plan.0.fields.clone());
-        self.shared.ledger.borrow_mut().stores[store] = Some(TaskStore { store: reader, history: None });
+    pub fn reread_global_table(&mut self, store: usize, backend: Arc<dyn Backend>) {
+        let reader = Store::reader(backend, self.shared.plan.0.fields.clone());
+        self.shared.state.borrow_mut().stores[store] = Some(TaskStore { store: reader, history: None });
     }
 
     pub fn set_intake(&mut self, intake: Intake) {
-        self.shared.round.borrow_mut().intake = intake;
+        self.shared.batch.borrow_mut().intake = intake;
     }
 
     /// Names the folder for records that wait for their turn and do not fit in memory.
     pub fn spill_to(&mut self, folder: &Path) {
-        let mut round = self.shared.round.borrow_mut();
-        round.inputs.iter_mut().flat_map(|input| &mut input.lanes).for_each(|lanes| lanes.spill_to(folder));
+        let mut batch = self.shared.batch.borrow_mut();
+        batch.inputs.iter_mut().flat_map(|input| &mut input.channels).for_each(|channels| channels.spill_to(folder));
     }
 
-    /// Says that it will [hear](Task::hear) all that is written to [`Program::progress_topic`] from now on.
+    /// Says that it will [hear](Task::receive) all that is written to [`Program::progress_topic`] from now on.
     pub fn listen(&mut self) {
-        self.shared.round.borrow_mut().probes.ask();
+        self.shared.batch.borrow_mut().probes.ask();
     }
 
     /// Takes in records of [`Program::progress_topic`]. Its inputs must be fetched from after this, to answer them.
-    pub fn hear(&mut self, records: &RecordBuffer) {
-        let probes = &mut self.shared.round.borrow_mut().probes;
+    pub fn receive(&mut self, records: &RecordBuffer) {
+        let probes = &mut self.shared.batch.borrow_mut().probes;
         // What another program has written there is no probe, and no probe is worth stopping for.
-        records.iter().for_each(|(_, record)| _ = probes.hear(record.value.unwrap_or_default()));
+        records.iter().for_each(|(_, record)| _ = probes.receive(record.value.unwrap_or_default()));
     }
 
     /// Makes the task process nothing once this record is next.
@@ -179,13 +182,13 @@ impl Task {
     /// Has these records fail as under `on_error: skip`. Steps before the failing one still take
     /// them, as a table that is rebuilt from its source topic would.
     pub fn pass_over(&mut self, records: Vec<BadRecord>) {
-        self.shared.ledger.borrow_mut().passed_over = records;
+        self.shared.state.borrow_mut().passed_over = records;
     }
 
     /// Why the schema of an input's next record cannot be had.
     pub fn input_outage(&self) -> Option<String> {
-        let round = self.shared.round.borrow();
-        round.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
+        let batch = self.shared.batch.borrow();
+        batch.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
     }
 
     /// Why the schema of a sink cannot be had.
@@ -194,30 +197,34 @@ impl Task {
     }
 
     pub fn has_stopped(&self) -> bool {
-        let round = self.shared.round.borrow();
-        self.stopped || round.inputs.iter().any(|input| input.lanes.is_none() && self.stops_at(input, 0))
+        let batch = self.shared.batch.borrow();
+        self.stopped || batch.inputs.iter().any(|input| input.channels.is_none() && self.stops_at(input, 0))
     }
 
     #[inline]
-    pub(super) fn stops_at(&self, input: &Input, lane: usize) -> bool {
+    pub(super) fn stops_at(&self, input: &Input, channel: usize) -> bool {
         self.stop_at.as_ref().filter(|(place, _)| input.place == *place).is_some_and(|(_, offset)| {
-            // Other lanes' records may lie behind it in the partition, and still come first.
-            if input.lanes.is_some() { input.next_offset(lane) == *offset } else { input.next_offset(lane) >= *offset }
+            // Other channels' records may lie behind it in the partition, and still come first.
+            if input.channels.is_some() {
+                input.next_offset(channel) == *offset
+            } else {
+                input.next_offset(channel) >= *offset
+            }
         })
     }
 
     /// Whether an input, counted as in [`Program::inputs`], is ready for another fetch.
     pub fn wants(&self, input: usize) -> bool {
-        let round = self.shared.round.borrow();
-        let is_awaited = || round.awaited.iter().any(|(awaited, _)| *awaited == input);
-        round.inputs[input].is_drained() && (round.inputs[input].waiting() < READ_AHEAD || is_awaited())
+        let batch = self.shared.batch.borrow();
+        let is_awaited = || batch.awaited.iter().any(|(awaited, _)| *awaited == input);
+        batch.inputs[input].is_drained() && (batch.inputs[input].waiting() < READ_AHEAD || is_awaited())
     }
 
     pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
-        let Round { inputs, probes, awaited, .. } = &mut *self.shared.round.borrow_mut();
+        let BatchState { inputs, probes, awaited, .. } = &mut *self.shared.batch.borrow_mut();
         awaited.retain(|(awaited, _)| *awaited != input);
         if let Err(cause) = inputs[input].feed(arrival, probes, now) {
-            self.shared.ledger.borrow_mut().fatal.get_or_insert(self.spill_failure(&inputs[input], &cause));
+            self.shared.state.borrow_mut().fatal.get_or_insert(self.spill_failure(&inputs[input], &cause));
         }
     }
 
@@ -228,48 +235,48 @@ impl Task {
 
     /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
     pub fn shift_present(&mut self, offset: i64) {
-        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.offset = offset);
+        self.shared.batch.borrow_mut().inputs.iter_mut().for_each(|input| input.wait.offset = offset);
     }
 
     /// What it knows of its inputs' ends may be out of date, so it takes none for quiet or silent before this time.
     pub fn doubt_ends(&mut self, until: i64) {
-        self.shared.round.borrow_mut().inputs.iter_mut().for_each(|input| input.patience.doubted_until = until);
+        self.shared.batch.borrow_mut().inputs.iter_mut().for_each(|input| input.wait.doubted_until = until);
     }
 
     /// When a mark closes much at once, about this many bytes of it go into each commit.
     pub fn limit_release(&mut self, bytes: usize) {
-        self.shared.ledger.borrow_mut().release_budget = bytes;
+        self.shared.state.borrow_mut().release_budget = bytes;
     }
 
     /// The last commit could not hold all that was due. It reads no input until further ones have.
     pub fn has_backlog(&self) -> bool {
-        self.shared.ledger.borrow().has_backlog
+        self.shared.state.borrow().has_backlog
     }
 
     /// The offset from which an input is to be fetched when it [wants](Task::wants) more.
     pub fn position(&self, input: usize) -> Offset {
-        self.shared.round.borrow().inputs[input].position()
+        self.shared.batch.borrow().inputs[input].position()
     }
 
     /// The offset of an input's earliest record that is not processed.
     pub fn offset(&self, input: usize) -> Offset {
-        self.shared.round.borrow().inputs[input].offset()
+        self.shared.batch.borrow().inputs[input].offset()
     }
 
     /// When [`Task::begin`] will have work even without input.
     pub fn wake_at(&self) -> Option<i64> {
-        self.shared.ledger.borrow().wall_time_due
+        self.shared.state.borrow().wall_time_due
     }
 
     pub fn stream_time(&self) -> Option<i64> {
-        Some(self.shared.round.borrow().stream_time).filter(|time| *time >= 0)
+        Some(self.shared.batch.borrow().stream_time).filter(|time| *time >= 0)
     }
 
     pub fn processed(&self) -> u64 {
-        self.shared.ledger.borrow().figures.processed
+        self.shared.state.borrow().figures.processed
     }
 
     pub fn figures(&self) -> Figures {
-        self.shared.ledger.borrow().figures.clone()
+        self.shared.state.borrow().figures.clone()
     }
 }

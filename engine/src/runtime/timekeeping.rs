@@ -2,30 +2,34 @@
 
 use rillway_state::{Cell, Space, Timers};
 
-use super::mark::Silence;
-use super::{Context, END_OF_TIME, Failure, Intake, Mark, Operator};
+use super::watermark::Silence;
+use super::{Context, END_OF_TIME, Failure, Intake, Operator, Watermark};
 
 /// How many timers of each store fire between two looks at the memory that they took.
 const PAGE: usize = 64;
 
 /// Brings the operator's time to the mark, and holds the mark back for what it may still emit.
-pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Context<'_>) -> Result<Mark, Failure> {
+pub(super) fn advance_to_mark(
+    operator: &mut dyn Operator,
+    mark: Watermark,
+    cx: &mut Context<'_>,
+) -> Result<Watermark, Failure> {
     let holds_any = |cx: &mut Context<'_>| Timers(Space::Pending).first(cx.store()).map(|first| first.is_some());
     let (node, mut goal) = (cx.node, Some(cx.store().cell(Cell::UNFINISHED)).filter(|time| *time >= 0));
-    let reach = if node.marked { node.step.reaches_back } else { 0 };
+    let reach = if node.follows_marks { node.step.reaches_back } else { 0 };
     // Timers keep their places among the task's other inputs, even those that have no say in the mark.
-    let limit = Some(cx.round.frontier.time).filter(|time| node.ticks && *time < END_OF_TIME);
+    let limit = Some(cx.batch.frontier.time).filter(|time| node.ticks && *time < END_OF_TIME);
     let mut mark = match limit.map(|time| (time - node.delay).max(-1)) {
-        Some(limit) if mark.has_ended() => Mark { frontier: cx.round.frontier, ..Mark::at(limit) },
-        Some(limit) => Mark { closing: mark.closing.min(limit), keeping: mark.keeping.min(limit), ..mark },
+        Some(limit) if mark.has_ended() => Watermark { frontier: cx.batch.frontier, ..Watermark::at(limit) },
+        Some(limit) => Watermark { closing: mark.closing.min(limit), keeping: mark.keeping.min(limit), ..mark },
         None => mark,
     };
     if !mark.has_ended() {
         let silence = mark.silence().filter(|silence| node.closes_in_silence && silence.newest >= 0);
         let by_silence = silence.zip(node.step.closes_within).map(|(it, span)| it.limit.min(it.newest + span + reach));
         let by_marks = if node.results_wait { mark.time() } else { mark.retention_time() };
-        let has_peers_ahead = node.follows_peers && by_marks > cx.round.stream_time;
-        if let Some(time) = by_silence.max((node.marked || has_peers_ahead).then_some(by_marks))
+        let has_peers_ahead = node.follows_peers && by_marks > cx.batch.stream_time;
+        if let Some(time) = by_silence.max((node.follows_marks || has_peers_ahead).then_some(by_marks))
             && time > cx.store().cell(Cell::CLOCK)
         {
             cx.store().set_cell(Cell::CLOCK, time);
@@ -44,21 +48,24 @@ pub(super) fn keep_time(operator: &mut dyn Operator, mark: Mark, cx: &mut Contex
         && !advance_within_budget(operator, now, cx)?
     {
         // What is left may be of any age, so those after it must not move on.
-        return Ok(Mark::at(0));
+        return Ok(Watermark::at(0));
     }
     let Some(delay) = node.step.holds_back else { return Ok(mark) };
     // A draining application reads no more input, so those after it must not wait for what is pending.
     if node.ticks
-        && cx.round.intake != Intake::Draining
+        && cx.batch.intake != Intake::Draining
         && let Some(first) = Timers(Space::Pending).first(cx.store())?
     {
         mark.frontier.time = mark.frontier.time.min(node.due_time(first.time));
     }
-    let own_clock =
-        if !node.marked && node.marks_wanted && holds_any(cx)? { cx.store().cell(Cell::CLOCK) } else { i64::MAX };
+    let own_clock = if !node.follows_marks && node.marks_wanted && holds_any(cx)? {
+        cx.store().cell(Cell::CLOCK)
+    } else {
+        i64::MAX
+    };
     let held_back = |time: i64| (time - delay - reach).max(-1);
     let silence = mark.silence.map(|silence| Silence { limit: held_back(silence.limit), ..silence });
-    Ok(Mark { silence, ..mark.map(|time| held_back(time.min(own_clock))) })
+    Ok(Watermark { silence, ..mark.map(|time| held_back(time.min(own_clock))) })
 }
 
 /// Says whether it got there. If not, the task commits, and goes on before it reads any more input.
@@ -71,12 +78,12 @@ fn advance_within_budget(operator: &mut dyn Operator, now: i64, cx: &mut Context
         operator.advance(now, cx)?;
         let full_pages = stores.iter().filter(|id| cx.store_by_id(**id).end_timer_page()).count();
         let emitted: usize = cx.out[emitted_before..].iter().map(|item| item.footprint()).sum();
-        cx.ledger.released_bytes += written(cx) - written_before + emitted;
-        if full_pages == 0 || cx.ledger.released_bytes >= cx.ledger.release_budget {
+        cx.state.released_bytes += written(cx) - written_before + emitted;
+        if full_pages == 0 || cx.state.released_bytes >= cx.state.release_budget {
             break full_pages == 0;
         }
     };
     cx.store().set_cell(Cell::UNFINISHED, if finished { -1 } else { now });
-    cx.ledger.has_backlog |= !finished;
+    cx.state.has_backlog |= !finished;
     Ok(finished)
 }

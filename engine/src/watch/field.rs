@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rillway_expr::{FieldPath, Scope, Variable};
 use rillway_record::{Object, Text, Value, did_you_mean};
 
-use super::sightings::Sighting;
+use super::observations::Observation;
 
 /// Telling a missing field from a NULL one reads the whole object, so only so many are searched.
 /// In later ones, a field counts as found if it has a value.
@@ -55,8 +55,8 @@ impl FieldWatches {
         Self(watches)
     }
 
-    pub(super) fn sightings(&self) -> impl Iterator<Item = Sighting> {
-        self.0.iter().map(|watch| watch.sighting())
+    pub(super) fn observations(&self) -> impl Iterator<Item = Observation> {
+        self.0.iter().map(|watch| watch.observation())
     }
 
     /// Gives the scope back, for the expression to evaluate.
@@ -123,15 +123,17 @@ impl FieldWatch {
         self.variable.name().to_owned() + &self.read.iter().map(step).collect::<String>()
     }
 
-    fn sighting(&self) -> Sighting {
+    fn observation(&self) -> Observation {
         if self.is_found.load(Relaxed) {
-            return Sighting::Found;
+            return Observation::Found;
         }
         if self.searches.load(Relaxed) == 0 {
-            return Sighting::Nothing;
+            return Observation::Nothing;
         }
         let (place, path, name) = (&self.place, self.path(), &self.read[self.length - 1]);
         let end = self.hint.get().map_or(".", String::as_str);
-        Sighting::MissingField(format!("`{place}` reads `{path}`, but no record has had the field `{name}` there{end}"))
+        Observation::MissingField(format!(
+            "`{place}` reads `{path}`, but no record has had the field `{name}` there{end}"
+        ))
     }
 }

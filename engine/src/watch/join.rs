@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rillway_record::Value;
 
-use super::sightings::Sighting;
+use super::observations::Observation;
 
 /// Clones share it. A `side` is 0 for the left and 1 for the right.
 #[derive(Clone)]
@@ -45,10 +45,13 @@ impl JoinWatch {
         }
     }
 
-    pub(super) fn sighting(&self) -> Sighting {
+    pub(super) fn observation(&self) -> Observation {
         if self.0.has_matched.load(Relaxed) {
-            return Sighting::Found;
+            return Observation::Found;
         }
-        Sighting::Unmatched { place: self.0.place.clone(), keys: self.0.keys.each_ref().map(|key| key.get().cloned()) }
+        Observation::Unmatched {
+            place: self.0.place.clone(),
+            keys: self.0.keys.each_ref().map(|key| key.get().cloned()),
+        }
     }
 }

@@ -5,13 +5,13 @@
 
 mod field;
 mod join;
-mod sightings;
+mod observations;
 
 use rillway_expr::FieldPath;
 
 pub(crate) use self::field::FieldWatches;
 pub(crate) use self::join::JoinWatch;
-pub use self::sightings::Sightings;
+pub use self::observations::Observations;
 
 /// All of one program's, in the order of their creation.
 #[derive(Default)]
@@ -35,8 +35,8 @@ impl Watches {
         self.joins[self.joins.len() - 1].clone()
     }
 
-    pub fn sightings(&self) -> Sightings {
-        let fields = self.fields.iter().flat_map(FieldWatches::sightings);
-        Sightings(fields.chain(self.joins.iter().map(JoinWatch::sighting)).collect())
+    pub fn observations(&self) -> Observations {
+        let fields = self.fields.iter().flat_map(FieldWatches::observations);
+        Observations(fields.chain(self.joins.iter().map(JoinWatch::observation)).collect())
     }
 }

@@ -12,7 +12,7 @@ use rillway_engine::runtime::{Arrival, Resume, Task, TaskSetup};
 use rillway_plan::TopicRole;
 use rillway_record::envelope::{self, Versioned};
 use rillway_record::{Offset, Partition, RawRecord, RecordBuffer};
-use rillway_state::{Checkpoint, MemoryShelf, Row, Shelf};
+use rillway_state::{Backend, Checkpoint, MemoryBackend, Row};
 use rillway_topology::Topology;
 use serde::{Deserialize, Serialize};
 
@@ -95,8 +95,8 @@ impl Reader for Changelogs {
                 Home::Store(store) => {
                     let mut changes = RecordBuffer::default();
                     changes.push(Offset(0), record);
-                    let shelf = rig.shelves.get(*store).ok_or("there is no such store")?;
-                    shelf.write(&changes, &Checkpoint::default()).map_err(refusal)?;
+                    let backend = rig.backends.get(*store).ok_or("there is no such store")?;
+                    backend.write(&changes, &Checkpoint::default()).map_err(refusal)?;
                 }
             }
         }
@@ -109,7 +109,7 @@ impl Reader for Changelogs {
 /// Runs the tasks of partition 0, one after another.
 struct Rig<'a> {
     plan: &'a Program,
-    shelves: Vec<Arc<dyn Shelf>>,
+    backends: Vec<Arc<dyn Backend>>,
     topics: BTreeMap<String, RecordBuffer>,
     written: Vec<Entry>,
     last_error: String,
@@ -117,8 +117,8 @@ struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     fn new(plan: &'a Program) -> Self {
-        let shelves = plan.layout().stores.iter().map(|_| Arc::new(MemoryShelf::default()) as _).collect();
-        Self { plan, shelves, topics: BTreeMap::new(), written: Vec::new(), last_error: String::new() }
+        let backends = plan.layout().stores.iter().map(|_| Arc::new(MemoryBackend::default()) as _).collect();
+        Self { plan, backends, topics: BTreeMap::new(), written: Vec::new(), last_error: String::new() }
     }
 
     fn append(&mut self, topic: &str, record: RawRecord<'_>) {
@@ -145,8 +145,8 @@ impl<'a> Rig<'a> {
     fn run_task(&mut self, sub_topology: usize, closed: bool) -> Result<(), Box<dyn Error>> {
         let (plan, partition) = (self.plan, Partition(0));
         let inputs = plan.inputs(sub_topology, partition);
-        let (resume, shelf) = (vec![Resume::default(); inputs.len()], |store: usize| self.shelves[store].clone());
-        let setup = TaskSetup { plan, sub_topology, partition, resume, shelf: &shelf, cached: false, now: NOW };
+        let (resume, backend) = (vec![Resume::default(); inputs.len()], |store: usize| self.backends[store].clone());
+        let setup = TaskSetup { plan, sub_topology, partition, resume, backend: &backend, cached: false, now: NOW };
         let (mut task, mut hosts) = Task::new(setup)?;
         for (index, input) in inputs.iter().enumerate() {
             let records = self.topics.remove(&*input.topic).unwrap_or_default();

@@ -6,13 +6,13 @@ use rillway_record::{Offset, Partition, TopicPartition};
 use rocksdb::WriteBatch;
 
 use super::disk::Disk;
-use super::format::{LaneId, StoredBounds, StoredTopic, Table, seal, unseal};
+use super::format::{PartitionId, StoredBounds, StoredTopic, Table, seal, unseal};
 use crate::{Cleanup, LogError, TopicSettings, TopicSpec, Waker, rules};
 
 #[derive(Default)]
 pub struct Catalog {
     pub topics: BTreeMap<String, StoredTopic>,
-    pub lanes: BTreeMap<LaneId, Lane>,
+    pub partition_logs: BTreeMap<PartitionId, PartitionLog>,
     /// The live producer of each transactional id. None outlives the process, so none is stored.
     pub writers: HashMap<String, Writer>,
     /// To be called once the catalog is unlocked.
@@ -21,7 +21,7 @@ pub struct Catalog {
 }
 
 #[derive(Default)]
-pub struct Lane {
+pub struct PartitionLog {
     pub start: Offset,
     pub end: Offset,
     /// The first offset of each open transaction, by its writer's serial number.
@@ -33,10 +33,10 @@ pub struct Lane {
 pub struct Writer {
     pub serial: u64,
     /// The chunks of its open transaction, by their ends.
-    pub chunks: Vec<(LaneId, Offset)>,
+    pub chunks: Vec<(PartitionId, Offset)>,
 }
 
-impl Lane {
+impl PartitionLog {
     /// Every record below it is committed.
     pub fn stable_end(&self) -> Offset {
         self.open.values().copied().min().unwrap_or(self.end).max(self.start)
@@ -49,10 +49,10 @@ impl Catalog {
         let mut catalog = Self::default();
         disk.scan(Table::Topics, |key, value| {
             let topic: StoredTopic = unseal(value)?;
-            for id in topic.lanes() {
+            for id in topic.partition_logs() {
                 let bounds = disk.get(&id.key(Table::Bounds, &[]))?.map(|bytes| unseal(&bytes)).transpose()?;
                 let StoredBounds { start, end } = bounds.unwrap_or_default();
-                catalog.lanes.insert(id, Lane { start, end, ..Lane::default() });
+                catalog.partition_logs.insert(id, PartitionLog { start, end, ..PartitionLog::default() });
             }
             catalog.last_serial = catalog.last_serial.max(topic.id);
             catalog.topics.insert(String::from_utf8_lossy(&key[1..]).into(), topic);
@@ -78,9 +78,9 @@ impl Catalog {
         self.topics.get(name).ok_or_else(|| LogError::UnknownTopic(name.into()))
     }
 
-    pub fn lane(&self, place: &TopicPartition) -> Result<(LaneId, &Lane), LogError> {
-        let id = LaneId { topic: self.topic(&place.topic)?.id, partition: place.partition };
-        Ok((id, self.lanes.get(&id).ok_or_else(|| rules::no_such_partition(place))?))
+    pub fn partition_log(&self, place: &TopicPartition) -> Result<(PartitionId, &PartitionLog), LogError> {
+        let id = PartitionId { topic: self.topic(&place.topic)?.id, partition: place.partition };
+        Ok((id, self.partition_logs.get(&id).ok_or_else(|| rules::no_such_partition(place))?))
     }
 
     pub fn create_topic(&mut self, disk: &Disk, spec: &TopicSpec) -> Result<(), LogError> {
@@ -100,8 +100,8 @@ impl Catalog {
         let mut batch = WriteBatch::default();
         batch.put(Table::Topics.key(name.as_bytes()), seal(&topic)?);
         disk.write(batch)?;
-        for id in topic.lanes() {
-            self.to_wake.extend(self.lanes.entry(id).or_default().readers.values().cloned());
+        for id in topic.partition_logs() {
+            self.to_wake.extend(self.partition_logs.entry(id).or_default().readers.values().cloned());
         }
         self.topics.insert(name.into(), topic);
         Ok(())
@@ -115,30 +115,33 @@ impl Catalog {
             batch.delete_range(table.key(&topic.id.to_be_bytes()), table.key(&(topic.id + 1).to_be_bytes()));
         }
         disk.write(batch)?;
-        for lane in topic.lanes().filter_map(|id| self.lanes.remove(&id)) {
-            self.to_wake.extend(lane.readers.into_values());
+        for partition_log in topic.partition_logs().filter_map(|id| self.partition_logs.remove(&id)) {
+            self.to_wake.extend(partition_log.readers.into_values());
         }
         self.topics.remove(name);
         Ok(())
     }
 
     /// Moves a lane's start forward. A chunk that straddles it stays, and readers skip its head.
-    pub fn trim(&mut self, disk: &Disk, id: LaneId, start: Offset) -> Result<(), LogError> {
-        let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.start < start) else { return Ok(()) };
+    pub fn trim(&mut self, disk: &Disk, id: PartitionId, start: Offset) -> Result<(), LogError> {
+        let Some(partition_log) = self.partition_logs.get_mut(&id).filter(|partition_log| partition_log.start < start)
+        else {
+            return Ok(());
+        };
         let mut batch = WriteBatch::default();
-        batch.delete_range(id.chunk_key(Table::Chunks, lane.start), id.chunk_key(Table::Chunks, start.next()));
-        batch.put(id.key(Table::Bounds, &[]), seal(&StoredBounds { start, end: lane.end })?);
+        batch.delete_range(id.chunk_key(Table::Chunks, partition_log.start), id.chunk_key(Table::Chunks, start.next()));
+        batch.put(id.key(Table::Bounds, &[]), seal(&StoredBounds { start, end: partition_log.end })?);
         disk.write(batch)?;
-        lane.start = start;
-        self.to_wake.extend(lane.readers.values().cloned());
+        partition_log.start = start;
+        self.to_wake.extend(partition_log.readers.values().cloned());
         Ok(())
     }
 
     /// Aborts the id's open transaction, and disowns its producer.
     pub fn fence(&mut self, disk: &Disk, transactional_id: &str) -> Result<(), LogError> {
         let mut batch = WriteBatch::default();
-        for (lane, end) in self.writers.get(transactional_id).iter().flat_map(|writer| &writer.chunks) {
-            batch.delete(lane.chunk_key(Table::Chunks, *end));
+        for (partition_log, end) in self.writers.get(transactional_id).iter().flat_map(|writer| &writer.chunks) {
+            batch.delete(partition_log.chunk_key(Table::Chunks, *end));
         }
         self.end_transaction(disk, transactional_id, batch)?;
         self.writers.remove(transactional_id);
@@ -153,15 +156,15 @@ impl Catalog {
         mut batch: WriteBatch,
     ) -> Result<(), LogError> {
         let Some(writer) = self.writers.get_mut(transactional_id) else { return Ok(()) };
-        for (lane, end) in &writer.chunks {
-            batch.delete(lane.chunk_key(Table::Uncommitted, *end));
+        for (partition_log, end) in &writer.chunks {
+            batch.delete(partition_log.chunk_key(Table::Uncommitted, *end));
         }
         disk.write(batch)?;
         for (id, _) in writer.chunks.drain(..) {
-            if let Some(lane) = self.lanes.get_mut(&id)
-                && lane.open.remove(&writer.serial).is_some()
+            if let Some(partition_log) = self.partition_logs.get_mut(&id)
+                && partition_log.open.remove(&writer.serial).is_some()
             {
-                self.to_wake.extend(lane.readers.values().cloned());
+                self.to_wake.extend(partition_log.readers.values().cloned());
             }
         }
         Ok(())
@@ -169,9 +172,9 @@ impl Catalog {
 }
 
 impl StoredTopic {
-    pub fn lanes(&self) -> impl Iterator<Item = LaneId> + use<> {
+    pub fn partition_logs(&self) -> impl Iterator<Item = PartitionId> + use<> {
         let topic = self.id;
-        (0..self.partitions).map(move |partition| LaneId { topic, partition: Partition(partition) })
+        (0..self.partitions).map(move |partition| PartitionId { topic, partition: Partition(partition) })
     }
 
     pub fn compacts(&self) -> bool {

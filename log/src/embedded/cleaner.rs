@@ -7,7 +7,7 @@ use rocksdb::WriteBatch;
 
 use super::Shared;
 use super::chunk::{Chunk, ChunkWriter};
-use super::format::{LaneId, StoredTopic, Table};
+use super::format::{PartitionId, StoredTopic, Table};
 use crate::LogError;
 
 /// Kafka's default for `delete.retention.ms`.
@@ -19,7 +19,7 @@ const BYTES_PER_KEY: usize = 64;
 
 #[derive(Default)]
 pub struct Cleaner {
-    progress: BTreeMap<LaneId, Progress>,
+    progress: BTreeMap<PartitionId, Progress>,
 }
 
 #[derive(Default)]
@@ -32,8 +32,8 @@ struct Progress {
 
 /// The committed part of a lane.
 #[derive(Clone, Copy)]
-struct Stretch {
-    lane: LaneId,
+struct OffsetRange {
+    partition_log: PartitionId,
     start: Offset,
     end: Offset,
 }
@@ -42,16 +42,16 @@ impl Cleaner {
     pub fn clean(&mut self, shared: &Shared, now: i64) -> Result<(), LogError> {
         let catalog = shared.catalog.lock();
         let topics: Vec<_> = catalog.topics.values().cloned().collect();
-        self.progress.retain(|lane, _| catalog.lanes.contains_key(lane));
+        self.progress.retain(|partition_log, _| catalog.partition_logs.contains_key(partition_log));
         drop(catalog);
         for topic in &topics {
-            for lane in topic.lanes() {
-                if let Some(stretch) = stretch(shared, lane).filter(|_| topic.compacts()) {
-                    compact(shared, topic, stretch, self.progress.entry(lane).or_default(), now)?;
+            for partition_log in topic.partition_logs() {
+                if let Some(range) = range(shared, partition_log).filter(|_| topic.compacts()) {
+                    compact(shared, topic, range, self.progress.entry(partition_log).or_default(), now)?;
                 }
-                if let Some(stretch) = stretch(shared, lane).filter(|_| topic.deletes()) {
-                    let start = expired(shared, topic, stretch, now)?.max(excess(shared, topic, stretch)?);
-                    shared.change(|catalog, disk| catalog.trim(disk, lane, start))?;
+                if let Some(range) = range(shared, partition_log).filter(|_| topic.deletes()) {
+                    let start = expired(shared, topic, range, now)?.max(excess(shared, topic, range)?);
+                    shared.change(|catalog, disk| catalog.trim(disk, partition_log, start))?;
                 }
             }
         }
@@ -59,15 +59,19 @@ impl Cleaner {
     }
 }
 
-fn stretch(shared: &Shared, lane: LaneId) -> Option<Stretch> {
-    shared.catalog.lock().lanes.get(&lane).map(|found| Stretch { lane, start: found.start, end: found.stable_end() })
+fn range(shared: &Shared, partition_log: PartitionId) -> Option<OffsetRange> {
+    shared.catalog.lock().partition_logs.get(&partition_log).map(|found| OffsetRange {
+        partition_log,
+        start: found.start,
+        end: found.stable_end(),
+    })
 }
 
 /// The end of the leading chunks whose records are all too old. As in Kafka, their timestamps decide.
-fn expired(shared: &Shared, topic: &StoredTopic, stretch: Stretch, now: i64) -> Result<Offset, LogError> {
-    let mut end = stretch.start;
+fn expired(shared: &Shared, topic: &StoredTopic, range: OffsetRange, now: i64) -> Result<Offset, LogError> {
+    let mut end = range.start;
     let Some(limit) = topic.settings.retention_ms.filter(|limit| *limit >= 0) else { return Ok(end) };
-    let mut chunks = shared.disk.chunks(stretch.lane, stretch.start, stretch.end);
+    let mut chunks = shared.disk.chunks(range.partition_log, range.start, range.end);
     while let Some(Chunk { summary, end: chunk_end, .. }) = chunks.next_oldest()? {
         let newest = if summary.newest_timestamp < 0 { summary.written_at } else { summary.newest_timestamp };
         if now.saturating_sub(newest) <= limit {
@@ -79,9 +83,9 @@ fn expired(shared: &Shared, topic: &StoredTopic, stretch: Stretch, now: i64) -> 
 }
 
 /// The end of the chunks without which the partition still holds its size limit.
-fn excess(shared: &Shared, topic: &StoredTopic, stretch: Stretch) -> Result<Offset, LogError> {
+fn excess(shared: &Shared, topic: &StoredTopic, range: OffsetRange) -> Result<Offset, LogError> {
     if let Some(mut room) = topic.settings.retention_bytes.filter(|limit| *limit >= 0) {
-        let mut chunks = shared.disk.chunks(stretch.lane, stretch.start, stretch.end);
+        let mut chunks = shared.disk.chunks(range.partition_log, range.start, range.end);
         while let Some(chunk) = chunks.next_newest()? {
             if room <= 0 {
                 return Ok(chunk.end);
@@ -89,24 +93,24 @@ fn excess(shared: &Shared, topic: &StoredTopic, stretch: Stretch) -> Result<Offs
             room -= chunk.size() as i64;
         }
     }
-    Ok(stretch.start)
+    Ok(range.start)
 }
 
 fn compact(
     shared: &Shared,
     topic: &StoredTopic,
-    stretch: Stretch,
+    range: OffsetRange,
     progress: &mut Progress,
     now: i64,
 ) -> Result<(), LogError> {
     let tombstone_ms = topic.settings.other.get("delete.retention.ms").and_then(|text| text.parse().ok());
     let tombstone_ms = tombstone_ms.unwrap_or(TOMBSTONE_MS);
-    while progress.compacted_to < stretch.end || progress.next_expiry.is_some_and(|expiry| expiry < now) {
-        let dirty = Stretch { start: progress.compacted_to.max(stretch.start), ..stretch };
+    while progress.compacted_to < range.end || progress.next_expiry.is_some_and(|expiry| expiry < now) {
+        let dirty = OffsetRange { start: progress.compacted_to.max(range.start), ..range };
         let (latest, end) = latest_offsets(shared, dirty)?;
         let mut next_expiry = None::<i64>;
         // Oldest first, so that a tombstone never goes before the values that it deletes.
-        let mut chunks = shared.disk.chunks(stretch.lane, stretch.start, end);
+        let mut chunks = shared.disk.chunks(range.partition_log, range.start, end);
         while let Some(chunk) = chunks.next_oldest()? {
             // By the wall clock: a replay's old timestamps must not hide a deletion from readers.
             let expiry = chunk.summary.written_at.saturating_add(tombstone_ms);
@@ -124,7 +128,7 @@ fn compact(
             })?;
             if changed {
                 kept.summary.span = chunk.summary.span;
-                replace(shared, stretch.lane, chunk.end, &kept)?;
+                replace(shared, range.partition_log, chunk.end, &kept)?;
             }
         }
         *progress = Progress { compacted_to: end, next_expiry };
@@ -135,9 +139,9 @@ fn compact(
 type LatestOffsets = HashMap<Vec<u8>, Offset>;
 
 /// Each key's last offset in as much of the stretch as fits in memory, and where that part ends.
-fn latest_offsets(shared: &Shared, stretch: Stretch) -> Result<(LatestOffsets, Offset), LogError> {
+fn latest_offsets(shared: &Shared, range: OffsetRange) -> Result<(LatestOffsets, Offset), LogError> {
     let (mut latest, mut bytes) = (LatestOffsets::new(), 0);
-    let mut chunks = shared.disk.chunks(stretch.lane, stretch.start, stretch.end);
+    let mut chunks = shared.disk.chunks(range.partition_log, range.start, range.end);
     while let Some(chunk) = chunks.next_oldest()? {
         chunk.visit(|offset, record| {
             let key = record.key.unwrap_or_default();
@@ -152,18 +156,18 @@ fn latest_offsets(shared: &Shared, stretch: Stretch) -> Result<(LatestOffsets, O
             return Ok((latest, chunk.end));
         }
     }
-    Ok((latest, stretch.end))
+    Ok((latest, range.end))
 }
 
-fn replace(shared: &Shared, lane: LaneId, end: Offset, chunk: &ChunkWriter) -> Result<(), LogError> {
-    let (key, mut batch) = (lane.chunk_key(Table::Chunks, end), WriteBatch::default());
+fn replace(shared: &Shared, partition_log: PartitionId, end: Offset, chunk: &ChunkWriter) -> Result<(), LogError> {
+    let (key, mut batch) = (partition_log.chunk_key(Table::Chunks, end), WriteBatch::default());
     if chunk.is_empty() {
         batch.delete(key)
     } else {
         batch.put(key, chunk.finish())
     }
-    shared.change(|catalog, disk| match catalog.lanes.get(&lane) {
-        Some(lane) if lane.start < end => disk.write(batch),
+    shared.change(|catalog, disk| match catalog.partition_logs.get(&partition_log) {
+        Some(partition_log) if partition_log.start < end => disk.write(batch),
         // It was deleted meanwhile, and must not come back.
         _ => Ok(()),
     })

@@ -5,7 +5,7 @@ use rillway_record::{Offset, RecordBuffer, TopicPartition};
 
 use super::Shared;
 use super::disk::Chunks;
-use super::format::LaneId;
+use super::format::PartitionId;
 use crate::rules::{self, FETCH_BYTES};
 use crate::{Consumer, Fetched, LogError, Waker};
 
@@ -19,7 +19,7 @@ pub struct EmbeddedConsumer {
 #[derive(Default)]
 struct Cursor {
     /// Found by the first fetch: as in Kafka, that is where a missing topic shows.
-    lane: Option<LaneId>,
+    partition_log: Option<PartitionId>,
     position: Offset,
     /// What a fetch left of its last chunk, and how much of that has been handed out since.
     rest: RecordBuffer,
@@ -34,8 +34,8 @@ impl EmbeddedConsumer {
 
     fn stop_waking(&self, cursor: &Cursor) {
         let mut catalog = self.shared.catalog.lock();
-        if let Some(lane) = cursor.lane.and_then(|id| catalog.lanes.get_mut(&id)) {
-            lane.readers.remove(&self.serial);
+        if let Some(partition_log) = cursor.partition_log.and_then(|id| catalog.partition_logs.get_mut(&id)) {
+            partition_log.readers.remove(&self.serial);
         }
     }
 }
@@ -100,22 +100,24 @@ impl Consumer for EmbeddedConsumer {
     fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError> {
         let cursor = self.cursors.get_mut(place).ok_or_else(|| rules::not_assigned(place))?;
         let mut catalog = self.shared.catalog.lock();
-        let (id, _) = catalog.lane(place)?;
+        let (id, _) = catalog.partition_log(place)?;
         let topic_closed = catalog.topic(&place.topic)?.closed;
-        let lane = catalog.lanes.get_mut(&id).expect("it was found under this lock");
-        if *cursor.lane.get_or_insert(id) != id || !(lane.start..=lane.end).contains(&cursor.position) {
+        let partition_log = catalog.partition_logs.get_mut(&id).expect("it was found under this lock");
+        if *cursor.partition_log.get_or_insert(id) != id
+            || !(partition_log.start..=partition_log.end).contains(&cursor.position)
+        {
             return Err(LogError::OutOfRange { place: place.clone(), offset: cursor.position });
         }
-        lane.readers.entry(self.serial).or_insert_with(|| self.waker.clone());
-        let (end, stable_end) = (lane.end, lane.stable_end());
+        partition_log.readers.entry(self.serial).or_insert_with(|| self.waker.clone());
+        let (end, stable_end) = (partition_log.end, partition_log.stable_end());
         // Made under the lock, the view holds everything that the bounds promise.
         let chunks = (cursor.position < stable_end).then(|| self.shared.disk.chunks(id, cursor.position, stable_end));
         drop(catalog);
         let before = cursor.position;
         let records = chunks.map(|chunks| cursor.read(chunks, stable_end, max_records)).transpose();
         // What was read before a failure is not handed out, so it must not count as read.
-        let records =
-            records.inspect_err(|_| *cursor = Cursor { lane: Some(id), position: before, ..Cursor::default() });
+        let records = records
+            .inspect_err(|_| *cursor = Cursor { partition_log: Some(id), position: before, ..Cursor::default() });
         let (records, position) = (records?.unwrap_or_default(), cursor.position);
         Ok(Fetched {
             records,

@@ -6,7 +6,7 @@ use rillway_record::Offset;
 use rocksdb::{DB, DBCompressionType, DBRawIterator, Options, ReadOptions, WriteBatch};
 
 use super::chunk::Chunk;
-use super::format::{FORMAT, LaneId, Table, chunk_end};
+use super::format::{FORMAT, PartitionId, Table, chunk_end};
 use crate::LogError;
 
 /// The log's folder. Writes pass through RocksDB's write-ahead log unsynced: all survive the
@@ -65,8 +65,8 @@ impl Disk {
     }
 
     /// The chunks, as they are now, that end after `from` and no later than `to`.
-    pub fn chunks(&self, lane: LaneId, from: Offset, to: Offset) -> Chunks<'_> {
-        let key = |offset: Offset| lane.chunk_key(Table::Chunks, offset.next());
+    pub fn chunks(&self, partition_log: PartitionId, from: Offset, to: Offset) -> Chunks<'_> {
+        let key = |offset: Offset| partition_log.chunk_key(Table::Chunks, offset.next());
         Chunks { disk: self, cursor: self.cursor(key(from), key(to.max(from))), started: false }
     }
 

@@ -35,12 +35,12 @@ impl Table {
 
 /// A partition of one incarnation of a topic: a recreated topic has a new id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LaneId {
+pub struct PartitionId {
     pub topic: u64,
     pub partition: Partition,
 }
 
-impl LaneId {
+impl PartitionId {
     /// The length of a table's byte and a lane.
     pub const KEY_BYTES: usize = 13;
 

@@ -21,7 +21,7 @@ use self::catalog::Catalog;
 use self::cleaner::Cleaner;
 use self::consumer::EmbeddedConsumer;
 use self::disk::Disk;
-use self::format::{LaneId, StoredOffset, StoredTopic, Table, unseal};
+use self::format::{PartitionId, StoredOffset, StoredTopic, Table, unseal};
 use self::producer::EmbeddedProducer;
 use crate::single_use::SingleUse;
 use crate::{
@@ -106,14 +106,19 @@ impl Log for EmbeddedLog {
 
     fn bounds(&self, places: &[TopicPartition]) -> Result<Vec<Bounds>, LogError> {
         let catalog = self.0.catalog.lock();
-        let bounds = |place| catalog.lane(place).map(|(_, lane)| Bounds { start: lane.start, end: lane.end });
+        let bounds = |place| {
+            catalog
+                .partition_log(place)
+                .map(|(_, partition_log)| Bounds { start: partition_log.start, end: partition_log.end })
+        };
         places.iter().map(bounds).collect()
     }
 
     fn offset_at(&self, place: &TopicPartition, timestamp: i64) -> Result<Offset, LogError> {
         let catalog = self.0.catalog.lock();
-        let (id, lane) = catalog.lane(place)?;
-        let (start, end, mut chunks) = (lane.start, lane.end, self.0.disk.chunks(id, lane.start, lane.end));
+        let (id, partition_log) = catalog.partition_log(place)?;
+        let (start, end, mut chunks) =
+            (partition_log.start, partition_log.end, self.0.disk.chunks(id, partition_log.start, partition_log.end));
         drop(catalog);
         while let Some(chunk) = chunks.next_oldest()? {
             if chunk.summary.newest_timestamp >= timestamp
@@ -128,11 +133,11 @@ impl Log for EmbeddedLog {
     fn delete_before(&self, offsets: &[(TopicPartition, Offset)]) -> Result<(), LogError> {
         self.0.change(|catalog, disk| {
             offsets.iter().try_for_each(|(place, offset)| {
-                let (id, lane) = catalog.lane(place)?;
+                let (id, partition_log) = catalog.partition_log(place)?;
                 if !catalog.topic(&place.topic)?.deletes() {
                     return Err(LogError::Refused(format!("cannot trim {place}: its cleanup is compaction alone")));
                 }
-                if !(Offset(0)..=lane.end).contains(offset) {
+                if !(Offset(0)..=partition_log.end).contains(offset) {
                     return Err(LogError::OutOfRange { place: place.clone(), offset: *offset });
                 }
                 catalog.trim(disk, id, *offset)
@@ -143,7 +148,7 @@ impl Log for EmbeddedLog {
     fn committed(&self, group: &str, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, LogError> {
         let catalog = self.0.catalog.lock();
         let committed = |place| {
-            let Ok((id, _)) = catalog.lane(place) else { return Ok(None) };
+            let Ok((id, _)) = catalog.partition_log(place) else { return Ok(None) };
             let Some(bytes) = self.0.disk.get(&id.key(Table::Offsets, group.as_bytes()))? else { return Ok(None) };
             unseal(&bytes).map(|StoredOffset { offset, metadata }| Some(Committed { offset, metadata }))
         };
@@ -154,7 +159,7 @@ impl Log for EmbeddedLog {
         self.0.change(|_, disk| {
             let mut batch = WriteBatch::default();
             disk.scan(Table::Offsets, |key, _| {
-                if key.get(LaneId::KEY_BYTES..) == Some(group.as_bytes()) {
+                if key.get(PartitionId::KEY_BYTES..) == Some(group.as_bytes()) {
                     batch.delete(key);
                 }
                 Ok(())

@@ -28,7 +28,7 @@ struct Destination {
 }
 
 /// The records of one send for one partition: each chunk's span, and its bytes.
-struct Parcel {
+struct PartitionBatch {
     place: TopicPartition,
     topic_id: u64,
     chunks: Vec<(i64, Vec<u8>)>,
@@ -59,7 +59,7 @@ impl EmbeddedProducer {
     }
 
     /// Encodes outside the lock, so that producers on several threads overlap.
-    fn pack(&self, records: &Outbox) -> Result<Vec<Parcel>, LogError> {
+    fn pack(&self, records: &Outbox) -> Result<Vec<PartitionBatch>, LogError> {
         let catalog = self.shared.catalog.lock();
         let destination = |name: &Arc<str>| {
             let topic = catalog.topic(name)?;
@@ -68,37 +68,37 @@ impl EmbeddedProducer {
         let destinations = records.topics().iter().map(destination).collect::<Result<Vec<_>, LogError>>()?;
         drop(catalog);
         let now = time::now();
-        let mut lanes = BTreeMap::<(usize, Partition), Vec<ChunkWriter>>::new();
+        let mut partition_logs = BTreeMap::<(usize, Partition), Vec<ChunkWriter>>::new();
         for (topic, route, record) in records.iter() {
             check_record(&records.topics()[topic], &destinations[topic], &record)?;
-            let chunks = lanes.entry((topic, route.partition(destinations[topic].partitions))).or_default();
+            let chunks = partition_logs.entry((topic, route.partition(destinations[topic].partitions))).or_default();
             if chunks.last().is_none_or(ChunkWriter::is_full) {
                 chunks.push(ChunkWriter::new(now));
             }
             chunks.last_mut().expect("one was just added").push(record);
         }
-        let parcels = lanes.into_iter().map(|((topic, partition), chunks)| Parcel {
+        let batches = partition_logs.into_iter().map(|((topic, partition), chunks)| PartitionBatch {
             place: TopicPartition::new(records.topics()[topic].clone(), partition),
             topic_id: destinations[topic].id,
             chunks: chunks.iter().map(|chunk| (chunk.summary.span, chunk.finish())).collect(),
         });
-        Ok(parcels.collect())
+        Ok(batches.collect())
     }
 
     /// Returns each parcel's end.
-    fn append(&self, catalog: &mut Catalog, disk: &Disk, parcels: &[Parcel]) -> Result<Vec<Offset>, LogError> {
+    fn append(&self, catalog: &mut Catalog, disk: &Disk, batches: &[PartitionBatch]) -> Result<Vec<Offset>, LogError> {
         self.check_not_fenced(catalog)?;
         let mut batch = WriteBatch::default();
-        let (mut chunk_ends, mut lane_ends) = (Vec::new(), Vec::new());
-        for Parcel { place, topic_id, chunks } in parcels {
-            let (id, lane) = catalog.lane(place)?;
+        let (mut chunk_ends, mut partition_ends) = (Vec::new(), Vec::new());
+        for PartitionBatch { place, topic_id, chunks } in batches {
+            let (id, partition_log) = catalog.partition_log(place)?;
             if id.topic != *topic_id {
                 return Err(LogError::UnknownTopic(place.topic.to_string()));
             }
             if catalog.topic(&place.topic)?.closed {
                 return Err(LogError::Refused(format!("cannot write to topic `{}`: its input has ended", place.topic)));
             }
-            let mut end = lane.end;
+            let mut end = partition_log.end;
             for (span, bytes) in chunks {
                 end.0 += span;
                 batch.put(id.chunk_key(Table::Chunks, end), bytes);
@@ -107,22 +107,22 @@ impl EmbeddedProducer {
                     chunk_ends.push((id, end));
                 }
             }
-            batch.put(id.key(Table::Bounds, &[]), seal(&StoredBounds { start: lane.start, end })?);
-            lane_ends.push((id, end));
+            batch.put(id.key(Table::Bounds, &[]), seal(&StoredBounds { start: partition_log.start, end })?);
+            partition_ends.push((id, end));
         }
         disk.write(batch)?;
-        for (id, end) in &lane_ends {
-            let lane = catalog.lanes.get_mut(id).expect("it was found under this lock");
+        for (id, end) in &partition_ends {
+            let partition_log = catalog.partition_logs.get_mut(id).expect("it was found under this lock");
             match self.transaction {
-                Some(_) => _ = lane.open.entry(self.serial).or_insert(lane.end),
-                None => catalog.to_wake.extend(lane.readers.values().cloned()),
+                Some(_) => _ = partition_log.open.entry(self.serial).or_insert(partition_log.end),
+                None => catalog.to_wake.extend(partition_log.readers.values().cloned()),
             }
-            lane.end = *end;
+            partition_log.end = *end;
         }
         if let Some(writer) = self.transaction.as_ref().and_then(|own| catalog.writers.get_mut(&own.id)) {
             writer.chunks.append(&mut chunk_ends);
         }
-        Ok(lane_ends.into_iter().map(|(_, end)| end).collect())
+        Ok(partition_ends.into_iter().map(|(_, end)| end).collect())
     }
 }
 
@@ -142,9 +142,9 @@ impl Producer for EmbeddedProducer {
         if records.is_empty() {
             return Ok(());
         }
-        let parcels = self.pack(records)?;
-        let ends = self.shared.change(|catalog, disk| self.append(catalog, disk, &parcels))?;
-        self.written.extend(parcels.into_iter().map(|parcel| parcel.place).zip(ends));
+        let batches = self.pack(records)?;
+        let ends = self.shared.change(|catalog, disk| self.append(catalog, disk, &batches))?;
+        self.written.extend(batches.into_iter().map(|partition_batch| partition_batch.place).zip(ends));
         Ok(())
     }
 
@@ -159,7 +159,7 @@ impl Producer for EmbeddedProducer {
             self.check_not_fenced(catalog)?;
             let mut batch = WriteBatch::default();
             for (place, Committed { offset, metadata }) in offsets {
-                let key = catalog.lane(place)?.0.key(Table::Offsets, transaction.group.as_bytes());
+                let key = catalog.partition_log(place)?.0.key(Table::Offsets, transaction.group.as_bytes());
                 batch.put(key, seal(&StoredOffset { offset: *offset, metadata: metadata.clone() })?);
             }
             catalog.end_transaction(disk, &transaction.id, batch)

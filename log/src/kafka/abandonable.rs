@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 /// Long enough that a process does not exit in the middle of an ordinary destruction.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Abandonable<T: Send + 'static>(Option<T>);
 
@@ -35,7 +35,7 @@ impl<T: Send + 'static> Drop for Abandonable<T> {
         _ = std::thread::Builder::new()
             .name("closing".into())
             .spawn(move || drop((ManuallyDrop::into_inner(value), running)));
-        _ = ended.recv_timeout(PATIENCE);
+        _ = ended.recv_timeout(TIMEOUT);
     }
 }
 

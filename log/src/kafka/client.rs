@@ -7,9 +7,9 @@ use rdkafka::bindings::*;
 
 use super::KafkaConfig;
 use super::abandonable::Abandonable;
-use super::fault::{Code, Fault, persist};
+use super::fault::{Code, Fault, retry};
 use super::health::{Health, on_error};
-use super::native::{Explanation, Owned, c_string, millis_until, slice, text};
+use super::native::{ErrorBuffer, Owned, c_string, millis_until, slice, text};
 use crate::LogError;
 
 /// The user's settings override these.
@@ -64,7 +64,7 @@ impl Client {
     pub fn start(cluster: &Cluster, role: Role, name: &str, settings: &[(&str, &str)]) -> Result<Self, Fault> {
         let invalid = |why: &str| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, cluster.config.redact(why));
         let health = Health::new(&cluster.config);
-        let mut why = Explanation::new();
+        let mut why = ErrorBuffer::new();
         // SAFETY: a new configuration, with its destructor.
         let conf = unsafe { Owned::of(rd_kafka_conf_new(), rd_kafka_conf_destroy) };
         let identity = [("bootstrap.servers", cluster.brokers.as_str()), ("client.id", name)];
@@ -73,7 +73,7 @@ impl Client {
             let (name, value) = (c_string(name)?, c_string(value)?);
             // SAFETY: librdkafka copies both strings.
             let outcome = unsafe {
-                rd_kafka_conf_set(conf.get(), name.as_ptr(), value.as_ptr(), why.buffer(), Explanation::SIZE)
+                rd_kafka_conf_set(conf.get(), name.as_ptr(), value.as_ptr(), why.buffer(), ErrorBuffer::SIZE)
             };
             if outcome != rd_kafka_conf_res_t::RD_KAFKA_CONF_OK {
                 return Err(invalid(&why.text()));
@@ -91,7 +91,7 @@ impl Client {
                 Role::Consumer => rd_kafka_conf_set_error_cb(conf.get(), Some(on_error)),
                 Role::Admin | Role::Groups => {}
             }
-            Owned::new(rd_kafka_new(kind, conf.get(), why.buffer(), Explanation::SIZE), rd_kafka_destroy)
+            Owned::new(rd_kafka_new(kind, conf.get(), why.buffer(), ErrorBuffer::SIZE), rd_kafka_destroy)
         };
         let handle = handle.ok_or_else(|| invalid(&why.text()))?;
         conf.release();
@@ -114,24 +114,24 @@ impl Client {
         topic.ok_or_else(|| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, "the topic's name is not valid"))
     }
 
-    /// As [`persist`], adding why a connection failed if one did.
-    pub fn persist<T>(&self, deadline: Instant, attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
-        persist(deadline, attempt).map_err(|fault| fault.because(self.health.complaint()))
+    /// As [`retry`], adding why a connection failed if one did.
+    pub fn retry<T>(&self, deadline: Instant, attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+        retry(deadline, attempt).map_err(|fault| fault.because(self.health.connection_error()))
     }
 
     /// Returns when a broker has answered.
     pub fn reach(&self, deadline: Instant) -> Result<(), Fault> {
-        self.persist(deadline, || self.metadata(false, ptr::null_mut(), deadline)).map(drop)
+        self.retry(deadline, || self.metadata(false, ptr::null_mut(), deadline)).map(drop)
     }
 
     pub fn all_topics(&self, deadline: Instant) -> Result<BTreeMap<String, u32>, Fault> {
-        let topics = self.persist(deadline, || self.metadata(true, ptr::null_mut(), deadline))?;
+        let topics = self.retry(deadline, || self.metadata(true, ptr::null_mut(), deadline))?;
         Ok(topics.into_iter().filter_map(|(name, partitions)| Some((name, partitions.ok()?))).collect())
     }
 
     /// Asks a broker, which also tells the client where the partitions' leaders are.
     pub fn partition_count(&self, topic: &Owned<rd_kafka_topic_t>, deadline: Instant) -> Result<u32, Fault> {
-        self.persist(deadline, || match self.metadata(false, topic.get(), deadline)?.pop() {
+        self.retry(deadline, || match self.metadata(false, topic.get(), deadline)?.pop() {
             Some((_, Ok(0))) | None => Err(Fault::not_yet("the broker lists no partition of it")),
             Some((_, partitions)) => partitions,
         })
@@ -162,7 +162,7 @@ impl Client {
             // A little longer, to hear librdkafka's reason.
             (_, left) => (left, left + 1000),
         };
-        let mut why = Explanation::new();
+        let mut why = ErrorBuffer::new();
         // SAFETY: each object is new and paired with its destructor. librdkafka copies the options,
         // and drops an answer whose queue has gone.
         unsafe {
@@ -171,7 +171,7 @@ impl Client {
             let options = Owned::of(rd_kafka_AdminOptions_new(self.get(), any), rd_kafka_AdminOptions_destroy);
             let set_timeouts = [rd_kafka_AdminOptions_set_request_timeout, rd_kafka_AdminOptions_set_operation_timeout];
             for set_timeout in set_timeouts {
-                Fault::check(set_timeout(options.get(), timeout, why.buffer(), Explanation::SIZE))?;
+                Fault::check(set_timeout(options.get(), timeout, why.buffer(), ErrorBuffer::SIZE))?;
             }
             request(options.get(), queue.get());
             let answer = Owned::new(rd_kafka_queue_poll(queue.get(), wait), rd_kafka_event_destroy)

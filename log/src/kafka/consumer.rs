@@ -4,7 +4,7 @@ use rdkafka::bindings::rd_kafka_poll;
 use rillway_record::{Offset, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
-use super::feed::Feed;
+use super::partition_reader::PartitionReader;
 use crate::{Consumer, ConsumerOptions, Fetched, LogError, Waker, rules};
 
 /// About what librdkafka allocates for each fetched record, beside its bytes.
@@ -13,7 +13,7 @@ const BYTES_PER_MESSAGE: usize = 384;
 /// Reads through librdkafka's simple consumer, which has a queue for each partition and no group.
 pub struct KafkaConsumer {
     /// Dropped before the client.
-    feeds: BTreeMap<TopicPartition, Feed>,
+    readers: BTreeMap<TopicPartition, PartitionReader>,
     client: Client,
     waker: Waker,
 }
@@ -44,21 +44,21 @@ impl KafkaConsumer {
             ("fetch.max.bytes", &fetch_bytes.to_string()),
         ];
         let client = Client::new(cluster, Role::Consumer, &options.name, &settings)?;
-        Ok(Self { feeds: BTreeMap::new(), client, waker: options.waker })
+        Ok(Self { readers: BTreeMap::new(), client, waker: options.waker })
     }
 }
 
 impl Consumer for KafkaConsumer {
     fn assign(&mut self, place: &TopicPartition, from: Offset) -> Result<(), LogError> {
-        self.feeds.remove(place);
+        self.readers.remove(place);
         rules::check_offset(place, from)?;
-        let feed = Feed::start(&self.client, place, from, self.waker.clone());
-        self.feeds.insert(place.clone(), feed.map_err(|fault| fault.offset_error("read", place, from))?);
+        let reader = PartitionReader::start(&self.client, place, from, self.waker.clone());
+        self.readers.insert(place.clone(), reader.map_err(|fault| fault.offset_error("read", place, from))?);
         Ok(())
     }
 
     fn unassign(&mut self, place: &TopicPartition) -> Result<(), LogError> {
-        self.feeds.remove(place);
+        self.readers.remove(place);
         Ok(())
     }
 
@@ -66,12 +66,12 @@ impl Consumer for KafkaConsumer {
         // The main queue only repeats what the log has told, but it must not grow.
         // SAFETY: the client is live.
         unsafe { rd_kafka_poll(self.client.get(), 0) };
-        self.feeds.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
+        self.readers.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
     }
 
     fn trouble(&mut self) -> Option<String> {
-        let complaint = self.client.health.complaint().filter(|_| !self.feeds.is_empty())?;
-        Some(format!("cannot read from Kafka: {complaint}"))
+        let connection_error = self.client.health.connection_error().filter(|_| !self.readers.is_empty())?;
+        Some(format!("cannot read from Kafka: {connection_error}"))
     }
 
     fn lookups(&self) -> u64 {

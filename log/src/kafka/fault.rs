@@ -244,7 +244,7 @@ pub fn allow(kind: Kind, outcome: Result<(), Fault>) -> Result<(), Fault> {
 }
 
 /// Repeats `attempt` while its fault is a passing one and time remains.
-pub fn persist<T>(deadline: Instant, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+pub fn retry<T>(deadline: Instant, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
     let mut pause = Duration::from_millis(2);
     loop {
         match attempt() {

@@ -16,7 +16,7 @@ use rdkafka::bindings::*;
 use rillway_record::{Offset, TopicPartition};
 
 use super::client::{Client, Cluster, Role, attempt_deadline, only};
-use super::fault::{Fault, Kind, allow, persist};
+use super::fault::{Fault, Kind, allow, retry};
 use super::native::{Entry, Owned, array, c_string};
 use super::offsets::{distinct, in_order};
 use crate::Committed;
@@ -33,13 +33,9 @@ impl Groups {
         Self { cluster, client: Mutex::default() }
     }
 
-    fn persist<T>(
-        &self,
-        deadline: Instant,
-        attempt: impl Fn(&Client, Instant) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+    fn retry<T>(&self, deadline: Instant, attempt: impl Fn(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
         let started = Instant::now();
-        persist(deadline, || {
+        retry(deadline, || {
             let client = match &mut *self.client.lock() {
                 Some(client) => client.clone(),
                 none => {
@@ -50,7 +46,7 @@ impl Groups {
                 if fault.kind() == Kind::Passing && !fault.is_pending_offset() {
                     self.client.lock().take_if(|current| Arc::ptr_eq(current, &client));
                 }
-                fault.because(client.health.complaint())
+                fault.because(client.health.connection_error())
             })
         })
     }
@@ -63,7 +59,7 @@ impl Groups {
         deadline: Instant,
     ) -> Result<Vec<Option<Committed>>, Fault> {
         let (group, list) = (c_string(group)?, distinct(places, RD_KAFKA_OFFSET_INVALID.into())?);
-        self.persist(deadline, |client, deadline| {
+        self.retry(deadline, |client, deadline| {
             // SAFETY: librdkafka copies the request; results are read while the answer lives.
             let entries = unsafe {
                 let request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), list.get());
@@ -87,7 +83,7 @@ impl Groups {
     pub fn delete(&self, group: &str, deadline: Instant) -> Result<(), Fault> {
         let group = c_string(group)?;
         // SAFETY: as in `committed`.
-        self.persist(deadline, |client, deadline| unsafe {
+        self.retry(deadline, |client, deadline| unsafe {
             let request = Owned::of(rd_kafka_DeleteGroup_new(group.as_ptr()), rd_kafka_DeleteGroup_destroy);
             let answer = client.ask(deadline, |options, queue| {
                 rd_kafka_DeleteGroups(client.get(), &mut request.get(), 1, options, queue);
@@ -100,7 +96,7 @@ impl Groups {
     pub fn has_members(&self, group: &str, deadline: Instant) -> Result<bool, Fault> {
         let group = c_string(group)?;
         // SAFETY: as in `committed`.
-        self.persist(deadline, |client, deadline| unsafe {
+        self.retry(deadline, |client, deadline| unsafe {
             let answer = client.ask(deadline, |options, queue| {
                 rd_kafka_DescribeConsumerGroups(client.get(), &mut group.as_ptr(), 1, options, queue);
             })?;

@@ -20,7 +20,7 @@ const SYSLOG_WARNING: c_int = 4;
 
 pub struct Health {
     config: KafkaConfig,
-    complaint: Mutex<Option<String>>,
+    connection_error: Mutex<Option<String>>,
     commit_answer_lost: AtomicBool,
     lookups: AtomicU64,
     served_fault: Mutex<Option<Fault>>,
@@ -30,7 +30,7 @@ impl Health {
     pub fn new(config: &KafkaConfig) -> Arc<Self> {
         Arc::new(Self {
             config: config.clone(),
-            complaint: Mutex::default(),
+            connection_error: Mutex::default(),
             commit_answer_lost: false.into(),
             lookups: 0.into(),
             served_fault: Mutex::default(),
@@ -50,12 +50,12 @@ impl Health {
     }
 
     /// Why a connection failed, unless a broker has answered since.
-    pub fn complaint(&self) -> Option<String> {
-        self.complaint.lock().clone()
+    pub fn connection_error(&self) -> Option<String> {
+        self.connection_error.lock().clone()
     }
 
-    pub fn complain(&self, complaint: String) {
-        *self.complaint.lock() = Some(complaint);
+    pub fn set_connection_error(&self, connection_error: String) {
+        *self.connection_error.lock() = Some(connection_error);
     }
 
     /// What [`on_error`] was last told.
@@ -83,7 +83,7 @@ unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *
     // A broker that closes an idle connection is reported too, at a milder level. So is a
     // proxy that closes each new one because its broker is down.
     if facility == "FAIL" && (level <= SYSLOG_WARNING || !line.contains("in state UP")) {
-        health.complain(line);
+        health.set_connection_error(line);
     }
 }
 
@@ -128,7 +128,7 @@ unsafe extern "C" fn on_answer(
         health.lookups.fetch_add(1, Ordering::Release);
     }
     if answered && !HANDSHAKES.contains(&request) {
-        *health.complaint.lock() = None;
+        *health.connection_error.lock() = None;
     } else if !answered && request == END_TRANSACTION {
         health.commit_answer_lost.store(true, Ordering::Release);
     }

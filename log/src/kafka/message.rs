@@ -84,7 +84,7 @@ impl Message {
     }
 }
 
-/// Queues a copy of `record`. Its delivery report will carry `receipt`.
+/// Queues a copy of `record`. Its delivery report will carry `opaque`.
 ///
 /// # Safety
 /// `topic` belongs to `producer`, and both are live.
@@ -94,7 +94,7 @@ pub unsafe fn produce(
     topic: *mut rd_kafka_topic_t,
     partition: Partition,
     record: &RawRecord<'_>,
-    receipt: *mut c_void,
+    opaque: *mut c_void,
 ) -> Result<(), Fault> {
     let parts = |bytes: Option<&[u8]>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
     let ((key, key_size), (value, value_size)) = (parts(record.key), parts(record.value));
@@ -119,7 +119,7 @@ pub unsafe fn produce(
             RD_KAFKA_VTYPE_TIMESTAMP,
             if record.timestamp == 0 { 1 } else { record.timestamp },
             RD_KAFKA_VTYPE_OPAQUE,
-            receipt,
+            opaque,
             RD_KAFKA_VTYPE_HEADERS,
             headers.as_ref().map_or(ptr::null_mut(), Owned::get),
             RD_KAFKA_VTYPE_END,

@@ -6,7 +6,6 @@ mod client;
 mod config;
 mod consumer;
 mod fault;
-mod feed;
 mod groups;
 mod health;
 mod message;
@@ -14,9 +13,10 @@ mod native;
 mod offsets;
 #[cfg(test)]
 mod outage_tests;
-mod outlet;
+mod partition_reader;
 mod producer;
 mod send_offsets;
+mod topic_writer;
 mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,12 +41,12 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long a call keeps trying. It outlasts the election that follows a broker's death.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 const KAFKAS_OWN_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
 
 fn deadline() -> Instant {
-    Instant::now() + PATIENCE
+    Instant::now() + TIMEOUT
 }
 
 /// A Kafka cluster. Clones share their admin clients.
@@ -66,27 +66,27 @@ impl KafkaLog {
         let cluster = Arc::new(Cluster { brokers: brokers.into(), config: config.clone() });
         let admin = Client::new(&cluster, Role::Admin, "rillway-admin", &[])?;
         admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
-            let cause = admin.health.complaint();
+            let cause = admin.health.connection_error();
             let cause = cause.as_deref().unwrap_or("no answer; check the address, and `security.protocol`");
             LogError::Unavailable(format!("cannot reach Kafka at {brokers}: {cause}"))
         })?;
         Ok(Self { groups: Arc::new(Groups::new(cluster.clone())), cluster, admin: Arc::new(admin) })
     }
 
-    fn persist<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn retry<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
         let (started, deadline) = (Instant::now(), deadline());
-        self.admin.persist(deadline, || attempt(&self.admin, attempt_deadline(started, deadline)))
+        self.admin.retry(deadline, || attempt(&self.admin, attempt_deadline(started, deadline)))
     }
 
     /// For requests to the leaders of `places`. librdkafka would ask a former leader again and again.
-    fn persist_at_leaders<'a, T>(
+    fn retry_at_leaders<'a, T>(
         &self,
         places: impl Iterator<Item = &'a TopicPartition>,
         mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let names: BTreeSet<_> = places.map(|place| &place.topic).collect();
         let mut repeated = false;
-        self.persist(|admin, deadline| {
+        self.retry(|admin, deadline| {
             if std::mem::replace(&mut repeated, true) {
                 names.iter().try_for_each(|topic| topics::shape(admin, topic, deadline).map(drop))?;
             }
@@ -101,14 +101,14 @@ impl KafkaLog {
             highest.entry(&place.topic).and_modify(|known| *known = place.max(*known)).or_insert(place);
         }
         highest.into_values().try_for_each(|place| {
-            let shape = self.persist(|admin, deadline| topics::shape(admin, &place.topic, deadline));
+            let shape = self.retry(|admin, deadline| topics::shape(admin, &place.topic, deadline));
             let shape = shape.map_err(|fault| fault.topic_error("look up", &place.topic))?;
             if place.partition.0 < shape.partitions { Ok(()) } else { Err(rules::no_such_partition(place)) }
         })
     }
 
     fn list_offsets(&self, places: &[TopicPartition], time: i64) -> Result<Vec<Offset>, LogError> {
-        self.persist_at_leaders(places.iter(), |admin, deadline| offsets::list(admin, places, time, deadline))
+        self.retry_at_leaders(places.iter(), |admin, deadline| offsets::list(admin, places, time, deadline))
             .map_err(|fault| fault.error("look up offsets"))
     }
 
@@ -137,13 +137,13 @@ impl Log for KafkaLog {
         let failed = |fault: Fault| fault.error(format_args!("create topic `{}`", spec.name));
         // No short attempts here: a repeat would take its own topic for someone else's.
         let deadline = deadline();
-        let created = match self.admin.persist(deadline, || topics::create(&self.admin, spec, deadline)) {
+        let created = match self.admin.retry(deadline, || topics::create(&self.admin, spec, deadline)) {
             Ok(()) => Created::New,
             Err(fault) if fault.kind() == Kind::TopicExists => Created::AlreadyThere,
             Err(fault) => return Err(failed(fault)),
         };
         // Only a partition's leader tells its end, so this waits until each has one.
-        self.persist(|admin, deadline| {
+        self.retry(|admin, deadline| {
             let shape = topics::shape(admin, &spec.name, deadline).map_err(Fault::passing_if_missing)?;
             let place = |partition| TopicPartition::new(spec.name.as_str(), Partition(partition));
             offsets::list(admin, &(0..shape.partitions).map(place).collect::<Vec<_>>(), offsets::LATEST, deadline)
@@ -153,13 +153,13 @@ impl Log for KafkaLog {
     }
 
     fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError> {
-        let shape = self.persist(|admin, deadline| topics::shape(admin, topic, deadline));
+        let shape = self.retry(|admin, deadline| topics::shape(admin, topic, deadline));
         let topics::Shape { partitions, id, .. } = shape.map_err(|fault| fault.topic_error("look up", topic))?;
         Ok(TopicShape { partitions, id })
     }
 
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError> {
-        self.persist(|admin, deadline| topics::settings(admin, topic, deadline))
+        self.retry(|admin, deadline| topics::settings(admin, topic, deadline))
             .map_err(|fault| fault.topic_error("read the settings of", topic))
     }
 
@@ -168,8 +168,8 @@ impl Log for KafkaLog {
             return Ok(());
         }
         let failed = |fault: Fault| fault.topic_error("delete", topic);
-        allow(Kind::NoTopic, self.persist(|admin, deadline| topics::delete(admin, topic, deadline))).map_err(failed)?;
-        let gone = self.persist(|admin, deadline| {
+        allow(Kind::NoTopic, self.retry(|admin, deadline| topics::delete(admin, topic, deadline))).map_err(failed)?;
+        let gone = self.retry(|admin, deadline| {
             topics::shape(admin, topic, deadline).and(Err(Fault::not_yet("the brokers still list it")))
         });
         allow(Kind::NoTopic, gone).map_err(failed)
@@ -204,7 +204,7 @@ impl Log for KafkaLog {
             return Ok(());
         }
         self.check_places(highest.keys().copied())?;
-        let refusal = self.persist_at_leaders(highest.keys().copied(), |admin, deadline| {
+        let refusal = self.retry_at_leaders(highest.keys().copied(), |admin, deadline| {
             for entry in offsets::delete_before(admin, &highest, deadline)? {
                 match Fault::check(entry.code) {
                     Ok(()) => {}
@@ -250,7 +250,7 @@ impl Log for KafkaLog {
         if crate::fault_points::is_set("no-fencing") {
             return Ok(());
         }
-        let transaction = Transaction { id: transactional_id.into(), group: String::new(), timeout: PATIENCE };
+        let transaction = Transaction { id: transactional_id.into(), group: String::new(), timeout: TIMEOUT };
         let options = ProducerOptions { name: "rillway-fence".into(), transaction: Some(transaction), buffer_bytes: 0 };
         match KafkaProducer::new(&self.cluster, &options) {
             // Another fencer overtook this one, and may itself not finish.

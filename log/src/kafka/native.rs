@@ -54,9 +54,9 @@ impl<T> Drop for Owned<T> {
 }
 
 /// Where librdkafka writes why a call failed.
-pub struct Explanation([c_char; Self::SIZE]);
+pub struct ErrorBuffer([c_char; Self::SIZE]);
 
-impl Explanation {
+impl ErrorBuffer {
     pub const SIZE: usize = 512;
 
     pub fn new() -> Self {

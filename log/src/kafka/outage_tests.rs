@@ -9,7 +9,7 @@ use rdkafka::types::RDKafkaApiKey;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition};
 
 use super::fault::Code;
-use super::feed::Feed;
+use super::partition_reader::PartitionReader;
 use super::*;
 
 fn start() -> (MockCluster<'static, DefaultProducerContext>, Cluster, Outbox) {
@@ -27,7 +27,7 @@ fn transactional(cluster: &Cluster, timeout: Duration) -> KafkaProducer {
 }
 
 fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + 2 * PATIENCE;
+    let deadline = Instant::now() + 2 * TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "never saw {what}");
         std::thread::sleep(Duration::from_millis(5));
@@ -37,7 +37,7 @@ fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
 #[test]
 fn a_producer_retires_after_a_commit_that_it_had_to_repeat() {
     let (mock, cluster, records) = start();
-    let mut producer = transactional(&cluster, PATIENCE);
+    let mut producer = transactional(&cluster, TIMEOUT);
     for failure in [Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS, Code::RD_KAFKA_RESP_ERR__TRANSPORT] {
         producer.send(&records).unwrap();
         mock.request_errors(RDKafkaApiKey::EndTxn, &[failure]);
@@ -86,13 +86,14 @@ fn a_client_that_goes_back_hands_out_no_record_twice() {
     let mut producer = KafkaProducer::new(&cluster, &options).unwrap();
     producer.send(&records).and_then(|()| producer.flush()).unwrap();
     let client = Client::new(&cluster, Role::Consumer, "test", &[]).unwrap();
-    let mut feed = Feed::start(&client, &TopicPartition::new("t", Partition(0)), Offset(0), Arc::new(|| ())).unwrap();
-    wait_for("the record", || !feed.fetch(&client, 1).unwrap().records.is_empty());
+    let mut reader =
+        PartitionReader::start(&client, &TopicPartition::new("t", Partition(0)), Offset(0), Arc::new(|| ())).unwrap();
+    wait_for("the record", || !reader.fetch(&client, 1).unwrap().records.is_empty());
 
     let topic = client.topic("t").unwrap();
     // SAFETY: the topic is live.
     Fault::check(unsafe { rdkafka::bindings::rd_kafka_seek(topic.get(), 0, 0, 10_000) }).unwrap();
-    wait_for("a refusal", || match feed.fetch(&client, 1) {
+    wait_for("a refusal", || match reader.fetch(&client, 1) {
         Ok(fetched) => {
             assert!(fetched.records.is_empty());
             false

@@ -8,10 +8,10 @@ use rillway_record::{Offset, Outbox, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
 use super::fault::{Fault, Kind, before_commit};
-use super::native::{Explanation, c_string, millis, millis_until, place_list};
-use super::outlet::{FirstFailure, Outlet, on_delivery};
+use super::native::{ErrorBuffer, c_string, millis, millis_until, place_list};
 use super::send_offsets::send_offsets;
-use super::{PATIENCE, deadline};
+use super::topic_writer::{FirstFailure, TopicWriter, on_delivery};
+use super::{TIMEOUT, deadline};
 use crate::{Committed, LogError, Producer, ProducerOptions, fault_points, rules};
 
 /// About what librdkafka allocates for each queued record, beside its value.
@@ -21,8 +21,8 @@ const BYTES_PER_MESSAGE: usize = 256;
 /// A failed transaction ends when its id is fenced, or when it times out.
 pub struct KafkaProducer {
     /// Dropped before the client.
-    outlets: Vec<Outlet>,
-    outlet_of: HashMap<Arc<str>, usize>,
+    writers: Vec<TopicWriter>,
+    writer_of: HashMap<Arc<str>, usize>,
     client: Arc<Client>,
     failure: FirstFailure,
     /// Only a transactional producer has one.
@@ -37,7 +37,7 @@ impl KafkaProducer {
         let transaction = options.transaction.as_ref();
         // The largest record must fit.
         let buffer = options.buffer_bytes.clamp(2 << 20, 1 << 30);
-        let timeout = transaction.map_or(PATIENCE, |transaction| transaction.timeout.max(Duration::from_secs(1)));
+        let timeout = transaction.map_or(TIMEOUT, |transaction| transaction.timeout.max(Duration::from_secs(1)));
         let [records, kibibytes, timeout_ms] =
             [buffer / BYTES_PER_MESSAGE, buffer >> 10, millis(timeout) as usize].map(|number| number.to_string());
         let mut settings = vec![
@@ -59,8 +59,8 @@ impl KafkaProducer {
             settings.push(("metadata.recovery.strategy", "none"));
         }
         let mut producer = Self {
-            outlets: Vec::new(),
-            outlet_of: HashMap::new(),
+            writers: Vec::new(),
+            writer_of: HashMap::new(),
             client: Client::new(cluster, Role::Producer(on_delivery), &options.name, &settings)?.into(),
             failure: FirstFailure::default(),
             group: None,
@@ -79,7 +79,7 @@ impl KafkaProducer {
         // Without a connection, librdkafka looks for the coordinator only half a second later.
         client.reach(deadline)?;
         // SAFETY: the client is live.
-        client.persist(deadline, || unsafe {
+        client.retry(deadline, || unsafe {
             Fault::check_owned(rd_kafka_init_transactions(client.get(), millis_until(deadline)))
         })?;
         self.group = Some(group);
@@ -102,23 +102,23 @@ impl KafkaProducer {
         Ok(())
     }
 
-    fn outlet(&mut self, topic: &Arc<str>) -> Result<usize, LogError> {
-        if let Some(&index) = self.outlet_of.get(topic) {
-            self.outlets[index].recount_if_due(&self.client);
+    fn writer(&mut self, topic: &Arc<str>) -> Result<usize, LogError> {
+        if let Some(&index) = self.writer_of.get(topic) {
+            self.writers[index].recount_if_due(&self.client);
             return Ok(index);
         }
-        self.outlets.push(Outlet::open(&self.client, topic, self.failure.clone())?);
-        self.outlet_of.insert(topic.clone(), self.outlets.len() - 1);
-        Ok(self.outlets.len() - 1)
+        self.writers.push(TopicWriter::open(&self.client, topic, self.failure.clone())?);
+        self.writer_of.insert(topic.clone(), self.writers.len() - 1);
+        Ok(self.writers.len() - 1)
     }
 
     fn queue(&mut self, records: &Outbox) -> Result<(), LogError> {
-        let outlets = records.topics().iter().map(|topic| self.outlet(topic)).collect::<Result<Vec<_>, _>>()?;
+        let writers = records.topics().iter().map(|topic| self.writer(topic)).collect::<Result<Vec<_>, _>>()?;
         self.begin()?;
         self.serve_reports()?;
         for (topic, route, record) in records.iter() {
             let mut deadline = None;
-            while !self.outlets[outlets[topic]].offer(&self.client, route, &record)? {
+            while !self.writers[writers[topic]].offer(&self.client, route, &record)? {
                 let deadline = *deadline.get_or_insert_with(|| self.delivery_deadline());
                 self.push_out(Duration::from_millis(2), deadline)?;
             }
@@ -166,9 +166,9 @@ impl KafkaProducer {
     }
 
     fn fatal(&self) -> Result<(), Fault> {
-        let mut why = Explanation::new();
+        let mut why = ErrorBuffer::new();
         // SAFETY: the buffer has the size that is given.
-        let code = unsafe { rd_kafka_fatal_error(self.client.get(), why.buffer(), Explanation::SIZE) };
+        let code = unsafe { rd_kafka_fatal_error(self.client.get(), why.buffer(), ErrorBuffer::SIZE) };
         Fault::check(code).map_err(|_| Fault::new(code, why.text()))
     }
 
@@ -179,8 +179,8 @@ impl KafkaProducer {
             (Err(fatal), cause) if fatal.kind() == Kind::Fenced || matches!(cause, LogError::Unavailable(_)) => {
                 fatal.error("write to Kafka")
             }
-            (_, LogError::Unavailable(cause)) => LogError::Unavailable(match self.client.health.complaint() {
-                Some(complaint) if !cause.contains(&complaint) => format!("{cause} ({complaint})"),
+            (_, LogError::Unavailable(cause)) => LogError::Unavailable(match self.client.health.connection_error() {
+                Some(connection_error) if !cause.contains(&connection_error) => format!("{cause} ({connection_error})"),
                 _ => cause,
             }),
             (_, cause) => cause,
@@ -204,14 +204,14 @@ impl Producer for KafkaProducer {
         let client = &self.client;
         // SAFETY: the client is live. librdkafka repeats the request itself until the time is up.
         unsafe { Fault::check_owned(rd_kafka_commit_transaction(client.get(), millis(self.timeout))) }.map_err(
-            |fault| fault.because(client.health.complaint()).commit_error(client.health.commit_answer_lost()),
+            |fault| fault.because(client.health.connection_error()).commit_error(client.health.commit_answer_lost()),
         )?;
         self.in_transaction = false;
         Ok(())
     }
 
     fn written(&self, place: &TopicPartition) -> Option<Offset> {
-        self.outlets[*self.outlet_of.get(&place.topic)?].written(place.partition)
+        self.writers[*self.writer_of.get(&place.topic)?].written(place.partition)
     }
 }
 

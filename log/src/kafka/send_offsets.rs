@@ -23,7 +23,7 @@ pub fn send_offsets(client: &Arc<Client>, group: CString, list: PlaceList, timeo
     let (own, deadline, (done, outcome)) = (client.clone(), Instant::now() + timeout, mpsc::channel());
     let send = move || {
         // SAFETY: the new object is paired with its destructor, and librdkafka copies it and the list.
-        let sent = own.persist(deadline, || unsafe {
+        let sent = own.retry(deadline, || unsafe {
             let group = rd_kafka_consumer_group_metadata_new(group.as_ptr());
             let group = Owned::of(group, rd_kafka_consumer_group_metadata_destroy);
             let timeout = millis_until(deadline);

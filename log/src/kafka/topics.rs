@@ -7,7 +7,7 @@ use rdkafka::bindings::*;
 
 use super::client::{Client, only};
 use super::fault::{Code, Fault};
-use super::native::{Explanation, Owned, array, c_string, text};
+use super::native::{ErrorBuffer, Owned, array, c_string, text};
 use crate::{Cleanup, TopicSettings, TopicSpec};
 
 const CLEANUP: &str = "cleanup.policy";
@@ -50,11 +50,11 @@ fn create_with(
 ) -> Result<(), Fault> {
     let name = c_string(&spec.name)?;
     let replication = spec.settings.replication.map_or(-1, i32::from);
-    let mut why = Explanation::new();
+    let mut why = ErrorBuffer::new();
     // SAFETY: librdkafka copies strings and the request; results are read while the answer lives.
     unsafe {
         let topic =
-            rd_kafka_NewTopic_new(name.as_ptr(), spec.partitions as i32, replication, why.buffer(), Explanation::SIZE);
+            rd_kafka_NewTopic_new(name.as_ptr(), spec.partitions as i32, replication, why.buffer(), ErrorBuffer::SIZE);
         let topic = Owned::new(topic, rd_kafka_NewTopic_destroy)
             .ok_or_else(|| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, why.text()))?;
         for (name, value) in settings {

@@ -7,7 +7,7 @@ use rillway_expr::Aggregation;
 use rillway_record::WindowKind;
 
 use super::lineage::Tracer;
-use super::trails::{ReadAs, Shaping, Trail};
+use super::paths::{LineagePath, LineageStep, ReadAs};
 use crate::describe::Plan;
 use crate::fold::Fold;
 use crate::formula::Formula;
@@ -30,16 +30,16 @@ pub(super) struct Basis {
     pub unmatched: &'static [&'static str],
     pub options: Vec<RowOption>,
     /// Where its keys come from.
-    pub keys: Vec<Trail>,
+    pub keys: Vec<LineagePath>,
     /// Where the values that it keeps or folds come from.
-    pub values: Vec<Trail>,
+    pub values: Vec<LineagePath>,
     pub fed_by: FedBy,
     /// The stores of the tables whose changes it follows.
     pub tables: BTreeSet<String>,
     /// The stores in which those changes wait on their way to it.
     pub buffers: BTreeSet<String>,
     /// The steps that those changes pass.
-    pub table_steps: Vec<Shaping>,
+    pub table_steps: Vec<LineageStep>,
 }
 
 /// The form of a store's rows. No other can be read from them.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use rillway_record::Text;
 
-use super::trails::{Part, ReadAs, Reading, Shaping, Trail, Way};
+use super::paths::{Derivation, LineagePath, LineageStep, Part, ReadAs, Reading};
 use crate::graph::{Graph, Work};
 use crate::op::Transform;
 use crate::physical::Physical;
@@ -19,13 +19,13 @@ use crate::uses::Uses;
 
 /// Paths multiply where they part and meet. Past this many steps, any edit counts as a change.
 const MAX_VISITS: usize = 5000;
-const MAX_TRAILS: usize = 300;
+const MAX_PATHS: usize = 300;
 
 pub(super) struct Tracer<'a> {
     plan: &'a Physical,
     graph: &'a Graph,
     /// Each that was met, once. Visits name them by their indexes, which are quick to compare.
-    shapings: RefCell<Vec<Shaping>>,
+    known_steps: RefCell<Vec<LineageStep>>,
 }
 
 /// The parts of a node's output that matter.
@@ -41,7 +41,7 @@ struct Wanted {
 struct Visit {
     node: usize,
     wanted: Wanted,
-    /// As [`Trail::side`].
+    /// As [`LineagePath::side`].
     side: (usize, usize),
     steps: Vec<usize>,
     /// The sinks that led here, as an application may read what it writes.
@@ -50,69 +50,75 @@ struct Visit {
 
 impl<'a> Tracer<'a> {
     pub fn new(plan: &'a Physical) -> Self {
-        Self { plan, graph: &plan.logical.graph, shapings: RefCell::default() }
+        Self { plan, graph: &plan.logical.graph, known_steps: RefCell::default() }
     }
 
     /// The trails of the keys that the node `from` gives to a store's `port`.
-    pub fn keys(&self, from: usize, port: usize) -> Vec<Trail> {
-        self.trails(from, port, Wanted { key: true, headers: false, fields: Some(BTreeSet::new()) })
+    pub fn keys(&self, from: usize, port: usize) -> Vec<LineagePath> {
+        self.paths(from, port, Wanted { key: true, headers: false, fields: Some(BTreeSet::new()) })
     }
 
     /// The same for what `reads` says of their values and headers.
-    pub fn values(&self, from: usize, port: usize, reads: &Uses) -> Vec<Trail> {
+    pub fn values(&self, from: usize, port: usize, reads: &Uses) -> Vec<LineagePath> {
         let wanted = Wanted { key: false, ..Wanted::of(reads) };
         let (has_value, has_headers) = (wanted.has_value(), wanted.headers);
-        let mut trails = if has_value || has_headers { self.trails(from, port, wanted) } else { Vec::new() };
+        let mut paths = if has_value || has_headers { self.paths(from, port, wanted) } else { Vec::new() };
         // Headers that are only passed on leave no trail.
-        trails.retain(|it| has_value || it.way.steps.iter().any(|step| matches!(step, Shaping::Set(Part::Headers, _))));
-        trails
+        paths.retain(|it| {
+            has_value || it.derivation.steps.iter().any(|step| matches!(step, LineageStep::Set(Part::Headers, _)))
+        });
+        paths
     }
 
-    fn trails(&self, node: usize, port: usize, wanted: Wanted) -> Vec<Trail> {
+    fn paths(&self, node: usize, port: usize, wanted: Wanted) -> Vec<LineagePath> {
         let mut open = vec![Visit { node, wanted, side: (port, 0), steps: Vec::new(), sinks: Vec::new() }];
-        let (mut seen, mut trails) = (BTreeSet::new(), Vec::new());
+        let (mut seen, mut paths) = (BTreeSet::new(), Vec::new());
         while let Some(visit) = open.pop() {
-            if seen.len() > MAX_VISITS || trails.len() > MAX_TRAILS {
-                let steps = vec![Shaping::AllOf(self.graph.steps().map(|(_, step)| step.op().clone()).collect())];
+            if seen.len() > MAX_VISITS || paths.len() > MAX_PATHS {
+                let steps = vec![LineageStep::AllOf(self.graph.steps().map(|(_, step)| step.op().clone()).collect())];
                 let topics = self.plan.inputs_of([node]).into_iter().collect();
-                return vec![Trail { side: (port, 0), topics, way: Way { steps, ..Way::default() } }];
+                return vec![LineagePath {
+                    side: (port, 0),
+                    topics,
+                    derivation: Derivation { steps, ..Derivation::default() },
+                }];
             }
             if !seen.insert(visit.clone()) {
                 continue;
             }
             let own = &self.graph.nodes[visit.node];
             match &own.work {
-                Work::Source(source, _) => trails.push(self.at_source(visit, source, &mut open)),
+                Work::Source(source, _) => paths.push(self.at_source(visit, source, &mut open)),
                 Work::Step(step) => self.at_step(visit, step, &mut open),
                 _ => open.push(Visit { node: own.edges[0].from, ..visit }),
             }
         }
-        trails
+        paths
     }
 
-    fn index_of(&self, shaping: Shaping) -> usize {
-        let mut known = self.shapings.borrow_mut();
-        known.iter().position(|it| *it == shaping).unwrap_or_else(|| {
-            known.push(shaping);
+    fn index_of(&self, lineage_step: LineageStep) -> usize {
+        let mut known = self.known_steps.borrow_mut();
+        known.iter().position(|it| *it == lineage_step).unwrap_or_else(|| {
+            known.push(lineage_step);
             known.len() - 1
         })
     }
 
-    fn at_source(&self, mut visit: Visit, source: &Source, open: &mut Vec<Visit>) -> Trail {
+    fn at_source(&self, mut visit: Visit, source: &Source, open: &mut Vec<Visit>) -> LineagePath {
         let (topics, [key, value]) = (self.plan.topics_of(source), ReadAs::of(source));
         let reading =
             Reading { key: visit.wanted.key.then_some(key), value: visit.wanted.has_value().then_some(value) };
         for sink in self.graph.writers(&topics).filter(|sink| !visit.sinks.contains(sink)) {
             let mut earlier = Visit { node: sink, ..visit.clone() };
             earlier.sinks.push(sink);
-            earlier.steps.push(self.index_of(Shaping::ReadBack(reading.clone())));
+            earlier.steps.push(self.index_of(LineageStep::ReadBack(reading.clone())));
             open.push(earlier);
         }
         if source.misplaced_keys && visit.wanted.key && visit.steps.is_empty() {
-            visit.steps.push(self.index_of(Shaping::PlacedAnew));
+            visit.steps.push(self.index_of(LineageStep::PlacedAnew));
         }
-        let steps = visit.steps.iter().map(|index| self.shapings.borrow()[*index].clone()).collect();
-        Trail { side: visit.side, topics, way: Way { reading, steps } }
+        let steps = visit.steps.iter().map(|index| self.known_steps.borrow()[*index].clone()).collect();
+        LineagePath { side: visit.side, topics, derivation: Derivation { reading, steps } }
     }
 
     fn at_step(&self, mut visit: Visit, step: &Step, open: &mut Vec<Visit>) {
@@ -120,7 +126,7 @@ impl<'a> Tracer<'a> {
         // What a closure does is for the store's revision to tell. Only that the key changes is noted.
         for (part, term) in terms {
             let (is_opaque, is_key, index) =
-                (term.is_opaque(), part == Part::Key, self.index_of(Shaping::Set(part, term)));
+                (term.is_opaque(), part == Part::Key, self.index_of(LineageStep::Set(part, term)));
             if !is_opaque || (is_key && visit.steps.last() != Some(&index)) {
                 visit.steps.push(index);
             }
@@ -133,12 +139,12 @@ impl<'a> Tracer<'a> {
         let right = Wanted { key: false, headers: false, fields: uses.right.clone() };
         if right.has_value() {
             if let Some(by) = sides.by.as_ref().filter(|by| !by.is_opaque()) {
-                visit.steps.push(self.index_of(Shaping::RightFoundBy(by.clone())));
+                visit.steps.push(self.index_of(LineageStep::RightFoundBy(by.clone())));
                 uses = Uses::all([uses, by.uses()]);
             }
             let globals = step.globals.iter().filter(|_| step.defines.value.as_ref().is_some_and(|it| !it.is_opaque()));
             for source in globals.flat_map(|global| &self.graph.stores[global.0].global) {
-                visit.steps.push(self.index_of(Shaping::RightIn(source.topics.names().into(), ReadAs::of(source))));
+                visit.steps.push(self.index_of(LineageStep::RightIn(source.topics.names().into(), ReadAs::of(source))));
             }
             if let Some(edge) = edges.get(1 - sides.left) {
                 let side = (visit.side.0, visit.side.1 + 1);
@@ -158,7 +164,7 @@ impl<'a> Tracer<'a> {
         reads: &Uses,
         tables: &mut BTreeSet<String>,
         buffers: &mut BTreeSet<String>,
-        steps: &mut Vec<Shaping>,
+        steps: &mut Vec<LineageStep>,
     ) {
         let mut open = vec![(from, Wanted { key: true, ..Wanted::of(reads) })];
         while let Some((index, wanted)) = open.pop() {
@@ -170,9 +176,9 @@ impl<'a> Tracer<'a> {
             }
             buffers.extend(names);
             let (terms, mut uses) = wanted.before(step);
-            steps.extend(terms.into_iter().map(|(part, term)| Shaping::Set(part, term)));
+            steps.extend(terms.into_iter().map(|(part, term)| LineageStep::Set(part, term)));
             if let Some(Transform::Filter(keeps)) = step.transform() {
-                steps.push(Shaping::Filter(keeps.clone()));
+                steps.push(LineageStep::Filter(keeps.clone()));
                 uses = Uses::all([uses, keeps.uses()]);
             }
             open.extend(self.graph.nodes[index].edges.iter().map(|edge| (edge.from, Wanted::of(&uses))));

@@ -1,18 +1,18 @@
 //! Judges an edit: which state of the running version the next one can go on from.
 //!
 //! `basis` and `lineage` find what each store depends on, `stores` compares that between the two plans,
-//! `knock_on` spreads a loss to the stores around it, and `topics` judges the rest. The verdicts hold if
+//! `cascade` spreads a loss to the stores around it, and `topics` judges the rest. The verdicts hold if
 //! the running version first works off its repartition topics, or `handover` finds that it need not, and if
 //! the [`Switch`] is carried out before the next one starts.
 
 mod basis;
+mod cascade;
 mod comparison;
 mod handover;
-mod knock_on;
 mod lineage;
+mod paths;
 mod stores;
 mod topics;
-mod trails;
 mod version;
 
 use rillway_record::did_you_mean;
@@ -36,7 +36,7 @@ pub fn compare(running: &Plan, next: &Plan, keep: &[String]) -> Result<Compariso
     }
 
     let mut judged: Vec<_> = next.stores.iter().map(|store| stores::judge(edit, store, keep)).collect();
-    let restart_inputs = knock_on::spread(edit, &mut judged);
+    let restart_inputs = cascade::spread(edit, &mut judged);
     let mut cautions: Vec<String> = judged.iter().flat_map(|store| store.cautions.clone()).collect();
     let mut stores: Vec<Finding> = judged.into_iter().map(|store| store.finding).collect();
     let dropped = running.stores.iter().filter(|store| next.store(&store.name).is_none());

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::basis::{Basis, FedBy};
 use super::comparison::{Finding, Verdict, list, owner};
-use super::trails::{Difference, difference};
+use super::paths::{Difference, difference};
 use super::version::{Edit, Version};
 use crate::layout::{Layout, StoreLayout};
 
@@ -56,16 +56,16 @@ fn added(edit: Edit<'_>, new: &StoreLayout) -> Judged {
 
 pub(super) fn dropped(edit: Edit<'_>, old: &StoreLayout) -> Finding {
     let basis = edit.old.basis(&old.name);
-    let is_heir = |new: &&StoreLayout| {
-        let heir = edit.new.basis(&new.name);
+    let is_successor = |new: &&StoreLayout| {
+        let successor = edit.new.basis(&new.name);
         edit.old.store(&new.name).is_none()
-            && (&heir.rows, &heir.fold, &heir.keys) == (&basis.rows, &basis.fold, &basis.keys)
+            && (&successor.rows, &successor.fold, &successor.keys) == (&basis.rows, &basis.fold, &basis.keys)
     };
-    let reason = match edit.new.stores.iter().find(is_heir) {
+    let reason = match edit.new.stores.iter().find(is_successor) {
         _ if basis.fed_by == FedBy::Copy => "it is only a copy of a table, and no join needs it any more".into(),
         _ if basis.fed_by == FedBy::Transit => "it is empty once the running version has drained".into(),
         _ if old.sub_topology.is_none() => "it is only a copy of its topic".into(),
-        Some(heir) => format!("state goes by its name, so `{}` would not get its rows", heir.name),
+        Some(successor) => format!("state goes by its name, so `{}` would not get its rows", successor.name),
         None => "the new version has no store of this name".into(),
     };
     Finding::new(&old.name, Verdict::Dropped, reason)
@@ -139,7 +139,7 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
     let retimed = before.inputs.intersection(&after.inputs).find(|topic| edit.is_retimed(topic));
     Some(if old.rows.is_none() {
         format!("an earlier release filled it with {}, and it would get {}", before.meaning, after.meaning)
-    } else if let Some(difference) = difference(&old.keys, &new.keys, |way| way) {
+    } else if let Some(difference) = difference(&old.keys, &new.keys, |derivation| derivation) {
         match difference {
             Difference::Changed { from, to } => format!("its key changes from {from} to {to}"),
             Difference::Moved { from, to } => format!("its records come from {from}, and would come from {to}"),
@@ -166,7 +166,7 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
 
 /// Other formulas may read other parts of a record, so only the formats of values are compared.
 fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
-    match difference(&old.values, &new.values, |way| &way.reading.value)? {
+    match difference(&old.values, &new.values, |derivation| &derivation.reading.value)? {
         Difference::Changed { from: Some(from), to: Some(to) } => {
             Some((from.describe("values"), to.describe("values")))
         }
@@ -178,7 +178,7 @@ fn cautions(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Vec<St
     let (old, new, mut cautions) = (edit.old.basis(&before.name), edit.new.basis(&after.name), Vec::new());
     let change =
         |from: &dyn Display, to: &dyn Display| format!("keeps what it made of {from}, and from now on gets {to}");
-    match difference(&old.values, &new.values, |way| way) {
+    match difference(&old.values, &new.values, |derivation| derivation) {
         Some(Difference::Changed { from, to }) => cautions.push(change(from, to)),
         Some(Difference::Moved { from, to }) => cautions.push(change(&from, &to)),
         None if old.table_steps != new.table_steps => {

@@ -18,9 +18,9 @@ use crate::access::{Token, Trust};
 use crate::wire::{self, Answer, LONGEST_REQUEST, Peer, WireError};
 
 /// How long to look for any coordinator. One that was started a moment ago is found.
-const REACH_PATIENCE: Duration = Duration::from_millis(2500);
+const REACH_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How long to wait for a leader while some coordinator answers.
-const ELECTION_PATIENCE: Duration = Duration::from_secs(15);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ATTEMPTS: u32 = 20;
@@ -230,7 +230,7 @@ impl AdminClient {
                     denied = Some(error);
                     continue;
                 }
-                Err(error) if last_answer.unwrap_or(started).elapsed() >= REACH_PATIENCE => {
+                Err(error) if last_answer.unwrap_or(started).elapsed() >= REACH_TIMEOUT => {
                     failures.push(match &error {
                         AdminError::Wire(error) => self.peer.explain(error),
                         _ => error.to_string(),
@@ -239,7 +239,7 @@ impl AdminClient {
                 }
                 Err(_) => {}
             }
-            if started.elapsed() >= ELECTION_PATIENCE {
+            if started.elapsed() >= ELECTION_TIMEOUT {
                 return Err(denied.unwrap_or_else(|| AdminError::NoLeader(known.addresses.join(", "))));
             }
             asked.push(ask(address, RETRY_PAUSE));
@@ -248,7 +248,7 @@ impl AdminClient {
     }
 
     async fn leadership(&self, address: &str) -> Result<Leadership, AdminError> {
-        let request = self.request(Method::GET, address, &["leader"])?.timeout(REACH_PATIENCE);
+        let request = self.request(Method::GET, address, &["leader"])?.timeout(REACH_TIMEOUT);
         let Answer { status, body, .. } = wire::exchange(address, request).await.map_err(AdminError::Wire)?;
         decode(address, status, &body)
     }

@@ -8,13 +8,13 @@ use anyhow::{Result, bail, ensure};
 use rillway_proto::admin::MAX_TOPOLOGY_BYTES;
 use rillway_record::did_you_mean;
 use rillway_topology::Topology;
-use rillway_worker::Held;
+use rillway_worker::CompiledTopology;
 
 use super::output;
 use crate::files::Source;
 
 /// The topologies that are compiled into this binary.
-pub struct Topologies(Vec<(Topology, Held)>);
+pub struct Topologies(Vec<(Topology, CompiledTopology)>);
 
 pub struct Found {
     pub topology: Topology,
@@ -23,7 +23,7 @@ pub struct Found {
 
 pub enum Origin {
     File(TopologyFile),
-    Compiled(Box<Held>),
+    Compiled(Box<CompiledTopology>),
 }
 
 pub struct TopologyFile {
@@ -53,7 +53,7 @@ impl Topologies {
         Ok(all)
     }
 
-    pub fn held(&self) -> Vec<Held> {
+    pub fn held(&self) -> Vec<CompiledTopology> {
         self.0.iter().map(|(_, held)| held.clone()).collect()
     }
 

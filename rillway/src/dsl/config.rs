@@ -6,7 +6,7 @@ use rillway_record::time::format_duration;
 use rillway_record::{check_topic, did_you_mean};
 use rillway_topology::TopologyError;
 use rillway_topology::builder::Builder;
-use rillway_worker::Held;
+use rillway_worker::CompiledTopology;
 
 use super::draft::millis;
 use super::listener::{Listener, Relay};
@@ -198,7 +198,7 @@ impl Config {
         self.check()?;
         let topology = rillway_topology::Topology::from_builder(builder, self.settings.clone())?;
         let listener = self.listener.clone().map(|listener| Arc::new(Relay(listener)) as _);
-        let held = Held { plan: topology.logical().clone(), version: self.version.clone(), listener };
+        let held = CompiledTopology { plan: topology.logical().clone(), version: self.version.clone(), listener };
         Ok(Topology { topology, held: Some(held) })
     }
 

@@ -5,7 +5,7 @@ use rillway_topology::TopologyError;
 pub struct Topology {
     pub(crate) topology: rillway_topology::Topology,
     /// Absent for one that was read from YAML.
-    pub(crate) held: Option<rillway_worker::Held>,
+    pub(crate) held: Option<rillway_worker::CompiledTopology>,
 }
 
 impl Topology {

@@ -7,18 +7,18 @@ use rillway_engine::Program;
 use rillway_engine::query::StoreReader;
 use rillway_engine::runtime::{Arrival, Delivery, Host, Resume, Task, TaskSetup};
 use rillway_record::{Offset, Outbox, Partition, RawRecord};
-use rillway_state::{MemoryShelf, Shelf};
+use rillway_state::{Backend, MemoryBackend};
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
 
 struct Running(Task, Vec<Host>);
 
 impl Running {
-    fn start(plan: &Program, sub_topology: usize, partition: u32, shelves: &[Arc<dyn Shelf>]) -> Self {
-        let (partition, resume, shelf) =
-            (Partition(partition), vec![Resume::default()], &|store: usize| shelves[store].clone());
+    fn start(plan: &Program, sub_topology: usize, partition: u32, backends: &[Arc<dyn Backend>]) -> Self {
+        let (partition, resume, backend) =
+            (Partition(partition), vec![Resume::default()], &|store: usize| backends[store].clone());
         let (task, hosts) =
-            Task::new(TaskSetup { plan, sub_topology, partition, resume, shelf, cached: false, now: 0 }).unwrap();
+            Task::new(TaskSetup { plan, sub_topology, partition, resume, backend, cached: false, now: 0 }).unwrap();
         Self(task, hosts)
     }
 
@@ -62,9 +62,9 @@ fn records_wait_and_rows_expire_by_the_slowest_upstream_task() {
     script(&builder.stream("in").repartition(rillway::Repartition::named("all").partitions(1)), node, no_init, process)
         .to("out");
     let plan = Program::link(&builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap()).unwrap();
-    let shelves = [(); 3].map(|()| Arc::new(MemoryShelf::default()) as Arc<dyn Shelf>);
-    let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &shelves));
-    let mut keeper = Running::start(&plan, 1, 0, &shelves);
+    let backends = [(); 3].map(|()| Arc::new(MemoryBackend::default()) as Arc<dyn Backend>);
+    let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &backends));
+    let mut keeper = Running::start(&plan, 1, 0, &backends);
 
     let mut keys_after = |task: usize, key: &str, time| {
         let written = upstream[task].take([RawRecord::new(Some(key.as_bytes()), Some(b"0"), time)]);
@@ -73,11 +73,11 @@ fn records_wait_and_rows_expire_by_the_slowest_upstream_task() {
             repartitioned.map(|(.., record)| record)
         }));
         for (store, generation, changes) in keeper.0.seal("test").unwrap().changes {
-            shelves[store].write(&changes, &Default::default()).unwrap();
-            keeper.0.settle(store, generation);
+            backends[store].write(&changes, &Default::default()).unwrap();
+            keeper.0.mark_committed(store, generation);
         }
         [0, 1, 2].map(|store| {
-            let rows = StoreReader::new(&plan, store, shelves[store].clone()).rows(None).unwrap();
+            let rows = StoreReader::new(&plan, store, backends[store].clone()).rows(None).unwrap();
             rows.iter().map(|row| row.record.key.to_string()).collect::<String>()
         })
     };

@@ -78,7 +78,7 @@ fn formats(language: Language) -> Formats {
 /// As a task reads a record that it has just fetched.
 fn fetch(formats: &Formats, raw: RawRecord<'_>) -> Result<String, DataError> {
     let (wanted, fetched) = (&FieldNames::default(), Some(Instant::now()));
-    DataError::patiently(|| formats.value_of(raw, wanted, fetched)).map(|value| value.to_string())
+    DataError::blocking(|| formats.value_of(raw, wanted, fetched)).map(|value| value.to_string())
 }
 
 fn with_id(formats: &Formats, id: u8) -> Result<String, DataError> {
@@ -124,7 +124,7 @@ fn a_header_may_name_the_schema() {
         headers.push("__value_schema_id", Some(id.into()));
         let raw = RawRecord { headers: &headers, ..RawRecord::new(Some(&[2]), Some(bytes), 0) };
         let keys = formats(Language::Avro);
-        assert_eq!(DataError::patiently(|| keys.key_of(raw, &FieldNames::default(), None)).unwrap(), 1.into());
+        assert_eq!(DataError::blocking(|| keys.key_of(raw, &FieldNames::default(), None)).unwrap(), 1.into());
         fetch(&formats(language), raw)
     };
     assert_eq!(read(Language::Avro, &[&[1][..], &[7; 16]].concat(), &[84]).unwrap(), "42");

@@ -13,7 +13,7 @@ use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord,
 
 use crate::snapshot::decode_cells;
 use crate::timers::Paging;
-use crate::{Cell, Changes, Row, Shelf, Space, StateError};
+use crate::{Backend, Cell, Changes, Row, Space, StateError};
 
 /// Counts a store's commit buffers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,33 +23,33 @@ pub struct Generation(u64);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Savepoint(usize);
 
-/// One task's view of a shelf: decoded rows, some of them not yet committed.
+/// One task's view of a backend: decoded rows, some of them not yet committed.
 ///
-/// Writes collect here until [`Store::seal`]. They shadow the shelf until [`Store::settle`] says
+/// Writes collect here until [`Store::seal`]. They shadow the backend until [`Store::mark_committed`] says
 /// that it has them, and then stay as a read cache. There is no abort: the store is dropped.
 pub struct Store {
-    shelf: Arc<dyn Shelf>,
+    backend: Arc<dyn Backend>,
     wanted: FieldNames,
     /// Roughly oldest first. A plain hash table is mostly empty room when its keys come and go.
     entries: IndexMap<KeyBytes, Entry, RandomState>,
     /// The keys of `entries`, kept from the first scan on.
     ordered: Option<BTreeSet<KeyBytes>>,
-    /// Nothing is on the shelf that is not also here, so it need not be read.
+    /// Nothing is on the backend that is not also here, so it need not be read.
     complete: bool,
     /// For each prefix that [`Store::scan_under`] has tried to load, the key from which the same holds.
     /// There is none if it had too many rows.
     complete_under: HashMap<KeyBytes, Option<KeyBytes>>,
-    /// Rows read from the shelf, fading with each batch.
+    /// Rows read from the backend, fading with each batch.
     recent_misses: usize,
     cells: Vec<i64>,
     sealed_cells: Vec<i64>,
     /// The keys written in the open generation. It may repeat keys, and name vanished ones.
     dirty: Vec<KeyBytes>,
     dirty_bytes: usize,
-    /// Deletions that are sealed, and can be forgotten once the shelf has them.
+    /// Deletions that are sealed, and can be forgotten once the backend has them.
     deletions: Vec<KeyBytes>,
     open: Generation,
-    settled: Generation,
+    committed: Generation,
     bytes: usize,
     /// The other side of each write in this batch. Those before `applied` are in force.
     journal: Vec<Swap>,
@@ -64,8 +64,8 @@ pub struct Store {
 struct Entry {
     row: Option<Row>,
     written: Generation,
-    /// No shelf or changelog has the key, so deleting it needs no tombstone.
-    unshelved: bool,
+    /// No backend or changelog has the key, so deleting it needs no tombstone.
+    never_stored: bool,
     used: bool,
     /// As of its first write or last seal.
     bytes: usize,
@@ -83,21 +83,21 @@ fn footprint(key: &[u8], row: &Option<Row>) -> usize {
 }
 
 impl Store {
-    /// A view for the shelf's only writer. `wanted` names the JSON fields worth decoding early.
-    pub fn open(shelf: Arc<dyn Shelf>, wanted: FieldNames) -> Result<Self, StateError> {
-        let mut store = Self::reader(shelf, wanted);
-        if let Some(bytes) = store.shelf.get(&[Space::Cells as u8])? {
+    /// A view for the backend's only writer. `wanted` names the JSON fields worth decoding early.
+    pub fn open(backend: Arc<dyn Backend>, wanted: FieldNames) -> Result<Self, StateError> {
+        let mut store = Self::reader(backend, wanted);
+        if let Some(bytes) = store.backend.get(&[Space::Cells as u8])? {
             store.cells = decode_cells(&bytes)?;
             store.sealed_cells = store.cells.clone();
         }
-        store.complete = store.shelf.scan(&[Space::Rows as u8], &[u8::MAX], 1)?.is_empty();
+        store.complete = store.backend.scan(&[Space::Rows as u8], &[u8::MAX], 1)?.is_empty();
         Ok(store)
     }
 
-    /// A cache over a shelf that another writes. Replace it when the shelf changes.
-    pub fn reader(shelf: Arc<dyn Shelf>, wanted: FieldNames) -> Self {
+    /// A cache over a backend that another writes. Replace it when the backend changes.
+    pub fn reader(backend: Arc<dyn Backend>, wanted: FieldNames) -> Self {
         Self {
-            shelf,
+            backend,
             wanted,
             entries: IndexMap::default(),
             ordered: None,
@@ -110,7 +110,7 @@ impl Store {
             dirty_bytes: 0,
             deletions: Vec::new(),
             open: Generation(1),
-            settled: Generation(0),
+            committed: Generation(0),
             bytes: 0,
             journal: Vec::new(),
             applied: 0,
@@ -128,15 +128,15 @@ impl Store {
         if self.complete {
             return Ok(None);
         }
-        let row = self.shelf.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
+        let row = self.backend.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
         self.recent_misses += 1;
         self.cache(key, row.clone());
         Ok(row)
     }
 
     fn cache(&mut self, key: &[u8], row: Option<Row>) {
-        let (bytes, unshelved) = (footprint(key, &row), row.is_none());
-        self.replace(key, Some(Entry { bytes, unshelved, row, written: Generation(0), used: false }));
+        let (bytes, never_stored) = (footprint(key, &row), row.is_none());
+        self.replace(key, Some(Entry { bytes, never_stored, row, written: Generation(0), used: false }));
     }
 
     /// `None` deletes.
@@ -162,9 +162,9 @@ impl Store {
                 Some(mem::replace(entry, Entry { row, used: true, ..*entry }))
             }
             cached => {
-                let unshelved = cached.map_or(absent_unless_cached, |entry| entry.unshelved);
+                let never_stored = cached.map_or(absent_unless_cached, |entry| entry.never_stored);
                 let entry =
-                    (row.is_some() || !unshelved).then_some(Entry { row, written, unshelved, used: true, bytes });
+                    (row.is_some() || !never_stored).then_some(Entry { row, written, never_stored, used: true, bytes });
                 self.dirty.push(key.clone());
                 self.dirty_bytes += bytes;
                 self.replace(&key, entry)
@@ -240,7 +240,7 @@ impl Store {
     }
 
     /// Shows the store as it was at a point of this batch, earlier or later than the one shown.
-    pub fn travel(&mut self, to: Savepoint) {
+    pub fn seek(&mut self, to: Savepoint) {
         let mut journal = mem::take(&mut self.journal);
         while self.applied != to.0 {
             let forward = self.applied < to.0;
@@ -256,7 +256,7 @@ impl Store {
 
     /// Undoes for good what was written since `to`.
     pub fn roll_back(&mut self, to: Savepoint) {
-        self.travel(to);
+        self.seek(to);
         self.journal.truncate(to.0);
         self.paging = Paging::default();
         // An undone write may have stood for a row that was never loaded.
@@ -265,7 +265,7 @@ impl Store {
 
     /// Returns to the present and forgets all savepoints.
     pub fn end_batch(&mut self) {
-        self.travel(self.savepoint());
+        self.seek(self.savepoint());
         self.journal.clear();
         self.applied = 0;
         self.recent_misses = self.recent_misses * 7 / 8;
@@ -289,7 +289,7 @@ impl Store {
         for key in dirty {
             let Some(entry) = self.entries.get_mut(&key[..]).filter(|entry| entry.written == sealed) else { continue };
             push_change(&mut changes, &key, entry.row.as_ref(), &mut scratch)?;
-            entry.unshelved = false;
+            entry.never_stored = false;
             self.bytes -= entry.bytes;
             entry.bytes = footprint(&key, &entry.row);
             self.bytes += entry.bytes;
@@ -307,9 +307,9 @@ impl Store {
         Ok((sealed, changes))
     }
 
-    /// The shelf now has everything sealed up to `generation`. Only between batches.
-    pub fn settle(&mut self, generation: Generation) {
-        self.settled = generation;
+    /// The backend now has everything sealed up to `generation`. Only between batches.
+    pub fn mark_committed(&mut self, generation: Generation) {
+        self.committed = generation;
         for key in mem::take(&mut self.deletions) {
             match self.entries.get(&key[..]) {
                 Some(Entry { row: None, written, .. }) if *written <= generation => _ = self.replace(&key, None),
@@ -332,13 +332,13 @@ impl Store {
             return;
         }
         self.complete_under = HashMap::default();
-        let is_unused = |entry: &&Entry| entry.written <= self.settled && !entry.used;
+        let is_unused = |entry: &&Entry| entry.written <= self.committed && !entry.used;
         let unused: usize = self.entries.values().filter(is_unused).map(|entry| entry.bytes).sum();
         let excess = self.bytes.saturating_sub(budget / 4 * 3);
         // The bytes to take from unused rows, and from used ones.
         let mut quotas = [excess, excess.saturating_sub(unused)];
         self.entries.retain(|key, entry| {
-            if entry.written > self.settled {
+            if entry.written > self.committed {
                 return true;
             }
             let quota = &mut quotas[usize::from(mem::take(&mut entry.used))];

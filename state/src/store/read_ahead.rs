@@ -1,4 +1,4 @@
-//! Reads the rows that a batch will need from the shelf together, which costs less than one by one.
+//! Reads the rows that a batch will need from the backend together, which costs less than one by one.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ impl Store {
         missing.sort_unstable();
         missing.dedup();
         self.recent_misses += missing.len();
-        Arc::clone(&self.shelf).get_many(&missing, &mut |key, bytes| {
+        Arc::clone(&self.backend).get_many(&missing, &mut |key, bytes| {
             let row = bytes.map(|bytes| Row::decode(bytes, &self.wanted)).transpose()?;
             self.cache(key, row);
             Ok(())

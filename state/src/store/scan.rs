@@ -1,4 +1,4 @@
-//! Reads ranges of keys, from the decoded rows and the shelf together.
+//! Reads ranges of keys, from the decoded rows and the backend together.
 
 use rillway_record::FieldNames;
 use rillway_record::key::KeyBytes;
@@ -15,7 +15,7 @@ type Rows<R = Row> = Vec<(KeyBytes, R)>;
 /// What a scan makes of each row.
 trait Reading: Sized {
     fn of_cached(row: &Row) -> Self;
-    fn of_shelved(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError>;
+    fn of_stored(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError>;
 }
 
 impl Reading for Row {
@@ -23,7 +23,7 @@ impl Reading for Row {
         row.clone()
     }
 
-    fn of_shelved(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError> {
+    fn of_stored(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError> {
         Row::decode(bytes, wanted)
     }
 }
@@ -31,7 +31,7 @@ impl Reading for Row {
 impl Reading for () {
     fn of_cached(_: &Row) {}
 
-    fn of_shelved(_: &[u8], _: &FieldNames) -> Result<(), StateError> {
+    fn of_stored(_: &[u8], _: &FieldNames) -> Result<(), StateError> {
         Ok(())
     }
 }
@@ -56,9 +56,9 @@ impl Store {
         }
         let mut from = KeyBytes::from_slice(from);
         while from[..] < *to && found.len() < limit {
-            // More than is wanted, since rows deleted here are still on the shelf.
+            // More than is wanted, since rows deleted here are still on the backend.
             let page_size = (limit - found.len()).saturating_mul(2).clamp(8, PAGE);
-            let page = self.shelf.scan(&from, to, page_size)?;
+            let page = self.backend.scan(&from, to, page_size)?;
             let page_end = match page.last() {
                 Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
                 _ => KeyBytes::from_slice(to),
@@ -66,7 +66,7 @@ impl Store {
             let start = found.len();
             self.scan_cached(&from, &page_end, limit - start, &mut found);
             for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
-                found.push((key, R::of_shelved(&bytes, &self.wanted)?));
+                found.push((key, R::of_stored(&bytes, &self.wanted)?));
             }
             found[start..].sort_by(|a, b| a.0.cmp(&b.0));
             from = page_end;
@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// [`Store::scan`] among the keys that start with `prefix`. A seek has no Bloom filter to spare
-    /// it, so the first loads all those rows if they are few, and later ones leave the shelf alone.
+    /// it, so the first loads all those rows if they are few, and later ones leave the backend alone.
     pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
         self.scan_loading(prefix, prefix, from, to, limit)
     }
@@ -112,7 +112,7 @@ impl Store {
         }
         // One record far out of order must not cost those in order what is loaded for them.
         let has_tail = known.is_some();
-        let rows = self.shelf.scan(start, &after_prefix(prefix), FEW_ROWS + 1)?;
+        let rows = self.backend.scan(start, &after_prefix(prefix), FEW_ROWS + 1)?;
         let are_few = rows.len() <= FEW_ROWS;
         for (key, bytes) in rows.iter().filter(|_| are_few) {
             if !self.entries.contains_key(&key[..]) {

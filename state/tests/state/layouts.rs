@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use rillway_record::{FieldNames, Value};
-use rillway_state::{KeyValue, MemoryShelf, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned};
+use rillway_state::{KeyValue, MemoryBackend, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned};
 
 fn empty() -> Store {
-    Store::open(Arc::new(MemoryShelf::default()), FieldNames::default()).unwrap()
+    Store::open(Arc::new(MemoryBackend::default()), FieldNames::default()).unwrap()
 }
 
 fn size(store: &mut Store) -> usize {

@@ -1,3 +1,3 @@
+mod backends;
 mod layouts;
-mod shelves;
 mod store_model;

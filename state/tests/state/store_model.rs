@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rillway_record::key::KeyBytes;
 use rillway_record::{FieldNames, MAX_RECORD_BYTES};
-use rillway_state::{Cell, Checkpoint, MemoryShelf, Row, Shelf, Space, StateError, Store, after_prefix};
+use rillway_state::{Backend, Cell, Checkpoint, MemoryBackend, Row, Space, StateError, Store, after_prefix};
 
 #[derive(Clone, Default)]
 struct Model {
@@ -70,7 +70,7 @@ fn run_batch(store: &mut Store, model: &mut Model, random: &mut fastrand::Rng) {
     }
     for _ in 0..3 {
         let (savepoint, earlier) = &history[random.usize(..history.len())];
-        store.travel(*savepoint);
+        store.seek(*savepoint);
         check(store, earlier, random);
     }
     store.end_batch();
@@ -80,8 +80,8 @@ fn run_batch(store: &mut Store, model: &mut Model, random: &mut fastrand::Rng) {
 fn reads_equal_a_map_and_a_crash_returns_to_the_last_commit() {
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let shelf: Arc<dyn Shelf> = Arc::new(MemoryShelf::default());
-        let open = || Store::open(shelf.clone(), FieldNames::default()).unwrap();
+        let backend: Arc<dyn Backend> = Arc::new(MemoryBackend::default());
+        let open = || Store::open(backend.clone(), FieldNames::default()).unwrap();
         let (mut store, mut model, mut committed) = (open(), Model::default(), Model::default());
         let mut in_flight = VecDeque::new();
         let mut unsettled = None;
@@ -91,10 +91,10 @@ fn reads_equal_a_map_and_a_crash_returns_to_the_last_commit() {
                 0..5 => in_flight.push_back((store.seal().unwrap(), model.clone())),
                 5..10 => {
                     let Some(((generation, changes), sealed)) = in_flight.pop_front() else { continue };
-                    shelf.write(&changes, &Checkpoint::default()).unwrap();
+                    backend.write(&changes, &Checkpoint::default()).unwrap();
                     (committed, unsettled) = (sealed, Some(generation));
                 }
-                10..15 => unsettled.take().into_iter().for_each(|generation| store.settle(generation)),
+                10..15 => unsettled.take().into_iter().for_each(|generation| store.mark_committed(generation)),
                 15..19 => store.trim(random.usize(..6000)),
                 _ => (store, model, in_flight, unsettled) = (open(), committed.clone(), VecDeque::new(), None),
             }
@@ -104,7 +104,7 @@ fn reads_equal_a_map_and_a_crash_returns_to_the_last_commit() {
 
 #[test]
 fn a_commit_holds_the_last_row_of_each_key_and_nothing_for_a_key_that_came_and_went() {
-    let mut store = Store::open(Arc::new(MemoryShelf::default()), FieldNames::default()).unwrap();
+    let mut store = Store::open(Arc::new(MemoryBackend::default()), FieldNames::default()).unwrap();
     (0..5).for_each(|count| store.put(key(1), Some(Row::new(count, 9))));
     store.put(key(2), Some(Row::new(1, 1)));
     store.put(key(2), None);
@@ -116,11 +116,11 @@ fn a_commit_holds_the_last_row_of_each_key_and_nothing_for_a_key_that_came_and_w
 #[test]
 fn a_prefix_is_read_whole_however_many_rows_it_has() {
     for rows in [0, 1, 64, 65, 200] {
-        let shelf: Arc<dyn Shelf> = Arc::new(MemoryShelf::default());
-        let mut store = Store::open(shelf.clone(), FieldNames::default()).unwrap();
+        let backend: Arc<dyn Backend> = Arc::new(MemoryBackend::default());
+        let mut store = Store::open(backend.clone(), FieldNames::default()).unwrap();
         (0..rows).for_each(|number| store.put(key(number), Some(Row::default())));
-        shelf.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
-        let (mut store, prefix) = (Store::reader(shelf, FieldNames::default()), Space::Rows.key(&[]));
+        backend.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+        let (mut store, prefix) = (Store::reader(backend, FieldNames::default()), Space::Rows.key(&[]));
         for _ in 0..2 {
             let found = store.scan_under(&prefix, &prefix, &after_prefix(&prefix), usize::MAX).unwrap();
             assert_eq!(found.len(), usize::from(rows));
@@ -130,19 +130,19 @@ fn a_prefix_is_read_whole_however_many_rows_it_has() {
 
 #[test]
 fn trimming_keeps_to_the_budget() {
-    let mut store = Store::open(Arc::new(MemoryShelf::default()), FieldNames::default()).unwrap();
+    let mut store = Store::open(Arc::new(MemoryBackend::default()), FieldNames::default()).unwrap();
     (0..200).for_each(|number| store.put(key(number), Some(Row::new("x".repeat(1000), 0))));
     let (generation, _) = store.seal().unwrap();
     store.trim(20_000);
     assert!(store.footprint() > 200_000, "uncommitted rows stay");
-    store.settle(generation);
+    store.mark_committed(generation);
     store.trim(20_000);
     assert!((10_000..=20_000).contains(&store.footprint()), "{}", store.footprint());
 }
 
 #[test]
 fn rows_too_large_or_from_a_later_release_are_refused() {
-    let mut store = Store::open(Arc::new(MemoryShelf::default()), FieldNames::default()).unwrap();
+    let mut store = Store::open(Arc::new(MemoryBackend::default()), FieldNames::default()).unwrap();
     store.put(key(1), Some(Row::new("x".repeat(MAX_RECORD_BYTES), 0)));
     assert!(matches!(store.seal(), Err(StateError::Unstorable(_))));
     assert!(matches!(Row::decode(&[2, 0, 0], &FieldNames::default()), Err(StateError::UnknownVersion(2))));

@@ -79,7 +79,7 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {
     let trip = [Work::Step(bundle.into()), Work::Shuffle(shuffle), Work::Step(Op::Unbundle.into())];
     let mut arrived = trip.into_iter().fold(all, |from, work| add(graph, start, work, vec![from]));
     if is_shared {
-        arrived = add(graph, start, Work::Step(Op::DealPartials(stores.clone()).into()), vec![arrived]);
+        arrived = add(graph, start, Work::Step(Op::RoutePartials(stores.clone()).into()), vec![arrived]);
     }
     for (output, (node, halves)) in nodes.iter().zip(halves).enumerate() {
         let node = &mut graph.nodes[node + added];

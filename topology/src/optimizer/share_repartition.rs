@@ -32,20 +32,20 @@ pub(super) fn sharers<'a>(graph: &Graph, facts: &'a Facts<'_>, one: &Needed) -> 
     };
     let mut sharers: Vec<_> = facts.needed.iter().filter(can_share).collect();
     // Those with no wishes for their topic go along with the first that has some.
-    let first = sharers.iter().copied().find_map(wishes);
-    sharers.retain(|other| wishes(other).or(first) == wishes(one).or(first));
+    let first = sharers.iter().copied().find_map(user_choices);
+    sharers.retain(|other| user_choices(other).or(first) == user_choices(one).or(first));
     sharers
 }
 
 /// The name and settings that the user chose for an input's topic, if any.
-fn wishes(needed: &Needed) -> Option<(Option<&str>, &TopicOptions)> {
+fn user_choices(needed: &Needed) -> Option<(Option<&str>, &TopicOptions)> {
     let Shuffle { name, named, options, .. } = &needed.shuffle;
     (*named || *options != TopicOptions::default()).then(|| (named.then_some(name.as_str()), options))
 }
 
 /// The one topic for these sharers.
 pub(super) fn topic_of(sharers: &[&Needed]) -> Shuffle {
-    sharers.iter().find(|needed| wishes(needed).is_some()).unwrap_or(&sharers[0]).shuffle.clone()
+    sharers.iter().find(|needed| user_choices(needed).is_some()).unwrap_or(&sharers[0]).shuffle.clone()
 }
 
 pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {

@@ -13,7 +13,9 @@ mod read_back;
 mod split;
 mod topics;
 
-use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Mistake, Pace, Physical, PlannedNode, Reads, StoreId};
+use rillway_plan::{
+    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId,
+};
 use rillway_record::check_topic;
 
 pub(crate) use self::placement::{Pins, pins};
@@ -32,7 +34,7 @@ const PROGRESS_TOPIC: &str = "tasks.progress";
 pub(crate) fn make(
     logical: &LogicalPlan,
     catalog: &Catalog,
-    pace: Pace,
+    mode: ExecutionMode,
     pins: &Pins,
     like: Option<&Layout>,
 ) -> Result<Physical, Mistake> {
@@ -41,7 +43,7 @@ pub(crate) fn make(
         return Err(Mistake::new("the topology has no stream or table to read"));
     }
     let (topics, mut pins) = (topics::settle(&graph, settings, catalog)?, pins.clone());
-    if pace == Pace::Parallel {
+    if mode == ExecutionMode::Parallel {
         read_back::keep_order(&mut graph, &topics, &mut pins, like);
     }
     let placing = Placing { settings, topics: &topics, pins: &pins, cuts: &Cuts::new(), like };
@@ -49,7 +51,7 @@ pub(crate) fn make(
     let needs_records = order::needs_records(&graph, &settings.on_error, like);
     let (graph, rewrites) = optimizer::optimize(graph, settings, needs_records, &shuffles)?;
     let mut placed = placing.place(&graph)?;
-    let cuts = if pace == Pace::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
+    let cuts = if mode == ExecutionMode::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
     if !cuts.is_empty() {
         let logical = |(node, port): &(usize, usize)| Some((placed.steps.iter().position(|it| it == node)?, *port));
         placed = Placing { cuts: &cuts.iter().filter_map(logical).collect(), ..placing }.place(&graph)?;
@@ -58,22 +60,22 @@ pub(crate) fn make(
     if nodes.len() > MAX_NODES {
         return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
     }
-    needs::work_out(&mut nodes, pace, settings);
+    needs::work_out(&mut nodes, mode, settings);
     let waits = |node: &PlannedNode| match node.reads {
         Some(Reads::Repartition { .. }) => node.merges || node.marks_wanted,
-        _ => node.results_wait && node.step.timed && node.width > 1 && (node.marked || node.follows_peers),
+        _ => node.results_wait && node.step.timed && node.width > 1 && (node.follows_marks || node.follows_peers),
     };
-    let progress_topic = (pace == Pace::Parallel && nodes.iter().any(waits))
+    let progress_topic = (mode == ExecutionMode::Parallel && nodes.iter().any(waits))
         .then(|| format!("{}{PROGRESS_TOPIC}", settings.internal_prefix()).into());
     let longest_window = nodes.iter().filter_map(|node| node.step.closes_within.filter(|_| node.results_wait)).max();
     let plan = Physical {
         logical: logical.clone(),
         topics: topics.layouts,
-        sub_topologies: split::split(nodes, pace)?,
+        sub_topologies: split::split(nodes, mode)?,
         stores,
         progress_topic,
         longest_window: longest_window.unwrap_or(0),
-        pace,
+        mode,
         rewrites,
         has_inherited_topics: false,
     };

@@ -1,6 +1,6 @@
 //! What each node must do for the sake of others, across repartition topics too.
 
-use rillway_plan::{Carries, MAX_TIMESTAMP, Pace, PlannedNode, Reads, Settings, SourceKind};
+use rillway_plan::{Carries, ExecutionMode, MAX_TIMESTAMP, PlannedNode, Reads, Settings, SourceKind};
 
 use super::cycles::on_cycles;
 use super::split::Cuts;
@@ -19,7 +19,7 @@ fn feeders(node: &PlannedNode) -> Vec<usize> {
 }
 
 /// Marks the nodes whose output must keep its sequence, and the readers that restore it.
-fn find_order(nodes: &mut [PlannedNode], pace: Pace) {
+fn find_order(nodes: &mut [PlannedNode], mode: ExecutionMode) {
     let cyclic = on_cycles(nodes, &Cuts::new());
     for index in (0..nodes.len()).rev() {
         let node = &mut nodes[index];
@@ -27,7 +27,7 @@ fn find_order(nodes: &mut [PlannedNode], pace: Pace) {
         let mut parents: Vec<_> = node.edges.iter().map(|edge| (edge.from, edge.carries == Carries::Lookup)).collect();
         match node.reads {
             Some(Reads::Repartition { writer, .. }) => {
-                node.merges = pace == Pace::Parallel && sequenced && !cyclic.contains(&index);
+                node.merges = mode == ExecutionMode::Parallel && sequenced && !cyclic.contains(&index);
                 parents.push((writer, false));
             }
             Some(Reads::Topics { kind, .. }) => node.goes_first |= kind == SourceKind::Table,
@@ -35,7 +35,7 @@ fn find_order(nodes: &mut [PlannedNode], pace: Pace) {
         }
         for (parent, is_looked_up) in parents {
             nodes[parent].collapses &= !sequenced;
-            nodes[parent].orders_output |= sequenced && pace == Pace::Parallel;
+            nodes[parent].orders_output |= sequenced && mode == ExecutionMode::Parallel;
             nodes[parent].goes_first |= goes_first || is_looked_up;
         }
     }
@@ -55,15 +55,15 @@ fn shares_time(nodes: &[PlannedNode]) -> Vec<bool> {
     nodes.iter().zip(feeds_store).map(shares).collect()
 }
 
-pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Settings) {
-    find_order(nodes, pace);
+pub(super) fn work_out(nodes: &mut [PlannedNode], mode: ExecutionMode, settings: &Settings) {
+    find_order(nodes, mode);
     let shares_time = shares_time(nodes);
     let mut repartitioned = vec![false; nodes.len()];
     // The one source node whose records alone reach each node.
     let mut only_source: Vec<Option<usize>> = Vec::new();
     for index in 0..nodes.len() {
         let node = &mut nodes[index];
-        node.waits_for_table = pace == Pace::Parallel
+        node.waits_for_table = mode == ExecutionMode::Parallel
             && node.step.holds_back.is_some()
             && node.edges.iter().any(|edge| edge.carries == Carries::Lookup && repartitioned[edge.from]);
         let feeders = feeders(node);
@@ -80,11 +80,12 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         // they come from several topics, of which one may be loaded later.
         let races = if is_reader { nodes[feeders[0]].width > 1 } else { feeders.len() > 1 && repartitioned[index] };
         let has_peers = node.orders_output && shares_time[index];
-        let inherits = feeders.iter().any(|feeder| nodes[*feeder].marked);
-        let marked = pace == Pace::Parallel && (races || only_source[index].is_none() || has_peers || inherits);
+        let inherits = feeders.iter().any(|feeder| nodes[*feeder].follows_marks);
+        let follows_marks =
+            mode == ExecutionMode::Parallel && (races || only_source[index].is_none() || has_peers || inherits);
         let held = |feeder: &PlannedNode| feeder.step.holds_back.map_or(0, |time| time + feeder.step.reaches_back + 1);
         let delay = feeders.iter().map(|feeder| nodes[*feeder].delay + held(&nodes[*feeder])).max();
-        (nodes[index].marked, nodes[index].delay) = (marked, delay.unwrap_or(0).min(MAX_TIMESTAMP));
+        (nodes[index].follows_marks, nodes[index].delay) = (follows_marks, delay.unwrap_or(0).min(MAX_TIMESTAMP));
     }
 
     let mut every_update_wanted = vec![false; nodes.len()];
@@ -96,17 +97,19 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], pace: Pace, settings: &Setting
         // A table with a `ttl` keeps no timer for a result, but each expiry is one.
         let expires_rows = node.step.keeps_table && node.step.closes_within.is_none();
         node.results_wait = node.step.holds_back.is_some() || closing_awaited[index] || expires_rows;
-        let has_peers = pace == Pace::Parallel && shares_time[index];
-        node.follows_peers = has_peers && node.results_wait && !node.marked;
+        let has_peers = mode == ExecutionMode::Parallel && shares_time[index];
+        node.follows_peers = has_peers && node.results_wait && !node.follows_marks;
         node.ends_with_time |= has_peers && node.step.retracts_in_time;
-        node.ticks = node.marked && node.step.timed && node.results_wait && node.orders_output;
+        node.ticks = node.follows_marks && node.step.timed && node.results_wait && node.orders_output;
         let passes_on = node.step.stores.is_empty();
         node.closes_in_silence = settings.close_after_silence.is_some()
             && node.step.closes_within.is_some()
             && (node.step.holds_back.is_some() || closing_awaited[index]);
         let awaits_closing = node.step.awaits_windows || (closing_awaited[index] && !node.closes_in_silence);
-        let marks =
-            node.marks_wanted || (node.marked && node.step.timed) || node.closes_in_silence || node.follows_peers;
+        let marks = node.marks_wanted
+            || (node.follows_marks && node.step.timed)
+            || node.closes_in_silence
+            || node.follows_peers;
         let old_rows = node.step.reads_old_rows || (node.old_rows_wanted && !node.step.keeps_table);
         let every_update = node.step.needs_every_update || (passes_on && every_update_wanted[index]);
         let ends_with_time = node.ends_with_time;

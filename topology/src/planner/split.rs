@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use rillway_plan::{
-    Carries, Edge, InputPlan, Mistake, Pace, PlannedNode, Reads, SourceKind, StoreId, SubTopology, max_upstream_tasks,
+    Carries, Edge, ExecutionMode, InputPlan, Mistake, PlannedNode, Reads, SourceKind, StoreId, SubTopology,
+    max_upstream_tasks,
 };
 
 /// Inputs, each as a node and its port.
 pub(super) type Cuts = BTreeSet<(usize, usize)>;
 
-pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopology>, Mistake> {
+pub(super) fn split(nodes: Vec<PlannedNode>, mode: ExecutionMode) -> Result<Vec<SubTopology>, Mistake> {
     let groups = groups(&nodes, &Cuts::new());
     let tasks =
         |group: usize| (0..nodes.len()).filter(|n| groups[*n] == group).map(|n| nodes[n].width).max().unwrap_or(1);
@@ -71,7 +72,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, pace: Pace) -> Result<Vec<SubTopolo
         sub_topologies.push(SubTopology {
             inputs: inputs.into_iter().map(|(_, input)| input).collect(),
             tasks: tasks(group),
-            ordered: pace == Pace::Lockstep || labels || paths_meet(&own),
+            ordered: mode == ExecutionMode::Lockstep || labels || paths_meet(&own),
             labels,
             sends_labels,
             one_at_a_time: written.windows(2).any(|pair| pair[0] == pair[1]),

@@ -112,7 +112,7 @@ fn a_field_that_is_missing_for_want_of_an_envelope_is_pointed_out() {
     ] {
         let mut driver = crate::script::driver(&pipeline("map_values: value.qty"));
         pipe(&mut driver, "in", "k", value, 0).unwrap();
-        let warnings = driver.program().sightings().missing_fields();
+        let warnings = driver.program().observations().missing_fields();
         assert!(matches!(&warnings[..], [only] if only.contains(path) && only.contains(advice)), "{warnings:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rillway_engine::runtime::{Arrival, Delivery, Figures, Host, Resume, Task, TaskError, TaskSetup};
 use rillway_record::{Offset, Partition, RawRecord, RecordLine};
-use rillway_state::{Cell, Checkpoint, MemoryShelf, Shelf, Space, Store};
+use rillway_state::{Backend, Cell, Checkpoint, MemoryBackend, Space, Store};
 
 use crate::script::{compacted, driver, pipe, pipeline, program, shown};
 use crate::simulator::{Simulator, seeds};
@@ -140,11 +140,11 @@ fn nor_is_what_it_sends_after_the_other_partitions_have_closed_its_window() {
 }
 
 /// The stores of one task, which versions of a file take turns at.
-struct Versions([Arc<dyn Shelf>; 2]);
+struct Versions([Arc<dyn Backend>; 2]);
 
 impl Versions {
     fn new() -> Self {
-        Self([(); 2].map(|()| Arc::new(MemoryShelf::default()) as _))
+        Self([(); 2].map(|()| Arc::new(MemoryBackend::default()) as _))
     }
 
     /// Runs a version over records of the key `a`, and commits.
@@ -153,9 +153,9 @@ impl Versions {
     }
 
     fn run_file(&self, file: &str, times: &[i64]) -> Result<(Vec<String>, Figures), TaskError> {
-        let (plan, shelf) = (program(file, &[("in", 1)]), &|store: usize| self.0[store].clone());
+        let (plan, backend) = (program(file, &[("in", 1)]), &|store: usize| self.0[store].clone());
         let (partition, resume, now) = (Partition(0), vec![Resume::default()], 3 * DAY);
-        let setup = TaskSetup { plan: &plan, sub_topology: 0, partition, resume, shelf, cached: false, now };
+        let setup = TaskSetup { plan: &plan, sub_topology: 0, partition, resume, backend, cached: false, now };
         let (mut task, mut hosts) = Task::new(setup)?;
         let mut arrival = Arrival { at_end: true, ..Arrival::default() };
         for time in times {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use rillway_engine::query::StoreReader;
 use rillway_engine::runtime::{Arrival, Resume, Task, TaskSetup};
 use rillway_record::{Offset, Partition, RawRecord, Value, key, write_bytes, write_int};
-use rillway_state::{Checkpoint, MemoryShelf, Row, Shelf, Space, Store};
+use rillway_state::{Backend, Checkpoint, MemoryBackend, Row, Space, Store};
 
 use crate::grace::deliver;
 use crate::script::{compacted, driver, pipe, pipeline, program, shown};
@@ -133,22 +133,22 @@ fn a_record_that_would_move_too_many_values_fails() {
 #[test]
 fn a_row_of_the_first_release_goes_on_and_later_updates_write_little() {
     // It held all values itself: a version, their count, and each canonical key with its copies.
-    let (shelf, mut values) = (Arc::new(MemoryShelf::default()), Vec::new());
+    let (backend, mut values) = (Arc::new(MemoryBackend::default()), Vec::new());
     for visitor in 0..9_000 {
         write_bytes(&key::encode(&id(visitor).as_str().into()).unwrap(), &mut values);
         write_int(1, &mut values);
     }
-    let mut store = Store::open(shelf.clone(), Default::default()).unwrap();
+    let mut store = Store::open(backend.clone(), Default::default()).unwrap();
     let state = vec![1.into(), 9_000.into(), Value::Bytes(values.into())];
     store.put(Space::Rows.key(&[&key::encode(&"a".into()).unwrap()]), Some(Row::new(state, 0)));
-    shelf.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+    backend.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
 
     let plan =
         program(&pipeline(&format!("group_by_key, aggregate: {{store: s, fields: {{n: {DISTINCT}}}}}")), &[("in", 1)]);
     let add = |visitor| {
-        let (partition, resume, shelves) = (Partition(0), vec![Resume::default()], &|_| shelf.clone() as _);
+        let (partition, resume, backends) = (Partition(0), vec![Resume::default()], &|_| backend.clone() as _);
         let setup =
-            TaskSetup { plan: &plan, sub_topology: 0, partition, resume, shelf: shelves, cached: false, now: 0 };
+            TaskSetup { plan: &plan, sub_topology: 0, partition, resume, backend: backends, cached: false, now: 0 };
         let (mut task, mut hosts) = Task::new(setup).unwrap();
         let mut arrival = Arrival { at_end: true, position: Offset(1), ..Arrival::default() };
         arrival.records.push(Offset(0), RawRecord::new(Some(b"a"), Some(visit(0, visitor).as_bytes()), 1));
@@ -160,9 +160,9 @@ fn a_row_of_the_first_release_goes_on_and_later_updates_write_little() {
         deliver(&mut hosts, task.begin_flush(0));
         task.finish().unwrap();
         let (.., changes) = task.seal("test").unwrap().changes.remove(0);
-        shelf.write(&changes, &Checkpoint::default()).unwrap();
+        backend.write(&changes, &Checkpoint::default()).unwrap();
         let written: usize = changes.iter().map(|(_, change)| change.size()).sum();
-        (shown(&StoreReader::new(&plan, 0, shelf.clone()).rows(None).unwrap()).concat(), written < 300)
+        (shown(&StoreReader::new(&plan, 0, backend.clone()).rows(None).unwrap()).concat(), written < 300)
     };
     assert_eq!(add(17), (r#"a={"n":9000}"#.into(), false));
     assert_eq!(add(9_000), (r#"a={"n":9001}"#.into(), true));

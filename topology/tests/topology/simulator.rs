@@ -12,7 +12,7 @@ use rillway_engine::query::StoreReader;
 use rillway_engine::runtime::{Arrival, Delivery, GlobalTables, Host, Resume, Task, TaskError, TaskSetup, input_ended};
 use rillway_plan::Plan;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
-use rillway_state::{Checkpoint, MemoryShelf, Shelf, Space};
+use rillway_state::{Backend, Checkpoint, MemoryBackend, Space};
 
 use crate::script::plan;
 
@@ -24,7 +24,7 @@ pub fn seeds() -> u64 {
 pub struct Simulator {
     pub plan: Program,
     log: BTreeMap<String, Vec<RecordBuffer>>,
-    shelves: BTreeMap<(usize, u32), Arc<dyn Shelf>>,
+    backends: BTreeMap<(usize, u32), Arc<dyn Backend>>,
     pub tasks: Vec<Runner>,
     rng: Rng,
     cached: bool,
@@ -78,7 +78,7 @@ impl Simulator {
         let mut this = Self {
             plan,
             log: layout.topics.iter().map(|topic| (topic.name.clone(), empty(topic.partitions))).collect(),
-            shelves: BTreeMap::new(),
+            backends: BTreeMap::new(),
             tasks: Vec::new(),
             rng,
             cached,
@@ -93,12 +93,12 @@ impl Simulator {
             earlier_drops: Vec::new(),
         };
         for (store, _) in GlobalTables(this.plan.clone()).topics() {
-            this.shelves.insert((store, 0), Arc::new(MemoryShelf::default()));
+            this.backends.insert((store, 0), Arc::new(MemoryBackend::default()));
         }
         for (index, part) in layout.sub_topologies.iter().enumerate() {
             for partition in (0..part.tasks).map(Partition) {
                 for store in this.plan.stores(index) {
-                    this.shelves.insert((store, partition.0), Arc::new(MemoryShelf::default()));
+                    this.backends.insert((store, partition.0), Arc::new(MemoryBackend::default()));
                 }
                 let runner =
                     this.start(index, partition, vec![Resume::default(); this.plan.inputs(index, partition).len()]);
@@ -114,7 +114,7 @@ impl Simulator {
             sub_topology,
             partition,
             resume: committed.clone(),
-            shelf: &|store| self.shelves.get(&(store, partition.0)).unwrap_or(&self.shelves[&(store, 0)]).clone(),
+            backend: &|store| self.backends.get(&(store, partition.0)).unwrap_or(&self.backends[&(store, 0)]).clone(),
             cached: self.cached,
             now: self.now,
         })
@@ -133,10 +133,10 @@ impl Simulator {
         partitions[index].push(end, record);
         let globals = GlobalTables(self.plan.clone());
         for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
-            let (mut one, shelf) = (RecordBuffer::default(), &self.shelves[&(store, 0)]);
+            let (mut one, backend) = (RecordBuffer::default(), &self.backends[&(store, 0)]);
             one.push(end, record);
-            shelf.write(&globals.changes(store, &one).unwrap().0, &Checkpoint::default()).unwrap();
-            self.tasks.iter_mut().for_each(|runner| runner.task.reread_global_table(store, shelf.clone()));
+            backend.write(&globals.changes(store, &one).unwrap().0, &Checkpoint::default()).unwrap();
+            self.tasks.iter_mut().for_each(|runner| runner.task.reread_global_table(store, backend.clone()));
         }
     }
 
@@ -257,7 +257,7 @@ impl Simulator {
             unheard.take(most).for_each(|(offset, record)| probes.push(*offset, record));
         }
         self.tasks[index].heard += probes.len();
-        self.tasks[index].task.hear(&probes);
+        self.tasks[index].task.receive(&probes);
         for (input, place) in self.tasks[index].inputs.clone().iter().enumerate() {
             let (task, all) = (&self.tasks[index].task, self.partition(place));
             if !task.wants(input) {
@@ -304,8 +304,8 @@ impl Simulator {
         let sealed = runner.task.seal("simulator")?;
         for (store, generation, changes) in sealed.changes {
             let checkpoint = Checkpoint::default();
-            self.shelves[&(store, runner.partition.0)].write(&changes, &checkpoint)?;
-            runner.task.settle(store, generation);
+            self.backends[&(store, runner.partition.0)].write(&changes, &checkpoint)?;
+            runner.task.mark_committed(store, generation);
         }
         if self.rng.bool() {
             runner.task.trim(0);
@@ -336,19 +336,19 @@ impl Simulator {
 
     /// The committed entries of all stores, timers included.
     pub fn stored_entries(&self) -> usize {
-        self.shelves.values().map(|shelf| shelf.scan(&[0], &[u8::MAX], usize::MAX).unwrap().len()).sum()
+        self.backends.values().map(|backend| backend.scan(&[0], &[u8::MAX], usize::MAX).unwrap().len()).sum()
     }
 
     /// The committed rows of a store, in all its partitions.
     pub fn rows_in(&self, store: &str) -> usize {
         let index = self.plan.layout().stores.iter().position(|known| known.name == store).unwrap();
-        let (rows, shelves) = (Space::Rows as u8, self.shelves.range((index, 0)..=(index, u32::MAX)));
-        shelves.map(|(_, shelf)| shelf.scan(&[rows], &[rows + 1], usize::MAX).unwrap().len()).sum()
+        let (rows, backends) = (Space::Rows as u8, self.backends.range((index, 0)..=(index, u32::MAX)));
+        backends.map(|(_, backend)| backend.scan(&[rows], &[rows + 1], usize::MAX).unwrap().len()).sum()
     }
 
     pub fn reader(&self, store: &str, partition: u32) -> StoreReader<'_> {
         let index = self.plan.layout().stores.iter().position(|known| known.name == store).unwrap();
-        StoreReader::new(&self.plan, index, self.shelves[&(index, partition)].clone())
+        StoreReader::new(&self.plan, index, self.backends[&(index, partition)].clone())
     }
 }
 

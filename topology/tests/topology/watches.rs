@@ -1,19 +1,19 @@
 //! The warnings of a field that no record has, and of a join in which nothing meets.
 
-use rillway_engine::{Driver, Sightings};
+use rillway_engine::{Driver, Observations};
 
 use crate::script::{pipe, pipeline, topology};
 
 /// Each record is a topic, a key and a value.
-fn sightings(file: &str, records: &[[&str; 3]]) -> Sightings {
+fn observations(file: &str, records: &[[&str; 3]]) -> Observations {
     let topology = topology(file);
     let mut driver = Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap();
     records.iter().for_each(|[topic, key, value]| pipe(&mut driver, topic, key, value, 0).unwrap());
-    driver.program().sightings()
+    driver.program().observations()
 }
 
-fn of_values(steps: &str, values: &[&str]) -> Sightings {
-    sightings(&pipeline(steps), &Vec::from_iter(values.iter().map(|value| ["in", "k", *value])))
+fn of_values(steps: &str, values: &[&str]) -> Observations {
+    observations(&pipeline(steps), &Vec::from_iter(values.iter().map(|value| ["in", "k", *value])))
 }
 
 const ORDER: &str = r#"{"id":1,"note":null,"user":{"name":"Ada"},"items":[{"sku":"a"}]}"#;
@@ -56,7 +56,7 @@ fn a_field_that_is_null_rare_or_made_by_a_step_is_not_missing() {
 #[test]
 fn what_any_worker_has_found_is_not_missing() {
     let steps = "map_values: [value.a, value.b, value.c]";
-    let mut all = Sightings::default();
+    let mut all = Observations::default();
     [&[][..], &[r#"{"a":1}"#], &[r#"{"b":1}"#], &[]].iter().for_each(|values| all.merge(&of_values(steps, values)));
     let missing = all.missing_fields();
     assert!(missing.len() == 1 && missing[0].contains("`value.c`"), "{missing:?}");
@@ -80,14 +80,14 @@ fn a_join_without_a_match_shows_a_key_of_each_side() {
              pipelines: {{p: {{from: a, steps: [join: {{with: b, store: j{options}}}], to: out}}}}"
         );
         let records = [["b", "user-7", "1"], ["a", "7", r#""7""#], ["a", "user-7", r#""user-7""#]];
-        let unmatched = sightings(&file, &records[..2]).unmatched_joins();
+        let unmatched = observations(&file, &records[..2]).unmatched_joins();
         assert!(unmatched.len() == 1 && unmatched[0].contains(KEYS), "{file}: {unmatched:?}");
-        assert_eq!(sightings(&file, &records).unmatched_joins(), [""; 0], "{file}");
+        assert_eq!(observations(&file, &records).unmatched_joins(), [""; 0], "{file}");
 
         // Two workers may each have one side, but for a global table, which both have.
-        let mut apart = sightings(&file, &records[..1]);
+        let mut apart = observations(&file, &records[..1]);
         assert_eq!(apart.unmatched_joins(), [""; 0], "{file}");
-        apart.merge(&sightings(&file, &records[usize::from(right != "global_table")..2]));
+        apart.merge(&observations(&file, &records[usize::from(right != "global_table")..2]));
         assert_eq!(apart.unmatched_joins(), unmatched, "{file}");
     }
 }

@@ -11,15 +11,15 @@ use rillway_proto::cluster::{AppOrders, AppSpec, Assignment, Heartbeat, Phase, R
 use rillway_proto::{AppId, TaskId};
 use rillway_state::StateError;
 
-use super::Board;
+use super::WorkerShared;
 use super::folder::{self, Folder};
-use super::setbacks::{self, Setbacks};
+use super::retries::{self, DatabaseRetries};
 use crate::application::Application;
+use crate::backends::{BackendId, Backends, begun_in};
 use crate::budget::Budget;
-use crate::held::Held;
+use crate::compiled::CompiledTopology;
 use crate::restore::Globals;
 use crate::runner::{RunnerHandle, Session};
-use crate::shelves::{ShelfId, Shelves, begun_in};
 
 /// State outlives its task this long, since a task that left in a restart often comes back.
 const KEEP_UNUSED: Duration = Duration::from_secs(600);
@@ -27,12 +27,12 @@ const KEEP_UNUSED: Duration = Duration::from_secs(600);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Hosting {
-    pub board: Arc<Board>,
+    pub shared: Arc<WorkerShared>,
     pub folder: Folder,
     pub log: Arc<dyn Log>,
     pub budget: Arc<Budget>,
     pub threads: Vec<ArbiterHandle>,
-    pub topologies: Vec<Held>,
+    pub topologies: Vec<CompiledTopology>,
     pub state: HostingState,
 }
 
@@ -41,10 +41,10 @@ pub(super) struct HostingState {
     /// By version. All that follows goes by an application's life.
     hosted: BTreeMap<AppId, Hosted>,
     /// With the last time at which one of its tasks was here.
-    open: BTreeMap<AppId, (Arc<Shelves>, Instant)>,
+    open: BTreeMap<AppId, (Arc<Backends>, Instant)>,
     /// Until every thread has let go of them, and their folders are gone if they are to go.
     retired: BTreeMap<AppId, Retired>,
-    setbacks: Setbacks,
+    retries: DatabaseRetries,
     /// The tasks of the last assignment, including those of applications that are closed.
     assigned: Vec<TaskId>,
     orders: BTreeMap<AppId, AppOrders>,
@@ -66,7 +66,7 @@ struct Hosted {
 }
 
 struct Retired {
-    shelves: Weak<Shelves>,
+    backends: Weak<Backends>,
     keeps_folder: bool,
     removal: Option<JoinHandle<()>>,
 }
@@ -84,17 +84,18 @@ impl Hosting {
             self.stop_hosting(id, &hosted, lives.contains(&hosted.life));
         }
         for spec in assignment.specs {
-            let HostingState { hosted, retired, setbacks, .. } = &self.state;
-            if !hosted.contains_key(&spec.id) && !retired.contains_key(&spec.life) && !setbacks.is_resting(spec.life) {
+            let HostingState { hosted, retired, retries, .. } = &self.state;
+            if !hosted.contains_key(&spec.id) && !retired.contains_key(&spec.life) && !retries.is_backing_off(spec.life)
+            {
                 self.open(spec);
             }
         }
         self.close_failed_databases();
-        self.state.setbacks.keep_only(&lives);
+        self.state.retries.keep_only(&lives);
         for hosted in self.state.hosted.values().filter(|hosted| !hosted.roles.is_empty()) {
             self.state.open.entry(hosted.life).and_modify(|(_, used_at)| *used_at = Instant::now());
         }
-        self.prolong_endangered_stores();
+        self.keep_possible_last_copies();
         let is_done = |life: &AppId, used_at: &Instant| !lives.contains(life) || used_at.elapsed() > KEEP_UNUSED;
         let closing = self.state.open.iter().filter(|(life, (_, used_at))| is_done(life, used_at));
         let mut done: Vec<AppId> = closing.map(|(life, _)| *life).collect();
@@ -118,7 +119,7 @@ impl Hosting {
     }
 
     /// Unused stores that may be the only copies are kept as if their tasks had only just left.
-    fn prolong_endangered_stores(&mut self) {
+    fn keep_possible_last_copies(&mut self) {
         let (HostingState { orders, hosted, open, unopened, .. }, now) = (&mut self.state, Instant::now());
         for AppOrders { id, life, .. } in orders.values().filter(|orders| orders.keeps_stores) {
             hosted.entry(*id).and_modify(|hosted| hosted.kept_since = now);
@@ -129,16 +130,16 @@ impl Hosting {
 
     fn open(&mut self, spec: AppSpec) {
         let (id, life, name) = (spec.id, spec.life, spec.layout().settings.application.clone());
-        let fresh = || (Shelves::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
-        let (meters, shelves) =
-            (self.board.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());
-        let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, shelves)
+        let fresh = || (Backends::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
+        let (meters, backends) =
+            (self.shared.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());
+        let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, backends)
             .map(Arc::new);
         let app = app.and_then(|app| {
             Globals::start(&app).map(|()| app).map_err(|error| format!("cannot start a thread: {error}"))
         });
         match &app {
-            Ok(app) => _ = self.board.applications.lock().insert(id, app.clone()),
+            Ok(app) => _ = self.shared.applications.lock().insert(id, app.clone()),
             Err(error) => tracing::error!(application = %name, "cannot run the application: {error}"),
         }
         self.state.unopened.remove(&life);
@@ -149,20 +150,20 @@ impl Hosting {
     /// The whole application goes with its database: opened again, that lacks its latest writes,
     /// so no task or commit that knew of them may touch it.
     fn close_failed_databases(&mut self) {
-        let failed = self.state.open.iter().filter_map(|(life, (shelves, _))| Some((*life, shelves.failure()?)));
+        let failed = self.state.open.iter().filter_map(|(life, (backends, _))| Some((*life, backends.failure()?)));
         for (life, error) in failed.collect::<Vec<_>>() {
             let application = self.state.hosted.values().find(|hosted| hosted.life == life).map(|hosted| &hosted.name);
-            tracing::warn!(application, "{}", setbacks::describe(&error));
+            tracing::warn!(application, "{}", retries::describe(&error));
             self.retire(life, !matches!(error, StateError::Damaged(_)));
-            self.state.setbacks.add(life, error);
+            self.state.retries.add(life, error);
         }
     }
 
-    /// `has_heir` says that another version goes on, with the same metrics.
-    fn stop_hosting(&self, id: AppId, hosted: &Hosted, has_heir: bool) {
-        self.board.applications.lock().remove(&id).inspect(|app| app.globals.stop());
-        if !has_heir {
-            self.board.metrics.forget(&hosted.name);
+    /// `has_successor` says that another version goes on, with the same metrics.
+    fn stop_hosting(&self, id: AppId, hosted: &Hosted, has_successor: bool) {
+        self.shared.applications.lock().remove(&id).inspect(|app| app.globals.stop());
+        if !has_successor {
+            self.shared.metrics.forget(&hosted.name);
         }
     }
 
@@ -170,9 +171,9 @@ impl Hosting {
         for (id, hosted) in self.state.hosted.extract_if(.., |_, hosted| hosted.life == life).collect::<Vec<_>>() {
             self.stop_hosting(id, &hosted, false);
         }
-        let open = self.state.open.remove(&life).map(|(shelves, _)| shelves);
-        let last = open.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&life)?.shelves.clone()));
-        self.state.retired.insert(life, Retired { shelves: last.unwrap_or_default(), keeps_folder, removal: None });
+        let open = self.state.open.remove(&life).map(|(backends, _)| backends);
+        let last = open.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&life)?.backends.clone()));
+        self.state.retired.insert(life, Retired { backends: last.unwrap_or_default(), keeps_folder, removal: None });
         if keeps_folder {
             self.state.unopened.insert(life, Instant::now());
         }
@@ -213,7 +214,7 @@ impl Hosting {
                 detail: Default::default(),
             });
         }
-        self.state.setbacks.explain(&mut heartbeat.tasks, |app| Some(self.state.orders.get(&app)?.life));
+        self.state.retries.explain(&mut heartbeat.tasks, |app| Some(self.state.orders.get(&app)?.life));
     }
 
     pub fn owns_tasks(&self) -> bool {
@@ -231,7 +232,7 @@ impl Hosting {
 
     pub fn tidy(&mut self) {
         self.state.retired.retain(|id, retired| {
-            if retired.removal.is_none() && retired.shelves.strong_count() == 0 {
+            if retired.removal.is_none() && retired.backends.strong_count() == 0 {
                 if retired.keeps_folder {
                     return false;
                 }
@@ -243,14 +244,14 @@ impl Hosting {
         if self.state.tidying.as_ref().is_some_and(|(at, job)| at.elapsed() < TIDY_INTERVAL || !job.is_finished()) {
             return;
         }
-        let chores: Vec<_> = self.state.hosted.values().filter_map(Hosted::chores).collect();
+        let cleanup_job: Vec<_> = self.state.hosted.values().filter_map(Hosted::cleanup_job).collect();
         self.state.tidying =
-            Some((Instant::now(), spawn_blocking(move || chores.into_iter().for_each(|chore| chore()))));
+            Some((Instant::now(), spawn_blocking(move || cleanup_job.into_iter().for_each(|chore| chore()))));
     }
 
     /// Has every runner commit and stop, and then closes the stores.
-    pub async fn close(&mut self, patience: Duration) {
-        let deadline = Instant::now() + patience;
+    pub async fn close(&mut self, max_wait: Duration) {
+        let deadline = Instant::now() + max_wait;
         self.state.hosted.values().flat_map(|hosted| hosted.runners.values()).for_each(RunnerHandle::finish);
         while Instant::now() < deadline
             && !self
@@ -263,13 +264,13 @@ impl Hosting {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         self.state.hosted.clear();
-        std::mem::take(&mut *self.board.applications.lock()).values().for_each(|app| app.globals.stop());
+        std::mem::take(&mut *self.shared.applications.lock()).values().for_each(|app| app.globals.stop());
         let open = std::mem::take(&mut self.state.open);
         let closing = spawn_blocking(move || {
-            open.values().for_each(|(shelves, _)| flush(shelves));
-            let closing: Vec<_> = open.into_values().map(|(shelves, _)| Arc::downgrade(&shelves)).collect();
+            open.values().for_each(|(backends, _)| flush(backends));
+            let closing: Vec<_> = open.into_values().map(|(backends, _)| Arc::downgrade(&backends)).collect();
             // The next worker in this folder cannot open a database that a thread still holds.
-            while closing.iter().any(|shelves| shelves.strong_count() > 0) && Instant::now() < deadline {
+            while closing.iter().any(|backends| backends.strong_count() > 0) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));
             }
         });
@@ -295,32 +296,32 @@ impl Hosted {
     }
 
     /// Work that may block on the disk.
-    fn chores(&self) -> Option<impl FnOnce() + Send + use<>> {
+    fn cleanup_job(&self) -> Option<impl FnOnce() + Send + use<>> {
         let app = self.app.as_ref().ok()?.clone();
         let recent = self.left_at.iter().filter(|(_, at)| at.elapsed() < KEEP_UNUSED).map(|(task, _)| task);
-        let wanted: BTreeSet<ShelfId> =
-            self.roles.keys().chain(recent).flat_map(|task| app.shelves_of(*task)).collect();
+        let wanted: BTreeSet<BackendId> =
+            self.roles.keys().chain(recent).flat_map(|task| app.backends_of(*task)).collect();
         let may_clear = self.kept_since.elapsed() > KEEP_UNUSED;
         Some(move || {
             let stores = 0..app.layout().stores.len();
-            let is_unwanted = |id: &ShelfId| match stores.clone().find(|store| app.shelf_id(*store, id.1) == *id) {
+            let is_unwanted = |id: &BackendId| match stores.clone().find(|store| app.backend_id(*store, id.1) == *id) {
                 Some(store) => may_clear && app.layout().stores[store].sub_topology.is_some() && !wanted.contains(id),
                 // A later version may have begun it since this chore was made.
                 None => begun_in(id) <= app.spec.version,
             };
             let _span = app.span.enter();
-            if let Err(error) = app.shelves.clear(is_unwanted) {
+            if let Err(error) = app.backends.clear(is_unwanted) {
                 tracing::warn!(%error, "cannot clear unused stores");
-                app.shelves.note(&error);
+                app.backends.note(&error);
             }
-            flush(&app.shelves);
+            flush(&app.backends);
         })
     }
 }
 
-fn flush(shelves: &Shelves) {
-    if let Err(error) = shelves.flush() {
+fn flush(backends: &Backends) {
+    if let Err(error) = backends.flush() {
         tracing::warn!(%error, "cannot flush the stores");
-        shelves.note(&error);
+        backends.note(&error);
     }
 }

@@ -5,7 +5,7 @@
 mod folder;
 mod hosting;
 mod link;
-mod setbacks;
+mod retries;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -17,8 +17,8 @@ use actix::ArbiterHandle;
 use actix_web::rt::task::{JoinHandle, spawn_blocking};
 use parking_lot::Mutex;
 use rillway_log::{KafkaLog, Log};
-use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, Revision, Welcome, WorkerRequest};
-use rillway_proto::figures::Vitals;
+use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, RegistrationReply, Revision, WorkerRequest};
+use rillway_proto::figures::MemoryUsage;
 use rillway_proto::wire::Peer;
 use rillway_proto::{AppId, Incarnation, process_metrics};
 use tokio::sync::{Notify, watch};
@@ -29,32 +29,32 @@ use self::hosting::Hosting;
 use self::link::Link;
 use crate::application::Application;
 use crate::budget::Budget;
-use crate::held::Held;
+use crate::compiled::CompiledTopology;
 use crate::metrics::Metrics;
 use crate::runner::Session;
 use crate::{LogSource, WorkerError};
 
-const REGISTER_PATIENCE: Duration = Duration::from_secs(5);
+const REGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
 const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// A coordinator answers a watch within two seconds.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
 /// With the last commit, a stop stays within the 30 s that process supervisors commonly allow.
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
-const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(5);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
+const LAST_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the worker's other threads see of this one.
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct WorkerShared {
     pub applications: Mutex<BTreeMap<AppId, Arc<Application>>>,
     pub metrics: Metrics,
     /// Until then, no other worker can have been given this one's tasks for its silence.
     lease_ends: Mutex<Option<Instant>>,
     leaving: AtomicBool,
-    news: Arc<Notify>,
+    heartbeat_due: Arc<Notify>,
 }
 
-impl Board {
+impl WorkerShared {
     pub fn holds_lease(&self) -> bool {
         self.lease_ends.lock().is_some_and(|end| Instant::now() < end)
     }
@@ -66,7 +66,7 @@ impl Board {
 
     pub fn leave(&self) {
         self.leaving.store(true, SeqCst);
-        self.news.notify_one();
+        self.heartbeat_due.notify_one();
     }
 }
 
@@ -78,21 +78,21 @@ pub(crate) struct Setup {
     pub log: LogSource,
     pub memory: u64,
     pub threads: Vec<ArbiterHandle>,
-    pub topologies: Vec<Held>,
-    pub board: Arc<Board>,
+    pub topologies: Vec<CompiledTopology>,
+    pub shared: Arc<WorkerShared>,
 }
 
 pub(crate) struct Control {
     link: Rc<Link>,
     registration: Registration,
-    board: Arc<Board>,
+    shared: Arc<WorkerShared>,
     hosting: Hosting,
-    term: Term,
+    membership: Membership,
 }
 
 /// One registration.
-struct Term {
-    welcome: Welcome,
+struct Membership {
+    registered: RegistrationReply,
     session: Arc<Session>,
     sequence: u64,
     /// The revision of the last assignment. It is sent again after every heartbeat.
@@ -103,25 +103,25 @@ struct Term {
 
 impl Control {
     pub async fn join(setup: Setup) -> Result<Self, WorkerError> {
-        let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, board } = setup;
+        let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, shared } = setup;
         let (link, deadline) =
-            (Rc::new(Link::new(peer, coordinators, folder.clone())), Instant::now() + REGISTER_PATIENCE);
-        let welcome = loop {
+            (Rc::new(Link::new(peer, coordinators, folder.clone())), Instant::now() + REGISTER_TIMEOUT);
+        let registered = loop {
             match register(&link, &registration).await {
                 Err(WorkerError::NoCoordinator(_)) if Instant::now() < deadline => sleep(RETRY).await,
                 outcome => break outcome?,
             }
         };
-        let log = match connect(log, &welcome).await.and_then(|log| folder.prepare(&registration.worker).map(|()| log))
-        {
-            Ok(log) => log,
-            Err(error) => {
-                _ = link.call(&WorkerRequest::Leave { incarnation: welcome.incarnation }, RETRY * 10).await;
-                return Err(error);
-            }
-        };
+        let log =
+            match connect(log, &registered).await.and_then(|log| folder.prepare(&registration.worker).map(|()| log)) {
+                Ok(log) => log,
+                Err(error) => {
+                    _ = link.call(&WorkerRequest::Leave { incarnation: registered.incarnation }, RETRY * 10).await;
+                    return Err(error);
+                }
+            };
         let mut hosting = Hosting {
-            board: board.clone(),
+            shared: shared.clone(),
             folder,
             log,
             budget: Budget::new(memory),
@@ -130,15 +130,15 @@ impl Control {
             state: Default::default(),
         };
         hosting.find_old_folders();
-        let term = Term::begin(welcome, &link, &board);
-        Ok(Self { link, registration, board, hosting, term })
+        let membership = Membership::begin(registered, &link, &shared);
+        Ok(Self { link, registration, shared, hosting, membership })
     }
 
     /// Returns when the worker has left.
     pub async fn run(mut self) -> Result<(), WorkerError> {
         let (mut leaving_since, mut complained) = (None, false);
         loop {
-            let leaving = self.board.leaving.load(SeqCst);
+            let leaving = self.shared.leaving.load(SeqCst);
             let outcome = self.beat(leaving).await;
             match &outcome {
                 Err(WorkerError::NoCoordinator(cause)) if !complained => {
@@ -150,34 +150,51 @@ impl Control {
             }
             complained = outcome.is_err();
             self.hosting.tidy();
-            let is_alone = complained && self.term.heard_at.elapsed() > self.term.welcome.lease.min(REGISTER_PATIENCE);
+            let is_alone = complained
+                && self.membership.heard_at.elapsed() > self.membership.registered.lease.min(REGISTER_TIMEOUT);
             if leaving
                 && (!self.hosting.owns_tasks()
                     || is_alone
-                    || leaving_since.get_or_insert_with(Instant::now).elapsed() > HANDOVER_PATIENCE)
+                    || leaving_since.get_or_insert_with(Instant::now).elapsed() > HANDOVER_TIMEOUT)
             {
                 break;
             }
             if complained {
                 sleep(RETRY).await;
             } else {
-                _ = timeout((self.term.welcome.lease / 6).min(MAX_HEARTBEAT_INTERVAL), self.board.news.notified())
-                    .await;
+                _ = timeout(
+                    (self.membership.registered.lease / 6).min(MAX_HEARTBEAT_INTERVAL),
+                    self.shared.heartbeat_due.notified(),
+                )
+                .await;
             }
         }
-        self.hosting.close(LAST_COMMIT_PATIENCE).await;
-        _ = self.link.call(&WorkerRequest::Leave { incarnation: self.term.welcome.incarnation }, RETRY * 10).await;
+        self.hosting.close(LAST_COMMIT_TIMEOUT).await;
+        _ = self
+            .link
+            .call(&WorkerRequest::Leave { incarnation: self.membership.registered.incarnation }, RETRY * 10)
+            .await;
         Ok(())
     }
 
     async fn beat(&mut self, leaving: bool) -> Result<(), WorkerError> {
-        let Welcome { cluster, incarnation, lease, .. } = self.term.welcome;
-        self.term.sequence += 1;
+        let RegistrationReply { cluster, incarnation, lease, .. } = self.membership.registered;
+        self.membership.sequence += 1;
         let (producers, apps, tasks) = Default::default();
-        let vitals =
-            Vitals { resident_bytes: process_metrics::resident_bytes(), budget_bytes: self.hosting.budget.total() };
-        let mut heartbeat =
-            Heartbeat { cluster, incarnation, sequence: self.term.sequence, leaving, producers, apps, tasks, vitals };
+        let memory_usage = MemoryUsage {
+            resident_bytes: process_metrics::resident_bytes(),
+            budget_bytes: self.hosting.budget.total(),
+        };
+        let mut heartbeat = Heartbeat {
+            cluster,
+            incarnation,
+            sequence: self.membership.sequence,
+            leaving,
+            producers,
+            apps,
+            tasks,
+            memory_usage,
+        };
         self.hosting.report(&mut heartbeat);
         let sent_at = Instant::now();
         match self
@@ -188,13 +205,13 @@ impl Control {
         {
             CoordinatorReply::Assigned(assignment) => {
                 self.link.learn(&assignment.coordinators);
-                let known = *self.term.revision.borrow();
-                self.term.revision.send_replace(known.max(assignment.revision));
+                let known = *self.membership.revision.borrow();
+                self.membership.revision.send_replace(known.max(assignment.revision));
                 if assignment.revision >= known {
-                    self.hosting.apply(assignment, &self.term.session);
+                    self.hosting.apply(assignment, &self.membership.session);
                 }
-                self.term.heard_at = sent_at;
-                *self.board.lease_ends.lock() = Some(sent_at + lease);
+                self.membership.heard_at = sent_at;
+                *self.shared.lease_ends.lock() = Some(sent_at + lease);
                 Ok(())
             }
             CoordinatorReply::Expelled => self.rejoin(leaving).await,
@@ -203,7 +220,7 @@ impl Control {
     }
 
     async fn rejoin(&mut self, leaving: bool) -> Result<(), WorkerError> {
-        *self.board.lease_ends.lock() = None;
+        *self.shared.lease_ends.lock() = None;
         self.hosting.drop_tasks();
         if leaving {
             return Ok(());
@@ -211,29 +228,34 @@ impl Control {
         tracing::warn!(
             "the cluster took this worker for lost; its uncommitted work is dropped, and it registers again"
         );
-        let welcome = register(&self.link, &self.registration).await?;
-        if welcome.brokers != self.term.welcome.brokers {
+        let registered = register(&self.link, &self.registration).await?;
+        if registered.brokers != self.membership.registered.brokers {
             return Err(WorkerError::Refused("the cluster now uses other brokers; start the worker again".into()));
         }
-        self.term = Term::begin(welcome, &self.link, &self.board);
-        self.board.news.notify_one();
+        self.membership = Membership::begin(registered, &self.link, &self.shared);
+        self.shared.heartbeat_due.notify_one();
         Ok(())
     }
 }
 
-impl Term {
-    fn begin(welcome: Welcome, link: &Rc<Link>, board: &Board) -> Self {
-        link.learn(&welcome.coordinators);
-        *board.lease_ends.lock() = Some(Instant::now() + welcome.lease);
-        let Welcome { cluster, incarnation, .. } = welcome;
-        let session = Arc::new(Session { cluster, incarnation, generations: 1.into(), news: board.news.clone() });
+impl Membership {
+    fn begin(registered: RegistrationReply, link: &Rc<Link>, shared: &WorkerShared) -> Self {
+        link.learn(&registered.coordinators);
+        *shared.lease_ends.lock() = Some(Instant::now() + registered.lease);
+        let RegistrationReply { cluster, incarnation, .. } = registered;
+        let session = Arc::new(Session {
+            cluster,
+            incarnation,
+            generations: 1.into(),
+            heartbeat_due: shared.heartbeat_due.clone(),
+        });
         let (revision, revisions) = watch::channel(Revision::default());
-        let watching = actix::spawn(keep_watch(link.clone(), incarnation, revisions, board.news.clone()));
-        Self { welcome, session, sequence: 0, revision, watching, heard_at: Instant::now() }
+        let watching = actix::spawn(keep_watch(link.clone(), incarnation, revisions, shared.heartbeat_due.clone()));
+        Self { registered, session, sequence: 0, revision, watching, heard_at: Instant::now() }
     }
 }
 
-impl Drop for Term {
+impl Drop for Membership {
     fn drop(&mut self) {
         self.watching.abort();
     }
@@ -244,23 +266,23 @@ async fn keep_watch(
     link: Rc<Link>,
     incarnation: Incarnation,
     mut revisions: watch::Receiver<Revision>,
-    news: Arc<Notify>,
+    heartbeat_due: Arc<Notify>,
 ) {
     while revisions.changed().await.is_ok() {
         let known = *revisions.borrow_and_update();
         _ = link.call(&WorkerRequest::Watch { incarnation, known }, WATCH_TIMEOUT).await;
         revisions.mark_unchanged();
-        news.notify_one();
+        heartbeat_due.notify_one();
     }
 }
 
-async fn register(link: &Link, registration: &Registration) -> Result<Welcome, WorkerError> {
+async fn register(link: &Link, registration: &Registration) -> Result<RegistrationReply, WorkerError> {
     match link
         .call(&WorkerRequest::Register(registration.clone()), Duration::from_secs(2))
         .await
         .map_err(WorkerError::NoCoordinator)?
     {
-        CoordinatorReply::Registered(welcome) => Ok(welcome),
+        CoordinatorReply::Registered(registered) => Ok(registered),
         other => Err(unexpected(other)),
     }
 }
@@ -272,8 +294,8 @@ fn unexpected(reply: CoordinatorReply) -> WorkerError {
     }
 }
 
-async fn connect(source: LogSource, welcome: &Welcome) -> Result<Arc<dyn Log>, WorkerError> {
-    match (source, welcome.brokers.clone()) {
+async fn connect(source: LogSource, registered: &RegistrationReply) -> Result<Arc<dyn Log>, WorkerError> {
+    match (source, registered.brokers.clone()) {
         (LogSource::Embedded { log, .. }, _) => Ok(log),
         (LogSource::Kafka(config), Some(brokers)) => Ok(Arc::new(
             spawn_blocking(move || KafkaLog::connect(&brokers, &config)).await.map_err(WorkerError::internal)??,

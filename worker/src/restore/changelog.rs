@@ -1,13 +1,13 @@
 //! Restores a store from its changelog, once that is known to hold all that was committed to it.
 //!
-//! If it does not, the shelf may be the only copy of the store, and is never wiped.
+//! If it does not, the backend may be the only copy of the store, and is never wiped.
 
 use std::sync::Arc;
 
 use rillway_engine::runtime::BadRecord;
 use rillway_log::{Cleanup, Consumer, LogError};
 use rillway_record::{TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Origin, Shelf, Witness};
+use rillway_state::{Backend, Changes, Checkpoint, Fingerprint, Origin};
 
 use super::RestoreError;
 use super::tail::Tail;
@@ -17,10 +17,10 @@ use crate::changelog_ends::{self, ChangelogEnd};
 pub(super) struct ChangelogTail {
     pub store: usize,
     pub place: TopicPartition,
-    /// Absent if reading the changelog would spoil the shelf.
+    /// Absent if reading the changelog would spoil the backend.
     pub tail: Option<Tail>,
-    shelf: Arc<dyn Shelf>,
-    shelf_name: String,
+    backend: Arc<dyn Backend>,
+    backend_name: String,
     /// The id of the topic that had the changelog's name when this was opened.
     topic: u32,
     /// Where the store's rows were at its last commit.
@@ -34,7 +34,7 @@ pub(super) struct Loss {
     place: TopicPartition,
     kind: LossKind,
     last_commit: ChangelogEnd,
-    /// The shelf has every row of that commit.
+    /// The backend has every row of that commit.
     pub has_copy: bool,
 }
 
@@ -62,11 +62,12 @@ impl ChangelogTail {
         metadata: &[&str],
         consumer: &mut dyn Consumer,
     ) -> Result<Self, RestoreError> {
-        let (shelf, (shelf_name, _)) = (app.shelf(store, place.partition)?, app.shelf_id(store, place.partition));
+        let (backend, (backend_name, _)) =
+            (app.backend(store, place.partition)?, app.backend_id(store, place.partition));
         let (topic, bounds) = (topic_id(app, &place)?, app.log.bounds(std::slice::from_ref(&place))?);
-        let (known, (start, end)) = (shelf.checkpoint()?, (bounds[0].start, bounds[0].end));
-        let commit = last_commit(metadata, &shelf_name, topic);
-        // Without a word from the last commit, the shelf is all that tells what the changelog had.
+        let (known, (start, end)) = (backend.checkpoint()?, (bounds[0].start, bounds[0].end));
+        let commit = last_commit(metadata, &backend_name, topic);
+        // Without a word from the last commit, the backend is all that tells what the changelog had.
         let expected = commit.unwrap_or_else(|| ChangelogEnd {
             origin: known.as_ref().and_then(|known| known.origin).unwrap_or(Origin { topic, start }),
             end: known.as_ref().and_then(|known| known.offsets.first().copied()).unwrap_or(start),
@@ -93,18 +94,18 @@ impl ChangelogTail {
             (_, _, Some(LossKind::Recreated)) | (_, Some(_), Some(_)) => None,
             (Some(known), None, _) => Some(known),
             (_, flaw, _) => {
-                Tail::discard(&*shelf, &place, flaw)?;
+                Tail::discard(&*backend, &place, flaw)?;
                 let offsets = vec![origin.start.max(start).min(end)];
                 Some(Checkpoint { offsets, fresh_at: time::now(), ..Checkpoint::default() })
             }
         };
         let resume = |checkpoint| {
             let checkpoint = Checkpoint { origin: Some(origin), ..checkpoint };
-            Tail::resume(shelf.clone(), vec![place.clone()], checkpoint, &bounds, consumer)
+            Tail::resume(backend.clone(), vec![place.clone()], checkpoint, &bounds, consumer)
         };
         let mut tail = checkpoint.map(resume).transpose()?;
         tail.iter_mut().for_each(|tail| tail.last_row = commit.and_then(|commit| commit.last_row));
-        Ok(Self { store, place, tail, shelf, shelf_name, topic, origin, loss })
+        Ok(Self { store, place, tail, backend, backend_name, topic, origin, loss })
     }
 
     /// As far as could be told without reading it.
@@ -113,12 +114,12 @@ impl ChangelogTail {
     }
 
     pub fn has_records(&self) -> bool {
-        self.tail.as_ref().is_some_and(|tail| tail.checkpoint().witnesses[0].is_some())
+        self.tail.as_ref().is_some_and(|tail| tail.checkpoint().fingerprints[0].is_some())
     }
 
     /// For a granted task, whose tail has reached its target. Absent if it has to be opened again.
     pub fn verdict(&self, app: &Application, metadata: &[&str]) -> Result<Option<Verdict>, RestoreError> {
-        let commit = last_commit(metadata, &self.shelf_name, self.topic);
+        let commit = last_commit(metadata, &self.backend_name, self.topic);
         if topic_id(app, &self.place)? != self.topic || commit.is_some_and(|commit| commit.origin != self.origin) {
             return Ok(None);
         }
@@ -126,7 +127,7 @@ impl ChangelogTail {
             return Ok(self.loss.clone().map(Verdict::Lost));
         };
         let checkpoint = tail.checkpoint();
-        let last = checkpoint.witnesses[0].map(|last| last.offset);
+        let last = checkpoint.fingerprints[0].map(|last| last.offset);
         if let Some(commit) = commit {
             // Aborted records can have filled a truncated changelog up again, so its end proves nothing.
             let has_copy = commit.last_row.is_some_and(|row| tail.has_missed(row));
@@ -138,15 +139,15 @@ impl ChangelogTail {
                 return Ok(Some(Verdict::Ahead));
             }
         }
-        if self.shelf.checkpoint()?.is_none_or(|known| known.origin.is_none()) {
+        if self.backend.checkpoint()?.is_none_or(|known| known.origin.is_none()) {
             // If the offsets have gone too, only Raft can tell this from a store that never had a row.
             if commit.is_none() && last.is_none() && self.was_recreated(app) {
                 let last_commit = ChangelogEnd { origin: self.origin, end: self.origin.start, last_row: None };
                 let (place, kind) = (self.place.clone(), LossKind::Recreated);
                 return Ok(Some(Verdict::Lost(Loss { place, kind, last_commit, has_copy: false })));
             }
-            // The task's commits take the origin from the shelf.
-            self.shelf.write(&Changes::default(), checkpoint)?;
+            // The task's commits take the origin from the backend.
+            self.backend.write(&Changes::default(), checkpoint)?;
         }
         Ok(Some(Verdict::Sound))
     }
@@ -195,17 +196,17 @@ pub(super) fn topic_id(app: &Application, place: &TopicPartition) -> Result<u32,
 
 /// Each commit gives all of a task's inputs the same ends. But one may have lost its offset, or have
 /// that of an earlier version, if the versions since did not read it.
-fn last_commit(metadata: &[&str], shelf: &str, topic: u32) -> Option<ChangelogEnd> {
-    let commits = metadata.iter().filter_map(|metadata| changelog_ends::read(metadata, shelf));
+fn last_commit(metadata: &[&str], backend: &str, topic: u32) -> Option<ChangelogEnd> {
+    let commits = metadata.iter().filter_map(|metadata| changelog_ends::read(metadata, backend));
     commits.max_by_key(|commit| (commit.origin.topic == topic, commit.end))
 }
 
-/// Whether a shelf with this checkpoint has exactly the rows of the commit.
+/// Whether a backend with this checkpoint has exactly the rows of the commit.
 fn holds(checkpoint: Option<&Checkpoint>, commit: ChangelogEnd) -> bool {
     let Some(checkpoint) = checkpoint else { return commit.end == commit.origin.start };
     let needed = commit.last_row.map_or(commit.end, |row| row.offset.next());
-    let is_last = |last: &Witness| commit.last_row.map_or(last.offset < commit.end, |row| row == (*last).into());
+    let is_last = |last: &Fingerprint| commit.last_row.map_or(last.offset < commit.end, |row| row == (*last).into());
     checkpoint.origin == Some(commit.origin)
         && checkpoint.offsets.first().is_some_and(|offset| *offset >= needed)
-        && checkpoint.witnesses.iter().flatten().all(is_last)
+        && checkpoint.fingerprints.iter().flatten().all(is_last)
 }

@@ -11,7 +11,7 @@ use rillway_engine::runtime::{BadRecord, Resume, metadata_owner};
 use rillway_log::{Consumer, fault_points};
 use rillway_proto::ProducerId;
 use rillway_record::{Offset, Partition, TopicPartition};
-use rillway_state::Shelf;
+use rillway_state::Backend;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -19,7 +19,7 @@ use super::changelog::{ChangelogTail, Loss, Verdict};
 use super::offsets::{self, resume_points};
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, Rewrite, consumer};
-use crate::application::{Application, Claim, Currency};
+use crate::application::{Application, Claim, Freshness};
 
 /// A standby that is at most this many offsets behind takes over within moments.
 const WARM_LAG: u64 = 10_000;
@@ -31,7 +31,7 @@ const HEAD_START: Duration = Duration::from_millis(500);
 pub(crate) struct Restored {
     pub resume: Vec<Resume>,
     /// Its stores and the global tables that it reads, by their index in the layout.
-    pub shelves: BTreeMap<usize, Arc<dyn Shelf>>,
+    pub backends: BTreeMap<usize, Arc<dyn Backend>>,
 }
 
 /// With the changelogs that have to be written again first.
@@ -61,7 +61,7 @@ pub(crate) struct Follower {
     jobs: mpsc::Sender<Job>,
     last_grant: LastGrant,
     /// Dropped last, so that the thread wakes to find that no more jobs will come.
-    thread: Sleeper,
+    thread: UnparkOnDrop,
 }
 
 #[derive(Clone, Default)]
@@ -73,9 +73,9 @@ impl LastGrant {
     }
 }
 
-struct Sleeper(Thread);
+struct UnparkOnDrop(Thread);
 
-impl Drop for Sleeper {
+impl Drop for UnparkOnDrop {
     fn drop(&mut self) {
         self.0.unpark();
     }
@@ -100,7 +100,7 @@ impl Follower {
         let spawned = thread::Builder::new()
             .name("restore".into())
             .spawn(move || app.span.in_scope(|| follow(&app, &inbox, &wake)))?;
-        Ok(Self { jobs, last_grant: LastGrant::default(), thread: Sleeper(spawned.thread().clone()) })
+        Ok(Self { jobs, last_grant: LastGrant::default(), thread: UnparkOnDrop(spawned.thread().clone()) })
     }
 
     pub fn follow(&self, cluster: Uuid, claim: Arc<Claim>) -> Arc<Following> {
@@ -118,7 +118,7 @@ impl Follower {
         if self.jobs.send(job).is_err() {
             following.progress.lock().trouble = Some("the thread that restores stores has died".into());
         }
-        self.nudge();
+        self.wake_up();
         following
     }
 
@@ -126,10 +126,10 @@ impl Follower {
     pub fn finish(&self, following: &Following) {
         following.granted.store(true, SeqCst);
         *self.last_grant.0.lock() = Some(Instant::now());
-        self.nudge();
+        self.wake_up();
     }
 
-    pub fn nudge(&self) {
+    pub fn wake_up(&self) {
         self.thread.0.unpark();
     }
 }
@@ -144,7 +144,7 @@ fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
             Err(mpsc::TryRecvError::Empty) => {
                 let mut busy = false;
                 for job in &mut jobs {
-                    busy |= job.tend(app, &mut client, wake);
+                    busy |= job.step(app, &mut client, wake);
                 }
                 let before = jobs.len();
                 jobs.retain(|job| !job.done);
@@ -165,7 +165,7 @@ fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
 
 impl Job {
     /// Says whether there may be more to do at once.
-    fn tend(&mut self, app: &Application, client: &mut Option<Box<dyn Consumer>>, wake: &Notify) -> bool {
+    fn step(&mut self, app: &Application, client: &mut Option<Box<dyn Consumer>>, wake: &Notify) -> bool {
         let Some(following) = self.following.upgrade() else {
             self.close(client);
             self.done = true;
@@ -202,13 +202,13 @@ impl Job {
                 // The task should go to a worker that can write a lost changelog again.
                 progress.warm = self.losses().next().is_some() && self.losses().all(|loss| loss.has_copy);
                 progress.skippable =
-                    if let RestoreError::Doubt { to_skip, .. } = error { Some(*to_skip) } else { None };
+                    if let RestoreError::SuspectedLoss { to_skip, .. } = error { Some(*to_skip) } else { None };
                 (progress.trouble, self.retry_at) = (Some(trouble), Some(Instant::now() + RETRY));
                 self.close(client);
                 false
             }
         };
-        *self.claim.currency.lock() = if progress.warm { Currency::Behind(progress.lag) } else { Currency::Unknown };
+        *self.claim.freshness.lock() = if progress.warm { Freshness::Behind(progress.lag) } else { Freshness::Unknown };
         if self.done || progress.warm != was_warm {
             wake.notify_one();
         }
@@ -250,10 +250,10 @@ impl Job {
         let changelogs: Vec<_> =
             stores.iter().filter_map(|store| Some((*store, app.changelog(*store, task.partition)?))).collect();
         if !changelogs.is_empty() {
-            let tell = |store: usize, count: usize, tail: &Tail| {
+            let notify = |store: usize, count: usize, tail: &Tail| {
                 if count > 0 {
                     let name = &app.layout().stores[store].name;
-                    app.hooks.tell(|listener| listener.restored(name, task.partition, tail.lag()));
+                    app.hooks.notify(|listener| listener.restored(name, task.partition, tail.lag()));
                 }
                 count
             };
@@ -270,7 +270,7 @@ impl Job {
             }
             // Only the owner may mend a changelog, so a standby looks again until it has.
             if let Some(loss) = self.losses().next().filter(|_| !granted) {
-                return Err(doubt(app, loss));
+                return Err(suspected_loss(app, loss));
             }
             for ChangelogTail { store, tail, .. } in &mut self.changelogs {
                 let Some(tail) = tail else { continue };
@@ -279,7 +279,7 @@ impl Job {
                 }
                 let bulk_bytes = || if granted || !self.last_grant.is_recent() { app.budget.bulk_load() } else { 0 };
                 let count = tail.advance(consumer, bulk_bytes, Ok)?;
-                applied += tell(*store, count, tail);
+                applied += notify(*store, count, tail);
             }
             self.aimed = granted;
             app.meters.restored.inc_by(applied as u64);
@@ -316,7 +316,7 @@ impl Job {
             match changelog.verdict(app, &metadata)? {
                 None => return Ok(None),
                 Some(Verdict::Lost(loss)) if loss.needs_consent() && !skips.contains(&loss.to_skip()) => {
-                    return Err(doubt(app, &loss));
+                    return Err(suspected_loss(app, &loss));
                 }
                 Some(Verdict::Lost(_)) => lost.push(changelog.store),
                 Some(Verdict::Sound) if !changelog.has_records() || !offsets::are_all_unknown(app, inputs, resume)? => {
@@ -324,7 +324,7 @@ impl Job {
                 Some(Verdict::Ahead | Verdict::Sound) if !may_repeat => {
                     let what =
                         format!("{} holds a commit whose input offsets the brokers have forgotten", changelog.place);
-                    return Err(offsets::doubt(app, &what, &inputs[0], resume[0].offset));
+                    return Err(offsets::suspected_loss(app, &what, &inputs[0], resume[0].offset));
                 }
                 Some(Verdict::Ahead | Verdict::Sound) => {}
             }
@@ -340,22 +340,22 @@ impl Job {
             return Err(RestoreError::Adopted(other));
         }
         let offsets: Vec<Offset> = resume.iter().map(|resume| resume.offset).collect();
-        let mut shelves = BTreeMap::new();
+        let mut backends = BTreeMap::new();
         for &store in stores {
-            let (shelf, layout) = (app.shelf(store, partition)?, &app.layout().stores[store]);
-            if layout.changelog.is_none() && shelf.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
+            let (backend, layout) = (app.backend(store, partition)?, &app.layout().stores[store]);
+            if layout.changelog.is_none() && backend.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
                 tracing::warn!(store = %layout.name, %partition, "the store has no changelog and has missed records; it starts empty");
-                shelf.wipe()?;
+                backend.wipe()?;
             }
-            shelves.insert(store, shelf);
+            backends.insert(store, backend);
         }
         for table in app.program.global_tables(sub_topology) {
-            shelves.insert(table, app.shelf(table, Partition(0))?);
+            backends.insert(table, app.backend(table, Partition(0))?);
         }
-        Ok(Restored { resume, shelves })
+        Ok(Restored { resume, backends })
     }
 }
 
-fn doubt(app: &Application, loss: &Loss) -> RestoreError {
-    RestoreError::Doubt { message: loss.explain(app.name()), to_skip: loss.to_skip().into() }
+fn suspected_loss(app: &Application, loss: &Loss) -> RestoreError {
+    RestoreError::SuspectedLoss { message: loss.explain(app.name()), to_skip: loss.to_skip().into() }
 }

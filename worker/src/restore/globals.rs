@@ -13,7 +13,7 @@ use rillway_record::{Partition, TopicPartition};
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
 use crate::application::Application;
-use crate::shelves::ShelfId;
+use crate::backends::BackendId;
 
 #[derive(Default)]
 pub(crate) struct Globals {
@@ -37,7 +37,7 @@ impl Globals {
     /// The thread ends with the application, or at [`Globals::stop`].
     pub fn start(app: &Arc<Application>) -> std::io::Result<()> {
         let tables = GlobalTables(app.program.clone());
-        let ids: Vec<_> = tables.topics().map(|(store, _)| app.shelf_id(store, Partition(0))).collect();
+        let ids: Vec<_> = tables.topics().map(|(store, _)| app.backend_id(store, Partition(0))).collect();
         if !ids.is_empty() {
             let weak = Arc::downgrade(app);
             let spawned = thread::Builder::new().name("global-tables".into()).spawn(move || load(&weak, ids))?;
@@ -46,7 +46,7 @@ impl Globals {
         Ok(())
     }
 
-    /// Leaves the shelves to the next version.
+    /// Leaves the backends to the next version.
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
         self.thread.get().inspect(|thread| thread.unpark());
@@ -66,12 +66,12 @@ impl Globals {
     }
 }
 
-fn load(app: &Weak<Application>, ids: Vec<ShelfId>) {
+fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
     // The lease goes first, as closing the client may wait for the network.
     let (mut loading, mut lease) = (None, None);
     loop {
         let Some(app) = app.upgrade().filter(|app| !app.globals.stopped.load(SeqCst)) else { return };
-        lease = lease.or_else(|| app.shelves.lease(ids.clone()));
+        lease = lease.or_else(|| app.backends.lease(ids.clone()));
         if lease.is_none() {
             thread::sleep(Duration::from_millis(2));
             continue;
@@ -112,7 +112,7 @@ fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, Res
                     (0..app.layout().catalog[topic]).map(|partition| TopicPartition::new(topic, Partition(partition)));
                 tails.push((
                     store,
-                    Tail::open(app.shelf(store, Partition(0))?, places.collect(), &*app.log, &mut *consumer)?,
+                    Tail::open(app.backend(store, Partition(0))?, places.collect(), &*app.log, &mut *consumer)?,
                 ));
             }
             app.globals.revision.fetch_add(1, SeqCst);

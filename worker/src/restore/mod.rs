@@ -1,4 +1,4 @@
-//! Brings shelves up to date from their topics, on threads that never run tasks.
+//! Brings backends up to date from their topics, on threads that never run tasks.
 
 mod changelog;
 mod follower;
@@ -38,7 +38,7 @@ enum RestoreError {
     Stale(TopicPartition),
     /// Kafka seems to have lost something. The task waits until it is back, or its user skips it.
     #[error("{message}")]
-    Doubt { message: String, to_skip: Box<BadRecord> },
+    SuspectedLoss { message: String, to_skip: Box<BadRecord> },
     #[error("the cluster {0} has adopted this application, so it must no longer run here")]
     Adopted(uuid::Uuid),
 }
@@ -46,7 +46,7 @@ enum RestoreError {
 impl RestoreError {
     fn explain(&self, app: &Application) -> String {
         if let Self::State(error) = self {
-            app.shelves.note(error);
+            app.backends.note(error);
         }
         self.to_string()
     }

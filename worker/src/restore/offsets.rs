@@ -16,7 +16,7 @@ pub(super) fn resume_points(app: &Application, inputs: &[TopicPartition]) -> Res
         let forgotten = |saved: SavedOffset, offset| {
             let what =
                 format!("the brokers have forgotten the last offset of {place}, which was at least {}", saved.offset);
-            doubt(app, &what, place, offset)
+            suspected_loss(app, &what, place, offset)
         };
         resume.push(match (committed, saved, start) {
             (Some(at), Some(saved), _) if saved.supersedes(at.offset, &at.metadata) => {
@@ -53,11 +53,11 @@ pub(super) fn are_all_unknown(
 }
 
 /// Going on from `offset` would count records twice, as the stores and outputs have all that was committed.
-pub(super) fn doubt(app: &Application, what: &str, place: &TopicPartition, offset: Offset) -> RestoreError {
+pub(super) fn suspected_loss(app: &Application, what: &str, place: &TopicPartition, offset: Offset) -> RestoreError {
     let name = app.name();
     let message = format!(
         "{what}; restart the broker that coordinates the group `{name}`, and if the offset does not come back, set it \
          with Kafka's tools, or let `rillway skip {name}` go on from offset {offset}, which processes again what followed"
     );
-    RestoreError::Doubt { message, to_skip: BadRecord::Offset { place: place.clone(), offset }.into() }
+    RestoreError::SuspectedLoss { message, to_skip: BadRecord::Offset { place: place.clone(), offset }.into() }
 }

@@ -1,4 +1,4 @@
-//! Writes a changelog that Kafka has lost again, from the shelf.
+//! Writes a changelog that Kafka has lost again, from the backend.
 //!
 //! The rows go to the changelog's end, in as many transactions as they need. The last one records
 //! with the task's offsets that restores start there, so a rewrite that fails halfway changes nothing.
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rillway_engine::runtime::{Resume, with_owner};
 use rillway_log::{Committed, Producer};
 use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Origin, Shelf, Witness};
+use rillway_state::{Backend, Changes, Checkpoint, Fingerprint, Origin};
 
 use super::changelog::topic_id;
 use crate::application::{Application, Claim};
@@ -37,16 +37,16 @@ impl Rewrite {
         let (mut ends, mut rewritten) = (Vec::new(), Vec::new());
         for store in app.program.stores(sub_topology) {
             let Some(changelog) = app.changelog(store, partition) else { continue };
-            let shelf = app.shelf(store, partition)?;
+            let backend = app.backend(store, partition)?;
             let end = if self.stores.contains(&store) {
-                let checkpoint = copy(app, &*shelf, &changelog, producer)?;
+                let checkpoint = copy(app, &*backend, &changelog, producer)?;
                 let end = ChangelogEnd::of(&checkpoint);
-                rewritten.push((changelog, shelf, checkpoint));
+                rewritten.push((changelog, backend, checkpoint));
                 end
             } else {
-                shelf.checkpoint()?.as_ref().and_then(ChangelogEnd::of)
+                backend.checkpoint()?.as_ref().and_then(ChangelogEnd::of)
             };
-            ends.extend(end.map(|end| (app.shelf_id(store, partition).0, end)));
+            ends.extend(end.map(|end| (app.backend_id(store, partition).0, end)));
         }
         let committed = |Resume { offset, metadata }| {
             let mut metadata = with_owner(&metadata, owner);
@@ -55,18 +55,18 @@ impl Rewrite {
         };
         let inputs = app.program.inputs(sub_topology, partition).into_iter();
         producer.commit(&Vec::from_iter(inputs.zip(self.resume.into_iter().map(committed))))?;
-        for (changelog, shelf, checkpoint) in rewritten {
-            shelf.write(&Changes::default(), &checkpoint)?;
+        for (changelog, backend, checkpoint) in rewritten {
+            backend.write(&Changes::default(), &checkpoint)?;
             tracing::warn!("{changelog} was written again from the local store");
         }
         Ok(())
     }
 }
 
-/// Sends every row, and leaves the last transaction open. Gives the shelf's place in the changelog.
+/// Sends every row, and leaves the last transaction open. Gives the backend's place in the changelog.
 fn copy(
     app: &Application,
-    shelf: &dyn Shelf,
+    backend: &dyn Backend,
     changelog: &TopicPartition,
     producer: &mut dyn Producer,
 ) -> Result<Checkpoint, WriteError> {
@@ -74,7 +74,7 @@ fn copy(
     let (mut last, mut count, mut committed_at) = (None, 0, Instant::now());
     let mut from = Vec::new();
     loop {
-        let (mut rows, mut records) = (shelf.scan(&from, &[u8::MAX], ROWS_AT_ONCE)?, Outbox::default());
+        let (mut rows, mut records) = (backend.scan(&from, &[u8::MAX], ROWS_AT_ONCE)?, Outbox::default());
         for (key, row) in &rows {
             let record = RawRecord::new(Some(key), Some(row), time::now());
             records.push(&changelog.topic, Route::To(changelog.partition), record);
@@ -89,11 +89,12 @@ fn copy(
     }
     producer.flush()?;
     let end = written_after(producer, changelog, start, count)?;
-    let witness = last.map(|(key, row)| Witness::of(Offset(end.0 - 1), RawRecord::new(Some(&key), Some(&row), 0)));
+    let fingerprint =
+        last.map(|(key, row)| Fingerprint::of(Offset(end.0 - 1), RawRecord::new(Some(&key), Some(&row), 0)));
     Ok(Checkpoint {
         offsets: vec![end],
         fresh_at: time::now(),
-        witnesses: vec![witness],
+        fingerprints: vec![fingerprint],
         origin: Some(Origin { topic, start }),
     })
 }

@@ -3,13 +3,13 @@ use std::time::{Duration, Instant};
 
 use rillway_log::{Bounds, Consumer, Fetched, Log};
 use rillway_record::{DataError, Offset, RecordBuffer, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Shelf, Witness};
+use rillway_state::{Backend, Changes, Checkpoint, Fingerprint};
 
 use super::RestoreError;
 use crate::changelog_ends::LastRow;
 
 const HOUR: i64 = 3_600_000;
-/// Changelogs keep tombstones for a day. A shelf that has been behind for longer may have missed one.
+/// Changelogs keep tombstones for a day. A backend that has been behind for longer may have missed one.
 const MAX_STALENESS: i64 = 23 * HOUR;
 const RECORDS_PER_FETCH: usize = 16_384;
 /// From this many records on, loading them as a sorted file is quicker than writing them.
@@ -17,46 +17,46 @@ const BULK_RECORDS: usize = 20_000;
 /// The longest that gathering a bulk load keeps the thread from its other tails.
 const GATHER_TIME: Duration = Duration::from_millis(200);
 
-/// Reads a shelf's topic from where the shelf left off.
+/// Reads a backend's topic from where the backend left off.
 pub(super) struct Tail {
-    shelf: Arc<dyn Shelf>,
+    backend: Arc<dyn Backend>,
     places: Vec<TopicPartition>,
     checkpoint: Checkpoint,
     /// The offsets that it must reach to have all that was committed when it last asked.
     targets: Vec<Offset>,
     /// The furthest ends that it has heard of.
     ends: Vec<Offset>,
-    /// The shelf's last records, which have yet to be found where it says.
-    unverified: Vec<Option<Witness>>,
-    /// The last record of the last commit. A shelf that ends with it is complete, so if the topic no
-    /// longer has that record, the shelf is the better copy and is left as it is.
+    /// The backend's last records, which have yet to be found where it says.
+    unverified: Vec<Option<Fingerprint>>,
+    /// The last record of the last commit. A backend that ends with it is complete, so if the topic no
+    /// longer has that record, the backend is the better copy and is left as it is.
     pub last_row: Option<LastRow>,
     has_missed_last_row: bool,
     at_end: bool,
 }
 
 impl Tail {
-    /// Wipes a shelf that its topic can no longer bring up to date.
+    /// Wipes a backend that its topic can no longer bring up to date.
     pub fn open(
-        shelf: Arc<dyn Shelf>,
+        backend: Arc<dyn Backend>,
         places: Vec<TopicPartition>,
         log: &dyn Log,
         consumer: &mut dyn Consumer,
     ) -> Result<Self, RestoreError> {
-        let (bounds, known) = (log.bounds(&places)?, shelf.checkpoint()?);
+        let (bounds, known) = (log.bounds(&places)?, backend.checkpoint()?);
         let flaw = known.as_ref().and_then(|known| Self::flaw(known, &bounds));
         let checkpoint = match known {
             Some(known) if flaw.is_none() => known,
             _ => {
-                Self::discard(&*shelf, &places[0], flaw)?;
+                Self::discard(&*backend, &places[0], flaw)?;
                 let offsets = bounds.iter().map(|bounds| bounds.start).collect();
                 Checkpoint { offsets, fresh_at: time::now(), ..Checkpoint::default() }
             }
         };
-        Self::resume(shelf, places, checkpoint, &bounds, consumer)
+        Self::resume(backend, places, checkpoint, &bounds, consumer)
     }
 
-    /// Why a topic with these bounds cannot bring a shelf up to date, as the end of a sentence.
+    /// Why a topic with these bounds cannot bring a backend up to date, as the end of a sentence.
     pub fn flaw(known: &Checkpoint, bounds: &[Bounds]) -> Option<&'static str> {
         let pairs = || known.offsets.iter().zip(bounds);
         if known.offsets.len() != bounds.len() || pairs().any(|(offset, bounds)| *offset > bounds.end) {
@@ -68,30 +68,33 @@ impl Tail {
         }
     }
 
-    pub fn discard(shelf: &dyn Shelf, place: &TopicPartition, flaw: Option<&str>) -> Result<(), RestoreError> {
+    pub fn discard(backend: &dyn Backend, place: &TopicPartition, flaw: Option<&str>) -> Result<(), RestoreError> {
         if let Some(flaw) = flaw {
             tracing::warn!(topic = %place.topic, partition = %place.partition, "the local store {flaw}; rebuilding it");
         }
-        Ok(shelf.wipe()?)
+        Ok(backend.wipe()?)
     }
 
     /// Reads on from a checkpoint that has no [flaw](Self::flaw).
     pub fn resume(
-        shelf: Arc<dyn Shelf>,
+        backend: Arc<dyn Backend>,
         places: Vec<TopicPartition>,
         mut checkpoint: Checkpoint,
         bounds: &[Bounds],
         consumer: &mut dyn Consumer,
     ) -> Result<Self, RestoreError> {
-        checkpoint.witnesses.resize(places.len(), None);
-        let mut unverified = checkpoint.witnesses.clone();
-        for (index, witness) in unverified.iter_mut().enumerate() {
-            witness.take_if(|witness| witness.offset < bounds[index].start);
-            consumer.assign(&places[index], witness.map_or(checkpoint.offsets[index], |witness| witness.offset))?;
+        checkpoint.fingerprints.resize(places.len(), None);
+        let mut unverified = checkpoint.fingerprints.clone();
+        for (index, fingerprint) in unverified.iter_mut().enumerate() {
+            fingerprint.take_if(|fingerprint| fingerprint.offset < bounds[index].start);
+            consumer.assign(
+                &places[index],
+                fingerprint.map_or(checkpoint.offsets[index], |fingerprint| fingerprint.offset),
+            )?;
         }
         let targets: Vec<_> = bounds.iter().map(|bounds| bounds.end).collect();
         let (ends, (last_row, has_missed_last_row, at_end)) = (targets.clone(), Default::default());
-        Ok(Self { shelf, places, checkpoint, ends, targets, unverified, last_row, has_missed_last_row, at_end })
+        Ok(Self { backend, places, checkpoint, ends, targets, unverified, last_row, has_missed_last_row, at_end })
     }
 
     /// Aims at the topic's present end, which lies past any transaction that is still settling.
@@ -124,15 +127,17 @@ impl Tail {
         let (mut applied, mut at_end) = (0, true);
         for index in 0..self.places.len() {
             let fetched = self.gather(index, consumer, &bulk_bytes)?;
-            if let Some(witness) = self.unverified[index].take_if(|witness| fetched.position > witness.offset) {
-                let first = fetched.records.iter().next().map(|(offset, first)| Witness::of(*offset, first));
-                if first != Some(witness) && self.last_row == Some(witness.into()) {
+            if let Some(fingerprint) =
+                self.unverified[index].take_if(|fingerprint| fetched.position > fingerprint.offset)
+            {
+                let first = fetched.records.iter().next().map(|(offset, first)| Fingerprint::of(*offset, first));
+                if first != Some(fingerprint) && self.last_row == Some(fingerprint.into()) {
                     self.has_missed_last_row = true;
                     return Ok(0);
                 }
                 // If there is none at that offset, compaction has removed it.
-                if first.is_some_and(|first| first.offset == witness.offset && first != witness) {
-                    self.shelf.wipe()?;
+                if first.is_some_and(|first| first.offset == fingerprint.offset && first != fingerprint) {
+                    self.backend.wipe()?;
                     return Err(RestoreError::Diverged(self.places[index].clone()));
                 }
             }
@@ -140,17 +145,17 @@ impl Tail {
             self.ends[index] = self.ends[index].max(fetched.end.unwrap_or_default());
             at_end &= fetched.at_end;
             let Some((offset, last)) = fetched.records.iter().next_back() else { continue };
-            self.checkpoint.witnesses[index] = Some(Witness::of(*offset, last));
+            self.checkpoint.fingerprints[index] = Some(Fingerprint::of(*offset, last));
             applied += fetched.records.len();
             match to_changes(fetched.records)? {
-                changes if changes.len() >= BULK_RECORDS => self.shelf.load(&changes, &self.checkpoint)?,
-                changes => self.shelf.write(&changes, &self.checkpoint)?,
+                changes if changes.len() >= BULK_RECORDS => self.backend.load(&changes, &self.checkpoint)?,
+                changes => self.backend.write(&changes, &self.checkpoint)?,
             }
         }
         self.at_end = at_end;
         if at_end && time::now() - self.checkpoint.fresh_at > HOUR && consumer.trouble().is_none() {
             self.checkpoint.fresh_at = time::now();
-            self.shelf.write(&Changes::default(), &self.checkpoint)?;
+            self.backend.write(&Changes::default(), &self.checkpoint)?;
         }
         Ok(applied)
     }
@@ -184,7 +189,7 @@ impl Tail {
         &self.checkpoint
     }
 
-    /// Whether the shelf ends with this record of the last commit, and the topic no longer has it.
+    /// Whether the backend ends with this record of the last commit, and the topic no longer has it.
     pub fn has_missed(&self, row: LastRow) -> bool {
         self.has_missed_last_row && self.last_row == Some(row)
     }
@@ -210,7 +215,7 @@ impl Tail {
 mod tests {
     use rillway_log::{ConsumerOptions, EmbeddedLog, ProducerOptions, TopicSpec};
     use rillway_record::{Outbox, Partition, RawRecord, Route};
-    use rillway_state::MemoryShelf;
+    use rillway_state::MemoryBackend;
 
     use super::*;
 
@@ -224,30 +229,30 @@ mod tests {
     }
 
     #[test]
-    fn another_record_in_the_place_of_its_last_wipes_a_shelf_unless_that_has_the_last_commit() {
+    fn another_record_in_the_place_of_its_last_wipes_a_backend_unless_that_has_the_last_commit() {
         let (_folder, log, mut consumer, places) = topic();
         let (record, mut outbox) = (|key| RawRecord::new(Some(key), Some(b"row"), 0), Outbox::default());
         outbox.push(&places[0].topic, Route::To(Partition(0)), record(b"other"));
         let options = ProducerOptions { name: "test".into(), transaction: None, buffer_bytes: 0 };
         let mut producer = log.producer(options).unwrap();
         producer.send(&outbox).and_then(|()| producer.flush()).unwrap();
-        let [own, other] = [&b"own"[..], b"other"].map(|key| Witness::of(Offset(0), record(key)));
+        let [own, other] = [&b"own"[..], b"other"].map(|key| Fingerprint::of(Offset(0), record(key)));
         for (last_row, is_kept) in [(Some(own), true), (Some(other), false), (None, false)] {
-            let (shelf, witnesses) = (Arc::new(MemoryShelf::default()), vec![Some(own)]);
-            let known = Checkpoint { offsets: vec![Offset(1)], fresh_at: time::now(), witnesses, origin: None };
-            shelf.write(&Changes::default(), &known).unwrap();
-            let mut tail = Tail::open(shelf.clone(), places.clone(), &log, &mut *consumer).unwrap();
+            let (backend, fingerprints) = (Arc::new(MemoryBackend::default()), vec![Some(own)]);
+            let known = Checkpoint { offsets: vec![Offset(1)], fresh_at: time::now(), fingerprints, origin: None };
+            backend.write(&Changes::default(), &known).unwrap();
+            let mut tail = Tail::open(backend.clone(), places.clone(), &log, &mut *consumer).unwrap();
             tail.last_row = last_row.map(LastRow::from);
             assert_eq!(tail.advance(&mut *consumer, || 0, Ok).is_ok(), is_kept);
             assert_eq!(tail.has_missed(own.into()), is_kept);
-            assert_eq!(shelf.checkpoint().unwrap(), is_kept.then_some(known));
+            assert_eq!(backend.checkpoint().unwrap(), is_kept.then_some(known));
         }
     }
 
     #[test]
     fn an_open_tail_that_falls_a_day_behind_does_not_read_on() {
         let (_folder, log, mut consumer, places) = topic();
-        let mut tail = Tail::open(Arc::new(MemoryShelf::default()), places, &log, &mut *consumer).unwrap();
+        let mut tail = Tail::open(Arc::new(MemoryBackend::default()), places, &log, &mut *consumer).unwrap();
 
         tail.checkpoint.fresh_at -= 22 * HOUR;
         assert!(tail.advance(&mut *consumer, || 0, Ok).is_ok());

@@ -9,7 +9,7 @@ use rillway_proto::cluster::{Intake, Role};
 use rillway_state::Generation;
 
 use super::running::Running;
-use super::slot::{Life, Slot};
+use super::slot::{Slot, SlotState};
 use super::tasks::Failure;
 use super::{PROBATION, Runner};
 use crate::writer::Commit;
@@ -25,7 +25,7 @@ pub(super) struct Commits {
 }
 
 struct InFlight {
-    /// What each store will have on its shelf.
+    /// What each store will have on its backend.
     sealed: Vec<(TaskId, usize, Generation)>,
     /// It holds more than the first commit of tasks that have yet to read anything.
     proves_health: bool,
@@ -44,7 +44,7 @@ impl Commits {
 impl Runner {
     pub(super) fn running(&self) -> impl Iterator<Item = (TaskId, &Running)> {
         self.slots.iter().filter_map(|(task, slot)| {
-            if let Life::Running(_, running) = &slot.life { Some((*task, &**running)) } else { None }
+            if let SlotState::Running(_, running) = &slot.state { Some((*task, &**running)) } else { None }
         })
     }
 
@@ -91,7 +91,7 @@ impl Runner {
         let mut commit = Commit { tasks: Vec::new(), renews, rewrites: Vec::new() };
         let mut in_flight = InFlight { sealed: Vec::new(), proves_health: false };
         for (task, slot) in &mut self.slots {
-            let Life::Running(_, running) = &mut slot.life else { continue };
+            let SlotState::Running(_, running) = &mut slot.state else { continue };
             if let Some(rewrite) = slot.rewrite.take() {
                 commit.rewrites.push(rewrite);
             } else if commit.renews || running.is_dirty(now) {
@@ -105,16 +105,16 @@ impl Runner {
                 commit.tasks.push((running.claim.clone(), sealed));
             }
             if releasing.contains(task)
-                && let Life::Running(epoch, running) = mem::take(&mut slot.life)
+                && let SlotState::Running(epoch, running) = mem::take(&mut slot.state)
             {
                 fault_points::reach("handover-stopped");
                 running.stop(&mut *clients.consumer);
-                slot.life = Life::Releasing(epoch);
+                slot.state = SlotState::Releasing(epoch);
             }
         }
         // An idle task's commit says nothing of the one beside it, whose output was refused.
-        let is_untried = |(task, slot): (&TaskId, &Slot)| match &slot.life {
-            Life::Running(_, running) => !running.has_worked(),
+        let is_untried = |(task, slot): (&TaskId, &Slot)| match &slot.state {
+            SlotState::Running(_, running) => !running.has_worked(),
             _ => matches!(self.roles.get(task), Some(Role::Active { .. })),
         };
         in_flight.proves_health &= !self.slots.iter().any(is_untried) || self.reconnect_at.elapsed() > PROBATION;
@@ -124,7 +124,7 @@ impl Runner {
             commits.renewed_at = commits.began_at;
         }
         if commit.tasks.is_empty() && commit.rewrites.is_empty() {
-            self.settle()
+            self.complete_commit()
         } else {
             clients.writer.commit(commit)
         }
@@ -132,7 +132,7 @@ impl Runner {
     }
 
     /// The commit in flight has succeeded.
-    pub(super) fn settle(&mut self) {
+    pub(super) fn complete_commit(&mut self) {
         let took = self.clients.as_ref().and_then(|clients| clients.commits.in_flight_for()).unwrap_or_default();
         let Some(InFlight { sealed, proves_health }) =
             self.clients.as_mut().and_then(|clients| clients.commits.in_flight.take())
@@ -140,21 +140,21 @@ impl Runner {
             return;
         };
         self.app.meters.commit_duration.observe(took.as_secs_f64());
-        self.slots.values_mut().filter_map(Slot::running).for_each(|running| running.measures.committed(took));
+        self.slots.values_mut().filter_map(Slot::running).for_each(|running| running.metrics.committed(took));
         for (task, store, generation) in sealed {
             self.slots
                 .get_mut(&task)
                 .and_then(|slot| slot.running())
                 .into_iter()
-                .for_each(|running| running.task.settle(store, generation));
+                .for_each(|running| running.task.mark_committed(store, generation));
         }
         for slot in self.slots.values_mut() {
-            match slot.life {
-                Life::Releasing(epoch) => {
+            match slot.state {
+                SlotState::Releasing(epoch) => {
                     fault_points::reach("handover-committed");
-                    slot.life = Life::Released(epoch);
+                    slot.state = SlotState::Released(epoch);
                 }
-                Life::Running(..) if proves_health => slot.committed(),
+                SlotState::Running(..) if proves_health => slot.committed(),
                 _ => {}
             }
         }

@@ -1,14 +1,14 @@
 //! All tasks of one application on one thread. They share a consumer and a transactional
 //! producer, so they commit together, and an abort takes them all back to their last commit.
 
+mod batch_size;
 mod commit;
 mod ends;
-mod guards;
 mod handle;
+mod health;
 mod input;
-mod life;
-mod measures;
-mod pace;
+mod lifecycle;
+mod metrics;
 mod probes;
 mod report;
 mod running;
@@ -34,7 +34,7 @@ use self::ends::EndWatch;
 use self::handle::Mailbox;
 pub(crate) use self::handle::{RunnerHandle, Status};
 use self::probes::ProbeReader;
-use self::slot::{Life, Slot};
+use self::slot::{Slot, SlotState};
 use crate::application::Application;
 use crate::budget::Share;
 use crate::restore::Follower;
@@ -56,7 +56,7 @@ pub(crate) struct Session {
     pub incarnation: Incarnation,
     pub generations: AtomicU64,
     /// Asks for a heartbeat now.
-    pub news: Arc<Notify>,
+    pub heartbeat_due: Arc<Notify>,
 }
 
 /// The clients that live and die with one producer generation.
@@ -127,9 +127,9 @@ impl Runner {
         while Arc::strong_count(&self.mailbox) > 1 {
             self.read_mail();
             self.connect();
-            self.hear_writer();
+            self.poll_writer();
             let now = time::now();
-            let moved = self.follow_roles(now) | self.hear_probes();
+            let moved = self.follow_roles(now) | self.poll_probes();
             let worked = match self.work(now).await {
                 Ok(worked) => worked,
                 Err((task, error)) => self.fail(task, error),
@@ -154,7 +154,7 @@ impl Runner {
         self.finishing = mailbox.finish;
         let Some((roles, AppOrders { intake, skips, .. })) = mailbox.orders.take() else { return };
         (self.roles, self.intake, self.skips) = (roles, intake, skips);
-        self.slots.values_mut().for_each(|slot| slot.obey(intake, &self.skips));
+        self.slots.values_mut().for_each(|slot| slot.apply_orders(intake, &self.skips));
     }
 
     fn producer(&self) -> Option<ProducerId> {
@@ -192,16 +192,16 @@ impl Runner {
         }
     }
 
-    fn hear_writer(&mut self) {
+    fn poll_writer(&mut self) {
         while let Some(clients) = &mut self.clients
             && let Some(event) = clients.writer.next_event()
         {
             match event {
                 Event::Ready => clients.ready = true,
-                Event::Committed => self.settle(),
+                Event::Committed => self.complete_commit(),
                 Event::Failed(error) => {
                     if let WriteError::State(error) = &error {
-                        self.app.shelves.note(error);
+                        self.app.backends.note(error);
                     }
                     self.abort();
                     self.back_off(error.to_string());
@@ -223,11 +223,14 @@ impl Runner {
     fn abort(&mut self) {
         self.app.meters.aborts.inc();
         self.discard_clients();
-        for slot in self.slots.values_mut().filter(|slot| !matches!(slot.life, Life::Following(..) | Life::Released(_)))
+        for slot in self
+            .slots
+            .values_mut()
+            .filter(|slot| !matches!(slot.state, SlotState::Following(..) | SlotState::Released(_)))
         {
-            (slot.life, slot.rewrite) = (Life::Waiting, None);
+            (slot.state, slot.rewrite) = (SlotState::Waiting, None);
         }
-        self.follower.nudge();
+        self.follower.wake_up();
     }
 
     fn discard_clients(&mut self) {
@@ -242,8 +245,8 @@ impl Runner {
         let punctuation =
             running.filter_map(|running| running.task.wake_at()).min().filter(|_| self.intake != Intake::Paused);
         let punctuation = punctuation.map(|at| Duration::from_millis((at - now).max(1) as u64));
-        // The holder of the shelves may be another version's thread, which cannot wake this one.
-        let claims = self.slots.values().any(|slot| matches!(slot.life, Life::Waiting)).then_some(CLAIM_PAUSE);
+        // The holder of the backends may be another version's thread, which cannot wake this one.
+        let claims = self.slots.values().any(|slot| matches!(slot.state, SlotState::Waiting)).then_some(CLAIM_PAUSE);
         let rests = worked_at.elapsed() > REST_AFTER && self.running().count() == self.slots.len();
         let tick = if rests { RESTING_TICK } else { TICK };
         [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(tick, Duration::min)

@@ -10,7 +10,7 @@ use rillway_proto::{Epoch, TaskId};
 use rillway_record::Offset;
 
 use super::Runner;
-use super::slot::Life;
+use super::slot::SlotState;
 
 const PROBES_PER_FETCH: usize = 1024;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -25,15 +25,15 @@ pub(super) enum ProbeReader {
 
 impl Runner {
     /// Says whether there were any.
-    pub(super) fn hear_probes(&mut self) -> bool {
-        self.try_hear_probes().unwrap_or_else(|error| {
+    pub(super) fn poll_probes(&mut self) -> bool {
+        self.try_poll_probes().unwrap_or_else(|error| {
             tracing::warn!("cannot read the progress topic: {error}");
             self.clients.iter_mut().for_each(|it| it.probes = ProbeReader::Due(Instant::now() + RETRY_DELAY));
             false
         })
     }
 
-    fn try_hear_probes(&mut self) -> Result<bool, LogError> {
+    fn try_poll_probes(&mut self) -> Result<bool, LogError> {
         let (Some(place), Some(clients)) = (self.app.program.progress_topic(), &mut self.clients) else {
             return Ok(false);
         };
@@ -56,11 +56,11 @@ impl Runner {
                 let probes = clients.consumer.fetch(&place, PROBES_PER_FETCH)?.records;
                 listening.retain(|(task, _)| self.slots.contains_key(task));
                 for (task, slot) in &mut self.slots {
-                    let Life::Running(epoch, running) = &mut slot.life else { continue };
+                    let SlotState::Running(epoch, running) = &mut slot.state else { continue };
                     if listening.insert((*task, *epoch)) {
                         running.task.listen();
                     }
-                    running.task.hear(&probes);
+                    running.task.receive(&probes);
                 }
                 Ok(!probes.is_empty())
             }

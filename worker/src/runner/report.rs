@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rillway_proto::TaskId;
 use rillway_proto::cluster::{Intake, Role, TaskReport};
 
-use super::slot::{Life, Slot};
+use super::slot::{Slot, SlotState};
 use super::{PROBATION, Runner, Status, TICK};
 
 /// A commit that takes this long is reported as a trouble.
@@ -14,8 +14,8 @@ const SLOW_COMMIT: Duration = Duration::from_secs(3);
 impl Runner {
     /// Nothing is left to write, so there is no commit to show that an earlier trouble has passed.
     fn is_idle(&self, now: i64) -> bool {
-        let is_idle = |(task, slot): (&TaskId, &Slot)| match &slot.life {
-            Life::Running(_, running) => running.figures().lag == Some(0),
+        let is_idle = |(task, slot): (&TaskId, &Slot)| match &slot.state {
+            SlotState::Running(_, running) => running.figures().lag == Some(0),
             // A task that waits for its producer to be fenced is a standby too, for a while.
             _ => self.roles.get(task) == Some(&Role::Standby) && self.reconnect_at.elapsed() > PROBATION,
         };
@@ -66,7 +66,7 @@ impl Runner {
         (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));
         drop(mailbox);
         if is_news {
-            self.session.news.notify_one();
+            self.session.heartbeat_due.notify_one();
             self.slots
                 .values_mut()
                 .zip(phases)

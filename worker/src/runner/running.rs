@@ -9,15 +9,15 @@ use rillway_log::{Consumer, Fetched};
 use rillway_proto::cluster::{Intake, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
-use rillway_state::Shelf;
+use rillway_state::Backend;
 use tokio::sync::Notify;
 
-use super::guards::Guards;
+use super::batch_size::BatchSizer;
+use super::health::HealthChecks;
 use super::input::Input;
-use super::measures::Measures;
-use super::pace::Pace;
+use super::metrics::TaskMetrics;
 use crate::actors::Pipeline;
-use crate::application::{Claim, Currency};
+use crate::application::{Claim, Freshness};
 use crate::restore::Restored;
 
 /// At most one skipped record is logged in this time; all are counted.
@@ -26,7 +26,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Running {
     pub task: Task,
     pub claim: Arc<Claim>,
-    pub measures: Measures,
+    pub metrics: TaskMetrics,
     pub inputs: Vec<Input>,
     pipeline: Pipeline,
     intake: Intake,
@@ -34,35 +34,42 @@ pub(super) struct Running {
     rests: bool,
     /// Its skips of [`BadRecord::Lost`] records.
     gaps: Vec<BadRecord>,
-    global_tables: BTreeMap<usize, Arc<dyn Shelf>>,
+    global_tables: BTreeMap<usize, Arc<dyn Backend>>,
     globals_revision: Option<u64>,
     restored: u64,
     busy: Duration,
     /// How many failed records there were at the last line about them in the log, and its time.
     logged: (u64, Option<Instant>),
-    guards: Guards,
-    pace: Pace,
+    health: HealthChecks,
+    batch_size: BatchSizer,
     span: tracing::Span,
 }
 
 impl Running {
     pub fn start(
         claim: Arc<Claim>,
-        Restored { resume, mut shelves }: Restored,
+        Restored { resume, mut backends }: Restored,
         restored: u64,
         wake: &Arc<Notify>,
         now: i64,
     ) -> Result<Self, TaskError> {
         let (app, sub_topology, partition) = (&claim.app, claim.task.sub_topology as usize, claim.task.partition);
-        let (shelf, cached) = (|store| shelves[&store].clone(), app.layout().settings.cache > 0);
-        let (mut task, hosts) =
-            Task::new(TaskSetup { plan: &app.program, sub_topology, partition, resume, shelf: &shelf, cached, now })?;
-        task.spill_to(app.shelves.folder());
+        let (backend, cached) = (|store| backends[&store].clone(), app.layout().settings.cache > 0);
+        let (mut task, hosts) = Task::new(TaskSetup {
+            plan: &app.program,
+            sub_topology,
+            partition,
+            resume,
+            backend: &backend,
+            cached,
+            now,
+        })?;
+        task.spill_to(app.backends.folder());
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
         let input = |place| Input::new(place, app, wake.clone());
         let inputs = app.program.inputs(sub_topology, partition).into_iter().map(input).collect();
-        shelves.retain(|store, _| app.layout().stores[*store].sub_topology.is_none());
-        *claim.currency.lock() = Currency::Current;
+        backends.retain(|store, _| app.layout().stores[*store].sub_topology.is_none());
+        *claim.freshness.lock() = Freshness::Current;
         app.meters.running.inc();
         let (pipeline, busy, logged) = (Pipeline::start(hosts, &span), Duration::ZERO, (0, None));
         Ok(Self {
@@ -73,19 +80,19 @@ impl Running {
             intake: Intake::Open,
             rests: false,
             gaps: Vec::new(),
-            global_tables: shelves,
+            global_tables: backends,
             globals_revision: None,
             restored,
             busy,
             logged,
-            guards: Guards::default(),
-            pace: Pace::default(),
-            measures: Measures::new(),
+            health: HealthChecks::default(),
+            batch_size: BatchSizer::default(),
+            metrics: TaskMetrics::new(),
             span,
         })
     }
 
-    pub fn obey(&mut self, intake: Intake, skips: &[BadRecord]) {
+    pub fn apply_orders(&mut self, intake: Intake, skips: &[BadRecord]) {
         (self.intake, self.rests) = (intake, self.rests && intake == Intake::Paused);
         self.gaps = skips.iter().filter(|skip| matches!(skip, BadRecord::Lost { .. })).cloned().collect();
         self.task.set_intake(intake);
@@ -124,11 +131,13 @@ impl Running {
         }
         let revision = self.claim.app.globals.revision();
         if std::mem::replace(&mut self.globals_revision, revision) != revision {
-            self.global_tables.iter().for_each(|(store, shelf)| self.task.reread_global_table(*store, shelf.clone()));
+            self.global_tables
+                .iter()
+                .for_each(|(store, backend)| self.task.reread_global_table(*store, backend.clone()));
         }
-        self.guards.before_fetching(&mut self.task, consumer, now);
-        self.guards.review(&self.claim.app, &self.span, now);
-        let (began, mut arrived, records) = (Instant::now(), false, self.pace.records_within(room));
+        self.health.before_fetching(&mut self.task, consumer, now);
+        self.health.review(&self.claim.app, &self.span, now);
+        let (began, mut arrived, records) = (Instant::now(), false, self.batch_size.records_within(room));
         for index in 0..self.inputs.len() {
             if self.task.wants(index) {
                 arrived |= self.fetch(index, consumer, records, now);
@@ -140,7 +149,7 @@ impl Running {
         self.pipeline.charge_sources(&deliveries, began.elapsed());
         let output = self.run(deliveries, began, now).await?;
         let written = self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
-        self.pace.observe((self.task.processed() - processed) as usize, written);
+        self.batch_size.observe((self.task.processed() - processed) as usize, written);
         Ok(Some(output))
     }
 
@@ -171,7 +180,7 @@ impl Running {
         let (Fetched { records, position, end, at_end, closed }, TopicPartition { topic, partition }) =
             (fetched, &input.place);
         if input.is_users {
-            self.claim.app.hooks.tell(|listener| {
+            self.claim.app.hooks.notify(|listener| {
                 records.iter().for_each(|(offset, record)| listener.consumed(topic, *partition, *offset, record))
             });
         }
@@ -183,14 +192,14 @@ impl Running {
     async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant, now: i64) -> Result<Outbox, TaskError> {
         self.pipeline.push(deliveries).await?;
         let output = self.task.finish()?;
-        self.guards.note_output(&output, &self.claim.app, now);
+        self.health.note_output(&output, &self.claim.app, now);
         self.busy += began.elapsed();
         Ok(output)
     }
 
     /// Empties the caches, and closes the commit buffers. `owner` signs the offsets.
     pub async fn seal(&mut self, owner: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
-        self.guards.before_commit(&mut self.task, now);
+        self.health.before_commit(&mut self.task, now);
         self.rests = self.intake == Intake::Paused;
         let flush = self.task.begin_flush(now);
         let output = self.run(flush, Instant::now(), now).await?;
@@ -205,7 +214,7 @@ impl Running {
             self.logged = (failed, Some(Instant::now()));
         }
         app.figures.lock().insert(self.claim.task, figures);
-        self.measures.before_commit(&self.task, &self.claim, self.busy)?;
+        self.metrics.before_commit(&self.task, &self.claim, self.busy)?;
         Ok((output, self.task.seal(owner)?))
     }
 
@@ -230,7 +239,7 @@ impl Running {
             dropped: figures.dropped.iter().map(|(reason, count)| (reason.to_string(), *count)).collect(),
             busy_ms: self.busy.as_millis() as u64,
             last_error: figures.last_error,
-            warnings: self.guards.warnings.clone(),
+            warnings: self.health.warnings.clone(),
         }
     }
 
@@ -247,8 +256,13 @@ impl Running {
         let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
         let misplaced = self.inputs.iter().any(|input| input.has_misplaced_key).then_some(Obstacle::MisplacedKey);
         let obstacle = refused.or(misplaced).or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
-        let sightings = self.claim.app.program.sightings();
-        TaskDetail { inputs: inputs.collect(), obstacle, sightings, ..self.measures.detail(&self.task, &self.pipeline) }
+        let observations = self.claim.app.program.observations();
+        TaskDetail {
+            inputs: inputs.collect(),
+            obstacle,
+            observations,
+            ..self.metrics.detail(&self.task, &self.pipeline)
+        }
     }
 
     pub fn stop(self, consumer: &mut dyn Consumer) {
@@ -259,7 +273,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        *self.claim.currency.lock() = Currency::Unknown;
+        *self.claim.freshness.lock() = Freshness::Unknown;
         self.claim.app.meters.running.dec();
     }
 }

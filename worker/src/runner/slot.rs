@@ -10,14 +10,14 @@ use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_proto::{Epoch, ProducerId, TaskId};
 use rillway_state::StateError;
 
-use super::life::Stage;
-use super::measures::record_failure;
+use super::lifecycle::Stage;
+use super::metrics::record_failure;
 use super::running::Running;
 use crate::application::{Application, Claim};
 use crate::restore::{Following, Rewrite};
 
 #[derive(Default)]
-pub(super) enum Life {
+pub(super) enum SlotState {
     #[default]
     Waiting,
     Following(Arc<Claim>, Arc<Following>),
@@ -29,22 +29,22 @@ pub(super) enum Life {
 
 #[derive(Default)]
 pub(super) struct Slot {
-    pub life: Life,
+    pub state: SlotState,
     /// What ended its last run here.
-    pub setback: Option<Setback>,
+    pub last_failure: Option<TaskFailure>,
     /// A task that has just started takes no step until this has gone to the writer.
     pub rewrite: Option<Rewrite>,
     told: Option<TaskState>,
 }
 
-pub(super) struct Setback {
+pub(super) struct TaskFailure {
     pub error: TaskError,
     /// Absent if trying again cannot help.
     retry_at: Option<Instant>,
     pause: Duration,
 }
 
-impl Setback {
+impl TaskFailure {
     /// Someone probably has to act, even if it is tried again meanwhile.
     fn is_failure(&self) -> bool {
         self.retry_at.is_none() || matches!(self.error, TaskError::Node { .. })
@@ -53,61 +53,62 @@ impl Setback {
 
 impl Slot {
     pub fn stage(&self) -> Stage {
-        match self.life {
-            Life::Waiting => Stage::Waiting,
-            Life::Following(..) => Stage::Following,
-            Life::Restoring(epoch, ..) => Stage::Restoring(epoch),
-            Life::Running(epoch, _) => Stage::Running(epoch),
-            Life::Releasing(epoch) => Stage::Releasing(epoch),
-            Life::Released(epoch) => Stage::Released(epoch),
+        match self.state {
+            SlotState::Waiting => Stage::Waiting,
+            SlotState::Following(..) => Stage::Following,
+            SlotState::Restoring(epoch, ..) => Stage::Restoring(epoch),
+            SlotState::Running(epoch, _) => Stage::Running(epoch),
+            SlotState::Releasing(epoch) => Stage::Releasing(epoch),
+            SlotState::Released(epoch) => Stage::Released(epoch),
         }
     }
 
     pub fn running(&mut self) -> Option<&mut Running> {
-        if let Life::Running(_, running) = &mut self.life { Some(running) } else { None }
+        if let SlotState::Running(_, running) = &mut self.state { Some(running) } else { None }
     }
 
     /// A task that has stopped at a record which is now skipped goes on.
-    pub fn obey(&mut self, intake: Intake, skips: &[BadRecord]) {
+    pub fn apply_orders(&mut self, intake: Intake, skips: &[BadRecord]) {
         let is_skipped = |failed: BadRecord| skips.iter().any(|skip| skip.covers(&failed));
-        let freed = self.setback.take_if(|setback| setback.error.bad_record().is_some_and(is_skipped)).is_some();
-        if let Life::Restoring(_, _, following) = &self.life {
+        let freed =
+            self.last_failure.take_if(|last_failure| last_failure.error.bad_record().is_some_and(is_skipped)).is_some();
+        if let SlotState::Restoring(_, _, following) = &self.state {
             *following.skips.lock() = skips.into();
         }
         if let Some(running) = self.running() {
-            running.obey(intake, skips);
+            running.apply_orders(intake, skips);
             if freed {
                 running.task.resume();
             }
         }
     }
 
-    pub fn set_back(&mut self, error: TaskError) {
+    pub fn note_failure(&mut self, error: TaskError) {
         let pause = self
-            .setback
+            .last_failure
             .as_ref()
             .map_or(Duration::from_millis(500), |last| (last.pause * 2).min(Duration::from_secs(30)));
         let may_pass =
             matches!(error, TaskError::Node { .. } | TaskError::State(StateError::Disk(_) | StateError::Damaged(_)));
-        self.setback = Some(Setback { error, retry_at: may_pass.then(|| Instant::now() + pause), pause });
+        self.last_failure = Some(TaskFailure { error, retry_at: may_pass.then(|| Instant::now() + pause), pause });
     }
 
     /// A task that failed at a record runs again up to it, so that all before it is committed.
     pub fn may_run(&self) -> bool {
-        self.setback.as_ref().is_none_or(|setback| match setback.retry_at {
+        self.last_failure.as_ref().is_none_or(|last_failure| match last_failure.retry_at {
             Some(at) => Instant::now() >= at,
-            None => setback.error.place().is_some(),
+            None => last_failure.error.place().is_some(),
         })
     }
 
     /// A commit shows that a passing trouble has passed.
     pub fn committed(&mut self) {
-        self.setback.take_if(|setback| setback.retry_at.is_some());
+        self.last_failure.take_if(|last_failure| last_failure.retry_at.is_some());
     }
 
     /// What Kafka seems to have lost, if the task waits for that.
-    fn doubt(&self) -> Option<BadRecord> {
-        if let Life::Restoring(_, _, following) = &self.life {
+    fn suspected_loss(&self) -> Option<BadRecord> {
+        if let SlotState::Restoring(_, _, following) = &self.state {
             following.progress.lock().skippable.clone()
         } else {
             None
@@ -123,59 +124,63 @@ impl Slot {
         settled: bool,
         now: i64,
     ) -> Phase {
-        match (&self.life, producer) {
-            (Life::Released(epoch), _) => Phase::Released { epoch: *epoch },
-            (Life::Waiting, _) | (_, None) => Phase::Preparing,
-            (Life::Following(_, following), Some(producer)) => {
+        match (&self.state, producer) {
+            (SlotState::Released(epoch), _) => Phase::Released { epoch: *epoch },
+            (SlotState::Waiting, _) | (_, None) => Phase::Preparing,
+            (SlotState::Following(_, following), Some(producer)) => {
                 let has_globals = app.globals.revision().is_some()
                     || app.program.global_tables(task.sub_topology as usize).is_empty();
                 Phase::Standby { producer, warm: following.progress.lock().warm && has_globals }
             }
-            (Life::Restoring(epoch, ..), _)
-                if !self.may_run() && self.setback.as_ref().is_some_and(Setback::is_failure) =>
+            (SlotState::Restoring(epoch, ..), _)
+                if !self.may_run() && self.last_failure.as_ref().is_some_and(TaskFailure::is_failure) =>
             {
                 Phase::Failed { epoch: *epoch }
             }
-            (Life::Restoring(epoch, ..), _) if self.doubt().is_some() => Phase::Failed { epoch: *epoch },
-            (Life::Restoring(epoch, ..), _) => Phase::Restoring { epoch: *epoch },
-            (Life::Running(epoch, running), _) if running.awaits_global_tables() && app.globals.has_failed() => {
+            (SlotState::Restoring(epoch, ..), _) if self.suspected_loss().is_some() => Phase::Failed { epoch: *epoch },
+            (SlotState::Restoring(epoch, ..), _) => Phase::Restoring { epoch: *epoch },
+            (SlotState::Running(epoch, running), _) if running.awaits_global_tables() && app.globals.has_failed() => {
                 Phase::Failed { epoch: *epoch }
             }
-            (Life::Running(epoch, running), _) if running.awaits_global_tables() => Phase::Restoring { epoch: *epoch },
-            (Life::Running(epoch, running), _)
+            (SlotState::Running(epoch, running), _) if running.awaits_global_tables() => {
+                Phase::Restoring { epoch: *epoch }
+            }
+            (SlotState::Running(epoch, running), _)
                 if running.task.has_stopped()
                     && (self.told == Some(TaskState::Failed) || settled && !running.is_dirty(now)) =>
             {
                 Phase::Failed { epoch: *epoch }
             }
-            (Life::Running(epoch, _) | Life::Releasing(epoch), _) => Phase::Running { epoch: *epoch },
+            (SlotState::Running(epoch, _) | SlotState::Releasing(epoch), _) => Phase::Running { epoch: *epoch },
         }
     }
 
     /// `refused` says that `shared_trouble` is the log's refusal of the runner's output.
     pub fn report(&self, task: TaskId, phase: Phase, shared_trouble: Option<&String>, refused: bool) -> TaskReport {
-        let (trouble, figures) = match &self.life {
-            Life::Following(_, following) | Life::Restoring(_, _, following) => {
+        let (trouble, figures) = match &self.state {
+            SlotState::Following(_, following) | SlotState::Restoring(_, _, following) => {
                 let progress = following.progress.lock();
                 (
                     progress.trouble.clone(),
                     TaskFigures { restored: progress.restored, restore_lag: progress.lag, ..TaskFigures::default() },
                 )
             }
-            Life::Running(_, running) => (running.trouble(), running.figures()),
+            SlotState::Running(_, running) => (running.trouble(), running.figures()),
             _ => Default::default(),
         };
-        let shows_setback = |setback: &&Setback| setback.retry_at.is_some() || matches!(phase, Phase::Failed { .. });
-        let setback = self.setback.as_ref().filter(shows_setback);
+        let shows_failure =
+            |last_failure: &&TaskFailure| last_failure.retry_at.is_some() || matches!(phase, Phase::Failed { .. });
+        let last_failure = self.last_failure.as_ref().filter(shows_failure);
         let mut detail =
-            if let Life::Running(_, running) = &self.life { running.detail() } else { TaskDetail::default() };
-        detail.stopped_by = setback.and_then(|setback| record_failure(&setback.error));
-        detail.skippable = setback.and_then(|setback| setback.error.bad_record()).or_else(|| self.doubt());
-        if refused && setback.is_none() && trouble.is_none() {
+            if let SlotState::Running(_, running) = &self.state { running.detail() } else { TaskDetail::default() };
+        detail.stopped_by = last_failure.and_then(|last_failure| record_failure(&last_failure.error));
+        detail.skippable =
+            last_failure.and_then(|last_failure| last_failure.error.bad_record()).or_else(|| self.suspected_loss());
+        if refused && last_failure.is_none() && trouble.is_none() {
             detail.obstacle = Some(Obstacle::OutputRefused);
         }
-        let setback = setback.map(|setback| setback.error.to_string());
-        let trouble = setback.or(trouble).or_else(|| shared_trouble.cloned());
+        let last_failure = last_failure.map(|last_failure| last_failure.error.to_string());
+        let trouble = last_failure.or(trouble).or_else(|| shared_trouble.cloned());
         TaskReport { task, phase, at_rest: false, trouble, figures, detail }
     }
 
@@ -192,7 +197,7 @@ impl Slot {
         if self.told.replace(state) != Some(state) {
             let task = app.task_name(task);
             tracing::info!(%task, ?state, "the task changed state");
-            app.hooks.tell(|listener| listener.task_changed(&task, state));
+            app.hooks.notify(|listener| listener.task_changed(&task, state));
         }
     }
 }

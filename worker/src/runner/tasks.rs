@@ -7,9 +7,9 @@ use rillway_log::fault_points;
 use rillway_proto::TaskId;
 
 use super::Runner;
-use super::life::{self, Move};
+use super::lifecycle::{self, Move};
 use super::running::Running;
-use super::slot::Life;
+use super::slot::SlotState;
 
 pub(super) type Failure = (TaskId, TaskError);
 
@@ -20,7 +20,7 @@ impl Runner {
         let mut moved = false;
         for task in self.slots.keys().copied().collect::<Vec<_>>() {
             let before = self.slots[&task].stage();
-            self.make_move(task, life::next(before, self.roles.get(&task).copied(), self.producer()));
+            self.make_move(task, lifecycle::next(before, self.roles.get(&task).copied(), self.producer()));
             if let Err(error) = self.start_if_restored(task, now) {
                 self.fail(task, error);
             }
@@ -38,30 +38,30 @@ impl Runner {
                 slot.announce(&self.app, task, None);
                 self.slots.remove(&task);
             }
-            Move::Release(epoch) => slot.life = Life::Released(epoch),
+            Move::Release(epoch) => slot.state = SlotState::Released(epoch),
             Move::Follow => {
                 // Our own claim goes first.
-                slot.life = Life::Waiting;
+                slot.state = SlotState::Waiting;
                 if let Some(claim) = self.app.claim(task) {
-                    slot.life = Life::Following(claim.clone(), self.follower.follow(self.session.cluster, claim));
+                    slot.state = SlotState::Following(claim.clone(), self.follower.follow(self.session.cluster, claim));
                 }
             }
             Move::Restore(epoch) => {
-                if let Life::Following(claim, following) = mem::take(&mut slot.life) {
+                if let SlotState::Following(claim, following) = mem::take(&mut slot.state) {
                     following.skips.lock().clone_from(&self.skips);
                     self.follower.finish(&following);
-                    slot.life = Life::Restoring(epoch, claim, following);
+                    slot.state = SlotState::Restoring(epoch, claim, following);
                 }
             }
         }
-        self.follower.nudge();
+        self.follower.wake_up();
     }
 
     fn start_if_restored(&mut self, task: TaskId, now: i64) -> Result<(), TaskError> {
         let Some(slot) = self.slots.get_mut(&task).filter(|slot| slot.may_run() && !self.finishing) else {
             return Ok(());
         };
-        let Life::Restoring(epoch, claim, following) = &slot.life else { return Ok(()) };
+        let SlotState::Restoring(epoch, claim, following) = &slot.state else { return Ok(()) };
         let (outcome, count) = {
             let mut progress = following.progress.lock();
             (progress.outcome.take(), progress.restored)
@@ -69,15 +69,15 @@ impl Runner {
         let Some((restored, rewrite)) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, &self.wake, now)?;
-        running.obey(self.intake, &self.skips);
-        if let Some((place, offset)) = slot.setback.as_ref().and_then(|setback| setback.error.place()) {
+        running.apply_orders(self.intake, &self.skips);
+        if let Some((place, offset)) = slot.last_failure.as_ref().and_then(|last_failure| last_failure.error.place()) {
             match running.input_of(place).filter(|input| running.task.offset(*input) <= offset) {
                 Some(_) => running.task.stop_at(place.clone(), offset),
                 // Another owner has got past it.
-                None => slot.setback = None,
+                None => slot.last_failure = None,
             }
         }
-        (slot.life, slot.rewrite) = (Life::Running(*epoch, Box::new(running)), rewrite);
+        (slot.state, slot.rewrite) = (SlotState::Running(*epoch, Box::new(running)), rewrite);
         Ok(())
     }
 
@@ -86,9 +86,9 @@ impl Runner {
     pub(super) fn fail(&mut self, task: TaskId, error: TaskError) -> bool {
         tracing::error!(task = %self.app.task_name(task), error = ?error.to_string(), "the task failed");
         if let TaskError::State(error) = &error {
-            self.app.shelves.note(error);
+            self.app.backends.note(error);
         }
-        self.slots.entry(task).or_default().set_back(error);
+        self.slots.entry(task).or_default().note_failure(error);
         self.abort();
         true
     }

@@ -5,7 +5,7 @@ use rillway_record::{Offset, Partition, TopicPartition};
 use uuid::Uuid;
 
 use super::script::{LEASE, Script};
-use crate::cluster::{Change, Ending};
+use crate::cluster::{Change, EndReason};
 use crate::fixtures::application;
 use crate::leader::{Effects, Job};
 
@@ -19,7 +19,7 @@ fn a_lost_worker_is_revoked_then_fenced_then_replaced() {
     assert_eq!(script.owners(), "ab");
 
     script.now += 100;
-    let end = Change::End { worker: a, ending: Ending::LeaseExpired };
+    let end = Change::End { worker: a, ending: EndReason::LeaseExpired };
     assert_eq!(script.decide(), Effects { changes: vec![end.clone()], jobs: Vec::new() });
     script.apply([end]);
     script.pass(5_000);
@@ -91,7 +91,7 @@ fn a_restarted_worker_is_fenced_and_gets_its_own_tasks_back() {
     script.holding_jobs = false;
     script.pass(1_000);
     assert_eq!(script.owners(), before);
-    assert!(matches!(script.hear(old), CoordinatorReply::Expelled));
+    assert!(matches!(script.receive(old), CoordinatorReply::Expelled));
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_discarded_producer_is_fenced_and_never_granted_again() {
     assert_eq!(script.cluster.tasks[&task].grant().unwrap().1, script.producer(a));
 
     script.elect();
-    script.hear(stale);
+    script.receive(stale);
     assert_eq!(script.decide(), Effects::default(), "an old heartbeat must not revoke the new producer");
 }
 
@@ -119,9 +119,9 @@ fn strangers_are_expelled_unless_they_may_know_a_later_leader() {
     let (mut script, [a]) = Script::running(["a"], 1, 0);
     let own = script.heartbeat_of(a);
     let foreign = Heartbeat { cluster: Uuid::from_u128(2), ..own.clone() };
-    assert!(matches!(script.hear(foreign), CoordinatorReply::Expelled));
+    assert!(matches!(script.receive(foreign), CoordinatorReply::Expelled));
     let later = Heartbeat { incarnation: Incarnation(script.cluster.index + 1), ..own };
-    assert!(matches!(script.hear(later), CoordinatorReply::NotLeader { .. }));
+    assert!(matches!(script.receive(later), CoordinatorReply::NotLeader { .. }));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_flapping_worker_gets_nothing_for_a_while_unless_it_is_alone() {
     assert_eq!(script.owners(), "ab");
 
     script.join("b");
-    script.apply([Change::End { worker: a, ending: Ending::Left }]);
+    script.apply([Change::End { worker: a, ending: EndReason::Left }]);
     script.pass(1_000);
     assert_eq!(script.owners(), "bb");
 }
@@ -146,7 +146,7 @@ fn a_flapping_worker_gets_nothing_for_a_while_unless_it_is_alone() {
 #[test]
 fn a_task_goes_elsewhere_if_its_worker_cannot_prepare_it() {
     let (mut script, [a, _]) = Script::running(["a", "b"], 2, 0);
-    script.apply([Change::End { worker: a, ending: Ending::Left }]);
+    script.apply([Change::End { worker: a, ending: EndReason::Left }]);
     let again = script.join("a");
     script.broken.insert(again);
     script.pass(9 * LEASE);

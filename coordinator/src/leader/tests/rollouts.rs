@@ -45,7 +45,7 @@ fn a_drain_that_a_misplaced_key_holds_up_gives_way_unless_its_version_moves_that
             let mut heartbeat = script.heartbeat_of(worker);
             heartbeat.tasks.iter_mut().for_each(|report| report.at_rest = true);
             heartbeat.tasks[0].detail.obstacle = Some(Obstacle::MisplacedKey);
-            script.hear(heartbeat);
+            script.receive(heartbeat);
             let effects = script.decide();
             script.apply(effects.changes);
             for job in effects.jobs.into_iter().filter(|job| matches!(job, Job::AwaitDrain(_))) {

@@ -111,11 +111,11 @@ impl Script {
             producers: vec![own],
             apps: Vec::new(),
             tasks: self.cluster.workers[&worker].roles.iter().map(report).collect(),
-            vitals: Default::default(),
+            memory_usage: Default::default(),
         }
     }
 
-    pub fn hear(&mut self, heartbeat: Heartbeat) -> CoordinatorReply {
+    pub fn receive(&mut self, heartbeat: Heartbeat) -> CoordinatorReply {
         self.leader.heartbeat(&self.cluster, self.now, heartbeat)
     }
 
@@ -129,7 +129,7 @@ impl Script {
             let talking: Vec<_> = self.cluster.workers.keys().copied().filter(|id| !self.silent.contains(id)).collect();
             for worker in talking {
                 let heartbeat = self.heartbeat_of(worker);
-                self.hear(heartbeat);
+                self.receive(heartbeat);
             }
             let effects = self.decide();
             if !effects.changes.is_empty() {

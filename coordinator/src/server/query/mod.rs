@@ -50,8 +50,8 @@ async fn rows(
         let calls = stream::iter(partitions).map(|partition| store.read(partition, &selection, &paging));
         calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await
     };
-    let (homes, others) = store.partitions(&selection.keys)?;
-    let mut pages = ask(homes).await?;
+    let (partitions_of_key, others) = store.partitions(&selection.keys)?;
+    let mut pages = ask(partitions_of_key).await?;
     if pages.iter().all(|(page, _)| page.rows.is_empty() && page.next.is_none()) {
         pages.extend(ask(others).await?);
     }

@@ -16,7 +16,7 @@ use crate::node::Node;
 use crate::server::{Refusal, applications, refuse};
 
 /// How long a query waits for a partition that is between owners.
-const OWNER_PATIENCE: Duration = Duration::from_secs(15);
+const OWNER_TIMEOUT: Duration = Duration::from_secs(15);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 
@@ -54,10 +54,10 @@ impl Store<'_> {
         let (Keys::One(key), Some(placement), Some(_)) = (keys, &store.placement, store.sub_topology) else {
             return Ok((all.collect(), Vec::new()));
         };
-        let homes = rillway_engine::query::homes(placement, key).map_err(invalid)?;
-        let (homes, others) = all.partition(|partition| homes.contains(partition));
+        let partitions_of_key = rillway_engine::query::partitions_of_key(placement, key).map_err(invalid)?;
+        let (partitions_of_key, others) = all.partition(|partition| partitions_of_key.contains(partition));
         // A coordinator cannot hash keys in a format that only a Rust topology has.
-        Ok((homes, if placement.certain && !store.compiled { Vec::new() } else { others }))
+        Ok((partitions_of_key, if placement.certain && !store.compiled { Vec::new() } else { others }))
     }
 
     /// Each attempt tries another of those that could answer, or says why none can.
@@ -119,7 +119,7 @@ impl Store<'_> {
                     }
                 }
             };
-            if started.elapsed() >= OWNER_PATIENCE {
+            if started.elapsed() >= OWNER_TIMEOUT {
                 let message = format!("cannot read partition {partition} of store `{}`: {cause}", self.name);
                 return Err(refuse(ErrorKind::Unavailable, message));
             }

@@ -43,13 +43,13 @@ impl<'a> Partial<'a> {
     }
 
     /// Reads the record in hand, and has its loss count as that of all the records in it.
-    pub fn take_up(value: &'a Value, cx: &mut Context<'_>) -> Result<Self, DataError> {
-        Self::read(value).inspect(|partial| cx.stand_for(partial.records))
+    pub fn read_counted(value: &'a Value, cx: &mut Context<'_>) -> Result<Self, DataError> {
+        Self::read(value).inspect(|partial| cx.count_as(partial.records))
     }
 }
 
 #[derive(Clone)]
-struct Gathered {
+struct OpenPartial {
     /// Its window's.
     start: i64,
     records: u32,
@@ -62,7 +62,7 @@ pub(crate) struct Combine {
     fold: Fold,
     windows: Option<Windows>,
     store: Text,
-    partials: Vec<Gathered>,
+    partials: Vec<OpenPartial>,
     /// Indexes of the partial results that take more records, by key, class and window.
     places: HashMap<KeyBytes, u32>,
     /// The latest timestamp since the task started. The aggregation's own clock covers what came before.
@@ -109,11 +109,11 @@ impl Combine {
         let index = index.map_or(self.partials.len(), |index| index as usize);
         let (is_new, bytes) = (index == self.partials.len(), state.footprint());
         if is_new {
-            cx.hold_until_commit(2 * size_of::<(KeyBytes, Gathered)>() + record.key.footprint());
+            cx.hold_until_commit(2 * size_of::<(KeyBytes, OpenPartial)>() + record.key.footprint());
             let record = Record { key: record.key.clone(), ..Record::default() };
-            self.partials.push(Gathered { start, records: 0, record });
+            self.partials.push(OpenPartial { start, records: 0, record });
         }
-        let Gathered { records, record: partial, .. } = &mut self.partials[index];
+        let OpenPartial { records, record: partial, .. } = &mut self.partials[index];
         cx.hold_until_commit(bytes.saturating_sub(partial.value.footprint()));
         (partial.value, partial.timestamp) = (state, partial.timestamp.max(record.timestamp));
         partial.headers.clone_from(&record.headers);
@@ -170,7 +170,7 @@ impl Operator for Combine {
         self.partials.shrink_to(2 * self.partials.len());
         // Earlier windows first, so that no partial result makes another one late.
         self.partials.sort_by_key(|partial| partial.start);
-        for Gathered { start, records, mut record } in self.partials.drain(..) {
+        for OpenPartial { start, records, mut record } in self.partials.drain(..) {
             record.value =
                 Value::List([self.store.clone().into(), start.into(), record.value, i64::from(records).into()].into());
             cx.release(record);

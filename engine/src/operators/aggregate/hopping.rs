@@ -33,7 +33,7 @@ impl Operator for HoppingAggregate {
         let input_time = self.held.input_time(now, record.timestamp, cx);
         let (windows, clocks) = (self.held.windows, cx.clocks(input_time, self.held.windows.grace));
         let (mut missed, mut by_own_time) = (0, true);
-        let partial = self.of_partials.then(|| Partial::take_up(&record.value, cx)).transpose()?;
+        let partial = self.of_partials.then(|| Partial::read_counted(&record.value, cx)).transpose()?;
         let is_its_own = |window: &Window| partial.as_ref().is_none_or(|partial| partial.start == window.start);
         for window in windows_at(record.timestamp, self.size, self.advance).filter(is_its_own) {
             if windows.is_closed(window, clocks.now) {

@@ -63,7 +63,7 @@ impl Operator for Aggregate {
         let state = match value_of(old.as_ref()) {
             state if self.from_table => self.replace(&key, state.clone(), &change, cx)?,
             state if self.of_partials => {
-                let partial = Partial::take_up(&record.value, cx)?;
+                let partial = Partial::read_counted(&record.value, cx)?;
                 self.fold.add_partial(&key, state, partial.state, cx.scope(record), cx.store())?
             }
             state => self.fold.add(&key, state, cx.scope(record), cx)?,

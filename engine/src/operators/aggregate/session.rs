@@ -44,10 +44,10 @@ impl Operator for SessionAggregate {
         }
         let (key, time, now) = (key::encode(&record.key)?, record.timestamp, cx.clock(record.timestamp));
         let input_time = self.held.input_time(now, time, cx);
-        let (windows, marked) = (self.held.windows, cx.follows_marks());
+        let (windows, follows_marks) = (self.held.windows, cx.follows_marks());
         let clocks = cx.clocks(input_time, windows.grace);
         let (still_open, retained) = (clocks.now - windows.span(), now.max(clocks.now) - self.held.retention + 1);
-        let oldest = if marked || !windows.grace.is_stated { 0 } else { still_open.min(retained) };
+        let oldest = if follows_marks || !windows.grace.is_stated { 0 } else { still_open.min(retained) };
         let neighbours = self.neighbours(&key, time, oldest, cx)?;
         let alone = Window { start: time, end: time };
         let merged = neighbours
@@ -55,7 +55,7 @@ impl Operator for SessionAggregate {
             .fold(alone, |all, (one, _)| Window { start: all.start.min(one.start), end: all.end.max(one.end) });
         // With a stated grace, a record whose session has closed starts another, as in Kafka Streams.
         let misses_a_session = |now| neighbours.iter().any(|(session, _)| windows.is_closed(*session, now));
-        let is_late = |now| match marked {
+        let is_late = |now| match follows_marks {
             true => windows.is_closed(alone, now),
             false => windows.is_closed(merged, now) || (!windows.grace.is_stated && misses_a_session(now)),
         };

@@ -19,7 +19,7 @@ pub(super) struct SlidingAggregate {
 }
 
 /// One record on its way into its windows.
-struct Arrival<'a, 'b> {
+struct Insertion<'a, 'b> {
     aggregate: &'a SlidingAggregate,
     cx: &'a mut Context<'b>,
     record: &'a Record,
@@ -31,7 +31,7 @@ struct Arrival<'a, 'b> {
     missed: Vec<Window>,
 }
 
-impl<'a> Arrival<'a, '_> {
+impl<'a> Insertion<'a, '_> {
     fn existing(&self, start: i64) -> Option<&'a Row> {
         self.windows.binary_search_by_key(&start, |(known, _)| *known).ok().map(|index| &self.windows[index].1)
     }
@@ -137,7 +137,7 @@ impl Operator for SlidingAggregate {
             self.held.timeline.range(cx.store(), &key, (time - 2 * self.difference).max(0)..=time + 1, usize::MAX)?;
         let windows: Vec<_> = near.into_iter().map(|(slot, row)| (slot.time, row)).collect();
         let input_time = clocks.now - if cx.follows_marks() { self.held.windows.reach() } else { 0 };
-        let mut arrival = Arrival {
+        let mut insertion = Insertion {
             aggregate: self,
             cx,
             record: &record,
@@ -146,8 +146,8 @@ impl Operator for SlidingAggregate {
             windows: &windows,
             missed: Vec::new(),
         };
-        if time < self.difference { arrival.early() } else { arrival.usual() }?;
-        let missed = arrival.missed;
+        if time < self.difference { insertion.early() } else { insertion.usual() }?;
+        let missed = insertion.missed;
         if !missed.is_empty() {
             let by_own_time = missed.iter().all(|window| self.held.windows.is_closed(*window, clocks.own));
             cx.missed(&record, missed.len(), grace, by_own_time);

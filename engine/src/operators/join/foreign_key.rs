@@ -201,6 +201,6 @@ impl Operator for Resolve {
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.joined.settle(&[0], cx)
+        self.joined.expire_settled(&[0], cx)
     }
 }

@@ -46,7 +46,7 @@ impl Joined {
     }
 
     /// Before each commit, lets go of the windows that have settled on all these ports.
-    pub fn settle(&mut self, ports: &[usize], cx: &mut Context<'_>) -> Result<(), Failure> {
+    pub fn expire_settled(&mut self, ports: &[usize], cx: &mut Context<'_>) -> Result<(), Failure> {
         let Some(delay) = self.settles_after.filter(|_| cx.precedes_commit()) else { return Ok(()) };
         let mark = cx.retention_time().filter(|_| cx.follows_marks()).unwrap_or(i64::MAX);
         let mut settled = i64::MAX;

@@ -116,10 +116,10 @@ impl StreamStreamJoin {
 impl Operator for StreamStreamJoin {
     fn process(&mut self, Change { record, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let (own, other) = (self.sides[cx.port()], self.sides[1 - cx.port()]);
-        let (time, marked) = (record.timestamp, cx.follows_marks());
-        let now = if marked { cx.store().cell(Cell::KEPT).max(cx.stamp()) } else { cx.clock(time) };
-        let stamp = if marked { now } else { cx.stamp() };
-        if !marked {
+        let (time, follows_marks) = (record.timestamp, cx.follows_marks());
+        let now = if follows_marks { cx.store().cell(Cell::KEPT).max(cx.stamp()) } else { cx.clock(time) };
+        let stamp = if follows_marks { now } else { cx.stamp() };
+        if !follows_marks {
             self.release_unmatched(now, cx)?;
         }
         match (record.key.is_null(), record.value.is_null()) {
@@ -133,7 +133,7 @@ impl Operator for StreamStreamJoin {
         }
         let key = key::encode(&record.key)?;
         let oldest_kept =
-            if marked { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
+            if follows_marks { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
         let times = (time - own.back).max(oldest_kept)..=time + own.ahead;
         let respelt = cx.other_spelling(&record.key).as_ref().map(key::encode).transpose()?;
         let mut partners = Vec::new();
@@ -142,7 +142,7 @@ impl Operator for StreamStreamJoin {
             partners.extend(found.into_iter().map(|(slot, row)| (key, slot, row)));
         }
         // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
-        let in_time = |stamp: i64, deadline: i64| !marked || stamp <= deadline;
+        let in_time = |stamp: i64, deadline: i64| !follows_marks || stamp <= deadline;
         partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
         self.watch.observe(cx.port(), &record.key, !partners.is_empty());
         let matched =
@@ -160,7 +160,7 @@ impl Operator for StreamStreamJoin {
         let is_agreed = by_own_time && self.grace.is_stated;
         if is_late(clocks.now) || (!is_agreed && may_be_wrong(clocks.now)) {
             cx.missed(&record, 1, self.grace, by_own_time);
-        } else if marked && other.is_outer && self.has_left_unmatched(&partners, own, other, cx)? {
+        } else if follows_marks && other.is_outer && self.has_left_unmatched(&partners, own, other, cx)? {
             cx.missed(&record, 1, self.grace, false);
         }
         for (partners_key, slot, partner) in &partners {
@@ -187,13 +187,13 @@ impl Operator for StreamStreamJoin {
         if own.is_left || !self.stores_once {
             own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), stamp))?;
         }
-        if !marked {
+        if !follows_marks {
             let newest = cx.store().advance(own.newest, time);
             own.records.expire_some(cx.store(), newest - self.retention)?;
         }
         if own.is_outer && !matched {
             // Under marks, a slower upstream task may still bring the partner.
-            let hopeless_before = if marked { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
+            let hopeless_before = if follows_marks { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
             if time + own.ahead < hopeless_before {
                 self.emit_unmatched(record, own.is_left, false, stamp, cx);
             } else {

@@ -58,6 +58,6 @@ impl Operator for TableTableJoin {
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         (0..2).for_each(|side| cx.sample(&self.1, side));
-        self.0.settle(&[0, 1], cx)
+        self.0.expire_settled(&[0, 1], cx)
     }
 }

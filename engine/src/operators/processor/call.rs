@@ -3,7 +3,7 @@
 use rillway_expr::Origin;
 use rillway_record::{DataError, Partition, Record};
 
-use super::Wiring;
+use super::ProcessorSpec;
 use super::schedule::{Clock, Schedules, tick_after};
 use super::stores::{Rows, check_timestamp};
 use crate::runtime::{Context, Failure};
@@ -12,7 +12,7 @@ use crate::runtime::{Context, Failure};
 const MAX_FORWARDS: usize = 1_000_000;
 
 /// A processor's task. It is a trait only so that users' types need not name its lifetimes.
-pub trait Surroundings {
+pub trait ProcessorContext {
     /// To the named child, or else to all.
     fn forward(&mut self, child: Option<&str>, record: Record) -> Result<(), Failure>;
     fn store(&mut self, name: &str) -> Result<Rows<'_>, Failure>;
@@ -30,7 +30,7 @@ pub trait Surroundings {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Occasion {
+pub(super) enum CallKind {
     Init,
     Record,
     Punctuation(Clock),
@@ -38,19 +38,19 @@ pub(super) enum Occasion {
 
 pub(super) struct Call<'a, 'b> {
     pub cx: &'a mut Context<'b>,
-    pub wiring: &'a Wiring,
+    pub spec: &'a ProcessorSpec,
     pub schedules: &'a mut Schedules,
-    pub occasion: Occasion,
+    pub kind: CallKind,
     pub timestamp: i64,
     pub forwards: usize,
 }
 
-impl Surroundings for Call<'_, '_> {
+impl ProcessorContext for Call<'_, '_> {
     fn forward(&mut self, child: Option<&str>, record: Record) -> Result<(), Failure> {
-        if self.occasion == Occasion::Init {
+        if self.kind == CallKind::Init {
             return Err(self.cx.stop("`init` cannot forward records, as it runs again whenever the task moves"));
         }
-        let children = &self.wiring.children;
+        let children = &self.spec.children;
         let (first, last) = match child.map(|child| (child, children.iter().position(|known| known == child))) {
             None => (0, children.len().max(1) as u16 - 1),
             Some((_, Some(output))) => (output as u16, output as u16),
@@ -62,8 +62,8 @@ impl Surroundings for Call<'_, '_> {
         }
         self.forwards += 1;
         for (output, record) in (first..).zip(std::iter::repeat_n(record, usize::from(last - first) + 1)) {
-            match self.occasion {
-                Occasion::Record => self.cx.emit_to(output, record),
+            match self.kind {
+                CallKind::Record => self.cx.emit_to(output, record),
                 _ => self.cx.release_to(output, record),
             }
         }
@@ -71,25 +71,24 @@ impl Surroundings for Call<'_, '_> {
     }
 
     fn store(&mut self, name: &str) -> Result<Rows<'_>, Failure> {
-        let Some((_, id, shape)) = self.wiring.stores.iter().find(|(known, ..)| known == name) else {
+        let Some((_, id, shape)) = self.spec.stores.iter().find(|(known, ..)| known == name) else {
             return Err(self.cx.stop(format_args!("the store `{name}` is not connected to this processor")));
         };
         // The wall clock must not move a store's event time.
-        let time = match self.occasion {
-            Occasion::Punctuation(Clock::Wall) => self.cx.stream_time().max(0),
+        let time = match self.kind {
+            CallKind::Punctuation(Clock::Wall) => self.cx.stream_time().max(0),
             _ => self.timestamp,
         };
         // Stream time is that of the fastest upstream task, so only a record's stamp may judge rows.
-        let stamp =
-            self.cx.follows_marks().then(|| if self.occasion == Occasion::Record { self.cx.stamp() } else { -1 });
+        let stamp = self.cx.follows_marks().then(|| if self.kind == CallKind::Record { self.cx.stamp() } else { -1 });
         Ok(Rows { store: self.cx.store_by_id(*id), shape: *shape, time, stamp })
     }
 
     fn schedule(&mut self, clock: Clock, interval: i64) -> Result<u64, Failure> {
-        let due = match (clock, self.occasion) {
+        let due = match (clock, self.kind) {
             (Clock::Wall, _) => self.cx.wall_time() + interval,
             // The ticks up to the committed stream time have fired, wherever the task was.
-            (Clock::Stream, Occasion::Init) => tick_after(self.cx.stream_time(), 0, interval),
+            (Clock::Stream, CallKind::Init) => tick_after(self.cx.stream_time(), 0, interval),
             (Clock::Stream, _) => 0,
         };
         Ok(self.schedules.add(clock, due, interval)?)

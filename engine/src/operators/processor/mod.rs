@@ -9,8 +9,8 @@ use std::sync::Arc;
 use rillway_plan::{Plan, PlannedNode, Processor, StoreId};
 use rillway_record::Record;
 
-pub use self::call::Surroundings;
-use self::call::{Call, Occasion};
+pub use self::call::ProcessorContext;
+use self::call::{Call, CallKind};
 pub use self::schedule::Clock;
 use self::schedule::Schedules;
 pub use self::stores::{Cursor, Rows};
@@ -20,27 +20,27 @@ use crate::runtime::{Change, Context, Failure, Operator};
 use crate::runtime::{Factory, Shape};
 
 /// A user's processor, without its types.
-pub trait Logic {
-    fn init(&mut self, task: &mut dyn Surroundings) -> Result<(), Failure>;
-    fn process(&mut self, record: Record, task: &mut dyn Surroundings) -> Result<(), Failure>;
-    fn punctuate(&mut self, id: u64, task: &mut dyn Surroundings) -> Result<(), Failure>;
+pub trait DynProcessor {
+    fn init(&mut self, task: &mut dyn ProcessorContext) -> Result<(), Failure>;
+    fn process(&mut self, record: Record, task: &mut dyn ProcessorContext) -> Result<(), Failure>;
+    fn punctuate(&mut self, id: u64, task: &mut dyn ProcessorContext) -> Result<(), Failure>;
 }
 
 /// Makes a processor for a task. A plan's closure for a processor has this type.
-pub type Make = Arc<dyn Fn() -> Box<dyn Logic> + Send + Sync>;
+pub type ProcessorSupplier = Arc<dyn Fn() -> Box<dyn DynProcessor> + Send + Sync>;
 
-struct Wiring {
+struct ProcessorSpec {
     stores: Vec<(String, StoreId, Shape)>,
     children: Vec<String>,
     /// Its place among the topology's nodes.
     rank: u32,
-    make: Make,
+    make: ProcessorSupplier,
 }
 
-struct Processing {
-    wiring: Arc<Wiring>,
+struct ProcessorOperator {
+    spec: Arc<ProcessorSpec>,
     /// Made at the first call, where a panic can be caught.
-    logic: Option<Box<dyn Logic>>,
+    logic: Option<Box<dyn DynProcessor>>,
     schedules: Schedules,
     /// How many of the batch's inputs have had their stream-time punctuations.
     punctuated: u32,
@@ -48,28 +48,30 @@ struct Processing {
 
 pub(super) fn factory(planned: &Processor, node: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Factory {
     let store = |id: &StoreId| (plan.stores[id.0].name().clone(), *id, plan.stores[id.0].shape.into());
-    let wiring = Arc::new(Wiring {
+    let spec = Arc::new(ProcessorSpec {
         stores: node.step.stores.iter().map(store).collect(),
         children: planned.children.clone(),
         rank: node.rank as u32,
-        make: link.code::<Make>(&planned.make.0).unwrap_or_else(|| Arc::new(|| unreachable!("linking has failed"))),
+        make: link
+            .code::<ProcessorSupplier>(&planned.make.0)
+            .unwrap_or_else(|| Arc::new(|| unreachable!("linking has failed"))),
     });
     Box::new(move || {
-        Box::new(Processing { wiring: wiring.clone(), logic: None, schedules: Schedules::default(), punctuated: 0 })
+        Box::new(ProcessorOperator { spec: spec.clone(), logic: None, schedules: Schedules::default(), punctuated: 0 })
     })
 }
 
-impl Processing {
+impl ProcessorOperator {
     fn call(
         &mut self,
-        occasion: Occasion,
+        kind: CallKind,
         timestamp: i64,
         cx: &mut Context<'_>,
-        work: impl FnOnce(&mut dyn Logic, &mut dyn Surroundings) -> Result<(), Failure>,
+        work: impl FnOnce(&mut dyn DynProcessor, &mut dyn ProcessorContext) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let logic = self.logic.get_or_insert_with(|| (self.wiring.make)());
-        let (wiring, schedules) = (&*self.wiring, &mut self.schedules);
-        work(&mut **logic, &mut Call { cx, wiring, schedules, occasion, timestamp, forwards: 0 })
+        let logic = self.logic.get_or_insert_with(|| (self.spec.make)());
+        let (spec, schedules) = (&*self.spec, &mut self.schedules);
+        work(&mut **logic, &mut Call { cx, spec, schedules, kind, timestamp, forwards: 0 })
     }
 
     /// Does what must precede the record in hand, or the end of the batch.
@@ -79,7 +81,7 @@ impl Processing {
     fn catch_up(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         if self.logic.is_none() {
             let time = cx.stream_time().max(0);
-            match guarded(|| self.call(Occasion::Init, time, cx, |logic, task| logic.init(task))) {
+            match guarded(|| self.call(CallKind::Init, time, cx, |logic, task| logic.init(task))) {
                 Err(Failure::Data(cause)) => return Err(cx.stop(cause.within("`init`"))),
                 other => other?,
             }
@@ -87,7 +89,7 @@ impl Processing {
         for input in self.punctuated..cx.inputs_before() {
             let now = cx.stream_time_after(input);
             if self.schedules.next_due(Clock::Stream).is_some_and(|due| due <= now) {
-                cx.behind_input(input, self.wiring.rank, |cx| self.punctuate(Clock::Stream, now, cx))?;
+                cx.behind_input(input, self.spec.rank, |cx| self.punctuate(Clock::Stream, now, cx))?;
             }
         }
         self.punctuated = self.punctuated.max(cx.inputs_before());
@@ -99,7 +101,7 @@ impl Processing {
             // An earlier one may have cancelled it.
             if self.schedules.has(id) {
                 cx.isolate(Record { timestamp: now, ..Record::default() }, |_, cx| {
-                    self.call(Occasion::Punctuation(clock), now, cx, |logic, task| logic.punctuate(id, task))
+                    self.call(CallKind::Punctuation(clock), now, cx, |logic, task| logic.punctuate(id, task))
                 })?;
             }
         }
@@ -107,16 +109,16 @@ impl Processing {
     }
 }
 
-impl Operator for Processing {
+impl Operator for ProcessorOperator {
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.catch_up(cx)?;
         cx.isolate(change.record, |record, cx| {
-            self.call(Occasion::Record, record.timestamp, cx, |logic, task| logic.process(record, task))
+            self.call(CallKind::Record, record.timestamp, cx, |logic, task| logic.process(record, task))
         })
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        for (_, id, shape) in self.wiring.stores.iter().filter(|(.., shape)| stores::expires(*shape)) {
+        for (_, id, shape) in self.spec.stores.iter().filter(|(.., shape)| stores::expires(*shape)) {
             Rows { store: cx.store_by_id(*id), shape: *shape, time: now, stamp: None }.expire(now)?;
         }
         Ok(())

@@ -15,13 +15,13 @@ pub enum Clock {
 
 #[derive(Default)]
 pub(super) struct Schedules {
-    ticks: BTreeMap<u64, Tick>,
+    ticks: BTreeMap<u64, Punctuator>,
     /// For each clock, ids by the time at which they are due.
     queues: [BTreeSet<(i64, u64)>; 2],
     last_id: u64,
 }
 
-struct Tick {
+struct Punctuator {
     clock: Clock,
     due: i64,
     interval: i64,
@@ -38,13 +38,13 @@ impl Schedules {
             return Err(DataError::new(format_args!("a processor may have at most {MAX_PUNCTUATORS} punctuators")));
         }
         self.last_id += 1;
-        self.ticks.insert(self.last_id, Tick { clock, due, interval });
+        self.ticks.insert(self.last_id, Punctuator { clock, due, interval });
         self.queues[clock as usize].insert((due, self.last_id));
         Ok(self.last_id)
     }
 
     pub fn cancel(&mut self, id: u64) {
-        if let Some(Tick { clock, due, .. }) = self.ticks.remove(&id) {
+        if let Some(Punctuator { clock, due, .. }) = self.ticks.remove(&id) {
             self.queues[clock as usize].remove(&(due, id));
         }
     }

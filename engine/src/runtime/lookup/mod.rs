@@ -21,7 +21,7 @@ pub(crate) fn final_timer(windows: Windows, key: &[u8], window: Window) -> (i64,
 
 /// Which of a store's rows a lookup sees.
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum Visibility {
     Current,
     Pending,
     Pinned,
@@ -31,7 +31,7 @@ impl Context<'_> {
     /// The row of the table on `port`. A versioned table answers as of `at`, if that is given.
     /// A table of final results has only those that it has emitted.
     pub fn look_up(&mut self, port: usize, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
-        self.look_up_where(port, key, at, Reach::Current)
+        self.look_up_where(port, key, at, Visibility::Current)
     }
 
     /// As [`Context::look_up`], but it also finds a final result that has yet to be emitted.
@@ -41,12 +41,12 @@ impl Context<'_> {
         key: &Value,
         at: Option<i64>,
     ) -> Result<Option<Row>, Failure> {
-        self.look_up_where(port, key, at, Reach::Pending)
+        self.look_up_where(port, key, at, Visibility::Pending)
     }
 
     /// As [`Context::look_up`], but it also finds a version that only the node's pin keeps.
     pub(crate) fn look_up_pinned(&mut self, port: usize, key: &Value, at: i64) -> Result<Option<Row>, Failure> {
-        self.look_up_where(port, key, Some(at), Reach::Pinned)
+        self.look_up_where(port, key, Some(at), Visibility::Pinned)
     }
 
     /// The earliest time in the history of the versioned table on `port`.
@@ -61,11 +61,11 @@ impl Context<'_> {
         port: usize,
         key: &Value,
         at: Option<i64>,
-        reach: Reach,
+        visibility: Visibility,
     ) -> Result<Option<Row>, Failure> {
         let view = self.node.views[port].as_ref().expect("the planner gives a view of every table input");
-        let Some((key, row)) = self.find(view.store, key, at, reach)? else { return Ok(None) };
-        if let Some(windows) = self.plan.stores[view.store.0].finals.filter(|_| reach != Reach::Pending)
+        let Some((key, row)) = self.find(view.store, key, at, visibility)? else { return Ok(None) };
+        if let Some(windows) = self.plan.stores[view.store.0].finals.filter(|_| visibility != Visibility::Pending)
             && let Some(window) = key.window()
             && let (time, id) = final_timer(windows, &key::encode(key.unwindowed())?, window)
             && FINALS.get(self.store_by_id(view.store), time, &id)?.is_some()
@@ -78,7 +78,7 @@ impl Context<'_> {
     }
 
     pub fn look_up_global(&mut self, table: StoreId, key: &Value) -> Result<Option<Row>, Failure> {
-        Ok(self.find(table, key, None, Reach::Current)?.map(|(_, row)| row))
+        Ok(self.find(table, key, None, Visibility::Current)?.map(|(_, row)| row))
     }
 
     /// Before a commit, shows a join's watch some key of the table on `port`, or else of the node's global table.
@@ -103,11 +103,11 @@ impl Context<'_> {
         let own = self.node.step.stores.first().filter(|_| own_rows).map(|id| (None, *id));
         for (port, id) in views.chain(own) {
             let (StoreDef { shape, key_format, .. }, store) =
-                (&self.plan.stores[id.0], &mut self.ledger.store(id.0).store);
+                (&self.plan.stores[id.0], &mut self.state.store(id.0).store);
             if let Shape::KeyValue(table) = shape
                 && store.misses_often()
             {
-                let askers = items.iter().filter(|item| Some(item.tag.lane.into()) != port);
+                let askers = items.iter().filter(|item| Some(item.tag.port.into()) != port);
                 let keys = askers.filter_map(|Item { change, .. }| match key_format {
                     Some(format) => key::encode(&fit_key(format, &change.record.key)?).ok(),
                     None => key::encode(&change.record.key).ok(),
@@ -138,10 +138,10 @@ impl Context<'_> {
 
     /// The store as it stood when the present record had its turn.
     fn store_at_position(&mut self, id: StoreId) -> &mut Store {
-        let held = self.ledger.store(id.0);
+        let held = self.state.store(id.0);
         if let Some(history) = &held.history {
             let later = history.partition_point(|(position, _)| *position <= self.tag.position);
-            held.store.travel(history.get(later).map_or_else(|| held.store.savepoint(), |(_, before)| *before));
+            held.store.seek(history.get(later).map_or_else(|| held.store.savepoint(), |(_, before)| *before));
         }
         &mut held.store
     }
@@ -151,11 +151,13 @@ impl Context<'_> {
         id: StoreId,
         key: &Value,
         at: Option<i64>,
-        reach: Reach,
+        visibility: Visibility,
     ) -> Result<Option<(Value, Row)>, Failure> {
         let StoreDef { shape, key_format, .. } = &self.plan.stores[id.0];
         let shape = match shape {
-            Shape::Versioned(_) if reach == Reach::Pinned => Shape::Versioned(Versioned { history: END_OF_TIME }),
+            Shape::Versioned(_) if visibility == Visibility::Pinned => {
+                Shape::Versioned(Versioned { history: END_OF_TIME })
+            }
             shape => *shape,
         };
         let store = self.store_at_position(id);

@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
                 let settles = self.plan.stores[id.0].settles;
                 let store = self.store_by_id(id);
                 // Lookups may have left it at an earlier position of the batch.
-                store.travel(store.savepoint());
+                store.seek(store.savepoint());
                 // The timer of a row that is held back is never past the end of its window.
                 if node.step.holds_back.is_some() {
                     settled = Timers(Space::Pending).peek(store)?.map_or(settled, |due| settled.min(due - 1));
@@ -85,9 +85,9 @@ impl<'a> Context<'a> {
     /// Counts what deleting rows has added to the commit buffer, and says whether this commit has room
     /// for more. If not, the task commits again before it reads any more input.
     pub(crate) fn has_room_after(&mut self, bytes: usize) -> bool {
-        self.ledger.released_bytes += bytes;
-        let has_room = self.ledger.released_bytes < self.ledger.release_budget;
-        self.ledger.has_backlog |= !has_room;
+        self.state.released_bytes += bytes;
+        let has_room = self.state.released_bytes < self.state.release_budget;
+        self.state.has_backlog |= !has_room;
         has_room
     }
 }

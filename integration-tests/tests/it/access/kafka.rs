@@ -115,7 +115,7 @@ fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
     };
     let [leader, follower, worker] = [(); 3].map(|()| free_address());
     let serve = |command: String| sandbox.serve(&format!("{command} --log debug"));
-    // This comes first, and is repeated, because a cold broker's handshakes may outlast a server's patience.
+    // This comes first, and is repeated, because a cold broker's handshakes may outlast a server's timeout.
     let mistyped = || {
         let ended = sandbox.run(&coordinator("c0", &leader, "mistyped"));
         assert_eq!(ended.status.code(), Some(1), "{}", ended.stderr);

@@ -9,13 +9,13 @@ use rillway_proto::admin::MAX_BODY_BYTES;
 use super::*;
 
 /// Well above the 5 s for which a server bears with a silent sender.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Sends bytes and stays connected, so that only a refusal can end the wait.
 fn send(address: &str, bytes: &[u8]) -> TcpStream {
     let mut connection = TcpStream::connect(address).unwrap();
-    connection.set_read_timeout(Some(PATIENCE)).unwrap();
-    connection.set_write_timeout(Some(PATIENCE)).unwrap();
+    connection.set_read_timeout(Some(TIMEOUT)).unwrap();
+    connection.set_write_timeout(Some(TIMEOUT)).unwrap();
     // A server may refuse before it has read everything.
     _ = connection.write_all(bytes);
     connection

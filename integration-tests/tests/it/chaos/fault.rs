@@ -66,7 +66,7 @@ const DECK: [Fault; 33] = [
     Fault::KillInCommit("commit-changelogs-sent"),
     Fault::KillInCommit("commit-offsets-sent"),
     Fault::KillInCommit("commit-returned"),
-    Fault::KillInCommit("commit-shelf-written"),
+    Fault::KillInCommit("commit-backend-written"),
     Fault::KillInFence("fence-begun"),
     Fault::KillInFence("fence-returned"),
     Fault::KillInFence("fence-recorded"),

@@ -60,9 +60,9 @@ impl Reader {
     }
 }
 
-/// The places where an open transaction still hides the last record, after `patience`.
-pub fn open_transactions(log: &dyn Log, places: &[TopicPartition], patience: Duration) -> Vec<TopicPartition> {
-    let (mut consumer, deadline) = (consumer(log), Instant::now() + patience);
+/// The places where an open transaction still hides the last record, after `max_wait`.
+pub fn open_transactions(log: &dyn Log, places: &[TopicPartition], max_wait: Duration) -> Vec<TopicPartition> {
+    let (mut consumer, deadline) = (consumer(log), Instant::now() + max_wait);
     let mut hidden: Vec<_> = places.iter().zip(log.bounds(places).unwrap()).collect();
     hidden.retain(|(_, bounds)| bounds.start < bounds.end);
     hidden.iter().for_each(|(place, bounds)| consumer.assign(place, Offset(bounds.end.0 - 1)).unwrap());

@@ -16,7 +16,7 @@ use crate::harness::{Process, Sandbox, eventually, free_address};
 /// Many idle consumers at the default of 10 ms would keep a small machine busy.
 const KAFKA_SETTINGS: &str = "fetch.wait.max.ms=100\n";
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-const POINT_PATIENCE: Duration = Duration::from_secs(30);
+const POINT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Servers are called `c1`, `c2`, `w1` and so on, as are their folders. In every name and
 /// topology, `$` stands for a prefix of this rig's own.
@@ -186,7 +186,7 @@ impl Rig {
     /// Gives nothing, and disarms the point, if no server comes to it.
     pub fn await_point(&self, point: &str) -> Option<Held> {
         let (armed, started) = (self.sandbox.path(&format!("fault-points/{point}")), Instant::now());
-        while armed.exists() && started.elapsed() < POINT_PATIENCE {
+        while armed.exists() && started.elapsed() < POINT_TIMEOUT {
             std::thread::sleep(Duration::from_millis(2));
         }
         self.disarm(point);

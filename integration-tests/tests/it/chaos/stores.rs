@@ -43,13 +43,13 @@ pub fn check_stores(rig: &Rig, workers: &[&str], application: &AppStatus) -> Vec
     let mut replicas = BTreeMap::<_, Vec<Replica>>::new();
     for worker in workers {
         let database = open_database(rig, worker, application);
-        for (store, partition) in database.shelves().unwrap() {
-            let shelf = database.shelf(&store, partition);
-            let rows = shelf.scan(&[], &[u8::MAX], usize::MAX).unwrap();
+        for (store, partition) in database.backends().unwrap() {
+            let backend = database.backend(&store, partition);
+            let rows = backend.scan(&[], &[u8::MAX], usize::MAX).unwrap();
             replicas.entry(TopicPartition::new(changelog_of(&store).unwrap(), partition)).or_default().push(Replica {
                 worker: worker.to_string(),
                 rows: rows.into_iter().map(|(key, row)| (key.to_vec(), row)).collect(),
-                checkpoint: shelf.checkpoint().unwrap().unwrap().offsets[0],
+                checkpoint: backend.checkpoint().unwrap().unwrap().offsets[0],
             });
         }
     }

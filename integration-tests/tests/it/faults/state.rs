@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rillway_log::TopicSettings;
 use rillway_proto::admin::{AppState, AppStatus, RowsQuery, TaskState};
 use rillway_record::{Offset, Partition, RawRecord};
-use rillway_state::{Changes, Checkpoint, Witness};
+use rillway_state::{Changes, Checkpoint, Fingerprint};
 
 use super::counter::{Counter, keys};
 use super::{LONG_LEASE, await_trouble, rig};
@@ -90,19 +90,19 @@ fn a_store_that_is_stale_or_ahead_of_its_changelog_is_rebuilt() {
     let stale = |checkpoint: &mut Checkpoint| checkpoint.fresh_at -= 24 * 3_600_000;
     let ahead = |checkpoint: &mut Checkpoint| checkpoint.offsets[0].0 += 1000;
     let overwritten = |checkpoint: &mut Checkpoint| {
-        let offset = checkpoint.witnesses[0].unwrap().offset;
-        checkpoint.witnesses[0] = Some(Witness::of(offset, RawRecord::new(Some(b"another"), None, 0)));
+        let offset = checkpoint.fingerprints[0].unwrap().offset;
+        checkpoint.fingerprints[0] = Some(Fingerprint::of(offset, RawRecord::new(Some(b"another"), None, 0)));
     };
     let flaws: [fn(&mut Checkpoint); 3] = [stale, ahead, overwritten];
     survives(&flaws, |rig, status, flaw| {
         let database = open_database(rig, "w1", status);
-        let shelf = database.shelf("counts", Partition(0));
-        let (mut checkpoint, mut deletions) = (shelf.checkpoint().unwrap().unwrap(), Changes::default());
+        let backend = database.backend("counts", Partition(0));
+        let (mut checkpoint, mut deletions) = (backend.checkpoint().unwrap().unwrap(), Changes::default());
         flaw(&mut checkpoint);
-        for (key, _) in shelf.scan(&[], &[u8::MAX], usize::MAX).unwrap() {
+        for (key, _) in backend.scan(&[], &[u8::MAX], usize::MAX).unwrap() {
             deletions.push(Offset(0), RawRecord::new(Some(&key), None, 0));
         }
-        shelf.write(&deletions, &checkpoint).and_then(|()| database.flush()).unwrap();
+        backend.write(&deletions, &checkpoint).and_then(|()| database.flush()).unwrap();
     });
 }
 

@@ -92,10 +92,10 @@ fn make_stores_recent(folder: &Path) {
         return folder.read_dir().into_iter().flatten().for_each(|entry| make_stores_recent(&entry.unwrap().path()));
     }
     let database = Database::open(folder, &DiskBudget::new(1 << 20)).unwrap();
-    for (store, partition) in database.shelves().unwrap() {
-        let shelf = database.shelf(&store, partition);
-        let checkpoint = Checkpoint { fresh_at: time::now(), ..shelf.checkpoint().unwrap().unwrap() };
-        shelf.write(&Changes::default(), &checkpoint).unwrap();
+    for (store, partition) in database.backends().unwrap() {
+        let backend = database.backend(&store, partition);
+        let checkpoint = Checkpoint { fresh_at: time::now(), ..backend.checkpoint().unwrap().unwrap() };
+        backend.write(&Changes::default(), &checkpoint).unwrap();
     }
     database.flush().unwrap();
 }

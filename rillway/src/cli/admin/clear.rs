@@ -28,7 +28,7 @@ impl Delete {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
         let (client, name) = (cluster.client()?, self.application);
         if !self.yes {
-            let lost = what_goes(&client.application(&name).await?.layout);
+            let lost = list_losses(&client.application(&name).await?.layout);
             confirm(
                 format!("This deletes `{name}` with its offsets.{lost}\nIts input and output topics stay."),
                 "deleted",
@@ -66,16 +66,16 @@ impl Reset {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
         let (client, name, to) = (cluster.client()?, &self.application, self.to);
         if !self.yes {
-            let lost = what_goes(&client.application(name).await?.layout);
+            let lost = list_losses(&client.application(name).await?.layout);
             let after = "Its output topics keep what they have, and get the new results too.";
             confirm(format!("This clears `{name}`, and reads its streams from {to}.{lost}\n{after}"), "reset")?;
         }
         let submitted = client.reset(name, &admin::Reset { to }).await?;
-        self.waiting.see_through(cluster, &client, submitted).await
+        self.waiting.wait_and_report(cluster, &client, submitted).await
     }
 }
 
-fn what_goes(layout: &Layout) -> String {
+fn list_losses(layout: &Layout) -> String {
     let stores = layout.stores.iter().map(|store| format!("\n  store {}", store.name));
     let topics = layout.topics.iter().filter(|topic| topic.role.is_internal());
     stores.chain(topics.map(|topic| format!("\n  internal topic {}", topic.name))).collect()

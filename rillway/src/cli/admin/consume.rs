@@ -15,7 +15,7 @@ use crate::cli::records::Printer;
 
 const WAIT_MS: u64 = 500;
 /// Above the time after which a broker aborts a worker's forgotten transaction.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Args)]
 pub struct Consume {
@@ -67,10 +67,10 @@ impl Consume {
                 last_progress = Instant::now();
             }
             ensure!(
-                last_progress.elapsed() < PATIENCE,
+                last_progress.elapsed() < TIMEOUT,
                 "the end of `{}` is out of reach: a producer's transaction has been open for over {} s",
                 self.topic,
-                PATIENCE.as_secs()
+                TIMEOUT.as_secs()
             );
         }
         if Some(left) == self.limit.or(Some(u64::MAX)) {

@@ -17,7 +17,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(50);
 /// Between notes where no progress line is shown.
 const NOTE_PAUSE: Duration = Duration::from_secs(2);
 /// How long it may have no worker, or be in trouble, before that is the answer.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 pub struct Submit {
@@ -75,7 +75,7 @@ impl Submit {
         let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };
         let submitted = Progress::during("submitting", client.submit(&submission)).await?;
         print_notes(&notes);
-        self.waiting.see_through(cluster, &client, submitted).await
+        self.waiting.wait_and_report(cluster, &client, submitted).await
     }
 }
 
@@ -92,7 +92,7 @@ pub fn submission(found: &Found, consent: Consent) -> Submission {
 }
 
 impl Waiting {
-    pub async fn see_through(&self, cluster: &Cluster, client: &AdminClient, submitted: Submitted) -> Result<()> {
+    pub async fn wait_and_report(&self, cluster: &Cluster, client: &AdminClient, submitted: Submitted) -> Result<()> {
         submitted.created_topics.iter().for_each(|topic| output::note(format_args!("created the topic {topic}")));
         submitted.cautions.iter().for_each(|caution| output::note(format_args!("note: {caution}")));
         let state =
@@ -135,7 +135,7 @@ impl Waiting {
                     format!("{} of {} tasks run{}", summary.running, summary.tasks, reason(summary.trouble))
                 }
             };
-            if last_well.elapsed() >= PATIENCE || started.elapsed() >= self.timeout {
+            if last_well.elapsed() >= TIMEOUT || started.elapsed() >= self.timeout {
                 let waited = format_duration(Duration::from_secs(started.elapsed().as_secs()));
                 bail!("`{name}` is submitted and keeps trying, but after {waited} {progress}");
             }

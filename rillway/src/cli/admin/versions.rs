@@ -66,7 +66,7 @@ impl Rollback {
         let before = versions.iter().rev().find(|it| rollout.is_some() || !it.current).map(|before| before.version);
         let to = self.to.or(before).with_context(|| format!("`{name}` has had no other definition"))?;
         let submitted = client.rollback(name, &admin::Rollback { to, consent: self.consent.into() }).await?;
-        self.waiting.see_through(cluster, &client, submitted).await
+        self.waiting.wait_and_report(cluster, &client, submitted).await
     }
 }
 

@@ -17,7 +17,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(5);
 const HEALTH_PAUSE: Duration = Duration::from_millis(100);
 /// Nothing outside this process can put trouble right, so the same cause gets only a few retries.
 /// Mere slowness is worded anew each second, and is waited out.
-const TROUBLE_PATIENCE: Duration = Duration::from_secs(5);
+const TROUBLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Progress<'a> {
     pub log: &'a dyn Log,
@@ -68,7 +68,7 @@ impl<'a> Progress<'a> {
                 line.advance(summary.processed, summary.processed + lag);
             }
             if let Some(trouble) = summary.trouble {
-                let lasts = first_seen.entry(trouble.clone()).or_insert(last_asked).elapsed() > TROUBLE_PATIENCE;
+                let lasts = first_seen.entry(trouble.clone()).or_insert(last_asked).elapsed() > TROUBLE_TIMEOUT;
                 ensure!(summary.state != AppState::Failed && !lasts, trouble);
             }
         }

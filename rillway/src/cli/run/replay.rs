@@ -36,7 +36,7 @@ pub fn replay(topology: &Topology, source: &Source, mut printer: Printer) -> Res
     }
     printer.finish()?;
     report_bad_records([&driver.figures()]);
-    warn_of(&driver.program().sightings());
+    warn_of(&driver.program().observations());
     Ok(())
 }
 

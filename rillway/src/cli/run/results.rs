@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rillway_engine::Observations;
 use rillway_engine::Program;
-use rillway_engine::Sightings;
 use rillway_engine::runtime::Figures;
 use rillway_log::{ConsumerOptions, Log};
 use rillway_plan::{Layout, TopicRole};
@@ -81,8 +81,8 @@ pub fn report_bad_records<'a>(tasks: impl IntoIterator<Item = &'a Figures>) {
     }
 }
 
-pub fn warn_of(sightings: &Sightings) {
-    for sentence in [sightings.missing_fields(), sightings.unmatched_joins()].concat() {
+pub fn warn_of(observations: &Observations) {
+    for sentence in [observations.missing_fields(), observations.unmatched_joins()].concat() {
         output::note(format_args!("warning: {sentence}"));
     }
 }

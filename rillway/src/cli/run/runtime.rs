@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rillway_coordinator::{Coordinator, CoordinatorConfig};
-use rillway_engine::Sightings;
+use rillway_engine::Observations;
 use rillway_engine::runtime::Figures;
 use rillway_log::{EmbeddedLog, Log, TopicSpec};
 use rillway_plan::{Layout, TopicRole};
@@ -40,10 +40,10 @@ pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: 
             let outcome = runtime.process(inputs).await;
             let Runtime { log, coordinator, .. } = runtime;
             coordinator.shutdown().await;
-            let Outcome { loaded, figures, sightings } = outcome?;
+            let Outcome { loaded, figures, observations } = outcome?;
             in_background(move || results::print_sinks(&*log, &plan, &loaded, printer)).await?;
             results::report_bad_records(&figures);
-            results::warn_of(&sightings);
+            results::warn_of(&observations);
             Ok(())
         })
         .await
@@ -64,7 +64,7 @@ struct Runtime<'a> {
 struct Outcome {
     loaded: BTreeMap<TopicPartition, Offset>,
     figures: Vec<Figures>,
-    sightings: Sightings,
+    observations: Observations,
 }
 
 impl<'a> Runtime<'a> {
@@ -162,7 +162,7 @@ impl<'a> Runtime<'a> {
             error = worker.failed() => Err(error.into()),
         };
         outcome.figures.extend(worker.figures());
-        worker.sightings().iter().for_each(|seen| outcome.sightings.merge(seen));
+        worker.observations().iter().for_each(|seen| outcome.observations.merge(seen));
         worker.shutdown().await;
         reached
     }

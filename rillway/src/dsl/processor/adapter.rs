@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
-use rillway_engine::processor::{Logic, Surroundings};
+use rillway_engine::processor::{DynProcessor, ProcessorContext};
 use rillway_engine::runtime::Failure;
 use rillway_expr::Scope;
 use rillway_record::{DataError, Headers, Record};
@@ -27,7 +27,7 @@ pub(super) struct Adapter<P: Processor> {
 impl<P: Processor> Adapter<P> {
     fn call(
         &mut self,
-        task: &mut dyn Surroundings,
+        task: &mut dyn ProcessorContext,
         headers: &Headers,
         work: impl FnOnce(&mut P, &mut Context<'_, P>) -> Fallible,
     ) -> Result<(), Failure> {
@@ -42,17 +42,17 @@ impl<P: Processor> Adapter<P> {
     }
 }
 
-impl<P: Processor> Logic for Adapter<P> {
-    fn init(&mut self, task: &mut dyn Surroundings) -> Result<(), Failure> {
+impl<P: Processor> DynProcessor for Adapter<P> {
+    fn init(&mut self, task: &mut dyn ProcessorContext) -> Result<(), Failure> {
         self.call(task, Headers::NONE, P::init)
     }
 
-    fn process(&mut self, record: Record, task: &mut dyn Surroundings) -> Result<(), Failure> {
+    fn process(&mut self, record: Record, task: &mut dyn ProcessorContext) -> Result<(), Failure> {
         let input = (self.read)(&Scope::new(&record))?;
         self.call(task, &record.headers, |processor, cx| processor.process(input, cx))
     }
 
-    fn punctuate(&mut self, id: u64, task: &mut dyn Surroundings) -> Result<(), Failure> {
+    fn punctuate(&mut self, id: u64, task: &mut dyn ProcessorContext) -> Result<(), Failure> {
         let (punctuator, time) = (self.punctuators[&id].clone(), task.timestamp());
         self.call(task, Headers::NONE, |processor, cx| punctuator(processor, time, cx))
     }

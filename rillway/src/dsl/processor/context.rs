@@ -1,7 +1,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use rillway_engine::processor::{self, Surroundings};
+use rillway_engine::processor::{self, ProcessorContext};
 use rillway_engine::runtime::{Failure, TaskError};
 
 use super::Processor;
@@ -12,7 +12,7 @@ use crate::dsl::record::{Headers, Origin, Record};
 
 /// What a [`Processor`] can do during one call.
 pub struct Context<'a, P: Processor> {
-    pub(super) task: &'a mut dyn Surroundings,
+    pub(super) task: &'a mut dyn ProcessorContext,
     /// Those of the record in hand.
     pub(super) headers: &'a rillway_record::Headers,
     pub(super) write: Write<P>,
@@ -152,7 +152,7 @@ impl<P: Processor> Context<'_, P> {
     /// Remembers an error that the task cannot go on from.
     pub(super) fn attempt<T>(
         &mut self,
-        work: impl FnOnce(&mut dyn Surroundings) -> Result<T, Failure>,
+        work: impl FnOnce(&mut dyn ProcessorContext) -> Result<T, Failure>,
     ) -> Result<T, Error> {
         work(self.task).map_err(|failure| match failure {
             Failure::Data(cause) => Error::new(cause),

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rillway_engine::processor::Make;
+use rillway_engine::processor::ProcessorSupplier;
 use rillway_plan::Mistake;
 
 use super::adapter::{Adapter, Read, Write};
@@ -177,7 +177,7 @@ impl<K: Key, V: Data> KStream<K, V> {
         ProcessorNode { name, stores }: ProcessorNode,
         children: &[&str],
         changes_key: bool,
-        make: Make,
+        make: ProcessorSupplier,
     ) -> [KStream<K2, V2>; N] {
         let own_builder = self.part.builder_id();
         let outputs = self.part.clone().labelled(&name).reading(|builder, stream| {
@@ -195,6 +195,10 @@ impl<K: Key, V: Data> KStream<K, V> {
     }
 }
 
-fn adapted<P: Processor>(make: impl Fn() -> P + Send + Sync + 'static, read: Read<P>, write: Write<P>) -> Make {
+fn adapted<P: Processor>(
+    make: impl Fn() -> P + Send + Sync + 'static,
+    read: Read<P>,
+    write: Write<P>,
+) -> ProcessorSupplier {
     Arc::new(move || Box::new(Adapter { processor: make(), read, write, punctuators: Default::default() }))
 }

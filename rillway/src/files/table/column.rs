@@ -12,7 +12,7 @@ use crate::files::{Options, quote};
 const MISSING: [&str; 9] = ["", "NA", "N/A", "#N/A", "NULL", "NaN", "None", "\\N", "-"];
 
 /// A column stops being tried as dates once its other cells lead by this many.
-const DATE_PATIENCE: usize = 20;
+const DATE_TOLERANCE: usize = 20;
 
 const TIME_WORDS: [&str; 8] = ["date", "day", "time", "datetime", "timestamp", "at", "created", "updated"];
 /// From 1982 to 2064, in a spreadsheet's count of days.
@@ -189,7 +189,7 @@ fn type_of(cells: &[(u64, &str)]) -> ColumnType {
     let (mut dates, mut others) = (0, 0);
     for (_, cell) in cells {
         *if is_date(cell) { &mut dates } else { &mut others } += 1;
-        if others > dates + DATE_PATIENCE {
+        if others > dates + DATE_TOLERANCE {
             break;
         }
     }

@@ -5,7 +5,7 @@ use rillway_proto::{Epoch, ProducerId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// Its shelves are not yet free to use.
+    /// Its backends are not yet free to use.
     Waiting,
     Following,
     Restoring(Epoch),

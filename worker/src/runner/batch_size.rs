@@ -6,12 +6,12 @@ const MOST_RECORDS: usize = 512;
 const FIRST_RECORDS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct BatchSizer {
     /// Rows and output for each input record. It rises at once, and falls slowly.
     bytes_per_record: Option<usize>,
 }
 
-impl Pace {
+impl BatchSizer {
     pub fn records_within(&self, bytes: usize) -> usize {
         self.bytes_per_record.map_or(FIRST_RECORDS, |each| (bytes / each.max(1)).clamp(1, MOST_RECORDS))
     }
@@ -29,12 +29,12 @@ mod tests {
 
     #[test]
     fn heavy_records_shrink_batches_at_once_and_light_ones_restore_them() {
-        let mut pace = Pace::default();
-        pace.observe(0, 0);
-        assert_eq!(pace.records_within(1 << 20), FIRST_RECORDS);
-        pace.observe(16, 16 << 17);
-        assert_eq!((pace.records_within(1 << 20), pace.records_within(1)), (8, 1));
-        (0..40).for_each(|_| pace.observe(8, 800));
-        assert_eq!(pace.records_within(1 << 20), MOST_RECORDS);
+        let mut batch_size = BatchSizer::default();
+        batch_size.observe(0, 0);
+        assert_eq!(batch_size.records_within(1 << 20), FIRST_RECORDS);
+        batch_size.observe(16, 16 << 17);
+        assert_eq!((batch_size.records_within(1 << 20), batch_size.records_within(1)), (8, 1));
+        (0..40).for_each(|_| batch_size.observe(8, 800));
+        assert_eq!(batch_size.records_within(1 << 20), MOST_RECORDS);
     }
 }

@@ -13,7 +13,7 @@ use rillway_record::{Offset, TopicPartition};
 use tokio::time::sleep;
 
 use crate::cluster::{App, Change};
-use crate::inputs::Following;
+use crate::inputs::InputWatch;
 use crate::internal_topics::TopicWatch;
 use crate::node::{Node, log_failure};
 use crate::submit::input_places;
@@ -25,15 +25,15 @@ const ROUNDS_PER_COPY: u64 = 6;
 
 /// What earlier rounds of this term did for one application.
 #[derive(Default)]
-struct Done {
+struct AppMaintenance {
     trimmed: BTreeMap<TopicPartition, Offset>,
     told_of_loss: bool,
-    inputs: Following,
+    inputs: InputWatch,
     internal_topics: TopicWatch,
 }
 
-pub async fn keep_house(node: &Node) {
-    let mut done = BTreeMap::<AppId, Done>::new();
+pub async fn keep_maintaining(node: &Node) {
+    let mut done = BTreeMap::<AppId, AppMaintenance>::new();
     for round in 0.. {
         if round > 0 {
             sleep(node.settings.lease * INTERVAL).await;
@@ -47,7 +47,7 @@ pub async fn keep_house(node: &Node) {
         let catalog = node.catalog().await;
         let mut troubles = BTreeMap::new();
         for (spec, catalog) in specs.iter().filter_map(|spec| Some((spec, catalog.as_ref().ok()?))) {
-            let Done { inputs, internal_topics: watch, .. } = done.entry(spec.id).or_default();
+            let AppMaintenance { inputs, internal_topics: watch, .. } = done.entry(spec.id).or_default();
             if let Err(error) = inputs.look(node, spec, catalog).await {
                 tracing::warn!(application = spec.layout().settings.application, %error, "cannot check its input topics");
             }
@@ -66,7 +66,7 @@ pub async fn keep_house(node: &Node) {
         }
         for spec in specs {
             let application = &spec.layout().settings.application;
-            if let Err(error) = tend(node, &spec, done.entry(spec.id).or_default(), round).await {
+            if let Err(error) = maintain(node, &spec, done.entry(spec.id).or_default(), round).await {
                 tracing::warn!(application, %error, "cannot copy its offsets or trim its repartition topics");
             }
         }
@@ -80,7 +80,7 @@ fn missing_input(layout: &Layout, catalog: &Catalog) -> Option<String> {
         .map(|topic| format!("topic `{}` has been deleted", topic.name))
 }
 
-async fn tend(node: &Node, spec: &AppSpec, done: &mut Done, round: u64) -> Result<(), ApiError> {
+async fn maintain(node: &Node, spec: &AppSpec, done: &mut AppMaintenance, round: u64) -> Result<(), ApiError> {
     let (app, group) = (spec.id, spec.layout().settings.application.clone());
     let places = input_places(spec.layout());
     let (is_stopped, saved) = {

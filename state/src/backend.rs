@@ -8,7 +8,7 @@ use crate::{Access, Snapshot, StateError};
 /// Keys with their encoded rows, or none for a deletion: exactly the records of a changelog.
 pub type Changes = RecordBuffer;
 
-/// How far a shelf's contents reach in the topic that feeds it.
+/// How far a backend's contents reach in the topic that feeds it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The next offset to read: one for a changelog, one per partition for a global table.
@@ -17,7 +17,7 @@ pub struct Checkpoint {
     /// tombstones, so contents much older than this could bring deleted keys back.
     pub fresh_at: i64,
     /// The last record applied, if known, for each of `offsets`.
-    pub witnesses: Vec<Option<Witness>>,
+    pub fingerprints: Vec<Option<Fingerprint>>,
     /// Only for a changelog. Offsets of different origins cannot be compared.
     #[serde(default, with = "envelope::since_2")]
     pub origin: Option<Origin>,
@@ -33,21 +33,26 @@ pub struct Origin {
 
 /// Recognises a record. If another stands at its offset, the topic was truncated and has grown again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Witness {
+pub struct Fingerprint {
     pub offset: Offset,
     hashes: [u32; 2],
 }
 
 impl Checkpoint {
-    /// The offset after the last record applied. Unlike `offsets`, it is the same on all shelves that
+    /// The offset after the last record applied. Unlike `offsets`, it is the same on all backends that
     /// have the same records, whether or not they have read past a transaction's marker.
     pub fn position(&self) -> Vec<Offset> {
-        let after_witness = |index| self.witnesses.get(index).copied().flatten().map(|last: Witness| last.offset.0 + 1);
-        self.offsets.iter().enumerate().map(|(index, offset)| after_witness(index).map_or(*offset, Offset)).collect()
+        let after_fingerprint =
+            |index| self.fingerprints.get(index).copied().flatten().map(|last: Fingerprint| last.offset.0 + 1);
+        self.offsets
+            .iter()
+            .enumerate()
+            .map(|(index, offset)| after_fingerprint(index).map_or(*offset, Offset))
+            .collect()
     }
 }
 
-impl Witness {
+impl Fingerprint {
     pub fn of(offset: Offset, record: RawRecord<'_>) -> Self {
         Self { offset, hashes: [record.key, record.value].map(|bytes| bytes.map_or(0, key_hash)) }
     }
@@ -68,14 +73,14 @@ impl Versioned for Checkpoint {
 }
 
 /// Is shown a key, and its encoded row if it has one.
-pub type Taker<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<(), StateError> + 'a;
+pub type RowCallback<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<(), StateError> + 'a;
 
 /// The committed contents of one partition of one store.
-pub trait Shelf: Send + Sync {
+pub trait Backend: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
 
-    /// [`Shelf::get`] for each of these sorted keys, in turn.
-    fn get_many(&self, keys: &[KeyBytes], take: &mut Taker<'_>) -> Result<(), StateError> {
+    /// [`Backend::get`] for each of these sorted keys, in turn.
+    fn get_many(&self, keys: &[KeyBytes], take: &mut RowCallback<'_>) -> Result<(), StateError> {
         keys.iter().try_for_each(|key| take(key, self.get(key)?.as_deref()))
     }
 
@@ -85,7 +90,7 @@ pub trait Shelf: Send + Sync {
     /// Applies the changes and the checkpoint, all or none.
     fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError>;
 
-    /// [`Shelf::write`] for very many changes, in order, by whatever way is quickest for those.
+    /// [`Backend::write`] for very many changes, in order, by whatever way is quickest for those.
     fn load(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
         self.write(changes, checkpoint)
     }

@@ -7,8 +7,8 @@ use rillway_record::{DataError, Offset, Outbox, RawRecord, Record, Route, TopicP
 use rillway_state::{Savepoint, StateError, Store};
 
 use super::BadRecord;
+use super::counts::TaskCounts;
 use super::item::Position;
-use super::tally::Tallies;
 
 /// Why an operator's rules leave a record out.
 pub const DROP_REASONS: [&str; 6] = ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded"];
@@ -79,11 +79,11 @@ pub(super) struct Fault {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct TaskState {
     /// By [`StoreId`](rillway_plan::StoreId); those of other sub-topologies are absent.
     pub stores: Vec<Option<TaskStore>>,
     pub figures: Figures,
-    pub tallies: Tallies,
+    pub counts: TaskCounts,
     pub faults: Vec<Fault>,
     /// Those that the user has skipped under `on_error: fail`.
     pub passed_over: Vec<BadRecord>,
@@ -103,7 +103,7 @@ pub(super) struct Ledger {
     sent_at: Vec<Position>,
 }
 
-impl Ledger {
+impl TaskState {
     #[inline]
     pub fn store(&mut self, index: usize) -> &mut TaskStore {
         self.stores[index].as_mut().expect("the plan gives a task every store that its nodes use")

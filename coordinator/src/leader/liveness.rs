@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rillway_proto::cluster::{Heartbeat, TaskReport};
-use rillway_proto::figures::Vitals;
+use rillway_proto::figures::MemoryUsage;
 use rillway_proto::{ProducerId, TaskId};
 
-use crate::cluster::{Cluster, Ending, MAX_TASKS, Millis};
+use crate::cluster::{Cluster, EndReason, MAX_TASKS, Millis};
 
 /// How long a worker whose connection closed has to show that it lives.
 const RECONNECT_GRACE: Millis = 250;
@@ -15,7 +15,7 @@ const MAX_WARNINGS: usize = 8;
 const MAX_FAILURES: usize = 8;
 const MAX_DROP_REASONS: usize = 32;
 
-pub(super) struct Presence {
+pub(super) struct WorkerLiveness {
     pub heard_at: Millis,
     report: Option<Report>,
     watches: u32,
@@ -26,12 +26,12 @@ pub(super) struct Presence {
 pub(super) struct Report {
     pub sequence: u64,
     pub leaving: bool,
-    pub vitals: Vitals,
+    pub memory_usage: MemoryUsage,
     pub producers: BTreeSet<ProducerId>,
     pub tasks: BTreeMap<TaskId, TaskReport>,
 }
 
-impl Presence {
+impl WorkerLiveness {
     pub fn new(now: Millis) -> Self {
         Self { heard_at: now, report: None, watches: 0, disconnected_at: None }
     }
@@ -41,7 +41,7 @@ impl Presence {
     }
 
     /// Tells whether more than figures have changed.
-    pub fn hear(&mut self, cluster: &Cluster, now: Millis, heartbeat: Heartbeat) -> bool {
+    pub fn receive(&mut self, cluster: &Cluster, now: Millis, heartbeat: Heartbeat) -> bool {
         if self.report.as_ref().is_some_and(|report| report.sequence >= heartbeat.sequence) {
             return false;
         }
@@ -49,7 +49,7 @@ impl Presence {
         let report = Report {
             sequence: heartbeat.sequence,
             leaving: heartbeat.leaving,
-            vitals: heartbeat.vitals,
+            memory_usage: heartbeat.memory_usage,
             producers: heartbeat.producers.into_iter().collect(),
             tasks: known.take(MAX_TASKS).map(|report| (report.task, trimmed(report))).collect(),
         };
@@ -71,16 +71,16 @@ impl Presence {
     }
 
     /// Discounts a time during which the leader was not listening.
-    pub fn excuse(&mut self, absence: Millis, now: Millis) {
+    pub fn extend_lease(&mut self, absence: Millis, now: Millis) {
         self.heard_at = now.min(self.heard_at + absence);
         self.disconnected_at = None;
     }
 
-    pub fn ending(&self, now: Millis, lease: Millis) -> Option<Ending> {
+    pub fn ending(&self, now: Millis, lease: Millis) -> Option<EndReason> {
         if self.disconnected_at.is_some_and(|at| now - at >= RECONNECT_GRACE) {
-            Some(Ending::Disconnected)
+            Some(EndReason::Disconnected)
         } else {
-            (now - self.heard_at >= lease).then_some(Ending::LeaseExpired)
+            (now - self.heard_at >= lease).then_some(EndReason::LeaseExpired)
         }
     }
 }

@@ -7,40 +7,40 @@ use rillway_proto::AppId;
 use rillway_proto::cluster::{Phase, TaskReport};
 use rillway_state::StateError;
 
-const FIRST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// After this long without a failure, the next rest is a short one again.
-const FORGIVEN_AFTER: Duration = Duration::from_secs(60);
+const BACKOFF_RESET: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Setbacks(BTreeMap<AppId, Setback>);
+pub(super) struct DatabaseRetries(BTreeMap<AppId, Retry>);
 
-struct Setback {
+struct Retry {
     /// Until its tasks are back.
     error: Option<StateError>,
-    rest: Duration,
+    backoff: Duration,
     since: Instant,
 }
 
-impl Setbacks {
+impl DatabaseRetries {
     pub fn add(&mut self, app: AppId, error: StateError) {
-        let last = self.0.get(&app).filter(|last| last.since.elapsed() < last.rest + FORGIVEN_AFTER);
-        let rest = last.map_or(FIRST_REST, |last| LONGEST_REST.min(last.rest * 2));
-        self.0.insert(app, Setback { error: Some(error), rest, since: Instant::now() });
+        let last = self.0.get(&app).filter(|last| last.since.elapsed() < last.backoff + BACKOFF_RESET);
+        let backoff = last.map_or(FIRST_BACKOFF, |last| LONGEST_BACKOFF.min(last.backoff * 2));
+        self.0.insert(app, Retry { error: Some(error), backoff, since: Instant::now() });
     }
 
     pub fn keep_only(&mut self, apps: &[AppId]) {
         self.0.retain(|app, _| apps.contains(app));
     }
 
-    pub fn is_resting(&self, app: AppId) -> bool {
-        self.0.get(&app).is_some_and(|setback| setback.since.elapsed() < setback.rest)
+    pub fn is_backing_off(&self, app: AppId) -> bool {
+        self.0.get(&app).is_some_and(|retry| retry.since.elapsed() < retry.backoff)
     }
 
     /// Gives the cause in the reports of tasks that are not back yet.
     pub fn explain(&mut self, reports: &mut [TaskReport], life_of: impl Fn(AppId) -> Option<AppId>) {
-        for (app, setback) in &mut self.0 {
-            let Some(error) = &setback.error else { continue };
+        for (app, retry) in &mut self.0 {
+            let Some(error) = &retry.error else { continue };
             let (trouble, mut are_back) = (describe(error), true);
             for report in reports.iter_mut().filter(|report| life_of(report.task.app) == Some(*app)) {
                 match (report.phase, error) {
@@ -53,7 +53,7 @@ impl Setbacks {
                 report.trouble.get_or_insert_with(|| trouble.clone());
                 are_back = false;
             }
-            setback.error.take_if(|_| are_back);
+            retry.error.take_if(|_| are_back);
         }
     }
 }

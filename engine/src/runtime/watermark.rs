@@ -9,7 +9,7 @@ pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
 /// Times start at -1. The three are equal for an input that is being read, and part while it is [quiet](super::quiet).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mark {
+pub(crate) struct Watermark {
     /// The greatest timestamp that any input of the path has read. Only records move time, so no clock passes it.
     pub newest: i64,
     /// No input holds results back before this time.
@@ -45,7 +45,7 @@ impl Silence {
     }
 }
 
-impl Mark {
+impl Watermark {
     pub const UNKNOWN: Self = Self::at(-1);
     /// Nothing follows.
     pub const ENDED: Self = Self { newest: -1, frontier: Frontier::ENDED, ..Self::at(END_OF_TIME) };
@@ -95,7 +95,7 @@ impl Mark {
 
     /// What is left of a task's mark once it has sent another record, which shows that it is not quiet.
     #[inline]
-    pub fn woken(self) -> Self {
+    pub fn without_idleness(self) -> Self {
         if self.has_ended() {
             return self;
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Node;
 use super::input::Input;
-use super::ledger::Ledger;
+use super::task_state::TaskState;
 use super::{Task, TaskError};
 
 const MAX_RECENT_ERRORS: usize = 4;
@@ -18,7 +18,7 @@ const FILTERED: &str = "filtered";
 
 /// One node's counts since the task started.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Tally {
+pub struct NodeCounts {
     pub received: u64,
     /// To its children, or to the topic that it writes.
     pub emitted: u64,
@@ -27,13 +27,13 @@ pub struct Tally {
 }
 
 #[derive(Default)]
-pub(super) struct Tallies {
-    pub nodes: Vec<Tally>,
+pub(super) struct TaskCounts {
+    pub nodes: Vec<NodeCounts>,
     recent_errors: VecDeque<TaskError>,
 }
 
 /// The task's counts before one node runs a batch. What they gain is that node's.
-pub(super) struct Reading {
+pub(super) struct CountsBefore {
     dropped: SmallVec<[(&'static str, u64); 8]>,
     faults: usize,
 }
@@ -53,7 +53,7 @@ pub struct Pending {
     pub follows_marks: bool,
 }
 
-impl Tally {
+impl NodeCounts {
     fn add_drops(&mut self, reason: &'static str, count: u64) {
         if count > 0 {
             *self.dropped.entry(reason).or_default() += count;
@@ -61,9 +61,9 @@ impl Tally {
     }
 }
 
-impl Tallies {
+impl TaskCounts {
     /// For a record that never got as far as its source's host.
-    pub fn turn_away(&mut self, source: usize) {
+    pub fn count_unreadable(&mut self, source: usize) {
         self.nodes[source].received += 1;
         self.nodes[source].add_drops(FAILED, 1);
     }
@@ -76,54 +76,54 @@ impl Tallies {
     }
 }
 
-impl Reading {
-    pub fn take(ledger: &Ledger) -> Self {
-        let dropped = ledger.figures.dropped.iter().map(|(reason, count)| (*reason, *count)).collect();
-        Self { dropped, faults: ledger.faults.len() }
+impl CountsBefore {
+    pub fn take(state: &TaskState) -> Self {
+        let dropped = state.figures.dropped.iter().map(|(reason, count)| (*reason, *count)).collect();
+        Self { dropped, faults: state.faults.len() }
     }
 
-    pub fn charge(self, ledger: &mut Ledger, index: usize, node: &Node, received: usize, emitted: usize) {
-        let (tally, failed) = (&mut ledger.tallies.nodes[index], ledger.faults.len().saturating_sub(self.faults));
-        tally.received += received as u64;
-        tally.emitted += emitted as u64;
-        tally.add_drops(FAILED, failed as u64);
+    pub fn charge(self, state: &mut TaskState, index: usize, node: &Node, received: usize, emitted: usize) {
+        let (counts, failed) = (&mut state.counts.nodes[index], state.faults.len().saturating_sub(self.faults));
+        counts.received += received as u64;
+        counts.emitted += emitted as u64;
+        counts.add_drops(FAILED, failed as u64);
         if matches!(node.step.op(), Op::Filter(_) | Op::Table { transform: Transform::Filter(_), .. }) {
-            tally.add_drops(FILTERED, received.saturating_sub(emitted + failed) as u64);
+            counts.add_drops(FILTERED, received.saturating_sub(emitted + failed) as u64);
         }
-        for (reason, count) in &ledger.figures.dropped {
+        for (reason, count) in &state.figures.dropped {
             let before = self.dropped.iter().find(|(known, _)| known == reason).map_or(0, |(_, count)| *count);
-            tally.add_drops(reason, count - before);
+            counts.add_drops(reason, count - before);
         }
     }
 }
 
 impl Task {
     /// One for each node of its sub-topology.
-    pub fn tallies(&self) -> Vec<Tally> {
-        self.shared.ledger.borrow().tallies.nodes.clone()
+    pub fn counts(&self) -> Vec<NodeCounts> {
+        self.shared.state.borrow().counts.nodes.clone()
     }
 
     /// The last few failures that were passed over, the latest last.
     pub fn recent_errors(&self) -> Vec<TaskError> {
-        self.shared.ledger.borrow().tallies.recent_errors.iter().cloned().collect()
+        self.shared.state.borrow().counts.recent_errors.iter().cloned().collect()
     }
 
     /// One for each of [`Program::inputs`](crate::Program::inputs).
     pub fn input_clocks(&self, now: i64) -> Vec<InputClock> {
-        let round = self.shared.round.borrow();
-        let newest = round.own_probe().and(round.probes.heard).newest;
-        round.inputs.iter().map(|input| clock_of(input, newest, now)).collect()
+        let batch = self.shared.batch.borrow();
+        let newest = batch.own_probe().and(batch.probes.heard).newest;
+        batch.inputs.iter().map(|input| clock_of(input, newest, now)).collect()
     }
 
     /// It may read the disk.
     pub fn pending(&self) -> Result<Vec<Pending>, TaskError> {
-        let (mut ledger, mut pending) = (self.shared.ledger.borrow_mut(), Vec::new());
+        let (mut state, mut pending) = (self.shared.state.borrow_mut(), Vec::new());
         for (index, node) in self.shared.sub_topology().nodes.iter().enumerate() {
             if let Some(store) = node.step.holds_back.and(node.step.stores.first())
-                && let Some(first) = Timers(Space::Pending).peek(&mut ledger.store(store.0).store)?
+                && let Some(first) = Timers(Space::Pending).peek(&mut state.store(store.0).store)?
             {
-                let until = first + node.step.fires_after + if node.marked { node.step.reaches_back } else { 0 };
-                pending.push(Pending { node: index, until, follows_marks: node.marked });
+                let until = first + node.step.fires_after + if node.follows_marks { node.step.reaches_back } else { 0 };
+                pending.push(Pending { node: index, until, follows_marks: node.follows_marks });
             }
         }
         Ok(pending)

@@ -13,10 +13,10 @@ use crate::rules::FETCH_BYTES;
 use crate::{Fetched, LogError, Waker};
 
 /// How many messages are taken from the queue at once: few enough to stay in the processor's cache.
-const HANDFUL: usize = 128;
+const MESSAGES_AT_ONCE: usize = 128;
 
 /// One assigned partition. It must be dropped before its client.
-pub struct Feed {
+pub struct PartitionReader {
     place: TopicPartition,
     name: CString,
     /// Taken from the queue, and not yet handed out.
@@ -36,7 +36,7 @@ pub struct Feed {
     failure: Option<LogError>,
 }
 
-impl Feed {
+impl PartitionReader {
     pub fn start(client: &Client, place: &TopicPartition, from: Offset, waker: Waker) -> Result<Self, Fault> {
         let no_partition = || Fault::new(Code::RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION, "");
         let partition = i32::try_from(place.partition.0).map_err(|_| no_partition())?;
@@ -50,7 +50,7 @@ impl Feed {
             // Starting has made the partition known, so it has a queue.
             Owned::of(rd_kafka_queue_get_partition(client.get(), name.as_ptr(), partition), rd_kafka_queue_destroy)
         };
-        let feed = Self {
+        let reader = Self {
             place: place.clone(),
             name,
             taken: VecDeque::new(),
@@ -64,12 +64,12 @@ impl Feed {
             bytes_per_record: 0,
             failure: None,
         };
-        let waker = ptr::from_ref::<Waker>(&feed.waker).cast_mut().cast();
+        let waker = ptr::from_ref::<Waker>(&reader.waker).cast_mut().cast();
         // SAFETY: `drop` removes the callback before the box goes.
-        unsafe { rd_kafka_queue_cb_event_enable(feed.queue.get(), Some(wake), waker) };
+        unsafe { rd_kafka_queue_cb_event_enable(reader.queue.get(), Some(wake), waker) };
         // The queue calls back only when it stops being empty, which may have happened already.
-        (feed.waker)();
-        Ok(feed)
+        (reader.waker)();
+        Ok(reader)
     }
 
     pub fn fetch(&mut self, client: &Client, max_records: usize) -> Result<Fetched, LogError> {
@@ -104,7 +104,7 @@ impl Feed {
         client.health.take_served_fault();
         while self.failure.is_none() && records.len() < max_records && records.footprint() < FETCH_BYTES {
             let Some(message) = self.taken.pop_front() else {
-                let found = self.take(HANDFUL.min(max_records - records.len()));
+                let found = self.take(MESSAGES_AT_ONCE.min(max_records - records.len()));
                 if let Some(fault) = client.health.take_served_fault() {
                     self.note(client, fault);
                 }
@@ -141,17 +141,18 @@ impl Feed {
             return;
         }
         match fault.offset_error("read", &self.place, self.position) {
-            LogError::Unavailable(cause) => client.health.complain(cause),
+            LogError::Unavailable(cause) => client.health.set_connection_error(cause),
             failure => self.failure = Some(failure),
         }
     }
 
     /// False if the queue is empty.
     fn take(&mut self, count: usize) -> bool {
-        let mut messages = [ptr::null_mut(); HANDFUL];
+        let mut messages = [ptr::null_mut(); MESSAGES_AT_ONCE];
         // SAFETY: librdkafka writes at most `count` messages, which are then ours.
         unsafe {
-            let found = rd_kafka_consume_batch_queue(self.queue.get(), 0, messages.as_mut_ptr(), count.min(HANDFUL));
+            let found =
+                rd_kafka_consume_batch_queue(self.queue.get(), 0, messages.as_mut_ptr(), count.min(MESSAGES_AT_ONCE));
             self.taken.extend(messages[..found.max(0) as usize].iter().map(|&message| Message::new(message)));
         }
         !self.taken.is_empty()
@@ -175,7 +176,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for PartitionReader {
     fn drop(&mut self) {
         // SAFETY: the callback runs under the queue's lock, so none is running once it is removed.
         // Stopping waits for the client's main thread, not for a broker. It outdates what is
@@ -184,13 +185,13 @@ impl Drop for Feed {
             rd_kafka_queue_cb_event_enable(self.queue.get(), None, ptr::null_mut());
             rd_kafka_consume_stop(self.topic.get(), self.place.partition.0 as i32);
         }
-        while self.take(HANDFUL) {
+        while self.take(MESSAGES_AT_ONCE) {
             self.taken.clear();
         }
     }
 }
 
 unsafe extern "C" fn wake(_client: *mut rd_kafka_t, waker: *mut c_void) {
-    // SAFETY: `Feed::start` passed this pointer.
+    // SAFETY: `PartitionReader::start` passed this pointer.
     unsafe { (*waker.cast::<Waker>())() }
 }

@@ -7,7 +7,7 @@ use rdkafka::bindings::*;
 use rillway_record::{Offset, Partition, RawRecord, Route, TopicPartition};
 
 use super::client::Client;
-use super::fault::{Code, Fault, Kind, persist};
+use super::fault::{Code, Fault, Kind, retry};
 use super::native::Owned;
 use super::{deadline, message};
 use crate::{LogError, rules};
@@ -23,7 +23,7 @@ pub type FirstFailure = Arc<OnceLock<LogError>>;
 
 /// Where a partition's delivery reports go. Each message points to its own, so that a report costs
 /// no lookup.
-struct Receipts {
+struct DeliveryReports {
     place: TopicPartition,
     /// 0 until a record is written, and while the last one's offset is unknown.
     written: AtomicI64,
@@ -31,34 +31,34 @@ struct Receipts {
 }
 
 /// A topic that a producer writes to. It must outlive its messages, and go before its client.
-pub struct Outlet {
+pub struct TopicWriter {
     name: Arc<str>,
     topic: Owned<rd_kafka_topic_t>,
-    partitions: Vec<Arc<Receipts>>,
+    partitions: Vec<Arc<DeliveryReports>>,
     counted_at: Instant,
     failure: FirstFailure,
 }
 
-impl Outlet {
+impl TopicWriter {
     pub fn open(client: &Client, name: &Arc<str>, failure: FirstFailure) -> Result<Self, LogError> {
         let failed = |fault: Fault| fault.topic_error("write to", name);
         let topic = client.topic(name).map_err(failed)?;
         let now = Instant::now();
-        let mut outlet = Self { name: name.clone(), topic, partitions: Vec::new(), counted_at: now, failure };
+        let mut writer = Self { name: name.clone(), topic, partitions: Vec::new(), counted_at: now, failure };
         let mut outcome = Ok(());
-        let settled = persist(now + PROPAGATION, || {
-            outcome = outlet.count(client, deadline());
+        let settled = retry(now + PROPAGATION, || {
+            outcome = writer.count(client, deadline());
             outcome.clone().map_err(Fault::passing_if_missing)
         });
         outcome.and(settled).map_err(failed)?;
-        Ok(outlet)
+        Ok(writer)
     }
 
     fn count(&mut self, client: &Client, deadline: Instant) -> Result<(), Fault> {
         self.counted_at = Instant::now();
         for partition in self.partitions.len() as u32..client.partition_count(&self.topic, deadline)? {
             let place = TopicPartition::new(self.name.clone(), Partition(partition));
-            self.partitions.push(Arc::new(Receipts { place, written: 0.into(), failure: self.failure.clone() }));
+            self.partitions.push(Arc::new(DeliveryReports { place, written: 0.into(), failure: self.failure.clone() }));
         }
         Ok(())
     }
@@ -78,12 +78,12 @@ impl Outlet {
         if partition.0 as usize >= self.partitions.len() {
             self.count(client, deadline()).map_err(|fault| fault.topic_error("write to", &self.name))?;
         }
-        let receipts = self.partitions.get(partition.0 as usize);
-        let receipts =
-            receipts.ok_or_else(|| rules::no_such_partition(&TopicPartition::new(self.name.clone(), partition)))?;
-        let receipt = Arc::as_ptr(receipts).cast_mut().cast();
+        let reports = self.partitions.get(partition.0 as usize);
+        let reports =
+            reports.ok_or_else(|| rules::no_such_partition(&TopicPartition::new(self.name.clone(), partition)))?;
+        let opaque = Arc::as_ptr(reports).cast_mut().cast();
         // SAFETY: the topic is the client's, and receipts are never removed.
-        match unsafe { message::produce(client.get(), self.topic.get(), partition, record, receipt) } {
+        match unsafe { message::produce(client.get(), self.topic.get(), partition, record, opaque) } {
             Ok(()) => Ok(true),
             Err(fault) if fault.kind() == Kind::QueueFull => Ok(false),
             Err(fault) => Err(fault.topic_error(&format!("write a record of {} bytes to", record.size()), &self.name)),
@@ -100,13 +100,13 @@ impl Outlet {
 /// librdkafka's flush serves the reports itself, and so needs no second thread.
 pub unsafe extern "C" fn on_delivery(_client: *mut rd_kafka_t, message: *const rd_kafka_message_t, _: *mut c_void) {
     // SAFETY: `offer` attached the receipts, and the outlet is still there.
-    let (message, receipts) = unsafe { (&*message, &*(*message)._private.cast::<Receipts>()) };
+    let (message, reports) = unsafe { (&*message, &*(*message)._private.cast::<DeliveryReports>()) };
     if message.err == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
         // After a retry the offset may be unknown, and negative.
-        if message.offset < 0 || message.offset >= receipts.written.load(Ordering::Relaxed) {
-            receipts.written.store((message.offset + 1).max(0), Ordering::Relaxed);
+        if message.offset < 0 || message.offset >= reports.written.load(Ordering::Relaxed) {
+            reports.written.store((message.offset + 1).max(0), Ordering::Relaxed);
         }
     } else {
-        receipts.failure.get_or_init(|| Fault::of_delivery(message.err).topic_error("write to", &receipts.place.topic));
+        reports.failure.get_or_init(|| Fault::of_delivery(message.err).topic_error("write to", &reports.place.topic));
     }
 }

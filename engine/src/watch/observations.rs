@@ -2,10 +2,10 @@ use serde::{Deserialize, Serialize};
 
 /// What each watch of a topology has seen, in the order of their creation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sightings(pub(super) Vec<Sighting>);
+pub struct Observations(pub(super) Vec<Observation>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Sighting {
+pub(super) enum Observation {
     Nothing,
     Found,
     /// With the sentence that says so.
@@ -17,14 +17,14 @@ pub(super) enum Sighting {
     },
 }
 
-impl Sightings {
+impl Observations {
     /// Adds what another process has seen of the same topology. What either has found is no mistake.
     pub fn merge(&mut self, other: &Self) {
-        self.0.resize(self.0.len().max(other.0.len()), Sighting::Nothing);
+        self.0.resize(self.0.len().max(other.0.len()), Observation::Nothing);
         for pair in self.0.iter_mut().zip(&other.0) {
             match pair {
-                (own @ Sighting::Nothing, other) | (own, other @ Sighting::Found) => own.clone_from(other),
-                (Sighting::Unmatched { keys, .. }, Sighting::Unmatched { keys: others, .. }) => {
+                (own @ Observation::Nothing, other) | (own, other @ Observation::Found) => own.clone_from(other),
+                (Observation::Unmatched { keys, .. }, Observation::Unmatched { keys: others, .. }) => {
                     keys.iter_mut().zip(others).for_each(|(key, other)| *key = key.take().or_else(|| other.clone()));
                 }
                 _ => {}
@@ -35,8 +35,8 @@ impl Sightings {
     /// A sentence for each field that an expression reads, and no record has had.
     pub fn missing_fields(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        for sighting in &self.0 {
-            if let Sighting::MissingField(sentence) = sighting
+        for observation in &self.0 {
+            if let Observation::MissingField(sentence) = observation
                 && !sentences.contains(sentence)
             {
                 sentences.push(sentence.clone());
@@ -47,8 +47,8 @@ impl Sightings {
 
     /// A sentence for each join that has had records on both sides, and no match.
     pub fn unmatched_joins(&self) -> Vec<String> {
-        let sentence = |sighting: &Sighting| match sighting {
-            Sighting::Unmatched { place, keys: [Some(left), Some(right)] } => Some(format!(
+        let sentence = |observation: &Observation| match observation {
+            Observation::Unmatched { place, keys: [Some(left), Some(right)] } => Some(format!(
                 "The join in `{place}` has matched nothing: a key on its left is {left}, \
                  and a key on its right is {right}."
             )),

@@ -8,23 +8,23 @@ use rillway_record::{FieldNames, Offset, Partition, RawRecord};
 use smallvec::SmallVec;
 
 use super::input::{Head, Input};
-use super::ledger::Ledger;
-use super::mark::Silence;
 use super::merge::Choice;
 use super::order::{Frontier, Label};
 use super::probe::{Probe, Probes, SourceTime};
-use super::{Intake, Mark};
+use super::task_state::TaskState;
+use super::watermark::Silence;
+use super::{Intake, Watermark};
 use super::{Program, SubTopology};
 
 pub(super) struct Shared {
     pub plan: Program,
     pub sub_topology: usize,
-    pub round: RefCell<Round>,
-    pub ledger: RefCell<Ledger>,
+    pub batch: RefCell<BatchState>,
+    pub state: RefCell<TaskState>,
 }
 
 /// The inputs, and which of their records are in the batch in flight.
-pub(super) struct Round {
+pub(super) struct BatchState {
     pub partition: Partition,
     /// A copy of the plan's. Each record counts a reference to it, which threads would contend for.
     pub fields: FieldNames,
@@ -60,7 +60,7 @@ impl Shared {
     }
 }
 
-impl Round {
+impl BatchState {
     pub fn len(&self) -> u32 {
         self.picked.len() as u32
     }
@@ -119,22 +119,22 @@ impl Round {
     }
 
     /// A quiet partition's time passes up to that of its source's other partitions, as it would if one task read them all.
-    pub fn mark_of_input(&self, input: &Input, now: i64) -> Mark {
+    pub fn mark_of_input(&self, input: &Input, now: i64) -> Watermark {
         let mark = input.mark(now);
         if mark.has_ended() && input.plan.peers > 0 {
             // It ends together with the source's other partitions, and goes by their time until then.
             let newest = self.probes.newest_of(input.plan.source).max(input.progress.time);
             let is_last = self.probes.ends_of(input.plan.source) >= input.plan.peers as usize;
-            return if is_last { Mark { newest, ..mark } } else { Mark::at(newest) };
+            return if is_last { Watermark { newest, ..mark } } else { Watermark::at(newest) };
         }
         if mark.has_ended() || !input.is_caught_up() {
             return mark;
         }
-        Mark { newest: self.probes.newest_of(input.plan.source).min(mark.closing).max(mark.newest), ..mark }
+        Watermark { newest: self.probes.newest_of(input.plan.source).min(mark.closing).max(mark.newest), ..mark }
     }
 
     /// What a commit holds of each input. A new one is due when this has changed.
-    pub fn states(&self, now: i64) -> impl Iterator<Item = (Offset, Mark)> {
+    pub fn states(&self, now: i64) -> impl Iterator<Item = (Offset, Watermark)> {
         self.inputs.iter().map(move |input| {
             let mut mark = self.mark_of_input(input, now);
             if !input.is_internal() {
@@ -150,11 +150,11 @@ impl Round {
         self.inputs.iter_mut().for_each(|input| input.pass_time(others, now));
     }
 
-    pub fn mark_of(&self, node: usize, now: i64) -> Mark {
+    pub fn mark_of(&self, node: usize, now: i64) -> Watermark {
         let own = self.inputs.iter().filter(|input| input.plan.node == node);
-        let mark = own.map(|input| self.mark_of_input(input, now)).fold(Mark::ENDED, Mark::and);
+        let mark = own.map(|input| self.mark_of_input(input, now)).fold(Watermark::ENDED, Watermark::and);
         // A table that is only looked up sends no marks, but what it has yet to read counts too.
         let silence = mark.silence.filter(|_| self.inputs.iter().all(Input::is_caught_up));
-        if mark.has_ended() { mark } else { Mark { silence, frontier: self.frontier, ..mark } }
+        if mark.has_ended() { mark } else { Watermark { silence, frontier: self.frontier, ..mark } }
     }
 }

@@ -6,13 +6,13 @@ use rillway_plan::Settings;
 use rillway_record::DataError;
 use rillway_record::time::{format_duration, format_timestamp};
 
-use super::mark::Silence;
+use super::watermark::Silence;
 
 /// A silent source says so again this often, in milliseconds.
 const SILENCE_TICK: i64 = 1000;
 
 /// All in milliseconds.
-pub(super) struct Patience {
+pub(super) struct InputWait {
     /// Whether any step acts on the input's marks. None does for a table that is only looked up.
     pub marks_wanted: bool,
     /// The longest that the input holds others back while it is at its end.
@@ -27,7 +27,7 @@ pub(super) struct Patience {
     pub doubted_until: i64,
 }
 
-impl Patience {
+impl InputWait {
     pub fn new(settings: &Settings, marks_wanted: bool, longest_window: i64) -> Self {
         let millis = |duration: Duration| duration.as_millis() as i64;
         Self {

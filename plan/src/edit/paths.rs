@@ -17,19 +17,19 @@ const MAX_TEXT: usize = 600;
 
 /// One way by which something gets from topics to a store.
 #[derive(Clone, PartialEq)]
-pub(super) struct Trail {
+pub(super) struct LineagePath {
     /// The input of the store's step that it ends at, and at how many joins it is the right side.
     pub side: (usize, usize),
     pub topics: Vec<String>,
-    pub way: Way,
+    pub derivation: Derivation,
 }
 
 /// What is read of a topic's records, and what is made of that.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Way {
+pub(super) struct Derivation {
     pub reading: Reading,
     /// Last first.
-    pub steps: Vec<Shaping>,
+    pub steps: Vec<LineageStep>,
 }
 
 /// How the parts of a record that are used are read.
@@ -48,7 +48,7 @@ pub(super) struct ReadAs {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Shaping {
+pub(super) enum LineageStep {
     Set(Part, Term),
     Filter(Formula),
     ReadBack(Reading),
@@ -78,14 +78,16 @@ pub(super) enum Difference<T> {
 /// Trails may come and go, as with a further topic or a further arm of a merge, as long as one
 /// stays and none is replaced. `part` gives what is compared of each.
 pub(super) fn difference<'a, T: PartialEq>(
-    old: &'a [Trail],
-    new: &'a [Trail],
-    part: fn(&Way) -> &T,
+    old: &'a [LineagePath],
+    new: &'a [LineagePath],
+    part: fn(&Derivation) -> &T,
 ) -> Option<Difference<&'a T>> {
-    let by_side = |trails: &'a [Trail]| {
+    let by_side = |paths: &'a [LineagePath]| {
         let mut sides = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for Trail { side, topics, way } in trails {
-            topics.iter().for_each(|topic| sides.entry(*side).or_default().entry(topic).or_default().push(part(way)));
+        for LineagePath { side, topics, derivation } in paths {
+            topics
+                .iter()
+                .for_each(|topic| sides.entry(*side).or_default().entry(topic).or_default().push(part(derivation)));
         }
         sides
     };
@@ -126,7 +128,7 @@ impl fmt::Display for Reading {
     }
 }
 
-impl fmt::Display for Way {
+impl fmt::Display for Derivation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut steps = joined(&self.steps, ", where ");
         if steps.len() > MAX_TEXT {
@@ -140,7 +142,7 @@ impl fmt::Display for Way {
     }
 }
 
-impl fmt::Display for Shaping {
+impl fmt::Display for LineageStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Set(Part::Key, term) => write!(f, "key = {term}"),

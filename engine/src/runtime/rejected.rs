@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rillway_expr::Origin;
 use rillway_record::{Format, Headers, MAX_RECORD_BYTES, RawRecord, Record, Route, Value};
 
+use super::batch_state::BatchState;
 use super::item::Position;
-use super::ledger::Ledger;
-use super::round::Round;
+use super::task_state::TaskState;
 
-pub(super) struct Letter {
+pub(super) struct RejectedRecord {
     prefix: &'static str,
-    facts: Headers,
+    details: Headers,
 }
 
 pub(super) enum Contents<'a> {
@@ -20,24 +20,31 @@ pub(super) enum Contents<'a> {
     Decoded(&'a Record),
 }
 
-impl Letter {
+impl RejectedRecord {
     /// `prefix` starts the names of its headers.
     pub fn new(prefix: &'static str) -> Self {
-        Self { prefix, facts: Headers::default() }
+        Self { prefix, details: Headers::default() }
     }
 
-    pub fn say(&mut self, name: &str, fact: impl ToString) {
-        self.facts.push(format!("{}{name}", self.prefix), Some(fact.to_string().into()));
+    pub fn add_header(&mut self, name: &str, fact: impl ToString) {
+        self.details.push(format!("{}{name}", self.prefix), Some(fact.to_string().into()));
     }
 
     pub fn place(&mut self, origin: Origin<'_>) {
-        self.say("topic", origin.topic);
-        self.say("partition", origin.partition);
-        self.say("offset", origin.offset);
+        self.add_header("topic", origin.topic);
+        self.add_header("partition", origin.partition);
+        self.add_header("offset", origin.offset);
     }
 
     /// It has the wall clock's time, so that the topic's retention counts from now.
-    pub fn send(mut self, contents: Contents<'_>, topic: &Arc<str>, at: &Position, round: &Round, ledger: &mut Ledger) {
+    pub fn send(
+        mut self,
+        contents: Contents<'_>,
+        topic: &Arc<str>,
+        at: &Position,
+        batch: &BatchState,
+        state: &mut TaskState,
+    ) {
         let (encoded, kept);
         let (key, value, own) = match contents {
             Contents::Original(raw) => (raw.key, raw.value, raw.headers),
@@ -47,14 +54,14 @@ impl Letter {
                 (encoded.0.as_deref(), encoded.1.as_deref(), kept.as_ref().unwrap_or(&record.headers))
             }
         };
-        let headers = own.iter().chain(self.facts.iter()).cloned().collect();
-        let mut letter = RawRecord { key, value, timestamp: round.wall_time, headers: &headers };
-        if letter.size() > MAX_RECORD_BYTES {
+        let headers = own.iter().chain(self.details.iter()).cloned().collect();
+        let mut rejected = RawRecord { key, value, timestamp: batch.wall_time, headers: &headers };
+        if rejected.size() > MAX_RECORD_BYTES {
             // Its place still says where the record is.
-            self.say("omitted", "the record is too large to copy");
-            letter = RawRecord { key: None, value: None, headers: &self.facts, ..letter };
+            self.add_header("omitted", "the record is too large to copy");
+            rejected = RawRecord { key: None, value: None, headers: &self.details, ..rejected };
         }
-        ledger.send(round.ordered.then_some(at), topic, Route::by_key(key, round.partition.0), letter);
+        state.send(batch.ordered.then_some(at), topic, Route::by_key(key, batch.partition.0), rejected);
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rillway_engine::runtime::{Figures, Pending, Tally, Task, TaskError};
+use rillway_engine::runtime::{Figures, NodeCounts, Pending, Task, TaskError};
 use rillway_proto::figures::{Holding, NodeFigures, RecordFailure, TaskDetail};
 
 use crate::actors::Pipeline;
 use crate::application::Claim;
 
-pub(super) struct Measures {
+pub(super) struct TaskMetrics {
     started: Instant,
     commits: u64,
     commit_time: Duration,
@@ -20,7 +20,7 @@ pub(super) struct Measures {
     metered_busy: Duration,
 }
 
-impl Measures {
+impl TaskMetrics {
     pub fn new() -> Self {
         let (commits, commit_time, holding, metered, metered_written, metered_busy) = Default::default();
         Self { started: Instant::now(), commits, commit_time, holding, metered, metered_written, metered_busy }
@@ -35,8 +35,8 @@ impl Measures {
     pub fn before_commit(&mut self, task: &Task, claim: &Claim, busy: Duration) -> Result<(), TaskError> {
         let (meters, figures) = (&claim.app.meters, task.figures());
         let nodes = &claim.app.layout().sub_topologies[claim.task.sub_topology as usize].nodes;
-        let sinks = nodes.iter().zip(task.tallies()).filter(|(node, _)| node.kind == rillway_plan::NodeKind::Sink);
-        let written = sinks.map(|(_, tally)| tally.emitted).sum();
+        let sinks = nodes.iter().zip(task.counts()).filter(|(node, _)| node.kind == rillway_plan::NodeKind::Sink);
+        let written = sinks.map(|(_, counts)| counts.emitted).sum();
         meters.processed.inc_by(figures.processed - self.metered.processed);
         meters.skipped.inc_by(figures.skipped - self.metered.skipped);
         meters.dead_lettered.inc_by(figures.dead_lettered - self.metered.dead_lettered);
@@ -55,13 +55,13 @@ impl Measures {
     }
 
     pub fn detail(&self, task: &Task, pipeline: &Pipeline) -> TaskDetail {
-        let node = |(Tally { received, emitted, dropped }, busy)| {
+        let node = |(NodeCounts { received, emitted, dropped }, busy)| {
             let dropped = dropped.into_iter().map(|(reason, count)| (reason.to_owned(), count)).collect();
             NodeFigures { received, emitted, dropped, busy }
         };
         TaskDetail {
             age: self.started.elapsed(),
-            nodes: task.tallies().into_iter().zip(pipeline.busy()).map(node).collect(),
+            nodes: task.counts().into_iter().zip(pipeline.busy()).map(node).collect(),
             holding: self.holding.clone(),
             commits: self.commits,
             commit_time: self.commit_time,

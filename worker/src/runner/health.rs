@@ -13,7 +13,7 @@ const TIME_TO_CATCH_UP: i64 = 2000;
 const REVIEW_INTERVAL: i64 = 250;
 
 #[derive(Default)]
-pub(super) struct Guards {
+pub(super) struct HealthChecks {
     /// Each was logged when it first appeared.
     pub warnings: Vec<String>,
     old_output: OldOutput,
@@ -21,7 +21,7 @@ pub(super) struct Guards {
     reviewed_at: i64,
 }
 
-impl Guards {
+impl HealthChecks {
     /// After a stall or an outage, the consumer says `at_end` of what it knew before, which proves no idleness.
     pub fn before_fetching(&mut self, task: &mut Task, consumer: &mut dyn Consumer, now: i64) {
         self.before_commit(task, now);

@@ -6,78 +6,78 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rillway_record::Partition;
-use rillway_state::{Database, DiskBudget, MemoryShelf, Shelf, StateError};
+use rillway_state::{Backend, Database, DiskBudget, MemoryBackend, StateError};
 
 /// A store's name, with `@` and a version if that one cleared it, and a partition.
-pub(crate) type ShelfId = (String, Partition);
+pub(crate) type BackendId = (String, Partition);
 
-pub(crate) struct Shelves {
+pub(crate) struct Backends {
     folder: PathBuf,
     budget: DiskBudget,
     database: Mutex<Option<Database>>,
-    in_memory: Mutex<BTreeMap<ShelfId, Arc<MemoryShelf>>>,
-    taken: Mutex<BTreeSet<ShelfId>>,
+    in_memory: Mutex<BTreeMap<BackendId, Arc<MemoryBackend>>>,
+    taken: Mutex<BTreeSet<BackendId>>,
     failure: Mutex<Option<StateError>>,
 }
 
-/// The sole right to write some shelves.
+/// The sole right to write some backends.
 pub(crate) struct Lease {
-    shelves: Arc<Shelves>,
-    ids: Vec<ShelfId>,
+    backends: Arc<Backends>,
+    ids: Vec<BackendId>,
 }
 
-pub(crate) fn shelf_name(store: &str, cleared_in: Option<u32>) -> String {
+pub(crate) fn backend_name(store: &str, cleared_in: Option<u32>) -> String {
     cleared_in.map_or_else(|| store.to_owned(), |version| format!("{store}@{version}"))
 }
 
-/// The version that began the shelf.
-pub(crate) fn begun_in((name, _): &ShelfId) -> u32 {
+/// The version that began the backend.
+pub(crate) fn begun_in((name, _): &BackendId) -> u32 {
     name.split_once('@').and_then(|(_, version)| version.parse().ok()).unwrap_or(1)
 }
 
-impl Shelves {
+impl Backends {
     pub fn new(folder: PathBuf, budget: DiskBudget) -> Arc<Self> {
         let (database, in_memory, taken, failure) = Default::default();
         Arc::new(Self { folder, budget, database, in_memory, taken, failure })
     }
 
     /// `None` while an earlier holder has not let go of one of them.
-    pub fn lease(self: &Arc<Self>, ids: Vec<ShelfId>) -> Option<Lease> {
+    pub fn lease(self: &Arc<Self>, ids: Vec<BackendId>) -> Option<Lease> {
         let mut taken = self.taken.lock();
         if ids.iter().any(|id| taken.contains(id)) {
             return None;
         }
         taken.extend(ids.iter().cloned());
-        Some(Lease { shelves: self.clone(), ids })
+        Some(Lease { backends: self.clone(), ids })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn in_memory(&self, id: ShelfId) -> Arc<dyn Shelf> {
+    pub fn in_memory(&self, id: BackendId) -> Arc<dyn Backend> {
         self.in_memory.lock().entry(id).or_default().clone()
     }
 
     /// May open the database, and so block.
-    pub fn on_disk(&self, (name, partition): &ShelfId) -> Result<Arc<dyn Shelf>, StateError> {
+    pub fn on_disk(&self, (name, partition): &BackendId) -> Result<Arc<dyn Backend>, StateError> {
         let mut database = self.database.lock();
         let database = match &mut *database {
             Some(open) => open,
             closed => closed.insert(Database::open(&self.folder, &self.budget)?),
         };
-        Ok(database.shelf(name, *partition))
+        Ok(database.backend(name, *partition))
     }
 
     /// Empties those that `is_unwanted` picks and nobody holds.
-    pub fn clear(self: &Arc<Self>, is_unwanted: impl Fn(&ShelfId) -> bool) -> Result<(), StateError> {
+    pub fn clear(self: &Arc<Self>, is_unwanted: impl Fn(&BackendId) -> bool) -> Result<(), StateError> {
         let database = self.database.lock().clone();
-        let mut ids = database.as_ref().map(Database::shelves).transpose()?.unwrap_or_default();
+        let mut ids = database.as_ref().map(Database::backends).transpose()?.unwrap_or_default();
         ids.extend(self.in_memory.lock().keys().cloned());
         for id in ids.into_iter().filter(is_unwanted) {
             if let Some(_lease) = self.lease(vec![id.clone()]) {
                 self.in_memory.lock().remove(&id);
-                database.iter().try_for_each(|database| database.shelf(&id.0, id.1).wipe())?;
+                database.iter().try_for_each(|database| database.backend(&id.0, id.1).wipe())?;
             }
         }
         Ok(())
@@ -107,7 +107,7 @@ impl Shelves {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut taken = self.shelves.taken.lock();
+        let mut taken = self.backends.taken.lock();
         self.ids.iter().for_each(|id| _ = taken.remove(id));
     }
 }
