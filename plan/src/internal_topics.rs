@@ -68,7 +68,7 @@ pub enum Reason {
     Misplaced,
     Partitions { own: u32, wanted: u32 },
     Formats { own: Format, wanted: Format },
-    BreaksCycle,
+    MeetsInOrder,
     ReadBack { topic: String },
 }
 
@@ -81,7 +81,7 @@ impl fmt::Display for Reason {
             Self::OtherPartitioner => "its source has `repartition`, or keys whose bytes depend on a schema",
             Self::UnlikeInputs => "its topics differ in partition count or key format",
             Self::Misplaced => "its topic's keys are not all where Java's producer would put them",
-            Self::BreaksCycle => "it meets records of the same input that were repartitioned, and their order matters",
+            Self::MeetsInOrder => "it meets repartitioned records or a timer's results, and their order matters",
             Self::Partitions { own, wanted } => return write!(f, "{own} partitions meet {wanted}"),
             Self::Formats { own, wanted } => return write!(f, "{own} keys meet {wanted} keys"),
             Self::ReadBack { topic } => return write!(f, "`{topic}` is read back in order"),

@@ -37,23 +37,24 @@ pub(super) fn on_cycles(nodes: &[PlannedNode], cuts: &Cuts) -> Vec<usize> {
     arcs.iter().filter(leads_back).map(|(reader, _)| *reader).collect()
 }
 
-/// Few edges whose cutting leaves no cycle, but for those that shared stores close.
-pub(super) fn cuts(nodes: &[PlannedNode]) -> Cuts {
-    if on_cycles(nodes, &Cuts::new()).is_empty() {
-        return Cuts::new();
+/// The `given` edges, and few more, whose cutting leaves no cycle but for those that shared stores close.
+pub(super) fn cuts(nodes: &[PlannedNode], given: Cuts) -> Cuts {
+    if on_cycles(nodes, &given).is_empty() {
+        return given;
     }
     // No cycle is left once every edge between nodes at different depths is cut.
     let (mut depths, mut cuts) = (Vec::new(), Cuts::new());
     for (index, node) in nodes.iter().enumerate() {
+        let beyond = |port: usize| depths[node.edges[port].from] + usize::from(given.contains(&(index, port)));
         let depth = match node.reads {
             Some(Reads::Repartition { writer, .. }) => depths[writer] + usize::from(node.sequenced),
-            _ => node.edges.iter().map(|edge| depths[edge.from]).max().unwrap_or(0),
+            _ => (0..node.edges.len()).map(beyond).max().unwrap_or(0),
         };
         cuts.extend((0..node.edges.len()).filter(|port| depths[node.edges[*port].from] < depth).map(|it| (index, it)));
         depths.push(depth);
     }
     // Tables are spared first, since moving one takes a copy.
-    let mut candidates: Vec<_> = cuts.iter().copied().collect();
+    let mut candidates: Vec<_> = cuts.difference(&given).copied().collect();
     candidates.sort_by_key(|(node, port)| nodes[*node].edges[*port].carries == Carries::Records);
     let unavoidable = on_cycles(nodes, &cuts).len();
     for candidate in candidates {

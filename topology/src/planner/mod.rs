@@ -51,7 +51,12 @@ pub(crate) fn make(
     let needs_records = order::needs_records(&graph, &settings.on_error, like);
     let (graph, rewrites) = optimizer::optimize(graph, settings, needs_records, &shuffles)?;
     let mut placed = placing.place(&graph)?;
-    let cuts = if mode == ExecutionMode::Parallel { cycles::cuts(&placed.nodes) } else { Cuts::new() };
+    let cuts = match mode {
+        ExecutionMode::Parallel => {
+            cycles::cuts(&placed.nodes, needs::where_timers_meet(placed.nodes.clone(), settings))
+        }
+        _ => Cuts::new(),
+    };
     if !cuts.is_empty() {
         let logical = |(node, port): &(usize, usize)| Some((placed.steps.iter().position(|it| it == node)?, *port));
         placed = Placing { cuts: &cuts.iter().filter_map(logical).collect(), ..placing }.place(&graph)?;

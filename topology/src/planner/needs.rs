@@ -1,5 +1,7 @@
 //! What each node must do for the sake of others, across repartition topics too.
 
+use std::collections::BTreeSet;
+
 use rillway_plan::{Carries, ExecutionMode, MAX_TIMESTAMP, PlannedNode, Reads, Settings, SourceKind};
 
 use super::cycles::on_cycles;
@@ -121,4 +123,25 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], mode: ExecutionMode, settings:
             closing_awaited[feeder] |= awaits_closing;
         }
     }
+}
+
+/// The edges on which results of different steps' timers would meet within one task, where their order shows.
+///
+/// A task fires one step's due timers and then the next step's, so their order would depend on how far time
+/// moves at once. Behind repartitions, they are merged by the times at which they were due.
+pub(super) fn where_timers_meet(mut nodes: Vec<PlannedNode>, settings: &Settings) -> Cuts {
+    work_out(&mut nodes, ExecutionMode::Parallel, settings);
+    // For each node, the steps of its own task whose timers feed its output.
+    let (mut timers, mut cuts) = (Vec::<BTreeSet<usize>>::new(), Cuts::new());
+    for (index, node) in nodes.iter().enumerate() {
+        let inputs = node.edges.iter().map(|edge| &timers[edge.from]).zip(0..).filter(|(steps, _)| !steps.is_empty());
+        let mut own: BTreeSet<usize> = inputs.clone().flat_map(|(steps, _)| steps).copied().collect();
+        if node.sequenced && inputs.clone().any(|(steps, _)| *steps != own) {
+            cuts.extend(inputs.map(|(_, port)| (index, port)));
+            own.clear();
+        }
+        own.extend(node.ticks.then_some(index));
+        timers.push(own);
+    }
+    cuts
 }

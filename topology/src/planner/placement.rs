@@ -293,7 +293,7 @@ impl Placer<'_> {
         }
         let Placement { keying, partitions, .. } = self.placements[edge.from].clone();
         let (target, view) = ((keying.unwrap_or(NATURAL), partitions), self.view(edge.from));
-        let from = self.repartition(edge, name, target.clone(), true, Reason::BreaksCycle, &Default::default())?;
+        let from = self.repartition(edge, name, target.clone(), true, Reason::MeetsInOrder, &Default::default())?;
         self.nodes[from - 1].adds_no_hop = true;
         let arrived = Edge { from, output: 0, ..edge };
         let Some(View { store, .. }) = view.filter(|_| edge.carries != Carries::Records) else { return Ok(arrived) };

@@ -136,9 +136,9 @@ fn on_many_tasks(
     Ok(results(made, |topic| simulator.read(topic)))
 }
 
-/// The seeds below 5,000 that show the last two cases of "What can depend on timing" in `docs/time.md`.
+/// The seeds below 5,000 that show the last case of "What can depend on timing" in `docs/time.md`.
 /// They must still differ, so that this list is kept up with the generator and the runtime.
-const KNOWN_TO_DIFFER: [u64; 2] = [2039, 3691];
+const KNOWN_TO_DIFFER: [u64; 1] = [2039];
 
 #[derive(Default, Debug)]
 struct Coverage {
