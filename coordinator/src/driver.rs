@@ -1,4 +1,7 @@
 //! Carries out what the leader decides, for as long as this coordinator leads.
+//!
+//! Each turn asks [`Leader`](crate::leader::Leader) for its decisions, writes the changes to Raft, and starts the jobs,
+//! such as fences. The leader's other loops run beside it, and all are dropped when the term ends.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +22,7 @@ use crate::{inputs, maintenance, members, refill, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
-/// Each takes a thread and a Kafka client.
+/// The most fences that run at once. Each takes a thread and a Kafka client.
 const MAX_FENCES_AT_ONCE: usize = 256;
 
 pub async fn follow_leadership(node: Arc<Node>) {

@@ -8,7 +8,7 @@ use rillway_proto::{AppId, WorkerId};
 use rillway_topology::Topology;
 use uuid::Uuid;
 
-/// `tasks` has a count for each sub-topology. The first has a store.
+/// Makes an application. `tasks` has a count for each sub-topology, of which the first has a store.
 pub fn application(number: u128, tasks: &[u32], standbys: u32) -> Arc<AppSpec> {
     let topics = Vec::from_iter((0..tasks.len()).map(|index| format!("part{index}")));
     let sources: String = topics[1..].iter().map(|topic| format!(", {topic}: {{stream: {topic}}}")).collect();

@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 pub struct InputWatch {
     /// Why a topic that matches a pattern is not read.
     pub trouble: Option<String>,
-    /// A successor was begun. If this version still runs without a rollout, that one was given up.
+    /// A new version was begun for the changed inputs. If this one still runs without a rollout, that one was given up.
     has_replanned: bool,
 }
 
@@ -50,7 +50,8 @@ impl InputWatch {
         }
     }
 
-    /// Begins a version for the inputs as they are now, if there is none. Gives why that needs a person.
+    /// Begins a version for the inputs as they are now, unless one is under way. Gives the reason if that needs a
+    /// person.
     async fn replan(&mut self, node: &Node, spec: &AppSpec, origin: &str) -> Result<Option<String>, ApiError> {
         let Some(app) = node.raft.cluster().apps.get(&spec.id).filter(|app| is_free(app)).cloned() else {
             return Ok(None);
@@ -93,7 +94,7 @@ pub async fn keep_placing_keys(node: &Node) {
     }
 }
 
-/// An earlier release's version is left to its handover, after which this release takes up its inputs.
+/// Whether a new version may be begun. An earlier release's version must first be handed over to this release.
 fn is_free(app: &App) -> bool {
     app.rollout.is_none() && app.halt.is_none() && !app.deleting && !app.spec.is_outdated()
 }
@@ -105,7 +106,8 @@ async fn halt(node: &Node, spec: &AppSpec, reason: String) -> Result<(), ApiErro
     Ok(())
 }
 
-/// Whether the input has only grown, and how it differs from the plan. One that was made anew comes first.
+/// Finds an input that differs from the plan: whether it has only grown, and a description. One that was made anew
+/// comes first.
 fn first_mismatch(log: &dyn Log, spec: &AppSpec) -> Result<Option<(bool, String)>, LogError> {
     let mut found = Vec::new();
     for topic in

@@ -20,7 +20,7 @@ use crate::cluster::{Change, Rollout};
 use crate::node::{Node, log_failure};
 use crate::{releases, submit};
 
-/// By name. A topic that does not exist is absent.
+/// The id and size of topics, by name. A topic that does not exist is left out.
 type Shapes = BTreeMap<String, TopicShape>;
 
 fn own_topics(layout: &Layout) -> impl Iterator<Item = &TopicLayout> {
@@ -61,9 +61,9 @@ pub fn ids_after(
 /// What the leader's rounds have found of one version's internal topics.
 #[derive(Default)]
 pub struct TopicWatch {
-    /// For the application's status.
+    /// What is wrong with them, for the application's status.
     pub trouble: Option<String>,
-    /// The committed offsets do not belong to these.
+    /// The repartition topics that were created again, so that the committed offsets do not belong to them.
     pub recreated: BTreeSet<String>,
     missing: BTreeSet<String>,
 }

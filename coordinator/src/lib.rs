@@ -1,8 +1,10 @@
 //! The coordinator: Raft, assignment, fencing and the admin API.
 //!
-//! `cluster` is the replicated state, `leader` decides how it changes, and `assignor` decides who
-//! runs what. All three are pure: time and events in, effects out. The other modules carry the
-//! effects out. This crate never knows about individual operators.
+//! `cluster` is the replicated state, `leader` decides how it changes, and `assignor` decides who runs what. All three
+//! are pure: time and events in, effects out. The `driver` carries the effects out, through `raft` and the log.
+//! `server` answers users and workers, `submit` admits versions, and `switch` prepares the log for them.
+//!
+//! This crate never knows how an operator works, and runs no task.
 
 pub mod assignor;
 mod cluster;
@@ -52,7 +54,7 @@ pub struct CoordinatorConfig {
     /// Coordinators of the cluster to join. With none, an empty data folder founds a cluster.
     pub join: Vec<String>,
     pub log: Arc<dyn Log>,
-    /// What workers are told to connect to. Absent on the embedded log.
+    /// The brokers that workers are told to connect to, or `None` on the embedded log.
     pub brokers: Option<String>,
     /// How long a worker may stay silent before it loses its tasks; from 100 ms to 10 minutes.
     pub lease: Duration,
@@ -67,7 +69,7 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Call it inside an actix `System`. A lone coordinator leads by the time this returns, and
+    /// Starts a coordinator. Call it inside an actix `System`. A lone coordinator leads by the time this returns, and
     /// one that joins for the first time is a voter.
     pub async fn start(config: CoordinatorConfig) -> Result<Self, CoordinatorError> {
         let settings = node::Settings::check(&config)?;
@@ -103,7 +105,7 @@ impl Coordinator {
         &self.node.settings.address
     }
 
-    /// What a worker in this process registers with. Absent on Kafka.
+    /// The key with which a worker in this process registers, or `None` on Kafka.
     pub fn embedded_log_key(&self) -> Option<Uuid> {
         self.node.embedded_log_key
     }
@@ -113,7 +115,7 @@ impl Coordinator {
         CoordinatorError::Stopped(self.node.raft.failure().await)
     }
 
-    /// Returns when the data folder and the log are let go. Workers keep running their tasks.
+    /// Stops, and returns when the data folder and the log are let go. Workers keep running their tasks.
     pub async fn shutdown(self) {
         self.node.end_term();
         self.node.raft.shutdown().await;

@@ -23,7 +23,7 @@ const INTERVAL: u32 = 3;
 /// A running application's offsets are copied in one round of so many; a stopped one's in each.
 const ROUNDS_PER_COPY: u64 = 6;
 
-/// What earlier rounds of this term did for one application.
+/// What earlier rounds of this leader's term did and found for one application.
 #[derive(Default)]
 struct AppMaintenance {
     trimmed: BTreeMap<TopicPartition, Offset>,

@@ -1,4 +1,7 @@
-//! How coordinators join and leave.
+//! How coordinators join and leave the Raft group.
+//!
+//! A newcomer calls the leader, which adds it as a learner, waits until it has caught up, and then makes it a voter. A
+//! removal is refused if too few voters would be left running.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,7 +51,7 @@ impl Versioned for JoinReply {
     const NAME: &'static str = "the reply to a request to join";
 }
 
-/// Founds a cluster, joins one, or takes up this coordinator's seat again.
+/// Founds a cluster, joins one, or resumes this coordinator's membership.
 pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
     let (member_list, settings) = (node.raft.member_list(), &node.settings);
     let entry = member_list.members.get(&node.raft.id);
@@ -121,7 +124,7 @@ pub async fn admit(node: Arc<Node>, request: JoinRequest) -> JoinReply {
     }
 }
 
-/// A newcomer at a member's address replaces that member, whose folder must have been lost.
+/// Adds a coordinator. A newcomer at a member's address replaces that member, whose folder must have been lost.
 async fn add_member(node: Arc<Node>, JoinRequest { member, address }: JoinRequest) -> Result<(), ApiError> {
     let refuse = |reason: String| Err(ApiError::new(ErrorKind::Conflict, reason));
     let _turn = node.members_lock.lock().await;
@@ -174,7 +177,7 @@ async fn has_caught_up(node: &Node, member: MemberId, index: u64) -> bool {
     false
 }
 
-/// `name` is an id or an address.
+/// Removes a coordinator. `name` is an id or an address.
 pub async fn remove(node: Arc<Node>, name: String) -> Result<(), ApiError> {
     let _turn = node.members_lock.lock().await;
     let member_list = node.raft.member_list();
@@ -191,13 +194,13 @@ pub async fn remove(node: Arc<Node>, name: String) -> Result<(), ApiError> {
         let message = format!("without {}, too few coordinators would be running to elect a leader", entry.address);
         return Err(ApiError::new(ErrorKind::Conflict, message));
     }
-    // First, since a leader that removes itself can record nothing afterwards.
+    // The event comes first, since a leader that removes itself can record nothing afterwards.
     let message = format!("The coordinator at {} is being removed.", entry.address);
     node.record(vec![Change::Note { app: None, message }]).await?;
     change(&node, MemberChange::SetVoters(voters)).await
 }
 
-/// Finishes what a leader before left half done, and records this one's own change of address.
+/// Finishes a change of members that an earlier leader left half done, and records this one's own change of address.
 pub async fn keep_members_current(node: &Node) {
     loop {
         if let Ok(_turn) = node.members_lock.try_lock() {

@@ -1,4 +1,7 @@
-//! What a coordinator's tasks and request handlers share.
+//! What a coordinator's background tasks and request handlers share: Raft, the log, and the leader's state.
+//!
+//! The [`Leader`] exists only during a term, and is reached only through [`Node::lead`], which refuses unless a quorum
+//! has lately confirmed the term. So a deposed leader gives no stale answers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,10 +33,10 @@ const MAX_LOG_CALLS: usize = 64;
 pub struct Settings {
     pub address: String,
     pub access: Access,
-    /// For calls from the coordinator's own tasks. Raft and the server's threads have their own.
+    /// The client for calls from the coordinator's own tasks. Raft and the server's threads have their own.
     pub peer: Peer,
     pub data_dir: PathBuf,
-    /// Without this coordinator's own address.
+    /// The coordinators to join, without this one's own address.
     pub join: Vec<String>,
     pub brokers: Option<String>,
     pub lease: Duration,
@@ -45,22 +48,22 @@ pub struct Node {
     pub embedded_log_key: Option<Uuid>,
     /// Asks the driver to decide now.
     pub wake: Notify,
-    /// Whether there is a term. Watches end with it.
+    /// Whether this coordinator leads. Workers' long polls end when that changes.
     pub is_leader: watch::Sender<bool>,
     /// Held while topics are created, trimmed or deleted on behalf of an application.
     pub topics_lock: tokio::sync::Mutex<()>,
     pub members_lock: tokio::sync::Mutex<()>,
     term: Mutex<Option<Term>>,
-    /// Absent once the coordinator has stopped.
+    /// The log, or `None` once the coordinator has stopped.
     log: Mutex<Option<Arc<dyn Log>>>,
     log_calls: Arc<Semaphore>,
     runtime: Handle,
 }
 
-/// One spell as the leader.
+/// One term as the leader.
 struct Term {
     leader: Leader,
-    /// Its clock starts at the wall time, and never jumps.
+    /// The start of the term's clock, which begins at the wall time and never jumps.
     began: (Instant, Millis),
     /// When a quorum was last asked, and agreed that this coordinator leads.
     confirmed_at: Option<Instant>,
@@ -110,7 +113,7 @@ impl Term {
         self.began.1 + self.began.0.elapsed().as_millis() as Millis
     }
 
-    /// No other coordinator can have been elected yet.
+    /// Whether the last confirmation is so recent that no other coordinator can have been elected yet.
     fn is_sure(&self) -> bool {
         self.confirmed_at.is_some_and(|at| at.elapsed() < Duration::from_millis(LEADER_LEASE_MS))
     }
@@ -134,7 +137,7 @@ impl Node {
         }))
     }
 
-    /// Call it once an entry of this leader's own is applied, and with it all earlier ones.
+    /// Starts to lead. Call it once an entry of this leader's own is applied, and with it all earlier ones.
     pub fn begin_term(&self) {
         let began = (Instant::now(), time::now());
         let leader = Leader::new(&self.raft.cluster(), self.settings.lease, began.1);
@@ -218,8 +221,8 @@ impl Node {
         self.log.lock().clone().ok_or_else(|| self.not_leader())
     }
 
-    /// The server's threads may hold the node a little longer, and RocksDB aborts the process if one of
-    /// them closes the embedded log while it exits.
+    /// Lets go of the log at once. The server's threads may hold the node a little longer, and RocksDB aborts the
+    /// process if one of them closes the embedded log while it exits.
     pub fn release_log(&self) {
         self.log.lock().take();
     }
@@ -237,7 +240,7 @@ impl Node {
         self.runtime.spawn_blocking(work).await.map_err(|error| self.interrupted(&error))?
     }
 
-    /// Requests begin with this, since it gives up on absent brokers sooner than the log does.
+    /// Lists the topics. Requests begin with this, since it gives up on absent brokers sooner than the log does.
     pub async fn catalog(&self) -> Result<Catalog, ApiError> {
         timeout(CATALOG_TIMEOUT, self.on_log(|log| log.topics().map_err(log_failure))).await.unwrap_or_else(|_| {
             let log = self.settings.brokers.as_ref().map_or("the embedded log".into(), |at| format!("Kafka at {at}"));

@@ -23,21 +23,21 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Draft {
     definition: Definition,
     topology: Topology,
-    /// Present once its plan is settled.
+    /// The plan, once [`Draft::following`] has fixed it.
     planned: Option<Plan>,
 }
 
 /// How a version that nobody has edited follows the one that runs.
 #[derive(Clone, Copy)]
 pub enum Takeover {
-    /// It reads on in the running one's repartition topics.
+    /// The new version reads on in the running one's repartition topics.
     Handover,
-    /// It needs nothing that is in them.
+    /// The running version is drained first, so the new one needs nothing from its repartition topics.
     Drained,
 }
 
 impl Takeover {
-    /// For the same steps over changed inputs. That may go without a drain, so inherited topics stay.
+    /// The takeover for the same steps over changed inputs. That may go without a drain, so inherited topics stay.
     pub fn of_same_steps(running: &Layout) -> Self {
         if running.has_inherited_topics { Self::Handover } else { Self::Drained }
     }
@@ -60,7 +60,7 @@ impl Draft {
         Ok(Self { definition, topology: topology.map_err(invalid)?, planned: None })
     }
 
-    /// Of a definition that has run before. A worker is asked for a Rust topology's plan, unless that is `known`.
+    /// Reads a definition that has run before. A worker is asked for a Rust topology's plan, unless that is `known`.
     pub async fn again(
         node: &Node,
         application: &str,
@@ -81,7 +81,7 @@ impl Draft {
         node.on_log(move |_| Self::read(source)).await
     }
 
-    /// Settles its plan, as that of a version which follows `running` without an edit. Also gives that plan.
+    /// Fixes the draft's plan, as that of a version which follows `running` without an edit. Also gives that plan.
     pub async fn following(
         self,
         node: &Node,
@@ -107,7 +107,7 @@ impl Draft {
         &self.definition
     }
 
-    /// With `running`, stores that are not discarded keep their partition counts.
+    /// Plans the draft. With `running`, stores that are not discarded keep their partition counts.
     pub fn plan(&self, running: Option<&StoredPlan>, catalog: &Catalog, discard: &[String]) -> Result<Plan, ApiError> {
         match (&self.planned, running) {
             (Some(plan), _) => Ok(plan.clone()),
@@ -134,7 +134,7 @@ pub fn plan_again(definition: &Definition, running: &Layout) -> Option<Plan> {
     Topology::from_files(text, "", files).ok()?.plan_handover(running, &running.catalog).ok()
 }
 
-/// What makes changelog records of the records of a table's topic.
+/// Turns the records of a table's topic into changelog records. For a Rust topology, only a worker has the code.
 pub enum TableDecoder {
     Here(Arc<Graph>),
     OnAWorker(HeldTopology),
@@ -150,7 +150,7 @@ impl TableDecoder {
         })
     }
 
-    /// It blocks, and belongs on a thread of [`Node::on_log`].
+    /// Decodes records. This blocks, and belongs on a thread of [`Node::on_log`].
     pub fn decode(
         &self,
         node: &Node,

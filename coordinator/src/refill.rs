@@ -1,4 +1,7 @@
 //! Keeps queries from a store that was cleared, until it has read as much as the old one had.
+//!
+//! Before the switch, Raft records how far the inputs were read. The refill ends once the new version has committed
+//! those offsets, and the records have crossed each repartition topic on their way.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

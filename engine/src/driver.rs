@@ -34,21 +34,21 @@ pub struct Batching {
     pub restarts: bool,
 }
 
-/// As Kafka Streams' test driver, it processes each record to the end before the next.
+/// A test driver. Like Kafka Streams' `TopologyTestDriver`, it processes each record to the end before the next.
 pub struct Driver {
     plan: Program,
     cached: bool,
-    /// Each holds exactly the replay of its store's changelog.
+    /// One backend for each store. Each holds exactly what a replay of the store's changelog would give.
     backends: Vec<Arc<dyn Backend>>,
     tasks: Vec<Running>,
-    /// Records that await their task, each with its turn among all such.
+    /// By topic, the records that no task has read yet, each numbered in its order of arrival.
     queues: BTreeMap<Arc<str>, Queue>,
     turns: u64,
     output: Vec<Outbox>,
-    /// Those of tasks that have been replaced.
+    /// The counts of tasks that a restart has replaced, and of skipped records of global tables.
     earlier_figures: Vec<Figures>,
     wall_time: i64,
-    /// The present is this far ahead of `wall_time`.
+    /// How far the time that timestamps are checked against is ahead of `wall_time`.
     present_offset: i64,
     /// The users' topics that will get no more records.
     closed: BTreeSet<String>,
@@ -68,7 +68,7 @@ struct Queue {
 }
 
 impl Driver {
-    /// For a plan that was made to run in lockstep.
+    /// Starts one task for each sub-topology. The plan must have been made for `ExecutionMode::Lockstep`.
     pub fn new(plan: &Plan) -> Result<Self, DriverError> {
         let (cached, plan) = (plan.logical.settings.cache > 0, Program::link(plan).map_err(DataError::new)?);
         let backends = plan.layout().stores.iter().map(|_| Arc::new(MemoryBackend::default()) as _).collect();
@@ -185,7 +185,7 @@ impl Driver {
         lines
     }
 
-    /// [`Driver::take_output`] as bytes.
+    /// As [`Driver::take_output`], but without decoding the records.
     pub fn take_raw_output(&mut self) -> Vec<Outbox> {
         std::mem::take(&mut self.output)
     }
@@ -309,7 +309,7 @@ impl Driver {
         fed
     }
 
-    /// Skips the records that the task has committed.
+    /// Feeds the task these records, except those before its offsets.
     fn deliver(&mut self, index: usize, fed: &[RecordBuffer]) {
         let Running { task, inputs, .. } = &mut self.tasks[index];
         for (input, all) in fed.iter().enumerate() {
@@ -331,7 +331,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Says whether there was anything to run.
+    /// Runs one batch, and says whether there was anything to run.
     fn run_batch(&mut self, index: usize, records: usize) -> Result<bool, DriverError> {
         let Some(deliveries) = self.tasks[index].task.begin(records, self.wall_time) else { return Ok(false) };
         self.run(index, deliveries).map(|()| true)

@@ -1,4 +1,4 @@
-//! Logic that is ready to be called.
+//! A callable form of the user's logic, whether that was written as SQL or as a Rust closure.
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ pub(crate) fn fit_key(format: &Format, key: &Value) -> Option<Value> {
     }
 }
 
-/// The other key that has the same text, and so the same partition.
+/// The key of the other type that has the same text, and so the same partition: `"42"` for `42`, or the reverse.
 pub(crate) fn respelt(key: &Value) -> Option<Value> {
     match key.plain() {
         Value::Null => None,
@@ -33,7 +33,7 @@ pub(crate) fn hash_as(format: &Format, key: &Value, scratch: &mut Vec<u8>) -> Re
         return Ok(key_hash(text.as_bytes()));
     }
     if let Format::Schema(_) = format {
-        // No topic's keys are taken to lie by such a format, so it only has to be the same everywhere.
+        // The planner never assumes where keys with a schema lie, so any hash will do that is the same everywhere.
         return Ok(key_hash(&key::encode(key)?));
     }
     // A key that the format cannot hold meets no row of the other input, wherever it goes.

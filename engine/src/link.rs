@@ -1,4 +1,4 @@
-//! Builds all that a plan needs to run, and decides nothing.
+//! Turns a plan into a [`Program`] by building its operators, sources and stores. The planner has made every decision.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::operators;
 use crate::runtime::{InputOrigin, InputPlan, Linked, Node, Program, StoreDef, SubTopology, View};
 
 impl Program {
-    /// It fails if the plan names a closure that it [was not given](Plan::with_code_of).
+    /// Builds the plan's operators. It fails if the plan names a closure that it [was not given](Plan::with_code_of).
     pub fn link(plan: &Plan) -> Result<Self, Mistake> {
         let link = &mut Linker::new(&plan.logical.graph.code);
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
@@ -31,7 +31,7 @@ impl Program {
     }
 }
 
-/// Watches name the source or pipeline that a node belongs to.
+/// Tells the watches which source or pipeline is being linked, so that their warnings can name it.
 fn enter(node: &PlannedNode, link: &mut Linker<'_>) {
     link.watches.place = node.name.split('/').next().map(String::from);
 }
@@ -43,7 +43,7 @@ fn node(planned: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Node {
         transforms: view.transforms.iter().map(|it| link.unwatched(|link| operators::transform(it, link))).collect(),
     };
     let views = planned.views.iter().map(|it| it.as_ref().map(&mut view)).collect();
-    // The task asks the registry for these before it reads a record, and the operator must have the same ones.
+    // The task registers these formats' schemas before it reads a record, so the operator must share them.
     let written = match planned.step.op() {
         Op::Sink(sink) | Op::Encode { sink, .. } if let SinkTopic::Named(topic) = &sink.topic => {
             Some(link.formats(&sink.formats, topic))

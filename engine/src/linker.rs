@@ -12,7 +12,7 @@ use crate::func::{Func, guarded};
 use crate::source::Source;
 use crate::watch::Watches;
 
-/// What it cannot link fails when it is called, so that callers need to check only once, at the end.
+/// Compiles formulas to [`Func`]s. It keeps the first error in `failure`, so callers check only once, at the end.
 pub(crate) struct Linker<'a> {
     code: &'a Code,
     pub watches: Watches,
@@ -93,7 +93,7 @@ impl<'a> Linker<'a> {
         }
     }
 
-    /// For a formula that gives a list. NULL is an empty one.
+    /// Links a formula that gives a list. NULL counts as an empty list.
     pub fn items(&mut self, formula: &Formula) -> Func<Vec<Value>> {
         if let Formula::Closure(closure) = formula {
             return self.closure(closure);
@@ -116,7 +116,7 @@ impl<'a> Linker<'a> {
         }
     }
 
-    /// For a second use of formulas, whose own step reports their missing fields.
+    /// Links without field watches, for a formula that another step also runs and reports on.
     pub fn unwatched<T>(&mut self, link: impl FnOnce(&mut Self) -> T) -> T {
         let place = self.watches.place.take();
         let linked = link(self);
@@ -124,7 +124,7 @@ impl<'a> Linker<'a> {
         linked
     }
 
-    /// Enough to hash and fit keys. A format with a schema stays a mere declaration.
+    /// Resolves a custom format. That is enough to hash and convert keys, so no schema is loaded.
     pub fn format(&mut self, format: &Format) -> Format {
         let reference = if let Format::Custom(custom) = format { custom.reference() } else { None };
         reference.and_then(|name| self.code::<Arc<dyn CustomFormat>>(name)).map_or(format.clone(), Format::Custom)

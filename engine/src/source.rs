@@ -20,7 +20,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// `input_time` is the greatest timestamp of the record's partition so far.
+    /// Decodes a record and sets its timestamp. `input_time` is the greatest timestamp of its partition so far.
     #[inline]
     pub fn decode(
         &self,

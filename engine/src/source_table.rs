@@ -11,8 +11,8 @@ use rillway_state::{Changes, KeyValue, MemoryBackend, Row, Store};
 use crate::func::guarded;
 use crate::linker::Linker;
 
-/// What a task made of these records of a table's topic. It has committed an offset past them,
-/// so one that fails here was passed over then, and is neither reported nor kept.
+/// The changelog records that a task would have made of these records of a table's topic. It has committed an offset
+/// past them, so one that fails here was skipped then, and is neither reported nor kept.
 pub fn table_changes(graph: &Graph, place: &TopicPartition, records: &RecordBuffer) -> Result<Changes, DataError> {
     let (topic, partition) = (&*place.topic, place.partition);
     let reads_it = |source: &&rillway_plan::Source| source.topics.among([&topic.into()]).iter().any(|it| it == topic);

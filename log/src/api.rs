@@ -1,3 +1,5 @@
+//! The traits through which the rest of Rillway uses a log, and the types of their calls.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,19 +14,19 @@ pub trait Log: Send + Sync {
     /// Every topic but the log's own, with its partition count.
     fn topics(&self) -> Result<BTreeMap<String, u32>, LogError>;
 
-    /// Returns when the topic can be written to and read.
+    /// Creates a topic, and returns when it can be written to and read.
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError>;
 
-    /// Always asks the log, so it tells of a topic that has grown or was made anew.
+    /// A topic's id and partition count. It is never cached, so it tells of a topic that has grown or was made anew.
     fn topic_shape(&self, topic: &str) -> Result<TopicShape, LogError>;
 
-    /// The settings in force, defaults included.
+    /// A topic's settings in force, defaults included.
     fn topic_settings(&self, topic: &str) -> Result<TopicSettings, LogError>;
 
-    /// Returns when the name is free. Deleting a missing topic succeeds.
+    /// Deletes a topic, and returns when the name is free. Deleting a missing topic succeeds.
     fn delete_topic(&self, topic: &str) -> Result<(), LogError>;
 
-    /// One for each of `places`, in order.
+    /// The start and end offsets of each of `places`, in order.
     fn bounds(&self, places: &[TopicPartition]) -> Result<Vec<Bounds>, LogError>;
 
     /// The first offset whose timestamp is `timestamp` or later, or else the end.
@@ -33,7 +35,7 @@ pub trait Log: Send + Sync {
     /// Deletes the records below each offset.
     fn delete_before(&self, offsets: &[(TopicPartition, Offset)]) -> Result<(), LogError>;
 
-    /// One for each of `places`, in order. Waits for transactions that hold offsets of theirs.
+    /// The group's committed offset for each of `places`, in order. It waits for open transactions that hold one.
     fn committed(&self, group: &str, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, LogError>;
 
     /// Forgets a group's offsets. Deleting a missing group succeeds.
@@ -41,10 +43,10 @@ pub trait Log: Send + Sync {
 
     fn consumer(&self, options: ConsumerOptions) -> Result<Box<dyn Consumer>, LogError>;
 
-    /// A transactional producer is initialised by the time this returns.
+    /// Opens a producer. A transactional one is initialised by the time this returns.
     fn producer(&self, options: ProducerOptions) -> Result<Box<dyn Producer>, LogError>;
 
-    /// After `Ok`, the producer with this id has no open transaction and can never commit another.
+    /// Fences a producer. After `Ok`, the one with this id has no open transaction and can never commit another.
     fn fence(&self, transactional_id: &str) -> Result<(), LogError>;
 }
 
@@ -58,11 +60,11 @@ pub struct TopicSpec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TopicShape {
     pub partitions: u32,
-    /// A later topic of the same name has another. Brokers before Kafka 2.8 give 0.
+    /// The topic's id. A later topic of the same name has another. Brokers before Kafka 2.8 give 0.
     pub id: u128,
 }
 
-/// `None` leaves a setting to the log's default.
+/// A topic's configuration. `None` leaves a setting to the log's default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TopicSettings {
     pub cleanup: Option<Cleanup>,
@@ -91,8 +93,8 @@ pub enum Created {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bounds {
     pub start: Offset,
-    /// Past everything written, open transactions included: a consumer whose position has reached
-    /// it has seen every commit that had returned.
+    /// The offset past everything written, open transactions included: a consumer whose position has reached it has
+    /// seen every commit that had returned.
     pub end: Offset,
 }
 
@@ -103,7 +105,8 @@ pub struct Committed {
     pub metadata: String,
 }
 
-/// Called from any thread. It must return at once, and must not call the log.
+/// Tells a consumer's owner that records have arrived. It is called from any thread, must return at once, and must not
+/// call the log.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
 pub struct ConsumerOptions {
@@ -117,8 +120,8 @@ pub struct ConsumerOptions {
     pub waker: Waker,
 }
 
-/// Reads committed records of the partitions that it is told to. Its calls never wait for the
-/// network, so an arbiter may make them; dropping it may.
+/// Reads committed records of the partitions that it is assigned. Its calls never wait for the network, so a thread
+/// that runs tasks may make them; dropping it may wait.
 pub trait Consumer: Send {
     /// Starts reading at `from`. Assigning an assigned partition starts it afresh.
     fn assign(&mut self, place: &TopicPartition, from: Offset) -> Result<(), LogError>;
@@ -132,8 +135,8 @@ pub trait Consumer: Send {
     /// Why nothing can arrive at present, if that is so.
     fn trouble(&mut self) -> Option<String>;
 
-    /// How often it has looked its topics up. After a lookup, Kafka's client may read on at its offset in
-    /// a new topic of the same name, without an error. A consumer that never does so gives 0.
+    /// How often it has refreshed its topics' metadata. After that, Kafka's client may read on at its offset in a new
+    /// topic of the same name, without an error. A consumer that never does so gives 0.
     fn lookups(&self) -> u64 {
         0
     }

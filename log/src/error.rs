@@ -1,6 +1,7 @@
 use rillway_record::{Offset, TopicPartition};
 
-/// Named for the recovery that each needs. After any error a producer is discarded.
+/// Why a call to the log failed. Variants are named for the recovery that they need. After any error a producer is
+/// discarded.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum LogError {
     /// Nothing is wrong with the request; try it again later.

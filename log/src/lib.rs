@@ -1,4 +1,7 @@
-//! The `Log` seam: Kafka through rdkafka, and the embedded log.
+//! Topics, offsets and transactions behind one trait, [`Log`], with two implementations.
+//!
+//! [`KafkaLog`] talks to a Kafka cluster through librdkafka. [`EmbeddedLog`] keeps topics in a local folder, for a
+//! single process. One test suite runs against both.
 //!
 //! This crate never knows about topologies or stores.
 

@@ -2,8 +2,8 @@ use rillway_record::{Offset, Outbox, TopicPartition};
 
 use crate::{Committed, LogError, Producer};
 
-/// Makes a producer's first error its last word. One that went on could commit half of a
-/// transaction, or come back after it was fenced.
+/// Wraps a producer so that, after its first error, every call gives that error. One that went on could commit half of
+/// a transaction, or come back after it was fenced.
 pub(crate) struct SingleUse<P> {
     producer: P,
     failure: Option<LogError>,

@@ -19,7 +19,7 @@ pub struct Closure(pub String);
 pub struct Code(BTreeMap<String, Arc<dyn Any + Send + Sync>>);
 
 impl Code {
-    /// The same calls in the same order give the same names.
+    /// Adds a closure, and gives its name. The same calls in the same order give the same names.
     pub fn add(&mut self, label: &str, code: impl Any + Send + Sync) -> Closure {
         let name = format!("{label}#{}", self.0.len() + 1);
         self.0.insert(name.clone(), Arc::new(code));

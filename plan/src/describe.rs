@@ -26,7 +26,7 @@ pub struct Plan {
     physical: Arc<Physical>,
     #[serde(skip)]
     layout: Arc<OnceLock<Layout>>,
-    /// Present in a [stand-in](Plan::standing_in_for).
+    /// In a [stand-in](Plan::standing_in_for), the stores that this plan describes rightly.
     #[serde(skip)]
     alike: Option<Arc<BTreeSet<String>>>,
 }
@@ -289,7 +289,7 @@ fn count_upstream(topic: &str, feeders: &BTreeMap<&str, BTreeSet<&str>>) -> usiz
     seen.len()
 }
 
-/// What a store holds, in a few words. `op` is its writer's.
+/// What a store holds, in a few words. `op` is the operator that writes it.
 fn meaning(store: &StoreDef, op: Option<&Op>) -> String {
     let Some(op) = op else {
         return store.global.as_ref().map_or_else(String::new, |Source { topics, formats, envelope, .. }| {

@@ -18,7 +18,7 @@ pub enum Fold {
     },
     Custom {
         init: Formula,
-        /// One for each input.
+        /// The adder of each input. Only a cogroup has several.
         add: Vec<Formula>,
         subtract: Option<Formula>,
         merge: Option<Formula>,
@@ -64,13 +64,13 @@ impl Fold {
         self.fields().map_or(*self != Self::Count, Aggregation::merge_can_fail)
     }
 
-    /// Any order of records, and any grouping by `merge`, gives the same state.
+    /// Whether any order of records, and any grouping by `merge`, gives the same state.
     pub fn is_order_free(&self) -> bool {
         let is_declared = matches!(self, Self::Count | Self::Custom { is_order_free: true, .. });
         is_declared || self.fields().is_some_and(Aggregation::is_order_free)
     }
 
-    /// It seems to count or sum, so that a record that comes twice makes it wrong.
+    /// Whether it seems to count or sum, so that a record that comes twice makes it wrong.
     pub fn adds_up(&self) -> bool {
         let is_a_sum = |add: &Formula| ["acc +", "+ acc"].iter().any(|part| add.to_string().contains(part));
         *self == Self::Count

@@ -39,7 +39,7 @@ pub struct RewriteLayout {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SubTopologyLayout {
-    /// After its first source or repartition topic. Unique in the application.
+    /// The name of its first source or repartition topic, which is unique in the application.
     pub name: String,
     /// The partition count of its widest input.
     pub tasks: u32,
@@ -60,7 +60,7 @@ pub struct NodeLayout {
     pub parents: Vec<usize>,
     /// Topics, by name.
     pub reads: Vec<String>,
-    /// Absent also where the topic is computed.
+    /// The topic that it writes, unless that is computed for each record.
     pub writes: Option<String>,
     /// Indexes of the stores that it writes, and the global tables that it reads.
     pub stores: Vec<usize>,
@@ -82,7 +82,7 @@ pub struct TopicLayout {
     pub role: TopicRole,
     /// For a topic that does not exist yet, the count to create it with.
     pub partitions: u32,
-    /// Absent on internal and dead-letter topics.
+    /// The formats of its records. Internal and dead-letter topics have none.
     pub formats: Option<Formats>,
     /// What the user chose for an internal topic, or whether an output is compacted.
     pub options: TopicOptions,
@@ -126,24 +126,24 @@ pub struct StoreLayout {
     pub source_topic: Option<String>,
     /// What it holds, in a few words.
     pub meaning: String,
-    /// What a Rust topology declares.
+    /// The revision that a Rust topology declares for it, or 0.
     pub revision: u32,
     /// Keys lie where a topic with this key format and partition count would have them.
     pub key_format: String,
     pub partitions: u32,
     pub in_memory: bool,
-    /// Of its windows, in milliseconds.
+    /// The grace of its windows, in milliseconds.
     pub grace: i64,
     /// The users' topics whose records reach it.
     pub inputs: BTreeSet<String>,
     /// It is the table of a source that only the user's own binary can read.
     pub compiled: bool,
-    /// Absent where any partition may have any key.
+    /// How to find a key's partition, or `None` where any partition may have any key.
     pub placement: Option<KeyPlacement>,
 }
 
 impl Layout {
-    /// Some source takes timestamps from its records, so output may be stamped with any time.
+    /// Whether some source takes timestamps from its records, so that output may be stamped with any time.
     pub fn has_own_timestamps(&self) -> bool {
         self.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }))
     }

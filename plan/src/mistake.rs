@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Range;
 
-/// Bytes of a topology file.
+/// A range of bytes in a topology file.
 pub type Span = Range<usize>;
 
 /// What is wrong with a topology, and where in its file if it has one.

@@ -14,7 +14,7 @@ use crate::traits::Traits;
 use crate::uses::Uses;
 use crate::windows::{JoinWindow, KeptWindows, Windows};
 
-/// Raft stores variants by their position, so a new one goes last. Durations are in milliseconds.
+/// An operator. Raft stores variants by their position, so a new one goes last. Durations are in milliseconds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     /// Hands on what its task reads.
@@ -76,7 +76,7 @@ pub enum Op {
     },
     Resolve(Joined),
     Process(Processor),
-    /// The planner adds the rest. This cuts values down to these fields.
+    /// Cuts values down to these fields. Only the planner and the optimizer add this and the following ones.
     Project(FieldNames),
     /// Makes partial results for the aggregation that has `store`.
     Combine {
@@ -136,7 +136,7 @@ pub struct Aggregate {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Suppress {
-    /// Present if rows wait for their window.
+    /// The windows, if rows wait for theirs to close.
     pub windows: Option<Windows>,
     /// A row leaves when the clock is this far past its timer.
     pub wait: i64,
@@ -399,7 +399,7 @@ impl Aggregate {
 }
 
 impl Join {
-    /// Of a join that gives both sides as they are.
+    /// The `value` of a join that gives both sides as they are.
     pub fn both_sides() -> Formula {
         Formula::Object(
             [Variable::Left, Variable::Right].map(|side| (side.name().into(), Formula::variable(side))).into(),

@@ -20,7 +20,7 @@ pub struct Physical {
     /// The users' topics that are read or written, inputs first.
     pub topics: Vec<TopicLayout>,
     pub sub_topologies: Vec<SubTopology>,
-    /// Those of the logical plan, and then those that the planner added.
+    /// The stores of the logical plan, and then those that the planner added.
     pub stores: Vec<StoreDef>,
     /// Where tasks write their probes, if any waits for another.
     pub progress_topic: Option<Arc<str>>,
@@ -81,12 +81,12 @@ pub enum ExecutionMode {
 pub struct SubTopology {
     /// Parents before children.
     pub nodes: Vec<PlannedNode>,
-    /// In the order that settles equal timestamps.
+    /// The topics that it reads, in the order that breaks ties between equal timestamps.
     pub inputs: Vec<InputPlan>,
     pub tasks: u32,
     /// Paths meet, so records must carry their whole position.
     pub ordered: bool,
-    /// Its tasks take their inputs by labels, and give each record one.
+    /// Its tasks give each record a label, its place in the application's order, and take their inputs by those.
     pub labels: bool,
     /// It writes a repartition topic that is merged in order.
     pub sends_labels: bool,
@@ -114,7 +114,7 @@ pub struct PlannedNode {
     pub reads: Option<Reads>,
     /// How many tasks may give it records.
     pub width: u32,
-    /// Its clock follows upstream marks rather than its own records.
+    /// Its clock follows upstream watermarks rather than its own records.
     pub follows_marks: bool,
     /// A node after it follows marks.
     pub marks_wanted: bool,
@@ -124,7 +124,7 @@ pub struct PlannedNode {
     pub collapses: bool,
     /// The sequence of its input shows in a result, so no update before it may be left out.
     pub sequenced: bool,
-    /// The same holds for its output, and tasks run side by side.
+    /// The order of its output shows in a result, and tasks run side by side, so its records carry labels.
     pub orders_output: bool,
     /// It reads a repartition topic, and merges the upstream tasks' records in order.
     pub merges: bool,
@@ -147,7 +147,7 @@ pub struct PlannedNode {
 }
 
 impl PlannedNode {
-    /// With none of the duties that the planner finds later.
+    /// Makes a node with all its flags off. The planner sets them later.
     pub fn new(name: &str, step: Step, edges: Vec<Edge>, width: u32, rank: usize) -> Self {
         Self {
             name: name.into(),

@@ -78,7 +78,7 @@ impl Topics {
         pattern.to_owned().try_into().map(Self::Matching)
     }
 
-    /// None for a pattern.
+    /// The topics' names. A pattern has none.
     pub fn names(&self) -> &[String] {
         if let Self::Named(names) = self { names } else { &[] }
     }

@@ -50,12 +50,12 @@ impl Step {
         &self.op
     }
 
-    /// Another operator in its place, with the same stores.
+    /// The same step with another operator in its place.
     pub fn doing(&self, op: Op) -> Self {
         Self { op, traits: OnceLock::new(), ..self.clone() }
     }
 
-    /// The same, known to move no record.
+    /// The same step, marked as changing no key.
     pub fn in_place(&self) -> Self {
         Self { is_in_place: true, ..self.doing(self.op.clone()) }
     }

@@ -15,7 +15,7 @@ pub struct StoreOptions {
     pub name: String,
     pub in_memory: bool,
     pub changelog: bool,
-    /// For windows and sessions.
+    /// How long windows and sessions are kept.
     pub retention: Option<i64>,
     pub ttl: Option<i64>,
     /// The least recently written rows beyond this many are dropped.
@@ -23,9 +23,9 @@ pub struct StoreOptions {
     pub expiry: Option<Expiry>,
     /// How long a table keeps its rows' earlier versions.
     pub versioned: Option<i64>,
-    /// For the topics that bring records to the store.
+    /// Choices for the repartition topics that bring records to the store.
     pub repartition: Option<Repartition>,
-    /// The options are ours, as the user named no store.
+    /// Rillway chose these options, as the user named no store.
     pub implied: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct StoreDef {
     pub shape: Shape,
     /// A number that a Rust topology raises when its closures give the rows another meaning.
     pub revision: Option<u32>,
-    /// Present for a global table.
+    /// The source of a global table.
     pub global: Option<Source>,
     pub span: Option<Span>,
     /// The planner sets the rest. Keys lie where a topic with this key format and partition count would have them.

@@ -25,12 +25,12 @@ pub(crate) enum Term {
     Fold(Fold),
 }
 
-/// The default passes on the keys, values and headers of all its inputs.
+/// How a step's output follows from its input. The default passes on keys, values and headers as they are.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Defines {
     pub key: Option<Term>,
     pub value: Option<Term>,
-    /// Those that it sets. It passes the others on.
+    /// The headers that it sets. It passes the others on.
     pub headers: Option<Term>,
     /// For a join, which treats its inputs differently.
     pub sides: Option<Sides>,
@@ -68,17 +68,17 @@ impl Term {
         }
     }
 
-    /// Nothing can be told of what it does.
+    /// Whether it is a closure, so that nothing can be told of what it does.
     pub fn is_opaque(&self) -> bool {
         matches!(self, Self::Formula(Formula::Closure(_)) | Self::EachItemOf(Formula::Closure(_)))
     }
 
-    /// It is the input's value as it is.
+    /// Whether it is the input's value as it is.
     pub fn is_value(&self) -> bool {
         matches!(self, Self::Formula(it) if it.is(Variable::Value) || it.is(Variable::Left))
     }
 
-    /// It is the field of the input's value that has this name.
+    /// Whether it is the field of the input's value that has this name.
     pub fn is_field(&self, name: &Text) -> bool {
         let Self::Formula(Formula::Sql(expr)) = self else { return false };
         expr.is_field(Variable::Value, name) || expr.is_field(Variable::Left, name)

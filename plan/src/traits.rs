@@ -6,7 +6,7 @@ use crate::term::Defines;
 use crate::uses::Uses;
 use crate::windows::Grace;
 
-/// The default is an operator without state that promises nothing.
+/// The properties of an operator. The default is an operator without state that promises nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Traits {
     /// What its own logic reads.
@@ -57,12 +57,12 @@ pub struct Traits {
 }
 
 impl Traits {
-    /// Of a pure operator that gives at most one record for each, with the value as it was.
+    /// The traits of a pure operator that gives at most one record for each, with the value as it was.
     pub(crate) fn passing(uses: Uses) -> Self {
         Self { uses, pure: true, passes_value: true, one_to_one: true, ..Self::default() }
     }
 
-    /// Of a pure operator that gives exactly one record for each.
+    /// The traits of a pure operator that gives exactly one record for each.
     pub(crate) fn mapping(uses: Uses, defines: Defines) -> Self {
         Self { uses, defines, pure: true, one_to_one: true, maps: true, ..Self::default() }
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use rillway_expr::Variable;
 use rillway_record::Text;
 
-/// What some logic reads of a record. The default admits to everything.
+/// What some logic reads of a record. The default is everything.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Uses {
     /// The only fields of the value that it reads, if it never reads all of it.
@@ -14,7 +14,7 @@ pub struct Uses {
     pub key: bool,
     /// It names `headers`. A store that keeps whole values does not keep those.
     pub headers: bool,
-    /// As `fields`, of a join's right side.
+    /// As `fields`, for a join's right side.
     pub right: Option<BTreeSet<Text>>,
     /// The element of the list that a `flat_map` goes through.
     pub item: bool,

@@ -18,7 +18,7 @@ const MAX_OVERLAP: i64 = 10_000;
 /// How far one input of a cogroup may lag behind another, unless `retention` says.
 const DEFAULT_LAG: i64 = 24 * 60 * 60 * 1000;
 
-/// All in milliseconds.
+/// The windows of an aggregation. All durations are in milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Windows {
     pub shape: WindowShape,
@@ -80,7 +80,7 @@ impl Windows {
         self.length() + self.grace.millis
     }
 
-    /// As they are when a result waits for them to close.
+    /// The same windows for a result that waits for them to close, where an unstated grace is 0.
     pub fn awaited(self) -> Self {
         Self { grace: self.grace.awaited(), ..self }
     }
@@ -99,7 +99,7 @@ impl Windows {
         }
     }
 
-    /// A new sliding window starts from one that ended up to a whole window earlier.
+    /// How long windows must be kept. A new sliding window starts from one that ended up to a whole window earlier.
     pub fn least_retention(self) -> i64 {
         self.span() + if let WindowShape::Sliding { difference } = self.shape { 2 * difference } else { 0 }
     }
@@ -143,7 +143,7 @@ pub struct Grace {
 }
 
 impl Grace {
-    /// That of a step that states none, unless a result waits for its windows to close.
+    /// The grace of a step that states none, unless a result waits for its windows to close.
     pub const DEFAULT_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
     pub fn new(stated: Option<i64>) -> Self {
@@ -155,7 +155,7 @@ impl Grace {
         if self.is_stated { self } else { Self { millis: self.millis.min(millis.max(0)), ..self } }
     }
 
-    /// Where a result waits for the window to close, a default would delay it.
+    /// The grace where a result waits for the window to close: a default would delay it, and so becomes 0.
     pub fn awaited(self) -> Self {
         self.at_most(0)
     }
@@ -179,7 +179,7 @@ pub struct JoinWindow {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct KeptWindows {
     pub windows: Windows,
-    /// Counted from a window's start, or a session's end.
+    /// How long a window is kept, counted from its start, or from a session's end.
     pub retention: i64,
     /// How many inputs have clocks of their own, and how far those may lag behind the node's.
     pub clocks: usize,
@@ -218,7 +218,7 @@ impl KeptWindows {
         }
     }
 
-    /// The same by the clock of the fastest input.
+    /// As [`Self::settling_delay`], by the clock of the fastest input.
     pub fn settles_after(&self) -> i64 {
         self.settling_delay() + if self.clocks > 0 { self.lag } else { 0 }
     }

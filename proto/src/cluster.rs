@@ -95,17 +95,17 @@ pub struct HeldTopology {
 pub struct RegistrationReply {
     pub cluster: Uuid,
     pub incarnation: Incarnation,
-    /// Absent on the embedded log.
+    /// The Kafka brokers to connect to, or `None` on the embedded log.
     pub brokers: Option<String>,
     pub lease: Duration,
     /// The addresses of all coordinators.
     pub coordinators: Vec<String>,
 }
 
-/// Sent several times per lease, and at once when a task's phase changes.
+/// A worker's whole state. It is sent several times per lease, and at once when a task's phase changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Heartbeat {
-    /// Guards against an incarnation of the same number in another cluster at this address.
+    /// The cluster's id, which guards against an incarnation of the same number in another cluster at this address.
     pub cluster: Uuid,
     pub incarnation: Incarnation,
     /// Rises with each heartbeat, so that a delayed one can be ignored.
@@ -124,7 +124,7 @@ pub struct Heartbeat {
 pub struct TaskReport {
     pub task: TaskId,
     pub phase: Phase,
-    /// Its intake is not open, and all that it has processed is committed.
+    /// The task takes no user's input, and all that it has processed is committed.
     pub at_rest: bool,
     /// What keeps the task from making progress, for people to read.
     pub trouble: Option<String>,
@@ -168,9 +168,10 @@ pub struct Assignment {
     pub revision: Revision,
     /// Every application in the cluster. A worker deletes its state of any other.
     pub apps: Vec<AppOrders>,
-    /// For the applications in `tasks` that the heartbeat did not list.
+    /// The specs of the applications in `tasks` that the heartbeat did not list.
     pub specs: Vec<AppSpec>,
-    /// A task that is not here is dropped. An owned one goes unreleased only with its application.
+    /// The worker's role in each task. A task that is not here is dropped; an owned one is left out without a release
+    /// only if its application is gone.
     pub tasks: Vec<(TaskId, Role)>,
     /// The addresses of all coordinators, which may have changed since the worker registered.
     #[serde(default, with = "envelope::since_2")]
@@ -183,9 +184,9 @@ pub struct AppOrders {
     pub id: AppId,
     pub life: AppId,
     pub intake: Intake,
-    /// What its user has skipped.
+    /// The records and losses that the user has skipped.
     pub skips: Vec<BadRecord>,
-    /// Of the partitions for which this worker has a task.
+    /// Raft's copies of the offsets, for the partitions of which this worker has a task.
     pub saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
     /// A changelog may be lost, so a store whose task has left this worker may be the only copy.
     #[serde(default, with = "envelope::since_2")]
@@ -211,7 +212,8 @@ pub enum Exactness {
 }
 
 impl SavedOffset {
-    /// Rillway never commits a lower offset, but its user may.
+    /// Whether this copy shows the broker's offset to be out of date. Rillway never commits a lower offset, but its
+    /// user may.
     pub fn supersedes(self, committed: Offset, metadata: &str) -> bool {
         committed < self.offset && rillway_engine::runtime::metadata_owner(metadata).is_some()
     }
@@ -220,7 +222,7 @@ impl SavedOffset {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Standby,
-    /// A worker that no longer has `producer` treats this as `Standby`.
+    /// The worker owns the task. If it no longer has `producer`, it treats this as `Standby`.
     Active {
         epoch: Epoch,
         producer: ProducerId,
@@ -237,12 +239,13 @@ pub struct AppSpec {
     pub id: AppId,
     /// The id of its first version. Local state goes by this.
     pub life: AppId,
-    /// From 1.
+    /// The version's number, counted from 1.
     pub version: u32,
     pub definition: Definition,
     /// What workers run. The definition only serves to plan it again, and to be shown.
     pub plan: StoredPlan,
-    /// Where to begin without a committed offset, fixed at submission. Absent means the start.
+    /// Where each input begins without a committed offset, fixed at submission. One that is not listed begins at its
+    /// start.
     pub start_offsets: Vec<(TopicPartition, Offset)>,
     /// The version in which a store last started empty, unless that was the first.
     pub cleared_in: BTreeMap<String, u32>,
@@ -254,7 +257,7 @@ pub struct AppSpec {
 }
 
 impl AppSpec {
-    /// An earlier release planned it.
+    /// Whether an earlier release planned this version.
     pub fn is_outdated(&self) -> bool {
         self.plan.level() < FormatLevel::CURRENT
     }
@@ -289,7 +292,7 @@ impl AppSpec {
         ))
     }
 
-    /// `what` has become of a repartition topic, and the ways out.
+    /// Words the loss of a repartition topic, with the ways out. `what` says what has become of it.
     pub fn lost_repartition(&self, topic: &str, what: &str) -> String {
         let name = &self.layout().settings.application;
         format!(

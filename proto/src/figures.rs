@@ -8,7 +8,7 @@ use rillway_engine::runtime::BadRecord;
 use rillway_record::{Offset, Partition, TopicPartition, envelope};
 use serde::{Deserialize, Serialize};
 
-/// Counts start at 0 with each grant.
+/// A task's counts, as its status shows them. They start at 0 with each grant.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TaskFigures {
     pub processed: u64,
@@ -30,25 +30,25 @@ pub struct TaskFigures {
     pub warnings: Vec<String>,
 }
 
-/// What only the diagnosis reads. Counts start at 0 with each grant.
+/// The part of a task's report that only the diagnosis reads. Counts start at 0 with each grant.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskDetail {
     /// How long the task had run when this was measured. Rates by this clock ignore a heartbeat's delays.
     pub age: Duration,
-    /// One for each node of its sub-topology, while it runs.
+    /// The counts of each node of its sub-topology, while it runs.
     pub nodes: Vec<NodeFigures>,
     pub inputs: Vec<InputFigures>,
     pub holding: Vec<Holding>,
     pub commits: u64,
     pub commit_time: Duration,
-    /// The last few that `on_error` passed over, the latest last.
+    /// The last few failures that `on_error` passed over, the latest last.
     pub passed_over: Vec<RecordFailure>,
     /// What has stopped the task.
     pub stopped_by: Option<RecordFailure>,
     /// The record that `rillway skip` would pass over.
     pub skippable: Option<BadRecord>,
     pub obstacle: Option<Obstacle>,
-    /// Of all the application's tasks on this worker.
+    /// What the field and join watches have seen, in all the application's tasks on this worker.
     #[serde(default, with = "envelope::since_2")]
     pub observations: Observations,
 }
@@ -104,7 +104,7 @@ pub enum Obstacle {
     MisplacedKey,
 }
 
-/// A worker's process as a whole.
+/// The memory that a worker's process holds, and its budget.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryUsage {
     pub resident_bytes: Option<u64>,

@@ -22,7 +22,7 @@ use crate::wire::host_of;
 
 /// The routes between the cluster's own processes start with this.
 const INTERNAL: &str = "/internal/";
-/// Supervisors and load balancers call these, and they tell only yes or no.
+/// The routes that need no token. Supervisors and load balancers call them, and they tell only yes or no.
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 /// Makes a browser ask for the token, as a password.
 const CHALLENGE: &str = "Basic realm=\"Rillway\"";
@@ -44,7 +44,8 @@ impl Gate {
         Self { tokens: tokens.clone(), advertised: advertised.into(), declared: Vec::new() }
     }
 
-    /// In the order of routing. An undeclared `GET` needs the read-only token, and all else the admin token.
+    /// Says what a route needs. Declare routes in the order of routing. An undeclared `GET` needs the read-only token,
+    /// and all else the admin token.
     pub fn declare(&mut self, method: Method, pattern: &str, level: Level) {
         self.declared.push((method, ResourceDef::new(pattern), level));
     }
@@ -103,7 +104,7 @@ pub async fn check(
     Ok(response)
 }
 
-/// A body that stops short of its length would otherwise hold its connection for ever.
+/// Fails a body that stops short of its length, which would otherwise hold its connection for ever.
 fn with_idle_timeout(body: Payload) -> Payload {
     if matches!(body, Payload::None) {
         return body;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-/// Kept in the worker's data folder, so a restart keeps it. It passes `check_name`.
+/// A worker's name. It is kept in its data folder, so a restart keeps it, and it passes `check_name`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct WorkerId(pub String);
 
@@ -17,7 +17,7 @@ pub struct Incarnation(pub u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppId(pub Uuid);
 
-/// One ownership of a task. Each grant has a higher one than the last.
+/// Numbers one ownership of a task. Each grant has a higher epoch than the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Epoch(pub u64);
 

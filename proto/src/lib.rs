@@ -1,6 +1,10 @@
-//! Messages between processes, in versioned envelopes, and the admin API's types.
+//! What Rillway's processes say to each other, and how.
 //!
-//! This crate never knows about operators.
+//! `cluster` and `query` have the messages between workers and coordinators, which `wire` sends over HTTP in versioned
+//! envelopes. `admin` has the JSON API's types and its client. `access` and `guard` check tokens and TLS, and `release`
+//! lets two releases work together.
+//!
+//! This crate never knows how an operator works, or what a server does with a message.
 
 pub mod access;
 pub mod admin;

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// For `App::configure`.
+/// Adds the three routes, in `App::configure`.
 pub fn routes(
     ready: Arc<dyn Fn() -> bool + Send + Sync>,
     registry: Arc<Registry>,

@@ -1,8 +1,8 @@
-//! The version of the talk between processes.
+//! The version of the protocol between processes.
 //!
-//! Each call names the version that it is written in, and each reply names those that the server
-//! speaks. A later release can thus tell what its peers understand, and keep to that until all are
-//! upgraded. A call in any other version is refused unread.
+//! Each call names the version that it is written in, and each reply names those that the server speaks. A later
+//! release can thus tell what its peers understand, and keep to that until all are upgraded. A call in any other
+//! version is refused unread.
 
 use std::ops::RangeInclusive;
 
@@ -11,20 +11,20 @@ use crate::release::FormatLevel;
 
 pub const HEADER: &str = "rillway-protocol";
 
-/// A call's version is that of its envelope.
+/// The versions that this release speaks. A call's version is that of its envelope.
 pub const SPOKEN: RangeInclusive<u32> = FormatLevel::FIRST.0 as u32..=FormatLevel::CURRENT.0 as u32;
 
-/// As replies give it: `OLDEST-NEWEST`.
+/// [`SPOKEN`] as replies give it: `OLDEST-NEWEST`.
 pub(crate) fn spoken() -> String {
     format!("{}-{}", SPOKEN.start(), SPOKEN.end())
 }
 
-/// The newest that a reply names.
+/// The newest version that a reply's header names.
 pub(crate) fn newest_of(spoken: &str) -> Option<FormatLevel> {
     spoken.split_once('-')?.1.parse().ok().map(FormatLevel)
 }
 
-/// A call that names no version, as one from `curl` does not, is taken as it comes.
+/// Refuses a call in an unknown version. One that names none, as from `curl`, is taken as it comes.
 pub(crate) fn check(named: Option<&str>) -> Result<(), ApiError> {
     let Some(named) = named else { return Ok(()) };
     let Ok(version) = named.parse::<u32>() else {

@@ -18,12 +18,13 @@ use crate::admin::{ApiError, DIRECT_HEADER};
 use crate::protocol;
 use crate::release::FormatLevel;
 
-/// Above the longest that a coordinator waits for a change to take effect.
+/// The timeout of an admin request. It is above the longest that a coordinator waits for a change to take effect.
 pub(crate) const LONGEST_REQUEST: Duration = Duration::from_secs(330);
 const TIMED_OUT: &str = "timed out";
 const CONTENT_TYPE: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Below the 5 s after which a server closes an idle connection, so that a call never races that.
+/// How long an idle connection is kept. It is below the 5 s after which a server closes one, so that a call never races
+/// that.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REASON_CHARS: usize = 500;
 
@@ -54,7 +55,7 @@ pub struct Peer {
 
 pub(crate) struct Answer {
     pub status: u16,
-    /// Of the server's release.
+    /// The format level of the server's release.
     pub level: Option<FormatLevel>,
     pub content_type: Option<Vec<u8>>,
     pub body: Vec<u8>,
@@ -67,7 +68,7 @@ impl Default for Peer {
 }
 
 impl Peer {
-    /// For servers that have neither tokens nor TLS.
+    /// Makes a client for servers that have neither tokens nor TLS.
     pub fn new() -> Self {
         Self::with(None, None)
     }
@@ -85,7 +86,8 @@ impl Peer {
         Self { http, token: token.cloned(), uses_tls: trust.is_some(), older: Arc::default() }
     }
 
-    /// `address` is `HOST:PORT`. `timeout` covers the whole call.
+    /// Sends a request in the newest version that the server knows. `address` is `HOST:PORT`, and `timeout` covers the
+    /// whole call.
     pub async fn call<Q: Versioned, A: Versioned>(
         &self,
         address: &str,
@@ -121,7 +123,7 @@ impl Peer {
         Ok(envelope::open(&body)?)
     }
 
-    /// Of the server's release. Absent if it does not answer.
+    /// Asks a server for its release's format level. Gives `None` if it does not answer.
     pub async fn level_of(&self, address: &str, timeout: Duration) -> Option<FormatLevel> {
         exchange(address, self.request(Method::GET, self.url(address, "/healthz")).timeout(timeout)).await.ok()?.level
     }
@@ -144,7 +146,7 @@ impl Peer {
         Ok(response.body(answer.body))
     }
 
-    /// For a first contact. When only one side uses TLS, neither can tell the other so.
+    /// Words the error of a first contact, with a hint: when only one side uses TLS, neither can tell the other so.
     pub fn explain(&self, error: &WireError) -> String {
         match error {
             WireError::NoAnswer { cause, .. } if !self.uses_tls && cause != TIMED_OUT => {
@@ -178,7 +180,7 @@ pub fn is_address(address: &str) -> bool {
         && reqwest::Url::parse(&format!("http://{address}")).is_ok()
 }
 
-/// Without the port, or the brackets of IPv6.
+/// The host of `HOST:PORT`, without the brackets of IPv6.
 pub(crate) fn host_of(authority: &str) -> &str {
     match authority.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']').map_or(authority, |(address, _)| address),

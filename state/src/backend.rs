@@ -1,3 +1,8 @@
+//! The committed side of a store, and the checkpoint that ties it to its changelog.
+//!
+//! A backend is written only after Kafka has committed, and always together with a [`Checkpoint`]. So after a crash it
+//! is a true but older copy, and a restore reads the changelog on from that checkpoint.
+
 use rillway_record::envelope::{self, Versioned};
 use rillway_record::key::KeyBytes;
 use rillway_record::{Offset, RawRecord, RecordBuffer, key_hash};
@@ -8,7 +13,7 @@ use crate::{Access, Snapshot, StateError};
 /// Keys with their encoded rows, or none for a deletion: exactly the records of a changelog.
 pub type Changes = RecordBuffer;
 
-/// How far a backend's contents reach in the topic that feeds it.
+/// How far a backend's contents reach in the topic that feeds it: a changelog, or a global table's topic.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The next offset to read: one for a changelog, one per partition for a global table.
@@ -16,9 +21,10 @@ pub struct Checkpoint {
     /// The wall-clock time up to which no tombstone can have been missed. Compaction forgets
     /// tombstones, so contents much older than this could bring deleted keys back.
     pub fresh_at: i64,
-    /// The last record applied, if known, for each of `offsets`.
+    /// For each of `offsets`, the fingerprint of the last record that was applied, if that is known.
     pub fingerprints: Vec<Option<Fingerprint>>,
-    /// Only for a changelog. Offsets of different origins cannot be compared.
+    /// Which incarnation of a changelog the offsets belong to, since those of different origins cannot be compared. A
+    /// global table has none.
     #[serde(default, with = "envelope::since_2")]
     pub origin: Option<Origin>,
 }
@@ -31,7 +37,8 @@ pub struct Origin {
     pub start: Offset,
 }
 
-/// Recognises a record. If another stands at its offset, the topic was truncated and has grown again.
+/// A record's offset, with hashes of its key and value. If a restore finds another record at that offset, the topic was
+/// truncated and has grown again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub offset: Offset,
@@ -57,12 +64,12 @@ impl Fingerprint {
         Self { offset, hashes: [record.key, record.value].map(|bytes| bytes.map_or(0, key_hash)) }
     }
 
-    /// Stands for the record's key and value, where there is little room.
+    /// One hash for both key and value, for offset metadata, which has little room.
     pub fn digest(self) -> u32 {
         self.hashes[0].rotate_left(16) ^ self.hashes[1]
     }
 
-    /// The record is certainly no tombstone.
+    /// Whether the record is certainly no tombstone.
     pub fn has_value(self) -> bool {
         self.hashes[1] != 0
     }
@@ -72,10 +79,10 @@ impl Versioned for Checkpoint {
     const NAME: &'static str = "a store's checkpoint";
 }
 
-/// Is shown a key, and its encoded row if it has one.
+/// A callback that gets a key, and its encoded row if it has one.
 pub type RowCallback<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<(), StateError> + 'a;
 
-/// The committed contents of one partition of one store.
+/// The committed contents of one partition of one store, as sorted bytes.
 pub trait Backend: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
 
@@ -90,7 +97,7 @@ pub trait Backend: Send + Sync {
     /// Applies the changes and the checkpoint, all or none.
     fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError>;
 
-    /// [`Backend::write`] for very many changes, in order, by whatever way is quickest for those.
+    /// As [`Backend::write`], by whatever way is quickest for very many changes.
     fn load(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
         self.write(changes, checkpoint)
     }

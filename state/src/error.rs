@@ -1,6 +1,6 @@
 use rillway_record::DataError;
 
-/// None of these is the fault of the record in hand, so `on_error` never skips them.
+/// Why a store failed. No record is to blame for any of these, so `on_error` never skips them.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StateError {
     /// Trying again may help, as when the disk is full.

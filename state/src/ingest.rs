@@ -1,4 +1,4 @@
-//! Loads many changes as a sorted file, which skips the memtable.
+//! Loads many changes as a sorted file (RocksDB's SST ingestion), which skips the memtable. Restores use it.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::{Changes, StateError};
 
 const FOLDER: &str = "ingest";
 
-/// Removes its file, of which RocksDB keeps a link of its own.
+/// A file that is ready to be ingested. Dropping this removes it, as RocksDB keeps a link of its own.
 struct StagedFile(PathBuf);
 
 impl Drop for StagedFile {
@@ -25,7 +25,7 @@ pub(crate) fn remove_leftovers(db: &DB) {
     _ = fs::remove_dir_all(db.path().join(FOLDER));
 }
 
-/// The rows and the checkpoint go in at once. Any earlier write to the backend that is still in the
+/// Ingests the rows and the checkpoint in one atomic step. Any earlier write to the backend that is still in the
 /// memtable has this checkpoint's key, so RocksDB flushes it first, and a crash leaves no gap.
 pub(crate) fn ingest(
     opened: &Opened,
@@ -37,7 +37,7 @@ pub(crate) fn ingest(
     for (_, change) in changes.iter().rev() {
         sorted.push((key_of(change.key)?, change.value));
     }
-    // Stable, so that each key's last change comes first. It is also quick on a changelog's sorted runs.
+    // The sort is stable, so each key's last change comes first. It is also quick on a changelog's sorted runs.
     sorted.sort_by_key(|(key, _)| *key);
     sorted.dedup_by_key(|(key, _)| *key);
     let mut files = vec![stage(opened, &[], &[(checkpoint.0, Some(checkpoint.1))])?];

@@ -1,18 +1,23 @@
+//! The layout of a table with one row for each key.
+//!
+//! With a `ttl`, each row has a timer at its timestamp. With `max_entries`, each has a timer at the sequence number of
+//! its last use, so the first timer names the least recently used row.
+
 use rillway_record::key::KeyBytes;
 
 use crate::{Cell, Row, Space, StateError, Store, Timers};
 
-/// One row per key.
+/// Reads and writes a [`Store`] as a table with one row for each key. It holds only the table's settings.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct KeyValue {
     /// A row expires this many milliseconds of event time after its timestamp.
     pub ttl: Option<i64>,
-    /// Beyond this many rows, the least recently used one goes.
+    /// Beyond this many rows, the least recently used one is evicted.
     pub max_entries: Option<i64>,
 }
 
 const EXPIRY: Timers = Timers(Space::Expiry);
-/// Keys by their last use, counted in uses.
+/// The keys in the order of their last use. A timer's time is the use's sequence number.
 const RECENCY: Timers = Timers(Space::OtherExpiry);
 
 impl KeyValue {
@@ -25,7 +30,7 @@ impl KeyValue {
         store.read_ahead(keys.map(|key| Space::Rows.key(&[&key])))
     }
 
-    /// `None` deletes.
+    /// Writes a row, or deletes it for `None`.
     #[inline]
     pub fn put(self, store: &mut Store, key: &[u8], row: Option<Row>) -> Result<(), StateError> {
         if let Some(row) = row.as_ref().filter(|_| self.ttl.is_some())
@@ -41,7 +46,7 @@ impl KeyValue {
         Ok(())
     }
 
-    /// Counts a read as a use, where use matters.
+    /// Counts a read as a use, if the table has `max_entries`.
     pub fn touch(self, store: &mut Store, key: &[u8]) -> Result<(), StateError> {
         if self.max_entries.is_some() && self.get(store, key)?.is_some() {
             self.note_use(store, key, true)?;
@@ -64,7 +69,7 @@ impl KeyValue {
         Ok(())
     }
 
-    /// Whether rows ever leave by themselves.
+    /// Whether rows are ever evicted, by `ttl` or by `max_entries`.
     pub fn evicts(self) -> bool {
         self.ttl.is_some() || self.max_entries.is_some()
     }

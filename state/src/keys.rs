@@ -2,7 +2,7 @@
 
 use rillway_record::key::KeyBytes;
 
-/// The first byte of a key.
+/// The first byte of a stored key, which says what kind of entry it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Space {
@@ -33,12 +33,14 @@ impl Space {
     }
 }
 
-/// A number kept with a store's rows and committed with them. It starts at -1.
+/// Names a number that is kept beside a store's rows, such as its clock, and committed with them. Each starts at -1.
+///
+/// All of a store's cells are written as one row, in [`Space::Cells`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cell(pub(crate) usize);
 
 impl Cell {
-    /// The operator's clock.
+    /// The operator's event time.
     pub const CLOCK: Self = Self(0);
     /// The last number given out by `Store::next_in_sequence`.
     pub const SEQUENCE: Self = Self(1);
@@ -47,8 +49,8 @@ impl Cell {
     pub const BYTES: Self = Self(3);
     /// A time whose timers have not all fired yet, as one commit could not hold them.
     pub const UNFINISHED: Self = Self(4);
-    /// Windows that end at or before this can no longer change. It is in the place of
-    /// `earliest(Space::OtherRows)`, a space without timers.
+    /// Windows that end at or before this time can no longer change. It reuses the cell of
+    /// `earliest(Space::OtherRows)`, since that space has no timers.
     pub const SETTLED: Self = Self(6);
 
     // Stores of windows and of stream joins limit neither rows nor bytes, so they reuse those cells.
@@ -67,7 +69,7 @@ impl Cell {
     /// In a table that is not a join's or an aggregation's: 1 once a row has kept its key's spelling.
     pub const SPELLED: Self = Self(9);
 
-    /// No timer in `space` is earlier than this.
+    /// The cell that holds a lower bound on the timers in `space`, which spares most scans for due timers.
     pub(crate) fn earliest(space: Space) -> Self {
         debug_assert!(space as usize > Space::Rows as usize, "the first spaces hold no timers");
         Self(3 + space as usize)

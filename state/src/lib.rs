@@ -1,10 +1,11 @@
-//! Stores on RocksDB: the commit buffer, the read cache, and what goes to the changelog.
+//! State stores on RocksDB: the commit buffer, the read cache, and what goes to the changelog.
 //!
-//! A [`Backend`] holds committed bytes. A [`Store`] is one task's decoded, uncommitted view of it.
-//! [`KeyValue`], [`Timeline`], [`Versioned`], [`Multisets`] and [`Timers`] are ways to lay keys out in a
-//! store, so they all share its changelog, rollback and cache.
+//! A [`Backend`] holds the committed bytes of one partition of one store, on disk or in memory. A [`Store`] is one
+//! task's view of it, with decoded rows and the writes that are not yet committed. [`KeyValue`], [`Timeline`],
+//! [`Versioned`], [`Multisets`] and [`Timers`] are ways to lay keys out in a store, so they all share its changelog,
+//! rollback and cache.
 //!
-//! This crate never knows about Kafka or actors.
+//! This crate never knows about Kafka, plans or actors.
 
 mod backend;
 mod error;

@@ -7,7 +7,7 @@ use rillway_record::key::KeyBytes;
 use crate::backend::key_of;
 use crate::{Access, Backend, Changes, Checkpoint, Snapshot, StateError, Visitor, Walk};
 
-/// A backend that is gone with its process, and so always restores from the start.
+/// A backend in memory. It is gone with its process, and so always restores from the start of its changelog.
 #[derive(Default)]
 pub struct MemoryBackend(RwLock<Contents>);
 

@@ -32,7 +32,7 @@ impl Multisets<'_> {
         self.store.get(&self.entry(id, value))?.as_ref().map_or(Ok(0), number)
     }
 
-    /// 0 removes the entry.
+    /// Sets how many copies of a value the multiset has. 0 removes the entry.
     pub fn set_copies(&mut self, id: i64, value: &[u8], copies: i64) {
         self.store.put(self.entry(id, value), (copies > 0).then(|| Row::new(copies, 0)));
     }
@@ -75,7 +75,7 @@ impl Multisets<'_> {
     }
 }
 
-/// Place 0 holds the stack's height.
+/// The key of an item on the stack of released multisets. Index 0 holds the stack's height.
 fn stack_place(index: i64) -> KeyBytes {
     Space::Released.key(&[&ordered(index)])
 }
@@ -88,7 +88,7 @@ fn set_stack_height(store: &mut Store, height: i64) {
     store.put(stack_place(0), (height > 0).then(|| Row::new(height, 0)));
 }
 
-/// What the keys of a released multiset's entries start with, and a value below which none is left.
+/// Makes an item of that stack: the prefix of a multiset's entries, and a value below which none is left.
 fn stacked(prefix: &[u8], cursor: &[u8]) -> Row {
     let cursor = &cursor[..cursor.len().min(CURSOR_BYTES)];
     Row::new(vec![Value::Bytes(prefix.into()), Value::Bytes(cursor.into())], 0)

@@ -1,3 +1,8 @@
+//! Backends on RocksDB.
+//!
+//! An application has one database on each worker. A backend is a key prefix in it, made of the store's name and the
+//! partition. Each write carries the backend's checkpoint in the same batch.
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +22,7 @@ use crate::{
 /// The first byte of a key in the database. A backend's name follows it.
 const CHECKPOINTS: u8 = 1;
 const CONTENTS: u8 = 2;
-/// As many as RocksDB looks up together. Each holds its block in the cache meanwhile.
+/// How many keys RocksDB is asked for in one call. Each holds its block in the cache meanwhile.
 const KEYS_AT_ONCE: usize = 32;
 
 /// The memory that all of a worker's databases share, for blocks and memtables together.
@@ -94,7 +99,7 @@ impl Database {
         Arc::new(RocksBackend { opened: self.0.clone(), prefix: tagged(CONTENTS), checkpoint_key: tagged(CHECKPOINTS) })
     }
 
-    /// The backends that hold anything.
+    /// The store name and partition of each backend that holds anything.
     pub fn backends(&self) -> Result<Vec<(String, Partition)>, StateError> {
         let keys = scan(&self.0.db, vec![CHECKPOINTS], vec![CONTENTS], 1, usize::MAX)?;
         let names = keys.iter().filter_map(|(key, _)| {

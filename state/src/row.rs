@@ -10,7 +10,7 @@ const VERSION: u8 = 1;
 pub struct Row {
     pub value: Value,
     pub timestamp: i64,
-    /// That of its key, which leaves the store so. The rows of 0.1.0 have the canonical one, by which they left then.
+    /// How the row's key was first spelt, which is how it is emitted. Rows of 0.1.0 have the canonical spelling.
     pub spelling: Spelling,
 }
 
@@ -19,7 +19,8 @@ impl Row {
         Self { value: value.into(), timestamp, spelling: Spelling::default() }
     }
 
-    /// Keeps the spelling of `key`, unless the row replaces an `old` one. A topic then sees one key for all the row's life.
+    /// Gives the row the spelling of `key`, or that of the `old` row which it replaces. A topic then sees the same
+    /// bytes as the key for all the row's life.
     #[inline]
     pub fn spelled(self, key: &Value, old: Option<&Row>) -> Self {
         Self { spelling: old.map_or_else(|| Spelling::of(key), |old| old.spelling.clone()), ..self }

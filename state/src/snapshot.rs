@@ -3,7 +3,7 @@ use rillway_record::{FieldNames, Value};
 
 use crate::{Cell, Checkpoint, Row, Space, StateError};
 
-/// Where a walk goes from the entry in hand.
+/// Where a [walk](Snapshot::walk) goes from the current entry.
 pub enum Walk {
     Next,
     /// To the first entry at or above a later key.
@@ -11,10 +11,10 @@ pub enum Walk {
     Stop,
 }
 
-/// Is shown a key and its encoded row.
+/// A callback that gets a key and its encoded row, and says where the walk goes next.
 pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<Walk, StateError> + 'a;
 
-/// A backend as one write left it, whatever is written meanwhile. It may hold up writers, so keep it briefly.
+/// A consistent view of a backend, for queries. It may hold up writers, so keep it briefly.
 pub trait Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
 
@@ -33,7 +33,7 @@ pub trait Snapshot {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Lookup,
-    /// It must not push the blocks that processing needs out of the cache.
+    /// A long read, which must not push the blocks that processing needs out of the cache.
     Scan,
 }
 

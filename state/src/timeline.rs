@@ -1,3 +1,8 @@
+//! The layout of window stores, session stores and the buffers of stream joins.
+//!
+//! A row's stored key is its key and then its [`Slot`], so a key's rows lie together in time order. Time is cut into
+//! segments, and one timer for each key and segment deletes all its rows at once.
+
 use std::ops::RangeInclusive;
 
 use rillway_record::Reader;
@@ -14,7 +19,7 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Reads the end of a row's key.
+    /// Reads the slot from the end of a row's stored key.
     pub fn of(key: &[u8]) -> Result<Self, StateError> {
         let mut input = Reader(&key[key.len().saturating_sub(16)..]);
         let mut next = || key::read_ordered(&mut input).map_err(StateError::damaged);
@@ -22,8 +27,7 @@ impl Slot {
     }
 }
 
-/// Many rows per key, in time order. They expire a segment of time at once, so that expiry takes
-/// one timer per key and segment.
+/// Reads and writes a [`Store`] as many rows for each key, in time order. It holds only the layout's settings.
 #[derive(Debug, Clone, Copy)]
 pub struct Timeline {
     rows: Space,
@@ -32,12 +36,12 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// `retention` is about how long rows are kept; it only sizes the segments.
+    /// Makes the store's first timeline. `retention` is about how long rows are kept; it only sizes the segments.
     pub fn new(retention: i64) -> Self {
         Self { rows: Space::Rows, expiry: Timers(Space::Expiry), segment: (retention / 2).max(1) }
     }
 
-    /// A second timeline in the same store.
+    /// Makes a second timeline in the same store, for the right side of a join.
     pub fn other(retention: i64) -> Self {
         Self { rows: Space::OtherRows, expiry: Timers(Space::OtherExpiry), ..Self::new(retention) }
     }
@@ -108,7 +112,8 @@ impl Timeline {
         Ok(expired)
     }
 
-    /// From the key's very first row: the segments were of another size if the retention was.
+    /// The range of rows that a timer deletes. It starts at the key's very first row, since an earlier version may have
+    /// had segments of another size.
     fn due_rows(self, timer: &Timer) -> (KeyBytes, KeyBytes) {
         (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]))
     }

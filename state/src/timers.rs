@@ -1,9 +1,14 @@
+//! Event-time timers, kept as rows of a store, so that they are committed and restored with its other rows.
+//!
+//! A timer's key is its time and then its id, so the due ones are a range scan. A cell holds a lower bound on the first
+//! timer, so asking when none is due reads nothing.
+
 use rillway_record::Reader;
 use rillway_record::key::{self, KeyBytes, ordered};
 
 use crate::{Cell, Row, Space, StateError, Store, after_prefix};
 
-/// Rows in order of a time that is not negative, and then of an id.
+/// The timers in one key space of a store. A timer's time must not be negative.
 #[derive(Debug, Clone, Copy)]
 pub struct Timers(pub Space);
 
@@ -19,9 +24,10 @@ const NEVER: i64 = i64::MAX;
 /// Lets very many timers that are due at once fire a few at a time.
 #[derive(Default)]
 pub(crate) struct Paging {
-    /// How many more may be taken, if that is limited.
+    /// How many more timers may be taken, if that is limited.
     allowance: Option<usize>,
-    /// No timer of this key's space lies before it. Pages so skip the tombstones of earlier ones.
+    /// No timer in this key's space lies before it. The next page starts here, and so skips the tombstones of earlier
+    /// ones.
     floor: Option<KeyBytes>,
 }
 
@@ -99,7 +105,7 @@ impl Timers {
         Ok(self.read(store, &after_prefix(&[self.0 as u8]), 1)?.pop().map(|timer| timer.time))
     }
 
-    /// Starts at the earliest time, and so past the tombstones of timers that have fired.
+    /// Reads timers up to `to`. It starts at the earliest time, and so past the tombstones of timers that have fired.
     fn read(self, store: &mut Store, to: &[u8], limit: usize) -> Result<Vec<Timer>, StateError> {
         let earliest = self.key(store.cell(Cell::earliest(self.0)), &[]);
         let from = store.paging.floor.clone().filter(|floor| floor[0] == earliest[0] && *floor > earliest);

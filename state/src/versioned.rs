@@ -1,9 +1,14 @@
+//! The layout of a versioned table, as Kafka Streams' versioned store.
+//!
+//! A key's versions lie together, newest first, so a lookup as of a time is one short scan. Each write also deletes the
+//! versions that have left the history.
+
 use rillway_record::key::{KeyBytes, ordered};
 
 use crate::{Cell, Row, Space, StateError, Store, Timers, after_prefix};
 
-/// Every version of a key for `history` milliseconds, and its latest for ever. A version whose
-/// value is NULL is a deletion. The versions from the store's least pin on stay for longer.
+/// Keeps every version of a key for `history` milliseconds, and its latest for ever. A version whose value is NULL is a
+/// deletion. Versions from the store's least [pin](Store::pins) on stay for longer.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Versioned {
     pub history: i64,
@@ -12,17 +17,17 @@ pub struct Versioned {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Put {
     Latest,
-    /// Stored, behind a later version.
+    /// The row was stored, but the key has a later version.
     Superseded,
-    /// Older than the history that is kept.
+    /// The row is older than the history that is kept, and was not stored.
     Rejected,
 }
 
-/// When a version leaves the history, all older ones are of no more use.
+/// Timers for when a version leaves the history, at which point all older versions of its key can be deleted.
 const EXPIRY: Timers = Timers(Space::Expiry);
 
 impl Versioned {
-    /// Newest first, so that the version at a time is the first of a scan.
+    /// A version's stored key. Versions sort newest first, so the one that is valid at a time is the first of a scan.
     fn key(key: &[u8], time: i64) -> KeyBytes {
         Space::Rows.key(&[key, &ordered(!time)])
     }
@@ -45,7 +50,7 @@ impl Versioned {
         store.cell(Cell::CLOCK) - self.history
     }
 
-    /// Before the history that is kept, only the latest version can answer.
+    /// The version that was valid at `time`. Before the history that is kept, only the latest version can answer.
     pub fn as_of(self, store: &mut Store, key: &[u8], time: i64) -> Result<Option<Row>, StateError> {
         let in_history = time >= self.horizon(store);
         let row = Self::version(store, key, if in_history { time } else { i64::MAX })?;

@@ -1,4 +1,7 @@
-//! Each node of a task is an actor, and batches are pushed from one to the next.
+//! Each node of a task is an actix actor, and batches are pushed from one to the next.
+//!
+//! All of a task's actors are on one thread. The runner sends a batch to the sources and waits at a barrier, which
+//! opens when every node has run. So a task has one batch in flight, and no mailbox can grow.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,7 +16,7 @@ use tokio::sync::Notify;
 #[derive(Default)]
 struct Barrier {
     waiting_for: Cell<usize>,
-    /// An actor has gone, and what was sent to it with it.
+    /// An actor has died, and the messages in its mailbox are lost.
     broken: Cell<bool>,
     crossed: Notify,
 }
@@ -59,7 +62,7 @@ impl Handler<Batch> for NodeActor {
     }
 }
 
-/// A panic ends an actor without a word, and `do_send` hides that.
+/// Breaks the barrier. A panic ends an actor silently, and `do_send` hides that, so the task would wait for ever.
 impl Drop for NodeActor {
     fn drop(&mut self) {
         self.barrier.broken.set(true);
@@ -99,7 +102,7 @@ impl Pipeline {
         }
     }
 
-    /// Returns when the batch has crossed every edge.
+    /// Sends a batch to the sources, and returns when every node has run it.
     pub async fn push(&self, deliveries: Vec<(usize, Delivery)>) -> Result<(), TaskError> {
         self.barrier.waiting_for.set(self.nodes.len());
         deliveries.into_iter().for_each(|(source, delivery)| self.nodes[source].do_send(Batch(delivery)));

@@ -31,16 +31,17 @@ pub(crate) struct Application {
     pub meters: AppMetrics,
     pub globals: Globals,
     pub retentions: Retentions,
-    /// As of each task's last commit here.
+    /// Each task's counts, as of its last commit on this worker.
     pub figures: Mutex<BTreeMap<TaskId, Figures>>,
-    /// As of the last assignment.
+    /// Raft's copies of the committed offsets, as of the last assignment.
     pub saved_offsets: Mutex<BTreeMap<TopicPartition, SavedOffset>>,
     pub span: tracing::Span,
     pub backends: Arc<Backends>,
     claims: Mutex<BTreeMap<TaskId, Weak<Claim>>>,
 }
 
-/// The sole right to write a task's backends. Every thread that may still write them holds it.
+/// The lock on a task's backends. Every thread that may still write them holds it, so that no later restore of the task
+/// can start meanwhile.
 pub(crate) struct Claim {
     pub app: Arc<Application>,
     pub task: TaskId,
@@ -48,13 +49,13 @@ pub(crate) struct Claim {
     _lease: Lease,
 }
 
-/// What a query would find on a task's backends.
+/// How up to date a task's backends are, which decides whether a query may read them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Freshness {
     Unknown,
-    /// They lack so many of their changelogs' offsets.
+    /// They lack this many of their changelogs' offsets.
     Behind(u64),
-    /// All that was committed.
+    /// They have all that was committed.
     Current,
 }
 
@@ -113,7 +114,7 @@ impl Application {
         Some(TopicPartition::new(self.layout().stores[store].changelog.as_deref()?, partition))
     }
 
-    /// `None` while an earlier holder has not let go.
+    /// Locks a task's backends, or gives `None` while an earlier holder has not let go.
     pub fn claim(self: &Arc<Self>, task: TaskId) -> Option<Arc<Claim>> {
         let mut claims = self.claims.lock();
         if claims.get(&task).is_some_and(|claim| claim.strong_count() > 0) {
@@ -142,7 +143,7 @@ impl Application {
             .map(move |store| self.backend_id(store, task.partition))
     }
 
-    /// May open the database, and so block.
+    /// The backend of a store's partition. This may open the database, and so block.
     pub fn backend(&self, store: usize, partition: Partition) -> Result<Arc<dyn Backend>, StateError> {
         let id = self.backend_id(store, partition);
         if self.layout().stores[store].in_memory { Ok(self.backends.in_memory(id)) } else { self.backends.on_disk(&id) }

@@ -1,4 +1,7 @@
 //! One application's local state, which its versions hand on to each other.
+//!
+//! A backend goes by its store's name, so a version that keeps a store neither copies nor restores it. A store that
+//! version N cleared is named `STORE@N`, so a worker that missed the switch cannot use its old rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +11,7 @@ use parking_lot::Mutex;
 use rillway_record::Partition;
 use rillway_state::{Backend, Database, DiskBudget, MemoryBackend, StateError};
 
-/// A store's name, with `@` and a version if that one cleared it, and a partition.
+/// Names a backend: the store's name, with `@` and a version if that one cleared it, and a partition.
 pub(crate) type BackendId = (String, Partition);
 
 pub(crate) struct Backends {
@@ -20,7 +23,7 @@ pub(crate) struct Backends {
     failure: Mutex<Option<StateError>>,
 }
 
-/// The sole right to write some backends.
+/// The lock on some backends, which gives the sole right to write them until it is dropped.
 pub(crate) struct Lease {
     backends: Arc<Backends>,
     ids: Vec<BackendId>,
@@ -30,7 +33,7 @@ pub(crate) fn backend_name(store: &str, cleared_in: Option<u32>) -> String {
     cleared_in.map_or_else(|| store.to_owned(), |version| format!("{store}@{version}"))
 }
 
-/// The version that began the backend.
+/// The version of the application that created the backend.
 pub(crate) fn begun_in((name, _): &BackendId) -> u32 {
     name.split_once('@').and_then(|(_, version)| version.parse().ok()).unwrap_or(1)
 }
@@ -41,7 +44,7 @@ impl Backends {
         Arc::new(Self { folder, budget, database, in_memory, taken, failure })
     }
 
-    /// `None` while an earlier holder has not let go of one of them.
+    /// Locks these backends, or gives `None` while an earlier holder has not let go of one of them.
     pub fn lease(self: &Arc<Self>, ids: Vec<BackendId>) -> Option<Lease> {
         let mut taken = self.taken.lock();
         if ids.iter().any(|id| taken.contains(id)) {
@@ -59,7 +62,7 @@ impl Backends {
         self.in_memory.lock().entry(id).or_default().clone()
     }
 
-    /// May open the database, and so block.
+    /// A backend on RocksDB. This may open the database, and so block.
     pub fn on_disk(&self, (name, partition): &BackendId) -> Result<Arc<dyn Backend>, StateError> {
         let mut database = self.database.lock();
         let database = match &mut *database {
@@ -69,7 +72,7 @@ impl Backends {
         Ok(database.backend(name, *partition))
     }
 
-    /// Empties those that `is_unwanted` picks and nobody holds.
+    /// Empties the backends that `is_unwanted` picks and nobody holds.
     pub fn clear(self: &Arc<Self>, is_unwanted: impl Fn(&BackendId) -> bool) -> Result<(), StateError> {
         let database = self.database.lock().clone();
         let mut ids = database.as_ref().map(Database::backends).transpose()?.unwrap_or_default();
@@ -83,14 +86,14 @@ impl Backends {
         Ok(())
     }
 
-    /// Bounds what a crash makes the changelogs replay.
+    /// Writes the memtables to disk, which bounds what a crash makes the changelogs replay.
     pub fn flush(&self) -> Result<(), StateError> {
         let database = self.database.lock().clone();
         database.iter().try_for_each(Database::flush)
     }
 
-    /// Damage may lie anywhere in the database, so all of it is then rebuilt from the changelogs.
-    /// After a failed flush RocksDB refuses writes until it is opened again.
+    /// Records an error for which the database must be closed. Damage may lie anywhere in it, so all of it is then
+    /// rebuilt from the changelogs. After a failed flush RocksDB refuses writes until it is opened again.
     pub fn note(&self, error: &StateError) {
         match error {
             StateError::Damaged(_) => *self.failure.lock() = Some(error.clone()),
@@ -99,7 +102,7 @@ impl Backends {
         }
     }
 
-    /// Why its database has to be closed.
+    /// Why the database has to be closed, if it has.
     pub fn failure(&self) -> Option<StateError> {
         self.failure.lock().clone()
     }

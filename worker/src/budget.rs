@@ -1,3 +1,8 @@
+//! The worker's one memory budget, `--memory`.
+//!
+//! A quarter each goes to RocksDB, to decoded rows, and to records fetched ahead. An eighth each goes to bulk loads and
+//! to output. Runners share their parts equally, and one that has used its share commits early or pauses.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,7 +12,7 @@ use rillway_state::DiskBudget;
 pub(crate) struct Budget {
     total: usize,
     runners: AtomicUsize,
-    /// A quarter, for RocksDB's blocks and memtables.
+    /// The quarter for RocksDB's blocks and memtables.
     pub disk: DiskBudget,
 }
 
@@ -29,17 +34,17 @@ impl Budget {
         Share(self.clone())
     }
 
-    /// Changelog records that one thread sorts and loads at once.
+    /// The bytes of changelog records that one restore thread may sort and load at once.
     pub fn bulk_load(&self) -> usize {
         self.total / 8 / self.runners.load(Relaxed).max(1)
     }
 
-    /// Records fetched ahead, for each of so many partitions.
+    /// The bytes that a consumer may fetch ahead, for each of this many partitions.
     pub fn prefetch(&self, partitions: usize) -> usize {
         self.total / 8 / partitions.max(4)
     }
 
-    /// The same for a task's input. A longer queue only falls out of the processor's cache.
+    /// As [`Budget::prefetch`], for a task's input. A longer queue only falls out of the processor's cache.
     pub fn input_prefetch(&self, partitions: usize) -> usize {
         self.prefetch(partitions).min(2 << 20)
     }
@@ -50,7 +55,7 @@ impl Share {
         bytes / self.0.runners.load(Relaxed).max(1)
     }
 
-    /// Decoded rows, committed or not.
+    /// The bytes for decoded rows, committed or not.
     pub fn rows(&self) -> usize {
         self.of(self.0.total / 4)
     }
@@ -61,7 +66,7 @@ impl Share {
         self.of(if cache == 0 { most } else { most.min(cache as usize) })
     }
 
-    /// Output that awaits the writer; a producer's own buffer takes as much again.
+    /// The bytes for output that awaits the writer. A producer's own buffer takes as much again.
     pub fn output(&self) -> usize {
         self.of(self.0.total / 16)
     }

@@ -13,16 +13,17 @@ const CHANGELOG_ENDS: &str = " ends=";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ChangelogEnd {
     pub origin: Origin,
-    /// Never too low, as a restore takes records beyond it for a later commit's.
+    /// The changelog's end at the commit. It is never too low, as a restore takes records beyond it for a later
+    /// commit's.
     pub end: Offset,
-    /// The last record, unless it is a tombstone. Compaction never removes such a record.
+    /// The commit's last record, unless it is a tombstone. Compaction never removes such a record.
     pub last_row: Option<LastRow>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct LastRow {
     pub offset: Offset,
-    /// Tells it from a record that had its offset before the changelog was truncated.
+    /// A hash that tells the record from one that had its offset before the changelog was truncated.
     digest: u32,
 }
 
@@ -33,7 +34,7 @@ impl From<Fingerprint> for LastRow {
 }
 
 impl ChangelogEnd {
-    /// Absent for a store without a changelog.
+    /// The end that a checkpoint shows, or `None` for a store without a changelog.
     pub fn of(checkpoint: &Checkpoint) -> Option<Self> {
         let last_row = checkpoint.fingerprints.first().copied().flatten().filter(|last| last.has_value());
         Some(Self {
@@ -44,13 +45,14 @@ impl ChangelogEnd {
     }
 }
 
-/// Each end goes by its backend's name, so it holds for as long as new versions keep the store.
+/// The label of an end in the metadata. It is a hash of the backend's name, so it holds for as long as new versions
+/// keep the store.
 fn label(backend: &str) -> String {
     format!("{:x}:", key_hash(backend.as_bytes()))
 }
 
-/// Replaces any that the metadata has. Leaves out those for which there is no room, which takes
-/// hundreds of upstream tasks, or about a hundred stores in one task.
+/// Writes the ends into the metadata, in place of any that it has. It leaves out those for which there is no room,
+/// which takes hundreds of upstream tasks, or about a hundred stores in one task.
 pub(crate) fn write(metadata: &mut String, ends: &[(String, ChangelogEnd)]) {
     metadata.truncate(metadata.find(CHANGELOG_ENDS).unwrap_or(metadata.len()));
     let mut separator = CHANGELOG_ENDS;

@@ -11,7 +11,7 @@ use rillway_proto::wire;
 
 use crate::listener::Listener;
 
-/// A topology with its closures. Workers that hold the same `version` run it alike.
+/// A Rust topology with its closures. Workers that hold the same `version` run it alike.
 #[derive(Clone)]
 pub struct CompiledTopology {
     pub plan: LogicalPlan,

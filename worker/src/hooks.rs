@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use crate::Listener;
 
-/// An application's listener, if it has one.
+/// Calls an application's [`Listener`], if it has one, and contains its panics.
 #[derive(Clone, Default)]
 pub(crate) struct Hooks(pub Option<Arc<dyn Listener>>);
 

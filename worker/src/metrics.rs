@@ -11,9 +11,9 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use rillway_proto::process_metrics;
 
-/// Application names hold only letters, digits, `-` and `_`, so they need no escaping.
+/// The label of an application's series. Its name holds only letters, digits, `-` and `_`, so it needs no escaping.
 type Labels = [(&'static str, String); 1];
-/// Reasons are words in the code, never data.
+/// The labels of a count of drops: the application and the reason, which is a word in the code and never data.
 type DropLabels = [(&'static str, String); 2];
 type Seconds = Counter<f64, AtomicU64>;
 
@@ -40,7 +40,7 @@ pub(crate) struct Metrics {
 #[derive(Default)]
 struct Drops {
     family: Family<DropLabels, Counter>,
-    /// The family cannot list its series, and an application's must go with it.
+    /// The series that exist. The family cannot list them, and an application's must be removed with it.
     known: Mutex<Vec<DropLabels>>,
 }
 

@@ -15,7 +15,7 @@ pub(crate) async fn query(shared: Data<WorkerShared>, body: Bytes) -> actix_web:
     Ok(wire::reply(&body, &web::block(move || read(&shared, query).unwrap_or_else(StoreAnswer::Refused)).await?))
 }
 
-/// Reads the backend, which holds only what is committed, beside the task and never through it.
+/// Reads a page from the backend, which holds only what is committed. The task itself is not involved.
 fn read(shared: &WorkerShared, query: StoreQuery) -> Result<StoreAnswer, QueryError> {
     // Without its lease, the worker may have lost the task and not yet heard.
     let Some(app) = shared.applications.lock().get(&query.app).cloned().filter(|_| shared.holds_lease()) else {
@@ -38,6 +38,6 @@ fn read(shared: &WorkerShared, query: StoreQuery) -> Result<StoreAnswer, QueryEr
     let backend = app.backend(store, if claim.is_some() { query.partition } else { Partition(0) })?;
     let paging = Paging { max_rows: query.paging.max_rows.min(MAX_ROWS), ..query.paging };
     let page = StoreReader::new(&app.program, store, backend).page(&query.selection, &paging)?;
-    // Asked again, since a backend that is rebuilt is wiped first.
+    // The lag is read again, since a backend that is rebuilt is wiped first.
     Ok(lag().map_or(StoreAnswer::NotHere, |lag| StoreAnswer::Rows { page, lag }))
 }

@@ -18,7 +18,7 @@ const LIVE: i64 = 10_000;
 const REFRESH: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
 
-/// What an application has learnt of its output topics.
+/// The retention of an application's output topics, as far as it has been looked up.
 #[derive(Default)]
 pub(crate) struct Retentions(Arc<Mutex<Known>>);
 
@@ -30,13 +30,14 @@ struct Known {
 
 #[derive(Clone, Copy)]
 struct Answer {
-    /// In milliseconds; absent until the log has answered once.
+    /// The retention in milliseconds, or `None` until the log has answered once.
     retention: Option<i64>,
     ask_again_at: Instant,
 }
 
 impl Retentions {
-    /// Never waits: the log is asked on another thread, about one topic at a time.
+    /// A topic's retention, if it is known. This never waits: the log is asked on another thread, about one topic at a
+    /// time.
     fn of(&self, topic: &Arc<str>, log: &Arc<dyn Log>) -> Option<i64> {
         let mut known = self.0.lock();
         let answer = known.topics.get(topic).copied();
@@ -62,7 +63,7 @@ fn retention_by_timestamp(settings: &TopicSettings) -> i64 {
     settings.retention_ms.filter(|millis| deletes && *millis >= 0).unwrap_or(i64::MAX)
 }
 
-/// One task's output. A warning stays until the retention covers the oldest record that was written.
+/// Watches the age of one task's output. A warning stays until the retention covers the oldest record that was written.
 #[derive(Default)]
 pub(crate) struct OldOutput {
     /// By topic, the greatest age at which a record was written, unless that is known to be safe.

@@ -20,9 +20,9 @@ use crate::control::{Control, Folder, Setup, WorkerShared};
 use crate::{WorkerError, server};
 
 pub struct WorkerConfig {
-    /// Any of the cluster's coordinators.
+    /// The addresses of any of the cluster's coordinators.
     pub coordinators: Vec<String>,
-    /// The caller keeps other processes out of it.
+    /// The folder for local state. The caller keeps other processes out of it.
     pub data_dir: PathBuf,
     pub listener: TcpListener,
     pub advertise: Option<String>,
@@ -30,7 +30,7 @@ pub struct WorkerConfig {
     pub name: Option<String>,
     pub rack: Option<String>,
     pub threads: usize,
-    /// Bytes, for all caches, buffers and queues.
+    /// The budget in bytes for all caches, buffers and queues.
     pub memory: u64,
     /// The Rust topologies that it can run.
     pub topologies: Vec<CompiledTopology>,
@@ -38,13 +38,13 @@ pub struct WorkerConfig {
 }
 
 pub enum LogSource {
-    /// The coordinator names the brokers.
+    /// Kafka, with these client settings. The coordinator names the brokers.
     Kafka(KafkaConfig),
     /// The log of a coordinator in this process, and that coordinator's key to it.
     Embedded { log: Arc<dyn Log>, key: Uuid },
 }
 
-/// Dropping it stops the worker without a commit.
+/// A running worker. Dropping it stops the worker without a commit.
 pub struct Worker {
     id: WorkerId,
     shared: Arc<WorkerShared>,
@@ -62,7 +62,7 @@ impl Drop for Threads {
 }
 
 impl Worker {
-    /// Returns when it is registered. It must be called inside an actix system.
+    /// Starts a worker, and returns when it is registered. It must be called inside an actix system.
     pub async fn start(config: WorkerConfig) -> Result<Self, WorkerError> {
         let WorkerConfig {
             coordinators,
@@ -133,7 +133,7 @@ impl Worker {
         &self.id
     }
 
-    /// Of each task that has run here, as of its last commit, and of each application's global tables.
+    /// The counts of each task that has run here, as of its last commit, and of each application's global tables.
     pub fn figures(&self) -> Vec<Figures> {
         let mut figures = Vec::new();
         for app in self.shared.applications.lock().values() {
@@ -142,7 +142,7 @@ impl Worker {
         figures
     }
 
-    /// Of each application that runs here.
+    /// What the field and join watches of each application that runs here have seen.
     pub fn observations(&self) -> Vec<Observations> {
         self.shared.applications.lock().values().map(|app| app.program.observations()).collect()
     }

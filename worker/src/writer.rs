@@ -1,6 +1,10 @@
 //! Carries a runner's output and commits to the log, in order, on threads of its own.
 //!
-//! What is sent after a commit was ordered waits behind it, and is lost with it if it fails.
+//! A commit sends the stores' changes to their changelogs, and commits them with the output and the input offsets in
+//! one transaction. Only then are the changes written to the backends, so those never hold anything uncommitted. What
+//! is sent after a commit was ordered waits behind it, and is lost with it if it fails.
+//!
+//! Under `at_least_once`, a second thread in front sends the users' output outside the transaction.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -20,16 +24,16 @@ use crate::application::{Application, Claim};
 use crate::changelog_ends::{self, ChangelogEnd};
 use crate::restore::Rewrite;
 
-/// Beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
+/// A transaction's timeout, beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most topics whose names one producer's sinks may compute.
 const MAX_COMPUTED_TOPICS: usize = 1000;
 
 pub(crate) struct Commit {
     pub tasks: Vec<(Arc<Claim>, Sealed)>,
-    /// Also renews the checkpoints of stores that have not changed.
+    /// Whether to renew the checkpoints of stores that have not changed, too.
     pub renews: bool,
-    /// They follow the commit, as only then is no other task's work in the transaction.
+    /// Lost changelogs to write again. They follow the commit, as only then is no other task's work in the transaction.
     pub rewrites: Vec<Rewrite>,
 }
 
@@ -43,7 +47,7 @@ pub(crate) enum Event {
     Ready,
     /// The log has the commit, and so have the backends.
     Committed,
-    /// The last event.
+    /// A send or a commit has failed. No event follows.
     Failed(WriteError),
 }
 
@@ -55,14 +59,14 @@ pub(crate) enum WriteError {
     State(#[from] StateError),
 }
 
-/// Dropping it commits nothing more than was ordered.
+/// The runner's handle on the writer's threads. Dropping it commits nothing more than was ordered.
 pub(crate) struct Writer {
     orders: mpsc::Sender<Order>,
     events: mpsc::Receiver<Event>,
     queued_bytes: Arc<AtomicUsize>,
 }
 
-/// One thread's side.
+/// The state of one of the writer's threads.
 #[derive(Clone)]
 struct WriterThread {
     app: Arc<Application>,
@@ -97,7 +101,7 @@ impl Writer {
         Self { orders, events, queued_bytes: writer_thread.queued_bytes }
     }
 
-    /// The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
+    /// Queues output. The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
     pub fn send(&self, output: Outbox) {
         if !output.is_empty() {
             self.queued_bytes.fetch_add(output.footprint(), Relaxed);
@@ -172,7 +176,7 @@ impl WriterThread {
         Ok(())
     }
 
-    /// The records that the application reads again, and the others.
+    /// Splits output into the records that the application reads again, and the others.
     fn split(&self, output: Outbox) -> (Outbox, Outbox) {
         let is_read_again = |topic: &Arc<str>| {
             let role = self.app.layout().topic(topic).map(|known| &known.role);
@@ -240,7 +244,7 @@ impl WriterThread {
         }
     }
 
-    /// A topic whose name a sink computed is created on first use, as `submit` creates the others.
+    /// Creates a topic whose name a sink computed, on its first use, as `submit` creates the others.
     fn ensure_topic(&mut self, topic: &Arc<str>) -> Result<(), LogError> {
         let layout = self.app.layout();
         if self.computed.contains(topic) || layout.topic(topic).is_some() {
@@ -261,7 +265,7 @@ impl WriterThread {
         Ok(())
     }
 
-    /// The changelogs and the offsets, in one transaction; and only then the backends.
+    /// Commits the changelogs and the offsets in one transaction, and only then writes the backends.
     fn commit(
         &mut self,
         producer: &mut dyn Producer,
@@ -299,7 +303,7 @@ impl WriterThread {
                         advanced(backend.checkpoint()?.unwrap_or_default(), producer, changelog, changes)?
                     }
                     None => {
-                        // The contents are good for exactly these input offsets.
+                        // Without a changelog, the checkpoint names the input offsets for which the contents are valid.
                         let offsets = sealed.offsets.iter().map(|(_, resume)| resume.offset).collect();
                         Checkpoint { offsets, ..Checkpoint::default() }
                     }

@@ -1,4 +1,7 @@
 //! Moves tasks from the most loaded workers to the least, for as long as that helps.
+//!
+//! A worker's *level* is its load per thread. Tasks whose state the receiver already has move first, and then those
+//! that do not run yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +10,7 @@ use super::{Assignment, Task};
 /// Tasks on one worker that are equally good to move.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Kind {
-    /// It runs there already, so moving it costs a handover.
+    /// The task already runs on that worker, so moving it costs a handover.
     running: bool,
     group: usize,
     weight: u32,
@@ -16,7 +19,7 @@ struct Kind {
 /// The tasks of one pool that may move.
 struct Movable {
     by_worker: Vec<BTreeMap<Kind, BTreeSet<usize>>>,
-    /// For each worker, those whose state it has.
+    /// For each worker, the tasks that are elsewhere but whose state it has.
     held: Vec<Vec<usize>>,
 }
 
@@ -59,7 +62,7 @@ impl Kind {
         Self { running: task.owner == Some(worker), group: task.group, weight: task.weight }
     }
 
-    /// Lower is better. Absent if the move would not help.
+    /// The cost of moving such a task, where lower is better, or `None` if the move would not help.
     fn cost(self, assignment: &Assignment<'_>, from: usize, to: usize) -> Option<(bool, i64, f64)> {
         let spread = assignment.crowding(self.group, to) - assignment.crowding(self.group, from);
         (assignment.level(to, self.weight) < assignment.level(from, 0)).then_some((

@@ -1,7 +1,8 @@
 //! Decides where each task and its standbys should be. It knows tasks and workers only by index.
 //!
-//! A task stays where it is unless it has to move, or moving it lowers the load per thread of the
-//! worker that it leaves without making the other one as loaded.
+//! It is sticky: a task stays where it is unless it has to move, or moving it lowers the load per thread of the worker
+//! that it leaves without making the other one as loaded. Tasks without a worker are placed first, where their state is
+//! if possible. Then `balance` evens out the load, and `standbys` places the copies.
 
 mod balance;
 mod standbys;
@@ -20,7 +21,7 @@ pub struct Problem {
 
 #[derive(Debug, Clone)]
 pub struct Worker {
-    /// At least 1.
+    /// The worker's thread count, which is at least 1.
     pub threads: u32,
     pub rack: Option<usize>,
     pub availability: Availability,
@@ -29,11 +30,11 @@ pub struct Worker {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Availability {
     Ready,
-    /// Gets only what no ready worker can run.
+    /// The worker was lost repeatedly, so it gets only what no ready worker can run.
     Damped,
-    /// Keeps only what no other worker can run.
+    /// The worker is being drained, and keeps only what no other worker can run.
     Draining,
-    /// Keeps nothing.
+    /// The worker is shutting down, and keeps nothing.
     Leaving,
 }
 
@@ -42,11 +43,11 @@ pub struct Task {
     pub pool: usize,
     /// Tasks of one group do like work, and are spread out. Groups are numbered densely.
     pub group: usize,
-    /// At least 1.
+    /// The task's load, which is at least 1.
     pub weight: u32,
     /// The worker that runs it, and could go on doing so.
     pub owner: Option<usize>,
-    /// Where it was last meant to be.
+    /// The worker that the last assignment chose for it.
     pub target: Option<usize>,
     /// Workers that could take over at once.
     pub warm: Vec<usize>,
@@ -73,7 +74,7 @@ pub enum Reason {
     LeastLoaded,
 }
 
-/// One placement for each task, in order.
+/// Gives one placement for each task, in order.
 pub fn assign(problem: &Problem) -> Vec<Placement> {
     let mut assignment = Assignment::new(problem);
     let mut unassigned = Vec::new();
@@ -159,7 +160,7 @@ impl<'a> Assignment<'a> {
         self.problem.workers[worker].availability <= Availability::Damped && task.avoid != Some(worker)
     }
 
-    /// Nothing runs the task, or soon nothing will, so a quick start counts for more than balance.
+    /// Whether nothing runs the task, or soon nothing will, so that a quick start counts for more than balance.
     fn is_urgent(&self, task: &Task) -> bool {
         task.owner.is_none_or(|owner| self.problem.workers[owner].availability == Availability::Leaving)
     }

@@ -1,4 +1,4 @@
-//! How applications come and go.
+//! Applies the changes that submit, pause, halt and delete applications, and those that save their offsets.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use rillway_record::{Partition, TopicPartition};
 use super::events::Cause;
 use super::{App, Cluster, Rollout, Task, Version};
 
-/// Skips matter only until their tasks have committed past them.
+/// How many skips are kept. They matter only until their tasks have committed past them.
 const MAX_SKIPS: usize = 100;
 
 impl Cluster {
@@ -44,8 +44,8 @@ impl Cluster {
         }
     }
 
-    /// A task checks its changelogs when it is granted, so a running version whose topic has
-    /// another id has all its tasks granted anew.
+    /// Records the ids of a version's topics. A task checks its changelogs when it is granted, so if a running
+    /// version's topic has a new id, all its tasks are granted anew.
     pub(super) fn identify_topics(&mut self, id: AppId, ids: BTreeMap<String, u128>) {
         for App { spec, rollout, .. } in self.apps.values_mut() {
             if let Some(Rollout { next, switch, .. }) = rollout.as_mut().filter(|rollout| rollout.next.id == id) {
@@ -103,7 +103,7 @@ impl Cluster {
         self.announce(id, message);
     }
 
-    /// For a change to an application's orders.
+    /// Records an event, and has every worker fetch its assignment again, after a change to an application's orders.
     pub(super) fn announce(&mut self, id: AppId, message: String) {
         self.revise_all_assignments();
         self.add_event(Some(id), None, None, message);
@@ -126,7 +126,7 @@ impl Cluster {
         }
     }
 
-    /// The task has a new owner, who may commit.
+    /// Marks the saved offsets of a task's inputs as less exact, because it has a new owner, who may commit.
     pub(super) fn outdate_offsets(&mut self, task: TaskId) {
         let Some(app) = self.apps.get_mut(&task.app) else { return };
         for topic in &app.spec.layout().sub_topologies[task.sub_topology as usize].inputs {
@@ -137,7 +137,7 @@ impl Cluster {
         }
     }
 
-    /// Every assignment lists the applications.
+    /// Raises every worker's revision, since every assignment lists all applications.
     pub(super) fn revise_all_assignments(&mut self) {
         self.workers.values_mut().for_each(|worker| worker.revision = Revision(self.index));
     }

@@ -1,3 +1,5 @@
+//! The entries of the Raft log.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,14 +15,15 @@ use uuid::Uuid;
 
 use super::{Duty, Millis, Next, Refill, Rollout, Step};
 
-/// One Raft entry.
+/// One Raft entry: changes that are applied in order, and the time at which the leader proposed them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     pub at: Millis,
     pub changes: Vec<Change>,
 }
 
-/// Stored on disk by position: add variants only at the end. See [`rillway_proto::release`].
+/// One change to the cluster's state. Variants are stored by position, so add new ones only at the end. See
+/// [`rillway_proto::release`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     /// A leader's first entry. The very first one names the cluster.
@@ -28,12 +31,12 @@ pub enum Change {
         cluster: Uuid,
         address: String,
     },
-    /// Only an event.
+    /// Records an event, and changes nothing else.
     Note {
         app: Option<AppId>,
         message: String,
     },
-    /// Its incarnation is the entry's index, so an entry holds at most one.
+    /// Adds a worker. Its incarnation is the entry's index, so an entry holds at most one of these.
     Register(Registration),
     /// Forgets a worker, and revokes all its producers.
     End {
@@ -44,7 +47,7 @@ pub enum Change {
         worker: Incarnation,
         duty: Duty,
     },
-    /// The heartbeat numbered `sequence` no longer listed the producer.
+    /// Revokes a producer, because the heartbeat numbered `sequence` no longer listed it.
     Revoke {
         producer: ProducerId,
         sequence: u64,
@@ -53,7 +56,7 @@ pub enum Change {
     Submit(Arc<AppSpec>),
     /// Takes an application's tasks away, and revokes its producers.
     Delete(AppId),
-    /// A deleted application's topics and offsets are gone.
+    /// Removes a deleted application, whose topics and offsets are now gone.
     Forget(AppId),
     SaveOffsets {
         app: AppId,
@@ -74,7 +77,7 @@ pub enum Change {
         task: TaskId,
         epoch: Epoch,
     },
-    /// The heartbeat numbered `sequence` offered the producer.
+    /// Gives a free task to the producer that the heartbeat numbered `sequence` offered.
     Grant {
         task: TaskId,
         producer: ProducerId,
@@ -84,7 +87,7 @@ pub enum Change {
         task: TaskId,
         load: u8,
     },
-    /// It holds for whichever version runs.
+    /// Pauses or resumes an application, whichever of its versions runs.
     Pause {
         life: AppId,
         paused: bool,
@@ -97,7 +100,7 @@ pub enum Change {
         app: AppId,
         record: BadRecord,
     },
-    /// Does nothing while another rollout is under way.
+    /// Begins a rollout, unless another is under way.
     RollOut {
         app: AppId,
         rollout: Box<Rollout>,
@@ -112,7 +115,7 @@ pub enum Change {
     },
     /// The log is ready for the next version, which now replaces the running one.
     Switched(Step),
-    /// From now on the cluster records what only coordinators of this level can read.
+    /// Raises the format level. From now on the cluster records what only coordinators of this level can read.
     Raise(#[serde(with = "envelope::since_2")] FormatLevel),
     BeginRefill {
         life: AppId,
@@ -122,7 +125,7 @@ pub enum Change {
         life: AppId,
         version: u32,
     },
-    /// The ids of a version's internal and `through` topics. It may be the next version of a rollout.
+    /// Records the ids of a version's internal and `through` topics. It may be the next version of a rollout.
     IdentifyTopics {
         app: AppId,
         ids: BTreeMap<String, u128>,

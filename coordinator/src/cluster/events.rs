@@ -1,4 +1,4 @@
-//! The record of what happened, and why.
+//! The cluster's event log, which `rillway events` shows: what happened, and why.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use crate::assignor::Reason;
 
 const MAX_EVENTS: usize = 5_000;
 
-/// Why a task needs another owner. Each names the last one.
+/// Why a task needs another owner. A worker's id is that of the last owner.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     #[default]

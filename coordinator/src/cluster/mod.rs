@@ -1,7 +1,8 @@
 //! The state that Raft replicates. Applying a command reads no clock and calls nothing.
 //!
-//! Every change checks its own preconditions, and does nothing if they have ceased to hold, so a
-//! proposal that is stale or repeated is harmless.
+//! [`Cluster`] holds the applications, the workers, and each task's owner. `change` lists what can happen to it, and
+//! the other modules apply those changes. Every change checks its own preconditions, and does nothing if they have
+//! ceased to hold, so a proposal that is stale or repeated is harmless.
 
 mod applications;
 mod change;
@@ -39,7 +40,7 @@ pub const MAX_TASKS: usize = 50_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
-    /// Nil until the first leader has chosen it.
+    /// The cluster's id, which is nil until the first leader has chosen it.
     pub id: Uuid,
     /// The Raft index of the last command. Incarnations, epochs and revisions are such indexes.
     pub index: u64,
@@ -53,10 +54,10 @@ pub struct Cluster {
     /// When each worker was lately lost.
     losses: BTreeMap<WorkerId, Vec<Millis>>,
     pub events: VecDeque<Event>,
-    /// What every coordinator is known to read.
+    /// The newest format that every coordinator is known to read.
     #[serde(default, with = "envelope::since_2")]
     pub level: FormatLevel,
-    /// By the application's `life`.
+    /// The stores that are being filled again, by their application's `life`.
     #[serde(default, with = "envelope::since_2")]
     pub refills: BTreeMap<AppId, Refill>,
 }
@@ -70,7 +71,7 @@ pub struct App {
     /// Why this version must take no more input.
     pub halt: Option<String>,
     pub skips: Vec<BadRecord>,
-    /// Oldest first. The last is the one that runs.
+    /// The last few versions, oldest first. The last is the one that runs.
     pub versions: VecDeque<Version>,
     pub rollout: Option<Rollout>,
     /// Why the last rollout was given up.
@@ -86,16 +87,16 @@ pub struct Worker {
     pub holds: Vec<HeldTopology>,
     pub duty: Duty,
     pub damped_until: Millis,
-    /// Those that were ever granted a task, and so may have written.
+    /// The worker's producers that were ever granted a task, and so may have written.
     pub producers: BTreeMap<ProducerId, AppId>,
     /// The latest heartbeat that granted or revoked a producer. No leader believes an older one.
     pub sequence: u64,
-    /// What [`Cluster::tasks`] says of this worker.
+    /// The worker's role in each of its tasks: an index over [`Cluster::tasks`].
     pub roles: BTreeMap<TaskId, Role>,
     pub revision: Revision,
 }
 
-/// It only ever rises.
+/// Whether a worker takes tasks. It only ever moves down this list, until the worker registers again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Duty {
     Serving,
@@ -171,13 +172,13 @@ impl Cluster {
         self.tasks.range(first..).take_while(move |(task, _)| task.app == app)
     }
 
-    /// `SUB-TOPOLOGY/PARTITION`.
+    /// A task's name for people: `SUB-TOPOLOGY/PARTITION`.
     pub fn task_name(&self, task: TaskId) -> String {
         let layout = &self.apps[&task.app].spec.layout();
         format!("{}/{}", layout.sub_topologies[task.sub_topology as usize].name, task.partition)
     }
 
-    /// `known` lists the applications whose specs the worker has.
+    /// A worker's assignment. `known` lists the applications whose specs it has, and need not be sent.
     pub fn assignment(&self, worker: &Worker, known: &[AppId]) -> Assignment {
         let mut needed: Vec<_> = worker.roles.keys().map(|task| task.app).collect();
         needed.dedup();
@@ -197,7 +198,8 @@ impl App {
         &self.spec.layout().settings.application
     }
 
-    /// A source table's own topic counts as one.
+    /// Whether a sub-topology has state to restore. In a plan of 0.1.0, a source table's own topic counts as a
+    /// changelog.
     pub fn has_changelog(&self, sub_topology: u32) -> bool {
         let stores = &self.spec.layout().stores;
         let mut own = stores.iter().filter(|store| store.sub_topology == Some(sub_topology as usize));
@@ -208,7 +210,7 @@ impl App {
         self.rollout.as_ref().map(|rollout| rollout.stage)
     }
 
-    /// None of its tasks may run.
+    /// Whether a rollout keeps all its tasks from running.
     pub fn is_stopping(&self) -> bool {
         matches!(self.stage(), Some(Stage::Stopping | Stage::Switching))
     }

@@ -22,7 +22,7 @@ impl Cluster {
         self.refills.get(&app.spec.life).is_some_and(|refill| refill.stores.contains(store))
     }
 
-    /// The first for each version counts, as the offsets may have been rewound since.
+    /// Records a refill. Only the first for each version counts, as the offsets may have been rewound since.
     pub(super) fn begin_refill(&mut self, life: AppId, refill: Refill) {
         if self.refills.get(&life).is_none_or(|known| known.version < refill.version) {
             self.refills.insert(life, refill);

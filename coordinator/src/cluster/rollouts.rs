@@ -1,4 +1,8 @@
 //! How one version of an application gives way to the next.
+//!
+//! A rollout waits for workers that can run the new version, drains the repartition topics, stops the tasks, and
+//! switches topics and offsets on the log. One entry then replaces the tasks, and offers each new one to the last owner
+//! of its stores. The leader decides when each stage ends; this module records it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,11 +34,11 @@ pub struct Rollout {
     pub stage: Stage,
     /// The index of the entry that began the stage.
     since: u64,
-    /// When it ceased to wait for workers.
+    /// When the rollout stopped waiting for workers.
     pub began_at: Millis,
 }
 
-/// One stay in one stage of a rollout. What was decided for it does not apply to any other.
+/// Identifies one visit of a rollout to one stage, so that a decision that was made for it cannot apply to a later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Step {
     /// The version that runs.
@@ -48,9 +52,9 @@ pub struct Version {
     pub at: Millis,
     pub origin: String,
     pub definition: Definition,
-    /// Of a Rust topology. Only a coordinator of 0.1.0 reads it, to roll back.
+    /// The layout of a Rust topology of 0.1.0. Only a coordinator of that release reads it, to roll back.
     first_layout: Option<FirstLayout>,
-    /// Of a Rust topology, which has no file to be read again.
+    /// The logical plan of a Rust topology, which has no file to be read again.
     #[serde(default, with = "envelope::since_2")]
     pub logical: Option<LogicalPlan>,
 }
@@ -89,19 +93,21 @@ impl Cluster {
         self.tasks_of(app).all(|(_, task)| task.ownership == Ownership::Free)
     }
 
-    /// Of the serving workers that `count`.
+    /// The total threads of the serving workers that `counts` picks.
     pub fn threads_of(&self, counts: impl Fn(&Worker) -> bool) -> u32 {
         self.workers.values().filter(|it| it.duty == Duty::Serving && counts(it)).map(|worker| worker.threads).sum()
     }
 
-    /// What the application's rollout waits for. Every rollout begins at `AwaitingWorkers`, so the stage does not tell.
+    /// The workers that the application's rollout still waits for, in words. Every rollout begins at `AwaitingWorkers`,
+    /// so the stage alone does not tell.
     pub fn workers_wanted(&self, app: &App) -> Option<String> {
         let next = &app.rollout.as_ref().filter(|rollout| rollout.stage == Stage::AwaitingWorkers)?.next;
         self.workers_wanted_by(next, next.plan.level(), &app.spec)
     }
 
-    /// Halfway through a rolling restart, the old version can still drain and the new one can carry the load.
-    /// `level` is that of the release which plans `next`.
+    /// The workers that `next` lacks, in words. It needs as many threads as those that can run only the old version:
+    /// halfway through a rolling restart, the old version can still drain and the new one can carry the load. `level`
+    /// is that of the release which plans `next`.
     pub fn workers_wanted_by(&self, next: &AppSpec, level: FormatLevel, running: &AppSpec) -> Option<String> {
         let wanted = match (&next.definition, level == running.plan.level()) {
             (Definition::Yaml { .. }, true) => return None,
@@ -177,7 +183,7 @@ impl Cluster {
         self.announce(next.id, message);
     }
 
-    /// A task starts where its state is.
+    /// Makes a new version's task from its predecessor, so that it starts on the worker that has its state.
     fn successor_of(&self, mut task: Task, spec: &AppSpec) -> Task {
         let is_able = |worker: &Incarnation| {
             self.workers.get(worker).is_some_and(|worker| worker.duty == Duty::Serving && worker.can_run(spec))

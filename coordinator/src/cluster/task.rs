@@ -1,3 +1,5 @@
+//! One task in the replicated state: who owns it, who is to own it next, and where its standbys are.
+
 use rillway_proto::cluster::Role;
 use rillway_proto::{Epoch, Incarnation, ProducerId, WorkerId};
 use serde::{Deserialize, Serialize};
@@ -14,11 +16,11 @@ const HOLDING_TIME: Millis = 10 * 60_000;
 pub struct Task {
     pub ownership: Ownership,
     pub next: Option<Next>,
-    /// While the task moves, this may list its owner, which will stay on as a standby.
+    /// The workers that keep a copy. While the task moves, this may list its owner, which will stay on as a standby.
     pub standbys: Vec<Incarnation>,
-    /// The owner, or without one the last.
+    /// The present owner, or the last one if there is none.
     pub last_owner: Option<Incarnation>,
-    /// Tenths of a thread that it keeps busy. It is replicated so that leaders agree on balance.
+    /// The tenths of a thread that the task keeps busy. It is replicated so that leaders agree on balance.
     pub load: u8,
     /// Why it needs another owner.
     pub(super) cause: Cause,

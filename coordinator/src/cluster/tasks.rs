@@ -1,4 +1,8 @@
 //! How a task changes hands.
+//!
+//! A planned move goes from `Owned` through `Releasing` to `Free`. If the owner's producer is revoked instead, the task
+//! is `Fencing` until Kafka has fenced it. Only a `Free` task is granted, so no two producers can ever commit for one
+//! task.
 
 use rillway_proto::cluster::Revision;
 use rillway_proto::{Epoch, Incarnation, ProducerId, TaskId};
@@ -83,7 +87,7 @@ impl Cluster {
         self.take_from_owner(id, Ownership::Free, cause);
     }
 
-    /// If the task is meant for nobody else, its owner keeps the stores open to take it again.
+    /// Ends a task's grant. If it is meant for nobody else, its owner keeps the stores open to take it again.
     pub(super) fn take_from_owner(&mut self, id: TaskId, ownership: Ownership, cause: Cause) {
         let owner = self.tasks[&id].owner().filter(|owner| self.workers[owner].duty == Duty::Serving);
         self.edit_task(id, |task| {

@@ -1,4 +1,4 @@
-//! How workers and their producers come and go.
+//! Applies the changes that register and remove workers, and those that revoke their producers.
 
 use rillway_proto::cluster::{Registration, Revision};
 use rillway_proto::{Incarnation, ProducerId, WorkerId};
@@ -6,7 +6,8 @@ use rillway_proto::{Incarnation, ProducerId, WorkerId};
 use super::events::Cause;
 use super::{Cluster, Duty, EndReason, MAX_WORKERS, Millis, Ownership, Worker};
 
-/// A worker that is lost this often within [`FLAP_WINDOW`] is damped when it returns.
+/// A worker that is lost this often within [`FLAP_WINDOW`] is *damped* when it returns: for a while it gets only what
+/// no other worker can run.
 const FLAPS: usize = 3;
 const FLAP_WINDOW: Millis = 120_000;
 pub(super) const DAMPING: Millis = 30_000;

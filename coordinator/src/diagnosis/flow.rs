@@ -46,7 +46,8 @@ pub fn findings(live: &AppLive, layout: &Layout) -> Vec<Finding> {
     findings
 }
 
-/// `blocks` says that the node passes nothing on, and mostly for this reason.
+/// The finding about a node's drops for one reason. `blocks` says that the node passes nothing on, and mostly for this
+/// reason.
 fn drops(live: &AppLive, node: &NodeLive, reason: &str, blocks: bool) -> Option<Finding> {
     let (cause, why, advice) = match reason {
         // That is what a filter is for.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rillway_plan::{Layout, NodeKind, TopicRole};
 use rillway_proto::admin::diagnosis::{AppLive, Edge, NodeLive, NodeRole};
 
-/// Without figures.
+/// The layout's nodes, with all their figures at 0.
 pub fn nodes(layout: &Layout) -> Vec<NodeLive> {
     let is_input = |name: &String| layout.topic(name).is_some_and(|it| matches!(it.role, TopicRole::Input { .. }));
     let mut nodes = Vec::new();

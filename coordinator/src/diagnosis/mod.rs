@@ -1,6 +1,8 @@
 //! Turns workers' reports into live figures, and those into the answer to "why is there no output?".
 //!
-//! All of it is pure: reports and the time go in.
+//! The `recorder` samples each task's counts once a second, and sums them by node. `tasks`, `flow` and `waiting` each
+//! look at the result for one kind of cause, and [`diagnose`] sorts their findings, the worst first. All of it is pure:
+//! reports and the time go in.
 
 mod flow;
 mod graph;
@@ -15,7 +17,7 @@ pub use recorder::{Recorder, Report, STEP};
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Diagnosis, Finding, Health};
 use rillway_proto::cluster::AppSpec;
 
-/// More of one cause would tell nothing new.
+/// The most findings that are shown for one cause, as more would tell nothing new.
 const MAX_FINDINGS_PER_CAUSE: usize = 5;
 
 pub fn diagnose(live: &AppLive, spec: &AppSpec) -> Diagnosis {

@@ -1,4 +1,7 @@
 //! One application's totals, rates, history and errors, from its tasks' reports.
+//!
+//! A report holds counts since the task's grant. Each sample subtracts the last report of the same grant, and divides
+//! by the task's own clock, so a late heartbeat does not distort a rate.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -34,7 +37,7 @@ const LEAST_GROWTH: u64 = 1_000;
 pub struct Report<'a> {
     pub name: String,
     pub epoch: Epoch,
-    /// It was granted under an earlier leader, so nobody knows when its first counts came about.
+    /// The task was granted under an earlier leader, so nobody knows over what time its first counts came about.
     pub inherited: bool,
     pub report: &'a TaskReport,
 }
@@ -43,17 +46,17 @@ pub struct Recorder {
     app: AppId,
     since: Millis,
     passed_over: Fate,
-    /// Their rates are filled in on request.
+    /// The nodes with their totals. Their rates are filled in on request.
     nodes: Vec<NodeLive>,
     edges: Vec<Edge>,
     tasks: BTreeMap<TaskId, LastReport>,
-    /// For each of the last samples, one for each node.
+    /// The rates of each node, for each of the last samples.
     flows: VecDeque<Vec<Flow>>,
     history: VecDeque<HistoryPoint>,
     errors: VecDeque<RecentError>,
 }
 
-/// Per second.
+/// One node's rates, per second.
 #[derive(Clone, Copy, Default)]
 struct Flow {
     received: f64,
@@ -101,12 +104,12 @@ impl Recorder {
         self.app == spec.id
     }
 
-    /// Only the history goes on in another version, whose nodes may be others.
+    /// The recorder for `spec`. Only the history goes on in another version, whose nodes may be others.
     pub fn carried_over(self, spec: &AppSpec, now: Millis) -> Self {
         if self.is_of(spec) { self } else { Self { history: self.history, ..Self::new(spec, now) } }
     }
 
-    /// Call it every [`STEP`].
+    /// Takes a sample from the tasks' latest reports. Call it every [`STEP`].
     pub fn sample<'a>(&mut self, now: Millis, lag: Option<u64>, reports: impl Iterator<Item = Report<'a>>) {
         let (counts, flows) = (vec![Counts::default(); self.nodes.len()], vec![Flow::default(); self.nodes.len()]);
         let mut sample = Sample { counts, flows, commits: 0, commit_time: Duration::ZERO };
@@ -268,7 +271,8 @@ impl Recorder {
         }
     }
 
-    /// Lows, since a lag that bursts and is then worked off is no trend.
+    /// How fast the lag grows per second, if it does. It compares low points, since a lag that bursts and is then
+    /// worked off is no trend.
     fn lag_growth(&self) -> Option<f64> {
         let recent = self.history.range(self.history.len().checked_sub(3 * TREND)?..);
         let lags: Vec<u64> = recent.map(|point| point.lag).collect::<Option<_>>()?;
@@ -309,7 +313,7 @@ fn add(total: &mut Counts, fresh: &Counts) {
     }
 }
 
-/// `at` is absent for counts of unknown age.
+/// Adds fresh counts to a node. `at` is `None` for counts of unknown age.
 fn count(node: &mut NodeLive, fresh: &Counts, at: Option<Millis>) {
     add(&mut node.total, fresh);
     if fresh.emitted > 0 {
@@ -334,7 +338,7 @@ fn push<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
     queue.push_back(item);
 }
 
-/// The standard sum of nothing is -0.
+/// Adds floats from +0, since the standard sum of nothing is -0.
 fn sum(values: impl Iterator<Item = f64>) -> f64 {
     values.fold(0.0, |sum, value| sum + value)
 }

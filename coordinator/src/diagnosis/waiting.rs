@@ -46,7 +46,7 @@ pub fn finding_for(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<F
     })
 }
 
-/// Under marks the slowest input that is not idle sets a node's time, and otherwise the newest.
+/// The input that sets a node's time: under marks the slowest that is not idle, and otherwise the newest.
 fn deciding_input<'a>(
     live: &AppLive,
     layout: &Layout,

@@ -1,4 +1,7 @@
 //! Takes each task one step towards the worker that it is meant for.
+//!
+//! The owner is told to release a task only once the next worker is warm, so a planned move pauses it only briefly. A
+//! task without an owner is granted at once.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +47,7 @@ impl Leader {
         self.revoke_dropped_producers(cluster, changes);
     }
 
-    /// A task without an owner does not wait for a warm worker: it restores under the grant.
+    /// Grants a free task, once its next worker offers a producer. It need not be warm: it restores under the grant.
     fn grant(&self, id: TaskId, task: &Task) -> Option<Change> {
         let next = task.next_worker()?;
         let report = self.workers.get(&next)?.report()?;

@@ -1,4 +1,7 @@
-//! Work on the log that must succeed before the cluster's state may move on.
+//! Work on the log that must succeed before the cluster's state may move on, such as a fence.
+//!
+//! The jobs that are needed follow from the replicated state, so a new leader finds them again. Each is retried with
+//! backoff, and its success is then recorded as a change.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +23,7 @@ pub enum Job {
     CleanUp(AppId),
     /// Waits a little for a version to have processed all that it wrote for itself.
     AwaitDrain(Step),
-    /// Checks that again, now that nothing can write any more.
+    /// Checks the drain again, now that nothing can write any more.
     ConfirmDrain(Step),
     /// Makes topics and offsets ready for the next version.
     Switch(Step),
@@ -74,7 +77,8 @@ impl Jobs {
 }
 
 impl Leader {
-    /// A job starts only once Raft shows the need for it, and counts only once it has succeeded.
+    /// Starts the jobs that are due, and records those that are done. A job starts only once Raft shows the need for
+    /// it, and counts only once it has succeeded.
     pub(super) fn advance_jobs(&mut self, cluster: &Cluster, now: Millis, effects: &mut Effects) {
         let fences = cluster.revoking.keys().map(|producer| Job::Fence(*producer));
         let deleted =

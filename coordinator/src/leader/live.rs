@@ -15,7 +15,7 @@ use crate::diagnosis::{Recorder, Report, STEP};
 #[derive(Default)]
 pub(super) struct Recorders {
     sampled_at: Millis,
-    /// By name, so that a history outlives an upgrade.
+    /// The recorders by application name, so that a history outlives an upgrade.
     by_name: BTreeMap<String, Recorder>,
 }
 
@@ -26,7 +26,7 @@ impl Recorders {
 }
 
 impl Leader {
-    /// Call it several times a second.
+    /// Samples every application's figures, if that is due. Call it several times a second.
     pub fn sample(&mut self, cluster: &Cluster, now: Millis) {
         if now - self.recorders.sampled_at < STEP {
             return;
@@ -51,14 +51,14 @@ impl Leader {
         self.recorders = Recorders { sampled_at: now, by_name };
     }
 
-    /// Only one about the grant that is in force.
+    /// The owner's report on a task, if it is about the grant that is in force.
     fn owners_report(&self, id: TaskId, task: &Task) -> Option<&TaskReport> {
         let (epoch, producer) = task.grant()?;
         let report = self.task_report(producer.incarnation, id)?;
         [Phase::Running { epoch }, Phase::Failed { epoch }].contains(&report.phase).then_some(report)
     }
 
-    /// Of the tasks that report a trouble, with their names.
+    /// The name, partition and details of each task that reports a trouble.
     pub fn owners_details(&self, cluster: &Cluster, app: &App) -> Vec<(String, Partition, TaskDetail)> {
         let reports = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| self.owners_report(*id, task));
         let troubled = reports.filter(|report| report.trouble.is_some());

@@ -1,4 +1,7 @@
-//! What the leader has heard from one worker.
+//! What the leader has heard from one worker, and whether it is still alive.
+//!
+//! A worker is lost when it sends no heartbeat for a whole lease, or sooner if its long poll is cut and it does not
+//! come back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +43,7 @@ impl WorkerLiveness {
         self.report.as_ref()
     }
 
-    /// Tells whether more than figures have changed.
+    /// Takes in a heartbeat, and says whether more than figures have changed.
     pub fn receive(&mut self, cluster: &Cluster, now: Millis, heartbeat: Heartbeat) -> bool {
         if self.report.as_ref().is_some_and(|report| report.sequence >= heartbeat.sequence) {
             return false;
@@ -70,7 +73,7 @@ impl WorkerLiveness {
         }
     }
 
-    /// Discounts a time during which the leader was not listening.
+    /// Extends the lease by a time during which the leader was not listening.
     pub fn extend_lease(&mut self, absence: Millis, now: Millis) {
         self.heard_at = now.min(self.heard_at + absence);
         self.disconnected_at = None;

@@ -1,7 +1,11 @@
 //! What the leading coordinator keeps in memory, and what it decides from that.
 //!
-//! Nothing here is replicated: a new leader starts empty, gives every worker a full lease, and
-//! resumes whatever the replicated state shows to be unfinished.
+//! Heartbeats update each worker's `liveness`. [`Leader::decide`] then ends expired leases, steers `rollouts`, starts
+//! `jobs`, chooses each task's `placement`, and takes each `handover` one step further. It only returns changes and
+//! jobs, so it is tested without a clock or a network.
+//!
+//! Nothing here is replicated: a new leader starts empty, gives every worker a full lease, and resumes whatever the
+//! replicated state shows to be unfinished.
 
 mod handover;
 mod jobs;
@@ -33,9 +37,9 @@ const REVIEW_INTERVAL: Millis = 1_000;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Effects {
-    /// To be committed as one Raft entry, before the next decision.
+    /// Changes to commit as one Raft entry, before the next decision.
     pub changes: Vec<Change>,
-    /// To be run side by side, each reporting to [`Leader::job_ended`].
+    /// Jobs to run side by side, each reporting to [`Leader::job_ended`].
     pub jobs: Vec<Job>,
 }
 
@@ -44,7 +48,8 @@ pub struct Leader {
     /// The cluster's index when this leader took over.
     first_index: u64,
     decided_at: Millis,
-    /// The index and time at which tasks were last looked over. Absent when there is news.
+    /// The Raft index and the time at which tasks were last looked over, or `None` if a heartbeat has brought news
+    /// since.
     reviewed: Option<(u64, Millis)>,
     workers: BTreeMap<Incarnation, WorkerLiveness>,
     jobs: Jobs,
@@ -100,7 +105,7 @@ impl Leader {
         CoordinatorReply::Assigned(assignment)
     }
 
-    /// For an incarnation that the cluster does not hold.
+    /// The reply to an incarnation that the cluster does not hold.
     pub fn reply_to_unknown_worker(cluster: &Cluster, incarnation: Incarnation) -> CoordinatorReply {
         if incarnation.0 > cluster.index {
             // It registered with a later leader.
@@ -114,7 +119,7 @@ impl Leader {
         self.workers.entry(worker).or_insert_with(|| WorkerLiveness::new(now)).watch_opened();
     }
 
-    /// A watch that ends unanswered has lost its connection.
+    /// Notes the end of a worker's long poll. One that ends unanswered has lost its connection.
     pub fn watch_ended(&mut self, worker: Incarnation, now: Millis, answered: bool) {
         if let Some(liveness) = self.workers.get_mut(&worker) {
             liveness.watch_ended(now, answered);
@@ -134,7 +139,7 @@ impl Leader {
         self.reviewed.is_none()
     }
 
-    /// Call it several times per lease, and after every event.
+    /// Decides what is to happen next. Call it several times per lease, and after every event.
     pub fn decide(&mut self, cluster: &Cluster, now: Millis) -> Effects {
         let mut effects = Effects::default();
         self.check_leases(cluster, now, &mut effects.changes);
@@ -142,7 +147,7 @@ impl Leader {
         self.steer_rollouts(cluster, now, &mut effects.changes);
         self.advance_jobs(cluster, now, &mut effects);
         let is_fresh = |(index, at): (u64, Millis)| index == cluster.index && now - at < REVIEW_INTERVAL;
-        // Tasks wait one entry for the news of workers, since that changes where they should go.
+        // Changes to workers are committed first, in an entry of their own, since they change where tasks should go.
         if settled && !self.reviewed.is_some_and(is_fresh) {
             self.place(cluster, now, &mut effects.changes);
             self.hand_over(cluster, now, &mut effects.changes);

@@ -1,4 +1,4 @@
-//! Puts the cluster to the assignor, and its answer into changes.
+//! Describes the cluster to the assignor, and turns its answer into changes.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ impl Leader {
         }
     }
 
-    /// Until the workers that it inherited have reported, a new leader cannot tell who is warm.
+    /// Whether all workers from before this term have reported. Until then, a new leader cannot tell who is warm.
     pub(super) fn has_heard_from_all(&self) -> bool {
         self.workers.range(..=Incarnation(self.first_index)).all(|(_, liveness)| liveness.report().is_some())
     }

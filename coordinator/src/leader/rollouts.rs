@@ -7,7 +7,7 @@ use rillway_proto::figures::Obstacle;
 use super::{Job, Leader};
 use crate::cluster::{App, Change, Cluster, Millis, Rollout};
 
-/// Input waits for all this time, so a drain that takes longer is given up.
+/// How long a drain may take before it is given up. Input waits for all this time.
 const DRAIN_TIMEOUT: Millis = 300_000;
 
 impl Leader {
@@ -45,7 +45,7 @@ impl Leader {
         }
     }
 
-    /// Every task that has an owner has stopped taking input, and has committed.
+    /// Whether every task that has an owner has stopped taking input, and has committed.
     pub fn is_at_rest(&self, cluster: &Cluster, app: &App) -> bool {
         let owned = cluster.tasks_of(app.spec.id).filter_map(|(id, task)| Some((*id, task.owner()?)));
         owned.map(|(id, owner)| self.task_report(owner, id)).all(|report| report.is_some_and(|report| report.at_rest))
@@ -74,7 +74,8 @@ impl Leader {
         ))
     }
 
-    /// Records may wait for such a task, and the version that gets it going cannot begin during this rollout.
+    /// Whether a task waits at a misplaced key that this rollout does not mend. The drain may wait for that task, and
+    /// the version that gets it going cannot begin meanwhile.
     fn waits_at_unforeseen_key(&self, cluster: &Cluster, app: &App, rollout: &Rollout) -> bool {
         rollout.next.layout().settings.partitioners == app.spec.layout().settings.partitioners
             && self.obstacles(cluster, app).any(|obstacle| obstacle == Obstacle::MisplacedKey)

@@ -33,12 +33,13 @@ pub struct Disk {
     /// The database, and the lock on its folder.
     open: RwLock<Option<(DB, File)>>,
     marks: Mutex<Marks>,
-    /// The cluster's. Until it is raised, the release before must be able to open this folder.
+    /// The cluster's format level. Until it is raised, the release before must be able to open this folder.
     pub level: Mutex<FormatLevel>,
 }
 
-/// openraft may purge entries before the snapshot that replaces them is saved. A crash in between
-/// must lose neither, so purged entries are hidden at once but deleted only under a snapshot.
+/// How far entries are purged, and how far the saved snapshot reaches. openraft may purge entries before the snapshot
+/// that replaces them is saved. A crash in between must lose neither, so purged entries are hidden at once but deleted
+/// only under a snapshot.
 #[derive(Default)]
 struct Marks {
     purged: Option<EntryId>,
@@ -77,7 +78,7 @@ impl Disk {
         self.open.write().take();
     }
 
-    /// The one that the folder was made with, or else a new one.
+    /// The identity that the folder was made with, or else a new one.
     pub fn identity(&self, embedded_log: bool) -> Result<Identity, DiskError> {
         if let Some(identity) = self.get(IDENTITY)? {
             return Ok(identity);
@@ -100,7 +101,7 @@ impl Disk {
         self.marks.lock().purged
     }
 
-    /// Stops after the entry that takes it past `max_bytes`.
+    /// Reads entries, and stops after the one that takes them past `max_bytes`.
     pub fn entries(&self, indexes: Range<u64>, max_bytes: usize) -> Result<Vec<Entry>, DiskError> {
         self.scan(indexes, IteratorMode::Start, max_bytes)
     }
@@ -131,12 +132,12 @@ impl Disk {
         self.write_and_trim(WriteBatch::default(), &marks)
     }
 
-    /// A sealed [`Applied`].
+    /// The saved snapshot: an [`Applied`] in its envelope.
     pub fn snapshot(&self) -> Result<Option<Vec<u8>>, DiskError> {
         self.with(|db| Ok(db.get(SNAPSHOT)?))
     }
 
-    /// Keeps whichever snapshot is later: one may be installed while another is being built.
+    /// Saves a snapshot, unless a later one is there: one may be installed while another is being built.
     pub fn save_snapshot(&self, last: Option<EntryId>, sealed: &[u8]) -> Result<(), DiskError> {
         let mut marks = self.marks.lock();
         let index = last.map(|last| last.index);

@@ -1,4 +1,7 @@
-//! Raft. No other module knows openraft.
+//! Replicates the [`Cluster`] with openraft. No other module knows that library.
+//!
+//! [`Consensus`] is the interface. `storage` and `network` implement openraft's traits, over the RocksDB in `disk` and
+//! over HTTP. `stored` has the types that are written to disk.
 
 mod disk;
 #[cfg(test)]
@@ -33,7 +36,7 @@ pub type MemberId = u64;
 /// For this long after hearing from a leader, a member votes for no other.
 pub const LEADER_LEASE_MS: u64 = 1_500;
 const ENTRIES_PER_SNAPSHOT: u64 = 500;
-/// Kept behind the snapshot, for members that are only a little behind.
+/// How many entries are kept behind the snapshot, for members that are only a little behind.
 const ENTRIES_KEPT: u64 = 100;
 
 openraft::declare_raft_types!(pub Types: D = Command, R = ());
@@ -66,7 +69,7 @@ pub struct MemberList {
 pub struct MemberState {
     pub address: String,
     pub voter: bool,
-    /// Only the leader knows these two.
+    /// Whether the member answers, and the last entry that it has. Only the leader knows these two.
     pub reachable: bool,
     pub matched: Option<u64>,
 }
@@ -74,7 +77,7 @@ pub struct MemberState {
 pub enum MemberChange {
     /// Adds a member without a vote, or gives a member another address.
     Place(MemberId, String),
-    /// A voter that is left out ceases to be a member.
+    /// Sets the voters. One that is left out ceases to be a member.
     SetVoters(BTreeSet<MemberId>),
     RemoveLearner(MemberId),
     /// Completes a half-done change of voters.

@@ -30,7 +30,8 @@ const ANSWER_LIFE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RaftRequest {
-    /// Keeps a wiped coordinator, or one of another cluster, from answering for a member.
+    /// The member that the call is for. It keeps a wiped coordinator, or one of another cluster, from answering
+    /// instead.
     to: MemberId,
     call: Call,
 }

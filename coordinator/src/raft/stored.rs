@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{MemberId, Types};
 use crate::cluster::{Cluster, Command};
 
-/// Made with the data folder, so a wiped coordinator never votes under its old id.
+/// A coordinator's id. It is made with the data folder, so a wiped coordinator never votes under its old id.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Identity {
     pub member: MemberId,
@@ -45,7 +45,7 @@ enum Payload {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Members {
-    /// Two sets while the membership changes.
+    /// The voters: one set, or two while the membership changes.
     voters: Vec<BTreeSet<MemberId>>,
     addresses: BTreeMap<MemberId, String>,
 }

@@ -21,7 +21,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A drain that fails has kept the input waiting, so the next is not tried soon.
 const DRAIN_RETRY_PAUSE: Duration = Duration::from_secs(3_600);
 
-/// When each version may be tried again in this term. Absent means never.
+/// When each version may be tried again in this term. `None` means never.
 #[derive(Default)]
 pub struct Attempts(BTreeMap<AppId, Option<Instant>>);
 
@@ -68,7 +68,7 @@ fn is_due(leader: &Leader, cluster: &Cluster, app: &App) -> bool {
     }
 }
 
-/// This and [`finish`] give the pause before another attempt, if one could be of use.
+/// Begins the handover. This and [`finish`] give the pause before another attempt, if one could be of use.
 async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Handover).await?;
     if let Err(loss) = edit.comparison.allows_unasked(app.spec.layout()) {
@@ -106,7 +106,7 @@ async fn plan(node: &Node, app: &App, takeover: Takeover) -> Result<(Edit, Catal
     node.on_log(move |_| Ok((Edit::judge(&running, &draft, &catalog, &consent)?, catalog))).await
 }
 
-/// By the names that users gave them.
+/// The stores that both layouts have, by the names that users gave them.
 fn stores_of_both(one: &Layout, other: &Layout) -> Vec<String> {
     let common = one.stores.iter().filter(|store| other.store(&store.name).is_some());
     common.filter_map(|store| store.name.split('.').next()).map(String::from).collect()

@@ -25,7 +25,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many variants of [`Change`] 0.1.0 has.
 const FIRST_CHANGES: u8 = 23;
 
-/// Runs for as long as this coordinator leads.
+/// Raises the format level when it can, and then hands applications over, for as long as this coordinator leads.
 pub async fn keep_upgrading(node: &Node) {
     let mut attempts = handover::Attempts::default();
     loop {
@@ -53,8 +53,8 @@ async fn raise(node: &Node) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Waiting for the last old worker would leave it the whole load, and would stop a Rust topology whose
-/// own workers are all new. So the level rises as soon as new workers can carry an application.
+/// Whether the level may rise, which is as soon as new workers can carry an application. Waiting for the last old
+/// worker would leave it the whole load, and would stop a Rust topology whose own workers are all new.
 fn workers_are_ready(cluster: &Cluster) -> bool {
     cluster.workers.values().all(|worker| worker.level() >= FormatLevel::CURRENT)
         || cluster.apps.values().any(|app| can_be_taken_over(cluster, app))
@@ -79,7 +79,7 @@ pub fn plan_to_judge_by(running: &AppSpec, next: &Plan) -> Plan {
     })
 }
 
-/// Absent if the coordinator does not answer.
+/// Asks a coordinator for its release's format level. Gives `None` if it does not answer.
 pub async fn level_of(node: &Node, address: &str) -> Option<FormatLevel> {
     node.settings.peer.level_of(address, PROBE_TIMEOUT).await
 }

@@ -12,7 +12,7 @@ pub struct Api {
 
 pub struct Endpoint {
     pub method: Method,
-    /// Below the API's prefix.
+    /// The path below the API's prefix.
     pub path: &'static str,
     pub summary: &'static str,
     /// It changes nothing, so the read-only token is enough.
@@ -50,7 +50,7 @@ impl Api {
         self.add(Method::POST, path, summary, handler)
     }
 
-    /// For a request that changes nothing, but needs a body.
+    /// Adds a route that changes nothing, but needs a body.
     pub fn read_by_post<A: Arguments>(
         &mut self,
         path: &'static str,
@@ -87,7 +87,7 @@ impl Api {
 }
 
 impl Endpoint {
-    /// The coordinator that is asked answers, whether or not it leads.
+    /// Lets the coordinator that is asked answer, whether or not it leads.
     pub fn on_any_coordinator(&mut self) {
         self.needs_leader = false;
     }

@@ -20,9 +20,9 @@ const DEFAULT_RECORDS: u32 = 10_000;
 const DEFAULT_LATEST: u32 = 20;
 const MAX_LATEST: u32 = 100;
 const MAX_WAIT_MS: u64 = 10_000;
-/// A page ends with the fetch that takes it past this.
+/// A page ends with the fetch that takes it past this many bytes.
 const PAGE_BYTES: usize = 8 << 20;
-/// Shared among the partitions that are read.
+/// The memory for records fetched ahead, which the partitions that are read share.
 const PREFETCH_BYTES: usize = 16 << 20;
 /// How long to wait for the log to answer at all, and then for the partitions that have not.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -75,7 +75,7 @@ struct Reader {
     place: TopicPartition,
     position: Position,
     at_end: bool,
-    /// It is at the end of everything written, so there is no need to hear from the log.
+    /// The read began at the end of everything written, so there is no need to hear from the log.
     began_at_end: bool,
 }
 
@@ -162,7 +162,7 @@ impl Reader {
         self.at_end || self.began_at_end
     }
 
-    /// Gives the bytes fetched.
+    /// Appends what has arrived to `records`, and gives its size in bytes.
     fn fetch(
         &mut self,
         from: &mut dyn Consumer,

@@ -4,7 +4,8 @@ use actix_web::HttpResponse;
 use actix_web::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use actix_web::web::{self, ServiceConfig};
 
-/// Should users' text ever become markup, it could still run no script and call no other host.
+/// The content security policy. Should users' text ever become markup, it could still run no script and call no other
+/// host.
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 macro_rules! assets {

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use crate::node::Node;
 
 const LEADER_CHECK_PAUSE: Duration = Duration::from_millis(250);
-/// A leader that removes itself answers after it has ceased to lead.
+/// How long to wait on after the leader has changed: one that removes itself answers after it has ceased to lead.
 const LAST_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn to_the_leader(

@@ -16,7 +16,7 @@ use super::{Answer, refuse};
 use crate::cluster::App;
 use crate::node::{Node, log_failure};
 
-/// Deals out records without a key, across requests.
+/// A counter that spreads records without a key over the partitions, across requests.
 static SPREAD: AtomicU32 = AtomicU32::new(0);
 
 pub async fn list(node: Data<Node>) -> Answer<Catalog> {
@@ -62,7 +62,7 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
     Ok(Json(node.on_log(describe).await?))
 }
 
-/// How an application writes the topic, or else reads it.
+/// The formats in which an application writes the topic, or else reads it.
 pub fn formats(node: &Node, topic: &str) -> Option<Formats> {
     let cluster = node.raft.cluster();
     let uses = cluster.apps.values().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
@@ -98,7 +98,7 @@ pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Pro
     Ok(Json(node.on_log(write).await?))
 }
 
-/// Checks every record first, so that a bad one writes nothing.
+/// Turns a request into records to send. It checks every one first, so that a bad one writes nothing.
 fn outbox(log: &dyn Log, topic: &Arc<str>, batch: &Produce) -> Result<Outbox, ApiError> {
     let needs_keys = batch.records.iter().any(|record| record.key.is_none())
         && log.topic_settings(topic).map_err(log_failure)?.cleanup.is_some_and(|cleanup| cleanup != Cleanup::Delete);

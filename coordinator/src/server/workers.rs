@@ -19,7 +19,7 @@ use crate::node::Node;
 const LONGEST_WATCH: Duration = Duration::from_secs(2);
 const MAX_THREADS: u32 = 1_024;
 const MAX_RACK_BYTES: usize = 100;
-/// For the names and versions of all the topologies that one worker holds.
+/// The most bytes for the names and versions of all the topologies that one worker holds.
 const MAX_HOLDS_BYTES: usize = 4_096;
 
 pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
@@ -29,7 +29,8 @@ pub async fn answer(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResp
         WorkerRequest::Register(registration) => register(&node, registration).await,
         WorkerRequest::Heartbeat(heartbeat) => node.lead(|leader, cluster, now| {
             if heartbeat.cluster != cluster.id && node.raft.may_be_mistaken() {
-                // Expelled, it would register here and delete its state, though its cluster lives.
+                // If the worker were expelled, it would register here and delete its state, though its own cluster
+                // lives.
                 return CoordinatorReply::NotLeader { leader: None };
             }
             let reply = leader.heartbeat(cluster, now, heartbeat);

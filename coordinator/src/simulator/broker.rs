@@ -1,4 +1,4 @@
-//! Kafka as far as ownership goes, and the judge of the simulation.
+//! A model of Kafka's fencing and offsets, which also checks that no task has two writers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ pub struct Broker {
     pub fenced: BTreeSet<ProducerId>,
     /// Each task's committed input offset.
     pub offsets: BTreeMap<TaskId, u64>,
-    /// The last to start each task, until it releases it. Its worker's death changes nothing here.
+    /// The producer that last started each task, until it releases it. Its worker's death changes nothing here.
     writers: BTreeMap<TaskId, (Epoch, ProducerId)>,
     /// Starts that followed a fence, and starts that followed a release.
     pub takeovers: u64,
@@ -18,7 +18,7 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Gives the offset to start from.
+    /// Starts a task for a producer, and gives the offset to start from.
     pub fn start(&mut self, task: TaskId, epoch: Epoch, producer: ProducerId) -> u64 {
         if !self.fenced.contains(&producer)
             && let Some((_, earlier)) = self.writers.insert(task, (epoch, producer))

@@ -15,7 +15,7 @@ use crate::cluster::{Duty, Millis, Ownership};
 
 const DEFAULT_SEEDS: Range<u64> = 0..300;
 const STORM: Millis = 20_000;
-/// Longer than a worker stays damped.
+/// How long the cluster may take to come to rest. It is longer than a worker stays damped.
 const RECOVERY: Millis = 60_000;
 /// How long the cluster must stay balanced and unchanged. It outlasts the longest delay.
 const STILLNESS: Millis = 4_000;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::broker::Broker;
 use crate::cluster::Millis;
 
-/// One incarnation.
+/// One incarnation of a simulated worker.
 pub struct Worker {
     pub incarnation: Incarnation,
     pub leaving: bool,
@@ -29,7 +29,7 @@ enum TaskStage {
     Released { epoch: Epoch },
 }
 
-/// On its way to the broker, which it may reach after its worker has died.
+/// A commit on its way to the broker, which it may reach after its worker has died.
 #[derive(Clone, Copy)]
 pub struct Commit {
     pub task: TaskId,
@@ -106,7 +106,7 @@ impl Worker {
         }
     }
 
-    /// As after a commit whose outcome is unknown.
+    /// Drops a random producer, as a worker does after a commit whose outcome is unknown.
     pub fn discard_a_producer(&mut self, rng: &mut Rng) {
         if let Some(app) = rng.choice(self.producers.keys()).copied() {
             self.producers.remove(&app);

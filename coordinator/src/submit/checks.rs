@@ -20,7 +20,8 @@ const MAX_APPLICATION_BYTES: usize = 4 << 20;
 const MAX_CLUSTER_BYTES: usize = 24 << 20;
 const MAX_SUB_TOPOLOGY_NAME: usize = 300;
 
-/// A Rust topology's logical plan comes from the client, so its names and counts are not taken for granted.
+/// Checks a layout's names and counts. A Rust topology's logical plan comes from the client, so they are not taken for
+/// granted.
 pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let invalid = |message: String| ApiError::new(ErrorKind::Invalid, message);
     let application = &layout.settings.application;
@@ -94,7 +95,7 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Two applications that write rows to one topic overwrite each other's. An output that the running
+/// Refuses a second writer of a table's topic, as the two would overwrite each other's rows. An output that the running
 /// version has already was allowed before.
 pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[String]) -> Result<(), ApiError> {
     let is_output = |topic: &&TopicLayout| matches!(topic.role, TopicRole::Output | TopicRole::Through);
@@ -121,7 +122,8 @@ pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[Strin
     Ok(())
 }
 
-/// Where a plan goes on with its own records before it reads them back, it knows them by their timestamps.
+/// Refuses a topic that is read back in order if its brokers overwrite timestamps, since the plan recognises its own
+/// records by those.
 pub fn timestamps_are_kept(log: &dyn Log, plan: &Plan, catalog: &Catalog) -> Result<(), ApiError> {
     for node in plan.nodes() {
         if let Op::ReadBack { topic, .. } = node.step.op()
@@ -150,8 +152,8 @@ fn size_of(spec: &AppSpec) -> usize {
     serde_json::to_vec(&(&spec.definition, &spec.plan)).map_or(0, |json| json.len()) + offsets.sum::<usize>()
 }
 
-/// The log refuses a transactional producer for a group that has members, so opening one now tells
-/// the user what workers would only run into later. It writes nothing.
+/// Refuses a consumer group that has members, by opening a transactional producer for it. So the user hears now what
+/// workers would only run into later. It writes nothing.
 pub fn group_is_free(log: &dyn Log, cluster: Uuid, group: &str) -> Result<(), ApiError> {
     let id = format!("rillway-{cluster}-probe");
     let transaction = Transaction { id, group: group.into(), timeout: Duration::from_secs(10) };
@@ -163,8 +165,8 @@ pub fn group_is_free(log: &dyn Log, cluster: Uuid, group: &str) -> Result<(), Ap
     })
 }
 
-/// Deleting an application removes its offsets and internal topics. Any that are there now belong
-/// to another cluster, to Kafka Streams, or to a cluster that lost its coordinators.
+/// Refuses offsets and internal topics that exist already, unless they are to be adopted. Deleting an application
+/// removes its own, so these belong to another cluster, to Kafka Streams, or to a cluster that lost its coordinators.
 pub fn leftovers(log: &dyn Log, layout: &Layout, catalog: &Catalog, adopt: bool) -> Result<(), ApiError> {
     let name = &layout.settings.application;
     let advice = "if nothing else runs it, submit with --adopt to go on from there; or else choose another name";
@@ -181,7 +183,7 @@ pub fn leftovers(log: &dyn Log, layout: &Layout, catalog: &Catalog, adopt: bool)
     Ok(())
 }
 
-/// Checks those that `next` adds, if they are there already.
+/// Checks the internal topics that `next` adds, if they exist already.
 pub fn new_internal_topics(log: &dyn Log, running: &Layout, next: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let added = next.topics.iter().filter(|topic| topic.role.is_internal() && running.topic(&topic.name).is_none());
     added
@@ -189,7 +191,8 @@ pub fn new_internal_topics(log: &dyn Log, running: &Layout, next: &Layout, catal
         .try_for_each(|topic| can_be_used(log, next, topic, Some("delete it")))
 }
 
-/// With `if_written`, which says what to do otherwise, it must also be empty.
+/// Checks an existing internal topic's settings. With `if_written`, which is the advice to give otherwise, the topic
+/// must also be empty.
 fn can_be_used(log: &dyn Log, layout: &Layout, topic: &TopicLayout, if_written: Option<&str>) -> Result<(), ApiError> {
     let bounds = log.bounds(&places_of(layout, topic).collect::<Vec<_>>()).map_err(log_failure)?;
     let flaw = match if_written.filter(|_| bounds.iter().any(|bounds| bounds.end.0 > 0)) {

@@ -13,7 +13,7 @@ use super::{checks, conflict, input_places, places_of};
 use crate::node::log_failure;
 use crate::switch::AdminProducer;
 
-/// Only for streams: a table needs its whole topic.
+/// Reads another consumer group's offsets to start from. That is only for streams: a table needs its whole topic.
 pub fn offsets_of_group(
     log: &dyn Log,
     cluster: Uuid,
@@ -34,8 +34,8 @@ pub fn offsets_of_group(
     Ok(offsets)
 }
 
-/// Workers go on without their coordinators, so the last writers are fenced. Then the offsets are
-/// signed as this cluster's, after which no other starts a task from them.
+/// Takes over an application from a lost cluster. Workers go on without their coordinators, so the last writers are
+/// fenced. Then the offsets are signed as this cluster's, after which no other starts a task from them.
 pub fn adopt(log: &dyn Log, cluster: Uuid, layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let (name, places) = (&layout.settings.application, input_places(layout));
     let read = || -> Result<Vec<(TopicPartition, Committed)>, LogError> {

@@ -1,4 +1,7 @@
 //! Admits an application, or its next version. Everything is checked before anything is created.
+//!
+//! The topology is planned for the topics as they are, and for the `partitioners` that placed their keys. After the
+//! `checks`, `first` creates the topics and records the application, or `next` judges the edit and begins a rollout.
 
 mod checks;
 mod existing;

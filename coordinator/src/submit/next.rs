@@ -115,7 +115,7 @@ pub async fn roll_back(
     submit(&node, app, draft, consent, format!("rolled back to version {to}")).await
 }
 
-/// Of the version that runs.
+/// Reads the definition of the version that runs again.
 pub async fn draft_of(node: &Node, app: &App) -> Result<Draft, ApiError> {
     Draft::again(node, app.name(), &app.spec.definition, app.spec.plan.current().map(|plan| &plan.logical)).await
 }
@@ -183,7 +183,8 @@ pub async fn begin(
     Ok(Submitted { created_topics, cautions, ..record(node, app, rollout).await? })
 }
 
-/// A table is always read from its start, since it would otherwise lack rows.
+/// Begins a version that clears all state and reads its streams from `to`. A table is always read from its start, since
+/// it would otherwise lack rows.
 pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted, ApiError> {
     let _turn = node.topics_lock.lock().await;
     let (app, catalog) = (existing(&node, &name).await?, node.catalog().await?);
@@ -225,7 +226,7 @@ fn successor(running: &AppSpec, definition: Definition, plan: Plan, switch: &Swi
     AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, plan) }
 }
 
-/// A rollout that waits for workers gives way only here, so that a refused edit leaves it in place.
+/// Records a rollout. One that waits for workers gives way only here, so that a refused edit leaves it in place.
 async fn record(node: &Node, app: &App, rollout: Rollout) -> Result<Submitted, ApiError> {
     let next = rollout.next.clone();
     let replaced = app.step().map(|step| Change::Abandon { step, reason: "another was submitted in its place".into() });

@@ -26,7 +26,7 @@ const KNOWN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Parti
 #[derive(Clone, Copy)]
 pub enum PriorState<'a> {
     Nothing,
-    /// What a lost cluster left of this same topology.
+    /// The state that a lost cluster left of this same topology.
     Adopted,
     Running {
         plan: &'a StoredPlan,
@@ -83,7 +83,8 @@ async fn plan_with(
     draft.following(node, running, layout.catalog.clone(), Takeover::of_same_steps(layout)).await
 }
 
-/// The repartition topics that a lost cluster left tell which inputs it had found to be misplaced.
+/// Plans an adopted application as it last ran. The repartition topics that the lost cluster left tell which inputs it
+/// had found to be misplaced.
 async fn as_it_last_ran(
     node: &Node,
     mut draft: Draft,
@@ -110,7 +111,7 @@ async fn as_it_last_ran(
 
 struct PartitionerSurvey {
     earlier: Option<Layout>,
-    /// As planned by what was known before.
+    /// The new version's layout, as planned for the partitioners that were known before.
     layout: Layout,
     catalog: Catalog,
     discard: Vec<String>,
@@ -246,7 +247,8 @@ impl PartitionerSurvey {
         self.layout.store(name).is_some() && !self.discard.iter().any(is_it)
     }
 
-    /// Rows that lie by another partitioner are found only by records that it places too.
+    /// Refuses a plan whose records would miss their rows: rows that another partitioner placed are found only by
+    /// records that it places too.
     fn check_rows_are_reached(&self, planned: &Layout, found: &Partitioners) -> Result<(), ApiError> {
         for (topic, partitioner) in found.iter().filter(|(_, partitioner)| **partitioner != Partitioner::Arbitrary) {
             for store in self.kept_beside(topic) {

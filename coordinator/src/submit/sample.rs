@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use rillway_log::{ConsumerOptions, Log, LogError};
 use rillway_record::{Offset, RecordBuffer, TopicPartition};
 
-/// Of each span. It is more than a task fetches at once, so a sample from a task's offset has the
-/// record that stopped the task.
+/// The most records to read of each span. It is more than a task fetches at once, so a sample from a task's offset has
+/// the record that stopped the task.
 pub const RECORDS: usize = 1024;
 const BYTES: usize = 4 << 20;
 const PARTITIONS_AT_ONCE: usize = 32;

@@ -15,8 +15,9 @@ use crate::node::log_failure;
 const CREATIONS_AT_ONCE: usize = 8;
 const UNLIMITED: Option<i64> = Some(-1);
 
-/// Fixed now, so that `latest` means the moment of submission however late a task first runs.
-/// `choose` is given each input with its source's `start`, and says where it begins, if not at its start.
+/// The offsets at which a version starts. They are fixed now, so that `latest` means the moment of submission however
+/// late a task first runs. `choose` is given each input with its source's `start`, and says where it begins, if not at
+/// its start.
 pub fn start_offsets(
     log: &dyn Log,
     layout: &Layout,
@@ -41,7 +42,7 @@ pub fn input_ids(log: &dyn Log, layout: &Layout) -> Result<BTreeMap<String, u128
     inputs.map(|topic| Ok((topic.name.clone(), log.topic_shape(&topic.name)?.id))).collect()
 }
 
-/// Gives the names of those that it created. After a failure, it deletes them again.
+/// Creates the layout's topics that `catalog` lacks, and gives their names. After a failure, it deletes them again.
 pub fn create_missing(log: &dyn Log, layout: &Layout, catalog: &Catalog) -> Result<Vec<String>, ApiError> {
     let missing: Vec<_> = layout.topics.iter().filter(|topic| !catalog.contains_key(&topic.name)).collect();
     let create = |topic: &TopicLayout| {

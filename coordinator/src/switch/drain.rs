@@ -41,7 +41,8 @@ async fn check(node: &Node, step: Step, max_wait: Duration) -> Result<(), ApiErr
     .await
 }
 
-/// The ends are read last, so that they cover all that the commits wrote.
+/// The offsets that the version has yet to process in the topics that it writes for itself. The ends are read last, so
+/// that they cover all that the commits wrote.
 fn unread(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Range<Offset>)>, ApiError> {
     let places: Vec<_> = layout.topics_between().flat_map(|topic| places_of(layout, topic)).collect();
     let committed = log.committed(&layout.settings.application, &places).map_err(log_failure)?;
@@ -51,7 +52,7 @@ fn unread(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Range<O
     Ok(places.into_iter().zip(spans).filter(|(_, span)| !span.is_empty()).collect())
 }
 
-/// Marks, which have no key, and the traces of transactions suit any version.
+/// Fails if these offsets hold a record to process. Marks, which have no key, and transaction markers suit any version.
 fn holds_only_marks(
     log: &dyn Log,
     layout: &Layout,

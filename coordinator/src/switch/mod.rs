@@ -1,4 +1,7 @@
-//! The work on the log between two versions. All of it can be repeated after a failure.
+//! The work on the log between two versions, while no task of either runs.
+//!
+//! It deletes and creates internal topics, fills new changelogs, and commits the offsets at which the new version
+//! starts. All of it can be repeated after a failure.
 
 mod drain;
 mod reading;
@@ -23,7 +26,8 @@ use crate::node::{Node, log_failure};
 use crate::planning::TableDecoder;
 use crate::submit::{create_missing, places_of};
 
-/// Writes for an application that does not run. Opening it fences any that an earlier leader has.
+/// The leader's own transactional producer, which writes for an application that does not run. Its id is fixed, so
+/// opening it fences that of an earlier leader.
 pub struct AdminProducer {
     pub id: String,
     pub producer: Box<dyn Producer>,
@@ -150,7 +154,7 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
         Ok(admin.transpose().map_err(log_failure)?.zip(Some(offsets)))
     };
     let Some((mut admin, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
-    // Asked after the clerk is open: a leader that is elected after this will fence it.
+    // Checked after the producer is open, so that a leader which is elected after this will fence it.
     let (work, own) = (still_due().await?, node.clone());
     node.on_log(move |log| {
         work.switch.seed_stores.iter().try_for_each(|store| work.seed(&own, log, &mut admin, store))?;

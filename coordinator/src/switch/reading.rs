@@ -9,7 +9,7 @@ use rillway_record::{Offset, RecordBuffer, TopicPartition};
 
 use crate::node::log_failure;
 
-/// An open transaction holds a reader back until it ends.
+/// How long a read may make no progress. An open transaction holds a reader back until it ends.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RECORDS_PER_FETCH: usize = 16_384;
 

@@ -11,14 +11,14 @@ use rillway_record::{DataError, Format, Headers, Reader, Record, Value, write_in
 use crate::keys::hash_as;
 use crate::runtime::{Change, Context, Failure, Operator};
 
-/// Only a bundle of one record is larger.
+/// The size at which a bundle is sent. Only a bundle of a single record can be larger.
 const MAX_BUNDLE_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 pub(super) struct Bundle {
     format: Format,
     partitions: u32,
-    /// By partition. None outlives its batch.
+    /// The bundle being filled for each partition. All are sent at the end of the batch.
     open: BTreeMap<u32, (Record, Vec<u8>)>,
     scratch: Vec<u8>,
 }
@@ -74,7 +74,7 @@ fn unpack(bundle: &Value, cx: &mut Context<'_>) -> Result<(), DataError> {
 
 impl Operator for Unbundle {
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
-        // Our own record is never skipped.
+        // Skipping a damaged bundle would silently lose part of a result, so the task stops.
         unpack(&change.record.value, cx).map_err(|cause| cx.stop(cause))
     }
 }

@@ -1,4 +1,4 @@
-//! A record as an operator keeps it for later, with only the spelling of its key.
+//! Packs a record into a row, for operators that hold records back. The key is in the row's key, not in the row.
 
 use rillway_record::{DataError, Headers, Reader, Record, Value};
 use rillway_state::Row;

@@ -23,7 +23,7 @@ impl Map {
         Self { headers: Vec::new(), pair: Some(pair) }
     }
 
-    /// Those that are set go last, in place of all that had their names. NULL sets none.
+    /// The new headers. Each one that is set goes last and replaces all of its name, and NULL only removes them.
     fn headers(&self, scope: &Scope<'_>) -> Result<Headers, DataError> {
         let is_kept = |header: &&Header| self.headers.iter().all(|(name, _)| *name != header.name);
         let mut headers: Headers = scope.headers.iter().filter(is_kept).cloned().collect();

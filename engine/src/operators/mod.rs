@@ -25,7 +25,7 @@ use crate::func::Func;
 use crate::linker::Linker;
 use crate::runtime::{Change, Context, Factory, Failure, Operator};
 
-/// `written` is as in [`Node::written`](crate::runtime::Node::written).
+/// Builds a node's operator. `written` has the formats of the topic that it writes, if that has a fixed name.
 pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan, link: &mut Linker<'_>) -> Factory {
     match node.step.op() {
         Op::Source | Op::Merge => keeping(|_, _| Ok(true)),
@@ -100,7 +100,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
     }
 }
 
-/// Each task runs a clone of the operator.
+/// A factory that gives each task a clone of the operator.
 fn cloning(operator: impl Operator + Clone + Send + Sync + 'static) -> Factory {
     Box::new(move || Box::new(operator.clone()))
 }

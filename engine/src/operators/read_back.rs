@@ -20,14 +20,14 @@ use crate::func::guarded;
 use crate::runtime::{Change, Context, Failure, Operator};
 use crate::source::Source;
 
-/// Its records' values are lists of a key's bytes and a value's, which is part of the repartition topic's format.
+/// Encodes records as a sink would. It emits the key's bytes and the value's as a list, which is a stored format.
 #[derive(Clone)]
 pub(super) struct Encode {
     pub writer: Writer,
     pub source: Source,
 }
 
-/// What the source will make of a record. Nothing, if that fails: it then fails where it is read.
+/// Decodes a record as the source will. A bad record gives `None`, and fails later, when it is read from the topic.
 fn read(source: &Source, raw: RawRecord<'_>, cx: &Context<'_>) -> Result<Option<Record>, DataError> {
     let origin = Origin { topic: &source.topic, partition: cx.partition(), offset: Offset::default() };
     let decode = || source.decode(origin, raw, cx.field_names(), Some(Instant::now()), 0, |_| Ok(()));
@@ -63,7 +63,7 @@ impl ReadBack {
         Self { topic: source.topic.as_str().into(), source }
     }
 
-    /// Where the record is counted, and how many like it are on their way.
+    /// The store key under which the record is counted, and how many equal records are yet to be read back.
     fn unread(record: &Record, cx: &mut Context<'_>) -> Result<(KeyBytes, i64), Failure> {
         let digest = Sha256::new().chain_update(key::encode(&record.key)?).chain_update(key::encode(&record.value)?);
         let place = Space::Rows.key(&[&ordered(record.timestamp), &digest.finalize()]);

@@ -12,7 +12,7 @@ use crate::runtime::{Change, Context, Failure, Operator};
 #[derive(Clone)]
 pub(super) struct Writer {
     computed: Option<Func<Value>>,
-    /// The last one that it wrote to, and its formats.
+    /// The topic that was last written, and its formats.
     topic: Arc<str>,
     formats: Formats,
     partitioner: Option<Func<u32>>,
@@ -21,7 +21,7 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// `formats` are those of its topic, if that has a fixed name.
+    /// `formats` are those of the sink's topic, if that has a fixed name.
     pub fn new(sink: &Sink, formats: Option<Formats>, link: &mut Linker<'_>) -> Self {
         let (topic, computed) = match &sink.topic {
             SinkTopic::Named(name) => (name.as_str().into(), None),
@@ -79,7 +79,7 @@ pub(super) fn route(key: &Value, raw: RawRecord<'_>, task: Partition) -> Route {
     }
 }
 
-/// A task's keyless records stay together, and so in order.
+/// The hash for records without a key. Those of one task go to one partition, and so stay in order.
 pub(super) fn spread(partition: Partition) -> u32 {
     partition.0
 }

@@ -8,7 +8,7 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 const DUE: Timers = Timers(Space::Pending);
 
-/// Holds each key's last change: its timer's time, its size, the record, the first old row, and its stamp.
+/// Implements `suppress`. Each key's row has its last change: the timer's time, size, record, first old row and stamp.
 #[derive(Clone)]
 pub(super) struct Suppressor(pub Suppress);
 

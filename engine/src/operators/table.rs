@@ -17,7 +17,7 @@ pub(super) struct Rows {
     pub table: KeyValue,
     /// Later steps hear nothing of a row that expires.
     expires_silently: bool,
-    /// What the rows are states of, if they own entries that must go with them.
+    /// The aggregation whose states the rows are, if they have multisets that must be deleted with them.
     states_of: Option<Aggregation>,
 }
 
@@ -30,7 +30,7 @@ impl Rows {
         Self { states_of, ..self }
     }
 
-    /// First lets go of the rows that a record at `timestamp` shows to have expired.
+    /// Reads a key's row, after evicting the rows that have expired by `timestamp`.
     #[inline]
     pub fn get(&self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
         let Some(ttl) = self.table.ttl else { return Ok(self.table.get(cx.store(), key)?) };
@@ -106,7 +106,7 @@ impl Operator for ToTable {
         self.rows.update(&key, record, old, cx)
     }
 
-    /// Only if it must, as that may cost a trip to disk.
+    /// The old row is read only if something needs it, as that may cost a disk read.
     fn reads_own_row(&self, cx: &Context<'_>) -> bool {
         cx.old_rows_wanted() || self.rows.table.ttl.is_some() || self.has_spellings
     }
@@ -116,7 +116,7 @@ impl Operator for ToTable {
     }
 }
 
-/// A table that only a join reads, so its windows can go as soon as that needs them no more.
+/// A copy of a table that only a join reads, so its windows are dropped as soon as the join is done with them.
 #[derive(Clone, Default)]
 struct CopyTable(WindowExpiry);
 

@@ -8,10 +8,10 @@ use rillway_state::{Cell, Space, StateError, Store, Timers, after_prefix};
 
 use crate::runtime::{Context, Failure};
 
-/// One for each row, at the end of its window.
+/// A timer for each row, set to the end of its window.
 const DUE: Timers = Timers(Space::Expiry);
 
-/// How many rows are dropped between two looks at the budget, or given timers in one commit.
+/// How many rows are dropped between two checks of the memory budget, or are given timers in one commit.
 const PAGE: usize = 256;
 
 #[derive(Clone, Default)]
@@ -21,7 +21,7 @@ pub(super) struct WindowExpiry {
 }
 
 impl WindowExpiry {
-    /// For each new row. `id` is its key within [`Space::Rows`].
+    /// Sets the timer of a new row. `id` is its key within [`Space::Rows`].
     pub fn note(store: &mut Store, id: &[u8], window: Window) -> Result<(), StateError> {
         DUE.ensure(store, window.end, id)
     }
@@ -49,7 +49,7 @@ impl WindowExpiry {
         }
     }
 
-    /// The store may have rows from a time when it kept them for ever.
+    /// Gives timers to the next page of rows that an earlier version stored without any.
     fn time_older_rows(&mut self, store: &mut Store) -> Result<(), Failure> {
         if store.cell(Cell::ALL_TIMED) > 0 {
             return Ok(());

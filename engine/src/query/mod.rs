@@ -1,7 +1,7 @@
-//! Reads a store's committed rows for people.
+//! Interactive queries: reads a store's committed rows from a snapshot, without going through its task.
 //!
-//! `spelling` finds the keys that typed text may stand for, `spans` turns a selection into
-//! stretches of a backend, and `reader` walks them.
+//! `spelling` finds the keys that typed text may stand for, `spans` turns a selection into key ranges, and `reader`
+//! walks them.
 
 mod reader;
 mod spans;
@@ -24,7 +24,7 @@ pub struct Selection {
     pub since: Option<i64>,
     /// Windows and sessions that start at this time or earlier.
     pub until: Option<i64>,
-    /// For a versioned store. Absent gives the latest versions.
+    /// For a versioned store, the time at which to read it. Without one, the latest versions are read.
     pub as_of: Option<i64>,
 }
 
@@ -49,7 +49,7 @@ pub type Place = Vec<u8>;
 pub struct Paging {
     pub start: Bound<Place>,
     pub max_rows: u32,
-    /// Of stored rows. A page ends with the row that takes it past this.
+    /// The most bytes of stored rows. A page ends with the row that takes it past this.
     pub max_bytes: u32,
 }
 

@@ -116,7 +116,7 @@ impl<'a> StoreReader<'a> {
         Ok(selector)
     }
 
-    /// Absent for a row that only records a deletion.
+    /// Decodes a row for display. A row that only records a deletion gives `None`.
     fn line(&self, key: Value, row: &[u8]) -> Result<Option<RecordLine>, DataError> {
         let Row { value, timestamp, spelling } = Row::decode(row, &FieldNames::default()).map_err(DataError::new)?;
         let mut record = Record { key: spelling.apply(key)?, value, timestamp, ..Record::default() };

@@ -1,4 +1,4 @@
-//! The stretches of a backend that hold the selected keys.
+//! Turns a query's selection into ranges of stored keys.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::{Keys, QueryError, invalid};
 
 pub(super) type Span = Range<KeyBytes>;
 
-/// `format` is the one that all of the store's keys came through, if there is one.
+/// The ranges to read. `format` is the one that all of the store's keys came through, if there is one.
 pub(super) fn of_selection(keys: &Keys, format: Option<&Format>) -> Result<Vec<Span>, QueryError> {
     let only_numbers = matches!(format, Some(Format::Int | Format::Long | Format::Double));
     match keys {
@@ -51,7 +51,7 @@ fn starting_with(prefix: &[u8]) -> Span {
     prefix.into()..after_prefix(prefix)
 }
 
-/// In order. A table that is derived from windows has its keys behind the tag of a windowed key.
+/// Turns ranges of keys into sorted ranges of the backend. Each is tried with and without the tag of a windowed key.
 fn in_backend(of_keys: Vec<Span>) -> Vec<Span> {
     let tags = [WindowKind::Time { size: 0 }, WindowKind::Session].map(|kind| {
         key::encode(&Value::windowed(Value::Null, Window { start: 0, end: 0 }, kind)).expect("it is not nested")[0]
@@ -67,7 +67,7 @@ fn in_backend(of_keys: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-/// Text and bytes that begin so, or lists that begin with these items.
+/// The ranges of text and bytes that begin with `text`, or of lists that begin with its items.
 fn with_prefix(text: &str) -> Result<Vec<Span>, QueryError> {
     let mut beginnings = Vec::new();
     for key in bound(text)? {
@@ -118,7 +118,7 @@ impl NumberRange {
         Some(Self { from: end(from)?, to: end(to)? }).filter(|_| from.is_some() || to.is_some())
     }
 
-    /// Only a number can lie outside it.
+    /// Whether the key is a number outside the range.
     pub fn excludes(&self, key: &Value) -> bool {
         let is_above = |one: &Value, other: &Value| compare(one, other).is_ok_and(|order| order.is_gt());
         key.is_number()
@@ -157,7 +157,7 @@ fn between(from: Option<&str>, to: Option<&str>) -> Result<Vec<Span>, QueryError
     Ok(spans)
 }
 
-/// A time within a day stands for the date that it is in after `rounding` is added.
+/// The keys that one end of a range may stand for. A time also stands for its date, after `rounding` is added.
 fn end(text: &str, rounding: i128) -> Result<Vec<Value>, QueryError> {
     let mut keys = bound(text)?;
     if let Some(Value::Text(text)) = keys.first()

@@ -8,12 +8,12 @@ use rillway_record::{Decimal, Format, Object, Partition, RecordLine, Text, Value
 use super::{QueryError, invalid};
 use crate::keys::{fit_key, hash_as};
 
-/// In nanoseconds.
+/// One day, in nanoseconds.
 pub(super) const DAY: i128 = 86_400_000_000_000;
-/// Enough for a key with four times in it.
+/// The most keys that one text may stand for: enough for a key with four times in it.
 const MAX_SPELLINGS: usize = 81;
 
-/// The text itself, and what it spells as JSON.
+/// The keys that typed text may stand for: the text itself, and what it spells as JSON.
 pub(super) fn spellings(text: &str) -> Result<Vec<Value>, QueryError> {
     let mut keys = Vec::new();
     for key in [Some(Value::from(text)), as_json(text)].into_iter().flatten() {
@@ -31,7 +31,7 @@ pub(super) fn as_json(text: &str) -> Option<Value> {
     json::parse(text).ok().filter(|key| !key.is_null())
 }
 
-/// Nanoseconds since the epoch.
+/// Parses a date or a time, as nanoseconds since the epoch.
 pub(super) fn as_time(text: &str) -> Option<i128> {
     // The parser also takes `20240309`, which no time is printed as.
     text.contains('-').then(|| time::exact_time(&text.into()).ok()).flatten()

@@ -1,4 +1,7 @@
-//! Picks each batch of a task from its inputs.
+//! Starts each batch of a task: picks records from its inputs, decodes them, and hands them to the source nodes.
+//!
+//! Records are taken in timestamp order, or by their [labels](super::order) where order across tasks matters. A batch
+//! is what has arrived: it ends when the next record is unknown, and never waits for one.
 
 use smallvec::smallvec;
 
@@ -91,7 +94,7 @@ impl Task {
                 let tag = Tag { position, stamp: stamp.unwrap_or(input.progress.time), ..Tag::default() };
                 to[turn].1.items.push(Item { change, tag });
             }
-            // Our own record is never skipped: that would silently lose part of a result.
+            // A record of an internal topic is never skipped: that would silently lose part of a result.
             Head::Unreadable(cause) if input.is_internal() => {
                 let (place, offset) = (input.place.clone(), input.raw(index).0.offset);
                 state.fatal = Some(TaskError::Unreadable { place, offset, cause: cause.to_string() });
@@ -118,7 +121,7 @@ impl Task {
         batch.picked.push(Picked { input: which as u32, index: index as u32, stream_time: batch.stream_time });
     }
 
-    /// Starts the batch that precedes a commit: it empties the caches, and carries the marks.
+    /// Starts the empty batch that precedes a commit. It flushes the caches, and carries the marks.
     pub fn begin_flush(&mut self, now: i64) -> Vec<(usize, Delivery)> {
         let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
         (state.wall_time_due, self.started) = (None, true);
@@ -153,7 +156,7 @@ impl Task {
         }
     }
 
-    /// What the task's next marks would promise.
+    /// The frontier that the task's next marks would carry.
     pub(super) fn frontier(&self, batch: &BatchState) -> Frontier {
         if self.shared.sub_topology().labels { batch.frontier() } else { Frontier::UNKNOWN }
     }

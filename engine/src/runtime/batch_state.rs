@@ -1,4 +1,4 @@
-//! What a task shares with its nodes, and the order in which its inputs' records are taken.
+//! What the nodes of one task read from: its inputs, and which of their records are in the current batch.
 
 use std::cell::RefCell;
 
@@ -23,10 +23,10 @@ pub(super) struct Shared {
     pub state: RefCell<TaskState>,
 }
 
-/// The inputs, and which of their records are in the batch in flight.
+/// A task's inputs and clocks. Only the task changes them, between batches.
 pub(super) struct BatchState {
     pub partition: Partition,
-    /// A copy of the plan's. Each record counts a reference to it, which threads would contend for.
+    /// A copy of the plan's field names. Each record counts a reference to it, which threads would contend for.
     pub fields: FieldNames,
     pub ordered: bool,
     pub precedes_commit: bool,
@@ -34,7 +34,7 @@ pub(super) struct BatchState {
     pub inputs: Vec<Input>,
     pub picked: Vec<Picked>,
     pub stream_time: i64,
-    /// Where order matters, one for each of `picked`.
+    /// The label of each picked record, where order matters.
     pub labels: Vec<Label>,
     /// The label of what nodes emit at the end of the batch, unless a timer releases it.
     pub last_label: Label,
@@ -94,7 +94,7 @@ impl BatchState {
         earliest.map(|(_, index)| index)
     }
 
-    /// A record that the application wrote for itself is next in one of the inputs.
+    /// Whether a record that the application wrote for itself is next in one of the inputs.
     pub fn has_own_record(&self, plan: &Program) -> bool {
         let is_users = |input: &Input| {
             plan.layout().topic(&input.place.topic).is_some_and(|topic| matches!(topic.role, TopicRole::Input { .. }))
@@ -107,7 +107,7 @@ impl BatchState {
         self.inputs.iter().map(Input::probe).fold(Probe { furthest: self.order_time, ..Probe::NONE }, Probe::and)
     }
 
-    /// One for each user's partition whose time other tasks need.
+    /// The time of each user's partition that other tasks need to know of.
     pub fn source_times(&self) -> SmallVec<[SourceTime; 4]> {
         let has_ended = |source| self.inputs.iter().filter(|it| it.plan.source == source).all(Input::has_ended);
         let time_of = |Input { plan, progress, .. }: &Input| SourceTime {
@@ -118,7 +118,8 @@ impl BatchState {
         self.inputs.iter().filter(|input| input.plan.peers > 0 || input.probe() != Probe::NONE).map(time_of).collect()
     }
 
-    /// A quiet partition's time passes up to that of its source's other partitions, as it would if one task read them all.
+    /// An input's mark. While it is quiet, its time follows its source's other partitions, as if one task read them
+    /// all.
     pub fn mark_of_input(&self, input: &Input, now: i64) -> Watermark {
         let mark = input.mark(now);
         if mark.has_ended() && input.plan.peers > 0 {
@@ -133,7 +134,7 @@ impl BatchState {
         Watermark { newest: self.probes.newest_of(input.plan.source).min(mark.closing).max(mark.newest), ..mark }
     }
 
-    /// What a commit holds of each input. A new one is due when this has changed.
+    /// The offset and mark of each input. A commit is due when these have changed.
     pub fn states(&self, now: i64) -> impl Iterator<Item = (Offset, Watermark)> {
         self.inputs.iter().map(move |input| {
             let mut mark = self.mark_of_input(input, now);

@@ -5,7 +5,7 @@ use rillway_record::key::{self, KeyBytes};
 
 use super::item::{Change, Item};
 
-/// Holds a table's last change for each key until the next commit.
+/// Holds a table's last change for each key until the next commit, as Kafka Streams' record cache does.
 #[derive(Default)]
 pub(super) struct Cache {
     changes: HashMap<KeyBytes, (u64, Item)>,
@@ -14,8 +14,8 @@ pub(super) struct Cache {
     updates: u64,
 }
 
-/// Topics hear of no expiry, so they need the row's last value. And a row that is deleted and made again
-/// may have another spelling of its key, which would not overwrite the old one in a topic.
+/// Whether `earlier` must still be sent. Topics see no expiry, so they need the row's last value. And a row that is
+/// deleted and made again may spell its key otherwise, which would not overwrite the old one in a topic.
 #[inline]
 fn outlives(earlier: &Change, later: &Change) -> bool {
     let (before, after) = (&earlier.record.key, &later.record.key);
@@ -25,7 +25,7 @@ fn outlives(earlier: &Change, later: &Change) -> bool {
 }
 
 impl Cache {
-    /// Gives roughly how many more bytes it now holds.
+    /// Takes a change in place of the key's last one, and gives roughly how many more bytes the cache now holds.
     #[inline]
     pub fn absorb(&mut self, mut item: Item) -> usize {
         let key = key::encode(&item.change.record.key).expect("the table has stored this key");
@@ -52,7 +52,7 @@ impl Cache {
         }
     }
 
-    /// In the order of each key's last update, which keeps stamps rising.
+    /// Empties the cache, in the order of each key's last update, which keeps stamps rising.
     pub fn flush(&mut self) -> impl Iterator<Item = Item> + use<> {
         let mut changes: Vec<_> = self.changes.drain().map(|(_, change)| change).collect();
         self.changes.shrink_to(changes.len());

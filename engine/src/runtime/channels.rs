@@ -1,8 +1,8 @@
-//! A partition of a repartition topic, sorted into one queue for each upstream task.
+//! Splits a partition of a repartition topic into one queue for each upstream task, like Flink's input channels.
 //!
-//! A fast task's records may lie far ahead of those that must precede them, so they wait here. The
-//! log keeps them meanwhile: the committed offset is that of the earliest one, and its metadata says
-//! how far each channel has been processed beyond that.
+//! A fast task's records may lie far ahead of those that must precede them, so they wait here. The log keeps them
+//! meanwhile: the committed offset is that of the earliest one, and its metadata says how far each channel has been
+//! processed beyond that.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,7 +15,7 @@ use super::order::Label;
 use super::spill::{Spill, Spilled};
 
 const PAGE_BYTES: usize = 16 << 10;
-/// Beyond each channel's first and last page. Further pages go to disk.
+/// The memory for all waiting pages, beside each channel's first and last. Further pages go to disk.
 const MEMORY_BYTES: usize = 1 << 20;
 
 enum Page {
@@ -25,7 +25,7 @@ enum Page {
 
 #[derive(Default)]
 struct Channel {
-    /// It is used up only if the channel is empty.
+    /// The page being read, from `next` on. It is empty only if the whole channel is.
     first: RecordBuffer,
     next: usize,
     middle: VecDeque<Page>,
@@ -58,7 +58,7 @@ impl Channels {
         self.records
     }
 
-    /// Passes over a record that an earlier owner of the task has processed.
+    /// Appends a record to a channel, unless an earlier owner of the task has processed it.
     pub fn push(&mut self, channel: usize, offset: Offset, record: RawRecord<'_>) -> io::Result<()> {
         if offset < self.done[channel] {
             return Ok(());

@@ -6,7 +6,7 @@ use rillway_state::{Changes, Generation};
 use super::dead_letter::apply_on_error;
 use super::{Resume, Task, TaskError};
 
-/// All that one commit holds of a task.
+/// A task's part of one commit: its stores' changes and its input offsets.
 pub struct Sealed {
     /// For each of the task's stores: its index in the layout, and its changes.
     pub changes: Vec<(usize, Generation, Changes)>,
@@ -65,7 +65,7 @@ impl Task {
         Ok(Sealed { changes, offsets: offsets.collect() })
     }
 
-    /// The store's backend now has all that was sealed up to `generation`.
+    /// Tells a store that its backend has all that was sealed up to `generation`.
     pub fn mark_committed(&mut self, store: usize, generation: Generation) {
         self.shared.state.borrow_mut().store(store).store.mark_committed(generation);
     }

@@ -21,7 +21,7 @@ pub struct Context<'a> {
     pub(super) batch: &'a BatchState,
     pub(super) state: &'a mut TaskState,
     pub(super) out: Vec<Item>,
-    /// That of the record in hand.
+    /// The tag of the current record, from which those of emitted records are made.
     pub(super) tag: Tag,
     pub(super) emitted: u32,
     /// The least mark of its inputs, at the end of a batch that precedes a commit.
@@ -46,7 +46,7 @@ impl<'a> Context<'a> {
         &self.batch.fields
     }
 
-    /// Where the input that led to this record was read.
+    /// The topic, partition and offset of the input record that led to the current one.
     #[inline]
     pub fn origin(&self) -> Option<Origin<'a>> {
         if self.tag.released { None } else { self.batch.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
@@ -87,7 +87,8 @@ impl<'a> Context<'a> {
         Tag { position, stamp, released, port, combined: 0, label: self.tag.label.clone() }
     }
 
-    /// Emits what the operator has held back. It is not late downstream for having waited here.
+    /// Emits a record that the operator has held back. Its stamp is lowered, so that waiting here does not make it
+    /// late.
     pub fn release(&mut self, change: impl Into<Change>) {
         self.emit(change);
         let item = self.out.last_mut().expect("it was just emitted");
@@ -121,8 +122,8 @@ impl<'a> Context<'a> {
         self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;
     }
 
-    /// The stamp to go on with for a record that came with `stamp` and was held: it stays late only by
-    /// as much as exceeds the time that the node holds its mark back.
+    /// The stamp for a record that came with `stamp` and was held. It is lowered by as much as the node holds marks
+    /// back.
     pub(crate) fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
         timestamp.max(stamp - self.node.step.holds_back.unwrap_or(0))
     }
@@ -175,18 +176,19 @@ impl<'a> Context<'a> {
         &mut self.state.store(id.0).store
     }
 
-    /// Whether time here is that of upstream marks, which [`Operator::advance`](super::Operator::advance) brings.
+    /// Whether the node's clock follows upstream watermarks, rather than its own records' timestamps.
     #[inline]
     pub fn follows_marks(&self) -> bool {
         self.node.follows_marks
     }
 
-    /// Otherwise each record is processed to its end before the next, with the results of Kafka Streams' test driver.
+    /// Whether tasks run side by side. If not, each record is processed to its end before the next, as in a test
+    /// driver.
     pub(crate) fn runs_in_parallel(&self) -> bool {
         self.plan.plan.mode == ExecutionMode::Parallel
     }
 
-    /// The time that judges a record with this timestamp: its upstream task's, or the node's own.
+    /// The event time by which the current record is late or not: its stamp under marks, or else the node's own clock.
     #[inline]
     pub fn clock(&mut self, timestamp: i64) -> i64 {
         if self.node.follows_marks {
@@ -196,12 +198,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Up to when no input needs state, if the batch precedes a commit.
+    /// The time before which no input needs state. It is known only in a batch that precedes a commit.
     pub(crate) fn retention_time(&self) -> Option<i64> {
         self.mark.map(Watermark::retention_time)
     }
 
-    /// Writes to a topic. It is not undone, so it comes last.
+    /// Writes to a topic. A later failure does not undo this, so an operator must do it last.
     #[inline]
     pub fn send(&mut self, topic: &Arc<str>, route: Route, record: RawRecord<'_>) -> Result<(), DataError> {
         if record.size() > MAX_RECORD_BYTES {
@@ -214,7 +216,7 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    /// The batch is the last before a commit, so whatever waits for one must leave now.
+    /// Whether this batch is the last before a commit, so that whatever waits for a commit must leave now.
     pub(crate) fn precedes_commit(&self) -> bool {
         self.batch.precedes_commit
     }
@@ -224,7 +226,7 @@ impl<'a> Context<'a> {
         self.state.cached_bytes += bytes;
     }
 
-    /// Whether the next repartition's readers follow marks, rather than their own clocks.
+    /// Whether the readers of the next repartition judge lateness by stamps, rather than by their own clocks.
     pub(crate) fn stamps_judge_downstream(&self) -> bool {
         self.node.marks_wanted && (self.node.follows_marks || self.node.width > 1)
     }
@@ -233,7 +235,7 @@ impl<'a> Context<'a> {
         self.tag.stamp
     }
 
-    /// The mark to pass on, if it is time to, without the parts that nobody needs.
+    /// The mark to write to a repartition topic before a commit, without the parts that no reader needs.
     pub(crate) fn mark_to_send(&self) -> Option<Watermark> {
         self.mark.map(|mark| {
             let times = if self.node.marks_wanted { mark } else { Watermark::UNKNOWN };

@@ -1,4 +1,4 @@
-//! What passes each node, counted batch by batch, and how far a task's inputs have come.
+//! Counts the records that each node receives, emits and drops, for metrics and for `rillway why`.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -20,9 +20,9 @@ const FILTERED: &str = "filtered";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeCounts {
     pub received: u64,
-    /// To its children, or to the topic that it writes.
+    /// Records sent to the node's children, or to the topic that it writes.
     pub emitted: u64,
-    /// Beyond the reasons of [`Figures::dropped`](super::Figures::dropped), `filtered` and `failed`.
+    /// Dropped records by reason: one of [`DROP_REASONS`](super::DROP_REASONS), `filtered` or `failed`.
     pub dropped: BTreeMap<&'static str, u64>,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct TaskCounts {
     recent_errors: VecDeque<TaskError>,
 }
 
-/// The task's counts before one node runs a batch. What they gain is that node's.
+/// The task's counts before one node runs a batch. Whatever is added to them meanwhile is charged to that node.
 pub(super) struct CountsBefore {
     dropped: SmallVec<[(&'static str, u64); 8]>,
     faults: usize,
@@ -40,7 +40,7 @@ pub(super) struct CountsBefore {
 
 pub struct InputClock {
     pub time: Option<i64>,
-    /// It is at its end, and holds no other input back.
+    /// The input is at its end, and holds no other input back.
     pub idle: bool,
     /// The upstream task that sets the time of a repartition topic.
     pub upstream: Option<Partition>,
@@ -62,7 +62,7 @@ impl NodeCounts {
 }
 
 impl TaskCounts {
-    /// For a record that never got as far as its source's host.
+    /// Counts a record that could not be decoded, and so never reached its source's host.
     pub fn count_unreadable(&mut self, source: usize) {
         self.nodes[source].received += 1;
         self.nodes[source].add_drops(FAILED, 1);
@@ -98,24 +98,24 @@ impl CountsBefore {
 }
 
 impl Task {
-    /// One for each node of its sub-topology.
+    /// The counts of each node of the task's sub-topology.
     pub fn counts(&self) -> Vec<NodeCounts> {
         self.shared.state.borrow().counts.nodes.clone()
     }
 
-    /// The last few failures that were passed over, the latest last.
+    /// The last few failures that were skipped or dead-lettered, the latest last.
     pub fn recent_errors(&self) -> Vec<TaskError> {
         self.shared.state.borrow().counts.recent_errors.iter().cloned().collect()
     }
 
-    /// One for each of [`Program::inputs`](crate::Program::inputs).
+    /// How far each of [`Program::inputs`](crate::Program::inputs) has come in event time.
     pub fn input_clocks(&self, now: i64) -> Vec<InputClock> {
         let batch = self.shared.batch.borrow();
         let newest = batch.own_probe().and(batch.probes.heard).newest;
         batch.inputs.iter().map(|input| clock_of(input, newest, now)).collect()
     }
 
-    /// It may read the disk.
+    /// The nodes that hold results back, and until when. This may read the disk.
     pub fn pending(&self) -> Result<Vec<Pending>, TaskError> {
         let (mut state, mut pending) = (self.shared.state.borrow_mut(), Vec::new());
         for (index, node) in self.shared.sub_topology().nodes.iter().enumerate() {
@@ -130,7 +130,7 @@ impl Task {
     }
 }
 
-/// `newest` is the greatest timestamp that the application has read.
+/// Describes an input's event time. `newest` is the greatest timestamp that the application has read.
 fn clock_of(input: &Input, newest: i64, now: i64) -> InputClock {
     let (mark, upstream) = (input.mark(now), input.progress.upstream.iter().zip(0..));
     let idle = mark.has_ended() || (input.is_caught_up() && mark.closing >= newest);

@@ -9,7 +9,7 @@ use super::Program;
 use crate::func::guarded;
 use crate::source::Source;
 
-/// Turns the records of global tables' topics into changes to their backends.
+/// Decodes the records of global tables' topics into changes to their backends.
 pub struct GlobalTables(pub Program);
 
 impl GlobalTables {
@@ -19,8 +19,8 @@ impl GlobalTables {
         stores.filter_map(|(index, store)| Some((index, store.global.as_ref()?.topic.as_str())))
     }
 
-    /// Also gives the unreadable records that were left out. Under `on_error: fail` one is an
-    /// error. They are never dead-lettered, as every worker reads them, and again on each start.
+    /// Gives the changes, and the errors of records that were skipped. Under `on_error: fail` a bad record is an error.
+    /// None is dead-lettered, as every worker reads it, and again on each start.
     pub fn changes(&self, store: usize, records: &RecordBuffer) -> Result<(Changes, Vec<DataError>), DataError> {
         let source = self.0.0.stores[store].global.as_ref().expect("the store is a global table");
         let (mut changes, mut skipped, mut scratch) = (Changes::default(), Vec::new(), Vec::new());

@@ -16,11 +16,11 @@ use super::{Context, Failure, Operator, Watermark};
 use crate::func::guarded;
 use crate::keys::fit_key;
 
-/// One batch on one edge.
+/// A batch's records on one edge between two nodes.
 pub struct Delivery {
     pub(super) port: usize,
     pub(super) items: Vec<Item>,
-    /// Present in a batch that precedes a commit.
+    /// The parent's watermark. Only a batch that precedes a commit has one.
     pub(super) mark: Option<Watermark>,
 }
 
@@ -31,6 +31,9 @@ impl Delivery {
 }
 
 /// Runs one node's operator over each batch, as if record by record.
+///
+/// It merges its parents' deliveries by [`Position`], and calls the operator under a savepoint, so that a bad record is
+/// undone alone. Then it moves the operator's clock, and splits the output among its children.
 pub struct Host {
     shared: Rc<Shared>,
     index: usize,
@@ -120,8 +123,8 @@ impl Host {
         (items, mark)
     }
 
-    /// Fires each timer right before the first input that is as late, rather than at a commit, so that
-    /// what it releases has a fixed place among the other records.
+    /// Processes a batch, and fires each timer right before the first input that is as late. At a commit, what the
+    /// timer releases would have no fixed place among the other records.
     fn process_with_ticks(&mut self, items: Vec<Item>, cx: &mut Context<'_>) {
         let mut items = items.into_iter().peekable();
         for (label, index) in cx.batch.labels.iter().zip(0..) {
@@ -201,7 +204,7 @@ impl Host {
         Ok(())
     }
 
-    /// Gives the mark for the node's children.
+    /// Ends the operator's batch, flushes the cache before a commit, and gives the mark for the node's children.
     fn end_batch(&mut self, mark: Option<Watermark>, cx: &mut Context<'_>) -> Option<Watermark> {
         let path = if cx.batch.ordered { SmallVec::from_slice(&[self.index as u32]) } else { SmallVec::new() };
         let position = Position { index: cx.batch.len(), path };

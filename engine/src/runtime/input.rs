@@ -1,4 +1,7 @@
 //! One input partition of a task: what was fetched from it, and how far its time has come.
+//!
+//! A user's partition is decoded one record ahead, its *head*. A repartition topic also carries the upstream tasks'
+//! marks, and if it is merged in order, its records first wait in [`Channels`].
 
 use std::collections::VecDeque;
 use std::io;
@@ -39,15 +42,15 @@ pub struct Arrival {
 
 /// An input's next record, decoded.
 pub(super) enum Head {
-    /// A user's record has no stamp yet.
+    /// A change and its stamp. A record of a user's topic gets its stamp only when it is taken.
     Change(Change, Option<i64>),
     Unreadable(DataError),
 }
 
-/// One of the sequences that a task [merges](super::merge).
+/// The front of one of the sequences that a task [merges](super::merge).
 pub(super) struct Queue<'a> {
     pub head: Option<&'a Label>,
-    /// What holds for the records behind those that were taken.
+    /// What is promised of the records that have not been taken yet.
     pub frontier: Frontier,
 }
 
@@ -58,30 +61,30 @@ pub(super) struct Input {
     pub head: Option<Head>,
     /// Why the next record cannot be decoded yet.
     pub outage: Option<DataError>,
-    /// With `channels`, its records are those that the batch in flight has taken from them.
+    /// The last fetch. With `channels`, it holds only the records that the current batch has taken from them.
     arrival: Arrival,
     /// When `arrival` came, by the clock that the schema registry's answers are timed with.
     fetched: Option<Instant>,
     /// The index in `arrival` of the head, or of what will become it.
     next: usize,
-    /// Present for a repartition topic that is merged in order.
+    /// The waiting records of a repartition topic that is merged in order.
     pub channels: Option<Channels>,
     /// Without channels: how far an earlier version, which had them, processed each upstream task's records.
     done_earlier: Vec<Offset>,
-    /// That of the head, where order matters.
+    /// The head's label, where order matters.
     pub label: Option<Label>,
     ends: VecDeque<(Offset, i64)>,
     /// The last probe that had been heard when the input was seen to be at its end.
     checked_at: i64,
-    /// The same, once the records of that fetch were processed.
+    /// The value of `checked_at` for the last such fetch whose records are all processed.
     complete_to: i64,
-    /// The first timestamp that it gave since the task started.
+    /// The first timestamp that was read since the task started.
     earliest: Option<i64>,
-    /// When it last had records without a pause.
+    /// The last stretch of wall-clock time in which records came without a pause.
     busy: Range<i64>,
-    /// When an upstream task last sent it anything but a mark.
+    /// When an upstream task last sent anything but a mark.
     heard_at: i64,
-    /// Absent while it has records, and until they are processed.
+    /// Lets time pass while the input is at its end. It is `None` while there are records to process.
     quiet: Option<QuietClock>,
     pub wait: InputWait,
 }
@@ -123,17 +126,17 @@ impl Input {
         matches!(self.plan.origin, InputOrigin::Repartition { .. })
     }
 
-    /// It has no fetched record left, apart from those in its channels.
+    /// Whether no fetched record is left, apart from those in the channels.
     pub fn is_drained(&self) -> bool {
         self.next == self.arrival.records.len()
     }
 
-    /// How many records and marks are in its channels.
+    /// How many records and marks wait in the channels.
     pub fn waiting(&self) -> usize {
         self.channels.as_ref().map_or(0, Channels::len)
     }
 
-    /// Records are known to follow, or may, and cannot be had yet.
+    /// Whether records may follow that cannot be had yet. Other inputs then wait, to keep timestamp order.
     pub fn lags(&self) -> bool {
         self.outage.is_some() || (self.is_drained() && !self.arrival.at_end)
     }
@@ -142,7 +145,7 @@ impl Input {
         self.is_drained() && self.arrival.at_end && self.waiting() == 0
     }
 
-    /// A user's partition has no record left, and never will have.
+    /// Whether this is a user's partition that has no record left, and never will have.
     pub fn has_ended(&self) -> bool {
         self.is_caught_up() && self.arrival.closed
     }
@@ -315,7 +318,7 @@ impl Input {
         own.max(self.progress.time)
     }
 
-    /// For a user's partition that has a head.
+    /// Gives the head of a user's partition its label, unless it has one.
     #[inline]
     pub fn label_head(&mut self) {
         if self.label.is_none() {
@@ -327,7 +330,7 @@ impl Input {
         }
     }
 
-    /// None unless it is merged in order.
+    /// The sequences that this input adds to the merge: none unless its order matters.
     #[inline]
     pub fn queues(&self) -> impl Iterator<Item = Queue<'_>> {
         let channels = self.channels.iter().flat_map(|channels| channels.heads.iter().zip(&self.progress.upstream));
@@ -349,7 +352,7 @@ impl Input {
         }
     }
 
-    /// What it adds to its task's probes.
+    /// The range of this input's timestamps, for its task's probes.
     pub fn probe(&self) -> Probe {
         match self.earliest.filter(|_| self.wait.marks_wanted && !self.is_internal()) {
             Some(earliest) => Probe { earliest, newest: self.progress.time, ..Probe::NONE },
@@ -357,7 +360,7 @@ impl Input {
         }
     }
 
-    /// Moves the time of a user's partition that is at its end. `others` has that of all inputs.
+    /// Lets time pass for a user's partition that is at its end. `others` says how far all inputs have come.
     pub fn pass_time(&mut self, others: Probe, now: i64) {
         if self.is_internal() || !self.wait.marks_wanted || !self.is_caught_up() {
             return;
@@ -372,13 +375,13 @@ impl Input {
         }
     }
 
-    /// [`Watermark::closing`] and [`Watermark::keeping`].
+    /// The times for `closing` and `keeping` in this input's [`Watermark`].
     fn quiet_times(&self) -> (i64, i64) {
         let (closing, keeping) = self.quiet.as_ref().map_or((-1, -1), |quiet| (quiet.closing, quiet.keeping));
         (closing.max(self.progress.time), keeping.max(self.progress.time))
     }
 
-    /// Its frontier is not the task's.
+    /// This input's watermark. The caller adds the task's frontier.
     pub fn mark(&self, now: i64) -> Watermark {
         let Progress { time, upstream, .. } = &self.progress;
         if self.is_internal() {

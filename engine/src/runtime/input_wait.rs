@@ -1,4 +1,4 @@
-//! The settings that compare an input with the wall clock.
+//! The settings that compare an input with the wall clock: how long to wait for it, and `max_future`.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::watermark::Silence;
 /// A silent source says so again this often, in milliseconds.
 const SILENCE_TICK: i64 = 1000;
 
-/// All in milliseconds.
+/// How long a task waits for an input that is at its end before event time moves on without it. All in milliseconds.
 pub(super) struct InputWait {
     /// Whether any step acts on the input's marks. None does for a table that is only looked up.
     pub marks_wanted: bool,
@@ -23,7 +23,7 @@ pub(super) struct InputWait {
     max_future: Option<i64>,
     /// The present, which timestamps are compared with, is this far ahead of the task's wall clock.
     pub offset: i64,
-    /// Until then, an input that seems to be at its end may only be out of date.
+    /// Until this time, an input that seems to be at its end may only be out of date, as after a stall.
     pub doubted_until: i64,
 }
 
@@ -65,7 +65,7 @@ impl InputWait {
 }
 
 impl Silence {
-    /// Equal for the silences of one source that are too close in time to be worth a commit each.
+    /// Rounds the times, so that a source that stays silent causes a commit only once in each [`SILENCE_TICK`].
     pub(super) fn rounded(self) -> Self {
         Self { as_of: self.as_of / SILENCE_TICK, limit: 0, ..self }
     }

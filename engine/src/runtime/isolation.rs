@@ -55,7 +55,7 @@ impl Context<'_> {
         }
     }
 
-    /// [`Context::emit_to`] for a record that stems from no input, and so cannot be late by one.
+    /// As [`Context::emit_to`], for a record that stems from no input, such as a punctuator's.
     pub(crate) fn release_to(&mut self, output: u16, record: Record) {
         self.release(record);
         self.out.last_mut().expect("it was just released").tag.port = output;

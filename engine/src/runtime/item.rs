@@ -25,12 +25,12 @@ impl From<Record> for Change {
     }
 }
 
-/// The first turn of the timers that fire before an input, and that of the input itself in a task that has such.
+/// The first step of a [`Position`]'s path, in a task that labels records: timers come before the input itself.
 pub(super) const BEFORE_INPUT: u32 = 0;
 pub(super) const OF_INPUT: u32 = 1;
 
-/// A record's place in depth-first order: its input's index in the batch, then its turn at each
-/// fan-out. What nodes emit at the end of a batch has the index after the last input.
+/// A record's place in depth-first order: its input's index in the batch, then its index at each fan-out. Sorting by it
+/// gives the order of record-at-a-time processing. Output at the end of a batch comes after the last input.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub index: u32,
@@ -49,15 +49,15 @@ impl Position {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tag {
     pub position: Position,
-    /// The time of the task that first read the record, as of that record.
+    /// The record's *stamp*: the stream time of the task that first read it, at that record. Lateness goes by this.
     pub stamp: i64,
-    /// It left a store or the cache, and so does not stem from the input at its position.
+    /// The record left a store or the cache, and so does not stem from the input at its position.
     pub released: bool,
     /// The output of a branching node that it takes, or the port on which it arrives.
     pub port: u16,
     /// How many records are in it, once its operator has found it to be a partial result. Otherwise 0.
     pub combined: u32,
-    /// That of the timer that released it. Otherwise the input at its position gives it one.
+    /// The label of the timer that released the record. Without one, the input at its position gives the label.
     pub label: Option<Arc<Label>>,
 }
 

@@ -19,7 +19,7 @@ const PREFIX: &str = "rillway.late.";
 #[derive(Clone, Copy)]
 pub(crate) struct Clocks {
     pub now: i64,
-    /// It leaves out the store's clock where other inputs may have moved that past a quiet one.
+    /// As `now`, but without any advance that other inputs caused while the record's own was quiet.
     pub own: i64,
 }
 
@@ -39,7 +39,8 @@ impl Context<'_> {
         store.set_cell(Cell::GRACE, grace.millis);
     }
 
-    /// `now` is by [`Context::clock`]. Neither time leaves a window open that a shorter grace has closed.
+    /// The times for the current record, given [`Context::clock`]. Neither reopens a window that a shorter grace
+    /// closed.
     #[inline]
     pub(crate) fn clocks(&mut self, now: i64, grace: Grace) -> Clocks {
         let least = match self.store().cell(Cell::CLOSED) {
@@ -54,8 +55,8 @@ impl Context<'_> {
         Clocks { now: now.max(least), own: own.max(least) }
     }
 
-    /// For a record that has missed this many windows. `by_own_time` says that [`Clocks::own`] closes them all.
-    /// What the record did in other windows stands.
+    /// Drops or fails a record that is late for this many windows. What it did in other windows stands. `by_own_time`
+    /// says that [`Clocks::own`] closes them all.
     #[cold]
     pub(crate) fn missed(&mut self, record: &Record, windows: usize, grace: Grace, by_own_time: bool) {
         let time = format_timestamp(record.timestamp);
@@ -84,7 +85,7 @@ impl Context<'_> {
         self.state.count_drops("late", windows as u64 * u64::from(self.tag.combined.max(1)));
     }
 
-    /// For a record that is too late, although the topology has not agreed to lose it.
+    /// Fails a late record that the topology has not agreed to lose, unless a `late_topic` takes it.
     pub(crate) fn refuse_late(&mut self, record: &Record, windows: usize, cause: String) {
         if self.plan.plan.layout().settings.late_topic.is_some() {
             self.drop_late(windows);
@@ -94,14 +95,14 @@ impl Context<'_> {
     }
 }
 
-/// Watches one node's count of late records, so that no operator needs to know of the topic.
+/// Copies a node's late records to `late_topic`. It watches the count of drops, so no operator needs to know of that.
 pub(super) struct LateCopies {
     topic: Arc<str>,
     /// The topic and offset of the last input that was copied as it was read.
     last_input: Option<(String, Offset)>,
 }
 
-/// A record as the node got it, and the count before that.
+/// A record as the node got it, and the count of late records before the node ran.
 pub(super) struct Watched(Record, u64);
 
 fn count(cx: &Context<'_>) -> u64 {

@@ -9,7 +9,7 @@ use super::batch_state::BatchState;
 use super::input::{Head, Input, Queue};
 use super::order::{Frontier, Label};
 
-/// An input, and one of its channels.
+/// The index of an input, and of one of its channels.
 pub(super) type Choice = (usize, usize);
 
 fn queues(inputs: &[Input]) -> impl Iterator<Item = (Choice, Queue<'_>)> {
@@ -66,7 +66,7 @@ impl BatchState {
         None
     }
 
-    /// What the task can promise of the records that it has yet to process.
+    /// What the task can promise of the labels of the records that it has yet to process.
     pub fn frontier(&self) -> Frontier {
         let of_queue = |(_, Queue { head, frontier }): (Choice, Queue<'_>)| match head {
             Some(Label { order, horizon, .. }) => {

@@ -1,8 +1,9 @@
-//! Runs one task of a plan, on whatever carries batches between its nodes.
+//! Runs one task of a plan. The caller fetches records, carries batches between nodes, and commits.
 //!
-//! A [`Task`] picks each batch from its inputs. Every node's [`Host`] then takes one delivery from
-//! each parent, runs its operator, and delivers to each child. When all hosts have run, the task
-//! gives the batch's output. Nothing here blocks on the log, sleeps or reads a clock.
+//! The caller [feeds](Task::feed) a [`Task`], which [begins](Task::begin) a batch. Every node's [`Host`] then takes one
+//! delivery from each parent, runs its [`Operator`], and delivers to each child. When all have run, the task
+//! [gives](Task::finish) the output. For a commit, the caller runs one [flush](Task::begin_flush) batch and
+//! [seals](Task::seal) the task. Nothing here blocks on the log or sleeps, and the caller says what time it is.
 
 mod bad_record;
 mod batch;
@@ -62,7 +63,7 @@ pub(crate) use self::watermark::{END_OF_TIME, Watermark};
 
 /// One node's logic. It is plain and synchronous, and keeps all that must last in its stores.
 pub trait Operator {
-    /// If this fails or panics, its writes and emissions are undone.
+    /// Handles one record. If this fails or panics, its writes and emissions are undone.
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure>;
 
     /// Whether it reads the row of each record's key in its first store, so that those can be read ahead.
@@ -70,7 +71,7 @@ pub trait Operator {
         false
     }
 
-    /// Event time has reached `now` on all upstream tasks, or the input has ended.
+    /// Called when event time has reached `now` on all upstream tasks, or the input has ended.
     fn advance(&mut self, _now: i64, _cx: &mut Context<'_>) -> Result<(), Failure> {
         Ok(())
     }

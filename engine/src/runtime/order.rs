@@ -14,7 +14,7 @@ const TIMER: u8 = 0;
 const INPUT: u8 = 1;
 const END_OF_BATCH: u8 = 2;
 
-/// Compares field by field.
+/// A sort key that puts records in the order of processing by a single task. It compares field by field.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Order {
     /// The greatest timestamp of the input's partition so far, or the time at which a timer was due.
@@ -24,14 +24,15 @@ pub(crate) struct Order {
     root: SmallVec<[u8; 16]>,
     /// How many repartitions it has passed. All that an input causes in one task comes before the next task's part.
     hops: u8,
-    /// Its turn at each fan-out on the way.
+    /// The record's index at each fan-out on the way.
     path: SmallVec<[u8; 16]>,
 }
 
+/// A record's place in the order of the whole application, and what a merge needs to know before it takes the record.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Label {
     pub order: Order,
-    /// When its input was known to exist, on the clock of [probes](super::probe). It must follow all
+    /// When the input record was known to exist, on the clock of [probes](super::probe). The record must follow all
     /// earlier input that existed by then.
     pub read_at: i64,
     /// The least time of the inputs that were quiet as it passed. No timer fires beyond it.
@@ -41,7 +42,7 @@ pub(crate) struct Label {
 /// What a task promises of the labels that it has yet to send.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Frontier {
-    /// None is earlier than this, among those of input that existed at the probe `as_of`.
+    /// No label to come is earlier than this, among those of input that existed at the probe `as_of`.
     pub time: i64,
     pub as_of: i64,
     /// All that stems from input that existed at this probe has been sent.
@@ -58,7 +59,7 @@ fn push_number(number: u64, out: &mut SmallVec<[u8; 16]>) {
 }
 
 impl Order {
-    /// `rank` settles equal times between topics.
+    /// The order of an input record. `rank` breaks ties between topics.
     pub fn of_input(time: i64, rank: u64, partition: Partition, offset: Offset) -> Self {
         let mut root = SmallVec::from_slice(&[INPUT]);
         [rank, partition.0.into(), offset.0 as u64].into_iter().for_each(|number| push_number(number, &mut root));
@@ -72,21 +73,21 @@ impl Order {
         Self { time, root, ..Self::default() }
     }
 
-    /// Behind all input with this time.
+    /// An order behind all input with this time.
     pub fn after(time: i64) -> Self {
         Self { time, root: SmallVec::from_slice(&[END_OF_BATCH]), ..Self::default() }
     }
 }
 
 impl Label {
-    /// Before all others, and in need of no probe.
+    /// A label that precedes all others, and waits for no probe.
     pub const FIRST: Self = Self {
         order: Order { time: -1, root: SmallVec::new_const(), hops: 0, path: SmallVec::new_const() },
         read_at: 0,
         horizon: END_OF_TIME,
     };
 
-    /// For a record that came without one.
+    /// The label of a repartition record that was written without one.
     pub fn at(time: i64) -> Self {
         Self { order: Order::after(time), read_at: 1, horizon: END_OF_TIME }
     }
@@ -128,7 +129,7 @@ impl Frontier {
     pub const ENDED: Self =
         Self { time: END_OF_TIME, as_of: END_OF_TIME, complete_to: END_OF_TIME, horizon: END_OF_TIME };
 
-    /// What holds for both.
+    /// The frontier where two paths meet: what both promise.
     pub fn and(self, other: Self) -> Self {
         Self {
             time: self.time.min(other.time),

@@ -16,7 +16,7 @@ const VERSION: u8 = 1;
 /// A probe that its own writer has not heard after this many milliseconds is written again.
 const REPEAT_AFTER: i64 = 5000;
 
-/// Each number is the greatest, or least, that its writer knows of.
+/// One record of the progress topic. Each number is the greatest, or least, that its writer knows of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Probe {
     /// A reading of the wall clock that is later than every probe heard before, so that no two
@@ -42,16 +42,16 @@ impl Probe {
     }
 }
 
-/// How far one of a task's inputs has come.
+/// How far one of a task's inputs has come in event time.
 pub(super) struct SourceTime {
-    /// By its rank.
+    /// The rank of the source node, which identifies it across tasks.
     pub source: usize,
     pub time: i64,
     /// The task's partition, once it has read all that this source will ever have.
     pub ended_in: Option<Partition>,
 }
 
-/// What one task has heard and written.
+/// The probes that one task has read and written.
 pub(super) struct Probes {
     pub heard: Probe,
     sent: Probe,
@@ -60,13 +60,13 @@ pub(super) struct Probes {
     by_source: BTreeMap<usize, i64>,
     /// For each source, the tasks that were heard to have read all of it.
     ended: BTreeMap<usize, BTreeSet<u32>>,
-    /// The sources of which this task has said that.
+    /// The sources whose end this task has announced.
     told_ends: BTreeSet<usize>,
     /// The latest [`Label::read_at`](super::order::Label::read_at) that needs an answer.
     needed: i64,
-    /// It has just begun to listen, and asks the others to repeat their probes and marks.
+    /// The task has just begun to listen, so its next probe asks the others to repeat their probes and marks.
     asks: bool,
-    /// Another task has asked that.
+    /// Another task has asked for such a repeat.
     pub repeats: bool,
 }
 
@@ -94,7 +94,7 @@ impl Probes {
         self.asks = true;
     }
 
-    /// A time that only a later probe answers for.
+    /// The time on the probes' clock: later than every probe so far, so that only a new probe answers for it.
     pub fn clock(&self, now: i64) -> i64 {
         now.max(self.heard.at.max(self.sent.at) + 1)
     }
@@ -121,7 +121,7 @@ impl Probes {
         Ok(())
     }
 
-    /// `own` is what the task's inputs say together, and `times` what each does.
+    /// Whether the task has a probe to write. `own` is what its inputs say together, and `times` what each says.
     pub fn is_due(&self, own: Probe, times: &[SourceTime], now: i64) -> bool {
         let known = self.heard.and(self.sent);
         let is_lost = self.sent.at > self.heard.at && now - self.sent_at >= REPEAT_AFTER;

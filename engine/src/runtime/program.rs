@@ -14,7 +14,7 @@ use crate::func::{Func, guarded};
 use crate::source::Source;
 use crate::watch::{Observations, Watches};
 
-/// Clones share it.
+/// A plan with its operators built, from which tasks are started. Clones share it.
 #[derive(Clone)]
 pub struct Program(pub(crate) Arc<Linked>);
 
@@ -24,7 +24,7 @@ pub(crate) struct Linked {
     pub stores: Vec<StoreDef>,
     /// The JSON fields that the plan reads.
     pub fields: FieldNames,
-    /// Of the users' topics, and of the first sink that computes its topics.
+    /// The formats of the users' topics, and of the first sink that computes its topics.
     pub formats: BTreeMap<String, Option<Formats>>,
     pub computed: Option<Formats>,
     pub watches: Watches,
@@ -77,7 +77,7 @@ pub(crate) struct StoreDef {
     pub shape: Shape,
     /// Turns a stored value into the one that queries show.
     pub present: Option<Func<Value>>,
-    /// Its windows, if each is emitted only when it closes.
+    /// The store's windows, if each is emitted only when it closes.
     pub finals: Option<Windows>,
     /// Its step keeps [`Cell::SETTLED`](rillway_state::Cell::SETTLED) up to date.
     pub settles: bool,
@@ -177,7 +177,7 @@ impl Program {
 }
 
 impl Transform {
-    /// NULL where the row is left out.
+    /// Applies the transform to a row's value. NULL means that the row is left out.
     pub(crate) fn apply(&self, key: &Value, value: &Value, timestamp: i64) -> Result<Value, DataError> {
         let scope = Scope { key, value, timestamp, ..Scope::empty() };
         guarded(|| match self {
@@ -187,7 +187,8 @@ impl Transform {
         })
     }
 
-    /// A row that fails here failed when it was new too, and has been absent since.
+    /// Applies the transform to a stored row. A row that fails here failed when it was new too, and has been absent
+    /// since.
     pub(crate) fn apply_again(&self, key: &Value, row: Row) -> Option<Row> {
         let value = self.apply(key, &row.value, row.timestamp).ok().filter(|value| !value.is_null())?;
         Some(Row { value, ..row })

@@ -29,7 +29,7 @@ impl Progress {
         Self { time: -1, upstream: vec![Watermark::UNKNOWN; upstream_tasks], lag: None }
     }
 
-    /// `done` has the offset up to which each channel is processed, and `offset` is the committed one.
+    /// Makes the metadata for `offset`. `done` has the offset up to which each channel is processed.
     pub fn write(&self, owner: &str, ended: bool, offset: Offset, done: &[Offset]) -> String {
         let mut bytes = vec![ended.into()];
         write_int(self.time, &mut bytes);
@@ -44,8 +44,8 @@ impl Progress {
         metadata
     }
 
-    /// Also gives how far each channel is processed. Metadata that is not ours, as after a reset with
-    /// Kafka's tools, gives a fresh start.
+    /// Parses metadata, and also gives how far each channel is processed. Metadata that Rillway did not write, as after
+    /// a reset with Kafka's tools, gives a fresh start.
     pub fn read(metadata: &str, offset: Offset, upstream_tasks: usize) -> Result<(Self, Vec<Offset>), DataError> {
         let (mut progress, mut done) = (Self::new(upstream_tasks), vec![offset; upstream_tasks]);
         if !metadata.starts_with(FAMILY) {
@@ -84,7 +84,7 @@ pub fn has_records_ahead(metadata: &str) -> bool {
     word(metadata, CHANNELS).is_some()
 }
 
-/// The words that still hold when the input's times are forgotten, each with a space before it.
+/// The words of the metadata that still hold when the input's times are forgotten, each with a space before it.
 pub fn metadata_without_times(metadata: &str) -> String {
     let words = metadata.split(' ').skip(3).filter(|word| metadata.starts_with(FAMILY) && !word.starts_with(LIVE));
     words.flat_map(|word| [" ", word]).collect()

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::input_wait::InputWait;
 use super::probe::Probe;
 
-/// All in milliseconds. Its time moves in steps, as each costs a commit.
+/// A quiet input's time moves in steps of this size, as each costs a commit. All times here are in milliseconds.
 const STEP: i64 = 500;
 /// Producers send in batches, so a record may come this long after a later one on another partition.
 pub(super) const JITTER: i64 = 1000;
@@ -19,9 +19,10 @@ pub(super) const JITTER: i64 = 1000;
 const SETTLED_AFTER: i64 = 10_000;
 /// Timestamps this close to the wall clock are those of live input.
 const LIVE: i64 = 60_000;
-/// How many readings of the others' time are kept over `idle_after`.
+/// How many readings of the other inputs' time are kept over `idle_after`.
 const SLICES: i64 = 32;
 
+/// The event time of an input that is at its end.
 pub(super) struct QuietClock {
     /// Results may close up to this time.
     pub closing: i64,
@@ -29,7 +30,7 @@ pub(super) struct QuietClock {
     pub keeping: i64,
     /// The input's event time from which the wait began, and the wall clock then.
     start: Option<(i64, i64)>,
-    /// The wall clock, and how far the others had come by then.
+    /// Pairs of a wall-clock time, and how far the other inputs had come by then.
     history: VecDeque<(i64, i64)>,
     stepped_at: i64,
 }
@@ -44,8 +45,8 @@ impl QuietClock {
         Some(present - timestamp).filter(|lag| timestamp >= 0 && *lag < LIVE)
     }
 
-    /// `own` is the input's greatest timestamp, and `busy` its last unbroken run of records. `lag` is how
-    /// far it is behind the present if it is live, which it becomes here once the others are.
+    /// Moves the clock on to `now`. `own` is the input's greatest timestamp, and `busy` its last unbroken run of
+    /// records. `lag` is how far it is behind the present if it is live, which it becomes here once the others are.
     pub fn pass(
         &mut self,
         own: i64,
@@ -82,7 +83,7 @@ impl QuietClock {
         }
     }
 
-    /// Lets go of what the others had reached `idle_after` ago.
+    /// Records how far the other inputs are, and moves this one up to where they were `idle_after` ago.
     fn note(&mut self, newest: i64, idle_after: i64, now: i64) {
         match self.history.back_mut() {
             _ if newest <= self.keeping => {}

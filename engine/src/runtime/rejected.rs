@@ -1,4 +1,4 @@
-//! A record that is set aside in a topic, with headers that say where it was and why.
+//! A record for the dead-letter topic or the late topic, with headers that say where it was read and why it is there.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(super) struct RejectedRecord {
 
 pub(super) enum Contents<'a> {
     Original(RawRecord<'a>),
-    /// Its bytes are gone, so its key goes as text and its value as JSON.
+    /// A record whose original bytes are gone, so its key is written as text and its value as JSON.
     Decoded(&'a Record),
 }
 
@@ -36,7 +36,7 @@ impl RejectedRecord {
         self.add_header("offset", origin.offset);
     }
 
-    /// It has the wall clock's time, so that the topic's retention counts from now.
+    /// Writes the record. It gets the wall clock's time, so that the topic's retention counts from now.
     pub fn send(
         mut self,
         contents: Contents<'_>,
@@ -57,7 +57,7 @@ impl RejectedRecord {
         let headers = own.iter().chain(self.details.iter()).cloned().collect();
         let mut rejected = RawRecord { key, value, timestamp: batch.wall_time, headers: &headers };
         if rejected.size() > MAX_RECORD_BYTES {
-            // Its place still says where the record is.
+            // The headers still say where the record can be found.
             self.add_header("omitted", "the record is too large to copy");
             rejected = RawRecord { key: None, value: None, headers: &self.details, ..rejected };
         }

@@ -1,4 +1,5 @@
-//! A temporary file for records that wait for their turn, beyond those that memory may hold.
+//! A temporary file for the pages of [channels](super::channels) that do not fit in memory. Freed blocks are used
+//! again.
 
 use std::fs::File;
 use std::io;
@@ -75,7 +76,7 @@ fn encode(records: &RecordBuffer) -> Vec<u8> {
     out
 }
 
-/// A repartition record's absent key or value reads as an empty one does.
+/// Reads what [`encode`] wrote. An absent key or value comes back empty, which means the same in a repartition topic.
 fn decode(bytes: &[u8]) -> Result<RecordBuffer, DataError> {
     let (mut input, mut records) = (Reader(bytes), RecordBuffer::default());
     while !input.0.is_empty() {

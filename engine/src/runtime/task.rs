@@ -29,7 +29,7 @@ pub struct TaskSetup<'a> {
     pub plan: &'a Program,
     pub sub_topology: usize,
     pub partition: Partition,
-    /// One for each of [`Program::inputs`].
+    /// The committed offset and metadata of each of [`Program::inputs`].
     pub resume: Vec<Resume>,
     /// The committed contents of each of [`Program::stores`] and [`Program::global_tables`].
     pub backend: &'a dyn Fn(usize) -> Arc<dyn Backend>,
@@ -43,8 +43,8 @@ pub struct TaskSetup<'a> {
 pub enum Intake {
     #[default]
     Open,
-    /// Those that the application wrote for itself. It takes a user's record only if that comes
-    /// before one of those, so that joins see what they always would.
+    /// Only records that the application wrote for itself, and those of users that come before one of them, so that
+    /// joins see what they always would.
     Draining,
     Paused,
 }
@@ -62,15 +62,15 @@ pub struct Task {
     /// The nodes that read inputs.
     pub(super) sources: Vec<usize>,
     pub(super) stores: Vec<usize>,
-    /// What the last commit held of each input.
+    /// The offset and mark of each input at the last commit.
     pub(super) committed: Vec<(Offset, Watermark)>,
-    /// A batch has had an effect since then.
+    /// A batch has run since the last commit.
     pub(super) touched: bool,
     pub(super) started: bool,
     stop_at: Option<(TopicPartition, Offset)>,
-    /// That record was next when the last batch ended.
+    /// The record in `stop_at` was next when the last batch ended.
     pub(super) stopped: bool,
-    /// The formats of its sinks that have yet to hear from the registry, and why.
+    /// The sinks' formats whose schemas the registry has not confirmed yet, and why. No batch runs until it has.
     pub(super) unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
 }
 
@@ -157,7 +157,8 @@ impl Task {
         batch.inputs.iter_mut().flat_map(|input| &mut input.channels).for_each(|channels| channels.spill_to(folder));
     }
 
-    /// Says that it will [hear](Task::receive) all that is written to [`Program::progress_topic`] from now on.
+    /// Tells the task that it will [receive](Task::receive) all that is written to [`Program::progress_topic`] from now
+    /// on.
     pub fn listen(&mut self) {
         self.shared.batch.borrow_mut().probes.ask();
     }
@@ -165,7 +166,7 @@ impl Task {
     /// Takes in records of [`Program::progress_topic`]. Its inputs must be fetched from after this, to answer them.
     pub fn receive(&mut self, records: &RecordBuffer) {
         let probes = &mut self.shared.batch.borrow_mut().probes;
-        // What another program has written there is no probe, and no probe is worth stopping for.
+        // A record that is no probe is ignored: another program may have written it.
         records.iter().for_each(|(_, record)| _ = probes.receive(record.value.unwrap_or_default()));
     }
 
@@ -179,8 +180,7 @@ impl Task {
         (self.stop_at, self.stopped) = (None, false);
     }
 
-    /// Has these records fail as under `on_error: skip`. Steps before the failing one still take
-    /// them, as a table that is rebuilt from its source topic would.
+    /// Treats these records as under `on_error: skip`. Steps before the failing one still take them.
     pub fn pass_over(&mut self, records: Vec<BadRecord>) {
         self.shared.state.borrow_mut().passed_over = records;
     }
@@ -233,12 +233,12 @@ impl Task {
         TaskError::Node { node, cause: format!("cannot keep the records that wait for their turn on disk: {cause}") }
     }
 
-    /// For a caller whose wall clock is made up: timestamps are compared with that clock plus `offset`.
+    /// Makes the task compare timestamps with its wall clock plus `offset`, for a caller whose wall clock is made up.
     pub fn shift_present(&mut self, offset: i64) {
         self.shared.batch.borrow_mut().inputs.iter_mut().for_each(|input| input.wait.offset = offset);
     }
 
-    /// What it knows of its inputs' ends may be out of date, so it takes none for quiet or silent before this time.
+    /// Keeps the task from taking any input for quiet before `until`, as its view of their ends may be out of date.
     pub fn doubt_ends(&mut self, until: i64) {
         self.shared.batch.borrow_mut().inputs.iter_mut().for_each(|input| input.wait.doubted_until = until);
     }
@@ -248,7 +248,7 @@ impl Task {
         self.shared.state.borrow_mut().release_budget = bytes;
     }
 
-    /// The last commit could not hold all that was due. It reads no input until further ones have.
+    /// Whether the last commit could not hold all that was due. The task reads no input until further commits have.
     pub fn has_backlog(&self) -> bool {
         self.shared.state.borrow().has_backlog
     }

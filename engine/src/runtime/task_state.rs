@@ -1,4 +1,4 @@
-//! What the nodes of one task share: its stores, and the outcome of the batch in flight.
+//! What the nodes of one task write to: its stores, its counts, and the output and failures of the current batch.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub const DROP_REASONS: [&str; 6] = ["late", "null_key", "null_value", "join_mis
 /// Why a task cannot go on. What it did since its last commit must be discarded.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum TaskError {
-    /// A record that `on_error` does not pass over. All before it can be processed and committed.
+    /// A record failed under `on_error: fail`. All before it can be processed and committed.
     #[error("the record at offset {offset} of {place} failed in `{node}`: {cause}")]
     Record { place: TopicPartition, offset: Offset, node: String, cause: String },
     /// As `Record`, for a [`BadRecord::Held`].
@@ -32,7 +32,7 @@ pub enum TaskError {
 }
 
 impl TaskError {
-    /// What the user may have skipped, so that the task goes on.
+    /// The record that `rillway skip` can skip, so that the task goes on.
     pub fn bad_record(&self) -> Option<BadRecord> {
         match self {
             Self::Record { place, offset, .. } => Some(BadRecord::Input { place: place.clone(), offset: *offset }),
@@ -64,7 +64,7 @@ pub struct Figures {
 
 pub(super) struct TaskStore {
     pub store: Store,
-    /// For a store that others look up: where it stood before each record of this batch.
+    /// For a store that joins look up: its savepoint before each record of this batch, so they can read it as of then.
     pub history: Option<Vec<(Position, Savepoint)>>,
 }
 
@@ -80,12 +80,12 @@ pub(super) struct Fault {
 
 #[derive(Default)]
 pub(super) struct TaskState {
-    /// By [`StoreId`](rillway_plan::StoreId); those of other sub-topologies are absent.
+    /// The task's stores, indexed by `StoreId`. Those of other sub-topologies are `None`.
     pub stores: Vec<Option<TaskStore>>,
     pub figures: Figures,
     pub counts: TaskCounts,
     pub faults: Vec<Fault>,
-    /// Those that the user has skipped under `on_error: fail`.
+    /// The records that the user has skipped under `on_error: fail`.
     pub passed_over: Vec<BadRecord>,
     pub fatal: Option<TaskError>,
     /// The memory that the nodes' caches hold.
@@ -99,7 +99,7 @@ pub(super) struct TaskState {
     /// The earliest time at which a node wants its `end_batch` called.
     pub wall_time_due: Option<i64>,
     outbox: Outbox,
-    /// One for each record of `outbox`, if the task keeps order across nodes.
+    /// The position of each record in `outbox`, if the task keeps order across nodes.
     sent_at: Vec<Position>,
 }
 

@@ -1,11 +1,14 @@
-//! Moves an operator's clock by marks and by silence, and bounds what that releases at once.
+//! Moves an operator's clock by watermarks and by silence.
+//!
+//! One mark may close very many windows. So timers fire a page at a time until the commit's memory is used up, and the
+//! rest is a *backlog*, which further commits work off before any more input is read.
 
 use rillway_state::{Cell, Space, Timers};
 
 use super::watermark::Silence;
 use super::{Context, END_OF_TIME, Failure, Intake, Operator, Watermark};
 
-/// How many timers of each store fire between two looks at the memory that they took.
+/// How many timers of each store fire between two checks of the memory that they took.
 const PAGE: usize = 64;
 
 /// Brings the operator's time to the mark, and holds the mark back for what it may still emit.
@@ -68,7 +71,7 @@ pub(super) fn advance_to_mark(
     Ok(Watermark { silence, ..mark.map(|time| held_back(time.min(own_clock))) })
 }
 
-/// Says whether it got there. If not, the task commits, and goes on before it reads any more input.
+/// Advances the operator to `now` as far as the commit has room, and says whether it got there.
 fn advance_within_budget(operator: &mut dyn Operator, now: i64, cx: &mut Context<'_>) -> Result<bool, Failure> {
     let stores = &cx.node.step.stores;
     let written = |cx: &mut Context<'_>| stores.iter().map(|id| cx.store_by_id(*id).uncommitted_bytes()).sum::<usize>();

@@ -1,4 +1,7 @@
-//! Marks: how far event time has come on a path. Flink calls them watermarks.
+//! Watermarks, or *marks* for short: how far event time has come on a path through the topology.
+//!
+//! Each input makes one before every commit. It flows through the nodes, and is written to every partition of each
+//! repartition topic. Where paths meet, the slowest one counts.
 
 use rillway_record::{DataError, Reader};
 
@@ -7,7 +10,7 @@ use super::order::Frontier;
 /// Later than any timestamp plus any duration.
 pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
-/// Times start at -1. The three are equal for an input that is being read, and part while it is [quiet](super::quiet).
+/// A watermark. Its three times start at -1, and differ only while an input is [quiet](super::quiet).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Watermark {
     /// The greatest timestamp that any input of the path has read. Only records move time, so no clock passes it.
@@ -16,7 +19,7 @@ pub(crate) struct Watermark {
     pub closing: i64,
     /// No input needs state from before this time.
     pub keeping: i64,
-    /// Present if all inputs have been at their ends for `close_after_silence`.
+    /// Set once all inputs have been at their ends for `close_after_silence`.
     pub silence: Option<Silence>,
     pub frontier: Frontier,
 }
@@ -28,9 +31,9 @@ pub(crate) struct Silence {
     pub newest: i64,
     /// Clocks stop here, since live records with later timestamps may be on their way.
     pub limit: i64,
-    /// The wall-clock time at which the last of them to say so was still silent.
+    /// The latest wall-clock time at which all of them were known to be silent.
     pub as_of: i64,
-    /// When this task last read a record of the path. It does not travel.
+    /// When this task last read a record of the path. It is not sent to other tasks.
     pub heard_at: i64,
 }
 
@@ -47,10 +50,10 @@ impl Silence {
 
 impl Watermark {
     pub const UNKNOWN: Self = Self::at(-1);
-    /// Nothing follows.
+    /// The mark of an input that has ended for good.
     pub const ENDED: Self = Self { newest: -1, frontier: Frontier::ENDED, ..Self::at(END_OF_TIME) };
 
-    /// No record that follows has an earlier stamp.
+    /// A mark which promises that no later record has a stamp before `time`.
     pub const fn at(time: i64) -> Self {
         Self { newest: time, closing: time, keeping: time, silence: None, frontier: Frontier::UNKNOWN }
     }
@@ -102,13 +105,13 @@ impl Watermark {
         Self { closing: self.time(), keeping: self.retention_time(), silence: None, ..self }
     }
 
-    /// A source that has not spoken since the last record came may have stalled with records to read.
+    /// The silence, unless a record has come since it was reported: its source may then have stalled with more to read.
     pub fn silence(self) -> Option<Silence> {
         self.silence.filter(|silence| silence.as_of >= silence.heard_at)
     }
 
-    /// One small number for a mark near `base`. This is a stored format. It keeps only the least of
-    /// the times, as a task that starts asks for all marks again.
+    /// Packs the mark into a number that is small if it is near `base`. This is a stored format. It keeps only the
+    /// least of the times, as a task that starts asks for all marks again.
     pub fn pack(self, base: i64) -> i64 {
         match self.retention_time() {
             END_OF_TIME => 0,

@@ -13,11 +13,11 @@ use super::observations::Observation;
 /// In later ones, a field counts as found if it has a value.
 const MAX_SEARCHES: u32 = 100;
 
-/// Those of one expression.
+/// The watches of all the fields that one expression reads.
 #[derive(Clone, Default)]
 pub(crate) struct FieldWatches(Vec<Arc<FieldWatch>>);
 
-/// For the last name of a path. Each name before it has a watch of its own.
+/// Watches for the last name of a path. Each name before it has a watch of its own.
 struct FieldWatch {
     /// The source or pipeline that reads it.
     place: String,
@@ -33,7 +33,7 @@ struct FieldWatch {
 }
 
 impl FieldWatches {
-    /// `paths` has each path after those that it extends.
+    /// Makes the watches for an expression. `paths` has each path after those that it extends.
     pub(super) fn of(place: &str, paths: &[FieldPath]) -> Self {
         let mut watches = Vec::<Arc<FieldWatch>>::new();
         // A state starts without the fields that its first record gives it.
@@ -59,7 +59,7 @@ impl FieldWatches {
         self.0.iter().map(|watch| watch.observation())
     }
 
-    /// Gives the scope back, for the expression to evaluate.
+    /// Looks for the fields that have not been seen yet, and gives the scope back for the expression to evaluate.
     #[inline]
     pub fn observe<'s, 'a>(&self, scope: &'s Scope<'a>) -> &'s Scope<'a> {
         for watch in self.0.iter().filter(|watch| !watch.is_found.load(Relaxed)) {
@@ -105,7 +105,7 @@ impl FieldWatch {
         has_field == Ok(true)
     }
 
-    /// For an object with these names in which the first name of the path was sought.
+    /// Advice for a user who reads a field of an object that looks like Connect's or Debezium's envelope.
     fn envelope_hint(&self, names: &[Text]) -> Option<String> {
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let (field, advice) = match self.length {

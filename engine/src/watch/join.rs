@@ -8,7 +8,7 @@ use rillway_record::Value;
 
 use super::observations::Observation;
 
-/// Clones share it. A `side` is 0 for the left and 1 for the right.
+/// Notes whether a join has ever matched. Clones share it. A `side` is 0 for the left and 1 for the right.
 #[derive(Clone)]
 pub(crate) struct JoinWatch(Arc<Shared>);
 
@@ -24,7 +24,7 @@ impl JoinWatch {
         Self(Arc::new(Shared { place, has_matched: false.into(), keys: Default::default() }))
     }
 
-    /// A record of one side has looked for partners by this key.
+    /// Notes that a record of one side has looked for partners by this key.
     #[inline]
     pub fn observe(&self, side: usize, key: &Value, matched: bool) {
         if self.0.has_matched.load(Relaxed) {

@@ -13,7 +13,7 @@ pub(crate) use self::field::FieldWatches;
 pub(crate) use self::join::JoinWatch;
 pub use self::observations::Observations;
 
-/// All of one program's, in the order of their creation.
+/// All watches of one program, in the order of their creation.
 #[derive(Default)]
 pub(crate) struct Watches {
     /// The source or pipeline that is being linked. Without one, fields are not watched.
@@ -23,7 +23,7 @@ pub(crate) struct Watches {
 }
 
 impl Watches {
-    /// For the paths that one expression reads.
+    /// Adds watches for the paths that one expression reads.
     pub fn fields(&mut self, paths: &[FieldPath]) -> FieldWatches {
         let Some(place) = &self.place else { return FieldWatches::default() };
         self.fields.push(FieldWatches::of(place, paths));

@@ -8,9 +8,9 @@ pub struct Observations(pub(super) Vec<Observation>);
 pub(super) enum Observation {
     Nothing,
     Found,
-    /// With the sentence that says so.
+    /// No record has had the field. The text is the warning to show.
     MissingField(String),
-    /// With a key of the left side and one of the right, as far as any are known.
+    /// A join has had no match. `keys` has an example of each side, as far as any is known.
     Unmatched {
         place: String,
         keys: [Option<String>; 2],

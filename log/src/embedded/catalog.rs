@@ -1,4 +1,6 @@
-//! Topics, their partitions and open transactions. Each change is written before it is remembered.
+//! The embedded log's metadata: topics, the bounds of their partitions, and open transactions.
+//!
+//! It is all in memory, behind one lock. Each change is written to disk before it is applied here.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +17,7 @@ pub struct Catalog {
     pub partition_logs: BTreeMap<PartitionId, PartitionLog>,
     /// The live producer of each transactional id. None outlives the process, so none is stored.
     pub writers: HashMap<String, Writer>,
-    /// To be called once the catalog is unlocked.
+    /// The wakers of consumers that have news. They are called once the catalog is unlocked.
     pub to_wake: Vec<Waker>,
     last_serial: u64,
 }
@@ -26,25 +28,25 @@ pub struct PartitionLog {
     pub end: Offset,
     /// The first offset of each open transaction, by its writer's serial number.
     pub open: BTreeMap<u64, Offset>,
-    /// By the consumer's serial number.
+    /// The wakers of the consumers that read this partition, by their serial numbers.
     pub readers: BTreeMap<u64, Waker>,
 }
 
 pub struct Writer {
     pub serial: u64,
-    /// The chunks of its open transaction, by their ends.
+    /// The chunks of the producer's open transaction, each named by its partition and end offset.
     pub chunks: Vec<(PartitionId, Offset)>,
 }
 
 impl PartitionLog {
-    /// Every record below it is committed.
+    /// Kafka's last stable offset: no record below it is in an open transaction.
     pub fn stable_end(&self) -> Offset {
         self.open.values().copied().min().unwrap_or(self.end).max(self.start)
     }
 }
 
 impl Catalog {
-    /// Also aborts the transactions that the last process left open.
+    /// Reads the catalog from disk, and aborts the transactions that the last process left open.
     pub fn load(disk: &Disk) -> Result<Self, LogError> {
         let mut catalog = Self::default();
         disk.scan(Table::Topics, |key, value| {
@@ -122,7 +124,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Moves a lane's start forward. A chunk that straddles it stays, and readers skip its head.
+    /// Moves a partition's start forward. A chunk that straddles it stays, and readers skip its head.
     pub fn trim(&mut self, disk: &Disk, id: PartitionId, start: Offset) -> Result<(), LogError> {
         let Some(partition_log) = self.partition_logs.get_mut(&id).filter(|partition_log| partition_log.start < start)
         else {
@@ -148,7 +150,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// In one write with `batch`, lets readers see the transaction's chunks that `batch` leaves.
+    /// Ends a transaction in one write with `batch`. Readers then see those of its chunks that `batch` does not delete.
     pub fn end_transaction(
         &mut self,
         disk: &Disk,

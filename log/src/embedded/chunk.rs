@@ -17,11 +17,11 @@ pub struct Summary {
     /// How many offsets the chunk covers. Compaction leaves it with fewer records than that.
     pub span: i64,
     pub newest_timestamp: i64,
-    /// By the wall clock.
+    /// When the chunk was written, by the wall clock.
     pub written_at: i64,
 }
 
-/// Offsets are relative to the chunk's start, so it is built before its place is known.
+/// Builds a chunk. Offsets in it are relative to its start, so it can be built before that is known.
 pub struct ChunkWriter {
     pub summary: Summary,
     records: Vec<u8>,

@@ -1,4 +1,7 @@
-//! Retention and compaction. Neither touches what an open transaction holds back.
+//! Retention and compaction of the embedded log. Neither touches what an open transaction holds back.
+//!
+//! Compaction works as Kafka's does: it maps each key of the uncompacted part to its last offset, and then rewrites the
+//! chunks that hold earlier records of those keys.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -24,13 +27,13 @@ pub struct Cleaner {
 
 #[derive(Default)]
 struct Progress {
-    /// No key has two records below it.
+    /// Compaction has come this far: no key has two records below this offset.
     compacted_to: Offset,
     /// When the oldest tombstone that is left may go.
     next_expiry: Option<i64>,
 }
 
-/// The committed part of a lane.
+/// A range of committed offsets in one partition.
 #[derive(Clone, Copy)]
 struct OffsetRange {
     partition_log: PartitionId,
@@ -138,7 +141,7 @@ fn compact(
 
 type LatestOffsets = HashMap<Vec<u8>, Offset>;
 
-/// Each key's last offset in as much of the stretch as fits in memory, and where that part ends.
+/// Each key's last offset in as much of the range as fits in memory, and where that part ends.
 fn latest_offsets(shared: &Shared, range: OffsetRange) -> Result<(LatestOffsets, Offset), LogError> {
     let (mut latest, mut bytes) = (LatestOffsets::new(), 0);
     let mut chunks = shared.disk.chunks(range.partition_log, range.start, range.end);

@@ -18,7 +18,7 @@ pub struct EmbeddedConsumer {
 
 #[derive(Default)]
 struct Cursor {
-    /// Found by the first fetch: as in Kafka, that is where a missing topic shows.
+    /// The partition's id. The first fetch looks it up: as in Kafka, that is where a missing topic shows.
     partition_log: Option<PartitionId>,
     position: Offset,
     /// What a fetch left of its last chunk, and how much of that has been handed out since.
@@ -110,7 +110,7 @@ impl Consumer for EmbeddedConsumer {
         }
         partition_log.readers.entry(self.serial).or_insert_with(|| self.waker.clone());
         let (end, stable_end) = (partition_log.end, partition_log.stable_end());
-        // Made under the lock, the view holds everything that the bounds promise.
+        // The iterator is made under the lock, so it sees everything that the bounds promise.
         let chunks = (cursor.position < stable_end).then(|| self.shared.disk.chunks(id, cursor.position, stable_end));
         drop(catalog);
         let before = cursor.position;

@@ -14,7 +14,7 @@ use crate::LogError;
 pub struct Disk {
     db: DB,
     folder: PathBuf,
-    /// Released after the database has closed.
+    /// The lock on the folder. It is the last field, so that it is released after the database has closed.
     _lock: File,
 }
 

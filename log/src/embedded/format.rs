@@ -12,20 +12,20 @@ pub const FORMAT: &str = "rillway embedded log 1\n";
 /// The first byte of each key says what it holds.
 #[derive(Clone, Copy)]
 pub enum Table {
-    /// By name: a [`StoredTopic`].
+    /// Maps a topic's name to a [`StoredTopic`].
     Topics = 1,
-    /// By lane: a [`StoredBounds`].
+    /// Maps a partition to its [`StoredBounds`].
     Bounds = 2,
-    /// By lane and the offset past its last record: a chunk.
+    /// Maps a partition, and the offset past a chunk's last record, to that chunk.
     Chunks = 3,
-    /// By the same key, and empty: the chunk's transaction has not committed.
+    /// Has an empty value under the key of each chunk whose transaction has not committed.
     Uncommitted = 4,
-    /// By lane and group: a [`StoredOffset`].
+    /// Maps a partition and a consumer group to a [`StoredOffset`].
     Offsets = 5,
 }
 
 impl Table {
-    /// Those whose keys start with a topic's id.
+    /// The tables whose keys start with a topic's id.
     pub const BY_TOPIC: [Self; 4] = [Self::Bounds, Self::Chunks, Self::Uncommitted, Self::Offsets];
 
     pub fn key(self, rest: &[u8]) -> Vec<u8> {
@@ -41,7 +41,7 @@ pub struct PartitionId {
 }
 
 impl PartitionId {
-    /// The length of a table's byte and a lane.
+    /// The length of a key's start: the table's byte and a partition's id.
     pub const KEY_BYTES: usize = 13;
 
     pub fn key(self, table: Table, rest: &[u8]) -> Vec<u8> {

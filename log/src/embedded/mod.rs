@@ -1,4 +1,8 @@
-//! A log for one process, on RocksDB.
+//! A log for one process, on RocksDB, which behaves as Kafka does.
+//!
+//! Records are stored in `chunk`s, under their partition and end offset. A transaction's chunks are written at once and
+//! flagged as uncommitted. Consumers stop before the first of those, a commit removes the flags, and an abort deletes
+//! the chunks. The `catalog` keeps the metadata, and the `cleaner` does retention and compaction.
 
 mod catalog;
 mod chunk;
@@ -29,14 +33,14 @@ use crate::{
     TopicShape, TopicSpec, rules,
 };
 
-/// Clones share the log. Its folder is free again when they, and all their producers and
-/// consumers, are dropped.
+/// The embedded log. Clones share it. Its folder is free again when they, and all their producers and consumers, are
+/// dropped.
 #[derive(Clone)]
 pub struct EmbeddedLog(Arc<Shared>);
 
 struct Shared {
     disk: Disk,
-    /// Held during writes, so that offsets are written in order.
+    /// Locked during writes, so that offsets are written in order.
     catalog: Mutex<Catalog>,
     cleaner: Mutex<Cleaner>,
 }

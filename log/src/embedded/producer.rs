@@ -11,8 +11,8 @@ use super::disk::Disk;
 use super::format::{StoredBounds, StoredOffset, Table, seal};
 use crate::{Committed, LogError, Producer, Transaction, rules};
 
-/// Writes as it is sent to. As in Kafka, a transaction's records take their offsets at once, and
-/// hold readers back until it ends.
+/// A producer that writes each send straight to disk. As in Kafka, a transaction's records take their offsets at once,
+/// and hold readers back until it ends.
 pub struct EmbeddedProducer {
     shared: Arc<Shared>,
     serial: u64,
@@ -58,7 +58,7 @@ impl EmbeddedProducer {
         }
     }
 
-    /// Encodes outside the lock, so that producers on several threads overlap.
+    /// Encodes records into chunks. It does so outside the lock, so that producers on several threads overlap.
     fn pack(&self, records: &Outbox) -> Result<Vec<PartitionBatch>, LogError> {
         let catalog = self.shared.catalog.lock();
         let destination = |name: &Arc<str>| {
@@ -85,7 +85,7 @@ impl EmbeddedProducer {
         Ok(batches.collect())
     }
 
-    /// Returns each parcel's end.
+    /// Writes the batches in one step, and gives the end offset of each.
     fn append(&self, catalog: &mut Catalog, disk: &Disk, batches: &[PartitionBatch]) -> Result<Vec<Offset>, LogError> {
         self.check_not_fenced(catalog)?;
         let mut batch = WriteBatch::default();

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::sync::mpsc;
 use std::time::Duration;
 
-/// Long enough that a process does not exit in the middle of an ordinary destruction.
+/// How long a drop waits: long enough that a process does not exit in the middle of an ordinary destruction.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Abandonable<T: Send + 'static>(Option<T>);

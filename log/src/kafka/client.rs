@@ -1,3 +1,5 @@
+//! Starts a librdkafka instance, and makes the metadata and admin requests that every kind of client needs.
+
 use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use super::health::{Health, on_error};
 use super::native::{ErrorBuffer, Owned, c_string, millis_until, slice, text};
 use crate::LogError;
 
-/// The user's settings override these.
+/// Settings of every client. The user's own override them.
 const DEFAULTS: &[(&str, &str)] = &[
     ("allow.auto.create.topics", "false"),
     ("log.thread.name", "false"),
@@ -39,7 +41,8 @@ pub enum Role {
     Consumer,
     Producer(DeliveryCallback),
     Admin,
-    /// Its requests never time out by themselves, so it must be dropped when one is given up.
+    /// A client for [requests about groups](super::groups). They never time out by themselves, so the client must be
+    /// dropped when one is given up.
     Groups,
 }
 
@@ -47,7 +50,7 @@ pub type DeliveryCallback = unsafe extern "C" fn(*mut rd_kafka_t, *const rd_kafk
 
 /// A librdkafka instance, with its threads and connections.
 pub struct Client {
-    /// The health is dropped after the threads that write to it have ended.
+    /// The handle, and the health that its threads write to. That is dropped only after they have ended.
     instance: Abandonable<(Owned<rd_kafka_t>, Arc<Health>)>,
     pub health: Arc<Health>,
     role: Role,
@@ -104,7 +107,7 @@ impl Client {
         handle.get()
     }
 
-    /// The caller drops it before the client.
+    /// Opens a handle on a topic. The caller must drop it before the client.
     pub fn topic(&self, name: &str) -> Result<Owned<rd_kafka_topic_t>, Fault> {
         let name = c_string(name)?;
         // SAFETY: librdkafka copies the name, and counts references to the topic.
@@ -114,7 +117,7 @@ impl Client {
         topic.ok_or_else(|| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, "the topic's name is not valid"))
     }
 
-    /// As [`retry`], adding why a connection failed if one did.
+    /// As [`retry`], and adds to the error why a connection failed, if one did.
     pub fn retry<T>(&self, deadline: Instant, attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
         retry(deadline, attempt).map_err(|fault| fault.because(self.health.connection_error()))
     }
@@ -129,7 +132,7 @@ impl Client {
         Ok(topics.into_iter().filter_map(|(name, partitions)| Some((name, partitions.ok()?))).collect())
     }
 
-    /// Asks a broker, which also tells the client where the partitions' leaders are.
+    /// Asks a broker for a topic's partition count, which also tells the client where the partitions' leaders are.
     pub fn partition_count(&self, topic: &Owned<rd_kafka_topic_t>, deadline: Instant) -> Result<u32, Fault> {
         self.retry(deadline, || match self.metadata(false, topic.get(), deadline)?.pop() {
             Some((_, Ok(0))) | None => Err(Fault::not_yet("the broker lists no partition of it")),
@@ -184,8 +187,8 @@ impl Client {
 
 type Listed = (String, Result<u32, Fault>);
 
-/// A request to a dead broker waits until it times out, so early attempts get little time. Later
-/// ones get more, in case the broker is only slow.
+/// The deadline for one attempt. A request to a dead broker waits until it times out, so early attempts get little
+/// time. Later ones get more, in case the broker is only slow.
 pub fn attempt_deadline(started: Instant, deadline: Instant) -> Instant {
     deadline.min(Instant::now() + (started.elapsed() / 2).max(Duration::from_secs(2)))
 }

@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaConfRes;
 
 use crate::LogError;
 
-/// Settings that belong to Rillway, aliases included, by the reason. A final dot makes a prefix.
+/// The settings that users may not change, aliases included, grouped by the reason. A final dot makes a prefix.
 const RESERVED: &[(&str, &[&str])] = &[
     ("the brokers are given by `--brokers`", &["bootstrap.servers", "metadata.broker.list"]),
     (

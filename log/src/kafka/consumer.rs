@@ -12,7 +12,7 @@ const BYTES_PER_MESSAGE: usize = 384;
 
 /// Reads through librdkafka's simple consumer, which has a queue for each partition and no group.
 pub struct KafkaConsumer {
-    /// Dropped before the client.
+    /// A reader for each assigned partition. They must be dropped before the client, so this field comes first.
     readers: BTreeMap<TopicPartition, PartitionReader>,
     client: Client,
     waker: Waker,

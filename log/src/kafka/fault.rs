@@ -22,7 +22,7 @@ pub struct Fault {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// It passes without anyone's help.
+    /// A transient error, which a retry may get past.
     Passing,
     Fenced,
     /// The transaction is lost, though nothing was wrong with what it held.
@@ -34,7 +34,7 @@ pub enum Kind {
     OutOfRange,
     QueueFull,
     EndOfPartition,
-    /// Anything unforeseen counts as this, so that it is shown and never skipped.
+    /// A permanent error. Anything unforeseen counts as this, so that it is shown and never skipped.
     Lasting,
 }
 
@@ -43,13 +43,13 @@ impl Fault {
         Self { code, text: text.into(), abortable: false }
     }
 
-    /// Something that is expected to come about soon has not yet.
+    /// A transient fault: something that is expected to happen soon has not happened yet.
     pub fn not_yet(text: impl Into<String>) -> Self {
         Self::new(RD_KAFKA_RESP_ERR__TIMED_OUT, text)
     }
 
-    /// The broker's own explanation is of no use: `rd_kafka_message_produce_errstr` points into
-    /// memory that librdkafka has freed by the time of the report.
+    /// The fault of a failed delivery. The broker's own explanation is of no use: `rd_kafka_message_produce_errstr`
+    /// points into memory that librdkafka has freed by the time of the report.
     pub fn of_delivery(code: Code) -> Self {
         let explanation = match code {
             RD_KAFKA_RESP_ERR_INVALID_RECORD | RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD => {
@@ -187,12 +187,13 @@ impl Fault {
         self
     }
 
-    /// For a partition that the cluster lists while its leader has yet to hear of it.
+    /// Makes a missing topic or partition a transient fault, for one that the cluster lists before its leader has heard
+    /// of it.
     pub fn passing_if_missing(self) -> Self {
         if matches!(self.kind(), Kind::NoTopic | Kind::NoPartition) { Self::not_yet(self.text) } else { self }
     }
 
-    /// `doing` completes "cannot ...".
+    /// Converts to a [`LogError`]. `doing` completes the message "cannot ...".
     pub fn error(self, doing: impl Display) -> LogError {
         let message = format!("cannot {doing}: {}", self.text);
         match self.kind() {
@@ -218,8 +219,8 @@ impl Fault {
         }
     }
 
-    /// For the request that ends a transaction. Once an answer to it has been lost, no later
-    /// refusal shows that the first attempt failed too.
+    /// Converts the fault of a commit. Once an answer to that request has been lost, no later refusal shows that the
+    /// first attempt failed too.
     pub fn commit_error(self, answer_lost: bool) -> LogError {
         match self.kind() {
             _ if answer_lost => LogError::OutcomeUnknown(self.text),
@@ -230,7 +231,7 @@ impl Fault {
     }
 }
 
-/// For an error in a transaction whose commit was never asked for, and now never will be.
+/// Turns an outage into an abort, for a transaction whose commit was never asked for, and now never will be.
 pub fn before_commit(error: LogError) -> LogError {
     match error {
         LogError::Unavailable(cause) => LogError::Aborted(cause),
@@ -243,7 +244,7 @@ pub fn allow(kind: Kind, outcome: Result<(), Fault>) -> Result<(), Fault> {
     outcome.or_else(|fault| if fault.kind() == kind { Ok(()) } else { Err(fault) })
 }
 
-/// Repeats `attempt` while its fault is a passing one and time remains.
+/// Repeats `attempt`, with a growing pause, while its fault is transient and time remains.
 pub fn retry<T>(deadline: Instant, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
     let mut pause = Duration::from_millis(2);
     loop {

@@ -51,7 +51,7 @@ impl Groups {
         })
     }
 
-    /// Waits while a transaction holds an offset for one of the places.
+    /// Reads a group's committed offsets. It waits while a transaction holds an offset for one of the partitions.
     pub fn committed(
         &self,
         group: &str,

@@ -1,4 +1,7 @@
-//! What a client's own threads tell about its connections.
+//! Learns the state of a client's connections from librdkafka's callbacks.
+//!
+//! librdkafka retries by itself and reports few outages as errors. So its log lines give the reason for a failed
+//! connection, and an interceptor sees which requests were answered.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use super::KafkaConfig;
 use super::fault::{Code, Fault};
 use super::native::text;
 
-/// Kafka's numbers for its requests.
+/// Kafka's API keys.
 const METADATA: i16 = 3;
 const END_TRANSACTION: i16 = 26;
 const HANDSHAKES: [i16; 3] = [17, 18, 36];
@@ -63,18 +66,18 @@ impl Health {
         self.served_fault.lock().take()
     }
 
-    /// How many answers about topics it has had. Each is counted before the client acts on it.
+    /// How many metadata responses the client has had. Each is counted before the client acts on it.
     pub fn lookups(&self) -> u64 {
         self.lookups.load(Ordering::Acquire)
     }
 
-    /// A request to end a transaction went unanswered, so it may yet reach the broker.
+    /// Whether a request to end a transaction went unanswered, so that it may yet reach the broker.
     pub fn commit_answer_lost(&self) -> bool {
         self.commit_answer_lost.load(Ordering::Acquire)
     }
 }
 
-/// Callers report failures once, in their own words, so the client's log is only for debugging.
+/// librdkafka's log callback. Callers report failures once, in their own words, so the lines are only for debugging.
 unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *const c_char, line: *const c_char) {
     // SAFETY: `observe` set the opaque pointer, and librdkafka passes C strings.
     let (health, facility, line) = unsafe { (&*rd_kafka_opaque(client).cast::<Health>(), text(facility), text(line)) };
@@ -87,8 +90,8 @@ unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *
     }
 }
 
-/// Runs inside the call that takes from a queue. That a topic is missing comes this way, though it
-/// is queued among a partition's messages.
+/// librdkafka's error callback, which runs inside the call that takes from a queue. A missing topic is reported this
+/// way, though it is queued among a partition's messages.
 pub unsafe extern "C" fn on_error(_client: *mut rd_kafka_t, code: c_int, reason: *const c_char, health: *mut c_void) {
     let code = Code::try_from(code).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN);
     // SAFETY: `observe` set the opaque pointer, and librdkafka passes a C string.
@@ -107,7 +110,7 @@ unsafe extern "C" fn on_new(
     unsafe { rd_kafka_interceptor_add_on_response_received(client, c"rillway".as_ptr(), Some(on_answer), health) }
 }
 
-/// `failure` tells of the connection, not of what the answer says.
+/// Called for each response. `failure` tells of the connection, not of what the response says.
 unsafe extern "C" fn on_answer(
     _client: *mut rd_kafka_t,
     _socket: c_int,

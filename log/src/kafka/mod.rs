@@ -1,5 +1,8 @@
-//! Kafka, through librdkafka's C API: the Rust wrapper allocates for each record, and takes
-//! 100 ms over every commit.
+//! Kafka, through librdkafka's C API: the Rust wrapper allocates for each record, and takes 100 ms over every commit.
+//!
+//! [`KafkaLog`] makes admin requests on one shared `client`, and retries transient errors until a deadline. Each
+//! `consumer` and `producer` has a client of its own. `fault` classifies every error, and `native` owns what librdkafka
+//! allocates.
 
 mod abandonable;
 mod client;
@@ -78,7 +81,8 @@ impl KafkaLog {
         self.admin.retry(deadline, || attempt(&self.admin, attempt_deadline(started, deadline)))
     }
 
-    /// For requests to the leaders of `places`. librdkafka would ask a former leader again and again.
+    /// Retries a request to the leaders of `places`. It refreshes their topics' metadata first, as librdkafka would ask
+    /// a former leader again and again.
     fn retry_at_leaders<'a, T>(
         &self,
         places: impl Iterator<Item = &'a TopicPartition>,
@@ -94,7 +98,7 @@ impl KafkaLog {
         })
     }
 
-    /// Requests about a missing partition would wait for its leader until they timed out.
+    /// Checks that the partitions exist. A request about a missing one would wait for its leader until it timed out.
     fn check_places<'a>(&self, places: impl IntoIterator<Item = &'a TopicPartition>) -> Result<(), LogError> {
         let mut highest = BTreeMap::new();
         for place in places {
@@ -112,8 +116,8 @@ impl KafkaLog {
             .map_err(|fault| fault.error("look up offsets"))
     }
 
-    /// Kafka takes a transaction's offsets from outside a group even while the group has members,
-    /// so two programs would overwrite each other's progress unnoticed.
+    /// Refuses a group that has members. Kafka takes a transaction's offsets from outside a group even then, so two
+    /// programs would overwrite each other's progress unnoticed.
     fn check_group_is_free(&self, group: &str) -> Result<(), LogError> {
         match self.groups.has_members(group, deadline()) {
             Ok(false) => Ok(()),
@@ -244,7 +248,7 @@ impl Log for KafkaLog {
         Ok(SingleUse::boxed(KafkaProducer::new(&self.cluster, &options)?))
     }
 
-    /// Taking the id over bumps its epoch and ends its transaction. Only success counts: the old
+    /// Fences by taking the id over, which bumps its epoch and ends its transaction. Only success counts: the old
     /// producer can undo a fence that stopped halfway.
     fn fence(&self, transactional_id: &str) -> Result<(), LogError> {
         if crate::fault_points::is_set("no-fencing") {

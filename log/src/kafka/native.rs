@@ -39,7 +39,7 @@ impl<T> Owned<T> {
         self.pointer.as_ptr()
     }
 
-    /// For when librdkafka has taken the object over.
+    /// Gives the object up without destroying it, for when librdkafka has taken it over.
     pub fn release(self) {
         std::mem::forget(self);
     }
@@ -112,7 +112,7 @@ pub fn millis(duration: Duration) -> c_int {
     duration.as_millis().try_into().unwrap_or(c_int::MAX)
 }
 
-/// Never 0, which some calls take to mean no limit.
+/// The milliseconds that are left. It is never 0, which some calls take to mean no limit.
 pub fn millis_until(deadline: Instant) -> c_int {
     millis(deadline.saturating_duration_since(Instant::now())).max(1)
 }
@@ -153,7 +153,7 @@ impl Entry {
 
 pub type PlaceList = Owned<rd_kafka_topic_partition_list_t>;
 
-/// From each place, its offset and its metadata.
+/// Builds librdkafka's list from partitions, each with an offset and its metadata.
 pub fn place_list<'a>(
     entries: impl IntoIterator<Item = (&'a TopicPartition, i64, &'a str)>,
 ) -> Result<PlaceList, Fault> {

@@ -34,7 +34,7 @@ pub fn list(client: &Client, places: &[TopicPartition], time: i64, deadline: Ins
     in_order(places, entries, |entry| Offset(entry.offset)).map_err(Fault::passing_if_missing)
 }
 
-/// Each place's outcome.
+/// Deletes the records below each offset, and gives each partition's outcome.
 pub fn delete_before(
     client: &Client,
     offsets: &BTreeMap<&TopicPartition, Offset>,
@@ -51,7 +51,7 @@ pub fn delete_before(
     }
 }
 
-/// librdkafka refuses a request that names a place twice.
+/// Lists each partition once, as librdkafka refuses a request that names one twice.
 pub fn distinct(places: &[TopicPartition], offset: i64) -> Result<PlaceList, Fault> {
     place_list(places.iter().collect::<BTreeSet<_>>().into_iter().map(|place| (place, offset, "")))
 }

@@ -1,3 +1,9 @@
+//! Reads one partition from its own librdkafka queue.
+//!
+//! librdkafka fetches ahead on its own threads, and calls the waker when the queue stops being empty. A fetch here only
+//! copies what is queued, so it never waits for the network. The reader keeps its own position, and fails rather than
+//! skip or repeat a record.
+
 use std::collections::VecDeque;
 use std::ffi::{CString, c_void};
 use std::ptr;
@@ -15,13 +21,13 @@ use crate::{Fetched, LogError, Waker};
 /// How many messages are taken from the queue at once: few enough to stay in the processor's cache.
 const MESSAGES_AT_ONCE: usize = 128;
 
-/// One assigned partition. It must be dropped before its client.
+/// The reader of one assigned partition. It must be dropped before its client.
 pub struct PartitionReader {
     place: TopicPartition,
     name: CString,
-    /// Taken from the queue, and not yet handed out.
+    /// Messages that were taken from the queue, and are not yet handed out.
     taken: VecDeque<Message>,
-    /// Only this place, for asking librdkafka's position.
+    /// A list of just this partition, for asking librdkafka's position.
     list: PlaceList,
     queue: Owned<rd_kafka_queue_t>,
     topic: Owned<rd_kafka_topic_t>,
@@ -29,10 +35,11 @@ pub struct PartitionReader {
     waker: Box<Waker>,
     position: Offset,
     end: Option<Offset>,
-    /// Where the broker last had nothing more to give.
+    /// The last stable offset, as far as it is known: where the broker last had nothing more to give.
     stable_end: Option<Offset>,
     bytes_per_record: usize,
-    /// librdkafka reads on after some errors, such as a damaged batch. That would lose records.
+    /// The first error, which ends the reading. librdkafka reads on after some, such as a damaged batch, and that would
+    /// lose records.
     failure: Option<LogError>,
 }
 
@@ -100,7 +107,7 @@ impl PartitionReader {
     }
 
     fn drain(&mut self, client: &Client, max_records: usize, records: &mut RecordBuffer) {
-        // Whatever is there came from another queue.
+        // A fault that is there already came from another partition's queue.
         client.health.take_served_fault();
         while self.failure.is_none() && records.len() < max_records && records.footprint() < FETCH_BYTES {
             let Some(message) = self.taken.pop_front() else {
@@ -146,7 +153,7 @@ impl PartitionReader {
         }
     }
 
-    /// False if the queue is empty.
+    /// Moves up to `count` messages from the queue to `taken`, and says whether that holds any.
     fn take(&mut self, count: usize) -> bool {
         let mut messages = [ptr::null_mut(); MESSAGES_AT_ONCE];
         // SAFETY: librdkafka writes at most `count` messages, which are then ours.
@@ -158,7 +165,7 @@ impl PartitionReader {
         !self.taken.is_empty()
     }
 
-    /// Negative until something has been consumed.
+    /// librdkafka's own position, which is negative until something has been consumed.
     fn client_position(&mut self, client: &Client) -> Offset {
         // SAFETY: the list has one entry.
         unsafe {

@@ -1,3 +1,8 @@
+//! The Kafka producer, with or without transactions.
+//!
+//! The first send begins a transaction. A commit waits for every delivery, adds the offsets, and ends the transaction.
+//! An error before that last request means that nothing was committed; one during it may leave the outcome unknown.
+
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::Arc;
@@ -17,15 +22,15 @@ use crate::{Committed, LogError, Producer, ProducerOptions, fault_points, rules}
 /// About what librdkafka allocates for each queued record, beside its value.
 const BYTES_PER_MESSAGE: usize = 256;
 
-/// It never aborts a transaction: aborting can fetch a new epoch, and so revive a fenced producer.
-/// A failed transaction ends when its id is fenced, or when it times out.
+/// An idempotent producer. It never aborts a transaction: aborting can fetch a new epoch, and so revive a fenced
+/// producer. A failed transaction ends when its id is fenced, or when it times out.
 pub struct KafkaProducer {
-    /// Dropped before the client.
+    /// A writer for each topic. They must be dropped before the client, so this field comes first.
     writers: Vec<TopicWriter>,
     writer_of: HashMap<Arc<str>, usize>,
     client: Arc<Client>,
     failure: FirstFailure,
-    /// Only a transactional producer has one.
+    /// The group whose offsets it commits. Only a transactional producer has one.
     group: Option<CString>,
     in_transaction: bool,
     /// How long a record or a commit may take.
@@ -132,12 +137,12 @@ impl KafkaProducer {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Past the time at which librdkafka gives up on a record, so that its reason is the one shown.
+    /// A deadline just past the time at which librdkafka gives up on a record, so that its reason is the one shown.
     fn delivery_deadline(&self) -> Instant {
         Instant::now() + self.timeout + Duration::from_secs(2)
     }
 
-    /// Sends without lingering for a while. True if nothing is left.
+    /// Sends without lingering for up to `duration`, and says whether everything is delivered.
     fn push_out(&self, duration: Duration, deadline: Instant) -> Result<bool, LogError> {
         // SAFETY: as in `serve_reports`.
         let outcome = Fault::check(unsafe { rd_kafka_flush(self.client.get(), millis(duration)) });
@@ -172,7 +177,7 @@ impl KafkaProducer {
         Fault::check(code).map_err(|_| Fault::new(code, why.text()))
     }
 
-    /// Calls that follow a failure only say that the state is wrong. This finds the failure.
+    /// Finds the error behind `symptom`. Calls that follow a failure only say that the producer's state is wrong.
     fn root_cause(&self, symptom: LogError) -> LogError {
         let delivery = self.serve_reports().err();
         let cause = match (self.fatal(), delivery.unwrap_or(symptom)) {

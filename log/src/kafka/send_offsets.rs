@@ -16,7 +16,7 @@ use super::fault::Fault;
 use super::native::{Owned, PlaceList, millis_until};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// It is taken for lost once the brokers have answered so many probes in a row.
+/// The call is given up once the brokers have answered this many probes in a row without it returning.
 const MOST_PROBES: u32 = 10;
 
 pub fn send_offsets(client: &Arc<Client>, group: CString, list: PlaceList, timeout: Duration) -> Result<(), Fault> {

@@ -1,3 +1,8 @@
+//! Queues a producer's records for one topic, and collects their delivery reports.
+//!
+//! Rillway picks each record's partition itself, so this keeps the topic's partition count. The reports give the offset
+//! that each partition has reached, which a commit stores for its changelogs.
+
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -25,7 +30,7 @@ pub type FirstFailure = Arc<OnceLock<LogError>>;
 /// no lookup.
 struct DeliveryReports {
     place: TopicPartition,
-    /// 0 until a record is written, and while the last one's offset is unknown.
+    /// The offset past the last record written. It is 0 until there is one, and while that record's offset is unknown.
     written: AtomicI64,
     failure: FirstFailure,
 }
@@ -71,7 +76,7 @@ impl TopicWriter {
         }
     }
 
-    /// False if the producer's queue is full.
+    /// Queues a record, or gives `false` if the producer's queue is full.
     #[inline]
     pub fn offer(&mut self, client: &Client, route: Route, record: &RawRecord<'_>) -> Result<bool, LogError> {
         let partition = route.partition(self.partitions.len() as u32);
@@ -96,10 +101,10 @@ impl TopicWriter {
     }
 }
 
-/// Runs inside the producer's own calls, a batch at a time. With this callback, unlike with events,
-/// librdkafka's flush serves the reports itself, and so needs no second thread.
+/// librdkafka's delivery callback, which runs inside the producer's own calls, a batch at a time. With a callback,
+/// unlike with events, librdkafka's flush serves the reports itself, and so needs no second thread.
 pub unsafe extern "C" fn on_delivery(_client: *mut rd_kafka_t, message: *const rd_kafka_message_t, _: *mut c_void) {
-    // SAFETY: `offer` attached the receipts, and the outlet is still there.
+    // SAFETY: `offer` attached the reports, and the topic's writer is still there.
     let (message, reports) = unsafe { (&*message, &*(*message)._private.cast::<DeliveryReports>()) };
     if message.err == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
         // After a retry the offset may be unknown, and negative.

@@ -80,7 +80,7 @@ pub fn delete(client: &Client, topic: &str, deadline: Instant) -> Result<(), Fau
     }
 }
 
-/// Always asks a broker: the client's cache may predate a deletion.
+/// Looks up a topic's id and size. It always asks a broker: the client's cache may predate a deletion.
 pub fn shape(client: &Client, topic: &str, deadline: Instant) -> Result<Shape, Fault> {
     let name = c_string(topic)?;
     // SAFETY: as in `create`.

@@ -16,15 +16,15 @@ use crate::store::{Expiry, Shape, StoreDef, StoreId};
 use crate::uses::Uses;
 use crate::windows::{Grace, WindowShape};
 
-/// It is read off the steps as they were written, so the optimizer shows in it only where it changes what is stored.
+/// What a store's rows depend on. It is read off the written steps, so the optimizer shows only where it changes rows.
 #[derive(Default)]
 pub(super) struct Basis {
-    /// Absent, like all else, where an earlier release planned the store and nothing tells any more.
+    /// The form of the rows. It is `None` where an earlier release planned the store and nothing tells any more.
     pub rows: Option<Rows>,
     pub fold: Option<Accumulator>,
-    /// It acts on event time.
+    /// The store's operator acts on event time.
     pub clocked: bool,
-    /// By which it closes windows.
+    /// The grace by which the store closes windows.
     pub grace: Option<Grace>,
     /// The sides of a join whose unmatched records it has yet to emit.
     pub unmatched: &'static [&'static str],
@@ -77,7 +77,7 @@ pub(super) enum Rows {
 #[derive(PartialEq)]
 pub(super) struct Accumulator(Fold);
 
-/// What may change, and holds for the rows that are written from then on.
+/// A store option that an edit may change. It holds for the rows that are written from then on.
 #[derive(PartialEq)]
 pub(super) enum RowOption {
     Ttl(i64),
@@ -184,7 +184,7 @@ impl Basis {
 }
 
 impl Rows {
-    /// `meaning` is the store's. It serves unless it says more or less than the form.
+    /// Describes the form. It falls back on the store's `meaning`, unless that says more or less than the form.
     pub fn describe(&self, meaning: &str) -> String {
         match self {
             Self::Aggregate { fields, windows, finals_only, of_table } => {
@@ -217,7 +217,7 @@ impl Accumulator {
 }
 
 impl FedBy {
-    /// It is wrong unless it has seen every row of its tables arrive.
+    /// Whether the store is wrong unless it has seen every row of its tables arrive.
     pub fn needs_all_rows(self) -> bool {
         matches!(self, Self::Rows | Self::Copy | Self::Differences)
     }

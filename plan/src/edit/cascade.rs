@@ -1,4 +1,4 @@
-//! What a store that starts empty costs the stores around it.
+//! Spreads the loss of a store to the stores that would be wrong without its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use super::stores::Judged;
 use super::version::Edit;
 use crate::layout::StoreLayout;
 
-/// `judged` is in the order of the new version's stores. Gives the inputs to read from their start.
+/// Marks such stores in `judged`, which is in the new version's order. Gives the inputs to read from their start.
 pub(super) fn spread(edit: Edit<'_>, judged: &mut [Judged]) -> Vec<String> {
     loop {
         let stores = || edit.new.stores.iter().zip(&*judged);

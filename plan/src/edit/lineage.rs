@@ -1,7 +1,7 @@
 //! Follows a store's keys and values back to the topics that they come from.
 //!
-//! Only the formulas that shape them are noted, field by field. So a filter, or a further field
-//! in a mapping, leaves a key's trail as it was.
+//! Only the formulas that shape them are noted, field by field. So a filter, or a further field in a mapping, leaves a
+//! key's path as it was.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -24,7 +24,7 @@ const MAX_PATHS: usize = 300;
 pub(super) struct Tracer<'a> {
     plan: &'a Physical,
     graph: &'a Graph,
-    /// Each that was met, once. Visits name them by their indexes, which are quick to compare.
+    /// Each distinct step that was met. Visits name them by their indexes, which are quick to compare.
     known_steps: RefCell<Vec<LineageStep>>,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Tracer<'a> {
 struct Wanted {
     key: bool,
     headers: bool,
-    /// Absent if it is the whole value.
+    /// The fields of the value that matter, or `None` for the whole value.
     fields: Option<BTreeSet<Text>>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Tracer<'a> {
         self.paths(from, port, Wanted { key: true, headers: false, fields: Some(BTreeSet::new()) })
     }
 
-    /// The same for what `reads` says of their values and headers.
+    /// The paths of the parts of values and headers that `reads` names.
     pub fn values(&self, from: usize, port: usize, reads: &Uses) -> Vec<LineagePath> {
         let wanted = Wanted { key: false, ..Wanted::of(reads) };
         let (has_value, has_headers) = (wanted.has_value(), wanted.headers);

@@ -12,7 +12,7 @@ use crate::op::Op;
 use crate::source::Source;
 use crate::term::Term;
 
-/// Of the steps in a message.
+/// The most bytes that a message shows of a path's steps.
 const MAX_TEXT: usize = 600;
 
 /// One way by which something gets from topics to a store.
@@ -28,7 +28,7 @@ pub(super) struct LineagePath {
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Derivation {
     pub reading: Reading,
-    /// Last first.
+    /// The steps from the store back to the topic.
     pub steps: Vec<LineageStep>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Reading {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct ReadAs {
-    /// By its name alone, as a schema may evolve.
+    /// The format's name alone, as a schema may evolve.
     format: String,
     envelope: Option<Envelope>,
     window: Option<WindowKind>,
@@ -75,8 +75,8 @@ pub(super) enum Difference<T> {
     Moved { from: String, to: String },
 }
 
-/// Trails may come and go, as with a further topic or a further arm of a merge, as long as one
-/// stays and none is replaced. `part` gives what is compared of each.
+/// Finds a change between two versions' paths. Paths may come and go, as with a further topic or arm of a merge, as
+/// long as one stays and none is replaced. `part` gives what is compared of each.
 pub(super) fn difference<'a, T: PartialEq>(
     old: &'a [LineagePath],
     new: &'a [LineagePath],
@@ -104,7 +104,7 @@ pub(super) fn difference<'a, T: PartialEq>(
 }
 
 impl ReadAs {
-    /// Of a source's keys, and of its values.
+    /// How a source reads its keys, and its values.
     pub fn of(Source { formats, envelope, .. }: &Source) -> [Self; 2] {
         [(&formats.key, formats.window), (&formats.value, None)].map(|(format, window)| Self {
             format: format.to_string(),

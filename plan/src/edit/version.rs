@@ -26,7 +26,7 @@ impl<'a> Version<'a> {
         Self { plan, bases: names.map(|name| (name, Basis::of(plan, name))).collect() }
     }
 
-    /// For a store that it has.
+    /// The basis of a store that this version has.
     pub fn basis(&self, store: &str) -> &Basis {
         &self.bases[store]
     }

@@ -24,7 +24,7 @@ pub struct Access {
 }
 
 impl Access {
-    /// For calls to the cluster's other servers. Each has connections of its own.
+    /// Makes a client for calls to the cluster's other servers. Each has connections of its own.
     pub fn peer(&self) -> Peer {
         Peer::with(self.tokens.cluster.first(), self.trust())
     }
@@ -37,7 +37,7 @@ impl Access {
         self.tls.as_ref().map(|(_, trust)| trust)
     }
 
-    /// Finds at the start what would otherwise fail at each call to this server.
+    /// Checks that callers of `address` would accept the certificate, which would otherwise fail at each call.
     pub fn check_certificate(&self, address: &str) -> Result<(), AccessError> {
         self.tls.as_ref().map_or(Ok(()), |(identity, trust)| identity.check(trust, address))
     }

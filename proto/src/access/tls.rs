@@ -24,7 +24,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Identity {
     path: PathBuf,
-    /// Its own certificate first.
+    /// The certificate chain, with the server's own first.
     chain: Vec<X509>,
     key: PKey<Private>,
 }
@@ -32,9 +32,9 @@ pub struct Identity {
 /// The authorities whose certificates a caller accepts.
 #[derive(Debug, Clone)]
 pub struct Trust {
-    /// None stands for the system's.
+    /// The accepted authorities. An empty list stands for the system's.
     authorities: Vec<X509>,
-    /// Making one takes 50 ms, so clients share it.
+    /// Making a connector takes 50 ms, so clients share it.
     pub(crate) connector: TlsConnector,
 }
 
@@ -52,7 +52,7 @@ impl Identity {
         Ok(identity)
     }
 
-    /// For TLS 1.2 and later.
+    /// Makes an acceptor for TLS 1.2 and later.
     pub(super) fn acceptor(&self) -> Result<SslAcceptorBuilder, ErrorStack> {
         let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
         acceptor.set_certificate(&self.chain[0])?;
@@ -61,7 +61,8 @@ impl Identity {
         Ok(acceptor)
     }
 
-    /// The system's authorities are not consulted, since other hosts' may differ.
+    /// Verifies the certificate for `address` against `trust`. The system's authorities are not consulted, since other
+    /// hosts' may differ.
     pub(super) fn check(&self, trust: &Trust, address: &str) -> Result<(), AccessError> {
         if trust.authorities.is_empty() {
             return Ok(());
@@ -103,7 +104,7 @@ impl Trust {
         Self { authorities: Vec::new(), connector: CONNECTOR.clone() }
     }
 
-    /// Only the authorities in this PEM file.
+    /// Trusts only the authorities in this PEM file.
     pub fn load(path: &Path) -> Result<Self, AccessError> {
         let authorities = certificates(path)?;
         let mut connector = TlsConnector::builder();
@@ -116,7 +117,7 @@ impl Trust {
     }
 }
 
-/// At least one.
+/// Reads the certificates in a PEM file, which must have at least one.
 fn certificates(path: &Path) -> Result<Vec<X509>, AccessError> {
     let found = X509::stack_from_pem(&read(path)?).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| unusable(path, "it holds no certificate in PEM"))

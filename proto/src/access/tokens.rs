@@ -22,7 +22,7 @@ pub enum Level {
     Cluster,
 }
 
-/// A secret. Nothing prints it.
+/// A bearer token. It is a secret, so nothing prints it.
 #[derive(Clone)]
 pub struct Token {
     digest: [u8; 32],
@@ -42,7 +42,7 @@ impl Token {
         Ok(Self { digest: sha256(text.as_bytes()), header })
     }
 
-    /// For servers that live in one process, and share it with nobody.
+    /// Makes a token for servers that live in one process, and share it with nobody.
     pub fn random() -> Self {
         Self::new(&Uuid::new_v4().to_string()).expect("a UUID is long enough")
     }
@@ -63,23 +63,23 @@ impl fmt::Debug for Token {
 pub struct Tokens {
     pub admin: Vec<Token>,
     pub read: Vec<Token>,
-    /// The first is the one that this server sends.
+    /// The tokens of the cluster's own processes. The first is the one that this server sends.
     pub cluster: Vec<Token>,
 }
 
 impl Tokens {
-    /// Only a server with no token of any kind is open.
+    /// Whether anybody may call, which is so only if the server has no token of any kind.
     pub fn is_open(&self) -> bool {
         self.admin.is_empty() && self.read.is_empty() && self.cluster.is_empty()
     }
 
-    /// A token of two kinds would give the weaker one's holders the other's rights.
+    /// Whether no token is of two kinds, which would give the weaker one's holders the other's rights.
     pub fn are_distinct(&self) -> bool {
         let share = |some: &[Token], others| some.iter().any(|token| holds(others, &token.digest));
         !(share(&self.admin, &self.read) || share(&self.admin, &self.cluster) || share(&self.read, &self.cluster))
     }
 
-    /// `authorization` is the request's header of that name.
+    /// Checks a request's `Authorization` header against what its route needs.
     pub(crate) fn admit(&self, level: Level, authorization: Option<&[u8]>) -> Result<(), ApiError> {
         let (wanted, kinds): (_, &[&[Token]]) = match level {
             _ if self.is_open() => return Ok(()),
@@ -100,7 +100,8 @@ impl Tokens {
     }
 }
 
-/// Digests are compared, so that the time taken tells nothing of a token, not even its length.
+/// Whether one of the tokens has this digest. Digests are compared, so that the time taken tells nothing of a token,
+/// not even its length.
 fn holds(tokens: &[Token], digest: &[u8; 32]) -> bool {
     tokens.iter().any(|token| memcmp::eq(&token.digest, digest))
 }

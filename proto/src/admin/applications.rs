@@ -56,7 +56,7 @@ pub enum TopologySource {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Submitted {
     pub application: String,
-    /// Of the version that has this definition.
+    /// The id of the version that has this definition.
     pub id: AppId,
     pub version: u32,
     /// False when the same definition was already there.
@@ -90,9 +90,9 @@ pub enum AppState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AppSummary {
     pub name: String,
-    /// Of the version that runs.
+    /// The id of the version that runs.
     pub id: AppId,
-    /// The same for all its versions. It names its folder on workers.
+    /// The id that all its versions share. It names its folder on workers.
     pub life: AppId,
     pub version: u32,
     pub state: AppState,
@@ -105,7 +105,7 @@ pub struct AppSummary {
     pub moving: u32,
     /// Records since each task was last granted.
     pub processed: u64,
-    /// Absent until every task has reported its own.
+    /// Input offsets not yet processed. It is absent until every task has reported its own.
     pub lag: Option<u64>,
     /// Why it is waiting, troubled or failed.
     pub trouble: Option<String>,
@@ -118,7 +118,7 @@ pub struct AppStatus {
     #[schema(value_type = Object)]
     pub layout: Layout,
     pub tasks: Vec<TaskStatus>,
-    /// The last few, oldest first. The last one runs.
+    /// The last few versions, oldest first. The last one runs.
     pub versions: Vec<VersionSummary>,
     pub rollout: Option<RolloutStatus>,
     /// Why the last rollout was given up.
@@ -137,7 +137,7 @@ pub struct TaskStatus {
     pub moving_to: Option<WorkerId>,
     pub standbys: Vec<StandbyStatus>,
     pub trouble: Option<String>,
-    /// The owner's, or without one the next owner's.
+    /// The figures that its owner reports, or its next owner if it has none.
     pub figures: TaskFigures,
 }
 

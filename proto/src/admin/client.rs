@@ -199,7 +199,7 @@ impl AdminClient {
         }
     }
 
-    /// Asks all coordinators at once, so that a frozen one delays nothing.
+    /// Finds the leader. It asks all coordinators at once, so that a frozen one delays nothing.
     async fn leader(&self) -> Result<String, AdminError> {
         let mut known = self.known.lock().await;
         if let Some(leader) = &known.leader {
@@ -253,7 +253,8 @@ impl AdminClient {
         decode(address, status, &body)
     }
 
-    /// It finds a new leader itself, and so knows whether a lost request may be repeated.
+    /// Starts a request that is not to be relayed. This client finds a new leader itself, and so knows whether a lost
+    /// request may be repeated.
     fn request(&self, method: Method, address: &str, path: &[&str]) -> Result<RequestBuilder, AdminError> {
         let bad = || AdminError::BadAddress(address.into());
         let mut url = Url::parse(&self.peer.url(address, PREFIX)).map_err(|_| bad())?;
@@ -263,7 +264,7 @@ impl AdminClient {
 }
 
 impl Known {
-    /// Gives those that were not known.
+    /// Adds coordinators' addresses, and gives those that were not known.
     fn learn(&mut self, mut addresses: Vec<String>) -> Vec<String> {
         addresses.retain(|address| wire::is_address(address) && !self.addresses.contains(address));
         addresses.truncate(MAX_ADDRESSES.saturating_sub(self.addresses.len()));

@@ -19,7 +19,7 @@ pub struct Leadership {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ClusterStatus {
     pub cluster: Uuid,
-    /// Absent on the embedded log.
+    /// Kafka's bootstrap servers. The embedded log has none.
     pub brokers: Option<String>,
     pub members: Vec<Member>,
     pub workers: Vec<WorkerStatus>,

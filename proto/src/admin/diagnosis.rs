@@ -42,7 +42,7 @@ pub struct WorkerLive {
 pub struct TaskMove {
     pub application: String,
     pub task: String,
-    /// Absent if it has no owner, as after a failure.
+    /// The task's present owner. It has none after a failure.
     pub from: Option<WorkerId>,
     pub to: WorkerId,
     pub state: TaskState,
@@ -170,7 +170,7 @@ pub struct RecentError {
     pub at: i64,
     pub task: String,
     pub node: String,
-    /// Absent if it stems from no one input record, as when a window closes.
+    /// The input record that failed. There is none if the error stems from no one record, as when a window closes.
     pub place: Option<RecordPlace>,
     pub cause: String,
     pub fate: Fate,
@@ -212,7 +212,7 @@ pub struct HistoryPoint {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub application: String,
-    /// That of the worst finding.
+    /// The health of the worst finding.
     pub health: Health,
     /// One sentence.
     pub headline: String,

@@ -3,7 +3,7 @@ pub use rillway_record::MAX_PARTITIONS;
 use rillway_record::{Formats, Header, Headers, Offset, Partition, RawRecord};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// The most partitions of a topic that is created through the API.
+/// The most records in one request to write to a topic.
 pub const MAX_PRODUCE_RECORDS: usize = 100_000;
 pub const MAX_CONSUME_RECORDS: u32 = 50_000;
 

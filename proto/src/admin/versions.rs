@@ -32,7 +32,7 @@ pub struct Consent {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Planned {
     pub application: String,
-    /// Absent if it does not run yet.
+    /// The version that runs, if the application exists.
     pub running_version: Option<u32>,
     pub unchanged: bool,
     /// Why it would be refused.

@@ -32,7 +32,7 @@ pub const PLAN_ROUTE: &str = "/internal/v1/plan";
 /// Takes a [`RowsRequest`] and gives a [`RowsReply`].
 pub const ROWS_ROUTE: &str = "/internal/v1/rows";
 
-/// No application can have this name.
+/// The name under which a worker lists its format level. No application can have it.
 const LEVEL_ENTRY: &str = "(format)";
 
 /// The newest version of envelopes, of the protocol and of plans that a release knows.
@@ -40,7 +40,7 @@ const LEVEL_ENTRY: &str = "(format)";
 pub struct FormatLevel(pub u8);
 
 impl FormatLevel {
-    /// That of 0.1.0, which names no level.
+    /// The level of 0.1.0, which names none.
     pub const FIRST: Self = Self(1);
     pub const CURRENT: Self = Self(envelope::NEWEST);
 

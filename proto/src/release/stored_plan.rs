@@ -10,7 +10,7 @@ use super::{FirstLayout, FormatLevel};
 /// What Raft keeps of a version's plan, by the release that made it.
 #[derive(Clone, PartialEq)]
 pub enum StoredPlan {
-    /// As it is stored, and as it is read.
+    /// A plan of 0.1.0: as it is stored, and converted to today's layout.
     First(Arc<(FirstLayout, Layout)>),
     Current(Plan),
 }
@@ -30,7 +30,7 @@ impl StoredPlan {
         }
     }
 
-    /// Only the workers of the release that made a plan run it.
+    /// The level of the release that made the plan. Only that release's workers run it.
     pub fn level(&self) -> FormatLevel {
         if self.current().is_some() { FormatLevel::CURRENT } else { FormatLevel::FIRST }
     }

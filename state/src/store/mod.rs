@@ -1,3 +1,12 @@
+//! A task's view of one store: a write buffer and a read cache in one map, over a [`Backend`].
+//!
+//! Each entry knows the *generation* in which it was last written. A commit seals the open generation, whose rows go to
+//! the changelog, and opens the next, so processing goes on meanwhile. Once the backend has a generation, its entries
+//! may be evicted.
+//!
+//! Within a batch, a journal keeps what each write replaced. Swapping those entries back undoes a record that failed,
+//! and lets a join read the store as of an earlier record.
+
 mod read_ahead;
 mod scan;
 
@@ -15,11 +24,11 @@ use crate::snapshot::decode_cells;
 use crate::timers::Paging;
 use crate::{Backend, Cell, Changes, Row, Space, StateError};
 
-/// Counts a store's commit buffers.
+/// The number of a store's commit buffer. It rises with each [`Store::seal`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Generation(u64);
 
-/// A point in the current batch's writes.
+/// A point in the current batch's writes, to roll back or seek to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Savepoint(usize);
 
@@ -30,16 +39,17 @@ pub struct Savepoint(usize);
 pub struct Store {
     backend: Arc<dyn Backend>,
     wanted: FieldNames,
-    /// Roughly oldest first. A plain hash table is mostly empty room when its keys come and go.
+    /// The cached and uncommitted rows, roughly oldest first. A plain hash table would be mostly empty room when keys
+    /// come and go.
     entries: IndexMap<KeyBytes, Entry, RandomState>,
-    /// The keys of `entries`, kept from the first scan on.
+    /// The keys of `entries` in order. It is built at the first scan, so a store that never scans does not pay for it.
     ordered: Option<BTreeSet<KeyBytes>>,
-    /// Nothing is on the backend that is not also here, so it need not be read.
+    /// Every row of the backend is also in `entries`, so a miss needs no read.
     complete: bool,
-    /// For each prefix that [`Store::scan_under`] has tried to load, the key from which the same holds.
-    /// There is none if it had too many rows.
+    /// For each prefix that [`Store::scan_under`] has tried to load, the key from which all its rows are in `entries`,
+    /// or `None` if it had too many.
     complete_under: HashMap<KeyBytes, Option<KeyBytes>>,
-    /// Rows read from the backend, fading with each batch.
+    /// How many rows were lately read from the backend. It decays with each batch.
     recent_misses: usize,
     cells: Vec<i64>,
     sealed_cells: Vec<i64>,
@@ -51,23 +61,23 @@ pub struct Store {
     open: Generation,
     committed: Generation,
     bytes: usize,
-    /// The other side of each write in this batch. Those before `applied` are in force.
+    /// What each write of this batch replaced. Writes before `applied` are in force, and later ones are undone for now.
     journal: Vec<Swap>,
     applied: usize,
     unstorable: Option<DataError>,
     pub(crate) paging: Paging,
-    /// For each reader that holds back the expiry of rows, the time up to which it needs them no more.
-    /// They are not stored, and are absent until the store's writer has counted those readers.
+    /// For each join that holds back the expiry of rows, the time up to which it needs them no more. Pins are not
+    /// stored, and are `None` until the store's writer has counted those joins.
     pub pins: Option<Vec<i64>>,
 }
 
 struct Entry {
     row: Option<Row>,
     written: Generation,
-    /// No backend or changelog has the key, so deleting it needs no tombstone.
+    /// Neither the backend nor the changelog has the key, so deleting it needs no tombstone.
     never_stored: bool,
     used: bool,
-    /// As of its first write or last seal.
+    /// The entry's size, as of its first write or last seal.
     bytes: usize,
 }
 
@@ -83,7 +93,7 @@ fn footprint(key: &[u8], row: &Option<Row>) -> usize {
 }
 
 impl Store {
-    /// A view for the backend's only writer. `wanted` names the JSON fields worth decoding early.
+    /// Opens the view of the backend's only writer. `wanted` names the JSON fields worth decoding early.
     pub fn open(backend: Arc<dyn Backend>, wanted: FieldNames) -> Result<Self, StateError> {
         let mut store = Self::reader(backend, wanted);
         if let Some(bytes) = store.backend.get(&[Space::Cells as u8])? {
@@ -94,7 +104,7 @@ impl Store {
         Ok(store)
     }
 
-    /// A cache over a backend that another writes. Replace it when the backend changes.
+    /// Opens a read cache over a backend that another thread writes. Replace it when the backend changes.
     pub fn reader(backend: Arc<dyn Backend>, wanted: FieldNames) -> Self {
         Self {
             backend,
@@ -139,12 +149,13 @@ impl Store {
         self.replace(key, Some(Entry { bytes, never_stored, row, written: Generation(0), used: false }));
     }
 
-    /// `None` deletes.
+    /// Writes a row, or deletes it for `None`.
     pub fn put(&mut self, key: KeyBytes, row: Option<Row>) {
         self.write(key, row, self.complete);
     }
 
-    /// [`Store::put`] for a key known to have no row, which makes a quick deletion free.
+    /// As [`Store::put`], for a key that is known to have no row. If it is deleted before the commit, nothing is
+    /// written.
     pub fn insert(&mut self, key: KeyBytes, row: Row) {
         self.write(key, Some(row), true);
     }
@@ -239,7 +250,7 @@ impl Store {
         Savepoint(self.journal.len())
     }
 
-    /// Shows the store as it was at a point of this batch, earlier or later than the one shown.
+    /// Shows the store as it was at a savepoint of this batch, by undoing or redoing writes.
     pub fn seek(&mut self, to: Savepoint) {
         let mut journal = mem::take(&mut self.journal);
         while self.applied != to.0 {
@@ -307,7 +318,7 @@ impl Store {
         Ok((sealed, changes))
     }
 
-    /// The backend now has everything sealed up to `generation`. Only between batches.
+    /// Tells the store that the backend has everything sealed up to `generation`. Call it only between batches.
     pub fn mark_committed(&mut self, generation: Generation) {
         self.committed = generation;
         for key in mem::take(&mut self.deletions) {

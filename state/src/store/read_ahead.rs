@@ -7,7 +7,7 @@ use rillway_record::key::KeyBytes;
 use super::Store;
 use crate::{Row, StateError};
 
-/// About eight in each batch. With fewer, looking at every key twice costs more than it saves.
+/// The value of `recent_misses` at about eight misses a batch. With fewer, reading ahead costs more than it saves.
 const MANY_MISSES: usize = 64;
 
 impl Store {
@@ -17,7 +17,7 @@ impl Store {
         self.recent_misses >= MANY_MISSES
     }
 
-    /// Changes no answer of a later read.
+    /// Loads these keys' rows into the cache. It changes no answer of a later read.
     pub fn read_ahead(&mut self, keys: impl Iterator<Item = KeyBytes>) -> Result<(), StateError> {
         if self.complete {
             return Ok(());

@@ -12,7 +12,7 @@ const FEW_ROWS: usize = 64;
 
 type Rows<R = Row> = Vec<(KeyBytes, R)>;
 
-/// What a scan makes of each row.
+/// What a scan makes of each row: a decoded [`Row`], or nothing if only the keys matter.
 trait Reading: Sized {
     fn of_cached(row: &Row) -> Self;
     fn of_stored(bytes: &[u8], wanted: &FieldNames) -> Result<Self, StateError>;
@@ -75,8 +75,8 @@ impl Store {
         Ok(found)
     }
 
-    /// [`Store::scan`] among the keys that start with `prefix`. A seek has no Bloom filter to spare
-    /// it, so the first loads all those rows if they are few, and later ones leave the backend alone.
+    /// As [`Store::scan`], among the keys that start with `prefix`. No Bloom filter spares a seek the disk, so the
+    /// first call loads all those rows if they are few, and later calls leave the backend alone.
     pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
         self.scan_loading(prefix, prefix, from, to, limit)
     }
@@ -95,7 +95,8 @@ impl Store {
         to: &[u8],
         limit: usize,
     ) -> Result<Rows, StateError> {
-        // The past may lack a row that was overwritten without being loaded.
+        // While the store shows an earlier savepoint, the cache may lack a row that was overwritten without being
+        // loaded.
         if self.complete || self.applied < self.journal.len() || !self.load(prefix, start)? {
             return self.scan(from, to, limit);
         }
@@ -104,7 +105,7 @@ impl Store {
         Ok(found)
     }
 
-    /// Says whether all rows under `prefix`, from `start` on, are now here.
+    /// Loads the rows under `prefix` from `start` on if they are few, and says whether all are now cached.
     fn load(&mut self, prefix: &[u8], start: &[u8]) -> Result<bool, StateError> {
         let known = self.complete_under.get(prefix);
         if known.is_some_and(|loaded| loaded.as_ref().is_none_or(|from| from[..] <= *start)) {

@@ -8,7 +8,7 @@ use rillway_record::check_name;
 
 use crate::WorkerError;
 
-/// The number is the version of the folder's layout.
+/// The folder of the databases. The number is the version of its layout.
 const STORES: &str = "stores-1";
 const ID_FILE: &str = "worker-id";
 const COORDINATORS_FILE: &str = "coordinators";
@@ -17,7 +17,7 @@ const COORDINATORS_FILE: &str = "coordinators";
 pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
-    /// The given name, or else the one that is kept here, or else a new one.
+    /// The worker's id: the given name, or else the one that is kept here, or else a new one.
     pub fn id(&self, name: Option<String>) -> Result<WorkerId, WorkerError> {
         let path = self.0.join(ID_FILE);
         let id = match name.map_or_else(|| fs::read_to_string(&path), Ok) {
@@ -35,7 +35,7 @@ impl Folder {
         written.map_err(|error| WorkerError::folder(&self.0, error))
     }
 
-    /// The addresses that the last run knew.
+    /// The coordinators' addresses that the last run knew.
     pub fn coordinators(&self) -> Vec<String> {
         fs::read_to_string(self.0.join(COORDINATORS_FILE)).unwrap_or_default().lines().map(String::from).collect()
     }
@@ -52,7 +52,7 @@ impl Folder {
         self.0.join(STORES).join(app.0.to_string())
     }
 
-    /// Those that have a database here.
+    /// The applications that have a database here.
     pub fn applications(&self) -> Vec<AppId> {
         let entries = fs::read_dir(self.0.join(STORES)).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(AppId)).collect()

@@ -1,4 +1,8 @@
-//! The applications on this worker: which thread runs each task, and when local state goes.
+//! The applications on this worker: which thread runs each task, and when local state is deleted.
+//!
+//! Each assignment is the coordinator's whole view, so [`Hosting::apply`] compares it with what runs here. It opens new
+//! versions, spreads new tasks over the threads, and gives each runner its roles. An application has two ids: each
+//! version has its own, and all versions share a `life`, by which the local database goes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -38,11 +42,11 @@ pub(super) struct Hosting {
 
 #[derive(Default)]
 pub(super) struct HostingState {
-    /// By version. All that follows goes by an application's life.
+    /// The versions that run here, by their ids. The maps of databases and retries go by an application's `life`.
     hosted: BTreeMap<AppId, Hosted>,
-    /// With the last time at which one of its tasks was here.
+    /// The open databases, each with the last time at which one of its tasks was here.
     open: BTreeMap<AppId, (Arc<Backends>, Instant)>,
-    /// Until every thread has let go of them, and their folders are gone if they are to go.
+    /// Closed databases, until every thread has let go of them and their folders are deleted, if they are to be.
     retired: BTreeMap<AppId, Retired>,
     retries: DatabaseRetries,
     /// The tasks of the last assignment, including those of applications that are closed.
@@ -54,7 +58,7 @@ pub(super) struct HostingState {
 }
 
 struct Hosted {
-    /// Or why this worker cannot run it.
+    /// The linked application, or why this worker cannot run it.
     app: Result<Arc<Application>, String>,
     life: AppId,
     name: String,
@@ -118,7 +122,7 @@ impl Hosting {
         }
     }
 
-    /// Unused stores that may be the only copies are kept as if their tasks had only just left.
+    /// Keeps unused stores that may be the only copies, as if their tasks had only just left.
     fn keep_possible_last_copies(&mut self) {
         let (HostingState { orders, hosted, open, unopened, .. }, now) = (&mut self.state, Instant::now());
         for AppOrders { id, life, .. } in orders.values().filter(|orders| orders.keeps_stores) {
@@ -147,8 +151,8 @@ impl Hosting {
         self.state.hosted.insert(id, Hosted { app, life, name, roles, runners, kept_since: Instant::now(), left_at });
     }
 
-    /// The whole application goes with its database: opened again, that lacks its latest writes,
-    /// so no task or commit that knew of them may touch it.
+    /// Closes each application whose database has failed. When that is opened again it lacks its latest writes, so no
+    /// task or commit that knew of them may touch it.
     fn close_failed_databases(&mut self) {
         let failed = self.state.open.iter().filter_map(|(life, (backends, _))| Some((*life, backends.failure()?)));
         for (life, error) in failed.collect::<Vec<_>>() {
@@ -159,7 +163,7 @@ impl Hosting {
         }
     }
 
-    /// `has_successor` says that another version goes on, with the same metrics.
+    /// Forgets a version. `has_successor` says that another version goes on, with the same metrics.
     fn stop_hosting(&self, id: AppId, hosted: &Hosted, has_successor: bool) {
         self.shared.applications.lock().remove(&id).inspect(|app| app.globals.stop());
         if !has_successor {
@@ -181,7 +185,7 @@ impl Hosting {
         spawn_blocking(move || drop(open));
     }
 
-    /// Tasks of one sub-topology are alike in their load, so they are spread first.
+    /// The thread for a new task. Tasks of one sub-topology are alike in their load, so they are spread first.
     fn quietest_thread(&self, task: TaskId) -> usize {
         let mut loads = vec![(0, 0); self.threads.len()];
         for (other, (thread, _)) in self.state.hosted.values().flat_map(|hosted| &hosted.roles) {
@@ -194,7 +198,8 @@ impl Hosting {
     pub fn report(&mut self, heartbeat: &mut Heartbeat) {
         for (id, hosted) in &mut self.state.hosted {
             heartbeat.apps.push(*id);
-            // One that has panicked is replaced; its producer is then missed, and so fenced.
+            // A runner that has panicked is replaced. Its producer is then missing from the heartbeat, and so is
+            // fenced.
             hosted.runners.retain(|_, runner| !runner.has_ended());
             for status in hosted.runners.values().map(RunnerHandle::status) {
                 heartbeat.producers.extend(status.producer);
@@ -295,7 +300,7 @@ impl Hosted {
         }
     }
 
-    /// Work that may block on the disk.
+    /// Makes the job that clears unused stores and flushes the rest. It may block on the disk.
     fn cleanup_job(&self) -> Option<impl FnOnce() + Send + use<>> {
         let app = self.app.as_ref().ok()?.clone();
         let recent = self.left_at.iter().filter(|(_, at)| at.elapsed() < KEEP_UNUSED).map(|(task, _)| task);
@@ -306,7 +311,7 @@ impl Hosted {
             let stores = 0..app.layout().stores.len();
             let is_unwanted = |id: &BackendId| match stores.clone().find(|store| app.backend_id(*store, id.1) == *id) {
                 Some(store) => may_clear && app.layout().stores[store].sub_topology.is_some() && !wanted.contains(id),
-                // A later version may have begun it since this chore was made.
+                // A later version may have created the backend since this job was made.
                 None => begun_in(id) <= app.spec.version,
             };
             let _span = app.span.enter();

@@ -1,3 +1,5 @@
+//! Finds the leading coordinator. A call goes to the likeliest one, follows its hint, and otherwise tries the next.
+
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,11 +14,11 @@ const MAX_ADDRESSES: usize = 32;
 /// Reaches the leading coordinator through any that is known.
 pub(super) struct Link {
     peer: Peer,
-    /// The likeliest leader first.
+    /// All known coordinators, the likeliest leader first.
     addresses: RefCell<VecDeque<String>>,
-    /// Those that the worker was started with.
+    /// The addresses that the worker was started with.
     given: Vec<String>,
-    /// As the leader last listed them.
+    /// The coordinators as the leader last listed them.
     members: RefCell<Vec<String>>,
     folder: Folder,
 }
@@ -24,7 +26,7 @@ pub(super) struct Link {
 impl Link {
     pub fn new(peer: Peer, given: Vec<String>, folder: Folder) -> Self {
         let remembered = folder.coordinators();
-        // With none in common, the worker is being moved to another cluster.
+        // If no address is in both lists, the worker is being moved to another cluster.
         let is_same_cluster = given.iter().any(|address| remembered.contains(address));
         let link =
             Self { peer, addresses: RefCell::new(given.clone().into()), given, members: RefCell::default(), folder };
@@ -36,7 +38,7 @@ impl Link {
 
     /// Takes the leader's list of coordinators, and keeps it for the worker's next start.
     pub fn learn(&self, members: &[String]) {
-        // A leader of 0.1.0 lists them only in its welcome.
+        // A leader of 0.1.0 lists them only in its reply to a registration.
         if members.is_empty() || *self.members.borrow() == members {
             return;
         }
@@ -55,7 +57,7 @@ impl Link {
         }
     }
 
-    /// Tries each coordinator about once, for `timeout` each. The reply is never `NotLeader`.
+    /// Calls the leader. It tries each coordinator about once, for `timeout` each. The reply is never `NotLeader`.
     pub async fn call(&self, request: &WorkerRequest, timeout: Duration) -> Result<CoordinatorReply, String> {
         let mut failure = "no coordinator's address was given".to_owned();
         let attempts = self.addresses.borrow().len() + 1;

@@ -1,6 +1,10 @@
 //! Registers with the coordinator, keeps the lease, and passes assignments on.
 //!
-//! It has a thread to itself, so that no busy task can cost the worker its lease.
+//! Each heartbeat carries the state of every task, and its reply is the worker's whole assignment, which `hosting`
+//! carries out. A long poll, the *watch*, triggers a heartbeat as soon as the assignment changes. A worker that the
+//! leader has expelled drops its tasks and registers again.
+//!
+//! This loop has a thread to itself, so that no busy task can cost the worker its lease.
 
 mod folder;
 mod hosting;
@@ -39,16 +43,17 @@ const RETRY: Duration = Duration::from_millis(100);
 const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// A coordinator answers a watch within two seconds.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
-/// With the last commit, a stop stays within the 30 s that process supervisors commonly allow.
+/// How long a worker that shuts down waits for its tasks to move. With the last commit, that stays within the 30 s that
+/// process supervisors commonly allow.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
 const LAST_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What the worker's other threads see of this one.
+/// What the control thread shares with the HTTP server and the worker's handle.
 #[derive(Default)]
 pub(crate) struct WorkerShared {
     pub applications: Mutex<BTreeMap<AppId, Arc<Application>>>,
     pub metrics: Metrics,
-    /// Until then, no other worker can have been given this one's tasks for its silence.
+    /// When the lease ends. Until then, the leader cannot have given this worker's tasks away for its silence.
     lease_ends: Mutex<Option<Instant>>,
     leaving: AtomicBool,
     heartbeat_due: Arc<Notify>,
@@ -59,7 +64,7 @@ impl WorkerShared {
         self.lease_ends.lock().is_some_and(|end| Instant::now() < end)
     }
 
-    /// It is registered, a leader hears it, and it is not on its way out.
+    /// Whether the worker is registered, is heard by a leader, and is not shutting down.
     pub fn is_ready(&self) -> bool {
         self.holds_lease() && !self.leaving.load(SeqCst)
     }
@@ -90,7 +95,7 @@ pub(crate) struct Control {
     membership: Membership,
 }
 
-/// One registration.
+/// One registration with the cluster, from the reply until the worker leaves or is expelled.
 struct Membership {
     registered: RegistrationReply,
     session: Arc<Session>,
@@ -134,7 +139,7 @@ impl Control {
         Ok(Self { link, registration, shared, hosting, membership })
     }
 
-    /// Returns when the worker has left.
+    /// Sends heartbeats and applies assignments, and returns when the worker has left.
     pub async fn run(mut self) -> Result<(), WorkerError> {
         let (mut leaving_since, mut complained) = (None, false);
         loop {

@@ -1,4 +1,4 @@
-//! Applications whose local database has failed. Each is closed, rests, and is then opened again.
+//! Backoff for applications whose local database has failed. Each is closed, waits, and is then opened again.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,14 +9,14 @@ use rillway_state::StateError;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
-/// After this long without a failure, the next rest is a short one again.
+/// After this long without a failure, the next backoff is a short one again.
 const BACKOFF_RESET: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct DatabaseRetries(BTreeMap<AppId, Retry>);
 
 struct Retry {
-    /// Until its tasks are back.
+    /// The database's error, kept until the application's tasks are back.
     error: Option<StateError>,
     backoff: Duration,
     since: Instant,

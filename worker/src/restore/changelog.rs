@@ -1,6 +1,7 @@
 //! Restores a store from its changelog, once that is known to hold all that was committed to it.
 //!
-//! If it does not, the backend may be the only copy of the store, and is never wiped.
+//! Each commit records in its offsets' metadata where the changelog ended. A changelog that was created again, trimmed
+//! or truncated since is a [`Loss`]. The backend may then be the only copy of the store, and is never wiped.
 
 use std::sync::Arc;
 
@@ -17,13 +18,13 @@ use crate::changelog_ends::{self, ChangelogEnd};
 pub(super) struct ChangelogTail {
     pub store: usize,
     pub place: TopicPartition,
-    /// Absent if reading the changelog would spoil the backend.
+    /// The reader of the changelog, or `None` if reading it would spoil the backend.
     pub tail: Option<Tail>,
     backend: Arc<dyn Backend>,
     backend_name: String,
     /// The id of the topic that had the changelog's name when this was opened.
     topic: u32,
-    /// Where the store's rows were at its last commit.
+    /// Where the store's rows began in the changelog, as of its last commit.
     origin: Origin,
     loss: Option<Loss>,
 }
@@ -34,7 +35,7 @@ pub(super) struct Loss {
     place: TopicPartition,
     kind: LossKind,
     last_commit: ChangelogEnd,
-    /// The backend has every row of that commit.
+    /// This worker's backend has every row of the last commit.
     pub has_copy: bool,
 }
 
@@ -49,12 +50,13 @@ enum LossKind {
 pub(super) enum Verdict {
     Sound,
     Lost(Loss),
-    /// It has records of a later commit.
+    /// The changelog has records of a later commit, so the offsets are out of date.
     Ahead,
 }
 
 impl ChangelogTail {
-    /// `metadata` is that of the task's committed offsets, and must have been read before this call.
+    /// Checks the changelog and starts to read it. `metadata` is that of the task's committed offsets, and must have
+    /// been read before this call.
     pub fn open(
         app: &Application,
         store: usize,
@@ -67,7 +69,7 @@ impl ChangelogTail {
         let (topic, bounds) = (topic_id(app, &place)?, app.log.bounds(std::slice::from_ref(&place))?);
         let (known, (start, end)) = (backend.checkpoint()?, (bounds[0].start, bounds[0].end));
         let commit = last_commit(metadata, &backend_name, topic);
-        // Without a word from the last commit, the backend is all that tells what the changelog had.
+        // If the last commit recorded no end, only the backend tells what the changelog had.
         let expected = commit.unwrap_or_else(|| ChangelogEnd {
             origin: known.as_ref().and_then(|known| known.origin).unwrap_or(Origin { topic, start }),
             end: known.as_ref().and_then(|known| known.offsets.first().copied()).unwrap_or(start),
@@ -108,7 +110,7 @@ impl ChangelogTail {
         Ok(Self { store, place, tail, backend, backend_name, topic, origin, loss })
     }
 
-    /// As far as could be told without reading it.
+    /// The loss that could be seen without reading the changelog, if any.
     pub fn loss(&self) -> Option<&Loss> {
         self.loss.as_ref()
     }
@@ -117,7 +119,8 @@ impl ChangelogTail {
         self.tail.as_ref().is_some_and(|tail| tail.checkpoint().fingerprints[0].is_some())
     }
 
-    /// For a granted task, whose tail has reached its target. Absent if it has to be opened again.
+    /// Judges the changelog of a granted task, once it is read to its end. `None` means that it has changed, and must
+    /// be opened again.
     pub fn verdict(&self, app: &Application, metadata: &[&str]) -> Result<Option<Verdict>, RestoreError> {
         let commit = last_commit(metadata, &self.backend_name, self.topic);
         if topic_id(app, &self.place)? != self.topic || commit.is_some_and(|commit| commit.origin != self.origin) {
@@ -159,8 +162,8 @@ impl ChangelogTail {
 }
 
 impl Loss {
-    /// A topic that was created again is known to be gone for good. Any other loss may be a broker's
-    /// passing mistake, or a sign that Kafka has lost other topics' records too.
+    /// Whether only `rillway skip` lets the task go on. A topic that was created again is known to be gone for good.
+    /// Any other loss may be a broker's passing mistake, or a sign that Kafka has lost other topics' records too.
     pub fn needs_consent(&self) -> bool {
         !self.has_copy || self.kind != LossKind::Recreated
     }
@@ -189,13 +192,13 @@ impl Loss {
     }
 }
 
-/// Enough of it to tell a topic from an earlier one of the same name.
+/// The low bits of a topic's id, which are enough to tell it from an earlier topic of the same name.
 pub(super) fn topic_id(app: &Application, place: &TopicPartition) -> Result<u32, LogError> {
     Ok(app.log.topic_shape(&place.topic)?.id as u32)
 }
 
-/// Each commit gives all of a task's inputs the same ends. But one may have lost its offset, or have
-/// that of an earlier version, if the versions since did not read it.
+/// The changelog's end at the last commit. Each commit gives all of a task's inputs the same ends. But one may have
+/// lost its offset, or have that of an earlier version, if the versions since did not read it.
 fn last_commit(metadata: &[&str], backend: &str, topic: u32) -> Option<ChangelogEnd> {
     let commits = metadata.iter().filter_map(|metadata| changelog_ends::read(metadata, backend));
     commits.max_by_key(|commit| (commit.origin.topic == topic, commit.end))

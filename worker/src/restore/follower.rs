@@ -1,4 +1,8 @@
-//! Follows the changelogs of one runner's standbys, and finishes the restore of a granted task.
+//! A runner's restore thread. It follows the changelogs of standbys, and finishes the restore of a granted task.
+//!
+//! Each task is a [`Job`], and the thread steps through them in turn with one consumer. A standby's job never ends.
+//! After a grant, the job reads the changelogs' ends anew, applies the rest, reads the input offsets, and checks that
+//! the two agree. It then hands the runner a [`Restored`].
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -30,19 +34,19 @@ const HEAD_START: Duration = Duration::from_millis(500);
 /// What a granted task starts from.
 pub(crate) struct Restored {
     pub resume: Vec<Resume>,
-    /// Its stores and the global tables that it reads, by their index in the layout.
+    /// The backends of the task's stores and of the global tables that it reads, by their index in the layout.
     pub backends: BTreeMap<usize, Arc<dyn Backend>>,
 }
 
-/// With the changelogs that have to be written again first.
+/// A finished restore, with the lost changelogs that have to be written again first.
 type Outcome = (Restored, Option<Rewrite>);
 
-/// One task, as its runner sees it. Dropping it ends the following.
+/// The runner's handle on one task's restore. Dropping it ends the restore.
 #[derive(Default)]
 pub(crate) struct Following {
     granted: AtomicBool,
     pub progress: Mutex<Progress>,
-    /// What its user has skipped.
+    /// The records and losses that the user has skipped.
     pub skips: Mutex<Vec<BadRecord>>,
 }
 
@@ -86,9 +90,9 @@ struct Job {
     claim: Arc<Claim>,
     following: Weak<Following>,
     last_grant: LastGrant,
-    /// Empty until opened, and again after an error.
+    /// The task's changelogs. It is empty until they are opened, and again after an error.
     changelogs: Vec<ChangelogTail>,
-    /// The tails aim at ends that were read after the grant.
+    /// The changelogs' target offsets were read after the grant, so they cover the last owner's last commit.
     aimed: bool,
     done: bool,
     retry_at: Option<Instant>,
@@ -122,7 +126,8 @@ impl Follower {
         following
     }
 
-    /// The last owner has released the task or was fenced, so what it committed is now all there is.
+    /// Tells the thread to finish a task's restore. The last owner has released the task or was fenced, so what it
+    /// committed is now all there is.
     pub fn finish(&self, following: &Following) {
         following.granted.store(true, SeqCst);
         *self.last_grant.0.lock() = Some(Instant::now());
@@ -135,7 +140,7 @@ impl Follower {
 }
 
 fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
-    // The claims go first, as closing the client may wait for the network.
+    // The jobs and their claims are dropped before the client, as closing that may wait for the network.
     let (mut client, mut jobs) = (None, Vec::<Job>::new());
     loop {
         match inbox.try_recv() {
@@ -164,7 +169,7 @@ fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
 }
 
 impl Job {
-    /// Says whether there may be more to do at once.
+    /// Applies what has arrived, publishes the progress, and says whether there may be more to do at once.
     fn step(&mut self, app: &Application, client: &mut Option<Box<dyn Consumer>>, wake: &Notify) -> bool {
         let Some(following) = self.following.upgrade() else {
             self.close(client);
@@ -183,9 +188,10 @@ impl Job {
             Ok((applied, restored)) => {
                 progress.restored += applied as u64;
                 progress.lag = self.all_tails().map(Tail::lag).sum();
-                // Once warm it stays so, or else a busy owner could keep a move from ever happening.
+                // A warm standby may fall ten times as far behind, or else a busy owner could keep a move from ever
+                // happening.
                 progress.warm = progress.lag <= WARM_LAG * if was_warm { 10 } else { 1 };
-                // A doubt stands while the task looks again, so that it can be skipped at any moment.
+                // A suspected loss stays reported while the task looks again, so that it can be skipped at any moment.
                 if progress.skippable.is_none() || !granted || restored.is_some() || applied > 0 {
                     (progress.trouble, progress.skippable) =
                         (client.as_mut().and_then(|client| client.trouble()), None);
@@ -298,7 +304,7 @@ impl Job {
         Ok((applied, outcome))
     }
 
-    /// The stores whose changelogs are to be written again. Absent if the restore has to begin again.
+    /// The stores whose changelogs must be written again, or `None` if the restore has to begin again.
     fn lost_changelogs(
         &self,
         app: &Application,

@@ -1,4 +1,7 @@
 //! Keeps an application's global tables up to date, once for the whole worker.
+//!
+//! One thread reads all partitions of their topics into the backends. Tasks wait until it has first reached the ends,
+//! and drop their caches whenever the revision rises.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
@@ -34,7 +37,7 @@ struct Loading {
 }
 
 impl Globals {
-    /// The thread ends with the application, or at [`Globals::stop`].
+    /// Starts the thread, if there are global tables. It ends with the application, or at [`Globals::stop`].
     pub fn start(app: &Arc<Application>) -> std::io::Result<()> {
         let tables = GlobalTables(app.program.clone());
         let ids: Vec<_> = tables.topics().map(|(store, _)| app.backend_id(store, Partition(0))).collect();
@@ -46,13 +49,13 @@ impl Globals {
         Ok(())
     }
 
-    /// Leaves the backends to the next version.
+    /// Stops the thread, which frees the backends for the next version.
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
         self.thread.get().inspect(|thread| thread.unpark());
     }
 
-    /// Absent until the tables hold all that their topics held when loading began.
+    /// The tables' revision, or `None` until they hold all that their topics held when loading began.
     pub fn revision(&self) -> Option<u64> {
         self.loaded.load(SeqCst).then(|| self.revision.load(SeqCst))
     }
@@ -67,7 +70,7 @@ impl Globals {
 }
 
 fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
-    // The lease goes first, as closing the client may wait for the network.
+    // The lease is dropped before the client, as closing that may wait for the network.
     let (mut loading, mut lease) = (None, None);
     loop {
         let Some(app) = app.upgrade().filter(|app| !app.globals.stopped.load(SeqCst)) else { return };
@@ -100,7 +103,7 @@ fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
     }
 }
 
-/// Says whether anything arrived.
+/// Applies what has arrived, and says whether there was anything.
 fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, RestoreError> {
     let tables = GlobalTables(app.program.clone());
     let Loading { consumer, tails } = match loading {

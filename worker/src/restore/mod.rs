@@ -1,4 +1,8 @@
 //! Brings backends up to date from their topics, on threads that never run tasks.
+//!
+//! `tail` copies a topic into a backend. `follower` does that for each task's changelogs, and `globals` for global
+//! tables. `changelog` and `offsets` check that Kafka still has what was committed, since a task that went on without
+//! it would be silently wrong.
 
 mod changelog;
 mod follower;

@@ -1,4 +1,4 @@
-//! Where a task goes on from, if the brokers' offsets can be vouched for.
+//! Finds the offsets from which a task goes on, and refuses those that the brokers seem to have forgotten.
 
 use rillway_engine::runtime::{BadRecord, Resume};
 use rillway_proto::cluster::{Exactness, SavedOffset};
@@ -7,7 +7,7 @@ use rillway_record::{Offset, TopicPartition};
 use super::RestoreError;
 use crate::application::Application;
 
-/// One for each of `inputs`. It asks the log, and compares the answer with Raft's copy.
+/// The starting point of each of `inputs`. It asks the log, and compares the answer with Raft's copy.
 pub(super) fn resume_points(app: &Application, inputs: &[TopicPartition]) -> Result<Vec<Resume>, RestoreError> {
     let mut resume = Vec::new();
     for (place, committed) in inputs.iter().zip(app.log.committed(app.name(), inputs)?) {
@@ -52,7 +52,8 @@ pub(super) fn are_all_unknown(
     Ok(app.log.committed(app.name(), inputs)?.iter().all(Option::is_none))
 }
 
-/// Going on from `offset` would count records twice, as the stores and outputs have all that was committed.
+/// The error for a forgotten offset. Going on from `offset` would count records twice, as the stores and outputs have
+/// all that was committed.
 pub(super) fn suspected_loss(app: &Application, what: &str, place: &TopicPartition, offset: Offset) -> RestoreError {
     let name = app.name();
     let message = format!(

@@ -16,21 +16,22 @@ use crate::application::{Application, Claim};
 use crate::changelog_ends::{self, ChangelogEnd};
 use crate::writer::{WriteError, written_after};
 
-/// Few, since a row may take a megabyte.
+/// How many rows are read at a time: few, since a row may take a megabyte.
 const ROWS_AT_ONCE: usize = 32;
-/// Well within a transaction's timeout.
+/// How long one transaction of the rewrite lasts, which is well within its timeout.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What a granted task must have written before its first record.
+/// The changelogs that a granted task must write again before its first record.
 pub(crate) struct Rewrite {
     pub claim: Arc<Claim>,
-    /// By their index in the layout.
+    /// The stores whose changelogs are lost, by their index in the layout.
     pub stores: Vec<usize>,
     pub resume: Vec<Resume>,
 }
 
 impl Rewrite {
-    /// `producer` is the task's own, with the id `owner`, and has no open transaction.
+    /// Writes the changelogs. `producer` is the task's own, has the transactional id `owner`, and has no open
+    /// transaction.
     pub fn run(self, producer: &mut dyn Producer, owner: &str) -> Result<(), WriteError> {
         let (app, sub_topology, partition) =
             (&self.claim.app, self.claim.task.sub_topology as usize, self.claim.task.partition);
@@ -63,7 +64,7 @@ impl Rewrite {
     }
 }
 
-/// Sends every row, and leaves the last transaction open. Gives the backend's place in the changelog.
+/// Sends every row, and leaves the last transaction open. Gives the backend's new checkpoint.
 fn copy(
     app: &Application,
     backend: &dyn Backend,

@@ -1,3 +1,8 @@
+//! Copies a topic into a backend, from the backend's checkpoint on.
+//!
+//! It first reads the checkpoint's last record again, and compares fingerprints, to notice a topic that was truncated.
+//! Far from the end it gathers large batches, which are loaded as sorted files.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,16 +22,16 @@ const BULK_RECORDS: usize = 20_000;
 /// The longest that gathering a bulk load keeps the thread from its other tails.
 const GATHER_TIME: Duration = Duration::from_millis(200);
 
-/// Reads a backend's topic from where the backend left off.
+/// The reader of one backend's topic: a changelog's partition, or all partitions of a global table's topic.
 pub(super) struct Tail {
     backend: Arc<dyn Backend>,
     places: Vec<TopicPartition>,
     checkpoint: Checkpoint,
-    /// The offsets that it must reach to have all that was committed when it last asked.
+    /// For each partition, the offset to reach to have all that was committed when the log was last asked.
     targets: Vec<Offset>,
-    /// The furthest ends that it has heard of.
+    /// For each partition, the furthest end that is known, for showing lag.
     ends: Vec<Offset>,
-    /// The backend's last records, which have yet to be found where it says.
+    /// The fingerprints of the backend's last records, until those are found in the topic.
     unverified: Vec<Option<Fingerprint>>,
     /// The last record of the last commit. A backend that ends with it is complete, so if the topic no
     /// longer has that record, the backend is the better copy and is left as it is.
@@ -36,7 +41,8 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    /// Wipes a backend that its topic can no longer bring up to date.
+    /// Starts reading at the backend's checkpoint. A backend that its topic can no longer bring up to date is wiped
+    /// first.
     pub fn open(
         backend: Arc<dyn Backend>,
         places: Vec<TopicPartition>,
@@ -97,7 +103,7 @@ impl Tail {
         Ok(Self { backend, places, checkpoint, ends, targets, unverified, last_row, has_missed_last_row, at_end })
     }
 
-    /// Aims at the topic's present end, which lies past any transaction that is still settling.
+    /// Sets the targets to the topic's present ends, which lie past any transaction that is still being committed.
     pub fn aim(&mut self, log: &dyn Log) -> Result<(), RestoreError> {
         for (index, bounds) in log.bounds(&self.places)?.into_iter().enumerate() {
             let (place, offset) = (self.places[index].clone(), self.checkpoint.offsets[index]);
@@ -117,7 +123,7 @@ impl Tail {
         bulk_bytes: impl Fn() -> usize,
         mut to_changes: impl FnMut(RecordBuffer) -> Result<Changes, DataError>,
     ) -> Result<usize, RestoreError> {
-        // As after a long freeze or outage. Opening it again wipes it.
+        // This happens after a long freeze or outage. Opening the tail again wipes the backend.
         if time::now() - self.checkpoint.fresh_at > MAX_STALENESS {
             return Err(RestoreError::Stale(self.places[0].clone()));
         }
@@ -199,14 +205,14 @@ impl Tail {
         self.has_missed_last_row || (has_read_all && self.unverified.iter().all(Option::is_none))
     }
 
-    /// Offsets still to read. At the end there are none: the rest belong to open transactions.
+    /// How many offsets are still to read. At the end it is 0, as any further ones belong to open transactions.
     pub fn lag(&self) -> u64 {
         let behind = self.checkpoint.offsets.iter().zip(&self.ends).map(|(offset, end)| offset.behind(*end));
         if self.at_end { 0 } else { behind.sum() }
     }
 
     pub fn close(self, consumer: &mut dyn Consumer) {
-        // One that cannot be unassigned only fills its prefetch queue.
+        // A partition that cannot be unassigned only fills its prefetch queue.
         self.places.iter().for_each(|place| _ = consumer.unassign(place));
     }
 }

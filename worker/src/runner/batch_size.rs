@@ -2,12 +2,12 @@
 
 /// Large enough that actors cost nothing per record, and small enough to stay in the processor's cache.
 const MOST_RECORDS: usize = 512;
-/// Until the weight of a record is known.
+/// The size of a batch until the bytes that a record causes are known.
 const FIRST_RECORDS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct BatchSizer {
-    /// Rows and output for each input record. It rises at once, and falls slowly.
+    /// The bytes of rows and output that each input record causes. The estimate rises at once, and falls slowly.
     bytes_per_record: Option<usize>,
 }
 

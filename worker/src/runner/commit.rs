@@ -1,4 +1,8 @@
 //! When a runner commits, and what goes into the commit.
+//!
+//! A commit is due after `commit_interval`, when the buffers are full, or when a task is to be released. Each task with
+//! changes is flushed and sealed, and the writer's thread commits them all in one transaction. Processing goes on
+//! meanwhile, and `complete_commit` tells the stores when it has succeeded.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -14,10 +18,11 @@ use super::tasks::Failure;
 use super::{PROBATION, Runner};
 use crate::writer::Commit;
 
-/// Brokers forget offsets that are not committed for a week, and tombstones after a day.
+/// How often even an idle task commits. Brokers forget offsets that are not committed for a week, and tombstones after
+/// a day.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// One commit is in flight at most. Processing goes on meanwhile, in the next buffers.
+/// The state of a runner's commits. At most one is in flight.
 pub(super) struct Commits {
     began_at: Instant,
     renewed_at: Instant,
@@ -25,9 +30,10 @@ pub(super) struct Commits {
 }
 
 struct InFlight {
-    /// What each store will have on its backend.
+    /// The task, store and generation of each sealed buffer in the commit.
     sealed: Vec<(TaskId, usize, Generation)>,
-    /// It holds more than the first commit of tasks that have yet to read anything.
+    /// Its success shows that an earlier error has passed, as it holds more than the first commit of tasks that have
+    /// read nothing.
     proves_health: bool,
 }
 
@@ -52,7 +58,7 @@ impl Runner {
         matches!(self.roles.get(&task), Some(Role::Release { .. }))
     }
 
-    /// The commit buffers have taken all the memory that they may.
+    /// Whether the commit buffers have taken all the memory that they may.
     pub(super) fn is_full(&self) -> bool {
         let bytes: usize = self.running().map(|(_, running)| running.task.uncommitted_bytes()).sum();
         bytes > self.share.uncommitted(self.app.layout().settings.cache)
@@ -63,7 +69,7 @@ impl Runner {
         in_flight || self.running().any(|(_, running)| running.is_dirty(now))
     }
 
-    /// Absent while a commit is in flight, or there is nothing to commit.
+    /// How long until the next commit is due, or `None` while one is in flight or there is nothing to commit.
     pub(super) fn time_to_commit(&self, now: i64) -> Option<Duration> {
         let commits = &self.clients.as_ref().filter(|clients| clients.commits.in_flight.is_none())?.commits;
         let is_due = |(task, running): (TaskId, &Running)| {
@@ -131,7 +137,7 @@ impl Runner {
         Ok(())
     }
 
-    /// The commit in flight has succeeded.
+    /// Handles the success of the commit in flight: frees the stores' buffers, and completes releases.
     pub(super) fn complete_commit(&mut self) {
         let took = self.clients.as_ref().and_then(|clients| clients.commits.in_flight_for()).unwrap_or_default();
         let Some(InFlight { sealed, proves_health }) =

@@ -1,5 +1,5 @@
-//! Keeps lags true. A consumer hears of a partition's end only when it fetches, and it stops
-//! fetching while a slow or paused task leaves its queue full.
+//! Keeps reported lags true, by asking the log for the ends of inputs. A consumer hears of a partition's end only when
+//! it fetches, and it stops fetching while a slow or paused task leaves its queue full.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl EndWatch {
         }
     }
 
-    /// On a thread of its own, so that an outage does not hold up the worker's exit.
+    /// Asks on a thread of its own, so that an outage does not hold up the worker's exit.
     fn ask(&mut self, log: Arc<dyn Log>, places: Vec<TopicPartition>) {
         let ends = move || {
             // The consumer reports an outage.

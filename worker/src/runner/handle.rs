@@ -1,4 +1,6 @@
 //! How the worker's control loop directs a runner on another thread.
+//!
+//! They share a mailbox that holds only the latest orders and the latest status, so neither ever waits for the other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,13 +29,13 @@ pub(crate) struct Status {
 #[derive(Default)]
 pub(super) struct Mailbox {
     pub orders: Option<(BTreeMap<TaskId, Role>, AppOrders)>,
-    /// Commit, and then stop.
+    /// The runner is to commit, and then stop.
     pub finish: bool,
     pub status: Status,
     pub published_at: Option<Instant>,
 }
 
-/// Dropping it stops the runner without a commit.
+/// The control loop's handle on a runner. Dropping it stops the runner without a commit.
 pub(crate) struct RunnerHandle {
     mailbox: Arc<Mutex<Mailbox>>,
     wake: Arc<Notify>,
@@ -80,7 +82,7 @@ impl RunnerHandle {
         self.wake.notify_one();
     }
 
-    /// Unless it was told to finish, it has panicked.
+    /// Whether the runner has stopped. Unless it was told to finish, it has then panicked.
     pub fn has_ended(&mut self) -> bool {
         self.ended.try_recv() != Err(oneshot::error::TryRecvError::Empty)
     }

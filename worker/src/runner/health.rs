@@ -1,4 +1,4 @@
-//! What a running task is watched for, beyond errors.
+//! Checks a running task for two things that cause no error: a stall, and output that is past its topic's retention.
 
 use rillway_engine::runtime::Task;
 use rillway_log::Consumer;
@@ -7,14 +7,14 @@ use rillway_record::Outbox;
 use crate::application::Application;
 use crate::retention::OldOutput;
 
-/// All in milliseconds. A runner looks at its inputs far more often than `PAUSE`, unless it has stalled.
+/// A gap this long between fetches counts as a stall. All times here are in milliseconds.
 const PAUSE: i64 = 1000;
 const TIME_TO_CATCH_UP: i64 = 2000;
 const REVIEW_INTERVAL: i64 = 250;
 
 #[derive(Default)]
 pub(super) struct HealthChecks {
-    /// Each was logged when it first appeared.
+    /// The warnings that hold now. Each was logged when it first appeared.
     pub warnings: Vec<String>,
     old_output: OldOutput,
     fetched_at: Option<i64>,
@@ -22,7 +22,8 @@ pub(super) struct HealthChecks {
 }
 
 impl HealthChecks {
-    /// After a stall or an outage, the consumer says `at_end` of what it knew before, which proves no idleness.
+    /// Tells the task to distrust its inputs' ends after a stall or an outage. The consumer then says `at_end` of what
+    /// it knew before, which does not prove that they are idle.
     pub fn before_fetching(&mut self, task: &mut Task, consumer: &mut dyn Consumer, now: i64) {
         self.before_commit(task, now);
         self.fetched_at = Some(now);

@@ -1,4 +1,7 @@
 //! One partition that a task reads. It is read only while its topic is known to be the planned one.
+//!
+//! After a metadata refresh, Kafka's client may read on in a new topic of the same name. So records that come after one
+//! are withheld until the topic's id and partition count have been checked again.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -22,11 +25,11 @@ pub(super) struct Input {
     trouble: Option<(String, Instant)>,
     assigned: bool,
     check: Check,
-    /// The consumer's count of lookups when the last check began.
+    /// The consumer's count of metadata refreshes when the last check began.
     lookups: u64,
-    /// Fetched after a later lookup, and kept until the topic has been checked again.
+    /// Records that were fetched after a later refresh, and wait until the topic has been checked again.
     withheld: Option<Fetched>,
-    /// Its trouble is a key that state would look for on another partition.
+    /// The input has stopped at a key that state would look for on another partition.
     pub has_misplaced_key: bool,
     wake: Arc<Notify>,
 }
@@ -58,7 +61,7 @@ impl Input {
         }
     }
 
-    /// Nothing, unless it is being read.
+    /// How long ago the partition's end was last heard, or `None` unless it is being read.
     pub fn age_of_end(&self) -> Option<Duration> {
         self.end_heard_at.filter(|_| self.trouble.is_none()).map(|at| at.elapsed())
     }
@@ -71,7 +74,7 @@ impl Input {
         Some(self.trouble.as_ref()?.0.clone())
     }
 
-    /// `from` is the offset of the next record to process. Gives nothing while it waits for a check or a retry.
+    /// Fetches up to `records` from the offset `from`. Gives `None` while it waits for a check or a retry.
     pub fn fetch(
         &mut self,
         app: &Arc<Application>,
@@ -143,7 +146,7 @@ impl Input {
         Ok(matches!(self.check, Check::Passed))
     }
 
-    /// Reads it afresh after a while. Says whether the trouble is a new one.
+    /// Notes a trouble, and has the input read afresh after a pause. Says whether the trouble is a new one.
     pub fn stall(&mut self, trouble: String) -> bool {
         let is_new = self.trouble.as_ref().is_none_or(|(known, _)| *known != trouble);
         self.rewind();
@@ -151,7 +154,7 @@ impl Input {
         is_new
     }
 
-    /// Reads it afresh from the task's offset.
+    /// Has the next fetch start again at the task's offset.
     pub fn rewind(&mut self) {
         (self.assigned, self.withheld, self.check) = (false, None, Check::Due);
     }

@@ -1,16 +1,19 @@
-//! A task's life on a worker, as a pure function of its role and its stage.
+//! A task's lifecycle on a worker, as a pure function of the role that it was given and the stage that it is in.
+//!
+//! A task follows its changelogs as a standby, restores the rest once it is granted, runs, and is released with a last
+//! commit. A grant counts only for the producer that it names.
 
 use rillway_proto::cluster::Role;
 use rillway_proto::{Epoch, ProducerId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// Its backends are not yet free to use.
+    /// Another thread or version still holds the task's backends.
     Waiting,
     Following,
     Restoring(Epoch),
     Running(Epoch),
-    /// Its last work is in the commit in flight.
+    /// The task's last work is in the commit in flight.
     Releasing(Epoch),
     Released(Epoch),
 }
@@ -20,16 +23,16 @@ pub(super) enum Move {
     Stay,
     Follow,
     Restore(Epoch),
-    /// It has written nothing under this grant, so it is released as it is.
+    /// The task has written nothing under this grant, so it is released without a commit.
     Release(Epoch),
-    /// It is released with the next commit.
+    /// The task is released with the next commit.
     CommitAndRelease,
     Forget,
     /// The open transaction holds work of a task that is no longer ours, so none of it may commit.
     Abort,
 }
 
-/// `producer` is the runner's, if it has an initialised one.
+/// Decides a task's next move. `producer` is the runner's, if it has an initialised one.
 pub(super) fn next(stage: Stage, role: Option<Role>, producer: Option<ProducerId>) -> Move {
     let grant = match role {
         Some(Role::Active { epoch, producer: granted }) if Some(granted) == producer => Some((epoch, false)),

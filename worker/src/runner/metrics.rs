@@ -12,7 +12,7 @@ pub(super) struct TaskMetrics {
     started: Instant,
     commits: u64,
     commit_time: Duration,
-    /// As of the last commit.
+    /// The nodes that held results back at the last commit.
     holding: Vec<Holding>,
     /// What the metrics have counted so far.
     metered: Figures,
@@ -31,7 +31,8 @@ impl TaskMetrics {
         self.commit_time += took;
     }
 
-    /// Call it after the batch that precedes a commit.
+    /// Adds what the task has counted since the last call to the metrics. Call it after the batch that precedes a
+    /// commit.
     pub fn before_commit(&mut self, task: &Task, claim: &Claim, busy: Duration) -> Result<(), TaskError> {
         let (meters, figures) = (&claim.app.meters, task.figures());
         let nodes = &claim.app.layout().sub_topologies[claim.task.sub_topology as usize].nodes;
@@ -71,7 +72,7 @@ impl TaskMetrics {
     }
 }
 
-/// Absent if the fault is the disk's.
+/// Describes a task's error for the coordinator, or gives `None` if the disk is to blame.
 pub(super) fn record_failure(error: &TaskError) -> Option<RecordFailure> {
     let (node, cause) = match error {
         TaskError::Record { node, cause, .. } | TaskError::Node { node, cause } => (node.clone(), cause.clone()),

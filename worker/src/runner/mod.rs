@@ -1,5 +1,9 @@
-//! All tasks of one application on one thread. They share a consumer and a transactional
-//! producer, so they commit together, and an abort takes them all back to their last commit.
+//! All tasks of one application on one thread, like a Kafka Streams `StreamThread`.
+//!
+//! They share a consumer and a transactional producer, so they commit together, and an abort takes them all back to
+//! their last commit. Each turn of the loop reads the control thread's orders and the writer's events, moves each task
+//! along its `lifecycle`, runs one batch of each running task, commits if that is due, and publishes a `report`.
+//! Without work it sleeps until a record or an order wakes it.
 
 mod batch_size;
 mod commit;
@@ -55,11 +59,11 @@ pub(crate) struct Session {
     pub cluster: Uuid,
     pub incarnation: Incarnation,
     pub generations: AtomicU64,
-    /// Asks for a heartbeat now.
+    /// Wakes the control loop, so that it sends a heartbeat now.
     pub heartbeat_due: Arc<Notify>,
 }
 
-/// The clients that live and die with one producer generation.
+/// The consumer and producer of one generation. After any error they are discarded together.
 struct Clients {
     id: ProducerId,
     ready: bool,
@@ -85,7 +89,7 @@ struct Runner {
     ends: EndWatch,
     /// Why the last clients were discarded, until a commit succeeds.
     trouble: Option<String>,
-    /// That trouble is one that trying again does not cure.
+    /// `trouble` is a refusal by the log, which trying again does not cure.
     refused: bool,
     backoff: Duration,
     reconnect_at: Instant,

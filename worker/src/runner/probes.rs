@@ -15,16 +15,17 @@ use super::slot::SlotState;
 const PROBES_PER_FETCH: usize = 1024;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// Only new probes matter, so it starts at the topic's end, and again after any error.
+/// The state of reading the progress topic. Only new probes matter, so it starts at the topic's end, and again after
+/// any error.
 pub(super) enum ProbeReader {
     Due(Instant),
     FindingEnd(Arc<OnceLock<Result<Offset, LogError>>>),
-    /// With the tasks that know that they hear every probe.
+    /// The topic is being read. The set has the tasks that were told that they now get every probe.
     Reading(BTreeSet<(TaskId, Epoch)>),
 }
 
 impl Runner {
-    /// Says whether there were any.
+    /// Hands new probes to the running tasks, and says whether there were any.
     pub(super) fn poll_probes(&mut self) -> bool {
         self.try_poll_probes().unwrap_or_else(|error| {
             tracing::warn!("cannot read the progress topic: {error}");

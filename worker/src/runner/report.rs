@@ -12,7 +12,7 @@ use super::{PROBATION, Runner, Status, TICK};
 const SLOW_COMMIT: Duration = Duration::from_secs(3);
 
 impl Runner {
-    /// Nothing is left to write, so there is no commit to show that an earlier trouble has passed.
+    /// Whether nothing is left to write, so that no commit will come to show that an earlier trouble has passed.
     fn is_idle(&self, now: i64) -> bool {
         let is_idle = |(task, slot): (&TaskId, &Slot)| match &slot.state {
             SlotState::Running(_, running) => running.figures().lag == Some(0),

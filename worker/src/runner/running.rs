@@ -1,4 +1,6 @@
-//! A task that processes records.
+//! A task that processes records: the engine's [`Task`], with its inputs and its actors.
+//!
+//! Each step fetches for the inputs that have run dry, pushes one batch through the actors, and gives the output.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,9 +32,9 @@ pub(super) struct Running {
     pub inputs: Vec<Input>,
     pipeline: Pipeline,
     intake: Intake,
-    /// It is paused, and has committed since.
+    /// The task is paused, and has committed since.
     rests: bool,
-    /// Its skips of [`BadRecord::Lost`] records.
+    /// The ranges of deleted input that the user has skipped, each a [`BadRecord::Lost`].
     gaps: Vec<BadRecord>,
     global_tables: BTreeMap<usize, Arc<dyn Backend>>,
     globals_revision: Option<u64>,
@@ -108,7 +110,7 @@ impl Running {
         self.inputs.iter().position(|input| input.place == *place)
     }
 
-    /// It has processed a record, or knows that there is none to process.
+    /// Whether the task has processed a record, or knows that there is none to process.
     pub fn has_worked(&self) -> bool {
         let figures = self.figures();
         figures.processed > 0 || figures.lag == Some(0)
@@ -153,8 +155,8 @@ impl Running {
         Ok(Some(output))
     }
 
-    /// Says whether records arrived. An input that cannot be read is never skipped: the task waits
-    /// for it, and says why.
+    /// Fetches for one input, and says whether records arrived. An input that cannot be read is never skipped: the task
+    /// waits for it, and says why.
     fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> bool {
         let (input, from) = (&mut self.inputs[index], self.task.position(index));
         let skipped_to = self.gaps.iter().find_map(|gap| match gap {
@@ -197,7 +199,8 @@ impl Running {
         Ok(output)
     }
 
-    /// Empties the caches, and closes the commit buffers. `owner` signs the offsets.
+    /// Flushes the caches, and closes the commit buffers. `owner` is the transactional id, which goes into the offsets'
+    /// metadata.
     pub async fn seal(&mut self, owner: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
         self.health.before_commit(&mut self.task, now);
         self.rests = self.intake == Intake::Paused;
@@ -266,7 +269,7 @@ impl Running {
     }
 
     pub fn stop(self, consumer: &mut dyn Consumer) {
-        // One that cannot be unassigned only fills its prefetch queue.
+        // A partition that cannot be unassigned only fills its prefetch queue.
         self.inputs.iter().for_each(|input| _ = consumer.unassign(&input.place));
     }
 }

@@ -30,22 +30,22 @@ pub(super) enum SlotState {
 #[derive(Default)]
 pub(super) struct Slot {
     pub state: SlotState,
-    /// What ended its last run here.
+    /// The error that ended the task's last run on this worker.
     pub last_failure: Option<TaskFailure>,
-    /// A task that has just started takes no step until this has gone to the writer.
+    /// Lost changelogs to write again. A task that has just started takes no step until this has gone to the writer.
     pub rewrite: Option<Rewrite>,
     told: Option<TaskState>,
 }
 
 pub(super) struct TaskFailure {
     pub error: TaskError,
-    /// Absent if trying again cannot help.
+    /// When to run the task again, or `None` if that cannot help.
     retry_at: Option<Instant>,
     pause: Duration,
 }
 
 impl TaskFailure {
-    /// Someone probably has to act, even if it is tried again meanwhile.
+    /// Whether someone probably has to act, even if the task is tried again meanwhile.
     fn is_failure(&self) -> bool {
         self.retry_at.is_none() || matches!(self.error, TaskError::Node { .. })
     }
@@ -67,7 +67,7 @@ impl Slot {
         if let SlotState::Running(_, running) = &mut self.state { Some(running) } else { None }
     }
 
-    /// A task that has stopped at a record which is now skipped goes on.
+    /// Passes on the application's intake and skips. A task that has stopped at a record which is now skipped goes on.
     pub fn apply_orders(&mut self, intake: Intake, skips: &[BadRecord]) {
         let is_skipped = |failed: BadRecord| skips.iter().any(|skip| skip.covers(&failed));
         let freed =
@@ -93,7 +93,7 @@ impl Slot {
         self.last_failure = Some(TaskFailure { error, retry_at: may_pass.then(|| Instant::now() + pause), pause });
     }
 
-    /// A task that failed at a record runs again up to it, so that all before it is committed.
+    /// Whether the task may start. One that failed at a record runs again up to it, so that all before it is committed.
     pub fn may_run(&self) -> bool {
         self.last_failure.as_ref().is_none_or(|last_failure| match last_failure.retry_at {
             Some(at) => Instant::now() >= at,
@@ -101,7 +101,7 @@ impl Slot {
         })
     }
 
-    /// A commit shows that a passing trouble has passed.
+    /// Forgets a transient failure, since a commit has succeeded.
     pub fn committed(&mut self) {
         self.last_failure.take_if(|last_failure| last_failure.retry_at.is_some());
     }
@@ -115,7 +115,7 @@ impl Slot {
         }
     }
 
-    /// `settled` says that no commit is in flight.
+    /// The phase to report to the coordinator. `settled` says that no commit is in flight.
     pub fn phase(
         &self,
         app: &Application,
@@ -155,7 +155,8 @@ impl Slot {
         }
     }
 
-    /// `refused` says that `shared_trouble` is the log's refusal of the runner's output.
+    /// The task's part of a heartbeat. `refused` says that `shared_trouble` is the log's refusal of the runner's
+    /// output.
     pub fn report(&self, task: TaskId, phase: Phase, shared_trouble: Option<&String>, refused: bool) -> TaskReport {
         let (trouble, figures) = match &self.state {
             SlotState::Following(_, following) | SlotState::Restoring(_, _, following) => {
@@ -184,7 +185,7 @@ impl Slot {
         TaskReport { task, phase, at_rest: false, trouble, figures, detail }
     }
 
-    /// Tells the log and the listener of a change. Without a phase, the task has gone.
+    /// Logs a change of the task's state, and tells the listener. Without a phase, the task has gone.
     pub fn announce(&mut self, app: &Application, task: TaskId, phase: Option<Phase>) {
         let state = match phase {
             Some(Phase::Preparing) => return,

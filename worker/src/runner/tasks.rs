@@ -14,7 +14,7 @@ use super::slot::SlotState;
 pub(super) type Failure = (TaskId, TaskError);
 
 impl Runner {
-    /// Says whether any task changed its stage.
+    /// Moves each task one step towards its role, and says whether any changed its stage.
     pub(super) fn follow_roles(&mut self, now: i64) -> bool {
         self.roles.keys().for_each(|task| _ = self.slots.entry(*task).or_default());
         let mut moved = false;
@@ -40,7 +40,7 @@ impl Runner {
             }
             Move::Release(epoch) => slot.state = SlotState::Released(epoch),
             Move::Follow => {
-                // Our own claim goes first.
+                // The task's own earlier claim is dropped first.
                 slot.state = SlotState::Waiting;
                 if let Some(claim) = self.app.claim(task) {
                     slot.state = SlotState::Following(claim.clone(), self.follower.follow(self.session.cluster, claim));
@@ -73,7 +73,7 @@ impl Runner {
         if let Some((place, offset)) = slot.last_failure.as_ref().and_then(|last_failure| last_failure.error.place()) {
             match running.input_of(place).filter(|input| running.task.offset(*input) <= offset) {
                 Some(_) => running.task.stop_at(place.clone(), offset),
-                // Another owner has got past it.
+                // Another owner has got past the record that failed here.
                 None => slot.last_failure = None,
             }
         }
@@ -81,8 +81,8 @@ impl Runner {
         Ok(())
     }
 
-    /// Its half-done batch is in the shared transaction, so that goes too. Always gives `true`,
-    /// as there is more to do.
+    /// Records a task's failure and aborts, since its half-done batch is in the shared transaction. Always gives
+    /// `true`, as there is more to do.
     pub(super) fn fail(&mut self, task: TaskId, error: TaskError) -> bool {
         tracing::error!(task = %self.app.task_name(task), error = ?error.to_string(), "the task failed");
         if let TaskError::State(error) = &error {
@@ -93,7 +93,7 @@ impl Runner {
         true
     }
 
-    /// One batch of each task, and a commit if one is due. Says whether there was any work.
+    /// Runs one batch of each task, and a commit if one is due. Says whether there was any work.
     pub(super) async fn work(&mut self, now: i64) -> Result<bool, Failure> {
         let mut worked = false;
         if !self.finishing && !self.is_full() {

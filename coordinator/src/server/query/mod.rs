@@ -19,7 +19,7 @@ use super::{Answer, Refusal, refuse};
 use crate::node::Node;
 
 const DEFAULT_ROWS: u32 = 1_000;
-/// Shared among the partitions that are asked.
+/// The size of a page in bytes, which the partitions that are asked share.
 const PAGE_BYTES: u32 = 8 << 20;
 const CALLS_AT_ONCE: usize = 16;
 
@@ -78,7 +78,7 @@ fn selection(query: &RowsQuery) -> Result<Selection, Refusal> {
     })
 }
 
-/// A page ends before the first place that some partition has not yet answered for.
+/// Merges the partitions' pages. The result ends before the first key that some partition has not yet answered for.
 fn merge(pages: Vec<(Page, Served)>, limit: usize) -> Result<Rows, Refusal> {
     let (mut next, mut rows, mut served) =
         (pages.iter().filter_map(|(page, _)| page.next.clone()).min(), vec![], vec![]);

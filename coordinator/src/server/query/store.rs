@@ -20,7 +20,7 @@ const OWNER_TIMEOUT: Duration = Duration::from_secs(15);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 
-/// It goes by names, since another version may take over during a query.
+/// The store that a query reads. It goes by names, since another version may take over during a query.
 pub struct Store<'a> {
     pub node: &'a Node,
     pub peer: &'a Peer,
@@ -46,7 +46,7 @@ impl Store<'_> {
         })
     }
 
-    /// Where the keys belong, and where another producer's partitioner may have put them instead.
+    /// The partitions where the keys belong, and those where another producer's partitioner may have put them instead.
     pub fn partitions(&self, keys: &Keys) -> Result<(Vec<Partition>, Vec<Partition>), Refusal> {
         let cluster = self.node.raft.cluster();
         let (app, store) = self.find(&cluster)?;
@@ -60,8 +60,8 @@ impl Store<'_> {
         Ok((partitions_of_key, if placement.certain && !store.compiled { Vec::new() } else { others }))
     }
 
-    /// Each attempt tries another of those that could answer, or says why none can.
-    /// Any task's worker has a whole global table.
+    /// Picks a worker that could answer for a partition, another for each attempt, or says why none can. Any task's
+    /// worker has a whole global table.
     fn holder(
         &self,
         cluster: &Cluster,

@@ -23,7 +23,7 @@ const MAX_LISTED_BYTES: usize = 4 << 10;
 /// A longer key may leave no room for the state in a row, which then fails for each of its records.
 const MAX_SHARED_KEY_BYTES: usize = 8 << 10;
 
-/// A partial result as it arrives.
+/// A decoded partial result, as the aggregation behind the repartition reads it.
 pub(super) struct Partial<'a> {
     store: &'a Value,
     pub start: i64,
@@ -42,7 +42,7 @@ impl<'a> Partial<'a> {
         Ok(Self { store, start, state, records: records.try_into().map_err(|_| Reader::damaged())? })
     }
 
-    /// Reads the record in hand, and has its loss count as that of all the records in it.
+    /// Reads the current record as a partial result. If it is dropped or fails, all the records in it are counted.
     pub fn read_counted(value: &'a Value, cx: &mut Context<'_>) -> Result<Self, DataError> {
         Self::read(value).inspect(|partial| cx.count_as(partial.records))
     }
@@ -50,10 +50,10 @@ impl<'a> Partial<'a> {
 
 #[derive(Clone)]
 struct OpenPartial {
-    /// Its window's.
+    /// The start of the window that the partial result is for, or 0 without windows.
     start: i64,
     records: u32,
-    /// Its value is the state.
+    /// The record to send, whose value is the state so far.
     record: Record,
 }
 
@@ -75,7 +75,7 @@ impl Combine {
         Self { fold, windows, store: store.into(), partials: Vec::new(), places: HashMap::default(), clock: -1 }
     }
 
-    /// The key and class of the records that this one may be combined with, if there are any.
+    /// The key under which the record is combined with others, or `None` if it must have a partial result to itself.
     #[inline]
     fn place(&self, record: &Record, cx: &Context<'_>) -> Result<Option<KeyBytes>, DataError> {
         let mut place = key::encode(&record.key)?;

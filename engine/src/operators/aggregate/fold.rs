@@ -8,12 +8,12 @@ use crate::linker::Linker;
 use crate::runtime::{Context, Failure};
 use crate::watch::FieldWatches;
 
-/// A [planned fold](rillway_plan::Fold), linked.
+/// The linked form of a [planned fold](rillway_plan::Fold): the functions that update an aggregate's state.
 #[derive(Clone, Default)]
 pub(super) struct Fold {
-    /// Without it, the first value is the state, as in `reduce`.
+    /// Makes the first state. Without it, the first value is the state, as in `reduce`.
     init: Option<Func<Value>>,
-    /// One for each input.
+    /// The adder of each input. Only a cogroup has several.
     add: Vec<Func<Value>>,
     subtract: Option<Func<Value>>,
     merge: Option<Func<Value>>,
@@ -60,7 +60,7 @@ impl Fold {
         }
     }
 
-    /// A group of a table goes with its last row.
+    /// The fold of SQL's aggregates. In an aggregation of a table, a group is deleted when its last row leaves.
     fn fields(aggregation: &Aggregation, watches: FieldWatches, of_table: bool) -> Self {
         let [adding, subtracting, merging] = [(); 3].map(|()| aggregation.clone());
         let (initial, watching) =
@@ -77,13 +77,13 @@ impl Fold {
         }
     }
 
-    /// Its fields, if their states can have entries in the store.
+    /// The SQL aggregates, if any of them may keep values outside its row, as `count(DISTINCT)` does.
     #[inline]
     pub(super) fn with_multisets(&self) -> Option<&Aggregation> {
         self.fields.as_ref().map(|(fields, _)| fields).filter(|fields| fields.has_multisets())
     }
 
-    /// For a state that is whole by itself, and in no store.
+    /// Adds a record to a state that has no entries in a store.
     #[inline]
     pub(super) fn add_to_partial(&self, port: usize, state: &Value, scope: Scope<'_>) -> Result<Value, DataError> {
         let add = |acc: &Value| self.add[port].call(&Scope { acc, ..scope });
@@ -94,8 +94,8 @@ impl Fold {
         })
     }
 
-    /// `state` is that of a row with `key` in the node's store, as in all that follows. The result takes over
-    /// its entries there, so it must replace the row.
+    /// Adds a record to `state`, that of the row with `key`. The result owns the row's multisets, so it must replace
+    /// the row.
     #[inline]
     pub(super) fn add(
         &self,
@@ -139,7 +139,7 @@ impl Fold {
         Ok(self.storable(rest)?)
     }
 
-    /// The result takes over the entries of both.
+    /// Merges two states of one key. The result owns the multisets of both.
     pub(super) fn merge(
         &self,
         key: &[u8],
@@ -157,7 +157,7 @@ impl Fold {
         }
     }
 
-    /// An equal state, for another row of the key.
+    /// Copies a state with its multisets, for another row of the key.
     pub(super) fn copy(&self, key: &[u8], state: &Value, store: &mut Store) -> Result<Value, Failure> {
         match self.with_multisets().filter(|_| !state.is_null()) {
             Some(fields) => with_multisets(store, key, |multisets| fields.copy_in(state, multisets)),
@@ -174,7 +174,7 @@ impl Fold {
         self.init.as_ref().filter(|_| state.is_null()).map_or_else(|| Ok(state.clone()), |init| init.call(&scope))
     }
 
-    /// A state that outgrows the changelog is the fault of the record that grew it, not of a later commit.
+    /// Checks a state's size, so that the record which made it too large fails, and not a later commit.
     #[inline]
     fn storable(&self, state: Value) -> Result<Value, DataError> {
         const LIMIT: usize = MAX_RECORD_BYTES - 10_000;

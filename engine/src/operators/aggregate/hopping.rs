@@ -6,7 +6,7 @@ use super::{Fold, WindowStore};
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
 
-/// Windows of one size, which start at each multiple of `advance`.
+/// Aggregates in windows of one size, which start at each multiple of `advance`. Tumbling windows are a special case.
 #[derive(Clone)]
 pub(super) struct HoppingAggregate {
     pub fold: Fold,

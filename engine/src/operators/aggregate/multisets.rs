@@ -7,17 +7,17 @@ use rillway_state::{Multisets, Row, StateError, Store};
 
 use crate::runtime::{Context, Failure};
 
-/// How many entries are deleted between two looks at the budget.
+/// How many entries are deleted between two checks of the commit's memory budget.
 const PAGE: usize = 128;
 
 /// The most that one merge or copy may move. All of it waits in memory for the same commit.
 const MAX_MOVED_BYTES: usize = 64 << 20;
-/// About what an entry takes there beside its key and value.
+/// About how many bytes an entry takes in the commit buffer, beside its key and value.
 const ENTRY_BYTES: usize = 200;
 
 struct InStore<'a> {
     multisets: Multisets<'a>,
-    /// Entries are scanned only to be written to another multiset.
+    /// The bytes scanned so far. Entries are scanned only to be moved to another multiset.
     moved_bytes: usize,
     /// The store's own failure, which an aggregation would pass on as if the record were to blame.
     failure: Option<StateError>,
@@ -72,7 +72,7 @@ pub(super) fn with_multisets<T>(
     in_store.failure.map_or_else(|| Ok(outcome?), |error| Err(error.into()))
 }
 
-/// For a row that has been deleted.
+/// Frees the multisets of a row that has been deleted.
 pub(crate) fn release_multisets(fields: &Aggregation, key: &[u8], row: &Row, store: &mut Store) -> Result<(), Failure> {
     with_multisets(store, key, |multisets| fields.release(&row.value, multisets))
 }

@@ -18,7 +18,8 @@ pub(super) struct Aggregate {
 }
 
 impl Aggregate {
-    /// Each half stands alone, so that one bad value does not keep an old one in the total.
+    /// Subtracts the old row and adds the new one. Each may fail alone, so a bad new value does not keep the old one in
+    /// the total.
     fn replace(&self, key: &[u8], mut state: Value, change: &Change, cx: &mut Context<'_>) -> Result<Value, Failure> {
         let (record, scope) = (&change.record, Scope::new(&change.record));
         if let Some(old) = change.old.as_ref().filter(|_| !state.is_null()) {

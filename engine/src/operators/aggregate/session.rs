@@ -4,7 +4,7 @@ use rillway_state::{Row, Slot};
 use super::{Fold, WindowStore};
 use crate::runtime::{Change, Context, Failure, Operator};
 
-/// Runs of records that are at most `gap` apart.
+/// Aggregates in session windows: runs of records that are at most `gap` apart.
 #[derive(Clone)]
 pub(super) struct SessionAggregate {
     pub fold: Fold,

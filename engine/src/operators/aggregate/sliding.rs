@@ -18,7 +18,7 @@ pub(super) struct SlidingAggregate {
     pub difference: i64,
 }
 
-/// One record on its way into its windows.
+/// Adds one record to all its windows, and opens those that it calls for.
 struct Insertion<'a, 'b> {
     aggregate: &'a SlidingAggregate,
     cx: &'a mut Context<'b>,
@@ -53,7 +53,7 @@ impl<'a> Insertion<'a, '_> {
         held.put(self.key, self.record, self.window(start), Row::new(value, timestamp), old.cloned(), self.cx)
     }
 
-    /// The record before this one may have had nothing in its right window until now.
+    /// Opens the right window of the previous record, which was empty until this record came.
     fn open_right_of(&mut self, previous: Option<i64>) -> Result<(), Failure> {
         match previous.map(|time| time + 1) {
             Some(start) if self.existing(start).is_none() && self.window(start).end >= self.record.timestamp => {

@@ -29,7 +29,7 @@ impl WindowStore {
         Self { planned, timeline: Timeline::new(planned.retention).of_windows(planned.windows.length()) }
     }
 
-    /// Tells later joins which windows can no longer change.
+    /// Before a commit, stores which windows can no longer change, for later joins to read.
     pub fn end_batch(&self, cx: &mut Context<'_>) {
         if cx.precedes_commit() {
             let now = cx.store().cell(Cell::CLOCK);
@@ -137,7 +137,7 @@ impl WindowStore {
         unpinned.min((now - self.retention).min(closed) - slack - 1)
     }
 
-    /// The earliest time by which any input's records are judged.
+    /// The clock of the slowest input. No window may be dropped that is still open by that clock.
     #[inline]
     fn slowest_input(&self, now: i64, cx: &mut Context<'_>) -> i64 {
         let clocks = 0..if cx.follows_marks() { 0 } else { self.clocks };
@@ -145,7 +145,7 @@ impl WindowStore {
         slowest.max(now - self.lag)
     }
 
-    /// What follows each record, where the node's own clock decides.
+    /// Emits and expires the windows that a record has closed. A node that follows marks does so in `advance` instead.
     #[inline]
     pub fn after_record(&self, fold: &Fold, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         if cx.follows_marks() {

@@ -27,7 +27,7 @@ use crate::watch::JoinWatch;
 /// What a request asks for. These bits are part of the repartition topic's format.
 const KEEP: i64 = 1;
 const ANSWER: i64 = 2;
-/// No match is no news.
+/// If no right row matches, and there was no result before, emit no tombstone.
 const QUIET: i64 = 4;
 
 fn foreign_key(join: &Join, key: &Value, value: &Value, timestamp: i64) -> Result<Value, DataError> {
@@ -75,7 +75,7 @@ impl Operator for Subscribe {
 pub(crate) struct Respond {
     project: Option<Project>,
     watch: JoinWatch,
-    /// Present if the left rows are windows that settle.
+    /// If the left rows are windows that close, how long after its end one can still change.
     settles_after: Option<i64>,
     expiry: WindowExpiry,
 }
@@ -86,7 +86,8 @@ impl Respond {
         Self { project, watch, settles_after: joined.settles_after, expiry: WindowExpiry::default() }
     }
 
-    /// By the key's text, since a lookup takes `42` and `"42"` for one key.
+    /// The prefix of a right row's subscriptions. It uses the key's text, since `42` and `"42"` are one key in a
+    /// lookup.
     fn subscribers_of(right_key: &Value) -> Result<KeyBytes, DataError> {
         Ok(Space::Rows.key(&[&key::encode(fit_key(&Format::String, right_key).as_ref().unwrap_or(right_key))?]))
     }
@@ -97,7 +98,7 @@ impl Respond {
         right
     }
 
-    /// An answer names the foreign key that it is good for.
+    /// Makes the answer for a left row. It names the foreign key, so that a stale answer can be recognised.
     fn answer(left_key: Value, good_for: Value, right: Value, quiet: bool, cause: &Record, timestamp: i64) -> Record {
         Record {
             key: left_key,

@@ -11,7 +11,7 @@ use crate::operators::table::Rows;
 use crate::operators::window_expiry::WindowExpiry;
 use crate::runtime::{Context, Failure};
 
-/// Keeping the table means that each old row is exactly the one emitted.
+/// The result table of a join. It is stored, so that the old row of each change is exactly the one that was emitted.
 #[derive(Clone)]
 pub(super) struct Joined {
     pub join: Join,

@@ -19,7 +19,7 @@ pub(super) use self::table_table::TableTableJoin;
 use crate::func::Func;
 use crate::linker::Linker;
 
-/// A [planned join](rillway_plan::Join), linked.
+/// The linked form of a [planned join](rillway_plan::Join).
 #[derive(Clone)]
 struct Join {
     kind: JoinType,
@@ -33,7 +33,7 @@ impl Join {
     }
 }
 
-/// What a join's `value` sees.
+/// The scope in which a join's `value` is evaluated.
 #[inline]
 fn both<'a>(scope: Scope<'a>, left: &'a Value, right: &'a Value) -> Scope<'a> {
     Scope { value: left, left, right, ..scope }

@@ -16,19 +16,19 @@ const UNMATCHED: Timers = Timers(Space::Pending);
 #[derive(Clone, Copy)]
 struct Side {
     is_left: bool,
-    /// Its records leave even without a partner.
+    /// This side's records are emitted even if they find no partner.
     is_outer: bool,
     /// How far its records look back, and ahead, in the other side.
     back: i64,
     ahead: i64,
-    /// A row's slot has the record's timestamp, and its own timestamp is the record's stamp.
+    /// This side's records. A row's slot has the record's timestamp, and the row's own timestamp is the record's stamp.
     records: Timeline,
     /// The latest timestamp in `records`.
     newest: Cell,
 }
 
 impl Side {
-    /// They sort in the order in which unmatched records leave.
+    /// The id of an unmatched record's timer. Ids sort in the order in which such records are emitted.
     fn timer_id(self, key: &[u8], slot: Slot, stamp: i64) -> Vec<u8> {
         [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie), &ordered(stamp)].concat()
     }

@@ -14,7 +14,8 @@ use crate::watch::JoinWatch;
 const TABLE: usize = 1;
 const WAITING: Timers = Timers(Space::Pending);
 
-/// With a foreign key, records arrive under that key, and their value holds their own key too.
+/// Joins a stream with a table. With a foreign key, records arrive under that key, and their value holds their own key
+/// too.
 #[derive(Clone)]
 pub(crate) struct StreamTableJoin {
     join: Join,
@@ -40,7 +41,7 @@ impl StreamTableJoin {
         Self { join, planned: planned.clone(), watch, newest_start: -1 }
     }
 
-    /// `held_with` is the stamp of a record that has waited.
+    /// Looks the record up and emits the result. `held_with` is its stamp, if it has waited for a versioned table.
     fn join(&self, mut record: Record, held_with: Option<i64>, cx: &mut Context<'_>) -> Result<(), Failure> {
         let row = match if self.planned.strips_window { record.key.unwindowed() } else { &record.key } {
             Value::Null => None,
@@ -84,7 +85,8 @@ impl Operator for StreamTableJoin {
             self.newest_start = record.key.window().map_or(self.newest_start, |it| it.start.max(self.newest_start));
             return self.join(record, None, cx);
         }
-        // No row that it could find is still to come, and whether the pin has kept an older one is chance.
+        // The record is older than the table's history, so waiting cannot help, and would make the result depend on
+        // timing.
         if cx.runs_in_parallel() && record.timestamp < cx.history_start(TABLE) {
             return self.join(record, None, cx);
         }

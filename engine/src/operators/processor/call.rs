@@ -11,17 +11,17 @@ use crate::runtime::{Context, Failure};
 /// The most records that one call may forward.
 const MAX_FORWARDS: usize = 1_000_000;
 
-/// A processor's task. It is a trait only so that users' types need not name its lifetimes.
+/// What a processor can ask of its task. It is a trait only so that users' types need not name the task's lifetimes.
 pub trait ProcessorContext {
-    /// To the named child, or else to all.
+    /// Sends a record to the named child, or else to all children.
     fn forward(&mut self, child: Option<&str>, record: Record) -> Result<(), Failure>;
     fn store(&mut self, name: &str) -> Result<Rows<'_>, Failure>;
-    /// `interval` is above 0. Gives the punctuator's id.
+    /// Adds a punctuator, and gives its id. `interval` must be above 0.
     fn schedule(&mut self, clock: Clock, interval: i64) -> Result<u64, Failure>;
     fn cancel(&mut self, id: u64);
     fn request_commit(&mut self);
     fn count_drop(&mut self, reason: &'static str) -> Result<(), Failure>;
-    /// That of the record in hand, or of the punctuation.
+    /// The timestamp of the current record or punctuation.
     fn timestamp(&self) -> i64;
     fn origin(&self) -> Option<Origin<'_>>;
     fn partition(&self) -> Partition;

@@ -19,7 +19,7 @@ use crate::linker::Linker;
 use crate::runtime::{Change, Context, Failure, Operator};
 use crate::runtime::{Factory, Shape};
 
-/// A user's processor, without its types.
+/// A user's processor, with its key and value types erased.
 pub trait DynProcessor {
     fn init(&mut self, task: &mut dyn ProcessorContext) -> Result<(), Failure>;
     fn process(&mut self, record: Record, task: &mut dyn ProcessorContext) -> Result<(), Failure>;
@@ -32,14 +32,14 @@ pub type ProcessorSupplier = Arc<dyn Fn() -> Box<dyn DynProcessor> + Send + Sync
 struct ProcessorSpec {
     stores: Vec<(String, StoreId, Shape)>,
     children: Vec<String>,
-    /// Its place among the topology's nodes.
+    /// The node's index among all of the topology's, which orders punctuations that are due together.
     rank: u32,
     make: ProcessorSupplier,
 }
 
 struct ProcessorOperator {
     spec: Arc<ProcessorSpec>,
-    /// Made at the first call, where a panic can be caught.
+    /// The user's processor. It is made at the first call, where a panic can be caught.
     logic: Option<Box<dyn DynProcessor>>,
     schedules: Schedules,
     /// How many of the batch's inputs have had their stream-time punctuations.

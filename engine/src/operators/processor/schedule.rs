@@ -58,7 +58,7 @@ impl Schedules {
         self.queues[clock as usize].first().map(|(due, _)| *due)
     }
 
-    /// Gives those that are due, earliest first, and sets each for its next tick.
+    /// Gives the punctuators that are due, earliest first, and schedules the next run of each.
     pub fn take_due(&mut self, clock: Clock, now: i64) -> Vec<u64> {
         let queue = &mut self.queues[clock as usize];
         let ids: Vec<u64> = queue.extract_if(..=(now, u64::MAX), |_| true).map(|(_, id)| id).collect();

@@ -84,7 +84,7 @@ impl Rows<'_> {
         }
     }
 
-    /// A versioned store answers as of `at`, or else with the latest version.
+    /// Reads a key's row. A versioned store answers as of `at`, or else with the latest version.
     pub fn get(&mut self, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
         let (id, horizon) = (id_of(key)?, self.horizon());
         Ok(match (self.shape, key.window()) {
@@ -100,7 +100,7 @@ impl Rows<'_> {
         })
     }
 
-    /// NULL deletes. Says whether the row is recent enough to be kept. `at` is a version's time.
+    /// Writes a row, or deletes it for NULL, and says whether it is recent enough to be kept. `at` is a version's time.
     pub fn put(&mut self, key: &Value, value: Value, at: Option<i64>) -> Result<bool, Failure> {
         let (id, timestamp) = (id_of(key)?, at.unwrap_or(self.time));
         check_timestamp(timestamp)?;
@@ -182,7 +182,7 @@ fn window(kind: WindowKind, Slot { time, tie }: Slot) -> Window {
     if kind == WindowKind::Session { Window { start: tie, end: time } } else { Window { start: time, end: tie } }
 }
 
-/// A row that outgrows the changelog is the fault of the record in hand, not of a later commit.
+/// Checks a row's size, so that the record which wrote it fails, and not a later commit.
 fn check_size(id: &[u8], key: &Value, value: &Value) -> Result<(), DataError> {
     let spelling = Spelling::of(key);
     let roughly = id.len() + spelling.footprint() + value.footprint();

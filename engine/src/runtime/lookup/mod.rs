@@ -1,4 +1,7 @@
-//! Reads a table's row as it stood at the position of the record in hand.
+//! Table lookups for joins.
+//!
+//! The table's node has run the whole batch by the time the join does. So a lookup first takes the store back to the
+//! position of the current record, and sees what record-at-a-time processing would.
 
 mod windows;
 
@@ -72,7 +75,7 @@ impl Context<'_> {
         {
             return Ok(None);
         }
-        // They must see the key that they saw when the row came.
+        // The table's filters and maps must see the key as it was spelt when the row was written.
         let key = if view.transforms.is_empty() { key } else { row.spelling.apply(key)? };
         Ok(view.transforms.iter().try_fold(row, |row, transform| transform.apply_again(&key, row)))
     }
@@ -89,7 +92,7 @@ impl Context<'_> {
         }
     }
 
-    /// A store that cannot be read gives none, and fails the next lookup.
+    /// Some key of a store. A read error gives `None` here, and fails the next lookup.
     fn any_key_in(&mut self, id: StoreId) -> Option<Value> {
         let rows = Space::Rows.key(&[]);
         let (first, _) = self.store_at_position(id).scan(&rows, &after_prefix(&rows), 1).ok()?.into_iter().next()?;
@@ -136,7 +139,7 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// The store as it stood when the present record had its turn.
+    /// The store, taken back to how it stood at the current record's position.
     fn store_at_position(&mut self, id: StoreId) -> &mut Store {
         let held = self.state.store(id.0);
         if let Some(history) = &held.history {

@@ -25,7 +25,7 @@ impl<'a> Context<'a> {
         self.nodes().iter().filter(|node| node.step.pins_windows).filter(looks_it_up)
     }
 
-    /// When a task starts, each join needs all windows until it says otherwise.
+    /// Sets up the pins of the node's store when a task starts. Each join needs all windows until it says otherwise.
     pub(in crate::runtime) fn count_pins(&mut self) {
         if let Some(&id) = self.node.step.stores.first()
             && self.store().pins.is_none()
@@ -34,7 +34,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Up to where no join needs the windows of the node's store. It is absent if no join pins them.
+    /// Up to where no join needs the windows of the node's store, or `None` if no join pins them.
     #[inline]
     pub(crate) fn least_pin(&mut self) -> Option<i64> {
         self.store().pins.iter().flatten().min().copied()
