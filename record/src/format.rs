@@ -68,7 +68,7 @@ impl Format {
         matches!(self, Self::String | Self::Bytes | Self::Int | Self::Long | Self::Double)
     }
 
-    const BUILT_IN: [Self; 6] = [Self::String, Self::Bytes, Self::Int, Self::Long, Self::Double, Self::Json];
+    pub const BUILT_IN: [Self; 6] = [Self::String, Self::Bytes, Self::Int, Self::Long, Self::Double, Self::Json];
 
     pub fn name(&self) -> &str {
         match self {

@@ -18,7 +18,9 @@ fn the_starter_runs_passes_its_test_and_overwrites_nothing() {
 
 #[test]
 fn the_schema_for_editors_takes_every_topology_here_and_refuses_a_typo() {
-    let schema = std::fs::read_to_string(repository("rillway/starter/topology.schema.json")).ok();
+    let sandbox = Sandbox::new();
+    sandbox.run("init").ok();
+    let schema = Some(std::fs::read_to_string(sandbox.path("topology.schema.json")).unwrap());
     let format = Declaration { schema, plain: true, ..Declaration::of(Language::JsonSchema) }.build().unwrap();
     let check = |document: &Value| format.encode(&json::parse(&document.to_string())?, &mut Vec::new()).map(drop);
     let (mut open, mut checked) =

@@ -8,13 +8,6 @@ use clap::Args;
 
 use super::output;
 
-const FILES: [(&str, &str); 4] = [
-    ("orders.yaml", include_str!("../../starter/orders.yaml")),
-    ("orders.test.yaml", include_str!("../../starter/orders.test.yaml")),
-    ("orders.csv", include_str!("../../starter/orders.csv")),
-    ("topology.schema.json", include_str!("../../starter/topology.schema.json")),
-];
-
 #[derive(Args)]
 pub struct Init {
     /// Where to write the files
@@ -24,7 +17,14 @@ pub struct Init {
 
 impl Init {
     pub fn execute(self) -> Result<()> {
-        let files = FILES.map(|(name, text)| (self.folder.join(name), text));
+        let schema = rillway_topology::json_schema();
+        let files = [
+            ("orders.yaml", include_str!("../../starter/orders.yaml")),
+            ("orders.test.yaml", include_str!("../../starter/orders.test.yaml")),
+            ("orders.csv", include_str!("../../starter/orders.csv")),
+            ("topology.schema.json", &schema),
+        ]
+        .map(|(name, text)| (self.folder.join(name), text));
         for (path, _) in &files {
             ensure!(!path.exists(), "{} exists, so nothing was written; name another folder", path.display());
         }

@@ -1,15 +1,43 @@
 //! `count`, `reduce`, `aggregate` and `cogroup`.
 
 use rillway_expr::{Aggregation, Variable};
-use rillway_plan::{Fold, Formula, Grace, Mistake, WindowShape, Windows};
+use rillway_plan::{Fold, Formula, Mistake};
 
 use super::expressions::variables;
 use super::fields::Fields;
+use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::pipelines::Flow;
 use super::steps::Call;
-use super::stores;
+use super::stores::{self, NAMED, OPTIONS};
 use super::tree::Yaml;
+use super::windows;
 use crate::builder::Grouped;
+
+pub(super) const COUNT: Kind = Section(&[NAMED, WINDOWED, OPTIONS]);
+pub(super) const REDUCE: Kind = Section(&[NAMED, &[required("add", Value, ADDS), SUBTRACT], WINDOWED, OPTIONS]);
+pub(super) const AGGREGATE: Kind = Section(&[NAMED, FOLD, WINDOWED, OPTIONS]);
+pub(super) const COGROUP: Kind = Section(&[NAMED, FOLD_OF_SEVERAL, WINDOWED, OPTIONS]);
+
+const FOLD: &[Key] = &[
+    key("fields", Named(&Expression), "The result's fields, each an aggregate function such as `sum(value.n)`."),
+    key("init", Value, "What `acc` starts as, for `add`."),
+    key("add", Value, ADDS),
+    SUBTRACT,
+    MERGE,
+];
+const FOLD_OF_SEVERAL: &[Key] = &[
+    required("init", Value, "What `acc` starts as."),
+    required("add", Named(&Value), "For each pipeline in `from`, combines `acc` with `value`."),
+    MERGE,
+];
+const ADDS: &str = "Combines `acc` with `value`.";
+const SUBTRACT: Key = key("subtract", Value, "For a grouped table, takes `value` out of `acc`.");
+const MERGE: Key = key("merge", Value, "For sessions, combines `left` and `right`.");
+const WINDOWED: &[Key] = &[
+    key("window", windows::WINDOWS, "Gives a result for each key and window."),
+    key("emit", Choice(|| names(EMITS)), "`final` sends each window once, when it closes."),
+];
+const EMITS: &[(&str, bool)] = &[("updates", false), ("final", true)];
 
 /// An aggregating step, with its inputs and fields read.
 struct Aggregating<'a, 'b> {
@@ -19,14 +47,14 @@ struct Aggregating<'a, 'b> {
 }
 
 impl<'a, 'b> Aggregating<'a, 'b> {
-    fn read(call: Call<'a, 'b>, own: &[&str], cogroups: bool) -> Result<Self, Mistake> {
+    fn read(call: Call<'a, 'b>, cogroups: bool) -> Result<Self, Mistake> {
         let Flow::Grouped(inputs) = call.input.clone() else { return Err(call.needs("grouped records")) };
         if inputs.len() > 1 && !cogroups {
             return Err(Mistake::new(
                 "several grouped inputs need `cogroup`; or merge the streams first, and then group",
             ));
         }
-        let fields = stores::fields(call.args, &[own, &["window", "emit"]].concat())?;
+        let fields = call.fields()?;
         if !inputs[0].1.from_table {
             fields.refuse(&["subtract"], "is for grouped tables; nothing is ever taken out of a stream")?;
         }
@@ -56,53 +84,32 @@ impl<'a, 'b> Aggregating<'a, 'b> {
     }
 
     fn finish(self, fold: Fold) -> Result<Flow, Mistake> {
-        let finals_only =
-            self.fields.optional("emit", |yaml| yaml.choice("way to emit", &[("updates", false), ("final", true)]))?;
-        let windows = self.fields.optional("window", |yaml| windows(yaml, finals_only.unwrap_or(false)))?;
-        if windows.is_none() && finals_only == Some(true) {
+        let finals_only = self.fields.choice("emit", "way to emit", EMITS)?.unwrap_or(false);
+        let windows = self.fields.optional("window", |yaml| windows::read(yaml, finals_only))?;
+        if windows.is_none() && finals_only {
             self.fields.refuse(&["emit"], "can be `final` only with a `window`")?;
         }
         let (names, inputs): (Vec<&str>, Vec<Grouped>) =
             self.inputs.iter().map(|(name, grouped)| (name.as_str(), grouped.clone())).unzip();
-        self.call
-            .lowering
-            .builder
-            .aggregate(&inputs, &names, fold, windows, stores::named(&self.fields)?)
-            .map(Flow::Table)
+        let store = stores::named(&self.fields)?;
+        self.call.lowering.builder.aggregate(&inputs, &names, fold, windows, store).map(Flow::Table)
     }
-}
-
-fn windows(yaml: &Yaml, finals_only: bool) -> Result<Windows, Mistake> {
-    const KINDS: [&str; 4] = ["tumbling", "hopping", "sliding", "session"];
-    let fields = yaml.fields(&[&KINDS[..], &["advance", "grace"]].concat())?;
-    let (kind, length) = fields.exactly_one(&KINDS)?;
-    let length = length.millis()?;
-    let shape = match KINDS[kind] {
-        "tumbling" => WindowShape::Hopping { size: length, advance: length },
-        "hopping" => WindowShape::Hopping { size: length, advance: fields.need("advance")?.millis()? },
-        "sliding" => WindowShape::Sliding { difference: length },
-        _ => WindowShape::Session { gap: length },
-    };
-    if KINDS[kind] != "hopping" {
-        fields.refuse(&["advance"], "is only for hopping windows")?;
-    }
-    Ok(Windows { shape, grace: Grace::new(fields.optional("grace", Yaml::millis)?), finals_only })
 }
 
 pub(super) fn count(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    Aggregating::read(call, &[], false)?.finish(Fold::Count)
+    Aggregating::read(call, false)?.finish(Fold::Count)
 }
 
 pub(super) fn reduce(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let mut step = Aggregating::read(call, &["add", "subtract"], false)?;
+    let mut step = Aggregating::read(call, false)?;
     let add = step.accumulator(step.fields.need("add")?)?;
     let subtract = step.func("subtract", &step.variables(&[Variable::Acc]))?;
     step.finish(Fold::Reduce { add, subtract })
 }
 
 pub(super) fn aggregate(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let mut step = Aggregating::read(call, &["fields", "init", "add", "subtract", "merge"], false)?;
-    let (1, add) = step.fields.exactly_one(&["fields", "add"])? else { return aggregate_fields(step) };
+    let mut step = Aggregating::read(call, false)?;
+    let ("add", add) = step.fields.exactly_one(&["fields", "add"])? else { return aggregate_fields(step) };
     let add = step.accumulator(add)?;
     let fold = step.custom(vec![add])?;
     step.finish(fold)
@@ -125,9 +132,9 @@ fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
 }
 
 pub(super) fn cogroup(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let mut step = Aggregating::read(call, &["init", "add", "merge"], true)?;
+    let mut step = Aggregating::read(call, true)?;
     let names: Vec<String> = step.inputs.iter().map(|(name, _)| name.clone()).collect();
-    let adders = step.fields.need("add")?.fields(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let adders = step.fields.need("add")?.fields_among(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
     let add = names.iter().map(|name| step.accumulator(adders.need(name)?)).collect::<Result<_, _>>()?;
     let fold = step.custom(add)?;
     step.finish(fold)

@@ -6,12 +6,12 @@ use std::time::Duration;
 use rillway_plan::Mistake;
 use rillway_record::{check_name, did_you_mean, time};
 
+use super::keys::{Kind, names};
 use super::tree::{Content, Yaml};
 
 /// A mapping whose keys are all known.
 pub(super) struct Fields<'a> {
     pub whole: &'a Yaml,
-    entries: Vec<(&'a Yaml, &'a Yaml)>,
 }
 
 impl Yaml {
@@ -82,17 +82,30 @@ impl Yaml {
         Ok(pairs.iter().map(|[key, value]| (key, value)).collect())
     }
 
-    pub fn fields(&self, known: &[&str]) -> Result<Fields<'_>, Mistake> {
+    /// A mapping's key with this name, and its value.
+    pub fn entry(&self, name: &str) -> Option<&[Yaml; 2]> {
+        let Content::Map(items) = &self.content else { return None };
+        items.as_chunks().0.iter().find(|[key, _]| key.text_of("a key") == Ok(name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Yaml> {
+        self.entry(name).map(|[_, value]| value)
+    }
+
+    pub fn fields(&self, declared: Kind) -> Result<Fields<'_>, Mistake> {
+        self.fields_among(&Vec::from_iter(declared.keys().iter().map(|key| key.name)))
+    }
+
+    pub fn fields_among(&self, known: &[&str]) -> Result<Fields<'_>, Mistake> {
         if !self.is_nothing() && !self.is_map() {
             let Mistake { message, span } = self.expected("a mapping");
             return Err(Mistake { message: format!("{message}; its keys are {}", known.join(", ")), span });
         }
-        let entries = if self.is_nothing() { Vec::new() } else { self.entries()? };
-        for (key, value) in &entries {
+        for (key, value) in if self.is_nothing() { Vec::new() } else { self.entries()? } {
             key.one_of("key", known)
                 .map_err(|mistake| if value.is_nothing() { with_comma_hint(mistake) } else { mistake })?;
         }
-        Ok(Fields { whole: self, entries })
+        Ok(Fields { whole: self })
     }
 
     /// The index of this text among `choices`.
@@ -108,7 +121,7 @@ impl Yaml {
     }
 
     pub fn choice<T: Clone>(&self, what: &str, choices: &[(&str, T)]) -> Result<T, Mistake> {
-        Ok(choices[self.one_of(what, &choices.iter().map(|(name, _)| *name).collect::<Vec<_>>())?].1.clone())
+        Ok(choices[self.one_of(what, &names(choices))?].1.clone())
     }
 
     pub fn flag(&self) -> Result<bool, Mistake> {
@@ -142,10 +155,7 @@ pub(super) fn with_comma_hint(mistake: Mistake) -> Mistake {
 
 impl<'a> Fields<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Yaml> {
-        self.entries
-            .iter()
-            .find(|(known, _)| known.text_of("a key").is_ok_and(|known| known == key))
-            .map(|(_, value)| *value)
+        self.whole.get(key)
     }
 
     pub fn need(&self, key: &str) -> Result<&'a Yaml, Mistake> {
@@ -160,20 +170,22 @@ impl<'a> Fields<'a> {
         self.get(key).map(read).transpose()
     }
 
-    /// The one of `keys` that is given, as its index, with its value.
-    pub fn exactly_one(&self, keys: &[&str]) -> Result<(usize, &'a Yaml), Mistake> {
-        let mut given = keys.iter().enumerate().filter_map(|(index, key)| Some((index, self.get(key)?)));
-        match (given.next(), given.next()) {
-            (Some(only), None) => Ok(only),
+    pub fn choice<T: Clone>(&self, key: &str, what: &str, choices: &[(&str, T)]) -> Result<Option<T>, Mistake> {
+        self.optional(key, |yaml| yaml.choice(what, choices))
+    }
+
+    /// The one of `keys` that is given, with its value.
+    pub fn exactly_one<'k>(&self, keys: &'k [impl AsRef<str>]) -> Result<(&'k str, &'a Yaml), Mistake> {
+        let keys = Vec::from_iter(keys.iter().map(AsRef::as_ref));
+        match Vec::from_iter(keys.iter().filter_map(|key| Some((*key, self.get(key)?))))[..] {
+            [only] => Ok(only),
             _ => Err(self.whole.mistake(format_args!("give exactly one of {}", keys.join(", ")))),
         }
     }
 
     /// Refuses keys that are valid elsewhere, but not with the others given here.
-    pub fn refuse(&self, keys: &[&str], why: &str) -> Result<(), Mistake> {
-        match keys.iter().find_map(|key| Some((key, self.get(key)?))) {
-            Some((key, value)) => Err(value.mistake(format_args!("`{key}` {why}"))),
-            None => Ok(()),
-        }
+    pub fn refuse(&self, keys: &[impl AsRef<str>], why: &str) -> Result<(), Mistake> {
+        let given = keys.iter().map(AsRef::as_ref).find_map(|key| Some((key, self.get(key)?)));
+        given.map_or(Ok(()), |(key, value)| Err(value.mistake(format_args!("`{key}` {why}"))))
     }
 }

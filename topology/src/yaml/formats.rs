@@ -1,12 +1,32 @@
 //! `key_format` and `value_format`.
 
 use rillway_plan::Mistake;
-use rillway_record::Format;
+use rillway_record::{Format, SCHEMA_FORMATS};
 use rillway_schema::{Declaration, Language, Subjects};
 
 use super::fields::Fields;
+use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::pipelines::Lowering;
 use super::tree::Yaml;
+
+pub(super) const KEYS: &[Key] = &[
+    key("key_format", FORMAT, "How keys are written. By default `string`."),
+    key("value_format", FORMAT, "How values are written. By default `json`."),
+];
+const FORMAT: Kind = Either(&[
+    Choice(|| const { &Format::BUILT_IN }.iter().map(Format::name).chain(SCHEMA_FORMATS).collect()),
+    Section(&[&[
+        required("type", Choice(|| SCHEMA_FORMATS.into()), "The schema's language."),
+        key("schema", Text, "The path of the schema's file, from the topology's folder."),
+        key("schema_text", Text, "The schema itself."),
+        key("message", Text, "A Protobuf message. By default the first."),
+        key("registry", Flag, "With `false`, records carry no schema id, and a schema must be given."),
+        key("subjects", Choice(|| names(SUBJECTS)), "What the registry's subjects are named after."),
+        key("register", Flag, "With `false`, a sink's schema must be in the registry already."),
+    ]]),
+]);
+const SUBJECTS: &[(&str, Subjects)] =
+    &[("topic", Subjects::Topic), ("record", Subjects::Record), ("topic_record", Subjects::TopicRecord)];
 
 impl Lowering<'_> {
     pub fn formats(&self, fields: &Fields<'_>) -> Result<(Format, Format), Mistake> {
@@ -23,18 +43,14 @@ impl Lowering<'_> {
             };
             return format.map_err(|error| yaml.mistake(error));
         }
-        let fields = yaml.fields(&["type", "schema", "schema_text", "message", "registry", "subjects", "register"])?;
+        let fields = yaml.fields(FORMAT)?;
         let text = |key| fields.optional(key, |yaml| yaml.text_of("text").map(str::to_owned));
         let is_off = |key| Ok::<_, Mistake>(fields.optional(key, Yaml::flag)? == Some(false));
-        let subjects =
-            [("topic", Subjects::Topic), ("record", Subjects::Record), ("topic_record", Subjects::TopicRecord)];
         let mut declared = Declaration {
             schema: text("schema_text")?,
             message: text("message")?,
             plain: is_off("registry")?,
-            subjects: fields
-                .optional("subjects", |yaml| yaml.choice("way to name subjects", &subjects))?
-                .unwrap_or_default(),
+            subjects: fields.choice("subjects", "way to name subjects", SUBJECTS)?.unwrap_or_default(),
             never_registers: is_off("register")?,
             ..Declaration::of(fields.need("type")?.choice("format with a schema", &languages)?)
         };

@@ -3,10 +3,20 @@
 use rillway_plan::{InternalTopics, Mistake, Repartition, TopicOptions, check_setting};
 
 use super::fields::Fields;
+use super::keys::{Key, Kind, Kind::*, key};
 use super::tree::Yaml;
 
+pub(super) const FOR_ALL: Kind = Section(&[&[key("prefix", Text, "Stands before the application's name.")], OPTIONS]);
+pub(super) const REPARTITION: Kind =
+    Either(&[Nothing, Text, Section(&[&[key("name", Text, "Stands for the store in topics' names.")], OPTIONS])]);
+const OPTIONS: &[Key] = &[
+    key("partitions", Count, "The partition count of a repartition. By default that of the records before it."),
+    key("replication", Count, "The replication factor. By default the brokers decide."),
+    key("config", Named(&Either(&[Text, Flag, Number])), "Topic settings, by Kafka's names."),
+];
+
 pub(super) fn for_all(yaml: &Yaml) -> Result<InternalTopics, Mistake> {
-    let fields = yaml.fields(&["prefix", "partitions", "replication", "config"])?;
+    let fields = yaml.fields(FOR_ALL)?;
     let chosen = InternalTopics {
         prefix: fields.optional("prefix", Yaml::topic)?,
         partitions: fields.optional("partitions", Yaml::count)?,
@@ -20,7 +30,7 @@ pub(super) fn repartition(yaml: &Yaml) -> Result<Repartition, Mistake> {
     if yaml.text_of("a name").is_ok() {
         return Ok(Repartition { name: Some(yaml.name()?.into()), ..Repartition::default() });
     }
-    let fields = yaml.fields(&["name", "partitions", "replication", "config"])?;
+    let fields = yaml.fields(REPARTITION)?;
     Ok(Repartition {
         name: fields.optional("name", Yaml::name)?.map(String::from),
         partitions: fields.optional("partitions", Yaml::count)?,

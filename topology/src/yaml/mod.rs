@@ -7,24 +7,41 @@ mod fields;
 mod formats;
 mod internal_topics;
 mod joins;
+mod keys;
 mod pipelines;
 mod settings;
 mod steps;
 mod stores;
 mod topics;
 mod tree;
+mod windows;
 
 use rillway_plan::{Mistake, Settings};
 
-use self::pipelines::Lowering;
+use self::keys::{Key, Kind, Kind::*, key, required};
+use self::pipelines::{Lowering, PIPELINE};
 use crate::builder::Builder;
 
 /// Gives the text of a file that the topology names, or why it cannot.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
+const PARTS: &[Key] = &[
+    required("sources", Named(&topics::SOURCE), "What is read from topics, by name."),
+    key("pipelines", Named(&PIPELINE), "Chains of steps, by name."),
+];
+const FILE: Kind = Section(&[settings::KEYS, PARTS]);
+
+/// The JSON Schema of a topology file, for editors.
+pub fn json_schema() -> String {
+    let mut schema = FILE.json_schema();
+    schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+    schema["title"] = "Rillway topology".into();
+    format!("{schema:#}\n")
+}
+
 pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Builder), Mistake> {
     let root = tree::parse(text)?;
-    let fields = root.fields(&[&settings::KEYS[..], &["sources", "pipelines"]].concat())?;
+    let fields = root.fields(FILE)?;
     let settings = settings::read(&fields)?;
     let mut builder = Lowering::run(text, read_file, fields.need("sources")?, fields.get("pipelines"))?;
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());

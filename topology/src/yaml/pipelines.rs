@@ -6,7 +6,9 @@ use rillway_plan::Mistake;
 use rillway_record::did_you_mean;
 
 use super::ReadFile;
+use super::keys::{Kind, Kind::*, key, required};
 use super::steps;
+use super::topics::SINK;
 use super::tree::Yaml;
 use crate::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 
@@ -14,6 +16,12 @@ use crate::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 const MAX_FORWARD_REFERENCES: usize = 100;
 /// Of steps, sources and pipelines together.
 const MAX_PARTS: usize = 1000;
+
+pub(super) const PIPELINE: Kind = Section(&[&[
+    required("from", Either(&[Text, List(&Text)]), "A source, pipeline or arm of a branch. A list merges or cogroups."),
+    key("steps", List(&steps::STEP), "What is done to the records, in order."),
+    key("to", Either(&[SINK, List(&SINK)]), "The topics that get the result."),
+]]);
 
 /// What a source, or a pipeline up to some step, gives.
 #[derive(Clone)]
@@ -141,7 +149,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn pipeline(&mut self, yaml: &Yaml) -> Result<Flow, Mistake> {
-        let fields = yaml.fields(&["from", "steps", "to"])?;
+        let fields = yaml.fields(PIPELINE)?;
         let mut flow = self.inputs(fields.need("from")?)?;
         for step in fields.optional("steps", Yaml::list)?.unwrap_or_default() {
             self.enter(self.pipeline_name(), step)?;

@@ -1,31 +1,36 @@
-use std::time::Duration;
+use std::time;
 
 use rillway_plan::{Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, Mistake, OnError, Rule, Settings, WITHDRAWN_RULE};
 
 use super::fields::Fields;
 use super::internal_topics;
+use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::tree::Yaml;
 
-pub(super) const KEYS: [&str; 12] = [
-    "application",
-    "guarantee",
-    "optimize",
-    "commit_interval",
-    "cache",
-    "standbys",
-    "internal_topics",
-    "on_error",
-    "idle_after",
-    "close_after_silence",
-    "max_future",
-    "late_topic",
+pub(super) const KEYS: &[Key] = &[
+    required("application", Text, "The consumer group, and the start of internal topics' names."),
+    key("guarantee", Choice(|| names(GUARANTEES)), "By default `exactly_once`. Otherwise output may repeat."),
+    key("optimize", Either(&[Choice(|| vec!["all", "none"]), RULES]), "The optimizer's rules. By default `all`."),
+    key("commit_interval", Duration, "The time between commits. By default 100ms."),
+    key("cache", Size, "For each worker. 0 sends every update downstream. By default 64MiB."),
+    key("standbys", Count, "Copies of each task's state on other workers."),
+    key("internal_topics", internal_topics::FOR_ALL, "For all changelogs and repartition topics."),
+    key("on_error", ON_ERROR, "What becomes of a record that cannot be processed. By default `fail`."),
+    key("idle_after", Duration, "The longest that an input at its end holds back the results and state of others."),
+    key("close_after_silence", Duration, "How long all inputs stay at their ends before open windows close."),
+    key("max_future", Either(&[Choice(|| vec!["none"]), Duration]), "How far ahead of the clock a timestamp may be."),
+    key("late_topic", Text, "Gets copies of late records."),
 ];
+const GUARANTEES: &[(&str, Guarantee)] =
+    &[("at_least_once", Guarantee::AtLeastOnce), ("exactly_once", Guarantee::ExactlyOnce)];
+const RULES: Kind = List(&Choice(|| Rule::ALL.map(Rule::name).into()));
+const ON_ERROR: Kind = Either(&[Choice(|| vec!["fail", "skip"]), Section(&[&[DEAD_LETTER]])]);
+const DEAD_LETTER: Key = required("dead_letter", Text, "The topic that gets such records.");
 
 pub(super) fn read(fields: &Fields<'_>) -> Result<Settings, Mistake> {
     let defaults = Settings::new(fields.need("application")?.name()?);
-    let guarantees = [("at_least_once", Guarantee::AtLeastOnce), ("exactly_once", Guarantee::ExactlyOnce)];
     Ok(Settings {
-        guarantee: fields.optional("guarantee", |yaml| yaml.choice("guarantee", &guarantees))?.unwrap_or_default(),
+        guarantee: fields.choice("guarantee", "guarantee", GUARANTEES)?.unwrap_or_default(),
         optimize: fields.optional("optimize", rules)?.unwrap_or(defaults.optimize),
         commit_interval: fields.optional("commit_interval", commit_interval)?.unwrap_or(defaults.commit_interval),
         cache: fields.optional("cache", Yaml::bytes)?.unwrap_or(defaults.cache),
@@ -52,17 +57,17 @@ fn rules(yaml: &Yaml) -> Result<Vec<String>, Mistake> {
     Ok((0..all.len()).filter(|rule| chosen.contains(rule)).map(|rule| all[rule].into()).collect())
 }
 
-fn commit_interval(yaml: &Yaml) -> Result<Duration, Mistake> {
+fn commit_interval(yaml: &Yaml) -> Result<time::Duration, Mistake> {
     Some(yaml.duration()?)
         .filter(|interval| *interval <= MAX_COMMIT_INTERVAL)
         .ok_or_else(|| yaml.mistake("the limit is 5m"))
 }
 
-fn silence(yaml: &Yaml) -> Result<Duration, Mistake> {
+fn silence(yaml: &Yaml) -> Result<time::Duration, Mistake> {
     Some(yaml.duration()?).filter(|wait| !wait.is_zero()).ok_or_else(|| yaml.mistake("it must be above 0"))
 }
 
-fn max_future(yaml: &Yaml) -> Result<Option<Duration>, Mistake> {
+fn max_future(yaml: &Yaml) -> Result<Option<time::Duration>, Mistake> {
     if yaml.text_of("a duration or `none`")? == "none" { Ok(None) } else { yaml.duration().map(Some) }
 }
 
@@ -74,7 +79,7 @@ fn standbys(yaml: &Yaml) -> Result<u32, Mistake> {
 
 fn on_error(yaml: &Yaml) -> Result<OnError, Mistake> {
     if yaml.is_map() {
-        return Ok(OnError::DeadLetter(yaml.fields(&["dead_letter"])?.need("dead_letter")?.topic()?));
+        return Ok(OnError::DeadLetter(yaml.fields(ON_ERROR)?.need("dead_letter")?.topic()?));
     }
     let choices = [("fail", Some(OnError::Fail)), ("skip", Some(OnError::Skip)), ("dead_letter", None)];
     yaml.choice("way to handle errors", &choices)?

@@ -1,48 +1,53 @@
 //! The steps of a pipeline, by name.
+//!
+//! A step is a row in [`STEPS`] and the function that the row names. The row says what the step takes, which
+//! gives it the check for unknown keys and its place in the schema for editors.
 
 use rillway_expr::Variable;
 use rillway_plan::{Formula, Mistake, Op, Pair, Transform};
 
 use super::expressions::variables;
 use super::fields::Fields;
+use super::keys::{Key, Kind, Kind::*, key, required};
 use super::pipelines::{Flow, Lowering};
 use super::tree::Yaml;
-use super::{aggregations, internal_topics, joins, stores};
+use super::{aggregations, internal_topics, joins, stores, topics};
 use crate::builder::{Stream, SuppressOptions, Table, Until};
 
 pub(super) struct Call<'a, 'b> {
     pub lowering: &'a mut Lowering<'b>,
-    name: &'a str,
+    step: Key,
     pub input: Flow,
     pub args: &'a Yaml,
 }
 
 type Lower = fn(Call<'_, '_>) -> Result<Flow, Mistake>;
 
-const STEPS: [(&str, Lower); 22] = [
-    ("filter", |call| filter(call, false)),
-    ("filter_not", |call| filter(call, true)),
-    ("map_values", map_values),
-    ("select_key", select_key),
-    ("map", map),
-    ("flat_map_values", flat_map_values),
-    ("flat_map", flat_map),
-    ("peek", peek),
-    ("print", print),
-    ("branch", branch),
-    ("repartition", repartition),
-    ("through", through),
-    ("to_table", to_table),
-    ("to_stream", to_stream),
-    ("group_by", group_by),
-    ("group_by_key", group_by_key),
-    ("count", aggregations::count),
-    ("reduce", aggregations::reduce),
-    ("aggregate", aggregations::aggregate),
-    ("cogroup", aggregations::cogroup),
-    ("join", joins::join),
-    ("suppress", suppress),
+const STEPS: &[(Key, Lower)] = &[
+    (key("filter", Expression, "Keeps the records for which this is true."), |call| filter(call, false)),
+    (key("filter_not", Expression, "Keeps exactly what `filter` drops."), |call| filter(call, true)),
+    (key("map_values", Value, "The new value. A deletion stays one, unless this tests `value` for NULL."), map_values),
+    (key("select_key", Value, "The new key."), select_key),
+    (key("map", MAP, "Replaces the key, the value or headers. What is left out stays."), map),
+    (key("flat_map_values", Value, "A list, each of whose items becomes a value."), flat_map_values),
+    (key("flat_map", FLAT_MAP, "Gives a record with its own key for each item of a list."), flat_map),
+    (key("peek", Value, "Is written to the worker's log."), peek),
+    (key("print", Nothing, "Writes the value to the worker's log."), print),
+    (key("branch", List(&ARM), "Ends the pipeline. A record takes the first arm that fits it."), branch),
+    (key("repartition", internal_topics::REPARTITION, "Moves records by key through an internal topic."), repartition),
+    (key("through", topics::SINK, "Writes to a topic, and goes on with what is read back."), through),
+    (key("to_table", Section(&[stores::NAMED, stores::OPTIONS]), "Keeps each key's last value."), to_table),
+    (key("to_stream", Nothing, "Gives each change of a table as a record."), to_stream),
+    (key("group_by", Value, "The key to group by."), |mut call| call.value().and_then(|key| group(call, Some(key)))),
+    (key("group_by_key", Nothing, "Groups by the key."), |call| call.without_args().and_then(|()| group(call, None))),
+    (key("count", aggregations::COUNT, "Counts the records of each group."), aggregations::count),
+    (key("reduce", aggregations::REDUCE, "Folds each group, starting from its first value."), aggregations::reduce),
+    (key("aggregate", aggregations::AGGREGATE, "Folds each group, by `fields` or `add`."), aggregations::aggregate),
+    (key("cogroup", aggregations::COGROUP, "Folds several grouped streams into one table."), aggregations::cogroup),
+    (key("join", joins::JOIN, "Joins with a stream, table or global table, by key."), joins::join),
+    (key("suppress", SUPPRESS, "Holds a table's updates back, and sends each key's last."), suppress),
 ];
+pub(super) const STEP: Kind = OneKey(|| STEPS.iter().map(|(key, _)| *key).collect());
 
 pub(super) fn lower(lowering: &mut Lowering<'_>, input: Flow, step: &Yaml) -> Result<Flow, Mistake> {
     let bare = step.nothing_here();
@@ -54,24 +59,23 @@ pub(super) fn lower(lowering: &mut Lowering<'_>, input: Flow, step: &Yaml) -> Re
         Err(mistake) if step.is_map() => return Err(mistake.clone()),
         _ => (step, &bare),
     };
-    name.choice("step", &STEPS)?(Call { lowering, name: name.text_of("a step")?, input, args })
+    let (step, lower) = STEPS[name.one_of("step", &Vec::from_iter(STEPS.iter().map(|(key, _)| key.name)))?];
+    lower(Call { lowering, step, input, args })
 }
 
 /// The names that a pipeline's branch defines, as far as it can be read.
 pub(super) fn branch_names(pipeline: &Yaml) -> Vec<&Yaml> {
-    fn field<'a>(yaml: &'a Yaml, name: &str) -> Option<&'a Yaml> {
-        yaml.entries().ok()?.into_iter().find(|(key, _)| key.text_of("a key") == Ok(name)).map(|(_, value)| value)
-    }
-    let steps = field(pipeline, "steps").map(Yaml::one_or_many).unwrap_or_default();
-    steps
-        .iter()
-        .filter_map(|step| field(step, "branch"))
-        .flat_map(Yaml::one_or_many)
-        .filter_map(|arm| field(arm, "name"))
-        .collect()
+    let steps = pipeline.get("steps").map(Yaml::one_or_many).unwrap_or_default();
+    let arms = steps.iter().filter_map(|step| step.get("branch")).flat_map(Yaml::one_or_many);
+    arms.filter_map(|arm| arm.get("name")).collect()
 }
 
-impl Call<'_, '_> {
+impl<'a> Call<'a, '_> {
+    /// Its arguments, if they have only the keys that its row declares.
+    pub fn fields(&self) -> Result<Fields<'a>, Mistake> {
+        self.args.fields(self.step.kind)
+    }
+
     pub fn needs(&self, wanted: &str) -> Mistake {
         let advice = match (&self.input, wanted) {
             (Flow::Table(_), "a stream") => {
@@ -82,11 +86,8 @@ impl Call<'_, '_> {
             (Flow::Global(_), _) => ", which can only be a join's `with`",
             _ => "",
         };
-        Mistake::new(format_args!(
-            "`{}` needs {wanted}, and here there is {}{advice}",
-            self.name,
-            self.input.describe()
-        ))
+        let (name, found) = (self.step.name, self.input.describe());
+        Mistake::new(format_args!("`{name}` needs {wanted}, and here there is {found}{advice}"))
     }
 
     fn stream(&self) -> Result<Stream, Mistake> {
@@ -121,7 +122,7 @@ impl Call<'_, '_> {
     }
 
     fn without_args(&self) -> Result<(), Mistake> {
-        self.args.fields(&[]).map(drop).map_err(|_| self.args.mistake(format_args!("`{}` takes nothing", self.name)))
+        self.fields().map(drop).map_err(|_| self.args.mistake(format_args!("`{}` takes nothing", self.step.name)))
     }
 
     /// `value`, with the `key` of `fields`. That is left as it is unless given.
@@ -159,8 +160,14 @@ fn select_key(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     call.then(Op::SelectKey(key))
 }
 
+const MAP: Kind = Section(&[&[
+    key("key", Value, "The new key."),
+    key("value", Value, "The new value."),
+    key("headers", Named(&Value), "Sets these headers; NULL removes one."),
+]]);
+
 fn map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (fields, allowed) = (call.stream().and(call.args.fields(&["key", "value", "headers"]))?, call.variables(&[])?);
+    let (fields, allowed) = (call.stream().and(call.fields())?, call.variables(&[])?);
     let value = fields.optional("value", |yaml| call.lowering.value(yaml, &allowed))?.map(|value| call.mapping(value));
     let pair = call.pair(&fields, &allowed, value.unwrap_or_else(|| Formula::variable(Variable::Value)))?;
     let headers = fields.optional("headers", |yaml| call.lowering.named_values(yaml, "a header's name", &allowed))?;
@@ -173,8 +180,14 @@ fn flat_map_values(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
     call.then(Op::FlatMapValues(values))
 }
 
+const FLAT_MAP: Kind = Section(&[&[
+    required("each", Value, "The list."),
+    key("key", Value, "The new key, which may use `item`."),
+    key("value", Value, "The new value. By default `item`."),
+]]);
+
 fn flat_map(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let fields = call.stream().and(call.args.fields(&["each", "key", "value"]))?;
+    let fields = call.stream().and(call.fields())?;
     let (outer, inner) = (call.variables(&[])?, call.variables(&[Variable::Item])?);
     let each = Some(call.lowering.value(fields.need("each")?, &outer)?);
     let value = fields.optional("value", |yaml| call.lowering.value(yaml, &inner))?;
@@ -192,6 +205,11 @@ fn print(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     call.then(Op::Log { shown: Formula::variable(Variable::Value), pipeline })
 }
 
+const ARM: Kind = Section(&[&[
+    required("name", Text, "Other pipelines read the arm by this name."),
+    key("when", Expression, "The arm's condition. Without it, the arm takes all that is left."),
+]]);
+
 fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     let (stream, allowed) = (call.stream()?, call.variables(&[])?);
     let (mut names, mut conditions) = (Vec::new(), Vec::new());
@@ -199,7 +217,7 @@ fn branch(call: Call<'_, '_>) -> Result<Flow, Mistake> {
         if matches!(conditions.last(), Some(None)) {
             return Err(arm.mistake("no record can reach this arm, as the one before it has no `when`"));
         }
-        let fields = arm.fields(&["name", "when"])?;
+        let fields = arm.fields(ARM)?;
         names.push(fields.need("name")?.name()?.to_owned());
         conditions.push(fields.optional("when", |yaml| call.lowering.expr(yaml, &allowed))?);
     }
@@ -221,7 +239,7 @@ fn through(call: Call<'_, '_>) -> Result<Flow, Mistake> {
 }
 
 fn to_table(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let store = stores::named(&stores::fields(call.args, &[])?)?;
+    let store = stores::named(&call.fields()?)?;
     match call.input {
         Flow::Table(table) => call.lowering.builder.materialize(table, store),
         _ => call.stream().and_then(|stream| call.lowering.builder.to_table(stream, store)),
@@ -234,29 +252,26 @@ fn to_stream(call: Call<'_, '_>) -> Result<Flow, Mistake> {
     Ok(Flow::Stream(call.lowering.builder.to_stream(table)))
 }
 
-fn group_by(mut call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let key = call.value()?;
+/// Without `by`, by the key.
+fn group(call: Call<'_, '_>, by: Option<Formula>) -> Result<Flow, Mistake> {
+    let with_value = |key| Pair::Of { key, value: Formula::variable(Variable::Value) };
     let grouped = match call.input {
-        Flow::Table(table) => {
-            call.lowering.builder.group_table(table, Some(Pair::Of { key, value: Formula::variable(Variable::Value) }))
-        }
-        _ => call.stream().map(|stream| call.lowering.builder.group(stream, Some(key)))?,
-    };
-    Ok(Flow::Grouped(vec![(call.lowering.pipeline_name().into(), grouped)]))
-}
-
-fn group_by_key(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    call.without_args()?;
-    let grouped = match call.input {
-        Flow::Table(table) => call.lowering.builder.group_table(table, None),
-        Flow::Stream(stream) => call.lowering.builder.group(stream, None),
+        Flow::Table(table) => call.lowering.builder.group_table(table, by.map(with_value)),
+        Flow::Stream(stream) => call.lowering.builder.group(stream, by),
         _ => return Err(call.needs("a stream or a table")),
     };
     Ok(Flow::Grouped(vec![(call.lowering.pipeline_name().into(), grouped)]))
 }
 
+const SUPPRESS: Kind = Section(&[stores::NAMED, LIMITS, stores::OPTIONS]);
+const LIMITS: &[Key] = &[
+    required("until", Either(&[Choice(|| vec!["window_closes"]), Duration]), "How long a key's updates wait."),
+    key("max_records", Count, "Beyond this, the oldest leave early; or the task stops, if they wait for windows."),
+    key("max_bytes", Size, "As `max_records`."),
+];
+
 fn suppress(call: Call<'_, '_>) -> Result<Flow, Mistake> {
-    let (table, fields) = (call.table()?, stores::fields(call.args, &["until", "max_records", "max_bytes"])?);
+    let (table, fields) = (call.table()?, call.fields()?);
     let until = fields.need("until")?;
     let is_duration = until.text_of("`window_closes` or a duration")?.starts_with(|c: char| c.is_ascii_digit());
     let options = SuppressOptions {

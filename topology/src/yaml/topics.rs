@@ -2,30 +2,43 @@
 
 use rillway_expr::Variable;
 use rillway_plan::{Mistake, Sink, SinkTopic, Source, Start, StoreOptions, Topics};
-use rillway_record::{Format, Formats, WindowKind, time};
+use rillway_record::{Format, Formats, time};
 use rillway_schema::{Envelope, EnvelopeReader};
 
 use super::expressions::variables;
+use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::pipelines::{Flow, Lowering};
-use super::stores;
 use super::tree::Yaml;
+use super::{formats, stores, windows};
 use crate::builder::Stream;
 
-const KINDS: [&str; 3] = ["stream", "table", "global_table"];
+pub(super) const SOURCE: Kind = Section(&[KINDS, formats::KEYS, READING, stores::OPTIONS]);
+const KINDS: &[Key] = &[
+    key("stream", TOPICS, "The topics whose records are events."),
+    key("table", TOPICS, "The topics whose records replace their keys' rows. A null value deletes the row."),
+    key("global_table", TOPICS, "The topic of a table that every worker holds whole, for joins."),
+];
+const TOPICS: Kind =
+    Either(&[Text, List(&Text), Section(&[&[required("pattern", Text, "A regular expression for whole names.")]])]);
+const READING: &[Key] = &[
+    key("envelope", Choice(|| Envelope::ALL.map(Envelope::name).into()), "What Connect or Debezium wraps rows in."),
+    key("window", windows::WINDOWS, "The windows that the topic's keys have."),
+    key("timestamp", Expression, "Event time, in epoch milliseconds or ISO 8601 text. By default the record's own."),
+    key("start", Either(&[Choice(|| names(STARTS)), Text, Count]), "Where a new application begins; also a time."),
+    key("repartition", Flag, "Always repartitions it before state, whatever its partitioner."),
+];
+const STARTS: &[(&str, Start)] = &[("earliest", Start::Earliest), ("latest", Start::Latest)];
+
+pub(super) const SINK: Kind = Either(&[Text, Section(&[DESTINATIONS, formats::KEYS])]);
+const DESTINATIONS: &[Key] =
+    &[key("topic", Text, "The topic to write to."), key("topic_expr", Expression, "Computes each record's topic.")];
 
 impl Lowering<'_> {
     pub fn source(&mut self, name: &str, yaml: &Yaml) -> Result<Flow, Mistake> {
-        let fields = yaml.fields(
-            &[
-                &KINDS[..],
-                &["key_format", "value_format", "envelope", "window", "timestamp", "start", "repartition"],
-                &stores::OPTIONS,
-            ]
-            .concat(),
-        )?;
-        let (kind, topics) = fields.exactly_one(&KINDS)?;
+        let fields = yaml.fields(SOURCE)?;
+        let (kind, topics) = fields.exactly_one(KINDS)?;
         let (key, value) = self.formats(&fields)?;
-        let formats = Formats { key, value, window: fields.optional("window", window_kind)? };
+        let formats = Formats { key, value, window: fields.optional("window", windows::of_source)? };
         let envelope = |yaml: &Yaml| {
             let envelope = yaml.choice("envelope", &Envelope::ALL.map(|envelope| (envelope.name(), envelope)))?;
             EnvelopeReader::new(envelope, &formats).map(|_| envelope).map_err(|error| yaml.mistake(error))
@@ -40,9 +53,9 @@ impl Lowering<'_> {
             misplaced_keys: fields.optional("repartition", Yaml::flag)?.unwrap_or_default(),
         };
         let store = stores::options(&fields, StoreOptions::named(name))?;
-        match KINDS[kind] {
+        match kind {
             "stream" => {
-                fields.refuse(&stores::OPTIONS, "is for tables; a stream has no store")?;
+                fields.refuse(stores::OPTIONS, "is for tables; a stream has no store")?;
                 self.builder.stream(source).map(Flow::Stream)
             }
             "table" => self.builder.table(source, store).map(Flow::Table),
@@ -55,9 +68,9 @@ impl Lowering<'_> {
 
     pub fn sink(&mut self, yaml: &Yaml, stream: Stream, of_table: bool) -> Result<Sink, Mistake> {
         let (topic, (key, value)) = if yaml.is_map() {
-            let fields = yaml.fields(&["topic", "topic_expr", "key_format", "value_format"])?;
-            let topic = match fields.exactly_one(&["topic", "topic_expr"])? {
-                (0, name) => SinkTopic::Named(name.topic()?),
+            let fields = yaml.fields(SINK)?;
+            let topic = match fields.exactly_one(DESTINATIONS)? {
+                ("topic", name) => SinkTopic::Named(name.topic()?),
                 (_, expr) => SinkTopic::Computed(self.value(expr, &variables(of_table, stream.window.is_some(), &[]))?),
             };
             (topic, self.formats(&fields)?)
@@ -70,7 +83,7 @@ impl Lowering<'_> {
 
 fn read_topics(yaml: &Yaml) -> Result<Topics, Mistake> {
     if yaml.is_map() {
-        let pattern = yaml.fields(&["pattern"])?.need("pattern")?;
+        let pattern = yaml.fields(TOPICS)?.need("pattern")?;
         return Topics::matching(pattern.text_of("a regular expression")?)
             .map_err(|mistake| mistake.or_at(Some(&pattern.span)));
     }
@@ -85,21 +98,10 @@ fn read_topics(yaml: &Yaml) -> Result<Topics, Mistake> {
     yaml.one_or_many().iter().map(topic).collect::<Result<_, _>>().map(Topics::Named)
 }
 
-/// It takes what an aggregation's `window` takes, so one anchor can serve both. Only the kind and the size matter.
-fn window_kind(yaml: &Yaml) -> Result<WindowKind, Mistake> {
-    let fields = yaml.fields(&["tumbling", "hopping", "sliding", "session", "advance", "grace"])?;
-    let (_, length) = fields.exactly_one(&["tumbling", "hopping", "sliding", "session"])?;
-    match length.millis()? {
-        _ if fields.get("session").is_some() => Ok(WindowKind::Session),
-        0 if fields.get("sliding").is_none() => Err(length.mistake("a window must be longer than 0")),
-        size => Ok(WindowKind::Time { size }),
-    }
-}
-
 fn start(yaml: &Yaml) -> Result<Start, Mistake> {
     let text = yaml.text_of("`earliest`, `latest` or a time")?;
     if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return yaml.choice("start", &[("earliest", Start::Earliest), ("latest", Start::Latest)]);
+        return yaml.choice("start", STARTS);
     }
     text.parse().or_else(|_| time::parse_timestamp(text)).map(Start::At).map_err(|error| yaml.mistake(error))
 }

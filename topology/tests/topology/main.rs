@@ -1,6 +1,7 @@
 //! The crate as its users see it: files, plans, and tasks over several partitions.
 
 mod deletions;
+mod editors;
 mod envelopes;
 mod errors;
 mod files;

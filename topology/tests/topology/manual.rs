@@ -69,6 +69,7 @@ fn choices(steps: &str) -> Vec<String> {
 #[test]
 fn every_step_window_and_type_of_join_has_an_example() {
     let shown: String = examples().iter().map(|example| example.snippet).collect();
+    let schema = rillway_topology::json_schema();
     for step in choices("zzzzzz") {
         assert!(
             PAGE.lines().any(|line| line.starts_with('#') && line.contains(&format!("`{step}`"))),
@@ -78,7 +79,6 @@ fn every_step_window_and_type_of_join_has_an_example() {
             shown.contains(&format!("- {step}:")) || shown.contains(&format!("- {step}\n")),
             "{step} has no example"
         );
-        let schema = include_str!("../../../rillway/starter/topology.schema.json");
         assert!(schema.contains(&format!("\"{step}\"")), "{step} is not in the schema for editors");
     }
     for option in
