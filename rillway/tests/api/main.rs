@@ -9,5 +9,6 @@ mod mistakes;
 mod nulls;
 mod plans;
 mod punctuation;
+mod stored_plans;
 mod stores;
 mod upgrades;
