@@ -1,6 +1,6 @@
 //! Findings about where records stop on their way through the nodes.
 
-use rillway_plan::{Layout, SourceKind, Start, TopicRole};
+use rillway_plan::{Layout, NodeKind, SourceKind, Start, TopicRole};
 use rillway_proto::admin::TaskState;
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, NodeLive, NodeRole};
 
@@ -32,7 +32,7 @@ pub fn findings(live: &AppLive, layout: &Layout) -> Vec<Finding> {
             own.push(waits);
         } else if !drops_all && silent_for >= QUIET + layout.settings.commit_interval.as_millis() as Millis {
             // A cache may keep results until the next commit.
-            own.extend(nothing_emitted(live, node));
+            own.extend(nothing_emitted(live, layout, node));
         }
         own.extend(no_input(live, layout, node));
         findings.extend(own.into_iter().map(|finding| Finding { node: Some(node.id), ..finding }));
@@ -116,10 +116,11 @@ fn drops(live: &AppLive, node: &NodeLive, reason: &str, blocks: bool) -> Option<
     Some(finding(cause, health, message, advice))
 }
 
-fn nothing_emitted(live: &AppLive, node: &NodeLive) -> Option<Finding> {
+fn nothing_emitted(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<Finding> {
     live.edges.iter().find(|edge| edge.from == node.id)?;
     let (name, records) = (&node.name, counted(node.since_output.received, "record"));
-    Some(if node.operator == "join" {
+    let planned = layout.sub_topologies.iter().flat_map(|part| &part.nodes).nth(node.id)?;
+    Some(if planned.kind == NodeKind::Join {
         let advice = "Check that both sides have records, that they spell keys alike, and that their timestamps fit any `window`.";
         let message = format!("`{name}` found no partner for the last {records} that it got.");
         finding(Cause::JoinMisses, Health::Waiting, message, Some(advice))

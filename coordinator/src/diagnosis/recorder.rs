@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use rillway_engine::Observations;
+use rillway_engine::runtime::BadRecord;
 use rillway_plan::OnError;
 use rillway_proto::admin::diagnosis::{
     AppLive, Counts, Edge, Fate, HistoryPoint, NodeLive, NodeRole, Rates, RecentError, RecordPlace, TaskLive,
@@ -241,7 +242,9 @@ impl Recorder {
             detail.iter().for_each(|detail| observations.merge(&detail.observations));
             let ((rate, busy), own) = (self.pace(task), self.nodes_of(task));
             let holding = detail.iter().flat_map(|detail| &detail.holding).filter(|held| held.node < own.len());
+            let skippable = detail.and_then(|detail| detail.skippable.as_ref());
             TaskLive {
+                suspects_loss: matches!(skippable, Some(BadRecord::Changelog { .. } | BadRecord::Offset { .. })),
                 status,
                 rate,
                 busy,

@@ -95,11 +95,7 @@ fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Fi
             node = error.and_then(|error| own.find(|node| node.name == error.node)).map(|node| node.id);
             let advice = "`rillway skip` passes over this record. Or submit a topology that handles it, or has another `on_error`.";
             // The message of a loss in Kafka has its own ways out.
-            (
-                Health::Failing,
-                format!("{who} stopped: {text}."),
-                Some(advice).filter(|_| !text.contains("`rillway skip")),
-            )
+            (Health::Failing, format!("{who} stopped: {text}."), Some(advice).filter(|_| !tasks[0].suspects_loss))
         }
         Cause::OutputRefused => {
             let advice =

@@ -160,6 +160,9 @@ pub struct TaskLive {
     pub busy: f64,
     /// What kind of thing its `trouble` is, where that is known.
     pub obstacle: Option<Obstacle>,
+    /// It has stopped because Kafka seems to have lost something. Only the leader's diagnosis reads this.
+    #[serde(skip)]
+    pub suspects_loss: bool,
     pub inputs: Vec<InputFigures>,
     /// Here `node` is an index into [`AppLive::nodes`].
     pub holding: Vec<Holding>,
