@@ -8,9 +8,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_log::{Log, LogError, TopicShape};
+use rillway_log::Log;
 use rillway_plan::edit::Switch;
-use rillway_plan::{Layout, TopicLayout, TopicRole};
+use rillway_plan::{TopicLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::cluster::AppSpec;
@@ -18,45 +18,8 @@ use uuid::Uuid;
 
 use crate::cluster::{Change, Rollout};
 use crate::node::{Node, log_failure};
-use crate::{releases, submit};
-
-/// The id and size of topics, by name. A topic that does not exist is left out.
-type Shapes = BTreeMap<String, TopicShape>;
-
-fn own_topics(layout: &Layout) -> impl Iterator<Item = &TopicLayout> {
-    layout.topics.iter().filter(|topic| topic.role.is_internal() || topic.role == TopicRole::Through)
-}
-
-fn shapes(log: &dyn Log, layout: &Layout) -> Result<Shapes, ApiError> {
-    let mut shapes = Shapes::new();
-    for topic in own_topics(layout) {
-        match log.topic_shape(&topic.name) {
-            Err(LogError::UnknownTopic(_)) => {}
-            shape => _ = shapes.insert(topic.name.clone(), shape.map_err(log_failure)?),
-        }
-    }
-    Ok(shapes)
-}
-
-/// The present ids of the internal and `through` topics.
-pub fn ids(log: &dyn Log, layout: &Layout) -> Result<BTreeMap<String, u128>, ApiError> {
-    Ok(shapes(log, layout)?.into_iter().map(|(name, shape)| (name, shape.id)).collect())
-}
-
-/// The ids for the version that follows `old`, once the switch has made its topics. Offsets that
-/// go on belong to a topic as it was, even if it has been created again since.
-pub fn ids_after(
-    log: &dyn Log,
-    old: &AppSpec,
-    new: &Layout,
-    switch: &Switch,
-) -> Result<BTreeMap<String, u128>, ApiError> {
-    let restarts = |name: &String| switch.delete_topics.contains(name) || switch.restart_inputs.contains(name);
-    let kept = own_topics(new).filter(|topic| !restarts(&topic.name));
-    let mut ids = ids(log, new)?;
-    ids.extend(kept.filter_map(|topic| Some((topic.name.clone(), *old.topic_ids.get(&topic.name)?))));
-    Ok(ids)
-}
+use crate::topic_ids::{own_topics, shapes};
+use crate::{format_level, submit};
 
 /// What the leader's rounds have found of one version's internal topics.
 #[derive(Default)]
@@ -115,7 +78,7 @@ impl TopicWatch {
             let cluster = node.raft.cluster();
             let Some(app) = cluster.apps.get(&spec.id).filter(|app| !app.is_stopping()) else { return Ok(()) };
             changes.extend(halt.filter(|_| app.halt.is_none()).map(|reason| Change::Halt { app: spec.id, reason }));
-            if !ids.is_empty() && releases::require_current(&cluster).is_ok() {
+            if !ids.is_empty() && format_level::require_current(&cluster).is_ok() {
                 changes.push(Change::IdentifyTopics { app: spec.id, ids });
             }
         }

@@ -6,6 +6,7 @@
 //!
 //! This crate never knows how an operator works, and runs no task.
 
+mod admin_producer;
 pub mod assignor;
 mod cluster;
 mod diagnosis;
@@ -13,6 +14,7 @@ mod driver;
 mod error;
 #[cfg(test)]
 mod fixtures;
+mod format_level;
 mod inputs;
 mod internal_topics;
 mod leader;
@@ -28,6 +30,7 @@ mod server;
 mod simulator;
 mod submit;
 mod switch;
+mod topic_ids;
 
 use std::net::TcpListener;
 use std::path::PathBuf;

@@ -22,7 +22,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Cluster, Command, Millis};
 use crate::leader::Leader;
 use crate::raft::{Consensus, LEADER_LEASE_MS};
-use crate::{CoordinatorConfig, CoordinatorError, releases};
+use crate::{CoordinatorConfig, CoordinatorError, format_level};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(8);
@@ -195,7 +195,7 @@ impl Node {
 
     /// Commits changes, and gives their index. After an error they may still take effect.
     pub async fn record(&self, changes: Vec<Change>) -> Result<u64, ApiError> {
-        let at = self.lead(|_, cluster, now| releases::check_readable(cluster, &changes).map(|()| now))??;
+        let at = self.lead(|_, cluster, now| format_level::check_readable(cluster, &changes).map(|()| now))??;
         let written = timeout(WRITE_TIMEOUT, self.raft.write(Command { at, changes })).await;
         self.wake.notify_one();
         written.ok().and_then(Result::ok).ok_or_else(|| self.not_leader())

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Plan};
+use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Plan, StoreLayout};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
-use rillway_proto::cluster::{Definition, HeldTopology};
+use rillway_proto::cluster::{AppSpec, Definition, HeldTopology};
 use rillway_proto::release::{
     FormatLevel, PLAN_ROUTE, PlanReply, PlanRequest, ROWS_ROUTE, RowsReply, RowsRequest, StoredPlan,
 };
@@ -129,7 +129,7 @@ impl Draft {
 }
 
 /// The plan that this release makes of a file which runs as `running`, if it can read the file.
-pub fn plan_again(definition: &Definition, running: &Layout) -> Option<Plan> {
+fn plan_again(definition: &Definition, running: &Layout) -> Option<Plan> {
     let Definition::Yaml { text, files } = definition else { return None };
     Topology::from_files(text, "", files).ok()?.plan_handover(running, &running.catalog).ok()
 }
@@ -196,4 +196,19 @@ async fn ask_a_worker<Q: Versioned, A: Versioned>(
 
 fn invalid(error: impl ToString) -> ApiError {
     ApiError::new(ErrorKind::Invalid, error)
+}
+
+/// The running version's plan. Release 0.1.0 stored none, so a file is planned again. Of a Rust topology the
+/// code may be gone, and then `next` speaks for the stores that both describe alike.
+pub fn plan_to_judge_by(running: &AppSpec, next: &Plan) -> Plan {
+    let layout = running.layout();
+    running.plan.current().cloned().unwrap_or_else(|| {
+        let again = plan_again(&running.definition, layout);
+        let is_alike = |old: &&StoreLayout| {
+            let new = next.layout().store(&old.name).filter(|_| matches!(running.definition, Definition::Rust { .. }));
+            again.is_some() || new.is_some_and(|new| (&new.meaning, &new.inputs) == (&old.meaning, &old.inputs))
+        };
+        let alike = layout.stores.iter().filter(is_alike).map(|store| store.name.clone()).collect();
+        again.as_ref().unwrap_or(next).standing_in_for(layout.clone(), alike)
+    })
 }

@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use rillway_plan::{Layout, Plan, TopicRole};
 use rillway_record::{
-    DataError, Formats, Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, TopicPartition, Value,
-    did_you_mean,
+    DataError, Formats, Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, TopicPartition, did_you_mean,
 };
 use rillway_state::{Backend, Checkpoint, MemoryBackend};
 
 use crate::query::StoreReader;
-use crate::runtime::Program;
-use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Resume, Task, TaskError, TaskSetup};
+use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Program, Resume, Task, TaskError, TaskSetup};
 
 /// The most records that one piped record may send round the application's own topics.
 const MAX_LOOPED_RECORDS: usize = 1_000_000;
@@ -192,14 +190,10 @@ impl Driver {
 
     /// All of a store's rows, in key order.
     pub fn store(&self, name: &str) -> Result<Vec<RecordLine>, DriverError> {
-        self.store_rows(name, None)
-    }
-
-    pub fn store_rows(&self, name: &str, keys: Option<&[Value]>) -> Result<Vec<RecordLine>, DriverError> {
         let names = || self.layout().stores.iter().map(|store| store.name.as_str());
         let unknown = || DataError::new(format_args!("there is no store `{name}`{}", did_you_mean(name, names())));
         let index = names().position(|known| known == name).ok_or_else(unknown)?;
-        Ok(StoreReader::new(&self.plan, index, self.backends[index].clone()).rows(keys)?)
+        Ok(StoreReader::new(&self.plan, index, self.backends[index].clone()).rows(None)?)
     }
 
     /// Each node that holds results back, with the event time at which its first leaves.

@@ -22,6 +22,7 @@ use uuid::Uuid;
 
 pub use crate::figures::TaskFigures;
 use crate::figures::{MemoryUsage, TaskDetail};
+pub use crate::ids::HeldTopology;
 use crate::release::{FormatLevel, StoredPlan};
 use crate::{AppId, Epoch, Incarnation, ProducerId, TaskId, WorkerId};
 
@@ -83,12 +84,6 @@ pub struct Registration {
     /// The coordinator's `embedded_log_key`, from a worker in the same process. A cluster on the
     /// embedded log refuses any other.
     pub embedded_log_key: Option<Uuid>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct HeldTopology {
-    pub application: String,
-    pub version: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

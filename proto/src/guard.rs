@@ -15,10 +15,9 @@ use actix_web::middleware::Next;
 use actix_web::{HttpMessage, ResponseError};
 use futures_util::{StreamExt, stream};
 
-use crate::access::{Level, Tokens};
-use crate::admin::{ApiError, ErrorKind};
+use crate::access::{Level, Tokens, host_of};
+use crate::error::{ApiError, ErrorKind};
 use crate::protocol;
-use crate::wire::host_of;
 
 /// The routes between the cluster's own processes start with this.
 const INTERNAL: &str = "/internal/";

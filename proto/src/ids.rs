@@ -53,3 +53,10 @@ impl fmt::Display for WorkerId {
         self.0.fmt(f)
     }
 }
+
+/// Names one version of a Rust topology that is compiled into a worker.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct HeldTopology {
+    pub application: String,
+    pub version: String,
+}

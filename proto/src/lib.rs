@@ -9,6 +9,7 @@
 pub mod access;
 pub mod admin;
 pub mod cluster;
+mod error;
 pub mod figures;
 pub mod guard;
 mod ids;

@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::admin::{ApiError, ErrorKind};
+use crate::error::{ApiError, ErrorKind};
 use crate::release::FormatLevel;
 
 pub const HEADER: &str = "rillway-protocol";
@@ -40,3 +40,6 @@ pub(crate) fn check(named: Option<&str>) -> Result<(), ApiError> {
     );
     Err(ApiError::new(ErrorKind::Incompatible, message))
 }
+
+/// A request with this header is never passed on to the leader, but refused with its address.
+pub const DIRECT_HEADER: &str = "rillway-direct";

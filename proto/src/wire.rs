@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, header};
 use rillway_record::envelope::{self, EnvelopeError, MAX_BYTES, Versioned};
 
-use crate::access::{Token, Trust};
-use crate::admin::{ApiError, DIRECT_HEADER};
+use crate::access::{Access, Token, Trust};
+use crate::error::ApiError;
 use crate::protocol;
+use crate::protocol::DIRECT_HEADER;
 use crate::release::FormatLevel;
 
 /// The timeout of an admin request. It is above the longest that a coordinator waits for a change to take effect.
@@ -59,6 +60,13 @@ pub(crate) struct Answer {
     pub level: Option<FormatLevel>,
     pub content_type: Option<Vec<u8>>,
     pub body: Vec<u8>,
+}
+
+impl Access {
+    /// Makes a client for calls to the cluster's other servers. Each has connections of its own.
+    pub fn peer(&self) -> Peer {
+        Peer::with(self.tokens.cluster.first(), self.trust())
+    }
 }
 
 impl Default for Peer {
@@ -178,14 +186,6 @@ pub fn is_address(address: &str) -> bool {
         && address.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte))
         && address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
         && reqwest::Url::parse(&format!("http://{address}")).is_ok()
-}
-
-/// The host of `HOST:PORT`, without the brackets of IPv6.
-pub(crate) fn host_of(authority: &str) -> &str {
-    match authority.strip_prefix('[') {
-        Some(bracketed) => bracketed.split_once(']').map_or(authority, |(address, _)| address),
-        None => authority.rsplit_once(':').map_or(authority, |(name, _)| name),
-    }
 }
 
 /// Sends a request, and reads at most [`MAX_BYTES`] of its answer.

@@ -4,10 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rocksdb::{DB, IngestExternalFileOptions, SstFileWriter};
+use rocksdb::{DB, IngestExternalFileOptions, Options, SstFileWriter};
 
 use crate::backend::key_of;
-use crate::rocks::Opened;
 use crate::{Changes, StateError};
 
 const FOLDER: &str = "ingest";
@@ -28,7 +27,8 @@ pub(crate) fn remove_leftovers(db: &DB) {
 /// Ingests the rows and the checkpoint in one atomic step. Any earlier write to the backend that is still in the
 /// memtable has this checkpoint's key, so RocksDB flushes it first, and a crash leaves no gap.
 pub(crate) fn ingest(
-    opened: &Opened,
+    db: &DB,
+    options: &Options,
     prefix: &[u8],
     changes: &Changes,
     checkpoint: (&[u8], &[u8]),
@@ -40,21 +40,26 @@ pub(crate) fn ingest(
     // The sort is stable, so each key's last change comes first. It is also quick on a changelog's sorted runs.
     sorted.sort_by_key(|(key, _)| *key);
     sorted.dedup_by_key(|(key, _)| *key);
-    let mut files = vec![stage(opened, &[], &[(checkpoint.0, Some(checkpoint.1))])?];
+    let mut files = vec![stage(db, options, &[], &[(checkpoint.0, Some(checkpoint.1))])?];
     if !sorted.is_empty() {
-        files.push(stage(opened, prefix, &sorted)?);
+        files.push(stage(db, options, prefix, &sorted)?);
     }
     let mut options = IngestExternalFileOptions::default();
     options.set_move_files(true);
-    Ok(opened.db.ingest_external_file_opts(&options, files.iter().map(|file| &file.0).collect())?)
+    Ok(db.ingest_external_file_opts(&options, files.iter().map(|file| &file.0).collect())?)
 }
 
-fn stage(opened: &Opened, prefix: &[u8], sorted: &[(&[u8], Option<&[u8]>)]) -> Result<StagedFile, StateError> {
+fn stage(
+    db: &DB,
+    options: &Options,
+    prefix: &[u8],
+    sorted: &[(&[u8], Option<&[u8]>)],
+) -> Result<StagedFile, StateError> {
     static FILES: AtomicU64 = AtomicU64::new(0);
-    let folder = opened.db.path().join(FOLDER);
+    let folder = db.path().join(FOLDER);
     fs::create_dir_all(&folder).map_err(|error| StateError::Disk(error.to_string()))?;
     let staged = StagedFile(folder.join(format!("{}.sst", FILES.fetch_add(1, Relaxed))));
-    let mut writer = SstFileWriter::create(&opened.options);
+    let mut writer = SstFileWriter::create(options);
     writer.open(&staged.0)?;
     let mut full_key = prefix.to_vec();
     for (key, row) in sorted {

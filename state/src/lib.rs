@@ -8,6 +8,7 @@
 //! This crate never knows about Kafka, plans or actors.
 
 mod backend;
+mod checkpoint;
 mod error;
 mod ingest;
 mod key_value;
@@ -22,7 +23,8 @@ mod timeline;
 mod timers;
 mod versioned;
 
-pub use backend::{Backend, Changes, Checkpoint, Fingerprint, Origin, RowCallback};
+pub use backend::{Backend, Changes, RowCallback};
+pub use checkpoint::{Checkpoint, Fingerprint, Origin};
 pub use error::StateError;
 pub use key_value::KeyValue;
 pub use keys::{Cell, Space, after_prefix};

@@ -50,9 +50,9 @@ impl DiskBudget {
 #[derive(Clone)]
 pub struct Database(Arc<Opened>);
 
-pub(crate) struct Opened {
-    pub db: DB,
-    pub options: Options,
+struct Opened {
+    db: DB,
+    options: Options,
     reading: ReadOptions,
 }
 
@@ -197,7 +197,13 @@ impl Backend for RocksBackend {
 
     fn load(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
         let checkpoint = envelope::seal(checkpoint).map_err(unreadable)?;
-        ingest::ingest(&self.opened, &self.prefix, changes, (&self.checkpoint_key, &checkpoint))
+        ingest::ingest(
+            &self.opened.db,
+            &self.opened.options,
+            &self.prefix,
+            changes,
+            (&self.checkpoint_key, &checkpoint),
+        )
     }
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, StateError> {

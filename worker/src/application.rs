@@ -17,9 +17,9 @@ use crate::backends::{BackendId, Backends, Lease, backend_name};
 use crate::budget::Budget;
 use crate::compiled;
 use crate::compiled::CompiledTopology;
+use crate::global_tables::Globals;
 use crate::hooks::Hooks;
 use crate::metrics::AppMetrics;
-use crate::restore::Globals;
 use crate::retention::Retentions;
 
 pub(crate) struct Application {

@@ -4,8 +4,8 @@
 //! and a broker that has lost the lead without knowing it and reports an old end. Records beyond
 //! an end show that the offsets are not those of the last commit.
 
-use rillway_log::MAX_METADATA_BYTES;
-use rillway_record::{Offset, key_hash};
+use rillway_log::{LogError, MAX_METADATA_BYTES, Producer};
+use rillway_record::{Offset, TopicPartition, key_hash};
 use rillway_state::{Checkpoint, Fingerprint, Origin};
 
 const CHANGELOG_ENDS: &str = " ends=";
@@ -82,6 +82,22 @@ pub(crate) fn read(metadata: &str, backend: &str) -> Option<ChangelogEnd> {
         end: Offset(end),
         last_row: (gap > 0).then_some(LastRow { offset: Offset(end - gap), digest: digest.try_into().ok()? }),
     })
+}
+
+/// Where a changelog ends that reached `before`, now that `producer` has flushed `count` records to it.
+/// If they went to earlier offsets, nothing may be committed on top of what is left of it.
+pub(crate) fn written_after(
+    producer: &dyn Producer,
+    changelog: &TopicPartition,
+    before: Offset,
+    count: usize,
+) -> Result<Offset, LogError> {
+    match producer.written(changelog) {
+        _ if count == 0 => Ok(before),
+        Some(end) if before.behind(end) >= count as u64 => Ok(end),
+        Some(_) => Err(LogError::Aborted(format!("{changelog} was truncated, or deleted and created again"))),
+        None => Err(LogError::Aborted(format!("the broker did not tell where {changelog} ends"))),
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
 use std::path::PathBuf;
 
+use rillway_log::LogError;
+use rillway_state::StateError;
+
 /// Why a worker cannot start, or cannot go on.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum WorkerError {
@@ -8,7 +11,7 @@ pub enum WorkerError {
     #[error("the coordinator refused this worker: {0}")]
     Refused(String),
     #[error(transparent)]
-    Log(#[from] rillway_log::LogError),
+    Log(#[from] LogError),
     #[error("cannot use {}: {cause}", path.display())]
     Folder { path: PathBuf, cause: String },
     #[error("{0}")]
@@ -25,4 +28,12 @@ impl WorkerError {
     pub(crate) fn internal(cause: impl ToString) -> Self {
         Self::Internal(cause.to_string())
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WriteError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    State(#[from] StateError),
 }

@@ -14,6 +14,7 @@ mod changelog_ends;
 mod compiled;
 mod control;
 mod error;
+mod global_tables;
 mod hooks;
 mod listener;
 mod metrics;
@@ -26,6 +27,7 @@ mod worker;
 mod writer;
 
 pub use compiled::CompiledTopology;
+pub use control::LogSource;
 pub use error::WorkerError;
 pub use listener::{Listener, TaskState};
-pub use worker::{LogSource, Worker, WorkerConfig};
+pub use worker::{Worker, WorkerConfig};

@@ -1,4 +1,4 @@
-//! Warns of output that its topic is about to delete, as Kafka counts retention from records' timestamps.
+//! Looks up the retention of output topics. Kafka counts it from records' timestamps, so old output may vanish at once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,13 +7,7 @@ use std::time::{Duration, Instant};
 use actix_web::rt::task::spawn_blocking;
 use parking_lot::Mutex;
 use rillway_log::{Cleanup, Log, TopicSettings};
-use rillway_record::Outbox;
-use rillway_record::time::format_duration;
 
-use crate::application::Application;
-
-/// Output that is younger than this many milliseconds is live, and costs no request to the log.
-const LIVE: i64 = 10_000;
 /// How long an answer, or a failure, stands before the log is asked again.
 const REFRESH: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
@@ -38,7 +32,7 @@ struct Answer {
 impl Retentions {
     /// A topic's retention, if it is known. This never waits: the log is asked on another thread, about one topic at a
     /// time.
-    fn of(&self, topic: &Arc<str>, log: &Arc<dyn Log>) -> Option<i64> {
+    pub fn of(&self, topic: &Arc<str>, log: &Arc<dyn Log>) -> Option<i64> {
         let mut known = self.0.lock();
         let answer = known.topics.get(topic).copied();
         let retention = answer.and_then(|answer| answer.retention);
@@ -61,43 +55,6 @@ fn retention_by_timestamp(settings: &TopicSettings) -> i64 {
     let broker_stamps = settings.other.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime");
     let deletes = settings.cleanup != Some(Cleanup::Compact) && !broker_stamps;
     settings.retention_ms.filter(|millis| deletes && *millis >= 0).unwrap_or(i64::MAX)
-}
-
-/// Watches the age of one task's output. A warning stays until the retention covers the oldest record that was written.
-#[derive(Default)]
-pub(crate) struct OldOutput {
-    /// By topic, the greatest age at which a record was written, unless that is known to be safe.
-    ages: BTreeMap<Arc<str>, i64>,
-}
-
-impl OldOutput {
-    pub fn note(&mut self, output: &Outbox, app: &Application, now: i64) {
-        let is_users = |topic: &Arc<str>| app.layout().topic(topic).is_none_or(|known| !known.role.is_internal());
-        if !output.topics().iter().any(is_users) {
-            return;
-        }
-        let mut ages = vec![0; output.topics().len()];
-        output.iter().for_each(|(topic, _, record)| ages[topic] = ages[topic].max(now - record.timestamp));
-        for (topic, age) in output.topics().iter().zip(ages).filter(|(topic, age)| *age > LIVE && is_users(topic)) {
-            self.ages.entry(topic.clone()).and_modify(|known| *known = age.max(*known)).or_insert(age);
-        }
-    }
-
-    pub fn warnings(&mut self, app: &Application) -> Vec<String> {
-        let mut warnings = Vec::new();
-        self.ages.retain(|topic, age| match app.retentions.of(topic, &app.log) {
-            Some(retention) if *age > retention => {
-                warnings.push(format!(
-                    "records written to `{topic}` have timestamps older than its retention of {}, so the log may \
-                     delete them within minutes; raise the topic's `retention.ms`, or set it to -1",
-                    format_duration(Duration::from_millis(retention as u64))
-                ));
-                true
-            }
-            known => known.is_none(),
-        });
-        warnings
-    }
 }
 
 #[cfg(test)]

@@ -6,17 +6,15 @@ use actix::{Arbiter, ArbiterHandle};
 use actix_web::dev::ServerHandle;
 use rillway_engine::Observations;
 use rillway_engine::runtime::Figures;
-use rillway_log::{KafkaConfig, Log};
 use rillway_proto::WorkerId;
 use rillway_proto::access::Access;
 use rillway_proto::cluster::Registration;
 use rillway_proto::release::FormatLevel;
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
-use uuid::Uuid;
 
 use crate::compiled::CompiledTopology;
-use crate::control::{Control, Folder, Setup, WorkerShared};
+use crate::control::{Control, Folder, LogSource, Setup, WorkerShared};
 use crate::{WorkerError, server};
 
 pub struct WorkerConfig {
@@ -35,13 +33,6 @@ pub struct WorkerConfig {
     /// The Rust topologies that it can run.
     pub topologies: Vec<CompiledTopology>,
     pub log: LogSource,
-}
-
-pub enum LogSource {
-    /// Kafka, with these client settings. The coordinator names the brokers.
-    Kafka(KafkaConfig),
-    /// The log of a coordinator in this process, and that coordinator's key to it.
-    Embedded { log: Arc<dyn Log>, key: Uuid },
 }
 
 /// A running worker. Dropping it stops the worker without a commit.

@@ -17,11 +17,12 @@ use rillway_log::{
 };
 use rillway_plan::{Guarantee, TopicRole};
 use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
-use rillway_state::{Changes, Checkpoint, Fingerprint, StateError};
+use rillway_state::{Changes, Checkpoint, Fingerprint};
 use tokio::sync::Notify;
 
 use crate::application::{Application, Claim};
-use crate::changelog_ends::{self, ChangelogEnd};
+use crate::changelog_ends::{self, ChangelogEnd, written_after};
+use crate::error::WriteError;
 use crate::restore::Rewrite;
 
 /// A transaction's timeout, beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
@@ -49,14 +50,6 @@ pub(crate) enum Event {
     Committed,
     /// A send or a commit has failed. No event follows.
     Failed(WriteError),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum WriteError {
-    #[error(transparent)]
-    Log(#[from] LogError),
-    #[error(transparent)]
-    State(#[from] StateError),
 }
 
 /// The runner's handle on the writer's threads. Dropping it commits nothing more than was ordered.
@@ -344,20 +337,4 @@ fn advanced(
     let Some((_, last)) = changes.iter().next_back() else { return Ok(stored) };
     let end = written_after(producer, changelog, stored.offsets.first().copied().unwrap_or_default(), changes.len())?;
     Ok(Checkpoint { offsets: vec![end], fingerprints: vec![Some(Fingerprint::of(Offset(end.0 - 1), last))], ..stored })
-}
-
-/// Where a changelog ends that reached `before`, now that `producer` has flushed `count` records to it.
-/// If they went to earlier offsets, nothing may be committed on top of what is left of it.
-pub(crate) fn written_after(
-    producer: &dyn Producer,
-    changelog: &TopicPartition,
-    before: Offset,
-    count: usize,
-) -> Result<Offset, LogError> {
-    match producer.written(changelog) {
-        _ if count == 0 => Ok(before),
-        Some(end) if before.behind(end) >= count as u64 => Ok(end),
-        Some(_) => Err(LogError::Aborted(format!("{changelog} was truncated, or deleted and created again"))),
-        None => Err(LogError::Aborted(format!("the broker did not tell where {changelog} ends"))),
-    }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use rillway_engine::runtime::BadRecord;
 use rillway_proto::cluster::{AppSpec, Exactness, Revision, SavedOffset};
 use rillway_proto::{AppId, TaskId};
-use rillway_record::{Partition, TopicPartition};
+use rillway_record::TopicPartition;
 
-use super::events::Cause;
+use super::cause::Cause;
+use super::task::task_ids;
 use super::{App, Cluster, Rollout, Task, Version};
 
 /// How many skips are kept. They matter only until their tasks have committed past them.
@@ -141,11 +142,4 @@ impl Cluster {
     pub(super) fn revise_all_assignments(&mut self) {
         self.workers.values_mut().for_each(|worker| worker.revision = Revision(self.index));
     }
-}
-
-pub(super) fn task_ids(spec: &AppSpec) -> impl Iterator<Item = TaskId> {
-    (0..).zip(&spec.layout().sub_topologies).flat_map(|(sub_topology, layout)| {
-        let app = spec.id;
-        (0..layout.tasks).map(move |partition| TaskId { app, sub_topology, partition: Partition(partition) })
-    })
 }

@@ -13,7 +13,7 @@ use rillway_record::envelope::{self, Versioned};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Duty, Millis, Next, Refill, Rollout, Step};
+use super::{Duty, EndReason, Millis, Next, Refill, Rollout, Step};
 
 /// One Raft entry: changes that are applied in order, and the time at which the leader proposed them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -134,14 +134,4 @@ pub enum Change {
 
 impl Versioned for Change {
     const NAME: &'static str = "a change to the cluster";
-}
-
-/// How a worker's incarnation ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum EndReason {
-    Left,
-    Restarted,
-    LeaseExpired,
-    Disconnected,
-    ReleaseTimedOut,
 }

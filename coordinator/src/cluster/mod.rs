@@ -5,6 +5,7 @@
 //! ceased to hold, so a proposal that is stale or repeated is harmless.
 
 mod applications;
+mod cause;
 mod change;
 mod events;
 mod refills;
@@ -16,7 +17,8 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-pub use change::{Change, Command, EndReason};
+pub use cause::EndReason;
+pub use change::{Change, Command};
 pub use refills::Refill;
 use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::{Event, Stage};

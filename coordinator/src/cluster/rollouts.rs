@@ -16,8 +16,8 @@ use rillway_proto::{AppId, Incarnation, TaskId};
 use rillway_record::envelope;
 use serde::{Deserialize, Serialize};
 
-use super::applications::task_ids;
-use super::events::Cause;
+use super::cause::Cause;
+use super::task::task_ids;
 use super::{App, Cluster, Duty, Millis, Next, Ownership, Task, Worker};
 use crate::assignor::Reason;
 

@@ -1,11 +1,12 @@
 //! One task in the replicated state: who owns it, who is to own it next, and where its standbys are.
 
-use rillway_proto::cluster::Role;
-use rillway_proto::{Epoch, Incarnation, ProducerId, WorkerId};
+use rillway_proto::cluster::{AppSpec, Role};
+use rillway_proto::{Epoch, Incarnation, ProducerId, TaskId, WorkerId};
+use rillway_record::Partition;
 use serde::{Deserialize, Serialize};
 
 use super::Millis;
-use super::events::Cause;
+use super::cause::Cause;
 use crate::assignor::Reason;
 
 const MAX_FORMER_HOLDERS: usize = 3;
@@ -95,4 +96,11 @@ impl Task {
         self.former_holders.insert(0, (worker, now));
         self.former_holders.truncate(MAX_FORMER_HOLDERS);
     }
+}
+
+pub(super) fn task_ids(spec: &AppSpec) -> impl Iterator<Item = TaskId> {
+    (0..).zip(&spec.layout().sub_topologies).flat_map(|(sub_topology, layout)| {
+        let app = spec.id;
+        (0..layout.tasks).map(move |partition| TaskId { app, sub_topology, partition: Partition(partition) })
+    })
 }

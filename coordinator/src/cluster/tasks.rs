@@ -7,7 +7,7 @@
 use rillway_proto::cluster::Revision;
 use rillway_proto::{Epoch, Incarnation, ProducerId, TaskId};
 
-use super::events::Cause;
+use super::cause::Cause;
 use super::{Cluster, Duty, Next, Ownership, Task};
 use crate::assignor::Reason;
 

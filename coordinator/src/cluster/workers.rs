@@ -3,7 +3,7 @@
 use rillway_proto::cluster::{Registration, Revision};
 use rillway_proto::{Incarnation, ProducerId, WorkerId};
 
-use super::events::Cause;
+use super::cause::Cause;
 use super::{Cluster, Duty, EndReason, MAX_WORKERS, Millis, Ownership, Worker};
 
 /// A worker that is lost this often within [`FLAP_WINDOW`] is *damped* when it returns: for a while it gets only what

@@ -10,8 +10,8 @@ use rillway_plan::{Catalog, Layout};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, AppState, Consent, ErrorKind};
 
-use super::can_be_taken_over;
 use crate::cluster::{App, Change, Cluster};
+use crate::format_level::can_be_taken_over;
 use crate::leader::Leader;
 use crate::node::Node;
 use crate::planning::Takeover;

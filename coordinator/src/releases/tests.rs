@@ -4,9 +4,10 @@ use rillway_fuzz::invent::invent;
 use rillway_proto::cluster::{AppSpec, Registration};
 use rillway_proto::release::{FirstLayout, FormatLevel};
 
-use super::{check_readable, workers_are_ready};
+use super::workers_are_ready;
 use crate::cluster::{Change, Cluster, Command};
 use crate::fixtures::{application, registration};
+use crate::format_level::check_readable;
 
 fn apply(cluster: &mut Cluster, change: Change) {
     cluster.apply(cluster.index + 1, Command { at: 0, changes: vec![change] });

@@ -3,7 +3,7 @@
 use actix_web::http::Method;
 use actix_web::{FromRequest, Handler, Responder, Route, web};
 
-use super::openapi::{Described, Operation};
+use super::signature::{Described, Operation};
 
 #[derive(Default)]
 pub struct Api {

@@ -10,6 +10,7 @@ mod metrics;
 mod openapi;
 mod query;
 mod relay;
+mod signature;
 mod topics;
 mod versions;
 mod workers;

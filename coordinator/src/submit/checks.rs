@@ -12,8 +12,8 @@ use uuid::Uuid;
 
 use super::{conflict, existing, input_places, partitions_of, places_of};
 use crate::cluster::{App, Cluster, MAX_APPLICATIONS, MAX_TASKS};
+use crate::format_level;
 use crate::node::log_failure;
-use crate::releases;
 
 /// An application is one Raft entry, and all of them are part of one snapshot.
 const MAX_APPLICATION_BYTES: usize = 4 << 20;
@@ -64,7 +64,7 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
 
 /// Checks the application against the others, and against the cluster's limits.
 pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
-    releases::require_current(cluster)?;
+    format_level::require_current(cluster)?;
     let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
     let tasks: u64 = spec.layout().sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
     let size = size_of(spec);

@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use super::{checked_plan, checks, inherit, topics, unchanged};
 use crate::cluster::Change;
-use crate::internal_topics;
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
+use crate::topic_ids;
 
 pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<String>) -> Result<Submitted, ApiError> {
     if adopt && from_group.is_some() {
@@ -42,7 +42,7 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
         }
         spec.start_offsets = starts.into_iter().collect();
         let created = topics::create_missing(log, spec.layout(), &catalog)?;
-        spec.topic_ids.extend(internal_topics::ids(log, spec.layout())?);
+        spec.topic_ids.extend(topic_ids::ids(log, spec.layout())?);
         Ok((Arc::new(spec), created))
     };
     let (spec, created_topics) = node.on_log(prepare).await?;

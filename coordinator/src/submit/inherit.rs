@@ -10,8 +10,8 @@ use rillway_record::{Offset, TopicPartition};
 use uuid::Uuid;
 
 use super::{checks, conflict, input_places, places_of};
+use crate::admin_producer::AdminProducer;
 use crate::node::log_failure;
-use crate::switch::AdminProducer;
 
 /// Reads another consumer group's offsets to start from. That is only for streams: a table needs its whole topic.
 pub fn offsets_of_group(

@@ -14,8 +14,7 @@ use super::partitioners::{self, PriorState};
 use super::{admit, checked_plan, checks, conflict, running, topics, unchanged};
 use crate::cluster::{App, Change, Rollout};
 use crate::node::{Node, log_failure};
-use crate::planning::{Draft, Takeover};
-use crate::releases;
+use crate::planning::{Draft, Takeover, plan_to_judge_by};
 
 pub struct Edit {
     pub comparison: Comparison,
@@ -28,7 +27,7 @@ pub struct Edit {
 impl Edit {
     pub fn judge(running: &AppSpec, draft: &Draft, catalog: &Catalog, consent: &Consent) -> Result<Self, ApiError> {
         let plan = checked_plan(draft, Some(&running.plan), catalog, &consent.discard)?;
-        let (layout, before) = (plan.layout(), releases::plan_to_judge_by(running, &plan));
+        let (layout, before) = (plan.layout(), plan_to_judge_by(running, &plan));
         let comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
         let inputs = |layout: &Layout| -> Vec<_> {
             let read =

@@ -8,41 +8,22 @@ mod reading;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use drain::{await_drain, confirm_drain};
 use rillway_engine::runtime::{metadata_without_times, with_owner};
-use rillway_log::{Committed, Log, LogError, Producer, ProducerOptions, Transaction};
+use rillway_log::{Committed, Log, LogError, Producer};
 use rillway_plan::TopicRole;
 use rillway_plan::edit::Switch;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
-use uuid::Uuid;
 
+use crate::admin_producer::AdminProducer;
 use crate::cluster::{Change, Step};
-use crate::internal_topics;
 use crate::node::{Node, log_failure};
 use crate::planning::TableDecoder;
 use crate::submit::{create_missing, places_of};
-
-/// The leader's own transactional producer, which writes for an application that does not run. Its id is fixed, so
-/// opening it fences that of an earlier leader.
-pub struct AdminProducer {
-    pub id: String,
-    pub producer: Box<dyn Producer>,
-}
-
-impl AdminProducer {
-    pub fn open(log: &dyn Log, cluster: Uuid, application: &str) -> Result<Self, LogError> {
-        let id = format!("rillway-{cluster}-clerk");
-        let transaction =
-            Some(Transaction { id: id.clone(), group: application.into(), timeout: Duration::from_secs(60) });
-        let producer =
-            log.producer(ProducerOptions { name: "rillway-clerk".into(), transaction, buffer_bytes: 8 << 20 })?;
-        Ok(Self { id, producer })
-    }
-}
+use crate::topic_ids;
 
 /// The running version, the next one, and what lies between them.
 #[derive(Clone)]
@@ -140,7 +121,7 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
         if !switch.delete_topics.is_empty() || !switch.restart_inputs.is_empty() {
             create_missing(log, new.layout(), &log.topics().map_err(log_failure)?)?;
         }
-        internal_topics::ids_after(log, &old, new.layout(), &switch)
+        topic_ids::ids_after(log, &old, new.layout(), &switch)
     };
     let ids = node.on_log(create).await?;
     if !ids.is_empty() && !is_outdated {

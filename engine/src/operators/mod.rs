@@ -7,6 +7,7 @@ mod group_by;
 mod held;
 mod join;
 mod map;
+mod multisets;
 pub mod processor;
 mod project;
 mod read_back;

@@ -5,11 +5,10 @@ use rillway_plan::{Eviction, Shape};
 use rillway_record::{Reader, Record, Value, key};
 use rillway_state::{Cell, KeyValue, Put, Row, Versioned};
 
-use super::aggregate::release_multisets;
 use super::cloning;
+use super::multisets::release_multisets;
 use super::window_expiry::WindowExpiry;
-use crate::runtime::Factory;
-use crate::runtime::{Change, Context, Failure, Operator};
+use crate::runtime::{Change, Context, Factory, Failure, Operator};
 
 /// A table with one row per key, in the node's first store.
 #[derive(Clone, Default)]

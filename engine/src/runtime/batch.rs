@@ -5,10 +5,9 @@
 
 use smallvec::smallvec;
 
-use super::batch_state::{BatchState, Picked};
+use super::batch_state::{BatchState, Choice, Picked};
 use super::input::Head;
 use super::item::{Item, OF_INPUT, Position, Tag};
-use super::merge::Choice;
 use super::order::{Frontier, Label, Order};
 use super::task_state::{Fault, TaskState};
 use super::{Delivery, END_OF_TIME, Intake, MAX_TIMESTAMP, Task, TaskError};

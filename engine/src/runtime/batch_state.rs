@@ -5,16 +5,15 @@ use std::cell::RefCell;
 use rillway_expr::Origin;
 use rillway_plan::TopicRole;
 use rillway_record::{FieldNames, Offset, Partition, RawRecord};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::input::{Head, Input};
-use super::merge::Choice;
 use super::order::{Frontier, Label};
 use super::probe::{Probe, Probes, SourceTime};
 use super::task_state::TaskState;
 use super::watermark::Silence;
-use super::{Intake, Watermark};
-use super::{Program, SubTopology};
+use super::{Program, SubTopology, Watermark};
 
 pub(super) struct Shared {
     pub plan: Program,
@@ -120,7 +119,7 @@ impl BatchState {
 
     /// An input's mark. While it is quiet, its time follows its source's other partitions, as if one task read them
     /// all.
-    pub fn mark_of_input(&self, input: &Input, now: i64) -> Watermark {
+    fn mark_of_input(&self, input: &Input, now: i64) -> Watermark {
         let mark = input.mark(now);
         if mark.has_ended() && input.plan.peers > 0 {
             // It ends together with the source's other partitions, and goes by their time until then.
@@ -158,4 +157,18 @@ impl BatchState {
         let silence = mark.silence.filter(|_| self.inputs.iter().all(Input::is_caught_up));
         if mark.has_ended() { mark } else { Watermark { silence, frontier: self.frontier, ..mark } }
     }
+}
+
+/// The index of an input, and of one of its channels.
+pub(super) type Choice = (usize, usize);
+
+/// Which records a task takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intake {
+    #[default]
+    Open,
+    /// Only records that the application wrote for itself, and those of users that come before one of them, so that
+    /// joins see what they always would.
+    Draining,
+    Paused,
 }

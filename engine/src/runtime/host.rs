@@ -1,18 +1,18 @@
 use std::mem;
 use std::rc::Rc;
 
-use rillway_plan::Carries;
+use rillway_plan::{Carries, Op, Transform};
 use rillway_state::{Cell, Savepoint};
 use smallvec::{SmallVec, smallvec};
 
-use super::Node;
 use super::batch_state::Shared;
 use super::cache::Cache;
-use super::counts::CountsBefore;
+use super::counts::FAILED;
 use super::item::{BEFORE_INPUT, Item, Position, Tag};
 use super::late::LateCopies;
+use super::task_state::TaskState;
 use super::timekeeping::advance_to_mark;
-use super::{Context, Failure, Operator, Watermark};
+use super::{Context, Failure, Node, Operator, Watermark};
 use crate::func::guarded;
 use crate::keys::fit_key;
 
@@ -259,4 +259,33 @@ fn fan_out(
         Delivery { port: *port, items: own, mark }
     });
     deliveries.collect()
+}
+
+const FILTERED: &str = "filtered";
+
+/// The task's counts before one node runs a batch. Whatever is added to them meanwhile is charged to that node.
+struct CountsBefore {
+    dropped: SmallVec<[(&'static str, u64); 8]>,
+    faults: usize,
+}
+
+impl CountsBefore {
+    fn take(state: &TaskState) -> Self {
+        let dropped = state.figures.dropped.iter().map(|(reason, count)| (*reason, *count)).collect();
+        Self { dropped, faults: state.faults.len() }
+    }
+
+    fn charge(self, state: &mut TaskState, index: usize, node: &Node, received: usize, emitted: usize) {
+        let (counts, failed) = (&mut state.counts.nodes[index], state.faults.len().saturating_sub(self.faults));
+        counts.received += received as u64;
+        counts.emitted += emitted as u64;
+        counts.add_drops(FAILED, failed as u64);
+        if matches!(node.step.op(), Op::Filter(_) | Op::Table { transform: Transform::Filter(_), .. }) {
+            counts.add_drops(FILTERED, received.saturating_sub(emitted + failed) as u64);
+        }
+        for (reason, count) in &state.figures.dropped {
+            let before = self.dropped.iter().find(|(known, _)| known == reason).map_or(0, |(_, count)| *count);
+            counts.add_drops(reason, count - before);
+        }
+    }
 }

@@ -5,12 +5,9 @@
 //! waits for an upstream task that has earlier records to read, and for one that is at its end only
 //! until that has answered a [probe](super::probe).
 
-use super::batch_state::BatchState;
+use super::batch_state::{BatchState, Choice};
 use super::input::{Head, Input, Queue};
 use super::order::{Frontier, Label};
-
-/// The index of an input, and of one of its channels.
-pub(super) type Choice = (usize, usize);
 
 fn queues(inputs: &[Input]) -> impl Iterator<Item = (Choice, Queue<'_>)> {
     let own = inputs.iter().enumerate();

@@ -14,6 +14,7 @@ mod commit;
 mod context;
 mod counts;
 mod dead_letter;
+mod error;
 mod global;
 mod host;
 mod input;
@@ -31,6 +32,7 @@ mod progress;
 mod quiet;
 mod rejected;
 pub(crate) mod repartition;
+mod report;
 mod schema_ids;
 mod spill;
 mod task;
@@ -43,9 +45,11 @@ use rillway_record::DataError;
 use rillway_state::StateError;
 
 pub use self::bad_record::BadRecord;
+pub use self::batch_state::Intake;
 pub use self::commit::Sealed;
 pub use self::context::Context;
-pub use self::counts::{InputClock, NodeCounts, Pending};
+pub use self::counts::NodeCounts;
+pub use self::error::TaskError;
 pub use self::global::GlobalTables;
 pub use self::host::{Delivery, Host};
 pub use self::input::Arrival;
@@ -57,9 +61,13 @@ pub(crate) use self::program::{
     Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
 };
 pub use self::progress::{has_records_ahead, input_ended, metadata_owner, metadata_without_times, with_owner};
-pub use self::task::{Intake, Resume, Task, TaskSetup};
-pub use self::task_state::{DROP_REASONS, Figures, TaskError};
-pub(crate) use self::watermark::{END_OF_TIME, Watermark};
+pub use self::report::{InputClock, Pending};
+pub use self::task::{Resume, Task, TaskSetup};
+pub use self::task_state::{DROP_REASONS, Figures};
+pub(crate) use self::watermark::Watermark;
+
+/// Later than any timestamp plus any duration.
+pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
 /// One node's logic. It is plain and synchronous, and keeps all that must last in its stores.
 pub trait Operator {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rillway_plan::StoreId;
 use rillway_record::{DataError, Format, Offset, Partition, RecordBuffer, SchemaFormat, TopicPartition};
 use rillway_state::{Backend, Cell, Store};
-use serde::{Deserialize, Serialize};
 
 use super::batch_state::{BatchState, Shared};
 use super::counts::NodeCounts;
@@ -17,8 +16,7 @@ use super::order::{Frontier, Label};
 use super::probe::Probes;
 use super::progress::Progress;
 use super::task_state::{TaskState, TaskStore};
-use super::{BadRecord, Figures, Host, TaskError, Watermark};
-use super::{InputOrigin, Program};
+use super::{BadRecord, Figures, Host, InputOrigin, Intake, Program, TaskError, Watermark};
 
 /// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
 const READ_AHEAD: usize = 1024;
@@ -36,17 +34,6 @@ pub struct TaskSetup<'a> {
     /// Whether a table's updates collapse between commits.
     pub cached: bool,
     pub now: i64,
-}
-
-/// Which records a task takes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Intake {
-    #[default]
-    Open,
-    /// Only records that the application wrote for itself, and those of users that come before one of them, so that
-    /// joins see what they always would.
-    Draining,
-    Paused,
 }
 
 /// Where an input goes on from.

@@ -5,10 +5,8 @@
 
 use rillway_record::{DataError, Reader};
 
+use super::END_OF_TIME;
 use super::order::Frontier;
-
-/// Later than any timestamp plus any duration.
-pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
 /// A watermark. Its three times start at -1, and differ only while an input is [quiet](super::quiet).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,9 +9,10 @@ use rdkafka::bindings::*;
 
 use super::KafkaConfig;
 use super::abandonable::Abandonable;
+use super::borrowed::{slice, text};
 use super::fault::{Code, Fault, retry};
 use super::health::{Health, on_error};
-use super::native::{ErrorBuffer, Owned, c_string, millis_until, slice, text};
+use super::native::{ErrorBuffer, Owned, c_string, millis_until};
 use crate::LogError;
 
 /// Settings of every client. The user's own override them.

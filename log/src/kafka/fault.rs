@@ -9,7 +9,7 @@ use rdkafka::bindings::rd_kafka_resp_err_t::*;
 use rdkafka::bindings::*;
 use rillway_record::{Offset, TopicPartition};
 
-use super::native::text;
+use super::borrowed::text;
 use crate::{LogError, rules};
 
 #[derive(Debug, Clone)]

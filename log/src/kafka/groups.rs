@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 use rdkafka::bindings::*;
 use rillway_record::{Offset, TopicPartition};
 
+use super::borrowed::array;
 use super::client::{Client, Cluster, Role, attempt_deadline, only};
 use super::fault::{Fault, Kind, allow, retry};
-use super::native::{Entry, Owned, array, c_string};
+use super::native::{Entry, Owned, c_string};
 use super::offsets::{distinct, in_order};
 use crate::Committed;
 

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use rdkafka::bindings::*;
 
 use super::KafkaConfig;
+use super::borrowed::text;
 use super::fault::{Code, Fault};
-use super::native::text;
 
 /// Kafka's API keys.
 const METADATA: i16 = 3;

@@ -7,8 +7,9 @@ use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::bindings::*;
 use rillway_record::{Headers, Offset, Partition, RawRecord, RecordBuffer};
 
+use super::borrowed::{slice, text};
 use super::fault::{Code, Fault};
-use super::native::{Owned, slice, text};
+use super::native::Owned;
 
 /// librdkafka replaces a timestamp of 0 with the present. Such a record is written with
 /// timestamp 1 and this as its last header, and is read back as it was given.

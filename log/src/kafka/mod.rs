@@ -5,6 +5,7 @@
 //! allocates.
 
 mod abandonable;
+mod borrowed;
 mod client;
 mod config;
 mod consumer;

@@ -1,13 +1,13 @@
-//! Ownership of what librdkafka allocates, and its strings, arrays and partition lists.
+//! Ownership of what librdkafka allocates, and the strings and partition lists that are handed to it.
 
-use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
 use rillway_record::{Partition, TopicPartition};
 
+use super::borrowed::{slice, text};
 use super::fault::{Code, Fault};
 
 /// Destroys a librdkafka object when dropped. Whatever belongs to a client must go before it.
@@ -75,37 +75,6 @@ impl ErrorBuffer {
 
 pub fn c_string(text: &str) -> Result<CString, Fault> {
     CString::new(text).map_err(|_| Fault::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, "a name or value holds a NUL byte"))
-}
-
-/// # Safety
-/// `pointer` is null, or a C string that lives for `'a`.
-pub unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
-    // SAFETY: the caller's promise.
-    if pointer.is_null() { "".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy() }
-}
-
-/// # Safety
-/// `pointer` is null, or points to `length` items that live for `'a`.
-#[inline]
-pub unsafe fn slice<'a, T>(pointer: *const T, length: usize) -> Option<&'a [T]> {
-    // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, length) })
-}
-
-/// Calls one of the getters that return an array and write its length.
-///
-/// # Safety
-/// `getter` accepts `owner`, which lives for `'a`.
-pub unsafe fn array<'a, O, T>(
-    getter: unsafe extern "C" fn(*const O, *mut usize) -> *mut *const T,
-    owner: *const O,
-) -> &'a [*const T] {
-    let mut length = 0;
-    // SAFETY: the caller's promise.
-    unsafe {
-        let items = getter(owner, &mut length);
-        slice(items, length).unwrap_or_default()
-    }
 }
 
 pub fn millis(duration: Duration) -> c_int {

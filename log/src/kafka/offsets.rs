@@ -6,9 +6,10 @@ use std::time::Instant;
 use rdkafka::bindings::*;
 use rillway_record::{Offset, TopicPartition};
 
+use super::borrowed::array;
 use super::client::Client;
 use super::fault::Fault;
-use super::native::{Entry, Owned, PlaceList, array, place_list};
+use super::native::{Entry, Owned, PlaceList, place_list};
 
 pub const EARLIEST: i64 = -2;
 pub const LATEST: i64 = -1;

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use rdkafka::bindings::*;
 
+use super::borrowed::{array, text};
 use super::client::{Client, only};
 use super::fault::{Code, Fault};
-use super::native::{ErrorBuffer, Owned, array, c_string, text};
+use super::native::{ErrorBuffer, Owned, c_string};
 use crate::{Cleanup, TopicSettings, TopicSpec};
 
 const CLEANUP: &str = "cleanup.policy";

@@ -8,8 +8,6 @@ use openssl::ssl::SslAcceptorBuilder;
 pub use tls::{Identity, Trust};
 pub use tokens::{Level, Token, Tokens};
 
-use crate::wire::Peer;
-
 /// A token or a certificate cannot be used. The message is whole, and holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
@@ -24,21 +22,24 @@ pub struct Access {
 }
 
 impl Access {
-    /// Makes a client for calls to the cluster's other servers. Each has connections of its own.
-    pub fn peer(&self) -> Peer {
-        Peer::with(self.tokens.cluster.first(), self.trust())
-    }
-
     pub fn acceptor(&self) -> Result<Option<SslAcceptorBuilder>, ErrorStack> {
         self.tls.as_ref().map(|(identity, _)| identity.acceptor()).transpose()
     }
 
-    fn trust(&self) -> Option<&Trust> {
+    pub(crate) fn trust(&self) -> Option<&Trust> {
         self.tls.as_ref().map(|(_, trust)| trust)
     }
 
     /// Checks that callers of `address` would accept the certificate, which would otherwise fail at each call.
     pub fn check_certificate(&self, address: &str) -> Result<(), AccessError> {
         self.tls.as_ref().map_or(Ok(()), |(identity, trust)| identity.check(trust, address))
+    }
+}
+
+/// The host of `HOST:PORT`, without the brackets of IPv6.
+pub(crate) fn host_of(authority: &str) -> &str {
+    match authority.strip_prefix('[') {
+        Some(bracketed) => bracketed.split_once(']').map_or(authority, |(address, _)| address),
+        None => authority.rsplit_once(':').map_or(authority, |(name, _)| name),
     }
 }

@@ -16,7 +16,7 @@ use openssl::x509::verify::X509VerifyParam;
 use openssl::x509::{X509, X509StoreContext, X509VerifyResult};
 
 use super::AccessError;
-use crate::wire::host_of;
+use crate::access::host_of;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -8,7 +8,7 @@ use reqwest::header::HeaderValue;
 use uuid::Uuid;
 
 use super::AccessError;
-use crate::admin::{ApiError, ErrorKind};
+use crate::error::{ApiError, ErrorKind};
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 16..=512;
 

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::first::FirstLayout;
 pub use self::stored_plan::StoredPlan;
-use crate::cluster::HeldTopology;
+use crate::ids::HeldTopology;
 
 /// Takes a [`PlanRequest`] and gives a [`PlanReply`].
 pub const PLAN_ROUTE: &str = "/internal/v1/plan";

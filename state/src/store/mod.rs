@@ -7,6 +7,7 @@
 //! Within a batch, a journal keeps what each write replaced. Swapping those entries back undoes a record that failed,
 //! and lets a join read the store as of an earlier record.
 
+mod paging;
 mod read_ahead;
 mod scan;
 
@@ -20,8 +21,8 @@ use indexmap::IndexMap;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use self::paging::Paging;
 use crate::snapshot::decode_cells;
-use crate::timers::Paging;
 use crate::{Backend, Cell, Changes, Row, Space, StateError};
 
 /// The number of a store's commit buffer. It rises with each [`Store::seal`].

@@ -22,7 +22,7 @@ use crate::application::Application;
 use crate::backends::{BackendId, Backends, begun_in};
 use crate::budget::Budget;
 use crate::compiled::CompiledTopology;
-use crate::restore::Globals;
+use crate::restore::follow_global_tables;
 use crate::runner::{RunnerHandle, Session};
 
 /// State outlives its task this long, since a task that left in a restart often comes back.
@@ -140,7 +140,7 @@ impl Hosting {
         let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, backends)
             .map(Arc::new);
         let app = app.and_then(|app| {
-            Globals::start(&app).map(|()| app).map_err(|error| format!("cannot start a thread: {error}"))
+            follow_global_tables(&app).map(|()| app).map_err(|error| format!("cannot start a thread: {error}"))
         });
         match &app {
             Ok(app) => _ = self.shared.applications.lock().insert(id, app.clone()),

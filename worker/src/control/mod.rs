@@ -20,23 +20,24 @@ use std::time::{Duration, Instant};
 use actix::ArbiterHandle;
 use actix_web::rt::task::{JoinHandle, spawn_blocking};
 use parking_lot::Mutex;
-use rillway_log::{KafkaLog, Log};
+use rillway_log::{KafkaConfig, KafkaLog, Log};
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, Registration, RegistrationReply, Revision, WorkerRequest};
 use rillway_proto::figures::MemoryUsage;
 use rillway_proto::wire::Peer;
 use rillway_proto::{AppId, Incarnation, process_metrics};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
+use uuid::Uuid;
 
 pub(crate) use self::folder::Folder;
 use self::hosting::Hosting;
 use self::link::Link;
+use crate::WorkerError;
 use crate::application::Application;
 use crate::budget::Budget;
 use crate::compiled::CompiledTopology;
 use crate::metrics::Metrics;
 use crate::runner::Session;
-use crate::{LogSource, WorkerError};
 
 const REGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
@@ -307,4 +308,11 @@ async fn connect(source: LogSource, registered: &RegistrationReply) -> Result<Ar
         )),
         (LogSource::Kafka(_), None) => Err(WorkerError::Refused("the cluster runs on the embedded log".into())),
     }
+}
+
+pub enum LogSource {
+    /// Kafka, with these client settings. The coordinator names the brokers.
+    Kafka(KafkaConfig),
+    /// The log of a coordinator in this process, and that coordinator's key to it.
+    Embedded { log: Arc<dyn Log>, key: Uuid },
 }

@@ -3,13 +3,12 @@
 //! One thread reads all partitions of their topics into the backends. Tasks wait until it has first reached the ends,
 //! and drop their caches whenever the revision rises.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock, Weak};
-use std::thread::{self, Thread};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::thread::{self};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rillway_engine::runtime::{Figures, GlobalTables};
+use rillway_engine::runtime::GlobalTables;
 use rillway_log::Consumer;
 use rillway_record::{Partition, TopicPartition};
 
@@ -18,55 +17,21 @@ use super::{IDLE, RETRY, RestoreError, consumer};
 use crate::application::Application;
 use crate::backends::BackendId;
 
-#[derive(Default)]
-pub(crate) struct Globals {
-    loaded: AtomicBool,
-    /// Rises after each change, so that tasks know to forget what they have cached.
-    revision: AtomicU64,
-    trouble: Mutex<Option<String>>,
-    /// The trouble is a record that cannot be read, under `on_error: fail`.
-    failed: AtomicBool,
-    pub figures: Mutex<Figures>,
-    stopped: AtomicBool,
-    thread: OnceLock<Thread>,
-}
-
 struct Loading {
     consumer: Box<dyn Consumer>,
     tails: Vec<(usize, Tail)>,
 }
 
-impl Globals {
-    /// Starts the thread, if there are global tables. It ends with the application, or at [`Globals::stop`].
-    pub fn start(app: &Arc<Application>) -> std::io::Result<()> {
-        let tables = GlobalTables(app.program.clone());
-        let ids: Vec<_> = tables.topics().map(|(store, _)| app.backend_id(store, Partition(0))).collect();
-        if !ids.is_empty() {
-            let weak = Arc::downgrade(app);
-            let spawned = thread::Builder::new().name("global-tables".into()).spawn(move || load(&weak, ids))?;
-            _ = app.globals.thread.set(spawned.thread().clone());
-        }
-        Ok(())
+/// Starts the thread, if there are global tables. It ends with the application, or at `Globals::stop`.
+pub(crate) fn follow_global_tables(app: &Arc<Application>) -> std::io::Result<()> {
+    let tables = GlobalTables(app.program.clone());
+    let ids: Vec<_> = tables.topics().map(|(store, _)| app.backend_id(store, Partition(0))).collect();
+    if !ids.is_empty() {
+        let weak = Arc::downgrade(app);
+        let spawned = thread::Builder::new().name("global-tables".into()).spawn(move || load(&weak, ids))?;
+        _ = app.globals.thread.set(spawned.thread().clone());
     }
-
-    /// Stops the thread, which frees the backends for the next version.
-    pub fn stop(&self) {
-        self.stopped.store(true, SeqCst);
-        self.thread.get().inspect(|thread| thread.unpark());
-    }
-
-    /// The tables' revision, or `None` until they hold all that their topics held when loading began.
-    pub fn revision(&self) -> Option<u64> {
-        self.loaded.load(SeqCst).then(|| self.revision.load(SeqCst))
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(SeqCst)
-    }
-
-    pub fn trouble(&self) -> Option<String> {
-        self.trouble.lock().clone()
-    }
+    Ok(())
 }
 
 fn load(app: &Weak<Application>, ids: Vec<BackendId>) {

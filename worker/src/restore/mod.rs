@@ -20,7 +20,7 @@ use rillway_record::{DataError, TopicPartition};
 use rillway_state::StateError;
 
 pub(crate) use self::follower::{Follower, Following, Restored};
-pub(crate) use self::globals::Globals;
+pub(crate) use self::globals::follow_global_tables;
 pub(crate) use self::rewrite::Rewrite;
 use crate::application::Application;
 

@@ -13,8 +13,8 @@ use rillway_state::{Backend, Changes, Checkpoint, Fingerprint, Origin};
 
 use super::changelog::topic_id;
 use crate::application::{Application, Claim};
-use crate::changelog_ends::{self, ChangelogEnd};
-use crate::writer::{WriteError, written_after};
+use crate::changelog_ends::{self, ChangelogEnd, written_after};
+use crate::error::WriteError;
 
 /// How many rows are read at a time: few, since a row may take a megabyte.
 const ROWS_AT_ONCE: usize = 32;

@@ -41,8 +41,9 @@ use self::probes::ProbeReader;
 use self::slot::{Slot, SlotState};
 use crate::application::Application;
 use crate::budget::Share;
+use crate::error::WriteError;
 use crate::restore::Follower;
-use crate::writer::{Event, WriteError, Writer};
+use crate::writer::{Event, Writer};
 
 /// How often figures are published, and how long a runner sleeps without work.
 const TICK: Duration = Duration::from_millis(100);

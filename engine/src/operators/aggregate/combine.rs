@@ -13,7 +13,7 @@ use rillway_record::{DataError, Reader, Record, Text, Value};
 use smallvec::SmallVec;
 
 use super::Fold;
-use super::hopping::windows_at;
+use super::windows::windows_at;
 use crate::func::Func;
 use crate::linker::Linker;
 use crate::runtime::{Change, Context, Failure, Operator};

@@ -2,9 +2,9 @@ use rillway_expr::{Aggregation, Scope};
 use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
 use rillway_state::Store;
 
-use super::multisets::{self, with_multisets};
 use crate::func::Func;
 use crate::linker::Linker;
+use crate::operators::multisets::{self, with_multisets};
 use crate::runtime::{Context, Failure};
 use crate::watch::FieldWatches;
 

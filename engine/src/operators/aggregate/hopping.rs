@@ -2,6 +2,7 @@ use rillway_record::{Window, key};
 use rillway_state::Row;
 
 use super::combine::Partial;
+use super::windows::windows_at;
 use super::{Fold, WindowStore};
 use crate::operators::table::value_of;
 use crate::runtime::{Change, Context, Failure, Operator};
@@ -15,13 +16,6 @@ pub(super) struct HoppingAggregate {
     pub advance: i64,
     /// Each record is a partial result of one window.
     pub of_partials: bool,
-}
-
-/// The windows that hold `time`, by their start.
-#[inline]
-pub(super) fn windows_at(time: i64, size: i64, advance: i64) -> impl Iterator<Item = Window> {
-    let first_start = (time - size + advance).max(0) / advance * advance;
-    (first_start..=time).step_by(advance as usize).map(move |start| Window { start, end: start + size })
 }
 
 impl Operator for HoppingAggregate {

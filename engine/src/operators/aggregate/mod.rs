@@ -3,7 +3,6 @@
 mod combine;
 mod fold;
 mod hopping;
-mod multisets;
 mod plain;
 mod session;
 mod sliding;
@@ -14,7 +13,6 @@ use rillway_plan::WindowShape;
 pub(super) use self::combine::{Combine, is_partial_of};
 use self::fold::Fold;
 use self::hopping::HoppingAggregate;
-pub(super) use self::multisets::release_multisets;
 use self::plain::Aggregate;
 use self::session::SessionAggregate;
 use self::sliding::SlidingAggregate;

@@ -6,7 +6,8 @@ use rillway_plan::{KeptWindows, WindowShape};
 use rillway_record::{Reader, Record, Value, Window, key};
 use rillway_state::{Cell, Row, Slot, Store, Timeline};
 
-use super::{Fold, release_multisets};
+use super::Fold;
+use crate::operators::multisets::release_multisets;
 use crate::runtime::{Change, Context, END_OF_TIME, FINALS, Failure, final_timer};
 
 /// The windows of all keys, in the node's first store.
@@ -165,4 +166,11 @@ impl WindowStore {
         let clock = Cell::input_clock(cx.port());
         cx.store().advance(clock, timestamp).max(now - self.lag)
     }
+}
+
+/// The windows that hold `time`, by their start.
+#[inline]
+pub(super) fn windows_at(time: i64, size: i64, advance: i64) -> impl Iterator<Item = Window> {
+    let first_start = (time - size + advance).max(0) / advance * advance;
+    (first_start..=time).step_by(advance as usize).map(move |start| Window { start, end: start + size })
 }

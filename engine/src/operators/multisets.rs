@@ -73,7 +73,7 @@ pub(super) fn with_multisets<T>(
 }
 
 /// Frees the multisets of a row that has been deleted.
-pub(crate) fn release_multisets(fields: &Aggregation, key: &[u8], row: &Row, store: &mut Store) -> Result<(), Failure> {
+pub(super) fn release_multisets(fields: &Aggregation, key: &[u8], row: &Row, store: &mut Store) -> Result<(), Failure> {
     with_multisets(store, key, |multisets| fields.release(&row.value, multisets))
 }
 
