@@ -205,15 +205,37 @@ impl Simulator {
 
     /// As in `run --input`, a topic that is read back ends once all that is before its writers has.
     fn has_ended(&self, topic: &str) -> bool {
+        if !self.closed || topic.ends_with(".repartition") {
+            return false;
+        }
         let parts = &self.plan.layout().sub_topologies;
         let writes = |runner: &&Runner| {
             parts[runner.sub_topology].nodes.iter().any(|node| node.writes.as_deref() == Some(topic))
         };
+        let behind = self.topics_behind(topic);
         let is_done = |runner: &Runner| {
-            let others = runner.inputs.iter().zip(&runner.committed).filter(|(place, _)| *place.topic != *topic);
+            let others = runner.inputs.iter().zip(&runner.committed).filter(|(it, _)| !behind.contains(&&*it.topic));
             others.into_iter().all(|(_, resume)| input_ended(&resume.metadata))
         };
-        self.closed && !topic.ends_with(".repartition") && self.tasks.iter().filter(writes).all(is_done)
+        self.tasks.iter().filter(writes).all(is_done)
+    }
+
+    /// The topic, and those that its records reach.
+    fn topics_behind<'a>(&'a self, topic: &'a str) -> Vec<&'a str> {
+        let (mut topics, mut known) = (vec![topic], 0);
+        while std::mem::replace(&mut known, topics.len()) < topics.len() {
+            for part in &self.plan.layout().sub_topologies {
+                let mut is_reached = Vec::new();
+                for node in &part.nodes {
+                    let reads_one = node.reads.iter().any(|read| topics.contains(&read.as_str()));
+                    let reached = reads_one || node.parents.iter().any(|parent| is_reached[*parent]);
+                    let written = node.writes.as_deref().filter(|written| reached && !topics.contains(written));
+                    topics.extend(written);
+                    is_reached.push(reached);
+                }
+            }
+        }
+        topics
     }
 
     fn is_behind(&self, runner: &Runner) -> bool {
