@@ -213,6 +213,8 @@ pub struct InputPlan {
     pub merges: bool,
     /// Present for a user's topic whose records are labelled: its place among all topics at equal times.
     pub rank: Option<u64>,
+    /// The application's own records [go past this topic](crate::Op::ReadBack), so at its end it holds no result back.
+    pub is_bypassed: bool,
 }
 
 impl InputPlan {

@@ -19,7 +19,7 @@ use super::progress::Progress;
 use super::quiet::{JITTER, QuietClock};
 use super::repartition::{self, Message};
 use super::watermark::Silence;
-use super::{Change, END_OF_TIME, Watermark};
+use super::{Change, END_OF_TIME, MAX_TIMESTAMP, Watermark};
 use super::{InputOrigin, InputPlan};
 use crate::func::guarded;
 
@@ -377,6 +377,9 @@ impl Input {
 
     /// The times for `closing` and `keeping` in this input's [`Watermark`].
     fn quiet_times(&self) -> (i64, i64) {
+        if self.plan.is_bypassed {
+            return (MAX_TIMESTAMP, MAX_TIMESTAMP);
+        }
         let (closing, keeping) = self.quiet.as_ref().map_or((-1, -1), |quiet| (quiet.closing, quiet.keeping));
         (closing.max(self.progress.time), keeping.max(self.progress.time))
     }

@@ -1,7 +1,7 @@
 //! What a task commits beside each input offset: `rillway/1 OWNER BASE64`.
 //!
 //! That part holds whether the input has ended, its time, and each upstream task's mark. Words may
-//! follow: `live=MILLISECONDS` for an input that keeps up with the wall clock, `channels=BASE64` where
+//! follow: `live=MILLISECONDS` for an input that keeps up with the wall clock, `lanes=BASE64` where
 //! records beyond the offset have been processed, and those of a worker.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};

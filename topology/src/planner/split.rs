@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rillway_plan::{
-    Carries, Edge, ExecutionMode, InputPlan, Mistake, PlannedNode, Reads, SourceKind, StoreId, SubTopology,
+    Carries, Edge, ExecutionMode, InputPlan, Mistake, Op, PlannedNode, Reads, SourceKind, StoreId, SubTopology,
     max_upstream_tasks,
 };
 
@@ -34,6 +34,9 @@ pub(super) fn split(nodes: Vec<PlannedNode>, mode: ExecutionMode) -> Result<Vec<
                 peers: 0,
                 merges: node.merges,
                 rank: None,
+                is_bypassed: nodes
+                    .iter()
+                    .any(|it| matches!(it.step.op(), Op::ReadBack { topic: own, .. } if own == topic)),
             };
             match &node.reads {
                 Some(Reads::Topics { kind, topics, .. }) => {

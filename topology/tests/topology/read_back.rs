@@ -51,3 +51,14 @@ fn a_version_that_reads_every_record_again_must_follow_a_drain() {
     let refusal = check_handing_over(&running, &next, &comparison).unwrap_err();
     assert!(refusal.contains("what is left in `middle` a second time"), "{refusal}");
 }
+
+#[test]
+fn a_window_does_not_wait_for_partitions_that_the_application_leaves_empty() {
+    let steps = "through: middle, group_by: 0, aggregate: {store: all, window: {tumbling: 10ms}, emit: final, fields: {n: list(value)}}";
+    for seed in 0..seeds() {
+        let mut simulator = Simulator::new(&pipeline(steps), &[("in", 1), ("middle", 4)], seed);
+        [1, 2, 25].iter().for_each(|time| simulator.produce("in", "k", &time.to_string(), *time));
+        let found: Vec<_> = simulator.run().read("out").iter().map(|line| line.record.value.to_string()).collect();
+        assert_eq!(found, [r#"{"n":[1,2]}"#], "seed {seed}");
+    }
+}
