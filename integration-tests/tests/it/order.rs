@@ -86,3 +86,19 @@ pipelines:
     cluster.await_table("$out", &(0..200).map(|n| ((format!("o{n}"), None), json!([4800 + n, "paid"]))).collect());
     assert_eq!(cluster.consume("$out").len(), 200);
 }
+
+#[test]
+fn order_is_kept_across_a_topic_that_is_read_back_and_through_a_kill() {
+    let mut cluster = Cluster::on_kafka(2);
+    cluster.create(&[("$in", 4), ("$middle", 3)]);
+    cluster.produce("$in", (0..2000).map(|n| click(n, 1.into())));
+    cluster.submit(&PATHS.replace("filter: CONDITION", "through: $middle"));
+    cluster.await_table("$out", &paths(2000));
+
+    cluster.run("pause $app").ok();
+    cluster.produce("$in", (2000..12_000).map(|n| click(n, 1.into())));
+    cluster.run("resume $app").ok();
+    cluster.stop_worker("w1", libc::SIGKILL);
+    cluster.await_table("$out", &paths(12_000));
+    assert_eq!(cluster.consume("$middle").len(), 12_000);
+}
