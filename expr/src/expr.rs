@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rillway_record::{DataError, Text, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::FieldPath;
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
@@ -18,15 +19,6 @@ use crate::{CompileError, Scope, Variable};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(into = "Written", try_from = "Written")]
 pub struct Expr(Arc<Compiled>);
-
-/// Fields that an expression takes from a variable, one within the other or within its list.
-#[derive(Debug, Clone)]
-pub struct FieldPath {
-    pub variable: Variable,
-    pub names: Vec<Text>,
-    /// Of the last name, in the expression's text.
-    pub span: std::ops::Range<usize>,
-}
 
 struct Compiled {
     root: Node,

@@ -12,6 +12,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod accumulator;
 mod aggregate;
 mod arithmetic;
 mod calendar;
@@ -19,16 +20,21 @@ mod cast;
 mod compare;
 mod error;
 mod expr;
+mod field;
 mod functions;
 mod limits;
 mod lower;
+mod multiset;
 mod node;
 mod scope;
+mod slots;
 mod syntax;
+mod total;
 
-pub use aggregate::{Aggregation, MultisetStore};
+pub use aggregate::Aggregation;
 pub use compare::compare;
 pub use error::CompileError;
-pub use expr::{Expr, FieldPath};
+pub use expr::Expr;
 pub use lower::{FailingConstants, function_names};
-pub use scope::{Origin, Scope, Variable};
+pub use multiset::MultisetStore;
+pub use scope::{FieldPath, Origin, Scope, Variable};

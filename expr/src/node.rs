@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::arithmetic::Operator;
 use crate::cast::Type;
 use crate::compare::Comparison;
-use crate::error::{excerpt, expected};
+use crate::error::expected;
+use crate::field::field;
 use crate::functions::Function;
 use crate::limits::Collected;
 use crate::{Scope, Variable};
@@ -234,15 +235,6 @@ fn all_headers(scope: &Scope<'_>) -> Value {
 
 fn header(bytes: Option<&[u8]>) -> Value {
     bytes.map_or(Value::Null, |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.into()), Value::from))
-}
-
-#[inline]
-pub fn field<'a>(parent: &'a Value, name: &str) -> Evaluated<'a> {
-    match parent {
-        Value::Object(object) => object.get(name),
-        Value::Null => Ok(Borrowed(parent)),
-        other => Err(expected(&format!("an object with the field `{}`", excerpt(name)), other)),
-    }
 }
 
 fn choose<'a>(operand: Option<&Node>, branches: &'a [[Node; 2]], env: Env<'_>) -> Result<Option<&'a Node>, DataError> {

@@ -98,3 +98,12 @@ impl Variable {
         Self::RECORD.iter().chain(Self::STEP_SPECIFIC).copied().find(|known| known.name().eq_ignore_ascii_case(name))
     }
 }
+
+/// Fields that an expression takes from a variable, one within the other or within its list.
+#[derive(Debug, Clone)]
+pub struct FieldPath {
+    pub variable: Variable,
+    pub names: Vec<rillway_record::Text>,
+    /// Of the last name, in the expression's text.
+    pub span: std::ops::Range<usize>,
+}

@@ -1,25 +1,8 @@
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::sync::Arc;
 
-use rillway_record::{DataError, Format};
 use serde::{Deserialize, Serialize};
 
-use crate::codec::Sources;
-use crate::format::Built;
-use crate::protobuf;
-
-/// The most files that one schema may import, directly or not.
-pub(crate) const MAX_IMPORTS: usize = 100;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Language {
-    #[default]
-    Avro,
-    Protobuf,
-    JsonSchema,
-}
+use crate::sources::{Language, Sources};
 
 /// How a schema's subject in the registry is named, as by Confluent's strategies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,38 +36,9 @@ pub struct Declaration {
     pub applies_connect: bool,
 }
 
-impl Language {
-    pub const ALL: [Self; 3] = [Self::Avro, Self::Protobuf, Self::JsonSchema];
-
-    pub fn name(self) -> &'static str {
-        rillway_record::SCHEMA_FORMATS[self as usize]
-    }
-}
-
 impl Declaration {
     pub fn of(language: Language) -> Self {
         Self { language, ..Self::default() }
-    }
-
-    /// Fills [`Self::imports`]. `read` is given each import's name as it is written.
-    pub fn read_imports(&mut self, read: impl Fn(&str) -> Result<String, String>) -> Result<(), DataError> {
-        let mut open = Vec::from_iter(self.schema.clone().filter(|_| self.language == Language::Protobuf));
-        while let Some(text) = open.pop() {
-            for name in protobuf::imports(&text)? {
-                if self.imports.len() == MAX_IMPORTS {
-                    return Err(DataError::new(format_args!("a schema may import at most {MAX_IMPORTS} files")));
-                } else if let Entry::Vacant(new) = self.imports.entry(name) {
-                    let text = read(new.key()).or_else(|error| protobuf::built_in(new.key()).ok_or(error));
-                    let text = text.map_err(DataError::new)?;
-                    open.push(new.insert(text).clone());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn build(self) -> Result<Format, DataError> {
-        Ok(Format::Schema(Arc::new(Built::new(self)?)))
     }
 
     pub(crate) fn sources(&self) -> Option<Sources> {

@@ -39,6 +39,12 @@ pub fn usable(formats: Formats, topic: &str) -> Formats {
     Formats { key: build(formats.key, true), value: build(formats.value, false), window: formats.window }
 }
 
+impl Declaration {
+    pub fn build(self) -> Result<Format, DataError> {
+        Ok(Format::Schema(Arc::new(Built::new(self)?)))
+    }
+}
+
 impl Built {
     pub fn new(declared: Declaration) -> Result<Self, DataError> {
         let compile = |sources| Codec::compile(&sources, declared.message.as_deref(), declared.applies_connect);

@@ -3,8 +3,8 @@
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use rillway_record::{DataError, FieldNames, Outline, OutlinePart, Value, json};
 
-use crate::codec::Sources;
 use crate::connect::{self, Shape};
+use crate::sources::Sources;
 
 const BASE: &str = "rillway:///";
 

@@ -9,12 +9,16 @@ mod codec;
 mod connect;
 mod declaration;
 mod format;
+mod imports;
 mod json_schema;
 mod numbers;
 mod protobuf;
 mod registry;
+mod sources;
+mod values;
 
 pub use connect::{Envelope, EnvelopeReader};
-pub use declaration::{Declaration, Language, Subjects};
+pub use declaration::{Declaration, Subjects};
 pub use format::usable;
 pub use registry::{RegistryConfig, use_registry};
+pub use sources::Language;

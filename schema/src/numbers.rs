@@ -5,7 +5,7 @@ use bigdecimal::num_bigint::BigInt;
 use rillway_record::time::{self, MILLIS_PER_DAY};
 use rillway_record::{DataError, Decimal, Value, json};
 
-use crate::codec::unfit;
+use crate::values::unfit;
 
 /// The most digits of a decimal, before or after its point. It is PostgreSQL's greatest precision.
 const MAX_DIGITS: u64 = 1000;

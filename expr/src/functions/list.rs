@@ -7,12 +7,12 @@ use std::iter::once;
 use rillway_record::{DataError, Value, key};
 
 use super::general::extreme;
-use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, size, text};
-use crate::aggregate::Total;
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, chars, function, size};
 use crate::compare::{compare, sort_order};
 use crate::error::expected;
+use crate::field::field;
 use crate::limits::{Collected, check_list};
-use crate::node::field;
+use crate::total::Total;
 
 pub static ALL: &[Function] = &[
     function(&["list_value", "list_pack"], 0..=ANY_NUMBER, |a| collect(a.iter().cloned())).seeing_nulls(),
@@ -57,7 +57,7 @@ pub static ALL: &[Function] = &[
     function(&["list_last"], 1..=1, |a| Ok(a.list(0)?.last().cloned().into())),
     function(&["array_to_string"], 2..=2, |a| match a.list(0)? {
         items @ [_, ..] if items.iter().all(Value::is_null) => Ok(Value::Null),
-        items => text::join(items.iter(), a.text(1)?),
+        items => chars::join(items.iter(), a.text(1)?),
     }),
     function(&["range"], 1..=3, |a| range(a, false)),
     function(&["generate_series"], 1..=3, |a| range(a, true)),
@@ -114,8 +114,8 @@ pub(super) fn extract(a: &Arguments<'_>) -> Outcome {
             Ok(index.and_then(|index| items.get(index)).cloned().into())
         }
         Value::Text(text) => {
-            let index = index(a.integer(1)?, text::length(text));
-            Ok(text::characters(text, index..index + 1).into())
+            let index = index(a.integer(1)?, chars::length(text));
+            Ok(chars::characters(text, index..index + 1).into())
         }
         object @ Value::Object(_) => Ok(field(object, a.text(1)?)?.into_owned()),
         other => Err(expected("a list, text or an object", other)),
@@ -134,7 +134,7 @@ pub(super) fn slice(a: &Arguments<'_>) -> Outcome {
             let range = range(items.len() as i64);
             Ok(Value::List(items[range.start as usize..range.end as usize].into()))
         }
-        Value::Text(text) => Ok(text::characters(text, range(text::length(text))).into()),
+        Value::Text(text) => Ok(chars::characters(text, range(chars::length(text))).into()),
         other => Err(expected("a list or text", other)),
     }
 }

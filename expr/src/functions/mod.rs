@@ -1,5 +1,6 @@
 //! The scalar functions. A function is one entry in the table of its file, and one in `docs/expressions.md`.
 
+mod chars;
 mod general;
 mod json_path;
 mod list;
@@ -10,7 +11,7 @@ mod re2;
 pub mod syntax;
 mod template;
 mod text;
-mod time;
+pub mod time;
 mod time_format;
 
 use std::borrow::Cow;
@@ -20,7 +21,6 @@ use regex::Regex;
 use rillway_record::{DataError, Value};
 
 use crate::error::expected;
-use crate::node::Node;
 use crate::{arithmetic, calendar};
 
 pub const ANY_NUMBER: usize = usize::MAX;
@@ -90,8 +90,9 @@ impl Function {
     }
 
     /// Checks a constant setting, and compiles a constant pattern. An error names the argument at fault.
-    pub fn prepare(&self, arguments: &[Node]) -> Result<Option<Regex>, (usize, DataError)> {
-        let constant = |index: usize| match arguments.get(index).map(Node::constant) {
+    /// `arguments` has the value of each that is constant.
+    pub fn prepare(&self, arguments: &[Option<&Value>]) -> Result<Option<Regex>, (usize, DataError)> {
+        let constant = |index: usize| match arguments.get(index) {
             Some(Some(Value::Text(text))) => Some(text.as_str()),
             Some(_) => None,
             None => Some(""),

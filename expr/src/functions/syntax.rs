@@ -2,7 +2,7 @@
 
 use rillway_record::{DataError, Value};
 
-use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, json_path, list, pattern, re2, text, time};
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, json_path, list, pattern, re2, text};
 use crate::calendar::{Interval, checked_timestamp};
 use crate::error::expected;
 
@@ -16,8 +16,6 @@ pub static CONCATENATE: Function =
     });
 pub static ARROW: Function = function(&["->"], 2..=ANY_NUMBER, json_path::extract).with(json_path::PATH);
 pub static TEXT_ARROW: Function = function(&["->>"], 2..=ANY_NUMBER, json_path::extract_text).with(json_path::PATH);
-/// `timezone` of a time that is already local.
-pub static FROM_LOCAL: Function = function(&["timezone"], 2..=2, time::from_local).with(time::ZONE);
 pub static IN: Function = function(&["IN"], 2..=2, text::contains);
 pub static INDEX: Function = function(&["[]"], 2..=2, list::extract);
 pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice);

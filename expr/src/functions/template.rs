@@ -6,7 +6,7 @@ use bigdecimal::RoundingMode;
 use compact_str::format_compact;
 use rillway_record::{DataError, Decimal, Text, Value};
 
-use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, function, text};
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Setting, chars, function};
 use crate::arithmetic::{big, float, integer};
 use crate::cast::append_text;
 use crate::error::excerpt;
@@ -190,7 +190,7 @@ impl Placeholder {
             (_, Some(_)) if is_number => return Err(DataError::new("a number's precision needs `f`, as in {:.2f}")),
             (_, length) => {
                 append_text(value, &mut body)?;
-                body.truncate(length.map_or(body.len(), |length| text::characters(&body, 0..length as i64).len()));
+                body.truncate(length.map_or(body.len(), |length| chars::characters(&body, 0..length as i64).len()));
             }
         }
         if is_number && self.plus && !body.starts_with('-') {

@@ -1,15 +1,14 @@
 //! Text. Lengths and positions count code points.
 
-use std::ops::Range;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::format_compact;
 use md5::{Digest, Md5};
 use rillway_record::{DataError, Text, Value};
 use sha2::Sha256;
 
+use super::chars::{characters, join, length};
 use super::{ANY_NUMBER, Arguments, Function, Outcome, function, list, size};
-use crate::cast::{Type, append_text};
+use crate::cast::Type;
 use crate::error::expected;
 use crate::limits::check_text;
 
@@ -136,28 +135,6 @@ pub(super) fn contains(a: &Arguments<'_>) -> Outcome {
 /// Joins lists if any argument is one, and text otherwise.
 pub(super) fn concat(a: &Arguments<'_>) -> Outcome {
     if a.iter().any(|value| matches!(value, Value::List(_))) { list::concat(a.iter()) } else { join(a.iter(), "") }
-}
-
-/// Skips NULLs.
-pub(super) fn join<'a>(values: impl Iterator<Item = &'a Value>, separator: &str) -> Outcome {
-    let mut text = Text::default();
-    for (index, value) in values.filter(|value| !value.is_null()).enumerate() {
-        text.push_str(if index == 0 { "" } else { separator });
-        append_text(value, &mut text)?;
-    }
-    Ok(text.into())
-}
-
-pub(super) fn length(text: &str) -> i64 {
-    text.chars().count() as i64
-}
-
-/// The code points in `range`, counted from 0, as far as the text has them.
-pub(super) fn characters(text: &str, range: Range<i64>) -> &str {
-    let offset = |text: &str, count: i64| text.char_indices().nth(count as usize).map_or(text.len(), |(at, _)| at);
-    let start = range.start.max(0);
-    let rest = &text[offset(text, start)..];
-    &rest[..offset(rest, range.end.max(start) - start)]
 }
 
 fn substring(a: &Arguments<'_>) -> Outcome {

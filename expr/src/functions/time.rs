@@ -11,7 +11,7 @@ use crate::calendar::{Interval, checked_timestamp, civil, date_value, from_civil
 use crate::cast::Type;
 
 const UNIT: Setting = Setting::Checked(0, |unit| Interval::unit(unit).map(drop));
-pub(super) const ZONE: Setting = Setting::Checked(0, |name| Zone::named(name).map(drop));
+const ZONE: Setting = Setting::Checked(0, |name| Zone::named(name).map(drop));
 const FORMAT: Setting = Setting::Checked(1, time_format::check);
 
 pub static ALL: &[Function] = &[
@@ -149,7 +149,10 @@ fn to_local(a: &Arguments<'_>) -> Outcome {
     checked_timestamp(instant + shift_of(Zone::named(a.text(0)?)?.offset_at(instant)))
 }
 
-pub(super) fn from_local(a: &Arguments<'_>) -> Outcome {
+fn from_local(a: &Arguments<'_>) -> Outcome {
     let local = a.nanos(1)?;
     checked_timestamp(local - shift_of(Zone::named(a.text(0)?)?.offset_of_local(civil(local)?)))
 }
+
+/// `timezone` of a time that is already local.
+pub static FROM_LOCAL: Function = function(&["timezone"], 2..=2, from_local).with(ZONE);

@@ -8,7 +8,7 @@ use sqlparser::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, Ident, Tri
 use super::operators::not;
 use super::{Lowered, Lowering};
 use crate::CompileError;
-use crate::aggregate::{Accumulator, Kind};
+use crate::accumulator::{Accumulator, Kind};
 use crate::error::excerpt;
 use crate::functions::{self, ANY_NUMBER, Function, Setting, syntax};
 use crate::node::Node;
@@ -139,7 +139,8 @@ impl Lowering<'_> {
             let is_interval = matches!(function.setting, Setting::Interval(at) if at == index);
             arguments.push(if is_interval { self.interval(sql) } else { self.lower(sql) }?);
         }
-        let regex = function.prepare(&arguments).map_err(|(index, error)| self.error(written[index], error))?;
+        let constants: Vec<_> = arguments.iter().map(Node::constant).collect();
+        let regex = function.prepare(&constants).map_err(|(index, error)| self.error(written[index], error))?;
         Ok(Node::Call { function, arguments, regex })
     }
 

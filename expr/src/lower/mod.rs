@@ -10,7 +10,7 @@ use rillway_record::{Decimal, Text, Value, json};
 use sqlparser::ast::{self, Expr as Sql, Spanned};
 
 pub use self::calls::function_names;
-use crate::aggregate::Accumulator;
+use crate::accumulator::Accumulator;
 use crate::cast::Type;
 use crate::error::excerpt;
 use crate::limits::MAX_DEPTH;

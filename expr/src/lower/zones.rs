@@ -8,12 +8,12 @@ use sqlparser::ast::{self, BinaryOperator, Expr as Sql};
 use super::calls::plain_argument;
 use super::{Lowered, Lowering};
 use crate::CompileError;
-use crate::functions::{self, syntax};
+use crate::functions::{self};
 
 impl Lowering<'_> {
     pub(super) fn at_time_zone(&mut self, zone: &Sql, time: &Sql) -> Lowered {
         let to_local = functions::named("timezone").expect("the table of time functions has it");
-        self.call(if is_local(time) { &syntax::FROM_LOCAL } else { to_local }, &[zone, time])
+        self.call(if is_local(time) { &functions::time::FROM_LOCAL } else { to_local }, &[zone, time])
     }
 
     /// A local time does not know its zone. Labelled as UTC, it would name another instant.

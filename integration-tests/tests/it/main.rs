@@ -25,5 +25,6 @@ mod queries;
 mod releases;
 mod rust_application;
 mod starter;
+mod structure;
 mod upgrades;
 mod windows;

@@ -8,9 +8,11 @@ use rillway_plan::{Layout, StoreLayout, SubTopologyLayout, TopicLayout, TopicRol
 use rillway_proto::admin::MAX_PARTITIONS;
 use serde_json::json;
 
+use super::escape::printable;
 use super::mermaid;
-use super::output::{self, counted, or_dash, printable};
+use super::output::{self, counted, or_dash};
 use super::topologies::{Topologies, print_notes};
+use super::wording::{assumptions, purpose};
 
 #[derive(Args)]
 pub struct Check {
@@ -66,19 +68,6 @@ impl Explain {
             _ => print(plan.layout()),
         }
     }
-}
-
-/// What only `submit` can find out.
-pub fn assumptions(layout: &Layout) -> Vec<String> {
-    let matters = |topic: &&TopicLayout| {
-        !topic.role.is_internal() && topic.partitions > 1 && layout.stores_beside(&topic.name).next().is_some()
-    };
-    let assumption = |TopicLayout { name, .. }: &TopicLayout| {
-        format!(
-            "This assumes that the keys of `{name}` lie where Java's producer puts them. If not, it is repartitioned."
-        )
-    };
-    layout.topics.iter().filter(matters).map(assumption).collect()
 }
 
 fn as_json(layout: &Layout) -> serde_json::Value {
@@ -170,16 +159,4 @@ fn print_sub_topology(sub_topology: &SubTopologyLayout) -> Result<()> {
         output::line(printable(text.trim_end()))?;
     }
     Ok(())
-}
-
-pub fn purpose(role: &TopicRole) -> String {
-    match role {
-        TopicRole::Input { kind, .. } => format!("input, as a {}", output::spelling(kind).replace('_', " ")),
-        TopicRole::Output => "output".into(),
-        TopicRole::Through => "written and read again".into(),
-        TopicRole::DeadLetter => "dead letters or late records".into(),
-        TopicRole::Repartition { reason } => format!("repartition: {reason}"),
-        TopicRole::Changelog { store } => format!("changelog of {store}"),
-        TopicRole::Progress => "how far the tasks have read".into(),
-    }
 }

@@ -2,8 +2,9 @@
 
 use rillway_plan::Layout;
 
-use super::explain::{assumptions, purpose};
-use super::output::{counted, printable};
+use super::escape::printable;
+use super::output::counted;
+use super::wording::{assumptions, purpose};
 
 const MAX_LINE_CHARS: usize = 200;
 

@@ -3,6 +3,7 @@
 mod admin;
 mod cases;
 mod completions;
+mod escape;
 mod examples;
 mod explain;
 mod file_flags;
@@ -17,6 +18,7 @@ mod run;
 mod servers;
 mod signals;
 mod topologies;
+mod wording;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,5 @@
 //! Text, tables and JSON on standard output, and notes on standard error.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
@@ -8,6 +7,7 @@ use anyhow::{Result, anyhow};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use super::escape::{escape_unicode_controls, printable};
 use super::progress::Notes;
 
 /// Whoever read standard output has had enough, as `head` does. It needs no message.
@@ -45,35 +45,6 @@ pub fn note(text: impl Display) {
     let lines: Vec<String> = text.to_string().lines().map(printable).collect();
     // There is nowhere left to report a failure.
     let _ = Notes.write_all((lines.join("\n") + "\n").as_bytes());
-}
-
-/// Keeps text from data from driving the terminal.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match (character.is_control() && character != '\t') || is_unicode_control(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
-        }
-    }
-    shown
-}
-
-/// The controls that JSON lets pass: those from DEL on, line separators, and the marks that set the direction of text.
-fn is_unicode_control(character: char) -> bool {
-    matches!(
-        character,
-        '\u{7f}'..='\u{9f}' | '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-    )
-}
-
-/// For whole lines of output or of a log. It writes JSON's escapes, so JSON keeps its meaning.
-pub fn escape_unicode_controls(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unicode_control) {
-        return text.into();
-    }
-    let escaped = |c: char| if is_unicode_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    text.chars().map(escaped).collect()
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
-use super::output::printable;
+use super::escape::printable;
 
 const SPINNER: &str = "{spinner} {wide_msg} {elapsed}";
 const BAR: &str = "{bar:24} {percent:>3}% {wide_msg} {elapsed}";
@@ -72,7 +72,7 @@ impl Write for Notes {
         static ON_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stderr().is_terminal());
         let text = String::from_utf8_lossy(lines);
         let write =
-            || io::stderr().write_all(super::output::escape_unicode_controls(&text).as_bytes()).map(|()| lines.len());
+            || io::stderr().write_all(super::escape::escape_unicode_controls(&text).as_bytes()).map(|()| lines.len());
         if *ON_TERMINAL { SHOWN.suspend(write) } else { write() }
     }
 

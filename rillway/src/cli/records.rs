@@ -8,7 +8,8 @@ use rillway_proto::admin::{Base64, WireRecord};
 use rillway_record::key::{self, KeyBytes};
 use rillway_record::{DataError, Formats, MAX_RECORD_BYTES, RawRecord, RecordLine, Text, Value, Window, time};
 
-use super::output::{escape_unicode_controls, printable, written};
+use super::escape::{escape_unicode_controls, printable};
+use super::output::written;
 use crate::files::kcat;
 
 /// A topic, a key and its window.

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::parse::invalid;
 use super::{Type, read};
-use crate::codec::deeper;
 use crate::numbers::read_decimal;
+use crate::values::deeper;
 
 /// A default takes in those of the fields that it leaves out, so a short schema could describe any number of values.
 const MAX_VALUES: usize = 1_000_000;

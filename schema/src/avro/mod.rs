@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use rillway_record::{DataError, FieldNames, Outline, OutlinePart, Text, Value};
 
-use crate::codec::Sources;
 use crate::connect::Logical;
+use crate::sources::Sources;
 
 /// A schema as a graph, since it may contain itself. Types refer to each other by index.
 #[derive(Clone)]

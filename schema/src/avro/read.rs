@@ -4,8 +4,8 @@ use rillway_record::{DataError, Encoding, FieldNames, FieldValues, Object, Text,
 use uuid::Uuid;
 
 use super::{Avro, Record, Type};
-use crate::codec::deeper;
 use crate::numbers::{read_decimal, read_time};
+use crate::values::deeper;
 
 /// Some values take no bytes, so a few bytes could claim any number of them.
 const SPARE_VALUES: usize = 10_000;

@@ -2,8 +2,8 @@ use rillway_record::{DataError, MAX_RECORD_BYTES, Object, Value};
 use uuid::Uuid;
 
 use super::{Avro, Record, Type};
-use crate::codec::{bytes_of, check_known, deeper, to_write, unfit};
 use crate::numbers::{days, float, narrow_float, time_in, unscaled_bytes, whole};
+use crate::values::{bytes_of, check_known, deeper, to_write, unfit};
 
 fn long(number: i64, out: &mut Vec<u8>) {
     prost::encoding::encode_varint((number << 1 ^ number >> 63) as u64, out);

@@ -8,7 +8,7 @@ use protox::{Compiler, Error};
 use rillway_record::DataError;
 
 use super::built_in::{built_in, is_known_to_registries};
-use crate::codec::Sources;
+use crate::sources::Sources;
 
 const MAIN: &str = "schema.proto";
 

@@ -13,7 +13,7 @@ pub(crate) use files::imports;
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
 use rillway_record::{DataError, FieldNames, Outline, OutlinePart, Text, Value, did_you_mean};
 
-use crate::codec::Sources;
+use crate::sources::Sources;
 
 /// The messages that one file declares.
 pub(crate) struct File {

@@ -6,8 +6,8 @@ use rillway_record::time::{self, MILLIS_PER_DAY};
 use rillway_record::{DataError, Encoding, FieldNames, FieldValues, MAX_NESTING, Object, Text, Value};
 
 use super::{Field, File, Message, Protobuf, Repeats, StandsFor, Type};
-use crate::codec::deeper;
 use crate::numbers::{read_decimal, read_time};
+use crate::values::deeper;
 
 fn invalid(what: impl std::fmt::Display) -> DataError {
     DataError::new(format_args!("not valid Protobuf for its schema: {what}"))

@@ -4,8 +4,8 @@ use prost_reflect::Kind;
 use rillway_record::{DataError, Value, json, time};
 
 use super::{Field, Message, Protobuf, Repeats, StandsFor, Type};
-use crate::codec::{bytes_of, check_known, deeper, to_write, unfit};
 use crate::numbers::{days, float, narrow_float, unscaled_bytes, whole};
+use crate::values::{bytes_of, check_known, deeper, to_write, unfit};
 
 fn zigzag(number: i64) -> u64 {
     (number << 1 ^ number >> 63) as u64

@@ -13,8 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Identifier, Registry, SchemaId};
-use crate::codec::Sources;
-use crate::declaration::MAX_IMPORTS;
+use crate::sources::{MAX_IMPORTS, Sources};
 use crate::{Language, protobuf};
 
 const TIMEOUT: Duration = Duration::from_secs(5);

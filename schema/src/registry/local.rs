@@ -2,7 +2,7 @@ use parking_lot::Mutex;
 use rillway_record::DataError;
 
 use super::{Identifier, Registry, SchemaId};
-use crate::codec::Sources;
+use crate::sources::Sources;
 
 /// Each schema with its subject. An id is an index, from 1.
 #[derive(Default)]

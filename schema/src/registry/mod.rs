@@ -12,7 +12,7 @@ pub(crate) use memo::Memo;
 use rillway_record::DataError;
 use uuid::Uuid;
 
-use crate::codec::Sources;
+use crate::sources::Sources;
 
 pub(crate) type SchemaId = u32;
 

@@ -3,11 +3,11 @@
 use rillway_expr::{Aggregation, Variable};
 use rillway_plan::{Fold, Formula, Mistake};
 
+use super::call::Call;
 use super::expressions::variables;
 use super::fields::Fields;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
-use super::pipelines::Flow;
-use super::steps::Call;
+use super::lowering::Flow;
 use super::stores::{self, NAMED, OPTIONS};
 use super::tree::Yaml;
 use super::windows;

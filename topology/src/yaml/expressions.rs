@@ -6,7 +6,7 @@ use rillway_record::Text;
 
 use super::altered;
 use super::fields::with_comma_hint;
-use super::pipelines::Lowering;
+use super::lowering::Lowering;
 use super::tree::{Content, Yaml};
 
 impl Lowering<'_> {

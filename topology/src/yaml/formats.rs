@@ -6,7 +6,7 @@ use rillway_schema::{Declaration, Language, Subjects};
 
 use super::fields::Fields;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
-use super::pipelines::Lowering;
+use super::lowering::Lowering;
 use super::tree::Yaml;
 
 pub(super) const KEYS: &[Key] = &[

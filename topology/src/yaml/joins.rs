@@ -1,9 +1,9 @@
 use rillway_expr::Variable;
 use rillway_plan::{Grace, Join, JoinType, JoinWindow, Mistake};
 
+use super::call::Call;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
-use super::pipelines::Flow;
-use super::steps::Call;
+use super::lowering::Flow;
 use super::tree::Yaml;
 use super::{stores, windows};
 use crate::builder::JoinOptions;

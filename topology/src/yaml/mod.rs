@@ -2,12 +2,14 @@
 
 mod aggregations;
 mod altered;
+mod call;
 mod expressions;
 mod fields;
 mod formats;
 mod internal_topics;
 mod joins;
 mod keys;
+mod lowering;
 mod pipelines;
 mod settings;
 mod steps;
@@ -19,7 +21,8 @@ mod windows;
 use rillway_plan::{Mistake, Settings};
 
 use self::keys::{Key, Kind, Kind::*, key, required};
-use self::pipelines::{Lowering, PIPELINE};
+use self::lowering::Lowering;
+use self::pipelines::PIPELINE;
 use crate::builder::Builder;
 
 /// Gives the text of a file that the topology names, or why it cannot.

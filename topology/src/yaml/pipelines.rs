@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use rillway_plan::Mistake;
 use rillway_record::did_you_mean;
 
-use super::ReadFile;
 use super::keys::{Kind, Kind::*, key, required};
-use super::steps;
+use super::lowering::{Flow, Lowering};
 use super::topics::SINK;
 use super::tree::Yaml;
-use crate::builder::{Builder, GlobalTable, Grouped, Stream, Table};
+use super::{ReadFile, steps};
+use crate::builder::Builder;
 
 /// The longest chain of pipelines that each read a later one.
 const MAX_FORWARD_REFERENCES: usize = 100;
@@ -22,42 +22,6 @@ pub(super) const PIPELINE: Kind = Section(&[&[
     key("steps", List(&steps::STEP), "What is done to the records, in order."),
     key("to", Either(&[SINK, List(&SINK)]), "The topics that get the result."),
 ]]);
-
-/// What a source, or a pipeline up to some step, gives.
-#[derive(Clone)]
-pub(super) enum Flow {
-    Stream(Stream),
-    Table(Table),
-    Global(GlobalTable),
-    /// Several, with their pipelines' names, are the inputs of a cogroup.
-    Grouped(Vec<(String, Grouped)>),
-    /// Only its arms can be read.
-    Branched,
-}
-
-impl Flow {
-    pub fn describe(&self) -> &'static str {
-        match self {
-            Self::Stream(_) => "a stream",
-            Self::Table(_) => "a table",
-            Self::Global(_) => "a global table",
-            Self::Grouped(_) => "grouped records",
-            Self::Branched => "a branch, which is the last step",
-        }
-    }
-}
-
-pub(super) struct Lowering<'a> {
-    pub text: &'a str,
-    pub read_file: ReadFile<'a>,
-    pub builder: Builder,
-    /// The name of each pipeline and branch arm, with the pipeline that defines it.
-    defined_by: Vec<(&'a str, &'a str, &'a Yaml)>,
-    pub flows: HashMap<String, Flow>,
-    /// The pipelines that are being lowered, outermost first.
-    open: Vec<&'a str>,
-    parts: usize,
-}
 
 impl<'a> Lowering<'a> {
     pub fn run(

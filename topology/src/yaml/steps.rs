@@ -6,20 +6,12 @@
 use rillway_expr::Variable;
 use rillway_plan::{Formula, Mistake, Op, Pair, Transform};
 
-use super::expressions::variables;
-use super::fields::Fields;
+use super::call::Call;
 use super::keys::{Key, Kind, Kind::*, key, required};
-use super::pipelines::{Flow, Lowering};
+use super::lowering::{Flow, Lowering};
 use super::tree::Yaml;
 use super::{aggregations, internal_topics, joins, stores, topics};
-use crate::builder::{Stream, SuppressOptions, Table, Until};
-
-pub(super) struct Call<'a, 'b> {
-    pub lowering: &'a mut Lowering<'b>,
-    step: Key,
-    pub input: Flow,
-    pub args: &'a Yaml,
-}
+use crate::builder::{SuppressOptions, Until};
 
 type Lower = fn(Call<'_, '_>) -> Result<Flow, Mistake>;
 
@@ -68,74 +60,6 @@ pub(super) fn branch_names(pipeline: &Yaml) -> Vec<&Yaml> {
     let steps = pipeline.get("steps").map(Yaml::one_or_many).unwrap_or_default();
     let arms = steps.iter().filter_map(|step| step.get("branch")).flat_map(Yaml::one_or_many);
     arms.filter_map(|arm| arm.get("name")).collect()
-}
-
-impl<'a> Call<'a, '_> {
-    /// Its arguments, if they have only the keys that its row declares.
-    pub fn fields(&self) -> Result<Fields<'a>, Mistake> {
-        self.args.fields(self.step.kind)
-    }
-
-    pub fn needs(&self, wanted: &str) -> Mistake {
-        let advice = match (&self.input, wanted) {
-            (Flow::Table(_), "a stream") => {
-                "; put `to_stream` before it to get every update, or use `group_by` to total the rows by another key"
-            }
-            (Flow::Stream(_), "a table") => "; put `to_table` before it",
-            (Flow::Stream(_) | Flow::Table(_), "grouped records") => "; put `group_by` or `group_by_key` before it",
-            (Flow::Global(_), _) => ", which can only be a join's `with`",
-            _ => "",
-        };
-        let (name, found) = (self.step.name, self.input.describe());
-        Mistake::new(format_args!("`{name}` needs {wanted}, and here there is {found}{advice}"))
-    }
-
-    fn stream(&self) -> Result<Stream, Mistake> {
-        if let Flow::Stream(stream) = self.input { Ok(stream) } else { Err(self.needs("a stream")) }
-    }
-
-    fn table(&self) -> Result<Table, Mistake> {
-        if let Flow::Table(table) = self.input { Ok(table) } else { Err(self.needs("a table")) }
-    }
-
-    pub fn variables(&self, extra: &[Variable]) -> Result<Vec<Variable>, Mistake> {
-        match &self.input {
-            Flow::Stream(stream) => Ok(variables(false, stream.window.is_some(), extra)),
-            Flow::Table(table) => Ok(variables(true, table.window().is_some(), extra)),
-            _ => Err(self.needs("a stream or a table")),
-        }
-    }
-
-    fn value(&mut self) -> Result<Formula, Mistake> {
-        let allowed = self.variables(&[])?;
-        self.lowering.value(self.args, &allowed)
-    }
-
-    /// A stream of a table's changes has deletions, which a mapping must not turn into rows.
-    fn mapping(&mut self, value: Formula) -> Formula {
-        match self.input {
-            Flow::Stream(stream) if self.lowering.builder.provenance(stream).has_tombstones => {
-                value.keeping_tombstones()
-            }
-            _ => value,
-        }
-    }
-
-    fn without_args(&self) -> Result<(), Mistake> {
-        self.fields().map(drop).map_err(|_| self.args.mistake(format_args!("`{}` takes nothing", self.step.name)))
-    }
-
-    /// `value`, with the `key` of `fields`. That is left as it is unless given.
-    fn pair(&mut self, fields: &Fields<'_>, allowed: &[Variable], value: Formula) -> Result<Pair, Mistake> {
-        let key = fields.optional("key", |yaml| self.lowering.value(yaml, allowed))?;
-        Ok(Pair::Of { key: key.unwrap_or_else(|| Formula::sql("key", allowed)), value })
-    }
-
-    /// Adds an operator without state to the stream.
-    fn then(self, op: Op) -> Result<Flow, Mistake> {
-        let stream = self.stream()?;
-        Ok(Flow::Stream(self.lowering.builder.then(stream, op)))
-    }
 }
 
 fn filter(call: Call<'_, '_>, negated: bool) -> Result<Flow, Mistake> {

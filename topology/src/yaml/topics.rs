@@ -7,7 +7,7 @@ use rillway_schema::{Envelope, EnvelopeReader};
 
 use super::expressions::variables;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
-use super::pipelines::{Flow, Lowering};
+use super::lowering::{Flow, Lowering};
 use super::tree::Yaml;
 use super::{formats, stores, windows};
 use crate::builder::Stream;

@@ -9,7 +9,8 @@ use rillway_proto::admin::{AdminClient, Event, EventsQuery, Member, WorkerStatus
 use rillway_record::time::format_timestamp;
 
 use super::Cluster;
-use crate::cli::output::{self, or_dash, printable};
+use crate::cli::escape::printable;
+use crate::cli::output::{self, or_dash};
 use crate::cli::progress::Progress;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(250);

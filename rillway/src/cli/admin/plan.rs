@@ -9,7 +9,8 @@ use rillway_proto::admin::Planned;
 
 use super::Cluster;
 use super::submit::{ConsentFlags, submission};
-use crate::cli::output::{self, printable};
+use crate::cli::escape::printable;
+use crate::cli::output::{self};
 use crate::cli::topologies::{Topologies, print_notes};
 
 #[derive(Args)]

@@ -15,7 +15,8 @@ use serde_json::Value;
 use super::Cluster;
 use super::cluster::print_members;
 use super::why::print_diagnosis;
-use crate::cli::output::{self, counted, or_dash, printable, spelling};
+use crate::cli::escape::printable;
+use crate::cli::output::{self, counted, or_dash, spelling};
 
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::Cluster;
 use super::submit::{ConsentFlags, Waiting};
-use crate::cli::output::{self, or_dash, printable};
+use crate::cli::escape::printable;
+use crate::cli::output::{self, or_dash};
 use crate::cli::progress::Progress;
 
 #[derive(Args)]

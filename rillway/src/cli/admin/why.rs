@@ -5,7 +5,8 @@ use clap::Args;
 use rillway_proto::admin::diagnosis::{Diagnosis, Finding, Health};
 
 use super::Cluster;
-use crate::cli::output::{self, printable};
+use crate::cli::escape::printable;
+use crate::cli::output::{self};
 
 #[derive(Args)]
 pub struct Why {

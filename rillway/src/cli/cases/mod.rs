@@ -12,7 +12,8 @@ use rillway_engine::Driver;
 use rillway_record::RecordLine;
 use rillway_topology::Topology;
 
-use super::output::{self, counted, printable};
+use super::escape::printable;
+use super::output::{self, counted};
 use super::run::pipe;
 use super::topologies::Topologies;
 use crate::files::Source;

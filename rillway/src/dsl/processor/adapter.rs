@@ -1,21 +1,18 @@
 //! Hides a processor's types from the runtime.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::rc::Rc;
 
 use rillway_engine::processor::{DynProcessor, ProcessorContext};
 use rillway_engine::runtime::Failure;
 use rillway_expr::Scope;
 use rillway_record::{DataError, Headers, Record};
 
+use super::context::{Punctuators, Write};
 use super::{Context, Processor};
 use crate::dsl::closure::users;
 use crate::dsl::error::Fallible;
 
 pub(super) type Read<P> = fn(&Scope<'_>) -> Result<<P as Processor>::Input, DataError>;
-pub(super) type Write<P> = fn(<P as Processor>::Output) -> Result<Record, DataError>;
-pub(super) type Punctuators<P> = HashMap<u64, Rc<dyn Fn(&mut P, i64, &mut Context<'_, P>) -> Fallible>>;
 
 pub(super) struct Adapter<P: Processor> {
     pub processor: P,

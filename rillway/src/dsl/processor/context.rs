@@ -1,14 +1,18 @@
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use rillway_engine::processor::{self, ProcessorContext};
 use rillway_engine::runtime::{Failure, TaskError};
+use rillway_record::DataError;
 
 use super::Processor;
-use super::adapter::{Punctuators, Write};
 use crate::dsl::draft::millis;
 use crate::dsl::error::{Error, Fallible};
 use crate::dsl::record::{Headers, Origin, Record};
+
+pub(super) type Write<P> = fn(<P as Processor>::Output) -> Result<rillway_record::Record, DataError>;
+pub(super) type Punctuators<P> = HashMap<u64, Rc<dyn Fn(&mut P, i64, &mut Context<'_, P>) -> Fallible>>;
 
 /// What a [`Processor`] can do during one call.
 pub struct Context<'a, P: Processor> {

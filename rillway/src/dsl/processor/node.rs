@@ -3,7 +3,8 @@ use std::sync::Arc;
 use rillway_engine::processor::ProcessorSupplier;
 use rillway_plan::Mistake;
 
-use super::adapter::{Adapter, Read, Write};
+use super::adapter::{Adapter, Read};
+use super::context::Write;
 use super::store::Handle;
 use super::{Processor, ProcessorStore};
 use crate::dsl::data::{Data, Key};

@@ -5,11 +5,14 @@ use std::ops::Range;
 
 use rillway_record::{DataError, Value, key};
 
-use super::{MultisetStore, Total, adjust, count, damaged, multiset};
 use crate::arithmetic::float;
 use crate::compare::keep_extreme;
 use crate::limits::check_list;
+use crate::multiset;
+use crate::multiset::MultisetStore;
 use crate::node::{Env, Node};
+use crate::slots::{adjust, count, damaged};
+use crate::total::Total;
 
 /// One call of an aggregate.
 pub struct Accumulator {
@@ -61,7 +64,7 @@ const ORDINARY_NUMBER: f64 = 1e200;
 const ORDINARY_BYTES: usize = 4 << 10;
 
 impl Accumulator {
-    pub(super) fn apply(
+    pub fn apply(
         &self,
         change: Change,
         slots: &mut [Value],
@@ -89,8 +92,8 @@ impl Accumulator {
         Ok(())
     }
 
-    /// See [`Aggregation::classify`](super::Aggregation::classify).
-    pub(super) fn class(&self, env: Env<'_>) -> Option<u8> {
+    /// See [`Aggregation::classify`](crate::Aggregation::classify).
+    pub fn class(&self, env: Env<'_>) -> Option<u8> {
         let is_total = matches!(self.kind, Kind::Sum | Kind::Avg);
         if !self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(env)).ok()? {
             return Some(0);
@@ -119,26 +122,26 @@ impl Kind {
         NAMES.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind)
     }
 
-    pub(super) fn subtracts(self) -> bool {
+    pub fn subtracts(self) -> bool {
         matches!(self, Self::Count | Self::CountDistinct | Self::Sum | Self::Avg)
     }
 
     /// Whether its first two slots are a [`multiset`].
-    pub(super) fn has_multiset(self) -> bool {
+    pub fn has_multiset(self) -> bool {
         self == Self::CountDistinct
     }
 
     /// Whether two states that are good by themselves can fail when they meet.
-    pub(super) fn merge_can_fail(self) -> bool {
+    pub fn merge_can_fail(self) -> bool {
         !matches!(self, Self::Count | Self::CountDistinct)
     }
 
-    pub(super) fn cannot_subtract(self) -> String {
+    pub fn cannot_subtract(self) -> String {
         let name = NAMES.iter().find(|(_, kind)| *kind == self).map_or("count", |(name, _)| name);
         format!("`{name}` cannot subtract a row's old value, which a grouped table needs; count, sum and avg can")
     }
 
-    pub(super) fn initial_slots(self) -> Vec<Value> {
+    pub fn initial_slots(self) -> Vec<Value> {
         match self {
             Self::Count => vec![0.into()],
             Self::CountDistinct => multiset::empty().into(),
@@ -149,12 +152,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn merge(
-        self,
-        slots: &mut [Value],
-        later: &[Value],
-        store: &mut dyn MultisetStore,
-    ) -> Result<(), DataError> {
+    pub fn merge(self, slots: &mut [Value], later: &[Value], store: &mut dyn MultisetStore) -> Result<(), DataError> {
         match self {
             Self::Count => slots[0] = adjust(count(&slots[0])?, count(&later[0])?)?.into(),
             Self::CountDistinct => multiset::merge(slots, later, store)?,
@@ -172,7 +170,7 @@ impl Kind {
         Ok(())
     }
 
-    pub(super) fn finish(self, slots: &[Value]) -> Result<Value, DataError> {
+    pub fn finish(self, slots: &[Value]) -> Result<Value, DataError> {
         match self {
             Self::Count | Self::CountDistinct => count(&slots[0]).map(Value::Int),
             Self::Sum => Total::read(slots)?.sum(),

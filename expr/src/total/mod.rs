@@ -11,8 +11,8 @@ use rillway_record::{DataError, Decimal, Reader, Value, write_int};
 use smallvec::SmallVec;
 
 use self::float_sum::FloatSum;
-use super::{adjust, count, damaged};
 use crate::arithmetic::{big, decimal, finite, rounded};
+use crate::slots::{adjust, count, damaged};
 
 #[derive(Clone, Default)]
 pub struct Total {
@@ -173,7 +173,7 @@ impl Total {
 
     /// The count; the exact sum, in two slots; the count of floats; the parts of their sum; and the scales.
     #[inline]
-    pub(super) fn slots(&self) -> [Value; 6] {
+    pub fn slots(&self) -> [Value; 6] {
         let [low, high] = match &self.exact {
             // `high` is 0 for any sum that fits 64 bits, which is short when stored.
             DecimalSum::Short(sum) if sum.scale() == 0 && self.scales.is_empty() => {
@@ -202,7 +202,7 @@ impl Total {
     }
 
     #[inline]
-    pub(super) fn read(slots: &[Value]) -> Result<Self, DataError> {
+    pub fn read(slots: &[Value]) -> Result<Self, DataError> {
         let [all, low, high, float_count, floats, scales] = slots else { return Err(damaged()) };
         let mut total = Self { count: count(all)?, float_count: count(float_count)?, ..Self::default() };
         total.exact = match (low, high) {

@@ -6,10 +6,6 @@
 //!
 //! The methods that end in `_in` move large sets of values out of the state, as [`multiset`] describes.
 
-mod accumulator;
-mod multiset;
-mod total;
-
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
@@ -20,14 +16,12 @@ use rillway_record::{DataError, FieldNames, Object, Text, Value};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use self::accumulator::Change;
-pub(crate) use self::accumulator::{Accumulator, Kind};
-pub use self::multiset::MultisetStore;
-use self::multiset::NoStore;
-pub(crate) use self::total::Total;
+use crate::accumulator::{Accumulator, Change, Kind};
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
+use crate::multiset::{self, MultisetStore, NoStore};
 use crate::node::{Env, Node};
+use crate::slots::{adjust, count, damaged};
 use crate::syntax::Source;
 use crate::{CompileError, Scope, Variable};
 
@@ -283,29 +277,6 @@ impl Aggregation {
     fn locate(&self, field: usize, error: DataError) -> DataError {
         let (name, text) = (excerpt(&self.0.names[field]), excerpt(&self.0.fields[field].normalised));
         error.within(format_args!("in `{name}: {text}`"))
-    }
-}
-
-#[cold]
-fn damaged() -> DataError {
-    DataError::new("the aggregation's state is damaged, or was written for other fields")
-}
-
-#[cold]
-fn never_added() -> DataError {
-    DataError::new("cannot subtract a value that was never added")
-}
-
-/// Reads a slot that counts something.
-fn count(slot: &Value) -> Result<i64, DataError> {
-    if let Value::Int(count @ 0..) = slot { Ok(*count) } else { Err(damaged()) }
-}
-
-fn adjust(count: i64, by: i64) -> Result<i64, DataError> {
-    match count.checked_add(by) {
-        Some(count @ 0..) => Ok(count),
-        Some(_) => Err(never_added()),
-        None => Err(damaged()),
     }
 }
 

@@ -13,7 +13,7 @@ use std::cmp::Ordering;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, Reader, Value, write_bytes, write_int};
 
-use super::{adjust, count, damaged};
+use crate::slots::{adjust, count, damaged};
 
 /// The most bytes of values that a state holds itself, where there is a store.
 const MAX_INLINE_BYTES: usize = 512;
