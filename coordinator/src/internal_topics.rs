@@ -8,7 +8,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_log::Log;
 use rillway_plan::edit::Switch;
 use rillway_plan::{TopicLayout, TopicRole};
 use rillway_proto::AppId;

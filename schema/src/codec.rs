@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rillway_record::{DataError, FieldNames, Outline, Value};
-use sha2::Digest;
 
 use crate::Language;
 use crate::avro::Avro;

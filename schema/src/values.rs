@@ -1,7 +1,6 @@
 //! Checks and conversions that the readers and writers of all schema languages share.
 
 use rillway_record::{DataError, Format, MAX_NESTING, RecordLine, Text, Value, did_you_mean};
-use sha2::Digest;
 
 /// The depth of what lies within.
 #[inline]

@@ -5,8 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use rillway_record::Reader;
 use rillway_record::key::{self, KeyBytes, ordered};
+use rillway_record::{Reader, Window, WindowKind};
 
 use crate::{Row, Space, StateError, Store, Timer, Timers};
 
@@ -19,6 +19,18 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// The slot of a window. Sessions go by their ends, so that those which a record may join are one range.
+    #[inline]
+    pub fn of_window(kind: WindowKind, Window { start, end }: Window) -> Self {
+        if kind == WindowKind::Session { Self { time: end, tie: start } } else { Self { time: start, tie: end } }
+    }
+
+    /// The reverse of [`Slot::of_window`].
+    pub fn window(self, kind: WindowKind) -> Window {
+        let Self { time, tie } = self;
+        if kind == WindowKind::Session { Window { start: tie, end: time } } else { Window { start: time, end: tie } }
+    }
+
     /// Reads the slot from the end of a row's stored key.
     pub fn of(key: &[u8]) -> Result<Self, StateError> {
         let mut input = Reader(&key[key.len().saturating_sub(16)..]);

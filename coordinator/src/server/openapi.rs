@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use actix_web::web::Json;
 use rillway_proto::admin::{ApiError, PREFIX};
 use serde_json::{Value, json};
-use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 
 use super::api::Endpoint;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use drain::{await_drain, confirm_drain};
 use rillway_engine::runtime::{metadata_without_times, with_owner};
-use rillway_log::{Committed, Log, LogError, Producer};
+use rillway_log::{Committed, Log, LogError};
 use rillway_plan::TopicRole;
 use rillway_plan::edit::Switch;
 use rillway_proto::admin::ApiError;

@@ -9,13 +9,11 @@ use super::batch_state::BatchState;
 use super::item::{Item, Tag};
 use super::order::{Frontier, Label, Order};
 use super::task_state::{Fault, TaskState};
-use super::{Change, Failure, TaskError, Watermark};
-use super::{Linked, Node};
-use crate::func::Func;
-use crate::func::guarded;
+use super::{Change, Failure, Linked, Node, TaskError, Watermark};
+use crate::func::{Func, guarded};
 
 /// An operator's view of its task, while it handles one record or the end of a batch.
-pub struct Context<'a> {
+pub(crate) struct Context<'a> {
     pub(super) plan: &'a Linked,
     pub(super) node: &'a Node,
     pub(super) batch: &'a BatchState,
@@ -42,7 +40,7 @@ impl<'a> Context<'a> {
     }
 
     /// The JSON fields that the plan reads.
-    pub(crate) fn field_names(&self) -> &'a FieldNames {
+    pub fn field_names(&self) -> &'a FieldNames {
         &self.batch.fields
     }
 
@@ -98,7 +96,7 @@ impl<'a> Context<'a> {
     }
 
     /// Says which timer the next releases stem from, which fixes their order among other tasks' records.
-    pub(crate) fn fire(&mut self, timer: &Timer) {
+    pub fn fire(&mut self, timer: &Timer) {
         // A timer that a record fires takes that record's place.
         if self.node.ticks && self.tag.released {
             let order = Order::of_timer(self.node.due_time(timer.time), self.node.rank, &timer.id);
@@ -113,18 +111,18 @@ impl<'a> Context<'a> {
 
     /// The label that the record in hand takes through a repartition, if the reader merges in order.
     #[inline]
-    pub(crate) fn label_to_send(&self) -> Option<Label> {
+    pub fn label_to_send(&self) -> Option<Label> {
         self.node.orders_output.then(|| self.label().onward(&self.tag.position.path, (!self.node.adds_no_hop).into()))
     }
 
     /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
-    pub(crate) fn restamp(&mut self, stamp: i64) {
+    pub fn restamp(&mut self, stamp: i64) {
         self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;
     }
 
     /// The stamp for a record that came with `stamp` and was held. It is lowered by as much as the node holds marks
     /// back.
-    pub(crate) fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
+    pub fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
         timestamp.max(stamp - self.node.step.holds_back.unwrap_or(0))
     }
 
@@ -140,7 +138,7 @@ impl<'a> Context<'a> {
     }
 
     /// Says that the record in hand is a partial result of this many, which all count if it is dropped or fails.
-    pub(crate) fn count_as(&mut self, records: u32) {
+    pub fn count_as(&mut self, records: u32) {
         self.tag.combined = records;
     }
 
@@ -184,7 +182,7 @@ impl<'a> Context<'a> {
 
     /// Whether tasks run side by side. If not, each record is processed to its end before the next, as in a test
     /// driver.
-    pub(crate) fn runs_in_parallel(&self) -> bool {
+    pub fn runs_in_parallel(&self) -> bool {
         self.plan.plan.mode == ExecutionMode::Parallel
     }
 
@@ -199,7 +197,7 @@ impl<'a> Context<'a> {
     }
 
     /// The time before which no input needs state. It is known only in a batch that precedes a commit.
-    pub(crate) fn retention_time(&self) -> Option<i64> {
+    pub fn retention_time(&self) -> Option<i64> {
         self.mark.map(Watermark::retention_time)
     }
 
@@ -217,26 +215,26 @@ impl<'a> Context<'a> {
     }
 
     /// Whether this batch is the last before a commit, so that whatever waits for a commit must leave now.
-    pub(crate) fn precedes_commit(&self) -> bool {
+    pub fn precedes_commit(&self) -> bool {
         self.batch.precedes_commit
     }
 
     /// Counts memory that the next commit will free.
-    pub(crate) fn hold_until_commit(&mut self, bytes: usize) {
+    pub fn hold_until_commit(&mut self, bytes: usize) {
         self.state.cached_bytes += bytes;
     }
 
     /// Whether the readers of the next repartition judge lateness by stamps, rather than by their own clocks.
-    pub(crate) fn stamps_judge_downstream(&self) -> bool {
+    pub fn stamps_judge_downstream(&self) -> bool {
         self.node.marks_wanted && (self.node.follows_marks || self.node.width > 1)
     }
 
-    pub(crate) fn stamp(&self) -> i64 {
+    pub fn stamp(&self) -> i64 {
         self.tag.stamp
     }
 
     /// The mark to write to a repartition topic before a commit, without the parts that no reader needs.
-    pub(crate) fn mark_to_send(&self) -> Option<Watermark> {
+    pub fn mark_to_send(&self) -> Option<Watermark> {
         self.mark.map(|mark| {
             let times = if self.node.marks_wanted { mark } else { Watermark::UNKNOWN };
             let frontier = if self.node.orders_output { mark.frontier } else { Frontier::UNKNOWN };
@@ -245,7 +243,7 @@ impl<'a> Context<'a> {
     }
 
     /// Whether a task that has just started needs the last mark again.
-    pub(crate) fn repeats_marks(&self) -> bool {
+    pub fn repeats_marks(&self) -> bool {
         self.batch.probes.repeats
     }
 

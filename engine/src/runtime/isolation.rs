@@ -12,18 +12,18 @@ use crate::func::guarded;
 
 impl Context<'_> {
     /// How many of the batch's inputs come before the record in hand; at the end of a batch, all.
-    pub(crate) fn inputs_before(&self) -> u32 {
+    pub fn inputs_before(&self) -> u32 {
         self.tag.position.index
     }
 
     /// Stream time once the batch's input with this index has been read.
-    pub(crate) fn stream_time_after(&self, input: u32) -> i64 {
+    pub fn stream_time_after(&self, input: u32) -> i64 {
         self.batch.stream_time_at(input)
     }
 
     /// Runs `work` at a position behind all that stems from an input, and ahead of the next input.
     /// `rank` orders the nodes that do so.
-    pub(crate) fn behind_input<T>(&mut self, input: u32, rank: u32, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn behind_input<T>(&mut self, input: u32, rank: u32, work: impl FnOnce(&mut Self) -> T) -> T {
         let path = if self.batch.ordered { smallvec![u32::MAX, rank] } else { SmallVec::new() };
         let (position, stamp) = (Position { index: input, path }, self.stream_time_after(input));
         let outer =
@@ -36,7 +36,7 @@ impl Context<'_> {
 
     /// Runs `work` on `record`. If that fails, only its own writes and emissions are undone, and
     /// the record goes to `on_error`.
-    pub(crate) fn isolate(
+    pub fn isolate(
         &mut self,
         record: Record,
         work: impl FnOnce(Record, &mut Self) -> Result<(), Failure>,
@@ -56,7 +56,7 @@ impl Context<'_> {
     }
 
     /// As [`Context::emit_to`], for a record that stems from no input, such as a punctuator's.
-    pub(crate) fn release_to(&mut self, output: u16, record: Record) {
+    pub fn release_to(&mut self, output: u16, record: Record) {
         self.release(record);
         self.out.last_mut().expect("it was just released").tag.port = output;
     }

@@ -8,7 +8,7 @@ use super::order::Label;
 
 /// A stream's record, or a change to a table's row.
 #[derive(Debug, Clone, Default)]
-pub struct Change {
+pub(crate) struct Change {
     pub record: Record,
     /// The row that it replaces, where a later node needs it.
     pub old: Option<Row>,

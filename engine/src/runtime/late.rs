@@ -42,7 +42,7 @@ impl Context<'_> {
     /// The times for the current record, given [`Context::clock`]. Neither reopens a window that a shorter grace
     /// closed.
     #[inline]
-    pub(crate) fn clocks(&mut self, now: i64, grace: Grace) -> Clocks {
+    pub fn clocks(&mut self, now: i64, grace: Grace) -> Clocks {
         let least = match self.store().cell(Cell::CLOSED) {
             -1 => -1,
             closed => closed + grace.millis,
@@ -58,7 +58,7 @@ impl Context<'_> {
     /// Drops or fails a record that is late for this many windows. What it did in other windows stands. `by_own_time`
     /// says that [`Clocks::own`] closes them all.
     #[cold]
-    pub(crate) fn missed(&mut self, record: &Record, windows: usize, grace: Grace, by_own_time: bool) {
+    pub fn missed(&mut self, record: &Record, windows: usize, grace: Grace, by_own_time: bool) {
         let time = format_timestamp(record.timestamp);
         match (grace.is_stated, by_own_time) {
             (true, true) => self.drop_late(windows),
@@ -86,7 +86,7 @@ impl Context<'_> {
     }
 
     /// Fails a late record that the topology has not agreed to lose, unless a `late_topic` takes it.
-    pub(crate) fn refuse_late(&mut self, record: &Record, windows: usize, cause: String) {
+    pub fn refuse_late(&mut self, record: &Record, windows: usize, cause: String) {
         if self.plan.plan.layout().settings.late_topic.is_some() {
             self.drop_late(windows);
         } else {

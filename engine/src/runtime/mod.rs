@@ -1,7 +1,7 @@
 //! Runs one task of a plan. The caller fetches records, carries batches between nodes, and commits.
 //!
 //! The caller [feeds](Task::feed) a [`Task`], which [begins](Task::begin) a batch. Every node's [`Host`] then takes one
-//! delivery from each parent, runs its [`Operator`], and delivers to each child. When all have run, the task
+//! delivery from each parent, runs its operator, and delivers to each child. When all have run, the task
 //! [gives](Task::finish) the output. For a commit, the caller runs one [flush](Task::begin_flush) batch and
 //! [seals](Task::seal) the task. Nothing here blocks on the log or sleeps, and the caller says what time it is.
 
@@ -47,13 +47,13 @@ use rillway_state::StateError;
 pub use self::bad_record::BadRecord;
 pub use self::batch_state::Intake;
 pub use self::commit::Sealed;
-pub use self::context::Context;
+pub(crate) use self::context::Context;
 pub use self::counts::NodeCounts;
 pub use self::error::TaskError;
 pub use self::global::GlobalTables;
 pub use self::host::{Delivery, Host};
 pub use self::input::Arrival;
-pub use self::item::Change;
+pub(crate) use self::item::Change;
 pub(crate) use self::lookup::{FINALS, final_timer};
 pub use self::misplaced::{first_misplaced_key, rows_are_placed_by};
 pub use self::program::Program;
@@ -70,7 +70,7 @@ pub(crate) use self::watermark::Watermark;
 pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 
 /// One node's logic. It is plain and synchronous, and keeps all that must last in its stores.
-pub trait Operator {
+pub(crate) trait Operator {
     /// Handles one record. If this fails or panics, its writes and emissions are undone.
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure>;
 

@@ -7,7 +7,7 @@ use super::Context;
 impl Context<'_> {
     /// [`Headers::without_stale_ids`], judged by the input that led to the record in hand.
     #[inline]
-    pub(crate) fn without_stale_ids(&self, headers: &Headers, written: [Option<&[u8]>; 2]) -> Option<Headers> {
+    pub fn without_stale_ids(&self, headers: &Headers, written: [Option<&[u8]>; 2]) -> Option<Headers> {
         if headers.is_empty() {
             return None;
         }

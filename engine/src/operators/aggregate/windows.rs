@@ -40,12 +40,8 @@ impl WindowStore {
     }
 
     #[inline]
-    pub fn slot(&self, Window { start, end }: Window) -> Slot {
-        if matches!(self.windows.shape, WindowShape::Session { .. }) {
-            Slot { time: end, tie: start }
-        } else {
-            Slot { time: start, tie: end }
-        }
+    pub fn slot(&self, window: Window) -> Slot {
+        Slot::of_window(self.windows.kind(), window)
     }
 
     /// Replaces a window's row, `old`, and emits the change unless only finals are wanted.

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeInclusive};
 
 use rillway_plan::MAX_TIMESTAMP;
 use rillway_record::key::{self, KeyBytes};
-use rillway_record::{DataError, MAX_RECORD_BYTES, Reader, Spelling, Value, Window, WindowKind, write_value};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Reader, Spelling, Value, Window, write_value};
 use rillway_state::{Cell, Put, Row, Slot, Space, Store, Timeline, after_prefix};
 
 use crate::runtime::{Failure, Shape};
@@ -93,8 +93,8 @@ impl Rows<'_> {
                 table.get(self.store, &id)?.filter(|row| row.timestamp >= horizon)
             }
             (Shape::Versioned(table), _) => table.as_of(self.store, &id, at.unwrap_or(i64::MAX))?,
-            (Shape::Windows { kind, retention }, Some(window)) if slot(kind, window).time >= horizon => {
-                Timeline::new(retention).get(self.store, &id, slot(kind, window))?
+            (Shape::Windows { kind, retention }, Some(window)) if Slot::of_window(kind, window).time >= horizon => {
+                Timeline::new(retention).get(self.store, &id, Slot::of_window(kind, window))?
             }
             _ => None,
         })
@@ -117,7 +117,7 @@ impl Rows<'_> {
                 timestamp
             }
             (Shape::Windows { kind, retention }, Some(window)) => {
-                let (timeline, slot) = (Timeline::new(retention), slot(kind, window));
+                let (timeline, slot) = (Timeline::new(retention), Slot::of_window(kind, window));
                 check_timestamp(window.start).and(check_timestamp(slot.time))?;
                 if window.end < window.start {
                     return Err(DataError::new("a session cannot end before it starts").into());
@@ -144,7 +144,7 @@ impl Rows<'_> {
         let Shape::Windows { kind, retention } = self.shape else { return Ok(Vec::new()) };
         let times = self.horizon().max(*times.start())..=*times.end();
         let rows = Timeline::new(retention).range(self.store, &id_of(key)?, times, usize::MAX)?;
-        Ok(rows.into_iter().map(|(slot, row)| (window(kind, slot), row.value)).collect())
+        Ok(rows.into_iter().map(|(slot, row)| (slot.window(kind), row.value)).collect())
     }
 
     /// The next key and value in key order. The store may change between calls.
@@ -155,7 +155,7 @@ impl Rows<'_> {
             let (time, key) = match self.shape {
                 Shape::Windows { kind, .. } => {
                     let slot = Slot::of(&place)?;
-                    (slot.time, Value::windowed(key, window(kind, slot), kind))
+                    (slot.time, Value::windowed(key, slot.window(kind), kind))
                 }
                 _ => (row.timestamp, key),
             };
@@ -172,14 +172,6 @@ fn id_of(key: &Value) -> Result<KeyBytes, DataError> {
         Value::Null => Err(DataError::new("a store's key cannot be null")),
         key => key::encode(key),
     }
-}
-
-fn slot(kind: WindowKind, Window { start, end }: Window) -> Slot {
-    if kind == WindowKind::Session { Slot { time: end, tie: start } } else { Slot { time: start, tie: end } }
-}
-
-fn window(kind: WindowKind, Slot { time, tie }: Slot) -> Window {
-    if kind == WindowKind::Session { Window { start: tie, end: time } } else { Window { start: time, end: tie } }
 }
 
 /// Checks a row's size, so that the record which wrote it fails, and not a later commit.

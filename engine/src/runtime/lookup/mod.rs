@@ -6,7 +6,7 @@
 mod windows;
 
 use rillway_plan::{StoreId, Windows};
-use rillway_record::{Reader, Value, Window, WindowKind, key};
+use rillway_record::{Reader, Value, Window, key};
 use rillway_state::{Row, Slot, Space, StateError, Store, Timeline, Timers, Versioned, after_prefix};
 
 use super::item::Item;
@@ -38,22 +38,17 @@ impl Context<'_> {
     }
 
     /// As [`Context::look_up`], but it also finds a final result that has yet to be emitted.
-    pub(crate) fn look_up_pending(
-        &mut self,
-        port: usize,
-        key: &Value,
-        at: Option<i64>,
-    ) -> Result<Option<Row>, Failure> {
+    pub fn look_up_pending(&mut self, port: usize, key: &Value, at: Option<i64>) -> Result<Option<Row>, Failure> {
         self.look_up_where(port, key, at, Visibility::Pending)
     }
 
     /// As [`Context::look_up`], but it also finds a version that only the node's pin keeps.
-    pub(crate) fn look_up_pinned(&mut self, port: usize, key: &Value, at: i64) -> Result<Option<Row>, Failure> {
+    pub fn look_up_pinned(&mut self, port: usize, key: &Value, at: i64) -> Result<Option<Row>, Failure> {
         self.look_up_where(port, key, Some(at), Visibility::Pinned)
     }
 
     /// The earliest time in the history of the versioned table on `port`.
-    pub(crate) fn history_start(&mut self, port: usize) -> i64 {
+    pub fn history_start(&mut self, port: usize) -> i64 {
         let id = self.node.views[port].as_ref().expect("the planner gives a view of every table input").store;
         let Shape::Versioned(table) = self.plan.stores[id.0].shape else { return i64::MIN };
         table.horizon(self.store_at_position(id))
@@ -85,7 +80,7 @@ impl Context<'_> {
     }
 
     /// Before a commit, shows a join's watch some key of the table on `port`, or else of the node's global table.
-    pub(crate) fn sample(&mut self, watch: &JoinWatch, port: usize) {
+    pub fn sample(&mut self, watch: &JoinWatch, port: usize) {
         let table = self.node.views.get(port).and_then(|view| Some(view.as_ref()?.store));
         if let Some(id) = table.or(self.node.step.globals.first().copied()).filter(|_| self.precedes_commit()) {
             watch.sample(port, || self.any_key_in(id));
@@ -123,7 +118,7 @@ impl Context<'_> {
 
     /// The key by which another input may know `key`, where no topic's format settles the keys' type.
     #[inline]
-    pub(crate) fn other_spelling(&self, key: &Value) -> Option<Value> {
+    pub fn other_spelling(&self, key: &Value) -> Option<Value> {
         if self.node.mixes_keys { respelt(key) } else { None }
     }
 
@@ -183,11 +178,7 @@ fn read(store: &mut Store, shape: Shape, key: &Value, at: Option<i64>) -> Result
         }
         (Shape::Versioned(table), _) => table.as_of(store, &key::encode(key)?, at.unwrap_or(i64::MAX)),
         (Shape::Windows { kind, retention }, Some(window)) => {
-            let slot = match kind {
-                WindowKind::Time { .. } => Slot { time: window.start, tie: window.end },
-                WindowKind::Session => Slot { time: window.end, tie: window.start },
-            };
-            Timeline::new(retention).get(store, &key::encode(key.unwindowed())?, slot)
+            Timeline::new(retention).get(store, &key::encode(key.unwindowed())?, Slot::of_window(kind, window))
         }
         (Shape::Windows { .. }, None) | (Shape::Buffer, _) => Ok(None),
     };

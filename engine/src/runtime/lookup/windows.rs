@@ -9,8 +9,7 @@
 use rillway_plan::{Carries, StoreId};
 use rillway_state::{Cell, Space, StateError, Timers};
 
-use crate::runtime::Context;
-use crate::runtime::Node;
+use crate::runtime::{Context, Node};
 
 impl<'a> Context<'a> {
     /// The nodes of this task.
@@ -36,12 +35,12 @@ impl<'a> Context<'a> {
 
     /// Up to where no join needs the windows of the node's store, or `None` if no join pins them.
     #[inline]
-    pub(crate) fn least_pin(&mut self) -> Option<i64> {
+    pub fn least_pin(&mut self) -> Option<i64> {
         self.store().pins.iter().flatten().min().copied()
     }
 
     /// Says that the node will look up no more windows that end at or before `end`.
-    pub(crate) fn move_pins(&mut self, end: i64) {
+    pub fn move_pins(&mut self, end: i64) {
         let node = self.node;
         for view in node.views.iter().flatten() {
             let index = self.pinning(view.store).position(|other| std::ptr::eq(other, node));
@@ -53,7 +52,7 @@ impl<'a> Context<'a> {
 
     /// Up to where the windows that come by `port` have settled. Only their stores can tell, so it is
     /// absent unless they are all in this task. Ask just before a commit, when no cache holds a change.
-    pub(crate) fn settled_on(&mut self, port: usize) -> Result<Option<i64>, StateError> {
+    pub fn settled_on(&mut self, port: usize) -> Result<Option<i64>, StateError> {
         let nodes = self.nodes();
         let (mut open, mut seen) = (vec![self.node.edges[port].from], vec![false; nodes.len()]);
         let mut settled = i64::MAX;
@@ -84,7 +83,7 @@ impl<'a> Context<'a> {
 
     /// Counts what deleting rows has added to the commit buffer, and says whether this commit has room
     /// for more. If not, the task commits again before it reads any more input.
-    pub(crate) fn has_room_after(&mut self, bytes: usize) -> bool {
+    pub fn has_room_after(&mut self, bytes: usize) -> bool {
         self.state.released_bytes += bytes;
         let has_room = self.state.released_bytes < self.state.release_budget;
         self.state.has_backlog |= !has_room;
