@@ -133,3 +133,35 @@ impl fmt::Display for Pair {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rillway_record::envelope::{Versioned, open, seal_as};
+
+    use super::*;
+
+    impl Versioned for Formula {
+        const NAME: &'static str = "a formula";
+    }
+
+    #[test]
+    fn no_envelope_nests_a_formula_beyond_the_limit() {
+        let wrappers: [fn(Formula) -> Formula; 5] = [
+            |inner| Formula::List([inner].into()),
+            |inner| Formula::Object([("a".into(), inner)].into()),
+            |inner| Formula::Not(inner.into()),
+            |inner| Formula::Any([inner].into()),
+            |inner| Formula::UnlessTombstone(inner.into()),
+        ];
+        for (wrap, version) in wrappers.into_iter().flat_map(|wrap| [(wrap, 1), (wrap, 2)]) {
+            let leaf = Formula::variable(Variable::Key);
+            let [bare, once] = [leaf.clone(), wrap(leaf)].map(|formula| seal_as(&formula, version).unwrap());
+            let level = &once[1..=once.len() - bare.len()];
+            let read = |levels| open::<Formula>(&[&bare[..1], &level.repeat(levels), &bare[1..]].concat());
+            assert!(read(65).is_err() && read(64).is_ok());
+            let error = read(1_000_000).unwrap_err().to_string();
+            // Postcard keeps no message.
+            assert!(error.contains(if version == 1 { "is damaged" } else { "more than 64 levels" }), "{error}");
+        }
+    }
+}

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 use crate::internal_topics::{Repartition, Shuffle};
-use crate::mistake::{Mistake, Span};
+use crate::mistake::Span;
 use crate::settings::Settings;
 use crate::source::{Source, SourceKind};
 use crate::step::Step;
@@ -89,18 +89,6 @@ impl Work {
 }
 
 impl Graph {
-    /// For one that came from a client: every index must name something, and no edge may lead back.
-    pub fn check_indexes(&self) -> Result<(), Mistake> {
-        let is_sound = |(index, node): (usize, &Node)| {
-            let stores = self.step(index).into_iter().flat_map(|step| step.stores.iter().chain(&step.globals));
-            node.edges.is_empty() == matches!(node.work, Work::Source(..))
-                && node.edges.iter().all(|edge| edge.from < index)
-                && stores.into_iter().all(|store| store.0 < self.stores.len())
-        };
-        let is_sound = self.nodes.iter().enumerate().all(is_sound);
-        if is_sound { Ok(()) } else { Err(Mistake::new("the plan names parts that it does not have")) }
-    }
-
     /// Every source, global tables included.
     pub fn sources(&self) -> impl Iterator<Item = (&Source, SourceKind, Option<&Span>)> {
         let partitioned = self.nodes.iter().filter_map(|node| match &node.work {

@@ -22,6 +22,7 @@ mod store;
 mod term;
 mod traits;
 mod uses;
+mod validate;
 mod windows;
 
 pub use code::{Closure, Code};
@@ -46,4 +47,5 @@ pub use step::{Keyed, Step};
 pub use store::{Eviction, Expiry, KeyPlacement, Shape, StoreDef, StoreId, StoreOptions};
 pub use traits::Traits;
 pub use uses::Uses;
+pub use validate::check_size;
 pub use windows::{Grace, JoinWindow, KeptWindows, MAX_TIMESTAMP, WindowShape, Windows};

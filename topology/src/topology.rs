@@ -43,7 +43,7 @@ impl Topology {
 
     /// For a plan that another process has built.
     pub fn from_logical(logical: LogicalPlan) -> Result<Self, TopologyError> {
-        check_settings(&logical.settings).and(logical.graph.check_indexes())?;
+        check_settings(&logical.settings).and(logical.graph.validate())?;
         Ok(Self { logical, remarks: Arc::default(), file: None })
     }
 
@@ -52,6 +52,7 @@ impl Topology {
         let logical = LogicalPlan { settings, graph: builder.graph.into() };
         let this = Self { logical, remarks: builder.remarks.into(), file };
         this.plan_offline(1, &[])?;
+        debug_assert_eq!(this.logical.graph.validate(), Ok(()), "a coordinator would refuse this plan");
         this.remarks.check_fields(&this.logical.graph, None).map_err(|mistake| this.render(mistake))?;
         Ok(this)
     }
@@ -167,6 +168,7 @@ impl Topology {
 }
 
 fn check_settings(settings: &Settings) -> Result<(), Mistake> {
+    settings.check_limits()?;
     check_name(&settings.application).map_err(Mistake::new).and(settings.internal_topics.check())
 }
 

@@ -1,7 +1,8 @@
 use rillway_log::{Cleanup, TopicSettings, TopicSpec};
 use std::sync::Arc;
+use std::time::Duration;
 
-use rillway_plan::{Graph, Settings};
+use rillway_plan::{Graph, Op, Settings, Work};
 use rillway_proto::admin::{AdminClient, AppState, ErrorKind, EventsQuery, NewTopic, Submission, TopologySource};
 use rillway_proto::cluster::{Assignment, CoordinatorReply, Exactness, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
@@ -122,6 +123,25 @@ fn a_plan_from_a_client_is_checked() {
             ErrorKind::Invalid,
             "from 1 to",
         );
+        type Spoil = fn(&mut Settings, &mut Graph);
+        let spoilt: [(Spoil, &str); 7] = [
+            (|it, _| it.standbys = u32::MAX, "the limit of `standbys`"),
+            (|it, _| it.idle_after = Duration::MAX, "`idle_after` is longer than the limit"),
+            (|_, graph| graph.nodes = vec![graph.nodes[0].clone(); 2001], "2001 nodes, and the limit is 2000"),
+            (|_, graph| graph.nodes[1].name = graph.nodes[0].name.clone(), "is listed twice"),
+            (|_, graph| graph.nodes[1].edges = graph.nodes[1].edges.repeat(2), "has 2 inputs, and takes 1"),
+            (|_, graph| graph.nodes[1].work = Work::Step(Op::Unbundle.into()), "only the planner adds"),
+            (
+                |_, graph| {
+                    let op = Op::ToTable { shape: graph.stores[0].shape, of_table: false };
+                    graph.nodes[1].work = Work::Step(op.into());
+                },
+                "lacks its store",
+            ),
+        ];
+        for (spoil, words) in spoilt {
+            assert_refused(submit(spoil).await, ErrorKind::Invalid, words);
+        }
         assert_refused(submit(|it, _| it.application = "../x".into()).await, ErrorKind::Invalid, "valid name");
         assert!(submit(|_, _| {}).await.unwrap().created);
         let write_to_its_changelog = |settings: &mut Settings, _: &mut Graph| {

@@ -1,8 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rillway_plan::{MAX_COMMIT_INTERVAL, MAX_STANDBYS, Mistake, Settings, WITHDRAWN_RULE};
-use rillway_record::time::format_duration;
+use rillway_plan::{Mistake, Settings, WITHDRAWN_RULE};
 use rillway_record::{check_topic, did_you_mean};
 use rillway_topology::TopologyError;
 use rillway_topology::builder::Builder;
@@ -210,13 +209,7 @@ impl Config {
                 "{version:?} is not a valid version: use 1 to {MAX_VERSION_CHARS} ASCII letters, digits, `-`, `_`, `.` and `+`"
             )));
         }
-        if settings.commit_interval > MAX_COMMIT_INTERVAL {
-            let limit = format_duration(MAX_COMMIT_INTERVAL);
-            return Err(Mistake::new(format_args!("the limit of `commit_interval` is {limit}")));
-        }
-        if settings.standbys > MAX_STANDBYS {
-            return Err(Mistake::new(format_args!("the limit of `standbys` is {MAX_STANDBYS}")));
-        }
+        settings.check_limits()?;
         let rules = Settings::new("").optimize;
         if let Some(unknown) = settings.optimize.iter().find(|rule| !rules.contains(rule)) {
             let hint = did_you_mean(unknown, rules.iter().map(String::as_str));

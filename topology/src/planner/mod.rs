@@ -14,7 +14,7 @@ mod split;
 mod topics;
 
 use rillway_plan::{
-    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId,
+    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId, check_size,
 };
 use rillway_record::check_topic;
 
@@ -25,8 +25,6 @@ use self::split::Cuts;
 pub(crate) use self::topics::require_inputs;
 use crate::optimizer;
 
-/// The most nodes in a topology, the added ones included.
-const MAX_NODES: usize = 2000;
 /// How the progress topic's name ends. The dot keeps it apart from the names of stores.
 const PROGRESS_TOPIC: &str = "tasks.progress";
 
@@ -62,9 +60,7 @@ pub(crate) fn make(
         placed = Placing { cuts: &cuts.iter().filter_map(logical).collect(), ..placing }.place(&graph)?;
     }
     let Placed { mut nodes, stores, .. } = placed;
-    if nodes.len() > MAX_NODES {
-        return Err(Mistake::new(format_args!("the topology has {} nodes, and the limit is {MAX_NODES}", nodes.len())));
-    }
+    check_size(nodes.len())?;
     needs::work_out(&mut nodes, mode, settings);
     let waits = |node: &PlannedNode| match node.reads {
         Some(Reads::Repartition { .. }) => node.merges || node.marks_wanted,
