@@ -2,7 +2,7 @@ CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
 # Where scripts/setup puts biome and tsc, and clippy and rustfmt if the toolchain lacks them.
 export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-SCRIPTS := .ci/run scripts/dist scripts/kafka scripts/previous-release scripts/registry scripts/setup
+SCRIPTS := .ci/run scripts/dist scripts/fuzz scripts/kafka scripts/previous-release scripts/registry scripts/setup
 
 .PHONY: demo build dist test lint bench chaos upgrade reference fuzz
 
@@ -62,8 +62,7 @@ reference:
 	@scripts/setup build
 	RILLWAY_TEST_SEEDS=500 cargo test --locked --workspace --test topology reference:: -- --nocapture
 
-# FUZZ takes the fuzzer's own flags, such as FUZZ='values --duration 1m'.
-FUZZ ?= --duration 10m
+# FUZZ takes readers and libFuzzer's flags, such as FUZZ='values frames -max_total_time=60'.
 fuzz:
 	@scripts/setup build
-	cargo run --locked --release -p rillway-fuzz -- $(FUZZ)
+	scripts/fuzz $(FUZZ)

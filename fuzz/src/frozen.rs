@@ -18,6 +18,18 @@ const CANDIDATES: usize = 3000;
 
 /// Gives the files that it had to write. Panics if a sample reads otherwise than it did.
 pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
+    // Making values up also finds a type that can nest without a limit.
+    (0..200).for_each(|seed| _ = invent::<T>(&mut Rng::with_seed(seed)));
+    check_from::<T>(name, 1, varied_samples::<T>, |shown| shown)
+}
+
+/// `make` gives a version's samples, and `shorten` what is kept of how one prints.
+fn check_from<T: Versioned + Debug>(
+    name: &str,
+    first_version: u8,
+    make: fn(u8) -> Vec<Vec<u8>>,
+    shorten: fn(String) -> String,
+) -> Vec<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/envelopes");
     let mut written = Vec::new();
     let mut kept = |file: String, fresh: &dyn Fn() -> String| {
@@ -28,11 +40,11 @@ pub fn check<T: Versioned + Debug>(name: &str) -> Vec<String> {
             contents
         })
     };
-    for version in 1..=NEWEST {
+    for version in first_version..=NEWEST {
         let samples = kept(format!("{name}.{version}.bytes"), &|| {
-            varied_samples::<T>(version).iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
+            make(version).iter().map(|sample| BASE64_STANDARD.encode(sample) + "\n").collect()
         });
-        let read = |line| read::<T>(&BASE64_STANDARD.decode(line).expect("a sample is in base64")) + "\n";
+        let read = |line| shorten(read::<T>(&BASE64_STANDARD.decode(line).expect("a sample is in base64"))) + "\n";
         let found: String = samples.lines().map(read).collect();
         let expected = kept(format!("{name}.{version}.txt"), &|| found.clone());
         assert!(!found.is_empty() && found.lines().count() == expected.lines().count(), "{name} has lost samples");
@@ -85,4 +97,32 @@ fn names_in(shown: &str) -> BTreeSet<String> {
         }
     }
     names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{self, LonePlan};
+
+    fn real_plans(version: u8) -> Vec<Vec<u8>> {
+        let mut files = ["fixtures/folders", "examples"].map(|folder| samples::files(folder, "yaml").unwrap()).concat();
+        files.retain(|file| file.contains("application:"));
+        let plans = samples::plans(&files).unwrap().into_iter();
+        plans.map(|plan| seal_preferring(&LonePlan::from(plan), version).unwrap()).collect()
+    }
+
+    /// Most of a plan's fields are off or empty. One that ceases to be shows all the same.
+    fn without_empty_fields(shown: String) -> String {
+        let is_empty = |part: &str| {
+            let (name, value) = part.split_once(": ").unwrap_or_default();
+            !name.contains(' ') && ["false", "None", "[]", "0"].contains(&value)
+        };
+        shown.split(", ").filter(|part| !is_empty(part)).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn real_plans_read_as_they_did() {
+        let written = check_from::<LonePlan>("plans", 2, real_plans, without_empty_fields);
+        assert!(written.is_empty(), "these fixtures were missing, and are now written: {written:?}");
+    }
 }

@@ -1,26 +1,42 @@
 //! Makes up a value of any type that serde can read, so that new messages need no generator.
 
+use std::any::type_name;
+use std::rc::Rc;
+
 use fastrand::Rng;
 use serde::de::value::Error;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use crate::samples;
 
+/// The types that may hold themselves, since they limit their own depth when they are read. Neither
+/// encoding of an envelope has a limit, so with any other such type a frame could overflow the stack.
+const DEPTH_LIMITED: [&str; 1] = ["rillway_plan::formula::Formula"];
+
 /// Absent if the type refuses what was made up, as one that parses a text may.
+/// Panics on a type that holds itself without a limit.
 pub fn invent<T: DeserializeOwned>(random: &mut Rng) -> Option<T> {
-    T::deserialize(Inventor { random, depth: 0 }).ok()
+    T::deserialize(Inventor { random, depth: 0, within: Rc::default() }).ok()
 }
 
 struct Inventor<'a> {
     random: &'a mut Rng,
     depth: usize,
+    /// The structs and enums that it is inside, outermost first.
+    within: Rc<[&'static str]>,
 }
 
 struct Items<'a>(Inventor<'a>, usize);
 
 impl<'a> Inventor<'a> {
     fn inner(&mut self) -> Inventor<'_> {
-        Inventor { random: self.random, depth: self.depth + 1 }
+        Inventor { random: self.random, depth: self.depth + 1, within: self.within.clone() }
+    }
+
+    fn enter<T>(self) -> Self {
+        let name = type_name::<T>();
+        assert!(!self.within.contains(&name) || DEPTH_LIMITED.contains(&name), "{name} can nest without a limit");
+        Self { within: [&self.within[..], &[name]].concat().into(), ..self }
     }
 
     fn some_items(self) -> Items<'a> {
@@ -38,10 +54,6 @@ macro_rules! simple {
     )*};
 }
 
-fn word(random: &mut Rng) -> String {
-    samples::pick(&["json", "string", "bytes", "long"], random).into()
-}
-
 impl<'de> Deserializer<'de> for Inventor<'_> {
     type Error = Error;
 
@@ -51,8 +63,6 @@ impl<'de> Deserializer<'de> for Inventor<'_> {
         deserialize_i64 => visit_i64(samples::integer),
         deserialize_u64 => visit_u64(|random| samples::integer(random).unsigned_abs()),
         deserialize_f64 => visit_f64(samples::float),
-        deserialize_str => visit_string(word),
-        deserialize_string => visit_string(word),
         // As long as a UUID.
         deserialize_bytes => visit_byte_buf(|random| random.u128(..).to_be_bytes().into()),
         deserialize_byte_buf => visit_byte_buf(|random| samples::text(random).into()),
@@ -60,12 +70,26 @@ impl<'de> Deserializer<'de> for Inventor<'_> {
 
     serde::forward_to_deserialize_any!(i8 i16 i32 u8 u16 u32 f32 char unit unit_struct identifier ignored_any);
 
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_string(visitor)
+    }
+
+    /// Formats and expressions are parsed from texts.
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let words = match self.within.last() {
+            Some(&"rillway_expr::expr::Written") => ["NULL", "true", "1 + 1", "'a'"],
+            Some(&"rillway_expr::aggregate::Written") => ["count(*)", "sum(1)", "min(1)", "list(1)"],
+            _ => ["json", "string", "bytes", "long"],
+        };
+        visitor.visit_str(samples::pick(&words, self.random))
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.random.bool() { visitor.visit_some(self) } else { visitor.visit_none() }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+        visitor.visit_newtype_struct(self.enter::<V::Value>())
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -81,16 +105,16 @@ impl<'de> Deserializer<'de> for Inventor<'_> {
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, count: usize, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_tuple(count, visitor)
+        self.enter::<V::Value>().deserialize_tuple(count, visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_tuple(fields.len(), visitor)
+        self.enter::<V::Value>().deserialize_tuple(fields.len(), visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Error> {
         let variant = self.random.usize(..variants.len());
-        visitor.visit_enum(Variant(self, variant))
+        visitor.visit_enum(Variant(self.enter::<V::Value>(), variant))
     }
 
     fn is_human_readable(&self) -> bool {
@@ -148,5 +172,33 @@ impl<'de> de::VariantAccess<'de> for Inventor<'_> {
 
     fn struct_variant<V: Visitor<'de>>(self, fields: &[&str], visitor: V) -> Result<V::Value, Error> {
         self.deserialize_tuple(fields.len(), visitor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rillway_plan::Formula;
+
+    use super::*;
+
+    fn many<T: DeserializeOwned>() -> Vec<T> {
+        (0..100).filter_map(|seed| invent(&mut Rng::with_seed(seed))).collect()
+    }
+
+    #[test]
+    fn formulas_of_sql_are_made_up() {
+        let formulas = many::<Formula>();
+        assert!(formulas.iter().any(|it| matches!(it, Formula::Sql(_))));
+        assert!(formulas.iter().any(|it| matches!(it, Formula::Results(_))));
+    }
+
+    #[test]
+    #[should_panic = "Chain can nest without a limit"]
+    fn a_type_that_holds_itself_is_noticed() {
+        #[derive(serde::Deserialize)]
+        struct Chain {
+            _next: Option<Box<Chain>>,
+        }
+        many::<Chain>();
     }
 }

@@ -2,5 +2,4 @@
 
 pub mod frozen;
 pub mod invent;
-pub mod mutate;
 pub mod samples;

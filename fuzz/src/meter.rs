@@ -1,89 +1,41 @@
-//! Measures what reading one input costs, and notices its panics, even those that are caught.
+//! Limits what reading one input may cost. libFuzzer's own limits are coarser: it goes by the wall
+//! clock, and without a sanitizer it only samples the whole process's memory once a second.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::{Cell, RefCell};
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::cell::Cell;
 use std::time::Duration;
 
-/// Beyond these the process ends, since the reader may never come back.
-const FATAL_BYTES: isize = 1 << 30;
-const FATAL_TIME: Duration = Duration::from_secs(60);
-
-static INPUTS_BEGUN: AtomicU64 = AtomicU64::new(0);
+const MAX_BYTES: isize = 384 << 20;
+/// Of processor time, which a busy machine does not stretch. Rillway's crates are not optimized here.
+const MAX_TIME: Duration = Duration::from_secs(15);
+/// After this long libFuzzer ends the process, since the reader may never come back.
+pub const HANG: Duration = Duration::from_secs(120);
 
 thread_local! {
-    /// Both count from the start of the input in hand.
-    static LIVE: Cell<isize> = const { Cell::new(0) };
-    static PEAK: Cell<isize> = const { Cell::new(0) };
-    static MEASURING: Cell<bool> = const { Cell::new(false) };
-    static PANIC: RefCell<Option<Panic>> = const { RefCell::new(None) };
+    /// How many more bytes the input in hand may take. Absent between inputs.
+    static ALLOWANCE: Cell<Option<isize>> = const { Cell::new(None) };
 }
 
-pub struct Panic {
-    pub place: String,
-    pub message: String,
+/// Beyond a limit it panics or aborts, and libFuzzer saves the input.
+pub fn within_limits<T>(work: impl FnOnce() -> T) -> T {
+    within(MAX_BYTES, MAX_TIME, work)
 }
 
-pub struct Measured<T> {
-    pub outcome: Result<T, Panic>,
-    pub peak_bytes: usize,
-    pub time: Duration,
-}
-
-pub fn measure<T>(work: impl FnOnce() -> T) -> Measured<T> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(note_panics);
-    INPUTS_BEGUN.fetch_add(1, Relaxed);
+fn within<T>(bytes: isize, time: Duration, work: impl FnOnce() -> T) -> T {
     let began = thread_time();
-    LIVE.set(0);
-    PEAK.set(0);
-    MEASURING.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    MEASURING.set(false);
-    let outcome = PANIC.take().map_or_else(|| Ok(outcome.expect("the hook sees every panic")), Err);
-    Measured { outcome, peak_bytes: PEAK.get() as usize, time: thread_time() - began }
+    ALLOWANCE.set(Some(bytes));
+    let outcome = work();
+    let (left, taken) = (ALLOWANCE.take(), thread_time() - began);
+    assert!(left.is_some(), "the input took more than {bytes} bytes");
+    assert!(taken <= time, "the input took {taken:?}, and the limit is {time:?}");
+    outcome
 }
 
-fn note_panics() {
-    let usual = panic::take_hook();
-    panic::set_hook(Box::new(move |info| {
-        if !MEASURING.get() {
-            return usual(info);
-        }
-        let place = info.location().map_or_else(String::new, ToString::to_string);
-        let message = info.payload_as_str().unwrap_or_default().chars().take(300).collect();
-        PANIC.with_borrow_mut(|first| _ = first.get_or_insert(Panic { place, message }));
-    }));
-}
-
-/// Processor time, which a busy machine does not stretch.
-pub fn thread_time() -> Duration {
-    clock(libc::CLOCK_THREAD_CPUTIME_ID)
-}
-
-fn clock(id: libc::clockid_t) -> Duration {
+fn thread_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call only writes to `time`.
-    unsafe { libc::clock_gettime(id, &mut time) };
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-pub fn end_on_hang() {
-    std::thread::spawn(|| {
-        let mut last = (0, Duration::ZERO);
-        loop {
-            std::thread::sleep(Duration::from_secs(1));
-            let now = (INPUTS_BEGUN.load(Relaxed), clock(libc::CLOCK_PROCESS_CPUTIME_ID));
-            if now.0 != last.0 {
-                last = now;
-            } else if now.1 - last.1 > FATAL_TIME {
-                eprintln!("one input has taken more than {FATAL_TIME:?}");
-                std::process::exit(1);
-            }
-        }
-    });
 }
 
 struct Counting;
@@ -91,13 +43,11 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// Says whether the reader may have that much more.
+/// Says whether the reader may have that much more. A refusal ends the allowance, so it shows even if it is handled.
 fn grow(bytes: isize) -> bool {
-    if MEASURING.get() {
-        LIVE.set(LIVE.get().saturating_add(bytes));
-        PEAK.set(PEAK.get().max(LIVE.get()));
-    }
-    !MEASURING.get() || LIVE.get() <= FATAL_BYTES
+    let Some(allowance) = ALLOWANCE.get() else { return true };
+    ALLOWANCE.set((bytes <= allowance).then(|| allowance - bytes));
+    bytes <= allowance
 }
 
 // SAFETY: each call goes to the system's allocator as it is, or fails as allocators may.
@@ -119,5 +69,34 @@ unsafe impl GlobalAlloc for Counting {
         grow(-(layout.size() as isize));
         // SAFETY: the caller's promises are passed on.
         unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reserve(bytes: usize) -> bool {
+        std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(bytes).is_ok()
+    }
+
+    #[test]
+    fn memory_that_is_freed_can_be_taken_again() {
+        assert!(within(1000, MAX_TIME, || (0..10).all(|_| reserve(900))));
+    }
+
+    #[test]
+    #[should_panic = "more than 1000 bytes"]
+    fn too_much_memory_is_a_finding() {
+        within(1000, MAX_TIME, || reserve(1001));
+    }
+
+    #[test]
+    #[should_panic = "the limit is 5ms"]
+    fn too_much_time_is_a_finding() {
+        within(1000, Duration::from_millis(5), || {
+            let until = thread_time() + Duration::from_millis(6);
+            while thread_time() < until {}
+        });
     }
 }

@@ -5,8 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use rillway_plan::Plan;
+use rillway_proto::release::StoredPlan;
+use rillway_record::envelope::Versioned;
 use rillway_record::{Object, Value, Window, WindowKind};
+use rillway_topology::Topology;
+use serde::{Deserialize, Serialize};
 
+/// A little above the limits on a record and on a topology file.
+pub const MAX_BYTES: usize = 1_100_000;
 pub const FIELDS: [&str; 8] = ["id", "n", "ref", "tags", "at", "user", "items", "é"];
 
 pub fn pick<'a>(choices: &'a [impl AsRef<str>], random: &mut Rng) -> &'a str {
@@ -22,6 +29,38 @@ pub fn integer(random: &mut Rng) -> i64 {
         _ => return random.i64(-2..12),
     };
     if random.u8(..4) == 0 { magnitude.wrapping_neg() } else { magnitude }
+}
+
+/// Integers as rows, keys and both versions of envelopes hold them.
+pub fn encoded_integers() -> Vec<Vec<u8>> {
+    let encodings = |seed| {
+        let (number, mut varint) = (integer(&mut Rng::with_seed(seed)), Vec::new());
+        rillway_record::write_int(number, &mut varint);
+        [varint, rillway_record::key::ordered(number).into(), [&[253][..], &number.to_le_bytes()].concat()]
+    };
+    // Lengths of many megabytes.
+    (0..100).flat_map(encodings).chain([vec![0xff, 0xff, 0xff, 0x7f], vec![252, 0, 0, 0, 0x30]]).collect()
+}
+
+/// Mostly few, sometimes past the limits on nesting, and seldom enough to fill the input.
+pub fn repeats(random: &mut Rng) -> usize {
+    match random.u16(..500) {
+        0 => MAX_BYTES,
+        1..10 => random.usize(1000..5000),
+        10..150 => random.usize(20..130),
+        _ => random.usize(2..5),
+    }
+}
+
+/// The words of these texts, with the punctuation of JSON, SQL and YAML, and some odd texts and numbers.
+pub fn words<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Vec<u8>> {
+    const MARKS: [&str; 30] = [
+        "(", ")", "[", "]", "{", "}", ",", ": ", "'", "\"", "\\", "\n", "\r\n", "\t", " ", "-", "- ", "--", "/*", "#",
+        "&a ", "*a", "!", "|", ">", "::", ".", "%", "\u{feff}", "\n---\n",
+    ];
+    let words = texts.into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let odd = (0..60).map(Rng::with_seed).flat_map(|mut it| [text(&mut it), integer(&mut it).to_string()]);
+    words.chain(MARKS).map(Vec::from).chain(odd.map(Vec::from)).collect()
 }
 
 pub fn float(random: &mut Rng) -> f64 {
@@ -81,7 +120,7 @@ pub fn json(random: &mut Rng, depth: usize) -> String {
         4 => format!("[{}]", many(random, &|random| json(random, depth - 1))),
         5 if random.u8(..8) == 0 => {
             let (open, close) = if random.bool() { ("[", "]") } else { ("{\"n\":", "}") };
-            let levels = crate::mutate::repeats(random).min(20_000);
+            let levels = repeats(random).min(20_000);
             format!("{}{}{}", open.repeat(levels), json(random, 0), close.repeat(levels))
         }
         _ => {
@@ -106,6 +145,29 @@ pub fn files(folder: &str, extension: &str) -> Result<Vec<String>> {
     }
     found.sort();
     found.iter().map(|path| Ok(fs::read_to_string(path)?)).collect()
+}
+
+/// Topology files that have every kind of step between them.
+pub fn topologies() -> Result<Vec<String>> {
+    files("integration-tests/oracle", "yaml")
+}
+
+pub fn plans(files: &[String]) -> Result<Vec<Plan>> {
+    files.iter().map(|file| Ok(Topology::from_yaml(file, "file")?.plan_offline(2, &[])?)).collect()
+}
+
+/// A plan in an envelope of its own. It is written as it is within Raft's entries and a worker's assignment.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct LonePlan(StoredPlan);
+
+impl Versioned for LonePlan {
+    const NAME: &'static str = "a plan";
+}
+
+impl From<Plan> for LonePlan {
+    fn from(plan: Plan) -> Self {
+        Self(StoredPlan::Current(plan))
+    }
 }
 
 /// A record of the shape that the sample topologies read, or now and then of any shape.

@@ -16,8 +16,8 @@ use rillway_state::{Backend, Checkpoint, MemoryBackend, Row};
 use rillway_topology::Topology;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Reader, refusal};
-use crate::{mutate, samples};
+use super::{Outcome, Reader, mutate, refusal};
+use crate::samples;
 
 const NOW: i64 = 1_700_000_000_000;
 
@@ -52,7 +52,7 @@ pub struct Changelogs {
 impl Changelogs {
     pub fn new() -> Result<Self> {
         let mut plans = Vec::new();
-        for file in samples::files("integration-tests/oracle", "yaml")? {
+        for file in samples::topologies()? {
             let file = if file.contains("on_error") { file } else { format!("on_error: skip\n{file}") };
             plans.push(Program::link(&Topology::from_yaml(&file, "file")?.plan_offline(2, &[])?)?);
         }
@@ -71,16 +71,17 @@ impl Reader for Changelogs {
     }
 
     fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
-        let mut history: History = envelope::open(input).expect("only its entries are ever damaged");
+        // Only an input that libFuzzer has cut short is no history.
+        let Ok(mut history) = envelope::open::<History>(input) else { return *input = self.generate(random) };
         let Some(entry) = random.choice(&mut history.entries) else { return };
         match random.u8(..10) {
             0 => entry.value = None,
-            1..4 => mutate::bytes(entry.key.get_or_insert_default(), random),
+            1..4 => mutate(entry.key.get_or_insert_default(), random),
             4 | 5 if matches!(entry.home, Home::Store(_)) => {
                 let bytes = entry.value.insert(Vec::new());
                 _ = Row::new(samples::value(random, 2), samples::integer(random)).encode(bytes);
             }
-            _ => mutate::bytes(entry.value.get_or_insert_default(), random),
+            _ => mutate(entry.value.get_or_insert_default(), random),
         }
         *input = envelope::seal(&history).expect("it is small");
     }
@@ -101,8 +102,7 @@ impl Reader for Changelogs {
             }
         }
         rig.add_input(&mut Rng::with_seed(plan as u64), 10);
-        rig.run(true).map_err(refusal)?;
-        Ok(rig.last_error)
+        rig.run(true).map_err(refusal)
     }
 }
 
@@ -112,13 +112,12 @@ struct Rig<'a> {
     backends: Vec<Arc<dyn Backend>>,
     topics: BTreeMap<String, RecordBuffer>,
     written: Vec<Entry>,
-    last_error: String,
 }
 
 impl<'a> Rig<'a> {
     fn new(plan: &'a Program) -> Self {
         let backends = plan.layout().stores.iter().map(|_| Arc::new(MemoryBackend::default()) as _).collect();
-        Self { plan, backends, topics: BTreeMap::new(), written: Vec::new(), last_error: String::new() }
+        Self { plan, backends, topics: BTreeMap::new(), written: Vec::new() }
     }
 
     fn append(&mut self, topic: &str, record: RawRecord<'_>) {
@@ -178,7 +177,7 @@ impl<'a> Rig<'a> {
         for (store, _, changes) in task.seal("fuzz")?.changes {
             changes.iter().for_each(|(_, record)| self.note(Home::Store(store), record));
         }
-        self.last_error = task.figures().last_error.unwrap_or(std::mem::take(&mut self.last_error));
+        task.figures();
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use rillway_expr::{Aggregation, CompileError, Expr, Scope, Variable, function_na
 use rillway_record::{DataError, Record, Value, Window, WindowKind};
 
 use super::{Outcome, Reader, refusal};
-use crate::mutate;
 use crate::samples::{self, pick};
 
 const VARIABLES: [Variable; 7] = {
@@ -29,7 +28,6 @@ const SHAPES: [&str; 44] = [
 pub struct Expressions {
     cases: Vec<String>,
     functions: Vec<&'static str>,
-    words: Vec<String>,
     records: Vec<Record>,
 }
 
@@ -38,7 +36,6 @@ impl Expressions {
         let files = samples::files("expr/tests/expr/cases", "txt")?;
         let lines = files.iter().flat_map(|file| file.lines());
         let cases: Vec<String> = lines.filter_map(|line| Some(line.split_once(" => ")?.0.into())).collect();
-        let words = mutate::words_of(cases.iter().map(String::as_str).chain(function_names().map(|name| name as _)));
         let mut random = Rng::with_seed(0);
         let records = (0..12).map(|_| {
             let window = Window { start: samples::integer(&mut random), end: samples::integer(&mut random) };
@@ -46,7 +43,7 @@ impl Expressions {
             let timestamp = samples::integer(&mut random).clamp(0, rillway_plan::MAX_TIMESTAMP);
             Record { key, value: samples::object(&mut random, 1), timestamp, ..Record::default() }
         });
-        Ok(Self { cases, functions: function_names().collect(), words, records: records.collect() })
+        Ok(Self { cases, functions: function_names().collect(), records: records.collect() })
     }
 
     pub fn expression(&self, random: &mut Rng, depth: usize) -> String {
@@ -98,7 +95,7 @@ impl Reader for Expressions {
                 let call = format!("{}($)", pick(&self.functions, random));
                 let shape = if random.bool() { pick(&SHAPES, random) } else { &call };
                 let (before, after) = shape.split_once('$').expect("a shape has a hole");
-                let (after, levels) = (self.fill(after, random, 1), mutate::repeats(random).min(5000));
+                let (after, levels) = (self.fill(after, random, 1), samples::repeats(random).min(5000));
                 format!("{}value.n{}", before.repeat(levels), after.repeat(levels))
             }
             1..12 => self.vary(random),
@@ -107,8 +104,8 @@ impl Reader for Expressions {
         text.into()
     }
 
-    fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
-        mutate::text(input, &self.words, random);
+    fn words(&self) -> Vec<Vec<u8>> {
+        samples::words(self.cases.iter().map(String::as_str).chain(self.functions.iter().copied()))
     }
 
     fn read(&self, input: &[u8]) -> Outcome {
@@ -132,6 +129,7 @@ impl Reader for Expressions {
                 Err((_, error)) => return Err(refused(error)).or(Err(message)),
             },
         };
-        Ok(result.map_or_else(refusal, |value| value.describe()))
+        _ = result.map_or_else(refusal, |value| value.describe());
+        Ok(())
     }
 }

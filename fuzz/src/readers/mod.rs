@@ -3,49 +3,60 @@
 mod changelogs;
 mod expressions;
 mod frames;
+mod plans;
 mod topologies;
 mod values;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use fastrand::Rng;
 
-/// Words for how an input was taken, or the message that refused it.
-pub type Outcome = Result<String, String>;
+use crate::samples;
+
+/// The error is the message that refused the input.
+pub type Outcome = Result<(), String>;
+type Make = fn() -> Result<Box<dyn Reader>>;
+
+pub const READERS: [(&str, Make); 6] = [
+    ("values", || Ok(Box::new(values::Values))),
+    ("expressions", || Ok(Box::new(expressions::Expressions::new()?))),
+    ("topologies", || Ok(Box::new(topologies::Topologies::new()?))),
+    ("plans", || Ok(Box::new(plans::Plans::new()?))),
+    ("frames", || Ok(Box::new(frames::Frames::new()?))),
+    ("changelogs", || Ok(Box::new(changelogs::Changelogs::new()?))),
+];
 
 pub trait Reader {
     /// A valid input, or one that is nearly so.
     fn generate(&self, random: &mut Rng) -> Vec<u8>;
 
+    /// libFuzzer's dictionary: what it puts into inputs whole.
+    fn words(&self) -> Vec<Vec<u8>> {
+        samples::encoded_integers()
+    }
+
     fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
-        crate::mutate::bytes(input, random);
+        mutate(input, random);
     }
 
     fn read(&self, input: &[u8]) -> Outcome;
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Kind {
-    Values,
-    Expressions,
-    Topologies,
-    Frames,
-    Changelogs,
-}
-
-impl Kind {
-    pub fn name(self) -> String {
-        self.to_possible_value().expect("no kind is hidden").get_name().into()
-    }
-
-    pub fn reader(self) -> Result<Box<dyn Reader>> {
-        Ok(match self {
-            Self::Values => Box::new(values::Values::new()),
-            Self::Expressions => Box::new(expressions::Expressions::new()?),
-            Self::Topologies => Box::new(topologies::Topologies::new()?),
-            Self::Frames => Box::new(frames::Frames),
-            Self::Changelogs => Box::new(changelogs::Changelogs::new()?),
-        })
+/// One of libFuzzer's mutations. Those grow an input too slowly to reach the limits on size and nesting, so
+/// now and then a short part is repeated instead.
+fn mutate(input: &mut Vec<u8>, random: &mut Rng) {
+    let length = input.len();
+    if length > 0 && random.u8(..12) == 0 {
+        let start = random.usize(..length);
+        let part = &input[start..length.min(start + random.usize(1..12))];
+        let copies = part.repeat(samples::repeats(random).min(samples::MAX_BYTES / part.len()));
+        input.splice(start..start, copies);
+    } else {
+        // Not `resize`, whose loop would push the reader's comparisons out of libFuzzer's short memory.
+        let mut grown = vec![0; 2 * length + 64];
+        grown[..length].copy_from_slice(input);
+        let room = grown.len();
+        let length = libfuzzer_sys::fuzzer_mutate(&mut grown, length, room);
+        *input = grown[..length].to_vec();
     }
 }
 

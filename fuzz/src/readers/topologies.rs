@@ -9,7 +9,6 @@ use rillway_topology::Topology;
 
 use super::expressions::Expressions;
 use super::{Outcome, Reader, refusal};
-use crate::mutate;
 use crate::samples::{self, pick};
 
 #[rustfmt::skip]
@@ -23,15 +22,12 @@ const OPTIONS: [&str; 24] = [
 
 pub struct Topologies {
     files: Vec<String>,
-    words: Vec<String>,
     expressions: Expressions,
 }
 
 impl Topologies {
     pub fn new() -> Result<Self> {
-        let files = samples::files("integration-tests/oracle", "yaml")?;
-        let words = mutate::words_of(files.iter().map(String::as_str).chain(OPTIONS));
-        Ok(Self { files, words, expressions: Expressions::new()? })
+        Ok(Self { files: samples::topologies()?, expressions: Expressions::new()? })
     }
 
     fn edit(&self, lines: &mut Vec<String>, random: &mut Rng) {
@@ -44,7 +40,7 @@ impl Topologies {
             let candidates: Vec<&str> = pick(&self.files, random).lines().filter(alike).collect();
             random.choice(candidates).unwrap_or(&line).to_owned()
         };
-        match random.u8(..12) {
+        match random.u8(..15) {
             0 => lines[at].clear(),
             1 | 2 => lines[at] = foreign(random),
             3..6 => lines.insert(at, foreign(random)),
@@ -54,7 +50,15 @@ impl Topologies {
             6 | 7 => lines.insert(at, format!("{indent}{}", pick(&OPTIONS, random))),
             8 => lines[at] = format!("{name}: {}", serde_json::Value::from(self.expressions.expression(random, 2))),
             9 => lines[at] = line.replacen(": ", pick(&[": &a ", ": *a #", ": &a [*a, *a] #"], random), 1),
-            10 => lines.insert(at, format!("{line}\n").repeat(mutate::repeats(random).min(1100))),
+            10 => lines.insert(at, format!("{line}\n").repeat(samples::repeats(random).min(1100))),
+            11..14 => {
+                let numbered = lines.iter_mut().filter(|line| line.contains(char::is_numeric));
+                if let Some(line) = random.choice(numbered.collect::<Vec<_>>()) {
+                    let (before, rest) = line.split_once(char::is_numeric).expect("it has a number");
+                    let number = samples::integer(random).unsigned_abs();
+                    *line = format!("{before}{number}{}", rest.trim_start_matches(char::is_numeric));
+                }
+            }
             _ => {
                 let other = random.usize(..lines.len());
                 lines.swap(at, other);
@@ -65,16 +69,13 @@ impl Topologies {
 
 impl Reader for Topologies {
     fn generate(&self, random: &mut Rng) -> Vec<u8> {
-        pick(&self.files, random).into()
+        let mut lines: Vec<String> = pick(&self.files, random).lines().map(Into::into).collect();
+        (0..random.u8(..3)).for_each(|_| self.edit(&mut lines, random));
+        lines.join("\n").into()
     }
 
-    fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
-        if random.u8(..3) == 0 {
-            return mutate::text(input, &self.words, random);
-        }
-        let mut lines: Vec<String> = String::from_utf8_lossy(input).split('\n').map(Into::into).collect();
-        self.edit(&mut lines, random);
-        *input = lines.join("\n").into();
+    fn words(&self) -> Vec<Vec<u8>> {
+        samples::words(self.files.iter().map(String::as_str).chain(OPTIONS))
     }
 
     fn read(&self, input: &[u8]) -> Outcome {
@@ -94,12 +95,12 @@ impl Reader for Topologies {
             };
             let record =
                 RawRecord::new(key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes), timestamp);
-            if let Err(error) = driver.pipe(&topic.name, record) {
-                return Ok(refusal(error));
+            if driver.pipe(&topic.name, record).map_err(refusal).is_err() {
+                return Ok(());
             }
             driver.take_output();
         }
         plan.layout().stores.iter().for_each(|store| _ = driver.store(&store.name));
-        Ok(plan.layout().sub_topologies.iter().flat_map(|part| &part.nodes).map(|node| &*node.operator).collect())
+        Ok(())
     }
 }

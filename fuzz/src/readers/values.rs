@@ -6,7 +6,7 @@ use rillway_record::{
 };
 
 use super::{Outcome, Reader, refusal};
-use crate::{mutate, samples};
+use crate::samples;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -30,15 +30,7 @@ fn form_of(first: u8) -> (Form, usize) {
     (FORMS[usize::from(first) % FORMS.len()], usize::from(first) / FORMS.len())
 }
 
-pub struct Values {
-    words: Vec<String>,
-}
-
-impl Values {
-    pub fn new() -> Self {
-        Self { words: mutate::words_of(["null true false topic key value window start end timestamp headers base64"]) }
-    }
-}
+pub struct Values;
 
 impl Reader for Values {
     fn generate(&self, random: &mut Rng) -> Vec<u8> {
@@ -60,13 +52,9 @@ impl Reader for Values {
         [vec![first], body].concat()
     }
 
-    fn damage(&self, input: &mut Vec<u8>, random: &mut Rng) {
-        let mut body = input.split_off(1);
-        match form_of(input[0]).0 {
-            Form::Json | Form::Line | Form::Time => mutate::text(&mut body, &self.words, random),
-            _ => mutate::bytes(&mut body, random),
-        }
-        input.append(&mut body);
+    fn words(&self) -> Vec<Vec<u8>> {
+        let words = samples::words(["null true false topic key value window start end timestamp headers base64"]);
+        [words, samples::encoded_integers()].concat()
     }
 
     fn read(&self, input: &[u8]) -> Outcome {
@@ -98,7 +86,7 @@ fn check_json(text: &[u8], value: &Value) {
 }
 
 /// Whatever was read can be shown, and is the same after it has been stored or used as a key.
-pub fn check_value(value: &Value) -> Outcome {
+fn check_value(value: &Value) -> Outcome {
     _ = (value.describe(), value.footprint(), time::event_time(value));
     PLAIN.iter().for_each(|format| _ = format.encode(value, &mut Vec::new()));
     let as_key = key::encode(value).map_err(refusal)?;
@@ -107,5 +95,5 @@ pub fn check_value(value: &Value) -> Outcome {
     write_value(value, &mut stored).map_err(refusal)?;
     let restored = Bytes(&stored).value(&FieldNames::default());
     assert_eq!(restored.and_then(|value| key::encode(&value)), Ok(as_key));
-    Ok(value.type_name().into())
+    Ok(())
 }
