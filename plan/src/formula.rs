@@ -11,10 +11,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::code::Closure;
 use crate::uses::Uses;
 
-/// Above the deepest nesting of a topology file, and far below what a thread's stack holds.
+/// The deepest nesting of a formula: above that of a topology file, and far below what a thread's stack holds.
 const MAX_DEPTH: u32 = 64;
 
-/// It gives a value, or is used as a condition. Clones share their parts.
+/// A computation that gives a value, or is used as a condition. Clones share their parts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Formula {
     Sql(Expr),
@@ -27,7 +27,7 @@ pub enum Formula {
     Any(#[serde(deserialize_with = "nested")] Arc<[Formula]>),
     /// NULL for a record whose value is NULL.
     UnlessTombstone(#[serde(deserialize_with = "nested")] Arc<Formula>),
-    /// The fields' results, of an aggregation's state.
+    /// Turns an aggregation's state into the object of its fields' results.
     Results(Aggregation),
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>, separa
 }
 
 impl Formula {
-    /// For an expression that Rillway itself writes.
+    /// Compiles an expression that Rillway itself writes, and panics if that is wrong.
     pub fn sql(text: &str, allowed: &[Variable]) -> Self {
         Self::Sql(Expr::compile(text, allowed).expect("it is no user's text"))
     }
@@ -70,7 +70,7 @@ impl Formula {
         matches!(self, Self::Sql(expr) if expr.is(variable))
     }
 
-    /// It gives the key that it was given. Of a windowed key, `key` is only the inner part.
+    /// Whether it gives the key that it was given. Of a windowed key, `key` is only the inner part.
     pub fn keeps_key(&self) -> bool {
         matches!(self, Self::Sql(expr) if expr.is(Variable::Key) && !expr.allows(Variable::Window))
     }

@@ -21,7 +21,7 @@ pub struct LogicalPlan {
     pub graph: Arc<Graph>,
 }
 
-/// Parents come before their children, and a node's children are in the order in which they get each record.
+/// A topology's nodes. Parents come before their children, which are in the order in which they get each record.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Graph {
     pub nodes: Vec<Node>,
@@ -48,9 +48,9 @@ pub struct Node {
 pub enum Work {
     Source(Source, SourceKind),
     Step(Step),
-    /// One that the user asked for. It has a name.
+    /// A repartition that the user asked for. It has a name.
     Repartition(Repartition),
-    /// One that the optimizer has placed.
+    /// A repartition that the optimizer has placed.
     Shuffle(Shuffle),
 }
 
@@ -175,7 +175,7 @@ impl Graph {
         self.edges().for_each(|edge| edge.from = places[edge.from]);
     }
 
-    /// For a node without children.
+    /// Removes a node that has no children.
     pub fn remove(&mut self, index: usize) {
         self.nodes.remove(index);
         self.edges().filter(|edge| edge.from > index).for_each(|edge| edge.from -= 1);

@@ -22,7 +22,7 @@ const MAX_SETTING_BYTES: usize = 200;
 pub struct InternalTopics {
     /// Stands before the application's name, and never in its place, so names stay apart.
     pub prefix: Option<String>,
-    /// For a repartition that has no count of its own, and no other input's to match.
+    /// The partition count of a repartition that has none of its own, and no other input's to match.
     pub partitions: Option<u32>,
     pub options: TopicOptions,
 }
@@ -120,7 +120,7 @@ fn check_partitions(partitions: Option<u32>) -> Result<(), Mistake> {
 }
 
 impl TopicOptions {
-    /// For an output that only tables without windows write to.
+    /// The options of an output that only tables without windows write to.
     pub fn compacted() -> Self {
         Self { replication: None, config: [("cleanup.policy".into(), "compact".into())].into() }
     }
@@ -154,7 +154,7 @@ impl TopicOptions {
     }
 }
 
-/// A name that is not known here is left for the brokers to judge.
+/// Refuses a setting that would lose records. A name that is not known here is left for the brokers to judge.
 pub fn check_setting(name: &str, value: &str) -> Result<(), Mistake> {
     let is_plain =
         |text: &str| (1..=MAX_SETTING_BYTES).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_graphic());
