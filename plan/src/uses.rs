@@ -38,7 +38,7 @@ impl Uses {
         item: false,
         tombstones: false,
     };
-    /// Anything but where the record was read.
+    /// The key and the whole value, but neither the headers nor where the record was read.
     pub const CONTENTS: Self =
         Self { fields: None, origin: false, key: true, headers: false, right: None, item: false, tombstones: false };
 

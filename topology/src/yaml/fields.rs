@@ -41,7 +41,7 @@ impl Yaml {
     }
 
     /// Outside expressions, a bare `null` is YAML's way to say nothing.
-    fn word(&self, what: &str) -> Result<&str, Mistake> {
+    pub fn word(&self, what: &str) -> Result<&str, Mistake> {
         match &self.content {
             Content::Scalar { text, plain: true } if &**text == "null" => {
                 Err(self.mistake(format_args!("expected {what}, found nothing")))
