@@ -76,7 +76,7 @@ pub enum Op {
     },
     Resolve(Joined),
     Process(Processor),
-    /// Cuts values down to these fields. Only the planner and the optimizer add this and the following ones.
+    /// Cuts values down to these fields. Like all that `validate` lists as the planner's own, no front end adds it.
     Project(FieldNames),
     /// Makes partial results for the aggregation that has `store`.
     Combine {
