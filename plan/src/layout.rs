@@ -114,7 +114,9 @@ pub enum TopicRole {
     Progress,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+// A coordinator of 0.1.0 sends only some of the fields.
+#[serde(default)]
 pub struct StoreLayout {
     pub name: String,
     /// `key_value`, `window`, `session`, `versioned` or `buffer`.
