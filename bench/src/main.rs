@@ -2,6 +2,7 @@
 //! and its admin API. Each part is a module, and writes its own keys of the results.
 
 mod bench;
+mod bounds;
 mod broker;
 mod chart;
 mod engines;
@@ -52,6 +53,9 @@ struct Arguments {
     #[arg(long = "workload", value_name = "NAME", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.map(|(name, _)| name)))]
     workloads: Vec<String>,
+    /// Run only these cases of `bounds`, such as `idle` or `hot-join`.
+    #[arg(long = "case", value_name = "NAME", value_delimiter = ',')]
+    cases: Vec<String>,
     /// Leave Kafka Streams out.
     #[arg(long)]
     alone: bool,
@@ -88,6 +92,7 @@ enum Part {
     Upgrade,
     Repartition,
     Failover,
+    Bounds,
 }
 
 #[derive(Subcommand)]
@@ -102,6 +107,7 @@ fn main() -> Result<()> {
         rillway,
         mut only,
         workloads,
+        cases,
         alone,
         scale,
         rounds,
@@ -117,6 +123,7 @@ fn main() -> Result<()> {
     }
     ensure!(scale > 0.0 && scale <= 20.0, "--scale must be above 0, and at most 20");
     only.extend((!workloads.is_empty()).then_some(Part::Throughput));
+    only.extend((!cases.is_empty()).then_some(Part::Bounds));
     only.extend(failover.is_narrowed().then_some(Part::Failover));
     let product = Product::at(&rillway.context("no binary was given")?)?;
     let broker = Broker::connect(&brokers.context("no broker was given")?, broker_pid)?;
@@ -132,6 +139,7 @@ fn main() -> Result<()> {
             Part::Queries => save("queries", live::queries(&bench)?)?,
             Part::Upgrade => save("upgrade", live::upgrade(&bench)?)?,
             Part::Repartition => save("repartition", repartition::run(&bench)?)?,
+            Part::Bounds => save("bounds", bounds::run(&bench, &cases)?)?,
             Part::Failover => save("failover", failover::run(&bench, &failover)?)?,
         }
     }

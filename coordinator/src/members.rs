@@ -56,6 +56,7 @@ pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
     let (member_list, settings) = (node.raft.member_list(), &node.settings);
     let entry = member_list.members.get(&node.raft.id);
     if member_list.members.is_empty() && settings.join.is_empty() {
+        tracing::warn!("the data folder is empty and there is no --join, so this founds a new cluster");
         node.raft.found(&settings.address).await?;
     } else if member_list.voters() != BTreeSet::from([node.raft.id]) {
         return match entry.filter(|entry| entry.voter) {

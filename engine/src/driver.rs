@@ -10,7 +10,9 @@ use rillway_record::{
 use rillway_state::{Backend, Checkpoint, MemoryBackend};
 
 use crate::query::StoreReader;
-use crate::runtime::{Arrival, Delivery, Figures, GlobalTables, Host, Program, Resume, Task, TaskError, TaskSetup};
+use crate::runtime::{
+    Arrival, Delivery, Figures, GlobalTables, Host, PieceLimit, Program, Resume, Task, TaskError, TaskSetup,
+};
 
 /// The most records that one piped record may send round the application's own topics.
 const MAX_LOOPED_RECORDS: usize = 1_000_000;
@@ -28,6 +30,8 @@ pub enum DriverError {
 pub struct Batching {
     pub records: usize,
     pub batches_per_commit: usize,
+    /// A batch that gives more than this many bytes runs in pieces, and a commit may follow each.
+    pub piece_bytes: usize,
     /// After each commit the task is built anew from what was committed.
     pub restarts: bool,
 }
@@ -274,8 +278,9 @@ impl Driver {
     fn drain_task(&mut self, index: usize, batching: Batching) -> Result<(), DriverError> {
         let fed = self.feed(index, |_| usize::MAX);
         for batch in 1.. {
-            let ran = self.run_batch(index, batching.records)?;
-            if !ran || batch % batching.batches_per_commit == 0 {
+            self.tasks[index].task.limit_pieces(PieceLimit { bytes: batching.piece_bytes, time: None });
+            let ran = self.run_piece(index, batching.records)?;
+            if !ran || (batch % batching.batches_per_commit == 0 && self.tasks[index].task.can_commit()) {
                 self.commit(index)?;
                 if batching.restarts {
                     self.restart(index, &fed)?;
@@ -320,13 +325,20 @@ impl Driver {
     fn restart(&mut self, index: usize, fed: &[RecordBuffer]) -> Result<(), DriverError> {
         self.earlier_figures.push(self.tasks[index].task.figures());
         self.tasks[index] = self.start(index, self.tasks[index].committed.clone())?;
-        self.run_batch(index, 1)?;
+        if !self.tasks[index].task.is_suspended() {
+            self.run_batch(index, 1)?;
+        }
         self.deliver(index, fed);
         Ok(())
     }
 
-    /// Runs one batch, and says whether there was anything to run.
-    fn run_batch(&mut self, index: usize, records: usize) -> Result<bool, DriverError> {
+    fn run_batch(&mut self, index: usize, records: usize) -> Result<(), DriverError> {
+        while self.run_piece(index, records)? && self.tasks[index].task.is_suspended() {}
+        Ok(())
+    }
+
+    /// Runs a batch or its next piece, and says whether there was anything to run.
+    fn run_piece(&mut self, index: usize, records: usize) -> Result<bool, DriverError> {
         let Some(deliveries) = self.tasks[index].task.begin(records, self.wall_time) else { return Ok(false) };
         self.run(index, deliveries).map(|()| true)
     }
@@ -351,7 +363,7 @@ impl Driver {
 
     fn commit(&mut self, index: usize) -> Result<(), DriverError> {
         self.commit_once(index)?;
-        while self.tasks[index].task.has_backlog() {
+        while self.tasks[index].task.has_backlog() && !self.tasks[index].task.is_suspended() {
             self.commit_once(index)?;
         }
         Ok(())
@@ -360,6 +372,9 @@ impl Driver {
     fn commit_once(&mut self, index: usize) -> Result<(), DriverError> {
         let flush = self.tasks[index].task.begin_flush(self.wall_time);
         self.run(index, flush)?;
+        if !self.tasks[index].task.is_flushed() {
+            self.run_batch(index, 1)?;
+        }
         let running = &mut self.tasks[index];
         let sealed = running.task.seal("driver")?;
         for (store, generation, changes) in sealed.changes {

@@ -79,7 +79,7 @@ impl Accumulator {
         {
             return Ok(());
         }
-        let value = &*self.argument.eval(env)?;
+        let value = &*self.argument.evaluate(env)?;
         match self.kind {
             Kind::First | Kind::Last => self.kind.merge(slots, &[true.into(), value.clone()], store)?,
             Kind::List => append(&mut slots[0], std::slice::from_ref(value))?,
@@ -98,7 +98,7 @@ impl Accumulator {
         if !self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(env)).ok()? {
             return Some(0);
         }
-        match &*self.argument.eval(env).ok()? {
+        match &*self.argument.evaluate(env).ok()? {
             Value::Null => Some(0),
             number if is_total => (float(number).ok()?.abs() < ORDINARY_NUMBER).then_some(0),
             large if large.footprint() > ORDINARY_BYTES => None,

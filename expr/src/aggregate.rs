@@ -208,7 +208,7 @@ impl Aggregation {
         let scope = Scope::empty();
         let mut values = rillway_record::FieldValues::with_capacity(self.0.fields.len());
         for (index, field) in self.0.fields.iter().enumerate() {
-            let value = field.result.eval(Env::new(&scope).with_aggregates(&results));
+            let value = field.result.evaluate(Env::new(&scope).with_aggregates(&results));
             values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);
         }
         Ok(Object::of_values(self.0.names.clone(), values).into())

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use compact_str::{ToCompactString, format_compact};
 use rillway_record::{DataError, Decimal, MAX_NESTING, Object, Text, Value, time};
 
+use crate::work;
+
 #[derive(Clone, Copy)]
 pub enum Comparison {
     Equal,
@@ -39,7 +41,7 @@ impl Comparison {
 pub fn compare(left: &Value, right: &Value) -> Result<Ordering, DataError> {
     match (left, right) {
         (Value::Int(left), Value::Int(right)) => Ok(left.cmp(right)),
-        (Value::Text(left), Value::Text(right)) => Ok(left.cmp(right)),
+        (Value::Text(left), Value::Text(right)) => Ok(bytes(left.as_bytes(), right.as_bytes())),
         _ => compare_nested(left, right, FieldOrder::Ignored, 0),
     }
 }
@@ -69,21 +71,28 @@ pub fn keep_extreme(best: &mut Value, candidate: &Value, direction: Ordering) ->
     Ok(())
 }
 
+#[inline]
+fn bytes(left: &[u8], right: &[u8]) -> Ordering {
+    work::add(left.len().min(right.len()) / 16);
+    left.cmp(right)
+}
+
 fn compare_nested(left: &Value, right: &Value, order: FieldOrder, depth: usize) -> Result<Ordering, DataError> {
     use Value::*;
     if depth > MAX_NESTING {
         return Err(DataError::new(format_args!("nested more than {MAX_NESTING} levels deep")));
     }
+    work::add(8);
     Ok(match (left, right) {
         (Null, _) | (_, Null) => left.is_null().cmp(&right.is_null()),
         (Bool(a), Bool(b)) => a.cmp(b),
         (Int(a), Int(b)) => a.cmp(b),
         (Float(a), Float(b)) if let Some(order) = a.partial_cmp(b) => order,
         _ if left.is_number() && right.is_number() => numbers(left, right),
-        (Text(a), Text(b)) => a.cmp(b),
-        (Bytes(a), Bytes(b)) => a.cmp(b),
-        (Text(a), Bytes(b)) => a.as_bytes().cmp(b),
-        (Bytes(a), Text(b)) => a[..].cmp(b.as_bytes()),
+        (Text(a), Text(b)) => bytes(a.as_bytes(), b.as_bytes()),
+        (Bytes(a), Bytes(b)) => bytes(a, b),
+        (Text(a), Bytes(b)) => bytes(a.as_bytes(), b),
+        (Bytes(a), Text(b)) => bytes(a, b.as_bytes()),
         (Timestamp(a), Timestamp(b)) => a.cmp(b),
         (Timestamp(_) | FineTimestamp(..) | Date(_), Timestamp(_) | FineTimestamp(..) | Date(_) | Int(_) | Text(_))
         | (Int(_) | Text(_), Timestamp(_) | FineTimestamp(..) | Date(_)) => {
@@ -93,7 +102,10 @@ fn compare_nested(left: &Value, right: &Value, order: FieldOrder, depth: usize) 
             first_difference(a.iter().zip(b.iter()).map(|(a, b)| compare_nested(a, b, order, depth + 1)))?
                 .then(a.len().cmp(&b.len()))
         }
-        (Object(a), Object(b)) => objects(a, b, order, depth + 1)?,
+        (Object(a), Object(b)) => {
+            work::add(8 * (left.footprint() + right.footprint()));
+            objects(a, b, order, depth + 1)?
+        }
         (Verbatim(_), _) | (_, Verbatim(_)) => compare_nested(left.plain(), right.plain(), order, depth)?,
         _ => {
             let convertible = matches!(left, Text(_)) || matches!(right, Text(_));

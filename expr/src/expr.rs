@@ -10,7 +10,7 @@ use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::syntax::Source;
-use crate::{CompileError, Scope, Variable};
+use crate::{CompileError, Scope, Variable, with_one_budget};
 
 /// A compiled scalar expression. Clones share it.
 ///
@@ -48,13 +48,13 @@ impl Expr {
 
     #[inline]
     pub fn eval(&self, scope: &Scope<'_>) -> Result<Value, DataError> {
-        self.0.root.eval(Env::new(scope)).map(Cow::into_owned).map_err(|error| self.locate(error))
+        self.0.root.evaluate(Env::new(scope)).map(Cow::into_owned).map_err(|error| self.locate(error))
     }
 
     /// Evaluates a condition: NULL is false, and anything but a boolean is an error.
     #[inline]
     pub fn test(&self, scope: &Scope<'_>) -> Result<bool, DataError> {
-        self.0.root.holds(Env::new(scope)).map_err(|error| self.locate(error))
+        with_one_budget(|| self.0.root.holds(Env::new(scope))).map_err(|error| self.locate(error))
     }
 
     /// Every field name in any path, once: what JSON decoding should read ahead.

@@ -14,6 +14,7 @@
 
 mod accumulator;
 mod aggregate;
+mod allowance;
 mod arithmetic;
 mod calendar;
 mod cast;
@@ -30,11 +31,14 @@ mod scope;
 mod slots;
 mod syntax;
 mod total;
+mod work;
 
 pub use aggregate::Aggregation;
+pub use allowance::as_one_file;
 pub use compare::compare;
 pub use error::CompileError;
 pub use expr::Expr;
 pub use lower::{FailingConstants, function_names};
 pub use multiset::MultisetStore;
 pub use scope::{FieldPath, Origin, Scope, Variable};
+pub use work::with_one_budget;

@@ -2,6 +2,8 @@
 
 use rillway_record::{DataError, Value};
 
+use crate::work;
+
 pub const MAX_SOURCE_BYTES: usize = 64 << 10;
 pub const MAX_OPERATORS: usize = 1000;
 pub const MAX_DEPTH: usize = 100;
@@ -28,7 +30,9 @@ pub struct Collected(usize);
 
 impl Collected {
     pub fn count(&mut self, value: &Value) -> Result<(), DataError> {
-        self.0 += value.footprint();
+        let bytes = value.footprint();
+        self.0 += bytes;
+        work::add(bytes / 4);
         check(self.0, MAX_COLLECTED_BYTES, "bytes of memory")
     }
 }

@@ -1,8 +1,8 @@
 //! The compiled tree and its evaluation. Paths and comparisons borrow from the record.
 
 use std::borrow::Cow::{self, Borrowed, Owned};
+use std::sync::Arc;
 
-use regex::Regex;
 use rillway_record::{DataError, FieldNames, Object, Text, Value};
 use smallvec::SmallVec;
 
@@ -11,9 +11,9 @@ use crate::cast::Type;
 use crate::compare::Comparison;
 use crate::error::expected;
 use crate::field::field;
-use crate::functions::Function;
+use crate::functions::{Function, Regex};
 use crate::limits::Collected;
-use crate::{Scope, Variable};
+use crate::{Scope, Variable, work};
 
 pub enum Node {
     Constant(Value),
@@ -52,7 +52,7 @@ pub enum Node {
     Call {
         function: &'static Function,
         arguments: Vec<Node>,
-        regex: Option<Regex>,
+        regex: Option<Arc<Regex>>,
     },
     /// A list and a lambda's body.
     Transform(Box<[Node; 2]>),
@@ -91,7 +91,14 @@ impl Node {
         if let Self::Constant(value) = self { Some(value) } else { None }
     }
 
-    pub fn eval<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
+    /// Evaluates a whole expression, within its budget of work.
+    #[inline]
+    pub fn evaluate<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
+        work::with_one_budget(|| self.eval(env))
+    }
+
+    fn eval<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
+        work::add(10);
         match self {
             Self::Constant(value) => Ok(Borrowed(value)),
             Self::Variable(variable) => Ok(read(*variable, env.scope)),
@@ -125,10 +132,14 @@ impl Node {
                 .map(|choice| choice.eval(env))
                 .find(|result| !result.as_ref().is_ok_and(|value| value.is_null()))
                 .unwrap_or(Ok(Owned(Value::Null))),
-            Self::Cast { operand, to, or_null } => match to.cast(&*operand.eval(env)?) {
-                Err(_) if *or_null => Ok(Owned(Value::Null)),
-                result => result.map(Owned),
-            },
+            Self::Cast { operand, to, or_null } => {
+                let operand = operand.eval(env)?;
+                work::spend(3 * operand.footprint())?;
+                match to.cast(&operand) {
+                    Err(_) if *or_null => Ok(Owned(Value::Null)),
+                    result => result.map(Owned),
+                }
+            }
             Self::Try(operand) => Ok(operand.eval(env).unwrap_or_default()),
             Self::Object(names, fields) => object(names, fields, env).map(Owned),
             Self::Call { function, arguments, regex } => call(function, arguments, regex.as_ref(), env).map(Owned),
@@ -184,7 +195,8 @@ fn with_pair<T>(
     env: Env<'_>,
     apply: impl FnOnce(&Value, &Value) -> Result<T, DataError>,
 ) -> Result<T, DataError> {
-    apply(&*left.eval(env)?, &*right.eval(env)?)
+    let result = apply(&*left.eval(env)?, &*right.eval(env)?)?;
+    work::spend(10).map(|()| result)
 }
 
 /// AND when `decisive` is false, OR when it is true. Later terms are not evaluated.
@@ -227,6 +239,7 @@ fn read<'a>(variable: Variable, scope: &Scope<'a>) -> Cow<'a, Value> {
 }
 
 fn all_headers(scope: &Scope<'_>) -> Value {
+    work::add(8 * scope.headers.size());
     // Of a repeated name the last counts.
     let last: std::collections::BTreeMap<_, _> =
         scope.headers.iter().map(|header| (header.name.as_str(), header.value.as_deref())).collect();
@@ -234,6 +247,7 @@ fn all_headers(scope: &Scope<'_>) -> Value {
 }
 
 fn header(bytes: Option<&[u8]>) -> Value {
+    work::add(bytes.map_or(0, <[u8]>::len));
     bytes.map_or(Value::Null, |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.into()), Value::from))
 }
 
@@ -265,10 +279,14 @@ fn eval_all<'a>(nodes: &'a [Node], env: Env<'a>) -> Result<SmallVec<[Cow<'a, Val
 }
 
 fn object(names: &FieldNames, fields: &[Node], env: Env<'_>) -> Result<Value, DataError> {
-    Ok(Object::new(names.clone(), eval_all(fields, env)?.into_iter().map(Cow::into_owned)).into())
+    let copy = |field: Cow<'_, Value>| {
+        work::add(if let Value::Text(text) = &*field { text.len() / 4 } else { 0 });
+        field.into_owned()
+    };
+    Ok(Object::new(names.clone(), eval_all(fields, env)?.into_iter().map(copy)).into())
 }
 
-fn call(function: &Function, arguments: &[Node], regex: Option<&Regex>, env: Env<'_>) -> Result<Value, DataError> {
+fn call(function: &Function, arguments: &[Node], regex: Option<&Arc<Regex>>, env: Env<'_>) -> Result<Value, DataError> {
     function.call(&eval_all(arguments, env)?, regex)
 }
 
@@ -286,6 +304,7 @@ fn each(
     let mut results = Vec::new();
     let mut collected = Collected::default();
     for element in items.iter() {
+        work::spend(10)?;
         if let Some(result) = apply(body, Env { element, outer: Some(&env), ..env })? {
             collected.count(&result)?;
             results.push(result);

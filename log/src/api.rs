@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::LogError;
 
+/// A consumer or producer that has been idle for this long may let go of its connections and threads.
+pub const REST_AFTER: Duration = Duration::from_secs(10);
+
 /// Topics, offsets and transactions. Every call may block, for a bounded time.
 pub trait Log: Send + Sync {
     /// Every topic but the log's own, with its partition count.
@@ -132,6 +135,10 @@ pub trait Consumer: Send {
     /// fetched from holds back no other. An outage is not an error; see [`Consumer::trouble`].
     fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError>;
 
+    /// Changes [`ConsumerOptions::prefetch_bytes`], now that it has so many partitions. It may take effect only once that
+    /// makes a difference.
+    fn limit_prefetch(&mut self, _bytes: usize, _partitions: usize) {}
+
     /// Why nothing can arrive at present, if that is so.
     fn trouble(&mut self) -> Option<String>;
 
@@ -186,4 +193,9 @@ pub trait Producer: Send {
     /// After a flush or commit, the offset past the last record that this producer wrote there, if
     /// the broker told it.
     fn written(&self, place: &TopicPartition) -> Option<Offset>;
+
+    /// Lets go of its connections and threads until it next writes, unless a transaction is open. A fence still holds.
+    fn rest(&mut self) -> Result<(), LogError> {
+        Ok(())
+    }
 }

@@ -16,7 +16,7 @@ mod single_use;
 
 pub use api::{
     Bounds, Cleanup, Committed, Consumer, ConsumerOptions, Created, Fetched, Log, Producer, ProducerOptions,
-    TopicSettings, TopicShape, TopicSpec, Transaction, Waker,
+    REST_AFTER, TopicSettings, TopicShape, TopicSpec, Transaction, Waker,
 };
 pub use embedded::EmbeddedLog;
 pub use error::LogError;

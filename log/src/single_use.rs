@@ -35,6 +35,10 @@ impl<P: Producer + 'static> Producer for SingleUse<P> {
         self.call(|producer| producer.commit(offsets))
     }
 
+    fn rest(&mut self) -> Result<(), LogError> {
+        self.call(P::rest)
+    }
+
     fn written(&self, place: &TopicPartition) -> Option<Offset> {
         self.producer.written(place)
     }

@@ -150,6 +150,24 @@ impl Layout {
         self.topics.iter().any(|topic| matches!(topic.role, TopicRole::Input { timed: true, .. }))
     }
 
+    /// The topic, and those that its records reach.
+    pub fn topics_behind<'a>(&'a self, topic: &'a str) -> Vec<&'a str> {
+        let (mut topics, mut known) = (vec![topic], 0);
+        while std::mem::replace(&mut known, topics.len()) < topics.len() {
+            for part in &self.sub_topologies {
+                let mut is_reached = Vec::new();
+                for node in &part.nodes {
+                    let reads_one = node.reads.iter().any(|read| topics.contains(&read.as_str()));
+                    let reached = reads_one || node.parents.iter().any(|parent| is_reached[*parent]);
+                    let written = node.writes.as_deref().filter(|written| reached && !topics.contains(written));
+                    topics.extend(written);
+                    is_reached.push(reached);
+                }
+            }
+        }
+        topics
+    }
+
     /// The topics that the application writes and then reads.
     pub fn topics_between(&self) -> impl Iterator<Item = &TopicLayout> {
         let is_read = |topic: &&TopicLayout| self.reads(&topic.name);

@@ -22,7 +22,7 @@ pub struct Physical {
     pub sub_topologies: Vec<SubTopology>,
     /// The stores of the logical plan, and then those that the planner added.
     pub stores: Vec<StoreDef>,
-    /// Where tasks write their probes, if any waits for another.
+    /// Where tasks write their probes and marks, if any waits for another.
     pub progress_topic: Option<Arc<str>>,
     /// The longest that a step keeps a record's result waiting, in milliseconds.
     pub longest_window: i64,
@@ -51,6 +51,15 @@ impl Physical {
         self.sub_topologies.iter().flat_map(|part| &part.nodes)
     }
 
+    /// The repartition topics whose marks go by the progress topic.
+    pub fn marked_inputs(&self) -> impl Iterator<Item = &InputPlan> {
+        let parts = self.sub_topologies.iter().filter(|_| self.progress_topic.is_some());
+        parts.flat_map(|part| {
+            let is_waited_for = |input: &&InputPlan| input.merges || part.nodes[input.node].marks_wanted;
+            part.inputs.iter().filter(|input| input.upstream_tasks.is_some()).filter(is_waited_for)
+        })
+    }
+
     /// The first step that writes a store, and the index of its sub-topology. A global table has none.
     pub fn writer_of(&self, store: StoreId) -> Option<(usize, &Step)> {
         self.sub_topologies.iter().enumerate().find_map(|(index, part)| {
@@ -60,14 +69,9 @@ impl Physical {
 }
 
 /// The most tasks that may write one repartition topic. Kafka allows 4,096 bytes of metadata. Before
-/// base64, a mark takes up to eight bytes, or one if it never carries a time, and a channel five.
-pub fn max_upstream_tasks(has_marks: bool, has_channels: bool) -> u32 {
-    match (has_marks, has_channels) {
-        (true, true) => 220,
-        (true, false) => 360,
-        (false, true) => 480,
-        (false, false) => 2900,
-    }
+/// base64, the end of a task's input takes one byte, and a channel up to five.
+pub fn max_upstream_tasks(has_channels: bool) -> u32 {
+    if has_channels { 560 } else { 2900 }
 }
 
 /// Whether tasks run side by side, or each record is processed to the end before the next.

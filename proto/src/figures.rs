@@ -51,6 +51,15 @@ pub struct TaskDetail {
     /// What the field and join watches have seen, in all the application's tasks on this worker.
     #[serde(default, with = "envelope::since_2")]
     pub observations: Observations,
+    #[serde(default, with = "envelope::since_2")]
+    pub neighbour: Option<Neighbour>,
+}
+
+/// Another application that takes much of the thread that a task is on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub application: String,
+    pub percent: u8,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

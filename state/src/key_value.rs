@@ -27,7 +27,7 @@ impl KeyValue {
     }
 
     pub fn read_ahead(self, store: &mut Store, keys: impl Iterator<Item = KeyBytes>) -> Result<(), StateError> {
-        store.read_ahead(keys.map(|key| Space::Rows.key(&[&key])))
+        store.read_ahead(keys.take(8 * store.page_rows()).map(|key| Space::Rows.key(&[&key])))
     }
 
     /// Writes a row, or deletes it for `None`.
@@ -74,7 +74,8 @@ impl KeyValue {
         self.ttl.is_some() || self.max_entries.is_some()
     }
 
-    /// Removes and gives the rows that have expired by `now`, and those beyond `max_entries`.
+    /// Removes and gives the rows that have expired by `now`, and those beyond `max_entries`, as far as the
+    /// store's timer page allows.
     pub fn evict(self, store: &mut Store, now: i64) -> Result<Vec<(KeyBytes, Row)>, StateError> {
         let mut evicted = Vec::new();
         if let Some(horizon) = self.ttl.map(|ttl| now - ttl) {
@@ -89,7 +90,8 @@ impl KeyValue {
                 }
             }
         }
-        while self.max_entries.is_some_and(|most| store.cell(Cell::COUNT) > most) {
+        while self.max_entries.is_some_and(|most| store.cell(Cell::COUNT) > most) && store.paging.allowance != Some(0) {
+            store.paging.allowance = store.paging.allowance.map(|allowance| allowance - 1);
             let Some(oldest) = RECENCY.first(store)? else { break };
             // Removing the row would leave this timer, and find it again for ever.
             if store.get(&Space::OtherRows.key(&[&oldest.id]))?.is_none_or(|used| used.timestamp != oldest.time) {

@@ -19,6 +19,8 @@ pub enum Space {
     Multisets = 6,
     /// The multisets whose rows are gone, and whose entries have yet to be deleted.
     Released = 7,
+    /// The rest of a batch in the middle of which its task has committed.
+    InFlight = 8,
 }
 
 impl Space {

@@ -33,7 +33,7 @@ pub use multisets::Multisets;
 pub use rocks::{Database, DiskBudget};
 pub use row::Row;
 pub use snapshot::{Access, Snapshot, Visitor, Walk};
-pub use store::{Generation, Savepoint, Store};
+pub use store::{Generation, Savepoint, Store, Undo};
 pub use timeline::{Slot, Timeline};
 pub use timers::{Timer, Timers};
 pub use versioned::{Put, Versioned};

@@ -1,14 +1,18 @@
 //! The layout of window stores, session stores and the buffers of stream joins.
 //!
 //! A row's stored key is its key and then its [`Slot`], so a key's rows lie together in time order. Time is cut into
-//! segments, and one timer for each key and segment deletes all its rows at once.
+//! segments, and one timer for each key and segment deletes all its rows. The timer's row has the segment's start as its
+//! timestamp, and as its value the key up to which a long segment is deleted already.
 
 use std::ops::RangeInclusive;
 
 use rillway_record::key::{self, KeyBytes, ordered};
-use rillway_record::{Reader, Window, WindowKind};
+use rillway_record::{Reader, Value, Window, WindowKind};
 
-use crate::{Row, Space, StateError, Store, Timer, Timers};
+use crate::{Row, Space, StateError, Store, Timer, Timers, after_prefix};
+
+/// How many rows the timers of one page delete, on average at most. A longer segment takes several pages.
+const ROWS_PER_TIMER: usize = 8;
 
 /// Where a row lies among its key's: a window's start and end, a session's end and start, or a
 /// joined record's timestamp and arrival.
@@ -58,8 +62,8 @@ impl Timeline {
         Self { rows: Space::OtherRows, expiry: Timers(Space::OtherExpiry), ..Self::new(retention) }
     }
 
-    /// Keeps a segment to a few windows of this length, however long the retention is, since all of a
-    /// key's rows in one segment are deleted at once.
+    /// Keeps a segment to a few windows of this length, however long the retention is, since a key's
+    /// rows stay until all of their segment is due.
     pub fn of_windows(self, length: i64) -> Self {
         Self { segment: self.segment.min((4 * length).max(1000)), ..self }
     }
@@ -77,8 +81,17 @@ impl Timeline {
     /// Adds a row to an empty slot.
     pub fn insert(self, store: &mut Store, key: &[u8], slot: Slot, row: Row) -> Result<(), StateError> {
         store.insert(self.key(key, slot), row);
-        let segment_end = slot.time.max(0) / self.segment * self.segment + self.segment - 1;
-        self.expiry.ensure(store, segment_end, key)
+        let start = slot.time.max(0) / self.segment * self.segment;
+        let end = start + self.segment - 1;
+        // An earlier version may have had segments of another size, with the same end.
+        match self.expiry.get(store, end, key)? {
+            Some(timer) if timer.timestamp <= start && timer.value.is_null() => {}
+            timer => {
+                let timestamp = timer.map_or(start, |timer| timer.timestamp.min(start));
+                self.expiry.set(store, end, key, Row { timestamp, ..Row::default() });
+            }
+        }
+        Ok(())
     }
 
     /// Replaces or deletes the row in a slot that has one.
@@ -95,55 +108,71 @@ impl Timeline {
         times: RangeInclusive<i64>,
         limit: usize,
     ) -> Result<Vec<(Slot, Row)>, StateError> {
+        self.page(store, key, times, None, limit)
+    }
+
+    /// As [`Timeline::range`], for the rows behind the slot `after`.
+    pub fn page(
+        self,
+        store: &mut Store,
+        key: &[u8],
+        times: RangeInclusive<i64>,
+        after: Option<Slot>,
+        limit: usize,
+    ) -> Result<Vec<(Slot, Row)>, StateError> {
         let bound = |time| self.rows.key(&[key, &ordered(time)]);
-        let (from, to) = (bound(*times.start()), bound(times.end().saturating_add(1)));
-        let rows = store.scan_tail(&self.rows.key(&[key]), &from, &to, limit)?;
+        let (prefix, to) = (self.rows.key(&[key]), bound(times.end().saturating_add(1)));
+        let rows = match after {
+            Some(after) => store.scan(&after_prefix(&self.key(key, after)), &to, limit)?,
+            None => store.scan_tail(&prefix, &bound(*times.start()), &to, limit)?,
+        };
         rows.into_iter().map(|(key, row)| Ok((Slot::of(&key)?, row))).collect()
     }
 
-    /// Deletes the segments that lie wholly at or before `time`.
+    /// Deletes the segments that lie wholly at or before `time`, or as much of them as the store's timer page allows.
     #[inline]
     pub fn expire(self, store: &mut Store, time: i64) -> Result<(), StateError> {
-        for timer in self.expiry.take_until(store, time)? {
-            let (from, to) = self.due_rows(&timer);
-            store.delete_range(&from, &to)?;
-        }
-        Ok(())
+        self.delete_due(store, time, Store::scan_keys, |_, (), _| Ok(()))
     }
 
-    /// [`Timeline::expire`] that gives the deleted rows, each with its key.
-    pub fn take_expired(self, store: &mut Store, time: i64) -> Result<Vec<(KeyBytes, Row)>, StateError> {
-        let mut expired = Vec::new();
-        for timer in self.expiry.take_until(store, time)? {
-            let (from, to) = self.due_rows(&timer);
-            for (place, row) in store.scan(&from, &to, usize::MAX)? {
+    /// [`Timeline::expire`] that shows each deleted row, with its key.
+    pub fn expire_each<E: From<StateError>>(
+        self,
+        store: &mut Store,
+        time: i64,
+        deleted: impl FnMut(&[u8], &Row, &mut Store) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.delete_due(store, time, Store::scan, deleted)
+    }
+
+    #[inline]
+    fn delete_due<R, E: From<StateError>>(
+        self,
+        store: &mut Store,
+        time: i64,
+        scan: impl Fn(&mut Store, &[u8], &[u8], usize) -> Result<Vec<(KeyBytes, R)>, StateError>,
+        mut deleted: impl FnMut(&[u8], &R, &mut Store) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut room = store.paging.allowance.map_or(usize::MAX, |_| ROWS_PER_TIMER * store.page_rows());
+        for Timer { time, id, mut row } in self.expiry.take_until(store, time)? {
+            let from = match (&row.value, row.timestamp) {
+                (Value::Bytes(last), _) => KeyBytes::from_slice(last),
+                // The timers of 0.1.0 name no start.
+                (_, 0) => self.rows.key(&[&id]),
+                (_, start) => self.rows.key(&[&id, &ordered(start)]),
+            };
+            let rows = scan(store, &from, &self.rows.key(&[&id, &ordered(time.saturating_add(1))]), room)?;
+            room -= rows.len();
+            if room == 0 {
+                row.value = rows.last().map_or(row.value, |(last, _)| Value::Bytes(last[..].into()));
+                self.expiry.set(store, time, &id, row);
+                store.paging.allowance = Some(0);
+            }
+            for (place, contents) in rows {
                 store.put(place, None);
-                expired.push((timer.id.clone(), row));
+                deleted(&id, &contents, store)?;
             }
         }
-        Ok(expired)
-    }
-
-    /// The range of rows that a timer deletes. It starts at the key's very first row, since an earlier version may have
-    /// had segments of another size.
-    fn due_rows(self, timer: &Timer) -> (KeyBytes, KeyBytes) {
-        (self.rows.key(&[&timer.id]), self.rows.key(&[&timer.id, &ordered(timer.time.saturating_add(1))]))
-    }
-
-    /// A bounded share of [`Timeline::expire`], for a caller that comes back with each record.
-    #[inline]
-    pub fn expire_some(self, store: &mut Store, time: i64) -> Result<(), StateError> {
-        Self::bounded(store, |store| self.expire(store, time))
-    }
-
-    /// Lets `expire` take only a few segments. That is more than a record adds, so a caller that comes
-    /// back with each record catches up after a jump in time.
-    #[inline]
-    pub fn bounded<T>(store: &mut Store, expire: impl FnOnce(&mut Store) -> T) -> T {
-        const SEGMENTS: usize = 64;
-        store.begin_timer_page(SEGMENTS);
-        let outcome = expire(store);
-        store.end_timer_page();
-        outcome
+        Ok(())
     }
 }

@@ -73,7 +73,7 @@ impl Versioned {
         }
         store.put(Self::key(key, row.timestamp), Some(row));
         let needed_from = store.pins.iter().flatten().fold(horizon, |least, pin| least.min(*pin));
-        for timer in EXPIRY.take_until(store, needed_from - 1)? {
+        for timer in store.one_timer_page(|store| EXPIRY.take_until(store, needed_from - 1))? {
             for (index, (place, old)) in
                 Self::versions(store, &timer.id, timer.time, usize::MAX)?.into_iter().enumerate()
             {

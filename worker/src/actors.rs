@@ -19,6 +19,8 @@ struct Barrier {
     /// An actor has died, and the messages in its mailbox are lost.
     broken: Cell<bool>,
     crossed: Notify,
+    /// The time that the nodes have taken over it.
+    busy: Cell<Duration>,
 }
 
 /// The time that one node has taken.
@@ -52,7 +54,8 @@ impl Handler<Batch> for NodeActor {
         }
         let began = Instant::now();
         let Some(onward) = self.span.in_scope(|| self.host.receive(delivery)) else { return };
-        self.busy.update(|busy| busy + began.elapsed());
+        let took = began.elapsed();
+        [&*self.busy, &self.barrier.busy].into_iter().for_each(|busy| busy.update(|busy| busy + took));
         // No mailbox can grow: a task has one batch in flight, and an edge carries it once.
         self.children.iter().zip(onward).for_each(|(child, delivery)| child.do_send(Batch(delivery)));
         self.barrier.waiting_for.update(|count| count - 1);
@@ -102,8 +105,9 @@ impl Pipeline {
         }
     }
 
-    /// Sends a batch to the sources, and returns when every node has run it.
-    pub async fn push(&self, deliveries: Vec<(usize, Delivery)>) -> Result<(), TaskError> {
+    /// Sends a batch to the sources, and returns when every node has run it. Gives the time that they took, without that
+    /// of other actors on the thread.
+    pub async fn push(&self, deliveries: Vec<(usize, Delivery)>) -> Result<Duration, TaskError> {
         self.barrier.waiting_for.set(self.nodes.len());
         deliveries.into_iter().for_each(|(source, delivery)| self.nodes[source].do_send(Batch(delivery)));
         while self.barrier.waiting_for.get() > 0 && !self.barrier.broken.get() {
@@ -112,6 +116,6 @@ impl Pipeline {
         if self.barrier.broken.get() {
             return Err(TaskError::Node { node: "the task".into(), cause: "one of its actors has died".into() });
         }
-        Ok(())
+        Ok(self.barrier.busy.take())
     }
 }

@@ -1,28 +1,37 @@
 //! The worker's one memory budget, `--memory`.
 //!
 //! A quarter each goes to RocksDB, to decoded rows, and to records fetched ahead. An eighth each goes to bulk loads and
-//! to output. Runners share their parts equally, and one that has used its share commits early or pauses.
+//! to output. Busy runners share their parts equally, and one that has used its share commits early or pauses.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rillway_state::DiskBudget;
 
+/// However large the budget is, more than this in one commit, bulk load or queue of output would only delay others.
+const MOST_AT_ONCE: usize = 128 << 20;
+const MOST_OUTPUT: usize = 32 << 20;
+
 /// Divides a worker's memory among its uses, and each use among the runners that exist.
 pub(crate) struct Budget {
     total: usize,
     runners: AtomicUsize,
+    /// The runners that do not [rest](Share::set_resting).
+    busy_runners: AtomicUsize,
     /// The quarter for RocksDB's blocks and memtables.
     pub disk: DiskBudget,
 }
 
 /// One runner's part of the budget. It shrinks as runners are added.
-pub(crate) struct Share(Arc<Budget>);
+pub(crate) struct Share {
+    budget: Arc<Budget>,
+    rests: bool,
+}
 
 impl Budget {
     pub fn new(total: u64) -> Arc<Self> {
         let total = total as usize;
-        Arc::new(Self { total, runners: AtomicUsize::new(0), disk: DiskBudget::new(total / 4) })
+        Arc::new(Self { total, runners: 0.into(), busy_runners: 0.into(), disk: DiskBudget::new(total / 4) })
     }
 
     pub fn total(&self) -> u64 {
@@ -31,17 +40,22 @@ impl Budget {
 
     pub fn share(self: &Arc<Self>) -> Share {
         self.runners.fetch_add(1, Relaxed);
-        Share(self.clone())
+        self.busy_runners.fetch_add(1, Relaxed);
+        Share { budget: self.clone(), rests: false }
+    }
+
+    fn for_each_runner(&self, bytes: usize) -> usize {
+        bytes / self.busy_runners.load(Relaxed).max(1)
     }
 
     /// The bytes of changelog records that one restore thread may sort and load at once.
     pub fn bulk_load(&self) -> usize {
-        self.total / 8 / self.runners.load(Relaxed).max(1)
+        self.for_each_runner(self.total / 8).min(MOST_AT_ONCE)
     }
 
-    /// The bytes that a consumer may fetch ahead, for each of this many partitions.
+    /// The bytes that a runner's consumer may fetch ahead, for each of this many partitions.
     pub fn prefetch(&self, partitions: usize) -> usize {
-        self.total / 8 / partitions.max(4)
+        (self.for_each_runner(self.total / 8) / partitions.max(2)).min(MOST_OUTPUT)
     }
 
     /// As [`Budget::prefetch`], for a task's input. A longer queue only falls out of the processor's cache.
@@ -51,29 +65,37 @@ impl Budget {
 }
 
 impl Share {
-    fn of(&self, bytes: usize) -> usize {
-        bytes / self.0.runners.load(Relaxed).max(1)
+    /// Leaves the runner's part to the others while it has no work, and says whether that is a change.
+    pub fn set_resting(&mut self, rests: bool) -> bool {
+        match (std::mem::replace(&mut self.rests, rests), rests) {
+            (false, true) => _ = self.budget.busy_runners.fetch_sub(1, Relaxed),
+            (true, false) => _ = self.budget.busy_runners.fetch_add(1, Relaxed),
+            _ => return false,
+        }
+        true
     }
 
     /// The bytes for decoded rows, committed or not.
     pub fn rows(&self) -> usize {
-        self.of(self.0.total / 4)
+        let Budget { total, runners, .. } = &*self.budget;
+        if self.rests { total / 32 / runners.load(Relaxed).max(1) } else { self.budget.for_each_runner(total / 4) }
     }
 
     /// The part of [`Share::rows`] that may await a commit. `cache` is the application's setting.
     pub fn uncommitted(&self, cache: u64) -> usize {
-        let most = self.0.total / 8;
-        self.of(if cache == 0 { most } else { most.min(cache as usize) })
+        let most = self.budget.total / 8;
+        self.budget.for_each_runner(if cache == 0 { most } else { most.min(cache as usize) }).min(MOST_AT_ONCE)
     }
 
     /// The bytes for output that awaits the writer. A producer's own buffer takes as much again.
     pub fn output(&self) -> usize {
-        self.of(self.0.total / 16)
+        self.budget.for_each_runner(self.budget.total / 16).min(MOST_OUTPUT)
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.0.runners.fetch_sub(1, Relaxed);
+        self.set_resting(true);
+        self.budget.runners.fetch_sub(1, Relaxed);
     }
 }

@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rillway_engine::runtime::{Resume, Sealed};
+use rillway_engine::runtime::{Resume, Sealed, progress_records};
 use rillway_log::{
-    Committed, LogError, Producer, ProducerOptions, TopicSettings, TopicSpec, Transaction, fault_points,
+    Committed, LogError, Producer, ProducerOptions, REST_AFTER, TopicSettings, TopicSpec, Transaction, fault_points,
 };
 use rillway_plan::{Guarantee, TopicRole};
-use rillway_record::{Offset, Outbox, RawRecord, Route, TopicPartition, time};
+use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Fingerprint};
 use tokio::sync::Notify;
 
@@ -56,7 +56,9 @@ pub(crate) enum Event {
 pub(crate) struct Writer {
     orders: mpsc::Sender<Order>,
     events: mpsc::Receiver<Event>,
+    /// Each of the threads holds this too, for as long as it runs.
     queued_bytes: Arc<AtomicUsize>,
+    threads: usize,
 }
 
 /// The state of one of the writer's threads.
@@ -70,6 +72,8 @@ struct WriterThread {
     /// Topics that are known to exist, beyond the layout's.
     computed: BTreeSet<Arc<str>>,
     unacknowledged: BTreeMap<Arc<str>, u64>,
+    /// For each topic whose marks go by the progress topic, the partitions that the open transaction has written.
+    marked: BTreeMap<Arc<str>, BTreeSet<Partition>>,
 }
 
 impl Writer {
@@ -84,14 +88,16 @@ impl Writer {
             buffer_bytes,
             computed,
             unacknowledged,
+            marked: app.program.plan().marked_inputs().map(|input| (input.topic.clone(), BTreeSet::new())).collect(),
         };
         writer_thread.clone().spawn("commit", move |writer_thread| writer_thread.transact(transactional_id, inbox));
-        if app.layout().settings.guarantee == Guarantee::AtLeastOnce {
+        let sends_at_once = app.layout().settings.guarantee == Guarantee::AtLeastOnce;
+        if sends_at_once {
             let (front, inbox) = mpsc::channel();
             let commits = std::mem::replace(&mut orders, front);
             writer_thread.clone().spawn("send", move |writer_thread| writer_thread.send_at_once(inbox, commits));
         }
-        Self { orders, events, queued_bytes: writer_thread.queued_bytes }
+        Self { orders, events, queued_bytes: writer_thread.queued_bytes, threads: 1 + usize::from(sends_at_once) }
     }
 
     /// Queues output. The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
@@ -113,6 +119,13 @@ impl Writer {
 
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes.load(Relaxed)
+    }
+
+    /// Waits until at most so many bytes are queued, or a thread has failed.
+    pub async fn drain_to(&self, bytes: usize) {
+        while self.queued_bytes() > bytes && Arc::strong_count(&self.queued_bytes) > self.threads {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
     }
 
     pub fn next_event(&self) -> Option<Event> {
@@ -151,7 +164,7 @@ impl WriterThread {
     /// What the application reads again stays inside it, as a repeat would count twice in a store.
     fn send_at_once(&mut self, orders: mpsc::Receiver<Order>, commits: mpsc::Sender<Order>) -> Result<(), WriteError> {
         let mut producer = self.producer(None)?;
-        for order in orders {
+        while let Some(order) = next_order(&orders, &mut *producer, true)? {
             if let Order::Send(output) = order {
                 let (read_again, leaving) = self.split(output);
                 if !read_again.is_empty() {
@@ -197,7 +210,10 @@ impl WriterThread {
         let mut producer =
             self.producer(Some(Transaction { id: id.clone(), group: self.app.name().into(), timeout }))?;
         self.notify(Event::Ready);
-        for order in orders {
+        // A producer that has yet to write is a standby's, which must be ready at once.
+        let mut has_written = false;
+        while let Some(order) = next_order(&orders, &mut *producer, has_written)? {
+            has_written = true;
             match order {
                 Order::Send(output) => self.send(&mut *producer, &output)?,
                 Order::Commit(Commit { tasks, renews, rewrites }) => {
@@ -215,6 +231,13 @@ impl WriterThread {
     fn send(&mut self, producer: &mut dyn Producer, output: &Outbox) -> Result<(), LogError> {
         output.topics().iter().try_for_each(|topic| self.ensure_topic(topic))?;
         producer.send(output)?;
+        for (index, topic) in output.topics().iter().enumerate() {
+            if let Some(partitions) = self.marked.get_mut(topic) {
+                let own = output.iter().filter(|(topic, ..)| *topic == index);
+                partitions
+                    .extend(own.filter_map(|(_, route, _)| if let Route::To(it) = route { Some(it) } else { None }));
+            }
+        }
         self.app.hooks.notify(|listener| {
             let is_users =
                 |topic: &Arc<str>| self.app.layout().topic(topic).is_none_or(|known| !known.role.is_internal());
@@ -258,6 +281,24 @@ impl WriterThread {
         Ok(())
     }
 
+    /// Sends the tasks' marks and probes, with the ends of what precedes them. All of that must have been flushed.
+    fn announce(
+        &mut self,
+        producer: &mut dyn Producer,
+        tasks: &[(Arc<Claim>, Sealed)],
+        now: i64,
+    ) -> Result<(), LogError> {
+        let mut ends = Vec::new();
+        for (topic, partitions) in &mut self.marked {
+            for place in std::mem::take(partitions).into_iter().map(|it| TopicPartition::new(topic.clone(), it)) {
+                let end = written_after(producer, &place, Offset(0), 1)?;
+                ends.push((place, end));
+            }
+        }
+        let announcements = tasks.iter().map(|(_, sealed)| &sealed.announcement);
+        producer.send(&progress_records(&self.app.program, &ends, announcements, now))
+    }
+
     /// Commits the changelogs and the offsets in one transaction, and only then writes the backends.
     fn commit(
         &mut self,
@@ -285,6 +326,7 @@ impl WriterThread {
             }
         }
         producer.flush()?;
+        self.announce(producer, tasks, now)?;
         let mut checkpoints = Vec::new();
         for (claim, sealed) in tasks {
             let (partition, mut ends) = (claim.task.partition, Vec::new());
@@ -314,6 +356,9 @@ impl WriterThread {
         reach("commit-changelogs-sent");
         producer.commit(&offsets)?;
         reach("commit-returned");
+        if tasks.iter().any(|(_, sealed)| sealed.splits_record) {
+            fault_points::reach("commit-between-pieces");
+        }
         self.acknowledge();
         for (backend, changes, checkpoint) in checkpoints {
             backend.write(changes, &checkpoint)?;
@@ -325,6 +370,20 @@ impl WriterThread {
         });
         Ok(())
     }
+}
+
+/// Waits for an order, or gives `None` once the runner has gone. If the wait is long, the producer may rest.
+fn next_order(
+    orders: &mpsc::Receiver<Order>,
+    producer: &mut dyn Producer,
+    may_rest: bool,
+) -> Result<Option<Order>, LogError> {
+    match orders.recv_timeout(REST_AFTER) {
+        Err(mpsc::RecvTimeoutError::Timeout) if may_rest => producer.rest()?,
+        Err(_) => {}
+        Ok(order) => return Ok(Some(order)),
+    }
+    Ok(orders.recv().ok())
 }
 
 /// A backend's checkpoint once it has these changes, which `producer` has flushed to the changelog.

@@ -23,6 +23,8 @@ struct LargeBid {
 }
 
 fn main() -> Fallible<ExitCode> {
+    // Freed pages go back after 10 ms. With the default of a second, a burst takes a worker beyond `--memory`.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
     let (name, builder) = (std::env::var("BENCH_NAME")?, StreamsBuilder::new());
     let (bids, output) = (builder.stream::<Option<String>, Bid>(format!("{name}-bids")), format!("{name}-output"));
     match std::env::var("BENCH_WORKLOAD")?.as_str() {

@@ -245,6 +245,7 @@ impl Recorder {
             let skippable = detail.and_then(|detail| detail.skippable.as_ref());
             TaskLive {
                 suspects_loss: matches!(skippable, Some(BadRecord::Changelog { .. } | BadRecord::Offset { .. })),
+                neighbour: detail.and_then(|detail| detail.neighbour.clone()),
                 status,
                 rate,
                 busy,

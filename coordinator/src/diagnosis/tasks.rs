@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, Obstacle, TaskLive};
+use rillway_proto::admin::diagnosis::{AppLive, Cause, Fate, Finding, Health, Neighbour, Obstacle, TaskLive};
 use rillway_proto::admin::{AppState, TaskState};
 use rillway_proto::cluster::{AppSpec, Definition};
 
@@ -25,7 +25,22 @@ pub fn findings(live: &AppLive, spec: &AppSpec) -> Vec<Finding> {
             .filter(|_| !findings.iter().any(|it| it.cause == Cause::Paused))
             .map(|growth| falling_behind(live, growth)),
     );
+    findings.extend(shared_thread(live));
     findings
+}
+
+/// Names the application that takes the most of a thread which this one runs on. It is only a note, as the thread's
+/// time is shared fairly.
+fn shared_thread(live: &AppLive) -> Option<Finding> {
+    let running = live.tasks.iter().filter(|task| task.status.state == TaskState::Running);
+    let shared = running.filter_map(|task| Some((task, task.neighbour.as_ref()?)));
+    let (task, Neighbour { application, percent }) = shared.max_by_key(|(_, neighbour)| neighbour.percent)?;
+    let name = &task.status.name;
+    let message =
+        format!("Task {name} shares its thread with the application `{application}`, which takes {percent}% of it.");
+    let advice =
+        "Applications that have work get equal time on a thread. If that is too little, add threads or workers.";
+    Some(Finding { task: Some(name.clone()), ..finding(Cause::SharedThread, Health::Healthy, message, Some(advice)) })
 }
 
 fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rillway_engine::runtime::has_records_in_flight;
 use rillway_log::Log;
 use rillway_plan::Layout;
 use rillway_proto::admin::ApiError;
@@ -11,7 +12,7 @@ use rillway_record::{Offset, TopicPartition};
 use super::{Transition, reading};
 use crate::cluster::Step;
 use crate::node::{Node, log_failure};
-use crate::submit::places_of;
+use crate::submit::{input_places, places_of};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_PAUSE: Duration = Duration::from_millis(5);
@@ -29,8 +30,11 @@ async fn check(node: &Node, step: Step, max_wait: Duration) -> Result<(), ApiErr
     node.on_log(move |log| {
         let layout = running.layout();
         loop {
+            // Before and after the rest, as a task may commit meanwhile.
+            has_finished_its_batches(log, layout)?;
             let unread = unread(log, layout)?;
             if unread.is_empty() || started.elapsed() >= max_wait {
+                has_finished_its_batches(log, layout)?;
                 return unread
                     .into_iter()
                     .try_for_each(|(place, offsets)| holds_only_marks(log, layout, &place, offsets));
@@ -39,6 +43,17 @@ async fn check(node: &Node, step: Step, max_wait: Duration) -> Result<(), ApiErr
         }
     })
     .await
+}
+
+/// Fails if a task has committed in the middle of a batch, whose rest may write to those topics.
+fn has_finished_its_batches(log: &dyn Log, layout: &Layout) -> Result<(), ApiError> {
+    let places = input_places(layout);
+    let committed = log.committed(&layout.settings.application, &places).map_err(log_failure)?;
+    match places.iter().zip(committed).find(|(_, at)| at.as_ref().is_some_and(|it| has_records_in_flight(&it.metadata)))
+    {
+        Some((place, _)) => Err(reading::unavailable(format_args!("{place} still has records to finish"))),
+        None => Ok(()),
+    }
 }
 
 /// The offsets that the version has yet to process in the topics that it writes for itself. The ends are read last, so

@@ -18,7 +18,7 @@ const MAX_BUNDLE_BYTES: usize = 32 << 10;
 pub(super) struct Bundle {
     format: Format,
     partitions: u32,
-    /// The bundle being filled for each partition. All are sent at the end of the batch.
+    /// The bundle being filled for each partition. All are sent at the end of the piece.
     open: BTreeMap<u32, (Record, Vec<u8>)>,
     scratch: Vec<u8>,
 }
@@ -52,7 +52,7 @@ impl Operator for Bundle {
         Ok(())
     }
 
-    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+    fn end_piece(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         std::mem::take(&mut self.open).into_values().for_each(|open| send(open, cx));
         Ok(())
     }

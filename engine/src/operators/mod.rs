@@ -64,7 +64,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Branch(arms) => branch(arms.iter().map(|arm| arm.as_ref().map(|it| link.condition(it))).collect()),
         Op::RoutePartials(stores) => branch(stores.iter().map(|store| Some(aggregate::is_partial_of(store))).collect()),
         Op::Map { pair, headers } => cloning(map::Map::new(pair.as_ref(), headers, link)),
-        Op::FlatMapValues(values) => cloning(flat_map::FlatMap::Values(link.items(values))),
+        Op::FlatMapValues(values) => cloning(flat_map::FlatMap::of_values(values, link)),
         Op::FlatMap { each, pair } => cloning(flat_map::FlatMap::of_pairs(each.as_ref(), pair, link)),
         Op::Sink(sink) => cloning(sink::Writer::new(sink, written, link)),
         Op::ToTable { shape, .. } => table::keeping_last(*shape, false),
@@ -91,7 +91,14 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Bundle { format, partitions } => cloning(bundle::Bundle::new(link.format(format), *partitions)),
         Op::Unbundle => cloning(bundle::Unbundle),
         Op::Repartition { topic, format, partitions, keeps_null_keys } => {
-            cloning(repartition::RepartitionSink::new(topic, link.format(format), *partitions, *keeps_null_keys))
+            let marked = plan.marked_inputs().position(|input| *input.topic == **topic);
+            cloning(repartition::RepartitionSink::new(
+                topic,
+                link.format(format),
+                *partitions,
+                *keeps_null_keys,
+                marked,
+            ))
         }
         Op::Encode { sink, source } => {
             let writer = sink::Writer::new(sink, written, link);

@@ -6,7 +6,7 @@ use super::sink::spread;
 use crate::keys::hash_as;
 use crate::runtime::{Change, Context, Failure, Operator, Watermark, repartition};
 
-/// Writes changes to a repartition topic, and the task's mark to each of its partitions.
+/// Writes changes to a repartition topic, and tells its readers the task's mark.
 #[derive(Clone)]
 pub(super) struct RepartitionSink {
     topic: Arc<str>,
@@ -14,13 +14,15 @@ pub(super) struct RepartitionSink {
     format: Format,
     partitions: u32,
     keeps_null_keys: bool,
+    /// The topic's index among those whose marks go by the progress topic.
+    marked: Option<usize>,
     last_mark: Option<Watermark>,
     scratch: Vec<u8>,
 }
 
 impl RepartitionSink {
-    pub fn new(topic: &str, format: Format, partitions: u32, keeps_null_keys: bool) -> Self {
-        Self { topic: topic.into(), format, partitions, keeps_null_keys, last_mark: None, scratch: Vec::new() }
+    pub fn new(topic: &str, format: Format, partitions: u32, keeps_null_keys: bool, marked: Option<usize>) -> Self {
+        Self { topic: topic.into(), format, partitions, keeps_null_keys, marked, last_mark: None, scratch: Vec::new() }
     }
 }
 
@@ -41,19 +43,20 @@ impl Operator for RepartitionSink {
             headers: &record.headers,
         };
         // By the planned count: no task would read a partition that was added to the topic.
-        cx.send(&self.topic, Route::To(Route::Hash(hash).partition(self.partitions)), raw)?;
-        // A reader takes a record as a sign that its sender is no longer quiet.
-        self.last_mark = self.last_mark.map(Watermark::without_idleness);
-        Ok(())
+        Ok(cx.send(&self.topic, Route::To(Route::Hash(hash).partition(self.partitions)), raw)?)
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let is_news =
             |mark: &Watermark| *mark != Watermark::UNKNOWN && (Some(*mark) != self.last_mark || cx.repeats_marks());
         let Some(mark) = cx.mark_to_send().filter(is_news) else { return Ok(()) };
-        repartition::write_mark(mark, cx.partition(), &mut self.scratch);
-        for partition in (0..self.partitions).map(Partition) {
-            cx.send(&self.topic, Route::To(partition), RawRecord::new(None, Some(&self.scratch), cx.wall_time()))?;
+        if let Some(topic) = self.marked {
+            cx.announce(topic, mark);
+        } else if mark.has_ended() || !cx.runs_in_parallel() {
+            repartition::write_mark(mark, cx.partition(), &mut self.scratch);
+            for partition in (0..self.partitions).map(Partition) {
+                cx.send(&self.topic, Route::To(partition), RawRecord::new(None, Some(&self.scratch), cx.wall_time()))?;
+            }
         }
         self.last_mark = Some(mark);
         Ok(())

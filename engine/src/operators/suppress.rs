@@ -8,6 +8,9 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 const DUE: Timers = Timers(Space::Pending);
 
+/// The place at which it pauses: the record in hand is in the buffer.
+const IS_STORED: u8 = 1;
+
 /// Implements `suppress`. Each key's row has its last change: the timer's time, size, record, first old row and stamp.
 #[derive(Clone)]
 pub(super) struct Suppressor(pub Suppress);
@@ -37,6 +40,26 @@ impl Suppressor {
         Ok(())
     }
 
+    /// Releases what the record in hand has made due, a page in each call, and then makes room.
+    fn release_due(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if cx.fire_page(|cx| self.advance(now, cx))? { Err(cx.pause(vec![IS_STORED])) } else { self.make_room(cx) }
+    }
+
+    /// Releases the oldest changes until the buffer is within its limits.
+    fn make_room(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        while self.is_overfull(cx) {
+            if self.0.windows.is_some() {
+                return Err(cx.stop(
+                    "its buffer is full, and final results cannot leave early; raise `max_records` or `max_bytes`",
+                ));
+            }
+            let Some(oldest) = DUE.first(cx.store())? else { break };
+            DUE.cancel(cx.store(), oldest.time, &oldest.id);
+            self.release(&oldest, cx)?;
+        }
+        Ok(())
+    }
+
     fn is_overfull(&self, cx: &mut Context<'_>) -> bool {
         cx.store().cell(Cell::COUNT) > self.0.max_records || cx.store().cell(Cell::BYTES) > self.0.max_bytes
     }
@@ -45,6 +68,9 @@ impl Suppressor {
 impl Operator for Suppressor {
     fn process(&mut self, Change { record, old, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let (id, now) = (key::encode(&record.key)?, cx.clock(record.timestamp));
+        if !cx.resumed_at().is_empty() {
+            return self.release_due(now, cx);
+        }
         // After a join, one side may have closed the window here while the other was quiet and kept it open.
         if let Some((windows, window)) = self.0.windows.zip(record.key.window())
             && cx.follows_marks()
@@ -78,20 +104,11 @@ impl Operator for Suppressor {
         cx.store().add(Cell::BYTES, size);
         let parts = vec![time, size.into(), held::pack(&record).value, old, old_timestamp, cx.stamp().into()];
         cx.store().put(place, Some(Row::new(parts, record.timestamp).spelled(&record.key, None)));
-        if !cx.follows_marks() {
-            self.advance(now, cx)?;
-        }
-        while self.is_overfull(cx) {
-            if self.0.windows.is_some() {
-                return Err(cx.stop(
-                    "its buffer is full, and final results cannot leave early; raise `max_records` or `max_bytes`",
-                ));
-            }
-            let Some(oldest) = DUE.first(cx.store())? else { break };
-            DUE.cancel(cx.store(), oldest.time, &oldest.id);
-            self.release(&oldest, cx)?;
-        }
-        Ok(())
+        if cx.follows_marks() { self.make_room(cx) } else { self.release_due(now, cx) }
+    }
+
+    fn may_pause(&self) -> bool {
+        true
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -29,12 +29,12 @@ impl Rows {
         Self { states_of, ..self }
     }
 
-    /// Reads a key's row, after evicting the rows that have expired by `timestamp`.
+    /// Reads a key's row, after evicting the rows that have expired by `timestamp`. That [may pause](Rows::may_pause).
     #[inline]
     pub fn get(&self, key: &[u8], timestamp: i64, cx: &mut Context<'_>) -> Result<Option<Row>, Failure> {
         let Some(ttl) = self.table.ttl else { return Ok(self.table.get(cx.store(), key)?) };
         let now = cx.clock(timestamp);
-        self.evict(cx)?;
+        cx.fire_before(|cx| self.evict(cx))?;
         let row = self.table.get(cx.store(), key)?;
         // Under marks the store's clock lags, but this record must see what its own time says.
         let Some(stale) = row.clone().filter(|row| row.timestamp + ttl <= now) else { return Ok(row) };
@@ -55,7 +55,12 @@ impl Rows {
         record.key = row.spelling.apply(record.key)?;
         self.table.put(cx.store(), key, Some(row).filter(|row| !row.value.is_null()))?;
         cx.emit(Change { old, ..record.into() });
-        if self.table.max_entries.is_some() { self.evict(cx) } else { Ok(()) }
+        // Tables evict by their stores' clocks, whatever time they are told.
+        if self.table.max_entries.is_some() { cx.fire_after(0, |cx| self.evict(cx)) } else { Ok(()) }
+    }
+
+    pub fn may_pause(&self) -> bool {
+        self.table.ttl.is_some()
     }
 
     pub fn evict(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -108,6 +113,10 @@ impl Operator for ToTable {
     /// The old row is read only if something needs it, as that may cost a disk read.
     fn reads_own_row(&self, cx: &Context<'_>) -> bool {
         cx.old_rows_wanted() || self.rows.table.ttl.is_some() || self.has_spellings
+    }
+
+    fn may_pause(&self) -> bool {
+        self.rows.may_pause()
     }
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -11,7 +11,7 @@ use crate::runtime::{Context, Failure};
 /// A timer for each row, set to the end of its window.
 const DUE: Timers = Timers(Space::Expiry);
 
-/// How many rows are dropped between two checks of the memory budget, or are given timers in one commit.
+/// How many rows are given timers in one commit.
 const PAGE: usize = 256;
 
 #[derive(Clone, Default)]
@@ -32,7 +32,7 @@ impl WindowExpiry {
         loop {
             let store = cx.store();
             let written_before = store.uncommitted_bytes();
-            store.begin_timer_page(PAGE);
+            store.begin_timer_page();
             let due = DUE.take_until(store, end)?;
             let may_have_more = store.end_timer_page();
             for timer in due {

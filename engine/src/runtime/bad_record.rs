@@ -37,6 +37,11 @@ pub enum BadRecord {
         place: TopicPartition,
         offset: Offset,
     },
+    /// What is left of a batch that ended before `offset`, and that the task can no longer finish.
+    InFlight {
+        place: TopicPartition,
+        offset: Offset,
+    },
 }
 
 impl BadRecord {
@@ -64,6 +69,7 @@ impl fmt::Display for BadRecord {
             Self::Lost { place, from, to } => write!(f, "the lost offsets {from} to {} of {place}", to.0 - 1),
             Self::Changelog { place, .. } => write!(f, "the lost records of {place}"),
             Self::Offset { place, offset } => write!(f, "the forgotten offset of {place}, to go on from {offset}"),
+            Self::InFlight { place, offset } => write!(f, "the unfinished work before offset {offset} of {place}"),
             Self::Held { key, timestamp, .. } => {
                 write!(f, "the result with the key {key} and the time {}", time::format_timestamp(*timestamp))
             }

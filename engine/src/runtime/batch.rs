@@ -6,10 +6,11 @@
 use smallvec::smallvec;
 
 use super::batch_state::{BatchState, Choice, Picked};
-use super::input::Head;
+use super::input::{Head, Input};
 use super::item::{Item, OF_INPUT, Position, Tag};
 use super::order::{Frontier, Label, Order};
-use super::task_state::{Fault, TaskState};
+use super::piece::next_to_resume;
+use super::task_state::{Fault, TaskState, TaskStore};
 use super::{Delivery, END_OF_TIME, Intake, MAX_TIMESTAMP, Task, TaskError};
 
 impl Task {
@@ -21,6 +22,13 @@ impl Task {
         });
         let shared = self.shared.clone();
         let (mut batch, mut state) = (shared.batch.borrow_mut(), shared.state.borrow_mut());
+        self.report_lost_batch(&mut state);
+        if batch.is_suspended {
+            // Without a commit, only a flush bounds the caches.
+            let flushes = self.in_flight_store.is_none() && state.cached_bytes > state.release_budget;
+            return (self.unready.is_empty() && !self.stopped_in_flight)
+                .then(|| self.go_on(&mut batch, &mut state, flushes, now));
+        }
         if batch.intake == Intake::Paused || !self.unready.is_empty() {
             return None;
         }
@@ -33,7 +41,9 @@ impl Task {
         } else {
             max_records
         };
+        let deadline = state.piece_limit.deadline();
         while batch.picked.len() < limit
+            && (batch.picked.is_empty() || !deadline.has_passed())
             && state.fatal.is_none()
             && let Some(choice) =
                 if part.labels { batch.next_in_order() } else { batch.next_input().map(|input| (input, 0)) }
@@ -45,14 +55,34 @@ impl Task {
                 break;
             }
         }
+        batch.inputs.iter_mut().for_each(Input::take_due_marks);
         let is_due = state.fatal.is_some() || state.wall_time_due.is_some_and(|due| due <= now);
         if self.started && batch.picked.is_empty() && !is_due {
             return None;
         }
         (self.started, self.touched) = (true, true);
         state.wall_time_due = None;
+        state.figures.processed += u64::from(batch.len());
         self.label_end(&mut batch);
         Some(deliveries)
+    }
+
+    /// Starts the next piece of a suspended batch, or one that only flushes its nodes.
+    fn go_on(
+        &mut self,
+        batch: &mut BatchState,
+        state: &mut TaskState,
+        flushes: bool,
+        now: i64,
+    ) -> Vec<(usize, Delivery)> {
+        (self.started, self.touched, batch.wall_time) = (true, true, now);
+        (batch.is_flushing, batch.flushes) = (flushes, batch.flushes + u32::from(flushes));
+        if let Some(node) = next_to_resume(&state.nodes, batch.ordered).filter(|_| !flushes) {
+            state.nodes[node].paused_at = None;
+        }
+        state.stores.iter_mut().flatten().for_each(TaskStore::begin_piece);
+        let delivery = || Delivery { port: 0, items: Vec::new(), mark: None, cut: None };
+        self.sources.iter().map(|source| (*source, delivery())).collect()
     }
 
     #[inline]
@@ -120,9 +150,15 @@ impl Task {
         batch.picked.push(Picked { input: which as u32, index: index as u32, stream_time: batch.stream_time });
     }
 
-    /// Starts the empty batch that precedes a commit. It flushes the caches, and carries the marks.
+    /// Starts the empty batch that precedes a commit. It flushes the caches, and carries the marks. If that batch is
+    /// suspended, the caller runs its other pieces too, or calls this again to commit in its middle.
     pub fn begin_flush(&mut self, now: i64) -> Vec<(usize, Delivery)> {
-        let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
+        let shared = self.shared.clone();
+        let (mut batch, mut state) = (shared.batch.borrow_mut(), shared.state.borrow_mut());
+        self.report_lost_batch(&mut state);
+        if batch.is_suspended {
+            return self.go_on(&mut batch, &mut state, true, now);
+        }
         (state.wall_time_due, self.started) = (None, true);
         (state.released_bytes, state.has_backlog) = (0, false);
         batch.pass_time(now);
@@ -133,6 +169,8 @@ impl Task {
 
     fn start(&self, batch: &mut BatchState, precedes_commit: bool, now: i64) -> Vec<(usize, Delivery)> {
         (batch.precedes_commit, batch.wall_time) = (precedes_commit, now);
+        (batch.is_flushing, batch.flushes, batch.inherited) = (false, 0, None);
+        batch.stream_time_before = batch.stream_time;
         batch.picked.clear();
         batch.labels.clear();
         batch.inputs.iter_mut().for_each(|input| input.begin_batch());
@@ -140,8 +178,12 @@ impl Task {
             batch.awaited.clear();
             batch.pass_time(now);
         }
-        let delivery =
-            |node| Delivery { port: 0, items: Vec::new(), mark: precedes_commit.then(|| batch.mark_of(node, now)) };
+        let delivery = |node| Delivery {
+            port: 0,
+            items: Vec::new(),
+            mark: precedes_commit.then(|| batch.mark_of(node, now)),
+            cut: None,
+        };
         self.sources.iter().map(|source| (*source, delivery(*source))).collect()
     }
 

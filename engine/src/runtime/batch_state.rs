@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use rillway_expr::Origin;
 use rillway_plan::TopicRole;
-use rillway_record::{FieldNames, Offset, Partition, RawRecord};
+use rillway_record::{FieldNames, Offset, Partition, RawRecord, RecordBuffer};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -29,10 +29,18 @@ pub(super) struct BatchState {
     pub fields: FieldNames,
     pub ordered: bool,
     pub precedes_commit: bool,
+    /// The batch has more [pieces](super::piece) to run.
+    pub is_suspended: bool,
+    /// The current piece only flushes the nodes, and the count of such pieces. Each has a position of its own.
+    pub is_flushing: bool,
+    pub flushes: u32,
     pub wall_time: i64,
     pub inputs: Vec<Input>,
     pub picked: Vec<Picked>,
+    /// The picked records, if an earlier owner of the task took them from the inputs.
+    pub inherited: Option<RecordBuffer>,
     pub stream_time: i64,
+    pub stream_time_before: i64,
     /// The label of each picked record, where order matters.
     pub labels: Vec<Label>,
     /// The label of what nodes emit at the end of the batch, unless a timer releases it.
@@ -68,7 +76,10 @@ impl BatchState {
     pub fn raw(&self, index: u32) -> Option<(&Input, Origin<'_>, RawRecord<'_>)> {
         let picked = self.picked.get(index as usize)?;
         let input = &self.inputs[picked.input as usize];
-        let (origin, raw) = input.raw(picked.index as usize);
+        let (origin, raw) = match &self.inherited {
+            Some(records) => input.with_origin(records.get(picked.index as usize)),
+            None => input.raw(picked.index as usize),
+        };
         Some((input, origin, raw))
     }
 

@@ -13,10 +13,14 @@ use rillway_record::{Offset, RawRecord, RecordBuffer};
 
 use super::order::Label;
 use super::spill::{Spill, Spilled};
+use super::{Watermark, repartition};
 
 const PAGE_BYTES: usize = 16 << 10;
 /// The memory for all waiting pages, beside each channel's first and last. Further pages go to disk.
 const MEMORY_BYTES: usize = 1 << 20;
+
+/// How many marks wait in one channel. A further one replaces the last.
+const MAX_WAITING_MARKS: usize = 16;
 
 enum Page {
     InMemory(RecordBuffer),
@@ -30,12 +34,19 @@ struct Channel {
     next: usize,
     middle: VecDeque<Page>,
     last: RecordBuffer,
+    /// The offset of its last record.
+    last_offset: Offset,
+    /// The marks that follow waiting records, each with the offset of the record before it.
+    marks: VecDeque<(Offset, Watermark)>,
+    last_mark: Option<Watermark>,
 }
 
 pub(super) struct Channels {
     channels: Vec<Channel>,
     /// The label of each channel's next record.
     pub heads: Vec<Option<Label>>,
+    /// For each channel, the last mark before its next record.
+    pub marks: Vec<Watermark>,
     /// For each channel, the offset behind the last record that was taken.
     pub done: Vec<Offset>,
     records: usize,
@@ -46,14 +57,22 @@ pub(super) struct Channels {
 impl Channels {
     pub fn new(done: Vec<Offset>) -> Self {
         let (channels, heads) = done.iter().map(|_| Default::default()).unzip();
-        Self { channels, heads, done, records: 0, bytes_in_memory: 0, spill: Spill::new() }
+        Self {
+            channels,
+            heads,
+            marks: vec![Watermark::UNKNOWN; done.len()],
+            done,
+            records: 0,
+            bytes_in_memory: 0,
+            spill: Spill::new(),
+        }
     }
 
     pub fn spill_to(&mut self, folder: &Path) {
         self.spill.folder = folder.into();
     }
 
-    /// How many records and marks wait.
+    /// How many records wait.
     pub fn len(&self) -> usize {
         self.records
     }
@@ -65,6 +84,7 @@ impl Channels {
         }
         self.records += 1;
         let channel = &mut self.channels[channel];
+        channel.last_offset = offset;
         if channel.first.is_empty() {
             channel.first.push(offset, record);
             return Ok(());
@@ -82,16 +102,43 @@ impl Channels {
         Ok(())
     }
 
+    /// Appends each upstream task's mark to its channel, if it is a new one.
+    pub fn push_marks(&mut self, marks: &[Watermark]) {
+        for ((channel, current), mark) in self.channels.iter_mut().zip(&mut self.marks).zip(marks) {
+            if channel.last_mark.replace(*mark) == Some(*mark) {
+                continue;
+            }
+            if channel.first.is_empty() {
+                *current = *mark;
+                continue;
+            }
+            channel.marks.pop_back_if(|(after, _)| *after == channel.last_offset);
+            channel.marks.truncate(MAX_WAITING_MARKS - 1);
+            channel.marks.push_back((channel.last_offset, *mark));
+        }
+    }
+
     #[inline]
     pub fn front(&self, channel: usize) -> Option<(Offset, RawRecord<'_>)> {
         let Channel { first, next, .. } = &self.channels[channel];
         (*next < first.len()).then(|| first.get(*next)).map(|(offset, record)| (*offset, record))
     }
 
+    /// Gives the channel's next record its place in `heads`, unless it has that.
+    #[inline]
+    pub fn label_head(&mut self, channel: usize) {
+        if self.heads[channel].is_none() {
+            self.heads[channel] = self.front(channel).map(|(_, it)| repartition::label(it).unwrap_or(Label::FIRST));
+        }
+    }
+
     /// Removes the record that [`Channels::front`] gives.
     pub fn pop(&mut self, index: usize) -> io::Result<()> {
         let channel = &mut self.channels[index];
         (self.done[index], self.heads[index]) = (channel.first.get(channel.next).0.next(), None);
+        if let Some((_, mark)) = channel.marks.pop_front_if(|(after, _)| *after < self.done[index]) {
+            self.marks[index] = mark;
+        }
         (channel.next, self.records) = (channel.next + 1, self.records - 1);
         if channel.next == channel.first.len() {
             channel.next = 0;

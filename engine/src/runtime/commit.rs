@@ -1,44 +1,74 @@
 //! The end of each batch, and what a commit takes from a task.
 
-use rillway_record::{Outbox, Partition, RawRecord, Route, TopicPartition};
+use rillway_record::{Outbox, TopicPartition};
 use rillway_state::{Changes, Generation};
 
 use super::dead_letter::apply_on_error;
-use super::{Resume, Task, TaskError};
+use super::piece::{NodeProgress, next_to_resume};
+use super::{Announcement, Resume, Task, TaskError};
 
 /// A task's part of one commit: its stores' changes and its input offsets.
 pub struct Sealed {
     /// For each of the task's stores: its index in the layout, and its changes.
     pub changes: Vec<(usize, Generation, Changes)>,
     pub offsets: Vec<(TopicPartition, Resume)>,
+    /// What it tells the other tasks, in [`progress_records`](super::progress_records).
+    pub announcement: Announcement,
+    /// The commit falls between two pieces of one record's work.
+    pub splits_record: bool,
 }
 
 impl Task {
-    /// Ends the batch, and gives what it wrote.
+    /// Ends the batch or its piece, and gives what it wrote.
     pub fn finish(&mut self) -> Result<Outbox, TaskError> {
         let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
         if let Some(error) = state.fatal.clone() {
             return Err(error);
         }
         apply_on_error(&self.shared.plan.layout().settings.on_error, &batch, &mut state)?;
-        for held in state.stores.iter_mut().flatten() {
-            held.store.end_batch();
-            held.history.iter_mut().for_each(Vec::clear);
+        let paused = next_to_resume(&state.nodes, batch.ordered);
+        let cut = paused.filter(|_| batch.ordered).and_then(|node| state.nodes[node].paused_at.clone());
+        state.stores.iter_mut().flatten().try_for_each(|held| held.end_piece(cut.as_ref()))?;
+        batch.is_suspended = paused.is_some();
+        if batch.is_flushing {
+            state.cached_bytes = 0;
         }
-        state.figures.processed += u64::from(batch.len());
-        let (mut output, now) = (state.take_outbox(), batch.wall_time);
-        if let Some(topic) = self.shared.plan.0.plan.progress_topic.as_ref().filter(|_| batch.precedes_commit)
-            && let (own, times) = (batch.own_probe(), batch.source_times())
-            && let Some(probe) = batch.probes.take(own, &times, now)
-        {
-            output.push(topic, Route::To(Partition(0)), RawRecord::new(None, Some(&probe), now));
+        if !batch.is_suspended {
+            state.nodes.fill_with(NodeProgress::default);
+            state.reported.clear();
         }
-        Ok(output)
+        Ok(state.take_outbox(cut.as_ref()))
+    }
+
+    /// Whether the current batch has more pieces, which [`Task::begin`] starts.
+    pub fn is_suspended(&self) -> bool {
+        self.shared.batch.borrow().is_suspended
+    }
+
+    /// How many of the current batch's records some node has yet to finish.
+    pub fn unfinished_records(&self) -> u64 {
+        let (batch, state) = (self.shared.batch.borrow(), self.shared.state.borrow());
+        let passed = state.nodes.iter().map(|node| node.passed).min().unwrap_or(0);
+        if batch.is_suspended { batch.len().saturating_sub(passed).max(1).into() } else { 0 }
+    }
+
+    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog.
+    pub fn can_commit(&self) -> bool {
+        !self.is_suspended() || self.in_flight_store.is_some()
+    }
+
+    /// Whether [`Task::seal`] may follow the last piece.
+    pub fn is_flushed(&self) -> bool {
+        let batch = self.shared.batch.borrow();
+        if batch.is_suspended { batch.is_flushing } else { batch.precedes_commit }
     }
 
     /// Whether a commit would hold anything new.
     pub fn is_dirty(&self, now: i64) -> bool {
         let batch = self.shared.batch.borrow();
+        if batch.is_suspended {
+            return self.touched || !self.stopped_in_flight;
+        }
         self.touched
             || self.has_backlog()
             || (self.shared.plan.0.plan.progress_topic.is_some()
@@ -49,20 +79,31 @@ impl Task {
 
     /// Closes the commit buffers, right after a flush. `owner` goes into the offsets' metadata.
     pub fn seal(&mut self, owner: &str) -> Result<Sealed, TaskError> {
-        let (batch, mut state) = (self.shared.batch.borrow(), self.shared.state.borrow_mut());
-        assert!(batch.precedes_commit, "the caches are flushed before a commit");
+        assert!(self.is_flushed() && self.can_commit(), "the caches are flushed before a commit");
+        self.save_in_flight()?;
+        let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
+        let mut announcement = Announcement::default();
+        // Records that precede the marks may still be on their way.
+        if self.shared.plan.0.plan.progress_topic.is_some() && !batch.is_suspended {
+            let (own, times, now) = (batch.own_probe(), batch.source_times(), batch.wall_time);
+            let (probe, marks) = (batch.probes.take(own, &times, now), std::mem::take(&mut state.marks));
+            announcement = Announcement::new(batch.partition, probe, marks);
+        }
         let mut changes = Vec::new();
         for &index in &self.stores {
             let (generation, sealed) = state.store(index).store.seal()?;
             changes.push((index, generation, sealed));
         }
-        (state.cached_bytes, state.commit_requested, self.touched) = (0, false, false);
+        (state.cached_bytes, state.commit_requested, self.touched) =
+            (0, false, batch.is_suspended && !self.stopped_in_flight);
         self.committed = batch.states(batch.wall_time).collect();
         let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
-            let metadata = input.progress.write(owner, mark.has_ended() && !state.has_backlog, *offset, input.done());
+            let ended = mark.has_ended() && !state.has_backlog && !batch.is_suspended;
+            let metadata = input.progress.write(owner, ended, batch.is_suspended, *offset, input.done());
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
-        Ok(Sealed { changes, offsets: offsets.collect() })
+        let splits_record = state.nodes.iter().any(|node| node.started.is_some());
+        Ok(Sealed { changes, offsets: offsets.collect(), announcement, splits_record })
     }
 
     /// Tells a store that its backend has all that was sealed up to `generation`.

@@ -5,11 +5,12 @@ use rillway_plan::{ExecutionMode, StoreId};
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
 use rillway_state::{Cell, Store, Timer};
 
-use super::batch_state::BatchState;
+use super::batch_state::{BatchState, Shared};
 use super::item::{Item, Tag};
 use super::order::{Frontier, Label, Order};
+use super::piece::{Deadline, Rest};
 use super::task_state::{Fault, TaskState};
-use super::{Change, Failure, Linked, Node, TaskError, Watermark};
+use super::{Change, Failure, Linked, Node, PieceLimit, TaskError, Watermark};
 use crate::func::{Func, guarded};
 
 /// An operator's view of its task, while it handles one record or the end of a batch.
@@ -26,9 +27,52 @@ pub(crate) struct Context<'a> {
     pub(super) mark: Option<Watermark>,
     /// The label of the timer that fired last.
     pub(super) fired: Option<Arc<Label>>,
+    /// The piece is full when these bytes and the node's traffic together exceed `full_at`.
+    pub(super) emitted_bytes: usize,
+    pub(super) full_at: usize,
+    pub(super) deadline: Deadline,
+    /// What the operator has left to do, once it has paused.
+    pub(super) rest: Option<Rest>,
+    pub(super) resumed_at: Vec<u8>,
+    pub(super) flushes: bool,
+    pub(super) passed: u32,
 }
 
 impl<'a> Context<'a> {
+    /// Begins a node's piece, after it has passed so many of the batch's inputs.
+    #[inline]
+    pub(super) fn new(
+        shared: &'a Shared,
+        node: usize,
+        batch: &'a BatchState,
+        state: &'a mut TaskState,
+        passed: u32,
+    ) -> Self {
+        let (part, (out, tag, resumed_at)) = (shared.sub_topology(), Default::default());
+        // Nodes that share a store each take all of an input's records at once, so a pause would change their order.
+        let limit = if part.one_at_a_time { PieceLimit::NONE } else { state.piece_limit };
+        let mut cx = Self {
+            plan: &shared.plan.0,
+            node: &part.nodes[node],
+            batch,
+            state,
+            out,
+            tag,
+            emitted: 0,
+            mark: None,
+            fired: None,
+            emitted_bytes: 0,
+            full_at: 0,
+            deadline: limit.deadline(),
+            rest: None,
+            resumed_at,
+            flushes: false,
+            passed,
+        };
+        cx.full_at = cx.traffic().saturating_add(limit.bytes);
+        cx
+    }
+
     /// Which of the node's inputs the record came by.
     #[inline]
     pub fn port(&self) -> usize {
@@ -70,8 +114,9 @@ impl<'a> Context<'a> {
         if !self.node.old_rows_wanted {
             change.old = None;
         }
-        let tag = self.next_tag(output);
-        self.out.push(Item { change, tag });
+        let item = Item { change, tag: self.next_tag(output) };
+        self.emitted_bytes += item.footprint();
+        self.out.push(item);
     }
 
     #[inline]
@@ -81,8 +126,8 @@ impl<'a> Context<'a> {
             position.path.push(self.emitted);
         }
         self.emitted += 1;
-        let Tag { stamp, released, .. } = self.tag;
-        Tag { position, stamp, released, port, combined: 0, label: self.tag.label.clone() }
+        let Tag { stamp, released, family, .. } = self.tag;
+        Tag { position, stamp, released, port, combined: 0, family, label: self.tag.label.clone() }
     }
 
     /// Emits a record that the operator has held back. Its stamp is lowered, so that waiting here does not make it
@@ -214,7 +259,7 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    /// Whether this batch is the last before a commit, so that whatever waits for a commit must leave now.
+    /// Whether this batch is the last before a commit. When the node ends it, no cache before the node holds a change.
     pub fn precedes_commit(&self) -> bool {
         self.batch.precedes_commit
     }
@@ -240,6 +285,11 @@ impl<'a> Context<'a> {
             let frontier = if self.node.orders_output { mark.frontier } else { Frontier::UNKNOWN };
             if mark.has_ended() { mark } else { Watermark { frontier, ..times } }
         })
+    }
+
+    /// Has the next commit tell all tasks of a mark. `topic` counts as in [`Physical::marked_inputs`](rillway_plan::Physical::marked_inputs).
+    pub fn announce(&mut self, topic: usize, mark: Watermark) {
+        self.state.marks.insert(topic, mark);
     }
 
     /// Whether a task that has just started needs the last mark again.

@@ -16,7 +16,6 @@ const MAX_CAUSE_CHARS: usize = 500;
 pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut TaskState) -> Result<(), TaskError> {
     let mut faults = std::mem::take(&mut state.faults);
     faults.sort_by(|a, b| a.position.cmp(&b.position));
-    let mut last_input = None;
     for Fault { position, node, cause, released, combined } in faults {
         if cause.is_unavailable() {
             // The record is not to blame, so the task starts again from its last commit.
@@ -31,7 +30,7 @@ pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut
             Some((_, origin, _)) => {
                 // However many of its descendants fail, an input record is reported once. A bundle of
                 // partial results stands for many.
-                if last_input.replace(position.index) == Some(position.index) && combined == 0 {
+                if !state.reported.insert(position.index) && combined == 0 {
                     continue;
                 }
                 rejected.place(origin);
@@ -68,7 +67,7 @@ pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut
     Ok(())
 }
 
-fn is_passed_over(error: &TaskError, state: &TaskState) -> bool {
+pub(super) fn is_passed_over(error: &TaskError, state: &TaskState) -> bool {
     error.bad_record().is_some_and(|failed| state.passed_over.iter().any(|skipped| skipped.covers(&failed)))
 }
 

@@ -1,4 +1,5 @@
 use std::mem;
+use std::ops::Range;
 use std::rc::Rc;
 
 use rillway_plan::{Carries, Op, Transform};
@@ -10,9 +11,10 @@ use super::cache::Cache;
 use super::counts::FAILED;
 use super::item::{BEFORE_INPUT, Item, Position, Tag};
 use super::late::LateCopies;
+use super::piece::{NodeProgress, Rest, Started};
 use super::task_state::TaskState;
 use super::timekeeping::advance_to_mark;
-use super::{Context, Failure, Node, Operator, Watermark};
+use super::{Change, Context, Failure, Node, Operator, Watermark};
 use crate::func::guarded;
 use crate::keys::fit_key;
 
@@ -22,6 +24,8 @@ pub struct Delivery {
     pub(super) items: Vec<Item>,
     /// The parent's watermark. Only a batch that precedes a commit has one.
     pub(super) mark: Option<Watermark>,
+    /// Present if the batch has more for this edge, at this position or later.
+    pub(super) cut: Option<Position>,
 }
 
 impl Delivery {
@@ -33,13 +37,15 @@ impl Delivery {
 /// Runs one node's operator over each batch, as if record by record.
 ///
 /// It merges its parents' deliveries by [`Position`], and calls the operator under a savepoint, so that a bad record is
-/// undone alone. Then it moves the operator's clock, and splits the output among its children.
+/// undone alone. Then it moves the operator's clock, and splits the output among its children. It pauses when its
+/// [piece](super::piece) is full.
 pub struct Host {
     shared: Rc<Shared>,
     index: usize,
     operator: Box<dyn Operator>,
     cache: Option<Cache>,
     late: Option<LateCopies>,
+    may_pause: bool,
     inbox: Vec<Delivery>,
 }
 
@@ -49,7 +55,7 @@ impl Host {
         let (operator, cache) = ((node.make)(), (cached && node.collapses).then(Cache::default));
         let late_topic = shared.plan.layout().settings.late_topic.as_deref();
         let late = late_topic.filter(|_| !node.step.stores.is_empty()).map(LateCopies::to);
-        Self { shared, index, operator, cache, late, inbox: Vec::new() }
+        Self { shared, index, may_pause: operator.may_pause(), operator, cache, late, inbox: Vec::new() }
     }
 
     fn node(&self) -> &Node {
@@ -70,21 +76,13 @@ impl Host {
         let shared = self.shared.clone();
         let (batch, mut state) = (shared.batch.borrow(), shared.state.borrow_mut());
         let nodes = &shared.sub_topology().nodes;
-        let (items, mark) = self.merge_inbox();
-        let (before, received, sent_before) = (CountsBefore::take(&state), items.len(), state.sent());
-        let mut cx = Context {
-            plan: &shared.plan.0,
-            node: &nodes[self.index],
-            batch: &batch,
-            state: &mut state,
-            out: Vec::new(),
-            tag: Tag::default(),
-            emitted: 0,
-            mark: None,
-            fired: None,
-        };
+        let (items, mark, cut) = self.merge_inbox();
+        let mut progress = mem::take(&mut state.nodes[self.index]);
+        let (before, sent_before) = (CountsBefore::take(&state), state.sent());
+        let mut cx = Context::new(&shared, self.index, &batch, &mut state, progress.passed);
+        let mut received = 0;
         if cx.node.reads.is_some() {
-            cx.out = items;
+            (received, cx.out) = (items.len(), items);
         } else {
             cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
             cx.remember_closing();
@@ -92,21 +90,26 @@ impl Host {
             if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
                 cx.state.fatal.get_or_insert(error.into());
             }
-            if cx.node.ticks {
-                self.process_with_ticks(items, &mut cx);
-            } else {
-                items.into_iter().for_each(|item| self.process(item, &mut cx));
+            progress.add(items, batch.ordered);
+            if progress.paused_at.is_none() {
+                received = self.work(&mut progress, cut.as_ref().filter(|_| batch.ordered), &mut cx);
             }
         }
         // Marks, which follow, and a stateful node's copies of late records are not its output.
         let written = if cx.node.step.stores.is_empty() { cx.state.sent() - sent_before } else { 0 };
-        let mark = self.end_batch(mark, &mut cx);
+        let cut = progress.paused_at.clone().or(cut);
+        progress.has_ended &= received == 0;
+        self.end_piece(&mut progress, cut.as_ref(), mark, &mut cx);
+        let mark = progress.mark.filter(|_| cut.is_none());
+        cx.state.nodes[self.index] = progress;
         before.charge(cx.state, self.index, cx.node, received, cx.out.len() + written);
-        Some(fan_out(nodes, self.index, cx.out, mark, batch.ordered))
+        Some(fan_out(nodes, self.index, cx.out, (mark, cut), batch.ordered))
     }
 
-    fn merge_inbox(&mut self) -> (Vec<Item>, Option<Watermark>) {
+    /// The parents' records in order, with their least mark and their least cut.
+    fn merge_inbox(&mut self) -> (Vec<Item>, Option<Watermark>, Option<Position>) {
         let mark = self.inbox.iter().filter_map(|delivery| delivery.mark).reduce(Watermark::and);
+        let cut = self.inbox.iter_mut().filter_map(|delivery| delivery.cut.take()).min();
         let (mut items, mut merged) = (Vec::new(), false);
         for mut delivery in self.inbox.drain(..) {
             delivery.items.iter_mut().for_each(|item| item.tag.port = delivery.port as u16);
@@ -120,49 +123,108 @@ impl Host {
         if merged {
             items.sort_by(|a, b| a.tag.position.cmp(&b.tag.position));
         }
-        (items, mark)
+        (items, mark, cut)
     }
 
-    /// Processes a batch, and fires each timer right before the first input that is as late. At a commit, what the
-    /// timer releases would have no fixed place among the other records.
-    fn process_with_ticks(&mut self, items: Vec<Item>, cx: &mut Context<'_>) {
-        let mut items = items.into_iter().peekable();
-        for (label, index) in cx.batch.labels.iter().zip(0..) {
-            let position = Position { index, path: smallvec![BEFORE_INPUT, self.index as u32] };
-            while let Some(item) = items.next_if(|item| item.tag.position < position) {
-                self.process(item, cx);
-            }
-            let time = (label.order.time.min(label.horizon) - cx.node.delay).min(super::MAX_TIMESTAMP);
-            if time > cx.store().cell(Cell::CLOCK) {
-                (cx.tag, cx.emitted) = (Tag { position, stamp: time, released: true, ..Tag::default() }, 0);
-                let outcome = self.attempt(cx, |operator, cx| {
-                    cx.store().set_cell(Cell::CLOCK, time);
-                    operator.advance(time - cx.node.step.reaches_back, cx)
-                });
-                outcome.unwrap_or_else(|cause| cx.report(None, cause));
+    /// Does the node's work before `cut` until its piece is full, and gives how many records it took.
+    fn work(&mut self, progress: &mut NodeProgress, cut: Option<&Position>, cx: &mut Context<'_>) -> usize {
+        let is_open = |position: &Position| cut.is_none_or(|cut| position < cut);
+        let (mut ticks, mut taken) = (progress.passed..if cx.node.ticks { cx.batch.labels.len() as u32 } else { 0 }, 0);
+        loop {
+            let next = progress.waiting.front().map(|item| &item.tag.position);
+            progress.started = if let Some(started) = progress.started.take() {
+                self.resume(*started, cx)
+            } else if let Some(tag) =
+                self.next_tick(&mut ticks, |tick| is_open(tick) && next.is_none_or(|it| tick <= it), cx)
+            {
+                self.tick(tag, cx)
+            } else if let Some(item) = progress.waiting.pop_front_if(|item| is_open(&item.tag.position)) {
+                (taken, cx.emitted) = (taken + 1, 0);
+                self.process(item, cx)
+            } else {
+                return taken;
+            };
+            if (progress.has_work() || !ticks.is_empty()) && cx.is_full() {
+                progress.pause(cx.tag.position.copy());
+                return taken;
             }
         }
-        items.for_each(|item| self.process(item, cx));
+    }
+
+    /// The next input that moves the node's clock, if that `is_next`. Timers fire right before the first input that is
+    /// as late. At a commit, what they release would have no fixed place among the other records.
+    #[inline]
+    fn next_tick(
+        &self,
+        inputs: &mut Range<u32>,
+        is_next: impl Fn(&Position) -> bool,
+        cx: &mut Context<'_>,
+    ) -> Option<Tag> {
+        while inputs.start < inputs.end {
+            let position = Position { index: inputs.start, path: smallvec![BEFORE_INPUT, self.index as u32] };
+            if !is_next(&position) {
+                break;
+            }
+            let label = &cx.batch.labels[inputs.next()? as usize];
+            let stamp = (label.order.time.min(label.horizon) - cx.node.delay).min(super::MAX_TIMESTAMP);
+            if stamp > cx.store().cell(Cell::CLOCK) {
+                return Some(Tag { position, stamp, released: true, ..Tag::default() });
+            }
+        }
+        None
+    }
+
+    fn tick(&mut self, tag: Tag, cx: &mut Context<'_>) -> Option<Box<Started>> {
+        let time = tag.stamp;
+        (cx.tag, cx.emitted) = (tag, 0);
+        self.fire(Some(time), time - cx.node.step.reaches_back, cx)
+    }
+
+    /// Fires a page of the timers up to `now`, after it has set the `clock`.
+    fn fire(&mut self, clock: Option<i64>, now: i64, cx: &mut Context<'_>) -> Option<Box<Started>> {
+        let outcome = self.attempt(cx, |operator, cx| {
+            clock.into_iter().for_each(|time| cx.store().set_cell(Cell::CLOCK, time));
+            cx.fire_after(now, |cx| operator.advance(now, cx))
+        });
+        outcome.unwrap_or_else(|cause| cx.report(None, cause));
+        unfinished(None, cx)
+    }
+
+    fn resume(&mut self, Started { item, emitted, rest }: Started, cx: &mut Context<'_>) -> Option<Box<Started>> {
+        cx.emitted = emitted;
+        match rest {
+            Rest::Record(place) => {
+                cx.resumed_at = place;
+                let started = self.process(item, cx);
+                cx.resumed_at.clear();
+                started
+            }
+            Rest::Timers(now) => {
+                cx.tag = item.tag;
+                self.fire(None, now, cx)
+            }
+        }
     }
 
     #[inline]
-    fn process(&mut self, Item { mut change, tag }: Item, cx: &mut Context<'_>) {
+    fn process(&mut self, Item { mut change, tag }: Item, cx: &mut Context<'_>) -> Option<Box<Started>> {
         if let Some(fitted) = cx.node.fits_keys_to.as_ref().and_then(|format| fit_key(format, &change.record.key)) {
             change.record.key = fitted;
         }
-        let released = tag.released.then(|| change.record.clone());
+        let (released, mut kept) = (tag.released, (tag.released || self.may_pause).then(|| change.clone()));
         let watched = self.late.as_ref().map(|late| late.watch(&change.record, cx));
-        (cx.tag, cx.emitted) = (tag, 0);
+        cx.tag = tag;
         if let Err(cause) = self.attempt(cx, |operator, cx| {
             if cx.node.mixes_keys {
                 cx.adopt_stored_spelling(&mut change.record.key)?;
             }
             operator.process(change, cx)
         }) {
-            cx.report(released, cause);
+            cx.report(kept.take().filter(|_| released).map(|change| change.record), cause);
         } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
             late.copy_if_late(watched, cx);
         }
+        unfinished(kept, cx)
     }
 
     /// Runs one call of the operator, and undoes it if it fails.
@@ -188,13 +250,15 @@ impl Host {
         cx.fired = None;
         // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
         let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
+        let outcome = outcome.or_else(|failure| if let Failure::Paused = failure { Ok(()) } else { Err(failure) });
         match outcome.and(unstorable.map_or(Ok(()), |cause| Err(cause.into()))) {
-            Ok(()) => {}
+            Ok(()) | Err(Failure::Paused) => {}
             Err(Failure::Task(error)) => cx.state.fatal = Some(error),
             Err(Failure::Data(cause)) => {
                 stores.iter().zip(savepoints).for_each(|(id, savepoint)| cx.store_by_id(*id).roll_back(savepoint));
                 cx.out.truncate(emitted);
                 cx.state.faults.truncate(faults);
+                cx.rest = None;
                 return Err(cause);
             }
         }
@@ -204,38 +268,62 @@ impl Host {
         Ok(())
     }
 
-    /// Ends the operator's batch, flushes the cache before a commit, and gives the mark for the node's children.
-    fn end_batch(&mut self, mark: Option<Watermark>, cx: &mut Context<'_>) -> Option<Watermark> {
-        let path = if cx.batch.ordered { SmallVec::from_slice(&[self.index as u32]) } else { SmallVec::new() };
-        let position = Position { index: cx.batch.len(), path };
-        let stamp = mark.map_or(cx.batch.stream_time_at(position.index), Watermark::time);
-        (cx.tag, cx.emitted, cx.mark) =
-            (Tag { position, stamp: stamp.min(super::MAX_TIMESTAMP), released: true, ..Tag::default() }, 0, mark);
-        let mut onward = mark;
+    /// Ends the piece, and the operator's batch unless there is a `cut`. Before a commit it flushes the cache.
+    fn end_piece(
+        &mut self,
+        progress: &mut NodeProgress,
+        cut: Option<&Position>,
+        mark: Option<Watermark>,
+        cx: &mut Context<'_>,
+    ) {
+        let end = || Position { index: cx.batch.len() + cx.batch.flushes, path: SmallVec::new() };
+        let mut position = cut.map_or_else(end, Position::before_cut);
+        if cx.batch.ordered {
+            position.path.push(self.index as u32)
+        } else {
+            position.path.clear()
+        }
+        let ends = cut.is_none() && !mem::replace(&mut progress.has_ended, true);
+        let mark = mark.filter(|_| ends);
+        let stamp = mark.map_or(cx.batch.stream_time_at(position.index), Watermark::time).min(super::MAX_TIMESTAMP);
+        (progress.passed, cx.flushes) = (position.index, cx.batch.is_flushing || (ends && cx.batch.precedes_commit));
+        (cx.tag, cx.emitted, cx.mark) = (Tag { position, stamp, released: true, ..Tag::default() }, 0, mark);
+        progress.mark = mark.or(progress.mark);
         let outcome = self.attempt(cx, |operator, cx| {
             if let Some(mark) = mark.filter(|_| cx.node.step.timed) {
-                onward = Some(advance_to_mark(operator, mark, cx)?);
+                progress.mark = Some(advance_to_mark(operator, mark, cx)?);
             }
-            operator.end_batch(cx)
+            if ends {
+                operator.end_batch(cx)?;
+            }
+            operator.end_piece(cx)
         });
         if let Err(cause) = outcome {
             cx.report(None, cause);
         }
-        if let Some(cache) = self.cache.as_mut().filter(|_| cx.batch.precedes_commit) {
+        if let Some(cache) = self.cache.as_mut().filter(|_| cx.flushes) {
             for Item { change, tag } in cache.flush() {
                 let tag = Tag { stamp: tag.stamp, ..cx.next_tag(0) };
                 cx.out.push(Item { change, tag });
             }
         }
-        onward
     }
+}
+
+/// What is left of the call that has just returned, if the operator has paused.
+#[inline]
+fn unfinished(change: Option<Change>, cx: &mut Context<'_>) -> Option<Box<Started>> {
+    let rest = cx.rest.take()?;
+    debug_assert!(change.is_some() || matches!(rest, Rest::Timers(_)), "the operator did not say that it may pause");
+    let item = Item { change: change.unwrap_or_default(), tag: cx.tag.clone() };
+    Some(Box::new(Started { item, emitted: cx.emitted, rest }))
 }
 
 fn fan_out(
     nodes: &[Node],
     index: usize,
     mut items: Vec<Item>,
-    mark: Option<Watermark>,
+    (mark, cut): (Option<Watermark>, Option<Position>),
     ordered: bool,
 ) -> Vec<Delivery> {
     let children = &nodes[index].children;
@@ -244,7 +332,8 @@ fn fan_out(
         (children.iter().filter(|child| takes_records(child)).count(), children.iter().rposition(takes_records));
     let deliveries = children.iter().enumerate().map(|(turn, child @ (node, port))| {
         if !takes_records(child) {
-            return Delivery { port: *port, items: Vec::new(), mark: mark.filter(|_| nodes[*node].waits_for_table) };
+            let mark = mark.filter(|_| nodes[*node].waits_for_table);
+            return Delivery { port: *port, items: Vec::new(), mark, cut: cut.clone() };
         }
         let wanted = |item: &Item| item.tag.port == nodes[*node].edges[*port].output;
         let mut own = if Some(turn) == last_taker {
@@ -256,7 +345,7 @@ fn fan_out(
         if ordered && takers > 1 {
             own.iter_mut().for_each(|item| item.tag.position.path.push(turn as u32));
         }
-        Delivery { port: *port, items: own, mark }
+        Delivery { port: *port, items: own, mark, cut: cut.clone() }
     });
     deliveries.collect()
 }

@@ -1,6 +1,6 @@
 //! One input partition of a task: what was fetched from it, and how far its time has come.
 //!
-//! A user's partition is decoded one record ahead, its *head*. A repartition topic also carries the upstream tasks'
+//! A user's partition is decoded one record ahead, its *head*. A repartition topic also has the upstream tasks'
 //! marks, and if it is merged in order, its records first wait in [`Channels`].
 
 use std::collections::VecDeque;
@@ -13,6 +13,7 @@ use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, Top
 
 use super::channels::Channels;
 use super::input_wait::InputWait;
+use super::marks::{MarkQueue, Marks};
 use super::order::{Frontier, Label, Order};
 use super::probe::{Probe, Probes};
 use super::progress::Progress;
@@ -20,7 +21,7 @@ use super::quiet::{JITTER, QuietClock};
 use super::repartition::{self, Message};
 use super::watermark::Silence;
 use super::{Change, END_OF_TIME, MAX_TIMESTAMP, Watermark};
-use super::{InputOrigin, InputPlan};
+use super::{InputOrigin, InputPlan, ProgressReader};
 use crate::func::guarded;
 
 /// How many of a partition's recent ends are remembered, each with the time when it was first seen.
@@ -69,6 +70,8 @@ pub(super) struct Input {
     next: usize,
     /// The waiting records of a repartition topic that is merged in order.
     pub channels: Option<Channels>,
+    /// Present for a repartition topic whose marks go by the progress topic.
+    marks: Option<MarkQueue>,
     /// Without channels: how far an earlier version, which had them, processed each upstream task's records.
     done_earlier: Vec<Offset>,
     /// The head's label, where order matters.
@@ -90,17 +93,26 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// `done` is how far each upstream task's records are processed.
+    /// `marked` is its index among the topics whose marks go by the progress topic. `done` is how far each upstream
+    /// task's records are processed, if any is beyond `from`.
     pub fn new(
         place: TopicPartition,
         plan: InputPlan,
+        marked: Option<usize>,
         from: Offset,
-        (progress, done): (Progress, Vec<Offset>),
+        (mut progress, mut done): (Progress, Vec<Offset>),
         wait: InputWait,
         now: i64,
     ) -> Self {
+        if marked.is_some() {
+            progress.upstream = Vec::new();
+        }
+        if plan.merges {
+            done.resize(plan.upstream_tasks.unwrap_or(0) as usize, from);
+        }
         Self {
             place,
+            marks: marked.map(MarkQueue::new),
             channels: plan.merges.then(|| Channels::new(done.clone())),
             done_earlier: done,
             plan,
@@ -131,7 +143,7 @@ impl Input {
         self.next == self.arrival.records.len()
     }
 
-    /// How many records and marks wait in the channels.
+    /// How many records wait in the channels.
     pub fn waiting(&self) -> usize {
         self.channels.as_ref().map_or(0, Channels::len)
     }
@@ -152,7 +164,8 @@ impl Input {
 
     pub fn feed(&mut self, arrival: Arrival, probes: &Probes, now: i64) -> io::Result<()> {
         assert!(self.is_drained(), "an input is fed only when it has nothing left");
-        if !arrival.records.is_empty() || !arrival.at_end {
+        // A consumer that has only just reconnected cannot tell yet that it is still at the end.
+        if !arrival.records.is_empty() || (!arrival.at_end && arrival.end != Some(arrival.position)) {
             self.busy = if now - self.busy.end > JITTER { now } else { self.busy.start }..now;
         }
         if !arrival.records.is_empty() {
@@ -171,16 +184,48 @@ impl Input {
             self.ends.push_back((end, probes.clock(now)));
         }
         (self.arrival, self.next) = (Arrival { position, ..arrival }, 0);
-        let Some(channels) = &mut self.channels else { return Ok(()) };
-        let count = channels.heads.len();
-        for (offset, record) in std::mem::take(&mut self.arrival.records).iter() {
-            // A damaged record fails when its turn comes, which is at once.
-            let channel = repartition::sender(record).filter(|channel| *channel < count).unwrap_or(0);
-            if *offset >= fetched_before {
-                channels.push(channel, *offset, record)?;
+        if let Some(channels) = &mut self.channels {
+            let count = channels.heads.len();
+            for (offset, record) in std::mem::take(&mut self.arrival.records).iter() {
+                // A damaged record fails when its turn comes, which is at once.
+                let (channel, is_mark) =
+                    repartition::sender(record).filter(|(from, _)| *from < count).unwrap_or_default();
+                if *offset >= fetched_before && !is_mark {
+                    channels.push(channel, *offset, record)?;
+                    channels.label_head(channel);
+                }
             }
         }
-        (0..count).try_for_each(|channel| self.find_head(channel, now))
+        self.take_due_marks();
+        Ok(())
+    }
+
+    /// Takes the latest marks of the progress topic, to apply when it has read what precedes them.
+    pub fn hear(&mut self, reader: &ProgressReader) {
+        if let Some(queue) = &mut self.marks
+            && let Some((from, marks)) = reader.marks(queue.topic, self.place.partition)
+        {
+            queue.offer(from, marks);
+            self.take_due_marks();
+        }
+    }
+
+    #[inline]
+    pub fn take_due_marks(&mut self) {
+        let read_to = if self.channels.is_some() { self.position() } else { self.next_offset(0) };
+        if let Some(marks) = self.marks.as_mut().and_then(|queue| queue.advance(read_to)) {
+            self.channels.iter_mut().for_each(|channels| channels.push_marks(&marks.each));
+        }
+    }
+
+    /// Reads the upstream tasks' marks that hold now, or gives `None` if there are none yet.
+    pub fn with_marks<T>(&self, read: impl FnOnce(&Marks) -> T) -> Option<T> {
+        let each = match (&self.channels, &self.marks) {
+            (Some(channels), _) => &channels.marks,
+            (None, Some(queue)) => return queue.current.as_deref().map(read),
+            (None, None) => &self.progress.upstream,
+        };
+        (!each.is_empty()).then(|| read(&Marks::of(each.iter().copied(), false)))
     }
 
     /// The offset to fetch from.
@@ -213,7 +258,11 @@ impl Input {
 
     #[inline]
     pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
-        let (offset, raw) = self.arrival.records.get(index);
+        self.with_origin(self.arrival.records.get(index))
+    }
+
+    #[inline]
+    pub fn with_origin<'a>(&'a self, (offset, raw): (&Offset, RawRecord<'a>)) -> (Origin<'a>, RawRecord<'a>) {
         (Origin { topic: &self.place.topic, partition: self.place.partition, offset: *offset }, raw)
     }
 
@@ -229,29 +278,12 @@ impl Input {
     pub fn take_from(&mut self, channel: usize, wanted: &FieldNames, now: i64) -> io::Result<()> {
         let Some(channels) = &mut self.channels else { return Ok(()) };
         self.label = channels.heads[channel].take();
-        self.progress.upstream[channel].frontier.horizon = self.label.as_ref().map_or(END_OF_TIME, |it| it.horizon);
+        channels.marks[channel].frontier.horizon = self.label.as_ref().map_or(END_OF_TIME, |it| it.horizon);
         let (offset, record) = channels.front(channel).expect("the channel was chosen for its head");
         self.arrival.records.push(offset, record);
         channels.pop(channel)?;
+        channels.label_head(channel);
         self.fill_head(wanted, now);
-        self.find_head(channel, now)
-    }
-
-    /// Takes in the marks at the front of a channel, and labels the record behind them.
-    fn find_head(&mut self, channel: usize, now: i64) -> io::Result<()> {
-        while let Some(channels) = &mut self.channels
-            && channels.heads[channel].is_none()
-            && let Some((_, record)) = channels.front(channel)
-        {
-            let label = repartition::label(record).unwrap_or(Some(Label::FIRST));
-            match label.is_none().then(|| repartition::read(record, &Default::default())) {
-                Some(Ok((from, mark))) if from == channel => {
-                    channels.pop(channel)?;
-                    self.receive(from, mark, now).map_err(io::Error::other)?;
-                }
-                _ => channels.heads[channel] = label.or(Some(Label::FIRST)),
-            }
-        }
         Ok(())
     }
 
@@ -297,18 +329,20 @@ impl Input {
 
     #[inline]
     fn receive(&mut self, from: usize, message: Message, now: i64) -> Result<Option<Head>, DataError> {
-        let known = self.progress.upstream.get_mut(from);
-        let known = known.ok_or_else(|| DataError::new("it names an upstream task that does not exist"))?;
+        let tasks = self.plan.upstream_tasks.unwrap_or(0) as usize;
         match message {
+            _ if from >= tasks => return Err(DataError::new("it names an upstream task that does not exist")),
             Message::Change { change, stamp } => {
-                (*known, self.heard_at) = (known.without_idleness(), now);
-                Ok(Some(Head::Change(change, Some(stamp))))
+                self.heard_at = now;
+                return Ok(Some(Head::Change(change, Some(stamp))));
             }
+            Message::Watermark(_) if self.marks.is_some() => {}
             Message::Watermark(mark) => {
-                *known = mark;
-                Ok(None)
+                self.progress.upstream.resize(tasks, Watermark::UNKNOWN);
+                self.progress.upstream[from] = mark;
             }
         }
+        Ok(None)
     }
 
     /// The time that a user's partition has once its head is read.
@@ -333,7 +367,7 @@ impl Input {
     /// The sequences that this input adds to the merge: none unless its order matters.
     #[inline]
     pub fn queues(&self) -> impl Iterator<Item = Queue<'_>> {
-        let channels = self.channels.iter().flat_map(|channels| channels.heads.iter().zip(&self.progress.upstream));
+        let channels = self.channels.iter().flat_map(|channels| channels.heads.iter().zip(&channels.marks));
         let own = self.plan.rank.map(|_| Queue { head: self.label.as_ref(), frontier: self.own_frontier() });
         channels.map(|(head, mark)| Queue { head: head.as_ref(), frontier: mark.frontier }).chain(own)
     }
@@ -386,9 +420,9 @@ impl Input {
 
     /// This input's watermark. The caller adds the task's frontier.
     pub fn mark(&self, now: i64) -> Watermark {
-        let Progress { time, upstream, .. } = &self.progress;
+        let time = &self.progress.time;
         if self.is_internal() {
-            let mut mark = upstream.iter().copied().fold(Watermark::ENDED, Watermark::and);
+            let mut mark = self.with_marks(|marks| marks.all).unwrap_or(Watermark::UNKNOWN);
             mark.silence = mark.silence.map(|silence| Silence { heard_at: self.heard_at, ..silence });
             return Watermark { silence: mark.silence(), ..mark };
         }

@@ -43,6 +43,13 @@ impl Position {
         let path = if self.path.is_empty() { SmallVec::new() } else { SmallVec::from_slice(&self.path) };
         Self { index: self.index, path }
     }
+
+    /// The free turn before a [cut](super::piece).
+    pub fn before_cut(&self) -> Self {
+        let mut before = self.copy();
+        before.path.last_mut().into_iter().for_each(|turn| *turn = turn.saturating_sub(1));
+        before
+    }
 }
 
 /// What the runtime keeps with a change as it travels.
@@ -57,6 +64,8 @@ pub(crate) struct Tag {
     pub port: u16,
     /// How many records are in it, once its operator has found it to be a partial result. Otherwise 0.
     pub combined: u32,
+    /// See [`Context::family`](super::Context::family).
+    pub family: u32,
     /// The label of the timer that released the record. Without one, the input at its position gives the label.
     pub label: Option<Arc<Label>>,
 }
@@ -69,6 +78,7 @@ pub(crate) struct Item {
 
 impl Item {
     /// Roughly the memory that it takes.
+    #[inline]
     pub fn footprint(&self) -> usize {
         let Change { record, old, .. } = &self.change;
         let contents = record.key.footprint() + record.value.footprint() + record.headers.size();

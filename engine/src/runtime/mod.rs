@@ -3,7 +3,8 @@
 //! The caller [feeds](Task::feed) a [`Task`], which [begins](Task::begin) a batch. Every node's [`Host`] then takes one
 //! delivery from each parent, runs its operator, and delivers to each child. When all have run, the task
 //! [gives](Task::finish) the output. For a commit, the caller runs one [flush](Task::begin_flush) batch and
-//! [seals](Task::seal) the task. Nothing here blocks on the log or sleeps, and the caller says what time it is.
+//! [seals](Task::seal) the task. A batch that gives much is run in [pieces](piece), each begun and finished in that way.
+//! Nothing here blocks on the log or sleeps, and the caller says what time it is.
 
 mod bad_record;
 mod batch;
@@ -17,18 +18,23 @@ mod dead_letter;
 mod error;
 mod global;
 mod host;
+mod in_flight;
 mod input;
 mod input_wait;
 mod isolation;
 mod item;
 mod late;
 mod lookup;
+mod marks;
 mod merge;
 mod misplaced;
 mod order;
+mod pausing;
+mod piece;
 mod probe;
 mod program;
 mod progress;
+mod progress_topic;
 mod quiet;
 mod rejected;
 pub(crate) mod repartition;
@@ -56,11 +62,15 @@ pub use self::input::Arrival;
 pub(crate) use self::item::Change;
 pub(crate) use self::lookup::{FINALS, final_timer};
 pub use self::misplaced::{first_misplaced_key, rows_are_placed_by};
+pub use self::piece::PieceLimit;
 pub use self::program::Program;
 pub(crate) use self::program::{
     Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
 };
-pub use self::progress::{has_records_ahead, input_ended, metadata_owner, metadata_without_times, with_owner};
+pub use self::progress::{
+    has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
+};
+pub use self::progress_topic::{Announcement, ProgressReader, progress_records};
 pub use self::report::{InputClock, Pending};
 pub use self::task::{Resume, Task, TaskSetup};
 pub use self::task_state::{DROP_REASONS, Figures};
@@ -79,6 +89,11 @@ pub(crate) trait Operator {
         false
     }
 
+    /// Whether [`Operator::process`] may [pause](Context::pause), so that each record must be kept for another call.
+    fn may_pause(&self) -> bool {
+        false
+    }
+
     /// Called when event time has reached `now` on all upstream tasks, or the input has ended.
     fn advance(&mut self, _now: i64, _cx: &mut Context<'_>) -> Result<(), Failure> {
         Ok(())
@@ -86,6 +101,11 @@ pub(crate) trait Operator {
 
     /// Called after each batch, which may be empty.
     fn end_batch(&mut self, _cx: &mut Context<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called after each piece of a batch, at the position up to which the node has come. It follows `end_batch`.
+    fn end_piece(&mut self, _cx: &mut Context<'_>) -> Result<(), Failure> {
         Ok(())
     }
 }
@@ -96,6 +116,8 @@ pub enum Failure {
     Data(DataError),
     /// The task cannot go on.
     Task(TaskError),
+    /// The operator has paused, and will be called again. No processor meets this.
+    Paused,
 }
 
 impl From<DataError> for Failure {

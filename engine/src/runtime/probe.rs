@@ -12,11 +12,10 @@ use rillway_record::{DataError, Partition, Reader, write_int};
 use super::order::read_time;
 use super::{END_OF_TIME, MAX_TIMESTAMP};
 
-const VERSION: u8 = 1;
 /// A probe that its own writer has not heard after this many milliseconds is written again.
 const REPEAT_AFTER: i64 = 5000;
 
-/// One record of the progress topic. Each number is the greatest, or least, that its writer knows of.
+/// An entry of the progress topic. Each number is the greatest, or least, that its writer knows of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Probe {
     /// A reading of the wall clock that is later than every probe heard before, so that no two
@@ -51,15 +50,48 @@ pub(super) struct SourceTime {
     pub ended_in: Option<Partition>,
 }
 
-/// The probes that one task has read and written.
+/// All the probes that a thread has read.
+pub(super) struct HeardProbes {
+    all: Probe,
+    /// For each source, by its rank, the greatest timestamp that any task has told of.
+    by_source: BTreeMap<usize, i64>,
+    /// For each source, the tasks that were heard to have read all of it.
+    ended: BTreeMap<usize, BTreeSet<u32>>,
+    /// How many have asked for a repeat.
+    asks: u64,
+}
+
+impl HeardProbes {
+    pub fn new() -> Self {
+        Self { all: Probe::NONE, by_source: BTreeMap::new(), ended: BTreeMap::new(), asks: 0 }
+    }
+
+    pub fn receive(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+        let mut input = Reader(bytes);
+        self.asks += u64::from(input.byte()?);
+        let mut next = || read_time(&mut input);
+        self.all = self.all.and(Probe { at: next()?, furthest: next()?, earliest: next()?, newest: next()? });
+        while !input.0.is_empty() {
+            let source = usize::from(u16::from_be_bytes(input.array()?));
+            let newest = self.by_source.entry(source).or_insert(-1);
+            *newest = read_time(&mut input)?.max(*newest);
+            if let Ok(partition) = u16::try_from(input.int()?) {
+                self.ended.entry(source).or_default().insert(partition.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The probes that one task has heard and written.
 pub(super) struct Probes {
     pub heard: Probe,
     sent: Probe,
     sent_at: i64,
     /// For each source, by its rank, the greatest timestamp that any task has told of.
     by_source: BTreeMap<usize, i64>,
-    /// For each source, the tasks that were heard to have read all of it.
-    ended: BTreeMap<usize, BTreeSet<u32>>,
+    /// For each source, how many tasks were heard to have read all of it.
+    ended: BTreeMap<usize, usize>,
     /// The sources whose end this task has announced.
     told_ends: BTreeSet<usize>,
     /// The latest [`Label::read_at`](super::order::Label::read_at) that needs an answer.
@@ -68,12 +100,24 @@ pub(super) struct Probes {
     asks: bool,
     /// Another task has asked for such a repeat.
     pub repeats: bool,
+    asks_heard: u64,
 }
 
 impl Probes {
     pub fn new() -> Self {
         let (sent_at, by_source, ended, told_ends, needed, asks, repeats) = Default::default();
-        Self { heard: Probe::NONE, sent: Probe::NONE, sent_at, by_source, ended, told_ends, needed, asks, repeats }
+        Self {
+            heard: Probe::NONE,
+            sent: Probe::NONE,
+            sent_at,
+            by_source,
+            ended,
+            told_ends,
+            needed,
+            asks,
+            repeats,
+            asks_heard: 0,
+        }
     }
 
     /// The greatest timestamp that is known of any partition of a source.
@@ -83,15 +127,16 @@ impl Probes {
 
     /// How many tasks have read all of a source.
     pub fn ends_of(&self, source: usize) -> usize {
-        self.ended.get(&source).map_or(0, BTreeSet::len)
+        self.ended.get(&source).copied().unwrap_or(0)
     }
 
     fn note(&mut self, source: usize, newest: i64) {
         self.by_source.insert(source, newest.max(self.newest_of(source)).min(MAX_TIMESTAMP));
     }
 
-    pub fn ask(&mut self) {
-        self.asks = true;
+    pub fn ask(&mut self, heard: &HeardProbes) {
+        // The ask that is heard again is the task's own, and has it repeat too.
+        (self.asks, self.asks_heard) = (true, heard.asks);
     }
 
     /// The time on the probes' clock: later than every probe so far, so that only a new probe answers for it.
@@ -104,21 +149,13 @@ impl Probes {
         self.needed = self.needed.max(read_at);
     }
 
-    pub fn receive(&mut self, bytes: &[u8]) -> Result<(), DataError> {
-        let mut input = Reader(bytes);
-        let [VERSION, asks] = input.array()? else { return Err(Reader::damaged()) };
-        let mut next = || read_time(&mut input);
-        let probe = Probe { at: next()?, furthest: next()?, earliest: next()?, newest: next()? };
-        self.heard = self.heard.and(probe);
-        self.repeats |= asks != 0;
-        while !input.0.is_empty() {
-            let source = usize::from(u16::from_be_bytes(input.array()?));
-            self.note(source, read_time(&mut input)?);
-            if let Ok(partition) = u16::try_from(input.int()?) {
-                self.ended.entry(source).or_default().insert(partition.into());
-            }
+    pub fn hear(&mut self, heard: &HeardProbes) {
+        self.heard = self.heard.and(heard.all);
+        self.repeats |= std::mem::replace(&mut self.asks_heard, heard.asks) < heard.asks;
+        heard.by_source.iter().for_each(|(source, newest)| self.note(*source, *newest));
+        for (source, tasks) in &heard.ended {
+            self.ended.insert(*source, tasks.len().max(self.ends_of(*source)));
         }
-        Ok(())
     }
 
     /// Whether the task has a probe to write. `own` is what its inputs say together, and `times` what each says.
@@ -141,7 +178,7 @@ impl Probes {
         if self.needed > probe.at {
             probe.at = self.needed.max(now);
         }
-        let mut bytes = vec![VERSION, self.asks.into()];
+        let mut bytes = vec![self.asks.into()];
         [probe.at, probe.furthest, probe.earliest, probe.newest].into_iter().for_each(|it| write_int(it, &mut bytes));
         for SourceTime { source, time, ended_in } in times {
             self.note(*source, *time);

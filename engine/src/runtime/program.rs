@@ -162,6 +162,12 @@ impl Program {
         self.plan().progress_topic.clone().map(|topic| TopicPartition::new(topic, Partition(0)))
     }
 
+    /// The partitions of the repartition topics whose marks go by the progress topic.
+    pub fn marked_partitions(&self) -> Vec<TopicPartition> {
+        let place = |topic: &Arc<str>, partition| TopicPartition::new(topic.clone(), Partition(partition));
+        self.plan().marked_inputs().flat_map(|it| (0..it.partitions).map(move |at| place(&it.topic, at))).collect()
+    }
+
     /// The stores that a sub-topology writes, as indexes into the layout's.
     pub fn stores(&self, sub_topology: usize) -> Vec<usize> {
         let stores = &self.layout().stores;

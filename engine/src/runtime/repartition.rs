@@ -4,6 +4,9 @@
 //! partition, the timestamp, the stamp's lead over it, perhaps a label, the value, perhaps the
 //! old row, and perhaps the key's spelling. A mark has no key, and after the partition its three times, perhaps those of a silence,
 //! and perhaps a frontier. In version 1 a mark is one packed number in place of the three.
+//!
+//! Marks stand here only where they do not go by the [progress topic](super::progress_topic): in a test driver, in what
+//! 0.1.0 wrote, and to tell of the end of an input for whose time nothing waits.
 
 use rillway_record::{
     DataError, FieldNames, Partition, RawRecord, Reader, Record, Spelling, key, write_int, write_value,
@@ -119,18 +122,20 @@ impl<'a> Start<'a> {
     }
 }
 
-/// The partition of the task that sent it.
-pub(super) fn sender(raw: RawRecord<'_>) -> Option<usize> {
-    Some(Start::of(raw).ok()?.from)
+/// Reads what [`write_mark`] wrote, with the partition of the task that sent it.
+pub(super) fn read_mark(value: &[u8]) -> Result<(usize, Watermark), DataError> {
+    let start = Start::of(RawRecord::new(None, Some(value), 0))?;
+    Ok((start.from, start.mark()?))
 }
 
-/// A change's label, without the cost of reading the rest; nothing for a mark.
-pub(super) fn label(raw: RawRecord<'_>) -> Result<Option<Label>, DataError> {
-    let mut start = Start::of(raw)?;
-    if start.flags & MARK != 0 {
-        return Ok(None);
-    }
-    start.times().map(|(_, stamp, label)| Some(label.unwrap_or_else(|| Label::at(stamp))))
+/// The partition of the task that sent it, and whether it is a mark.
+pub(super) fn sender(raw: RawRecord<'_>) -> Option<(usize, bool)> {
+    Start::of(raw).ok().map(|start| (start.from, start.flags & MARK != 0))
+}
+
+/// A change's label, without the cost of reading the rest.
+pub(super) fn label(raw: RawRecord<'_>) -> Result<Label, DataError> {
+    Start::of(raw)?.times().map(|(_, stamp, label)| label.unwrap_or_else(|| Label::at(stamp)))
 }
 
 /// Gives the message and the partition of the task that sent it.

@@ -56,16 +56,15 @@ impl Task {
 
 /// Describes an input's event time. `newest` is the greatest timestamp that the application has read.
 fn clock_of(input: &Input, newest: i64, now: i64) -> InputClock {
-    let (mark, upstream) = (input.mark(now), input.progress.upstream.iter().zip(0..));
+    let (mark, upstream_tasks) = (input.mark(now), input.plan.upstream_tasks.unwrap_or(0));
     let idle = mark.has_ended() || (input.is_caught_up() && mark.closing >= newest);
     let has_marks = !mark.has_ended() && mark.closing >= 0;
     let time = if idle { mark.newest } else { mark.closing };
-    let setter =
-        if idle { upstream.max_by_key(|(mark, _)| mark.newest) } else { upstream.min_by_key(|(mark, _)| mark.closing) };
+    let setter = input.with_marks(|marks| if idle { marks.newest } else { marks.slowest });
     InputClock {
-        time: Some(if has_marks || input.progress.upstream.len() > 1 { time } else { input.progress.time })
+        time: Some(if has_marks || upstream_tasks > 1 { time } else { input.progress.time })
             .filter(|time| (0..=super::MAX_TIMESTAMP).contains(time)),
         idle,
-        upstream: setter.map(|(_, partition)| Partition(partition)),
+        upstream: setter.unwrap_or((upstream_tasks > 0).then_some(Partition(0))),
     }
 }

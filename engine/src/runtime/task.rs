@@ -1,11 +1,14 @@
 //! A task as its owner sees it: how it is set up, fed and steered. [`batch`](super::batch) and [`commit`](super::commit) drive it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rillway_expr::Origin;
 use rillway_plan::StoreId;
-use rillway_record::{DataError, Format, Offset, Partition, RecordBuffer, SchemaFormat, TopicPartition};
+use rillway_record::key::KeyBytes;
+use rillway_record::{DataError, Format, Offset, Partition, SchemaFormat, TopicPartition};
 use rillway_state::{Backend, Cell, Store};
 
 use super::batch_state::{BatchState, Shared};
@@ -14,9 +17,9 @@ use super::input::{Arrival, Input};
 use super::input_wait::InputWait;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
-use super::progress::Progress;
+use super::progress::{Progress, has_records_in_flight};
 use super::task_state::{TaskState, TaskStore};
-use super::{BadRecord, Figures, Host, InputOrigin, Intake, Program, TaskError, Watermark};
+use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
 /// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
 const READ_AHEAD: usize = 1024;
@@ -57,8 +60,15 @@ pub struct Task {
     stop_at: Option<(TopicPartition, Offset)>,
     /// The record in `stop_at` was next when the last batch ended.
     pub(super) stopped: bool,
+    /// The record to stop at is in the suspended batch, which therefore does not go on.
+    pub(super) stopped_in_flight: bool,
     /// The sinks' formats whose schemas the registry has not confirmed yet, and why. No batch runs until it has.
     pub(super) unready: Vec<(Arc<dyn SchemaFormat>, DataError)>,
+    /// The store that keeps the rest of a suspended batch, and the rows of that which are [saved](super::in_flight).
+    pub(super) in_flight_store: Option<usize>,
+    pub(super) in_flight_rows: BTreeSet<(usize, KeyBytes)>,
+    /// Why the batch in the middle of which the task last committed cannot be finished.
+    pub(super) lost_batch: Option<TaskError>,
 }
 
 impl Task {
@@ -66,7 +76,7 @@ impl Task {
     pub fn new(setup: TaskSetup<'_>) -> Result<(Self, Vec<Host>), TaskError> {
         let TaskSetup { plan, sub_topology, partition, resume, backend, cached, now } = setup;
         let part = &plan.0.sub_topologies[sub_topology];
-        let mut inputs = Vec::new();
+        let (mut inputs, was_suspended) = (Vec::new(), resume.iter().any(|it| has_records_in_flight(&it.metadata)));
         for (input, Resume { offset, metadata }) in
             part.inputs.iter().filter(|input| partition.0 < input.partitions).zip(resume)
         {
@@ -81,16 +91,17 @@ impl Task {
                 part.nodes[input.node].marks_wanted,
                 plan.0.plan.longest_window,
             );
-            inputs.push(Input::new(place, input.clone(), offset, progress, wait, now));
+            let marked = plan.plan().marked_inputs().position(|marked| marked.topic == input.topic);
+            inputs.push(Input::new(place, input.clone(), marked, offset, progress, wait, now));
         }
         let mut state = TaskState::default();
         state.stores.resize_with(plan.0.stores.len(), || None);
         state.counts.nodes.resize_with(part.nodes.len(), NodeCounts::default);
+        state.nodes.resize_with(part.nodes.len(), Default::default);
         let stores = plan.stores(sub_topology);
         for &index in &stores {
-            let history = part.looked_up.contains(&StoreId(index)).then(Vec::new);
-            state.stores[index] =
-                Some(TaskStore { store: Store::open(backend(index), plan.0.fields.clone())?, history });
+            let store = Store::open(backend(index), plan.0.fields.clone())?;
+            state.stores[index] = Some(TaskStore::new(store, part.looked_up.contains(&StoreId(index))));
         }
         state.release_budget = DEFAULT_RELEASE_BUDGET;
         state.has_backlog = state.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);
@@ -101,10 +112,15 @@ impl Task {
             fields: plan.0.fields.iter().cloned().collect(),
             ordered,
             precedes_commit: false,
+            is_suspended: false,
+            is_flushing: false,
+            flushes: 0,
             wall_time: now,
             inputs,
             picked: Vec::new(),
+            inherited: None,
             stream_time,
+            stream_time_before: stream_time,
             labels: Vec::new(),
             last_label: Label::FIRST,
             order_time: if part.sends_labels { stream_time } else { -1 },
@@ -116,14 +132,30 @@ impl Task {
         let committed = batch.states(now).collect();
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, batch: batch.into(), state: state.into() });
         let hosts = (0..part.nodes.len()).map(|index| Host::new(shared.clone(), index, cached)).collect();
-        let (started, stop_at, stopped) = Default::default();
+        let (started, stop_at, stopped, stopped_in_flight, in_flight_rows, lost_batch) = Default::default();
         let written = part.nodes.iter().flat_map(|node| &node.written);
         let unready = written.flat_map(|formats| [&formats.key, &formats.value]).filter_map(|format| {
             let Format::Schema(schema) = format else { return None };
             Some((schema.clone(), schema.ready_to_write().err()?))
         });
         let unready = unready.collect();
-        let mut task = Self { shared, sources, stores, committed, touched: true, started, stop_at, stopped, unready };
+        let in_flight_store = stores.iter().copied().find(|store| plan.layout().stores[*store].changelog.is_some());
+        let mut task = Self {
+            shared,
+            sources,
+            stores,
+            committed,
+            touched: true,
+            started,
+            stop_at,
+            stopped,
+            stopped_in_flight,
+            unready,
+            in_flight_store,
+            in_flight_rows,
+            lost_batch,
+        };
+        task.load_in_flight(was_suspended)?;
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, backend(index)));
         Ok((task, hosts))
     }
@@ -131,7 +163,7 @@ impl Task {
     /// Forgets what it has cached of a global table, which has changed.
     pub fn reread_global_table(&mut self, store: usize, backend: Arc<dyn Backend>) {
         let reader = Store::reader(backend, self.shared.plan.0.fields.clone());
-        self.shared.state.borrow_mut().stores[store] = Some(TaskStore { store: reader, history: None });
+        self.shared.state.borrow_mut().stores[store] = Some(TaskStore::new(reader, false));
     }
 
     pub fn set_intake(&mut self, intake: Intake) {
@@ -144,27 +176,32 @@ impl Task {
         batch.inputs.iter_mut().flat_map(|input| &mut input.channels).for_each(|channels| channels.spill_to(folder));
     }
 
-    /// Tells the task that it will [receive](Task::receive) all that is written to [`Program::progress_topic`] from now
-    /// on.
-    pub fn listen(&mut self) {
-        self.shared.batch.borrow_mut().probes.ask();
+    /// Has the task ask the others to repeat what they have announced, as it will [hear](Task::hear) all from now on.
+    pub fn listen(&mut self, reader: &ProgressReader) {
+        self.shared.batch.borrow_mut().probes.ask(reader.probes());
+        self.hear(reader);
     }
 
-    /// Takes in records of [`Program::progress_topic`]. Its inputs must be fetched from after this, to answer them.
-    pub fn receive(&mut self, records: &RecordBuffer) {
-        let probes = &mut self.shared.batch.borrow_mut().probes;
-        // A record that is no probe is ignored: another program may have written it.
-        records.iter().for_each(|(_, record)| _ = probes.receive(record.value.unwrap_or_default()));
+    /// Takes in what is new in the progress topic. Its inputs must be fetched from after this, to answer the probes.
+    pub fn hear(&mut self, reader: &ProgressReader) {
+        let batch = &mut *self.shared.batch.borrow_mut();
+        batch.probes.hear(reader.probes());
+        batch.inputs.iter_mut().for_each(|input| input.hear(reader));
     }
 
-    /// Makes the task process nothing once this record is next.
-    pub fn stop_at(&mut self, place: TopicPartition, offset: Offset) {
-        self.stop_at = Some((place, offset));
+    /// Makes the task process nothing once this record is next, and says whether it has yet to finish that.
+    pub fn stop_at(&mut self, place: &TopicPartition, offset: Offset) -> bool {
+        let batch = self.shared.batch.borrow();
+        let is_it = |(input, origin, _): (&Input, Origin<'_>, _)| input.place == *place && origin.offset == offset;
+        self.stopped_in_flight = batch.is_suspended && (0..batch.len()).filter_map(|index| batch.raw(index)).any(is_it);
+        let is_ahead = batch.inputs.iter().any(|input| input.place == *place && input.offset() <= offset);
+        self.stop_at = is_ahead.then(|| (place.clone(), offset));
+        self.stopped_in_flight || is_ahead
     }
 
     /// Undoes [`Task::stop_at`].
     pub fn resume(&mut self) {
-        (self.stop_at, self.stopped) = (None, false);
+        (self.stop_at, self.stopped, self.stopped_in_flight) = (None, false, false);
     }
 
     /// Treats these records as under `on_error: skip`. Steps before the failing one still take them.
@@ -185,7 +222,9 @@ impl Task {
 
     pub fn has_stopped(&self) -> bool {
         let batch = self.shared.batch.borrow();
-        self.stopped || batch.inputs.iter().any(|input| input.channels.is_none() && self.stops_at(input, 0))
+        self.stopped
+            || self.stopped_in_flight
+            || batch.inputs.iter().any(|input| input.channels.is_none() && self.stops_at(input, 0))
     }
 
     #[inline]
@@ -204,7 +243,9 @@ impl Task {
     pub fn wants(&self, input: usize) -> bool {
         let batch = self.shared.batch.borrow();
         let is_awaited = || batch.awaited.iter().any(|(awaited, _)| *awaited == input);
-        batch.inputs[input].is_drained() && (batch.inputs[input].waiting() < READ_AHEAD || is_awaited())
+        !batch.is_suspended
+            && batch.inputs[input].is_drained()
+            && (batch.inputs[input].waiting() < READ_AHEAD || is_awaited())
     }
 
     pub fn feed(&mut self, input: usize, arrival: Arrival, now: i64) {
@@ -233,6 +274,10 @@ impl Task {
     /// When a mark closes much at once, about this many bytes of it go into each commit.
     pub fn limit_release(&mut self, bytes: usize) {
         self.shared.state.borrow_mut().release_budget = bytes;
+    }
+
+    pub fn limit_pieces(&mut self, limit: PieceLimit) {
+        self.shared.state.borrow_mut().piece_limit = limit;
     }
 
     /// Whether the last commit could not hold all that was due. The task reads no input until further commits have.

@@ -1,14 +1,15 @@
 //! What the nodes of one task write to: its stores, its counts, and the output and failures of the current batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rillway_record::{DataError, Outbox, RawRecord, Record, Route};
-use rillway_state::{Savepoint, Store};
+use rillway_state::{Savepoint, StateError, Store, Undo};
 
 use super::counts::TaskCounts;
 use super::item::Position;
-use super::{BadRecord, TaskError};
+use super::piece::NodeProgress;
+use super::{BadRecord, PieceLimit, TaskError, Watermark};
 
 /// Why an operator's rules leave a record out.
 pub const DROP_REASONS: [&str; 6] = ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded"];
@@ -29,6 +30,36 @@ pub(super) struct TaskStore {
     pub store: Store,
     /// For a store that joins look up: its savepoint before each record of this batch, so they can read it as of then.
     pub history: Option<Vec<(Position, Savepoint)>>,
+    /// Between two pieces: what was replaced by the writes at each position that some node has yet to reach.
+    pub ahead: Vec<(Position, Vec<Undo>)>,
+}
+
+impl TaskStore {
+    pub fn new(store: Store, is_looked_up: bool) -> Self {
+        Self { store, history: is_looked_up.then(Vec::new), ahead: Vec::new() }
+    }
+
+    /// Forgets the history, but for that from `cut` on.
+    pub fn end_piece(&mut self, cut: Option<&Position>) -> Result<(), StateError> {
+        let mut end = self.store.savepoint();
+        for (position, start) in self.history.iter_mut().flat_map(|history| history.drain(..).rev()) {
+            if cut.is_some_and(|cut| position >= *cut) && start < end {
+                self.ahead.push((position, self.store.undos(start, end)?));
+            }
+            end = start;
+        }
+        self.ahead.reverse();
+        self.store.end_batch();
+        Ok(())
+    }
+
+    /// Brings back the history that the last piece kept.
+    pub fn begin_piece(&mut self) {
+        for (position, undos) in self.ahead.drain(..) {
+            self.history.iter_mut().for_each(|history| history.push((position.copy(), self.store.savepoint())));
+            undos.into_iter().for_each(|undo| self.store.recall(undo));
+        }
+    }
 }
 
 pub(super) struct Fault {
@@ -47,7 +78,15 @@ pub(super) struct TaskState {
     pub stores: Vec<Option<TaskStore>>,
     pub figures: Figures,
     pub counts: TaskCounts,
+    pub nodes: Vec<NodeProgress>,
+    pub piece_limit: PieceLimit,
+    /// The last number given to a [family](super::Context::family).
+    pub last_family: u32,
     pub faults: Vec<Fault>,
+    /// The inputs of the current batch that have gone to `on_error`.
+    pub reported: BTreeSet<u32>,
+    /// The marks that the next commit announces, by their topics.
+    pub marks: BTreeMap<usize, Watermark>,
     /// The records that the user has skipped under `on_error: fail`.
     pub passed_over: Vec<BadRecord>,
     pub fatal: Option<TaskError>,
@@ -61,9 +100,9 @@ pub(super) struct TaskState {
     pub has_backlog: bool,
     /// The earliest time at which a node wants its `end_batch` called.
     pub wall_time_due: Option<i64>,
-    outbox: Outbox,
+    pub outbox: Outbox,
     /// The position of each record in `outbox`, if the task keeps order across nodes.
-    sent_at: Vec<Position>,
+    pub sent_at: Vec<Position>,
 }
 
 impl TaskState {
@@ -88,19 +127,31 @@ impl TaskState {
         self.outbox.len()
     }
 
-    /// What was sent, in depth-first order.
-    pub fn take_outbox(&mut self) -> Outbox {
-        let mut sent = std::mem::take(&mut self.outbox);
-        if !self.sent_at.is_sorted() {
-            let mut order: Vec<usize> = (0..sent.len()).collect();
-            order.sort_by_key(|index| &self.sent_at[*index]);
-            let mut sorted = Outbox::default();
-            for (topic, route, record) in order.into_iter().map(|index| sent.get(index)) {
+    /// Roughly the memory that output, failures and caches take.
+    #[inline]
+    pub fn batch_bytes(&self) -> usize {
+        self.outbox.footprint() + self.faults.len() * 2 * size_of::<Fault>() + self.cached_bytes
+    }
+
+    /// What was sent, in depth-first order. Records from `cut` on stay, since earlier ones are still to come.
+    pub fn take_outbox(&mut self, cut: Option<&Position>) -> Outbox {
+        let is_ahead = |position: &Position| cut.is_some_and(|cut| position >= cut);
+        let sent = std::mem::take(&mut self.outbox);
+        if self.sent_at.is_sorted() && !self.sent_at.last().is_some_and(is_ahead) {
+            self.sent_at.clear();
+            return sent;
+        }
+        let (positions, mut sorted) = (std::mem::take(&mut self.sent_at), Outbox::default());
+        let mut order: Vec<usize> = (0..sent.len()).collect();
+        order.sort_by_key(|index| &positions[*index]);
+        for index in order {
+            let (topic, route, record) = sent.get(index);
+            if is_ahead(&positions[index]) {
+                self.send(Some(&positions[index]), &sent.topics()[topic], route, record);
+            } else {
                 sorted.push(&sent.topics()[topic], route, record);
             }
-            sent = sorted;
         }
-        self.sent_at.clear();
-        sent
+        sorted
     }
 }

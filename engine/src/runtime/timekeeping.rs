@@ -1,15 +1,12 @@
 //! Moves an operator's clock by watermarks and by silence.
 //!
-//! One mark may close very many windows. So timers fire a page at a time until the commit's memory is used up, and the
+//! One mark may close very many windows. So timers fire a page at a time until the commit's memory or the piece's time is used up, and the
 //! rest is a *backlog*, which further commits work off before any more input is read.
 
 use rillway_state::{Cell, Space, Timers};
 
 use super::watermark::Silence;
 use super::{Context, END_OF_TIME, Failure, Intake, Operator, Watermark};
-
-/// How many timers of each store fire between two checks of the memory that they took.
-const PAGE: usize = 64;
 
 /// Brings the operator's time to the mark, and holds the mark back for what it may still emit.
 pub(super) fn advance_to_mark(
@@ -76,14 +73,11 @@ fn advance_within_budget(operator: &mut dyn Operator, now: i64, cx: &mut Context
     let stores = &cx.node.step.stores;
     let written = |cx: &mut Context<'_>| stores.iter().map(|id| cx.store_by_id(*id).uncommitted_bytes()).sum::<usize>();
     let finished = loop {
-        let (written_before, emitted_before) = (written(cx), cx.out.len());
-        stores.iter().for_each(|id| cx.store_by_id(*id).begin_timer_page(PAGE));
-        operator.advance(now, cx)?;
-        let full_pages = stores.iter().filter(|id| cx.store_by_id(**id).end_timer_page()).count();
-        let emitted: usize = cx.out[emitted_before..].iter().map(|item| item.footprint()).sum();
-        cx.state.released_bytes += written(cx) - written_before + emitted;
-        if full_pages == 0 || cx.state.released_bytes >= cx.state.release_budget {
-            break full_pages == 0;
+        let bytes_before = written(cx) + cx.emitted_bytes;
+        let has_more = cx.fire_page(|cx| operator.advance(now, cx))?;
+        cx.state.released_bytes += written(cx) + cx.emitted_bytes - bytes_before;
+        if !has_more || cx.state.released_bytes >= cx.state.release_budget || cx.deadline.has_passed() {
+            break !has_more;
         }
     };
     cx.store().set_cell(Cell::UNFINISHED, if finished { -1 } else { now });

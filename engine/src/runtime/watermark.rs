@@ -1,7 +1,7 @@
 //! Watermarks, or *marks* for short: how far event time has come on a path through the topology.
 //!
-//! Each input makes one before every commit. It flows through the nodes, and is written to every partition of each
-//! repartition topic. Where paths meet, the slowest one counts.
+//! Each input makes one before every commit. It flows through the nodes, and crosses a repartition by the
+//! [progress topic](super::progress_topic). Where paths meet, the slowest one counts.
 
 use rillway_record::{DataError, Reader};
 
@@ -92,15 +92,6 @@ impl Watermark {
             return self;
         }
         Self { newest: change(self.newest), closing: change(self.closing), keeping: change(self.keeping), ..self }
-    }
-
-    /// What is left of a task's mark once it has sent another record, which shows that it is not quiet.
-    #[inline]
-    pub fn without_idleness(self) -> Self {
-        if self.has_ended() {
-            return self;
-        }
-        Self { closing: self.time(), keeping: self.retention_time(), silence: None, ..self }
     }
 
     /// The silence, unless a record has come since it was reported: its source may then have stalled with more to read.

@@ -13,6 +13,8 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Freed pages go back after 10 ms. With the default of a second, a burst takes a worker beyond `--memory`.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
     match shop::topology(&std::env::var("ORDERS_PREFIX").unwrap_or_default()) {
         Ok(topology) => rillway::main([topology]),
         Err(error) => {

@@ -16,7 +16,7 @@ pub static ALL: &[Function] = &[
     .seeing_nulls(),
     function(&["greatest"], 1..=ANY_NUMBER, |a| extreme(a.iter(), Ordering::Greater)).seeing_nulls(),
     function(&["least"], 1..=ANY_NUMBER, |a| extreme(a.iter(), Ordering::Less)).seeing_nulls(),
-    function(&["typeof"], 1..=1, |a| Ok(type_name(&a[0]).into())).seeing_nulls(),
+    function(&["typeof"], 1..=1, |a| Ok(type_name(&a[0]).into())).skimming().seeing_nulls(),
     function(&["error"], 1..=1, |a| Err(DataError::new(excerpt(a.text(0)?)))),
     function(&["to_json"], 1..=1, |a| {
         let text = json::to_string(&a[0])?;
@@ -26,7 +26,8 @@ pub static ALL: &[Function] = &[
     function(&["json_keys"], 1..=1, |a| match &a[0] {
         Value::Text(text) => field_names(&json::parse(text)?),
         other => field_names(other),
-    }),
+    })
+    .costly(),
 ];
 
 fn field_names(object: &Value) -> Outcome {

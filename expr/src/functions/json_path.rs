@@ -7,6 +7,7 @@ use super::{Arguments, Function, Outcome, Setting, function};
 use crate::cast::Type;
 use crate::error::{excerpt, expected};
 use crate::limits::Collected;
+use crate::work;
 
 pub(super) const PATH: Setting = Setting::Checked(1, |path| parse(path).map(drop));
 
@@ -68,9 +69,11 @@ fn follow(root: &Value, path: &Value, finish: Finish) -> Outcome {
     let mut found: SmallVec<[Value; 1]> = smallvec![root.clone()];
     for step in &path {
         for parent in std::mem::take(&mut found) {
+            work::spend(if let Value::Object(_) = parent { parent.footprint() } else { 10 })?;
             descend(&parent, step, &mut found)?;
         }
     }
+    work::spend(32 * found.len())?;
     if path.iter().any(|step| matches!(step, Step::EveryField | Step::EveryItem)) {
         found.into_iter().map(|each| finish(Some(each))).collect::<Result<_, _>>().map(Value::List)
     } else {

@@ -13,18 +13,21 @@ use crate::error::expected;
 use crate::field::field;
 use crate::limits::{Collected, check_list};
 use crate::total::Total;
+use crate::work;
 
 pub static ALL: &[Function] = &[
     function(&["list_value", "list_pack"], 0..=ANY_NUMBER, |a| collect(a.iter().cloned())).seeing_nulls(),
-    function(&["array_length"], 1..=1, |a| Ok(size(a.list(0)?.len()))),
-    function(&["list_extract", "list_element", "array_extract"], 2..=2, extract),
-    function(&["list_slice", "array_slice"], 3..=3, slice),
+    function(&["array_length"], 1..=1, |a| Ok(size(a.list(0)?.len()))).skimming(),
+    function(&["list_extract", "list_element", "array_extract"], 2..=2, extract).skimming(),
+    function(&["list_slice", "array_slice"], 3..=3, slice).skimming(),
     function(&["list_contains", "list_has", "array_contains"], 2..=2, |a| {
         Ok(position(a.list(0)?, &a[1])?.is_some().into())
-    }),
+    })
+    .skimming(),
     function(&["list_position", "list_indexof", "array_position"], 2..=2, |a| {
         Ok(position(items_or_none(&a[0])?, &a[1])?.map(|index| size(index + 1)).into())
     })
+    .skimming()
     .seeing_nulls(),
     function(&["list_has_any"], 2..=2, |a| {
         let (have, wanted) = (keys(a.list(0)?)?, keys(a.list(1)?)?);
@@ -53,8 +56,8 @@ pub static ALL: &[Function] = &[
     function(&["list_avg"], 1..=1, |a| total(a.list(0)?)?.mean()),
     function(&["list_min"], 1..=1, |a| extreme(a.list(0)?.iter(), Ordering::Less)),
     function(&["list_max"], 1..=1, |a| extreme(a.list(0)?.iter(), Ordering::Greater)),
-    function(&["list_first"], 1..=1, |a| Ok(a.list(0)?.first().cloned().into())),
-    function(&["list_last"], 1..=1, |a| Ok(a.list(0)?.last().cloned().into())),
+    function(&["list_first"], 1..=1, |a| Ok(a.list(0)?.first().cloned().into())).skimming(),
+    function(&["list_last"], 1..=1, |a| Ok(a.list(0)?.last().cloned().into())).skimming(),
     function(&["array_to_string"], 2..=2, |a| match a.list(0)? {
         items @ [_, ..] if items.iter().all(Value::is_null) => Ok(Value::Null),
         items => chars::join(items.iter(), a.text(1)?),
@@ -94,6 +97,7 @@ pub(super) fn concat<'a>(lists: impl Iterator<Item = &'a Value> + Clone) -> Outc
 }
 
 pub(super) fn position(items: &[Value], wanted: &Value) -> Result<Option<usize>, DataError> {
+    work::spend(items.len().saturating_mul(4 + wanted.footprint() / 32))?;
     for (index, item) in items.iter().enumerate() {
         if compare(item, wanted)?.is_eq() {
             return Ok(Some(index));

@@ -8,6 +8,7 @@ mod number;
 mod object;
 mod pattern;
 mod re2;
+mod regex;
 pub mod syntax;
 mod template;
 mod text;
@@ -16,12 +17,14 @@ mod time_format;
 
 use std::borrow::Cow;
 use std::ops::{Index, RangeInclusive};
+use std::sync::Arc;
 
-use regex::Regex;
 use rillway_record::{DataError, Value};
 
+pub use self::regex::Regex;
 use crate::error::expected;
-use crate::{arithmetic, calendar};
+use crate::limits::MAX_REGEX_BYTES;
+use crate::{arithmetic, calendar, work};
 
 pub const ANY_NUMBER: usize = usize::MAX;
 
@@ -36,7 +39,17 @@ pub struct Function {
     pub setting: Setting,
     /// Whether any NULL argument makes the result NULL, without the body being run.
     strict: bool,
+    cost: Cost,
     body: Body,
+}
+
+/// How a function's [work](crate::work) grows with its arguments. Making its result counts besides.
+#[derive(Clone, Copy)]
+enum Cost {
+    /// It skims text, and takes from a list only what it needs.
+    Skimming,
+    /// This many units for each byte of its arguments.
+    PerByte(usize),
 }
 
 /// An argument that compilation looks at.
@@ -75,12 +88,23 @@ pub fn named(name: &str) -> Option<&'static Function> {
 }
 
 const fn function(names: &'static [&'static str], counts: RangeInclusive<usize>, body: Body) -> Function {
-    Function { names, counts, setting: Setting::None, strict: true, body }
+    Function { names, counts, setting: Setting::None, strict: true, cost: Cost::PerByte(3), body }
 }
 
 impl Function {
     const fn seeing_nulls(mut self) -> Self {
         self.strict = false;
+        self
+    }
+
+    const fn skimming(mut self) -> Self {
+        self.cost = Cost::Skimming;
+        self
+    }
+
+    /// For a function that formats, parses or looks up each character.
+    const fn costly(mut self) -> Self {
+        self.cost = Cost::PerByte(20);
         self
     }
 
@@ -91,7 +115,7 @@ impl Function {
 
     /// Checks a constant setting, and compiles a constant pattern. An error names the argument at fault.
     /// `arguments` has the value of each that is constant.
-    pub fn prepare(&self, arguments: &[Option<&Value>]) -> Result<Option<Regex>, (usize, DataError)> {
+    pub fn prepare(&self, arguments: &[Option<&Value>]) -> Result<Option<Arc<Regex>>, (usize, DataError)> {
         let constant = |index: usize| match arguments.get(index) {
             Some(Some(Value::Text(text))) => Some(text.as_str()),
             Some(_) => None,
@@ -103,24 +127,34 @@ impl Function {
             }
             Setting::Pattern(options, compile) => {
                 let both = constant(1).zip(constant(options));
-                both.map(|(pattern, options)| compile(pattern, options)).transpose().map_err(|error| (1, error))
+                both.map(|(pattern, options)| compile(pattern, options).map(Arc::new))
+                    .transpose()
+                    .map_err(|error| (1, error))
             }
             _ => Ok(None),
         }
     }
 
-    pub fn call(&self, values: &[Cow<'_, Value>], regex: Option<&Regex>) -> Outcome {
+    pub fn call(&self, values: &[Cow<'_, Value>], regex: Option<&Arc<Regex>>) -> Outcome {
         if self.strict && values.iter().any(|value| value.is_null()) {
             return Ok(Value::Null);
         }
-        (self.body)(&Arguments { values, regex, setting: &self.setting }).map_err(|error| error.within(self.names[0]))
+        let cost = |value: &Cow<'_, Value>| match (self.cost, &**value) {
+            (Cost::Skimming, Value::Text(text)) => text.len() / 4,
+            (Cost::Skimming, Value::List(_)) => 0,
+            (Cost::Skimming, other) => other.footprint(),
+            (Cost::PerByte(rate), other) => rate * other.footprint(),
+        };
+        let arguments = Arguments { values, regex, setting: &self.setting };
+        let result = work::spend(values.iter().map(cost).sum()).and_then(|()| (self.body)(&arguments));
+        result.inspect(|result| work::add(result.footprint())).map_err(|error| error.within(self.names[0]))
     }
 }
 
 /// The values that a function was called with. Compilation has checked their number.
 struct Arguments<'a> {
     values: &'a [Cow<'a, Value>],
-    regex: Option<&'a Regex>,
+    regex: Option<&'a Arc<Regex>>,
     setting: &'a Setting,
 }
 
@@ -177,11 +211,15 @@ impl Arguments<'_> {
         list::items(&self[index])
     }
 
-    fn regex(&self) -> Result<Cow<'_, Regex>, DataError> {
+    fn regex(&self) -> Result<Cow<'_, Arc<Regex>>, DataError> {
         match (self.regex, self.setting) {
             (Some(regex), _) => Ok(Cow::Borrowed(regex)),
             (None, Setting::Pattern(options, compile)) => {
-                compile(self.text(1)?, self.text_or(*options, "")?).map(Cow::Owned)
+                // Parsing takes about this long for each byte, and so does a pattern that turns out too large.
+                work::spend(500 * self.text(1)?.len())?;
+                let regex = compile(self.text(1)?, self.text_or(*options, "")?);
+                work::spend(20 * regex.as_ref().map_or(MAX_REGEX_BYTES, Regex::footprint))?;
+                Ok(Cow::Owned(Arc::new(regex?)))
             }
             (None, _) => unreachable!("only functions that declare a pattern ask for it"),
         }

@@ -1,11 +1,13 @@
 //! Regular expressions.
 
-use regex::Regex;
+use std::ops::Range;
+
 use rillway_record::{DataError, Text, Value};
 
-use super::{Arguments, Function, Outcome, Setting, function, list, re2};
+use super::{Arguments, Function, Outcome, Setting, function, re2};
 use crate::error::expected;
-use crate::limits::{check_list, check_text};
+use crate::limits::{Collected, check_list, check_text};
+use crate::work;
 
 const fn options_at(index: usize) -> Setting {
     Setting::Pattern(index, |pattern, options| re2::compile(pattern, options, false))
@@ -22,62 +24,72 @@ pub static ALL: &[Function] = &[
 ];
 
 pub(super) fn matches(a: &Arguments<'_>) -> Outcome {
-    Ok(a.regex()?.is_match(a.text(0)?).into())
+    a.regex()?.is_match(a.text(0)?).map(Value::from)
 }
 
 fn group(a: &Arguments<'_>) -> Result<usize, DataError> {
     a.integer_or(2, 0)?.try_into().map_err(|_| expected("the number of a group", &a[2]))
 }
 
-/// The whole of the first match at or after `from`, and one group of it. Groups cost more to find.
-fn find<'t>(regex: &Regex, text: &'t str, from: usize, group: usize) -> Option<(regex::Match<'t>, Option<&'t str>)> {
-    if group == 0 {
-        return regex.find_at(text, from).map(|found| (found, Some(found.as_str())));
-    }
-    let groups = regex.captures_at(text, from)?;
-    Some((groups.get(0)?, groups.get(group).map(|group| group.as_str())))
+fn extract(a: &Arguments<'_>) -> Outcome {
+    let (regex, text, group) = (a.regex()?, a.text(0)?, group(a)?);
+    let mut searches = regex.searches(text)?;
+    let found = searches.find(0, group > 0)?;
+    Ok(found.and_then(|whole| if group > 0 { searches.group(group) } else { Some(&text[whole]) }).unwrap_or("").into())
 }
 
-fn extract(a: &Arguments<'_>) -> Outcome {
-    Ok(find(&*a.regex()?, a.text(0)?, 0, group(a)?).and_then(|(_, group)| group).unwrap_or("").into())
+/// Where the search goes on after a match. After an empty one it moves on by a character, if there is one.
+fn after(text: &str, whole: &Range<usize>) -> Option<usize> {
+    Some(whole.end + if whole.is_empty() { text[whole.end..].chars().next()?.len_utf8() } else { 0 })
 }
 
 fn extract_all(a: &Arguments<'_>) -> Outcome {
     let (regex, text, group) = (a.regex()?, a.text(0)?, group(a)?);
-    if group >= regex.captures_len() {
+    if group >= regex.groups() {
         return Err(DataError::new(format_args!("the pattern has no group {group}")));
     }
-    // Unlike `find_iter`, DuckDB also reports an empty match right after another match.
-    let mut from = Some(0);
-    list::collect(std::iter::from_fn(|| {
-        let (whole, group) = find(&regex, text, from?, group)?;
-        let step = if whole.is_empty() { text[whole.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
-        from = step.map(|step| whole.end() + step);
-        Some(group.into())
-    }))
+    let (mut searches, mut next) = (regex.searches(text)?, Some(0));
+    let (mut found, mut collected) = (Vec::new(), Collected::default());
+    // As DuckDB does, it also reports an empty match right after another match.
+    while let Some(from) = next
+        && let Some(whole) = searches.find(from, group > 0)?
+    {
+        next = after(text, &whole);
+        let item = Value::from(if group > 0 { searches.group(group) } else { Some(&text[whole]) });
+        check_list(found.len() + 1).and_then(|()| collected.count(&item))?;
+        found.push(item);
+    }
+    Ok(found.into())
 }
 
 fn replace(a: &Arguments<'_>) -> Outcome {
     let (regex, text, replacement) = (a.regex()?, a.text(0)?, a.text(2)?);
-    let limit = if a.text_or(3, "")?.contains('g') { usize::MAX } else { 1 };
-    let mut out = Text::default();
-    let mut copied = 0;
-    for groups in regex.captures_iter(text).take(limit) {
-        let whole = groups.get_match();
-        out.push_str(&text[copied..whole.start()]);
-        copied = whole.end();
+    let (replaces_all, with_groups) = (a.text_or(3, "")?.contains('g'), replacement.contains('\\'));
+    let (mut searches, mut next) = (regex.searches(text)?, Some(0));
+    let (mut out, mut copied, mut last_end) = (Text::default(), 0, None);
+    while let Some(from) = next
+        && let Some(whole) = searches.find(from, with_groups)?
+    {
+        next = after(text, &whole).filter(|_| replaces_all);
+        // An empty match right after another match is none.
+        if last_end.replace(whole.end) == Some(whole.end) {
+            continue;
+        }
+        work::spend(4 * replacement.len())?;
+        out.push_str(&text[copied..whole.start]);
+        copied = whole.end;
         let mut chars = replacement.chars();
         while let Some(c) = chars.next() {
             match (c == '\\').then(|| chars.next()) {
                 None | Some(Some('\\')) => out.push(c),
                 Some(digit) => {
                     let index = digit.and_then(|digit| digit.to_digit(10)).map(|index| index as usize);
-                    let index = index.filter(|index| *index < groups.len()).ok_or_else(|| {
+                    let index = index.filter(|index| *index < regex.groups()).ok_or_else(|| {
                         DataError::new(
                             "in the replacement, `\\` must come before the number of a group or another `\\`",
                         )
                     })?;
-                    out.push_str(groups.get(index).map_or("", |group| group.as_str()));
+                    out.push_str(searches.group(index).unwrap_or(""));
                 }
             }
             check_text(out.len())?;
@@ -89,16 +101,16 @@ fn replace(a: &Arguments<'_>) -> Outcome {
 
 fn split(a: &Arguments<'_>) -> Outcome {
     let (regex, text) = (a.regex()?, a.text(0)?);
-    let (mut parts, mut start) = (Vec::<Value>::new(), 0);
+    let (mut searches, mut parts, mut start) = (regex.searches(text)?, Vec::<Value>::new(), 0);
     while let Some(first) = text[start..].chars().next()
-        && let Some(found) = regex.find_at(text, start)
+        && let Some(found) = searches.find(start, false)?
     {
         // An empty match where a part starts cuts off one character.
-        let (stalled, next) = (found.end() == start, start + first.len_utf8());
+        let (stalled, next) = (found.end == start, start + first.len_utf8());
         if stalled && next == text.len() {
             break;
         }
-        let separator = if stalled { next..next } else { found.range() };
+        let separator = if stalled { next..next } else { found };
         check_list(parts.len() + 2)?;
         parts.push(text[start..separator.start].into());
         start = separator.end;

@@ -1,10 +1,10 @@
 //! RE2's syntax and LIKE patterns, rewritten for the `regex` crate.
 
-use regex::{Regex, RegexBuilder, escape};
+use regex_syntax::{ParserBuilder, escape};
 use rillway_record::DataError;
 
+use super::Regex;
 use crate::error::excerpt;
-use crate::limits::MAX_REGEX_BYTES;
 
 /// `options` are DuckDB's letters.
 pub fn compile(pattern: &str, options: &str, whole_text: bool) -> Result<Regex, DataError> {
@@ -50,11 +50,10 @@ pub fn like(pattern: &str, escape_text: &str, ignore_case: bool) -> Result<Regex
 }
 
 fn build(translated: &str, written: &str, ignore_case: bool, dot_matches_line_break: bool) -> Result<Regex, DataError> {
-    let mut builder = RegexBuilder::new(translated);
-    builder.case_insensitive(ignore_case).dot_matches_new_line(dot_matches_line_break).size_limit(MAX_REGEX_BYTES);
-    builder.build().map_err(|error| {
+    let mut parser =
+        ParserBuilder::new().case_insensitive(ignore_case).dot_matches_new_line(dot_matches_line_break).build();
+    parser.parse(translated).map_err(|error| error.to_string()).and_then(Regex::new).map_err(|error| {
         // The lines before the last draw the translated pattern, which the user did not write.
-        let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         DataError::new(format_args!("'{}' is not a valid pattern: {cause}", excerpt(written)))
     })
@@ -68,7 +67,7 @@ fn push_literal(c: char, out: &mut String) {
 fn translate(pattern: &str) -> String {
     let mut out = String::new();
     let mut rest = pattern;
-    let mut in_class = false;
+    let (mut in_class, last_class_end) = (false, pattern.rfind(":]"));
     while let Some(c) = rest.chars().next() {
         let mut taken = c.len_utf8();
         match c {
@@ -79,7 +78,7 @@ fn translate(pattern: &str) -> String {
                     ["[^]", "[^", "[]"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
                 out.push_str(&rest[..taken]);
             }
-            '[' if rest.starts_with("[:") && rest.contains(":]") => {
+            '[' if rest.starts_with("[:") && last_class_end.is_some_and(|end| end >= pattern.len() - rest.len()) => {
                 taken = rest.find(":]").map_or(1, |end| end + 2);
                 out.push_str(&rest[..taken]);
             }

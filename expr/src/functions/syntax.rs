@@ -16,9 +16,9 @@ pub static CONCATENATE: Function =
     });
 pub static ARROW: Function = function(&["->"], 2..=ANY_NUMBER, json_path::extract).with(json_path::PATH);
 pub static TEXT_ARROW: Function = function(&["->>"], 2..=ANY_NUMBER, json_path::extract_text).with(json_path::PATH);
-pub static IN: Function = function(&["IN"], 2..=2, text::contains);
-pub static INDEX: Function = function(&["[]"], 2..=2, list::extract);
-pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice);
+pub static IN: Function = function(&["IN"], 2..=2, text::contains).skimming();
+pub static INDEX: Function = function(&["[]"], 2..=2, list::extract).skimming();
+pub static SLICE: Function = function(&["[:]"], 3..=3, list::slice).skimming();
 
 pub static LIKE: Function = function(&["LIKE"], 2..=3, pattern::matches)
     .with(Setting::Pattern(2, |pattern, escape| re2::like(pattern, escape, false)));

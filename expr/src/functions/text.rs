@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::format_compact;
+use foldhash::{HashMap, HashSet};
 use md5::{Digest, Md5};
 use rillway_record::{DataError, Text, Value};
 use sha2::Sha256;
@@ -19,20 +20,22 @@ pub static ALL: &[Function] = &[
         Value::List(items) => Ok(size(items.len())),
         Value::Text(text) => Ok(size(text.chars().count())),
         other => Err(expected("text or a list", other)),
-    }),
-    function(&["strlen", "octet_length"], 1..=1, |a| Ok(size(a.bytes(0)?.len()))),
+    })
+    .skimming(),
+    function(&["strlen", "octet_length"], 1..=1, |a| Ok(size(a.bytes(0)?.len()))).skimming(),
     function(&["concat"], 1..=ANY_NUMBER, concat).seeing_nulls(),
     function(&["concat_ws"], 2..=ANY_NUMBER, |a| {
         if a[0].is_null() { Ok(Value::Null) } else { join(a.iter().skip(1), a.text(0)?) }
     })
     .seeing_nulls(),
-    function(&["contains"], 2..=2, contains),
-    function(&["starts_with", "prefix"], 2..=2, |a| Ok(a.text(0)?.starts_with(a.text(1)?).into())),
-    function(&["ends_with", "suffix"], 2..=2, |a| Ok(a.text(0)?.ends_with(a.text(1)?).into())),
+    function(&["contains"], 2..=2, contains).skimming(),
+    function(&["starts_with", "prefix"], 2..=2, |a| Ok(a.text(0)?.starts_with(a.text(1)?).into())).skimming(),
+    function(&["ends_with", "suffix"], 2..=2, |a| Ok(a.text(0)?.ends_with(a.text(1)?).into())).skimming(),
     function(&["strpos", "instr", "position"], 2..=2, |a| {
         let text = a.text(0)?;
         Ok(size(text.find(a.text(1)?).map_or(0, |at| text[..at].chars().count() + 1)))
-    }),
+    })
+    .skimming(),
     function(&["substring", "substr"], 2..=3, substring),
     function(&["left"], 2..=2, |a| {
         let (text, count) = (a.text(0)?, a.integer(1)?);
@@ -52,11 +55,7 @@ pub static ALL: &[Function] = &[
         check_text(text.len().saturating_mul(times)).map(|()| text.repeat(times).into())
     }),
     function(&["replace"], 3..=3, replace),
-    function(&["translate"], 3..=3, |a| {
-        let (from, to) = (a.text(1)?, a.text(2)?);
-        let translate = |c| from.chars().position(|known| known == c).map_or(Some(c), |at| to.chars().nth(at));
-        checked(a.text(0)?.chars().filter_map(translate).collect())
-    }),
+    function(&["translate"], 3..=3, translate).costly(),
     function(&["reverse"], 1..=1, |a| Ok(a.text(0)?.chars().rev().collect::<Text>().into())),
     function(&["split_part"], 3..=3, |a| {
         let (text, separator, place) = (a.text(0)?, a.text(1)?, a.integer(2)?);
@@ -80,7 +79,8 @@ pub static ALL: &[Function] = &[
     function(&["hex", "to_hex"], 1..=1, |a| match &a[0] {
         Value::Int(integer) => Ok(format_compact!("{integer:X}").into()),
         _ => checked(a.bytes(0)?.iter().map(|byte| format_compact!("{byte:02X}")).collect()),
-    }),
+    })
+    .costly(),
     function(&["md5"], 1..=1, |a| Ok(digest::<Md5>(a.bytes(0)?))),
     function(&["sha256"], 1..=1, |a| Ok(digest::<Sha256>(a.bytes(0)?))),
     function(&["base64", "to_base64"], 1..=1, |a| checked(BASE64_STANDARD.encode(a.bytes(0)?).into())),
@@ -147,8 +147,23 @@ fn substring(a: &Arguments<'_>) -> Outcome {
 /// By default, Unicode's space separators: not tabs or line breaks.
 fn trimmed<'a>(a: &'a Arguments<'_>) -> Result<impl Fn(char) -> bool + 'a, DataError> {
     let given = (a.len() > 1).then(|| a.text(1)).transpose()?;
+    // Searching a long text for each character would take the product of their lengths.
+    let many: Option<HashSet<char>> = given.filter(|given| given.len() > 32).map(|given| given.chars().collect());
     let is_space = |c: char| c.is_whitespace() && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}');
-    Ok(move |c| given.map_or_else(|| is_space(c), |given| given.contains(c)))
+    Ok(move |c| match (&many, given) {
+        (Some(many), _) => many.contains(&c),
+        (None, Some(few)) => few.contains(c),
+        (None, None) => is_space(c),
+    })
+}
+
+fn translate(a: &Arguments<'_>) -> Outcome {
+    let (mut to, mut replacements) = (a.text(2)?.chars(), HashMap::default());
+    for known in a.text(1)?.chars() {
+        // Of a character that is named twice, the first counts.
+        replacements.entry(known).or_insert(to.next());
+    }
+    checked(a.text(0)?.chars().filter_map(|c| replacements.get(&c).copied().unwrap_or(Some(c))).collect())
 }
 
 /// The text cut to the width, and what fills the rest of that.

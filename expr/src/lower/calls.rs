@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use rillway_record::did_you_mean;
 use sqlparser::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, Ident, TrimWhereField};
 
+use super::FailingConstants;
 use super::operators::not;
 use super::{Lowered, Lowering};
 use crate::CompileError;
 use crate::accumulator::{Accumulator, Kind};
+use crate::allowance;
 use crate::error::excerpt;
 use crate::functions::{self, ANY_NUMBER, Function, Setting, syntax};
 use crate::node::Node;
@@ -140,7 +142,17 @@ impl Lowering<'_> {
             arguments.push(if is_interval { self.interval(sql) } else { self.lower(sql) }?);
         }
         let constants: Vec<_> = arguments.iter().map(Node::constant).collect();
+        let has_pattern = matches!(function.setting, Setting::Pattern(..)) && constants[1].is_some();
+        match allowance::check() {
+            Err(error) if has_pattern && self.failing == FailingConstants::Refuse => {
+                return Err(self.error(written[1], error));
+            }
+            // The plan compiles the pattern when it is read again.
+            Err(_) if has_pattern => return Ok(Node::Call { function, arguments, regex: None }),
+            _ => {}
+        }
         let regex = function.prepare(&constants).map_err(|(index, error)| self.error(written[index], error))?;
+        allowance::spend(regex.as_ref().map_or(0, |regex| regex.footprint()));
         Ok(Node::Call { function, arguments, regex })
     }
 

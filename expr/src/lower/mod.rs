@@ -17,6 +17,7 @@ use crate::limits::MAX_DEPTH;
 use crate::node::{Env, Node};
 use crate::syntax::{Source, blame_odd_name, too_deep};
 use crate::{CompileError, Scope, Variable};
+use crate::{allowance, work};
 
 /// Folding stops once it has produced this much; the rest is computed per record.
 const MAX_FOLDED_BYTES: usize = 8 << 20;
@@ -78,6 +79,7 @@ pub struct Lowering<'a> {
     inputs: usize,
     /// Whether evaluation may skip this subtree, so that an error in it is not certain.
     conditional: bool,
+    failing: FailingConstants,
     folded_bytes: usize,
 }
 
@@ -118,12 +120,13 @@ impl<'a> Lowering<'a> {
             depth,
             inputs,
             conditional: false,
+            failing: FailingConstants::Refuse,
             folded_bytes,
         }
     }
 
     fn lower_root(mut self, failing: FailingConstants) -> Lowered {
-        self.conditional = failing == FailingConstants::Defer;
+        (self.conditional, self.failing) = (failing == FailingConstants::Defer, failing);
         self.lower(&self.source.tree).map_err(|error| blame_odd_name(self.source.text, error))
     }
 
@@ -146,10 +149,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn fold(&mut self, node: Node, sql: &Sql) -> Lowered {
-        if node.constant().is_some() || self.folded_bytes > MAX_FOLDED_BYTES {
+        if node.constant().is_some() || self.folded_bytes > MAX_FOLDED_BYTES || allowance::check().is_err() {
             return Ok(node);
         }
-        match node.eval(Env::new(&Scope::empty())).map(|value| value.into_owned()) {
+        let value = node.evaluate(Env::new(&Scope::empty())).map(|value| value.into_owned());
+        // Work counts as bytes do, at a rate that lets a whole file take about a second.
+        allowance::spend(value.as_ref().map_or(0, Value::footprint) + work::spent() / 32);
+        match value {
             Ok(value) => {
                 self.folded_bytes += value.footprint();
                 Ok(Node::Constant(value))

@@ -6,3 +6,4 @@ mod manual;
 mod sums;
 mod tables;
 mod variables;
+mod work;

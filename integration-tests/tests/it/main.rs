@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_input;
+mod bounds;
 mod chaos;
 mod coordinators;
 mod dashboard;

@@ -37,6 +37,12 @@ pub struct Cluster {
     pub config: KafkaConfig,
 }
 
+impl Cluster {
+    pub fn new(brokers: &str, config: &KafkaConfig) -> Self {
+        Self { brokers: brokers.into(), config: config.clone() }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Role {
     Consumer,
@@ -72,8 +78,12 @@ impl Client {
         // SAFETY: a new configuration, with its destructor.
         let conf = unsafe { Owned::of(rd_kafka_conf_new(), rd_kafka_conf_destroy) };
         let identity = [("bootstrap.servers", cluster.brokers.as_str()), ("client.id", name)];
-        for (name, value) in DEFAULTS.iter().chain(&identity).chain(settings).copied().chain(cluster.config.settings())
-        {
+        // The largest record that may be written must not set the size of fetches.
+        let users = cluster
+            .config
+            .settings()
+            .filter(|(name, _)| !matches!((role, *name), (Role::Consumer, "message.max.bytes")));
+        for (name, value) in DEFAULTS.iter().chain(&identity).chain(settings).copied().chain(users) {
             let (name, value) = (c_string(name)?, c_string(value)?);
             // SAFETY: librdkafka copies both strings.
             let outcome = unsafe {

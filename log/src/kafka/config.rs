@@ -107,10 +107,6 @@ impl KafkaConfig {
         self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    pub(super) fn number(&self, name: &str) -> Option<u64> {
-        self.settings.get(name)?.parse().ok()
-    }
-
     /// Removes secrets from text that librdkafka or a broker wrote.
     pub(super) fn redact(&self, text: &str) -> String {
         let marks = ["password", "passphrase", "secret", "key.pem", "oauthbearer.config"];

@@ -5,7 +5,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use rdkafka::bindings::*;
@@ -14,12 +14,35 @@ use super::KafkaConfig;
 use super::borrowed::text;
 use super::fault::{Code, Fault};
 
+/// A count of the answers that held mostly records.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Answers {
+    pub count: u64,
+    pub bytes: u64,
+}
+
 /// Kafka's API keys.
+const FETCH: i16 = 1;
 const METADATA: i16 = 3;
 const END_TRANSACTION: i16 = 26;
 const HANDSHAKES: [i16; 3] = [17, 18, 36];
 
 const SYSLOG_WARNING: c_int = 4;
+pub const SYSLOG_INFO: c_int = 6;
+
+/// A producer's id and epoch, as the broker gave them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Identity {
+    pub id: i64,
+    pub epoch: i32,
+}
+
+impl Identity {
+    fn in_line(line: &str) -> Option<Self> {
+        let (id, rest) = line.split_once("Acquired PID{Id:")?.1.split_once(",Epoch:")?;
+        Some(Self { id: id.parse().ok()?, epoch: rest.split_once('}')?.0.parse().ok()? })
+    }
+}
 
 pub struct Health {
     config: KafkaConfig,
@@ -27,6 +50,10 @@ pub struct Health {
     commit_answer_lost: AtomicBool,
     lookups: AtomicU64,
     served_fault: Mutex<Option<Fault>>,
+    identity: Mutex<Option<Identity>>,
+    /// The answers to fetches that had at least `full_answer_bytes`.
+    full_answers: Mutex<Answers>,
+    full_answer_bytes: AtomicUsize,
 }
 
 impl Health {
@@ -37,6 +64,9 @@ impl Health {
             commit_answer_lost: false.into(),
             lookups: 0.into(),
             served_fault: Mutex::default(),
+            identity: Mutex::default(),
+            full_answers: Mutex::default(),
+            full_answer_bytes: usize::MAX.into(),
         })
     }
 
@@ -71,6 +101,19 @@ impl Health {
         self.lookups.load(Ordering::Acquire)
     }
 
+    pub fn identity(&self) -> Option<Identity> {
+        *self.identity.lock()
+    }
+
+    /// Has [`Health::full_answers`] count the answers to fetches from this size on.
+    pub fn count_answers_from(&self, bytes: usize) {
+        self.full_answer_bytes.store(bytes, Ordering::Relaxed);
+    }
+
+    pub fn full_answers(&self) -> Answers {
+        *self.full_answers.lock()
+    }
+
     /// Whether a request to end a transaction went unanswered, so that it may yet reach the broker.
     pub fn commit_answer_lost(&self) -> bool {
         self.commit_answer_lost.load(Ordering::Acquire)
@@ -81,11 +124,16 @@ impl Health {
 unsafe extern "C" fn on_log(client: *const rd_kafka_t, level: c_int, facility: *const c_char, line: *const c_char) {
     // SAFETY: `observe` set the opaque pointer, and librdkafka passes C strings.
     let (health, facility, line) = unsafe { (&*rd_kafka_opaque(client).cast::<Health>(), text(facility), text(line)) };
+    if facility == "GETPID"
+        && let Some(identity) = Identity::in_line(&line)
+    {
+        *health.identity.lock() = Some(identity);
+    }
     let line = health.config.redact(&line);
     tracing::debug!(target: "librdkafka", %facility, "{line}");
     // A broker that closes an idle connection is reported too, at a milder level. So is a
     // proxy that closes each new one because its broker is down.
-    if facility == "FAIL" && (level <= SYSLOG_WARNING || !line.contains("in state UP")) {
+    if facility == "FAIL" && (level <= SYSLOG_WARNING || (level <= SYSLOG_INFO && !line.contains("in state UP"))) {
         health.set_connection_error(line);
     }
 }
@@ -119,7 +167,7 @@ unsafe extern "C" fn on_answer(
     request: i16,
     _version: i16,
     _correlation: i32,
-    _size: usize,
+    size: usize,
     _round_trip: i64,
     failure: Code,
     health: *mut c_void,
@@ -127,6 +175,10 @@ unsafe extern "C" fn on_answer(
     // SAFETY: `observe` passed this pointer.
     let health = unsafe { &*health.cast::<Health>() };
     let answered = failure == Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+    if answered && request == FETCH && size >= health.full_answer_bytes.load(Ordering::Relaxed) {
+        let answers = &mut *health.full_answers.lock();
+        *answers = Answers { count: answers.count + 1, bytes: answers.bytes + size as u64 };
+    }
     if answered && request == METADATA {
         health.lookups.fetch_add(1, Ordering::Release);
     }

@@ -1,7 +1,7 @@
 //! Kafka, through librdkafka's C API: the Rust wrapper allocates for each record, and takes 100 ms over every commit.
 //!
 //! [`KafkaLog`] makes admin requests on one shared `client`, and retries transient errors until a deadline. Each
-//! `consumer` and `producer` has a client of its own. `fault` classifies every error, and `native` owns what librdkafka
+//! `consumer` and `producer` has a client of its own, unless it is idle. `fault` classifies every error, and `native` owns what librdkafka
 //! allocates.
 
 mod abandonable;
@@ -10,6 +10,8 @@ mod client;
 mod config;
 mod consumer;
 mod fault;
+mod fetch_size;
+mod fetcher;
 mod groups;
 mod health;
 mod message;
@@ -19,9 +21,11 @@ mod offsets;
 mod outage_tests;
 mod partition_reader;
 mod producer;
+mod resting;
 mod send_offsets;
 mod topic_writer;
 mod topics;
+mod watcher;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -36,6 +40,7 @@ use self::consumer::KafkaConsumer;
 use self::fault::{Fault, Kind, allow};
 use self::groups::Groups;
 use self::producer::KafkaProducer;
+use self::resting::RestingProducer;
 use crate::single_use::SingleUse;
 use crate::{
     Bounds, Committed, Consumer, ConsumerOptions, Created, Log, LogError, Producer, ProducerOptions, TopicSettings,
@@ -59,6 +64,7 @@ pub struct KafkaLog {
     cluster: Arc<Cluster>,
     admin: Arc<Client>,
     groups: Arc<Groups>,
+    watcher: watcher::SharedWatcher,
 }
 
 impl KafkaLog {
@@ -67,14 +73,19 @@ impl KafkaLog {
         if brokers.split(',').all(|broker| broker.trim().is_empty()) {
             return Err(LogError::Refused("no Kafka broker was given; expected host:port".into()));
         }
-        let cluster = Arc::new(Cluster { brokers: brokers.into(), config: config.clone() });
+        let cluster = Arc::new(Cluster::new(brokers, config));
         let admin = Client::new(&cluster, Role::Admin, "rillway-admin", &[])?;
         admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
             let cause = admin.health.connection_error();
             let cause = cause.as_deref().unwrap_or("no answer; check the address, and `security.protocol`");
             LogError::Unavailable(format!("cannot reach Kafka at {brokers}: {cause}"))
         })?;
-        Ok(Self { groups: Arc::new(Groups::new(cluster.clone())), cluster, admin: Arc::new(admin) })
+        Ok(Self {
+            groups: Arc::new(Groups::new(cluster.clone())),
+            cluster,
+            admin: Arc::new(admin),
+            watcher: Default::default(),
+        })
     }
 
     fn retry<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
@@ -239,14 +250,14 @@ impl Log for KafkaLog {
     }
 
     fn consumer(&self, options: ConsumerOptions) -> Result<Box<dyn Consumer>, LogError> {
-        Ok(Box::new(KafkaConsumer::new(&self.cluster, options)?))
+        Ok(Box::new(KafkaConsumer::new(&self.cluster, self.watcher.clone(), options)?))
     }
 
     fn producer(&self, options: ProducerOptions) -> Result<Box<dyn Producer>, LogError> {
         if let Some(transaction) = &options.transaction {
             self.check_group_is_free(&transaction.group)?;
         }
-        Ok(SingleUse::boxed(KafkaProducer::new(&self.cluster, &options)?))
+        Ok(SingleUse::boxed(RestingProducer::new(&self.cluster, options)?))
     }
 
     /// Fences by taking the id over, which bumps its epoch and ends its transaction. Only success counts: the old

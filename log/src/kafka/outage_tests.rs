@@ -12,10 +12,10 @@ use super::fault::Code;
 use super::partition_reader::PartitionReader;
 use super::*;
 
-fn start() -> (MockCluster<'static, DefaultProducerContext>, Cluster, Outbox) {
+fn start() -> (MockCluster<'static, DefaultProducerContext>, Arc<Cluster>, Outbox) {
     let mock = MockCluster::new(1).unwrap();
     mock.create_topic("t", 1, 1).unwrap();
-    let cluster = Cluster { brokers: mock.bootstrap_servers(), config: KafkaConfig::default() };
+    let cluster = Arc::new(Cluster::new(&mock.bootstrap_servers(), &KafkaConfig::default()));
     let mut records = Outbox::default();
     records.push(&"t".into(), Route::Hash(0), RawRecord::new(None, Some(b"a"), 1));
     (mock, cluster, records)
@@ -68,7 +68,7 @@ fn an_outage_aborts_before_the_commit_request_and_is_unknown_after_it() {
 fn a_consumer_reports_an_outage_as_trouble_until_it_ends() {
     let (mock, cluster, _) = start();
     let options = ConsumerOptions { name: "test".into(), prefetch_bytes: 0, partitions: 1, waker: Arc::new(|| ()) };
-    let mut consumer = KafkaConsumer::new(&cluster, options).unwrap();
+    let mut consumer = KafkaConsumer::new(&cluster, Default::default(), options).unwrap();
     let place = TopicPartition::new("t", Partition(0));
     consumer.assign(&place, Offset(0)).unwrap();
     wait_for("the end", || consumer.fetch(&place, 1).unwrap().at_end);
@@ -105,7 +105,7 @@ fn a_client_that_goes_back_hands_out_no_record_twice() {
 #[test]
 fn a_group_request_that_was_given_up_does_no_harm_when_the_broker_returns() {
     let (mock, cluster, _) = start();
-    let (groups, places) = (Groups::new(Arc::new(cluster)), [TopicPartition::new("t", Partition(0))]);
+    let (groups, places) = (Groups::new(cluster), [TopicPartition::new("t", Partition(0))]);
     assert_eq!(groups.committed("g", &places, deadline()).unwrap(), [None]);
     mock.broker_down(1).unwrap();
     for _ in 0..2 {
@@ -119,7 +119,7 @@ fn a_group_request_that_was_given_up_does_no_harm_when_the_broker_returns() {
 #[test]
 fn offsets_are_read_though_their_coordinator_has_moved() {
     let (mock, cluster, _) = start();
-    let (groups, places) = (Groups::new(Arc::new(cluster)), [TopicPartition::new("t", Partition(0))]);
+    let (groups, places) = (Groups::new(cluster), [TopicPartition::new("t", Partition(0))]);
     for refusal in [
         Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
         Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,

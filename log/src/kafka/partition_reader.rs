@@ -79,9 +79,13 @@ impl PartitionReader {
         Ok(reader)
     }
 
-    pub fn fetch(&mut self, client: &Client, max_records: usize) -> Result<Fetched, LogError> {
+    pub fn queued(&self) -> usize {
         // SAFETY: the queue is live.
-        let waiting = self.taken.len() + unsafe { rd_kafka_queue_length(self.queue.get()) };
+        self.taken.len() + unsafe { rd_kafka_queue_length(self.queue.get()) }
+    }
+
+    pub fn fetch(&mut self, client: &Client, max_records: usize) -> Result<Fetched, LogError> {
+        let waiting = self.queued();
         let mut records = RecordBuffer::default();
         if waiting > 0 && self.failure.is_none() {
             let expected = waiting.min(max_records).min(FETCH_BYTES / self.bytes_per_record.max(1) + 1);

@@ -13,6 +13,7 @@ use rillway_record::{Offset, Outbox, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
 use super::fault::{Fault, Kind, before_commit};
+use super::health::{Identity, SYSLOG_INFO};
 use super::native::{ErrorBuffer, c_string, millis, millis_until, place_list};
 use super::send_offsets::send_offsets;
 use super::topic_writer::{FirstFailure, TopicWriter, on_delivery};
@@ -62,6 +63,8 @@ impl KafkaProducer {
             // Starting over makes librdkafka wait for a coordinator that it has discarded. A producer
             // that finds no broker fails instead, and its successor starts from the given addresses.
             settings.push(("metadata.recovery.strategy", "none"));
+            // librdkafka tells a producer's epoch only in this log.
+            settings.push(("debug", "eos"));
         }
         let mut producer = Self {
             writers: Vec::new(),
@@ -75,8 +78,22 @@ impl KafkaProducer {
         if let Some(transaction) = transaction {
             let failed = |fault: Fault| fault.error(format_args!("take over transactional id `{}`", transaction.id));
             producer.initialise(&transaction.group).map_err(failed)?;
+            if cluster.config.settings().all(|(name, _)| name != "debug") {
+                // SAFETY: the client is live.
+                unsafe { rd_kafka_set_log_level(producer.client.get(), SYSLOG_INFO) };
+            }
         }
         Ok(producer)
+    }
+
+    /// What the broker gave it when it took its transactional id over.
+    pub fn identity(&self) -> Option<Identity> {
+        self.client.health.identity()
+    }
+
+    /// Whether no transaction is open, and no request to end one may still be on its way.
+    pub fn is_between_transactions(&self) -> bool {
+        !self.in_transaction && !self.client.health.commit_answer_lost()
     }
 
     fn initialise(&mut self, group: &str) -> Result<(), Fault> {

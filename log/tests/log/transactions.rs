@@ -8,6 +8,7 @@ crate::contract!(
     reading_to_the_end_finds_every_commit_that_has_returned,
     a_fenced_producer_commits_nothing_ever,
     an_idle_producer_is_fenced_too,
+    a_producer_goes_on_after_resting_unless_it_was_fenced_meanwhile,
     a_new_producer_fences_the_last_one_of_its_id,
     an_open_transaction_holds_back_later_ones_until_it_aborts,
     a_dropped_producer_commits_nothing,
@@ -85,6 +86,22 @@ fn an_idle_producer_is_fenced_too(f: &Fixture) {
     assert_fenced(sender.send(&outbox(&output, &["late"])).and_then(|()| sender.flush()));
     assert_fenced(committer.commit(&progress(&input, 1, "")));
     assert_eq!((f.read_all(&output).len(), f.committed(&input)), (0, None));
+}
+
+fn a_producer_goes_on_after_resting_unless_it_was_fenced_meanwhile(f: &Fixture) {
+    let (input, output) = (f.place("in"), f.place("out"));
+    let mut producer = f.transactional("p");
+    for (offset, text) in [(1, "first"), (2, "second"), (3, "third")] {
+        // The first of these rests finds a transaction open, and must keep it.
+        producer.send(&outbox(&output, &[text])).and_then(|()| producer.rest()).unwrap();
+        producer.commit(&progress(&input, offset, "")).and_then(|()| producer.rest()).unwrap();
+    }
+    f.log.fence(&f.name("p")).unwrap();
+    assert_fenced(
+        producer.send(&outbox(&output, &["revived"])).and_then(|()| producer.commit(&progress(&input, 4, ""))),
+    );
+    assert_eq!(texts(&f.read_all(&output)), ["first", "second", "third"]);
+    assert_eq!(f.committed(&input).unwrap().offset, Offset(3));
 }
 
 fn a_new_producer_fences_the_last_one_of_its_id(f: &Fixture) {

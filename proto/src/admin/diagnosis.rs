@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::client::{AdminClient, AdminError, Repeat, valid};
 use super::{AppSummary, TaskState, TaskStatus};
 use crate::WorkerId;
-pub use crate::figures::{Holding, InputFigures, Obstacle};
+pub use crate::figures::{Holding, InputFigures, Neighbour, Obstacle};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ClusterLive {
@@ -163,6 +163,8 @@ pub struct TaskLive {
     /// It has stopped because Kafka seems to have lost something. Only the leader's diagnosis reads this.
     #[serde(skip)]
     pub suspects_loss: bool,
+    #[serde(skip)]
+    pub neighbour: Option<Neighbour>,
     pub inputs: Vec<InputFigures>,
     /// Here `node` is an index into [`AppLive::nodes`].
     pub holding: Vec<Holding>,
@@ -271,6 +273,7 @@ pub enum Cause {
     WindowWaiting,
     NothingEmitted,
     FallingBehind,
+    SharedThread,
     Warning,
     NoInput,
     /// One that a later release knows.

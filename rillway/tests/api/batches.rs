@@ -6,7 +6,7 @@ use rillway_record::RawRecord;
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
 
-const ONE_BY_ONE: Batching = Batching { records: 1, batches_per_commit: 1, restarts: false };
+const ONE_BY_ONE: Batching = Batching { records: 1, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: false };
 
 fn run(
     builder: &StreamsBuilder,
@@ -36,9 +36,12 @@ fn assert_independent_of_batches(builder: &StreamsBuilder, restarts: bool) {
         let input = random_input(seed);
         let expected = run(builder, &input, ONE_BY_ONE, false);
         assert!(expected.iter().any(|(key, ..)| key == "t"), "no punctuator fired");
-        for (records, batches_per_commit) in [(1, 3), (7, 2), (1024, 1)] {
-            let found = run(builder, &input, Batching { records, batches_per_commit, restarts }, false);
-            assert_eq!(found, expected, "seed {seed}, batches of {records}");
+        let whole = usize::MAX;
+        for (records, batches_per_commit, piece_bytes) in
+            [(1, 3, whole), (7, 2, whole), (1024, 1, whole), (7, 1, 0), (50, 3, 900)]
+        {
+            let found = run(builder, &input, Batching { records, batches_per_commit, piece_bytes, restarts }, false);
+            assert_eq!(found, expected, "seed {seed}, batches of {records}, pieces of {piece_bytes}");
         }
     }
 }
@@ -114,7 +117,12 @@ fn an_aggregate_in_any_order_is_merged_across_its_repartition() {
     for builder in [builder, windowed] {
         let plan = builder.build(&config()).unwrap().internals().plan_offline(2, &[]).unwrap();
         assert!(plan.layout().rewrites.iter().any(|rewrite| rewrite.rule == "pre_aggregate"));
-        let found = run(&builder, &input, Batching { records: 7, batches_per_commit: 3, restarts: false }, true);
+        let found = run(
+            &builder,
+            &input,
+            Batching { records: 7, batches_per_commit: 3, piece_bytes: usize::MAX, restarts: false },
+            true,
+        );
         for group in 0..3 {
             let sum = input.iter().map(|(_, n, _)| *n).filter(|n| n % 3 == group).sum();
             assert_eq!(found.iter().rfind(|(key, ..)| *key == group.to_string()).map(|row| row.1), Some(sum));

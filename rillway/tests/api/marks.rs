@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rillway::{ProcessorNode, Store, StreamsBuilder};
 use rillway_engine::Program;
 use rillway_engine::query::StoreReader;
-use rillway_engine::runtime::{Arrival, Delivery, Host, Resume, Task, TaskSetup};
-use rillway_record::{Offset, Outbox, Partition, RawRecord};
+use rillway_engine::runtime::{Arrival, Delivery, Host, ProgressReader, Resume, Task, TaskSetup, progress_records};
+use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer};
 use rillway_state::{Backend, MemoryBackend};
 
 use crate::fixture::{Cx, Item, config, ms, no_init, script};
@@ -65,13 +65,18 @@ fn records_wait_and_rows_expire_by_the_slowest_upstream_task() {
     let backends = [(); 3].map(|()| Arc::new(MemoryBackend::default()) as Arc<dyn Backend>);
     let mut upstream = [0, 1].map(|partition| Running::start(&plan, 0, partition, &backends));
     let mut keeper = Running::start(&plan, 1, 0, &backends);
+    let mut progress = ProgressReader::new(&plan, [Offset(0)]);
 
     let mut keys_after = |task: usize, key: &str, time| {
         let written = upstream[task].take([RawRecord::new(Some(key.as_bytes()), Some(b"0"), time)]);
-        keeper.take(written.iter().flat_map(|outbox| {
-            let repartitioned = outbox.iter().filter(|(topic, ..)| outbox.topics()[*topic].ends_with(".repartition"));
-            repartitioned.map(|(.., record)| record)
-        }));
+        let records = Vec::from_iter(written.iter().flat_map(Outbox::iter).map(|(.., record)| record));
+        let ends = [(plan.marked_partitions().remove(0), Offset(keeper.0.position(0).0 + records.len() as i64))];
+        let (announcement, mut heard) = (upstream[task].0.seal("test").unwrap().announcement, RecordBuffer::default());
+        let announced = progress_records(&plan, &ends, [&announcement].into_iter(), 0);
+        announced.iter().for_each(|(.., record)| heard.push(Offset(0), record));
+        progress.receive(&heard);
+        keeper.0.hear(&progress);
+        keeper.take(records);
         for (store, generation, changes) in keeper.0.seal("test").unwrap().changes {
             backends[store].write(&changes, &Default::default()).unwrap();
             keeper.0.mark_committed(store, generation);

@@ -10,6 +10,7 @@
 mod paging;
 mod read_ahead;
 mod scan;
+mod undo;
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -21,7 +22,8 @@ use indexmap::IndexMap;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
-use self::paging::Paging;
+use self::paging::{LARGEST_ROW, Paging};
+pub use self::undo::Undo;
 use crate::snapshot::decode_cells;
 use crate::{Backend, Cell, Changes, Row, Space, StateError};
 
@@ -67,6 +69,10 @@ pub struct Store {
     applied: usize,
     unstorable: Option<DataError>,
     pub(crate) paging: Paging,
+    /// The size of the largest row so far, or 0 while all are small. It sets the length of a page.
+    largest_row: usize,
+    sealed_largest_row: usize,
+    traffic: usize,
     /// For each join that holds back the expiry of rows, the time up to which it needs them no more. Pins are not
     /// stored, and are `None` until the store's writer has counted those joins.
     pub pins: Option<Vec<i64>>,
@@ -78,7 +84,7 @@ struct Entry {
     /// Neither the backend nor the changelog has the key, so deleting it needs no tombstone.
     never_stored: bool,
     used: bool,
-    /// The entry's size, as of its first write or last seal.
+    /// The entry's size. Between seals it only grows.
     bytes: usize,
 }
 
@@ -100,6 +106,10 @@ impl Store {
         if let Some(bytes) = store.backend.get(&[Space::Cells as u8])? {
             store.cells = decode_cells(&bytes)?;
             store.sealed_cells = store.cells.clone();
+        }
+        if let Some(bytes) = store.backend.get(&LARGEST_ROW)? {
+            store.largest_row = Row::decode(&bytes, &store.wanted)?.timestamp.max(0) as usize;
+            store.sealed_largest_row = store.largest_row;
         }
         store.complete = store.backend.scan(&[Space::Rows as u8], &[u8::MAX], 1)?.is_empty();
         Ok(store)
@@ -127,6 +137,9 @@ impl Store {
             applied: 0,
             unstorable: None,
             paging: Paging::default(),
+            largest_row: 0,
+            sealed_largest_row: 0,
+            traffic: 0,
             pins: None,
         }
     }
@@ -147,6 +160,7 @@ impl Store {
 
     fn cache(&mut self, key: &[u8], row: Option<Row>) {
         let (bytes, never_stored) = (footprint(key, &row), row.is_none());
+        self.note_size(key, bytes);
         self.replace(key, Some(Entry { bytes, never_stored, row, written: Generation(0), used: false }));
     }
 
@@ -168,10 +182,14 @@ impl Store {
             && let Err(error) = push_change(&mut Changes::default(), &key, row.as_ref(), &mut Vec::new())
         {
             self.unstorable = Some(DataError::new(error));
+        } else {
+            self.note_size(&key, bytes);
         }
         let before = match self.entries.get_mut(&key[..]) {
             Some(entry) if entry.written == written && row.is_some() => {
-                Some(mem::replace(entry, Entry { row, used: true, ..*entry }))
+                let growth = bytes.saturating_sub(entry.bytes);
+                (self.bytes, self.dirty_bytes) = (self.bytes + growth, self.dirty_bytes + growth);
+                Some(mem::replace(entry, Entry { row, used: true, bytes: entry.bytes + growth, ..*entry }))
             }
             cached => {
                 let never_stored = cached.map_or(absent_unless_cached, |entry| entry.never_stored);
@@ -313,6 +331,9 @@ impl Store {
             let row = Row::new(self.cells.iter().map(|cell| Value::Int(*cell)).collect::<Vec<_>>(), 0);
             push_change(&mut changes, &[Space::Cells as u8], Some(&row), &mut scratch)?;
             self.sealed_cells.clone_from(&self.cells);
+        }
+        if let Some(row) = self.largest_row_to_seal() {
+            push_change(&mut changes, &LARGEST_ROW, Some(&row), &mut scratch)?;
         }
         self.dirty_bytes = 0;
         self.open.0 += 1;

@@ -6,10 +6,6 @@ use rillway_record::key::KeyBytes;
 use super::Store;
 use crate::{Row, StateError, after_prefix};
 
-const PAGE: usize = 1024;
-/// A prefix with more rows than this is not loaded whole.
-const FEW_ROWS: usize = 64;
-
 type Rows<R = Row> = Vec<(KeyBytes, R)>;
 
 /// What a scan makes of each row: a decoded [`Row`], or nothing if only the keys matter.
@@ -42,10 +38,9 @@ impl Store {
         self.read_range(from, to, limit)
     }
 
-    /// Deletes the rows from `from` up to but not including `to`, without decoding them.
-    pub fn delete_range(&mut self, from: &[u8], to: &[u8]) -> Result<(), StateError> {
-        self.read_range(from, to, usize::MAX)?.into_iter().for_each(|(key, ())| self.put(key, None));
-        Ok(())
+    /// As [`Store::scan`], for the keys alone.
+    pub fn scan_keys(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, ())>, StateError> {
+        self.read_range(from, to, limit)
     }
 
     fn read_range<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Rows<R>, StateError> {
@@ -57,7 +52,7 @@ impl Store {
         let mut from = KeyBytes::from_slice(from);
         while from[..] < *to && found.len() < limit {
             // More than is wanted, since rows deleted here are still on the backend.
-            let page_size = (limit - found.len()).saturating_mul(2).clamp(8, PAGE);
+            let page_size = (limit - found.len()).saturating_mul(2).max(8).min(4 * self.page_rows());
             let page = self.backend.scan(&from, to, page_size)?;
             let page_end = match page.last() {
                 Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
@@ -76,7 +71,7 @@ impl Store {
     }
 
     /// As [`Store::scan`], among the keys that start with `prefix`. No Bloom filter spares a seek the disk, so the
-    /// first call loads all those rows if they are few, and later calls leave the backend alone.
+    /// first call loads all those rows if they fit a page, and later calls leave the backend alone.
     pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
         self.scan_loading(prefix, prefix, from, to, limit)
     }
@@ -113,8 +108,8 @@ impl Store {
         }
         // One record far out of order must not cost those in order what is loaded for them.
         let has_tail = known.is_some();
-        let rows = self.backend.scan(start, &after_prefix(prefix), FEW_ROWS + 1)?;
-        let are_few = rows.len() <= FEW_ROWS;
+        let rows = self.backend.scan(start, &after_prefix(prefix), self.page_rows() + 1)?;
+        let are_few = rows.len() <= self.page_rows();
         for (key, bytes) in rows.iter().filter(|_| are_few) {
             if !self.entries.contains_key(&key[..]) {
                 self.cache(key, Some(Row::decode(bytes, &self.wanted)?));

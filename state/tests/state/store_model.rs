@@ -44,7 +44,9 @@ fn run_batch(store: &mut Store, model: &mut Model, random: &mut fastrand::Rng) {
             10 => {
                 let to = self::key(key[2] + random.u8(..5));
                 model.rows.retain(|known, _| !(&key..&to).contains(&known));
-                store.delete_range(&key, &to).unwrap();
+                for (key, ()) in store.scan_keys(&key, &to, usize::MAX).unwrap() {
+                    store.put(key, None);
+                }
             }
             0..3 => {
                 model.rows.remove(&key);

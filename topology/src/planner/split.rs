@@ -49,7 +49,7 @@ pub(super) fn split(nodes: Vec<PlannedNode>, mode: ExecutionMode) -> Result<Vec<
                 }
                 Some(Reads::Repartition { topic, partitions, writer, .. }) => {
                     let upstream_tasks = tasks(groups[*writer]);
-                    let limit = max_upstream_tasks(node.marks_wanted, node.merges);
+                    let limit = max_upstream_tasks(node.merges);
                     if upstream_tasks > limit {
                         let message = format!("{upstream_tasks} tasks would write `{topic}`, and the limit is {limit}");
                         return Err(Mistake::new(message));

@@ -18,6 +18,7 @@ mod topics;
 mod tree;
 mod windows;
 
+use rillway_expr::as_one_file;
 use rillway_plan::{Mistake, Settings};
 
 use self::keys::{Key, Kind, Kind::*, key, required};
@@ -46,7 +47,8 @@ pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Bui
     let root = tree::parse(text)?;
     let fields = root.fields(FILE)?;
     let settings = settings::read(&fields)?;
-    let mut builder = Lowering::run(text, read_file, fields.need("sources")?, fields.get("pipelines"))?;
+    let (sources, pipelines) = (fields.need("sources")?, fields.get("pipelines"));
+    let mut builder = as_one_file(|| Lowering::run(text, read_file, sources, pipelines))?;
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))
 }

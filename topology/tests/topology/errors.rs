@@ -9,7 +9,7 @@ use rillway_record::{Header, Headers, MAX_RECORD_BYTES, Offset, Partition, RawRe
 use crate::script::{driver, pipe, pipeline, shown};
 use crate::simulator::Simulator;
 
-const ONE_BATCH: Batching = Batching { records: 100, batches_per_commit: 1, restarts: false };
+const ONE_BATCH: Batching = Batching { records: 100, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: false };
 
 /// Steps, a value that fails in them, the node where it does, and part of the cause.
 fn faults() -> Vec<(&'static str, Vec<u8>, &'static str, &'static str)> {

@@ -18,6 +18,7 @@ mod multisets;
 mod optimizer;
 mod order;
 mod partials;
+mod pieces;
 mod planner;
 mod quiet;
 mod random_topology;

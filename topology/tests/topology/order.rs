@@ -102,7 +102,7 @@ fn a_version_that_needs_no_order_repeats_none_of_the_records_that_were_taken_ahe
     (0..10).for_each(|n| simulator.produce_to("in", 1, &n.to_string(), n));
     simulator.produce_to("in", 1, "0", 9);
     simulator.run().paused = None;
-    simulator.tasks[1].task.stop_at(TopicPartition::new("in", Partition(1)), Offset(10));
+    simulator.tasks[1].task.stop_at(&TopicPartition::new("in", Partition(1)), Offset(10));
     simulator.stalled = Some("none");
     assert_eq!(simulator.run().read("out").len(), 10);
 
@@ -124,7 +124,7 @@ fn a_merged_record_that_fails_is_stopped_at_with_all_before_it_done() {
     let TaskError::Record { place, offset, .. } = &error else { panic!("{error}") };
     let reader = 2 + place.partition.0 as usize;
     simulator.restart(reader);
-    simulator.tasks[reader].task.stop_at(place.clone(), *offset);
+    simulator.tasks[reader].task.stop_at(&place.clone(), *offset);
     assert_eq!(rows(&mut simulator), ["all=7"]);
     assert!(simulator.tasks[reader].task.has_stopped());
     simulator.tasks[reader].task.pass_over(error.bad_record().into_iter().collect());

@@ -156,7 +156,11 @@ fn what_the_log_lacks_or_cannot_carry_is_refused() {
     );
     assert!(refusal("sources: {a: {stream: {pattern: 'x.*'}}}", "ax", 1).contains("no topic matches"));
     let windowed = pipeline("group_by: value, count: {store: n, window: {tumbling: 1h}}");
-    assert!(refusal(&windowed, "in", 361).contains("361 tasks would write `app.n.repartition`, and the limit is 360"));
+    assert!(
+        refusal(&windowed, "in", 2901).contains("2901 tasks would write `app.n.repartition`, and the limit is 2900")
+    );
+    let ordered = pipeline("group_by: value, aggregate: {store: n, fields: {last: last(value)}}");
+    assert!(refusal(&ordered, "in", 561).contains("561 tasks would write `app.n.repartition`, and the limit is 560"));
 }
 
 #[test]

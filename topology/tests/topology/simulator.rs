@@ -9,7 +9,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 use rillway_engine::Program;
 use rillway_engine::query::StoreReader;
-use rillway_engine::runtime::{Arrival, Delivery, GlobalTables, Host, Resume, Task, TaskError, TaskSetup, input_ended};
+use rillway_engine::runtime::{
+    Arrival, Delivery, GlobalTables, Host, PieceLimit, ProgressReader, Resume, Task, TaskError, TaskSetup, input_ended,
+    progress_records,
+};
 use rillway_plan::Plan;
 use rillway_record::{Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, Route, TopicPartition, key_hash};
 use rillway_state::{Backend, Checkpoint, MemoryBackend, Space};
@@ -35,6 +38,10 @@ pub struct Simulator {
     pub paused: Option<usize>,
     /// Bytes for each task's rows, and as many for what a mark releases into one commit.
     pub budget: Option<usize>,
+    /// The bytes after which a node pauses. If it is `None`, each piece gets a random limit.
+    pub piece_bytes: Option<usize>,
+    /// How many commits fell in the middle of a batch.
+    pub commits_between_pieces: usize,
     /// The most that a task has held in rows and unsent output, as a commit began.
     pub peak_bytes: usize,
     /// The users' topics will get no more records.
@@ -60,6 +67,7 @@ pub struct Runner {
     unsent: Vec<Outbox>,
     /// How far it has read the progress topic.
     heard: usize,
+    progress: ProgressReader,
     /// The chance that it takes a turn, so that some tasks run far ahead of others.
     speed: f64,
 }
@@ -86,6 +94,8 @@ impl Simulator {
             epoch: rillway_record::time::now(),
             paused: None,
             budget: None,
+            piece_bytes: None,
+            commits_between_pieces: 0,
             peak_bytes: 0,
             closed: false,
             restarts: 8,
@@ -122,8 +132,22 @@ impl Simulator {
         let (inputs, speed) = (self.plan.inputs(sub_topology, partition), [0.1, 0.4, 1.0][self.rng.usize(..3)]);
         let (committed_drops, unsent) = Default::default();
         let heard = self.plan.progress_topic().map_or(0, |place| self.partition(&place).len());
-        task.listen();
-        Runner { task, hosts, sub_topology, partition, inputs, committed, committed_drops, unsent, heard, speed }
+        let ends = self.plan.marked_partitions().into_iter().map(|place| end_of(self.partition(&place)));
+        let progress = ProgressReader::new(&self.plan, ends);
+        task.listen(&progress);
+        Runner {
+            task,
+            hosts,
+            sub_topology,
+            partition,
+            inputs,
+            committed,
+            committed_drops,
+            unsent,
+            heard,
+            progress,
+            speed,
+        }
     }
 
     pub fn append(&mut self, topic: &str, route: Route, record: RawRecord<'_>) {
@@ -212,7 +236,7 @@ impl Simulator {
         let writes = |runner: &&Runner| {
             parts[runner.sub_topology].nodes.iter().any(|node| node.writes.as_deref() == Some(topic))
         };
-        let behind = self.topics_behind(topic);
+        let behind = self.plan.layout().topics_behind(topic);
         let is_done = |runner: &Runner| {
             let others = runner.inputs.iter().zip(&runner.committed).filter(|(it, _)| !behind.contains(&&*it.topic));
             others.into_iter().all(|(_, resume)| input_ended(&resume.metadata))
@@ -220,26 +244,13 @@ impl Simulator {
         self.tasks.iter().filter(writes).all(is_done)
     }
 
-    /// The topic, and those that its records reach.
-    fn topics_behind<'a>(&'a self, topic: &'a str) -> Vec<&'a str> {
-        let (mut topics, mut known) = (vec![topic], 0);
-        while std::mem::replace(&mut known, topics.len()) < topics.len() {
-            for part in &self.plan.layout().sub_topologies {
-                let mut is_reached = Vec::new();
-                for node in &part.nodes {
-                    let reads_one = node.reads.iter().any(|read| topics.contains(&read.as_str()));
-                    let reached = reads_one || node.parents.iter().any(|parent| is_reached[*parent]);
-                    let written = node.writes.as_deref().filter(|written| reached && !topics.contains(written));
-                    topics.extend(written);
-                    is_reached.push(reached);
-                }
-            }
-        }
-        topics
-    }
-
     fn is_behind(&self, runner: &Runner) -> bool {
-        runner.inputs.iter().zip(&runner.committed).any(|(place, resume)| resume.offset < end_of(self.partition(place)))
+        runner.task.is_suspended()
+            || runner
+                .inputs
+                .iter()
+                .zip(&runner.committed)
+                .any(|(place, resume)| resume.offset < end_of(self.partition(place)))
     }
 
     fn step(&mut self) -> Result<(), TaskError> {
@@ -253,7 +264,7 @@ impl Simulator {
                 self.restarts -= 1;
                 self.restart(index);
             }
-            0..10 => self.commit(index)?,
+            0..10 => self.flush_and_commit(index, true)?,
             10..22 => {
                 let most = self.rng.usize(..=size);
                 self.fetch(index, most);
@@ -278,8 +289,10 @@ impl Simulator {
             let unheard = self.partition(&place).iter().skip(self.tasks[index].heard);
             unheard.take(most).for_each(|(offset, record)| probes.push(*offset, record));
         }
-        self.tasks[index].heard += probes.len();
-        self.tasks[index].task.receive(&probes);
+        let Runner { task, heard, progress, .. } = &mut self.tasks[index];
+        *heard += probes.len();
+        progress.receive(&probes);
+        task.hear(progress);
         for (input, place) in self.tasks[index].inputs.clone().iter().enumerate() {
             let (task, all) = (&self.tasks[index].task, self.partition(place));
             if !task.wants(input) {
@@ -299,9 +312,20 @@ impl Simulator {
         arrived || !probes.is_empty()
     }
 
+    /// Has one task fetch, and run one batch or one piece of it. Says whether there was anything to do.
+    pub fn one_piece(&mut self, index: usize) -> Result<bool, TaskError> {
+        Ok(self.fetch(index, 64) | self.batch(index, 64)?)
+    }
+
     fn batch(&mut self, index: usize, records: usize) -> Result<bool, TaskError> {
+        self.limit_pieces(index);
         let Some(deliveries) = self.tasks[index].task.begin(records, self.now) else { return Ok(false) };
         self.deliver(index, deliveries).map(|()| true)
+    }
+
+    fn limit_pieces(&mut self, index: usize) {
+        let bytes = self.piece_bytes.unwrap_or_else(|| [0, 2000, 1 << 20, 1 << 20][self.rng.usize(..4)]);
+        self.tasks[index].task.limit_pieces(PieceLimit { bytes, time: None });
     }
 
     /// In any order, as actors may.
@@ -317,10 +341,30 @@ impl Simulator {
     }
 
     pub fn commit(&mut self, index: usize) -> Result<(), TaskError> {
+        self.flush_and_commit(index, false)
+    }
+
+    /// `may_interrupt` lets the commit fall in the middle of its own flush.
+    fn flush_and_commit(&mut self, index: usize, may_interrupt: bool) -> Result<(), TaskError> {
         self.budget.into_iter().for_each(|bytes| self.tasks[index].task.limit_release(bytes));
+        while !self.tasks[index].task.can_commit() {
+            self.batch(index, 0)?;
+        }
+        self.limit_pieces(index);
         let flush = self.tasks[index].task.begin_flush(self.now);
         self.deliver(index, flush)?;
+        while !self.tasks[index].task.is_flushed() || !self.tasks[index].task.can_commit() {
+            if may_interrupt && self.tasks[index].task.can_commit() && self.rng.u32(..4) == 0 {
+                let flush = self.tasks[index].task.begin_flush(self.now);
+                self.deliver(index, flush)?;
+            } else {
+                self.batch(index, 0)?;
+            }
+        }
+        let with_end = |place| (end_of(self.partition(&place)), place);
+        let ends_before: Vec<_> = self.plan.marked_partitions().into_iter().map(with_end).collect();
         let runner = &mut self.tasks[index];
+        self.commits_between_pieces += usize::from(runner.task.is_suspended());
         let rows = runner.task.footprint().max(runner.task.uncommitted_bytes());
         self.peak_bytes = self.peak_bytes.max(rows + runner.unsent.iter().map(Outbox::footprint).sum::<usize>());
         let sealed = runner.task.seal("simulator")?;
@@ -335,10 +379,22 @@ impl Simulator {
         self.budget.into_iter().for_each(|bytes| runner.task.trim(bytes));
         runner.committed = sealed.offsets.into_iter().map(|(_, resume)| resume).collect();
         runner.committed_drops = runner.task.figures().dropped;
-        for outbox in std::mem::take(&mut runner.unsent) {
-            outbox.iter().for_each(|(topic, route, record)| self.append(&outbox.topics()[topic], route, record));
-        }
+        std::mem::take(&mut runner.unsent).iter().for_each(|outbox| self.append_all(outbox));
+        let after = |(before, place): (Offset, TopicPartition)| {
+            Some(end_of(self.partition(&place))).filter(|end| *end > before).map(|end| (place, end))
+        };
+        let ends: Vec<_> = ends_before.into_iter().filter_map(after).collect();
+        self.append_all(&progress_records(&self.plan, &ends, [&sealed.announcement].into_iter(), self.now));
         Ok(())
+    }
+
+    fn append_all(&mut self, outbox: &Outbox) {
+        outbox.iter().for_each(|(topic, route, record)| self.append(&outbox.topics()[topic], route, record));
+    }
+
+    /// How many records a topic has.
+    pub fn records_in(&self, topic: &str) -> usize {
+        self.log[topic].iter().map(RecordBuffer::len).sum()
     }
 
     /// A topic's records, one partition after another.

@@ -50,7 +50,12 @@ fn every_step_that_keeps_a_key_gives_back_its_bytes() {
             .map(|(topic, key, time)| (*topic, RawRecord::new(Some(key.as_bytes()), Some(b"7"), *time)))
             .collect();
         let mut driver = Driver::new(&topology(&json_keyed(steps)).plan_lockstep(&[], true).unwrap()).unwrap();
-        driver.pipe_together(&records, Batching { records: 1, batches_per_commit: 1, restarts: true }).unwrap();
+        driver
+            .pipe_together(
+                &records,
+                Batching { records: 1, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: true },
+            )
+            .unwrap();
         let output = driver.take_output();
         let keys = output.iter().filter(|line| line.topic == "out").map(|line| format!("{:?}", line.record.key));
         let keys: BTreeSet<_> = keys.filter(|key| key != "0").collect();
@@ -87,6 +92,11 @@ fn the_cache_loses_no_deletion_of_a_row_that_returns_in_another_spelling() {
         Driver::new(&topology(&json_keyed("to_table: {store: s}")).plan_lockstep(&[], true).unwrap()).unwrap();
     pipe(&mut driver, "in", "1.0", "1", 0).unwrap();
     let records = [None, Some(&b"2"[..])].map(|value| ("in", RawRecord::new(Some(b"1"), value, 1)));
-    driver.pipe_together(&records, Batching { records: 9, batches_per_commit: 9, restarts: false }).unwrap();
+    driver
+        .pipe_together(
+            &records,
+            Batching { records: 9, batches_per_commit: 9, piece_bytes: usize::MAX, restarts: false },
+        )
+        .unwrap();
     assert_eq!(shown(&driver.take_output()), ["1.0=1", "1.0=null", "1=2"]);
 }

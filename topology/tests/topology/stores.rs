@@ -28,7 +28,12 @@ fn the_cache_loses_no_value_of_a_row_that_expires_before_the_commit() {
         let mut driver = Driver::new(&file.plan_lockstep(&[], true).unwrap()).unwrap();
         let records = [(b"a", 0), (b"a", 1), (b"b", 50), (b"c", 100), (b"b", 150), (b"b", 151)];
         let records = records.map(|(key, time)| ("in", RawRecord::new(Some(key), Some(b"1"), time)));
-        driver.pipe_together(&records, Batching { records: 9, batches_per_commit: 9, restarts: false }).unwrap();
+        driver
+            .pipe_together(
+                &records,
+                Batching { records: 9, batches_per_commit: 9, piece_bytes: usize::MAX, restarts: false },
+            )
+            .unwrap();
         assert_eq!(shown(&compacted(driver.take_output())), ["a=2", "b=2", "c=1"], "{limit}");
     }
 }

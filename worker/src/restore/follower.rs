@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_engine::runtime::{BadRecord, Resume, metadata_owner};
-use rillway_log::{Consumer, fault_points};
+use rillway_log::{Consumer, REST_AFTER, fault_points};
 use rillway_proto::ProducerId;
 use rillway_record::{Offset, Partition, TopicPartition};
 use rillway_state::Backend;
@@ -158,9 +158,11 @@ fn follow(app: &Application, inbox: &mpsc::Receiver<Job>, wake: &Notify) {
                     wake.notify_one();
                 }
                 if jobs.is_empty() {
-                    client = None;
-                }
-                if !busy {
+                    // Closing it waits on this thread, and may so use up a wake-up.
+                    if client.take().is_none() {
+                        thread::park_timeout(REST_AFTER);
+                    }
+                } else if !busy {
                     thread::park_timeout(IDLE);
                 }
             }

@@ -3,6 +3,8 @@
 //! A commit is due after `commit_interval`, when the buffers are full, or when a task is to be released. Each task with
 //! changes is flushed and sealed, and the writer's thread commits them all in one transaction. Processing goes on
 //! meanwhile, and `complete_commit` tells the stores when it has succeeded.
+//!
+//! A commit waits a little for suspended batches to end, since it must otherwise store what is left of them.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use rillway_proto::TaskId;
 use rillway_proto::cluster::{Intake, Role};
 use rillway_state::Generation;
 
-use super::running::Running;
+use super::running::{FlushLimits, Running};
 use super::slot::{Slot, SlotState};
 use super::tasks::Failure;
 use super::{PROBATION, Runner};
@@ -21,6 +23,12 @@ use crate::writer::Commit;
 /// How often even an idle task commits. Brokers forget offsets that are not committed for a week, and tombstones after
 /// a day.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// How long a suspended batch may hold a commit up, and the release of its task.
+const WAIT_FOR_BATCH: Duration = Duration::from_millis(100);
+const WAIT_FOR_BATCH_TO_RELEASE: Duration = Duration::from_secs(2);
+/// How long the tasks' flushes may take together.
+const WAIT_FOR_FLUSHES: Duration = Duration::from_secs(1);
 
 /// The state of a runner's commits. At most one is in flight.
 pub(super) struct Commits {
@@ -54,14 +62,14 @@ impl Runner {
         })
     }
 
-    fn is_told_to_release(&self, task: TaskId) -> bool {
+    fn is_due_for_release(&self, task: TaskId, running: &Running) -> bool {
         matches!(self.roles.get(&task), Some(Role::Release { .. }))
+            && running.suspended_since.is_none_or(|since| since.elapsed() > WAIT_FOR_BATCH_TO_RELEASE)
     }
 
-    /// Whether the commit buffers have taken all the memory that they may.
-    pub(super) fn is_full(&self) -> bool {
-        let bytes: usize = self.running().map(|(_, running)| running.task.uncommitted_bytes()).sum();
-        bytes > self.share.uncommitted(self.app.layout().settings.cache)
+    /// The memory that the commit buffers take.
+    pub(super) fn uncommitted_bytes(&self) -> usize {
+        self.running().map(|(_, running)| running.task.uncommitted_bytes()).sum()
     }
 
     pub(super) fn has_uncommitted_work(&self, now: i64) -> bool {
@@ -69,16 +77,37 @@ impl Runner {
         in_flight || self.running().any(|(_, running)| running.is_dirty(now))
     }
 
-    /// How long until the next commit is due, or `None` while one is in flight or there is nothing to commit.
+    /// Whether a commit would have to wait for some suspended batch.
+    fn awaits_batch(&self) -> bool {
+        self.running().any(|(_, running)| {
+            let is_young = running
+                .suspended_since
+                .is_some_and(|since| since.elapsed() < WAIT_FOR_BATCH && !fault_points::is_set("tiny-pieces"));
+            !running.task.can_commit() || (is_young && self.uncommitted_bytes() <= self.share.uncommitted(0))
+        })
+    }
+
+    pub(super) fn is_commit_held_up(&self, now: i64) -> bool {
+        self.awaits_batch() && self.time_until_due(now).is_some_and(|wait| wait.is_zero())
+    }
+
+    /// How long until the next commit, or `None` while one is in flight or held up, or there is nothing to commit.
     pub(super) fn time_to_commit(&self, now: i64) -> Option<Duration> {
+        if self.awaits_batch() { None } else { self.time_until_due(now) }
+    }
+
+    fn time_until_due(&self, now: i64) -> Option<Duration> {
         let commits = &self.clients.as_ref().filter(|clients| clients.commits.in_flight.is_none())?.commits;
         let is_due = |(task, running): (TaskId, &Running)| {
-            self.is_told_to_release(task)
+            self.is_due_for_release(task, running)
                 || self.slots[&task].rewrite.is_some()
                 || (running.task.commit_requested() && running.is_dirty(now))
+                || (running.task.is_suspended() && fault_points::is_set("tiny-pieces"))
                 || commits.renewed_at.elapsed() > RENEWAL_INTERVAL
         };
-        if self.running().any(is_due) || self.is_full() {
+        if self.running().any(is_due)
+            || self.uncommitted_bytes() > self.share.uncommitted(self.app.layout().settings.cache)
+        {
             return Some(Duration::ZERO);
         }
         let hurries = self.finishing || self.intake != Intake::Open;
@@ -87,10 +116,18 @@ impl Runner {
     }
 
     pub(super) async fn commit(&mut self, now: i64) -> Result<(), Failure> {
-        let releasing: Vec<TaskId> =
-            self.running().map(|(task, _)| task).filter(|task| self.is_told_to_release(*task)).collect();
+        let releasing: Vec<TaskId> = self
+            .running()
+            .filter(|(task, running)| self.is_due_for_release(*task, running))
+            .map(|(task, _)| task)
+            .collect();
         // Whatever `cache` is, marks may release as much as may ever await a commit.
-        let release_budget = self.share.uncommitted(0) / self.running().count().max(1);
+        let uncommitted_bytes = self.share.uncommitted(0) / self.running().count().max(1);
+        let limits = FlushLimits {
+            until: Instant::now() + WAIT_FOR_FLUSHES,
+            uncommitted_bytes,
+            output_bytes: self.share.output(),
+        };
         let clients = self.clients.as_mut().expect("only clients make a commit due");
         let owner = clients.id.transactional_id(self.session.cluster);
         let renews = clients.commits.renewed_at.elapsed() > RENEWAL_INTERVAL;
@@ -101,9 +138,11 @@ impl Runner {
             if let Some(rewrite) = slot.rewrite.take() {
                 commit.rewrites.push(rewrite);
             } else if commit.renews || running.is_dirty(now) {
-                running.task.limit_release(release_budget);
-                let (output, sealed) = running.seal(&owner, now).await.map_err(|error| (*task, error))?;
-                clients.writer.send(output);
+                running.task.limit_release(uncommitted_bytes);
+                let busy = running.busy;
+                let sealed =
+                    running.seal(&clients.writer, limits, &owner, now).await.map_err(|error| (*task, error))?;
+                self.turns.charge(running.busy - busy).await;
                 in_flight
                     .sealed
                     .extend(sealed.changes.iter().map(|(store, generation, _)| (*task, *store, *generation)));

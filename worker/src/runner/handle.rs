@@ -40,13 +40,14 @@ pub(crate) struct RunnerHandle {
     mailbox: Arc<Mutex<Mailbox>>,
     wake: Arc<Notify>,
     ended: oneshot::Receiver<()>,
+    last_orders: Option<(BTreeMap<TaskId, Role>, AppOrders)>,
 }
 
 impl RunnerHandle {
     pub fn spawn(thread: &ArbiterHandle, app: Arc<Application>, session: Arc<Session>) -> Self {
         let (mailbox, wake, (alive, ended)) =
             (Arc::<Mutex<Mailbox>>::default(), Arc::<Notify>::default(), oneshot::channel());
-        let handle = Self { mailbox: mailbox.clone(), wake: wake.clone(), ended };
+        let handle = Self { mailbox: mailbox.clone(), wake: wake.clone(), ended, last_orders: None };
         let span = app.span.clone();
         thread.spawn_fn(move || {
             let run = async move {
@@ -61,9 +62,14 @@ impl RunnerHandle {
         handle
     }
 
-    pub fn assign(&self, roles: BTreeMap<TaskId, Role>, orders: AppOrders) {
-        self.mailbox.lock().orders = Some((roles, orders));
-        self.wake.notify_one();
+    /// Most heartbeats change nothing, and then leave the runner asleep.
+    pub fn assign(&mut self, roles: BTreeMap<TaskId, Role>, orders: AppOrders) {
+        let orders = Some((roles, orders));
+        if orders != self.last_orders {
+            self.mailbox.lock().orders.clone_from(&orders);
+            self.last_orders = orders;
+            self.wake.notify_one();
+        }
     }
 
     pub fn status(&self) -> Status {

@@ -3,6 +3,9 @@
 //! After a metadata refresh, Kafka's client may read on in a new topic of the same name. So records that come after one
 //! are withheld until the topic's id and partition count have been checked again.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,6 +17,7 @@ use tokio::sync::Notify;
 use crate::application::Application;
 
 const REFETCH_DELAY: Duration = Duration::from_secs(1);
+const SHARE_CHECK_FOR: Duration = Duration::from_millis(500);
 
 pub(super) struct Input {
     pub place: TopicPartition,
@@ -31,18 +35,64 @@ pub(super) struct Input {
     withheld: Option<Fetched>,
     /// The input has stopped at a key that state would look for on another partition.
     pub has_misplaced_key: bool,
+    checks: TopicChecks,
+}
+
+type Answer = Arc<OnceLock<Result<(), String>>>;
+
+/// Asks the log about a runner's topics, once for all the partitions that need it at about the same time.
+#[derive(Clone)]
+pub(super) struct TopicChecks {
+    latest: Rc<RefCell<BTreeMap<Arc<str>, Question>>>,
     wake: Arc<Notify>,
+}
+
+struct Question {
+    /// The consumer's count of metadata refreshes when it was asked.
+    lookups: u64,
+    asked_at: Instant,
+    answer: Answer,
+}
+
+impl TopicChecks {
+    pub fn new(wake: Arc<Notify>) -> Self {
+        Self { latest: Rc::default(), wake }
+    }
+
+    fn ask(&self, app: &Arc<Application>, topic: &Arc<str>, lookups: u64) -> Answer {
+        let mut latest = self.latest.borrow_mut();
+        let is_current = |it: &&Question| it.lookups == lookups && it.asked_at.elapsed() < SHARE_CHECK_FOR;
+        if let Some(question) = latest.get(topic).filter(is_current) {
+            self.wake.notify_one();
+            return question.answer.clone();
+        }
+        let answer = Answer::default();
+        latest.insert(topic.clone(), Question { lookups, asked_at: Instant::now(), answer: answer.clone() });
+        let (slot, app, topic, wake) = (answer.clone(), app.clone(), topic.clone(), self.wake.clone());
+        spawn_blocking(move || {
+            let shape = app.log.topic_shape(&topic).map_err(|error| error.to_string());
+            let mismatch = shape.map(|shape| app.spec.mismatch(&topic, shape.partitions, shape.id));
+            _ = slot.set(mismatch.and_then(|mismatch| mismatch.map_or(Ok(()), Err)));
+            wake.notify_one();
+        });
+        answer
+    }
+
+    /// Forgets the answers, which another consumer's lookups would not outdate.
+    pub fn forget(&self) {
+        self.latest.borrow_mut().clear();
+    }
 }
 
 /// Whether the topic still has the planned id and partition count.
 enum Check {
     Due,
-    Asked(Arc<OnceLock<Result<(), String>>>),
+    Asked(Answer),
     Passed,
 }
 
 impl Input {
-    pub fn new(place: TopicPartition, app: &Application, wake: Arc<Notify>) -> Self {
+    pub fn new(place: TopicPartition, app: &Application, checks: TopicChecks) -> Self {
         let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
         let (assigned, check, lookups) = (false, Check::Due, 0);
         let (end, end_heard_at, trouble, has_misplaced_key, withheld) = Default::default();
@@ -57,7 +107,7 @@ impl Input {
             lookups,
             withheld,
             has_misplaced_key,
-            wake,
+            checks,
         }
     }
 
@@ -97,7 +147,7 @@ impl Input {
             None => match consumer.fetch(&self.place, records).map_err(|error| error.to_string())? {
                 fetched if fetched.position > from && consumer.lookups() != self.lookups => {
                     (self.withheld, self.check) = (Some(fetched), Check::Due);
-                    self.wake.notify_one();
+                    self.checks.wake.notify_one();
                     return Ok(Some(Fetched::default()));
                 }
                 fetched => fetched,
@@ -132,15 +182,8 @@ impl Input {
                 }
             }
             Check::Due => {
-                let (answer, app, topic, wake) =
-                    (Arc::new(OnceLock::new()), app.clone(), self.place.topic.clone(), self.wake.clone());
-                (self.check, self.lookups) = (Check::Asked(answer.clone()), consumer.lookups());
-                spawn_blocking(move || {
-                    let shape = app.log.topic_shape(&topic).map_err(|error| error.to_string());
-                    let mismatch = shape.map(|shape| app.spec.mismatch(&topic, shape.partitions, shape.id));
-                    _ = answer.set(mismatch.and_then(|mismatch| mismatch.map_or(Ok(()), Err)));
-                    wake.notify_one();
-                });
+                self.lookups = consumer.lookups();
+                self.check = Check::Asked(self.checks.ask(app, &self.place.topic, self.lookups));
             }
         }
         Ok(matches!(self.check, Check::Passed))

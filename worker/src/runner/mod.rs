@@ -2,7 +2,7 @@
 //!
 //! They share a consumer and a transactional producer, so they commit together, and an abort takes them all back to
 //! their last commit. Each turn of the loop reads the control thread's orders and the writer's events, moves each task
-//! along its `lifecycle`, runs one batch of each running task, commits if that is due, and publishes a `report`.
+//! along its `lifecycle`, gives running tasks their `turns`, commits if that is due, and publishes a `report`.
 //! Without work it sleeps until a record or an order wakes it.
 
 mod batch_size;
@@ -13,11 +13,12 @@ mod health;
 mod input;
 mod lifecycle;
 mod metrics;
-mod probes;
+mod progress;
 mod report;
 mod running;
 mod slot;
 mod tasks;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rillway_engine::runtime::BadRecord;
-use rillway_log::{Consumer, ConsumerOptions, LogError};
+use rillway_log::{Consumer, ConsumerOptions, LogError, REST_AFTER};
 use rillway_proto::cluster::{AppOrders, Intake, Role};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
 use rillway_record::time;
@@ -37,8 +38,10 @@ use self::commit::Commits;
 use self::ends::EndWatch;
 use self::handle::Mailbox;
 pub(crate) use self::handle::{RunnerHandle, Status};
-use self::probes::ProbeReader;
+use self::input::TopicChecks;
+use self::progress::Listening;
 use self::slot::{Slot, SlotState};
+use self::turns::Turns;
 use crate::application::Application;
 use crate::budget::Share;
 use crate::error::WriteError;
@@ -47,9 +50,11 @@ use crate::writer::{Event, Writer};
 
 /// How often figures are published, and how long a runner sleeps without work.
 const TICK: Duration = Duration::from_millis(100);
-/// How long it sleeps if all its tasks run, and have had no work for `REST_AFTER`. Records and orders wake it.
-const RESTING_TICK: Duration = Duration::from_millis(250);
-const REST_AFTER: Duration = Duration::from_secs(1);
+/// How long it sleeps if all its tasks run, and have had no work for `QUIET_AFTER`, or for [`REST_AFTER`]. Records and
+/// orders wake it.
+const QUIET_TICK: Duration = Duration::from_millis(250);
+const RESTING_TICK: Duration = Duration::from_millis(750);
+const QUIET_AFTER: Duration = Duration::from_secs(1);
 const CLAIM_PAUSE: Duration = Duration::from_millis(5);
 /// How long after an error a task that has yet to work again keeps that error from being forgotten.
 const PROBATION: Duration = Duration::from_secs(10);
@@ -71,7 +76,7 @@ struct Clients {
     writer: Writer,
     consumer: Box<dyn Consumer>,
     commits: Commits,
-    probes: ProbeReader,
+    listening: Listening,
 }
 
 struct Runner {
@@ -88,6 +93,10 @@ struct Runner {
     finishing: bool,
     clients: Option<Clients>,
     ends: EndWatch,
+    checks: TopicChecks,
+    turns: Turns,
+    /// The task whose turn is next.
+    next_turn: Option<TaskId>,
     /// Why the last clients were discarded, until a commit succeeds.
     trouble: Option<String>,
     /// `trouble` is a refusal by the log, which trying again does not cure.
@@ -107,6 +116,9 @@ impl Runner {
         let (share, now) = (app.budget.share(), Instant::now());
         let (roles, intake, skips, slots, finishing, clients, trouble, backoff) = Default::default();
         Self {
+            checks: TopicChecks::new(wake.clone()),
+            turns: Turns::new(app.name()),
+            next_turn: None,
             app,
             session,
             mailbox,
@@ -134,7 +146,7 @@ impl Runner {
             self.connect();
             self.poll_writer();
             let now = time::now();
-            let moved = self.follow_roles(now) | self.poll_probes();
+            let moved = self.follow_roles(now) | self.poll_progress();
             let worked = match self.work(now).await {
                 Ok(worked) => worked,
                 Err((task, error)) => self.fail(task, error),
@@ -145,8 +157,15 @@ impl Runner {
             }
             if worked || moved {
                 worked_at = Instant::now();
+            }
+            let has_restores = self.slots.values().any(|slot| slot.is_catching_up());
+            if self.share.set_resting(worked_at.elapsed() > REST_AFTER && !has_restores) || worked {
+                self.trim_caches();
+            }
+            if worked || moved {
                 tokio::task::yield_now().await;
             } else {
+                self.turns.sleep();
                 _ = tokio::time::timeout(self.idle_time(worked_at, now), self.wake.notified()).await;
             }
         }
@@ -190,8 +209,9 @@ impl Runner {
                     self.share.output(),
                     &self.wake,
                 );
-                let (commits, probes) = (Commits::new(), ProbeReader::Due(Instant::now()));
-                self.clients = Some(Clients { id, ready: false, writer, consumer, commits, probes });
+                let (commits, listening) = (Commits::new(), Listening::Due(Instant::now()));
+                self.checks.forget();
+                self.clients = Some(Clients { id, ready: false, writer, consumer, commits, listening });
             }
             Err(error) => self.back_off(error.to_string()),
         }
@@ -228,6 +248,7 @@ impl Runner {
     fn abort(&mut self) {
         self.app.meters.aborts.inc();
         self.discard_clients();
+        self.slots.values_mut().for_each(Slot::note_abort);
         for slot in self
             .slots
             .values_mut()
@@ -252,8 +273,11 @@ impl Runner {
         let punctuation = punctuation.map(|at| Duration::from_millis((at - now).max(1) as u64));
         // The holder of the backends may be another version's thread, which cannot wake this one.
         let claims = self.slots.values().any(|slot| matches!(slot.state, SlotState::Waiting)).then_some(CLAIM_PAUSE);
-        let rests = worked_at.elapsed() > REST_AFTER && self.running().count() == self.slots.len();
-        let tick = if rests { RESTING_TICK } else { TICK };
+        let tick = match worked_at.elapsed() {
+            idle if idle > REST_AFTER && !self.slots.values().any(Slot::is_catching_up) => RESTING_TICK,
+            idle if idle > QUIET_AFTER && self.running().count() == self.slots.len() => QUIET_TICK,
+            _ => TICK,
+        };
         [self.time_to_commit(now), punctuation, claims].into_iter().flatten().fold(tick, Duration::min)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rillway_proto::TaskId;
-use rillway_proto::cluster::{Intake, Role, TaskReport};
+use rillway_proto::cluster::{Intake, Role};
 
 use super::slot::{Slot, SlotState};
 use super::{PROBATION, Runner, Status, TICK};
@@ -39,6 +39,11 @@ impl Runner {
         }
         let running = self.slots.values_mut().filter_map(Slot::running);
         self.ends.refresh(&self.app.log, running.flat_map(|running| &mut running.inputs));
+        let inputs = self.running().map(|(_, running)| running.inputs.len()).sum();
+        self.clients
+            .iter_mut()
+            .for_each(|it| it.consumer.limit_prefetch(self.app.budget.input_prefetch(inputs), inputs));
+        let neighbour = self.turns.neighbour();
         if self.trouble.is_some() && producer.is_some() && self.is_idle(now) {
             self.trouble = None;
         }
@@ -58,9 +63,10 @@ impl Runner {
         let refused = self.refused && trouble.is_some() && trouble == self.trouble;
         let tasks = phases
             .iter()
-            .map(|(task, phase)| TaskReport {
-                at_rest,
-                ..self.slots[task].report(*task, *phase, trouble.as_ref(), refused)
+            .map(|(task, phase)| {
+                let mut report = self.slots[task].report(*task, *phase, trouble.as_ref(), refused);
+                (report.at_rest, report.detail.neighbour) = (at_rest, neighbour.clone());
+                report
             })
             .collect();
         (mailbox.status, mailbox.published_at) = (Status { producer, tasks }, Some(Instant::now()));

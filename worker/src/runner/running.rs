@@ -1,29 +1,52 @@
 //! A task that processes records: the engine's [`Task`], with its inputs and its actors.
 //!
-//! Each step fetches for the inputs that have run dry, pushes one batch through the actors, and gives the output.
+//! Each step fetches for the inputs that have run dry, pushes one batch, or one piece of it, through the actors, and gives the output.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rillway_engine::runtime::{Arrival, BadRecord, Delivery, Sealed, Task, TaskError, TaskSetup};
+use rillway_engine::runtime::{Arrival, BadRecord, Delivery, PieceLimit, Sealed, Task, TaskError, TaskSetup};
 use rillway_log::{Consumer, Fetched};
 use rillway_proto::cluster::{Intake, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
 use rillway_state::Backend;
-use tokio::sync::Notify;
 
-use super::batch_size::BatchSizer;
+use super::batch_size::{BatchSizer, Cost};
 use super::health::HealthChecks;
-use super::input::Input;
+use super::input::{Input, TopicChecks};
 use super::metrics::TaskMetrics;
 use crate::actors::Pipeline;
 use crate::application::{Claim, Freshness};
 use crate::restore::Restored;
+use crate::writer::Writer;
 
 /// At most one skipped record is logged in this time; all are counted.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+/// How long a node may work before it pauses, and lets other tasks and applications run.
+const PIECE_TIME: Duration = Duration::from_millis(25);
+
+/// What one step of a task may use.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    /// The bytes that it should write at most.
+    pub bytes: usize,
+    /// The bytes after which a node pauses.
+    pub piece_bytes: usize,
+    /// Whether a batch is one record.
+    pub one_by_one: bool,
+}
+
+/// The limits on finishing a flush that runs in pieces. Past the time or the uncommitted bytes, the commit falls in its
+/// middle.
+#[derive(Clone, Copy)]
+pub(super) struct FlushLimits {
+    pub until: Instant,
+    pub uncommitted_bytes: usize,
+    pub output_bytes: usize,
+}
 
 pub(super) struct Running {
     pub task: Task,
@@ -39,7 +62,11 @@ pub(super) struct Running {
     global_tables: BTreeMap<usize, Arc<dyn Backend>>,
     globals_revision: Option<u64>,
     restored: u64,
-    busy: Duration,
+    pub busy: Duration,
+    /// When the batch that is suspended ended its first piece.
+    pub suspended_since: Option<Instant>,
+    /// The records in the current batch, and what they have cost so far.
+    batch: (usize, Cost),
     /// How many failed records there were at the last line about them in the log, and its time.
     logged: (u64, Option<Instant>),
     health: HealthChecks,
@@ -52,7 +79,7 @@ impl Running {
         claim: Arc<Claim>,
         Restored { resume, mut backends }: Restored,
         restored: u64,
-        wake: &Arc<Notify>,
+        checks: &TopicChecks,
         now: i64,
     ) -> Result<Self, TaskError> {
         let (app, sub_topology, partition) = (&claim.app, claim.task.sub_topology as usize, claim.task.partition);
@@ -68,13 +95,15 @@ impl Running {
         })?;
         task.spill_to(app.backends.folder());
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
-        let input = |place| Input::new(place, app, wake.clone());
+        let input = |place| Input::new(place, app, checks.clone());
         let inputs = app.program.inputs(sub_topology, partition).into_iter().map(input).collect();
         backends.retain(|store, _| app.layout().stores[*store].sub_topology.is_none());
         *claim.freshness.lock() = Freshness::Current;
         app.meters.running.inc();
         let (pipeline, busy, logged) = (Pipeline::start(hosts, &span), Duration::ZERO, (0, None));
         Ok(Self {
+            suspended_since: task.is_suspended().then(Instant::now),
+            batch: Default::default(),
             task,
             claim,
             pipeline,
@@ -106,10 +135,6 @@ impl Running {
         !self.rests && self.task.is_dirty(now)
     }
 
-    pub fn input_of(&self, place: &TopicPartition) -> Option<usize> {
-        self.inputs.iter().position(|input| input.place == *place)
-    }
-
     /// Whether the task has processed a record, or knows that there is none to process.
     pub fn has_worked(&self) -> bool {
         let figures = self.figures();
@@ -120,12 +145,12 @@ impl Running {
         !self.global_tables.is_empty() && self.claim.app.globals.revision().is_none()
     }
 
-    /// Runs one batch of what has arrived, which writes about `room` bytes at most. Gives its
+    /// Runs one batch of what has arrived, or the next piece of a suspended one. Gives its
     /// output, or nothing if there was no work.
     pub async fn step(
         &mut self,
         consumer: &mut dyn Consumer,
-        room: usize,
+        room: Room,
         now: i64,
     ) -> Result<Option<Outbox>, TaskError> {
         if self.awaits_global_tables() {
@@ -137,9 +162,12 @@ impl Running {
                 .iter()
                 .for_each(|(store, backend)| self.task.reread_global_table(*store, backend.clone()));
         }
-        self.health.before_fetching(&mut self.task, consumer, now);
+        if !self.task.is_suspended() {
+            self.health.before_fetching(&mut self.task, consumer, now);
+        }
         self.health.review(&self.claim.app, &self.span, now);
-        let (began, mut arrived, records) = (Instant::now(), false, self.batch_size.records_within(room));
+        let (began, mut arrived, records) = (Instant::now(), false, self.batch_size.records_within(room.bytes));
+        self.task.limit_pieces(PieceLimit { bytes: room.piece_bytes, time: Some(PIECE_TIME) });
         for index in 0..self.inputs.len() {
             if self.task.wants(index) {
                 arrived |= self.fetch(index, consumer, records, now);
@@ -147,11 +175,18 @@ impl Running {
         }
         let (processed, uncommitted) = (self.task.processed(), self.task.uncommitted_bytes());
         // Marks alone make no batch, but more may follow them.
-        let Some(deliveries) = self.task.begin(records, now) else { return Ok(arrived.then(Outbox::default)) };
+        let (busy, deliveries) = (self.busy, self.task.begin(if room.one_by_one { 1 } else { records }, now));
+        let Some(deliveries) = deliveries else { return Ok(arrived.then(Outbox::default)) };
         self.pipeline.charge_sources(&deliveries, began.elapsed());
         let output = self.run(deliveries, began, now).await?;
-        let written = self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
-        self.batch_size.observe((self.task.processed() - processed) as usize, written);
+        let (records, cost) = &mut self.batch;
+        *records += (self.task.processed() - processed) as usize;
+        cost.bytes += self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
+        cost.time += self.busy - busy;
+        if !self.task.is_suspended() {
+            let (records, cost) = std::mem::take(&mut self.batch);
+            self.batch_size.observe(records, cost);
+        }
         Ok(Some(output))
     }
 
@@ -192,20 +227,38 @@ impl Running {
     }
 
     async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant, now: i64) -> Result<Outbox, TaskError> {
-        self.pipeline.push(deliveries).await?;
-        let output = self.task.finish()?;
-        self.health.note_output(&output, &self.claim.app, now);
         self.busy += began.elapsed();
+        self.busy += self.pipeline.push(deliveries).await?;
+        let (finishing, output) = (Instant::now(), self.task.finish()?);
+        self.health.note_output(&output, &self.claim.app, now);
+        self.suspended_since = self.suspended_since.or(Some(finishing)).filter(|_| self.task.is_suspended());
+        self.busy += finishing.elapsed();
         Ok(output)
     }
 
-    /// Flushes the caches, and closes the commit buffers. `owner` is the transactional id, which goes into the offsets'
-    /// metadata.
-    pub async fn seal(&mut self, owner: &str, now: i64) -> Result<(Outbox, Sealed), TaskError> {
+    /// Flushes the caches to the writer, and closes the commit buffers. `owner` is the transactional id, which goes into
+    /// the offsets' metadata.
+    pub async fn seal(
+        &mut self,
+        writer: &Writer,
+        limits: FlushLimits,
+        owner: &str,
+        now: i64,
+    ) -> Result<Sealed, TaskError> {
         self.health.before_commit(&mut self.task, now);
-        self.rests = self.intake == Intake::Paused;
-        let flush = self.task.begin_flush(now);
-        let output = self.run(flush, Instant::now(), now).await?;
+        let (most_bytes, mut next) = (self.task.uncommitted_bytes() + limits.uncommitted_bytes, None);
+        loop {
+            let deliveries = next.unwrap_or_else(|| self.task.begin_flush(now));
+            writer.send(self.run(deliveries, Instant::now(), now).await?);
+            if self.task.is_flushed() && self.task.can_commit() {
+                break;
+            }
+            tokio::task::yield_now().await;
+            writer.drain_to(limits.output_bytes).await;
+            let is_past_limits = Instant::now() > limits.until || self.task.uncommitted_bytes() > most_bytes;
+            next = if is_past_limits && self.task.can_commit() { None } else { self.task.begin(0, now) };
+        }
+        self.rests = self.intake == Intake::Paused && !self.task.is_suspended();
         let (app, figures) = (&self.claim.app, self.task.figures());
         let failed = figures.skipped + figures.dead_lettered;
         if let Some(last) = figures
@@ -218,7 +271,7 @@ impl Running {
         }
         app.figures.lock().insert(self.claim.task, figures);
         self.metrics.before_commit(&self.task, &self.claim, self.busy)?;
-        Ok((output, self.task.seal(owner)?))
+        self.task.seal(owner)
     }
 
     pub fn trouble(&self) -> Option<String> {
@@ -233,7 +286,7 @@ impl Running {
             self.inputs.iter().enumerate().map(|(index, input)| Some(self.task.offset(index).behind(input.end?)));
         TaskFigures {
             processed: figures.processed,
-            lag: lags.sum(),
+            lag: lags.chain([Some(self.task.unfinished_records())]).sum(),
             event_time: self.task.stream_time(),
             restored: self.restored,
             restore_lag: 0,

@@ -16,6 +16,10 @@ use super::running::Running;
 use crate::application::{Application, Claim};
 use crate::restore::{Following, Rewrite};
 
+/// A batch that has been suspended for this long, and could not commit, may have outlasted its transaction.
+const OVERLONG_BATCH: Duration = Duration::from_secs(10);
+const ONE_BY_ONE_FOR: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
 pub(super) enum SlotState {
     #[default]
@@ -34,6 +38,8 @@ pub(super) struct Slot {
     pub last_failure: Option<TaskFailure>,
     /// Lost changelogs to write again. A task that has just started takes no step until this has gone to the writer.
     pub rewrite: Option<Rewrite>,
+    /// Until then its batches are single records, so that commits can fall between those of one that took too long.
+    one_by_one_until: Option<Instant>,
     told: Option<TaskState>,
 }
 
@@ -81,6 +87,29 @@ impl Slot {
                 running.task.resume();
             }
         }
+    }
+
+    /// Whether it is neither running nor a standby that has all of its changelogs.
+    pub fn is_catching_up(&self) -> bool {
+        match &self.state {
+            SlotState::Running(..) | SlotState::Released(_) => false,
+            SlotState::Following(_, following) => {
+                let progress = following.progress.lock();
+                !progress.warm || progress.lag > 0
+            }
+            _ => true,
+        }
+    }
+
+    pub fn note_abort(&mut self) {
+        let since = self.running().filter(|running| !running.task.can_commit()).and_then(|it| it.suspended_since);
+        if since.is_some_and(|since| since.elapsed() > OVERLONG_BATCH) {
+            self.one_by_one_until = Some(Instant::now() + ONE_BY_ONE_FOR);
+        }
+    }
+
+    pub fn goes_one_by_one(&self) -> bool {
+        self.one_by_one_until.is_some_and(|until| Instant::now() < until)
     }
 
     pub fn note_failure(&mut self, error: TaskError) {

@@ -1,15 +1,22 @@
 //! Carries out each task's moves, and gives the running ones their turns.
 
 use std::mem;
+use std::time::{Duration, Instant};
 
-use rillway_engine::runtime::TaskError;
+use rillway_engine::runtime::{Task, TaskError};
 use rillway_log::fault_points;
 use rillway_proto::TaskId;
+use rillway_record::Partition;
 
 use super::Runner;
 use super::lifecycle::{self, Move};
-use super::running::Running;
+use super::running::{Room, Running};
 use super::slot::SlotState;
+
+/// After this long a round of turns breaks off, so that orders are read and a commit that is due goes first.
+const ROUND: Duration = Duration::from_millis(20);
+/// Each suspended batch holds its pieces in memory, so beyond this many no task begins another batch.
+const MAX_SUSPENDED: usize = 4;
 
 pub(super) type Failure = (TaskId, TaskError);
 
@@ -68,15 +75,10 @@ impl Runner {
         };
         let Some((restored, rewrite)) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
-        let mut running = Running::start(claim.clone(), restored, count, &self.wake, now)?;
+        let mut running = Running::start(claim.clone(), restored, count, &self.checks, now)?;
         running.apply_orders(self.intake, &self.skips);
-        if let Some((place, offset)) = slot.last_failure.as_ref().and_then(|last_failure| last_failure.error.place()) {
-            match running.input_of(place).filter(|input| running.task.offset(*input) <= offset) {
-                Some(_) => running.task.stop_at(place.clone(), offset),
-                // Another owner has got past the record that failed here.
-                None => slot.last_failure = None,
-            }
-        }
+        // Another owner may have got past the record that failed here.
+        slot.last_failure.take_if(|it| it.error.place().is_some_and(|(place, at)| !running.task.stop_at(place, at)));
         (slot.state, slot.rewrite) = (SlotState::Running(*epoch, Box::new(running)), rewrite);
         Ok(())
     }
@@ -93,39 +95,69 @@ impl Runner {
         true
     }
 
-    /// Runs one batch of each task, and a commit if one is due. Says whether there was any work.
+    /// Runs a round of turns, and a commit if one is due. Says whether there was any work.
     pub(super) async fn work(&mut self, now: i64) -> Result<bool, Failure> {
-        let mut worked = false;
-        if !self.finishing && !self.is_full() {
-            // One round adds at most half of what may await a commit.
-            let room = self.share.uncommitted(0) / 2 / self.running().count().max(1);
-            for (task, slot) in self.slots.iter_mut().filter(|(_, slot)| slot.rewrite.is_none()) {
-                let (Some(running), Some(clients)) = (slot.running(), &mut self.clients) else { continue };
-                if clients.writer.queued_bytes() > self.share.output() {
-                    break;
-                }
-                if let Some(output) =
-                    running.step(&mut *clients.consumer, room, now).await.map_err(|error| (*task, error))?
-                {
-                    clients.writer.send(output);
-                    worked = true;
-                }
-            }
-        }
-        if self.time_to_commit(now).is_some_and(|wait| wait.is_zero()) {
+        let worked = self.take_turns(now).await?;
+        let commits = self.time_to_commit(now).is_some_and(|wait| wait.is_zero());
+        if commits {
             self.commit(now).await?;
-            worked = true;
         }
-        if worked {
-            let running: Vec<_> = self
-                .slots
-                .values_mut()
-                .filter_map(|slot| slot.running())
-                .filter(|running| running.task.footprint() > 0)
-                .collect();
-            let each = self.share.rows() / running.len().max(1);
-            running.into_iter().for_each(|running| running.task.trim(each));
+        Ok(worked || commits)
+    }
+
+    /// Lets each task in turn run one batch, or one piece of its suspended batch.
+    async fn take_turns(&mut self, now: i64) -> Result<bool, Failure> {
+        let (most_bytes, mut uncommitted) = (self.share.uncommitted(0), self.uncommitted_bytes());
+        let cache_bytes = self.share.uncommitted(self.app.layout().settings.cache);
+        // A task that has stopped at a bad record stays suspended, and must not keep the others waiting.
+        let is_under_way = |task: &Task| task.is_suspended() && !task.has_stopped();
+        let mut suspended = self.running().filter(|(_, running)| is_under_way(&running.task)).count();
+        // Otherwise there might never be a moment at which no batch holds the commit up.
+        let awaits_commit = suspended > 0 && self.is_commit_held_up(now);
+        let bytes = most_bytes / 2 / self.running().count().clamp(1, 8);
+        let piece_bytes = if fault_points::is_set("tiny-pieces") { 0 } else { bytes.clamp(256 << 10, 4 << 20) };
+        let mut tasks: Vec<TaskId> = self.running().map(|(task, _)| task).collect();
+        let first = tasks.partition_point(|task| Some(*task) < self.next_turn);
+        tasks.rotate_left(first);
+        let (began, mut worked) = (Instant::now(), false);
+        for task in tasks {
+            let slot = self.slots.get_mut(&task).filter(|slot| slot.rewrite.is_none());
+            let (Some(slot), Some(clients)) = (slot, &mut self.clients) else { continue };
+            let (room, Some(running)) =
+                (Room { bytes, piece_bytes, one_by_one: slot.goes_one_by_one() }, slot.running())
+            else {
+                continue;
+            };
+            if clients.writer.queued_bytes() > self.share.output() || (worked && began.elapsed() > ROUND) {
+                self.next_turn = Some(task);
+                break;
+            }
+            let was_under_way = is_under_way(&running.task);
+            let may_go_on = match running.task.is_suspended() {
+                true => uncommitted <= most_bytes || !running.task.can_commit(),
+                false => uncommitted <= cache_bytes && suspended < MAX_SUSPENDED && !awaits_commit && !self.finishing,
+            };
+            if !may_go_on {
+                continue;
+            }
+            let (busy, bytes_before) = (running.busy, running.task.uncommitted_bytes());
+            let output = running.step(&mut *clients.consumer, room, now).await.map_err(|error| (task, error))?;
+            let Some(output) = output else { continue };
+            clients.writer.send(output);
+            uncommitted = (uncommitted + running.task.uncommitted_bytes()).saturating_sub(bytes_before);
+            suspended = suspended + usize::from(is_under_way(&running.task)) - usize::from(was_under_way);
+            // If this has used the room up, the next round begins behind it.
+            (worked, self.next_turn) = (true, Some(TaskId { partition: Partition(task.partition.0 + 1), ..task }));
+            self.turns.charge(running.busy - busy).await;
         }
         Ok(worked)
+    }
+
+    /// Evicts rows, so that the tasks' stores stay within the runner's share.
+    pub(super) fn trim_caches(&mut self) {
+        let running = self.slots.values_mut().filter_map(|slot| slot.running());
+        let running: Vec<_> = running.filter(|running| running.task.footprint() > 0).collect();
+        let each = self.share.rows() / running.len().max(1);
+        running.into_iter().for_each(|running| running.task.trim(each));
     }
 }

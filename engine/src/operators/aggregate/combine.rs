@@ -161,8 +161,8 @@ impl Operator for Combine {
         Ok(())
     }
 
-    fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if !cx.precedes_commit() {
+    fn end_piece(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if !cx.flushes() {
             return Ok(());
         }
         self.places.clear();

@@ -79,6 +79,10 @@ impl Operator for Aggregate {
         true
     }
 
+    fn may_pause(&self) -> bool {
+        self.rows.may_pause()
+    }
+
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.rows.evict(cx)
     }

@@ -96,8 +96,7 @@ impl WindowStore {
     #[inline]
     fn expire(&self, fold: &Fold, horizon: i64, store: &mut Store) -> Result<(), Failure> {
         let Some(fields) = fold.with_multisets() else { return Ok(self.timeline.expire(store, horizon)?) };
-        let expired = self.timeline.take_expired(store, horizon)?;
-        expired.iter().try_for_each(|(key, row)| release_multisets(fields, key, row, store))
+        self.timeline.expire_each(store, horizon, |key, row, store| release_multisets(fields, key, row, store))
     }
 
     #[inline]
@@ -148,9 +147,7 @@ impl WindowStore {
         if cx.follows_marks() {
             return Ok(());
         }
-        self.emit_finals(now, cx)?;
-        let horizon = self.horizon(now, cx);
-        Timeline::bounded(cx.store(), |store| self.expire(fold, horizon, store))
+        cx.fire_after(now, |cx| self.advance(fold, now, cx))
     }
 
     /// The time that says whether a record is late. Each input of a cogroup has its own.

@@ -98,6 +98,32 @@ impl Respond {
         right
     }
 
+    /// Sends a right row's change to a page of its subscribers, and pauses if there may be more.
+    fn answer_all(
+        &self,
+        prefix: &[u8],
+        record: &Record,
+        settled: Option<i64>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Failure> {
+        let (from, limit) = ([prefix, cx.resumed_at()].concat(), cx.store().page_rows());
+        let subscribers = cx.store().scan(&from, &after_prefix(prefix), limit)?;
+        if cx.resumed_at().is_empty() {
+            self.watch.observe(1, &record.key, !subscribers.is_empty());
+        }
+        let count = subscribers.len();
+        for ((place, row), done) in subscribers.into_iter().zip(1..) {
+            let left_key = row.spelling.apply(key::read(&mut Reader(&place[prefix.len()..]))?)?;
+            if left_key.window().zip(settled).is_none_or(|(window, settled)| window.end > settled) {
+                cx.emit(Self::answer(left_key, row.value, self.pruned(&record.value), false, record, record.timestamp));
+            }
+            if done == limit || (done < count && cx.is_full()) {
+                return Err(cx.pause([&place[prefix.len()..], &[0]].concat()));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the answer for a left row. It names the foreign key, so that a stale answer can be recognised.
     fn answer(left_key: Value, good_for: Value, right: Value, quiet: bool, cause: &Record, timestamp: i64) -> Record {
         Record {
@@ -114,24 +140,7 @@ impl Operator for Respond {
         let prefix = Self::subscribers_of(&record.key)?;
         let settled = self.settles_after.map(|delay| cx.clock(record.timestamp) - delay);
         if cx.port() == 1 {
-            let subscribers =
-                if superseded { Vec::new() } else { cx.store().scan(&prefix, &after_prefix(&prefix), usize::MAX)? };
-            self.watch.observe(1, &record.key, !subscribers.is_empty());
-            for (place, row) in subscribers {
-                let left_key = row.spelling.apply(key::read(&mut Reader(&place[prefix.len()..]))?)?;
-                if left_key.window().zip(settled).is_some_and(|(window, settled)| window.end <= settled) {
-                    continue;
-                }
-                cx.emit(Self::answer(
-                    left_key,
-                    row.value,
-                    self.pruned(&record.value),
-                    false,
-                    &record,
-                    record.timestamp,
-                ));
-            }
-            return Ok(());
+            return if superseded { Ok(()) } else { self.answer_all(&prefix, &record, settled, cx) };
         }
         let [left_key, wanted, Value::Int(flags)] = held::parts(&record.value)? else {
             return Err(Reader::damaged().into());
@@ -154,6 +163,10 @@ impl Operator for Respond {
             cx.emit(Self::answer(left_key.clone(), wanted.clone(), right, flags & QUIET != 0, &record, timestamp));
         }
         Ok(())
+    }
+
+    fn may_pause(&self) -> bool {
+        true
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -195,6 +208,10 @@ impl Operator for Resolve {
 
     fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
         true
+    }
+
+    fn may_pause(&self) -> bool {
+        self.joined.may_pause()
     }
 
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -93,6 +93,10 @@ impl Joined {
         self.rows.update(&key, record, old, cx)
     }
 
+    pub fn may_pause(&self) -> bool {
+        self.rows.may_pause()
+    }
+
     pub fn evict(&self, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.rows.evict(cx)
     }

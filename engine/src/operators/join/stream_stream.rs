@@ -1,7 +1,6 @@
 use rillway_plan::{Grace, JoinWindow};
-use rillway_record::key::KeyBytes;
 use rillway_record::key::{self, ordered};
-use rillway_record::{Reader, Record, Value};
+use rillway_record::{DataError, Reader, Record, Value, write_int};
 use rillway_state::{Cell, Row, Slot, Space, Timeline, Timers};
 
 use super::{Join, JoinType, both};
@@ -31,6 +30,45 @@ impl Side {
     /// The id of an unmatched record's timer. Ids sort in the order in which such records are emitted.
     fn timer_id(self, key: &[u8], slot: Slot, stamp: i64) -> Vec<u8> {
         [&ordered(slot.time)[..], &[self.is_left.into()], key, &ordered(slot.tie), &ordered(stamp)].concat()
+    }
+}
+
+/// How far a record has come among its partners, which is where the join pauses.
+#[derive(Default)]
+struct Search {
+    /// The index of the key's spelling whose partners it is at, and the last of those that it has met.
+    spelling: usize,
+    last: Option<Slot>,
+    /// The earliest timestamp of a partner.
+    earliest: Option<i64>,
+    /// Some partner was in time to keep the record from leaving unmatched.
+    matched: bool,
+    /// Some partner has been sent without any, while the record's input was quiet.
+    has_left_unmatched: bool,
+}
+
+impl Search {
+    fn write(&self) -> Vec<u8> {
+        let (Slot { time, tie }, mut out) = (self.last.expect("it pauses behind a partner"), Vec::new());
+        let (earliest, flags) = (self.earliest.unwrap_or(-1), [self.matched, self.has_left_unmatched].map(i64::from));
+        [self.spelling as i64, time, tie, earliest].into_iter().chain(flags).for_each(|it| write_int(it, &mut out));
+        out
+    }
+
+    #[inline]
+    fn read(place: &[u8]) -> Result<Self, DataError> {
+        if place.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut input = Reader(place);
+        let mut next = || input.int();
+        Ok(Self {
+            spelling: next()? as usize,
+            last: Some(Slot { time: next()?, tie: next()? }),
+            earliest: Some(next()?).filter(|time| *time >= 0),
+            matched: next()? != 0,
+            has_left_unmatched: next()? != 0,
+        })
     }
 }
 
@@ -79,21 +117,46 @@ impl StreamStreamJoin {
         }
     }
 
-    /// Whether one of a record's partners has been sent without any, while the record's input was quiet.
-    fn has_left_unmatched(
+    /// Joins the record in hand, which has this stamp, with one stored record of the other side.
+    #[inline]
+    fn meet(
         &self,
-        partners: &[(&KeyBytes, Slot, Row)],
-        own: Side,
-        other: Side,
+        (record, stamp): (&Record, i64),
+        (key, slot, partner): (&[u8], Slot, &Row),
+        search: &mut Search,
         cx: &mut Context<'_>,
-    ) -> Result<bool, Failure> {
-        let closed = cx.store().cell(Cell::CLOCK) - self.grace.millis;
-        for (key, slot, _) in partners.iter().filter(|(_, slot, _)| slot.time + other.ahead < closed) {
-            if own.records.range(cx.store(), key, slot.time - other.back..=slot.time + other.ahead, 1)?.is_empty() {
-                return Ok(true);
+    ) -> Result<(), Failure> {
+        let (own, other, time) = (self.sides[cx.port()], self.sides[1 - cx.port()], record.timestamp);
+        // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
+        let follows_marks = cx.follows_marks();
+        let in_time = |stamp: i64, deadline: i64| !follows_marks || stamp <= deadline;
+        if !in_time(partner.timestamp, time + self.retention) {
+            return Ok(());
+        }
+        search.earliest = Some(search.earliest.map_or(slot.time, |earliest| earliest.min(slot.time)));
+        search.matched |= in_time(partner.timestamp, time + own.ahead + self.grace.millis);
+        let due = slot.time + other.ahead;
+        if other.is_outer
+            && follows_marks
+            && !search.has_left_unmatched
+            && due < cx.store().cell(Cell::CLOCK) - self.grace.millis
+        {
+            search.has_left_unmatched = own.records.range(cx.store(), key, slot.time - other.back..=due, 1)?.is_empty();
+        }
+        if other.is_outer && in_time(stamp, due + self.grace.millis) {
+            let id = other.timer_id(key, slot, partner.timestamp);
+            if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
+                UNMATCHED.cancel(cx.store(), due, &id);
             }
         }
-        Ok(false)
+        let (left, right) = if own.is_left { (&record.value, &partner.value) } else { (&partner.value, &record.value) };
+        // One bad pair takes no other with it, so a bad stored record cannot poison its key.
+        if let Some(value) = cx.attempt(&self.join.value, &both(cx.scope(record), left, right), record, false) {
+            let (key, headers) = (record.key.clone(), record.headers.clone());
+            cx.emit(Record { key, value, timestamp: time.max(slot.time), headers });
+            cx.restamp(stamp.max(partner.timestamp));
+        }
+        Ok(())
     }
 
     fn release_unmatched(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -119,8 +182,8 @@ impl Operator for StreamStreamJoin {
         let (time, follows_marks) = (record.timestamp, cx.follows_marks());
         let now = if follows_marks { cx.store().cell(Cell::KEPT).max(cx.stamp()) } else { cx.clock(time) };
         let stamp = if follows_marks { now } else { cx.stamp() };
-        if !follows_marks {
-            self.release_unmatched(now, cx)?;
+        if !follows_marks && self.join.kind != JoinType::Inner {
+            cx.fire_before(|cx| self.release_unmatched(now, cx))?;
         }
         match (record.key.is_null(), record.value.is_null()) {
             (_, true) => return cx.drop_record("null_value"),
@@ -136,20 +199,21 @@ impl Operator for StreamStreamJoin {
             if follows_marks { now - self.retention } else { cx.store().cell(other.newest) - self.retention + 1 };
         let times = (time - own.back).max(oldest_kept)..=time + own.ahead;
         let respelt = cx.other_spelling(&record.key).as_ref().map(key::encode).transpose()?;
-        let mut partners = Vec::new();
-        for key in [&key].into_iter().chain(&respelt) {
-            let found = other.records.range(cx.store(), key, times.clone(), usize::MAX)?;
-            partners.extend(found.into_iter().map(|(slot, row)| (key, slot, row)));
+        let (mut search, limit) = (Search::read(cx.resumed_at())?, cx.store().page_rows());
+        for key in [&key].into_iter().chain(&respelt).skip(search.spelling) {
+            let partners = other.records.page(cx.store(), key, times.clone(), search.last, limit)?;
+            for ((slot, partner), done) in partners.iter().zip(1..) {
+                self.meet((&record, stamp), (key, *slot, partner), &mut search, cx)?;
+                if done == limit || (done < partners.len() && cx.is_full()) {
+                    return Err(cx.pause(Search { last: Some(*slot), ..search }.write()));
+                }
+            }
+            (search.spelling, search.last) = (search.spelling + 1, None);
         }
-        // Under marks each of a pair is judged by the other's stamp, so it does not matter which came first.
-        let in_time = |stamp: i64, deadline: i64| !follows_marks || stamp <= deadline;
-        partners.retain(|(.., partner)| in_time(partner.timestamp, time + self.retention));
-        self.watch.observe(cx.port(), &record.key, !partners.is_empty());
-        let matched =
-            partners.iter().any(|(.., partner)| in_time(partner.timestamp, time + own.ahead + self.grace.millis));
+        self.watch.observe(cx.port(), &record.key, search.earliest.is_some());
         // It still joins what is kept, but the user must hear that a result may be missing or wrong.
         let has_closed = |deadline: i64, now: i64| deadline + self.grace.millis < now;
-        let is_late = |now| match partners.iter().map(|(_, slot, _)| slot.time).min() {
+        let is_late = |now| match search.earliest {
             Some(earliest) => other.is_outer && has_closed(earliest + other.ahead, now),
             None => has_closed(time + if other.is_outer { 0 } else { own.ahead }, now),
         };
@@ -160,28 +224,8 @@ impl Operator for StreamStreamJoin {
         let is_agreed = by_own_time && self.grace.is_stated;
         if is_late(clocks.now) || (!is_agreed && may_be_wrong(clocks.now)) {
             cx.missed(&record, 1, self.grace, by_own_time);
-        } else if follows_marks && other.is_outer && self.has_left_unmatched(&partners, own, other, cx)? {
+        } else if search.has_left_unmatched {
             cx.missed(&record, 1, self.grace, false);
-        }
-        for (partners_key, slot, partner) in &partners {
-            if other.is_outer && in_time(stamp, slot.time + other.ahead + self.grace.millis) {
-                let (due, id) = (slot.time + other.ahead, other.timer_id(partners_key, *slot, partner.timestamp));
-                if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
-                    UNMATCHED.cancel(cx.store(), due, &id);
-                }
-            }
-            let (left, right) =
-                if own.is_left { (&record.value, &partner.value) } else { (&partner.value, &record.value) };
-            // One bad pair takes no other with it, so a bad stored record cannot poison its key.
-            if let Some(value) = cx.attempt(&self.join.value, &both(cx.scope(&record), left, right), &record, false) {
-                cx.emit(Record {
-                    key: record.key.clone(),
-                    value,
-                    timestamp: time.max(slot.time),
-                    headers: record.headers.clone(),
-                });
-                cx.restamp(stamp.max(partner.timestamp));
-            }
         }
         let slot = Slot { time, tie: cx.store().next_in_sequence() };
         if own.is_left || !self.stores_once {
@@ -189,9 +233,9 @@ impl Operator for StreamStreamJoin {
         }
         if !follows_marks {
             let newest = cx.store().advance(own.newest, time);
-            own.records.expire_some(cx.store(), newest - self.retention)?;
+            cx.store().one_timer_page(|store| own.records.expire(store, newest - self.retention))?;
         }
-        if own.is_outer && !matched {
+        if own.is_outer && !search.matched {
             // Under marks, a slower upstream task may still bring the partner.
             let hopeless_before = if follows_marks { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
             if time + own.ahead < hopeless_before {
@@ -201,6 +245,10 @@ impl Operator for StreamStreamJoin {
             }
         }
         Ok(())
+    }
+
+    fn may_pause(&self) -> bool {
+        true
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -96,7 +96,7 @@ impl Operator for StreamTableJoin {
             [&key::encode(&record.key)?[..], &ordered(cx.store().next_in_sequence()), &ordered(cx.stamp())].concat();
         WAITING.set(cx.store(), record.timestamp, &id, held::pack(&record));
         let now = if cx.follows_marks() { cx.store().cell(Cell::CLOCK) } else { now };
-        self.advance(now, cx)
+        cx.fire_after(now, |cx| self.advance(now, cx))
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {

@@ -52,6 +52,10 @@ impl Operator for TableTableJoin {
         true
     }
 
+    fn may_pause(&self) -> bool {
+        self.0.may_pause()
+    }
+
     fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.0.evict(cx)
     }

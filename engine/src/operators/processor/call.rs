@@ -88,7 +88,7 @@ impl ProcessorContext for Call<'_, '_> {
         let due = match (clock, self.kind) {
             (Clock::Wall, _) => self.cx.wall_time() + interval,
             // The ticks up to the committed stream time have fired, wherever the task was.
-            (Clock::Stream, CallKind::Init) => tick_after(self.cx.stream_time(), 0, interval),
+            (Clock::Stream, CallKind::Init) => tick_after(self.cx.stream_time_passed(), 0, interval),
             (Clock::Stream, _) => 0,
         };
         Ok(self.schedules.add(clock, due, interval)?)

@@ -42,7 +42,7 @@ struct ProcessorOperator {
     /// The user's processor. It is made at the first call, where a panic can be caught.
     logic: Option<Box<dyn DynProcessor>>,
     schedules: Schedules,
-    /// How many of the batch's inputs have had their stream-time punctuations.
+    /// How many of the batch's inputs have had their stream-time punctuations, if any has in this piece.
     punctuated: u32,
 }
 
@@ -80,13 +80,13 @@ impl ProcessorOperator {
     /// batch there, so that one scheduled in the middle of a batch is on time too.
     fn catch_up(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         if self.logic.is_none() {
-            let time = cx.stream_time().max(0);
+            let time = cx.stream_time_passed().max(0);
             match guarded(|| self.call(CallKind::Init, time, cx, |logic, task| logic.init(task))) {
                 Err(Failure::Data(cause)) => return Err(cx.stop(cause.within("`init`"))),
                 other => other?,
             }
         }
-        for input in self.punctuated..cx.inputs_before() {
+        for input in self.punctuated.max(cx.inputs_passed())..cx.inputs_before() {
             let now = cx.stream_time_after(input);
             if self.schedules.next_due(Clock::Stream).is_some_and(|due| due <= now) {
                 cx.behind_input(input, self.spec.rank, |cx| self.punctuate(Clock::Stream, now, cx))?;
@@ -114,7 +114,10 @@ impl Operator for ProcessorOperator {
         self.catch_up(cx)?;
         cx.isolate(change.record, |record, cx| {
             self.call(CallKind::Record, record.timestamp, cx, |logic, task| logic.process(record, task))
-        })
+        })?;
+        let behind = self.spec.stores.iter().filter(|(_, id, _)| cx.store_by_id(*id).take_timers_left()).count();
+        // Each store goes on by its own clock.
+        if behind > 0 { Err(cx.fire_later(-1)) } else { Ok(()) }
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -126,9 +129,14 @@ impl Operator for ProcessorOperator {
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         self.catch_up(cx)?;
-        self.punctuated = 0;
         self.punctuate(Clock::Wall, cx.wall_time(), cx)?;
         self.schedules.next_due(Clock::Wall).into_iter().for_each(|due| cx.wake_at_wall_time(due));
         Ok(())
+    }
+
+    fn end_piece(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let outcome = self.catch_up(cx);
+        self.punctuated = 0;
+        outcome
     }
 }

@@ -135,7 +135,8 @@ impl Rows<'_> {
             _ => return Err(DataError::new("the store is of another kind").into()),
         };
         // Under marks, a fast upstream task must not expire what a slow one still needs.
-        self.expire(if self.stamp.is_some() { -1 } else { time })?;
+        let (shape, stamp, time) = (self.shape, self.stamp, if self.stamp.is_some() { -1 } else { time });
+        self.store.one_timer_page(|store| Rows { store, shape, time, stamp }.expire(time))?;
         Ok(true)
     }
 

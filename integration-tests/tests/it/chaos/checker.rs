@@ -6,18 +6,20 @@ use rillway_plan::Guarantee;
 use rillway_record::RawRecord;
 use serde_json::{Value, json};
 
-use super::workload::{CARDS, TURNS_PER_WINDOW, Variant, id, window_start};
+use super::workload::{CARDS, COPIES, TURNS_PER_WINDOW, Variant, id, window_start};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Output {
     Matches,
+    Copies,
     Totals,
     Windows,
     Finals,
 }
 
-pub const OUTPUTS: [(&str, Output); 4] = [
+pub const OUTPUTS: [(&str, Output); 5] = [
     ("matches", Output::Matches),
+    ("copies", Output::Copies),
     ("totals", Output::Totals),
     ("windows", Output::Windows),
     ("finals", Output::Finals),
@@ -52,6 +54,7 @@ impl History {
             };
             let (own, window) = (id(turn, card), Some(window_start(turn)));
             add(Output::Matches, "card", None, json!({"turn": turn, "payment": own, "receipt": own}));
+            (0..COPIES).for_each(|copy| add(Output::Copies, &format!("copy{copy}-card"), None, json!({"turn": turn})));
             add(Output::Totals, "account", None, json!({"turn": turn, "count": turn + 1, "reached": turn}));
             let ids: Vec<u64> = (turn - turn % TURNS_PER_WINDOW..=turn).map(|turn| id(turn, card)).collect();
             add(Output::Windows, "account", window, json!({"turn": turn, "ids": ids}));
@@ -82,7 +85,11 @@ impl History {
         let latest =
             |updates: &Vec<Value>| updates.iter().rev().take(50).map(|update| number(update, "turn") + 1).max();
         let turns: Vec<i64> = unwindowed.filter_map(|(_, updates)| latest(updates)).collect();
-        turns.iter().min().filter(|_| turns.len() as u64 >= 2 * CARDS).map_or(0, |turns| *turns.max(&0) as u64)
+        turns
+            .iter()
+            .min()
+            .filter(|_| turns.len() as u64 >= (2 + COPIES) * CARDS)
+            .map_or(0, |turns| *turns.max(&0) as u64)
     }
 
     /// The first flaw of each row that has one.

@@ -29,6 +29,8 @@ pub enum Fault {
     /// A worker's links, for a while.
     Disturb(Harm, &'static [Link]),
     KillInCommit(&'static str),
+    /// After a commit that has part of one record's output.
+    KillBetweenPieces,
     KillInFence(&'static str),
     KillInHandover(&'static str),
     /// A new version, or else a rollback, while the leader is killed or not.
@@ -44,7 +46,7 @@ pub enum Victim {
     Leader,
 }
 
-const DECK: [Fault; 33] = [
+const DECK: [Fault; 34] = [
     Fault::Kill(Victim::Worker),
     Fault::Kill(Victim::Leader),
     Fault::KillBroker,
@@ -67,6 +69,7 @@ const DECK: [Fault; 33] = [
     Fault::KillInCommit("commit-offsets-sent"),
     Fault::KillInCommit("commit-returned"),
     Fault::KillInCommit("commit-backend-written"),
+    Fault::KillBetweenPieces,
     Fault::KillInFence("fence-begun"),
     Fault::KillInFence("fence-returned"),
     Fault::KillInFence("fence-recorded"),
@@ -81,7 +84,7 @@ const DECK: [Fault; 33] = [
 ];
 
 /// How many faults it takes for [`deal`] to give one of each variant.
-pub const FAMILIES: usize = 12;
+pub const FAMILIES: usize = 13;
 
 /// Shuffled decks, each beginning with one fault of every family.
 pub fn deal(rng: &mut Rng, count: usize) -> Vec<Fault> {
@@ -166,6 +169,13 @@ impl Fault {
             Self::KillInCommit(point) => {
                 trial.rig.arm(point);
                 kill_at(&mut trial.rig, point)
+            }
+            Self::KillBetweenPieces => {
+                const POINT: &str = "commit-between-pieces";
+                [POINT, "tiny-pieces"].into_iter().for_each(|point| trial.rig.arm(point));
+                let hit = kill_at(&mut trial.rig, POINT);
+                trial.rig.disarm("tiny-pieces");
+                hit
             }
             Self::KillInFence(point) => {
                 trial.rig.arm(point);

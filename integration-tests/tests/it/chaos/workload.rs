@@ -15,6 +15,8 @@ use serde_json::json;
 use super::rig::Rig;
 
 pub const CARDS: u64 = 24;
+/// How many records a `flat_map` makes of each payment.
+pub const COPIES: u64 = 2;
 pub const PARTITIONS: u32 = 3;
 pub const TURNS_PER_WINDOW: u64 = 5;
 const TURN: Duration = Duration::from_millis(100);
@@ -74,6 +76,11 @@ pipelines:
           window: {{before: 10ms, after: 10ms, grace: 1h}}
           value: {{turn: left.turn, payment: left.id, receipt: right.id}}
     to: {name}-matches
+  copies:
+    from: payments
+    steps:
+      - flat_map: {{each: range({COPIES}), key: \"concat('copy', item, '-', key)\", value: {{turn: value.turn}}}}
+    to: {name}-copies
   by_account:
     from: payments
     steps:

@@ -83,7 +83,7 @@ impl Cluster {
         self.start_worker_with(name, "");
     }
 
-    fn start_worker_with(&mut self, name: &str, flags: &str) {
+    pub fn start_worker_with(&mut self, name: &str, flags: &str) {
         let command =
             format!("worker --coordinator {} --data-dir {name} --name {name} --threads 2 {flags}", self.address);
         self.workers.insert(name.to_owned(), self.sandbox.serve(&command));

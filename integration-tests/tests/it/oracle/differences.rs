@@ -393,7 +393,10 @@ fn headers_stay_with_their_record() {
 
 /// Java's test driver can neither restart nor hold two records at once, so these run on Rillway alone.
 fn restarting(topology: &str, input: &[&str]) -> Vec<String> {
-    let (case, batching) = (Case::named(topology), Batching { records: 1, batches_per_commit: 1, restarts: true });
+    let (case, batching) = (
+        Case::named(topology),
+        Batching { records: 1, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: true },
+    );
     brief(&case, &case.together(&input::script(input), batching, false).0, nothing)
 }
 

@@ -9,7 +9,13 @@ use super::input;
 
 const SEEDS: u64 = 3;
 
-const ONE_BY_ONE: Batching = Batching { records: 1, batches_per_commit: 1, restarts: false };
+const ONE_BY_ONE: Batching = Batching { records: 1, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: false };
+
+/// Nodes pause after each record that they take or emit, or after a few.
+const IN_PIECES: [Batching; 2] = [
+    Batching { records: 7, batches_per_commit: 1, piece_bytes: 0, restarts: true },
+    Batching { records: 40, batches_per_commit: 3, piece_bytes: 2000, restarts: false },
+];
 
 /// Runs `check` for every topology and seed, with the input and what it gives record by record.
 fn for_every_input(mut check: impl FnMut(&Case, &[Message], &(Vec<Message>, Driver)) -> Result<(), String>) {
@@ -37,7 +43,7 @@ fn same_output(case: &Case, input: &[Message], expected: &[Message], batching: B
 fn the_batch_size_does_not_change_the_output() {
     for_every_input(|case, input, (expected, _)| {
         [(7, 1), (7, 3), (1024, 1)].into_iter().try_for_each(|(records, batches_per_commit)| {
-            same_output(case, input, expected, Batching { records, batches_per_commit, restarts: false })
+            same_output(case, input, expected, Batching { records, batches_per_commit, ..ONE_BY_ONE })
         })
     });
 }
@@ -47,8 +53,15 @@ fn the_batch_size_does_not_change_the_output() {
 fn a_restart_at_any_commit_does_not_change_the_output() {
     for_every_input(|case, input, (expected, _)| {
         [(1, 1), (3, 4)].into_iter().try_for_each(|(records, batches_per_commit)| {
-            same_output(case, input, expected, Batching { records, batches_per_commit, restarts: true })
+            same_output(case, input, expected, Batching { records, batches_per_commit, restarts: true, ..ONE_BY_ONE })
         })
+    });
+}
+
+#[test]
+fn pieces_and_restarts_between_them_do_not_change_the_output() {
+    for_every_input(|case, input, (expected, _)| {
+        IN_PIECES.into_iter().try_for_each(|batching| same_output(case, input, expected, batching))
     });
 }
 
@@ -71,9 +84,14 @@ fn the_cache_does_not_change_the_final_tables() {
     let mut collapsed = 0;
     for_every_input(|case, input, plain| {
         let expected = final_tables(case, plain);
-        for (records, batches_per_commit, restarts) in [(1, 1, false), (7, 1, true), (7, 3, false), (1024, 1024, false)]
-        {
-            let batching = Batching { records, batches_per_commit, restarts };
+        let whole = [(1, 1, false), (7, 1, true), (7, 3, false), (1024, 1024, false)];
+        let whole = whole.map(|(records, batches_per_commit, restarts)| Batching {
+            records,
+            batches_per_commit,
+            restarts,
+            ..ONE_BY_ONE
+        });
+        for batching in whole.into_iter().chain(IN_PIECES) {
             let cached = case.together(input, batching, true);
             collapsed += plain.0.len().saturating_sub(cached.0.len());
             let actual = final_tables(case, &cached);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rillway_engine::runtime::input_ended;
+use rillway_engine::runtime::{has_records_in_flight, input_ended};
 use rillway_log::Log;
 use rillway_plan::{Layout, TopicLayout};
 use rillway_proto::admin::{AdminClient, AppState};
@@ -43,7 +43,17 @@ impl<'a> Progress<'a> {
         let ends = self.ends()?;
         let committed = self.log.committed(&self.layout.settings.application, &Vec::from_iter(ends.keys().cloned()))?;
         let positions = committed.iter().map(|committed| committed.as_ref().map_or(Offset(0), |at| at.offset));
-        Ok(positions.zip(ends.values()).all(|(position, end)| position >= *end) && self.ends()? == ends)
+        let is_unfinished = committed.iter().flatten().any(|at| has_records_in_flight(&at.metadata));
+        Ok(!is_unfinished
+            && positions.zip(ends.values()).all(|(position, end)| position >= *end)
+            && self.ends()? == ends)
+    }
+
+    /// The topics whose records reach this one, apart from those in a loop with it.
+    pub fn topics_before(&self, topic: &'a TopicLayout) -> impl Iterator<Item = &'a TopicLayout> + use<'a> {
+        let (layout, behind) = (self.layout, self.layout.topics_behind(&topic.name));
+        let feeds_it = move |other: &&TopicLayout| layout.topics_behind(&other.name).contains(&&*topic.name);
+        self.read_topics().filter(move |other| !behind.contains(&&*other.name)).filter(feeds_it)
     }
 
     /// Its tasks have seen its end, and committed all that the end released.

@@ -31,6 +31,7 @@ use crate::cli::{in_background, progress};
 const LEASE: Duration = Duration::from_secs(600);
 
 pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: Printer) -> Result<()> {
+    crate::cli::servers::allow_many_files();
     let mut signals = StopSignals::listen()?;
     let folder = tempfile::Builder::new().prefix("rillway-run-").tempdir().context("cannot make a temporary folder")?;
     signals
@@ -117,6 +118,9 @@ impl<'a> Runtime<'a> {
             // Topics that are written and read again end one by one, each after those that feed it.
             for topic in progress.read_topics() {
                 if topic.role == TopicRole::Through {
+                    for earlier in progress.topics_before(topic) {
+                        progress.until(|| progress.has_ended(earlier)).await?;
+                    }
                     progress.until(|| progress.is_quiet()).await?;
                     self.log.close_topic(&topic.name)?;
                 }
@@ -145,7 +149,7 @@ impl<'a> Runtime<'a> {
             name: Some("run".into()),
             rack: None,
             threads: self.resources.threads(1),
-            memory: self.resources.memory,
+            memory: self.resources.memory(1),
             topologies: if let Origin::Compiled(held) = &self.found.origin {
                 vec![held.as_ref().clone()]
             } else {

@@ -51,6 +51,7 @@ pub(super) fn lease(text: &str) -> Result<Duration> {
 
 impl CoordinatorServer {
     pub async fn serve(self) -> Result<()> {
+        super::allow_many_files();
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
         self.registry.install()?;

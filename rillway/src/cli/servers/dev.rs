@@ -56,6 +56,7 @@ pub struct Dev {
 
 impl Dev {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
+        super::allow_many_files();
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
         self.registry.install()?;
@@ -121,7 +122,7 @@ impl Dev {
                 name: Some(name),
                 rack: None,
                 threads: self.resources.threads(self.workers.into()),
-                memory: self.resources.memory,
+                memory: self.resources.memory(self.workers.into()),
                 topologies: topologies.held(),
                 log: match coordinator.embedded_log_key() {
                     Some(key) => LogSource::Embedded { log: log.clone(), key },

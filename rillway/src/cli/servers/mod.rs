@@ -43,6 +43,13 @@ impl KafkaFlags {
     }
 }
 
+/// Raises the soft limit of descriptors to the hard one. The usual 1,024 do not last for a few dozen applications.
+pub fn allow_many_files() {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit of open files");
+    }
+}
+
 async fn connect(brokers: &str, config: &KafkaConfig) -> Result<Arc<dyn Log>> {
     let (brokers, config) = (brokers.to_owned(), config.clone());
     Ok(Arc::new(in_background(move || Ok(KafkaLog::connect(&brokers, &config)?)).await?))

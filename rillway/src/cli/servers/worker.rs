@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use rillway_worker::{LogSource, Worker, WorkerConfig};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tracing::info;
 
 use super::access::{AccessFlags, Server};
@@ -15,6 +16,7 @@ use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Topologies;
 
+const MOST_DEFAULT_MEMORY: ByteSize = ByteSize::gib(4);
 const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
 
 #[derive(Args)]
@@ -53,9 +55,9 @@ pub struct Resources {
     /// Threads that run tasks, per worker [default: the cores]
     #[arg(long, env = "RILLWAY_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// The budget for caches, buffers and queues, per worker
-    #[arg(long, env = "RILLWAY_MEMORY", value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
-    pub memory: u64,
+    /// The budget for caches, buffers and queues, per worker [default: a quarter of the machine's or container's memory, up to 4GiB]
+    #[arg(long, env = "RILLWAY_MEMORY", value_name = "SIZE", value_parser = memory)]
+    memory: Option<u64>,
 }
 
 impl Resources {
@@ -64,6 +66,20 @@ impl Resources {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         self.threads.map_or(cores.div_ceil(workers), usize::from)
     }
+
+    /// For each of so many workers in this process.
+    pub fn memory(&self, workers: usize) -> u64 {
+        self.memory.unwrap_or_else(|| {
+            let system =
+                System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+            default_memory(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory), workers)
+        })
+    }
+}
+
+/// The rest is left to the page cache, which RocksDB reads through, and to other processes.
+fn default_memory(available: u64, workers: usize) -> u64 {
+    ((available / 4).min(MOST_DEFAULT_MEMORY.as_u64()) / workers as u64).max(LEAST_MEMORY.as_u64())
 }
 
 fn memory(text: &str) -> Result<u64> {
@@ -74,6 +90,7 @@ fn memory(text: &str) -> Result<u64> {
 
 impl WorkerServer {
     pub async fn serve(self, topologies: &Topologies) -> Result<()> {
+        super::allow_many_files();
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
         self.registry.install()?;
@@ -89,7 +106,7 @@ impl WorkerServer {
             name: self.name,
             rack: self.rack,
             threads: self.resources.threads(1),
-            memory: self.resources.memory,
+            memory: self.resources.memory(1),
             topologies: topologies.held(),
             log: LogSource::Kafka(kafka),
         };
@@ -108,5 +125,19 @@ impl WorkerServer {
                 Ok(())
             })
             .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_budget_is_a_bounded_share_of_what_there_is() {
+        let mebibytes = |available: u64, workers| default_memory(available << 20, workers) >> 20;
+        assert_eq!(
+            [mebibytes(2048, 1), mebibytes(2048, 4), mebibytes(100, 1), mebibytes(1 << 20, 1)],
+            [512, 128, 32, 4096]
+        );
     }
 }

@@ -161,6 +161,7 @@ impl<P: Processor> Context<'_, P> {
         work(self.task).map_err(|failure| match failure {
             Failure::Data(cause) => Error::new(cause),
             Failure::Task(error) => Error::new(self.fatal.get_or_insert(error)),
+            Failure::Paused => unreachable!("a processor's call is never paused"),
         })
     }
 }
