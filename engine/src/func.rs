@@ -8,22 +8,30 @@ use rillway_record::DataError;
 type Body<T> = dyn Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync;
 
 /// A formula that has been linked, or a user's closure. Clones share it.
-pub struct Func<T>(Arc<Body<T>>);
+pub struct Func<T> {
+    body: Arc<Body<T>>,
+    /// The JSON fields that a closure is quicker to find decoded.
+    pub(crate) fields: &'static [&'static str],
+}
 
 impl<T> Func<T> {
     pub fn new(body: impl Fn(&Scope<'_>) -> Result<T, DataError> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(body))
+        Self { body: Arc::new(body), fields: &[] }
+    }
+
+    pub fn reading(self, fields: &'static [&'static str]) -> Self {
+        Self { fields, ..self }
     }
 
     #[inline]
     pub fn call(&self, scope: &Scope<'_>) -> Result<T, DataError> {
-        (self.0)(scope)
+        (self.body)(scope)
     }
 }
 
 impl<T> Clone for Func<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { body: self.body.clone(), ..*self }
     }
 }
 

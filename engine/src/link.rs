@@ -11,7 +11,7 @@ use crate::runtime::{InputOrigin, InputPlan, Linked, Node, Program, StoreDef, Su
 impl Program {
     /// Builds the plan's operators. It fails if the plan names a closure that it [was not given](Plan::with_code_of).
     pub fn link(plan: &Plan) -> Result<Self, Mistake> {
-        let link = &mut Linker::new(&plan.logical.graph.code);
+        let link = &mut Linker::new(&plan.logical.graph.code, &plan.logical.graph.fields);
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
         let part = |planned: &rillway_plan::SubTopology| SubTopology {
             nodes: planned.nodes.iter().map(|it| node(it, plan, link)).collect(),
@@ -25,7 +25,7 @@ impl Program {
         let mut sinks = plan.nodes().filter_map(|node| node.step.sink());
         let computed =
             sinks.find(|it| matches!(it.topic, SinkTopic::Computed(_))).map(|it| link.formats(&it.formats, ""));
-        let (fields, watches) = (plan.logical.graph.fields[..].into(), std::mem::take(&mut link.watches));
+        let (fields, watches) = (link.fields[..].into(), std::mem::take(&mut link.watches));
         let linked = Linked { plan: plan.clone(), sub_topologies, stores, fields, formats, computed, watches };
         link.failure.take().map_or(Ok(Self(Arc::new(linked))), Err)
     }

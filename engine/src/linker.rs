@@ -5,23 +5,30 @@ use std::sync::Arc;
 
 use rillway_expr::Scope;
 use rillway_plan::{Closure, Code, Formula, Mistake, Pair};
-use rillway_record::{CustomFormat, DataError, FieldNames, FieldValues, Format, Formats, Object, Value};
+use rillway_record::{
+    CustomFormat, DataError, FieldNames, FieldValues, Format, Formats, Object, SharedNames, Text, Value,
+};
 use rillway_schema::{EnvelopeReader, usable};
 
 use crate::func::{Func, guarded};
 use crate::source::Source;
 use crate::watch::Watches;
 
+/// Every decoded object has a slot for each field, so wide structs are better read from their text.
+const MOST_FIELDS_FOR_CLOSURES: usize = 16;
+
 /// Compiles formulas to [`Func`]s. It keeps the first error in `failure`, so callers check only once, at the end.
 pub(crate) struct Linker<'a> {
     code: &'a Code,
+    /// The JSON fields to decode with each record.
+    pub fields: Vec<Text>,
     pub watches: Watches,
     pub failure: Option<Mistake>,
 }
 
 impl<'a> Linker<'a> {
-    pub fn new(code: &'a Code) -> Self {
-        Self { code, watches: Watches::default(), failure: None }
+    pub fn new(code: &'a Code, fields: &[Text]) -> Self {
+        Self { code, fields: fields.into(), watches: Watches::default(), failure: None }
     }
 
     fn noting<T>(&mut self, outcome: Result<T, Mistake>) -> Option<T> {
@@ -33,7 +40,13 @@ impl<'a> Linker<'a> {
     }
 
     pub fn closure<T: 'static>(&mut self, Closure(name): &Closure) -> Func<T> {
-        self.code(name).unwrap_or_else(|| Func::new(|_| Err(DataError::new("its closure is missing"))))
+        let func = self.code(name).unwrap_or_else(|| Func::new(|_| Err(DataError::new("its closure is missing"))));
+        let is_new = |name: &Text| !self.fields.contains(name);
+        let added = Vec::from_iter(func.fields.iter().copied().map(Text::from).filter(is_new));
+        if self.fields.len() + added.len() <= MOST_FIELDS_FOR_CLOSURES {
+            self.fields.extend(added);
+        }
+        func
     }
 
     pub fn value(&mut self, formula: &Formula) -> Func<Value> {
@@ -48,14 +61,14 @@ impl<'a> Linker<'a> {
                 Func::new(move |scope| items.iter().map(|it| it.call(scope)).collect::<Result<_, _>>().map(Value::List))
             }
             Formula::Object(fields) => {
-                let names: FieldNames = fields.iter().map(|(name, _)| name.clone()).collect();
+                let names = SharedNames::from(FieldNames::from_iter(fields.iter().map(|(name, _)| name.clone())));
                 let fields: Vec<_> = fields.iter().map(|(_, field)| self.value(field)).collect();
                 Func::new(move |scope| {
                     let mut values = FieldValues::with_capacity(fields.len());
                     for field in &fields {
                         values.push(field.call(scope)?);
                     }
-                    Ok(Object::of_values(names.clone(), values).into())
+                    Ok(Object::of_values(names.local(), values).into())
                 })
             }
             Formula::UnlessTombstone(inner) => {

@@ -19,7 +19,7 @@ pub fn table_changes(graph: &Graph, place: &TopicPartition, records: &RecordBuff
     let Some(source) = graph.sources().map(|(source, ..)| source).find(reads_it) else {
         return Err(DataError::new(format_args!("the topology does not read `{topic}`")));
     };
-    let (mut link, fields) = (Linker::new(&graph.code), FieldNames::from(&graph.fields[..]));
+    let (mut link, fields) = (Linker::new(&graph.code, &[]), FieldNames::from(&graph.fields[..]));
     let source = link.source(source, topic);
     link.failure.map_or(Ok(()), |failure| Err(DataError::new(failure)))?;
     // A reader assumes rows on the backend that it has not seen, so it keeps every tombstone.

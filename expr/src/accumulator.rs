@@ -75,7 +75,7 @@ impl Accumulator {
             return Err(DataError::new(self.kind.cannot_subtract()));
         }
         if let Some(filter) = &self.filter
-            && !filter.holds(env)?
+            && !filter.test(env)?
         {
             return Ok(());
         }
@@ -95,7 +95,7 @@ impl Accumulator {
     /// See [`Aggregation::classify`](crate::Aggregation::classify).
     pub fn class(&self, env: Env<'_>) -> Option<u8> {
         let is_total = matches!(self.kind, Kind::Sum | Kind::Avg);
-        if !self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(env)).ok()? {
+        if !self.filter.as_ref().map_or(Ok(true), |filter| filter.test(env)).ok()? {
             return Some(0);
         }
         match &*self.argument.evaluate(env).ok()? {

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rillway_record::key::KeyBytes;
-use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use rillway_record::{DataError, FieldNames, Object, SharedNames, Text, Value};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -35,7 +35,7 @@ const STATE_VERSION: i64 = 1;
 pub struct Aggregation(Arc<Compiled>);
 
 struct Compiled {
-    names: FieldNames,
+    names: SharedNames,
     fields: Vec<Field>,
     parts: Vec<Part>,
     initial: Arc<[Value]>,
@@ -95,7 +95,7 @@ impl Aggregation {
             initial.extend(accumulator.kind.initial_slots());
             parts.push(Part { accumulator, field, slots: start..initial.len() });
         }
-        let names = fields.iter().map(|(name, _)| Text::from(*name)).collect();
+        let names = FieldNames::from_iter(fields.iter().map(|(name, _)| Text::from(*name))).into();
         let counts_rows = |Part { accumulator: it, .. }: &&Part| {
             it.kind == Kind::Count && it.filter.is_none() && it.argument.constant().is_some_and(|it| !it.is_null())
         };
@@ -211,7 +211,7 @@ impl Aggregation {
             let value = field.result.evaluate(Env::new(&scope).with_aggregates(&results));
             values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);
         }
-        Ok(Object::of_values(self.0.names.clone(), values).into())
+        Ok(Object::of_values(self.0.names.local(), values).into())
     }
 
     /// The first aggregate that cannot be used on a grouped table, with the index of its field.
@@ -298,7 +298,7 @@ impl TryFrom<Written> for Aggregation {
 impl PartialEq for Aggregation {
     fn eq(&self, other: &Self) -> bool {
         let mut pairs = self.0.fields.iter().zip(&other.0.fields);
-        self.0.names == other.0.names && pairs.all(|(own, other)| own.normalised == other.normalised)
+        *self.0.names == *other.0.names && pairs.all(|(own, other)| own.normalised == other.normalised)
     }
 }
 

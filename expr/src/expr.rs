@@ -10,7 +10,7 @@ use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::syntax::Source;
-use crate::{CompileError, Scope, Variable, with_one_budget};
+use crate::{CompileError, Scope, Variable};
 
 /// A compiled scalar expression. Clones share it.
 ///
@@ -54,7 +54,7 @@ impl Expr {
     /// Evaluates a condition: NULL is false, and anything but a boolean is an error.
     #[inline]
     pub fn test(&self, scope: &Scope<'_>) -> Result<bool, DataError> {
-        with_one_budget(|| self.0.root.holds(Env::new(scope))).map_err(|error| self.locate(error))
+        self.0.root.test(Env::new(scope)).map_err(|error| self.locate(error))
     }
 
     /// Every field name in any path, once: what JSON decoding should read ahead.

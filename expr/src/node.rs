@@ -3,7 +3,7 @@
 use std::borrow::Cow::{self, Borrowed, Owned};
 use std::sync::Arc;
 
-use rillway_record::{DataError, FieldNames, Object, Text, Value};
+use rillway_record::{DataError, Object, SharedNames, Text, Value};
 use smallvec::SmallVec;
 
 use crate::arithmetic::Operator;
@@ -47,7 +47,7 @@ pub enum Node {
         or_null: bool,
     },
     Try(Box<Node>),
-    Object(FieldNames, Vec<Node>),
+    Object(SharedNames, Vec<Node>),
     /// `regex` is the function's pattern, if that is constant.
     Call {
         function: &'static Function,
@@ -152,8 +152,14 @@ impl Node {
         }
     }
 
+    /// Evaluates a whole condition, within its budget of work.
     #[inline]
-    pub fn holds(&self, env: Env<'_>) -> Result<bool, DataError> {
+    pub fn test(&self, env: Env<'_>) -> Result<bool, DataError> {
+        work::with_one_budget(|| self.holds(env))
+    }
+
+    #[inline]
+    fn holds(&self, env: Env<'_>) -> Result<bool, DataError> {
         Ok(self.truth(env)? == Some(true))
     }
 
@@ -278,12 +284,12 @@ fn eval_all<'a>(nodes: &'a [Node], env: Env<'a>) -> Result<SmallVec<[Cow<'a, Val
     Ok(values)
 }
 
-fn object(names: &FieldNames, fields: &[Node], env: Env<'_>) -> Result<Value, DataError> {
+fn object(names: &SharedNames, fields: &[Node], env: Env<'_>) -> Result<Value, DataError> {
     let copy = |field: Cow<'_, Value>| {
         work::add(if let Value::Text(text) = &*field { text.len() / 4 } else { 0 });
         field.into_owned()
     };
-    Ok(Object::new(names.clone(), eval_all(fields, env)?.into_iter().map(copy)).into())
+    Ok(Object::new(names.local(), eval_all(fields, env)?.into_iter().map(copy)).into())
 }
 
 fn call(function: &Function, arguments: &[Node], regex: Option<&Arc<Regex>>, env: Env<'_>) -> Result<Value, DataError> {

@@ -19,11 +19,11 @@ pub fn add(units: usize) {
     SPENT.set(SPENT.get().saturating_add(units));
 }
 
-/// Adds work, and fails if that uses the budget up.
+/// Adds work, and fails if that uses up the budget of the current evaluation.
 #[inline]
 pub fn spend(units: usize) -> Result<(), DataError> {
     add(units);
-    if SPENT.get() <= MAX_UNITS { Ok(()) } else { Err(exceeded()) }
+    if SPENT.get() <= MAX_UNITS || !IS_METERED.get() { Ok(()) } else { Err(exceeded()) }
 }
 
 #[cold]

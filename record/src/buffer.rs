@@ -94,6 +94,11 @@ impl<L> RecordBuffer<L> {
     }
 
     #[inline]
+    pub fn label(&self, index: usize) -> &L {
+        &self.slots[index].label
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> (&L, RawRecord<'_>) {
         let slot = &self.slots[index];
         let part = |start: usize, length: Option<u32>| length.map(|length| &self.data[start..][..length as usize]);

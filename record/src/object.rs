@@ -2,11 +2,53 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
+use thread_local::ThreadLocal;
 
 use crate::{DataError, Text, Value, json};
 
 /// Field names, shared by all objects of one shape.
 pub type FieldNames = Arc<[Text]>;
+
+/// Names with which several threads build objects. Each gets its own copy, since counting references to one would move
+/// its cache line between the cores for every record.
+#[derive(Clone)]
+pub struct SharedNames(Arc<(FieldNames, ThreadLocal<FieldNames>)>);
+
+impl SharedNames {
+    #[inline]
+    pub fn local(&self) -> FieldNames {
+        self.0.1.get_or(|| self[..].into()).clone()
+    }
+}
+
+impl std::ops::Deref for SharedNames {
+    type Target = [Text];
+
+    fn deref(&self) -> &[Text] {
+        &self.0.0
+    }
+}
+
+impl From<FieldNames> for SharedNames {
+    fn from(names: FieldNames) -> Self {
+        Self(Arc::new((names, ThreadLocal::new())))
+    }
+}
+
+/// Where a name is among `names`. Names are short, so this compares words, and calls no `memcmp`.
+#[inline]
+pub(crate) fn slot_of(names: &[Text], name: &str) -> Option<usize> {
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    let name = name.as_bytes();
+    names.iter().map(Text::as_bytes).position(|known| match name.len() {
+        length if length != known.len() => false,
+        4..8 => ends::<4>(known) == ends(name),
+        8..=16 => ends::<8>(known) == ends(name),
+        _ => known == name,
+    })
+}
 
 pub type FieldValues = SmallVec<[Value; 4]>;
 
@@ -29,6 +71,10 @@ struct Fields {
     json: Option<Box<str>>,
     /// Likewise.
     binary: Option<Box<Binary>>,
+    /// For JSON: a bit for each name that is in the text. It is `None` if one repeats, or they are too many.
+    found: Option<u32>,
+    /// It is needed at each step that the object passes, by when the values are out of the processor's cache.
+    footprint: usize,
 }
 
 struct Binary {
@@ -55,18 +101,46 @@ impl Object {
     #[inline]
     pub fn of_values(names: FieldNames, values: FieldValues) -> Self {
         assert_eq!(names.len(), values.len(), "every field has one value");
-        Self(Arc::new(Fields { names, values, json: None, binary: None }))
+        Self::of_parts(names, values, 0, (None, None), None)
     }
 
-    pub(crate) fn from_json(json: &str, names: FieldNames, values: FieldValues) -> Self {
-        Self(Arc::new(Fields { names, values, json: Some(json.into()), binary: None }))
+    #[inline]
+    pub(crate) fn from_json(json: &str, names: FieldNames, values: FieldValues, found: Option<u32>) -> Self {
+        Self::of_parts(names, values, json.len(), (Some(json.into()), found), None)
     }
 
     /// `bytes` have been checked, and `values` are those of `names`.
     #[inline]
     pub fn from_binary(encoding: Arc<dyn Encoding>, bytes: &[u8], names: FieldNames, values: FieldValues) -> Self {
+        // A guess that covers its fields too, so that reading them does not change what budgets have counted.
+        const GROWTH: usize = 6;
         let binary = Box::new(Binary { encoding, bytes: bytes.into(), all: OnceLock::new() });
-        Self(Arc::new(Fields { names, values, json: None, binary: Some(binary) }))
+        Self::of_parts(names, values, size_of::<Binary>() + GROWTH * bytes.len(), (None, None), Some(binary))
+    }
+
+    #[inline(always)]
+    fn of_parts(
+        names: FieldNames,
+        values: FieldValues,
+        source_bytes: usize,
+        (json, found): (Option<Box<str>>, Option<u32>),
+        binary: Option<Box<Binary>>,
+    ) -> Self {
+        let footprint = size_of::<Fields>() + source_bytes + values.iter().map(Value::footprint).sum::<usize>();
+        Self(Arc::new(Fields { names, values, json, binary, found, footprint }))
+    }
+
+    /// Those of these fields that its JSON text has, if all were read ahead.
+    #[inline]
+    pub(crate) fn read_ahead<'n>(&self, names: &[&'n str]) -> Option<SmallVec<[(&'n str, &Value); 8]>> {
+        let (found, mut fields) = (self.0.found?, SmallVec::new());
+        for name in names {
+            let slot = slot_of(&self.0.names, name)?;
+            if found & (1 << slot) != 0 {
+                fields.push((*name, &self.0.values[slot]));
+            }
+        }
+        Some(fields)
     }
 
     /// The bytes that this object was read from, if their encoding has this fingerprint.
@@ -90,15 +164,20 @@ impl Object {
     }
 
     /// A missing field is NULL. Fails only on a broken part of JSON text that was not read before.
+    #[inline]
     pub fn get(&self, name: &str) -> Result<Cow<'_, Value>, DataError> {
-        let fields = &*self.0;
-        match (fields.names.iter().position(|known| known == name), &fields.json) {
-            (Some(index), _) => Ok(Cow::Borrowed(&fields.values[index])),
-            (None, Some(text)) => json::read_field(text, name).map(Cow::Owned),
-            (None, None) if let Some(binary) = &fields.binary => {
+        match slot_of(&self.0.names, name) {
+            Some(slot) => Ok(Cow::Borrowed(&self.0.values[slot])),
+            None => self.search(name),
+        }
+    }
+
+    fn search(&self, name: &str) -> Result<Cow<'_, Value>, DataError> {
+        match (&self.0.json, &self.0.binary) {
+            (Some(text), _) => json::read_field(text, name).map(Cow::Owned),
+            (None, Some(binary)) => {
                 let (names, values) = binary.all()?;
-                let index = names.iter().position(|known| known == name);
-                Ok(index.map_or(Cow::Owned(Value::Null), |index| Cow::Borrowed(&values[index])))
+                Ok(slot_of(names, name).map_or(Cow::Owned(Value::Null), |index| Cow::Borrowed(&values[index])))
             }
             (None, None) => Ok(Cow::Owned(Value::Null)),
         }
@@ -125,13 +204,9 @@ impl Object {
         }
     }
 
+    #[inline]
     pub(crate) fn footprint(&self) -> usize {
-        // A guess that covers its fields too, so that reading them does not change what budgets have counted.
-        const BINARY_GROWTH: usize = 6;
-        size_of::<Fields>()
-            + self.0.binary.as_ref().map_or(0, |binary| size_of::<Binary>() + BINARY_GROWTH * binary.bytes.len())
-            + self.json().map_or(0, str::len)
-            + self.0.values.iter().map(Value::footprint).sum::<usize>()
+        self.0.footprint
     }
 }
 
@@ -145,5 +220,19 @@ impl<N: Into<Text>> FromIterator<(N, Value)> for Object {
         let (names, values): (Vec<Text>, FieldValues) =
             entries.into_iter().map(|(name, value)| (name.into(), value)).unzip();
         Self::of_values(names.into(), values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_every_length_are_told_apart_by_every_byte() {
+        for (length, at) in (1..24).flat_map(|length| (0..length).map(move |at| (length, at))) {
+            let with = |odd| String::from_iter((0..length).map(|index| if index == at { odd } else { 'a' }));
+            let names = ["a".repeat(length + 1), with('a'), with('b')].map(Text::from);
+            assert_eq!(['a', 'b', 'c'].map(|odd| slot_of(&names, &with(odd))), [Some(1), Some(2), None]);
+        }
     }
 }

@@ -157,18 +157,26 @@ impl Value {
     }
 
     /// Roughly the memory that this value keeps alive, for budgets.
+    #[inline]
     pub fn footprint(&self) -> usize {
         size_of::<Self>()
             + match self {
-                Self::Text(text) if text.is_heap_allocated() => text.len(),
-                Self::BigInt(digits) => digits.len(),
-                Self::Bytes(bytes) => bytes.len(),
-                Self::List(items) => items.iter().map(Self::footprint).sum(),
+                Self::Null | Self::Int(_) => 0,
+                Self::Text(text) => usize::from(text.is_heap_allocated()) * text.len(),
                 Self::Object(object) => object.footprint(),
-                Self::Windowed(windowed) => size_of::<Windowed>() + windowed.key.footprint(),
-                Self::Verbatim(verbatim) => verbatim.text().len() + verbatim.value().footprint(),
-                _ => 0,
+                other => other.heap_bytes(),
             }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        match self {
+            Self::BigInt(digits) => digits.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(items) => items.iter().map(Self::footprint).sum(),
+            Self::Windowed(windowed) => size_of::<Windowed>() + windowed.key.footprint(),
+            Self::Verbatim(verbatim) => verbatim.text().len() + verbatim.value().footprint(),
+            _ => 0,
+        }
     }
 }
 

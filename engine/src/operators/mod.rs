@@ -18,13 +18,15 @@ mod table;
 mod table_transform;
 mod window_expiry;
 
+use std::sync::Arc;
+
 use rillway_plan::{Op, Plan, PlannedNode};
 use rillway_record::{DataError, Formats, Record};
 
 pub(crate) use self::table_transform::transform;
 use crate::func::Func;
 use crate::linker::Linker;
-use crate::runtime::{Change, Context, Factory, Failure, Operator};
+use crate::runtime::{Change, Context, Factory, Failure, Operator, Rewrite};
 
 /// Builds a node's operator. `written` has the formats of the topic that it writes, if that has a fixed name.
 pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan, link: &mut Linker<'_>) -> Factory {
@@ -87,7 +89,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Respond { joined, fields } => cloning(join::Respond::new(joined, fields.clone(), link)),
         Op::Resolve(joined) => cloning(join::Resolve::new(joined, link)),
         Op::Process(processor) => processor::factory(processor, node, plan, link),
-        Op::Project(fields) => cloning(project::Project(fields.clone())),
+        Op::Project(fields) => cloning(project::Project(fields.clone().into())),
         Op::Bundle { format, partitions } => cloning(bundle::Bundle::new(link.format(format), *partitions)),
         Op::Unbundle => cloning(bundle::Unbundle),
         Op::Repartition { topic, format, partitions, keeps_null_keys } => {
@@ -129,15 +131,23 @@ fn for_each(
 }
 
 /// An operator that may change each record, and says whether it goes on.
-fn keeping(
-    keeps: impl Fn(&mut Record, &Context<'_>) -> Result<bool, DataError> + Clone + Send + Sync + 'static,
-) -> Factory {
-    for_each(move |mut change, cx| {
-        if keeps(&mut change.record, cx)? {
-            cx.emit(change);
+fn keeping(keeps: impl Fn(&mut Record, &Context<'_>) -> Result<bool, DataError> + Send + Sync + 'static) -> Factory {
+    #[derive(Clone)]
+    struct Keeping(Arc<Rewrite>);
+
+    impl Operator for Keeping {
+        fn process(&mut self, mut change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+            if self.0(&mut change.record, cx)? {
+                cx.emit(change);
+            }
+            Ok(())
         }
-        Ok(())
-    })
+
+        fn in_place(&self) -> Option<&Rewrite> {
+            Some(&*self.0)
+        }
+    }
+    cloning(Keeping(Arc::new(keeps)))
 }
 
 fn branch(arms: Vec<Option<Func<bool>>>) -> Factory {

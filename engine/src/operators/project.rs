@@ -1,11 +1,11 @@
-use rillway_record::{FieldNames, Object, Value};
+use rillway_record::{Object, SharedNames, Value};
 use smallvec::SmallVec;
 
 use crate::runtime::{Change, Context, Failure, Operator};
 
 /// Cuts values down to the fields that are read later. A NULL stays one, and nothing else becomes one.
 #[derive(Clone)]
-pub(super) struct Project(pub FieldNames);
+pub(super) struct Project(pub SharedNames);
 
 impl Project {
     pub fn cut(&self, value: &mut Value) {
@@ -20,7 +20,7 @@ impl Project {
                     *object = if self.0.iter().zip(&fields).any(|(name, field)| is_missing(name, field)) {
                         self.0.iter().cloned().zip(fields).filter(|(name, field)| !is_missing(name, field)).collect()
                     } else {
-                        Object::new(self.0.clone(), fields)
+                        Object::new(self.0.local(), fields)
                     };
                 }
             }

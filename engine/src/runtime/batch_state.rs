@@ -72,15 +72,23 @@ impl BatchState {
         self.picked.len() as u32
     }
 
+    /// The input of a picked record, the buffer that holds it, and its index there.
     #[inline]
-    pub fn raw(&self, index: u32) -> Option<(&Input, Origin<'_>, RawRecord<'_>)> {
+    fn locate(&self, index: u32) -> Option<(&Input, &RecordBuffer, usize)> {
         let picked = self.picked.get(index as usize)?;
         let input = &self.inputs[picked.input as usize];
-        let (origin, raw) = match &self.inherited {
-            Some(records) => input.with_origin(records.get(picked.index as usize)),
-            None => input.raw(picked.index as usize),
-        };
-        Some((input, origin, raw))
+        Some((input, self.inherited.as_ref().unwrap_or(input.records()), picked.index as usize))
+    }
+
+    #[inline]
+    pub fn origin(&self, index: u32) -> Option<Origin<'_>> {
+        self.locate(index).map(|(input, records, index)| input.origin(*records.label(index)))
+    }
+
+    pub fn raw(&self, index: u32) -> Option<(&Input, Origin<'_>, RawRecord<'_>)> {
+        let (input, records, index) = self.locate(index)?;
+        let (offset, raw) = records.get(index);
+        Some((input, input.origin(*offset), raw))
     }
 
     pub fn stream_time_at(&self, index: u32) -> i64 {

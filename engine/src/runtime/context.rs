@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
     /// The topic, partition and offset of the input record that led to the current one.
     #[inline]
     pub fn origin(&self) -> Option<Origin<'a>> {
-        if self.tag.released { None } else { self.batch.raw(self.tag.position.index).map(|(_, origin, _)| origin) }
+        if self.tag.released { None } else { self.batch.origin(self.tag.position.index) }
     }
 
     #[inline]

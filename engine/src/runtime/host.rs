@@ -84,7 +84,6 @@ impl Host {
         if cx.node.reads.is_some() {
             (received, cx.out) = (items.len(), items);
         } else {
-            cx.out.reserve(if self.cache.is_some() || cx.node.children.is_empty() { 0 } else { items.len() });
             cx.remember_closing();
             cx.count_pins();
             if let Err(error) = cx.read_ahead(&items, self.operator.reads_own_row(&cx)) {
@@ -128,6 +127,13 @@ impl Host {
 
     /// Does the node's work before `cut` until its piece is full, and gives how many records it took.
     fn work(&mut self, progress: &mut NodeProgress, cut: Option<&Position>, cx: &mut Context<'_>) -> usize {
+        let is_plain = cx.node.step.one_to_one && self.cache.is_none() && cut.is_none() && cx.state.fatal.is_none();
+        if let Some(rewrite) = self.operator.in_place().filter(|_| is_plain) {
+            return cx.rewrite(rewrite, progress);
+        }
+        if self.cache.is_none() && !cx.node.children.is_empty() {
+            cx.out.reserve(progress.waiting.len().min(cx.batch.picked.len()));
+        }
         let is_open = |position: &Position| cut.is_none_or(|cut| position < cut);
         let (mut ticks, mut taken) = (progress.passed..if cx.node.ticks { cx.batch.labels.len() as u32 } else { 0 }, 0);
         loop {

@@ -252,18 +252,24 @@ impl Input {
         match &self.channels {
             Some(channels) => channels.front(channel).map_or(self.arrival.position, |(offset, _)| offset),
             None if self.is_drained() => self.arrival.position,
-            None => *self.arrival.records.get(self.next).0,
+            None => *self.arrival.records.label(self.next),
         }
     }
 
     #[inline]
-    pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
-        self.with_origin(self.arrival.records.get(index))
+    pub fn records(&self) -> &RecordBuffer {
+        &self.arrival.records
     }
 
     #[inline]
-    pub fn with_origin<'a>(&'a self, (offset, raw): (&Offset, RawRecord<'a>)) -> (Origin<'a>, RawRecord<'a>) {
-        (Origin { topic: &self.place.topic, partition: self.place.partition, offset: *offset }, raw)
+    pub fn origin(&self, offset: Offset) -> Origin<'_> {
+        Origin { topic: &self.place.topic, partition: self.place.partition, offset }
+    }
+
+    #[inline]
+    pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
+        let (offset, raw) = self.arrival.records.get(index);
+        (self.origin(*offset), raw)
     }
 
     /// Lets go of the records that the last batch took from the channels.

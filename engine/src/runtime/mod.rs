@@ -19,6 +19,7 @@ mod error;
 mod global;
 mod host;
 mod in_flight;
+mod in_place;
 mod input;
 mod input_wait;
 mod isolation;
@@ -58,6 +59,7 @@ pub use self::counts::NodeCounts;
 pub use self::error::TaskError;
 pub use self::global::GlobalTables;
 pub use self::host::{Delivery, Host};
+pub(crate) use self::in_place::Rewrite;
 pub use self::input::Arrival;
 pub(crate) use self::item::Change;
 pub(crate) use self::lookup::{FINALS, final_timer};
@@ -83,6 +85,12 @@ pub(crate) const END_OF_TIME: i64 = i64::MAX / 2;
 pub(crate) trait Operator {
     /// Handles one record. If this fails or panics, its writes and emissions are undone.
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure>;
+
+    /// If it has no state, and only changes or drops each record: the function that does so. The host then runs that
+    /// [on a whole delivery](in_place).
+    fn in_place(&self) -> Option<&Rewrite> {
+        None
+    }
 
     /// Whether it reads the row of each record's key in its first store, so that those can be read ahead.
     fn reads_own_row(&self, _cx: &Context<'_>) -> bool {

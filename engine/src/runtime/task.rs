@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rillway_expr::Origin;
 use rillway_plan::StoreId;
 use rillway_record::key::KeyBytes;
-use rillway_record::{DataError, Format, Offset, Partition, SchemaFormat, TopicPartition};
+use rillway_record::{DataError, FieldNames, Format, Offset, Partition, SchemaFormat, TopicPartition};
 use rillway_state::{Backend, Cell, Store};
 
 use super::batch_state::{BatchState, Shared};
@@ -98,9 +98,9 @@ impl Task {
         state.stores.resize_with(plan.0.stores.len(), || None);
         state.counts.nodes.resize_with(part.nodes.len(), NodeCounts::default);
         state.nodes.resize_with(part.nodes.len(), Default::default);
-        let stores = plan.stores(sub_topology);
+        let (stores, fields) = (plan.stores(sub_topology), FieldNames::from(&plan.0.fields[..]));
         for &index in &stores {
-            let store = Store::open(backend(index), plan.0.fields.clone())?;
+            let store = Store::open(backend(index), fields.clone())?;
             state.stores[index] = Some(TaskStore::new(store, part.looked_up.contains(&StoreId(index))));
         }
         state.release_budget = DEFAULT_RELEASE_BUDGET;
@@ -109,7 +109,7 @@ impl Task {
         let (ordered, stream_time) = (part.ordered, inputs.iter().map(|input| input.progress.time).max().unwrap_or(-1));
         let batch = BatchState {
             partition,
-            fields: plan.0.fields.iter().cloned().collect(),
+            fields,
             ordered,
             precedes_commit: false,
             is_suspended: false,

@@ -273,7 +273,10 @@ impl<'a> Lowering<'a> {
             }
             names.push(name);
         }
-        Ok(Node::Object(names.into(), self.lower_all(fields.iter().map(|(_, value)| *value))?))
+        Ok(Node::Object(
+            rillway_record::FieldNames::from(names).into(),
+            self.lower_all(fields.iter().map(|(_, value)| *value))?,
+        ))
     }
 
     fn unsupported(&self, sql: &Sql) -> CompileError {

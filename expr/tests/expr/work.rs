@@ -55,3 +55,13 @@ fn the_patterns_of_one_file_share_a_limit() {
     assert!((5..50).contains(&taken) && error.message.contains("more than 32 MiB"), "{taken}: {}", error.message);
     assert!(compile(0).is_ok());
 }
+
+#[test]
+fn each_record_has_a_budget_of_its_own_in_the_filter_of_an_aggregate() {
+    let fields = [("n", "count(*) FILTER (WHERE lower(value) = 'a')")];
+    let aggregation = rillway_expr::Aggregation::compile(&fields, Variable::RECORD).unwrap();
+    let record = Record { value: "B".repeat(900_000).into(), ..Record::default() };
+    for _ in 0..600 {
+        assert_eq!(aggregation.add(&aggregation.init(), &Scope::new(&record)).unwrap(), aggregation.init());
+    }
+}

@@ -55,12 +55,25 @@ impl Message {
             let timestamp = rd_kafka_message_timestamp(self.0.get(), ptr::null_mut());
             (slice(fields.key.cast(), fields.key_len), slice(fields.payload.cast(), fields.len), timestamp)
         };
-        let headers = self.headers(&mut timestamp)?;
+        let headers = if self.has_no_headers() { Headers::default() } else { self.headers(&mut timestamp)? };
         records.push(self.offset(), RawRecord { key, value, timestamp, headers: &headers });
         Ok(())
     }
 
+    /// Whether it is plain that the record has none. librdkafka would allocate a parser to find that out.
     #[inline]
+    fn has_no_headers(&self) -> bool {
+        let fields = self.fields();
+        // SAFETY: only a record of Kafka's format 2 has a leader's epoch. In that format the count of headers follows the
+        // value, which points into the whole fetched batch. Brokers store no record that lacks the count.
+        unsafe {
+            !fields.payload.is_null()
+                && fields.len > 0
+                && rd_kafka_message_leader_epoch(fields) >= 0
+                && fields.payload.cast::<u8>().add(fields.len).read() == 0
+        }
+    }
+
     fn headers(&self, timestamp: &mut i64) -> Result<Headers, Fault> {
         let mut headers = Headers::default();
         let mut native = ptr::null_mut();

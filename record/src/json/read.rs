@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::skim;
 use crate::compact::nested;
-use crate::object::FieldValues;
+use crate::object::{FieldValues, slot_of};
 use crate::{DataError, Decimal, FieldNames, Object, Text, Value, Verbatim};
 
 const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
@@ -15,7 +15,7 @@ const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 /// Checks all of `bytes`, and decodes in the same pass the fields named in `wanted`, at any depth.
 /// Other fields stay readable, at the cost of another pass each.
 pub fn read(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
-    let text = std::str::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE);
+    let text = simdutf8::compat::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE);
     if !text.starts_with('{') {
         serde_json::from_str::<IgnoredAny>(text).map_err(invalid)?;
     }
@@ -124,19 +124,23 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
     let mut values = FieldValues::with_capacity(wanted.len());
     wanted.iter().for_each(|_| values.push(Value::Null));
     let slots = &mut values[..];
-    let mut failure = None;
+    let (mut failure, mut found, mut count) = (None, 0u32, 0);
     scan(
         text,
-        |field| wanted.iter().position(|name| name == field),
-        |index, field| match integer(field) {
-            Some(integer) => slots[index] = Value::Int(integer),
-            None => match decode(field, wanted, depth) {
-                Ok(value) => slots[index] = value,
-                Err(error) => failure = Some(error),
-            },
+        |field| slot_of(wanted, field),
+        |slot, field| {
+            (found, count) = (found | 1u32.unbounded_shl(slot as u32), count + 1);
+            match integer(field) {
+                Some(integer) => slots[slot] = Value::Int(integer),
+                None => match decode(field, wanted, depth) {
+                    Ok(value) => slots[slot] = value,
+                    Err(error) => failure = Some(error),
+                },
+            }
         },
     )?;
-    failure.map_or_else(|| Ok(Object::from_json(text, wanted.clone(), values).into()), Err)
+    let found = (found.count_ones() == count && wanted.len() <= u32::BITS as usize).then_some(found);
+    failure.map_or_else(|| Ok(Object::from_json(text, wanted.clone(), values, found).into()), Err)
 }
 
 /// Hands `take` the text of each field that `select` picks. It may start over once.

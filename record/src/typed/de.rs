@@ -1,16 +1,11 @@
 use std::fmt::Display;
 
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
+use serde::de::{self, Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
 use crate::object::Contents;
 use crate::{DataError, Text, Value};
-
-/// An object that was read as JSON is deserialized straight from its text.
-pub fn from_value<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, DataError> {
-    T::deserialize(Reading(value))
-}
 
 impl de::Error for DataError {
     fn custom<T: Display>(cause: T) -> Self {
@@ -18,7 +13,8 @@ impl de::Error for DataError {
     }
 }
 
-struct Reading<'a>(&'a Value);
+/// Deserializes a value. An object that was read as JSON is deserialized straight from its text.
+pub(super) struct Reading<'a>(pub &'a Value);
 
 fn fields<'a>(
     names: &'a [Text],

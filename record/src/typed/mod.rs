@@ -2,6 +2,7 @@
 
 mod de;
 mod ser;
+mod structs;
 
-pub use self::de::from_value;
 pub use self::ser::to_value;
+pub use self::structs::{fields_of, from_value};

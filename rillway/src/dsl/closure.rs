@@ -5,6 +5,7 @@ use std::panic::Location;
 use rillway_engine::Func;
 use rillway_expr::Scope;
 use rillway_plan::Formula;
+use rillway_record::typed::fields_of;
 use rillway_record::{DataError, Value};
 use rillway_topology::builder::Builder;
 
@@ -28,7 +29,7 @@ pub(super) fn formula<T: 'static>(builder: &mut Builder, func: Func<T>) -> Formu
 pub(super) fn of_pair<K: Key, V: Data, T: 'static>(
     body: impl Fn(K, V) -> Result<T, DataError> + Send + Sync + 'static,
 ) -> Func<T> {
-    func(move |scope| body(data::read_key(scope.key)?, data::read_value(scope.value)?))
+    func(move |scope| body(data::read_key(scope.key)?, data::read_value(scope.value)?)).reading(fields_of::<V>())
 }
 
 pub(super) fn write_pair<K: Data, V: Data>((key, value): (K, V)) -> Result<(Value, Value), DataError> {
@@ -77,6 +78,7 @@ pub(super) fn aggregator<K: Key, V: Data, A: Data>(add: impl Fn(&K, V, A) -> A +
         let (key, value) = (data::read_key(scope.key)?, data::read_value(scope.value)?);
         data::write(&add(&key, value, data::read("the aggregate", scope.acc)?))
     })
+    .reading(fields_of::<V>())
 }
 
 #[track_caller]

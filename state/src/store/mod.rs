@@ -7,21 +7,24 @@
 //! Within a batch, a journal keeps what each write replaced. Swapping those entries back undoes a record that failed,
 //! and lets a join read the store as of an earlier record.
 
+mod ordered;
 mod paging;
 mod read_ahead;
 mod scan;
 mod undo;
 
-use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use self::ordered::OrderedKeys;
 use self::paging::{LARGEST_ROW, Paging};
 pub use self::undo::Undo;
 use crate::snapshot::decode_cells;
@@ -45,8 +48,9 @@ pub struct Store {
     /// The cached and uncommitted rows, roughly oldest first. A plain hash table would be mostly empty room when keys
     /// come and go.
     entries: IndexMap<KeyBytes, Entry, RandomState>,
-    /// The keys of `entries` in order. It is built at the first scan, so a store that never scans does not pay for it.
-    ordered: Option<BTreeSet<KeyBytes>>,
+    /// The index of the entry that was last read. A write most often goes to that one, and need not search.
+    last_read: usize,
+    ordered: OrderedKeys,
     /// Every row of the backend is also in `entries`, so a miss needs no read.
     complete: bool,
     /// For each prefix that [`Store::scan_under`] has tried to load, the key from which all its rows are in `entries`,
@@ -121,7 +125,8 @@ impl Store {
             backend,
             wanted,
             entries: IndexMap::default(),
-            ordered: None,
+            last_read: 0,
+            ordered: OrderedKeys::default(),
             complete: false,
             complete_under: HashMap::default(),
             recent_misses: 0,
@@ -145,8 +150,8 @@ impl Store {
     }
 
     pub fn get(&mut self, key: &[u8]) -> Result<Option<Row>, StateError> {
-        if let Some(entry) = self.entries.get_mut(key) {
-            entry.used = true;
+        if let Some((index, _, entry)) = self.entries.get_full_mut(key) {
+            (entry.used, self.last_read) = (true, index);
             return Ok(entry.row.clone());
         }
         if self.complete {
@@ -154,6 +159,7 @@ impl Store {
         }
         let row = self.backend.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
         self.recent_misses += 1;
+        self.last_read = self.entries.len();
         self.cache(key, row.clone());
         Ok(row)
     }
@@ -185,20 +191,36 @@ impl Store {
         } else {
             self.note_size(&key, bytes);
         }
-        let before = match self.entries.get_mut(&key[..]) {
-            Some(entry) if entry.written == written && row.is_some() => {
-                let growth = bytes.saturating_sub(entry.bytes);
-                (self.bytes, self.dirty_bytes) = (self.bytes + growth, self.dirty_bytes + growth);
-                Some(mem::replace(entry, Entry { row, used: true, bytes: entry.bytes + growth, ..*entry }))
+        let cached = match self.entries.get_index_mut(self.last_read).filter(|(known, _)| **known == key) {
+            Some((_, entry)) => entry,
+            None => {
+                let hash = self.entries.hasher().hash_one(&key);
+                match self.entries.raw_entry_mut_v1().from_key_hashed_nocheck(hash, &key) {
+                    RawEntryMut::Occupied(known) => known.into_mut(),
+                    RawEntryMut::Vacant(place) => {
+                        if row.is_some() || !absent_unless_cached {
+                            let entry = Entry { row, written, never_stored: absent_unless_cached, used: true, bytes };
+                            place.insert_hashed_nocheck(hash, key.clone(), entry);
+                            self.ordered.insert(&key);
+                            self.dirty.push(key.clone());
+                            (self.bytes, self.dirty_bytes) = (self.bytes + bytes, self.dirty_bytes + bytes);
+                        }
+                        return self.record(Swap::Entry(key, None));
+                    }
+                }
             }
-            cached => {
-                let never_stored = cached.map_or(absent_unless_cached, |entry| entry.never_stored);
-                let entry =
-                    (row.is_some() || !never_stored).then_some(Entry { row, written, never_stored, used: true, bytes });
+        };
+        let before = if row.is_none() && cached.never_stored {
+            self.replace(&key, None)
+        } else {
+            // Between seals an entry only grows.
+            let counted = if cached.written == written { cached.bytes } else { 0 };
+            if counted == 0 {
                 self.dirty.push(key.clone());
-                self.dirty_bytes += bytes;
-                self.replace(&key, entry)
             }
+            let bytes = bytes.max(counted);
+            (self.bytes, self.dirty_bytes) = (self.bytes + bytes - cached.bytes, self.dirty_bytes + bytes - counted);
+            Some(mem::replace(cached, Entry { row, written, used: true, bytes, ..*cached }))
         };
         self.record(Swap::Entry(key, before));
     }
@@ -217,9 +239,9 @@ impl Store {
             None => self.entries.swap_remove(key),
         };
         self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
-        match &mut self.ordered {
-            Some(ordered) if present && before.is_none() => _ = ordered.insert(KeyBytes::from_slice(key)),
-            Some(ordered) if !present && before.is_some() => _ = ordered.remove(&KeyBytes::from_slice(key)),
+        match (present, before.is_some()) {
+            (true, false) => self.ordered.insert(key),
+            (false, true) => self.ordered.remove(key),
             _ => {}
         }
         before
@@ -381,7 +403,7 @@ impl Store {
             *quota = quota.saturating_sub(entry.bytes);
             self.bytes -= entry.bytes;
             self.complete = false;
-            self.ordered.iter_mut().for_each(|ordered| _ = ordered.remove(key));
+            self.ordered.remove(key);
             false
         });
     }

@@ -4,7 +4,7 @@ use rillway_record::FieldNames;
 use rillway_record::key::KeyBytes;
 
 use super::Store;
-use crate::{Row, StateError, after_prefix};
+use crate::{Row, Space, StateError, after_prefix};
 
 type Rows<R = Row> = Vec<(KeyBytes, R)>;
 
@@ -41,6 +41,15 @@ impl Store {
     /// As [`Store::scan`], for the keys alone.
     pub fn scan_keys(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, ())>, StateError> {
         self.read_range(from, to, limit)
+    }
+
+    /// The key of some row in a space. Unlike a scan, it does not make the store keep that space in order.
+    pub fn any_key(&self, space: Space) -> Result<Option<KeyBytes>, StateError> {
+        let mut cached = self.entries.iter().filter(|(key, entry)| key[0] == space as u8 && entry.row.is_some());
+        match cached.next() {
+            Some((key, _)) => Ok(Some(key.clone())),
+            None => Ok(self.backend.scan(&[space as u8], &[space as u8 + 1], 1)?.pop().map(|(key, _)| key)),
+        }
     }
 
     fn read_range<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<Rows<R>, StateError> {
@@ -122,9 +131,7 @@ impl Store {
     }
 
     fn scan_cached<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows<R>) {
-        let ordered = self.ordered.get_or_insert_with(|| self.entries.keys().cloned().collect());
-        // Most ranges are short, so stepping to the end is quicker than searching for it.
-        let keys = ordered.range(KeyBytes::from_slice(from)..).take_while(|key| key[..] < *to);
+        let keys = self.ordered.range(from, to, self.entries.keys());
         let live = keys.filter_map(|key| Some((key.clone(), R::of_cached(self.entries[&key[..]].row.as_ref()?))));
         found.extend(live.take(limit));
     }

@@ -82,7 +82,7 @@ pub(crate) struct Respond {
 
 impl Respond {
     pub fn new(joined: &rillway_plan::Joined, fields: Option<FieldNames>, link: &mut Linker<'_>) -> Self {
-        let (project, watch) = (fields.map(Project), link.watches.join());
+        let (project, watch) = (fields.map(|names| Project(names.into())), link.watches.join());
         Self { project, watch, settles_after: joined.settles_after, expiry: WindowExpiry::default() }
     }
 

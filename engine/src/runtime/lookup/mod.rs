@@ -7,7 +7,7 @@ mod windows;
 
 use rillway_plan::{StoreId, Windows};
 use rillway_record::{Reader, Value, Window, key};
-use rillway_state::{Row, Slot, Space, StateError, Store, Timeline, Timers, Versioned, after_prefix};
+use rillway_state::{Row, Slot, Space, StateError, Store, Timeline, Timers, Versioned};
 
 use super::item::Item;
 use super::{Context, END_OF_TIME, Failure, Shape, StoreDef};
@@ -89,9 +89,7 @@ impl Context<'_> {
 
     /// Some key of a store. A read error gives `None` here, and fails the next lookup.
     fn any_key_in(&mut self, id: StoreId) -> Option<Value> {
-        let rows = Space::Rows.key(&[]);
-        let (first, _) = self.store_at_position(id).scan(&rows, &after_prefix(&rows), 1).ok()?.into_iter().next()?;
-        key::read(&mut Reader(&first[rows.len()..])).ok()
+        key::read(&mut Reader(&self.store_at_position(id).any_key(Space::Rows).ok()??[1..])).ok()
     }
 
     /// Fetches the rows of these items' keys from each table that the node looks up, and from its own.

@@ -1,0 +1,69 @@
+//! The keys of a store's entries, in order. It holds only the [spaces](crate::Space) that have been scanned, so rows
+//! that are only looked up do not pay for it.
+
+use std::collections::BTreeSet;
+
+use rillway_record::key::KeyBytes;
+
+#[derive(Default)]
+pub(super) struct OrderedKeys {
+    keys: BTreeSet<KeyBytes>,
+    /// A bit for each space that it holds.
+    spaces: u32,
+}
+
+/// The bit of a key's space. Keys that start with a large byte share the last.
+#[inline]
+fn space_of(key: &[u8]) -> u32 {
+    1 << key.first().map_or(0, |space| u32::from(*space).min(u32::BITS - 1))
+}
+
+impl OrderedKeys {
+    #[inline]
+    pub fn insert(&mut self, key: &[u8]) {
+        if self.spaces & space_of(key) != 0 {
+            self.keys.insert(key.into());
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: &[u8]) {
+        if self.spaces & space_of(key) != 0 {
+            self.keys.remove(&KeyBytes::from_slice(key));
+        }
+    }
+
+    /// The keys from `from` up to but not including `to`. `all` is read for the spaces that it does not hold yet.
+    #[inline]
+    pub fn range<'a>(
+        &'a mut self,
+        from: &[u8],
+        to: &'a [u8],
+        all: impl Iterator<Item = &'a KeyBytes>,
+    ) -> impl Iterator<Item = &'a KeyBytes> {
+        let last = if let [space] = to { space_of(&[space.saturating_sub(1)]) } else { space_of(to) };
+        let missing = (last | (last - 1)) & !(space_of(from) - 1) & !self.spaces;
+        if missing != 0 {
+            self.keys.extend(all.filter(|key| missing & space_of(key) != 0).cloned());
+            self.spaces |= missing;
+        }
+        // Most ranges are short, so stepping to the end is quicker than searching for it.
+        self.keys.range(KeyBytes::from_slice(from)..).take_while(move |key| key[..] < *to)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_holds_only_the_spaces_that_were_scanned() {
+        let all = [[1, 5], [2, 0], [3, 9], [200, 1]].map(|key| KeyBytes::from_slice(&key));
+        let mut ordered = OrderedKeys::default();
+        assert!(ordered.range(&[2], &[3], all.iter()).eq(&all[1..2]));
+        all.iter().for_each(|key| ordered.insert(key));
+        assert_eq!(ordered.keys.len(), 1);
+        assert!(ordered.range(&[1, 6], &[255], all.iter()).eq(&all[1..]));
+        assert!(ordered.range(&[], &[3, 9], all.iter()).eq(&all[..2]));
+    }
+}
