@@ -30,16 +30,16 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::bench::Bench;
 use crate::broker::Broker;
-use crate::engines::bare;
+use crate::engines::floor;
 use crate::java::Peers;
 use crate::product::Product;
 use crate::workloads::Scale;
 
-/// The allocator that Rillway has, so that the bare loop is not held back by a slower one.
+/// The allocator that Rillway has, so that the floors are not held back by a slower one.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Measures Rillway beside Kafka Streams and a bare rdkafka loop. Run it under `scripts/kafka with`.
+/// Measures Rillway beside Kafka Streams and hand-written rdkafka programs. Run it under `scripts/kafka with`.
 #[derive(Parser)]
 #[command(subcommand_negates_reqs = true)]
 struct Arguments {
@@ -97,9 +97,9 @@ enum Part {
 
 #[derive(Subcommand)]
 enum Child {
-    /// The bare loop's own process.
+    /// A floor's own process.
     #[command(hide = true)]
-    BareLoop(bare::Arguments),
+    Floor(floor::Arguments),
 }
 
 fn main() -> Result<()> {
@@ -118,8 +118,8 @@ fn main() -> Result<()> {
         failover,
         child,
     } = Arguments::parse();
-    if let Some(Child::BareLoop(arguments)) = &child {
-        return bare::run(arguments);
+    if let Some(Child::Floor(arguments)) = &child {
+        return floor::run(arguments);
     }
     ensure!(scale > 0.0 && scale <= 20.0, "--scale must be above 0, and at most 20");
     only.extend((!workloads.is_empty()).then_some(Part::Throughput));

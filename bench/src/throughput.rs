@@ -5,13 +5,14 @@ use serde_json::{Map, Value, json};
 
 use crate::bench::Bench;
 use crate::broker::{COMPRESSION, PARTITIONS};
-use crate::engines::bare::Bare;
+use crate::engines::floor::Floor;
 use crate::engines::kafka_streams::{JVM, KafkaStreams, TUNING};
 use crate::engines::rillway::Rillway;
 use crate::engines::{COMMIT_INTERVAL, Engine};
 use crate::report::{self, Runs};
 use crate::{chart, workloads};
 
+/// The workloads that also run in typed Rust, and as hand-written programs.
 const TYPED: [&str; 2] = ["filter-project", "rekey-count"];
 
 /// All workloads, if none is `chosen`.
@@ -21,16 +22,14 @@ pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
         if !chosen.is_empty() && !chosen.iter().any(|wanted| wanted == name) {
             continue;
         }
-        let (workload, copy) = (make(bench.scale), (name == TYPED[0]).then(|| workloads::copy(bench.scale)));
+        let workload = make(bench.scale);
         let mut sides: Vec<(_, Box<dyn Engine>)> = vec![(&workload, Box::new(bench.rillway()))];
         if !bench.alone {
             sides.push((&workload, Box::new(KafkaStreams::new(&bench.peers, bench.threads, &[]))));
         }
         if TYPED.contains(&name) {
             sides.push((&workload, Box::new(Rillway::typed(bench.threads)?)));
-        }
-        if let Some(copy) = &copy {
-            sides.push((copy, Box::<Bare>::default()));
+            sides.push((&workload, Box::<Floor>::default()));
         }
         let runs = bench.alternate(&mut sides)?;
         println!("{}\n", report::table(name, &runs));
@@ -79,7 +78,7 @@ fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Valu
     [
         ("workloads", of(&["rillway", "kafka_streams"])),
         ("rust_dsl", of(&["rillway_rust"])),
-        ("bare_loop", of(&["bare_loop"])),
+        ("floor", of(&["floor"])),
         ("runs", runs.collect()),
         ("settings", settings),
     ]

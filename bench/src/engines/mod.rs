@@ -1,4 +1,4 @@
-pub mod bare;
+pub mod floor;
 pub mod kafka_streams;
 pub mod rillway;
 

@@ -12,7 +12,7 @@ pub use self::aggregates::{keyed_count, rekey_count};
 pub use self::dashed_users::dashed_users;
 pub use self::encoded::{filter_project_avro, filter_project_protobuf};
 use self::script::Script;
-pub use self::stateless::{copy, filter_project};
+pub use self::stateless::filter_project;
 use crate::broker::PARTITIONS;
 use crate::tally::Tally;
 
