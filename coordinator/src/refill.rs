@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rillway_engine::runtime::has_records_in_flight;
 use rillway_log::{Log, LogError};
 use rillway_plan::{Layout, StoreLayout, TopicRole};
 use rillway_proto::AppId;
@@ -108,7 +109,8 @@ fn advance(log: &dyn Log, spec: &AppSpec, Progress { mut offsets, hops }: Progre
     let places: Vec<_> = offsets.keys().cloned().collect();
     let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);
     for (place, (committed, bounds)) in places.iter().zip(known) {
-        if committed.map_or(bounds.start, |at| at.offset) >= offsets[place] {
+        let is_unfinished = committed.as_ref().is_some_and(|at| has_records_in_flight(&at.metadata));
+        if !is_unfinished && committed.map_or(bounds.start, |at| at.offset) >= offsets[place] {
             offsets.remove(place);
         }
     }

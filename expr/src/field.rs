@@ -12,8 +12,8 @@ pub fn field<'a>(parent: &'a Value, name: &str) -> Result<Cow<'a, Value>, DataEr
     match parent {
         Value::Object(object) => object.get(name).inspect(|found| {
             // A field that was not read ahead is searched for in the object's text.
-            if let Cow::Owned(_) = found {
-                work::add(parent.footprint());
+            if let (Cow::Owned(_), Some(text)) = (found, object.json()) {
+                work::add(text.len());
             }
         }),
         Value::Null => Ok(Borrowed(parent)),

@@ -155,7 +155,10 @@ pub async fn begin(
     let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
     let mut next = successor(&running, definition, plan, &switch);
     checks::fits(&node.raft.cluster(), &next)?;
-    let drains = drains && running.layout().topics_between().next().is_some();
+    // The rest of a batch is finished before any input is read, so it would meet a table that has yet to be loaded.
+    let is_new = |topic: &TopicLayout| next.layout().reads(&topic.name) && !running.layout().reads(&topic.name);
+    let starts_input = !switch.restart_inputs.is_empty() || next.layout().topics.iter().any(is_new);
+    let drains = drains && (starts_input || running.layout().topics_between().next().is_some());
     let prepare = move |log: &dyn Log| {
         checks::new_internal_topics(log, running.layout(), next.layout(), &catalog)?;
         let plan = next.plan.clone();

@@ -1,4 +1,4 @@
-//! Makes several records of one. They leave a piece at a time.
+//! Makes several records of one. Those of an expression leave a piece at a time.
 
 use rillway_expr::{Scope, with_one_budget};
 use rillway_plan::{Formula, Pair};
@@ -39,13 +39,18 @@ pub(super) struct FlatMap {
     logic: Logic,
     /// That of the record at which it has paused. A task that has started since works it out again.
     paused: Option<Expansion>,
-    /// The last [family](Context::family), and how many records that has become here.
-    family: (u32, usize),
+    /// A closure's records leave at once: called again after a restart, it may give them in another order, as a
+    /// `HashMap` does.
+    is_closure: bool,
 }
 
 impl FlatMap {
     pub fn of_values(values: &Formula, link: &mut Linker<'_>) -> Self {
-        Self { logic: Logic::Values(link.items(values)), paused: None, family: (0, 0) }
+        Self {
+            logic: Logic::Values(link.items(values)),
+            paused: None,
+            is_closure: matches!(values, Formula::Closure(_)),
+        }
     }
 
     pub fn of_pairs(each: Option<&Formula>, pair: &Pair, link: &mut Linker<'_>) -> Self {
@@ -53,7 +58,7 @@ impl FlatMap {
             Pair::Closure(closure) => Logic::Pairs(link.closure(closure)),
             pair => Logic::PairOfEach(link.items(each.unwrap_or(&Formula::List([].into()))), link.pair(pair)),
         };
-        Self { logic, paused: None, family: (0, 0) }
+        Self { logic, paused: None, is_closure: matches!(pair, Pair::Closure(_)) }
     }
 
     fn expand(&self, scope: &Scope<'_>) -> Result<Expansion, DataError> {
@@ -77,12 +82,11 @@ impl FlatMap {
     }
 
     /// Expands a new record, within the limit for all that stems from one.
-    fn begin(&mut self, record: &Record, cx: &mut Context<'_>) -> Result<Expansion, DataError> {
-        cx.found_family();
-        let earlier = if self.family.0 == cx.family() { self.family.1 } else { 0 };
+    fn begin(&self, record: &Record, cx: &mut Context<'_>) -> Result<Expansion, DataError> {
+        let earlier = cx.enter_family();
         let expansion = if earlier > MAX_RECORDS { Expansion::default() } else { self.expand(&cx.scope(record))? };
         let count = earlier + expansion.len();
-        self.family = (cx.family(), count);
+        cx.family.records = count;
         match earlier {
             _ if count <= MAX_RECORDS => Ok(expansion),
             0 => Err(DataError::new(format_args!("it gives {count} records, and the limit is {MAX_RECORDS}"))),
@@ -101,7 +105,7 @@ impl Operator for FlatMap {
             (place, None) => (self.expand(&cx.scope(&record))?, Reader(place).int()? as usize),
         };
         for index in first..expansion.len() {
-            if index > first && cx.is_full() {
+            if index > first && !self.is_closure && cx.is_full() {
                 let mut place = Vec::new();
                 write_int(index as i64, &mut place);
                 self.paused = Some(expansion);
@@ -120,6 +124,6 @@ impl Operator for FlatMap {
     }
 
     fn may_pause(&self) -> bool {
-        true
+        !self.is_closure
     }
 }

@@ -8,7 +8,7 @@ use rillway_state::{Cell, Store, Timer};
 use super::batch_state::{BatchState, Shared};
 use super::item::{Item, Tag};
 use super::order::{Frontier, Label, Order};
-use super::piece::{Deadline, Rest};
+use super::piece::{Deadline, Family, NodeProgress, Rest};
 use super::task_state::{Fault, TaskState};
 use super::{Change, Failure, Linked, Node, PieceLimit, TaskError, Watermark};
 use crate::func::{Func, guarded};
@@ -36,17 +36,18 @@ pub(crate) struct Context<'a> {
     pub(super) resumed_at: Vec<u8>,
     pub(super) flushes: bool,
     pub(super) passed: u32,
+    pub family: Family,
 }
 
 impl<'a> Context<'a> {
-    /// Begins a node's piece, after it has passed so many of the batch's inputs.
+    /// Begins a node's piece.
     #[inline]
     pub(super) fn new(
         shared: &'a Shared,
         node: usize,
         batch: &'a BatchState,
         state: &'a mut TaskState,
-        passed: u32,
+        progress: &NodeProgress,
     ) -> Self {
         let (part, (out, tag, resumed_at)) = (shared.sub_topology(), Default::default());
         // Nodes that share a store each take all of an input's records at once, so a pause would change their order.
@@ -67,7 +68,8 @@ impl<'a> Context<'a> {
             rest: None,
             resumed_at,
             flushes: false,
-            passed,
+            passed: progress.passed,
+            family: progress.family,
         };
         cx.full_at = cx.traffic().saturating_add(limit.bytes);
         cx
@@ -135,7 +137,7 @@ impl<'a> Context<'a> {
     pub fn release(&mut self, change: impl Into<Change>) {
         self.emit(change);
         let item = self.out.last_mut().expect("it was just emitted");
-        item.tag.released = true;
+        (item.tag.released, item.tag.family) = (true, 0);
         item.tag.label = self.fired.clone().or(item.tag.label.take());
         item.tag.stamp = item.tag.stamp.min(item.change.record.timestamp);
     }

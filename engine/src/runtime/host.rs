@@ -79,7 +79,7 @@ impl Host {
         let (items, mark, cut) = self.merge_inbox();
         let mut progress = mem::take(&mut state.nodes[self.index]);
         let (before, sent_before) = (CountsBefore::take(&state), state.sent());
-        let mut cx = Context::new(&shared, self.index, &batch, &mut state, progress.passed);
+        let mut cx = Context::new(&shared, self.index, &batch, &mut state, &progress);
         let mut received = 0;
         if cx.node.reads.is_some() {
             (received, cx.out) = (items.len(), items);
@@ -100,7 +100,7 @@ impl Host {
         progress.has_ended &= received == 0;
         self.end_piece(&mut progress, cut.as_ref(), mark, &mut cx);
         let mark = progress.mark.filter(|_| cut.is_none());
-        cx.state.nodes[self.index] = progress;
+        cx.state.nodes[self.index] = NodeProgress { family: cx.family, ..progress };
         before.charge(cx.state, self.index, cx.node, received, cx.out.len() + written);
         Some(fan_out(nodes, self.index, cx.out, (mark, cut), batch.ordered))
     }

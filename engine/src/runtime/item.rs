@@ -64,7 +64,7 @@ pub(crate) struct Tag {
     pub port: u16,
     /// How many records are in it, once its operator has found it to be a partial result. Otherwise 0.
     pub combined: u32,
-    /// See [`Context::family`](super::Context::family).
+    /// The number of its [`Family`](super::piece::Family), or 0 if no `flat_map` has made it.
     pub family: u32,
     /// The label of the timer that released the record. Without one, the input at its position gives the label.
     pub label: Option<Arc<Label>>,

@@ -1,6 +1,6 @@
 //! How an operator does a record's work in several calls, so that a [piece](super::piece) can end between them.
 
-use super::piece::Rest;
+use super::piece::{Family, Rest};
 use super::{Context, Failure};
 
 impl Context<'_> {
@@ -77,16 +77,16 @@ impl Context<'_> {
         self.passed.checked_sub(1).map_or(self.batch.stream_time_before, |input| self.batch.stream_time_at(input))
     }
 
-    /// Identifies the record that an earlier `flat_map` made the one in hand from. It is 0 if there was none.
-    pub fn family(&self) -> u32 {
-        self.tag.family
-    }
-
-    /// Makes all that is emitted for the record in hand a family, unless it belongs to one.
-    pub fn found_family(&mut self) {
+    /// Makes all that is emitted for the record in hand a [`Family`], unless it belongs to one. Gives how many records
+    /// that family has become at this node so far.
+    pub fn enter_family(&mut self) -> usize {
         if self.tag.family == 0 {
             self.state.last_family = self.state.last_family.checked_add(1).unwrap_or(1);
             self.tag.family = self.state.last_family;
         }
+        if self.family.number != self.tag.family {
+            self.family = Family { number: self.tag.family, records: 0 };
+        }
+        self.family.records
     }
 }

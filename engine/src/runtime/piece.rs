@@ -60,6 +60,14 @@ pub(super) struct NodeProgress {
     pub has_ended: bool,
     /// The mark that it gave its children when it ended the batch.
     pub mark: Option<Watermark>,
+    pub family: Family,
+}
+
+/// The records that `flat_map`s have made of one, which share a limit. A node counts those of the last that it has met.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Family {
+    pub number: u32,
+    pub records: usize,
 }
 
 /// A record whose work is partly done.

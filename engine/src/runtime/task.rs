@@ -215,6 +215,11 @@ impl Task {
         batch.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
     }
 
+    /// Whether it can process nothing until it has the schema of a sink.
+    pub fn awaits_schema(&self) -> bool {
+        !self.unready.is_empty()
+    }
+
     /// Why the schema of a sink cannot be had.
     pub fn output_outage(&self) -> Option<String> {
         self.unready.iter().find(|(_, why)| !why.is_pending()).map(|(_, why)| why.to_string())

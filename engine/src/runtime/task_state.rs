@@ -80,7 +80,7 @@ pub(super) struct TaskState {
     pub counts: TaskCounts,
     pub nodes: Vec<NodeProgress>,
     pub piece_limit: PieceLimit,
-    /// The last number given to a [family](super::Context::family).
+    /// The last number given to a [`Family`](super::piece::Family).
     pub last_family: u32,
     pub faults: Vec<Fault>,
     /// The inputs of the current batch that have gone to `on_error`.

@@ -21,7 +21,9 @@ fn long_texts_and_lists_are_worked_off() {
     assert_eq!(evaluate(r"length(regexp_replace(value.a, 'o\w*', '', 'g'))", &*words, 0), Ok(100_000.into()));
     let list = Vec::from_iter((0..50_000).map(Value::Int));
     let indexing = "list_sum(list_transform(range(length(value.a)), lambda i: value.a[i + 1] - i))";
-    assert_eq!(evaluate(indexing, list, 0), Ok(0.into()));
+    assert_eq!(evaluate(indexing, list.clone(), 0), Ok(0.into()));
+    let absent = "list_sum(list_transform(value.a, lambda x: coalesce(value.discount, 1)))";
+    assert_eq!(evaluate(absent, list, 0), Ok(50_000.into()));
 }
 
 #[test]

@@ -52,8 +52,9 @@ impl Fetcher {
                 &(prefetch_bytes / 16).clamp(32 << 10, 1 << 20).min(answer_bytes).to_string(),
             ),
             ("fetch.max.bytes", &answer_bytes.to_string()),
-            // This limits nothing that a consumer reads, but librdkafka refuses to fetch less.
-            ("message.max.bytes", "1000"),
+            // This limits nothing that a consumer reads. librdkafka refuses to fetch less, and its buffer for unpacking
+            // a batch starts no larger.
+            ("message.max.bytes", &answer_bytes.min(1_000_000).to_string()),
         ];
         Ok(Self { readers: BTreeMap::new(), client: Client::new(cluster, Role::Consumer, name, &settings)?, waker })
     }

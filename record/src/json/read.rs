@@ -13,7 +13,8 @@ use crate::{DataError, Decimal, FieldNames, Object, Text, Value, Verbatim};
 const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// Checks all of `bytes`, and decodes in the same pass the fields named in `wanted`, at any depth.
-/// Other fields stay readable, at the cost of another pass each.
+/// Other fields stay readable, at the cost of another pass each. A field that no value can hold fails only when it is
+/// read, so `wanted` never decides whether a record or a stored row is valid.
 pub fn read(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
     let text = simdutf8::compat::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE);
     if !text.starts_with('{') {
@@ -124,7 +125,7 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
     let mut values = FieldValues::with_capacity(wanted.len());
     wanted.iter().for_each(|_| values.push(Value::Null));
     let slots = &mut values[..];
-    let (mut failure, mut found, mut count) = (None, 0u32, 0);
+    let (mut has_failed, mut found, mut count) = (false, 0u32, 0);
     scan(
         text,
         |field| slot_of(wanted, field),
@@ -134,13 +135,16 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
                 Some(integer) => slots[slot] = Value::Int(integer),
                 None => match decode(field, wanted, depth) {
                     Ok(value) => slots[slot] = value,
-                    Err(error) => failure = Some(error),
+                    Err(_) => has_failed = true,
                 },
             }
         },
     )?;
+    if has_failed {
+        return Ok(Object::from_json(text, FieldNames::default(), FieldValues::new(), None).into());
+    }
     let found = (found.count_ones() == count && wanted.len() <= u32::BITS as usize).then_some(found);
-    failure.map_or_else(|| Ok(Object::from_json(text, wanted.clone(), values, found).into()), Err)
+    Ok(Object::from_json(text, wanted.clone(), values, found).into())
 }
 
 /// Hands `take` the text of each field that `select` picks. It may start over once.

@@ -133,12 +133,14 @@ fn a_point_makes_a_decimal_and_an_exponent_a_float() {
 
 #[test]
 fn what_no_value_can_hold_fails_when_it_is_read() {
-    let Value::Object(object) = json::parse(r#"{"huge": 1e999, "half": "\ud83d", "fine": 1}"#).unwrap() else {
-        panic!("not an object")
-    };
-    assert_eq!(*object.get("fine").unwrap(), 1.into());
-    assert!(object.get("huge").unwrap_err().to_string().contains("out of range"));
-    assert!(object.get("half").is_err());
+    for wanted in [&[][..], &["fine"], &["huge", "fine"], &["half"]] {
+        let (text, wanted) =
+            (br#"{"huge": 1e999, "half": "\ud83d", "fine": 1}"#, wanted.iter().copied().map(Into::into));
+        let Value::Object(object) = json::read(text, &wanted.collect()).unwrap() else { panic!("not an object") };
+        assert_eq!(*object.get("fine").unwrap(), 1.into());
+        assert!(object.get("huge").unwrap_err().to_string().contains("out of range"));
+        assert!(object.get("half").is_err());
+    }
     assert!(json::to_string(&f64::NAN.into()).is_err());
 }
 

@@ -1,4 +1,6 @@
-//! Processors give the same output however their input is cut into batches and commits.
+//! Processors and closures give the same output however their input is cut into batches and commits.
+
+use std::collections::HashSet;
 
 use rillway::{Clock, ProcessorNode, StreamsBuilder, TimeWindows};
 use rillway_engine::{Batching, Driver};
@@ -128,4 +130,17 @@ fn an_aggregate_in_any_order_is_merged_across_its_repartition() {
             assert_eq!(found.iter().rfind(|(key, ..)| *key == group.to_string()).map(|row| row.1), Some(sum));
         }
     }
+}
+
+#[test]
+fn a_closure_that_gives_its_items_in_any_order_loses_and_repeats_none() {
+    let items = |count: Option<i64>| HashSet::<i64>::from_iter(0..count.unwrap());
+    let builder = StreamsBuilder::new();
+    let sums = builder.stream::<char, i64>("in").group_by_key().reduce("sums", |sum, n| sum + n).to_stream();
+    sums.flat_map_values(move |_, count| items(count)).to("out");
+    sums.flat_map(move |_, count| items(count).into_iter().map(|item| ('b', item + 50))).to("out");
+    let output = run(&builder, &[('a', 50, 0)], Batching { piece_bytes: 0, restarts: true, ..ONE_BY_ONE }, false);
+    let mut values = Vec::from_iter(output.into_iter().map(|(_, value, _)| value));
+    values.sort_unstable();
+    assert_eq!(values, Vec::from_iter(0..100));
 }

@@ -176,6 +176,33 @@ fn a_version_that_cannot_finish_a_record_says_so_and_the_last_one_still_can() {
 }
 
 #[test]
+fn a_half_finished_list_goes_on_only_in_the_step_that_began_it() {
+    let steps =
+        |list: &str, last: &str| format!("to_table: {{store: s}}, to_stream, flat_map_values: '{list}', {last}");
+    let first = steps("range(1000)", "map_values: value");
+    let mut simulator = start(&format!("optimize: none\n{}", file(STREAMS, &first)));
+    simulator.run().produce("in", "k", "1", 0);
+    simulator.one_piece(0).and_then(|_| simulator.commit(0)).unwrap();
+    assert!((1..900).contains(&simulator.read("out").len()));
+    change_to(&mut simulator, &steps("range(500, 1500)", "map_values: value"));
+    assert!(matches!(simulator.one_piece(0).unwrap_err().bad_record(), Some(BadRecord::InFlight { .. })));
+    change_to(&mut simulator, &steps("range(1000)", "map_values: value + 0"));
+    simulator.run();
+    assert_eq!(values(&simulator), Vec::from_iter(0..1000));
+}
+
+#[test]
+fn the_limit_of_flat_maps_in_a_row_outlasts_a_restart() {
+    let steps = "to_table: {store: s}, to_stream, flat_map_values: range(value), flat_map_values: range(100000), \
+                 filter: value = 7";
+    let mut simulator = start(&format!("on_error: skip\n{}", pipeline(steps)));
+    simulator.piece_bytes = Some(1 << 20);
+    simulator.produce("in", "k", "12", 0);
+    work_off(&mut simulator).unwrap();
+    assert_eq!(values(&simulator), [7; 10]);
+}
+
+#[test]
 fn a_long_flat_map_leaves_in_order_and_several_in_a_row_share_one_limit() {
     let mut simulator = start(&pipeline("flat_map: {each: range(value), key: item, value: \"repeat('x', 1000)\"}"));
     simulator.run().produce("in", "k", "3000", 0);

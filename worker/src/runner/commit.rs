@@ -139,10 +139,8 @@ impl Runner {
                 commit.rewrites.push(rewrite);
             } else if commit.renews || running.is_dirty(now) {
                 running.task.limit_release(uncommitted_bytes);
-                let busy = running.busy;
-                let sealed =
-                    running.seal(&clients.writer, limits, &owner, now).await.map_err(|error| (*task, error))?;
-                self.turns.charge(running.busy - busy).await;
+                let sealed = running.seal(&clients.writer, &mut self.turns, limits, &owner, now).await;
+                let sealed = sealed.map_err(|error| (*task, error))?;
                 in_flight
                     .sealed
                     .extend(sealed.changes.iter().map(|(store, generation, _)| (*task, *store, *generation)));

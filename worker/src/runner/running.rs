@@ -17,6 +17,7 @@ use super::batch_size::{BatchSizer, Cost};
 use super::health::HealthChecks;
 use super::input::{Input, TopicChecks};
 use super::metrics::TaskMetrics;
+use super::turns::Turns;
 use crate::actors::Pipeline;
 use crate::application::{Claim, Freshness};
 use crate::restore::Restored;
@@ -57,6 +58,8 @@ pub(super) struct Running {
     intake: Intake,
     /// The task is paused, and has committed since.
     rests: bool,
+    /// The task has committed in the middle of a batch, and cannot go on with that yet.
+    is_blocked: bool,
     /// The ranges of deleted input that the user has skipped, each a [`BadRecord::Lost`].
     gaps: Vec<BadRecord>,
     global_tables: BTreeMap<usize, Arc<dyn Backend>>,
@@ -110,6 +113,7 @@ impl Running {
             inputs,
             intake: Intake::Open,
             rests: false,
+            is_blocked: false,
             gaps: Vec::new(),
             global_tables: backends,
             globals_revision: None,
@@ -132,7 +136,7 @@ impl Running {
 
     /// Whether a commit would hold anything new. Time that passes during a pause closes no window.
     pub fn is_dirty(&self, now: i64) -> bool {
-        !self.rests && self.task.is_dirty(now)
+        !self.rests && !self.is_blocked && self.task.is_dirty(now)
     }
 
     /// Whether the task has processed a record, or knows that there is none to process.
@@ -227,6 +231,7 @@ impl Running {
     }
 
     async fn run(&mut self, deliveries: Vec<(usize, Delivery)>, began: Instant, now: i64) -> Result<Outbox, TaskError> {
+        self.is_blocked = false;
         self.busy += began.elapsed();
         self.busy += self.pipeline.push(deliveries).await?;
         let (finishing, output) = (Instant::now(), self.task.finish()?);
@@ -241,6 +246,7 @@ impl Running {
     pub async fn seal(
         &mut self,
         writer: &Writer,
+        turns: &mut Turns,
         limits: FlushLimits,
         owner: &str,
         now: i64,
@@ -248,17 +254,21 @@ impl Running {
         self.health.before_commit(&mut self.task, now);
         let (most_bytes, mut next) = (self.task.uncommitted_bytes() + limits.uncommitted_bytes, None);
         loop {
-            let deliveries = next.unwrap_or_else(|| self.task.begin_flush(now));
+            let (busy, deliveries) = (self.busy, next.unwrap_or_else(|| self.task.begin_flush(now)));
             writer.send(self.run(deliveries, Instant::now(), now).await?);
+            turns.charge(self.busy - busy).await;
             if self.task.is_flushed() && self.task.can_commit() {
                 break;
             }
-            tokio::task::yield_now().await;
-            writer.drain_to(limits.output_bytes).await;
+            if writer.queued_bytes() > limits.output_bytes {
+                turns.sleep();
+                writer.drain_to(limits.output_bytes).await;
+            }
             let is_past_limits = Instant::now() > limits.until || self.task.uncommitted_bytes() > most_bytes;
             next = if is_past_limits && self.task.can_commit() { None } else { self.task.begin(0, now) };
         }
         self.rests = self.intake == Intake::Paused && !self.task.is_suspended();
+        self.is_blocked = self.task.is_suspended() && (self.awaits_global_tables() || self.task.awaits_schema());
         let (app, figures) = (&self.claim.app, self.task.figures());
         let failed = figures.skipped + figures.dead_lettered;
         if let Some(last) = figures

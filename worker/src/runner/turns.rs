@@ -57,6 +57,7 @@ impl Turns {
         self.with_others(|others| others.filter(|other| other.is_awake.get()).map(|other| other.used.get()).min())
     }
 
+    /// Must precede each wait for anything but the thread, or the others would wait for this runner to catch up.
     pub fn sleep(&self) {
         self.own.is_awake.set(false);
     }

@@ -10,7 +10,7 @@ use rillway_state::Row;
 use crate::runtime::Change;
 use crate::runtime::item::{Item, Position, Tag};
 use crate::runtime::order::Label;
-use crate::runtime::piece::{NodeProgress, Rest, Started};
+use crate::runtime::piece::{Family, NodeProgress, Rest, Started};
 
 fn write_flags<const N: usize>(flags: [bool; N], out: &mut Vec<u8>) {
     out.push(flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u8::from(flag)));
@@ -67,7 +67,8 @@ pub(super) fn read_item(input: &mut Reader<'_>, wanted: &FieldNames) -> Result<I
 pub(super) fn write_progress(progress: &NodeProgress, out: &mut Vec<u8>) -> Result<(), DataError> {
     let fires = progress.started.as_ref().is_some_and(|started| matches!(started.rest, Rest::Timers(_)));
     write_flags([progress.paused_at.is_some(), progress.started.is_some(), fires], out);
-    write_int(progress.passed.into(), out);
+    let numbers = [progress.passed.into(), progress.family.number.into(), progress.family.records as i64];
+    numbers.into_iter().for_each(|number| write_int(number, out));
     progress.paused_at.iter().for_each(|cut| write_position(cut, out));
     let Some(Started { item, emitted, rest }) = progress.started.as_deref() else { return Ok(()) };
     write_item(item, out)?;
@@ -81,8 +82,9 @@ pub(super) fn write_progress(progress: &NodeProgress, out: &mut Vec<u8>) -> Resu
 
 pub(super) fn read_progress(input: &mut Reader<'_>, wanted: &FieldNames) -> Result<NodeProgress, DataError> {
     let ([is_paused, has_started, fires], passed) = (read_flags(input)?, read_number(input)?);
+    let family = Family { number: read_number(input)?, records: read_number(input)? };
     let paused_at = is_paused.then(|| read_position(input)).transpose()?;
-    let mut progress = NodeProgress { paused_at, passed, ..NodeProgress::default() };
+    let mut progress = NodeProgress { paused_at, passed, family, ..NodeProgress::default() };
     if has_started {
         let (item, emitted) = (read_item(input, wanted)?, read_number(input)?);
         let rest = if fires { Rest::Timers(input.int()?) } else { Rest::Record(input.bytes()?.into()) };

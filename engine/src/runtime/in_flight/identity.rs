@@ -18,6 +18,9 @@ pub(super) struct Identity {
     /// A digest of the steps that lead to the node, and one of its own step and all that follow.
     before: Digest,
     behind: Digest,
+    /// A digest of the step, if it is a `flat_map`. That pauses at an index in its list, which means nothing in another
+    /// list. Other steps pause at a key of their store, which outlasts an edit.
+    pub list: Digest,
 }
 
 /// An operator, and the topics that it reads.
@@ -40,9 +43,11 @@ impl Identity {
             envelope::seal(&Step(part.nodes[index].step.op().clone(), topics.collect())).unwrap_or_default()
         };
         let (steps, mut all): (Vec<_>, Vec<Self>) = ((0..part.nodes.len()).map(step).collect(), Vec::new());
-        for node in &part.nodes {
+        for (node, step) in part.nodes.iter().zip(&steps) {
             let before = digest(node.edges.iter().flat_map(|edge| [&steps[edge.from][..], &all[edge.from].before]));
-            all.push(Self { name: node.name.clone(), before, behind: Digest::default() });
+            let has_list = matches!(node.step.op(), Op::FlatMap { .. } | Op::FlatMapValues(_));
+            let list = digest(has_list.then_some(&step[..]).into_iter());
+            all.push(Self { name: node.name.clone(), before, behind: Digest::default(), list });
         }
         for (index, node) in part.nodes.iter().enumerate().rev() {
             let children = node.children.iter().map(|(child, _)| &all[*child].behind[..]);
@@ -63,10 +68,10 @@ impl Identity {
 
     pub fn write(&self, out: &mut Vec<u8>) {
         write_bytes(self.name.as_bytes(), out);
-        out.extend(self.before.iter().chain(&self.behind));
+        out.extend(self.before.iter().chain(&self.behind).chain(&self.list));
     }
 
     pub fn read(input: &mut Reader<'_>) -> Result<Self, DataError> {
-        Ok(Self { name: input.text()?.into(), before: input.array()?, behind: input.array()? })
+        Ok(Self { name: input.text()?.into(), before: input.array()?, behind: input.array()?, list: input.array()? })
     }
 }

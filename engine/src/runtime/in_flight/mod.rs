@@ -189,7 +189,8 @@ fn read(
         }
         let items = || progress.waiting.iter().chain(progress.started.iter().map(|started| &started.item));
         let fits = |node: &usize| items().all(|item| usize::from(item.tag.port) < part.nodes[*node].edges.len());
-        match identity.find_among(&own).filter(fits) {
+        let can_resume = |node: &usize| progress.started.is_none() || own[*node].list == identity.list;
+        match identity.find_among(&own).filter(fits).filter(can_resume) {
             Some(node) if !nodes.contains_key(&node) => _ = nodes.insert(node, progress),
             _ if progress.has_work() => return Err(Obstacle::Gone(identity.name)),
             _ => {}

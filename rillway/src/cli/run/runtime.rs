@@ -149,7 +149,7 @@ impl<'a> Runtime<'a> {
             name: Some("run".into()),
             rack: None,
             threads: self.resources.threads(1),
-            memory: self.resources.memory(1),
+            memory: self.resources.memory(1)?,
             topologies: if let Origin::Compiled(held) = &self.found.origin {
                 vec![held.as_ref().clone()]
             } else {

@@ -122,7 +122,7 @@ impl Dev {
                 name: Some(name),
                 rack: None,
                 threads: self.resources.threads(self.workers.into()),
-                memory: self.resources.memory(self.workers.into()),
+                memory: self.resources.memory(self.workers.into())?,
                 topologies: topologies.held(),
                 log: match coordinator.embedded_log_key() {
                     Some(key) => LogSource::Embedded { log: log.clone(), key },

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use rillway_worker::{LogSource, Worker, WorkerConfig};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use tracing::info;
 
 use super::access::{AccessFlags, Server};
@@ -68,13 +68,19 @@ impl Resources {
     }
 
     /// For each of so many workers in this process.
-    pub fn memory(&self, workers: usize) -> u64 {
-        self.memory.unwrap_or_else(|| {
-            let system =
-                System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-            default_memory(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory), workers)
-        })
+    pub fn memory(&self, workers: usize) -> Result<u64> {
+        let default = || available_memory().map(|available| default_memory(available, workers));
+        self.memory.map_or_else(default, Ok).context("cannot tell how much memory there is; pass --memory")
     }
+}
+
+/// The machine's memory, or the limit of the process's control group, as a container or a systemd unit sets it.
+fn available_memory() -> Result<u64> {
+    let (mut system, pid) = (System::new()?, sysinfo::get_current_pid()?);
+    system.refresh_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    let limits = system.process(pid).and_then(Process::cgroup_limits);
+    Ok(limits.map_or(system.total_memory(), |limits| limits.total_memory))
 }
 
 /// The rest is left to the page cache, which RocksDB reads through, and to other processes.
@@ -106,7 +112,7 @@ impl WorkerServer {
             name: self.name,
             rack: self.rack,
             threads: self.resources.threads(1),
-            memory: self.resources.memory(1),
+            memory: self.resources.memory(1)?,
             topologies: topologies.held(),
             log: LogSource::Kafka(kafka),
         };
