@@ -95,6 +95,40 @@ fn a_costly_application_commits_and_is_named_and_its_neighbour_goes_on() {
     cluster.worker("w1").ended().inspect(|status| panic!("the worker ended with {status}"));
 }
 
+const ITEMS: usize = 200;
+
+/// Steps that make [`ITEMS`] records of one, and take longer for that than a handover waits.
+fn slow_burst() -> String {
+    format!("flat_map_values: range({ITEMS}), filter: list_sum(range(value + 100000)) > 0")
+}
+
+#[test]
+fn a_version_with_a_new_table_waits_until_the_last_one_has_finished_its_record() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1), ("$names", 1)]);
+    cluster.produce("$names", [json!({"key": "k", "value": "joined"})]);
+    let steps = format!("to_table: {{store: s}}, to_stream, {}", slow_burst());
+    cluster.submit(&topology("$app", &steps));
+    cluster.produce("$in", [json!({"key": "k", "value": 1})]);
+    eventually("the record is begun", || cluster.consume("$app-out").len(), |count| *count > 0);
+    let joining = topology("$app", &format!("{steps}, join: {{with: names, value: right}}"));
+    cluster.submit(&joining.replace("sources: {", "sources: {names: {table: $names}, "));
+    let values = Vec::from_iter(cluster.consume("$app-out").into_iter().map(|line| line["value"].clone()));
+    assert_eq!(values, Vec::from_iter((0..ITEMS).map(Value::from)));
+}
+
+#[test]
+fn a_store_that_is_filled_again_answers_only_when_its_last_record_is_finished() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    cluster.produce("$in", [json!({"key": "k", "value": 1})]);
+    cluster.submit(&topology("$app", &format!("{}, group_by_key, count: {{store: s}}", slow_burst())));
+    eventually("the record is begun", || cluster.consume("$app-out").len(), |count| *count > 0);
+    cluster.run("reset $app --to earliest --yes").ok();
+    let answer = eventually("the store answers", || cluster.run("query $app s k").stdout, |answer| !answer.is_empty());
+    assert_eq!(serde_json::from_str::<Value>(&answer).unwrap()["value"], ITEMS);
+}
+
 #[test]
 fn servers_raise_their_limit_of_files_and_only_the_first_start_warns_of_a_new_cluster() {
     let sandbox = crate::harness::Sandbox::new();
