@@ -9,7 +9,8 @@ use flate2::read::MultiGzDecoder;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub const NAME_THE_ENCODING: &str = "name its encoding with --encoding, such as windows-1252 or utf-16le";
+pub const NAME_THE_ENCODING: &str =
+    "save it as UTF-8 or, for a file of records, name its encoding with --encoding, such as windows-1252 or utf-16le";
 
 /// The byte-order mark decides, then `named`, and else it is UTF-8. That passes through unchecked, as
 /// the reader knows the line of a bad byte, and may make it one bad record.
