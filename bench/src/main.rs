@@ -37,7 +37,7 @@ use crate::workloads::Scale;
 
 /// The allocator that Rillway has, so that the floors are not held back by a slower one.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Measures Rillway beside Kafka Streams and hand-written rdkafka programs. Run it under `scripts/kafka with`.
 #[derive(Parser)]

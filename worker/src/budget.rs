@@ -1,7 +1,8 @@
 //! The worker's one memory budget, `--memory`.
 //!
-//! A quarter each goes to RocksDB, to decoded rows, and to records fetched ahead. An eighth each goes to bulk loads and
-//! to output. Busy runners share their parts equally, and one that has used its share commits early or pauses.
+//! After a reserve, a quarter each goes to RocksDB, to decoded rows, and to records fetched ahead. An eighth each goes to
+//! bulk loads and to output. Busy runners share their parts equally, and one that has used its share commits early or
+//! pauses.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,10 +12,14 @@ use rillway_state::DiskBudget;
 /// However large the budget is, more than this in one commit, bulk load or queue of output would only delay others.
 const MOST_AT_ONCE: usize = 128 << 20;
 const MOST_OUTPUT: usize = 32 << 20;
+/// What is kept for the allocator's spare pages and the libraries' own buffers, unless that is over a third of all.
+const RESERVE: usize = 16 << 20;
 
 /// Divides a worker's memory among its uses, and each use among the runners that exist.
 pub(crate) struct Budget {
+    /// The bytes without the reserve.
     total: usize,
+    reserve: usize,
     runners: AtomicUsize,
     /// The runners that do not [rest](Share::set_resting).
     busy_runners: AtomicUsize,
@@ -30,12 +35,13 @@ pub(crate) struct Share {
 
 impl Budget {
     pub fn new(total: u64) -> Arc<Self> {
-        let total = total as usize;
-        Arc::new(Self { total, runners: 0.into(), busy_runners: 0.into(), disk: DiskBudget::new(total / 4) })
+        let reserve = RESERVE.min(total as usize / 3);
+        let total = total as usize - reserve;
+        Arc::new(Self { total, reserve, runners: 0.into(), busy_runners: 0.into(), disk: DiskBudget::new(total / 4) })
     }
 
     pub fn total(&self) -> u64 {
-        self.total as u64
+        (self.total + self.reserve) as u64
     }
 
     pub fn share(self: &Arc<Self>) -> Share {

@@ -27,6 +27,8 @@ use crate::restore::Rewrite;
 
 /// A transaction's timeout, beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// A store's changes are copied for the producer in parts of this size, so that a commit is not held twice.
+const CHANGELOG_PART_BYTES: usize = 64 << 10;
 /// The most topics whose names one producer's sinks may compute.
 const MAX_COMPUTED_TOPICS: usize = 1000;
 
@@ -321,6 +323,9 @@ impl WriterThread {
                         Route::To(changelog.partition),
                         RawRecord { timestamp: now, ..change },
                     );
+                    if records.footprint() > CHANGELOG_PART_BYTES {
+                        producer.send(&std::mem::take(&mut records))?;
+                    }
                 }
                 producer.send(&records)?;
             }

@@ -6,7 +6,12 @@ use rillway::{Config, Fallible, Format, Guarantee, Sink, StreamsBuilder};
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// The allocator's settings. Its defaults keep freed pages for so long that a burst takes a worker beyond `--memory`.
+#[cfg(target_os = "linux")]
+#[unsafe(export_name = "malloc_conf")]
+static MALLOC_CONF: &u8 = &c"dirty_decay_ms:500,narenas:2,thp:never".to_bytes_with_nul()[0];
 
 #[derive(Serialize, Deserialize)]
 struct Bid {
@@ -23,8 +28,6 @@ struct LargeBid {
 }
 
 fn main() -> Fallible<ExitCode> {
-    // Freed pages go back after 10 ms. With the default of a second, a burst takes a worker beyond `--memory`.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
     let (name, builder) = (std::env::var("BENCH_NAME")?, StreamsBuilder::new());
     let (bids, output) = (builder.stream::<Option<String>, Bid>(format!("{name}-bids")), format!("{name}-output"));
     match std::env::var("BENCH_WORKLOAD")?.as_str() {
