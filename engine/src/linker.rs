@@ -3,19 +3,40 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use rillway_expr::Scope;
+use rillway_expr::{Expr, Scope};
 use rillway_plan::{Closure, Code, Formula, Mistake, Pair};
 use rillway_record::{
-    CustomFormat, DataError, FieldNames, FieldValues, Format, Formats, Object, SharedNames, Text, Value,
+    CustomFormat, DataError, FieldNames, Format, Formats, Object, SharedNames, Text, Value, null_fields,
 };
 use rillway_schema::{EnvelopeReader, usable};
 
 use crate::func::{Func, guarded};
 use crate::source::Source;
-use crate::watch::Watches;
+use crate::watch::{FieldWatches, Watches};
 
 /// Every decoded object has a slot for each field, so wide structs are better read from their text.
 const MOST_FIELDS_FOR_CLOSURES: usize = 16;
+
+/// A linked formula that writes its value where it is wanted. Most only copy a field, and then cost no call.
+enum Term {
+    Sql(Expr, FieldWatches),
+    Other(Func<Value>),
+}
+
+impl Term {
+    #[inline(always)]
+    fn write(&self, scope: &Scope<'_>, slot: &mut Value) -> Result<(), DataError> {
+        match self {
+            Self::Sql(expr, watches) => match expr.ready(watches.observe(scope)) {
+                Some(Value::Int(integer)) => *slot = Value::Int(*integer),
+                Some(other) => *slot = other.clone(),
+                None => *slot = expr.eval(scope)?,
+            },
+            Self::Other(func) => *slot = func.call(scope)?,
+        }
+        Ok(())
+    }
+}
 
 /// Compiles formulas to [`Func`]s. It keeps the first error in `failure`, so callers check only once, at the end.
 pub(crate) struct Linker<'a> {
@@ -49,11 +70,21 @@ impl<'a> Linker<'a> {
         func
     }
 
+    fn term(&mut self, formula: &Formula) -> Term {
+        match formula {
+            Formula::Sql(expr) => Term::Sql(expr.clone(), self.watches.fields(expr.paths())),
+            other => Term::Other(self.value(other)),
+        }
+    }
+
     pub fn value(&mut self, formula: &Formula) -> Func<Value> {
         match formula {
-            Formula::Sql(expr) => {
-                let (expr, watches) = (expr.clone(), self.watches.fields(expr.paths()));
-                Func::new(move |scope| expr.eval(watches.observe(scope)))
+            Formula::Sql(_) => {
+                let term = self.term(formula);
+                Func::new(move |scope| {
+                    let mut value = Value::Null;
+                    term.write(scope, &mut value).map(|()| value)
+                })
             }
             Formula::Closure(closure) => self.closure(closure),
             Formula::List(items) => {
@@ -62,11 +93,11 @@ impl<'a> Linker<'a> {
             }
             Formula::Object(fields) => {
                 let names = SharedNames::from(FieldNames::from_iter(fields.iter().map(|(name, _)| name.clone())));
-                let fields: Vec<_> = fields.iter().map(|(_, field)| self.value(field)).collect();
+                let fields: Vec<_> = fields.iter().map(|(_, field)| self.term(field)).collect();
                 Func::new(move |scope| {
-                    let mut values = FieldValues::with_capacity(fields.len());
-                    for field in &fields {
-                        values.push(field.call(scope)?);
+                    let mut values = null_fields(fields.len());
+                    for (field, slot) in fields.iter().zip(values.iter_mut()) {
+                        field.write(scope, slot)?;
                     }
                     Ok(Object::of_values(names.local(), values).into())
                 })

@@ -79,13 +79,22 @@ impl Accumulator {
         {
             return Ok(());
         }
-        let value = &*self.argument.evaluate(env)?;
+        let computed;
+        let value = match self.argument.ready(env.scope) {
+            Some(value) => value,
+            None => {
+                computed = self.argument.evaluate(env)?;
+                &*computed
+            }
+        };
         match self.kind {
-            Kind::First | Kind::Last => self.kind.merge(slots, &[true.into(), value.clone()], store)?,
+            Kind::First if seen(slots)? => {}
+            Kind::First | Kind::Last => (slots[0], slots[1]) = (true.into(), value.clone()),
             Kind::List => append(&mut slots[0], std::slice::from_ref(value))?,
             _ if value.is_null() => {}
             Kind::Count => slots[0] = adjust(count(&slots[0])?, change as i64)?.into(),
             Kind::CountDistinct => multiset::change(slots, &key::encode(value)?, change as i64, store)?,
+            Kind::Sum | Kind::Avg if change == Change::Add && Total::add_integer(slots, value) => {}
             Kind::Sum | Kind::Avg => self.kind.add_total(slots, Total::of(value, change as i64)?)?,
             Kind::Min | Kind::Max => self.kind.merge(slots, std::slice::from_ref(value), store)?,
         }
@@ -101,15 +110,22 @@ impl Accumulator {
         match &*self.argument.evaluate(env).ok()? {
             Value::Null => Some(0),
             number if is_total => (float(number).ok()?.abs() < ORDINARY_NUMBER).then_some(0),
-            large if large.footprint() > ORDINARY_BYTES => None,
-            Value::Bool(_) => Some(1),
-            Value::Text(_) => Some(2),
-            Value::Bytes(_) => Some(3),
-            Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => Some(4),
-            number if number.is_number() => Some(5),
-            // Whether lists and objects can be compared depends on what is in them.
-            _ => None,
+            other => class_of(other),
         }
+    }
+}
+
+/// A number above 0 for each type whose values can all be compared.
+pub fn class_of(value: &Value) -> Option<u8> {
+    match value {
+        large if large.footprint() > ORDINARY_BYTES => None,
+        Value::Bool(_) => Some(1),
+        Value::Text(_) => Some(2),
+        Value::Bytes(_) => Some(3),
+        Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => Some(4),
+        number if number.is_number() => Some(5),
+        // Whether lists and objects can be compared depends on what is in them.
+        _ => None,
     }
 }
 
@@ -173,6 +189,7 @@ impl Kind {
     pub fn finish(self, slots: &[Value]) -> Result<Value, DataError> {
         match self {
             Self::Count | Self::CountDistinct => count(&slots[0]).map(Value::Int),
+            Self::Sum if let Some((1.., sum)) = Total::integers(slots) => Ok(Value::Int(sum)),
             Self::Sum => Total::read(slots)?.sum(),
             Self::Avg => Total::read(slots)?.mean(),
             Self::Min | Self::Max => Ok(slots[0].clone()),

@@ -12,11 +12,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rillway_record::key::KeyBytes;
-use rillway_record::{DataError, FieldNames, Object, SharedNames, Text, Value};
+use rillway_record::{DataError, FieldNames, FieldValues, Object, SharedNames, Text, Value};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-use crate::accumulator::{Accumulator, Change, Kind};
+use crate::accumulator::{Accumulator, Change, Kind, class_of};
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::multiset::{self, MultisetStore, NoStore};
@@ -197,16 +196,27 @@ impl Aggregation {
         fallible.all(|accumulator| accumulator.class(Env::new(scope)).map(|byte| class.push(byte)).is_some())
     }
 
+    /// Whether `state` compares only values of the types in this [class](Aggregation::classify). A timestamp, for one,
+    /// can be compared with some text but not with all.
+    pub fn takes_class(&self, state: &Value, class: &[u8]) -> bool {
+        let Ok(slots) = self.slots(state) else { return false };
+        let mut fallible = self.0.parts.iter().filter(|part| part.accumulator.kind.merge_can_fail()).zip(class);
+        fallible.all(|(part, class)| *class == 0 || class_of(&slots[part.slots.start]) == Some(*class))
+    }
+
     /// An object of the fields.
     pub fn finish(&self, state: &Value) -> Result<Value, DataError> {
         let slots = self.slots(state)?;
-        let mut results = SmallVec::<[Value; 8]>::new();
+        let mut results = FieldValues::with_capacity(self.0.parts.len());
         for part in &self.0.parts {
             let result = part.accumulator.kind.finish(&slots[part.slots.clone()]);
             results.push(result.map_err(|error| self.locate(part.field, error))?);
         }
-        let scope = Scope::empty();
-        let mut values = rillway_record::FieldValues::with_capacity(self.0.fields.len());
+        let is_bare = |(index, field): (usize, &Field)| matches!(field.result, Node::Aggregate(own) if own == index);
+        if self.0.fields.len() == results.len() && self.0.fields.iter().enumerate().all(is_bare) {
+            return Ok(Object::of_values(self.0.names.local(), results).into());
+        }
+        let (scope, mut values) = (Scope::empty(), FieldValues::with_capacity(self.0.fields.len()));
         for (index, field) in self.0.fields.iter().enumerate() {
             let value = field.result.evaluate(Env::new(&scope).with_aggregates(&results));
             values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);

@@ -46,6 +46,12 @@ impl Expr {
         Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised, written })))
     }
 
+    /// The result, if the expression is only a constant or a field that needs no reading.
+    #[inline]
+    pub fn ready<'a>(&'a self, scope: &Scope<'a>) -> Option<&'a Value> {
+        self.0.root.ready(scope)
+    }
+
     #[inline]
     pub fn eval(&self, scope: &Scope<'_>) -> Result<Value, DataError> {
         self.0.root.evaluate(Env::new(scope)).map(Cow::into_owned).map_err(|error| self.locate(error))

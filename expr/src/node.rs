@@ -61,7 +61,7 @@ pub enum Node {
 
 #[derive(Clone, Copy)]
 pub struct Env<'a> {
-    scope: &'a Scope<'a>,
+    pub scope: &'a Scope<'a>,
     aggregates: &'a [Value],
     element: &'a Value,
     /// What the innermost lambda was called in.
@@ -97,7 +97,32 @@ impl Node {
         work::with_one_budget(|| self.eval(env))
     }
 
+    /// The value of a constant, or of a field that was read ahead. Most leaves are such, and cannot fail.
+    #[inline(always)]
+    pub fn ready<'a>(&'a self, scope: &Scope<'a>) -> Option<&'a Value> {
+        let found = match self {
+            Self::Constant(value) => value,
+            Self::Field(parent, name) => match **parent {
+                Self::Variable(variable) if let Some(Value::Object(object)) = held(variable, scope) => {
+                    object.decoded(name)?
+                }
+                _ => return None,
+            },
+            _ => return None,
+        };
+        work::add(10);
+        Some(found)
+    }
+
+    #[inline(always)]
     fn eval<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
+        match self.ready(env.scope) {
+            Some(value) => Ok(Borrowed(value)),
+            None => self.compute(env),
+        }
+    }
+
+    fn compute<'a>(&'a self, env: Env<'a>) -> Evaluated<'a> {
         work::add(10);
         match self {
             Self::Constant(value) => Ok(Borrowed(value)),
@@ -201,7 +226,10 @@ fn with_pair<T>(
     env: Env<'_>,
     apply: impl FnOnce(&Value, &Value) -> Result<T, DataError>,
 ) -> Result<T, DataError> {
-    let result = apply(&*left.eval(env)?, &*right.eval(env)?)?;
+    let result = match (left.ready(env.scope), right.ready(env.scope)) {
+        (Some(left), Some(right)) => apply(left, right)?,
+        _ => apply(&*left.eval(env)?, &*right.eval(env)?)?,
+    };
     work::spend(10).map(|()| result)
 }
 
@@ -217,6 +245,17 @@ fn until(decisive: bool, terms: impl Iterator<Item = Truth>) -> Truth {
         }
     }
     Ok(result)
+}
+
+/// A variable that the scope holds just as expressions see it.
+#[inline(always)]
+fn held<'a>(variable: Variable, scope: &Scope<'a>) -> Option<&'a Value> {
+    match variable {
+        Variable::Value => Some(scope.value),
+        Variable::Left => Some(scope.left),
+        Variable::Right => Some(scope.right),
+        _ => None,
+    }
 }
 
 #[inline]

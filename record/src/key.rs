@@ -35,12 +35,14 @@ const ABOVE: u8 = 2;
 
 const SIGN: u64 = 1 << 63;
 
+#[inline]
 pub fn encode(key: &Value) -> Result<KeyBytes, DataError> {
     let mut out = KeyBytes::new();
     write(key, &mut out)?;
     Ok(out)
 }
 
+#[inline]
 pub fn write(key: &Value, out: &mut KeyBytes) -> Result<(), DataError> {
     write_nested(key, out, 0)
 }
@@ -51,6 +53,7 @@ pub fn read(input: &mut Reader<'_>) -> Result<Value, DataError> {
 }
 
 /// The one spelling of all keys equal to `key`.
+#[inline]
 pub fn canonical(key: Value) -> Result<Value, DataError> {
     if is_canonical(&key) { Ok(key) } else { read(&mut Reader(&encode(&key)?)) }
 }
@@ -78,24 +81,20 @@ pub fn read_ordered(input: &mut Reader<'_>) -> Result<i64, DataError> {
 }
 
 fn write_int(tag: u8, integer: i64, out: &mut KeyBytes) {
-    out.push(tag);
-    out.extend_from_slice(&ordered(integer));
+    out.extend_from_parts([&[tag][..], &ordered(integer)]);
 }
 
 fn write_terminated(tag: u8, mut bytes: &[u8], out: &mut KeyBytes) {
-    out.push(tag);
+    let mut before = tag;
     while let Some(zero) = bytes.iter().position(|byte| *byte == 0) {
-        out.extend_from_slice(&bytes[..=zero]);
-        out.push(ESCAPED);
-        bytes = &bytes[zero + 1..];
+        out.extend_from_parts([&[before], &bytes[..=zero]]);
+        (before, bytes) = (ESCAPED, &bytes[zero + 1..]);
     }
-    out.extend_from_slice(bytes);
-    out.extend_from_slice(&[0, END]);
+    out.extend_from_parts([&[before], bytes, &[0, END]]);
 }
 
 fn write_number(floor: i64, side: u8, out: &mut KeyBytes) {
-    write_int(NUMBER, floor, out);
-    out.push(side);
+    out.extend_from_parts([&[NUMBER][..], &ordered(floor), &[side]]);
 }
 
 fn write_timestamp(millis: i64, nanos: u32, out: &mut KeyBytes) {

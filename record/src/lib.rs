@@ -31,7 +31,7 @@ pub use error::DataError;
 pub use format::{CustomFormat, Format, FormatReference, Formats};
 pub use line::RecordLine;
 pub use names::{check_name, check_topic, did_you_mean, is_internal_topic, nearest};
-pub use object::{Encoding, FieldNames, FieldValues, Object, SharedNames};
+pub use object::{Encoding, FieldNames, FieldValues, Object, SharedNames, null_fields};
 pub use partitioner::{Partitioner, key_hash, partition_for};
 pub use place::{Offset, Partition, TopicPartition};
 pub use record::{Header, Headers, Record};

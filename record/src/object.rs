@@ -52,6 +52,14 @@ pub(crate) fn slot_of(names: &[Text], name: &str) -> Option<usize> {
 
 pub type FieldValues = SmallVec<[Value; 4]>;
 
+/// So many NULLs, to be overwritten where they lie. Pushing each value would copy it once more.
+#[inline]
+pub fn null_fields(count: usize) -> FieldValues {
+    let mut values = FieldValues::from_buf([const { Value::Null }; _]);
+    values.resize(count, Value::Null);
+    values
+}
+
 /// How a binary object is read when more of it is needed than was read at first.
 pub trait Encoding: Send + Sync {
     fn read_all(&self, bytes: &[u8]) -> Result<(FieldNames, FieldValues), DataError>;
@@ -166,10 +174,13 @@ impl Object {
     /// A missing field is NULL. Fails only on a broken part of JSON text that was not read before.
     #[inline]
     pub fn get(&self, name: &str) -> Result<Cow<'_, Value>, DataError> {
-        match slot_of(&self.0.names, name) {
-            Some(slot) => Ok(Cow::Borrowed(&self.0.values[slot])),
-            None => self.search(name),
-        }
+        self.decoded(name).map_or_else(|| self.search(name), |value| Ok(Cow::Borrowed(value)))
+    }
+
+    /// A field that needs no reading.
+    #[inline]
+    pub fn decoded(&self, name: &str) -> Option<&Value> {
+        slot_of(&self.0.names, name).map(|slot| &self.0.values[slot])
     }
 
     fn search(&self, name: &str) -> Result<Cow<'_, Value>, DataError> {

@@ -79,7 +79,9 @@ impl KeyValue {
     pub fn evict(self, store: &mut Store, now: i64) -> Result<Vec<(KeyBytes, Row)>, StateError> {
         let mut evicted = Vec::new();
         if let Some(horizon) = self.ttl.map(|ttl| now - ttl) {
-            for timer in EXPIRY.take_until(store, horizon)? {
+            let due = EXPIRY.take_until(store, horizon)?;
+            self.read_ahead(store, due.iter().map(|timer| timer.id.clone()))?;
+            for timer in due {
                 match self.get(store, &timer.id)? {
                     Some(row) if row.timestamp > horizon => EXPIRY.ensure(store, row.timestamp, &timer.id)?,
                     Some(row) => {

@@ -27,10 +27,7 @@ impl Space {
     #[inline(always)]
     pub fn key(self, parts: &[&[u8]]) -> KeyBytes {
         let mut key = KeyBytes::new();
-        key.push(self as u8);
-        for part in parts {
-            key.extend_from_slice(part);
-        }
+        key.extend_from_parts([&[self as u8][..]].into_iter().chain(parts.iter().copied()));
         key
     }
 }

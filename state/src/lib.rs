@@ -23,7 +23,7 @@ mod timeline;
 mod timers;
 mod versioned;
 
-pub use backend::{Backend, Changes, RowCallback};
+pub use backend::{Backend, Changes, KeyRange, RowCallback, StoredRows};
 pub use checkpoint::{Checkpoint, Fingerprint, Origin};
 pub use error::StateError;
 pub use key_value::KeyValue;

@@ -5,7 +5,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use rillway_record::key::KeyBytes;
 
 use crate::backend::key_of;
-use crate::{Access, Backend, Changes, Checkpoint, Snapshot, StateError, Visitor, Walk};
+use crate::{Access, Backend, Changes, Checkpoint, Snapshot, StateError, StoredRows, Visitor, Walk};
 
 /// A backend in memory. It is gone with its process, and so always restores from the start of its changelog.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Backend for MemoryBackend {
         Ok(self.0.read().rows.get(key).cloned())
     }
 
-    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<StoredRows, StateError> {
         let contents = self.0.read();
         let range = contents.rows.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to.max(from))));
         Ok(range.take(limit).map(|(key, row)| (key.clone(), row.clone())).collect())

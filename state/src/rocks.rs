@@ -11,12 +11,13 @@ use rillway_record::envelope::{self, EnvelopeError};
 use rillway_record::key::KeyBytes;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType,
-    DEFAULT_COLUMN_FAMILY_NAME, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+    DEFAULT_COLUMN_FAMILY_NAME, ErrorKind, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::backend::key_of;
 use crate::{
-    Access, Backend, Changes, Checkpoint, RowCallback, Snapshot, StateError, Visitor, Walk, after_prefix, ingest,
+    Access, Backend, Changes, Checkpoint, KeyRange, RowCallback, Snapshot, StateError, StoredRows, Visitor, Walk,
+    after_prefix, ingest,
 };
 
 /// The first byte of a key in the database. A backend's name follows it.
@@ -24,6 +25,8 @@ const CHECKPOINTS: u8 = 1;
 const CONTENTS: u8 = 2;
 /// How many keys RocksDB is asked for in one call. Each holds its block in the cache meanwhile.
 const KEYS_AT_ONCE: usize = 32;
+/// How many deleted entries a cursor passes between two ranges before it gives up. A scan of one range passes none.
+const MOST_SKIPPED: u64 = 64;
 
 /// The memory that all of a worker's databases share, for blocks and memtables together.
 #[derive(Clone)]
@@ -118,13 +121,7 @@ impl Database {
     }
 }
 
-fn scan(
-    db: &DB,
-    from: Vec<u8>,
-    to: Vec<u8>,
-    skipped: usize,
-    limit: usize,
-) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+fn scan(db: &DB, from: Vec<u8>, to: Vec<u8>, skipped: usize, limit: usize) -> Result<StoredRows, StateError> {
     let mut options = ReadOptions::default();
     options.set_iterate_upper_bound(to);
     let mut cursor = db.raw_iterator_opt(options);
@@ -176,12 +173,42 @@ impl Backend for RocksBackend {
         Ok(())
     }
 
-    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(KeyBytes, Vec<u8>)>, StateError> {
+    fn scan(&self, from: &[u8], to: &[u8], limit: usize) -> Result<StoredRows, StateError> {
         scan(&self.opened.db, self.full_key(from), self.full_key(to), self.prefix.len(), limit)
     }
 
+    fn scan_many(&self, ranges: &[KeyRange], mut limit: usize) -> Result<Vec<StoredRows>, StateError> {
+        let Some(end) = ranges.iter().map(|range| &range.end).max() else { return Ok(Vec::new()) };
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(self.full_key(end));
+        options.set_max_skippable_internal_keys(MOST_SKIPPED);
+        let (mut cursor, skipped, mut found) =
+            (self.opened.db.raw_iterator_opt(options), self.prefix.len(), Vec::new());
+        // The cursor is at the first entry from this key on.
+        let mut reached = None;
+        for KeyRange { start, end } in ranges {
+            if reached.is_none_or(|key| key > start) || cursor.key().is_some_and(|key| key[skipped..] < start[..]) {
+                cursor.seek(self.full_key(start));
+            }
+            let mut rows = Vec::new();
+            while let Some((key, row)) = cursor.item().filter(|(key, _)| key[skipped..] < end[..]) {
+                let Some(rest) = limit.checked_sub(1) else { return Ok(found) };
+                rows.push((KeyBytes::from_slice(&key[skipped..]), row.to_vec()));
+                limit = rest;
+                cursor.next();
+            }
+            match cursor.status() {
+                Err(error) if error.kind() == ErrorKind::Incomplete => break,
+                status => status?,
+            }
+            found.push(rows);
+            reached = Some(end.max(start));
+        }
+        Ok(found)
+    }
+
     fn write(&self, changes: &Changes, checkpoint: &Checkpoint) -> Result<(), StateError> {
-        let mut batch = WriteBatch::default();
+        let mut batch = WriteBatch::with_capacity_bytes(changes.footprint() + changes.len() * self.prefix.len());
         let mut key = self.prefix.clone();
         for (_, change) in changes.iter() {
             key.truncate(self.prefix.len());

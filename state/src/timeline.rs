@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{Reader, Value, Window, WindowKind};
 
-use crate::{Row, Space, StateError, Store, Timer, Timers, after_prefix};
+use crate::{KeyRange, Row, Space, StateError, Store, Timer, Timers, after_prefix};
 
 /// How many rows the timers of one page delete, on average at most. A longer segment takes several pages.
 const ROWS_PER_TIMER: usize = 8;
@@ -78,6 +78,16 @@ impl Timeline {
         store.get(&self.key(key, slot))
     }
 
+    /// As [`Store::read_ahead`].
+    #[inline]
+    pub fn read_ahead<'k>(
+        self,
+        store: &mut Store,
+        places: impl Iterator<Item = (&'k [u8], Slot)>,
+    ) -> Result<(), StateError> {
+        store.read_ahead(places.map(|(key, slot)| self.key(key, slot)))
+    }
+
     /// Adds a row to an empty slot.
     pub fn insert(self, store: &mut Store, key: &[u8], slot: Slot, row: Row) -> Result<(), StateError> {
         store.insert(self.key(key, slot), row);
@@ -129,6 +139,12 @@ impl Timeline {
         rows.into_iter().map(|(key, row)| Ok((Slot::of(&key)?, row))).collect()
     }
 
+    /// Whether [`Timeline::expire`] may find something to delete.
+    #[inline]
+    pub fn may_expire(self, time: i64, store: &Store) -> bool {
+        self.expiry.may_be_due(store, time)
+    }
+
     /// Deletes the segments that lie wholly at or before `time`, or as much of them as the store's timer page allows.
     #[inline]
     pub fn expire(self, store: &mut Store, time: i64) -> Result<(), StateError> {
@@ -145,6 +161,17 @@ impl Timeline {
         self.delete_due(store, time, Store::scan, deleted)
     }
 
+    /// The rows that a timer has yet to delete.
+    fn segment_of(self, Timer { time, id, row }: &Timer) -> KeyRange {
+        let from = match (&row.value, row.timestamp) {
+            (Value::Bytes(last), _) => KeyBytes::from_slice(last),
+            // The timers of 0.1.0 name no start.
+            (_, 0) => self.rows.key(&[id]),
+            (_, start) => self.rows.key(&[id, &ordered(start)]),
+        };
+        from..self.rows.key(&[id, &ordered(time.saturating_add(1))])
+    }
+
     #[inline]
     fn delete_due<R, E: From<StateError>>(
         self,
@@ -154,14 +181,13 @@ impl Timeline {
         mut deleted: impl FnMut(&[u8], &R, &mut Store) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut room = store.paging.allowance.map_or(usize::MAX, |_| ROWS_PER_TIMER * store.page_rows());
-        for Timer { time, id, mut row } in self.expiry.take_until(store, time)? {
-            let from = match (&row.value, row.timestamp) {
-                (Value::Bytes(last), _) => KeyBytes::from_slice(last),
-                // The timers of 0.1.0 name no start.
-                (_, 0) => self.rows.key(&[&id]),
-                (_, start) => self.rows.key(&[&id, &ordered(start)]),
-            };
-            let rows = scan(store, &from, &self.rows.key(&[&id, &ordered(time.saturating_add(1))]), room)?;
+        let due = self.expiry.take_until(store, time)?;
+        if due.len() > 1 {
+            store.scan_ahead(due.iter().map(|timer| self.segment_of(timer)), room)?;
+        }
+        for timer in due {
+            let (segment, Timer { time, id, mut row }) = (self.segment_of(&timer), timer);
+            let rows = scan(store, &segment.start, &segment.end, room)?;
             room -= rows.len();
             if room == 0 {
                 row.value = rows.last().map_or(row.value, |(last, _)| Value::Bytes(last[..].into()));

@@ -52,10 +52,16 @@ impl Timers {
         store.put(self.key(time, id), None);
     }
 
+    /// Whether a timer may lie at or before `time`. It reads no row.
+    #[inline]
+    pub fn may_be_due(self, store: &Store, time: i64) -> bool {
+        store.cell(Cell::earliest(self.0)) <= time
+    }
+
     /// Removes and gives the timers at or before `time`. Nearly free when there are none.
     #[inline]
     pub fn take_until(self, store: &mut Store, time: i64) -> Result<Vec<Timer>, StateError> {
-        if store.cell(Cell::earliest(self.0)) > time {
+        if !self.may_be_due(store, time) {
             return Ok(Vec::new());
         }
         let limit = store.paging.allowance.unwrap_or(usize::MAX);

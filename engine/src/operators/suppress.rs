@@ -112,6 +112,8 @@ impl Operator for Suppressor {
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        DUE.take_until(cx.store(), now - self.0.wait)?.iter().try_for_each(|timer| self.release(timer, cx))
+        let due = DUE.take_until(cx.store(), now - self.0.wait)?;
+        cx.store().read_ahead(due.iter().map(|timer| Space::Rows.key(&[&timer.id])))?;
+        due.iter().try_for_each(|timer| self.release(timer, cx))
     }
 }

@@ -118,9 +118,9 @@ impl Task {
 
     /// Evicts committed rows, so that its stores keep about `budget` bytes in all.
     pub fn trim(&mut self, budget: usize) {
-        let total = self.footprint();
+        let total = self.footprint().max(1);
         let mut state = self.shared.state.borrow_mut();
-        for held in state.stores.iter_mut().flatten().filter(|_| total > budget) {
+        for held in state.stores.iter_mut().flatten() {
             held.store.trim((held.store.footprint() as f64 / total as f64 * budget as f64) as usize);
         }
     }

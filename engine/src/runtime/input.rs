@@ -313,8 +313,13 @@ impl Input {
             let head = match &self.plan.origin {
                 InputOrigin::User(source) => {
                     let check = |timestamp| self.wait.check(timestamp, now);
-                    let read = guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check));
-                    read.map(|record| Some(Head::Change(record.into(), None)))
+                    match guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check)) {
+                        Ok(record) => {
+                            (self.head, self.outage) = (Some(Head::Change(record.into(), None)), None);
+                            return;
+                        }
+                        Err(error) => Err(error),
+                    }
                 }
                 InputOrigin::Repartition { .. } => {
                     let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);

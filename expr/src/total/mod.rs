@@ -201,6 +201,22 @@ impl Total {
         [self.count.into(), low, high, self.float_count.into(), floats.into(), scales]
     }
 
+    /// The count and the sum in these [slots](Total::slots), if they hold only integers, whose sum fits 64 bits.
+    #[inline]
+    pub fn integers(slots: &[Value]) -> Option<(i64, i64)> {
+        use Value::{Int, Null};
+        if let [Int(count @ 0..), Int(sum), Int(0), Int(0), Null, Null] = slots { Some((*count, *sum)) } else { None }
+    }
+
+    /// Adds a number where the slots lie, if that keeps them [`Total::integers`]. Says whether it did.
+    #[inline]
+    pub fn add_integer(slots: &mut [Value], number: &Value) -> bool {
+        let (Some((count, sum)), Value::Int(number)) = (Self::integers(slots), number) else { return false };
+        let (Some(count), Some(sum)) = (count.checked_add(1), sum.checked_add(*number)) else { return false };
+        (slots[0], slots[1]) = (count.into(), sum.into());
+        true
+    }
+
     #[inline]
     pub fn read(slots: &[Value]) -> Result<Self, DataError> {
         let [all, low, high, float_count, floats, scales] = slots else { return Err(damaged()) };

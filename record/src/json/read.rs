@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::skim;
 use crate::compact::nested;
-use crate::object::{FieldValues, slot_of};
+use crate::object::{FieldValues, null_fields, slot_of};
 use crate::{DataError, Decimal, FieldNames, Object, Text, Value, Verbatim};
 
 const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
@@ -122,8 +122,7 @@ fn decode_number(text: &str) -> Result<Value, DataError> {
 }
 
 fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
-    let mut values = FieldValues::with_capacity(wanted.len());
-    wanted.iter().for_each(|_| values.push(Value::Null));
+    let mut values = null_fields(wanted.len());
     let slots = &mut values[..];
     let (mut has_failed, mut found, mut count) = (false, 0u32, 0);
     scan(

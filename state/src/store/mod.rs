@@ -7,12 +7,14 @@
 //! Within a batch, a journal keeps what each write replaced. Swapping those entries back undoes a record that failed,
 //! and lets a join read the store as of an earlier record.
 
+mod filters;
 mod ordered;
 mod paging;
 mod read_ahead;
 mod scan;
 mod undo;
 
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::mem;
 use std::sync::Arc;
@@ -24,11 +26,13 @@ use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use self::filters::{KeyFilters, Sought};
 use self::ordered::OrderedKeys;
 use self::paging::{LARGEST_ROW, Paging};
+use self::scan::Loaded;
 pub use self::undo::Undo;
 use crate::snapshot::decode_cells;
-use crate::{Backend, Cell, Changes, Row, Space, StateError};
+use crate::{Backend, Cell, Changes, KeyRange, Row, Space, StateError, StoredRows};
 
 /// The number of a store's commit buffer. It rises with each [`Store::seal`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,9 +57,13 @@ pub struct Store {
     ordered: OrderedKeys,
     /// Every row of the backend is also in `entries`, so a miss needs no read.
     complete: bool,
-    /// For each prefix that [`Store::scan_under`] has tried to load, the key from which all its rows are in `entries`,
-    /// or `None` if it had too many.
-    complete_under: HashMap<KeyBytes, Option<KeyBytes>>,
+    /// For each prefix that [`Store::scan_under`] has loaded, the range in which all its rows are in `entries`.
+    complete_under: HashMap<KeyBytes, Loaded>,
+    filters: KeyFilters,
+    /// Nothing but this store's commits changes the backend.
+    is_only_writer: bool,
+    /// What the backend has in the ranges that will be scanned next in this batch.
+    scanned_ahead: VecDeque<(KeyRange, StoredRows)>,
     /// How many rows were lately read from the backend. It decays with each batch.
     recent_misses: usize,
     cells: Vec<i64>,
@@ -106,7 +114,7 @@ fn footprint(key: &[u8], row: &Option<Row>) -> usize {
 impl Store {
     /// Opens the view of the backend's only writer. `wanted` names the JSON fields worth decoding early.
     pub fn open(backend: Arc<dyn Backend>, wanted: FieldNames) -> Result<Self, StateError> {
-        let mut store = Self::reader(backend, wanted);
+        let mut store = Self { is_only_writer: true, ..Self::reader(backend, wanted) };
         if let Some(bytes) = store.backend.get(&[Space::Cells as u8])? {
             store.cells = decode_cells(&bytes)?;
             store.sealed_cells = store.cells.clone();
@@ -129,6 +137,9 @@ impl Store {
             ordered: OrderedKeys::default(),
             complete: false,
             complete_under: HashMap::default(),
+            filters: KeyFilters::default(),
+            is_only_writer: false,
+            scanned_ahead: VecDeque::new(),
             recent_misses: 0,
             cells: Vec::new(),
             sealed_cells: Vec::new(),
@@ -157,8 +168,14 @@ impl Store {
         if self.complete {
             return Ok(None);
         }
-        let row = self.backend.get(key)?.map(|bytes| Row::decode(&bytes, &self.wanted)).transpose()?;
-        self.recent_misses += 1;
+        let mut row = None;
+        if self.filters.may_have(Sought::Key(key)) {
+            self.recent_misses += 1;
+            match self.backend.get(key)? {
+                Some(bytes) => row = Some(Row::decode(&bytes, &self.wanted)?),
+                None => self.filters.note_absent(Sought::Key(key), &*self.backend)?,
+            }
+        }
         self.last_read = self.entries.len();
         self.cache(key, row.clone());
         Ok(row)
@@ -315,11 +332,19 @@ impl Store {
         self.complete_under.clear();
     }
 
+    /// Forgets all savepoints. The store must show the present.
+    #[inline]
+    pub fn forget_savepoints(&mut self) {
+        debug_assert_eq!(self.applied, self.journal.len(), "what is undone would be lost");
+        self.journal.clear();
+        self.applied = 0;
+    }
+
     /// Returns to the present and forgets all savepoints.
     pub fn end_batch(&mut self) {
         self.seek(self.savepoint());
-        self.journal.clear();
-        self.applied = 0;
+        self.forget_savepoints();
+        self.scanned_ahead.clear();
         self.recent_misses = self.recent_misses * 7 / 8;
     }
 
@@ -376,12 +401,13 @@ impl Store {
 
     /// Roughly the memory that the decoded rows take.
     pub fn footprint(&self) -> usize {
-        self.bytes + self.complete_under.len() * 2 * size_of::<(KeyBytes, KeyBytes)>()
+        self.bytes + self.filters.footprint() + self.complete_under.len() * 2 * size_of::<(KeyBytes, Loaded)>()
     }
 
     /// Evicts committed rows, unused ones first, if over `budget`. Only between batches.
     pub fn trim(&mut self, budget: usize) {
         debug_assert!(self.journal.is_empty(), "the journal may hold what is evicted");
+        self.filters.set_limit(if self.is_only_writer { budget / 4 } else { 0 });
         // A sweep visits every entry, so it waits until it can free a fair share of them.
         if self.footprint() <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
             return;
@@ -389,7 +415,7 @@ impl Store {
         self.complete_under = HashMap::default();
         let is_unused = |entry: &&Entry| entry.written <= self.committed && !entry.used;
         let unused: usize = self.entries.values().filter(is_unused).map(|entry| entry.bytes).sum();
-        let excess = self.bytes.saturating_sub(budget / 4 * 3);
+        let excess = (self.bytes + self.filters.footprint()).saturating_sub(budget / 4 * 3);
         // The bytes to take from unused rows, and from used ones.
         let mut quotas = [excess, excess.saturating_sub(unused)];
         self.entries.retain(|key, entry| {
@@ -403,6 +429,9 @@ impl Store {
             *quota = quota.saturating_sub(entry.bytes);
             self.bytes -= entry.bytes;
             self.complete = false;
+            if entry.row.is_some() {
+                self.filters.note_evicted(key);
+            }
             self.ordered.remove(key);
             false
         });

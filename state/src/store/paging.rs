@@ -30,6 +30,12 @@ impl Store {
         PAGE_BYTES.checked_div(self.largest_row).map_or(PAGE_ROWS, |rows| rows.max(1))
     }
 
+    /// Whether it has had a row of more than 64 KiB.
+    #[inline]
+    pub fn has_large_rows(&self) -> bool {
+        self.largest_row > 0
+    }
+
     /// Takes note of a row that was read or written.
     #[inline]
     pub(super) fn note_size(&mut self, key: &[u8], bytes: usize) {

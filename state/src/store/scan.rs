@@ -3,10 +3,16 @@
 use rillway_record::FieldNames;
 use rillway_record::key::KeyBytes;
 
-use super::Store;
-use crate::{Row, Space, StateError, after_prefix};
+use super::{Sought, Store};
+use crate::{Row, Space, StateError, StoredRows, after_prefix};
 
 type Rows<R = Row> = Vec<(KeyBytes, R)>;
+
+/// The range of a prefix in which all rows are cached. It has an end if the prefix has more than a page of rows.
+pub(super) struct Loaded {
+    from: KeyBytes,
+    to: Option<Box<KeyBytes>>,
+}
 
 /// What a scan makes of each row: a decoded [`Row`], or nothing if only the keys matter.
 trait Reading: Sized {
@@ -62,7 +68,7 @@ impl Store {
         while from[..] < *to && found.len() < limit {
             // More than is wanted, since rows deleted here are still on the backend.
             let page_size = (limit - found.len()).saturating_mul(2).max(8).min(4 * self.page_rows());
-            let page = self.backend.scan(&from, to, page_size)?;
+            let page = self.stored(&from, to, page_size)?;
             let page_end = match page.last() {
                 Some((last, _)) if page.len() == page_size => last.iter().copied().chain([0]).collect(),
                 _ => KeyBytes::from_slice(to),
@@ -79,8 +85,24 @@ impl Store {
         Ok(found)
     }
 
-    /// As [`Store::scan`], among the keys that start with `prefix`. No Bloom filter spares a seek the disk, so the
-    /// first call loads all those rows if they fit a page, and later calls leave the backend alone.
+    /// The backend's first `limit` rows in a range. Rows that are cached may be left out, but then all are.
+    fn stored(&mut self, from: &[u8], to: &[u8], limit: usize) -> Result<StoredRows, StateError> {
+        if let Some((_, mut rows)) = self.scanned_ahead.pop_front_if(|(it, _)| *it.start == *from && *it.end == *to) {
+            rows.truncate(limit);
+            return Ok(rows);
+        }
+        if !self.filters.may_have(Sought::Range(from, to)) {
+            return Ok(Vec::new());
+        }
+        let rows = self.backend.scan(from, to, limit)?;
+        if rows.is_empty() {
+            self.filters.note_absent(Sought::Range(from, to), &*self.backend)?;
+        }
+        Ok(rows)
+    }
+
+    /// As [`Store::scan`], among the keys that start with `prefix`. A seek on disk is dear, so the first call loads a
+    /// page of those rows, and later calls leave the backend alone as far as that page reaches.
     pub fn scan_under(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
         self.scan_loading(prefix, prefix, from, to, limit)
     }
@@ -101,33 +123,41 @@ impl Store {
     ) -> Result<Rows, StateError> {
         // While the store shows an earlier savepoint, the cache may lack a row that was overwritten without being
         // loaded.
-        if self.complete || self.applied < self.journal.len() || !self.load(prefix, start)? {
+        if self.complete || self.applied < self.journal.len() {
             return self.scan(from, to, limit);
         }
-        let mut found = Vec::new();
-        self.scan_cached(from, to, limit, &mut found);
+        let known = self.complete_under.get(prefix);
+        if known.is_none_or(|loaded| loaded.from[..] > *start && loaded.to.is_none()) {
+            self.load(prefix, start, known.is_some())?;
+        }
+        let (mut found, loaded) = (Vec::new(), &self.complete_under[prefix]);
+        match loaded.to.as_deref().filter(|end| end[..] < *to).cloned() {
+            _ if loaded.from[..] > *from => return self.scan(from, to, limit),
+            None => self.scan_cached(from, to, limit, &mut found),
+            Some(end) => {
+                self.scan_cached(from, &end, limit, &mut found);
+                found.extend(self.scan(from.max(&end), to, limit - found.len())?);
+            }
+        }
         Ok(found)
     }
 
-    /// Loads the rows under `prefix` from `start` on if they are few, and says whether all are now cached.
-    fn load(&mut self, prefix: &[u8], start: &[u8]) -> Result<bool, StateError> {
-        let known = self.complete_under.get(prefix);
-        if known.is_some_and(|loaded| loaded.as_ref().is_none_or(|from| from[..] <= *start)) {
-            return Ok(matches!(known, Some(Some(_))));
-        }
+    /// Loads a page of the rows under `prefix`, from `start` on. `has_tail` says that all later ones are cached.
+    fn load(&mut self, prefix: &[u8], start: &[u8], has_tail: bool) -> Result<(), StateError> {
+        let page = self.page_rows();
+        let mut rows = self.stored(start, &after_prefix(prefix), page + 1)?;
+        let to = rows.drain(page.min(rows.len())..).next().map(|(key, _)| Box::new(key));
         // One record far out of order must not cost those in order what is loaded for them.
-        let has_tail = known.is_some();
-        let rows = self.backend.scan(start, &after_prefix(prefix), self.page_rows() + 1)?;
-        let are_few = rows.len() <= self.page_rows();
-        for (key, bytes) in rows.iter().filter(|_| are_few) {
+        if to.is_some() && has_tail {
+            return Ok(());
+        }
+        for (key, bytes) in rows {
             if !self.entries.contains_key(&key[..]) {
-                self.cache(key, Some(Row::decode(bytes, &self.wanted)?));
+                self.cache(&key, Some(Row::decode(&bytes, &self.wanted)?));
             }
         }
-        if are_few || !has_tail {
-            self.complete_under.insert(KeyBytes::from_slice(prefix), are_few.then(|| KeyBytes::from_slice(start)));
-        }
-        Ok(are_few)
+        self.complete_under.insert(KeyBytes::from_slice(prefix), Loaded { from: KeyBytes::from_slice(start), to });
+        Ok(())
     }
 
     fn scan_cached<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows<R>) {

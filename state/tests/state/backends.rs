@@ -77,6 +77,31 @@ fn contract(backend: Arc<dyn Backend>) {
 }
 
 #[test]
+fn ranges_that_are_scanned_together_equal_those_scanned_alone() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let backend = Database::open(folder.path(), &DiskBudget::new(8 << 20)).unwrap().backend("s", Partition(0));
+    let names = Vec::from_iter((0..400).map(|number| format!("{number:03}")));
+    let kept = |index: usize| (!(100..300).contains(&index) && !index.is_multiple_of(3)).then_some("row");
+    backend.write(&changes(&Vec::from_iter(names.iter().map(|name| (&**name, Some("old"))))), &at(1)).unwrap();
+    backend.write(&changes(&Vec::from_iter((0..400).map(|index| (&*names[index], kept(index))))), &at(2)).unwrap();
+    let (mut whole, mut cut_short) = (0, 0);
+    for _ in 0..500 {
+        let mut starts = Vec::from_iter((0..random.usize(..8)).map(|_| random.usize(2..390)));
+        starts.sort_by_key(|start| start / 8);
+        let range =
+            |start: &usize| names[*start].as_bytes().into()..names[start + random.usize(..9) - 2].as_bytes().into();
+        let (ranges, limit) = (Vec::from_iter(starts.iter().map(range)), random.usize(..20));
+        let found = backend.scan_many(&ranges, limit).unwrap();
+        assert!(found.iter().map(Vec::len).sum::<usize>() <= limit);
+        for (range, rows) in ranges.iter().zip(&found) {
+            assert_eq!(*rows, backend.scan(&range.start, &range.end, usize::MAX).unwrap());
+        }
+        (whole, cut_short) = (whole + found.len(), cut_short + ranges.len() - found.len());
+    }
+    assert!(whole > 300 && cut_short > 300, "{whole} {cut_short}");
+}
+
+#[test]
 fn memory_keeps_the_contract() {
     contract(Arc::new(MemoryBackend::default()));
 }

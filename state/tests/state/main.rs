@@ -1,3 +1,4 @@
+mod absent_keys;
 mod backends;
 mod layouts;
 mod store_model;
