@@ -37,6 +37,20 @@ pub(crate) struct Context<'a> {
     pub(super) flushes: bool,
     pub(super) passed: u32,
     pub family: Family,
+    /// Of what the node emits for a key between two commits, only the last goes on.
+    pub collapses: bool,
+    /// No other node reads or writes the node's stores.
+    pub has_store_to_itself: bool,
+    /// The number of the operator's current call, and those of the calls from which the first items of `out` stem.
+    pub(super) call: u64,
+    pub(super) earlier_calls: Vec<u64>,
+}
+
+/// When a node got a record.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    call: u64,
+    stamp: i64,
 }
 
 impl<'a> Context<'a> {
@@ -70,6 +84,10 @@ impl<'a> Context<'a> {
             flushes: false,
             passed: progress.passed,
             family: progress.family,
+            collapses: false,
+            has_store_to_itself: false,
+            call: 0,
+            earlier_calls: Vec::new(),
         };
         cx.full_at = cx.traffic().saturating_add(limit.bytes);
         cx
@@ -165,6 +183,22 @@ impl<'a> Context<'a> {
     /// Sets the stamp of what was just emitted, so that it does not depend on when that happened.
     pub fn restamp(&mut self, stamp: i64) {
         self.out.last_mut().expect("it was just emitted").tag.stamp = stamp;
+    }
+
+    /// What [`Context::backdate`] needs to know of the record in hand.
+    #[inline]
+    pub fn moment(&self) -> Moment {
+        Moment { call: self.call, stamp: self.tag.stamp }
+    }
+
+    /// Gives all that `work` emits the stamp of an earlier record, and its place among the changes in the node's cache.
+    pub fn backdate<T>(&mut self, to: Moment, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.earlier_calls.resize(self.out.len(), self.call);
+        let own = std::mem::replace(&mut self.tag.stamp, to.stamp);
+        let outcome = work(self);
+        self.tag.stamp = own;
+        self.earlier_calls.resize(self.out.len(), to.call);
+        outcome
     }
 
     /// The stamp for a record that came with `stamp` and was held. It is lowered by as much as the node holds marks

@@ -1,6 +1,6 @@
-use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
+use std::{iter, mem};
 
 use rillway_plan::{Carries, Op, Transform};
 use rillway_state::{Cell, Savepoint};
@@ -46,6 +46,9 @@ pub struct Host {
     cache: Option<Cache>,
     late: Option<LateCopies>,
     may_pause: bool,
+    has_store_to_itself: bool,
+    /// How often the operator has been called.
+    calls: u64,
     inbox: Vec<Delivery>,
 }
 
@@ -55,7 +58,22 @@ impl Host {
         let (operator, cache) = ((node.make)(), (cached && node.collapses).then(Cache::default));
         let late_topic = shared.plan.layout().settings.late_topic.as_deref();
         let late = late_topic.filter(|_| !node.step.stores.is_empty()).map(LateCopies::to);
-        Self { shared, index, may_pause: operator.may_pause(), operator, cache, late, inbox: Vec::new() }
+        let shares_store = |other: &Node| {
+            let viewed = other.views.iter().flatten().map(|view| &view.store);
+            other.step.stores.iter().chain(viewed).any(|id| node.step.stores.contains(id))
+        };
+        let has_store_to_itself = shared.sub_topology().nodes.iter().filter(|it| shares_store(it)).count() == 1;
+        Self {
+            shared,
+            index,
+            may_pause: operator.may_pause(),
+            has_store_to_itself,
+            calls: 0,
+            operator,
+            cache,
+            late,
+            inbox: Vec::new(),
+        }
     }
 
     fn node(&self) -> &Node {
@@ -80,6 +98,7 @@ impl Host {
         let mut progress = mem::take(&mut state.nodes[self.index]);
         let (before, sent_before) = (CountsBefore::take(&state), state.sent());
         let mut cx = Context::new(&shared, self.index, &batch, &mut state, &progress);
+        (cx.collapses, cx.has_store_to_itself) = (self.cache.is_some(), self.has_store_to_itself);
         let mut received = 0;
         if cx.node.reads.is_some() {
             (received, cx.out) = (items.len(), items);
@@ -247,11 +266,16 @@ impl Host {
         let mut savepoints = SmallVec::<[Savepoint; 2]>::new();
         for id in stores {
             let held = cx.state.store(id.0);
-            savepoints.push(held.store.savepoint());
-            if let Some(history) = &mut held.history {
-                history.push((cx.tag.position.copy(), held.store.savepoint()));
+            match &mut held.history {
+                Some(history) => history.push((cx.tag.position.copy(), held.store.savepoint())),
+                // What the last call replaced is freed while it is still in the processor's cache.
+                None => held.store.forget_savepoints(),
             }
+            savepoints.push(held.store.savepoint());
         }
+        self.calls += 1;
+        cx.call = self.calls;
+        cx.earlier_calls.clear();
         let outcome = guarded(|| call(&mut *self.operator, cx));
         cx.fired = None;
         // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
@@ -269,7 +293,8 @@ impl Host {
             }
         }
         if let Some(cache) = &mut self.cache {
-            cx.state.cached_bytes += cx.out.drain(..).map(|item| cache.absorb(item)).sum::<usize>();
+            let items = cx.out.drain(..).zip(cx.earlier_calls.iter().chain(iter::repeat(&self.calls)));
+            cx.state.cached_bytes += items.map(|(item, call)| cache.absorb(item, *call)).sum::<usize>();
         }
         Ok(())
     }

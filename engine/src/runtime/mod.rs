@@ -54,7 +54,7 @@ use rillway_state::StateError;
 pub use self::bad_record::BadRecord;
 pub use self::batch_state::Intake;
 pub use self::commit::Sealed;
-pub(crate) use self::context::Context;
+pub(crate) use self::context::{Context, Moment};
 pub use self::counts::NodeCounts;
 pub use self::error::TaskError;
 pub use self::global::GlobalTables;

@@ -17,6 +17,7 @@ mod model;
 mod multisets;
 mod optimizer;
 mod order;
+mod panes;
 mod partials;
 mod pieces;
 mod planner;

@@ -20,8 +20,6 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 /// A partial result that lists this many bytes of values takes no more records, as each would copy them all.
 const MAX_LISTED_BYTES: usize = 4 << 10;
-/// A longer key may leave no room for the state in a row, which then fails for each of its records.
-const MAX_SHARED_KEY_BYTES: usize = 8 << 10;
 
 /// A decoded partial result, as the aggregation behind the repartition reads it.
 pub(super) struct Partial<'a> {
@@ -79,9 +77,7 @@ impl Combine {
     #[inline]
     fn place(&self, record: &Record, cx: &Context<'_>) -> Result<Option<KeyBytes>, DataError> {
         let mut place = key::encode(&record.key)?;
-        let shares = place.len() <= MAX_SHARED_KEY_BYTES
-            && self.fold.fields.as_ref().is_none_or(|(fields, _)| fields.classify(&cx.scope(record), &mut place));
-        Ok(shares.then_some(place))
+        Ok(self.fold.classify(place.len(), cx.scope(record), &mut place).then_some(place))
     }
 
     /// The index of the partial result, if there is one, and its state with the record added.

@@ -1,4 +1,5 @@
 use rillway_expr::{Aggregation, Scope};
+use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
 use rillway_state::Store;
 
@@ -7,6 +8,9 @@ use crate::linker::Linker;
 use crate::operators::multisets::{self, with_multisets};
 use crate::runtime::{Context, Failure};
 use crate::watch::FieldWatches;
+
+/// A longer key may leave no room for the state in a row, which then fails for each of its records.
+const MAX_SHARED_KEY_BYTES: usize = 8 << 10;
 
 /// The linked form of a [planned fold](rillway_plan::Fold): the functions that update an aggregate's state.
 #[derive(Clone, Default)]
@@ -17,7 +21,8 @@ pub(super) struct Fold {
     add: Vec<Func<Value>>,
     subtract: Option<Func<Value>>,
     merge: Option<Func<Value>>,
-    pub fields: Option<(Aggregation, FieldWatches)>,
+    fields: Option<(Aggregation, FieldWatches)>,
+    merges_exactly: bool,
 }
 
 impl Fold {
@@ -37,7 +42,7 @@ impl Fold {
                 merge: optional(merge),
                 init: Some(link.value(init)),
                 add: add.iter().map(|add| link.value(add)).collect(),
-                fields: None,
+                ..Self::default()
             },
             rillway_plan::Fold::Fields(it) => Self::fields(it, link.watches.fields(&it.paths()), of_table),
         }
@@ -57,6 +62,7 @@ impl Fold {
             subtract: Some(Func::new(|scope| Ok(Value::Int(number(scope.acc)? - 1)))),
             merge: Some(Func::new(|scope| Ok(Value::Int(number(scope.left)? + number(scope.right)?)))),
             fields: None,
+            merges_exactly: true,
         }
     }
 
@@ -74,7 +80,25 @@ impl Fold {
             })),
             merge: Some(Func::new(move |scope| merging.merge(scope.left, scope.right))),
             fields: Some((aggregation.clone(), watches)),
+            merges_exactly: aggregation.is_order_free() && !aggregation.has_multisets(),
         }
+    }
+
+    /// Whether merging the state of some records equals adding each. No such thing is known of a user's closures.
+    pub(super) fn merges_exactly(&self) -> bool {
+        self.merges_exactly
+    }
+
+    /// Appends a record's [class](Aggregation::classify), or says that it may share a partial result with no other.
+    #[inline]
+    pub(super) fn classify(&self, key_bytes: usize, scope: Scope<'_>, class: &mut KeyBytes) -> bool {
+        key_bytes <= MAX_SHARED_KEY_BYTES && self.fields.as_ref().is_none_or(|(it, _)| it.classify(&scope, class))
+    }
+
+    /// Whether no record of this class can fail to merge into `state`.
+    #[inline]
+    pub(super) fn takes_class(&self, state: &Value, class: &[u8]) -> bool {
+        self.fields.as_ref().is_none_or(|(fields, _)| fields.takes_class(state, class))
     }
 
     /// The SQL aggregates, if any of them may keep values outside its row, as `count(DISTINCT)` does.

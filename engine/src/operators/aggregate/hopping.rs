@@ -1,7 +1,8 @@
-use rillway_record::{Window, key};
+use rillway_record::{Record, Value, Window, key};
 use rillway_state::Row;
 
 use super::combine::Partial;
+use super::panes::{Pane, PaneId, Panes};
 use super::windows::windows_at;
 use super::{Fold, WindowStore};
 use crate::operators::table::value_of;
@@ -10,12 +11,105 @@ use crate::runtime::{Change, Context, Failure, Operator};
 /// Aggregates in windows of one size, which start at each multiple of `advance`. Tumbling windows are a special case.
 #[derive(Clone)]
 pub(super) struct HoppingAggregate {
-    pub fold: Fold,
-    pub held: WindowStore,
-    pub size: i64,
-    pub advance: i64,
+    windows: Hopping,
     /// Each record is a partial result of one window.
-    pub of_partials: bool,
+    of_partials: bool,
+    /// Present if the fold allows them.
+    panes: Option<Panes>,
+}
+
+#[derive(Clone)]
+struct Hopping {
+    fold: Fold,
+    held: WindowStore,
+    size: i64,
+    advance: i64,
+}
+
+impl Hopping {
+    /// Adds a record to one window, or else the partial result that it stands for. Gives the window's new state.
+    #[inline]
+    fn add(
+        &self,
+        key: &[u8],
+        window: Window,
+        record: &Record,
+        partial: Option<&Value>,
+        cx: &mut Context<'_>,
+    ) -> Result<Value, Failure> {
+        let old = self.held.timeline.get(cx.store(), key, self.held.slot(window))?;
+        let (state, scope) = (value_of(old.as_ref()), cx.scope(record));
+        let value = match partial {
+            Some(partial) => self.fold.add_partial(key, state, partial, scope, cx.store())?,
+            None => self.fold.add(key, state, scope, cx)?,
+        };
+        let timestamp = record.timestamp.max(old.as_ref().map_or(0, |old| old.timestamp));
+        self.held.put(key, record, window, Row::new(value.clone(), timestamp), old, cx).map(|()| value)
+    }
+
+    /// Adds a record to those of its windows that are open, and shows each new state.
+    fn add_to_open(
+        &self,
+        (key, record): (&[u8], &Record),
+        partial: Option<Partial<'_>>,
+        input_time: i64,
+        cx: &mut Context<'_>,
+        mut added: impl FnMut(Value),
+    ) -> Result<(), Failure> {
+        let (windows, clocks) = (self.held.windows, cx.clocks(input_time, self.held.windows.grace));
+        let (mut missed, mut by_own_time) = (0, true);
+        let is_its_own = |window: &Window| partial.as_ref().is_none_or(|partial| partial.start == window.start);
+        for window in windows_at(record.timestamp, self.size, self.advance).filter(is_its_own) {
+            if windows.is_closed(window, clocks.now) {
+                (missed, by_own_time) = (missed + 1, by_own_time && windows.is_closed(window, clocks.own));
+            } else {
+                added(self.add(key, window, record, partial.as_ref().map(|partial| partial.state), cx)?);
+            }
+        }
+        if missed > 0 {
+            cx.missed(record, missed, windows.grace, by_own_time);
+        }
+        Ok(())
+    }
+
+    /// The record's pane, unless it is late for one of its windows, or must be added by itself.
+    #[inline]
+    fn pane_of(&self, key: &[u8], record: &Record, input_time: i64, cx: &mut Context<'_>) -> Option<PaneId> {
+        let first = windows_at(record.timestamp, self.size, self.advance).next()?;
+        let (windows, mut class) = (((record.timestamp - first.start) / self.advance + 1) as usize, Default::default());
+        let is_open = !self.held.windows.is_closed(first, cx.clocks(input_time, self.held.windows.grace).now);
+        (is_open && self.fold.classify(key.len(), cx.scope(record), &mut class)).then_some(PaneId {
+            first,
+            windows,
+            class,
+        })
+    }
+
+    /// Adds what a pane holds to its windows. They may have closed since, but their rows are still there.
+    fn add_pane(&self, key: &[u8], pane: &Pane, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some(record) = &pane.held else { return Ok(()) };
+        let add_to_all = |cx: &mut Context<'_>| {
+            windows_at(record.timestamp, self.size, self.advance)
+                .try_for_each(|window| self.add(key, window, record, Some(&record.value), cx).map(drop))
+        };
+        // Only damage can make it fail, and `on_error` must not pass over records that have been accepted.
+        cx.backdate(pane.moment, add_to_all)
+            .map_err(|it| if let Failure::Data(cause) = it { cx.stop(cause) } else { it })
+    }
+}
+
+impl HoppingAggregate {
+    pub fn new(fold: Fold, held: WindowStore, size: i64, advance: i64, of_partials: bool) -> Self {
+        let panes = (fold.merges_exactly() && !of_partials).then(Panes::default);
+        Self { windows: Hopping { fold, held, size, advance }, of_partials, panes }
+    }
+
+    fn close_panes(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some(panes) = &mut self.panes else { return Ok(()) };
+        panes.holding().into_iter().try_for_each(|(key, pane)| self.windows.add_pane(key, pane, cx))?;
+        panes.clear();
+        Ok(())
+    }
 }
 
 impl Operator for HoppingAggregate {
@@ -24,37 +118,44 @@ impl Operator for HoppingAggregate {
             return cx.drop_record("null_key");
         }
         let (key, now) = (key::encode(&record.key)?, cx.clock(record.timestamp));
-        let input_time = self.held.input_time(now, record.timestamp, cx);
-        let (windows, clocks) = (self.held.windows, cx.clocks(input_time, self.held.windows.grace));
-        let (mut missed, mut by_own_time) = (0, true);
-        let partial = self.of_partials.then(|| Partial::read_counted(&record.value, cx)).transpose()?;
-        let is_its_own = |window: &Window| partial.as_ref().is_none_or(|partial| partial.start == window.start);
-        for window in windows_at(record.timestamp, self.size, self.advance).filter(is_its_own) {
-            if windows.is_closed(window, clocks.now) {
-                (missed, by_own_time) = (missed + 1, by_own_time && windows.is_closed(window, clocks.own));
-                continue;
+        let windows @ Hopping { fold, held, .. } = &self.windows;
+        let input_time = held.input_time(now, record.timestamp, cx);
+        let is_unseen = cx.has_store_to_itself && (cx.collapses || held.windows.finals_only);
+        let Some(panes) = self.panes.as_mut().filter(|_| is_unseen) else {
+            let partial = self.of_partials.then(|| Partial::read_counted(&record.value, cx)).transpose()?;
+            windows.add_to_open((&key, &record), partial, input_time, cx, drop)?;
+            return held.after_record(fold, now, cx);
+        };
+        let mut id = windows.pane_of(&key, &record, input_time, cx);
+        match panes.get_mut(&key) {
+            Some(pane) if Some(&pane.id) == id.as_ref() => pane.hold(fold, record, cx)?,
+            earlier => {
+                earlier.into_iter().try_for_each(|pane| windows.add_pane(&key, pane, cx))?;
+                windows.add_to_open((&key, &record), None, input_time, cx, |state| {
+                    id.take_if(|id| !fold.takes_class(&state, &id.class));
+                })?;
+                // Panes cannot be rolled back, so all that may fail comes first.
+                cx.store().take_unstorable().map_or(Ok(()), Err)?;
+                // A large row may have no room left for a partial result.
+                panes.replace(key, id.filter(|_| !cx.store().has_large_rows()), cx);
             }
-            let old = self.held.timeline.get(cx.store(), &key, self.held.slot(window))?;
-            let (state, scope) = (value_of(old.as_ref()), cx.scope(&record));
-            let value = match &partial {
-                Some(partial) => self.fold.add_partial(&key, state, partial.state, scope, cx.store())?,
-                None => self.fold.add(&key, state, scope, cx)?,
-            };
-            let timestamp = record.timestamp.max(old.as_ref().map_or(0, |old| old.timestamp));
-            self.held.put(&key, &record, window, Row::new(value, timestamp), old, cx)?;
         }
-        if missed > 0 {
-            cx.missed(&record, missed, windows.grace, by_own_time);
-        }
-        self.held.after_record(&self.fold, now, cx)
+        if !cx.follows_marks() && held.has_due(now, cx) { Err(cx.fire_later(now)) } else { Ok(()) }
     }
 
     fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.held.advance(&self.fold, now, cx)
+        if self.windows.held.has_due(now, cx) {
+            self.close_panes(cx)?;
+        }
+        self.windows.held.advance(&self.windows.fold, now, cx)
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.held.end_batch(cx);
-        self.fold.end_batch(cx)
+        self.windows.held.end_batch(cx);
+        self.windows.fold.end_batch(cx)
+    }
+
+    fn end_piece(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if cx.flushes() { self.close_panes(cx) } else { Ok(()) }
     }
 }

@@ -3,6 +3,7 @@
 mod combine;
 mod fold;
 mod hopping;
+mod panes;
 mod plain;
 mod session;
 mod sliding;
@@ -29,7 +30,9 @@ pub(super) fn factory(planned: &rillway_plan::Aggregate, link: &mut Linker<'_>) 
         return cloning(Aggregate { fold, rows, from_table: planned.of_table, of_partials });
     };
     match held.windows.shape {
-        WindowShape::Hopping { size, advance } => cloning(HoppingAggregate { fold, held, size, advance, of_partials }),
+        WindowShape::Hopping { size, advance } => {
+            cloning(HoppingAggregate::new(fold, held, size, advance, of_partials))
+        }
         WindowShape::Sliding { difference } => cloning(SlidingAggregate { fold, held, difference }),
         WindowShape::Session { gap } => cloning(SessionAggregate { fold, held, gap }),
     }

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use rillway_plan::{KeptWindows, WindowShape};
-use rillway_record::{Reader, Record, Value, Window, key};
-use rillway_state::{Cell, Row, Slot, Store, Timeline};
+use rillway_record::{DataError, Reader, Record, Value, Window, key};
+use rillway_state::{Cell, Row, Slot, Store, Timeline, Timer};
 
 use super::Fold;
 use crate::operators::multisets::release_multisets;
@@ -93,6 +93,13 @@ impl WindowStore {
         Ok(())
     }
 
+    /// Whether [`WindowStore::advance`] may find a window to emit or to drop.
+    #[inline]
+    pub fn has_due(&self, now: i64, cx: &mut Context<'_>) -> bool {
+        let has_finals = self.windows.finals_only && FINALS.may_be_due(cx.store(), now - self.windows.closing_delay());
+        has_finals || (now < END_OF_TIME && self.timeline.may_expire(self.horizon(now, cx), cx.store()))
+    }
+
     #[inline]
     fn expire(&self, fold: &Fold, horizon: i64, store: &mut Store) -> Result<(), Failure> {
         let Some(fields) = fold.with_multisets() else { return Ok(self.timeline.expire(store, horizon)?) };
@@ -101,17 +108,18 @@ impl WindowStore {
 
     #[inline]
     fn emit_finals(&self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if self.windows.finals_only {
-            for timer in FINALS.take_until(cx.store(), now - self.windows.closing_delay())? {
-                let mut id = Reader(&timer.id);
-                let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
-                if let Some(Row { value, timestamp, spelling }) =
-                    self.timeline.get(cx.store(), id.0, self.slot(window))?
-                {
-                    let key = Value::windowed(spelling.apply(key::read(&mut id)?)?, window, self.windows.kind());
-                    cx.fire(&timer);
-                    cx.release(Record { key, value, timestamp, ..Record::default() });
-                }
+        if !self.windows.finals_only {
+            return Ok(());
+        }
+        let due = FINALS.take_until(cx.store(), now - self.windows.closing_delay())?;
+        let places = due.iter().filter_map(|timer| window_of(timer).ok()).map(|(key, it)| (key, self.slot(it)));
+        self.timeline.read_ahead(cx.store(), places)?;
+        for timer in &due {
+            let (key, window) = window_of(timer)?;
+            if let Some(Row { value, timestamp, spelling }) = self.timeline.get(cx.store(), key, self.slot(window))? {
+                let key = Value::windowed(spelling.apply(key::read(&mut Reader(key))?)?, window, self.windows.kind());
+                cx.fire(timer);
+                cx.release(Record { key, value, timestamp, ..Record::default() });
             }
         }
         Ok(())
@@ -159,6 +167,13 @@ impl WindowStore {
         let clock = Cell::input_clock(cx.port());
         cx.store().advance(clock, timestamp).max(now - self.lag)
     }
+}
+
+/// The key and the window of a timer in [`FINALS`].
+fn window_of(timer: &Timer) -> Result<(&[u8], Window), DataError> {
+    let mut id = Reader(&timer.id);
+    let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
+    Ok((id.0, window))
 }
 
 /// The windows that hold `time`, by their start.
