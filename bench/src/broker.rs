@@ -117,6 +117,8 @@ impl Broker {
             .set("group.id", format!("{topic}-reader"))
             .set("enable.auto.commit", "false")
             .set("isolation.level", "read_committed")
+            // Records that were deleted unread must fail the run.
+            .set("auto.offset.reset", "error")
             .set("fetch.wait.max.ms", "20")
             .set("fetch.queue.backoff.ms", "5")
             .create()?;
@@ -248,10 +250,6 @@ impl Reader {
         let Some(message) = self.consumer.poll(wait) else { return Ok(()) };
         let message = message.with_context(|| format!("cannot read {}", self.topic))?;
         take(message.partition() as usize, message.key().unwrap_or_default(), message.payload().unwrap_or_default())
-    }
-
-    pub fn offsets_read(&self) -> u64 {
-        self.positions.iter().sum::<i64>() as u64
     }
 
     pub fn read_to_end(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {

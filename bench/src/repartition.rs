@@ -1,6 +1,6 @@
 //! What the optimizer saves of the repartition topic of `examples/rekey-count.yaml`, under full load.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::bench::Bench;
@@ -21,7 +21,6 @@ fn traffic(bench: &Bench, optimize: &str) -> Result<(u64, usize)> {
         // Along with the worker, since the coordinator trims what has been consumed.
         trial.measure(&mut || reader.read_some(&mut count))?;
         reader.read_to_end(&mut count)?;
-        ensure!(records == reader.offsets_read(), "the repartition topic was trimmed before it was measured");
         Ok((records, bytes))
     })
 }
