@@ -79,6 +79,10 @@ fn store(plan: &Plan, id: StoreId, link: &mut Linker<'_>) -> StoreDef {
             finals = aggregate.windows.map(|kept| kept.windows).filter(|windows| windows.finals_only);
             settles = aggregate.windows.is_some();
         }
+        // Their rows are lists that start with a record's value, or with a group's last result.
+        Some(Op::Sort(_) | Op::Match(_) | Op::Over(_)) => {
+            present = Some(link.value(&Formula::sql("value[1]", &[rillway_expr::Variable::Value])));
+        }
         Some(Op::JoinTables(joined) | Op::Resolve(joined)) => settles = joined.settles_after.is_some(),
         _ => {}
     }

@@ -168,7 +168,7 @@ fn numbers(left: &Value, right: &Value) -> Ordering {
 }
 
 /// A finite number without an exponent. A float with a fraction stands for the shortest digits that give it.
-fn digits(number: &Value) -> Text {
+pub fn digits(number: &Value) -> Text {
     match number {
         Value::Verbatim(verbatim) => verbatim.decimal_digits().map_or_else(|| digits(verbatim.value()), Text::from),
         Value::Float(float) if float.fract() == 0.0 => format_compact!("{float:.0}"),

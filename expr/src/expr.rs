@@ -31,6 +31,7 @@ struct Compiled {
 struct Written {
     text: String,
     allowed: Vec<Variable>,
+    matched: Vec<String>,
 }
 
 impl Expr {
@@ -39,10 +40,21 @@ impl Expr {
     }
 
     pub fn compile_with(text: &str, allowed: &[Variable], failing: FailingConstants) -> Result<Self, CompileError> {
+        Self::compile_matching(text, allowed, &[], failing)
+    }
+
+    /// For a place that also sees the [names](crate::RowPattern::names) of a row pattern. The scope's `acc` must be a
+    /// list that has a list of values for each.
+    pub fn compile_matching(
+        text: &str,
+        allowed: &[Variable],
+        matched: &[String],
+        failing: FailingConstants,
+    ) -> Result<Self, CompileError> {
         let source = Source::parse(text)?;
         let mut reads = Reads::default();
-        let root = Lowering::scalar(&source, allowed, &mut reads, failing)?;
-        let written = Written { text: text.into(), allowed: allowed.into() };
+        let root = Lowering::scalar(&source, (allowed, matched), &mut reads, failing)?;
+        let written = Written { text: text.into(), allowed: allowed.into(), matched: matched.into() };
         Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised, written })))
     }
 
@@ -89,6 +101,21 @@ impl Expr {
         matches!(&self.0.root, Node::Field(of, own) if is_of_it(of) && own == name)
     }
 
+    /// Whether its result holds a bound of the key's window, so that no two windows of one size give the same.
+    pub fn holds_window(&self) -> bool {
+        fn holds(node: &Node) -> bool {
+            match node {
+                Node::Variable(Variable::Window) | Node::WindowStart | Node::WindowEnd => true,
+                Node::Object(_, fields) => fields.iter().any(holds),
+                Node::Call { function, arguments, .. } => {
+                    matches!(function.names.first(), Some(&("list_value" | "epoch_ms"))) && arguments.iter().any(holds)
+                }
+                _ => false,
+            }
+        }
+        holds(&self.0.root)
+    }
+
     /// Whether it was compiled for a place that has this variable.
     pub fn allows(&self, variable: Variable) -> bool {
         self.0.written.allowed.contains(&variable)
@@ -101,6 +128,11 @@ impl Expr {
 
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
+    }
+
+    /// Whether it reads the list of the row pattern's name with this index.
+    pub fn uses_matched(&self, name: usize) -> bool {
+        self.0.reads.matched.contains(&name)
     }
 
     #[cold]
@@ -118,8 +150,8 @@ impl From<Expr> for Written {
 impl TryFrom<Written> for Expr {
     type Error = CompileError;
 
-    fn try_from(Written { text, allowed }: Written) -> Result<Self, CompileError> {
-        Self::compile_with(&text, &allowed, FailingConstants::Defer)
+    fn try_from(Written { text, allowed, matched }: Written) -> Result<Self, CompileError> {
+        Self::compile_matching(&text, &allowed, &matched, FailingConstants::Defer)
     }
 }
 

@@ -12,7 +12,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod accumulator;
 mod aggregate;
 mod allowance;
 mod arithmetic;
@@ -25,20 +24,20 @@ mod field;
 mod functions;
 mod limits;
 mod lower;
-mod multiset;
 mod node;
+mod row_pattern;
 mod scope;
 mod slots;
 mod syntax;
 mod total;
 mod work;
 
-pub use aggregate::Aggregation;
+pub use aggregate::{Aggregation, Change, Input, MultisetStore};
 pub use allowance::as_one_file;
 pub use compare::compare;
 pub use error::CompileError;
 pub use expr::Expr;
 pub use lower::{FailingConstants, function_names};
-pub use multiset::MultisetStore;
+pub use row_pattern::{Continuation, PatternState, RowPattern};
 pub use scope::{FieldPath, Origin, Scope, Variable};
 pub use work::with_one_budget;

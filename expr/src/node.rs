@@ -23,6 +23,8 @@ pub enum Node {
     Header(Text),
     /// The result of an aggregate, by its place among those of the step.
     Aggregate(usize),
+    /// The values that a name of a row pattern has matched. `acc` has a list of them for each name.
+    Matched(usize),
     /// The parameter of an enclosing lambda, by how many lambdas lie between.
     Element(usize),
     Field(Box<Node>, Text),
@@ -131,6 +133,10 @@ impl Node {
             Self::WindowEnd => Ok(Owned(env.scope.key.window().map(|window| window.end).into())),
             Self::Header(name) => Ok(Owned(header(env.scope.headers.get(name)))),
             Self::Aggregate(index) => Ok(Borrowed(&env.aggregates[*index])),
+            Self::Matched(index) => match env.scope.acc {
+                Value::List(lists) if let Some(list) = lists.get(*index) => Ok(Borrowed(list)),
+                _ => Ok(Owned(Value::Null)),
+            },
             Self::Element(levels) => {
                 Ok(Borrowed((0..*levels).fold(env, |env, _| *env.outer.expect("lowering counted the lambdas")).element))
             }

@@ -77,6 +77,13 @@ impl Variable {
 
     const STEP_SPECIFIC: &[Variable] = &[Self::Window, Self::Acc, Self::Left, Self::Right, Self::Item];
 
+    /// What the expressions of a step can see. A table's row is judged again when it is replaced or
+    /// looked up, so only what the row keeps is there to see.
+    pub fn in_step(of_table: bool, windowed: bool, extra: &[Variable]) -> Vec<Variable> {
+        let own = if of_table { &[Self::Key, Self::Value, Self::Timestamp] } else { Self::RECORD };
+        own.iter().chain(windowed.then_some(&Self::Window)).chain(extra).copied().collect()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Key => "key",

@@ -189,10 +189,10 @@ impl Physical {
         let is_a_table = store.copy_for.is_none() && step.is_some_and(|step| step.table() == Some(id));
         let placement = store.placed.clone().filter(|(format, _)| is_a_table && format.is_plain());
         let revision = store.revision.map(|revision| format!(", revision {revision}"));
-        let windows = step.and_then(|step| match step.op() {
-            Op::Aggregate(aggregate) => aggregate.windows.map(|kept| kept.windows),
-            Op::Suppress(suppress) => suppress.windows,
-            _ => None,
+        let grace = step.and_then(|step| match step.op() {
+            Op::JoinStreams { .. } => None,
+            Op::Suppress(suppress) => suppress.windows.map(|windows| windows.grace),
+            _ => step.grace,
         });
         StoreLayout {
             name: store.name().clone(),
@@ -207,7 +207,7 @@ impl Physical {
             key_format: store.placed.as_ref().map(|(format, _)| format.to_string()).unwrap_or_default(),
             partitions: store.placed.as_ref().map_or(0, |(_, partitions)| *partitions),
             in_memory: store.options.in_memory,
-            grace: windows.map_or(0, |windows| windows.grace.millis),
+            grace: grace.map_or(0, |grace| grace.millis),
             inputs: self.inputs_of(self.feeders_of(id).into_iter().map(|(node, _)| node)),
             compiled: self.source_of(id).is_some_and(|source| source.check.is_some()),
             placement: placement.map(|(format, partitions)| KeyPlacement {
@@ -318,6 +318,10 @@ fn meaning(store: &StoreDef, op: Option<&Op>) -> String {
             Shape::Windows { kind: WindowKind::Time { size }, .. } => format!("a processor's windows of {size} ms"),
             _ => "a processor's rows".into(),
         },
+        Op::Deduplicate(_) => "the times at which records have passed".into(),
+        Op::Sort(_) => "records that wait for earlier ones".into(),
+        Op::Over(_) => detail,
+        Op::Match(it) => format!("records that may match {}", it.pattern),
         Op::ReadBack { topic, .. } => format!("the records that were written to {topic}, until they are read back"),
         _ => format!("the state of {name} {detail}"),
     }

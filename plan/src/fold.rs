@@ -1,6 +1,6 @@
 use std::fmt;
 
-use rillway_expr::Aggregation;
+use rillway_expr::{Aggregation, Input};
 use serde::{Deserialize, Serialize};
 
 use crate::formula::{Formula, joined};
@@ -50,7 +50,7 @@ impl Fold {
     pub fn can_subtract(&self) -> bool {
         match self {
             Self::Count => true,
-            Self::Fields(fields) => fields.cannot_subtract().is_none(),
+            Self::Fields(fields) => matches!(fields.input(), Input::Table | Input::FinalRows),
             _ => self.formulas().1.is_some(),
         }
     }

@@ -66,6 +66,23 @@ impl Formula {
         Self::sql(variable.name(), &[variable])
     }
 
+    /// The list of the values that a row pattern's name with this index has matched.
+    pub fn matched(name: usize) -> Self {
+        let names = Vec::from_iter((0..=name).map(|index| format!("name{}", index + 1)));
+        let expr = Expr::compile_matching(&names[name], &[], &names, rillway_expr::FailingConstants::Refuse);
+        Self::Sql(expr.expect("it is no user's text"))
+    }
+
+    pub fn reads_timestamp(&self) -> bool {
+        match self {
+            Self::Sql(expr) => expr.uses(Variable::Timestamp),
+            Self::List(items) | Self::Any(items) => items.iter().any(Self::reads_timestamp),
+            Self::Object(fields) => fields.iter().any(|(_, field)| field.reads_timestamp()),
+            Self::Not(inner) | Self::UnlessTombstone(inner) => inner.reads_timestamp(),
+            Self::Closure(_) | Self::Results(_) => false,
+        }
+    }
+
     pub fn is(&self, variable: Variable) -> bool {
         matches!(self, Self::Sql(expr) if expr.is(variable))
     }

@@ -119,7 +119,7 @@ pub enum TopicRole {
 #[serde(default)]
 pub struct StoreLayout {
     pub name: String,
-    /// `key_value`, `window`, `session`, `versioned` or `buffer`.
+    /// `key_value`, `window`, `session`, `versioned`, `records` or `buffer`.
     pub kind: String,
     /// The index of its sub-topology. A global table has none: every worker holds all of it.
     pub sub_topology: Option<usize>,

@@ -15,6 +15,7 @@ mod layout;
 mod mistake;
 mod op;
 mod physical;
+mod sequence;
 mod settings;
 mod source;
 mod step;
@@ -39,6 +40,7 @@ pub use op::{Aggregate, Join, JoinType, Joined, Op, Processor, Suppress, TableLo
 pub use physical::{
     ExecutionMode, InputPlan, Physical, PlannedNode, Reads, Rewrite, SubTopology, View, max_upstream_tasks,
 };
+pub use sequence::{Deduplicate, Match, Over, retention_within};
 pub use settings::{
     Catalog, Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Partitioners, Rule, Settings, WITHDRAWN_RULE,
 };

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::code::Closure;
 use crate::fold::Fold;
 use crate::formula::{Formula, Pair, joined};
+use crate::sequence::{Deduplicate, Match, Over, sorting};
 use crate::source::{Sink, Source};
 use crate::store::{Eviction, Shape};
 use crate::term::{Defines, Sides, Term};
 use crate::traits::Traits;
 use crate::uses::Uses;
-use crate::windows::{JoinWindow, KeptWindows, Windows};
+use crate::windows::{Grace, JoinWindow, KeptWindows, Windows};
 
 /// An operator. Raft stores variants by their position, so a new one goes last. Durations are in milliseconds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,6 +113,14 @@ pub enum Op {
         topic: String,
         source: Source,
     },
+    /// As [`Op::GroupTable`], and each row's timestamp is brought within its window.
+    GroupWindows(Pair),
+    /// Puts records under another key for a [`Op::Deduplicate`], with their own key in the value.
+    Enclose(Formula),
+    Deduplicate(Deduplicate),
+    Sort(Grace),
+    Over(Over),
+    Match(Match),
 }
 
 /// A change to a table that keeps no state: joins look through it.
@@ -130,6 +139,10 @@ pub struct Aggregate {
     pub eviction: Eviction,
     /// Its records carry old rows, which are subtracted.
     pub of_table: bool,
+    /// No row ever leaves its group, so only its last value matters.
+    pub rows_stay: bool,
+    /// If each group has the rows of one window: how long after a row's timestamp its group can still change.
+    pub settles_after: Option<i64>,
     /// Each record is a partial result.
     pub of_partials: bool,
 }
@@ -218,7 +231,7 @@ impl Op {
             Self::Sink(sink) => ("sink", sink.topic.to_string()),
             Self::ToTable { .. } => ("to_table", String::new()),
             Self::ToStream => ("to_stream", String::new()),
-            Self::GroupTable(pair) => ("group_by", pair.parts()[0].to_string()),
+            Self::GroupTable(pair) | Self::GroupWindows(pair) => ("group_by", pair.parts()[0].to_string()),
             Self::Aggregate(it) => ("aggregate", in_windows(&it.fold, it.windows.map(|kept| kept.windows))),
             Self::Suppress(Suppress { windows: Some(_), .. }) => ("suppress", "until the window closes".into()),
             Self::Suppress(Suppress { wait, .. }) => ("suppress", format!("for {wait} ms")),
@@ -227,7 +240,7 @@ impl Op {
             | Self::JoinGlobal(join)
             | Self::JoinTables(Joined { join, .. })
             | Self::Resolve(Joined { join, .. }) => ("join", join.describe()),
-            Self::Wrap(key) => ("map", key.to_string()),
+            Self::Wrap(key) | Self::Enclose(key) => ("map", key.to_string()),
             Self::Subscribe(join) => ("subscribe", joined(&join.foreign_key, "")),
             Self::Respond { fields, .. } => ("respond", fields.as_ref().map(field_list).unwrap_or_default()),
             Self::Process(processor) => ("process", processor.name.clone()),
@@ -240,6 +253,10 @@ impl Op {
             Self::Repartition { topic, .. } => ("repartition", topic.clone()),
             Self::Encode { sink, .. } => ("encode", sink.topic.to_string()),
             Self::ReadBack { topic, .. } => ("read_back", topic.clone()),
+            Self::Deduplicate(it) => ("deduplicate", format!("within {} ms", it.within)),
+            Self::Sort(grace) => ("sort", format!("for {} ms", grace.millis)),
+            Self::Over(it) => ("over", it.to_string()),
+            Self::Match(it) => ("match", it.to_string()),
         }
     }
 
@@ -282,7 +299,7 @@ impl Op {
                 let defines = Defines { value, ..Defines::default() };
                 Traits { one_to_one: true, reads_old_rows: *omits_nothings, defines, ..none }
             }
-            Self::GroupTable(pair) => {
+            Self::GroupTable(pair) | Self::GroupWindows(pair) => {
                 Traits { reads_old_rows: true, defines: Defines::pair(pair, None), ..none }.rekeying(pair)
             }
             Self::Aggregate(aggregate) => aggregate.traits(),
@@ -304,7 +321,9 @@ impl Op {
                 closes_within: Some(before.max(after) + grace.millis + 1),
                 ..join.traits(0, false)
             },
-            Self::Wrap(key) => Traits { changes_key: true, ..Traits::mapping(none.uses, Defines::key(key)) },
+            Self::Wrap(key) | Self::Enclose(key) => {
+                Traits { changes_key: true, ..Traits::mapping(none.uses, Defines::key(key)) }
+            }
             Self::JoinTable(TableLookup { join, grace, settles_after, .. }) => Traits {
                 uses: if grace.is_none() && join.foreign_key.is_none() { join.value.uses() } else { none.uses },
                 one_to_one: grace.is_none(),
@@ -343,6 +362,10 @@ impl Op {
                 Traits { changes_key: *changes_key, timed: *timed, needs_order: true, defines, ..none }
             }
             Self::Encode { .. } => Traits { changes_key: true, one_to_one: true, ..none },
+            Self::Deduplicate(it) => it.traits(),
+            Self::Sort(grace) => sorting(*grace, 0),
+            Self::Over(it) => it.traits(),
+            Self::Match(it) => it.traits(),
             Self::Sink(_)
             | Self::Combine { .. }
             | Self::Bundle { .. }
@@ -366,23 +389,20 @@ impl Aggregate {
     fn traits(&self) -> Traits {
         let (Self { fold, of_table, .. }, windows) = (self, self.windows.map(|kept| kept.windows));
         let key = windows.map(|windows| Term::Windowed(windows.shape));
+        // A group that a row only passes through keeps its empty total, so no update may be skipped.
+        let rows_pass = *of_table && !self.rows_stay;
         let folding = Traits {
             uses: if self.of_partials { Uses::default() } else { fold.uses() },
             needs_order: !fold.is_order_free(),
+            reads_old_rows: *of_table,
+            keeps_empty_groups: rows_pass && fold.fields().is_none(),
+            needs_every_update: rows_pass,
             defines: Defines { key, ..Defines::value(Term::Fold(fold.clone())) },
             ..Traits::default()
         };
         let Some(windows) = windows else {
-            // A group that a row only passes through keeps its empty total, so no update may be skipped.
-            let (keeps_empty_groups, needs_every_update) = (*of_table && fold.fields().is_none(), *of_table);
-            return Traits {
-                one_to_one: true,
-                reads_old_rows: *of_table,
-                keeps_empty_groups,
-                needs_every_update,
-                ..folding
-            }
-            .keeping(self.eviction);
+            let timed = self.settles_after.is_some();
+            return Traits { one_to_one: true, timed, ..folding }.keeping(self.eviction);
         };
         Traits {
             keeps_table: true,

@@ -68,6 +68,8 @@ pub enum Shape {
     },
     /// Only its operator can read it.
     Buffer,
+    /// The records of each key, in timestamp order.
+    Records,
 }
 
 /// When rows leave a table that has one for each key. By default they stay.
@@ -112,8 +114,9 @@ impl Shape {
         match self {
             Self::KeyValue(_) => "key_value",
             Self::Versioned { .. } => "versioned",
-            Self::Windows { kind: WindowKind::Time { .. }, .. } => "window",
             Self::Windows { kind: WindowKind::Session, .. } => "session",
+            Self::Windows { .. } => "window",
+            Self::Records => "records",
             Self::Buffer => "buffer",
         }
     }

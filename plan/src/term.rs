@@ -23,6 +23,8 @@ pub(crate) enum Term {
     /// The key, with a window.
     Windowed(WindowShape),
     Fold(Fold),
+    /// The formula, where names are lists of the records that have matched a pattern.
+    OfMatch(Formula),
 }
 
 /// How a step's output follows from its input. The default passes on keys, values and headers as they are.
@@ -34,6 +36,8 @@ pub(crate) struct Defines {
     pub headers: Option<Term>,
     /// For a join, which treats its inputs differently.
     pub sides: Option<Sides>,
+    /// It gives records as they were before the step before it, which only enclosed them for a repartition.
+    pub restores: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,12 +69,18 @@ impl Term {
             Self::ForEach { formula, list } => Uses::all([formula.uses(), list.uses()]),
             Self::Windowed(_) => Uses::only(Variable::Key),
             Self::Fold(fold) => fold.uses(),
+            Self::OfMatch(formula) => Uses::all([formula.uses(), Uses::CONTENTS]),
         }
     }
 
     /// Whether it is a closure, so that nothing can be told of what it does.
     pub fn is_opaque(&self) -> bool {
-        matches!(self, Self::Formula(Formula::Closure(_)) | Self::EachItemOf(Formula::Closure(_)))
+        matches!(
+            self,
+            Self::Formula(Formula::Closure(_))
+                | Self::EachItemOf(Formula::Closure(_))
+                | Self::OfMatch(Formula::Closure(_))
+        )
     }
 
     /// Whether it is the input's value as it is.
@@ -119,6 +129,7 @@ impl fmt::Display for Term {
             Self::ForEach { formula, list } => write!(f, "{formula} for each item of {list}"),
             Self::Windowed(shape) => write!(f, "key in {shape}"),
             Self::Fold(fold) => fold.fmt(f),
+            Self::OfMatch(formula) => write!(f, "{formula} for each match"),
         }
     }
 }

@@ -77,7 +77,7 @@ impl Graph {
         };
         require(are(&step.stores, false) && are(&step.globals, true), "names a store that the plan does not have")?;
         let is_global_join = matches!(op, Op::JoinGlobal(_));
-        let lacks_one = (step.keeps_table || step.timed) && step.stores.is_empty();
+        let lacks_one = (step.keeps_table || step.timed || matches!(op, Op::Over(_))) && step.stores.is_empty();
         require(!lacks_one && (!is_global_join || !step.globals.is_empty()), "lacks its store")?;
         require(step.stores.is_empty() || step.keyed.is_some(), "has a store, but does not gather its keys")?;
         let mut chosen = step.keyed.iter().flat_map(|keyed| &keyed.repartition);
@@ -90,6 +90,13 @@ impl Graph {
         if step.defines.sides.as_ref().is_some_and(|sides| sides.unwraps) {
             let before = left.and_then(|edge| self.step(edge.from)).map(Step::op);
             require(matches!(before, Some(Op::Wrap(_))), "lacks the step that computes its foreign key")?;
+        }
+        if step.defines.restores {
+            let before = left.and_then(|edge| self.step(edge.from)).map(Step::op);
+            require(matches!(before, Some(Op::Enclose(_))), "lacks the step that computes what it compares")?;
+        }
+        if let Op::Match(it) = op {
+            require(it.conditions.len() == it.pattern.names().len(), "has not one condition for each name")?;
         }
         Ok(match op {
             Op::Merge => node.edges.len(),
@@ -132,6 +139,13 @@ fn has_sane_durations(op: &Op) -> bool {
         Op::Aggregate(Aggregate { windows: Some(kept), .. }) => kept.windows.check().is_ok(),
         Op::Suppress(Suppress { windows, wait, .. }) => fits(*wait) && windows.is_none_or(|it| it.check().is_ok()),
         Op::JoinStreams { window, .. } => [window.before, window.after, window.grace.millis].into_iter().all(fits),
+        Op::Aggregate(aggregate) => aggregate.settles_after.is_none_or(fits),
+        Op::Deduplicate(it) => fits(it.within) && fits(it.grace.millis),
+        Op::Sort(grace) => fits(grace.millis),
+        Op::Over(it) => {
+            it.ttl.is_none_or(fits) && it.range.is_none_or(|(reach, grace)| fits(reach) && fits(grace.millis))
+        }
+        Op::Match(it) => it.within > 0 && fits(it.within) && fits(it.grace.millis),
         Op::JoinTable(lookup) => lookup.grace.is_none_or(fits),
         _ => true,
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use rillway_record::time::{MAX_DURATION, format_duration};
-use rillway_record::{Window, WindowKind};
+use rillway_record::{Calendar, Window, WindowKind};
 use serde::{Deserialize, Serialize};
 
 use crate::mistake::Mistake;
@@ -29,10 +29,11 @@ pub struct Windows {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowShape {
-    /// Tumbling, when `advance` is `size`.
+    /// Tumbling, when `advance` is `size`. They start `offset` after each multiple of `advance`, and it is less than that.
     Hopping {
         size: i64,
         advance: i64,
+        offset: i64,
     },
     Sliding {
         difference: i64,
@@ -40,6 +41,51 @@ pub enum WindowShape {
     Session {
         gap: i64,
     },
+    Calendar(Calendar),
+}
+
+impl WindowShape {
+    /// An offset of a whole `advance` is none.
+    pub fn hopping(size: i64, advance: i64, offset: i64) -> Self {
+        Self::Hopping { size, advance, offset: offset.checked_rem(advance).unwrap_or(0) }
+    }
+
+    /// Whether the windows' bounds do not depend on the records. Such a window's end is exclusive.
+    #[inline]
+    pub fn is_fixed(self) -> bool {
+        matches!(self, Self::Hopping { .. } | Self::Calendar(_))
+    }
+
+    /// The [fixed](Self::is_fixed) windows that hold `time`, by their start.
+    #[inline]
+    pub fn windows_at(self, time: i64) -> impl ExactSizeIterator<Item = Window> {
+        let (first, advance, count) = match self {
+            Self::Hopping { size, advance, offset } => {
+                // As in Kafka Streams, the first window of all is the last that starts by 1970.
+                let start = ((time - size + advance).max(0) - offset).div_euclid(advance) * advance + offset;
+                (Window { start, end: start + size }, advance, (time - start) / advance + 1)
+            }
+            Self::Calendar(calendar) => (calendar.window_at(time), 0, 1),
+            Self::Sliding { .. } | Self::Session { .. } => (Window { start: 0, end: 0 }, 0, 0),
+        };
+        (0..count as u32).map(move |index| {
+            let later = i64::from(index) * advance;
+            Window { start: first.start + later, end: first.end + later }
+        })
+    }
+
+    /// Whether these windows do not overlap, and each lies wholly inside or outside each of `larger`.
+    pub fn divides(self, larger: Self) -> bool {
+        match (self, larger) {
+            (Self::Hopping { size, advance, .. }, _) if size != advance => false,
+            (Self::Hopping { size: step, offset: own, .. }, Self::Hopping { size, advance, offset }) => {
+                [size, advance, offset - own].iter().all(|it| it % step == 0)
+            }
+            (Self::Hopping { size, offset, .. }, Self::Calendar(larger)) => larger.is_divided_by(size, offset),
+            (Self::Calendar(own), Self::Calendar(larger)) => own.divides(larger),
+            _ => false,
+        }
+    }
 }
 
 impl Windows {
@@ -47,13 +93,14 @@ impl Windows {
         match self.shape {
             WindowShape::Hopping { size, .. } | WindowShape::Sliding { difference: size } => WindowKind::Time { size },
             WindowShape::Session { .. } => WindowKind::Session,
+            WindowShape::Calendar(calendar) => WindowKind::Calendar(calendar),
         }
     }
 
     /// The last instant that is in the window.
     #[inline]
     pub fn last_open(self, window: Window) -> i64 {
-        window.end - i64::from(matches!(self.shape, WindowShape::Hopping { .. }))
+        window.end - i64::from(self.shape.is_fixed())
     }
 
     /// A window is closed once the clock is this far past its last instant.
@@ -67,12 +114,14 @@ impl Windows {
         self.last_open(window) + self.closing_delay() <= now
     }
 
-    /// Its size, or a session's gap.
+    /// Its size, a session's gap, or the size of a calendar's longest.
     pub fn length(self) -> i64 {
-        let (WindowShape::Hopping { size: length, .. }
-        | WindowShape::Sliding { difference: length }
-        | WindowShape::Session { gap: length }) = self.shape;
-        length
+        match self.shape {
+            WindowShape::Hopping { size: length, .. }
+            | WindowShape::Sliding { difference: length }
+            | WindowShape::Session { gap: length } => length,
+            WindowShape::Calendar(calendar) => calendar.longest(),
+        }
     }
 
     /// How far behind the clock the timestamp of an open window's result can be.
@@ -87,14 +136,14 @@ impl Windows {
 
     /// How far past a record the clock must be to close the last window that holds it.
     pub fn closes_within(self) -> i64 {
-        self.span() + i64::from(!matches!(self.shape, WindowShape::Hopping { .. }))
+        self.span() + i64::from(!self.shape.is_fixed())
     }
 
     /// How much longer windows stay open under marks. There a record is late or not as a whole, since
     /// which windows it would change depends on the records that other tasks have sent so far.
     pub fn reach(self) -> i64 {
         match self.shape {
-            WindowShape::Hopping { .. } => 0,
+            WindowShape::Hopping { .. } | WindowShape::Calendar(_) => 0,
             WindowShape::Sliding { difference: reach } | WindowShape::Session { gap: reach } => reach,
         }
     }
@@ -111,10 +160,13 @@ impl Windows {
                 Err("a window's durations must be from 0 to 1000 years".into())
             }
             WindowShape::Hopping { size: ..=0, .. } => Err("a window's size must be above 0".into()),
-            WindowShape::Hopping { size, advance } if !(1..=size).contains(&advance) => {
+            WindowShape::Hopping { size, advance, .. } if !(1..=size).contains(&advance) => {
                 Err("`advance` must be above 0, and at most the window's size".into())
             }
-            WindowShape::Hopping { size, advance } if size / advance > MAX_OVERLAP => {
+            WindowShape::Hopping { advance, offset, .. } if !(0..advance).contains(&offset) => {
+                Err("`offset` must be less than `advance`".into())
+            }
+            WindowShape::Hopping { size, advance, .. } if size / advance > MAX_OVERLAP => {
                 Err(format!("each record would fall in {} windows, and the limit is {MAX_OVERLAP}", size / advance))
             }
             _ => Ok(()),
@@ -126,8 +178,12 @@ impl Windows {
 impl fmt::Display for WindowShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            WindowShape::Hopping { size, advance } if size == advance => write!(f, "tumbling windows of {size} ms"),
-            WindowShape::Hopping { size, advance } => write!(f, "hopping windows of {size} ms, every {advance} ms"),
+            WindowShape::Hopping { size, advance, offset: offset @ 1.. } => {
+                write!(f, "{}, offset by {offset} ms", WindowShape::Hopping { size, advance, offset: 0 })
+            }
+            WindowShape::Calendar(calendar) => calendar.fmt(f),
+            WindowShape::Hopping { size, advance, .. } if size == advance => write!(f, "tumbling windows of {size} ms"),
+            WindowShape::Hopping { size, advance, .. } => write!(f, "hopping windows of {size} ms, every {advance} ms"),
             WindowShape::Sliding { difference } => write!(f, "sliding windows of {difference} ms"),
             WindowShape::Session { gap } => write!(f, "sessions with gaps of {gap} ms"),
         }
@@ -140,6 +196,8 @@ pub struct Grace {
     pub millis: i64,
     /// The topology gives it, and so agrees that later records are dropped.
     pub is_stated: bool,
+    /// A default is never shortened below this. A roll-up needs as long as the windows that it is made of.
+    pub least: i64,
 }
 
 impl Grace {
@@ -147,12 +205,12 @@ impl Grace {
     pub const DEFAULT_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
     pub fn new(stated: Option<i64>) -> Self {
-        Self { millis: stated.unwrap_or(Self::DEFAULT_MILLIS), is_stated: stated.is_some() }
+        Self { millis: stated.unwrap_or(Self::DEFAULT_MILLIS), is_stated: stated.is_some(), least: 0 }
     }
 
     /// Shortens a default. A stated grace stays as it is.
     pub fn at_most(self, millis: i64) -> Self {
-        if self.is_stated { self } else { Self { millis: self.millis.min(millis.max(0)), ..self } }
+        if self.is_stated { self } else { Self { millis: self.millis.min(millis.max(self.least)), ..self } }
     }
 
     /// The grace where a result waits for the window to close: a default would delay it, and so becomes 0.
@@ -211,7 +269,7 @@ impl KeptWindows {
     pub fn settling_delay(&self) -> i64 {
         let closing = self.windows.closing_delay() + self.windows.reach();
         match self.windows.shape {
-            WindowShape::Hopping { .. } => closing - 1,
+            WindowShape::Hopping { .. } | WindowShape::Calendar(_) => closing - 1,
             WindowShape::Sliding { .. } => closing,
             // A closed session that is still kept can be merged into an open one.
             WindowShape::Session { .. } => closing.max(self.retention),

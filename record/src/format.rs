@@ -196,6 +196,7 @@ impl Format {
         let (rest, start) = last_bound(bytes)?;
         let (key, end) = match kind {
             WindowKind::Time { size } => (rest, start.saturating_add(size)),
+            WindowKind::Calendar(calendar) => (rest, calendar.window_at(start).end),
             WindowKind::Session => last_bound(rest)?,
         };
         Ok(Value::windowed(self.decode_key(Some(key), &FieldNames::default())?, Window { start, end }, kind))

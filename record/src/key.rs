@@ -159,7 +159,7 @@ fn write_nested(key: &Value, out: &mut KeyBytes, depth: usize) -> Result<(), Dat
             let Window { start, end } = windowed.window;
             // In the order of Java's windowed keys, which decides the order of suppressed results.
             let (tag, bounds) = match windowed.kind {
-                WindowKind::Time { .. } => (TIME_WINDOWED, [start, end]),
+                WindowKind::Time { .. } | WindowKind::Calendar(_) => (TIME_WINDOWED, [start, end]),
                 WindowKind::Session => (SESSION_WINDOWED, [end, start]),
             };
             out.push(tag);

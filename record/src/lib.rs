@@ -3,6 +3,7 @@
 //! This crate never knows about topologies.
 
 mod buffer;
+mod calendar;
 mod compact;
 mod decimal;
 pub mod envelope;
@@ -25,6 +26,7 @@ mod value;
 mod verbatim;
 
 pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
+pub use calendar::{Calendar, CalendarUnit};
 pub use compact::{Reader, write_bytes, write_int, write_value};
 pub use decimal::Decimal;
 pub use error::DataError;

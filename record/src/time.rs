@@ -65,6 +65,18 @@ impl Zone {
         })
     }
 
+    pub fn name(&self) -> &str {
+        self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// The offset by which a day's local midnight is its first instant, also if clocks skip or repeat that.
+    pub(crate) fn first_offset_of(&self, day: jiff::civil::Date) -> Offset {
+        match self.0.to_ambiguous_timestamp(day.into()).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+        }
+    }
+
     /// The offset that its clocks have at an instant, given in nanoseconds since the epoch.
     pub fn offset_at(&self, nanos: i128) -> Offset {
         let (first, last) = (Timestamp::MIN.as_second().into(), Timestamp::MAX.as_second().into());

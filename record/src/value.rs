@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Decimal, Object, Verbatim, json, key, time};
+use crate::{Calendar, Decimal, Object, Verbatim, json, key, time};
 
 /// Text that needs no allocation up to 24 bytes.
 pub type Text = compact_str::CompactString;
@@ -62,6 +62,8 @@ pub enum WindowKind {
         size: i64,
     },
     Session,
+    /// Written as `Time` is. The calendar gives the end.
+    Calendar(Calendar),
 }
 
 impl Value {

@@ -81,6 +81,11 @@ fn drops(live: &AppLive, node: &NodeLive, reason: &str, blocks: bool) -> Option<
         ),
         "null_value" => (Cause::Dropped, "dropped, for having no value,", None),
         "no_branch" => (Cause::Dropped, "found no branch for", Some("A last branch without `when` takes the rest.")),
+        // That is what `deduplicate` is for.
+        "duplicate" if !blocks => return None,
+        "duplicate" => {
+            (Cause::AllFiltered, "dropped, as duplicates,", Some("Check that its `by` tells records apart."))
+        }
         "superseded" => return None,
         _ => (Cause::Dropped, "dropped", None),
     };

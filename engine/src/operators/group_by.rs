@@ -8,12 +8,16 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 /// Sends a row's change to its group; if the row changes group, to the old one and then the new.
 #[derive(Clone)]
-pub(super) struct GroupTable(pub Func<(Value, Value)>);
+pub(super) struct GroupTable {
+    pub pair: Func<(Value, Value)>,
+    /// Timestamps must tell which window a row is of. A join may have given it a later one.
+    pub of_windows: bool,
+}
 
 impl GroupTable {
     fn group(&self, key: &Value, value: &Value, timestamp: i64) -> Result<Option<(Value, Value)>, DataError> {
         let scope = Scope { key, value, timestamp, ..Scope::empty() };
-        let pair = (!value.is_null()).then(|| guarded(|| self.0.call(&scope))).transpose()?;
+        let pair = (!value.is_null()).then(|| guarded(|| self.pair.call(&scope))).transpose()?;
         Ok(pair.filter(|(key, value)| !key.is_null() && !value.is_null()))
     }
 }
@@ -23,10 +27,12 @@ impl Operator for GroupTable {
         if superseded {
             return Ok(());
         }
+        let window = record.key.window().filter(|_| self.of_windows);
+        let within = |time: i64| window.map_or(time, |window| time.min(window.end - 1).max(window.start).max(0));
         // A row that fails here failed when it was new too, and was never added.
         let old = old.and_then(|Row { value, timestamp, .. }| {
             let (group, value) = self.group(&record.key, &value, timestamp).ok()??;
-            Some((group, Row::new(value, timestamp)))
+            Some((group, Row::new(value, within(timestamp))))
         });
         let new = self
             .group(&record.key, &record.value, record.timestamp)
@@ -34,7 +40,7 @@ impl Operator for GroupTable {
             .ok()
             .flatten();
         let mut emit = |key, value, old| {
-            let record = Record { key, value, timestamp: record.timestamp, headers: record.headers.clone() };
+            let record = Record { key, value, timestamp: within(record.timestamp), headers: record.headers.clone() };
             cx.emit(Change { old, ..record.into() });
         };
         match (old, new) {

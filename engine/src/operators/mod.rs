@@ -12,6 +12,7 @@ pub mod processor;
 mod project;
 mod read_back;
 mod repartition;
+mod sequence;
 mod sink;
 mod suppress;
 mod table;
@@ -74,7 +75,13 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Table { transform: it, omits_nothings } => {
             cloning(table_transform::TableTransform { transform: transform(it, link), omits_nothings: *omits_nothings })
         }
-        Op::GroupTable(pair) => cloning(group_by::GroupTable(link.pair(pair))),
+        Op::GroupTable(pair) => cloning(group_by::GroupTable { pair: link.pair(pair), of_windows: false }),
+        Op::GroupWindows(pair) => cloning(group_by::GroupTable { pair: link.pair(pair), of_windows: true }),
+        Op::Enclose(by) => cloning(map::Map::of(sequence::enclosing(link.value(by)))),
+        Op::Deduplicate(it) => cloning(sequence::Deduplicator::new(*it)),
+        Op::Sort(grace) => cloning(sequence::Sorter(*grace)),
+        Op::Over(it) => cloning(sequence::Over::new(it, link)),
+        Op::Match(it) => cloning(sequence::Matcher::new(it, link)),
         Op::Aggregate(it) => aggregate::factory(it, link),
         Op::Combine { fold, windows, store } => cloning(aggregate::Combine::new(fold, *windows, store, link)),
         Op::Suppress(options) => cloning(suppress::Suppressor(*options)),

@@ -17,7 +17,7 @@ const ENTRY_BYTES: usize = 200;
 
 struct InStore<'a> {
     multisets: Multisets<'a>,
-    /// The bytes scanned so far. Entries are scanned only to be moved to another multiset.
+    /// The bytes scanned so far. Entries are scanned only to be moved, to another multiset or into their row.
     moved_bytes: usize,
     /// The store's own failure, which an aggregation would pass on as if the record were to blame.
     failure: Option<StateError>,
@@ -49,7 +49,7 @@ impl MultisetStore for InStore<'_> {
         self.moved_bytes += page.iter().map(|(value, _)| beside_value + value.len()).sum::<usize>();
         if self.moved_bytes > MAX_MOVED_BYTES {
             return Err(DataError::new(format_args!(
-                "merging sessions, or opening a sliding window, would move more than {} MiB of distinct values",
+                "merging sessions, or opening a sliding window, would move more than {} MiB of values",
                 MAX_MOVED_BYTES >> 20
             )));
         }

@@ -88,7 +88,7 @@ impl<'a> StoreReader<'a> {
             (Shape::Versioned(table), Some(_)) => snapshot.cell(Cell::CLOCK)? - table.history,
             (_, Some(_)) => return Err(invalid(format_args!("`{name}` is not `versioned`, so it keeps no history"))),
             (Shape::Windows { retention, .. }, None) => snapshot.cell(Cell::CLOCK)? - retention,
-            (Shape::KeyValue(_) | Shape::Versioned(_), None) => i64::MIN,
+            (Shape::KeyValue(_) | Shape::Versioned(_) | Shape::Records, None) => i64::MIN,
         };
         if selection.as_of.is_some_and(|as_of| as_of < horizon) {
             let horizon = time::format_timestamp(horizon);
@@ -156,14 +156,19 @@ impl RowSelector<'_> {
                     _ if time < earliest => return skip_to(earliest),
                     WindowKind::Session => Window { start: tie, end: time },
                     _ if until.is_some_and(|until| time > until) => return Ok(Walk::SkipTo(after_prefix(of_key))),
-                    WindowKind::Time { .. } => Window { start: time, end: tie },
+                    WindowKind::Time { .. } | WindowKind::Calendar(_) => Window { start: time, end: tie },
                 };
                 key = Value::windowed(key, window, kind);
                 Walk::Next
             }
+            Shape::Records => match (Slot::of(entry)?.time, since) {
+                (time, Some(since)) if time < since => return skip_to(since),
+                (time, _) if until.is_some_and(|until| time > until) => return Ok(Walk::SkipTo(after_prefix(of_key))),
+                _ => Walk::Next,
+            },
             Shape::KeyValue(_) | Shape::Buffer => Walk::Next,
         };
-        if since.is_some() || until.is_some() {
+        if since.or(until).is_some() && !matches!(self.shape, Shape::Records) {
             let Value::Windowed(windowed) = &key else {
                 self.met_plain_key = true;
                 return Ok(Walk::Stop);

@@ -93,6 +93,7 @@ pub(crate) enum Shape {
     Versioned(Versioned),
     Windows { kind: WindowKind, retention: i64 },
     Buffer,
+    Records,
 }
 
 impl From<rillway_plan::Shape> for Shape {
@@ -104,6 +105,7 @@ impl From<rillway_plan::Shape> for Shape {
             rillway_plan::Shape::Versioned { history } => Self::Versioned(Versioned { history }),
             rillway_plan::Shape::Windows { kind, retention } => Self::Windows { kind, retention },
             rillway_plan::Shape::Buffer => Self::Buffer,
+            rillway_plan::Shape::Records => Self::Records,
         }
     }
 }

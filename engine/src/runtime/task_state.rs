@@ -12,7 +12,8 @@ use super::piece::NodeProgress;
 use super::{BadRecord, PieceLimit, TaskError, Watermark};
 
 /// Why an operator's rules leave a record out.
-pub const DROP_REASONS: [&str; 6] = ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded"];
+pub const DROP_REASONS: [&str; 7] =
+    ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded", "duplicate"];
 
 /// Counts since the task started.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -9,7 +9,6 @@ use super::FailingConstants;
 use super::operators::not;
 use super::{Lowered, Lowering};
 use crate::CompileError;
-use crate::accumulator::{Accumulator, Kind};
 use crate::allowance;
 use crate::error::excerpt;
 use crate::functions::{self, ANY_NUMBER, Function, Setting, syntax};
@@ -30,7 +29,7 @@ const NOT_DETERMINISTIC: [&str; 6] = ["now", "today", "random", "uuid", "gen_ran
 /// The name of every function and aggregate, aliases included.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
     let eager = functions::all().flat_map(|function| function.names.iter().copied());
-    eager.chain(LAZY.map(|(name, _)| name)).chain(Kind::names())
+    eager.chain(LAZY.map(|(name, _)| name)).chain(super::aggregates::names())
 }
 
 impl Lowering<'_> {
@@ -44,31 +43,22 @@ impl Lowering<'_> {
         if function_names().all(|known| known != name) {
             return Err(self.unknown_function(written, &name));
         }
-        let distinct = list.duplicate_treatment.is_some();
-        let aggregate = Kind::named(&name);
-        let counts_records = aggregate == Some(Kind::Count)
-            && !distinct
-            && matches!(list.args[..], [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
-        let every_record = Sql::value(ast::Value::Boolean(true));
-        if let Some(function @ Function { setting: Setting::Named(from), .. }) = functions::named(&name)
-            && !distinct
-            && call.filter.is_none()
-        {
+        if let Some(aggregate) = self.aggregate((written, &name), call, list) {
+            return aggregate;
+        }
+        if list.duplicate_treatment.is_some() || call.filter.is_some() || !list.clauses.is_empty() {
+            return Err(
+                self.call_error(written, "is not an aggregate, so it takes neither DISTINCT nor FILTER nor ORDER BY")
+            );
+        }
+        if let Some(function @ Function { setting: Setting::Named(from), .. }) = functions::named(&name) {
             self.check_count(written, list.args.len(), function.counts.clone())?;
             return self.call_with_names(written, function, list.args.split_at(*from));
         }
-        let arguments = list.args.iter().map(plain_argument);
-        let arguments = if counts_records { Some(vec![&every_record]) } else { arguments.collect() };
+        let arguments: Option<Vec<_>> = list.args.iter().map(plain_argument).collect();
         let Some(arguments) = arguments.filter(|_| call.parameters == ast::FunctionArguments::None) else {
             return Err(self.call_error(written, "takes only plain arguments"));
         };
-        if let Some(kind) = aggregate {
-            self.check_count(written, arguments.len(), 1..=1)?;
-            return self.aggregate(written, kind, distinct, arguments[0], call.filter.as_deref());
-        }
-        if distinct || call.filter.is_some() {
-            return Err(self.call_error(written, "is not an aggregate, so it takes neither DISTINCT nor FILTER"));
-        }
         if let Some((name, counts)) = LAZY.into_iter().find(|(lazy, _)| *lazy == name) {
             self.check_count(written, arguments.len(), counts)?;
             return self.lazy_call(name, &arguments);
@@ -119,12 +109,17 @@ impl Lowering<'_> {
         self.error_at(written, message)
     }
 
-    fn call_error(&self, name: &Ident, problem: impl std::fmt::Display) -> CompileError {
+    pub(super) fn call_error(&self, name: &Ident, problem: impl std::fmt::Display) -> CompileError {
         let shown = excerpt(&name.value).to_ascii_lowercase();
         CompileError::new(format_args!("`{shown}` {problem}"), self.source.call_range(name.span))
     }
 
-    fn check_count(&self, name: &Ident, given: usize, counts: RangeInclusive<usize>) -> Result<(), CompileError> {
+    pub(super) fn check_count(
+        &self,
+        name: &Ident,
+        given: usize,
+        counts: RangeInclusive<usize>,
+    ) -> Result<(), CompileError> {
         let wanted = match counts.into_inner() {
             (least, most) if (least..=most).contains(&given) => return Ok(()),
             (1, 1) => "1 argument".into(),
@@ -179,26 +174,6 @@ impl Lowering<'_> {
         let body = self.conditionally(body)?;
         self.elements.pop();
         Ok(Box::new([list, body]))
-    }
-
-    fn aggregate(&mut self, name: &Ident, kind: Kind, distinct: bool, argument: &Sql, filter: Option<&Sql>) -> Lowered {
-        let Some(accumulators) = self.accumulators.take().filter(|_| self.elements.is_empty()) else {
-            let problem = "is an aggregate: it belongs in the `fields` of an `aggregate` step, \
-                           and not inside a lambda or another aggregate";
-            return Err(self.call_error(name, problem));
-        };
-        let kind = match (kind, distinct) {
-            (Kind::Count, true) => Kind::CountDistinct,
-            (_, true) => return Err(self.call_error(name, "does not take DISTINCT; only `count` does")),
-            (_, false) => kind,
-        };
-        let filter = filter.map(|filter| self.lower(filter)).transpose()?;
-        let argument = if filter.is_some() { self.conditionally(argument) } else { self.lower(argument) }?;
-        let node = Node::Aggregate(accumulators.len());
-        accumulators.push(Accumulator { kind, argument, filter, span: self.source.call_range(name.span) });
-        self.accumulators = Some(accumulators);
-        self.inputs += 1;
-        Ok(node)
     }
 
     /// Calls that SQL writes with keywords or brackets.

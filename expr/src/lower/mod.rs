@@ -1,5 +1,6 @@
 //! From `sqlparser`'s tree to [`Node`]s: resolves names, refuses what is not supported, and folds constants.
 
+mod aggregates;
 mod calls;
 mod intervals;
 mod operators;
@@ -10,7 +11,7 @@ use rillway_record::{Decimal, Text, Value, json};
 use sqlparser::ast::{self, Expr as Sql, Spanned};
 
 pub use self::calls::function_names;
-use crate::accumulator::Accumulator;
+use crate::aggregate::{Accumulator, Input};
 use crate::cast::Type;
 use crate::error::excerpt;
 use crate::limits::MAX_DEPTH;
@@ -44,6 +45,8 @@ pub struct Reads {
     pub mentions: Vec<Variable>,
     /// The variables that are, as a whole, tested for NULL or given a fallback.
     pub null_tests: Vec<Variable>,
+    /// The indexes of the names of a row pattern.
+    pub matched: Vec<usize>,
 }
 
 impl Reads {
@@ -71,7 +74,9 @@ pub struct Lowering<'a> {
     allowed: &'a [Variable],
     reads: &'a mut Reads,
     /// Present in a field of an aggregation, outside the arguments of its aggregates.
-    accumulators: Option<&'a mut Vec<Accumulator>>,
+    accumulators: Option<(&'a mut Vec<Accumulator>, Input)>,
+    /// The names of a row pattern.
+    matched: &'a [String],
     /// The parameters of the enclosing lambdas, outermost first.
     elements: Vec<String>,
     depth: usize,
@@ -86,11 +91,11 @@ pub struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     pub fn scalar(
         source: &'a Source<'a>,
-        allowed: &'a [Variable],
+        (allowed, matched): (&'a [Variable], &'a [String]),
         reads: &'a mut Reads,
         failing: FailingConstants,
     ) -> Lowered {
-        Self::new(source, allowed, reads, None).lower_root(failing)
+        Self { matched, ..Self::new(source, allowed, reads, None) }.lower_root(failing)
     }
 
     /// Appends the field's aggregates to `accumulators`.
@@ -98,7 +103,7 @@ impl<'a> Lowering<'a> {
         source: &'a Source<'a>,
         allowed: &'a [Variable],
         reads: &'a mut Reads,
-        accumulators: &'a mut Vec<Accumulator>,
+        accumulators: (&'a mut Vec<Accumulator>, Input),
         failing: FailingConstants,
     ) -> Lowered {
         Self::new(source, allowed, reads, Some(accumulators)).lower_root(failing)
@@ -108,7 +113,7 @@ impl<'a> Lowering<'a> {
         source: &'a Source<'a>,
         allowed: &'a [Variable],
         reads: &'a mut Reads,
-        accumulators: Option<&'a mut Vec<Accumulator>>,
+        accumulators: Option<(&'a mut Vec<Accumulator>, Input)>,
     ) -> Self {
         let (depth, inputs, folded_bytes) = (0, 0, 0);
         Self {
@@ -116,6 +121,7 @@ impl<'a> Lowering<'a> {
             allowed,
             reads,
             accumulators,
+            matched: &[],
             elements: Vec::new(),
             depth,
             inputs,

@@ -23,6 +23,10 @@ impl Lowering<'_> {
         if let Some(levels) = self.elements.iter().rev().position(|element| element.eq_ignore_ascii_case(&name.value)) {
             return Ok(Node::Element(levels));
         }
+        if let Some(index) = self.matched.iter().position(|known| known.eq_ignore_ascii_case(&name.value)) {
+            self.reads.matched.push(index);
+            return Ok(Node::Matched(index));
+        }
         let variable = Variable::named(&name.value).ok_or_else(|| self.unknown(name))?;
         let shown = variable.name();
         if !self.allowed.contains(&variable) {
@@ -36,7 +40,7 @@ impl Lowering<'_> {
             let message = format!("`{shown}` is not available in this step, which sees {}{advice}", self.visible());
             return Err(self.error_at(name, message));
         }
-        if self.accumulators.is_some() {
+        if self.accumulators.as_ref().is_some_and(|(_, input)| !input.is_over()) {
             let message = format!("`{shown}` must be inside an aggregate here, such as sum(...) or last(...)");
             return Err(self.error_at(name, message));
         }
@@ -49,7 +53,11 @@ impl Lowering<'_> {
 
     fn unknown(&self, name: &Ident) -> CompileError {
         let shown = excerpt(&name.value);
-        let known = self.allowed.iter().map(|variable| variable.name()).chain(self.elements.iter().map(String::as_str));
+        let known = self
+            .allowed
+            .iter()
+            .map(|variable| variable.name())
+            .chain(self.elements.iter().chain(self.matched).map(String::as_str));
         let nearest = did_you_mean(&name.value, known);
         let owner = [Variable::Left, Variable::Value].into_iter().find(|owner| self.allowed.contains(owner));
         let advice = match owner {
@@ -113,6 +121,13 @@ impl Lowering<'_> {
                 scalar @ (Variable::Timestamp | Variable::Topic | Variable::Partition | Variable::Offset),
             ) => {
                 format!("`{}` has no fields", scalar.name())
+            }
+            Node::Matched(index) => {
+                let list = &self.matched[index];
+                format!(
+                    "`{list}` is a list of the values that have matched; the last one's field is `{list}[-1].{}`",
+                    excerpt(name)
+                )
             }
             parent => {
                 let name = Text::from(name);

@@ -45,9 +45,13 @@ fn is_local(sql: &Sql) -> bool {
             ("date_trunc" | "datetrunc" | "time_bucket" | "if", [_, times @ ..])
             | (
                 "date" | "date_add" | "last_day" | "coalesce" | "ifnull" | "nullif" | "greatest" | "least" | "try"
-                | "min" | "max" | "first" | "last",
+                | "min" | "max" | "first" | "last" | "median" | "mode" | "lag",
                 times,
             ) => times.iter().copied().any(is_local),
+            (
+                "arg_min" | "arg_max" | "min_by" | "max_by" | "quantile_cont" | "quantile_disc" | "quantile",
+                [time, ..],
+            ) => is_local(time),
             _ => false,
         },
         _ => false,

@@ -48,7 +48,7 @@ pub fn classify(tokens: &mut [TokenWithSpan]) -> String {
         let next = tokens.get(index + 1).map_or(Token::EOF, |next| next.token.clone());
         let token = &mut tokens[index].token;
         let starts_entry = brackets.last() == Some(&Token::LBrace) && matches!(previous, Token::LBrace | Token::Comma);
-        let spelling = spell(token, &previous, &next, starts_entry);
+        let spelling = spell(token, &previous, &next, starts_entry, after_operand);
         let attaches = match token {
             Token::RParen | Token::RBracket | Token::RBrace | Token::Comma | Token::Colon | Token::DoubleColon => true,
             Token::LParen | Token::LBracket | Token::Period => after_operand,
@@ -73,7 +73,7 @@ pub fn classify(tokens: &mut [TokenWithSpan]) -> String {
             _ => false,
         };
         after_operand = match token {
-            Token::Word(word) => !OPERATORS.contains(&word.keyword) && word.keyword != ZONE,
+            Token::Word(word) => !OPERATORS.contains(&word.keyword) && ![ZONE, BY].contains(&word.keyword),
             Token::RParen | Token::RBracket | Token::RBrace | Token::Number(..) | Token::SingleQuotedString(_) => true,
             _ => false,
         };
@@ -82,7 +82,7 @@ pub fn classify(tokens: &mut [TokenWithSpan]) -> String {
     text
 }
 
-fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool) -> String {
+fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool, after_operand: bool) -> String {
     let word = match token {
         Token::Word(word) => word,
         Token::SingleQuotedString(text) => return format!("'{}'", text.replace('\'', "''")),
@@ -92,10 +92,14 @@ fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool) 
     };
     let is_field = starts_entry || *previous == Token::Period || matches!(next, Token::Assignment | Token::RArrow);
     let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
-    let is_at_time_zone = match word.keyword {
+    let is_in_phrase = match word.keyword {
         AT => is(next, TIME),
         TIME => is(previous, AT),
         ZONE => is(previous, TIME),
+        ORDER => is(next, BY),
+        BY => is(previous, ORDER),
+        ASC | DESC | NULLS => after_operand,
+        FIRST | LAST => is(previous, NULLS),
         _ => false,
     };
     if !is_field && matches!(next, Token::Period | Token::LBracket) && Variable::named(&word.value).is_some() {
@@ -105,7 +109,7 @@ fn spell(token: &mut Token, previous: &Token, next: &Token, starts_entry: bool) 
     let is_call = *next == Token::LParen;
     let is_keyword = among(OPERATORS)
         || among(OPERANDS)
-        || is_at_time_zone
+        || is_in_phrase
         || (among(UNITS) && !is_call)
         || (among(TYPED_TEXT) && matches!(next, Token::SingleQuotedString(_)));
     if is_field || !(is_keyword || (is_call && among(SPECIAL_CALLS))) {

@@ -26,8 +26,9 @@ pub struct Total {
     floats: FloatSum,
 }
 
+/// An exact number of any length.
 #[derive(Clone)]
-enum DecimalSum {
+pub enum DecimalSum {
     Short(Decimal),
     Long(Box<BigDecimal>),
 }
@@ -40,13 +41,39 @@ impl Default for DecimalSum {
 
 impl DecimalSum {
     #[inline]
-    fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         *self = match (&*self, other) {
             (Self::Short(a), Self::Short(b)) if let Some(sum) = a.checked_add(*b) => Self::Short(sum),
-            _ => {
-                let sum = (self.to_big() + other.to_big()).normalized();
-                Decimal::parse(&sum.to_plain_string()).map_or_else(|| Self::Long(sum.into()), Self::Short)
+            _ => Self::of_big(self.to_big() + other.to_big()),
+        }
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Short(a), Self::Short(b)) if let Some(product) = a.checked_mul(*b) => Self::Short(product),
+            _ => Self::of_big(self.to_big() * other.to_big()),
+        }
+    }
+
+    fn of_big(number: BigDecimal) -> Self {
+        let number = number.normalized();
+        Decimal::parse(&number.to_plain_string()).map_or_else(|| Self::Long(number.into()), Self::Short)
+    }
+
+    pub fn slot(&self) -> Value {
+        match self {
+            Self::Short(sum) => (*sum).into(),
+            Self::Long(sum) => sum.to_plain_string().into(),
+        }
+    }
+
+    pub fn read(slot: &Value) -> Result<Self, DataError> {
+        match slot {
+            Value::Decimal(sum) => Ok(Self::Short(*sum)),
+            Value::Text(digits) if !digits.contains(['e', 'E']) => {
+                Ok(Self::Long(Box::new(digits.parse().map_err(|_| damaged())?)))
             }
+            _ => Err(damaged()),
         }
     }
 
@@ -180,8 +207,7 @@ impl Total {
                 let low = sum.units() as i64;
                 [low.into(), (((sum.units() - i128::from(low)) >> 64) as i64).into()]
             }
-            DecimalSum::Short(sum) => [(*sum).into(), Value::Null],
-            DecimalSum::Long(sum) => [sum.to_plain_string().into(), Value::Null],
+            other => [other.slot(), Value::Null],
         };
         let floats =
             self.has_floats().then(|| Value::List(self.floats.parts().iter().map(|it| (*it).into()).collect()));
@@ -226,11 +252,7 @@ impl Total {
                 let units = (i128::from(*high) << 64).wrapping_add((*low).into());
                 DecimalSum::Short(Decimal::new(units, 0).ok_or_else(damaged)?)
             }
-            (Value::Decimal(sum), _) => DecimalSum::Short(*sum),
-            (Value::Text(digits), _) if !digits.contains(['e', 'E']) => {
-                DecimalSum::Long(Box::new(digits.parse().map_err(|_| damaged())?))
-            }
-            _ => return Err(damaged()),
+            _ => DecimalSum::read(low)?,
         };
         match (scales, low) {
             (Value::Bytes(bytes), _) => {

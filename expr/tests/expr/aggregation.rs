@@ -1,12 +1,16 @@
-use rillway_expr::{Aggregation, Scope, Variable};
+use rillway_expr::{Aggregation, FailingConstants, Input, Scope, Variable};
 use rillway_record::{DataError, FieldNames, Reader, Value, write_value};
 
 use crate::fixture::{record, shown};
 
 /// Names the fields `a`, `b`, ...
 pub fn compile(texts: &[&str]) -> Aggregation {
+    compile_for(texts, Input::Stream)
+}
+
+pub fn compile_for(texts: &[&str], input: Input) -> Aggregation {
     let fields: Vec<_> = "a b c d e f g h i j".split(' ').zip(texts.iter().copied()).collect();
-    Aggregation::compile(&fields, Variable::RECORD).unwrap()
+    Aggregation::compile_with(&fields, Variable::RECORD, input, FailingConstants::Refuse).unwrap()
 }
 
 /// The state passes through its stored form after each record.
@@ -67,8 +71,7 @@ fn merging_equals_adding_in_order() {
 
 #[test]
 fn subtracting_equals_recomputing() {
-    let (some, mut random) = (compile(&ALL[..5]), fastrand::Rng::with_seed(4));
-    assert!(some.cannot_subtract().is_none());
+    let (some, mut random) = (compile_for(&ALL, Input::Table), fastrand::Rng::with_seed(4));
     for _ in 0..200 {
         let mut values = random_values(&mut random);
         let mut state = state_of(&some, &values).unwrap();
@@ -129,10 +132,67 @@ fn a_filter_guards_its_argument() {
 
 #[test]
 fn what_cannot_subtract_is_named() {
-    for name in ["min", "max", "first", "last", "list"] {
-        let text = format!("coalesce({name}(value), 0)");
-        let (field, error) = compile(&["count(*)", &text]).cannot_subtract().unwrap();
-        assert_eq!((field, &text[error.span]), (1, &*format!("{name}(value)")));
+    for call in ["approx_count_distinct(value)", "approx_quantile(value, 0.5)"] {
+        let text = format!("coalesce({call}, 0)");
+        let fields = [("a", "min(value)"), ("b", &text)];
+        let (field, error) =
+            Aggregation::compile_with(&fields, Variable::RECORD, Input::Table, FailingConstants::Refuse).unwrap_err();
+        assert_eq!((field, &text[error.span]), (1, call));
+    }
+}
+
+#[test]
+fn sorted_values_are_in_the_order_of_comparisons() {
+    let list = compile(&["list(value ORDER BY value) = list_sort(list(value))"]);
+    for values in [
+        "0 -0.0 1 1.5 -1.5 -1.55 10 9 100 0.05 0.5 1e-7 -1e300 1e300 12345678901234567890123 -12345678901234567890123 \
+         0.10000000000000000001 0.1 9223372036854775807 -9223372036854775808 null",
+        r#""" "a" "a\u0000" "a\u0001" "ab" "é" "B" null"#,
+        r#"[] [1] [1,null] [1,2] [null] [0.5,9] [10]"#,
+        r#"{} {"b":1,"a":9} {"b":2,"a":0} {"b":1} {"b":null} {"c":0}"#,
+    ] {
+        let values = Vec::from_iter(values.split_whitespace());
+        assert_eq!(results(&list, &state_of(&list, &values).unwrap()), "true", "{values:?}");
+    }
+    let error = state_of(&compile(&["arg_max(1, value)"]), &["1", "\"a\""]).unwrap_err().to_string();
+    assert!(error.contains("cannot compare text with the numbers so far"), "{error}");
+}
+
+#[test]
+fn variance_keeps_its_digits_where_values_lie_close_together() {
+    let variance = compile(&["variance(value)"]);
+    for values in [
+        ["1000000000000000001", "1000000000000000002", "1000000000000000003"],
+        ["1.5e15", "1500000000000001", "1500000000000002.0"],
+    ] {
+        assert_eq!(results(&variance, &state_of(&variance, &values).unwrap()), "1.0");
+    }
+}
+
+#[test]
+fn a_long_list_keeps_its_values_and_their_order() {
+    let (list, values) = (compile(&["list(value)"]), Vec::from_iter((0..1500).map(|n| format!("{{\"n\":{n}.50}}"))));
+    let merged =
+        list.merge(&state_of(&list, &values[..900]).unwrap(), &state_of(&list, &values[900..]).unwrap()).unwrap();
+    assert_eq!(results(&list, &merged), format!("[{}]", values.join(",")));
+}
+
+#[test]
+fn sketches_are_close_and_a_distinct_count_ignores_how_values_were_split() {
+    let sketches = compile(&["approx_count_distinct(value)", "approx_quantile(value, 0.9)"]);
+    let mut random = fastrand::Rng::with_seed(5);
+    for count in [50, 400, 700, 20_000] {
+        let mut values = Vec::from_iter((0..count).map(|n| (1_000_000 + n).to_string()));
+        random.shuffle(&mut values);
+        let parts = values.chunks(count / 3).rev().map(|part| state_of(&sketches, part).unwrap());
+        let merged = parts.reduce(|a, b| sketches.merge(&a, &b).unwrap()).unwrap();
+        let [whole, merged] = [state_of(&sketches, &values).unwrap(), merged].map(|state| {
+            let found = Vec::from_iter(results(&sketches, &state).split(' ').map(|it| it.parse::<f64>().unwrap()));
+            let errors = [found[0] / count as f64 - 1.0, (found[1] - 1e6) / count as f64 - 0.9];
+            assert!(errors[0].abs() < 0.05 && errors[1].abs() < 0.02, "{found:?} for {count} values");
+            found[0]
+        });
+        assert_eq!(whole, merged);
     }
 }
 
@@ -144,7 +204,8 @@ fn wrong_fields_are_refused() {
         ("sum(DISTINCT value)", "does not take DISTINCT"),
         ("sum(*)", "takes only plain arguments"),
         ("sun(value)", "did you mean `s"),
-        ("list(value ORDER BY value)", "found `ORDER`"),
+        ("sum(value ORDER BY value)", "does not take ORDER BY"),
+        ("list(DISTINCT value ORDER BY key)", "only by its own argument"),
     ] {
         let (field, error) = Aggregation::compile(&[("a", "count(*)"), ("b", text)], Variable::RECORD).unwrap_err();
         assert!(field == 1 && error.message.contains(message), "{text}: {error}");

@@ -3,14 +3,11 @@
 //! What `docs/expressions.md` lists under "Differences from DuckDB" is left out by [`Generator`], or
 //! excused by [`is_listed`]. `RILLWAY_DUCKDB_SEED` picks other expressions.
 
-use std::io::Write;
-use std::path::Path;
-use std::process::{Command, Stdio};
-
 use fastrand::Rng;
 use rillway_expr::{Expr, Scope, Variable};
 use rillway_record::{Value, json};
 
+use crate::duckdb::in_duckdb;
 use crate::fixture::record;
 
 const CASES: usize = 3000;
@@ -205,18 +202,6 @@ impl Generator {
         let template = r#"{"a": $l, "b": $l, "at": "$k-03:00", "player": {"score": $s.5, "name": $w}}"#;
         self.one_of(0, &[template], &[]).replace('\'', "\"")
     }
-}
-
-fn in_duckdb(cases: &[(String, String)]) -> Vec<String> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let mut python = Command::new(root.join("scripts/registry"));
-    python.arg("python").arg(root.join("integration-tests/python/duckdb_oracle.py"));
-    let mut python = python.env("PYTHONUTF8", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let lines: String = cases.iter().map(|(value, text)| format!("{}\t{text}\n", value.replace('"', "'"))).collect();
-    python.stdin.take().unwrap().write_all(lines.as_bytes()).unwrap();
-    let output = python.wait_with_output().unwrap();
-    assert!(output.status.success());
-    String::from_utf8(output.stdout).unwrap().lines().map(String::from).collect()
 }
 
 fn in_rillway(value: &str, text: &str) -> Result<Value, String> {

@@ -1,6 +1,7 @@
 mod aggregation;
 mod compilation;
 mod differential;
+mod duckdb;
 mod fixture;
 mod manual;
 mod sums;

@@ -1,8 +1,8 @@
 //! Runs the examples of `docs/expressions.md`: the tables whose last columns are "Example" and "Result".
 
-use rillway_expr::function_names;
+use rillway_expr::{Input, function_names};
 
-use crate::aggregation::{compile, results, state_of};
+use crate::aggregation::{compile_for, results, state_of};
 use crate::fixture::{ORDER, check, read};
 
 const PAGE: &str = "../docs/expressions.md";
@@ -49,7 +49,7 @@ fn aggregate_examples_give_their_results() {
     let examples = examples(section);
     assert!(!examples.is_empty());
     for Example { text, result, .. } in examples {
-        let aggregation = compile(&[&text]);
+        let aggregation = compile_for(&[&text], if text.contains("lag(") { Input::AllSoFar } else { Input::Stream });
         let state = state_of(&aggregation, &["4", "null", "1", "4"]).unwrap();
         assert_eq!(results(&aggregation, &state), result, "{text}");
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use rillway_expr::Aggregation;
+use rillway_expr::{Aggregation, Input, RowPattern};
 use rillway_record::WindowKind;
 
 use super::lineage::Tracer;
@@ -69,6 +69,10 @@ pub(super) enum Rows {
     Processor {
         window_size: Option<i64>,
     },
+    Passed,
+    Sorted,
+    Frames(Aggregation, Input, Option<i64>),
+    Matching(RowPattern),
     /// Any change to the operator counts as a change of form.
     Of(Op),
 }
@@ -86,6 +90,8 @@ pub(super) enum RowOption {
     Retention(i64),
     History(i64),
     JoinValue(Formula),
+    Within(i64),
+    Conditions(String),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -126,7 +132,12 @@ impl Basis {
         if plan.source_of(id).is_some() {
             basis.fed_by = FedBy::Source;
         }
-        let reads = if let Op::Aggregate(aggregate) = step.op() { aggregate.fold.uses() } else { Uses::CONTENTS };
+        let reads = match step.op() {
+            Op::Aggregate(aggregate) => aggregate.fold.uses(),
+            Op::Over(_) => step.uses.clone(),
+            Op::Deduplicate(_) => Uses::NOTHING,
+            _ => Uses::CONTENTS,
+        };
         let tracer = Tracer::new(plan);
         for (from, port) in plan.feeders_of(id) {
             basis.keys.extend(tracer.keys(from, port));
@@ -176,6 +187,18 @@ impl Basis {
                 }
                 _ => (Rows::Processor { window_size: None }, FedBy::Records),
             },
+            Op::Deduplicate(it) => {
+                basis.options.push(RowOption::Within(it.within));
+                (Rows::Passed, FedBy::Records)
+            }
+            Op::Sort(_) => (Rows::Sorted, FedBy::Records),
+            Op::Over(it) => {
+                (Rows::Frames(it.fields.clone(), it.fields.input(), it.range.map(|(reach, _)| reach)), FedBy::Records)
+            }
+            Op::Match(it) => {
+                basis.options.extend([RowOption::Within(it.within), RowOption::Conditions(it.definitions())]);
+                (Rows::Matching(it.pattern.clone()), FedBy::Records)
+            }
             Op::ReadBack { .. } => (Rows::Of(op.clone()), FedBy::Transit),
             _ => (Rows::Of(op.clone()), FedBy::Records),
         };
@@ -242,6 +265,8 @@ impl fmt::Display for RowOption {
             Self::Retention(retention) => write!(f, "a `retention` of {retention} ms"),
             Self::History(history) => write!(f, "a history of {history} ms"),
             Self::JoinValue(value) => write!(f, "the value `{value}`"),
+            Self::Within(within) => write!(f, "a `within` of {within} ms"),
+            Self::Conditions(conditions) => write!(f, "the conditions `{conditions}`"),
         }
     }
 }

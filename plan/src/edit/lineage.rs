@@ -132,6 +132,7 @@ impl<'a> Tracer<'a> {
             }
         }
         let edges = &self.graph.nodes[visit.node].edges;
+        let edges = if step.defines.restores { &self.graph.nodes[edges[0].from].edges } else { edges };
         let Some(sides) = &step.defines.sides else {
             visit.wanted = Wanted::of(&uses);
             return open.extend(edges.iter().map(|edge| Visit { node: edge.from, ..visit.clone() }));

@@ -7,6 +7,7 @@ use rillway_topology::builder::Grouped;
 use super::closure::{aggregator, merger, reducer};
 use super::data::{Data, Key, Types};
 use super::draft::Part;
+use super::fields;
 use super::fold::{Fold, fold};
 use super::store::Store;
 use super::table::KTable;
@@ -30,7 +31,7 @@ pub(super) fn aggregate<K, A>(groups: &Groups, fold: Fold, windows: Option<Spec>
 /// those with null values, except by tumbling, hopping and session windows.
 #[must_use = "grouped records do nothing until they are aggregated"]
 pub struct GroupedStream<K, V> {
-    groups: Groups,
+    pub(super) groups: Groups,
     types: Types<K, V>,
 }
 
@@ -123,6 +124,29 @@ impl<K: Key, V: Data> GroupedStream<K, V> {
         aggregate(&self.groups, fold, None, store.into())
     }
 
+    /// Computes each field of an `A` by SQL's aggregates, as the `fields` of a topology file do. `value` is the
+    /// record's value as it serializes.
+    ///
+    /// ```
+    /// # use rillway::*;
+    /// #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    /// struct Stats { median: f64, top: Vec<i64> }
+    ///
+    /// # let builder = StreamsBuilder::new();
+    /// let fields = [("median", "median(value)"), ("top", "max(value, 2)")];
+    /// builder.stream::<char, i64>("in").group_by_key().aggregate_fields::<Stats>("stats", &fields).to("out");
+    /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+    /// for n in [7, 1, 3] {
+    ///     driver.pipe("in", 'a', n, 0)?;
+    /// }
+    /// assert_eq!(driver.store("stats")?, [('a', Stats { median: 3.0, top: vec![7, 3] })]);
+    /// # Fallible::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate_fields<A: Data>(&self, store: impl Into<Store>, fields: &[(&str, &str)]) -> KTable<K, A> {
+        fields::aggregate(&self.groups, fields, None, store.into())
+    }
+
     /// Starts an aggregation of several streams into one `A`, each with an `add` of its own.
     ///
     /// ```
@@ -204,7 +228,7 @@ impl<K: Data, A: Data> CogroupedStream<K, A> {
 /// its old group, and its new value is added to its new one.
 #[must_use = "grouped rows do nothing until they are aggregated"]
 pub struct GroupedTable<K, V> {
-    groups: Groups,
+    pub(super) groups: Groups,
     types: Types<K, V>,
 }
 
@@ -228,6 +252,13 @@ impl<K: Key, V: Data> GroupedTable<K, V> {
     #[track_caller]
     pub fn count(&self, store: impl Into<Store>) -> KTable<K, i64> {
         aggregate(&self.groups, Fold::count(), None, store.into())
+    }
+
+    /// As [`GroupedStream::aggregate_fields`], with any aggregate but the approximate ones. A group is deleted with
+    /// its last row.
+    #[track_caller]
+    pub fn aggregate_fields<A: Data>(&self, store: impl Into<Store>, fields: &[(&str, &str)]) -> KTable<K, A> {
+        fields::aggregate(&self.groups, fields, None, store.into())
     }
 
     /// Combines each group's values. `add` and `subtract` take the result so far, and then the value.

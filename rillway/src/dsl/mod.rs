@@ -8,14 +8,18 @@ mod config;
 mod data;
 mod draft;
 mod error;
+mod fields;
 mod fold;
 mod format;
 mod grouped;
 mod listener;
+mod pattern;
 mod processor;
 mod record;
 mod repartition;
+mod roll_up;
 mod schema;
+mod sequences;
 mod sink;
 mod source;
 mod store;
@@ -30,6 +34,7 @@ mod windowed;
 mod windows;
 
 pub use rillway_plan::Expiry;
+pub use rillway_record::CalendarUnit;
 
 pub use self::branches::Branches;
 pub use self::builder::StreamsBuilder;
@@ -39,13 +44,16 @@ pub use self::error::{Error, Fallible};
 pub use self::format::Format;
 pub use self::grouped::{CogroupedStream, GroupedStream, GroupedTable};
 pub use self::listener::{Listener, TaskState};
+pub use self::pattern::{Matched, Pattern};
 pub use self::processor::{
     Clock, Context, KeyValueStore, Processor, ProcessorNode, ProcessorStore, Schedule, SessionStore, VersionedStore,
     WindowStore,
 };
 pub use self::record::{FixedKeyRecord, Headers, Origin, RawRecord, Record};
 pub use self::repartition::Repartition;
+pub use self::roll_up::WindowedTable;
 pub use self::schema::Schema;
+pub use self::sequences::{Frame, Within};
 pub use self::sink::Sink;
 pub use self::source::Source;
 pub use self::store::Store;

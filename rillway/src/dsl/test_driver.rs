@@ -152,7 +152,7 @@ impl TestDriver {
     }
 
     /// How many records operators have dropped for a reason: `late`, `null_key`, `null_value`,
-    /// `join_miss`, `no_branch` or `superseded`.
+    /// `join_miss`, `duplicate`, `no_branch` or `superseded`.
     ///
     /// # Panics
     /// At any other reason, so that a misspelt one cannot pass a test.

@@ -3,6 +3,7 @@ use rillway_record::Value;
 
 use super::closure::{aggregator, merger, reducer};
 use super::data::{Data, Types, Windowed};
+use super::fields;
 use super::fold::{Fold, fold};
 use super::grouped::{Groups, aggregate};
 use super::store::Store;
@@ -45,6 +46,16 @@ impl<K: Data, V: Data, W: Windows> WindowedStream<K, V, W> {
         add: impl Fn(V, V) -> V + Send + Sync + 'static,
     ) -> KTable<Windowed<K>, V> {
         self.folded(Fold::reduce(reducer(add), None), store.into())
+    }
+
+    /// As [`GroupedStream::aggregate_fields`](crate::GroupedStream::aggregate_fields), for each window.
+    #[track_caller]
+    pub fn aggregate_fields<A: Data>(
+        &self,
+        store: impl Into<Store>,
+        fields: &[(&str, &str)],
+    ) -> KTable<Windowed<K>, A> {
+        fields::aggregate(&self.groups, fields, Some(self.windows.spec()), store.into())
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use rillway_plan::{Grace, Mistake, WindowShape};
+use rillway_record::{Calendar, CalendarUnit};
 
 use self::sealed::{Shape, Spec};
 use super::draft::millis;
@@ -18,6 +19,7 @@ pub(super) mod sealed {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
     pub struct Spec {
         pub(super) shape: Shape,
+        pub(super) offset: Option<Duration>,
         pub(super) grace: Option<Duration>,
         pub(super) finals_only: bool,
     }
@@ -27,23 +29,29 @@ pub(super) mod sealed {
         Hopping { size: Duration, advance: Duration },
         Sliding(Duration),
         Session(Duration),
+        Calendar(Result<rillway_record::Calendar, &'static str>),
     }
 }
 
-fn lower_grace(stated: Option<Duration>) -> Result<Grace, Mistake> {
+pub(super) fn lower_grace(stated: Option<Duration>) -> Result<Grace, Mistake> {
     stated.map(|grace| millis("`grace`", grace)).transpose().map(Grace::new)
 }
 
 impl Spec {
     fn of(shape: Shape) -> Self {
-        Self { shape, grace: None, finals_only: false }
+        Self { shape, offset: None, grace: None, finals_only: false }
     }
 
     pub(super) fn lower(self) -> Result<rillway_plan::Windows, Mistake> {
         let shape = match self.shape {
             Shape::Hopping { size, advance } => {
-                WindowShape::Hopping { size: millis("a window's size", size)?, advance: millis("`advance`", advance)? }
+                let offset = millis("`offset`", self.offset.unwrap_or_default())?;
+                WindowShape::hopping(millis("a window's size", size)?, millis("`advance`", advance)?, offset)
             }
+            _ if self.offset.is_some() => {
+                return Err(Mistake::new("`offset` is only for tumbling and hopping windows"));
+            }
+            Shape::Calendar(calendar) => WindowShape::Calendar(calendar.map_err(Mistake::new)?),
             Shape::Sliding(difference) => WindowShape::Sliding { difference: millis("a window's size", difference)? },
             Shape::Session(gap) => WindowShape::Session { gap: millis("a session's gap", gap)? },
         };
@@ -51,7 +59,7 @@ impl Spec {
     }
 }
 
-/// Windows of one length, in event time.
+/// Windows of one length, or of a calendar, in event time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct TimeWindows(Spec);
@@ -94,6 +102,29 @@ impl TimeWindows {
     /// ```
     pub fn sliding(difference: Duration) -> Self {
         Self(Spec::of(Shape::Sliding(difference)))
+    }
+
+    /// The days, weeks, months, quarters or years of a time zone, such as `UTC` or `Europe/Berlin`.
+    ///
+    /// ```
+    /// # use rillway::*;
+    /// # let builder = StreamsBuilder::new();
+    /// let days = TimeWindows::calendar(CalendarUnit::Day, "America/New_York");
+    /// builder.stream::<char, i64>("in").group_by_key().windowed_by(days).count("counts").to("out");
+    /// # let mut driver = TestDriver::new(&builder.build(&Config::new("example", "1"))?)?;
+    /// const HOUR: i64 = 3_600_000;
+    /// driver.pipe("in", 'a', 0, 24 * HOUR)?;
+    /// assert_eq!(driver.read("out")?, [(Windowed::new('a', 5 * HOUR, 29 * HOUR), 1)]);
+    /// # Fallible::Ok(())
+    /// ```
+    pub fn calendar(unit: CalendarUnit, zone: &str) -> Self {
+        // Windows are `Copy`, so the message is kept for good. `build` fails with it.
+        Self(Spec::of(Shape::Calendar(Calendar::new(unit, zone).map_err(|error| &*error.to_string().leak()))))
+    }
+
+    /// Starts tumbling or hopping windows this much later than the multiples of their size or advance.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self(Spec { offset: Some(offset), ..self.0 })
     }
 
     /// How long after its end a window still takes records. Later ones are dropped, and counted.

@@ -1,5 +1,6 @@
 //! `count`, `reduce`, `aggregate` and `cogroup`: a [`Fold`] over each key, or each key and window.
 
+use rillway_expr::Aggregation;
 use rillway_plan::{
     Aggregate, Fold, Formula, KeptWindows, Mistake, Op, Shape, StoreOptions, Transform, WindowShape, Windows, Work,
 };
@@ -22,33 +23,59 @@ impl Builder {
         windows: Option<Windows>,
         options: StoreOptions,
     ) -> Result<Table, Mistake> {
-        let streams: Vec<Stream> = inputs.iter().map(|input| input.records).collect();
+        let mut streams: Vec<Stream> = inputs.iter().map(|input| input.records).collect();
         let first = alike(&streams)?;
         let of_table = inputs.iter().any(|input| input.from_table);
         let refusal = match windows {
             _ if fold.inputs() != inputs.len() => Some("each input needs its own `add`"),
             _ if of_table && inputs.len() > 1 => Some("only grouped streams can be cogrouped"),
-            Some(_) if of_table => Some(
-                "a grouped table cannot be windowed, as its rows change; window the records that it is made of, \
-                 or, if it has windows itself, give them `emit: final` and then use `to_stream`",
-            ),
-            Some(_) if first.window.is_some() => Some("the keys are windowed already; group by a plain key first"),
+            Some(_) if first.window.is_some() && !of_table => {
+                Some("the keys are windowed already; group by a plain key first")
+            }
             Some(Windows { shape: WindowShape::Session { .. }, .. }) if !fold.can_merge() => {
                 Some("session windows need `merge`")
             }
-            None if of_table && !fold.can_subtract() => {
+            _ if of_table && !fold.can_subtract() => {
                 Some("a grouped table needs `subtract`, to take a row's old value out")
             }
             _ => None,
         };
         refusal.map_or(Ok(()), |refusal| Err(Mistake::new(refusal)))?;
 
+        let (mut windows, mut rows_stay, mut settles_after) = (windows, false, None);
+        let keeps_values = fold.fields().is_some_and(Aggregation::has_multisets) && !options.eviction().evicts();
+        match (inputs[0].table, &mut windows) {
+            (Some(table), Some(larger)) => {
+                (streams[0], *larger) = self.roll_up(&inputs[0], table, *larger)?;
+                rows_stay = self.rows_stay(&inputs[0]);
+            }
+            (Some(table), None) if keeps_values && table.window().is_some() && inputs[0].by.is_some() => {
+                match self.group_by_window(&inputs[0], table) {
+                    Some((records, delay)) => (streams[0], settles_after) = (records, Some(delay)),
+                    None => self.note(format_args!(
+                        "`{}` keeps values from every window for good; if each group is of one window, make \
+                         `window.start` a part of its key, or give it a `window` or a `ttl`",
+                        options.name
+                    )),
+                }
+            }
+            _ => {}
+        }
         let kept =
             windows.map(|it| KeptWindows::new(it, options.retention, inputs.len(), it.finals_only)).transpose()?;
         let (windows, eviction) = (kept.map(|kept| kept.windows), options.eviction());
         let (by, results) = (inputs.iter().map(|input| input.by.clone()).collect(), fold.fields().cloned());
         let adds_up = fold.adds_up();
-        let op = Op::Aggregate(Aggregate { fold, by, windows: kept, eviction, of_table, of_partials: false });
+        let op = Op::Aggregate(Aggregate {
+            fold,
+            by,
+            windows: kept,
+            eviction,
+            of_table,
+            rows_stay,
+            settles_after,
+            of_partials: false,
+        });
         let mut step = self.with_store(op, &options, kept.map_or(Shape::KeyValue(eviction), shape))?;
         step.keyed = step.keyed.take().map(|keyed| keyed.with_inputs(if names.len() > 1 { names } else { &[] }));
         let (store, finals) = (step.stores[0], windows.filter(|windows| windows.finals_only));
@@ -57,7 +84,7 @@ impl Builder {
         } else if adds_up {
             self.note_updates(&streams, &options.name);
         }
-        if finals.is_some_and(|windows| !windows.grace.is_stated) {
+        if finals.is_some_and(|windows| !windows.grace.is_stated) && !of_table {
             self.note_no_grace(&options.name, "final results");
         }
 
@@ -74,7 +101,7 @@ impl Builder {
 
     /// Remakes the aggregations that `table` comes from, now that a result waits for their windows
     /// to close. Gives how long after their ends the windows then settle.
-    pub(super) fn await_windows(&mut self, table: Table) -> Result<i64, Mistake> {
+    pub(super) fn await_windows(&mut self, table: Table, results: &str) -> Result<i64, Mistake> {
         let (mut open, mut seen) = (vec![table.changes.node], vec![false; self.graph.nodes.len()]);
         let mut settles_after = 0;
         while let Some(index) = open.pop() {
@@ -86,11 +113,14 @@ impl Builder {
                 let kept = KeptWindows::new(before.windows, store.options.retention, node.edges.len(), true)?;
                 *step = step.doing(Op::Aggregate(Aggregate { windows: Some(kept), ..aggregate.clone() }));
                 store.shape = shape(kept);
-                if kept.windows != before.windows {
+                if kept.windows != before.windows && !aggregate.of_table {
                     let name = store.name().clone();
-                    self.note_no_grace(&name, "suppressed results");
+                    self.note_no_grace(&name, results);
                 }
                 settles_after = settles_after.max(kept.settles_after());
+                // A roll-up's default grace is that of its smaller windows.
+                let smaller = self.graph.nodes[index].edges[0].from;
+                open.extend((aggregate.of_table && !kept.windows.grace.is_stated).then_some(smaller));
             } else {
                 let parents = node.edges.iter().map(|edge| edge.from);
                 open.extend(parents.filter(|parent| !std::mem::replace(&mut seen[*parent], true)));

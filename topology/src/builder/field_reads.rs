@@ -80,7 +80,11 @@ fn sources_of<'a>(graph: &'a Graph, read: &FieldRead) -> Option<Vec<&'a Source>>
 fn keeps_values(step: &Step) -> bool {
     step.passes_value
         || matches!(step.transform(), Some(Transform::Filter(_)))
-        || matches!(step.op(), Op::Log { .. } | Op::GroupTable(_) | Op::ToTable { .. } | Op::ToStream)
+        || matches!(
+            step.op(),
+            Op::Log { .. } | Op::GroupTable(_) | Op::GroupWindows(_) | Op::ToTable { .. } | Op::ToStream
+        )
+        || matches!(step.op(), Op::Enclose(_) | Op::Deduplicate(_) | Op::Sort(_))
 }
 
 fn widened(mut outline: Outline, other: &Outline) -> Outline {

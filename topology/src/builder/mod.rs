@@ -8,10 +8,12 @@ mod joins;
 mod loops;
 mod processors;
 mod provenance;
+mod sequences;
 mod stores;
 mod streams;
 mod tables;
 mod topics;
+mod windowed_rows;
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -24,6 +26,7 @@ pub use self::joins::JoinOptions;
 pub(crate) use self::loops::check_loops;
 pub use self::processors::StoreKind;
 use self::provenance::Provenance;
+pub use self::sequences::Frame;
 pub use self::tables::{SuppressOptions, Until};
 
 #[derive(Default, Clone)]
@@ -78,6 +81,8 @@ pub struct Grouped {
     pub from_table: bool,
     /// Absent if it is grouped by its key.
     by: Option<Formula>,
+    /// The table that is grouped, if it is one.
+    table: Option<Table>,
 }
 
 impl Builder {

@@ -43,6 +43,6 @@ impl Builder {
     /// Without `by`, by the key.
     pub fn group(&mut self, stream: Stream, by: Option<Formula>) -> Grouped {
         let records = by.clone().map_or(stream, |key| self.then(stream, Op::SelectKey(key)));
-        Grouped { by, records, from_table: false }
+        Grouped { by, records, from_table: false, table: None }
     }
 }

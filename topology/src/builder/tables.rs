@@ -60,7 +60,7 @@ impl Builder {
     pub fn group_table(&mut self, table: Table, pair: Option<Pair>) -> Grouped {
         let by = pair.as_ref().map(|pair| pair.parts()[0].clone());
         let records = pair.map_or(table.changes, |pair| self.then(table.changes, Op::GroupTable(pair)));
-        Grouped { by, records, from_table: true }
+        Grouped { by, records, from_table: true, table: Some(table) }
     }
 
     pub fn suppress(&mut self, table: Table, options: SuppressOptions) -> Result<Table, Mistake> {
@@ -82,7 +82,7 @@ impl Builder {
         let step = self.with_store(op, &options.store, Shape::Buffer)?;
         let changes = self.then(table.changes, step);
         if windows.is_some() {
-            let settles_after = Some(self.await_windows(table)?);
+            let settles_after = Some(self.await_windows(table, "suppressed results")?);
             let provenance = self.provenance(changes);
             (provenance.settles_after, provenance.is_final) = (settles_after, true);
         }

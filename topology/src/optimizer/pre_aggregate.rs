@@ -1,6 +1,6 @@
 //! Aggregates that do not depend on order are combined before their repartition.
 
-use rillway_plan::{Aggregate, Edge, Graph, Op, Rewrite, Rule, Shuffle, Step, WindowShape, Work};
+use rillway_plan::{Aggregate, Edge, Graph, Op, Rewrite, Rule, Shuffle, Step, Work};
 
 use super::{Facts, Needed, share_repartition};
 
@@ -19,7 +19,7 @@ fn halves(graph: &Graph, node: usize, facts: &Facts<'_>) -> Option<Halves> {
     let windows = whole.windows.map(|kept| kept.windows);
     let fits = match windows {
         // A partial result can itself be late, after idleness or a restart, and has no records to copy.
-        Some(windows) => matches!(windows.shape, WindowShape::Hopping { .. }) && facts.settings.late_topic.is_none(),
+        Some(windows) => windows.shape.is_fixed() && facts.settings.late_topic.is_none(),
         None => !whole.eviction.evicts(),
     };
     (fits && fold.is_order_free() && fold.can_merge() && fold.inputs() == 1 && !fold.uses().origin).then(|| {

@@ -1,10 +1,9 @@
 //! `count`, `reduce`, `aggregate` and `cogroup`.
 
-use rillway_expr::{Aggregation, Variable};
+use rillway_expr::Variable;
 use rillway_plan::{Fold, Formula, Mistake};
 
 use super::call::Call;
-use super::expressions::variables;
 use super::fields::Fields;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::lowering::Flow;
@@ -63,7 +62,7 @@ impl<'a, 'b> Aggregating<'a, 'b> {
 
     fn variables(&self, extra: &[Variable]) -> Vec<Variable> {
         let first = &self.inputs[0].1;
-        variables(first.from_table, first.records.window.is_some(), extra)
+        Variable::in_step(first.from_table, first.records.window.is_some(), extra)
     }
 
     fn func(&mut self, key: &str, allowed: &[Variable]) -> Result<Option<Formula>, Mistake> {
@@ -118,16 +117,9 @@ pub(super) fn aggregate(call: Call<'_, '_>) -> Result<Flow, Mistake> {
 fn aggregate_fields(step: Aggregating<'_, '_>) -> Result<Flow, Mistake> {
     step.fields.refuse(&["init", "subtract", "merge"], "does not go with `fields`")?;
     let entries = step.fields.need("fields")?.entries()?;
-    let names = entries.iter().map(|(name, _)| name.text_of("a field's name")).collect::<Result<Vec<_>, _>>()?;
-    let (scalars, allowed) = (Vec::from_iter(entries.iter().map(|(_, expr)| *expr)), step.variables(&[]));
-    let aggregation = step.call.lowering.compile(&scalars, |texts, failing| {
-        let fields = Vec::from_iter(names.iter().copied().zip(texts.iter().map(String::as_str)));
-        Aggregation::compile_with(&fields, &allowed, failing)
-    })?;
-    if let Some((field, error)) = aggregation.cannot_subtract().filter(|_| step.inputs[0].1.from_table) {
-        return Err(step.call.lowering.locate(scalars[field], error));
-    }
-    step.call.lowering.builder.want_fields(aggregation.field_names());
+    let named = entries.into_iter().map(|(name, expr)| Ok((name.text_of("a field's name")?.to_owned(), expr)));
+    let (allowed, input) = (step.variables(&[]), step.call.lowering.builder.input_of(&step.inputs[0].1));
+    let aggregation = step.call.lowering.aggregation(&named.collect::<Result<Vec<_>, Mistake>>()?, &allowed, input)?;
     step.finish(Fold::Fields(aggregation))
 }
 

@@ -3,7 +3,6 @@
 use rillway_expr::Variable;
 use rillway_plan::{Formula, Mistake, Op, Pair};
 
-use super::expressions::variables;
 use super::fields::Fields;
 use super::keys::Key;
 use super::lowering::{Flow, Lowering};
@@ -47,8 +46,8 @@ impl<'a> Call<'a, '_> {
 
     pub fn variables(&self, extra: &[Variable]) -> Result<Vec<Variable>, Mistake> {
         match &self.input {
-            Flow::Stream(stream) => Ok(variables(false, stream.window.is_some(), extra)),
-            Flow::Table(table) => Ok(variables(true, table.window().is_some(), extra)),
+            Flow::Stream(stream) => Ok(Variable::in_step(false, stream.window.is_some(), extra)),
+            Flow::Table(table) => Ok(Variable::in_step(true, table.window().is_some(), extra)),
             _ => Err(self.needs("a stream or a table")),
         }
     }

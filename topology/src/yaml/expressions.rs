@@ -1,6 +1,6 @@
 //! Compiles the expressions in a file to formulas.
 
-use rillway_expr::{CompileError, Expr, FailingConstants, Variable};
+use rillway_expr::{Aggregation, CompileError, Expr, FailingConstants, Input, Variable};
 use rillway_plan::{Formula, Mistake, Span};
 use rillway_record::Text;
 
@@ -41,8 +41,13 @@ impl Lowering<'_> {
 
     /// One SQL expression, as a condition must be.
     pub fn expr(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Formula, Mistake> {
+        self.matching_expr(yaml, allowed, &[])
+    }
+
+    /// As [`Self::expr`], for a place that also sees the names of a row pattern.
+    pub fn matching_expr(&mut self, yaml: &Yaml, allowed: &[Variable], matched: &[String]) -> Result<Formula, Mistake> {
         let expr = self.compile(&[yaml], |texts, failing| {
-            Expr::compile_with(&texts[0], allowed, failing).map_err(|error| (0, error))
+            Expr::compile_matching(&texts[0], allowed, matched, failing).map_err(|error| (0, error))
         })?;
         self.builder.want_fields(expr.field_names());
         for path in expr.paths() {
@@ -69,13 +74,39 @@ impl Lowering<'_> {
 
     /// An expression, or a mapping of field names to values, or a list of them.
     pub fn value(&mut self, yaml: &Yaml, allowed: &[Variable]) -> Result<Formula, Mistake> {
+        self.matching_value(yaml, allowed, &[])
+    }
+
+    pub fn matching_value(
+        &mut self,
+        yaml: &Yaml,
+        allowed: &[Variable],
+        matched: &[String],
+    ) -> Result<Formula, Mistake> {
+        let mut value = |yaml: &Yaml| self.matching_value(yaml, allowed, matched);
         match &yaml.content {
-            Content::Scalar { .. } => self.expr(yaml, allowed),
-            Content::List(items) => {
-                items.iter().map(|item| self.value(item, allowed)).collect::<Result<_, _>>().map(Formula::List)
+            Content::Scalar { .. } => self.matching_expr(yaml, allowed, matched),
+            Content::List(items) => items.iter().map(value).collect::<Result<_, _>>().map(Formula::List),
+            Content::Map(_) => {
+                let field = |(name, field): (&Yaml, &Yaml)| Ok((name.text_of("a field's name")?.into(), value(field)?));
+                yaml.entries()?.into_iter().map(field).collect::<Result<_, _>>().map(Formula::Object)
             }
-            Content::Map(_) => self.named_values(yaml, "a field's name", allowed).map(|it| Formula::Object(it.into())),
         }
+    }
+
+    /// Named expressions over aggregates.
+    pub fn aggregation(
+        &mut self,
+        fields: &[(String, &Yaml)],
+        allowed: &[Variable],
+        input: Input,
+    ) -> Result<Aggregation, Mistake> {
+        let aggregation = self.compile(&Vec::from_iter(fields.iter().map(|(_, expr)| *expr)), |texts, failing| {
+            let named = fields.iter().zip(texts).map(|((name, _), text)| (name.as_str(), text.as_str()));
+            Aggregation::compile_with(&Vec::from_iter(named), allowed, input, failing)
+        })?;
+        self.builder.want_fields(aggregation.field_names());
+        Ok(aggregation)
     }
 
     /// A mapping of names to values. `what` says what the names are.
@@ -103,11 +134,4 @@ fn as_written(text: &str, part: Span, written: &str) -> Option<Span> {
         found = if index <= part.start { at } else { found.start }..at + wanted.len_utf8();
     }
     Some(found)
-}
-
-/// What the expressions of a step can see. A table's row is judged again when it is replaced or
-/// looked up, so only what the row keeps is there to see.
-pub(super) fn variables(of_table: bool, windowed: bool, extra: &[Variable]) -> Vec<Variable> {
-    let own = if of_table { &[Variable::Key, Variable::Value, Variable::Timestamp] } else { Variable::RECORD };
-    own.iter().chain(windowed.then_some(&Variable::Window)).chain(extra).copied().collect()
 }

@@ -11,6 +11,7 @@ mod joins;
 mod keys;
 mod lowering;
 mod pipelines;
+mod sequences;
 mod settings;
 mod steps;
 mod stores;

@@ -10,7 +10,7 @@ use super::call::Call;
 use super::keys::{Key, Kind, Kind::*, key, required};
 use super::lowering::{Flow, Lowering};
 use super::tree::Yaml;
-use super::{aggregations, internal_topics, joins, stores, topics};
+use super::{aggregations, internal_topics, joins, sequences, stores, topics};
 use crate::builder::{SuppressOptions, Until};
 
 type Lower = fn(Call<'_, '_>) -> Result<Flow, Mistake>;
@@ -38,6 +38,13 @@ const STEPS: &[(Key, Lower)] = &[
     (key("cogroup", aggregations::COGROUP, "Folds several grouped streams into one table."), aggregations::cogroup),
     (key("join", joins::JOIN, "Joins with a stream, table or global table, by key."), joins::join),
     (key("suppress", SUPPRESS, "Holds a table's updates back, and sends each key's last."), suppress),
+    (
+        key("deduplicate", sequences::DEDUPLICATE, "Drops the records that repeat an earlier one."),
+        sequences::deduplicate,
+    ),
+    (key("sort", sequences::SORT, "Holds records, and sends each key's in timestamp order."), sequences::sort),
+    (key("over", sequences::OVER, "Gives each record a value from its group's earlier ones."), sequences::over),
+    (key("match", sequences::MATCH, "Finds a pattern in each group's records."), sequences::match_pattern),
 ];
 pub(super) const STEP: Kind = OneKey(|| STEPS.iter().map(|(key, _)| *key).collect());
 

@@ -5,7 +5,6 @@ use rillway_plan::{Mistake, Sink, SinkTopic, Source, Start, StoreOptions, Topics
 use rillway_record::{Format, Formats, time};
 use rillway_schema::{Envelope, EnvelopeReader};
 
-use super::expressions::variables;
 use super::keys::{Key, Kind, Kind::*, key, names, required};
 use super::lowering::{Flow, Lowering};
 use super::tree::Yaml;
@@ -71,7 +70,9 @@ impl Lowering<'_> {
             let fields = yaml.fields(SINK)?;
             let topic = match fields.exactly_one(DESTINATIONS)? {
                 ("topic", name) => SinkTopic::Named(name.topic()?),
-                (_, expr) => SinkTopic::Computed(self.value(expr, &variables(of_table, stream.window.is_some(), &[]))?),
+                (_, expr) => {
+                    SinkTopic::Computed(self.value(expr, &Variable::in_step(of_table, stream.window.is_some(), &[]))?)
+                }
             };
             (topic, self.formats(&fields)?)
         } else {

@@ -1,6 +1,9 @@
 //! The crate as its users see it: files, plans, and tasks over several partitions.
 
+mod analytics;
 mod deletions;
+#[path = "../../../expr/tests/expr/duckdb.rs"]
+mod duckdb;
 mod editors;
 mod envelopes;
 mod errors;
@@ -19,6 +22,7 @@ mod optimizer;
 mod order;
 mod panes;
 mod partials;
+mod patterns;
 mod pieces;
 mod planner;
 mod quiet;
@@ -28,6 +32,7 @@ mod reference;
 mod review;
 mod rules;
 mod script;
+mod sequences;
 mod silence;
 mod simulator;
 mod source_table;

@@ -96,8 +96,28 @@ const TABLE_FOLDS: [(&str, &str); 3] = [
     ),
 ];
 
+const SEQUENCES: [(&str, &str); 7] = [
+    ("deduplicate", "deduplicate: {store: NAME, within: 9ms}"),
+    ("deduplicate", "deduplicate: {store: NAME, by: value.n % 7, within: 15ms}"),
+    ("sort", "sort: {store: NAME, grace: 8ms}"),
+    ("over", "group_by: value.k, over: {store: NAME, range: 30ms, value: {n: sum(value.n) % 1009, k: min(value.k)}}"),
+    ("over", "group_by_key, over: {store: NAME, rows: 3, value: {n: max(value.n), k: 'coalesce(lag(value.k), key)'}}"),
+    (
+        "match",
+        "group_by: value.k, match: {store: NAME, pattern: a b+, define: {b: 'value.n > a[1].n'}, within: 25ms, \
+         value: {n: 'len(b) + b[-1].n', k: 'a[1].k'}}",
+    ),
+    (
+        "sorted",
+        "group_by: value.k, aggregate: {store: NAME, window: {tumbling: 40ms, offset: 7ms}, \
+         fields: {n: 'coalesce(mode(value.n % 4) + quantile_disc(value.n, 0.3), 0)', k: 'arg_min(key, value.n)'}}",
+    ),
+];
+
 /// The steps whose results do not depend on the order of their input, beyond those of `OF_STREAMS`.
-const ORDER_FREE: [&str; 13] = [
+const ORDER_FREE: [&str; 15] = [
+    "sorted",
+    "ranking",
     "branch",
     "merge",
     "count",
@@ -134,15 +154,17 @@ struct Maker<'a> {
     rng: &'a mut Rng,
     known: Vec<Output>,
     made: RandomTopology,
+    has_analytics: bool,
 }
 
-pub fn random_topology(rng: &mut Rng) -> RandomTopology {
+/// With `has_analytics`, about half of the steps are sequences, roll-ups and sorted aggregates.
+pub fn random_topology(rng: &mut Rng, has_analytics: bool) -> RandomTopology {
     let sources = SOURCES.map(|(name, declaration)| format!("{name}: {{{declaration}}}")).join(", ");
     let source = |name: &str, is_table, sources| Output { name: name.into(), is_table, sources, ..Output::default() };
     let known =
         vec![source("a", false, 1), source("b", false, 2), source("rows", true, 4), source("documents", true, 8)];
     let made = RandomTopology { file: format!("sources: {{{sources}}}\npipelines:\n"), ..Default::default() };
-    let (count, mut maker) = (rng.usize(2..=7), Maker { rng, known, made });
+    let (count, mut maker) = (rng.usize(2..=7), Maker { rng, known, made, has_analytics });
     while maker.made.outputs.len() < count {
         maker.add_step();
     }
@@ -183,7 +205,37 @@ impl Maker<'_> {
 
     fn add_step(&mut self) {
         let from = self.earlier(|_| true).expect("there are sources");
-        if from.is_table { self.add_to_table(from) } else { self.add_to_stream(from) }
+        match (from.is_table, self.has_analytics && self.rng.bool()) {
+            (true, true) => self.add_ranking(from),
+            (true, false) => self.add_to_table(from),
+            (false, true) => self.add_sequence(from),
+            (false, false) => self.add_to_stream(from),
+        }
+    }
+
+    fn add_sequence(&mut self, from: Output) {
+        let (kind, steps) = self.pick(&SEQUENCES);
+        if kind == "sorted" {
+            let window = Some("tumbling: 40ms, offset: 7ms");
+            return self.add(kind, &from.name, steps, Output { window, has_open_windows: true, ..from.after(true) });
+        }
+        let is_timed = from.is_timed || matches!(kind, "sort" | "match");
+        self.add(kind, &from.name, steps, Output { is_timed, ..from.after(false) });
+    }
+
+    fn add_ranking(&mut self, from: Output) {
+        let fields = "{n: 'coalesce(quantile_disc(value.n, 0.5), 0)', k: 'arg_max(value.k, value.n)'}";
+        let is_tumbling = from.has_open_windows && from.window.is_some_and(|it| it.starts_with("tumbling"));
+        let (group, window) = match from.window {
+            Some("tumbling: 40ms") if is_tumbling => ("value.k", Some("tumbling: 80ms")),
+            Some(_) if is_tumbling => ("value.k", Some("hopping: 80ms, advance: 40ms, offset: 7ms")),
+            Some(_) => ("window.start", None),
+            None => ("value.k", None),
+        };
+        let option = window.map_or(String::new(), |window| format!(", window: {{{window}}}"));
+        let steps = format!("group_by: {group}, aggregate: {{store: NAME, fields: {fields}{option}}}");
+        let has_open_windows = window.is_some_and(|it| it.starts_with("hopping"));
+        self.add("ranking", &from.name, &steps, Output { window, has_open_windows, ..from.after(true) });
     }
 
     fn add_to_stream(&mut self, from: Output) {

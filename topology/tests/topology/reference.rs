@@ -140,6 +140,9 @@ fn on_many_tasks(
 /// They must still differ, so that this list is kept up with the generator and the runtime.
 const KNOWN_TO_DIFFER: [u64; 1] = [2039];
 
+/// Topologies from this seed on have the analytic steps too.
+const FIRST_WITH_ANALYTICS: u64 = 1_000_000;
+
 #[derive(Default, Debug)]
 struct Coverage {
     outputs_against_reference: u64,
@@ -154,7 +157,7 @@ struct Coverage {
 /// Describes the first difference.
 fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
     let rng = &mut Rng::with_seed(seed);
-    let made = random_topology(rng);
+    let made = random_topology(rng, seed >= FIRST_WITH_ANALYTICS);
     let (input, races) = (random_input(rng, made.has_timers), made.outputs.iter().any(|output| output.shows_races));
     let placement = Placement::random(&input, if races { 2 } else { 1 }, rng);
     let describe = |what: String| {
@@ -203,8 +206,17 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
 /// `RILLWAY_TEST_FIRST_SEED` repeats a failure.
 #[test]
 fn random_topologies_give_what_they_give_record_by_record() {
-    let first = std::env::var("RILLWAY_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let (cases, mut coverage) = (10 * seeds(), Coverage::default());
+    check_seeds(0, 10 * seeds());
+}
+
+#[test]
+fn so_do_those_with_analytic_steps() {
+    check_seeds(FIRST_WITH_ANALYTICS, 4 * seeds());
+}
+
+fn check_seeds(first: u64, cases: u64) {
+    let first = std::env::var("RILLWAY_TEST_FIRST_SEED").map_or(first, |seed| seed.parse().unwrap());
+    let mut coverage = Coverage::default();
     let failure = |seed| match (check(seed, &mut coverage), KNOWN_TO_DIFFER.contains(&seed)) {
         (Ok(()), true) => Some(format!("seed {seed} no longer differs")),
         (Err(_), true) => None,
@@ -232,7 +244,7 @@ fn a_plan_that_is_written_and_read_back_runs_to_the_same_output() {
     let mut with_output = 0;
     for seed in 0..5 * seeds() {
         let rng = &mut Rng::with_seed(seed);
-        let made = random_topology(rng);
+        let made = random_topology(rng, seed % 2 == 1);
         let input = random_input(rng, made.has_timers);
         let placement = Placement::random(&input, 1, rng);
         let plan = plan_of(&made, &placement);

@@ -7,13 +7,12 @@
 //! A partial result fails as a whole. So a record that may be the one to make it fail gets one of its own.
 
 use foldhash::HashMap;
-use rillway_plan::{WindowShape, Windows};
+use rillway_plan::Windows;
 use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{DataError, Reader, Record, Text, Value};
 use smallvec::SmallVec;
 
 use super::Fold;
-use super::windows::windows_at;
 use crate::func::Func;
 use crate::linker::Linker;
 use crate::runtime::{Change, Context, Failure, Operator};
@@ -114,7 +113,7 @@ impl Combine {
         (partial.value, partial.timestamp) = (state, partial.timestamp.max(record.timestamp));
         partial.headers.clone_from(&record.headers);
         *records += 1;
-        let is_full = *records == u32::MAX || (bytes > MAX_LISTED_BYTES && self.fold.with_multisets().is_some());
+        let is_full = *records == u32::MAX || (bytes > MAX_LISTED_BYTES && self.fold.grows());
         match place {
             Some(place) if is_full => _ = self.places.remove(&place),
             Some(place) if is_new => _ = self.places.insert(place, index as u32),
@@ -129,7 +128,7 @@ impl Operator for Combine {
             return cx.drop_record("null_key");
         }
         let place = self.place(&record, cx)?;
-        let Some(windows @ Windows { shape: WindowShape::Hopping { size, advance }, .. }) = self.windows else {
+        let Some(windows) = self.windows else {
             if record.value.is_null() {
                 return cx.drop_record("null_value");
             }
@@ -140,7 +139,7 @@ impl Operator for Combine {
         let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(record.timestamp) };
         // Nothing here can be rolled back, so all that may fail comes first.
         let (mut states, mut missed) = (SmallVec::<[_; 4]>::new(), 0);
-        for window in windows_at(record.timestamp, size, advance) {
+        for window in windows.shape.windows_at(record.timestamp) {
             if windows.is_closed(window, now) {
                 missed += 1;
                 continue;

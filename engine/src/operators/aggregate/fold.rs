@@ -1,12 +1,12 @@
 use rillway_expr::{Aggregation, Scope};
 use rillway_record::key::KeyBytes;
-use rillway_record::{DataError, MAX_RECORD_BYTES, Value, write_value};
+use rillway_record::{DataError, MAX_RECORD_BYTES, Record, Value, write_value};
 use rillway_state::Store;
 
-use crate::func::Func;
+use crate::func::{Func, guarded};
 use crate::linker::Linker;
 use crate::operators::multisets::{self, with_multisets};
-use crate::runtime::{Context, Failure};
+use crate::runtime::{Change, Context, Failure};
 use crate::watch::FieldWatches;
 
 /// A longer key may leave no room for the state in a row, which then fails for each of its records.
@@ -80,7 +80,7 @@ impl Fold {
             })),
             merge: Some(Func::new(move |scope| merging.merge(scope.left, scope.right))),
             fields: Some((aggregation.clone(), watches)),
-            merges_exactly: aggregation.is_order_free() && !aggregation.has_multisets(),
+            merges_exactly: aggregation.is_order_free() && aggregation.is_small(),
         }
     }
 
@@ -105,6 +105,11 @@ impl Fold {
     #[inline]
     pub(super) fn with_multisets(&self) -> Option<&Aggregation> {
         self.fields.as_ref().map(|(fields, _)| fields).filter(|fields| fields.has_multisets())
+    }
+
+    /// Whether a partial result grows with each value that it takes.
+    pub(super) fn grows(&self) -> bool {
+        self.fields.as_ref().is_some_and(|(fields, _)| fields.grows())
     }
 
     /// Adds a record to a state that has no entries in a store.
@@ -145,13 +150,27 @@ impl Fold {
         Ok(self.storable(self.merge(key, state, partial, scope, store)?)?)
     }
 
-    pub(super) fn subtract(
+    /// Subtracts a table's old row and adds the new one. Each may fail alone, so a bad new value does not keep the old
+    /// one in the total.
+    pub(super) fn replace(
         &self,
         key: &[u8],
         state: &Value,
-        scope: Scope<'_>,
-        store: &mut Store,
+        change: &Change,
+        cx: &mut Context<'_>,
     ) -> Result<Value, Failure> {
+        let (record, scope, mut state) = (&change.record, Scope::new(&change.record), state.clone());
+        if let Some(old) = change.old.as_ref().filter(|_| !state.is_null()) {
+            let scope = Scope { value: &old.value, timestamp: old.timestamp, ..scope };
+            state = attempt(record, cx, |cx| self.subtract(key, &state, scope, cx.store()))?.unwrap_or(state);
+        }
+        if !record.value.is_null() {
+            state = attempt(record, cx, |cx| self.add(key, &state, scope, cx))?.unwrap_or(state);
+        }
+        Ok(state)
+    }
+
+    fn subtract(&self, key: &[u8], state: &Value, scope: Scope<'_>, store: &mut Store) -> Result<Value, Failure> {
         let subtract = self.subtract.as_ref().expect("the builder demands it of a grouped table");
         let rest = match self.with_multisets() {
             None => subtract.call(&Scope { acc: state, ..scope })?,
@@ -215,5 +234,22 @@ impl Fold {
             }
         }
         Ok(state)
+    }
+}
+
+/// If the record makes `work` fail, only that work is undone, and the record goes to `on_error`.
+fn attempt(
+    record: &Record,
+    cx: &mut Context<'_>,
+    work: impl FnOnce(&mut Context<'_>) -> Result<Value, Failure>,
+) -> Result<Option<Value>, Failure> {
+    let savepoint = cx.store().savepoint();
+    match guarded(|| work(cx)) {
+        Err(Failure::Data(cause)) => {
+            cx.store().roll_back(savepoint);
+            cx.fail(record, false, cause);
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
     }
 }

@@ -27,12 +27,16 @@ pub(super) fn factory(planned: &rillway_plan::Aggregate, link: &mut Linker<'_>) 
     let (fold, of_partials) = (Fold::new(&planned.fold, planned.of_table, link), planned.of_partials);
     let Some(held) = planned.windows.map(WindowStore::new) else {
         let rows = Rows::of(planned.eviction).of_states(fold.with_multisets().cloned());
-        return cloning(Aggregate { fold, rows, from_table: planned.of_table, of_partials });
+        return cloning(Aggregate {
+            fold,
+            rows,
+            from_table: planned.of_table,
+            of_partials,
+            settles_after: planned.settles_after,
+        });
     };
     match held.windows.shape {
-        WindowShape::Hopping { size, advance } => {
-            cloning(HoppingAggregate::new(fold, held, size, advance, of_partials))
-        }
+        WindowShape::Hopping { .. } | WindowShape::Calendar(_) => cloning(HoppingAggregate::new(fold, held, planned)),
         WindowShape::Sliding { difference } => cloning(SlidingAggregate { fold, held, difference }),
         WindowShape::Session { gap } => cloning(SessionAggregate { fold, held, gap }),
     }

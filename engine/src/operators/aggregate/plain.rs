@@ -1,9 +1,9 @@
-use rillway_expr::Scope;
-use rillway_record::{Record, Value, key};
+use rillway_record::key;
+use rillway_state::{Cell, Row, Space, Timers};
 
 use super::Fold;
 use super::combine::Partial;
-use crate::func::guarded;
+use crate::operators::multisets::release_multisets;
 use crate::operators::table::{Rows, value_of};
 use crate::runtime::{Change, Context, Failure, Operator};
 
@@ -15,40 +15,13 @@ pub(super) struct Aggregate {
     pub from_table: bool,
     /// Each record is a partial result.
     pub of_partials: bool,
+    /// As in [the plan](rillway_plan::Aggregate::settles_after). A group that has settled keeps its result, but lets go
+    /// of the values behind that.
+    pub settles_after: Option<i64>,
 }
 
-impl Aggregate {
-    /// Subtracts the old row and adds the new one. Each may fail alone, so a bad new value does not keep the old one in
-    /// the total.
-    fn replace(&self, key: &[u8], mut state: Value, change: &Change, cx: &mut Context<'_>) -> Result<Value, Failure> {
-        let (record, scope) = (&change.record, Scope::new(&change.record));
-        if let Some(old) = change.old.as_ref().filter(|_| !state.is_null()) {
-            let scope = Scope { value: &old.value, timestamp: old.timestamp, ..scope };
-            state = attempt(record, cx, |cx| self.fold.subtract(key, &state, scope, cx.store()))?.unwrap_or(state);
-        }
-        if !record.value.is_null() {
-            state = attempt(record, cx, |cx| self.fold.add(key, &state, scope, cx))?.unwrap_or(state);
-        }
-        Ok(state)
-    }
-}
-
-/// If the record makes `work` fail, only that work is undone, and the record goes to `on_error`.
-fn attempt(
-    record: &Record,
-    cx: &mut Context<'_>,
-    work: impl FnOnce(&mut Context<'_>) -> Result<Value, Failure>,
-) -> Result<Option<Value>, Failure> {
-    let savepoint = cx.store().savepoint();
-    match guarded(|| work(cx)) {
-        Err(Failure::Data(cause)) => {
-            cx.store().roll_back(savepoint);
-            cx.fail(record, false, cause);
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
-}
+/// A timer for each group of one window's rows, at the timestamp of its first.
+const SETTLING: Timers = Timers(Space::Expiry);
 
 impl Operator for Aggregate {
     fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -61,8 +34,20 @@ impl Operator for Aggregate {
         }
         let key = key::encode(&record.key)?;
         let old = self.rows.get(&key, record.timestamp, cx)?;
+        if let Some(delay) = self.settles_after {
+            cx.clock(record.timestamp);
+            if record.timestamp + delay < cx.store().cell(Cell::CLOCK) {
+                let cause =
+                    "its window has closed, and the values of its group are no longer kept; raise the window's `grace`";
+                cx.refuse_late(record, 1, cause.into());
+                return Ok(());
+            }
+            if old.is_none() {
+                SETTLING.set(cx.store(), record.timestamp, &key, Row::default());
+            }
+        }
         let state = match value_of(old.as_ref()) {
-            state if self.from_table => self.replace(&key, state.clone(), &change, cx)?,
+            state if self.from_table => self.fold.replace(&key, state, &change, cx)?,
             state if self.of_partials => {
                 let partial = Partial::read_counted(&record.value, cx)?;
                 self.fold.add_partial(&key, state, partial.state, cx.scope(record), cx.store())?
@@ -72,7 +57,12 @@ impl Operator for Aggregate {
         let mut record = change.record;
         record.value = state;
         record.timestamp = record.timestamp.max(old.as_ref().map_or(0, |old| old.timestamp));
-        self.rows.update(&key, record, old, cx)
+        self.rows.update(&key, record, old, cx)?;
+        if self.settles_after.is_none() || cx.follows_marks() {
+            return Ok(());
+        }
+        let now = cx.store().cell(Cell::CLOCK);
+        cx.fire_after(now, |cx| self.advance(now, cx))
     }
 
     fn reads_own_row(&self, _cx: &Context<'_>) -> bool {
@@ -83,8 +73,16 @@ impl Operator for Aggregate {
         self.rows.may_pause()
     }
 
-    fn advance(&mut self, _now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.rows.evict(cx)
+    fn advance(&mut self, now: i64, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some((delay, fields)) = self.settles_after.zip(self.fold.with_multisets()) else {
+            return self.rows.evict(cx);
+        };
+        // A group's other rows may be up to a window later than its first, which is less than the delay.
+        for timer in SETTLING.take_until(cx.store(), now - 2 * delay - 1)? {
+            let row = self.rows.table.get(cx.store(), &timer.id)?;
+            row.iter().try_for_each(|row| release_multisets(fields, &timer.id, row, cx.store()))?;
+        }
+        Ok(())
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {

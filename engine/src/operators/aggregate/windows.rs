@@ -131,7 +131,8 @@ impl WindowStore {
     fn horizon(&self, now: i64, cx: &mut Context<'_>) -> i64 {
         let (slack, to_end) = match self.windows.shape {
             // Kafka Streams counts from the newest window's start, and a join must find all that it would.
-            WindowShape::Hopping { size, advance } => (advance, size),
+            WindowShape::Hopping { size, advance, .. } => (advance, size),
+            WindowShape::Calendar(calendar) => (0, calendar.longest()),
             WindowShape::Sliding { difference } => (0, difference),
             // A record that is on time by itself must find the closed session that it belongs to.
             WindowShape::Session { gap } => (if self.windows.grace.is_stated { 0 } else { gap }, 0),
@@ -174,11 +175,4 @@ fn window_of(timer: &Timer) -> Result<(&[u8], Window), DataError> {
     let mut id = Reader(&timer.id);
     let window = Window { start: key::read_ordered(&mut id)?, end: timer.row.timestamp };
     Ok((id.0, window))
-}
-
-/// The windows that hold `time`, by their start.
-#[inline]
-pub(super) fn windows_at(time: i64, size: i64, advance: i64) -> impl Iterator<Item = Window> {
-    let first_start = (time - size + advance).max(0) / advance * advance;
-    (first_start..=time).step_by(advance as usize).map(move |start| Window { start, end: start + size })
 }

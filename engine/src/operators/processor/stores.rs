@@ -17,7 +17,7 @@ pub(super) fn expires(shape: Shape) -> bool {
     match shape {
         Shape::KeyValue(table) => table.ttl.is_some(),
         Shape::Windows { .. } => true,
-        Shape::Versioned(_) | Shape::Buffer => false,
+        Shape::Versioned(_) | Shape::Buffer | Shape::Records => false,
     }
 }
 
@@ -69,7 +69,7 @@ impl Rows<'_> {
         match self.shape {
             Shape::KeyValue(table) => _ = table.evict(self.store, now)?,
             Shape::Windows { retention, .. } => Timeline::new(retention).expire(self.store, now - retention - 1)?,
-            Shape::Versioned(_) | Shape::Buffer => {}
+            Shape::Versioned(_) | Shape::Buffer | Shape::Records => {}
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Rows<'_> {
         match self.shape {
             Shape::KeyValue(table) => table.ttl.map_or(0, |ttl| clock.max(self.stamp.unwrap_or(self.time)) - ttl + 1),
             Shape::Windows { retention, .. } => clock.max(self.stamp.unwrap_or(clock)) - retention,
-            Shape::Versioned(_) | Shape::Buffer => 0,
+            Shape::Versioned(_) | Shape::Buffer | Shape::Records => 0,
         }
     }
 

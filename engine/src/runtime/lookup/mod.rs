@@ -178,7 +178,7 @@ fn read(store: &mut Store, shape: Shape, key: &Value, at: Option<i64>) -> Result
         (Shape::Windows { kind, retention }, Some(window)) => {
             Timeline::new(retention).get(store, &key::encode(key.unwindowed())?, Slot::of_window(kind, window))
         }
-        (Shape::Windows { .. }, None) | (Shape::Buffer, _) => Ok(None),
+        (Shape::Windows { .. }, None) | (Shape::Buffer | Shape::Records, _) => Ok(None),
     };
     Ok(row?)
 }

@@ -8,11 +8,10 @@
 //! Later steps, joins and queries see only the state. So an aggregate keeps its result in its own slots,
 //! and reads entries only while it is updated.
 
-use std::cmp::Ordering;
-
 use rillway_record::key::KeyBytes;
-use rillway_record::{DataError, Reader, Value, write_bytes, write_int};
+use rillway_record::{DataError, Value};
 
+use super::pages::{Entry, entries_of, split, write_entry};
 use crate::slots::{adjust, count, damaged};
 
 /// The most bytes of values that a state holds itself, where there is a store.
@@ -63,8 +62,6 @@ impl MultisetStore for NoStore {
     }
 }
 
-type Entry<'a> = (&'a [u8], i64);
-
 pub fn empty() -> [Value; 2] {
     [0.into(), Value::Bytes([].into())]
 }
@@ -81,34 +78,45 @@ pub fn merge(slots: &mut [Value], other: &[Value], store: &mut dyn MultisetStore
     if size(slots)? < size(other)? {
         slots.swap_with_slice(&mut smaller);
     }
-    add_all(slots, &smaller, store)?;
-    release(&smaller, store)
-}
-
-/// Gives the slots entries of their own, in place of those that they share with the state that they were cloned from.
-pub fn unshare(slots: &mut [Value], store: &mut dyn MultisetStore) -> Result<(), DataError> {
-    if id(slots).is_none() {
-        return Ok(());
+    match id(&smaller) {
+        Some(id) => for_each(id, store, |(value, copies), store| change(slots, value, copies, store))?,
+        None => apply(slots, entries_of(inline(&smaller)?), store)?,
     }
-    let mut shared = [0.into(), store.create().ok_or_else(damaged)?.into()];
-    slots.swap_with_slice(&mut shared);
-    add_all(slots, &shared, store)
+    release(&smaller[1], store)
 }
 
-pub fn release(slots: &[Value], store: &mut dyn MultisetStore) -> Result<(), DataError> {
-    id(slots).map_or(Ok(()), |id| store.release(id))
+pub fn copies(slots: &[Value], value: &[u8], store: &mut dyn MultisetStore) -> Result<i64, DataError> {
+    id(slots).map_or_else(|| Ok(split(inline(slots)?, value)?.1), |id| store.copies(id, value))
+}
+
+/// If `slot` holds an id, gives it entries of its own, in place of those that it shares with the slot that it was
+/// cloned from.
+pub fn unshare(slot: &mut Value, store: &mut dyn MultisetStore) -> Result<(), DataError> {
+    let Value::Int(id) = slot else { return Ok(()) };
+    let (own, shared) = (store.create().ok_or_else(damaged)?, *id);
+    *id = own;
+    for_each(shared, store, |(value, copies), store| store.set_copies(own, value, copies))
+}
+
+/// If `slot` holds an id, lets go of its entries.
+pub fn release(slot: &Value, store: &mut dyn MultisetStore) -> Result<(), DataError> {
+    if let Value::Int(id) = slot { store.release(*id) } else { Ok(()) }
 }
 
 fn id(slots: &[Value]) -> Option<i64> {
     if let Value::Int(id) = slots[1] { Some(id) } else { None }
 }
 
-fn add_all(slots: &mut [Value], other: &[Value], store: &mut dyn MultisetStore) -> Result<(), DataError> {
-    let Some(id) = id(other) else { return apply(slots, inline_entries(inline(other)?), store) };
+/// Shows each of an id's entries to `take`, in order.
+pub fn for_each(
+    id: i64,
+    store: &mut dyn MultisetStore,
+    mut take: impl FnMut(Entry<'_>, &mut dyn MultisetStore) -> Result<(), DataError>,
+) -> Result<(), DataError> {
     let mut from = KeyBytes::new();
     loop {
         let page = store.scan(id, &from, PAGE)?;
-        apply(slots, page.iter().map(|(value, copies)| Ok((&value[..], *copies))), store)?;
+        page.iter().try_for_each(|(value, copies)| take((value, *copies), store))?;
         let Some((last, _)) = page.get(PAGE - 1) else { return Ok(()) };
         from = last.clone();
         from.push(0);
@@ -140,17 +148,14 @@ fn apply<'a>(
             let (value, by) = change?;
             let (smaller, before, larger) = split(rest, value)?;
             out.extend_from_slice(smaller);
-            if let copies @ 1.. = recount(before, by)? {
-                write_bytes(value, &mut out);
-                write_int(copies, &mut out);
-            }
+            write_entry((value, recount(before, by)?), &mut out);
             rest = larger;
         }
         out.extend_from_slice(rest);
         // A single value stays, so that a state of one record can be dropped without a release.
         slots[1] = match (out.len() > MAX_INLINE_BYTES && distinct > 1).then(|| store.create()).flatten() {
             Some(id) => {
-                inline_entries(&out).try_for_each(|entry| entry.and_then(|it| store.set_copies(id, it.0, it.1)))?;
+                entries_of(&out).try_for_each(|entry| entry.and_then(|it| store.set_copies(id, it.0, it.1)))?;
                 id.into()
             }
             None => Value::Bytes(out.into()),
@@ -158,34 +163,6 @@ fn apply<'a>(
     }
     slots[0] = distinct.into();
     Ok(())
-}
-
-/// The entries before `value`, its copies, and the entries after it.
-fn split<'a>(entries: &'a [u8], value: &[u8]) -> Result<(&'a [u8], i64, &'a [u8]), DataError> {
-    let mut reader = Reader(entries);
-    loop {
-        let (smaller, rest) = entries.split_at(entries.len() - reader.0.len());
-        match next(&mut reader)?.map(|(known, copies)| (known.cmp(value), copies)) {
-            Some((Ordering::Less, _)) => {}
-            Some((Ordering::Equal, copies)) => return Ok((smaller, copies, reader.0)),
-            Some((Ordering::Greater, _)) | None => return Ok((smaller, 0, rest)),
-        }
-    }
-}
-
-fn inline_entries(bytes: &[u8]) -> impl Iterator<Item = Result<Entry<'_>, DataError>> {
-    let mut reader = Reader(bytes);
-    std::iter::from_fn(move || next(&mut reader).transpose())
-}
-
-fn next<'a>(reader: &mut Reader<'a>) -> Result<Option<Entry<'a>>, DataError> {
-    if reader.0.is_empty() {
-        return Ok(None);
-    }
-    match (reader.bytes(), reader.int()) {
-        (Ok(value), Ok(copies @ 1..)) => Ok(Some((value, copies))),
-        _ => Err(damaged()),
-    }
 }
 
 fn inline(slots: &[Value]) -> Result<&[u8], DataError> {

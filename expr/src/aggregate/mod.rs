@@ -1,10 +1,23 @@
-//! The `aggregate: {fields}` step.
+//! SQL's aggregates, for the `fields` of an `aggregate` step and the `value` of an `over` step.
 //!
 //! Its state is one flat list: a version, then a fixed number of slots for each aggregate, in the
 //! order in which the fields name them. For a grouped table, one more slot at the end counts the
 //! group's rows, unless a `count(*)` does. A state that lacks it goes on without it.
 //!
 //! The methods that end in `_in` move large sets of values out of the state, as [`multiset`] describes.
+
+mod accumulator;
+mod frame;
+mod heap;
+mod list;
+mod mode;
+mod multiset;
+mod pages;
+mod quantile;
+mod sketch;
+mod sort_key;
+mod sorted;
+mod variance;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,10 +28,16 @@ use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, FieldValues, Object, SharedNames, Text, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::accumulator::{Accumulator, Change, Kind, class_of};
+pub use self::accumulator::{Accumulator, Change, Kind};
+pub use self::multiset::MultisetStore;
+use self::multiset::NoStore;
+pub use self::quantile::{Between, Quantile};
+pub use self::sketch::Sketch;
+pub use self::sort_key::{Direction, Types};
+pub use self::sorted::{ALL, Nulls, Output, Sorted};
+pub use self::variance::Variance;
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
-use crate::multiset::{self, MultisetStore, NoStore};
 use crate::node::{Env, Node};
 use crate::slots::{adjust, count, damaged};
 use crate::syntax::Source;
@@ -48,6 +67,31 @@ struct Compiled {
 struct Written {
     fields: Vec<(String, String)>,
     allowed: Vec<Variable>,
+    input: Input,
+}
+
+/// What an aggregation takes in. That decides which values its aggregates must keep.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Input {
+    Stream,
+    /// A table's rows, which can leave again.
+    Table,
+    /// A table's rows, each of which comes once and stays.
+    FinalRows,
+    /// The three frames of an `over` step. Its fields also see the record in hand.
+    AllSoFar,
+    LastRows(u32),
+    TimeRange,
+}
+
+impl Input {
+    pub(crate) fn retracts(self) -> bool {
+        matches!(self, Self::Table | Self::LastRows(_) | Self::TimeRange)
+    }
+
+    pub(crate) fn is_over(self) -> bool {
+        matches!(self, Self::AllSoFar | Self::LastRows(_) | Self::TimeRange)
+    }
 }
 
 struct Field {
@@ -66,12 +110,13 @@ struct Part {
 impl Aggregation {
     /// Takes each field's name and text. An error comes with the index of the field at fault.
     pub fn compile(fields: &[(&str, &str)], allowed: &[Variable]) -> Result<Self, (usize, CompileError)> {
-        Self::compile_with(fields, allowed, FailingConstants::Refuse)
+        Self::compile_with(fields, allowed, Input::Stream, FailingConstants::Refuse)
     }
 
     pub fn compile_with(
         fields: &[(&str, &str)],
         allowed: &[Variable],
+        input: Input,
         failing: FailingConstants,
     ) -> Result<Self, (usize, CompileError)> {
         let (mut reads, mut accumulators, mut owners) = (Reads::default(), Vec::new(), Vec::new());
@@ -82,10 +127,23 @@ impl Aggregation {
                 return Err((index, CompileError::new(message, 0..text.len())));
             }
             let source = Source::parse(text).map_err(|error| (index, error))?;
-            let result = Lowering::aggregate_field(&source, allowed, &mut reads, &mut accumulators, failing);
+            let result = Lowering::aggregate_field(&source, allowed, &mut reads, (&mut accumulators, input), failing);
             let (result, paths) = (result.map_err(|error| (index, error))?, std::mem::take(&mut reads.whole_paths));
             compiled.push(Field { result, normalised: source.normalised, paths });
             owners.resize(accumulators.len(), index);
+        }
+        if matches!(input, Input::LastRows(_)) && accumulators.iter().any(|it| !matches!(it.kind, Kind::Lag { .. })) {
+            let (argument, terms, filter) = (Node::NULL, Vec::new(), None);
+            accumulators.push(Accumulator { kind: Kind::Queue, argument, terms, filter, span: 0..0 });
+            owners.push(0);
+        }
+        if let Some((it, field)) =
+            accumulators.iter().zip(&owners).find(|(it, _)| input.retracts() && !it.kind.subtracts())
+        {
+            let place = if input.is_over() { "`range` and `rows` need" } else { "a grouped table needs" };
+            let message =
+                format!("an approximate aggregate cannot take a value out again, which {place}; use an exact one");
+            return Err((*field, CompileError::new(message, it.span.clone())));
         }
         let mut initial = vec![Value::Int(STATE_VERSION)];
         let mut parts = Vec::new();
@@ -100,8 +158,12 @@ impl Aggregation {
         };
         let row_count = parts.iter().find(counts_rows).map(|part| part.slots.start);
         let fields = fields.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect();
-        let (written, initial) = (Written { fields, allowed: allowed.into() }, initial.into());
+        let (written, initial) = (Written { fields, allowed: allowed.into(), input }, initial.into());
         Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial, row_count, reads, written })))
+    }
+
+    pub fn input(&self) -> Input {
+        self.0.written.input
     }
 
     /// As [`Expr::paths`](crate::Expr::paths), for each field in turn.
@@ -130,7 +192,7 @@ impl Aggregation {
         self.add_in(state, scope, &mut NoStore)
     }
 
-    /// Undoes the `add` of an equal record. See [`Aggregation::cannot_subtract`].
+    /// Undoes the `add` of an equal record. That needs an [`Input`] whose records can leave.
     pub fn subtract(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
         self.subtract_in(state, scope, &mut NoStore)
     }
@@ -163,49 +225,69 @@ impl Aggregation {
 
     /// An equal state with entries of its own.
     pub fn copy_in(&self, state: &Value, store: &mut dyn MultisetStore) -> Result<Value, DataError> {
-        self.update(state, 0, |part, slots| match part.accumulator.kind.has_multiset() {
-            true => multiset::unshare(slots, store),
-            false => Ok(()),
+        self.update(state, 0, |part, slots| {
+            part.accumulator.kind.ids().iter().try_for_each(|id| multiset::unshare(&mut slots[*id], store))
         })
     }
 
     /// Lets go of the entries of a state that is no longer kept.
     pub fn release(&self, state: &Value, store: &mut dyn MultisetStore) -> Result<(), DataError> {
         let slots = self.slots(state)?;
-        self.multisets().try_for_each(|part| multiset::release(&slots[part.slots.clone()], store))
+        self.ids().try_for_each(|id| multiset::release(&slots[id], store))
     }
 
     /// Whether its states can have entries in a [`MultisetStore`].
     pub fn has_multisets(&self) -> bool {
-        self.multisets().next().is_some()
+        self.ids().next().is_some()
     }
 
-    fn multisets(&self) -> impl Iterator<Item = &Part> {
-        self.0.parts.iter().filter(|part| part.accumulator.kind.has_multiset())
+    /// The slots that may hold the id of such entries.
+    fn ids(&self) -> impl Iterator<Item = usize> {
+        self.0.parts.iter().flat_map(|part| part.accumulator.kind.ids().iter().map(|id| part.slots.start + id))
+    }
+
+    /// Whether a state that has no store grows with each new value, without a limit.
+    pub fn grows(&self) -> bool {
+        self.kinds().any(|kind| kind.most_values() == ALL)
+    }
+
+    /// Whether no aggregate keeps more than one value, so that merging states cannot make one too large.
+    pub fn is_small(&self) -> bool {
+        self.kinds().all(|kind| kind.most_values() == 1)
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.0.parts.iter().map(|part| &part.accumulator.kind)
     }
 
     /// Whether two states that are good by themselves can fail when they meet, as by an overflow.
     pub fn merge_can_fail(&self) -> bool {
-        self.0.parts.iter().any(|part| part.accumulator.kind.merge_can_fail())
+        self.kinds().any(|kind| kind.class_bytes() > 0)
     }
 
     /// Appends the record's class, or says that it has none. Records of one class have ordinary numbers to
     /// sum and values of one type to compare, so none of them alone makes a merge of their state fail.
     pub fn classify(&self, scope: &Scope<'_>, class: &mut KeyBytes) -> bool {
-        let mut fallible = self.0.parts.iter().map(|part| &part.accumulator).filter(|it| it.kind.merge_can_fail());
-        fallible.all(|accumulator| accumulator.class(Env::new(scope)).map(|byte| class.push(byte)).is_some())
+        let mut fallible = self.0.parts.iter().map(|part| &part.accumulator).filter(|it| it.kind.class_bytes() > 0);
+        fallible.all(|accumulator| accumulator.classify(Env::new(scope), class).is_some())
     }
 
     /// Whether `state` compares only values of the types in this [class](Aggregation::classify). A timestamp, for one,
     /// can be compared with some text but not with all.
-    pub fn takes_class(&self, state: &Value, class: &[u8]) -> bool {
+    pub fn takes_class(&self, state: &Value, mut class: &[u8]) -> bool {
         let Ok(slots) = self.slots(state) else { return false };
-        let mut fallible = self.0.parts.iter().filter(|part| part.accumulator.kind.merge_can_fail()).zip(class);
-        fallible.all(|(part, class)| *class == 0 || class_of(&slots[part.slots.start]) == Some(*class))
+        self.0.parts.iter().all(|Part { accumulator: Accumulator { kind, .. }, slots: own, .. }| {
+            class.split_off(..kind.class_bytes()).is_some_and(|class| kind.takes_class(&slots[own.clone()], class))
+        })
     }
 
     /// An object of the fields.
     pub fn finish(&self, state: &Value) -> Result<Value, DataError> {
+        self.finish_with(state, &Scope::empty())
+    }
+
+    /// As [`Aggregation::finish`], for fields that also see a record.
+    pub fn finish_with(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {
         let slots = self.slots(state)?;
         let mut results = FieldValues::with_capacity(self.0.parts.len());
         for part in &self.0.parts {
@@ -216,18 +298,12 @@ impl Aggregation {
         if self.0.fields.len() == results.len() && self.0.fields.iter().enumerate().all(is_bare) {
             return Ok(Object::of_values(self.0.names.local(), results).into());
         }
-        let (scope, mut values) = (Scope::empty(), FieldValues::with_capacity(self.0.fields.len()));
+        let mut values = FieldValues::with_capacity(self.0.fields.len());
         for (index, field) in self.0.fields.iter().enumerate() {
-            let value = field.result.evaluate(Env::new(&scope).with_aggregates(&results));
+            let value = field.result.evaluate(Env::new(scope).with_aggregates(&results));
             values.push(value.map(Cow::into_owned).map_err(|error| self.locate(index, error))?);
         }
         Ok(Object::of_values(self.0.names.local(), values).into())
-    }
-
-    /// The first aggregate that cannot be used on a grouped table, with the index of its field.
-    pub fn cannot_subtract(&self) -> Option<(usize, CompileError)> {
-        let Part { accumulator, field, .. } = self.0.parts.iter().find(|part| !part.accumulator.kind.subtracts())?;
-        Some((*field, CompileError::new(accumulator.kind.cannot_subtract(), accumulator.span.clone())))
     }
 
     /// Every field name in any path, once: what JSON decoding should read ahead.
@@ -242,12 +318,12 @@ impl Aggregation {
 
     /// Whether records give the same result in any order.
     pub fn is_order_free(&self) -> bool {
-        !self.0.parts.iter().any(|part| matches!(part.accumulator.kind, Kind::First | Kind::Last | Kind::List))
+        self.kinds().all(Kind::is_order_free)
     }
 
     /// Whether a record that comes twice is counted twice.
     pub fn adds_up(&self) -> bool {
-        self.0.parts.iter().any(|part| matches!(part.accumulator.kind, Kind::Count | Kind::Sum | Kind::Avg))
+        self.kinds().any(Kind::adds_up)
     }
 
     pub fn uses(&self, variable: Variable) -> bool {
@@ -299,16 +375,18 @@ impl From<Aggregation> for Written {
 impl TryFrom<Written> for Aggregation {
     type Error = CompileError;
 
-    fn try_from(Written { fields, allowed }: Written) -> Result<Self, CompileError> {
+    fn try_from(Written { fields, allowed, input }: Written) -> Result<Self, CompileError> {
         let fields = Vec::from_iter(fields.iter().map(|(name, text)| (name.as_str(), text.as_str())));
-        Self::compile_with(&fields, &allowed, FailingConstants::Defer).map_err(|(_, error)| error)
+        Self::compile_with(&fields, &allowed, input, FailingConstants::Defer).map_err(|(_, error)| error)
     }
 }
 
 impl PartialEq for Aggregation {
     fn eq(&self, other: &Self) -> bool {
         let mut pairs = self.0.fields.iter().zip(&other.0.fields);
-        *self.0.names == *other.0.names && pairs.all(|(own, other)| own.normalised == other.normalised)
+        *self.0.names == *other.0.names
+            && self.kinds().eq(other.kinds())
+            && pairs.all(|(own, other)| own.normalised == other.normalised)
     }
 }
 
