@@ -126,7 +126,7 @@ fn final_results(file: &str, tables: &[bool], seed: u64) -> (Vec<Vec<String>>, P
 fn random_topologies_end_alike_under_no_rule_each_rule_and_all() {
     let (mut fired, mut with_output, cases) = (BTreeMap::<String, u64>::new(), 0, 8 * seeds());
     for seed in 0..cases {
-        let (file, tables) = random_topology(&mut Rng::with_seed(seed), false);
+        let (file, tables) = random_topology(&mut Rng::with_seed(seed));
         let (expected, as_written) = final_results(&format!("optimize: none\n{file}"), &tables, seed);
         assert_eq!(as_written.layout().rewrites, []);
         with_output += u64::from(expected.iter().any(|lines| !lines.is_empty()));
