@@ -51,7 +51,7 @@ const fn case(name: &'static str, steps: &'static str, keys: Keys, expected: Exp
     Case { name, sources: STREAM, steps, keys, others: 0, expected }
 }
 
-const CASES: [Case; 16] = {
+const CASES: [Case; 22] = {
     use Expected::*;
     use Keys::*;
     [
@@ -76,6 +76,30 @@ const CASES: [Case; 16] = {
             "group_by_key, aggregate: {store: s, fields: {n: count(DISTINCT value)}}, map_values: value.n",
             Hot,
             Count,
+        ),
+        case(
+            "hot-median",
+            "group_by_key, aggregate: {store: s, fields: {n: 'quantile_disc(value, 0.5)'}}, map_values: 2 * value.n",
+            Hot,
+            Count,
+        ),
+        Case {
+            sources: &[("table", "")],
+            ..case(
+                "table-max",
+                "group_by: \"'hot'\", aggregate: {store: s, fields: {n: max(value)}}, map_values: value.n",
+                Many,
+                Count,
+            )
+        },
+        case("deduplicate", "deduplicate: {store: s, within: 1m, grace: 1m}, map_values: 1", Many, Ones(1)),
+        case("sort", "sort: {store: s, grace: 1m}, map_values: 1", Many, Ones(1)),
+        case("hot-over", "group_by_key, over: {store: s, range: 8h, grace: 0s, value: min(value)}", Hot, Ones(1)),
+        case(
+            "match",
+            "group_by_key, match: {store: s, pattern: a b?, within: 1m, grace: 0s, value: len(a)}",
+            Many,
+            Ones(1),
         ),
         case("suppress", "group_by_key, count: {store: s}, suppress: {store: held, until: 1m}", Many, Ones(1)),
         case("ttl", "map_values: 1, to_table: {store: s, ttl: 1m}", Many, Rows("1")),

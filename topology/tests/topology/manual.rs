@@ -1,6 +1,7 @@
-//! Runs the examples of `docs/steps.md` from the page itself.
+//! Runs the examples of `docs/steps.md` and `docs/cookbook.md` from the pages themselves.
 
 use rillway_engine::Driver;
+use rillway_record::time::{format_timestamp, parse_timestamp};
 use rillway_topology::Topology;
 
 use crate::script::{key_of, pipe, pipeline};
@@ -35,27 +36,49 @@ pub fn examples() -> Vec<Example> {
     examples
 }
 
-#[test]
-fn each_example_gives_what_it_shows() {
-    let mut wrong = String::new();
-    for Example { file, snippet, transcript } in examples() {
-        let topology = Topology::from_yaml(&file, "steps.md").unwrap_or_else(|error| panic!("{error}"));
-        let (mut driver, mut found) =
-            (Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap(), String::new());
-        for line in transcript.lines().filter(|line| !line.starts_with(' ')) {
-            let (record, time) = line.rsplit_once(" @").unwrap();
-            let [topic, key, value] = record.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-            pipe(&mut driver, topic, key, value, time.parse().unwrap()).unwrap();
-            found += &format!("{line}\n");
-            for out in driver.take_output() {
-                found +=
-                    &format!("  -> {} {} {:?} @{}\n", out.topic, key_of(&out), out.record.value, out.record.timestamp);
-            }
-        }
-        if found != transcript || !found.contains("->") {
-            wrong += &format!("\n{snippet}shows\n{transcript}but gives\n{found}");
+/// What is wrong, if an example does not give what it shows. Times are read and shown by these two functions.
+fn mismatch(
+    Example { file, snippet, transcript }: Example,
+    read: fn(&str) -> i64,
+    show: fn(i64) -> String,
+) -> Option<String> {
+    let topology = Topology::from_yaml(&file, "example").unwrap_or_else(|error| panic!("{error}"));
+    let (mut driver, mut found) = (Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap(), String::new());
+    for line in transcript.lines().filter(|line| !line.starts_with(' ')) {
+        let (record, time) = line.rsplit_once(" @").unwrap();
+        let [topic, key, value] = record.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        pipe(&mut driver, topic, key, value, read(time)).unwrap();
+        found += &format!("{line}\n");
+        for out in driver.take_output() {
+            found += &format!(
+                "  -> {} {} {:?} @{}\n",
+                out.topic,
+                key_of(&out),
+                out.record.value,
+                show(out.record.timestamp)
+            );
         }
     }
+    (found != transcript || !found.contains("->")).then(|| format!("\n{snippet}shows\n{transcript}but gives\n{found}"))
+}
+
+#[test]
+fn each_example_gives_what_it_shows() {
+    let check = |example| mismatch(example, |time| time.parse().unwrap(), |time| time.to_string());
+    let wrong: String = examples().into_iter().filter_map(check).collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+fn each_recipe_of_the_cookbook_gives_what_it_shows() {
+    let blocks = Vec::from_iter(include_str!("../../../docs/cookbook.md").split("```").skip(1).step_by(2));
+    assert_eq!(blocks.len(), 2 * 7);
+    let check = |[file, records]: &[&'static str; 2]| {
+        let (snippet, transcript) = (file.strip_prefix("yaml\n").unwrap(), records.strip_prefix("text\n").unwrap());
+        let example = Example { file: snippet.into(), snippet, transcript };
+        mismatch(example, |time| parse_timestamp(time).unwrap(), format_timestamp)
+    };
+    let wrong: String = blocks.as_chunks().0.iter().filter_map(check).collect();
     assert!(wrong.is_empty(), "{wrong}");
 }
 
