@@ -25,6 +25,7 @@ mod order;
 mod queries;
 mod releases;
 mod rust_application;
+mod sequences;
 mod starter;
 mod structure;
 mod upgrades;
