@@ -20,7 +20,7 @@ pub struct Bench {
     pub scale: Scale,
     pub threads: u32,
     pub rounds: u32,
-    /// Whether Kafka Streams is left out.
+    /// Whether the peers are left out.
     pub alone: bool,
     pub out: PathBuf,
 }

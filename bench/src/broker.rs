@@ -85,7 +85,7 @@ impl Broker {
             .create()?;
         producer.init_transactions(TIMEOUT)?;
         producer.begin_transaction()?;
-        Ok(Writer { producer, topics, partitions, dealt: 0 })
+        Ok(Writer { producer, dealt: vec![0; topics.len()], topics, partitions })
     }
 
     /// Keys go to the partitions that Java's producer picks, and records are seen at once.
@@ -169,14 +169,16 @@ pub struct Writer {
     producer: BaseProducer,
     topics: Vec<String>,
     partitions: i32,
-    dealt: i32,
+    /// For each topic, the partition of its last record.
+    dealt: Vec<i32>,
 }
 
 impl Writer {
     pub fn send(&mut self, record: &Record<'_>) -> Result<()> {
         let sent = BaseRecord::to(&self.topics[record.topic]).payload(record.value).timestamp(record.timestamp);
-        self.dealt = (self.dealt + 1) % self.partitions;
-        enqueue(&self.producer, if record.key.is_empty() { sent.partition(self.dealt) } else { sent.key(record.key) })
+        let dealt = &mut self.dealt[record.topic];
+        *dealt = (*dealt + 1) % self.partitions;
+        enqueue(&self.producer, if record.key.is_empty() { sent.partition(*dealt) } else { sent.key(record.key) })
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -11,6 +11,7 @@ mod formats;
 mod java;
 mod latency;
 mod live;
+mod nexmark;
 mod process;
 mod product;
 mod repartition;
@@ -39,7 +40,7 @@ use crate::workloads::Scale;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// Measures Rillway beside Kafka Streams and hand-written rdkafka programs. Run it under `scripts/kafka with`.
+/// Measures Rillway beside Kafka Streams, Flink and hand-written rdkafka programs. Run it under `scripts/kafka with`.
 #[derive(Parser)]
 #[command(subcommand_negates_reqs = true)]
 struct Arguments {
@@ -49,14 +50,14 @@ struct Arguments {
     /// Run only these parts.
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     only: Vec<Part>,
-    /// Measure only the throughput of these workloads.
+    /// Measure only the throughput of these workloads, or these queries of Nexmark.
     #[arg(long = "workload", value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.map(|(name, _)| name)))]
+    #[arg(value_parser = PossibleValuesParser::new(throughput::names().chain(nexmark::names())))]
     workloads: Vec<String>,
     /// Run only these cases of `bounds`, such as `idle` or `hot-join`.
     #[arg(long = "case", value_name = "NAME", value_delimiter = ',')]
     cases: Vec<String>,
-    /// Leave Kafka Streams out.
+    /// Leave Kafka Streams and Flink out.
     #[arg(long)]
     alone: bool,
     /// Multiplies the number of records in each run; at most 20.
@@ -93,6 +94,7 @@ enum Part {
     Repartition,
     Failover,
     Bounds,
+    Nexmark,
 }
 
 #[derive(Subcommand)]
@@ -122,7 +124,9 @@ fn main() -> Result<()> {
         return floor::run(arguments);
     }
     ensure!(scale > 0.0 && scale <= 20.0, "--scale must be above 0, and at most 20");
-    only.extend((!workloads.is_empty()).then_some(Part::Throughput));
+    let is_chosen = |name: &str| workloads.iter().any(|chosen| chosen == name);
+    only.extend(throughput::names().any(is_chosen).then_some(Part::Throughput));
+    only.extend(nexmark::names().any(is_chosen).then_some(Part::Nexmark));
     only.extend((!cases.is_empty()).then_some(Part::Bounds));
     only.extend(failover.is_narrowed().then_some(Part::Failover));
     let product = Product::at(&rillway.context("no binary was given")?)?;
@@ -140,6 +144,7 @@ fn main() -> Result<()> {
             Part::Upgrade => save("upgrade", live::upgrade(&bench)?)?,
             Part::Repartition => save("repartition", repartition::run(&bench)?)?,
             Part::Bounds => save("bounds", bounds::run(&bench, &cases)?)?,
+            Part::Nexmark => save("nexmark", nexmark::run(&bench, &workloads)?)?,
             Part::Failover => save("failover", failover::run(&bench, &failover)?)?,
         }
     }

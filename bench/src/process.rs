@@ -104,6 +104,21 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
     Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
 }
 
+/// User and system time of the living threads whose names begin with one of `names`.
+pub fn cpu_seconds_of_threads(pid: u32, names: &[&str]) -> Result<f64> {
+    let mut nanoseconds = 0;
+    for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let thread = thread?.path();
+        // A thread may have ended since it was listed.
+        let name = fs::read_to_string(thread.join("comm")).unwrap_or_default();
+        if names.iter().any(|wanted| name.starts_with(wanted)) {
+            let times = fs::read_to_string(thread.join("schedstat")).context("/proc gives no time for a thread")?;
+            nanoseconds += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
+        }
+    }
+    Ok(nanoseconds as f64 / 1e9)
+}
+
 /// Since the process started.
 pub fn peak_rss_bytes(pid: u32) -> Result<u64> {
     let status = read_proc(pid, "status")?;

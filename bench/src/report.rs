@@ -35,6 +35,11 @@ pub fn quantile(figures: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     figures.get((figures.len() as f64 * share) as usize).copied().unwrap_or(f64::NAN)
 }
 
+pub fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
+    let count = ratios.len();
+    (count > 0).then(|| (ratios.map(f64::ln).sum::<f64>() / count as f64).exp())
+}
+
 impl Medians {
     fn of(runs: &[Measurement]) -> Self {
         let median = |figure: fn(&Measurement) -> f64| quantile(runs.iter().map(figure), 0.5);

@@ -9,11 +9,15 @@ use crate::engines::floor::Floor;
 use crate::engines::kafka_streams::{JVM, KafkaStreams, TUNING};
 use crate::engines::rillway::Rillway;
 use crate::engines::{COMMIT_INTERVAL, Engine};
-use crate::report::{self, Runs};
+use crate::report::{self, Runs, geometric_mean};
 use crate::{chart, workloads};
 
 /// The workloads that also run in typed Rust, and as hand-written programs.
 const TYPED: [&str; 2] = ["filter-project", "rekey-count"];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    workloads::ALL.iter().map(|(name, _)| *name)
+}
 
 /// All workloads, if none is `chosen`.
 pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
@@ -47,11 +51,6 @@ pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
 
 fn pair(runs: &[Runs]) -> [f64; 2] {
     [0, 1].map(|side| runs[side].medians().records_per_cpu_second)
-}
-
-fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
-    let count = ratios.len();
-    (count > 0).then(|| (ratios.map(f64::ln).sum::<f64>() / count as f64).exp())
 }
 
 fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Value); 5] {

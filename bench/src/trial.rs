@@ -15,8 +15,9 @@ use crate::workloads::Workload;
 use crate::workloads::script::Records;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(15);
-/// So long without output, when all input is committed, is taken for the end. The results then tell.
-const QUIET: Duration = Duration::from_millis(500);
+/// A commit interval and this long without output, when all input is committed, is taken for the end.
+/// The results then tell.
+const QUIET: Duration = Duration::from_millis(400);
 
 pub struct Measurement {
     pub records: u64,
@@ -98,7 +99,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
     /// `meanwhile` is called whenever the trial waits.
     pub fn measure(&mut self, meanwhile: &mut dyn FnMut() -> Result<()>) -> Result<Measurement> {
         self.warm_up(meanwhile)?;
-        let Workload { script, expected, partitions, .. } = self.job.workload;
+        let Workload { script, expected, partitions, add_result, .. } = self.job.workload;
         let start = self.release(&script.measured)?;
         let (mut end, mut reader, mut results) = (start, None, expected.emptied());
         loop {
@@ -107,10 +108,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
                 Some(reader) => reader,
                 none => none.insert(self.job.broker.reader_of(&self.job.output(), *partitions)?),
             };
-            reader.read_to_end(|key, value| {
-                results.add(key, value);
-                Ok(())
-            })?;
+            reader.read_to_end(|key, value| add_result(&mut results, key, value))?;
             match results.check_against(expected) {
                 Ok(()) => break,
                 Err(wrong) if end.at.elapsed() > TIMEOUT / 4 => return Err(wrong).context("the results are wrong"),
@@ -140,6 +138,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
     /// Gives the moment at which the last output was seen, or `last` if there was none since.
     fn await_quiet(&mut self, mut last: Sample, meanwhile: &mut dyn FnMut() -> Result<()>) -> Result<Sample> {
         let (output, began) = (self.job.output(), Instant::now());
+        let enough = self.job.workload.commit_interval + QUIET;
         loop {
             std::thread::sleep(POLL_INTERVAL);
             self.engine.processes().iter_mut().try_for_each(|process| process.check_alive())?;
@@ -147,7 +146,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
             let quiet = last.at.max(began).elapsed();
             if self.progress.has_grown(&output)? {
                 last = self.sample()?;
-            } else if quiet > QUIET && self.progress.has_consumed(&self.job.inputs())? {
+            } else if quiet > enough && self.progress.has_consumed(&self.job.committed_inputs())? {
                 return Ok(last);
             } else {
                 ensure!(quiet < TIMEOUT, "the engine has stopped short of the input's end");
@@ -156,7 +155,7 @@ impl<E: Engine + ?Sized> Trial<'_, E> {
     }
 
     fn sample(&mut self) -> Result<Sample> {
-        let engine_cpu = self.engine.processes().iter().map(|process| cpu_seconds(process.pid())).sum::<Result<_>>()?;
+        let engine_cpu = self.engine.cpu_seconds()?;
         let broker_cpu = self.job.broker.pid.map(cpu_seconds).transpose()?.unwrap_or_default();
         Ok(Sample { at: Instant::now(), engine_cpu, broker_cpu })
     }

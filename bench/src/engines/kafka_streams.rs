@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{COMMIT_INTERVAL, Engine, Job};
+use super::{Engine, Job};
 use crate::broker::{COMPRESSION, wait_until};
 use crate::java::Peers;
 use crate::process::{Process, peak_rss_bytes};
@@ -69,7 +69,7 @@ impl Engine for KafkaStreams<'_> {
             format!("state.dir={}", job.folder.join("state").display()),
             format!("processing.guarantee={guarantee}"),
             format!("num.stream.threads={}", self.threads),
-            format!("commit.interval.ms={}", COMMIT_INTERVAL.as_millis()),
+            format!("commit.interval.ms={}", job.workload.commit_interval.as_millis()),
             format!("statestore.cache.max.bytes={}", job.workload.cache_mib << 20),
         ];
         words.extend(TUNING.iter().chain(self.overrides).map(|(name, value)| format!("{name}={value}")));

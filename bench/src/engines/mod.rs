@@ -1,3 +1,4 @@
+pub mod flink;
 pub mod floor;
 pub mod kafka_streams;
 pub mod rillway;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::broker::Broker;
-use crate::process::{Process, peak_rss_bytes};
+use crate::process::{Process, cpu_seconds, peak_rss_bytes};
 use crate::workloads::Workload;
 
 /// Both engines' default under exactly-once.
@@ -23,6 +24,10 @@ pub trait Engine {
 
     /// All of them count as the engine.
     fn processes(&mut self) -> &mut [Process];
+
+    fn cpu_seconds(&mut self) -> Result<f64> {
+        self.processes().iter().map(|process| cpu_seconds(process.pid())).sum()
+    }
 
     fn peak_rss_bytes(&mut self) -> Result<u64> {
         self.processes().iter().map(|process| peak_rss_bytes(process.pid())).sum()
@@ -47,6 +52,12 @@ impl Job<'_> {
 
     pub fn inputs(&self) -> Vec<String> {
         self.workload.script.topics.iter().map(|topic| self.topic(topic.name)).collect()
+    }
+
+    /// The inputs for which the group commits offsets.
+    pub fn committed_inputs(&self) -> Vec<String> {
+        let topics = self.workload.script.topics.iter().filter(|topic| !self.workload.global_tables.contains(topic));
+        topics.map(|topic| self.topic(topic.name)).collect()
     }
 
     pub fn output(&self) -> String {

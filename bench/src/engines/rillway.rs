@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 
-use super::{COMMIT_INTERVAL, Engine, Job};
+use super::{Engine, Job};
 use crate::process::Process;
 use crate::product::Product;
 
@@ -44,7 +44,7 @@ impl Rillway {
             "application: {}\nguarantee: {}\ncommit_interval: {}ms\ncache: {}MiB\n",
             job.name,
             if job.workload.exactly_once { "exactly_once" } else { "at_least_once" },
-            COMMIT_INTERVAL.as_millis(),
+            job.workload.commit_interval.as_millis(),
             job.workload.cache_mib,
         );
         self.product.submit(&(settings + &topology.replace('$', &job.topic(""))), &flags, job.folder)

@@ -8,15 +8,22 @@ mod joins;
 pub mod script;
 mod stateless;
 
+use std::time::Duration;
+
+use anyhow::Result;
+
 pub use self::aggregates::{keyed_count, rekey_count};
 pub use self::dashed_users::dashed_users;
 pub use self::encoded::{filter_project_avro, filter_project_protobuf};
-use self::script::Script;
+use self::script::{Script, Topic};
 pub use self::stateless::filter_project;
 use crate::broker::PARTITIONS;
+use crate::engines::COMMIT_INTERVAL;
 use crate::tally::Tally;
 
 type Make = fn(Scale) -> Workload;
+/// Adds a key and a value of the output to a tally.
+pub type AddResult = fn(&mut Tally, &[u8], &[u8]) -> Result<()>;
 
 /// Each has a file in `topologies/` and a case in `java/ThroughputPeer.java`.
 pub const ALL: [(&str, Make); 8] = [
@@ -44,20 +51,41 @@ pub struct Workload {
     pub name: &'static str,
     /// Sources and pipelines. `$` starts the name of each topic, and results go to `$output`.
     pub topology: String,
+    /// The same job for Flink, if that runs it.
+    pub sql: Option<&'static str>,
     /// Files that the topology names, with their contents.
     pub files: Vec<(&'static str, String)>,
     pub script: Script,
+    pub global_tables: Vec<Topic>,
     pub expected: Tally,
+    /// By default results are compared byte for byte.
+    pub add_result: AddResult,
     pub partitions: i32,
     pub exactly_once: bool,
+    pub commit_interval: Duration,
     /// For rows in memory, in either engine.
     pub cache_mib: u32,
 }
 
 impl Workload {
     pub fn new(name: &'static str, topology: &str, script: Script, expected: Tally) -> Self {
-        let (topology, files) = (topology.into(), Vec::new());
-        Self { name, topology, files, script, expected, partitions: PARTITIONS, exactly_once: true, cache_mib: 64 }
+        Self {
+            name,
+            topology: topology.into(),
+            sql: None,
+            files: Vec::new(),
+            script,
+            global_tables: Vec::new(),
+            expected,
+            add_result: |tally, key, value| {
+                tally.add(key, value);
+                Ok(())
+            },
+            partitions: PARTITIONS,
+            exactly_once: true,
+            commit_interval: COMMIT_INTERVAL,
+            cache_mib: 64,
+        }
     }
 }
 
