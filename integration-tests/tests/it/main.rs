@@ -10,6 +10,7 @@ mod diagnosis;
 mod examples;
 mod failover;
 mod faults;
+mod flink;
 mod formats;
 mod guards;
 mod harness;
