@@ -7,8 +7,5 @@ pipelines:
     steps:
       - group_by: value.bidder
       - count: {store: sessions, window: {session: 10s, grace: 4s}, emit: final}
-      - to_stream
-      - map:
-          key: "NULL"
-          value: {bidder: key, bids: value, since: epoch_ms(window.start), till: epoch_ms(window.end + 10000)}
+      - map_values: {bidder: key, bids: value, since: epoch_ms(window.start), till: epoch_ms(window.end + 10000)}
     to: $output

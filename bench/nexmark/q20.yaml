@@ -21,5 +21,4 @@ pipelines:
               initial_bid := right.initial_bid, reserve := right.reserve, auction_time := right.date_time,
               expires := right.expires, seller := right.seller, category := right.category,
               auction_extra := right.extra)
-      - select_key: "NULL"
     to: $output

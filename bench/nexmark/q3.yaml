@@ -18,5 +18,4 @@ pipelines:
           store: sellers
           window: {before: 1d, after: 1d}
           value: {name: right.name, city: right.city, state: right.state, id: left}
-      - select_key: "NULL"
     to: $output

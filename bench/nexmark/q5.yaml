@@ -7,8 +7,7 @@ pipelines:
     steps:
       - group_by: value.auction
       - count: {store: counts, window: {hopping: 10s, advance: 2s, grace: 4s}, emit: final}
-      - to_stream
-      - map: {key: window.start, value: {auction: key, bids: value}}
-      - group_by_key
+      - map_values: {auction: key, bids: value}
+      - group_by: window.start
       - aggregate: {store: hottest, fields: {auction: "arg_max(value.auction, value.bids)", bids: max(value.bids)}}
     to: $output

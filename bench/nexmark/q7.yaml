@@ -11,14 +11,6 @@ pipelines:
           window: {tumbling: 10s, grace: 4s}
           emit: final
           fields:
-            bid: arg_max(value, [value.price, -value.date_time])
-      - to_stream
-      - map:
-          key: "NULL"
-          value:
-            auction: value.bid.auction
-            bidder: value.bid.bidder
-            price: value.bid.price
-            date_time: value.bid.date_time
-            extra: value.bid.extra
+            bid: arg_max(struct_omit(value, 'channel', 'url'), [value.price, -value.date_time])
+      - map_values: value.bid
     to: $output

@@ -12,7 +12,6 @@ pipelines:
           window: {tumbling: 10s, grace: 4s}
           emit: final
           fields: {name: max(value.name), opened: count(value.seller)}
-      - to_stream
       - filter: value.name IS NOT NULL AND value.opened > 0
-      - map: {key: "NULL", value: {id: key, name: value.name, since: epoch_ms(window.start)}}
+      - map_values: {id: key, name: value.name, since: epoch_ms(window.start)}
     to: $output

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use nexmark::event::EventType::{self, Auction, Bid, Person};
 
 use super::expected::{aggregates, joins, stateless, windows};
@@ -24,7 +25,7 @@ pub struct Query {
     kinds: &'static [EventType],
     sizes: (usize, usize),
     expected: fn(&Events) -> Tally,
-    add_result: Option<AddResult>,
+    add_result: AddResult,
     pace: Pace,
     has_windows: bool,
     has_labels: bool,
@@ -39,7 +40,7 @@ macro_rules! query {
             kinds: &$kinds,
             sizes: $sizes,
             expected: $module::$name,
-            add_result: None,
+            add_result,
             pace: Pace::Usual,
             has_windows: false,
             has_labels: false,
@@ -67,13 +68,19 @@ pub const ALL: [Query; 21] = [
     Query { pace: Pace::OnePerMillisecond, ..query!(aggregates::q18, [Bid], FEWER) },
     Query {
         pace: Pace::OnePerMillisecond,
-        add_result: Some(aggregates::add_places),
+        add_result: aggregates::add_places,
         ..query!(aggregates::q19, [Bid], FEWER)
     },
     query!(joins::q20, [Auction, Bid], FEWER),
     query!(stateless::q21, [Bid], MANY),
     query!(stateless::q22, [Bid], MANY),
 ];
+
+/// A stream's rows are whole in their values. Rillway also writes the key that they last had, and Flink none.
+fn add_result(tally: &mut Tally, key: &[u8], value: &[u8]) -> Result<()> {
+    tally.add(if matches!(tally, Tally::Table(_)) { key } else { b"" }, value);
+    Ok(())
+}
 
 impl Query {
     pub fn workload(&self, scale: Scale) -> Workload {
@@ -90,14 +97,13 @@ impl Query {
         if self.has_windows {
             events.closing().for_each(|event| input::push(&mut script, &event));
         }
-        let usual = Workload::new(self.name, self.topology, script, (self.expected)(&events));
         Workload {
             sql: Some(self.sql),
             global_tables: vec![LABELS],
-            add_result: self.add_result.unwrap_or(usual.add_result),
+            add_result: self.add_result,
             commit_interval: COMMIT_INTERVAL,
             cache_mib: CACHE_MIB,
-            ..usual
+            ..Workload::new(self.name, self.topology, script, (self.expected)(&events))
         }
     }
 }
