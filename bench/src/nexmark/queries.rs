@@ -1,8 +1,10 @@
 //! The list of queries. Each has a topology and a Flink job in `nexmark/`, and a function in `expected`.
 
+use std::iter;
 use std::time::Duration;
 
 use anyhow::Result;
+use nexmark::event::Event;
 use nexmark::event::EventType::{self, Auction, Bid, Person};
 
 use super::expected::{aggregates, joins, stateless, windows};
@@ -89,8 +91,13 @@ impl Query {
             (0..LABEL_COUNT).for_each(|key| script.push(LABELS, &key.to_string(), input::label(key).as_bytes(), 0));
             script.end_warm_up();
         }
-        let sizes = (scale.of(self.sizes.0), scale.of(self.sizes.1));
-        script.fill(input::generate(self.kinds, self.pace), sizes, |script, event| {
+        let mut generated = input::generate(self.kinds, self.pace).peekable();
+        let mut warm_up: Vec<_> = generated.by_ref().take(scale.of(self.sizes.0)).collect();
+        // A bid looks up an auction of its own millisecond, which must not be held back.
+        let last = warm_up.last().map(Event::timestamp);
+        warm_up.extend(iter::from_fn(|| generated.next_if(|event| Some(event.timestamp()) == last)));
+        let sizes = (warm_up.len(), scale.of(self.sizes.1));
+        script.fill(warm_up.into_iter().chain(generated), sizes, |script, event| {
             input::push(script, &event);
             events.add(event);
         });
