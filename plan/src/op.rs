@@ -118,6 +118,8 @@ pub enum Op {
     /// Puts records under another key for a [`Op::Deduplicate`], with their own key in the value.
     Enclose(Formula),
     Deduplicate(Deduplicate),
+    /// Changes nothing, but needs each key's records in order. It brings them together again behind an enclosing step.
+    InOrder,
     Sort(Grace),
     Over(Over),
     Match(Match),
@@ -254,6 +256,7 @@ impl Op {
             Self::Encode { sink, .. } => ("encode", sink.topic.to_string()),
             Self::ReadBack { topic, .. } => ("read_back", topic.clone()),
             Self::Deduplicate(it) => ("deduplicate", format!("within {} ms", it.within)),
+            Self::InOrder => ("in_order", String::new()),
             Self::Sort(grace) => ("sort", format!("for {} ms", grace.millis)),
             Self::Over(it) => ("over", it.to_string()),
             Self::Match(it) => ("match", it.to_string()),
@@ -363,6 +366,7 @@ impl Op {
             }
             Self::Encode { .. } => Traits { changes_key: true, one_to_one: true, ..none },
             Self::Deduplicate(it) => it.traits(),
+            Self::InOrder => Traits { needs_order: true, one_to_one: true, ..none },
             Self::Sort(grace) => sorting(*grace, 0),
             Self::Over(it) => it.traits(),
             Self::Match(it) => it.traits(),

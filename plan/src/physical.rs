@@ -144,6 +144,8 @@ pub struct PlannedNode {
     pub ticks: bool,
     /// How far its clock trails the labels, for the records that steps before it hold.
     pub delay: i64,
+    /// How far its own clock trails its records, for the [disorder](crate::Traits::disorders) of steps before it.
+    pub disorder: i64,
     /// Its place among all nodes. At equal times, sources and timers go in this order.
     pub rank: usize,
     /// It gives a table, or leads to one that is looked up, so it goes first at equal times.
@@ -178,6 +180,7 @@ impl PlannedNode {
             ends_with_time: false,
             ticks: false,
             delay: 0,
+            disorder: 0,
             rank,
             goes_first: false,
         }

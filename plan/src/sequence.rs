@@ -96,7 +96,8 @@ impl Over {
 
 impl Match {
     pub(crate) fn traits(&self) -> Traits {
-        Traits { defines: Defines::value(Term::OfMatch(self.value.clone())), ..sorting(self.grace, self.within) }
+        let defines = Defines::value(Term::OfMatch(self.value.clone()));
+        Traits { defines, disorders: self.within, ..sorting(self.grace, self.within) }
     }
 
     /// The names that have a condition, each with it.

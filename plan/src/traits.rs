@@ -39,6 +39,8 @@ pub struct Traits {
     pub timed: bool,
     /// It keeps records as pending timers, whose timestamps may be this far behind its clock.
     pub holds_back: Option<i64>,
+    /// It sends records up to this far behind others that it has sent, even if its input is in order.
+    pub disorders: i64,
     /// A pending timer fires when the clock is this far past it.
     pub fires_after: i64,
     /// Under marks it acts this much later, as a record that is not yet late may still reach back so far.

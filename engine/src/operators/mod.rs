@@ -32,7 +32,7 @@ use crate::runtime::{Change, Context, Factory, Failure, Operator, Rewrite};
 /// Builds a node's operator. `written` has the formats of the topic that it writes, if that has a fixed name.
 pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan, link: &mut Linker<'_>) -> Factory {
     match node.step.op() {
-        Op::Source | Op::Merge => keeping(|_, _| Ok(true)),
+        Op::Source | Op::Merge | Op::InOrder => keeping(|_, _| Ok(true)),
         Op::ToStream => for_each(|change, cx| {
             if !change.expired {
                 cx.emit(change.record);

@@ -273,8 +273,15 @@ impl<'a> Context<'a> {
         if self.node.follows_marks {
             self.store().cell(Cell::CLOCK).max(self.tag.stamp)
         } else {
-            self.store().advance(Cell::CLOCK, timestamp)
+            let time = self.own_time(timestamp);
+            self.store().advance(Cell::CLOCK, time)
         }
+    }
+
+    /// The time to which a record moves a clock that goes by its own records.
+    #[inline]
+    pub fn own_time(&self, timestamp: i64) -> i64 {
+        timestamp - self.node.disorder
     }
 
     /// The time before which no input needs state. It is known only in a batch that precedes a commit.

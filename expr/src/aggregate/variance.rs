@@ -19,12 +19,16 @@ pub struct Variance {
     pub is_root: bool,
 }
 
+/// The spread is at most the greatest square times the square of the count.
+const HEADROOM: f64 = 1e40;
+
 pub fn initial_slots() -> Vec<Value> {
     vec![0.into(), Decimal::ZERO.into(), Decimal::ZERO.into()]
 }
 
 pub fn apply(slots: &mut [Value], number: &Value, by: i64) -> Result<(), DataError> {
-    finite(float(number)?)?;
+    // An overflow must fail the record that causes it, not every later read of the state.
+    finite(float(number)?.powi(2) * HEADROOM)?;
     let number = match Decimal::exactly(number) {
         Some(short) => DecimalSum::Short(short),
         None => {

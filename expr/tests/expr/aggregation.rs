@@ -161,6 +161,7 @@ fn sorted_values_are_in_the_order_of_comparisons() {
 #[test]
 fn variance_keeps_its_digits_where_values_lie_close_together() {
     let variance = compile(&["variance(value)"]);
+    assert!(state_of(&variance, &["1e200"]).unwrap_err().to_string().contains("overflow"));
     for values in [
         ["1000000000000000001", "1000000000000000002", "1000000000000000003"],
         ["1.5e15", "1500000000000001", "1500000000000002.0"],

@@ -53,14 +53,13 @@ pipelines:
 /// A third of the payments repeat an earlier one, and all are up to 2 s out of order. The last ones move time on.
 fn payments() -> Vec<Value> {
     let mut random = fastrand::Rng::with_seed(8);
-    let payment = |id: i64, key: i64, timestamp: i64| {
+    let payment = |id: i64, timestamp: i64| {
         let value = json!({"id": id, "card": format!("c{}", id * id % 7), "amount": id * 7919 % 1000});
-        json!({"topic": "$payments", "key": key.to_string(), "value": value, "timestamp": timestamp})
+        json!({"topic": "$payments", "key": id.to_string(), "value": value, "timestamp": timestamp})
     };
-    let mut all = Vec::from_iter((0..PAYMENTS).map(|turn| {
-        payment(if turn % 3 == 2 { turn - random.i64(1..3) } else { turn }, turn, START + turn * 500 + turn % 2 * 1201)
-    }));
-    all.extend((0..30).map(|key| payment(PAYMENTS + key, key, START + 1_000_000)));
+    let ids = (0..PAYMENTS).map(|turn| if turn % 3 == 2 { turn - random.i64(1..3) } else { turn });
+    let mut all = Vec::from_iter(ids.map(|id| payment(id, START + id * 500 + id % 2 * 1201)));
+    all.extend((0..30).map(|key| payment(PAYMENTS + key, START + 1_000_000)));
     all
 }
 

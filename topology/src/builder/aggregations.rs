@@ -52,6 +52,7 @@ impl Builder {
             (Some(table), None) if keeps_values && table.window().is_some() && inputs[0].by.is_some() => {
                 match self.group_by_window(&inputs[0], table) {
                     Some((records, delay)) => (streams[0], settles_after) = (records, Some(delay)),
+                    None if self.provenance(first).expires_in.is_some() => {}
                     None => self.note(format_args!(
                         "`{}` keeps values from every window for good; if each group is of one window, make \
                          `window.start` a part of its key, or give it a `window` or a `ttl`",

@@ -19,6 +19,8 @@ pub(crate) struct Provenance {
     pub updates: Option<Updates>,
     /// It is a table that loses rows as they expire in this store, which does not say that it should.
     pub expires_in: Option<StoreId>,
+    /// Its records have the keys that they came with, but this store's step has spread each key's over several tasks.
+    pub scattered_by: Option<StoreId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,9 @@ impl Builder {
             is_final: !edges.is_empty() && parents().all(|it| it.is_final),
             has_tombstones: passes_nulls && parents().any(|it| it.has_tombstones),
             updates: parents().find_map(|it| it.updates).filter(|_| kept_in.is_none()),
+            scattered_by: parents()
+                .find_map(|it| it.scattered_by)
+                .filter(|_| step.is_none_or(|step| step.keyed.is_none() && (step.keeps_key || !step.changes_key))),
             expires_in: expires_here.or_else(|| parents().find_map(|it| it.expires_in)),
         }
     }

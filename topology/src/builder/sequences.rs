@@ -2,7 +2,8 @@
 
 use rillway_expr::{Aggregation, Input};
 use rillway_plan::{
-    Deduplicate, Eviction, Formula, Grace, Match, Mistake, Op, Over, Shape, StoreOptions, retention_within,
+    Deduplicate, Eviction, Formula, Grace, Keyed, Match, Mistake, Op, Over, Shape, SinkTopic, Step, StoreOptions,
+    retention_within,
 };
 
 use super::{Builder, Grouped, Stream};
@@ -37,7 +38,18 @@ impl Builder {
     ) -> Result<Stream, Mistake> {
         let op = Op::Deduplicate(Deduplicate { within, grace, is_enclosed: by.is_some() });
         let enclosed = by.map_or(stream, |by| self.then(stream, Op::Enclose(by)));
-        Ok(Stream { window: stream.window, ..self.passing(enclosed, op, &options)? })
+        let passed = self.passing(enclosed, op, &options)?;
+        let store = self.graph.step(passed.node).map(|step| step.stores[0]);
+        self.provenance(passed).scattered_by = store.filter(|_| enclosed != stream);
+        Ok(Stream { window: stream.window, ..passed })
+    }
+
+    /// Gives each key's records their order back, if `deduplicate` has cost them that. A topic must not end on an old value.
+    pub(super) fn in_order(&mut self, stream: Stream, topic: &SinkTopic) -> Stream {
+        let Some(store) = self.provenance(stream).scattered_by else { return stream };
+        let topic = if let SinkTopic::Named(topic) = topic { topic } else { "computed" };
+        let name = self.implied_store(&format!("{}.{topic}", self.graph.stores[store.0].name())).name;
+        self.then(stream, Step::from(Op::InOrder).keyed(Keyed { keeps_null_keys: true, ..Keyed::named(name) }))
     }
 
     pub fn sort(&mut self, stream: Stream, grace: i64, options: StoreOptions) -> Result<Stream, Mistake> {
@@ -100,7 +112,7 @@ impl Builder {
     }
 
     /// Adds a step whose records are its own, and so are neither a table's updates nor its final results.
-    fn then_anew(&mut self, stream: Stream, step: rillway_plan::Step) -> Stream {
+    fn then_anew(&mut self, stream: Stream, step: Step) -> Stream {
         let made = self.then(stream, step);
         let provenance = self.provenance(made);
         (provenance.updates, provenance.is_final) = (None, false);

@@ -52,6 +52,7 @@ impl Builder {
         }
         sink.formats.window = stream.window;
         self.refer_to_code(&mut sink.formats);
+        let stream = self.in_order(stream, &sink.topic);
         self.then(stream, Op::Sink(sink));
         Ok(())
     }
@@ -66,7 +67,7 @@ impl Builder {
         let (envelope, timestamp, start, check, misplaced_keys) = Default::default();
         let read = self.stream(Source { topics, formats, envelope, timestamp, start, check, misplaced_keys })?;
         // The topic carries no marks, so nothing tells when its windows have settled.
-        *self.provenance(read) = Provenance { settles_after: None, ..*self.provenance(stream) };
+        *self.provenance(read) = Provenance { settles_after: None, scattered_by: None, ..*self.provenance(stream) };
         Ok(read)
     }
 

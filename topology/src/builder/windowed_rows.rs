@@ -1,7 +1,10 @@
 //! Aggregations of a table whose rows are windows: roll-ups into larger windows, and rankings within each window.
 
 use rillway_expr::{Input, Variable};
-use rillway_plan::{Aggregate, Fold, Formula, Grace, Mistake, Op, Pair, Step, Transform, WindowShape, Windows, Work};
+use rillway_plan::{
+    Aggregate, Fold, Formula, Grace, Graph, Mistake, Op, Pair, Step, StoreOptions, Transform, WindowShape, Windows,
+    Work,
+};
 
 use super::{Builder, Grouped, Stream, Table};
 
@@ -33,6 +36,40 @@ impl Builder {
         }
     }
 
+    /// The windows of a table's rows, or else why its changes cannot be told by them.
+    fn windows_of(&self, table: Table) -> Result<Windows, Mistake> {
+        let unknown = || {
+            Mistake::new(
+                "a grouped table can be windowed only if an aggregation here has given it windows; \
+                 window the records that it is made of",
+            )
+        };
+        let keyed_alike = |node: usize| match self.graph.step(node).map(Step::op) {
+            Some(Op::Resolve(_)) => vec![self.graph.nodes[node].edges[1].from],
+            Some(Op::Table { .. } | Op::Suppress(_) | Op::JoinTables(_) | Op::ToTable { of_table: true, .. }) => {
+                self.graph.feeders(node)
+            }
+            _ => Vec::new(),
+        };
+        let mut found = Vec::new();
+        for node in Graph::reach([table.changes.node], keyed_alike) {
+            let step = self.graph.step(node).ok_or_else(unknown)?;
+            let options = step.table().map(|store| &self.graph.stores[store.0].options);
+            match (step.op(), options.filter(|it| it.eviction().evicts() && !it.eviction().is_silent)) {
+                (Op::Aggregate(Aggregate { windows: Some(kept), .. }), _) => found.push(kept.windows),
+                _ if keyed_alike(node).is_empty() => return Err(unknown()),
+                (_, Some(StoreOptions { name, .. })) => {
+                    return Err(Mistake::new(format_args!(
+                        "rows that expire in `{name}` would leave windows that have closed; give it `expiry: silent`"
+                    )));
+                }
+                _ => {}
+            }
+        }
+        let longest = found.iter().copied().max_by_key(|it| it.grace.awaited().millis);
+        longest.filter(|longest| found.iter().all(|it| it.shape == longest.shape)).ok_or_else(unknown)
+    }
+
     /// Whether each row stays in its group for good, so that only its last value matters.
     pub(super) fn rows_stay(&self, grouped: &Grouped) -> bool {
         let makes_a_row = |it: &Transform| matches!(it, Transform::Map(Formula::Results(_) | Formula::Object(_)));
@@ -51,12 +88,7 @@ impl Builder {
         table: Table,
         larger: Windows,
     ) -> Result<(Stream, Windows), Mistake> {
-        let smaller = table.windows.ok_or_else(|| {
-            Mistake::new(
-                "a grouped table can be windowed only if an aggregation here has given it windows; \
-                 window the records that it is made of",
-            )
-        })?;
+        let smaller = self.windows_of(table)?;
         larger.check()?;
         if !smaller.shape.divides(larger.shape) {
             return Err(Mistake::new(format_args!(
@@ -81,7 +113,7 @@ impl Builder {
     /// If each group has the rows of one window: the records to aggregate, and how long after one of them its group
     /// can still change.
     pub(super) fn group_by_window(&mut self, grouped: &Grouped, table: Table) -> Option<(Stream, i64)> {
-        let windows = table.windows.filter(|it| !matches!(it.shape, WindowShape::Session { .. }))?;
+        let windows = self.windows_of(table).ok().filter(|it| !matches!(it.shape, WindowShape::Session { .. }))?;
         let settles_after = self.provenance(table.changes).settles_after?;
         grouped.by.as_ref().filter(|by| names_window(by))?;
         Some((self.group_windows(grouped, table), windows.length() + settles_after))

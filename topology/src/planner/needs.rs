@@ -87,6 +87,8 @@ pub(super) fn work_out(nodes: &mut [PlannedNode], mode: ExecutionMode, settings:
             mode == ExecutionMode::Parallel && (races || only_source[index].is_none() || has_peers || inherits);
         let held = |feeder: &PlannedNode| feeder.step.holds_back.map_or(0, |time| time + feeder.step.reaches_back + 1);
         let delay = feeders.iter().map(|feeder| nodes[*feeder].delay + held(&nodes[*feeder])).max();
+        let disorder = feeders.iter().map(|feeder| nodes[*feeder].disorder + nodes[*feeder].step.disorders).max();
+        nodes[index].disorder = disorder.unwrap_or(0).min(MAX_TIMESTAMP);
         (nodes[index].follows_marks, nodes[index].delay) = (follows_marks, delay.unwrap_or(0).min(MAX_TIMESTAMP));
     }
 

@@ -189,3 +189,10 @@ fn a_record_that_fails_is_left_out_of_the_sequence() {
     ["1", "\"x\"", "1", "2"].iter().for_each(|value| pipe(&mut driver, "in", "k", value, 0).unwrap());
     assert_eq!((shown(&driver.take_output()), driver.figures().skipped), (vec!["k=2".into()], 1));
 }
+
+#[test]
+fn a_bad_first_record_costs_one_more_and_not_all_that_follow() {
+    let mut driver = driver(&format!("on_error: skip\n{}", matching("a b", "b: 'value / a[1] > 2'")));
+    ["\"x\"", "1", "10", "100"].iter().for_each(|value| pipe(&mut driver, "in", "k", value, 0).unwrap());
+    assert_eq!((shown(&driver.take_output()), driver.figures().skipped), (vec!["k=1".into()], 1));
+}

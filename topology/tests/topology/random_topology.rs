@@ -225,7 +225,7 @@ impl Maker<'_> {
 
     fn add_ranking(&mut self, from: Output) {
         let fields = "{n: 'coalesce(quantile_disc(value.n, 0.5), 0)', k: 'arg_max(value.k, value.n)'}";
-        let is_tumbling = from.has_open_windows && from.window.is_some_and(|it| it.starts_with("tumbling"));
+        let is_tumbling = from.window.is_some_and(|it| it.starts_with("tumbling: 40ms"));
         let (group, window) = match from.window {
             Some("tumbling: 40ms") if is_tumbling => ("value.k", Some("tumbling: 80ms")),
             Some(_) if is_tumbling => ("value.k", Some("hopping: 80ms, advance: 40ms, offset: 7ms")),

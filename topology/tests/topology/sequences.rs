@@ -177,3 +177,48 @@ fn mistakes_name_their_cause() {
         assert!(error.contains(message), "{steps}: {error}");
     }
 }
+
+#[test]
+fn a_match_that_waits_for_its_time_is_not_late_for_the_next_step() {
+    let steps = "group_by_key, match: {store: s, pattern: a b?, define: {a: value = 1, b: value = 2}, within: 30ms}, \
+                 group_by: 1, count: {store: c, window: {tumbling: 5ms}, emit: final}";
+    let input = [("a", "1", 0), ("b", "1", 20), ("b", "2", 21), ("c", "1", 28), ("c", "2", 29), ("d", "1", 40)];
+    let expected = ["1[0,5]=1", "1[20,25]=1", "1[25,30]=1", "1[40,45]=1"];
+    let mut driver = driver(&pipeline(steps));
+    input.iter().for_each(|(key, value, time)| pipe(&mut driver, "in", key, value, *time).unwrap());
+    driver.close().unwrap();
+    assert_eq!(shown(&driver.take_output()), expected);
+    for (seed, partitions) in (0..seeds()).zip([1, 3].into_iter().cycle()) {
+        let mut simulator = Simulator::new(&pipeline(steps), &[("in", partitions)], seed);
+        input.iter().for_each(|(key, value, time)| simulator.produce("in", key, value, *time));
+        assert_eq!(shown(&simulator.close().read("out")), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_key_keeps_its_order_through_deduplicate() {
+    for seed in 0..seeds() {
+        let steps = "deduplicate: {store: s, by: value // 2, within: 1h}, map_values: value // 2";
+        let mut simulator = Simulator::new(&pipeline(steps), &[("in", 4)], seed);
+        (0..80).for_each(|n| simulator.produce("in", "a", &n.to_string(), n));
+        assert_eq!(
+            shown(&simulator.run().read("out")),
+            Vec::from_iter((0..40).map(|n| format!("a={n}"))),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn windows_that_expire_from_a_table_leave_their_ranking() {
+    let counts =
+        "group_by_key, count: {store: c, window: {tumbling: 10ms, grace: 0ms}}, to_table: {store: t, ttl: 100ms}";
+    let mut driver = driver(&pipeline(&format!(
+        "{counts}, group_by: window.start, aggregate: {{store: s, fields: {{m: max(value)}}}}"
+    )));
+    [0, 50, 90, 120].into_iter().for_each(|time| pipe(&mut driver, "in", "a", "1", time).unwrap());
+    assert_eq!(shown(&driver.store("s").unwrap()), [r#"50={"m":1}"#, r#"90={"m":1}"#, r#"120={"m":1}"#]);
+    let file = pipeline(&format!("{counts}, group_by_key, count: {{store: s, window: {{tumbling: 1s}}}}"));
+    let error = Topology::from_yaml(&format!("application: a\n{file}"), "f").map(drop).unwrap_err().to_string();
+    assert!(error.contains("give it `expiry: silent`"), "{error}");
+}

@@ -136,7 +136,7 @@ impl Operator for Combine {
             self.keep(place, 0, state, &record, cx);
             return Ok(());
         };
-        let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(record.timestamp) };
+        let now = if cx.stamps_judge_downstream() { cx.stamp() } else { self.clock.max(cx.own_time(record.timestamp)) };
         // Nothing here can be rolled back, so all that may fail comes first.
         let (mut states, mut missed) = (SmallVec::<[_; 4]>::new(), 0);
         for window in windows.shape.windows_at(record.timestamp) {

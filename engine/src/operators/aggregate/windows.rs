@@ -165,8 +165,8 @@ impl WindowStore {
         if self.clocks == 0 || cx.follows_marks() {
             return now;
         }
-        let clock = Cell::input_clock(cx.port());
-        cx.store().advance(clock, timestamp).max(now - self.lag)
+        let (clock, time) = (Cell::input_clock(cx.port()), cx.own_time(timestamp));
+        cx.store().advance(clock, time).max(now - self.lag)
     }
 }
 

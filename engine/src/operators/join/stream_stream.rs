@@ -232,7 +232,8 @@ impl Operator for StreamStreamJoin {
             own.records.insert(cx.store(), &key, slot, Row::new(record.value.clone(), stamp))?;
         }
         if !follows_marks {
-            let newest = cx.store().advance(own.newest, time);
+            let own_time = cx.own_time(time);
+            let newest = cx.store().advance(own.newest, own_time);
             cx.store().one_timer_page(|store| own.records.expire(store, newest - self.retention))?;
         }
         if own.is_outer && !search.matched {

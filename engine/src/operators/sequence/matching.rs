@@ -192,7 +192,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Gives a record to the attempt. If that fails, it is as if the record had never come.
+    /// Gives a record to the attempt. If that fails, the record is left out of the sequence.
     fn take(&mut self, (slot, record): Held, cx: &mut Context<'_>) -> Result<(), Failure> {
         let Matcher { pattern, conditions, is_read, .. } = self.matcher;
         let looks_back = is_read.contains(&true);
@@ -201,10 +201,12 @@ impl Search<'_> {
         }
         let new = || Open { first: slot, last: slot, records: 0, bytes: 0, attempt: Attempt::new(pattern) };
         let (mut open, size) = (self.open.take().unwrap_or_else(new), record.value.footprint() as i64);
+        let (is_full, mut has_looked_back) = (open.records >= MAX_RECORDS || open.bytes + size > MAX_BYTES, false);
         let holds = |name: usize, labels: &Labels| {
             self.work += TEST_WORK;
             let Some(condition) = &conditions[name] else { return Ok(true) };
-            self.work += if condition.reads.contains(&true) { self.taken.len() } else { 0 };
+            has_looked_back = condition.reads.contains(&true);
+            self.work += if has_looked_back { self.taken.len() } else { 0 };
             if self.work > MAX_WORK {
                 return Err(DataError::new("matching its key takes more work than one record may; shorten `within`"));
             }
@@ -212,7 +214,7 @@ impl Search<'_> {
                 condition.func.call(&Scope { acc: &condition.lists(labels, &self.taken), ..Scope::new(&record) })
             })
         };
-        let outcome = if open.records < MAX_RECORDS && open.bytes + size <= MAX_BYTES {
+        let outcome = if !is_full {
             open.attempt.step((pattern, is_read), holds, |state| looks_back || self.visited.insert((slot.tie, state)))
         } else {
             Err(DataError::new(format_args!(
@@ -230,6 +232,10 @@ impl Search<'_> {
                 HELD.update(cx.store(), self.key, slot, None);
                 self.open = (open.records > 0).then_some(open);
                 self.visited.clear();
+                // An earlier record may be to blame, and must not fail all that follow it.
+                if self.open.is_some() && (has_looked_back || is_full) {
+                    self.decide(cx)?;
+                }
             }
         }
         Ok(())
