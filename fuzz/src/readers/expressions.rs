@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fastrand::Rng;
-use rillway_expr::{Aggregation, CompileError, Expr, Scope, Variable, function_names};
+use rillway_expr::{Aggregation, CompileError, Expr, FailingConstants, Input, Scope, Variable, function_names};
 use rillway_record::{DataError, Record, Value, Window, WindowKind};
 
 use super::{Outcome, Reader, refusal};
@@ -15,14 +15,16 @@ const VARIABLES: [Variable; 7] = {
 
 /// Each `$` becomes an expression.
 #[rustfmt::skip]
-const SHAPES: [&str; 44] = [
+const SHAPES: [&str; 55] = [
     "$ + $", "$ - $", "$ * $", "$ / $", "$ // $", "$ % $", "$ ^ $", "- $", "$ || $", "$ = $", "$ < $", "$ AND $", "$ OR $",
     "NOT $", "$ IS NULL", "$ IS DISTINCT FROM $", "$ BETWEEN $ AND $", "$ IN ($, $)", "$ IN $", "$ LIKE $",
     "$ ILIKE $ ESCAPE $", "$ SIMILAR TO $", "($)", "[$, $]", "{'a': $}", "($)[$]", "($)[$:$]", "($).n",
     "CASE WHEN $ THEN $ ELSE $ END", "CASE $ WHEN $ THEN $ END", "CAST($ AS BIGINT)", "TRY_CAST($ AS TIMESTAMP)",
     "($)::VARCHAR", "($)::DATE", "($)::DOUBLE", "($)::BLOB", "$ + INTERVAL ($) DAY", "$ - INTERVAL ($) YEAR",
     "EXTRACT(week FROM $)", "list_transform($, x -> [x, $])", "sum($) FILTER (WHERE $)", "count(DISTINCT $)", "avg($)",
-    "list($)",
+    "list($)", "list($ ORDER BY $ DESC)", "string_agg(DISTINCT $, ',')", "arg_max($, $)", "min($, 3)", "median($)",
+    "quantile_cont($, [0.1, 0.9])", "mode($)", "histogram($)", "stddev($)", "approx_count_distinct($)",
+    "approx_quantile($, 0.5)",
 ];
 
 pub struct Expressions {
@@ -80,9 +82,7 @@ impl Expressions {
         for scope in self.records.iter().map(Scope::new) {
             state = aggregation.add(&state, &scope).unwrap_or(state);
             _ = aggregation.merge(&state, &state).and_then(|merged| aggregation.finish(&merged));
-            if aggregation.cannot_subtract().is_none() {
-                _ = aggregation.subtract(&state, &scope).and_then(|less| aggregation.finish(&less));
-            }
+            _ = aggregation.subtract(&state, &scope).and_then(|less| aggregation.finish(&less));
         }
         aggregation.finish(&state)
     }
@@ -124,10 +124,13 @@ impl Reader for Expressions {
                 };
                 results.take_while(is_small).last().unwrap_or(Ok(Value::Null))
             }
-            Err(message) => match Aggregation::compile(&[("field", &text)], &VARIABLES) {
-                Ok(aggregation) => self.aggregate(&aggregation),
-                Err((_, error)) => return Err(refused(error)).or(Err(message)),
-            },
+            Err(message) => {
+                let of = [Input::Stream, Input::Table][input.len() % 2];
+                match Aggregation::compile_with(&[("field", &text)], &VARIABLES, of, FailingConstants::Refuse) {
+                    Ok(aggregation) => self.aggregate(&aggregation),
+                    Err((_, error)) => return Err(refused(error)).or(Err(message)),
+                }
+            }
         };
         _ = result.map_or_else(refusal, |value| value.describe());
         Ok(())
