@@ -96,12 +96,11 @@ pub fn entries_of(page: &[u8]) -> impl Iterator<Item = Result<Entry<'_>, DataErr
     std::iter::from_fn(move || next(&mut reader).transpose())
 }
 
+#[inline(always)]
 fn next<'a>(reader: &mut Reader<'a>) -> Result<Option<Entry<'a>>, DataError> {
     if reader.0.is_empty() {
         return Ok(None);
     }
-    match (reader.bytes(), reader.int()) {
-        (Ok(entry), Ok(copies @ 1..)) => Ok(Some((entry, copies))),
-        _ => Err(damaged()),
-    }
+    let entry = reader.bytes().map_err(|_| damaged())?;
+    if let Ok(copies @ 1..) = reader.int() { Ok(Some((entry, copies))) } else { Err(damaged()) }
 }

@@ -1,5 +1,7 @@
 //! DuckDB's `%` formats, rewritten for `jiff`.
 
+use std::borrow::Cow;
+
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use rillway_record::time::{NANOS_PER_SECOND, Zone};
@@ -11,7 +13,7 @@ use crate::error::excerpt;
 use crate::limits::check_text;
 
 /// The specifiers that mean the same in both.
-const SHARED: &str = "aAbBdGHIjmMpSuUVwWyY%";
+const SHARED: &str = "YmdHMSaAbBGIjpuUVwWy%";
 const UNPADDED: &str = "dHIjmMSy";
 
 pub fn check(format: &str) -> Result<(), DataError> {
@@ -19,14 +21,14 @@ pub fn check(format: &str) -> Result<(), DataError> {
 }
 
 pub fn format(nanos: i128, format: &str) -> Outcome {
-    let text = strtime::format(translate(format, "+00", "UTC")?, civil(nanos)?).map_err(DataError::new)?;
+    let text = strtime::format(&*translate(format, "+00", "UTC")?, civil(nanos)?).map_err(DataError::new)?;
     check_text(text.len()).map(|()| text.into())
 }
 
 pub fn parse(text: &str, format: &str) -> Outcome {
     // DuckDB's `%z` reads +0530, +05:30 and +05, each of which `jiff` spells differently.
     for offset in ["%z", "%:z", "%:::z"] {
-        if let Ok(parsed) = BrokenDownTime::parse(translate(format, offset, "%Q")?, text.trim())
+        if let Ok(parsed) = BrokenDownTime::parse(&*translate(format, offset, "%Q")?, text.trim())
             && let Some(nanos) = resolve(&parsed)
         {
             return timestamp_value(nanos);
@@ -53,15 +55,18 @@ fn resolve(parsed: &BrokenDownTime) -> Option<i128> {
     Some(from_civil(local) - i128::from(offset_seconds) * NANOS_PER_SECOND)
 }
 
-fn translate(format: &str, offset: &str, zone: &str) -> Result<String, DataError> {
-    let mut out = String::with_capacity(format.len() + 8);
-    let mut rest = format;
-    while let Some(at) = rest.find('%') {
-        out.push_str(&rest[..at]);
-        rest = &rest[at..];
-        let unpadded = rest.starts_with("%-");
-        let end = rest.char_indices().nth(if unpadded { 3 } else { 2 }).map_or(rest.len(), |(end, _)| end);
-        let (specifier, after) = rest.split_at(end);
+/// It runs for each record, so a format that needs no change is not copied.
+fn translate<'a>(format: &'a str, offset: &str, zone: &str) -> Result<Cow<'a, str>, DataError> {
+    let (mut out, mut copied, mut end) = (String::new(), 0, 0);
+    while let Some(start) = format.as_bytes()[end..].iter().position(|byte| *byte == b'%').map(|at| end + at) {
+        let unpadded = format[start..].starts_with("%-");
+        end = format.ceil_char_boundary(start + if unpadded { 3 } else { 2 });
+        let specifier = &format[start..end];
+        let known = if unpadded { UNPADDED } else { SHARED };
+        if specifier.len() > 1 && known.bytes().any(|letter| specifier.as_bytes().ends_with(&[letter])) {
+            continue;
+        }
+        out.push_str(&format[copied..start]);
         out.push_str(match specifier {
             "%c" => "%Y-%m-%d %H:%M:%S",
             "%x" => "%Y-%m-%d",
@@ -72,10 +77,9 @@ fn translate(format: &str, offset: &str, zone: &str) -> Result<String, DataError
             "%n" => "%9f",
             "%z" => offset,
             "%Z" => zone,
-            _ if end > 1 && specifier.ends_with(|c| if unpadded { UNPADDED } else { SHARED }.contains(c)) => specifier,
             _ => return Err(DataError::new(format_args!("`{}` is not a known format specifier", excerpt(specifier)))),
         });
-        rest = after;
+        copied = end;
     }
-    Ok(out + rest)
+    Ok(if copied == 0 { format.into() } else { (out + &format[copied..]).into() })
 }

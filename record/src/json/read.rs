@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{Deserializer as _, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -47,22 +48,14 @@ pub(crate) fn read_field(object: &str, name: &str) -> Result<Value, DataError> {
 }
 
 pub(crate) fn read_entries(object: &str) -> Result<Vec<(Text, Value)>, DataError> {
-    let mut entries = Vec::new();
-    let mut places = std::collections::HashMap::new();
-    scan(
-        object,
-        |field| Some(Text::from(field)),
-        |name, text| {
-            // Of a repeated name the last counts, as in every other read.
-            let place = *places.entry(name.clone()).or_insert(entries.len());
-            match entries.get_mut(place) {
-                Some(entry) => *entry = (name, text),
-                None => entries.push((name, text)),
-            }
-        },
-    )?;
-    let none = FieldNames::default();
-    entries.into_iter().map(|(name, text)| Ok((name, decode(text, &none, 0)?))).collect()
+    let mut entries = IndexMap::with_capacity_and_hasher(12, foldhash::fast::RandomState::default());
+    // Of a repeated name the last counts, as in every other read.
+    scan(object, |field| Some(Text::from(field)), |name, text| _ = entries.insert(name, text))?;
+    let (mut values, none) = (Vec::with_capacity(entries.len()), FieldNames::default());
+    for (name, text) in entries {
+        values.push((name, decode(text, &none, 0)?));
+    }
+    Ok(values)
 }
 
 /// As [`read_entries`], but a repeated name has an entry for each of its values.

@@ -18,7 +18,7 @@ use crate::linker::Linker;
 use crate::runtime::{Change, Context, Failure, Operator};
 
 /// A partial result that lists this many bytes of values takes no more records, as each would copy them all.
-const MAX_LISTED_BYTES: usize = 4 << 10;
+const MAX_LISTED_BYTES: usize = 2 << 10;
 
 /// A decoded partial result, as the aggregation behind the repartition reads it.
 pub(super) struct Partial<'a> {
