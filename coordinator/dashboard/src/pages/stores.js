@@ -21,7 +21,7 @@ const FIELDS = [
   { name: "prefix", label: "Or a prefix" },
   { name: "from", label: "Or from key" },
   { name: "to", label: "To key" },
-  { name: "since", label: "Windows since", kinds: ["window", "session", "records"] },
+  { name: "since", label: "Since", kinds: ["window", "session", "records"] },
   { name: "until", label: "Until", kinds: ["window", "session", "records"] },
   { name: "as_of", label: "As of", kinds: ["versioned"] },
 ];
