@@ -52,7 +52,7 @@ impl Draft {
                     let message = format!("the topology takes {size} bytes, and the limit is {MAX_TOPOLOGY_BYTES}");
                     return Err(ApiError::new(ErrorKind::TooLarge, message));
                 }
-                let topology = Topology::from_files(&text, &file_name, &files);
+                let topology = rillway_sql::read_files(&text, &file_name, &files);
                 (Definition::Yaml { text, files }, topology)
             }
             TopologySource::Rust { version, plan } => (Definition::Rust { version }, Topology::from_logical(*plan)),
@@ -131,7 +131,7 @@ impl Draft {
 /// The plan that this release makes of a file which runs as `running`, if it can read the file.
 fn plan_again(definition: &Definition, running: &Layout) -> Option<Plan> {
     let Definition::Yaml { text, files } = definition else { return None };
-    Topology::from_files(text, "", files).ok()?.plan_handover(running, &running.catalog).ok()
+    rillway_sql::read_files(text, "", files).ok()?.plan_handover(running, &running.catalog).ok()
 }
 
 /// Turns the records of a table's topic into changelog records. For a Rust topology, only a worker has the code.
@@ -143,9 +143,9 @@ pub enum TableDecoder {
 impl TableDecoder {
     pub fn new(definition: &Definition, application: &str) -> Result<Self, ApiError> {
         Ok(match definition.clone() {
-            Definition::Yaml { text, files } => {
-                Self::Here(Topology::from_files(&text, application, &files).map_err(invalid)?.logical().graph.clone())
-            }
+            Definition::Yaml { text, files } => Self::Here(
+                rillway_sql::read_files(&text, application, &files).map_err(invalid)?.logical().graph.clone(),
+            ),
             Definition::Rust { version } => Self::OnAWorker(HeldTopology { application: application.into(), version }),
         })
     }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use rillway_plan::{Fold, Formula, Mistake, Op, Plan, PlannedNode, Reads, SinkTopic, StoreId};
+use rillway_plan::{Fold, Formula, Mistake, Op, Plan, PlannedNode, Reads, SinkTopic, StoreId, Transform};
+use rillway_record::Value;
 
+use crate::func::Func;
 use crate::linker::Linker;
 use crate::operators;
 use crate::runtime::{InputOrigin, InputPlan, Linked, Node, Program, StoreDef, SubTopology, View};
@@ -86,7 +88,22 @@ fn store(plan: &Plan, id: StoreId, link: &mut Linker<'_>) -> StoreDef {
         Some(Op::JoinTables(joined) | Op::Resolve(joined)) => settles = joined.settles_after.is_some(),
         _ => {}
     }
+    let present = shown(plan, id, link).or(present);
     let global = planned.global.as_ref().map(|source| link.source(source, &source.topics.to_string()));
     let key_format = planned.key_format().map(|format| link.format(format));
     StoreDef { name: planned.name().clone(), shape: planned.shape.into(), present, finals, settles, key_format, global }
+}
+
+/// Takes a store's row through the filters and maps behind the store, if the last of those is to be shown in its place.
+fn shown(plan: &Plan, id: StoreId, link: &mut Linker<'_>) -> Option<Func<Value>> {
+    let nodes = &plan.sub_topologies[plan.writer_of(id)?.0].nodes;
+    let (mut node, mut chain) = (nodes.iter().find(|node| node.step.table() == Some(id))?, Vec::new());
+    while !matches!(chain.last(), Some(Transform::Map(Formula::Shown(_)))) {
+        node = node.children.iter().map(|(child, _)| &nodes[*child]).find(|child| child.step.transform().is_some())?;
+        chain.extend(node.step.transform().cloned());
+    }
+    let chain = Vec::from_iter(chain.iter().map(|it| link.unwatched(|link| operators::transform(it, link))));
+    Some(Func::new(move |scope| {
+        chain.iter().try_fold(scope.value.clone(), |row, it| it.apply(scope.key, &row, scope.timestamp))
+    }))
 }

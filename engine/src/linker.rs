@@ -106,6 +106,7 @@ impl<'a> Linker<'a> {
                 let inner = self.value(inner);
                 Func::new(move |scope| if scope.value.is_null() { Ok(Value::Null) } else { inner.call(scope) })
             }
+            Formula::Shown(inner) => self.value(inner),
             Formula::Results(fields) => {
                 let fields = fields.clone();
                 Func::new(move |scope| fields.finish(scope.value))
@@ -127,6 +128,10 @@ impl<'a> Linker<'a> {
             Formula::Not(inner) => {
                 let inner = self.condition(inner);
                 Func::new(move |scope| Ok(!inner.call(scope)?))
+            }
+            Formula::UnlessTombstone(inner) => {
+                let inner = self.condition(inner);
+                Func::new(move |scope| Ok(!scope.value.is_null() && inner.call(scope)?))
             }
             Formula::Any(conditions) => {
                 let all: Vec<_> = conditions.iter().map(|it| self.unwatched(|link| link.condition(it))).collect();

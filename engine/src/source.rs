@@ -48,10 +48,7 @@ impl Source {
             }
             .map_err(|error| error.within(format_args!("its timestamp, `{formula}`")))?;
         }
-        if !(0..=MAX_TIMESTAMP).contains(&record.timestamp) {
-            let message = format_args!("its timestamp, {} ms, is not within the years 1970 to 9999", record.timestamp);
-            return Err(DataError::new(message));
-        }
+        in_range(record.timestamp)?;
         // A tombstone may have taken its partition's time, which was believed when it was read.
         if record.timestamp > input_time {
             check_time(record.timestamp)?;
@@ -86,6 +83,12 @@ impl Source {
         }
         .map_err(|error| explain_empty(error, "value", raw.value, &self.formats.value))
     }
+}
+
+#[inline]
+pub(crate) fn in_range(timestamp: i64) -> Result<i64, DataError> {
+    let beyond = || DataError::new(format_args!("its timestamp, {timestamp} ms, is not within the years 1970 to 9999"));
+    if (0..=MAX_TIMESTAMP).contains(&timestamp) { Ok(timestamp) } else { Err(beyond()) }
 }
 
 /// Some producers write zero bytes where they mean null.

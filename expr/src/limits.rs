@@ -1,6 +1,6 @@
 //! What bounds the stack and the memory that an expression can use.
 
-use rillway_record::{DataError, Value};
+use rillway_record::{DataError, MAX_NESTING, Value};
 
 use crate::work;
 
@@ -18,6 +18,21 @@ pub fn check_text(bytes: usize) -> Result<(), DataError> {
 
 pub fn check_list(items: usize) -> Result<(), DataError> {
     check(items, MAX_LIST_ITEMS, "items")
+}
+
+pub fn check_nesting(value: &Value) -> Result<(), DataError> {
+    fn fits(value: &Value, levels: usize) -> bool {
+        let all_fit = |parts: &[Value]| levels > 0 && parts.iter().all(|part| fits(part, levels - 1));
+        work::add(8);
+        match value {
+            Value::List(items) => all_fit(items),
+            Value::Object(object) if object.json().is_none() => {
+                object.with_fields(|_, fields| Ok(all_fit(fields))).unwrap_or(true)
+            }
+            _ => true,
+        }
+    }
+    check(MAX_NESTING + usize::from(!fits(value, MAX_NESTING)), MAX_NESTING, "levels of nesting")
 }
 
 fn check(size: usize, limit: usize, unit: &str) -> Result<(), DataError> {

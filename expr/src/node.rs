@@ -3,7 +3,7 @@
 use std::borrow::Cow::{self, Borrowed, Owned};
 use std::sync::Arc;
 
-use rillway_record::{DataError, Object, SharedNames, Text, Value};
+use rillway_record::{DataError, Header, Object, SharedNames, Text, Value};
 use smallvec::SmallVec;
 
 use crate::arithmetic::Operator;
@@ -12,8 +12,8 @@ use crate::compare::Comparison;
 use crate::error::expected;
 use crate::field::field;
 use crate::functions::{Function, Regex};
-use crate::limits::Collected;
-use crate::{Scope, Variable, work};
+use crate::limits::{Collected, check_nesting};
+use crate::{Scope, Variable, recovery, work};
 
 pub enum Node {
     Constant(Value),
@@ -59,6 +59,20 @@ pub enum Node {
     /// A list and a lambda's body.
     Transform(Box<[Node; 2]>),
     Filter(Box<[Node; 2]>),
+    /// A list, the body of a lambda of the result so far and an element, and the first result.
+    Reduce(Box<[Node; 3]>),
+    /// As `Try`, but the error is [counted](crate::take_recovered).
+    Recover(Box<Node>),
+    /// If its operand is NULL, so is the nearest `Optional` around it, whatever lies between them.
+    Required(Box<Node>),
+    Optional(Box<Node>),
+    /// All headers in their order, each as a struct of `KEY` and `VALUE`.
+    HeaderList,
+}
+
+/// The error that carries a NULL from a [`Node::Required`] to its [`Node::Optional`].
+fn absent() -> DataError {
+    DataError::new("a value that is required is NULL")
 }
 
 #[derive(Clone, Copy)]
@@ -180,6 +194,13 @@ impl Node {
             Self::Filter(operands) => {
                 each(operands, env, |body, env| Ok(body.holds(env)?.then(|| env.element.clone()))).map(Owned)
             }
+            Self::Reduce(operands) => reduce(operands, env).map(Owned),
+            Self::Recover(operand) => Ok(operand.eval(env).map_err(recovery::note).unwrap_or_default()),
+            Self::Required(operand) => Some(operand.eval(env)?).filter(|it| !it.is_null()).ok_or_else(absent),
+            Self::Optional(operand) => {
+                operand.eval(env).or_else(|error| if error == absent() { Ok(Owned(Value::Null)) } else { Err(error) })
+            }
+            Self::HeaderList => Ok(Owned(header_list(env.scope))),
         }
     }
 
@@ -297,6 +318,15 @@ fn all_headers(scope: &Scope<'_>) -> Value {
     last.into_iter().map(|(name, bytes)| (name, header(bytes))).collect::<Object>().into()
 }
 
+fn header_list(scope: &Scope<'_>) -> Value {
+    work::add(8 * scope.headers.size());
+    let entry = |header: &Header| {
+        let value = header.value.as_deref().map_or(Value::Null, |bytes| Value::Bytes(bytes.into()));
+        Object::from_iter([("KEY", header.name.clone().into()), ("VALUE", value)]).into()
+    };
+    Value::List(scope.headers.iter().map(entry).collect())
+}
+
 fn header(bytes: Option<&[u8]>) -> Value {
     work::add(bytes.map_or(0, <[u8]>::len));
     bytes.map_or(Value::Null, |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.into()), Value::from))
@@ -362,4 +392,23 @@ fn each(
         }
     }
     Ok(results.into())
+}
+
+fn reduce([list, body, first]: &[Node; 3], env: Env<'_>) -> Result<Value, DataError> {
+    let list = list.eval(env)?;
+    let items = match &*list {
+        Value::Null => return Ok(Value::Null),
+        Value::List(items) => items,
+        other => return Err(expected("a list", other)),
+    };
+    let mut result = first.eval(env)?.into_owned();
+    for element in items.iter() {
+        let so_far = Env { element: &result, outer: Some(&env), ..env };
+        let next = body.eval(Env { element, outer: Some(&so_far), ..env })?.into_owned();
+        // Each turn can wrap the result once more, and no later step could walk a value that is too deep.
+        check_nesting(&next)?;
+        work::spend(10).and_then(|()| Collected::default().count(&next))?;
+        result = next;
+    }
+    Ok(result)
 }

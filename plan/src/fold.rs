@@ -50,7 +50,7 @@ impl Fold {
     pub fn can_subtract(&self) -> bool {
         match self {
             Self::Count => true,
-            Self::Fields(fields) => matches!(fields.input(), Input::Table | Input::FinalRows),
+            Self::Fields(fields) => matches!(fields.input(), Input::Table | Input::LastingGroups | Input::FinalRows),
             _ => self.formulas().1.is_some(),
         }
     }

@@ -25,10 +25,12 @@ pub enum Formula {
     Not(#[serde(deserialize_with = "nested")] Arc<Formula>),
     /// Holds if one of the conditions holds or fails, so that a failure is met by the step that has it.
     Any(#[serde(deserialize_with = "nested")] Arc<[Formula]>),
-    /// NULL for a record whose value is NULL.
+    /// NULL for a record whose value is NULL, or as a condition false.
     UnlessTombstone(#[serde(deserialize_with = "nested")] Arc<Formula>),
     /// Turns an aggregation's state into the object of its fields' results.
     Results(Aggregation),
+    /// As the formula within it. In a table's `map`, it also says that queries of the store before it see these rows.
+    Shown(#[serde(deserialize_with = "nested")] Arc<Formula>),
 }
 
 /// A new key and a new value.
@@ -78,7 +80,7 @@ impl Formula {
             Self::Sql(expr) => expr.uses(Variable::Timestamp),
             Self::List(items) | Self::Any(items) => items.iter().any(Self::reads_timestamp),
             Self::Object(fields) => fields.iter().any(|(_, field)| field.reads_timestamp()),
-            Self::Not(inner) | Self::UnlessTombstone(inner) => inner.reads_timestamp(),
+            Self::Not(inner) | Self::UnlessTombstone(inner) | Self::Shown(inner) => inner.reads_timestamp(),
             Self::Closure(_) | Self::Results(_) => false,
         }
     }
@@ -106,7 +108,7 @@ impl Formula {
             Self::Closure(_) | Self::Results(_) => Uses::CONTENTS,
             Self::List(items) | Self::Any(items) => Uses::all(items.iter().map(Self::uses)),
             Self::Object(fields) => Uses::all(fields.iter().map(|(_, field)| field.uses())),
-            Self::Not(inner) | Self::UnlessTombstone(inner) => inner.uses(),
+            Self::Not(inner) | Self::UnlessTombstone(inner) | Self::Shown(inner) => inner.uses(),
         }
     }
 }
@@ -136,7 +138,7 @@ impl fmt::Display for Formula {
             }
             Self::Not(condition) => write!(f, "({condition}) IS NOT TRUE"),
             Self::Any(conditions) => write!(f, "any of: {}", joined(&**conditions, "; ")),
-            Self::UnlessTombstone(inner) => inner.fmt(f),
+            Self::UnlessTombstone(inner) | Self::Shown(inner) => inner.fmt(f),
             Self::Results(_) => f.write_str("the aggregate's fields"),
         }
     }
@@ -163,12 +165,13 @@ mod tests {
 
     #[test]
     fn no_envelope_nests_a_formula_beyond_the_limit() {
-        let wrappers: [fn(Formula) -> Formula; 5] = [
+        let wrappers: [fn(Formula) -> Formula; 6] = [
             |inner| Formula::List([inner].into()),
             |inner| Formula::Object([("a".into(), inner)].into()),
             |inner| Formula::Not(inner.into()),
             |inner| Formula::Any([inner].into()),
             |inner| Formula::UnlessTombstone(inner.into()),
+            |inner| Formula::Shown(inner.into()),
         ];
         for (wrap, version) in wrappers.into_iter().flat_map(|wrap| [(wrap, 1), (wrap, 2)]) {
             let leaf = Formula::variable(Variable::Key);

@@ -1,6 +1,6 @@
 //! Every operator, as data: a variant of [`Op`], how it is shown, and its [`Traits`].
 
-use rillway_expr::Variable;
+use rillway_expr::{Input, Variable};
 use rillway_record::{FieldNames, Format, Text};
 use serde::{Deserialize, Serialize};
 
@@ -123,6 +123,8 @@ pub enum Op {
     Sort(Grace),
     Over(Over),
     Match(Match),
+    /// Gives records the timestamps that they are written with. Only a sink may follow, as marks know nothing of it.
+    Restamp(Formula),
 }
 
 /// A change to a table that keeps no state: joins look through it.
@@ -217,6 +219,7 @@ impl Op {
         match self {
             Self::Source => ("source", String::new()),
             Self::Merge => ("merge", String::new()),
+            Self::Filter(Formula::UnlessTombstone(it)) => ("filter", format!("value IS NOT NULL AND {it}")),
             Self::Filter(it) | Self::Table { transform: Transform::Filter(it), .. } => ("filter", it.to_string()),
             Self::MapValues(it) | Self::Table { transform: Transform::Map(it), .. } => ("map_values", it.to_string()),
             Self::SelectKey(key) => ("select_key", key.to_string()),
@@ -249,6 +252,7 @@ impl Op {
             Self::Project(fields) => ("project", field_list(fields)),
             Self::Combine { fold, windows, .. } => ("combine", in_windows(fold, *windows)),
             Self::Bundle { .. } => ("bundle", String::new()),
+            Self::Restamp(time) => ("restamp", time.to_string()),
             Self::Unbundle => ("unbundle", String::new()),
             Self::RoutePartials(stores) => ("branch", stores.join("; ")),
             Self::Copy(_) => ("copy", String::new()),
@@ -295,6 +299,7 @@ impl Op {
             Self::Peek(_) | Self::Log { .. } | Self::ToStream | Self::Project(_) | Self::RoutePartials(_) => {
                 Traits { one_to_one: true, ..none }
             }
+            Self::Restamp(time) => Traits { uses: time.uses(), passes_value: true, one_to_one: true, ..none },
             Self::ToTable { shape, of_table } => table(*shape, !of_table),
             Self::Copy(shape) => table(*shape, false),
             Self::Table { transform, omits_nothings } => {
@@ -316,10 +321,11 @@ impl Op {
                 needs_every_update: true,
                 ..none
             },
-            Self::JoinStreams { join, window: JoinWindow { before, after, grace }, .. } => Traits {
+            Self::JoinStreams { join, window: JoinWindow { before, after, grace, is_eager }, .. } => Traits {
+                needs_order: *is_eager,
                 timed: true,
                 grace: Some(*grace),
-                holds_back: (join.kind != JoinType::Inner).then_some(before.max(after) + grace.millis),
+                holds_back: (join.kind != JoinType::Inner && !is_eager).then_some(before.max(after) + grace.millis),
                 fires_after: grace.millis + 1,
                 closes_within: Some(before.max(after) + grace.millis + 1),
                 ..join.traits(0, false)
@@ -399,7 +405,7 @@ impl Aggregate {
             uses: if self.of_partials { Uses::default() } else { fold.uses() },
             needs_order: !fold.is_order_free(),
             reads_old_rows: *of_table,
-            keeps_empty_groups: rows_pass && fold.fields().is_none(),
+            keeps_empty_groups: rows_pass && fold.fields().is_none_or(|it| it.input() == Input::LastingGroups),
             needs_every_update: rows_pass,
             defines: Defines { key, ..Defines::value(Term::Fold(fold.clone())) },
             ..Traits::default()

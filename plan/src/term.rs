@@ -53,7 +53,11 @@ pub(crate) struct Sides {
 impl Term {
     /// Tombstones stay what they are under any formula, so they are left out of comparisons.
     pub fn of(formula: &Formula) -> Self {
-        if let Formula::UnlessTombstone(inner) = formula { Self::of(inner) } else { Self::Formula(formula.clone()) }
+        if let Formula::UnlessTombstone(inner) | Formula::Shown(inner) = formula {
+            Self::of(inner)
+        } else {
+            Self::Formula(formula.clone())
+        }
     }
 
     fn over(formula: &Formula, list: Option<&Formula>) -> Self {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use rillway_record::time::{MAX_DURATION, format_duration};
-use rillway_record::{Calendar, Window, WindowKind};
+use rillway_record::{Calendar, Window, WindowKind, envelope};
 use serde::{Deserialize, Serialize};
 
 use crate::mistake::Mistake;
@@ -231,6 +231,9 @@ pub struct JoinWindow {
     pub before: i64,
     pub after: i64,
     pub grace: Grace,
+    /// In a left or outer join, a record that has no partner yet leaves at once, and again with each that comes.
+    #[serde(default, with = "envelope::since_2")]
+    pub is_eager: bool,
 }
 
 /// An aggregation's windows, and how long its store keeps them.

@@ -131,11 +131,41 @@ impl Format {
     /// Replaces the contents of `out` with `value`; NULL gives `None`. A windowed key is written
     /// as Java's windowed serdes write it.
     pub fn encode<'a>(&self, value: &Value, out: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, DataError> {
+        self.encode_with(value, out, Self::append)
+    }
+
+    /// As [`Format::encode`], for a key or value as a record line spells it.
+    pub(crate) fn encode_line<'a>(&self, value: &Value, out: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, DataError> {
+        self.encode_with(value, out, |format, value, out| match format {
+            Self::Schema(schema) => schema.encode_line(if value.is_number() { value } else { value.plain() }, out),
+            other => other.append(value, out),
+        })
+    }
+
+    /// How a record line spells what was decoded from `bytes`.
+    pub(crate) fn spell(&self, decoded: Value, bytes: Option<&[u8]>) -> Result<Value, DataError> {
+        match (self, decoded, bytes) {
+            (Self::Schema(schema), Value::Windowed(it), Some(bytes)) => {
+                let bounds = if it.kind == WindowKind::Session { 16 } else { 8 };
+                Ok(Value::windowed(schema.spell(it.key.clone(), &bytes[..bytes.len() - bounds])?, it.window, it.kind))
+            }
+            (Self::Schema(schema), decoded, Some(bytes)) => schema.spell(decoded, bytes),
+            (_, decoded, _) => Ok(decoded),
+        }
+    }
+
+    #[inline]
+    fn encode_with<'a>(
+        &self,
+        value: &Value,
+        out: &'a mut Vec<u8>,
+        append: impl FnOnce(&Self, &Value, &mut Vec<u8>) -> Result<(), DataError>,
+    ) -> Result<Option<&'a [u8]>, DataError> {
         out.clear();
         if value.is_null() {
             return Ok(None);
         }
-        self.append(value.unwindowed(), out)?;
+        append(self, value.unwindowed(), out)?;
         if let Value::Windowed(windowed) = value {
             if windowed.kind == WindowKind::Session {
                 out.extend_from_slice(&windowed.window.end.to_be_bytes());
@@ -145,7 +175,8 @@ impl Format {
         Ok(Some(out))
     }
 
-    fn append(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
+    /// Appends a value that is not NULL, and has no window.
+    pub fn append(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
         let unfit = || DataError::new(format_args!("the format `{self}` cannot hold {}", value.describe()));
         match (self, if value.is_number() { value } else { value.plain() }) {
             (Self::Json, _) => json::write(value, out)?,
@@ -236,7 +267,8 @@ impl FromStr for Format {
     type Err = DataError;
 
     fn from_str(name: &str) -> Result<Self, DataError> {
-        if SCHEMA_FORMATS.iter().any(|known| name.split(" {").next() == Some(known)) {
+        let has_columns = name.split_once(' ').is_some_and(|(_, rest)| rest.starts_with(r#"{"columns":"#));
+        if has_columns || SCHEMA_FORMATS.iter().any(|known| name.split(" {").next() == Some(known)) {
             return Ok(Self::Schema(Arc::new(Declared(name.into()))));
         }
         let all = Self::BUILT_IN;

@@ -29,8 +29,10 @@ impl RecordLine {
         let or_bytes = |decoded: Result<Value, DataError>, bytes: Option<&[u8]>| {
             decoded.ok().filter(|value| json::to_string(value).is_ok()).unwrap_or_else(|| bytes_value(bytes))
         };
-        let key = or_bytes(DataError::blocking(|| formats.key_of(raw, &none, None)), raw.key);
-        let value = or_bytes(DataError::blocking(|| formats.value_of(raw, &none, None)), raw.value);
+        let key = DataError::blocking(|| formats.key_of(raw, &none, None));
+        let key = or_bytes(key.and_then(|key| formats.key.spell(key, raw.key)), raw.key);
+        let value = DataError::blocking(|| formats.value_of(raw, &none, None));
+        let value = or_bytes(value.and_then(|value| formats.value.spell(value, raw.value)), raw.value);
         Self::new(topic, Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() })
     }
 
@@ -104,7 +106,7 @@ impl RecordLine {
                 .map(Some)
                 .map_err(|error| DataError::new(format_args!("not valid base64: {error}")));
         }
-        Ok(format.encode(value, &mut Vec::new())?.map(<[u8]>::to_vec))
+        Ok(format.encode_line(value, &mut Vec::new())?.map(<[u8]>::to_vec))
     }
 }
 

@@ -73,7 +73,7 @@ impl Headers {
     }
 }
 
-/// Avro, Protobuf or JSON Schema. It never sees nulls.
+/// Avro, Protobuf or JSON Schema, or any format with declared columns. It never sees nulls.
 pub trait SchemaFormat: Send + Sync {
     /// Its name and, after a space, all else that another process needs to build it again.
     fn declaration(&self) -> &str;
@@ -97,6 +97,16 @@ pub trait SchemaFormat: Send + Sync {
 
     /// Blocks for a short while, unless it is [ready](Self::ready_to_write).
     fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError>;
+
+    /// Writes a key or value as a record line spells it, which may be closer to the bytes than what they decode to.
+    fn encode_line(&self, spelling: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
+        self.encode(spelling, out)
+    }
+
+    /// How a record line spells `bytes`, which gave `decoded`.
+    fn spell(&self, decoded: Value, _bytes: &[u8]) -> Result<Value, DataError> {
+        Ok(decoded)
+    }
 
     /// The same format for one topic's keys or values, whose subject in a registry is then known.
     fn for_topic(self: Arc<Self>, topic: &str, is_key: bool) -> Arc<dyn SchemaFormat>;

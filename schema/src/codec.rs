@@ -6,15 +6,30 @@ use rillway_record::{DataError, FieldNames, Outline, Value};
 
 use crate::Language;
 use crate::avro::Avro;
+use crate::inference::{Walk, of_json_schema};
 use crate::json_schema::JsonSchema;
 use crate::protobuf::{self, Protobuf};
+use crate::registry::{RegistryConfig, latest_of};
 use crate::sources::Sources;
+use crate::types::Type;
 
 #[derive(Clone)]
 pub(crate) enum Codec {
     Avro(Arc<Avro>),
     Protobuf(Arc<protobuf::File>, Arc<Protobuf>),
     Json(Arc<JsonSchema>),
+}
+
+/// The SQL type of what a subject's latest schema describes. It blocks, and leaves this process's own registry as it is.
+pub fn type_of_subject(config: RegistryConfig, subject: &str) -> Result<Type, DataError> {
+    let sources = latest_of(config, subject)?;
+    match Codec::compile(&sources, None, false)? {
+        Codec::Avro(avro) => avro.column_type(),
+        Codec::Protobuf(_, message) => message.column_type(),
+        Codec::Json(_) => {
+            of_json_schema(&serde_json::from_str(&sources.text).map_err(DataError::new)?, &mut Walk::default())
+        }
+    }
 }
 
 impl Codec {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use rillway_record::{DataError, FieldNames, Format, Formats, Outline, SchemaFormat, Value, json};
+use rillway_record::{DataError, FieldNames, Format, Outline, SchemaFormat, Value, json};
 use uuid::Uuid;
 
 use crate::codec::Codec;
@@ -25,18 +25,6 @@ pub(crate) struct Built {
     /// By subject.
     writers: Arc<Memo<String, (SchemaId, Codec)>>,
     subject: Option<String>,
-}
-
-/// Builds the formats that came from another process or a flag as mere declarations.
-pub fn usable(formats: Formats, topic: &str) -> Formats {
-    let build = |format: Format, is_key| match &format {
-        Format::Schema(schema) => {
-            let built = Declaration::from_text(schema.declaration()).and_then(|declared| declared.build().ok());
-            built.unwrap_or(format).for_topic(topic, is_key)
-        }
-        _ => format,
-    };
-    Formats { key: build(formats.key, true), value: build(formats.value, false), window: formats.window }
 }
 
 impl Declaration {

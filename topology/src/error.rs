@@ -11,6 +11,13 @@ impl From<Mistake> for TopologyError {
     }
 }
 
+impl TopologyError {
+    /// Shows a mistake whose place is in `text`.
+    pub fn in_file(name: &str, text: &str, mistake: Mistake) -> Self {
+        File { name: name.into(), text: text.into() }.render(mistake)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct File {
     pub name: String,

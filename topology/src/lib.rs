@@ -12,4 +12,4 @@ mod yaml;
 
 pub use error::TopologyError;
 pub use topology::Topology;
-pub use yaml::json_schema;
+pub use yaml::{json_schema, read_settings};

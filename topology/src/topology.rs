@@ -31,8 +31,17 @@ impl Topology {
 
     /// `read` gives the text of each schema file that it names.
     pub fn from_yaml_with(text: &str, file_name: &str, read: yaml::ReadFile<'_>) -> Result<Self, TopologyError> {
+        Self::from_text(text, file_name, |text| yaml::read(text, read))
+    }
+
+    /// For a file in any language. The places of the mistakes of `read` are in the text that it gets.
+    pub fn from_text(
+        text: &str,
+        file_name: &str,
+        read: impl FnOnce(&str) -> Result<(Settings, Builder), Mistake>,
+    ) -> Result<Self, TopologyError> {
         let file = Arc::new(File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() });
-        let (settings, builder) = yaml::read(&file.text, read).map_err(|mistake| file.render(mistake))?;
+        let (settings, builder) = read(&file.text).map_err(|mistake| file.render(mistake))?;
         Self::checked(builder, settings, Some(file))
     }
 

@@ -22,12 +22,14 @@ mod window_expiry;
 use std::sync::Arc;
 
 use rillway_plan::{Op, Plan, PlannedNode};
+use rillway_record::time::event_time;
 use rillway_record::{DataError, Formats, Record};
 
 pub(crate) use self::table_transform::transform;
 use crate::func::Func;
 use crate::linker::Linker;
 use crate::runtime::{Change, Context, Factory, Failure, Operator, Rewrite};
+use crate::source::in_range;
 
 /// Builds a node's operator. `written` has the formats of the topic that it writes, if that has a fixed name.
 pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan, link: &mut Linker<'_>) -> Factory {
@@ -50,6 +52,16 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::SelectKey(key) => {
             let key = link.value(key);
             keeping(move |record, cx| key.call(&cx.scope(record)).map(|it| record.key = it).and(Ok(true)))
+        }
+        Op::Restamp(time) => {
+            let time = link.value(time);
+            keeping(move |record, cx| {
+                // A deletion has no fields to take a time from.
+                if !record.value.is_null() {
+                    record.timestamp = in_range(event_time(&time.call(&cx.scope(record))?)?)?;
+                }
+                Ok(true)
+            })
         }
         Op::Peek(action) => {
             let action = link.closure::<()>(action);

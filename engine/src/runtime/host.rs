@@ -278,6 +278,9 @@ impl Host {
         cx.earlier_calls.clear();
         let outcome = guarded(|| call(&mut *self.operator, cx));
         cx.fired = None;
+        if let Some(cause) = rillway_expr::take_recovered() {
+            cx.report(None, cause);
+        }
         // A row that no changelog can take is the fault of the record that wrote it, not of a later commit.
         let unstorable = stores.iter().filter_map(|id| cx.store_by_id(*id).take_unstorable()).last();
         let outcome = outcome.or_else(|failure| if let Failure::Paused = failure { Ok(()) } else { Err(failure) });

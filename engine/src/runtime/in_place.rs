@@ -3,6 +3,7 @@
 
 use std::mem;
 
+use rillway_expr::take_recovered;
 use rillway_record::{DataError, Record};
 
 use super::Context;
@@ -26,6 +27,10 @@ impl Context<'_> {
                 self.fail(&item.change.record, false, cause);
                 false
             });
+            if let Some(cause) = take_recovered() {
+                self.tag = item.tag.clone();
+                self.report(None, cause);
+            }
             if !self.node.old_rows_wanted {
                 item.change.old = None;
             }

@@ -8,6 +8,7 @@ use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, Text, Value, key};
 use smallvec::SmallVec;
 
+use super::bounded::{Bounded, Keeps};
 use super::heap::Heap;
 use super::multiset::{self, MultisetStore};
 use super::quantile::Quantile;
@@ -57,6 +58,7 @@ pub enum Kind {
     Last,
     /// A [`list`]. With a separator it is `string_agg`.
     List(Option<Text>),
+    Bounded(Bounded),
     /// The counts of false and of true. One value that is `decisive` is the result.
     Bool {
         decisive: bool,
@@ -165,12 +167,21 @@ impl Kind {
         match self {
             Self::Min | Self::Max | Self::First | Self::Last | Self::List(_) | Self::Sketch(_) => false,
             Self::Sorted(sorted) => sorted.keeps_all,
+            Self::Bounded(bounded) => bounded.keeps == Keeps::First,
             _ => true,
         }
     }
 
     pub fn is_order_free(&self) -> bool {
-        !matches!(self, Self::First | Self::Last | Self::List(_) | Self::Sketch(Sketch::Quantile(_)) | Self::Lag { .. })
+        !matches!(
+            self,
+            Self::First
+                | Self::Last
+                | Self::List(_)
+                | Self::Bounded(_)
+                | Self::Sketch(Sketch::Quantile(_))
+                | Self::Lag { .. }
+        )
     }
 
     /// Whether a record that comes twice changes the result.
@@ -201,6 +212,7 @@ impl Kind {
             _ if !self.ids().is_empty() => sorted::ALL,
             Self::List(_) => sorted::ALL,
             Self::Sorted(sorted) => sorted.shown,
+            Self::Bounded(bounded) => bounded.limit as i64,
             _ => 1,
         }
     }
@@ -237,7 +249,7 @@ impl Kind {
             Self::Sum | Self::Avg => Total::default().slots().into(),
             Self::Min | Self::Max => vec![Value::Null],
             Self::First | Self::Last => vec![false.into(), Value::Null],
-            Self::List(_) | Self::Lag { .. } => vec![Vec::new().into()],
+            Self::List(_) | Self::Bounded(_) | Self::Lag { .. } => vec![Vec::new().into()],
             Self::Bool { .. } => vec![0.into(), 0.into()],
             Self::Sorted(_) => Sorted::initial_slots(),
             Self::Quantile(_) => Quantile::initial_slots(),
@@ -264,6 +276,8 @@ impl Kind {
             Self::First if seen(slots)? => {}
             Self::First | Self::Last => (slots[0], slots[1]) = (true.into(), value.clone()),
             Self::List(None) => list::append(&mut slots[0], std::slice::from_ref(value))?,
+            Self::Bounded(_) if change == Change::Subtract => Bounded::remove(&mut slots[0], value)?,
+            Self::Bounded(bounded) => bounded.add(&mut slots[0], std::slice::from_ref(value))?,
             Self::Sorted(sorted) => sorted.apply(slots, (value, terms), by, store)?,
             Self::Lag { back, .. } => {
                 let last = list::items(&slots[0])?;
@@ -312,6 +326,7 @@ impl Kind {
                 slots.clone_from_slice(later)
             }
             Self::List(_) => list::append(&mut slots[0], &list::items(&later[0])?)?,
+            Self::Bounded(bounded) => bounded.add(&mut slots[0], &list::items(&later[0])?)?,
             Self::Sorted(sorted) => sorted.merge(slots, later, store)?,
             Self::Quantile(quantile) => quantile.merge(slots, later, store)?,
             Self::Mode => mode::merge(slots, later, store)?,
@@ -329,7 +344,7 @@ impl Kind {
             Self::Sum if let Some((1.., sum)) = Total::integers(slots) => Ok(Value::Int(sum)),
             Self::Sum => Total::read(slots)?.sum(),
             Self::Avg => Total::read(slots)?.mean(),
-            Self::Min | Self::Max => Ok(slots[0].clone()),
+            Self::Min | Self::Max | Self::Bounded(_) => Ok(slots[0].clone()),
             Self::First | Self::Last => seen(slots).map(|_| slots[1].clone()),
             Self::List(separator) => match (list::items(&slots[0])?, separator) {
                 (items, _) if items.is_empty() => Ok(Value::Null),

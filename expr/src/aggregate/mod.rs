@@ -7,6 +7,7 @@
 //! The methods that end in `_in` move large sets of values out of the state, as [`multiset`] describes.
 
 mod accumulator;
+pub(crate) mod bounded;
 mod frame;
 mod heap;
 mod list;
@@ -82,11 +83,13 @@ pub enum Input {
     AllSoFar,
     LastRows(u32),
     TimeRange,
+    /// As `Table`, but a group stays when its last row has left.
+    LastingGroups,
 }
 
 impl Input {
     pub(crate) fn retracts(self) -> bool {
-        matches!(self, Self::Table | Self::LastRows(_) | Self::TimeRange)
+        matches!(self, Self::Table | Self::LastingGroups | Self::LastRows(_) | Self::TimeRange)
     }
 
     pub(crate) fn is_over(self) -> bool {
@@ -182,10 +185,10 @@ impl Aggregation {
         Value::List(self.0.initial.iter().cloned().chain(rows).collect())
     }
 
-    /// Whether the state is known to be that of no rows.
+    /// Whether the state is known to be that of no rows, and so is deleted.
     pub fn is_empty(&self, state: &Value) -> Result<bool, DataError> {
         let rows = self.slots(state)?.get(self.0.row_count.unwrap_or(self.0.initial.len()));
-        Ok(matches!(rows, Some(Value::Int(0))))
+        Ok(matches!(rows, Some(Value::Int(0))) && self.input() != Input::LastingGroups)
     }
 
     pub fn add(&self, state: &Value, scope: &Scope<'_>) -> Result<Value, DataError> {

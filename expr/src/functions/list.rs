@@ -195,7 +195,11 @@ fn total(items: &[Value]) -> Result<Total, DataError> {
 
 fn range(a: &Arguments<'_>, includes_stop: bool) -> Outcome {
     let (start, stop) = if a.len() == 1 { (0, a.integer(0)?) } else { (a.integer(0)?, a.integer(1)?) };
-    let [start, stop, step] = [start, stop, a.integer_or(2, 1)?].map(i128::from);
+    counting(start, stop, a.integer_or(2, 1)?, includes_stop)
+}
+
+pub(super) fn counting(start: i64, stop: i64, step: i64, includes_stop: bool) -> Outcome {
+    let [start, stop, step] = [start, stop, step].map(i128::from);
     let reach = (stop - start) * step.signum() - i128::from(!includes_stop);
     let count = if step == 0 || reach < 0 { 0 } else { reach / step.abs() + 1 };
     check_list(count.try_into().unwrap_or(usize::MAX))?;

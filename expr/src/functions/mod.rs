@@ -3,6 +3,7 @@
 mod chars;
 mod general;
 mod json_path;
+pub mod ksql;
 mod list;
 mod number;
 mod object;
@@ -84,7 +85,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 }
 
 pub fn named(name: &str) -> Option<&'static Function> {
-    all().find(|function| function.names.contains(&name))
+    all().chain(ksql::all()).find(|function| function.names.contains(&name))
 }
 
 const fn function(names: &'static [&'static str], counts: RangeInclusive<usize>, body: Body) -> Function {

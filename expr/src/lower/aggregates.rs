@@ -7,6 +7,7 @@ use sqlparser::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionAr
 
 use super::calls::plain_argument;
 use super::{Lowered, Lowering};
+use crate::aggregate::bounded::{Bounded, Keeps};
 use crate::aggregate::{
     ALL, Accumulator, Between, Direction, Input, Kind, Nulls, Output, Quantile, Sketch, Sorted, Types, Variance,
 };
@@ -43,6 +44,7 @@ const AGGREGATES: &[(&[&str], RangeInclusive<usize>)] = &[
     (&["approx_count_distinct"], 1..=1),
     (&["approx_quantile"], 2..=2),
     (&["lag"], 1..=3),
+    (&["ksql_collect"], 3..=3),
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -163,6 +165,11 @@ impl Lowering<'_> {
             "sum" => Kind::Sum,
             "avg" => Kind::Avg,
             "mode" => Kind::Mode,
+            "ksql_collect" => {
+                let named = |it: &Value| Keeps::NAMED.into_iter().find(|(name, _)| *it == Value::from(*name));
+                let (_, keeps) = self.setting(arguments[1], "which values to keep", named)?;
+                Kind::Bounded(Bounded { keeps, limit: self.n(arguments.get(2), 1)?.unwrap_or(1) as usize })
+            }
             "stddev" | "stddev_pop" => variance(name == "stddev", true),
             "variance" | "var_pop" => variance(name == "variance", false),
             "bool_and" | "bool_or" => Kind::Bool { decisive: name == "bool_or" },
@@ -286,7 +293,7 @@ fn terms<'s>(call: &Call<'s>) -> Vec<(&'s Sql, Direction)> {
 fn order_of(input: Input) -> &'static [Variable] {
     match input {
         Input::Stream | Input::AllSoFar => &[],
-        Input::Table | Input::FinalRows => &[Variable::Timestamp],
+        Input::Table | Input::LastingGroups | Input::FinalRows => &[Variable::Timestamp],
         Input::LastRows(_) => &[Variable::Item],
         Input::TimeRange => &[Variable::Timestamp, Variable::Item],
     }

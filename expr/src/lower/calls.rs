@@ -11,25 +11,31 @@ use super::{Lowered, Lowering};
 use crate::CompileError;
 use crate::allowance;
 use crate::error::excerpt;
-use crate::functions::{self, ANY_NUMBER, Function, Setting, syntax};
+use crate::functions::{self, ANY_NUMBER, Function, Setting, ksql, syntax};
 use crate::node::Node;
 
 /// Functions that choose which of their arguments to evaluate, and so are nodes of their own.
-const LAZY: [(&str, RangeInclusive<usize>); 6] = [
+const LAZY: [(&str, RangeInclusive<usize>); 11] = [
     ("coalesce", 1..=ANY_NUMBER),
     ("ifnull", 2..=2),
     ("if", 3..=3),
     ("try", 1..=1),
     ("list_transform", 2..=2),
     ("list_filter", 2..=2),
+    ("list_reduce", 3..=3),
+    ("ksql_recover", 1..=1),
+    ("ksql_required", 1..=1),
+    ("ksql_optional", 1..=1),
+    ("ksql_headers", 1..=1),
 ];
 
 const NOT_DETERMINISTIC: [&str; 6] = ["now", "today", "random", "uuid", "gen_random_uuid", "get_current_timestamp"];
 
-/// The name of every function and aggregate, aliases included.
+/// The name of every function and aggregate, aliases included, but not of those that only SQL scripts need.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
     let eager = functions::all().flat_map(|function| function.names.iter().copied());
-    eager.chain(LAZY.map(|(name, _)| name)).chain(super::aggregates::names())
+    let all = eager.chain(LAZY.map(|(name, _)| name)).chain(super::aggregates::names());
+    all.filter(|name| !name.starts_with(ksql::PREFIX))
 }
 
 impl Lowering<'_> {
@@ -40,7 +46,7 @@ impl Lowering<'_> {
             return Err(self.unsupported(&self.source.tree));
         };
         let name = written.value.to_ascii_lowercase();
-        if function_names().all(|known| known != name) {
+        if !name.starts_with(ksql::PREFIX) && function_names().all(|known| known != name) {
             return Err(self.unknown_function(written, &name));
         }
         if let Some(aggregate) = self.aggregate((written, &name), call, list) {
@@ -158,21 +164,32 @@ impl Lowering<'_> {
                 let branches = vec![[self.lower(arguments[0])?, self.conditionally(arguments[1])?]];
                 Ok(Node::Case { operand: None, branches, otherwise: Box::new(self.conditionally(arguments[2])?) })
             }
-            "list_transform" => self.over_list(arguments[0], arguments[1]).map(Node::Transform),
-            "list_filter" => self.over_list(arguments[0], arguments[1]).map(Node::Filter),
+            "list_transform" => self.over_list(arguments[0], arguments[1], 1).map(Node::Transform),
+            "list_filter" => self.over_list(arguments[0], arguments[1], 1).map(Node::Filter),
+            "list_reduce" => {
+                let [list, body] = *self.over_list(arguments[0], arguments[1], 2)?;
+                Ok(Node::Reduce(Box::new([list, body, self.lower(arguments[2])?])))
+            }
+            "ksql_recover" => self.conditionally(arguments[0]).map(|operand| Node::Recover(Box::new(operand))),
+            "ksql_required" => self.lower(arguments[0]).map(|operand| Node::Required(Box::new(operand))),
+            "ksql_optional" => self.conditionally(arguments[0]).map(|operand| Node::Optional(Box::new(operand))),
+            "ksql_headers" => self.lower(arguments[0]).map(|_| Node::HeaderList),
             _ => self.lower_in_turn(arguments).map(Node::Coalesce),
         }
     }
 
-    fn over_list(&mut self, list: &Sql, lambda: &Sql) -> Result<Box<[Node; 2]>, CompileError> {
-        let (parameter, body) = match lambda {
-            Sql::Lambda(ast::LambdaFunction { params, body, .. }) if params.len() == 1 => (&params[0].name, body),
+    fn over_list(&mut self, list: &Sql, lambda: &Sql, count: usize) -> Result<Box<[Node; 2]>, CompileError> {
+        let (parameters, body) = match lambda {
+            Sql::Lambda(ast::LambdaFunction { params, body, .. }) if params.len() == count => (params, body),
+            _ if count == 2 => {
+                return Err(self.error(lambda, "expected a lambda of two parameters, such as `lambda sum, x: sum + x`"));
+            }
             _ => return Err(self.error(lambda, "expected a lambda of one parameter, such as `lambda x: x + 1`")),
         };
         let list = self.lower(list)?;
-        self.elements.push(parameter.value.clone());
+        self.elements.extend(parameters.iter().map(|parameter| parameter.name.value.clone()));
         let body = self.conditionally(body)?;
-        self.elements.pop();
+        self.elements.truncate(self.elements.len() - count);
         Ok(Box::new([list, body]))
     }
 

@@ -18,7 +18,7 @@ use crate::limits::MAX_DEPTH;
 use crate::node::{Env, Node};
 use crate::syntax::{Source, blame_odd_name, too_deep};
 use crate::{CompileError, Scope, Variable};
-use crate::{allowance, work};
+use crate::{allowance, recovery, work};
 
 /// Folding stops once it has produced this much; the rest is computed per record.
 const MAX_FOLDED_BYTES: usize = 8 << 20;
@@ -159,6 +159,11 @@ impl<'a> Lowering<'a> {
             return Ok(node);
         }
         let value = node.evaluate(Env::new(&Scope::empty())).map(|value| value.into_owned());
+        if recovery::take_recovered().is_some() {
+            // Each record that meets the error must count it.
+            self.inputs += 1;
+            return Ok(node);
+        }
         // Work counts as bytes do, at a rate that lets a whole file take about a second.
         allowance::spend(value.as_ref().map_or(0, Value::footprint) + work::spent() / 32);
         match value {

@@ -89,7 +89,9 @@ impl Lowering<'_> {
                 let message = "an INTERVAL can only be added to a time, subtracted from one, or given to time_bucket";
                 return Err(self.error(sql, message));
             }
-            Sql::Lambda(_) => return Err(self.error(sql, "only list_transform and list_filter take a lambda")),
+            Sql::Lambda(_) => {
+                return Err(self.error(sql, "only list_transform, list_filter and list_reduce take a lambda"));
+            }
             _ => return Err(self.unsupported(sql)),
         };
         if negated { node.map(not) } else { node }

@@ -75,6 +75,32 @@ fn await_lines(cluster: &Cluster, topic: &str, count: usize) -> String {
     )
 }
 
+/// A script writes each format that has a registry, and the shell takes the columns from there.
+fn pass_through_sql(cluster: &Cluster, url: &str) {
+    let formats = ["AVRO", "JSON_SR", "PROTOBUF"];
+    let copy = |format| {
+        format!(
+            "CREATE STREAM {format} WITH (kafka_topic = '${format}', value_format = '{format}') AS
+               SELECT id, item, amount, at, STRUCT(days := ARRAY[day]) AS nested FROM orders WHERE id = 1;"
+        )
+    };
+    let orders = "SET 'application' = '$typed'; CREATE STREAM orders (id BIGINT, item STRING, amount DECIMAL(30, 2), at TIMESTAMP, day DATE)
+                  WITH (kafka_topic = '$avro-out', value_format = 'AVRO');";
+    cluster.sandbox.write("typed.sql", cluster.name(&(orders.to_owned() + &formats.map(copy).concat())));
+    cluster.run("submit typed.sql").ok();
+    for format in formats {
+        await_lines(cluster, &format!("${format} --key-format bytes --value-format bytes"), 1);
+        let statements = format!(
+            "CREATE STREAM `${format}` WITH (kafka_topic = '${format}', value_format = '{format}');
+             SELECT item, CAST(amount AS STRING) AS amount, at, nested FROM `${format}`;
+             DROP STREAM `${format}`;"
+        );
+        let row = json!({"ITEM": "old", "AMOUNT": "12345678901234567891.10", "AT": 1_709_992_800_123_i64, "NESTED": {"DAYS": [19_791]}});
+        cluster.sandbox.write("typed.sql", cluster.name(&statements));
+        assert_eq!(cluster.run(&format!("sql typed.sql --json --schema-registry {url}")).records()[1], row, "{format}");
+    }
+}
+
 #[test]
 fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothing() {
     let home = Sandbox::new();
@@ -125,6 +151,7 @@ fn confluents_serializers_and_rillway_read_each_other_and_an_outage_loses_nothin
         "tea"
     );
     cluster.run("consume $protobuf-out").refused(&["--schema-registry"]);
+    pass_through_sql(&cluster, &url);
 
     let unseen: Vec<u8> = serde_json::from_value(python(&cluster, &url, "unseen").json()).unwrap();
     registry.signal(libc::SIGSTOP);

@@ -27,6 +27,7 @@ mod queries;
 mod releases;
 mod rust_application;
 mod sequences;
+mod sql;
 mod starter;
 mod structure;
 mod upgrades;

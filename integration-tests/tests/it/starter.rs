@@ -17,6 +17,15 @@ fn the_starter_runs_passes_its_test_and_overwrites_nothing() {
 }
 
 #[test]
+fn the_starter_in_sql_runs_and_passes_its_test() {
+    let sandbox = Sandbox::new();
+    let advice = sandbox.run("init --sql").ok().stdout;
+    let outputs: Vec<_> =
+        advice.lines().filter_map(|line| line.strip_prefix("  rillway ")).map(|it| sandbox.run(it).ok()).collect();
+    assert_eq!((outputs.len(), &outputs[0].records()[0]["value"]), (2, &json!({"ORDERS": 2, "CENTS": 4250})));
+}
+
+#[test]
 fn the_schema_for_editors_takes_every_topology_here_and_refuses_a_typo() {
     let sandbox = Sandbox::new();
     sandbox.run("init").ok();

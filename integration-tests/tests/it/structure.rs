@@ -16,7 +16,7 @@ fn workers_run_plans_without_the_planner() {
         let dependencies =
             manifest.split("\n[").filter(|table| table.starts_with("dependencies]")).flat_map(str::lines);
         for own in dependencies.filter_map(|line| line.strip_prefix("rillway-")?.split(['.', ' ']).next()) {
-            assert_ne!(own, "topology", "`{name}` must not depend on it");
+            assert!(!["topology", "sql"].contains(&own), "`{name}` must not depend on `{own}`");
             open.push(own.into());
         }
     }
@@ -58,7 +58,9 @@ fn imports(module: &[String], code: &str) -> Vec<Vec<String>> {
 
 #[test]
 fn sibling_modules_form_no_cycles() {
-    for name in ["schema", "expr", "plan", "topology", "engine", "state", "log", "proto", "worker", "coordinator"] {
+    for name in
+        ["schema", "expr", "plan", "topology", "sql", "engine", "state", "log", "proto", "worker", "coordinator"]
+    {
         let (mut all, mut edges) = (BTreeMap::new(), BTreeSet::new());
         modules(&root().join(name).join("src"), Vec::new(), &mut all);
         let used: BTreeMap<_, _> = all.iter().map(|(module, code)| (&module[..], imports(module, code))).collect();

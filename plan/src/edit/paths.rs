@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use rillway_record::{Text, WindowKind};
-use rillway_schema::Envelope;
+use rillway_schema::{Columns, Envelope};
 
 use super::comparison::list;
 use crate::formula::{Formula, joined};
@@ -39,12 +39,24 @@ pub(super) struct Reading {
     pub value: Option<ReadAs>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(super) struct ReadAs {
     /// The format's name alone, as a schema may evolve.
     format: String,
+    /// Declared columns may come and go, but one that stays must keep its meaning.
+    columns: Option<Columns>,
     envelope: Option<Envelope>,
     window: Option<WindowKind>,
+}
+
+impl PartialEq for ReadAs {
+    fn eq(&self, other: &Self) -> bool {
+        let columns_agree = match (&self.columns, &other.columns) {
+            (Some(own), Some(its)) => own.agree(its),
+            (own, its) => own == its,
+        };
+        columns_agree && (&self.format, self.envelope, self.window) == (&other.format, other.envelope, other.window)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -108,6 +120,7 @@ impl ReadAs {
     pub fn of(Source { formats, envelope, .. }: &Source) -> [Self; 2] {
         [(&formats.key, formats.window), (&formats.value, None)].map(|(format, window)| Self {
             format: format.to_string(),
+            columns: Columns::of(format),
             envelope: *envelope,
             window,
         })
@@ -117,7 +130,8 @@ impl ReadAs {
     pub fn describe(&self, part: &str) -> String {
         let within = self.envelope.map(|envelope| format!("{} ", envelope.name())).unwrap_or_default();
         let windowed = self.window.map(|window| format!(", windowed as {window:?}")).unwrap_or_default();
-        format!("{within}{} {part}{windowed}", self.format)
+        let columns = self.columns.as_ref().map(|it| format!(" ({})", joined(&it.columns, ", "))).unwrap_or_default();
+        format!("{within}{} {part}{columns}{windowed}", self.format)
     }
 }
 

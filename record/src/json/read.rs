@@ -17,11 +17,24 @@ const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 /// Other fields stay readable, at the cost of another pass each. A field that no value can hold fails only when it is
 /// read, so `wanted` never decides whether a record or a stored row is valid.
 pub fn read(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
-    let text = simdutf8::compat::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE);
+    let text = text(bytes)?;
     if !text.starts_with('{') {
         serde_json::from_str::<IgnoredAny>(text).map_err(invalid)?;
     }
     decode(text, wanted, 0)
+}
+
+/// The text of a document, without the white space around it. Its syntax is not checked.
+#[inline]
+pub fn text(bytes: &[u8]) -> Result<&str, DataError> {
+    Ok(simdutf8::compat::from_utf8(bytes).map_err(invalid)?.trim_matches(WHITE_SPACE))
+}
+
+/// The value of a field whose text [`scan`] gave.
+#[inline]
+pub fn scanned(field: &str) -> Result<Value, DataError> {
+    static NONE: std::sync::LazyLock<FieldNames> = std::sync::LazyLock::new(FieldNames::default);
+    decode(field, &NONE, 0)
 }
 
 /// As [`read`], but text and lists too are written again as these bytes.
@@ -39,6 +52,11 @@ pub(crate) fn read_key(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataE
 /// [`read`], for when speed does not matter.
 pub fn parse(text: &str) -> Result<Value, DataError> {
     read(text.as_bytes(), &FieldNames::default())
+}
+
+/// The value that `text` starts with, whatever follows it.
+pub fn parse_first(text: &str) -> Result<Value, DataError> {
+    parse(&text[..skim::length_of_any(text).unwrap_or(text.len())])
 }
 
 pub(crate) fn read_field(object: &str, name: &str) -> Result<Value, DataError> {
@@ -141,7 +159,7 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
 
 /// Hands `take` the text of each field that `select` picks. It may start over once.
 #[inline]
-fn scan<'a, K>(
+pub fn scan<'a, K>(
     object: &'a str,
     mut select: impl FnMut(&str) -> Option<K>,
     mut take: impl FnMut(K, &'a str),

@@ -53,7 +53,7 @@ fn value_end(object: &str, start: usize) -> Option<usize> {
 }
 
 #[inline(never)]
-fn length_of_any(rest: &str) -> Option<usize> {
+pub(super) fn length_of_any(rest: &str) -> Option<usize> {
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
     values.next()?.ok().map(|_| values.byte_offset())
 }

@@ -17,6 +17,17 @@ pub fn to_string(value: &Value) -> Result<String, DataError> {
     String::from_utf8(out).map_err(DataError::new)
 }
 
+/// As [`to_string`], but without the white space of objects that have kept their text.
+pub fn compact(value: &Value) -> Result<String, DataError> {
+    let (mut text, mut is_quoted, mut is_escaped) = (to_string(value)?, false, false);
+    text.retain(|c| {
+        is_quoted ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        is_quoted || !c.is_ascii_whitespace()
+    });
+    Ok(text)
+}
+
 fn scalar(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<(), DataError> {
     serde_json::to_writer(out, value).map_err(DataError::new)
 }

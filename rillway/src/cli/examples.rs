@@ -1,7 +1,7 @@
 //! The examples that end each command's `--help`.
 
 const EXAMPLES: &[(&str, &[&str])] = &[
-    ("init", &["init my-job"]),
+    ("init", &["init my-job", "init my-job --sql"]),
     (
         "run",
         &["run delays.yaml --input flights=flights.csv --input airlines=airlines.csv --key airlines=carrier --final"],
@@ -35,6 +35,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("reset", &["reset delays --to earliest", "reset delays --to 2026-01-31T12:00:00Z --yes"]),
     ("delete", &["delete delays --yes"]),
     ("query", &["query delays totals JFK", "query delays hourly --prefix J --since 2026-01-31T12:00:00Z"]),
+    ("sql", &["sql", "sql queries.sql --json"]),
     ("workers", &["workers"]),
     ("drain", &["drain worker-2"]),
     ("members", &["members", "members remove 127.0.0.1:7401"]),

@@ -118,7 +118,7 @@ fn as_json(layout: &Layout) -> serde_json::Value {
     })
 }
 
-fn print(layout: &Layout) -> Result<()> {
+pub fn print(layout: &Layout) -> Result<()> {
     let settings = &layout.settings;
     output::line(format_args!("Application {} ({})", settings.application, output::spelling(&settings.guarantee)))?;
     layout.sub_topologies.iter().try_for_each(print_sub_topology)?;

@@ -13,18 +13,31 @@ pub struct Init {
     /// Where to write the files
     #[arg(default_value = ".")]
     folder: PathBuf,
+    /// Write a SQL script in place of a topology file
+    #[arg(long)]
+    sql: bool,
 }
 
 impl Init {
     pub fn execute(self) -> Result<()> {
         let schema = rillway_topology::json_schema();
-        let files = [
-            ("orders.yaml", include_str!("../../starter/orders.yaml")),
-            ("orders.test.yaml", include_str!("../../starter/orders.test.yaml")),
-            ("orders.csv", include_str!("../../starter/orders.csv")),
-            ("topology.schema.json", &schema),
-        ]
-        .map(|(name, text)| (self.folder.join(name), text));
+        let (mut files, what) = if self.sql {
+            let script = ("orders.sql", include_str!("../../starter/sql/orders.sql"));
+            (
+                vec![script, ("orders.test.yaml", include_str!("../../starter/sql/orders.test.yaml"))],
+                "a script, sample data and a test",
+            )
+        } else {
+            let topology = ("orders.yaml", include_str!("../../starter/orders.yaml"));
+            let test = ("orders.test.yaml", include_str!("../../starter/orders.test.yaml"));
+            (
+                vec![topology, test, ("topology.schema.json", &schema)],
+                "a topology, sample data, a test and a schema for editors",
+            )
+        };
+        files.push(("orders.csv", include_str!("../../starter/orders.csv")));
+        let (main, files) =
+            (files[0].0, Vec::from_iter(files.into_iter().map(|(name, text)| (self.folder.join(name), text))));
         for (path, _) in &files {
             ensure!(!path.exists(), "{} exists, so nothing was written; name another folder", path.display());
         }
@@ -33,8 +46,8 @@ impl Init {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         output::line(format_args!(
-            "Wrote a topology, sample data, a test and a schema for editors. In {}, try:\n\n  \
-             rillway run orders.yaml --input orders=orders.csv --final\n  rillway test orders.test.yaml",
+            "Wrote {what}. In {}, try:\n\n  \
+             rillway run {main} --input orders=orders.csv --final\n  rillway test orders.test.yaml",
             self.folder.display()
         ))
     }

@@ -124,7 +124,7 @@ impl Line {
     }
 }
 
-fn check_size(record: RawRecord<'_>) -> Result<()> {
+pub fn check_size(record: RawRecord<'_>) -> Result<()> {
     let size = record.size();
     ensure!(size <= MAX_RECORD_BYTES, "the record has {size} bytes, and the limit is {MAX_RECORD_BYTES}");
     Ok(())

@@ -11,6 +11,7 @@ use rillway_topology::Topology;
 use rillway_worker::CompiledTopology;
 
 use super::output;
+use super::registry::RegistryFlags;
 use crate::files::Source;
 
 /// The topologies that are compiled into this binary.
@@ -75,12 +76,15 @@ impl Topologies {
         }
         let (name, text, files) = (source.to_string(), source.read_to_string(MAX_TOPOLOGY_BYTES)?, RefCell::default());
         let read = |path: &str| {
-            let beside = Source(source.0.parent().unwrap_or(folder).join(path));
-            let text = beside.read_to_string(MAX_TOPOLOGY_BYTES).map_err(|error| format!("{error:#}"))?;
+            let (beside, said) = (Source(source.0.parent().unwrap_or(folder).join(path)), |error| format!("{error:#}"));
+            let text = match path.strip_prefix(rillway_sql::SUBJECT_PREFIX) {
+                Some(subject) => RegistryFlags::from_environment().map_err(said)?.type_of(subject)?,
+                None => beside.read_to_string(MAX_TOPOLOGY_BYTES).map_err(said)?,
+            };
             BTreeMap::insert(&mut files.borrow_mut(), path.to_owned(), text.clone());
             Ok(text)
         };
-        let topology = Topology::from_yaml_with(&text, &name, &read)?;
+        let topology = rillway_sql::read(&text, &name, &read)?;
         Ok(Found { topology, origin: Origin::File(TopologyFile { name, text, files: files.into_inner() }) })
     }
 }

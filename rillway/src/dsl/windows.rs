@@ -234,6 +234,6 @@ impl JoinWindow {
 
     pub(super) fn lower(self) -> Result<rillway_plan::JoinWindow, Mistake> {
         let (before, after) = (millis("`before`", self.before)?, millis("`after`", self.after)?);
-        Ok(rillway_plan::JoinWindow { before, after, grace: lower_grace(self.grace)? })
+        Ok(rillway_plan::JoinWindow { before, after, grace: lower_grace(self.grace)?, is_eager: false })
     }
 }

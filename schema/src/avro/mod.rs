@@ -1,5 +1,6 @@
 //! Avro's binary encoding.
 
+mod column_type;
 mod defaults;
 mod parse;
 mod read;

@@ -152,7 +152,7 @@ impl Type {
         )
     }
 
-    fn describe(&self) -> String {
+    pub(super) fn describe(&self) -> String {
         match self {
             Self::Boolean => "a boolean".into(),
             Self::String => "a string".into(),

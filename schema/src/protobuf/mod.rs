@@ -1,6 +1,7 @@
 //! Protobuf's binary encoding.
 
 mod built_in;
+mod column_type;
 mod files;
 mod read;
 mod write;

@@ -60,6 +60,10 @@ pub fn use_registry(config: Option<RegistryConfig>) -> Result<(), DataError> {
     REGISTRY.set(Box::new(client)).map_err(|_| DataError::new("this process has chosen its schema registry already"))
 }
 
+pub(crate) fn latest_of(config: RegistryConfig, subject: &str) -> Result<Sources, DataError> {
+    Ok(http::Client::new(Some(config))?.latest(subject)?.1)
+}
+
 pub(crate) fn registry() -> &'static dyn Registry {
     &**REGISTRY.get_or_init(|| Box::<local::Local>::default())
 }

@@ -60,7 +60,7 @@ impl Builder {
         }
         options.needs_store("the records that wait for partners")?;
         let is_outer = options.join.kind != JoinType::Inner;
-        if is_outer && !window.grace.is_stated {
+        if is_outer && !window.is_eager && !window.grace.is_stated {
             window.grace = window.grace.awaited();
             self.note_no_grace(&options.store.name, "unmatched records");
         }

@@ -86,9 +86,14 @@ pub struct Grouped {
 }
 
 impl Builder {
-    /// Names the nodes that follow, as a pipeline's name does.
-    pub fn label(&mut self, label: &str) {
-        self.label = label.into();
+    /// Names the nodes that follow, as a pipeline's name does. Gives the name that they had until now.
+    pub fn label(&mut self, label: &str) -> String {
+        std::mem::replace(&mut self.label, label.into())
+    }
+
+    /// Says where in their file the nodes and notes that follow were written.
+    pub fn place(&mut self, span: &Span) {
+        self.span = Some(span.clone());
     }
 
     /// Keeps a piece of the user's code, and gives the name by which the plan refers to it.

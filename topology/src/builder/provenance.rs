@@ -56,7 +56,7 @@ impl Builder {
     }
 
     /// Points out something about the step that is being added which is valid, but may surprise.
-    pub(crate) fn note(&mut self, message: impl std::fmt::Display) {
+    pub fn note(&mut self, message: impl std::fmt::Display) {
         self.remarks.notes.push(Mistake::new(message).or_at(self.span.as_ref()));
     }
 

@@ -18,7 +18,8 @@ impl Builder {
         self.to_table(updates, store)
     }
 
-    fn source(&mut self, mut source: Source, kind: SourceKind) -> Result<Stream, Mistake> {
+    /// The records of a stream, or the updates that a table is made of.
+    pub fn source(&mut self, mut source: Source, kind: SourceKind) -> Result<Stream, Mistake> {
         self.check_source(&mut source)?;
         // Equal keys have other bytes, and so other partitions, under another version of their schema.
         source.misplaced_keys |= matches!(source.formats.key, Format::Schema(_));

@@ -1,7 +1,9 @@
-//! Only the fields that are read after a repartition cross it. What a store keeps counts as read whole.
+//! Only the fields that are read after a repartition cross it, and a source leaves out declared text that is not read.
+//! What a store keeps counts as read whole.
 
-use rillway_plan::{Carries, Graph, OnError, Op, Rewrite, Uses, Work};
+use rillway_plan::{Carries, Formula, Graph, Node, OnError, Op, Rewrite, Uses, Work};
 use rillway_record::FieldNames;
+use rillway_schema::Columns;
 
 use super::Facts;
 
@@ -23,6 +25,15 @@ fn demands(graph: &Graph) -> Vec<Uses> {
     demands
 }
 
+fn narrow_source(node: &mut Node, demand: &Uses) -> Option<Rewrite> {
+    let Work::Source(source, _) = &mut node.work else { return None };
+    let columns = Columns::of(&source.formats.value)?;
+    let fields = Uses::all(source.timestamp.iter().map(Formula::uses).chain([demand.clone()])).fields?;
+    let narrowed = Some(columns.narrowed(|name| fields.contains(name))).filter(|it| *it != columns)?;
+    source.formats.value = narrowed.build().ok()?;
+    Some(Rewrite::ValuesPruned { node: node.name.clone(), fields: fields.into_iter().collect() })
+}
+
 pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {
     // A dead letter, or a late record's copy, must hold the whole record.
     if matches!(facts.settings.on_error, OnError::DeadLetter(_)) || facts.settings.late_topic.is_some() {
@@ -38,6 +49,9 @@ pub(super) fn apply(graph: &mut Graph, facts: &Facts<'_>) -> Option<Rewrite> {
         }
     }
     let demands = demands(graph);
+    if let Some(rewrite) = graph.nodes.iter_mut().zip(&demands).find_map(|(node, it)| narrow_source(node, it)) {
+        return Some(rewrite);
+    }
     let placed = (0..graph.nodes.len())
         .filter(|node| matches!(graph.nodes[*node].work, Work::Repartition(_) | Work::Shuffle(_)));
     let mut crossings =

@@ -81,5 +81,5 @@ fn window(yaml: &Yaml) -> Result<JoinWindow, Mistake> {
     }
     let millis = |key| Ok::<_, Mistake>(fields.optional(key, Yaml::millis)?.unwrap_or(0));
     let grace = Grace::new(fields.optional("grace", Yaml::millis)?);
-    Ok(JoinWindow { before: millis("before")?, after: millis("after")?, grace })
+    Ok(JoinWindow { before: millis("before")?, after: millis("after")?, grace, is_eager: false })
 }

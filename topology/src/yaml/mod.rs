@@ -20,11 +20,12 @@ mod tree;
 mod windows;
 
 use rillway_expr::as_one_file;
-use rillway_plan::{Mistake, Settings};
+use rillway_plan::{Mistake, Settings, Span};
 
 use self::keys::{Key, Kind, Kind::*, key, required};
 use self::lowering::Lowering;
 use self::pipelines::PIPELINE;
+use self::tree::{Content, Yaml};
 use crate::builder::Builder;
 
 /// Gives the text of a file that the topology names, or why it cannot.
@@ -52,4 +53,15 @@ pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Bui
     let mut builder = as_one_file(|| Lowering::run(text, read_file, sources, pipelines))?;
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))
+}
+
+/// Reads the settings that another language gives as names and values, each with its place in that file.
+/// A value in braces or brackets is YAML, and any other is text.
+pub fn read_settings(all: &[[(&str, Span); 2]]) -> Result<Settings, Mistake> {
+    let part = |(text, span): &(&str, Span)| match text.starts_with(['{', '[']) {
+        true => tree::parse(text).map(|yaml| yaml.placed(span)).map_err(|mistake| Mistake::at(span, mistake)),
+        false => Ok(Yaml::of(Content::Scalar { text: (*text).into(), plain: true }, span)),
+    };
+    let root = Yaml::of(Content::Map(all.iter().flatten().map(part).collect::<Result<_, _>>()?), &(0..0));
+    settings::read(&root.fields(Section(&[settings::KEYS]))?)
 }

@@ -125,6 +125,21 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
 }
 
 impl Yaml {
+    pub fn of(content: Content, span: &Span) -> Self {
+        Self { content, span: span.clone(), quote: None, size: 1, depth: 1 }
+    }
+
+    /// The same tree, with all its parts at one place.
+    pub fn placed(&self, span: &Span) -> Self {
+        let all = |parts: &[Self]| parts.iter().map(|part| part.placed(span)).collect();
+        let content = match &self.content {
+            Content::List(items) => Content::List(all(items)),
+            Content::Map(entries) => Content::Map(all(entries)),
+            scalar => scalar.clone(),
+        };
+        Self { content, span: span.clone(), ..self.clone() }
+    }
+
     /// An absent value, whose errors point at this node.
     pub fn nothing_here(&self) -> Self {
         Self { content: Content::Scalar { text: "".into(), plain: true }, quote: None, ..self.clone() }

@@ -17,6 +17,8 @@ struct Side {
     is_left: bool,
     /// This side's records are emitted even if they find no partner.
     is_outer: bool,
+    /// Such a record waits until no partner can come.
+    waits: bool,
     /// How far its records look back, and ahead, in the other side.
     back: i64,
     ahead: i64,
@@ -85,14 +87,14 @@ pub(crate) struct StreamStreamJoin {
 
 impl StreamStreamJoin {
     pub fn new(join: &rillway_plan::Join, window: JoinWindow, stores_once: bool, link: &mut Linker<'_>) -> Self {
-        let JoinWindow { before, after, grace } = window;
+        let JoinWindow { before, after, grace, is_eager } = window;
         // A record is gone once the clock is a whole retention past it. With a stated grace that is as in
         // Kafka Streams, 1 ms early for the last record that is on time, but never early for one in order.
         let retention = (before + after + grace.millis + i64::from(!grace.is_stated)).max(before.max(after) + 1);
         let side = |is_left: bool, is_outer, back, ahead| {
             let records = if is_left || stores_once { Timeline::new(retention) } else { Timeline::other(retention) };
             let (records, newest) = (records.of_windows(before + after), Cell::input_clock(usize::from(!is_left)));
-            Side { is_left, is_outer, back, ahead, records, newest }
+            Side { is_left, is_outer, waits: is_outer && !is_eager, back, ahead, records, newest }
         };
         let sides = [
             side(true, join.kind != JoinType::Inner, before, after),
@@ -136,14 +138,14 @@ impl StreamStreamJoin {
         search.earliest = Some(search.earliest.map_or(slot.time, |earliest| earliest.min(slot.time)));
         search.matched |= in_time(partner.timestamp, time + own.ahead + self.grace.millis);
         let due = slot.time + other.ahead;
-        if other.is_outer
+        if other.waits
             && follows_marks
             && !search.has_left_unmatched
             && due < cx.store().cell(Cell::CLOCK) - self.grace.millis
         {
             search.has_left_unmatched = own.records.range(cx.store(), key, slot.time - other.back..=due, 1)?.is_empty();
         }
-        if other.is_outer && in_time(stamp, due + self.grace.millis) {
+        if other.waits && in_time(stamp, due + self.grace.millis) {
             let id = other.timer_id(key, slot, partner.timestamp);
             if UNMATCHED.get(cx.store(), due, &id)?.is_some() {
                 UNMATCHED.cancel(cx.store(), due, &id);
@@ -214,8 +216,8 @@ impl Operator for StreamStreamJoin {
         // It still joins what is kept, but the user must hear that a result may be missing or wrong.
         let has_closed = |deadline: i64, now: i64| deadline + self.grace.millis < now;
         let is_late = |now| match search.earliest {
-            Some(earliest) => other.is_outer && has_closed(earliest + other.ahead, now),
-            None => has_closed(time + if other.is_outer { 0 } else { own.ahead }, now),
+            Some(earliest) => other.waits && has_closed(earliest + other.ahead, now),
+            None => has_closed(time + if other.waits { 0 } else { own.ahead }, now),
         };
         // One that has found partners may have missed others, which only a stated grace lets pass.
         let may_be_wrong = |now| is_late(now) || has_closed(time + own.ahead, now);
@@ -239,7 +241,7 @@ impl Operator for StreamStreamJoin {
         if own.is_outer && !search.matched {
             // Under marks, a slower upstream task may still bring the partner.
             let hopeless_before = if follows_marks { cx.store().cell(Cell::CLOCK) - self.grace.millis } else { now };
-            if time + own.ahead < hopeless_before {
+            if !own.waits || time + own.ahead < hopeless_before {
                 self.emit_unmatched(record, own.is_left, false, stamp, cx);
             } else {
                 UNMATCHED.set(cx.store(), time + own.ahead, &own.timer_id(&key, slot, stamp), held::pack(&record));

@@ -63,6 +63,17 @@ fn the_rust_example_works_as_written() {
 }
 
 #[test]
+fn the_sql_page_works_as_written() {
+    let [sql, commands, json] = ["sql", "sh", "json"].map(|it| blocks("docs/sql.md", it));
+    let mut shell = Shell::new();
+    for (name, text) in [("shop.sql", &sql[0]), ("shop.jsonl", &json[0]), ("typed.sql", &sql[1])] {
+        shell.sandbox.write(name, text);
+    }
+    assert!(shell.run_block(&commands[0]).ends_with(&json[1]));
+    assert!(shell.run_block("rillway dev &\nrillway sql typed.sql").ends_with("PAGE  VISITS\nhome  1\nVISITS\n1\n"));
+}
+
+#[test]
 fn every_whole_topology_passes_its_check() {
     let sandbox = Sandbox::new();
     sandbox.write("big-order.proto", "syntax = \"proto3\"; message BigOrder { string id = 1; double total = 2; }");

@@ -6,6 +6,7 @@ mod consume;
 mod plan;
 mod produce;
 mod query;
+mod sql;
 mod status;
 mod submit;
 mod topics;
@@ -55,6 +56,8 @@ pub enum Command {
     Delete(On<clear::Delete>),
     /// Print a store's committed rows
     Query(On<query::Query>),
+    /// Run SQL statements on the cluster, or open a shell for them
+    Sql(Box<On<sql::Sql>>),
     /// List the workers
     Workers(Cluster),
     /// Move all tasks off a worker
@@ -122,6 +125,7 @@ impl Command {
             Self::Reset(on) => on.command.execute(&on.cluster).await,
             Self::Delete(on) => on.command.execute(&on.cluster).await,
             Self::Query(on) => on.command.execute(&on.cluster).await,
+            Self::Sql(on) => on.command.execute(&on.cluster).await,
             Self::Workers(on) => on.show(on.client()?.workers().await?, |all| cluster::print_workers(&all)),
             Self::Drain(on) => on.command.execute(&on.cluster).await,
             Self::Members(on) => on.command.execute(&on.cluster).await,

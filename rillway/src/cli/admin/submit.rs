@@ -35,7 +35,7 @@ pub struct Submit {
     waiting: Waiting,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ConsentFlags {
     /// A store whose contents may be lost
     #[arg(long, value_name = "STORE", value_delimiter = ',')]

@@ -21,6 +21,7 @@ use super::topologies::{Topologies, print_notes};
 use crate::files::Source;
 use inputs::Inputs;
 pub use replay::pipe;
+pub use results::report_bad_records;
 
 #[derive(Args)]
 pub struct Run {

@@ -1,0 +1,11 @@
+//! Scripts on the test driver.
+
+mod aggregates;
+mod edits;
+mod expressions;
+mod formats;
+mod joins;
+mod mistakes;
+mod queries;
+mod shell;
+mod trial;
