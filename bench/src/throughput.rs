@@ -35,6 +35,7 @@ pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
             sides.push((&workload, Box::new(Rillway::typed(bench.threads)?)));
             sides.push((&workload, Box::<Floor>::default()));
         }
+        sides.push((&workload, Box::new(bench.rillway().with_script(workloads::script_of(name)))));
         let runs = bench.alternate(&mut sides)?;
         println!("{}\n", report::table(name, &runs));
         results.push((name, runs));
@@ -53,7 +54,7 @@ fn pair(runs: &[Runs]) -> [f64; 2] {
     [0, 1].map(|side| runs[side].medians().records_per_cpu_second)
 }
 
-fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Value); 5] {
+fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Value); 6] {
     let of = |engines: &[&str]| -> Value {
         let entry = |(name, runs): &(&str, Vec<Runs>)| {
             let sides = runs.iter().filter(|runs| engines.contains(&runs.engine));
@@ -77,6 +78,7 @@ fn entries(bench: &Bench, results: &[(&str, Vec<Runs>)]) -> [(&'static str, Valu
     [
         ("workloads", of(&["rillway", "kafka_streams"])),
         ("rust_dsl", of(&["rillway_rust"])),
+        ("sql", of(&["rillway_sql"])),
         ("floor", of(&["floor"])),
         ("runs", runs.collect()),
         ("settings", settings),

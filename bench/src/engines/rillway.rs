@@ -9,10 +9,18 @@ use super::{Engine, Job};
 use crate::process::Process;
 use crate::product::Product;
 
+#[derive(Clone, Copy)]
+enum Language {
+    Yaml,
+    Rust,
+    /// With the script that stands for the workload's topology.
+    Sql(&'static str),
+}
+
 pub struct Rillway {
     product: Product,
     threads: u32,
-    typed: bool,
+    language: Language,
     coordinator: Option<SocketAddr>,
     /// The worker comes first.
     processes: Vec<Process>,
@@ -20,13 +28,17 @@ pub struct Rillway {
 
 impl Rillway {
     pub fn stock(product: &Product, threads: u32) -> Self {
-        Self { product: product.clone(), threads, typed: false, coordinator: None, processes: Vec::new() }
+        Self { product: product.clone(), threads, language: Language::Yaml, coordinator: None, processes: Vec::new() }
     }
 
     /// Runs `src/bin/rillway-bench-typed.rs`, which is built beside this program.
     pub fn typed(threads: u32) -> Result<Self> {
         let product = Product::at(&std::env::current_exe()?.with_file_name("rillway-bench-typed"))?;
-        Ok(Self { typed: true, ..Self::stock(&product, threads) })
+        Ok(Self { language: Language::Rust, ..Self::stock(&product, threads) })
+    }
+
+    pub fn with_script(self, script: &'static str) -> Self {
+        Self { language: Language::Sql(script), ..self }
     }
 
     pub fn coordinator(&self) -> Result<SocketAddr> {
@@ -36,24 +48,29 @@ impl Rillway {
     /// Returns when the tasks run. `topology` is as in a workload.
     pub fn submit(&self, job: &Job<'_>, topology: &str) -> Result<()> {
         let flags = ["--coordinator", &self.coordinator()?.to_string()];
-        if self.typed {
-            return self.product.run(&[&["submit", &job.name][..], &flags].concat(), job.folder);
-        }
         job.workload.files.iter().try_for_each(|(name, contents)| fs::write(job.folder.join(name), contents))?;
-        let settings = format!(
-            "application: {}\nguarantee: {}\ncommit_interval: {}ms\ncache: {}MiB\n",
-            job.name,
-            if job.workload.exactly_once { "exactly_once" } else { "at_least_once" },
-            job.workload.commit_interval.as_millis(),
-            job.workload.cache_mib,
-        );
-        self.product.submit(&(settings + &topology.replace('$', &job.topic(""))), &flags, job.folder)
+        let settings = [
+            ("application", job.name.clone()),
+            ("guarantee", if job.workload.exactly_once { "exactly_once" } else { "at_least_once" }.into()),
+            ("commit_interval", format!("{}ms", job.workload.commit_interval.as_millis())),
+            ("cache", format!("{}MiB", job.workload.cache_mib)),
+        ];
+        let (settings, body) = match self.language {
+            Language::Rust => return self.product.run(&[&["submit", &job.name][..], &flags].concat(), job.folder),
+            Language::Yaml => (settings.map(|(name, value)| format!("{name}: {value}\n")), topology),
+            Language::Sql(script) => (settings.map(|(name, value)| format!("SET '{name}' = '{value}';\n")), script),
+        };
+        self.product.submit(&(settings.concat() + &body.replace('$', &job.topic(""))), &flags, job.folder)
     }
 }
 
 impl Engine for Rillway {
     fn name(&self) -> &'static str {
-        if self.typed { "rillway_rust" } else { "rillway" }
+        match self.language {
+            Language::Yaml => "rillway",
+            Language::Rust => "rillway_rust",
+            Language::Sql(_) => "rillway_sql",
+        }
     }
 
     fn start(&mut self, job: &Job<'_>) -> Result<()> {

@@ -37,6 +37,21 @@ pub const ALL: [(&str, Make); 8] = [
     ("foreign-key-join", joins::foreign_key),
 ];
 
+/// One of [`ALL`] in Rillway's SQL.
+pub fn script_of(name: &str) -> &'static str {
+    match name {
+        "filter-project" => include_str!("../../topologies/filter-project.sql"),
+        "rekey-count" => include_str!("../../topologies/rekey-count.sql"),
+        "large-aggregate" => include_str!("../../topologies/large-aggregate.sql"),
+        "hopping-count" => include_str!("../../topologies/hopping-count.sql"),
+        "sessions" => include_str!("../../topologies/sessions.sql"),
+        "stream-table-join" => include_str!("../../topologies/stream-table-join.sql"),
+        "stream-stream-join" => include_str!("../../topologies/stream-stream-join.sql"),
+        "foreign-key-join" => include_str!("../../topologies/foreign-key-join.sql"),
+        _ => unreachable!("`{name}` has no script"),
+    }
+}
+
 /// Multiplies the numbers of records.
 #[derive(Clone, Copy)]
 pub struct Scale(pub f64);
