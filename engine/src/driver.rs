@@ -333,6 +333,14 @@ impl Driver {
     }
 
     fn run_batch(&mut self, index: usize, records: usize) -> Result<(), DriverError> {
+        // A task leaves a record whose schema is on its way for a later turn, and here there may be none.
+        DataError::blocking(|| {
+            let ran = self.run_pieces(index, records);
+            self.tasks[index].task.unavailable_input().filter(|_| ran.is_ok()).map_or(Ok(ran), Err)
+        })?
+    }
+
+    fn run_pieces(&mut self, index: usize, records: usize) -> Result<(), DriverError> {
         while self.run_piece(index, records)? && self.tasks[index].task.is_suspended() {}
         Ok(())
     }

@@ -33,6 +33,11 @@ fn topologies() {
 }
 
 #[test]
+fn scripts() {
+    fuzz("scripts", 1000);
+}
+
+#[test]
 fn plans() {
     fuzz("plans", 1500);
 }

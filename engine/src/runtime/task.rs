@@ -215,6 +215,12 @@ impl Task {
         batch.inputs.iter().flat_map(|input| &input.outage).find(|why| !why.is_pending()).map(DataError::to_string)
     }
 
+    /// As [`Self::input_outage`], but also while the answer is only pending.
+    pub(crate) fn unavailable_input(&self) -> Option<DataError> {
+        let batch = self.shared.batch.borrow();
+        batch.inputs.iter().find_map(|input| input.outage.clone())
+    }
+
     /// Whether it can process nothing until it has the schema of a sink.
     pub fn awaits_schema(&self) -> bool {
         !self.unready.is_empty()

@@ -4,6 +4,7 @@ mod changelogs;
 mod expressions;
 mod frames;
 mod plans;
+mod scripts;
 mod topologies;
 mod values;
 
@@ -16,10 +17,11 @@ use crate::samples;
 pub type Outcome = Result<(), String>;
 type Make = fn() -> Result<Box<dyn Reader>>;
 
-pub const READERS: [(&str, Make); 6] = [
+pub const READERS: [(&str, Make); 7] = [
     ("values", || Ok(Box::new(values::Values))),
     ("expressions", || Ok(Box::new(expressions::Expressions::new()?))),
     ("topologies", || Ok(Box::new(topologies::Topologies::new()?))),
+    ("scripts", || Ok(Box::new(scripts::Scripts::new()?))),
     ("plans", || Ok(Box::new(plans::Plans::new()?))),
     ("frames", || Ok(Box::new(frames::Frames::new()?))),
     ("changelogs", || Ok(Box::new(changelogs::Changelogs::new()?))),

@@ -80,27 +80,31 @@ impl Reader for Topologies {
 
     fn read(&self, input: &[u8]) -> Outcome {
         let topology = Topology::from_yaml(&String::from_utf8_lossy(input), "file").map_err(refusal)?;
-        let plan = topology.plan_offline(3, &[]).map_err(refusal)?;
-        let again = topology.plan_offline(3, &[]).map_err(refusal)?;
-        assert!(plan == again, "the same file would be planned differently");
-
-        let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. });
-        let inputs: Vec<_> = plan.layout().topics.iter().filter(|topic| is_input(&topic.role)).collect();
-        let mut driver = Driver::new(&topology.plan_lockstep(&[], input.len().is_multiple_of(2)).map_err(refusal)?)
-            .map_err(refusal)?;
-        let mut random = Rng::with_seed(input.len() as u64);
-        for timestamp in [0, 7, 3, 12, 40, 1_700_000_000_000] {
-            let (Some(topic), (key, value)) = (random.choice(&inputs), samples::record(&mut random, timestamp)) else {
-                break;
-            };
-            let record =
-                RawRecord::new(key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes), timestamp);
-            if driver.pipe(&topic.name, record).map_err(refusal).is_err() {
-                return Ok(());
-            }
-            driver.take_output();
-        }
-        plan.layout().stores.iter().for_each(|store| _ = driver.store(&store.name));
-        Ok(())
+        try_out(&topology, input)
     }
+}
+
+/// `input` is what it was read from, and chooses the records.
+pub(super) fn try_out(topology: &Topology, input: &[u8]) -> Outcome {
+    let plan = topology.plan_offline(3, &[]).map_err(refusal)?;
+    let again = topology.plan_offline(3, &[]).map_err(refusal)?;
+    assert!(plan == again, "the same file would be planned differently");
+
+    let is_input = |role: &TopicRole| matches!(role, TopicRole::Input { .. });
+    let inputs: Vec<_> = plan.layout().topics.iter().filter(|topic| is_input(&topic.role)).collect();
+    let mut driver =
+        Driver::new(&topology.plan_lockstep(&[], input.len().is_multiple_of(2)).map_err(refusal)?).map_err(refusal)?;
+    let mut random = Rng::with_seed(input.len() as u64);
+    for timestamp in [0, 7, 3, 12, 40, 1_700_000_000_000] {
+        let (Some(topic), (key, value)) = (random.choice(&inputs), samples::record(&mut random, timestamp)) else {
+            break;
+        };
+        let record = RawRecord::new(key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes), timestamp);
+        if driver.pipe(&topic.name, record).map_err(refusal).is_err() {
+            return Ok(());
+        }
+        driver.take_output();
+    }
+    plan.layout().stores.iter().for_each(|store| _ = driver.store(&store.name));
+    Ok(())
 }

@@ -79,9 +79,11 @@ fn await_lines(cluster: &Cluster, topic: &str, count: usize) -> String {
 fn pass_through_sql(cluster: &Cluster, url: &str) {
     let formats = ["AVRO", "JSON_SR", "PROTOBUF"];
     let copy = |format| {
+        // A Protobuf schema does not tell a decimal's digits.
+        let amount = if format == "PROTOBUF" { "CAST(amount AS STRING)" } else { "amount" };
         format!(
             "CREATE STREAM {format} WITH (kafka_topic = '${format}', value_format = '{format}') AS
-               SELECT id, item, amount, at, STRUCT(days := ARRAY[day]) AS nested FROM orders WHERE id = 1;"
+               SELECT id, item, {amount} AS amount, at, STRUCT(days := ARRAY[day]) AS nested FROM orders WHERE id = 1;"
         )
     };
     let orders = "SET 'application' = '$typed'; CREATE STREAM orders (id BIGINT, item STRING, amount DECIMAL(30, 2), at TIMESTAMP, day DATE)

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rillway_engine::Driver;
 use rillway_proto::admin::{AdminClient, Consume, Position, RowsQuery, WireRecord};
 use rillway_proto::query::MAX_ROWS;
-use rillway_record::{DataError, Formats, Offset, RawRecord, time};
+use rillway_record::{Offset, RawRecord, time};
 use rillway_sql::shell::{Feed, Lookup, Transient};
 
 use super::rows::Rows;
@@ -29,7 +29,6 @@ struct Running<'a> {
 struct Input<'a> {
     topic: &'a str,
     is_table: bool,
-    formats: Formats,
     /// Where the next fetch starts, and where the partition ended when the query began.
     next: Position,
     end: Offset,
@@ -90,16 +89,8 @@ impl<'a> Running<'a> {
         for (topic, is_table) in topics {
             for bounds in self.client.topic(topic).await?.partitions {
                 let offset = if from_now && !is_table { bounds.end } else { bounds.start };
-                let (next, formats) =
-                    (Position { partition: bounds.partition, offset }, self.driver.program().formats_of(topic));
-                inputs.push(Input {
-                    topic,
-                    is_table: *is_table,
-                    formats,
-                    next,
-                    end: bounds.end,
-                    fetched: VecDeque::new(),
-                });
+                let next = Position { partition: bounds.partition, offset };
+                inputs.push(Input { topic, is_table: *is_table, next, end: bounds.end, fetched: VecDeque::new() });
             }
         }
         let mut last_progress = Instant::now();
@@ -121,10 +112,7 @@ impl<'a> Running<'a> {
             if let Some((_, input)) = heads.min_by_key(|(timestamp, input)| (*timestamp, !input.is_table)) {
                 let (offset, record) = input.fetched.pop_front().expect("it has a head");
                 let is_shown = if offset < input.end { !from_now } else { follows };
-                record.with_raw(|raw| {
-                    DataError::blocking(|| input.formats.check_available(raw))?;
-                    self.pipe(input.topic, raw, is_shown)
-                })?;
+                record.with_raw(|raw| self.pipe(input.topic, raw, is_shown))?;
                 last_progress = Instant::now();
             } else if follows {
                 self.rows.flush()?;
