@@ -68,7 +68,7 @@ impl Grouping<'_> {
             only_counts = aggregates.len() == 1 && !of_table && typed.text == "count(*)";
             let place = if only_counts { "value".into() } else { field("value", &name) };
             let read = Typed::new(place, typed.of.expect("an aggregate has a type"));
-            known.push(((*call).clone(), if only_counts { read.never_null() } else { read }));
+            known.push(((*call).clone(), if only_counts { read.never_null() } else { of_rows.result_of(call, read) }));
             if fields.iter().all(|(taken, _)| *taken != name) {
                 fields.push((name, typed.text));
             }

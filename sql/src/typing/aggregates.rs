@@ -120,9 +120,18 @@ impl Checker<'_> {
             Typed::new(format!("coalesce(sum({x}), {})", if *of == Type::Double { "0e0" } else { "0" }), Type::BigInt);
         match of {
             Type::Decimal { .. } => rescaled(&sum, of),
-            Type::Double => Typed { of: Some(Type::Double), ..sum },
-            Type::Int => self.narrowed(&sum, of),
-            _ => sum,
+            _ => Typed { of: Some(of.clone()), ..sum },
+        }
+    }
+
+    /// An aggregate's result, from what its store gives. A stored sum of integers has no bound, so that it is the same
+    /// whatever `on_error` does with an overflow.
+    pub fn result_of(&self, call: &Expr, stored: Typed) -> Typed {
+        match (&call.it.op, &stored.of) {
+            (Op::Call(name), Some(of @ (Type::Int | Type::BigInt))) if name.starts_with("SUM") => {
+                self.narrowed(&stored, of)
+            }
+            _ => stored,
         }
     }
 }

@@ -1,4 +1,4 @@
-use crate::trial::{Trial, declare, run};
+use crate::trial::{SKIP, Trial, declare, run};
 
 fn script(query: &str) -> String {
     declare("STREAM src", "k STRING KEY, g STRING, n INT") + "CREATE TABLE out AS " + query + ";"
@@ -108,5 +108,18 @@ fn a_null_value_is_no_row() {
             &[r#"src 0 "a" null"#, r#"src 0 "a" {}"#],
         );
         assert!(matches!(&output[..], [only] if only.ends_with(r#" {"C":1}"#)), "{clauses}: {output:?}");
+    }
+}
+
+#[test]
+fn a_sum_beyond_its_type_fails_or_wraps_and_is_counted() {
+    for (of, most, wrapped) in [("INT", i32::MAX.into(), i32::MIN.into()), ("BIGINT", i64::MAX, i64::MIN)] {
+        let script = declare("STREAM src", &format!("k STRING KEY, n {of}"))
+            + "CREATE TABLE out AS SELECT k, SUM(n) AS s FROM src GROUP BY k;";
+        let add = |trial: &mut Trial| [most, 1].map(|n| trial.pipe(&format!(r#"src 0 "a" {{"n":{n}}}"#)).is_ok());
+        assert_eq!(add(&mut Trial::new(&script)), [true, false], "{of}");
+        let mut skipping = Trial::new(&format!("{SKIP}{script}"));
+        assert_eq!(add(&mut skipping), [true, true], "{of}");
+        assert_eq!((&skipping.output()[1], skipping.0.figures().skipped), (&format!(r#""a" {{"S":{wrapped}}}"#), 1));
     }
 }

@@ -18,6 +18,7 @@ fn state_outlives_edits_that_leave_its_meaning() {
         ("n INT)", "n INT, note STRING)"),
         ("AS total", "AS total, SUM(n) * 2 AS twice"),
         ("GROUP BY g;", "GROUP BY g HAVING SUM(n) > 5;"),
+        ("CREATE STREAM", "SET 'on_error' = 'skip'; CREATE STREAM"),
         ("CREATE TABLE", "CREATE STREAM copy AS SELECT * FROM src; CREATE TABLE"),
     ] {
         assert_eq!(discards(old, new), [""; 0], "{new}");
