@@ -13,6 +13,7 @@
 //! ```
 
 mod aggregate;
+mod aggregation;
 mod allowance;
 mod arithmetic;
 mod calendar;
@@ -33,7 +34,8 @@ mod syntax;
 mod total;
 mod work;
 
-pub use aggregate::{Aggregation, Change, Input, MultisetStore};
+pub use aggregate::{Change, Input, MultisetStore};
+pub use aggregation::Aggregation;
 pub use allowance::as_one_file;
 pub use compare::compare;
 pub use error::CompileError;

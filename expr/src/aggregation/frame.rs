@@ -6,10 +6,10 @@
 use rillway_record::key::ordered;
 use rillway_record::{DataError, Value};
 
-use super::accumulator::{Change, Kind};
-use super::heap::{self, Heap};
-use super::{Aggregation, Input, MultisetStore, Part};
+use super::{Aggregation, Part};
 use crate::Scope;
+use crate::aggregate::heap::{self, Heap};
+use crate::aggregate::{Change, Input, Kind, MultisetStore};
 use crate::node::Env;
 use crate::slots::damaged;
 
