@@ -54,7 +54,10 @@ fn records_that_wait_for_a_failed_task_keep_their_order_through_the_edit_that_me
     cluster.produce("$in", (0..600).map(|n| click(n, if n == 100 { "home".into() } else { "1".into() })));
     cluster.try_submit(&PATHS.replace("CONDITION", "CAST(value.page AS INT) > 0"), "--no-wait").ok();
     cluster.await_status("$app", "the other tasks have gone ahead", |status| {
-        status["summary"]["state"] == "failed" && status["summary"]["processed"].as_u64() > Some(450)
+        // Counts of records will not do: they start again whenever a task is granted anew.
+        let is_done = |task: &&Value| task["sub_topology"] == 0 && task["figures"]["event_time"].as_u64() > Some(590);
+        let done = status["tasks"].as_array().into_iter().flatten().filter(is_done);
+        status["summary"]["state"] == "failed" && done.count() == 2
     });
     cluster.submit(&PATHS.replace("CONDITION", "value.page IS NOT NULL"));
     cluster.await_table("$out", &paths(600));

@@ -188,8 +188,8 @@ fn in_steps() {
             ("«suppress: {store: s, until: window_closes}", "needs a windowed aggregation"),
             ("suppress: {store: s, until: «window_close»}", "did you mean `window_closes`?"),
             ("group_by_key; «reduce: {store: s, add: acc + value}", "needs `subtract`"),
-            ("group_by_key; aggregate: {store: s, fields: {m: «max(value)}}", "max"),
-            ("group_by_key; «count: {store: s, window: {tumbling: 1s}}", "cannot be windowed"),
+            ("group_by_key; aggregate: {store: s, fields: {m: «approx_count_distinct(value)}}", "use an exact one"),
+            ("group_by_key; «count: {store: s, window: {tumbling: 1s}}", "can be windowed only if"),
             ("join: {with: «in»}", "put `to_stream` before the join"),
         ],
     );

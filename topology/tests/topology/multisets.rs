@@ -126,7 +126,7 @@ fn a_record_that_would_move_too_many_values_fails() {
         let mut send = |visitor, time| pipe(&mut driver, "in", &key, &visit(0, visitor), time);
         times.iter().for_each(|time| (0..200).for_each(|visitor| send(visitor, *time).unwrap()));
         let error = send(0, bad).unwrap_err().to_string();
-        assert!(error.contains("more than 64 MiB of distinct values"), "{window}: {error}");
+        assert!(error.contains("more than 64 MiB of values"), "{window}: {error}");
     }
 }
 
