@@ -3,8 +3,7 @@
 use rillway_schema::{Column, Type};
 
 use super::casts::rescaled;
-use super::functions::misfit;
-use super::typed::Typed;
+use super::typed::{Typed, misfit};
 use super::{Checked, Checker};
 use crate::syntax::ast::{Expr, Op};
 

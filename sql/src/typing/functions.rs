@@ -1,11 +1,10 @@
 //! Calls, and the scalar functions whose arguments have fixed types.
 
-use rillway_plan::Mistake;
 use rillway_record::did_you_mean;
 use rillway_schema::Type;
 
 use self::Sort::*;
-use super::typed::{Typed, texts};
+use super::typed::{Typed, misfit, texts};
 use super::{Checked, Checker, aggregates, generic, lambdas};
 use crate::syntax::ast::{Expr, Op};
 
@@ -231,12 +230,6 @@ fn fill(template: &str, arguments: &[Typed]) -> String {
         }
     }
     text
-}
-
-/// The mistake of calling a function with arguments of other types than `wanted` describes.
-pub(super) fn misfit(call: &Expr, name: &str, wanted: &str, given: &[Typed]) -> Mistake {
-    let given = Vec::from_iter(given.iter().map(Typed::describe)).join(", ");
-    call.mistake(format_args!("{name} takes {wanted}, not ({given})"))
 }
 
 impl Checker<'_> {

@@ -5,8 +5,7 @@ use rillway_schema::{Column, Type};
 
 use super::casts::rescaled;
 use super::coercion::wider;
-use super::functions::misfit;
-use super::typed::{Typed, texts};
+use super::typed::{Typed, misfit, texts};
 use super::{Checked, Checker};
 use crate::syntax::ast::{Expr, Op};
 

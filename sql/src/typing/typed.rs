@@ -1,6 +1,9 @@
 //! An expression of a plan as text, with what is known of it.
 
+use rillway_plan::Mistake;
 use rillway_schema::{Column, Type};
+
+use crate::syntax::ast::Expr;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Typed {
@@ -106,4 +109,10 @@ impl Typed {
 
 pub(super) fn texts(all: &[Typed]) -> String {
     Vec::from_iter(all.iter().map(|typed| typed.text.as_str())).join(", ")
+}
+
+/// The mistake of calling a function with arguments of other types than `wanted` describes.
+pub(super) fn misfit(call: &Expr, name: &str, wanted: &str, given: &[Typed]) -> Mistake {
+    let given = Vec::from_iter(given.iter().map(Typed::describe)).join(", ");
+    call.mistake(format_args!("{name} takes {wanted}, not ({given})"))
 }
