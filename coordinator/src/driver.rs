@@ -116,6 +116,7 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
             fenced.unwrap_or_else(|error| Err(error.to_string()))
         }
         Job::CleanUp(app) => maintenance::clean_up(&node, app).await.map_err(|error| error.message),
+        Job::CatchUp(step) => switch::catch_up(&node, step).await.map_err(|error| error.message),
         Job::AwaitDrain(step) => switch::await_drain(&node, step).await.map_err(|error| error.message),
         Job::ConfirmDrain(step) => switch::confirm_drain(&node, step).await.map_err(|error| error.message),
         Job::Switch(step) => {

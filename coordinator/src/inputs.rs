@@ -36,6 +36,8 @@ impl InputWatch {
         let mismatch = node.on_log(move |log| first_mismatch(log, &own).map_err(log_failure)).await?;
         self.trouble = None;
         match (mismatch, spec.plan.current().and_then(|plan| plan.new_match(catalog))) {
+            (Some((_, reason)), _) if spec.shadow.is_some() => halt(node, spec, reason).await,
+            _ if spec.shadow.is_some() => Ok(()),
             (Some((false, reason)), _) => halt(node, spec, reason).await,
             (Some((true, reason)), _) => match self.replan(node, spec, "its input has more partitions").await? {
                 Some(refusal) => halt(node, spec, format!("{reason}; {refusal}")).await,
@@ -79,7 +81,7 @@ pub async fn keep_placing_keys(node: &Node) {
             followed.retain(|app, _| cluster.apps.contains_key(app));
             let waits =
                 |app: &&App| is_free(app) && leader.obstacles(cluster, app).any(|it| it == Obstacle::MisplacedKey);
-            cluster.apps.values().filter(waits).map(|app| app.spec.clone()).collect::<Vec<_>>()
+            cluster.applications().filter(waits).map(|app| app.spec.clone()).collect::<Vec<_>>()
         });
         for spec in waiting.unwrap_or_default() {
             let origin = "its input has keys on other partitions than expected";
@@ -96,7 +98,9 @@ pub async fn keep_placing_keys(node: &Node) {
 
 /// Whether a new version may be begun. An earlier release's version must first be handed over to this release.
 fn is_free(app: &App) -> bool {
-    app.rollout.is_none() && app.halt.is_none() && !app.deleting && !app.spec.is_outdated()
+    // A shadow gives way, since the running version cannot go on without the new one.
+    let has_no_rollout = app.stage().is_none_or(|stage| stage.fills_stores());
+    has_no_rollout && app.halt.is_none() && !app.deleting && !app.spec.is_outdated()
 }
 
 async fn halt(node: &Node, spec: &AppSpec, reason: String) -> Result<(), ApiError> {

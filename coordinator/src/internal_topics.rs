@@ -75,7 +75,7 @@ impl TopicWatch {
         let mut changes = Vec::new();
         {
             let cluster = node.raft.cluster();
-            let Some(app) = cluster.apps.get(&spec.id).filter(|app| !app.is_stopping()) else { return Ok(()) };
+            let Some(app) = cluster.apps.get(&spec.id).filter(|app| !cluster.is_stopping(app)) else { return Ok(()) };
             changes.extend(halt.filter(|_| app.halt.is_none()).map(|reason| Change::Halt { app: spec.id, reason }));
             if !ids.is_empty() && format_level::require_current(&cluster).is_ok() {
                 changes.push(Change::IdentifyTopics { app: spec.id, ids });
@@ -105,7 +105,7 @@ async fn create(node: &Node, spec: &AppSpec, names: Vec<String>) -> Result<(), A
     // A switch or a deletion may have removed them on purpose.
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
-    if node.raft.cluster().apps.get(&spec.id).is_none_or(|app| app.deleting || app.is_stopping()) {
+    if !node.raft.cluster().is_at_work(spec.id) {
         return Ok(());
     }
     let layout = spec.layout().clone();
@@ -118,7 +118,8 @@ async fn create(node: &Node, spec: &AppSpec, names: Vec<String>) -> Result<(), A
 /// start. Gives their names.
 pub async fn skip_lost(node: &Node, app: AppId) -> Result<Vec<String>, ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let Some(spec) = node.raft.cluster().apps.get(&app).map(|app| app.spec.clone()) else { return Ok(Vec::new()) };
+    let running = node.raft.cluster().apps.get(&app).map(|app| (app.spec.clone(), app.next_version()));
+    let Some((spec, version)) = running else { return Ok(Vec::new()) };
     let own = spec.clone();
     let shapes = node.on_log(move |log| shapes(log, own.layout())).await?;
     let mut switch = Switch::default();
@@ -133,7 +134,7 @@ pub async fn skip_lost(node: &Node, app: AppId) -> Result<Vec<String>, ApiError>
     if lost.is_empty() {
         return Ok(lost);
     }
-    let next = Arc::new(AppSpec { id: AppId(Uuid::new_v4()), version: spec.version + 1, ..AppSpec::clone(&spec) });
+    let next = Arc::new(AppSpec { id: AppId(Uuid::new_v4()), version, ..AppSpec::clone(&spec) });
     let origin = format!("skipped what was lost with {}", lost.join(" and "));
     let rollout = Box::new(Rollout::new(next.clone(), switch, origin, false));
     node.record(vec![Change::RollOut { app, rollout }]).await?;

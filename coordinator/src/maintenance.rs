@@ -17,6 +17,7 @@ use crate::inputs::InputWatch;
 use crate::internal_topics::TopicWatch;
 use crate::node::{Node, log_failure};
 use crate::submit::input_places;
+use crate::switch::shadow;
 
 /// The time between rounds, in leases.
 const INTERVAL: u32 = 3;
@@ -81,7 +82,7 @@ fn missing_input(layout: &Layout, catalog: &Catalog) -> Option<String> {
 }
 
 async fn maintain(node: &Node, spec: &AppSpec, done: &mut AppMaintenance, round: u64) -> Result<(), ApiError> {
-    let (app, group) = (spec.id, spec.layout().settings.application.clone());
+    let (app, group) = (spec.id, spec.group());
     let places = input_places(spec.layout());
     let (is_stopped, saved) = {
         let cluster = node.raft.cluster();
@@ -130,7 +131,7 @@ async fn maintain(node: &Node, spec: &AppSpec, done: &mut AppMaintenance, round:
         // The offsets must not be applied to the topics of a later application of the same name.
         let _turn = node.topics_lock.lock().await;
         node.confirm().await?;
-        if node.raft.cluster().apps.get(&app).is_some_and(|app| !app.deleting && !app.is_stopping()) {
+        if node.raft.cluster().is_at_work(app) {
             let trim = move |log: &dyn Log| log.delete_before(&consumed).map(|()| consumed).map_err(log_failure);
             done.trimmed.extend(node.on_log(trim).await?);
         }
@@ -138,17 +139,26 @@ async fn maintain(node: &Node, spec: &AppSpec, done: &mut AppMaintenance, round:
     Ok(())
 }
 
-/// Deletes the internal topics and offsets of an application whose producers are all fenced.
+/// Deletes the internal topics and offsets of an application or a shadow whose producers are all fenced.
 pub async fn clean_up(node: &Node, app: AppId) -> Result<(), ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let Some(App { spec, rollout, .. }) = node.raft.cluster().apps.get(&app).cloned() else { return Ok(()) };
-    let prepared = rollout.iter().flat_map(|rollout| &rollout.next.layout().topics);
-    for topic in spec.layout().topics.iter().chain(prepared).filter(|topic| topic.role.is_internal()) {
+    let Some(app) = node.raft.cluster().apps.get(&app).cloned() else { return Ok(()) };
+    let heir = node.raft.cluster().app_living(app.spec.life).filter(|heir| heir.spec.id != app.spec.id).cloned();
+    let mut topics = internal_topics(&app);
+    if let Some(heir) = &heir {
+        shadow::pass_on_dead_letters(node, &app.spec, heir).await?;
+        topics = &topics - &internal_topics(heir);
+    }
+    for name in topics {
         // A later leader may have finished this, and given the name to another application.
         node.confirm().await?;
-        let name = topic.name.clone();
         node.on_log(move |log| log.delete_topic(&name).map_err(log_failure)).await?;
     }
     node.confirm().await?;
-    node.on_log(move |log| log.delete_group(&spec.layout().settings.application).map_err(log_failure)).await
+    node.on_log(move |log| log.delete_group(&app.spec.group()).map_err(log_failure)).await
+}
+
+fn internal_topics(App { spec, rollout, leftovers, .. }: &App) -> BTreeSet<String> {
+    let topics = [spec].into_iter().chain(rollout.as_ref().map(|it| &it.next)).flat_map(|spec| &spec.layout().topics);
+    topics.filter(|topic| topic.role.is_internal()).map(|topic| &topic.name).chain(leftovers).cloned().collect()
 }

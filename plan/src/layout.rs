@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rillway_record::Formats;
+use rillway_record::{Formats, Partitioner};
 use serde::{Deserialize, Serialize};
 
 use crate::internal_topics::TopicOptions;
@@ -188,6 +188,18 @@ impl Layout {
     pub fn stores_beside(&self, topic: &str) -> impl Iterator<Item = &StoreLayout> {
         let reader = self.reader_of(topic);
         self.stores.iter().filter(move |store| reader.is_some() && store.sub_topology == reader)
+    }
+
+    /// The partitioner that has placed a store's rows. It is Java's, except in some stores that 0.1.0 began.
+    pub fn partitioner_beside(&self, store: &StoreLayout) -> Partitioner {
+        let inputs = store.sub_topology.iter().flat_map(|index| &self.sub_topologies[*index].inputs);
+        let mut partitioners = inputs.map(|topic| self.settings.partitioner_of(topic));
+        partitioners.find(|it| ![Partitioner::Murmur2, Partitioner::Arbitrary].contains(it)).unwrap_or_default()
+    }
+
+    /// Whether the records of a user's topic reach some store.
+    pub fn feeds_a_store(&self, topic: &str) -> bool {
+        self.stores.iter().any(|store| store.inputs.contains(topic))
     }
 
     pub fn store(&self, name: &str) -> Option<&StoreLayout> {

@@ -7,6 +7,7 @@
 mod code;
 mod describe;
 pub mod edit;
+mod entries;
 mod fold;
 mod formula;
 mod graph;
@@ -17,6 +18,7 @@ mod op;
 mod physical;
 mod sequence;
 mod settings;
+mod shadow;
 mod source;
 mod step;
 mod store;
@@ -28,6 +30,7 @@ mod windows;
 
 pub use code::{Closure, Code};
 pub use describe::Plan;
+pub use entries::{Entries, Keeper};
 pub use fold::Fold;
 pub use formula::{Formula, Pair};
 pub use graph::{Carries, Edge, Graph, LogicalPlan, Node, Work};

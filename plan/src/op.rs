@@ -5,6 +5,7 @@ use rillway_record::{FieldNames, Format, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::code::Closure;
+use crate::entries::{Entries, Keeper};
 use crate::fold::Fold;
 use crate::formula::{Formula, Pair, joined};
 use crate::sequence::{Deduplicate, Match, Over, sorting};
@@ -125,6 +126,16 @@ pub enum Op {
     Match(Match),
     /// Gives records the timestamps that they are written with. Only a sink may follow, as marks know nothing of it.
     Restamp(Formula),
+    /// Turns each record into an entry of a store, and sends it through `topic` to the task that is to have it.
+    Scatter {
+        topic: String,
+        /// Entries are placed as a topic with this key format and partition count would place their keys.
+        format: Format,
+        partitions: u32,
+        entries: Entries,
+    },
+    /// Writes the entries that an [`Op::Scatter`] has sent into its store.
+    Gather(Option<Keeper>),
 }
 
 /// A change to a table that keeps no state: joins look through it.
@@ -264,6 +275,8 @@ impl Op {
             Self::Sort(grace) => ("sort", format!("for {} ms", grace.millis)),
             Self::Over(it) => ("over", it.to_string()),
             Self::Match(it) => ("match", it.to_string()),
+            Self::Scatter { topic, .. } => ("scatter", topic.clone()),
+            Self::Gather(_) => ("gather", String::new()),
         }
     }
 
@@ -381,6 +394,8 @@ impl Op {
             | Self::Bundle { .. }
             | Self::Unbundle
             | Self::Repartition { .. }
+            | Self::Scatter { .. }
+            | Self::Gather(_)
             | Self::ReadBack { .. } => none,
         }
     }

@@ -31,6 +31,8 @@ pub struct Physical {
     pub rewrites: Vec<Rewrite>,
     /// It has the repartition topics that an earlier release chose, and a fresh plan would have others.
     pub has_inherited_topics: bool,
+    /// It fills the next version's stores beside the running version, and writes none of the users' topics.
+    pub is_shadow: bool,
 }
 
 /// One use of an optimizer's rule. Nodes, stores and topics go by their names.
@@ -188,7 +190,10 @@ impl PlannedNode {
 
     /// The topic that it writes, unless that is computed for each record.
     pub fn writes(&self) -> Option<&String> {
-        if let Op::Repartition { topic, .. } = self.step.op() { Some(topic) } else { self.step.topic() }
+        match self.step.op() {
+            Op::Repartition { topic, .. } | Op::Scatter { topic, .. } => Some(topic),
+            _ => self.step.topic(),
+        }
     }
 
     /// The label's time for a timer that is set to `time`.

@@ -59,6 +59,10 @@ pub struct Settings {
     /// Any other partitioner is that of rows which were stored before keys were checked, and stay as they lie.
     #[serde(default, with = "envelope::since_2")]
     pub partitioners: Partitioners,
+    /// Chosen by the coordinator, not set by users. For each internal topic that was filled beside an earlier one of
+    /// its name, the version that did so, by the name without the application's prefix.
+    #[serde(default, with = "envelope::since_2")]
+    pub generations: BTreeMap<String, u32>,
 }
 
 impl Settings {
@@ -72,7 +76,20 @@ impl Settings {
     }
 
     pub fn changelog_of(&self, store: &str) -> String {
-        format!("{}{store}.changelog", self.internal_prefix())
+        self.internal_topic(&format!("{store}.changelog"))
+    }
+
+    /// The full name of an internal topic, such as `orders.totals.changelog` or `orders.v3.totals.changelog`.
+    pub fn internal_topic(&self, name: &str) -> String {
+        let generation = self.generations.get(name).map(|version| format!("v{version}.")).unwrap_or_default();
+        format!("{}{generation}{name}", self.internal_prefix())
+    }
+
+    /// The reverse of [`Settings::internal_topic`].
+    pub fn short_name<'a>(&self, topic: &'a str) -> &'a str {
+        let own = topic.strip_prefix(&self.internal_prefix()).unwrap_or(topic);
+        let without_generation = own.split_once('.').map(|(_, name)| name);
+        without_generation.filter(|name| self.internal_topic(name) == topic).unwrap_or(own)
     }
 
     pub fn has(&self, rule: Rule) -> bool {
@@ -94,6 +111,7 @@ impl Settings {
             max_future: Some(Duration::from_secs(3600)),
             late_topic: None,
             partitioners: Partitioners::new(),
+            generations: BTreeMap::new(),
         }
     }
 }

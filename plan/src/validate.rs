@@ -127,6 +127,8 @@ fn is_planners_own(op: &Op) -> bool {
             | Op::Repartition { .. }
             | Op::Encode { .. }
             | Op::ReadBack { .. }
+            | Op::Scatter { .. }
+            | Op::Gather(_)
             | Op::Aggregate(Aggregate { of_partials: true, .. })
             | Op::JoinStreams { stores_once: true, .. }
     )

@@ -174,7 +174,7 @@ pub struct Assignment {
 }
 
 /// What holds for all tasks of an application.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppOrders {
     pub id: AppId,
     pub life: AppId,
@@ -186,6 +186,12 @@ pub struct AppOrders {
     /// A changelog may be lost, so a store whose task has left this worker may be the only copy.
     #[serde(default, with = "envelope::since_2")]
     pub keeps_stores: bool,
+    /// The version and its shadow are to come to rest at the same offsets.
+    #[serde(default, with = "envelope::since_2")]
+    pub swaps: bool,
+    /// The last version whose shadow was given up, so that its stores are of no more use.
+    #[serde(default, with = "envelope::since_2")]
+    pub withdrawn: u32,
 }
 
 /// Raft's copy of a committed offset. Brokers forget one after a week without a commit, and one
@@ -249,6 +255,25 @@ pub struct AppSpec {
     /// Internal topics that have lost their records to a deletion, and whose ids are now the new ones.
     #[serde(default, with = "envelope::since_2")]
     pub recreated: BTreeSet<String>,
+    /// The offset of the first record that the stores have counted, for each partition where that is not 0.
+    #[serde(default, with = "envelope::since_2")]
+    pub counted_from: BTreeMap<TopicPartition, Offset>,
+    /// Present if this is no version, but only prepares the stores of the one that has its number.
+    #[serde(default, with = "envelope::since_2")]
+    pub shadow: Option<Shadow>,
+}
+
+/// How a shadow's tasks stand to those of the running version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shadow {
+    /// The running version.
+    pub of: AppId,
+    /// It computes the stores from the input, and so has the next version's offsets. Otherwise it copies changelogs.
+    pub rebuilds: bool,
+    /// The inputs that it reads no further than the running version has committed.
+    pub trailed: BTreeSet<String>,
+    /// The topics that the running version writes, and that it reads to their ends.
+    pub copied: BTreeSet<String>,
 }
 
 impl AppSpec {
@@ -259,6 +284,12 @@ impl AppSpec {
 
     pub fn layout(&self) -> &Layout {
         self.plan.layout()
+    }
+
+    /// The consumer group that has its offsets.
+    pub fn group(&self) -> String {
+        let name = &self.layout().settings.application;
+        if self.shadow.is_some() { format!("{name}.v{}", self.version) } else { name.clone() }
     }
 
     /// Why an input cannot be read on, if it no longer is the topic that this version was planned for.
@@ -297,9 +328,22 @@ impl AppSpec {
     }
 
     pub fn first(id: AppId, definition: Definition, plan: Plan) -> Self {
-        let (start_offsets, cleared_in, topic_ids, recreated) = Default::default();
+        let (start_offsets, cleared_in, topic_ids, recreated, counted_from, shadow) = Default::default();
         let plan = StoredPlan::Current(plan);
-        Self { id, life: id, version: 1, definition, plan, start_offsets, cleared_in, topic_ids, recreated }
+        let (life, version) = (id, 1);
+        Self {
+            id,
+            life,
+            version,
+            definition,
+            plan,
+            start_offsets,
+            cleared_in,
+            topic_ids,
+            recreated,
+            counted_from,
+            shadow,
+        }
     }
 }
 

@@ -53,6 +53,9 @@ pub struct TaskDetail {
     pub observations: Observations,
     #[serde(default, with = "envelope::since_2")]
     pub neighbour: Option<Neighbour>,
+    /// The task runs, and has no rows of a rebuild left to publish.
+    #[serde(default, with = "envelope::since_2")]
+    pub has_published: bool,
 }
 
 /// Another application that takes much of the thread that a task is on.

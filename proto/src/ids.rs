@@ -14,7 +14,9 @@ pub struct WorkerId(pub String);
 pub struct Incarnation(pub u64);
 
 /// One version of an application.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
+)]
 pub struct AppId(pub Uuid);
 
 /// Numbers one ownership of a task. Each grant has a higher epoch than the last.

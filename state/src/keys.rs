@@ -68,6 +68,19 @@ impl Cell {
     /// In a table that is not a join's or an aggregation's: 1 once a row has kept its key's spelling.
     pub const SPELLED: Self = Self(9);
 
+    /// In the store of a table's sink: 1 once all its rows are published.
+    pub const PUBLISHED: Self = Self(2);
+
+    /// The cell at this index of the row that holds them all.
+    pub fn at(index: usize) -> Self {
+        Self(index)
+    }
+
+    /// Whether it is only a lower bound on some timers, which is found again if it is missing.
+    pub fn is_hint(self) -> bool {
+        [Space::Expiry, Space::OtherExpiry, Space::Pending].map(Self::earliest).contains(&self)
+    }
+
     /// The cell that holds a lower bound on the timers in `space`, which spares most scans for due timers.
     pub(crate) fn earliest(space: Space) -> Self {
         debug_assert!(space as usize > Space::Rows as usize, "the first spaces hold no timers");

@@ -123,15 +123,16 @@ impl Topology {
         Ok(Physical { has_inherited_topics: !is_fresh, ..inheriting }.into())
     }
 
-    /// [`Topology::plan_after`], but inherited repartition topics stay for as long as leaving them would cost a store.
+    /// [`Topology::plan_after`], but inherited repartition topics stay for as long as leaving them would cost or move a store.
     pub fn plan_edit(&self, running: &Plan, catalog: &Catalog, discard: &[String]) -> Result<Plan, TopologyError> {
         let fresh = self.plan_after(running.layout(), catalog, discard)?;
         if !running.layout().has_inherited_topics {
             return Ok(fresh);
         }
         let losses = |next: &Plan| {
-            let lost = edit::compare(running, next, &[]).expect("nothing is to be kept").discards;
-            lost.iter().filter(|store| !discard.contains(store)).count()
+            let edit::Comparison { discards, moves, .. } =
+                edit::compare(running, next, &[]).expect("nothing is to be kept");
+            (discards.iter().filter(|store| !discard.contains(store)).count(), moves.len())
         };
         let inherited = self.plan_handover(running.layout(), catalog)?;
         Ok(if losses(&inherited) < losses(&fresh) { inherited } else { fresh })
@@ -159,6 +160,7 @@ impl Topology {
     fn following(&self, running: &Layout) -> Self {
         let mut this = self.clone();
         this.logical.settings.partitioners.extend(running.settings.partitioners.clone());
+        this.logical.settings.generations.clone_from(&running.settings.generations);
         this
     }
 

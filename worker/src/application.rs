@@ -21,6 +21,7 @@ use crate::global_tables::Globals;
 use crate::hooks::Hooks;
 use crate::metrics::AppMetrics;
 use crate::retention::Retentions;
+use crate::trail::Trail;
 
 pub(crate) struct Application {
     pub spec: AppSpec,
@@ -35,6 +36,7 @@ pub(crate) struct Application {
     pub figures: Mutex<BTreeMap<TaskId, Figures>>,
     /// Raft's copies of the committed offsets, as of the last assignment.
     pub saved_offsets: Mutex<BTreeMap<TopicPartition, SavedOffset>>,
+    pub trail: Arc<Trail>,
     pub span: tracing::Span,
     pub backends: Arc<Backends>,
     claims: Mutex<BTreeMap<TaskId, Weak<Claim>>>,
@@ -73,13 +75,14 @@ impl Application {
             return Err("another release of Rillway planned it; restart the coordinators with this worker's".into());
         };
         let (application, mut hooks) = (plan.logical.settings.application.clone(), Hooks::default());
-        let span = tracing::error_span!("application", %application);
+        let span = tracing::error_span!("application", application = %spec.group());
         if let Definition::Rust { version } = spec.definition.clone() {
             let own = compiled::find(held, &HeldTopology { application, version })?;
             plan = plan.with_code_of(&own.plan.graph).map_err(|error| error.to_string())?;
-            hooks = Hooks(own.listener.clone());
+            hooks = Hooks(own.listener.clone().filter(|_| spec.shadow.is_none()));
         }
         let program = Program::link(&plan).map_err(|error| error.to_string())?;
+        let trail = Trail::start(&spec, &log).map_err(|error| format!("cannot start a thread: {error}"))?;
         let (globals, retentions, figures, saved_offsets, claims) = Default::default();
         Ok(Self {
             spec,
@@ -92,6 +95,7 @@ impl Application {
             retentions,
             figures,
             saved_offsets,
+            trail,
             span,
             backends,
             claims,

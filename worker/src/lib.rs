@@ -23,6 +23,7 @@ mod restore;
 mod retention;
 mod runner;
 mod server;
+mod trail;
 mod worker;
 mod writer;
 

@@ -61,6 +61,8 @@ pub(crate) struct Writer {
     /// Each of the threads holds this too, for as long as it runs.
     queued_bytes: Arc<AtomicUsize>,
     threads: usize,
+    /// Present for a shadow, which writes only its internal topics.
+    muted: Option<Arc<Application>>,
 }
 
 /// The state of one of the writer's threads.
@@ -99,11 +101,15 @@ impl Writer {
             let commits = std::mem::replace(&mut orders, front);
             writer_thread.clone().spawn("send", move |writer_thread| writer_thread.send_at_once(inbox, commits));
         }
-        Self { orders, events, queued_bytes: writer_thread.queued_bytes, threads: 1 + usize::from(sends_at_once) }
+        let (threads, muted) = (1 + usize::from(sends_at_once), app.spec.shadow.is_some().then(|| app.clone()));
+        Self { orders, events, queued_bytes: writer_thread.queued_bytes, threads, muted }
     }
 
     /// Queues output. The runner bounds the queue, by pausing while [`Writer::queued_bytes`] is high.
-    pub fn send(&self, output: Outbox) {
+    pub fn send(&self, mut output: Outbox) {
+        if let Some(app) = &self.muted {
+            (output, _) = split(output, |topic| app.layout().topic(topic).is_some_and(|it| it.role.is_internal()));
+        }
         if !output.is_empty() {
             self.queued_bytes.fetch_add(output.footprint(), Relaxed);
             self.order(Order::Send(output));
@@ -186,31 +192,21 @@ impl WriterThread {
 
     /// Splits output into the records that the application reads again, and the others.
     fn split(&self, output: Outbox) -> (Outbox, Outbox) {
-        let is_read_again = |topic: &Arc<str>| {
+        let before = output.footprint();
+        let (read_again, leaving) = split(output, |topic| {
             let role = self.app.layout().topic(topic).map(|known| &known.role);
             role.is_some_and(|role| !matches!(role, TopicRole::Output | TopicRole::DeadLetter))
-        };
-        let returns: Vec<bool> = output.topics().iter().map(is_read_again).collect();
-        if !returns.contains(&true) {
-            return (Outbox::default(), output);
-        }
-        if !returns.contains(&false) {
-            return (output, Outbox::default());
-        }
-        let (mut read_again, mut leaving) = (Outbox::default(), Outbox::default());
-        for (topic, route, record) in output.iter() {
-            let part = if returns[topic] { &mut read_again } else { &mut leaving };
-            part.push(&output.topics()[topic], route, record);
-        }
-        self.queued_bytes.fetch_add(read_again.footprint() + leaving.footprint(), Relaxed);
-        self.queued_bytes.fetch_sub(output.footprint(), Relaxed);
+        });
+        let queued = [&read_again, &leaving].into_iter().filter(|part| !part.is_empty()).map(Outbox::footprint);
+        self.queued_bytes.fetch_add(queued.sum(), Relaxed);
+        self.queued_bytes.fetch_sub(before, Relaxed);
         (read_again, leaving)
     }
 
     fn transact(&mut self, id: String, orders: mpsc::Receiver<Order>) -> Result<(), WriteError> {
         let timeout = TRANSACTION_TIMEOUT + self.app.layout().settings.commit_interval;
         let mut producer =
-            self.producer(Some(Transaction { id: id.clone(), group: self.app.name().into(), timeout }))?;
+            self.producer(Some(Transaction { id: id.clone(), group: self.app.spec.group(), timeout }))?;
         self.notify(Event::Ready);
         // A producer that has yet to write is a standby's, which must be ready at once.
         let mut has_written = false;
@@ -375,6 +371,23 @@ impl WriterThread {
         });
         Ok(())
     }
+}
+
+/// Splits output into the records for the topics that `is_first` picks, and the others.
+fn split(output: Outbox, is_first: impl Fn(&Arc<str>) -> bool) -> (Outbox, Outbox) {
+    let picked: Vec<bool> = output.topics().iter().map(is_first).collect();
+    if !picked.contains(&true) {
+        return (Outbox::default(), output);
+    }
+    if !picked.contains(&false) {
+        return (output, Outbox::default());
+    }
+    let (mut first, mut others) = (Outbox::default(), Outbox::default());
+    for (topic, route, record) in output.iter() {
+        let part = if picked[topic] { &mut first } else { &mut others };
+        part.push(&output.topics()[topic], route, record);
+    }
+    (first, others)
 }
 
 /// Waits for an order, or gives `None` once the runner has gone. If the wait is long, the producer may rest.

@@ -88,7 +88,8 @@ export interface AppStatus {
 
 export interface Rollout {
   version: number;
-  stage: "awaiting_workers" | "draining" | "stopping" | "switching";
+  stage: "awaiting_workers" | "rebuilding" | "resharding" | "draining" | "stopping" | "switching";
+  progress: { done: number; total: number; seconds_left: number | null } | null;
   waits_for: string | null;
 }
 

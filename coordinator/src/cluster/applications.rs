@@ -10,7 +10,7 @@ use rillway_record::TopicPartition;
 
 use super::cause::Cause;
 use super::task::task_ids;
-use super::{App, Cluster, Rollout, Task, Version};
+use super::{App, Cluster, Rollout, Task};
 
 /// How many skips are kept. They matter only until their tasks have committed past them.
 const MAX_SKIPS: usize = 100;
@@ -18,24 +18,32 @@ const MAX_SKIPS: usize = 100;
 impl Cluster {
     pub(super) fn submit(&mut self, spec: Arc<AppSpec>) {
         let (app, name) = (spec.id, spec.layout().settings.application.clone());
-        if self.app_named(&name).is_some() {
-            return;
-        }
+        let added = match &spec.shadow {
+            Some(shadow) => self.shadow_for(spec.clone(), shadow.of),
+            None => self.app_named(&name).is_none().then(|| App::new(spec.clone(), self.at)),
+        };
+        let Some(added) = added else { return };
         self.tasks.extend(task_ids(&spec).map(|id| (id, Task::default())));
-        let versions = [Version::of(&spec, self.at, "submitted".into())].into();
-        let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned) = Default::default();
-        self.apps.insert(app, App { spec, saved_offsets, deleting, paused, halt, skips, versions, rollout, abandoned });
+        self.apps.insert(app, added);
         self.revise_all_assignments();
-        self.add_event(Some(app), None, None, format!("Application {name} was submitted."));
+        if spec.shadow.is_none() {
+            self.add_event(Some(app), None, None, format!("Application {name} was submitted."));
+        }
     }
 
     pub(super) fn delete(&mut self, id: AppId) {
-        let Some(app) = self.apps.get_mut(&id).filter(|app| !app.deleting) else { return };
-        app.deleting = true;
+        let Some(app) = self.apps.get(&id).filter(|app| !app.deleting) else { return };
         let message = format!("Application {} is being deleted.", app.name());
+        let shadow = self.shadow_of(app).map(|shadow| shadow.spec.id);
+        shadow.into_iter().chain([id]).for_each(|id| self.stop_for_good(id));
+        self.add_event(Some(id), None, None, message);
+    }
+
+    /// Takes its tasks away and revokes its producers. The leader then deletes its topics and offsets.
+    pub(super) fn stop_for_good(&mut self, id: AppId) {
+        self.apps.entry(id).and_modify(|app| app.deleting = true);
         self.revoke_all(id, &Cause::default());
         self.remove_tasks(id);
-        self.add_event(Some(id), None, None, message);
     }
 
     fn revoke_all(&mut self, id: AppId, cause: &Cause) {
@@ -75,9 +83,8 @@ impl Cluster {
     }
 
     pub(super) fn pause(&mut self, life: AppId, paused: bool) {
-        let Some(app) = self.apps.values_mut().find(|app| app.spec.life == life && app.paused != paused) else {
-            return;
-        };
+        let id = self.app_living(life).filter(|app| app.paused != paused).map(|app| app.spec.id);
+        let Some(app) = id.and_then(|id| self.apps.get_mut(&id)) else { return };
         app.paused = paused;
         let (id, message) =
             (app.spec.id, format!("Application {} was {}.", app.name(), if paused { "paused" } else { "resumed" }));
@@ -112,7 +119,9 @@ impl Cluster {
 
     pub(super) fn forget(&mut self, id: AppId) {
         if let Some(app) = self.apps.get(&id).filter(|app| app.deleting) {
-            self.add_event(Some(id), None, None, format!("Application {} was deleted.", app.name()));
+            if app.spec.shadow.is_none() {
+                self.add_event(Some(id), None, None, format!("Application {} was deleted.", app.name()));
+            }
             self.apps.remove(&id);
         }
     }

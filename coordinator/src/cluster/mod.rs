@@ -10,6 +10,7 @@ mod change;
 mod events;
 mod refills;
 mod rollouts;
+mod shadows;
 mod task;
 mod tasks;
 mod workers;
@@ -48,6 +49,7 @@ pub struct Cluster {
     pub index: u64,
     /// When the last command was proposed.
     at: Millis,
+    /// The running version of each application, and the [shadows](shadows).
     pub apps: BTreeMap<AppId, App>,
     pub workers: BTreeMap<Incarnation, Worker>,
     pub tasks: BTreeMap<TaskId, Task>,
@@ -78,6 +80,12 @@ pub struct App {
     pub rollout: Option<Rollout>,
     /// Why the last rollout was given up.
     pub abandoned: Option<String>,
+    /// The last version whose shadow was given up. Its number is not used again, as workers may have stores by it.
+    #[serde(default, with = "envelope::since_2")]
+    pub withdrawn: u32,
+    /// For a shadow that is being deleted: further topics that have lost their use with it.
+    #[serde(default, with = "envelope::since_2")]
+    pub leftovers: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -158,11 +166,11 @@ impl Cluster {
     }
 
     pub fn app_named(&self, name: &str) -> Option<&App> {
-        self.apps.values().find(|app| app.name() == name)
+        self.applications().find(|app| app.name() == name)
     }
 
     pub fn app_living(&self, life: AppId) -> Option<&App> {
-        self.apps.values().find(|app| app.spec.life == life)
+        self.applications().find(|app| app.spec.life == life)
     }
 
     pub fn worker_named(&self, id: &str) -> Option<(Incarnation, &Worker)> {
@@ -174,10 +182,11 @@ impl Cluster {
         self.tasks.range(first..).take_while(move |(task, _)| task.app == app)
     }
 
-    /// A task's name for people: `SUB-TOPOLOGY/PARTITION`.
+    /// A task's name for people: `SUB-TOPOLOGY/PARTITION`. A shadow's has its version in front, as `v3:`.
     pub fn task_name(&self, task: TaskId) -> String {
-        let layout = &self.apps[&task.app].spec.layout();
-        format!("{}/{}", layout.sub_topologies[task.sub_topology as usize].name, task.partition)
+        let spec = &self.apps[&task.app].spec;
+        let of_shadow = spec.shadow.as_ref().map(|_| format!("v{}:", spec.version)).unwrap_or_default();
+        format!("{of_shadow}{}/{}", spec.layout().sub_topologies[task.sub_topology as usize].name, task.partition)
     }
 
     /// A worker's assignment. `known` lists the applications whose specs it has, and need not be sent.
@@ -187,7 +196,12 @@ impl Cluster {
         needed.retain(|app| !known.contains(app));
         Assignment {
             revision: worker.revision,
-            apps: self.apps.values().filter(|app| !app.deleting).map(|app| app.orders(worker)).collect(),
+            apps: self
+                .apps
+                .values()
+                .filter(|app| !app.deleting)
+                .map(|app| app.orders(worker, self.is_swapping(app)))
+                .collect(),
             specs: needed.iter().map(|app| AppSpec::clone(&self.apps[app].spec)).collect(),
             tasks: worker.roles.iter().map(|(task, role)| (*task, *role)).collect(),
             coordinators: Vec::new(),
@@ -212,13 +226,21 @@ impl App {
         self.rollout.as_ref().map(|rollout| rollout.stage)
     }
 
-    /// Whether a rollout keeps all its tasks from running.
-    pub fn is_stopping(&self) -> bool {
-        matches!(self.stage(), Some(Stage::Stopping | Stage::Switching))
+    pub fn next_version(&self) -> u32 {
+        let of_shadow = self.rollout.as_ref().filter(|it| it.shadow.is_some()).map_or(0, |it| it.next.version);
+        self.spec.version.max(self.withdrawn).max(of_shadow) + 1
     }
 
-    fn orders(&self, worker: &Worker) -> AppOrders {
-        let drains = self.rollout.as_ref().is_some_and(|it| it.drains && it.stage != Stage::AwaitingWorkers);
+    fn new(spec: Arc<AppSpec>, at: Millis) -> Self {
+        let versions =
+            if spec.shadow.is_some() { [].into() } else { [Version::of(&spec, at, "submitted".into())].into() };
+        let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned, withdrawn, leftovers) =
+            Default::default();
+        Self { spec, saved_offsets, deleting, paused, halt, skips, versions, rollout, abandoned, withdrawn, leftovers }
+    }
+
+    fn orders(&self, worker: &Worker, swaps: bool) -> AppOrders {
+        let drains = self.rollout.as_ref().is_some_and(|it| it.drains && !it.stage.is_in_background());
         let intake = match (drains, self.paused || self.halt.is_some()) {
             (true, _) => Intake::Draining,
             (false, true) => Intake::Paused,
@@ -234,7 +256,8 @@ impl App {
         } else {
             (intake, self.skips.clone())
         };
-        AppOrders { id: self.spec.id, life: self.spec.life, intake, skips, saved_offsets, keeps_stores: false }
+        let (id, life, withdrawn) = (self.spec.id, self.spec.life, self.withdrawn);
+        AppOrders { id, life, intake, skips, saved_offsets, keeps_stores: false, swaps, withdrawn }
     }
 }
 

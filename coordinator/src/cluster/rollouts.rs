@@ -34,8 +34,14 @@ pub struct Rollout {
     pub stage: Stage,
     /// The index of the entry that began the stage.
     since: u64,
-    /// When the rollout stopped waiting for workers.
+    /// When the rollout began to keep the input waiting.
     pub began_at: Millis,
+    /// The [shadow](super::shadows) that fills the next version's stores.
+    #[serde(default, with = "envelope::since_2")]
+    pub shadow: Option<AppId>,
+    /// How often the swap with the shadow was broken off.
+    #[serde(default, with = "envelope::since_2")]
+    pub setbacks: u32,
 }
 
 /// Identifies one visit of a rollout to one stage, so that a decision that was made for it cannot apply to a later one.
@@ -61,7 +67,8 @@ pub struct Version {
 
 impl Rollout {
     pub fn new(next: Arc<AppSpec>, switch: Switch, origin: String, drains: bool) -> Self {
-        Self { next, switch, origin, drains, stage: Stage::AwaitingWorkers, since: 0, began_at: 0 }
+        let (since, began_at, shadow, setbacks) = Default::default();
+        Self { next, switch, origin, drains, stage: Stage::AwaitingWorkers, since, began_at, shadow, setbacks }
     }
 }
 
@@ -138,12 +145,13 @@ impl Cluster {
     }
 
     pub(super) fn advance(&mut self, step: Step, to: Stage) {
-        let Some((_, rollout)) = self.at_step(step) else { return };
-        if rollout.stage == Stage::Switching || (to == Stage::Switching && !self.has_stopped(step.app)) {
+        let Some((app, rollout)) = self.at_step(step) else { return };
+        if rollout.stage == Stage::Switching || (to == Stage::Switching && !self.has_stopped_with_shadow(app)) {
             return;
         }
-        let began_at = if rollout.stage == Stage::AwaitingWorkers { self.at } else { rollout.began_at };
-        let rollout = Rollout { stage: to, since: self.index, began_at, ..rollout.clone() };
+        let began_at = if rollout.stage.is_in_background() { self.at } else { rollout.began_at };
+        let setbacks = rollout.setbacks + u32::from(to.fills_stores() && !rollout.stage.is_in_background());
+        let rollout = Rollout { stage: to, since: self.index, began_at, setbacks, ..rollout.clone() };
         self.apps.entry(step.app).and_modify(|app| app.rollout = Some(rollout));
         self.revise_all_assignments();
     }
@@ -151,19 +159,28 @@ impl Cluster {
     pub(super) fn abandon(&mut self, step: Step, reason: String) {
         let Some((app, rollout)) = self.at_step(step).filter(|(_, it)| it.stage != Stage::Switching) else { return };
         let message = format!("Version {} of {} does not take over: {reason}.", rollout.next.version, app.name());
-        self.apps.entry(step.app).and_modify(|app| (app.rollout, app.abandoned) = (None, Some(reason)));
+        let Rollout { next, shadow, .. } = rollout.clone();
+        self.end_shadow(shadow, next.layout());
+        self.apps.entry(step.app).and_modify(|app| {
+            (app.rollout, app.abandoned) = (None, Some(reason));
+            app.withdrawn = shadow.map_or(app.withdrawn, |_| next.version);
+        });
         self.announce(step.app, message);
     }
 
     pub(super) fn switched(&mut self, step: Step) {
-        if self.at_step(step).is_none_or(|(_, rollout)| rollout.stage != Stage::Switching) {
+        let Some((app, _)) = self.at_step(step).filter(|(_, rollout)| rollout.stage == Stage::Switching) else {
             return;
-        }
-        let former: BTreeMap<TaskId, Task> = self.tasks_of(step.app).map(|(id, task)| (*id, task.clone())).collect();
+        };
+        // A shadow's tasks have the stores that they have filled.
+        let before: Vec<_> = self.shadow_of(app).into_iter().chain([app]).map(|app| app.spec.clone()).collect();
+        let former = before.iter().flat_map(|spec| self.tasks_of(spec.id));
+        let former: BTreeMap<TaskId, Task> = former.map(|(id, task)| (*id, task.clone())).collect();
         self.remove_tasks(step.app);
         let mut app = self.apps.remove(&step.app).expect("it was at the step");
-        let Rollout { next, switch, origin, .. } = app.rollout.take().expect("it was at the step");
+        let Rollout { next, switch, origin, shadow, .. } = app.rollout.take().expect("it was at the step");
         let old = std::mem::replace(&mut app.spec, next.clone());
+        self.end_shadow(shadow, old.layout());
         let is_rewritten =
             |topic: &str| switch.restart_inputs.iter().chain(&switch.delete_topics).any(|it| it == topic);
         app.saved_offsets.retain(|place, _| next.layout().reads(&place.topic) && !is_rewritten(&place.topic));
@@ -173,9 +190,10 @@ impl Cluster {
         let message = format!("Version {} of {} has taken over.", next.version, app.name());
         self.apps.insert(next.id, app);
         for id in task_ids(&next) {
-            let predecessor = predecessor(old.layout(), next.layout(), id.sub_topology as usize);
-            let predecessor =
-                predecessor.and_then(|sub_topology| former.get(&TaskId { app: old.id, sub_topology, ..id }));
+            let predecessor = before.iter().find_map(|earlier| {
+                let sub_topology = predecessor(earlier.layout(), next.layout(), id.sub_topology as usize)?;
+                former.get(&TaskId { app: earlier.id, sub_topology, ..id })
+            });
             let successor = self.successor_of(predecessor.cloned().unwrap_or_default(), &next);
             self.tasks.insert(id, Task::default());
             self.edit_task(id, |task| *task = successor);

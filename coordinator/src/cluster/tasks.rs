@@ -69,7 +69,7 @@ impl Cluster {
         if let Ownership::Owned { epoch: current, producer } = task.ownership
             && current == epoch
         {
-            let is_stopping = self.apps[&id.app].is_stopping();
+            let is_stopping = self.is_stopping(&self.apps[&id.app]);
             let cause = if is_stopping { Cause::Rollout } else { self.cause_of_move(producer.incarnation) };
             self.edit_task(id, |task| (task.ownership, task.cause) = (Ownership::Releasing { epoch, producer }, cause));
         }
@@ -102,7 +102,7 @@ impl Cluster {
     pub(super) fn grant(&mut self, id: TaskId, producer: ProducerId, sequence: u64) {
         let Some(task) = self.tasks.get(&id).filter(|task| task.ownership == Ownership::Free) else { return };
         let Some(next) = task.next.filter(|next| next.worker == producer.incarnation) else { return };
-        if self.apps[&id.app].is_stopping() {
+        if self.is_stopping(&self.apps[&id.app]) {
             return;
         }
         let Some(worker) = self.workers.get_mut(&next.worker) else { return };

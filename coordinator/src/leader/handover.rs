@@ -18,7 +18,7 @@ impl Leader {
     pub(super) fn hand_over(&mut self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
         let mut releasing_since = BTreeMap::new();
         for (id, task) in &cluster.tasks {
-            let is_stopping = cluster.apps[&id.app].is_stopping();
+            let is_stopping = cluster.is_stopping(&cluster.apps[&id.app]);
             let grant = || self.grant(*id, task).filter(|_| !is_stopping);
             let Some((epoch, producer)) = task.grant() else {
                 changes.extend(grant().filter(|_| task.ownership == Ownership::Free));

@@ -9,7 +9,7 @@ use rillway_proto::admin;
 use rillway_proto::{AppId, ProducerId};
 
 use super::{Effects, Leader};
-use crate::cluster::{Change, Cluster, Millis, Step};
+use crate::cluster::{App, Change, Cluster, Millis, Step};
 
 const FIRST_RETRY: Millis = 100;
 const LONGEST_RETRY: Millis = 2_000;
@@ -21,6 +21,8 @@ pub enum Job {
     Fence(ProducerId),
     /// Deletes a deleted application's internal topics and offsets.
     CleanUp(AppId),
+    /// Waits until a shadow is so close behind the running version that their swap will be quick.
+    CatchUp(Step),
     /// Waits a little for a version to have processed all that it wrote for itself.
     AwaitDrain(Step),
     /// Checks the drain again, now that nothing can write any more.
@@ -34,6 +36,7 @@ impl Job {
         match self {
             Self::Fence(producer) => Change::Fenced(producer),
             Self::CleanUp(app) => Change::Forget(app),
+            Self::CatchUp(step) => Change::Advance { step, to: admin::Stage::Draining },
             Self::AwaitDrain(step) => Change::Advance { step, to: admin::Stage::Stopping },
             Self::ConfirmDrain(step) => Change::Advance { step, to: admin::Stage::Switching },
             Self::Switch(step) => Change::Switched(step),
@@ -81,8 +84,14 @@ impl Leader {
     /// it, and counts only once it has succeeded.
     pub(super) fn advance_jobs(&mut self, cluster: &Cluster, now: Millis, effects: &mut Effects) {
         let fences = cluster.revoking.keys().map(|producer| Job::Fence(*producer));
-        let deleted =
-            cluster.apps.iter().filter(|(id, app)| app.deleting && !cluster.revoking.values().any(|of| of == *id));
+        // An application's name is free only when no shadow's topics have it.
+        let has_shadow =
+            |app: &App| cluster.apps.values().any(|it| it.spec.life == app.spec.life && it.spec.shadow.is_some());
+        let deleted = cluster.apps.iter().filter(|(id, app)| {
+            app.deleting
+                && !cluster.revoking.values().any(|of| of == *id)
+                && (app.spec.shadow.is_some() || !has_shadow(app))
+        });
         let rollouts: Vec<_> = cluster.apps.values().filter_map(|app| self.rollout_job(cluster, app)).collect();
         let mut earlier = std::mem::take(&mut self.jobs.0);
         for job in fences.chain(deleted.map(|(id, _)| Job::CleanUp(*id))).chain(rollouts) {

@@ -32,7 +32,7 @@ impl Leader {
             return;
         }
         let (mut earlier, mut by_name) = (std::mem::take(&mut self.recorders.by_name), BTreeMap::new());
-        for app in cluster.apps.values() {
+        for app in cluster.applications() {
             let mut recorder = match earlier.remove(app.name()) {
                 Some(recorder) => recorder.carried_over(&app.spec, now),
                 None => Recorder::new(&app.spec, now),

@@ -27,7 +27,8 @@ pub(super) struct Meter {
 impl Leader {
     pub(super) fn weigh(&mut self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
         let mut meters = BTreeMap::new();
-        for (id, task) in &cluster.tasks {
+        // A shadow takes whatever time is spare, which must not push the running version's tasks elsewhere.
+        for (id, task) in cluster.applications().flat_map(|app| cluster.tasks_of(app.spec.id)) {
             let Some((epoch, producer)) = task.grant() else { continue };
             let report = self.task_report(producer.incarnation, *id);
             let Some(report) = report.filter(|report| report.phase == Phase::Running { epoch }) else { continue };

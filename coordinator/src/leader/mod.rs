@@ -25,8 +25,10 @@ pub use jobs::Job;
 use jobs::Jobs;
 use liveness::WorkerLiveness;
 use rillway_engine::runtime::BadRecord;
+use rillway_proto::admin::Filled;
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
 use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
+pub use rollouts::WINDOWS_DIFFER;
 
 use crate::cluster::{Change, Cluster, Duty, Millis};
 
@@ -63,6 +65,8 @@ pub struct Leader {
     topic_troubles: BTreeMap<AppId, String>,
     /// When one of an application's tasks last reported that its changelog has lost records.
     lost_changelogs: BTreeMap<AppId, Millis>,
+    /// How far each shadow has come, and what keeps it from the swap.
+    shadows: BTreeMap<AppId, (Filled, Option<String>)>,
 }
 
 impl Leader {
@@ -81,6 +85,7 @@ impl Leader {
             recorders: live::Recorders::default(),
             topic_troubles: BTreeMap::new(),
             lost_changelogs: BTreeMap::new(),
+            shadows: BTreeMap::new(),
         }
     }
 
@@ -134,6 +139,10 @@ impl Leader {
         self.topic_troubles = troubles;
     }
 
+    pub fn set_filled(&mut self, shadow: AppId, filled: Filled, waits_for: Option<String>) {
+        self.shadows.insert(shadow, (filled, waits_for));
+    }
+
     /// Whether a heartbeat has brought something that [`Self::decide`] has not seen.
     pub fn has_news(&self) -> bool {
         self.reviewed.is_none()
@@ -144,6 +153,7 @@ impl Leader {
         let mut effects = Effects::default();
         self.check_leases(cluster, now, &mut effects.changes);
         let settled = effects.changes.is_empty();
+        self.shadows.retain(|shadow, _| cluster.apps.contains_key(shadow));
         self.steer_rollouts(cluster, now, &mut effects.changes);
         self.advance_jobs(cluster, now, &mut effects);
         let is_fresh = |(index, at): (u64, Millis)| index == cluster.index && now - at < REVIEW_INTERVAL;

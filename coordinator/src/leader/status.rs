@@ -1,8 +1,7 @@
 //! The cluster as the admin API shows it.
 
 use rillway_proto::admin::{
-    AppState, AppStatus, AppSummary, Stage, StandbyStatus, TaskState, TaskStatus, VersionSummary, WorkerState,
-    WorkerStatus,
+    AppState, AppStatus, AppSummary, StandbyStatus, TaskState, TaskStatus, VersionSummary, WorkerState, WorkerStatus,
 };
 use rillway_proto::cluster::{Definition, Phase};
 use rillway_proto::{Incarnation, TaskId};
@@ -40,7 +39,7 @@ impl Leader {
 
     pub fn app_summaries(&self, cluster: &Cluster) -> Vec<AppSummary> {
         let summary = |app| self.summary(cluster, app, &self.task_statuses(cluster, app));
-        let mut summaries: Vec<_> = cluster.apps.values().map(summary).collect();
+        let mut summaries: Vec<_> = cluster.applications().map(summary).collect();
         summaries.sort_by(|a, b| a.name.cmp(&b.name));
         summaries
     }
@@ -76,10 +75,10 @@ impl Leader {
         let explain = |task: &TaskStatus| task.trouble.as_ref().map(|trouble| format!("task {}: {trouble}", task.name));
         let can_be_run =
             cluster.workers.values().any(|worker| worker.duty == Duty::Serving && worker.can_run(&app.spec));
+        let rollout = self.rollout_status(cluster, app);
         let (state, trouble) = if app.deleting {
             (AppState::Deleting, self.deletion_trouble(cluster, app))
-        } else if let Some(rollout) = self.rollout_status(cluster, app).filter(|it| it.stage != Stage::AwaitingWorkers)
-        {
+        } else if let Some(rollout) = rollout.clone().filter(|it| !it.stage.is_in_background()) {
             (AppState::Upgrading, rollout.waits_for)
         } else if app.halt.is_some() {
             (AppState::Paused, app.halt.clone())
@@ -116,6 +115,7 @@ impl Leader {
             moving: count(|task| task.owner.is_some() && task.moving_to.is_some()),
             processed: tasks.iter().map(|task| task.figures.processed).fold(0, u64::saturating_add),
             lag: tasks.iter().try_fold(0, |sum: u64, task| Some(sum.saturating_add(task.figures.lag?))),
+            filling: rollout.filter(|it| it.stage.fills_stores()),
             trouble,
         }
     }

@@ -15,7 +15,7 @@ use crate::format_level::can_be_taken_over;
 use crate::leader::Leader;
 use crate::node::Node;
 use crate::planning::Takeover;
-use crate::submit::{Edit, begin, draft_of};
+use crate::submit::{Baseline, Edit, begin, draft_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A drain that fails has kept the input waiting, so the next is not tried soon.
@@ -31,7 +31,7 @@ impl Attempts {
             self.0.retain(|app, _| cluster.apps.contains_key(app));
             let may_try =
                 |app: &&App| self.0.get(&app.spec.id).is_none_or(|at| at.is_some_and(|at| at <= Instant::now()));
-            let due = cluster.apps.values().filter(may_try).filter(|app| is_due(leader, cluster, app));
+            let due = cluster.applications().filter(may_try).filter(|app| is_due(leader, cluster, app));
             due.map(|app| app.spec.id).collect::<Vec<_>>()
         });
         for id in due.unwrap_or_default() {
@@ -81,7 +81,8 @@ async fn hand_over(node: &Node, app: &App) -> Result<Option<Duration>, ApiError>
 
 async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     let (edit, catalog) = plan(node, app, Takeover::Drained).await?;
-    if edit.plan.has_inherited_topics || edit.comparison.allows_unasked(app.spec.layout()).is_err() {
+    let is_costly = !edit.comparison.moves.is_empty() || edit.comparison.allows_unasked(app.spec.layout()).is_err();
+    if edit.plan.has_inherited_topics || is_costly {
         let news = format!(
             "keeps the repartition topics of the earlier release, as this release's plan could not go on from its \
              stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",
@@ -103,7 +104,8 @@ async fn plan(node: &Node, app: &App, takeover: Takeover) -> Result<(Edit, Catal
     let (draft, plan) = draft_of(node, app).await?.following(node, running.layout().clone(), known, takeover).await?;
     // The source is the same, so no store's meaning has changed, however the plans describe it.
     let consent = Consent { keep: stores_of_both(running.layout(), plan.layout()), ..Consent::default() };
-    node.on_log(move |_| Ok((Edit::judge(&running, &draft, &catalog, &consent)?, catalog))).await
+    let baseline = Baseline::of(node, app)?;
+    node.on_log(move |_| Ok((Edit::judge(&baseline, &draft, &catalog, &consent)?, catalog))).await
 }
 
 /// The stores that both layouts have, by the names that users gave them.

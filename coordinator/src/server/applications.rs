@@ -62,7 +62,7 @@ fn undeleted(node: &Node, life: AppId) -> Option<AppId> {
 
 pub fn find<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a App, Refusal> {
     cluster.app_named(name).ok_or_else(|| {
-        let hint = did_you_mean(name, cluster.apps.values().map(App::name));
+        let hint = did_you_mean(name, cluster.applications().map(App::name));
         refuse(ErrorKind::NotFound, format_args!("there is no application `{}`{hint}", name.escape_debug()))
     })
 }

@@ -26,7 +26,7 @@ pub fn routes(api: &mut Api) {
 
 pub fn figures_of_all(leader: &Leader, cluster: &Cluster, now: Millis) -> Vec<Figures> {
     let mut all: Vec<_> =
-        cluster.apps.values().map(|app| (leader.app_live(cluster, app, now), app.spec.clone())).collect();
+        cluster.applications().map(|app| (leader.app_live(cluster, app, now), app.spec.clone())).collect();
     all.sort_by(|(a, _), (b, _)| a.summary.name.cmp(&b.summary.name));
     all
 }

@@ -65,7 +65,8 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
 /// The formats in which an application writes the topic, or else reads it.
 pub fn formats(node: &Node, topic: &str) -> Option<Formats> {
     let cluster = node.raft.cluster();
-    let uses = cluster.apps.values().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
+    let uses =
+        cluster.applications().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
     uses.min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))?.formats.clone()
 }
 

@@ -12,7 +12,7 @@ use rillway_record::TopicPartition;
 use super::api::Api;
 use super::applications::find;
 use super::{Answer, refuse};
-use crate::cluster::Change;
+use crate::cluster::{App, Change};
 use crate::node::{Node, log_failure};
 use crate::{internal_topics, submit};
 
@@ -56,7 +56,7 @@ async fn set_paused(node: &Node, name: &str, paused: bool) -> Answer<AppSummary>
     let life = find(&node.raft.cluster(), name)?.spec.life;
     node.record(vec![Change::Pause { life, paused }]).await?;
     let obeyed = node.wait_for(PAUSE_TIMEOUT, |leader, cluster, _| {
-        let app = cluster.app_living(life).filter(|app| !app.is_stopping())?;
+        let app = cluster.app_living(life).filter(|app| !cluster.is_stopping(app))?;
         let has_obeyed = if paused { leader.is_at_rest(cluster, app) } else { !leader.has_rested_task(cluster, app) };
         has_obeyed.then(|| leader.app_status(cluster, app).summary)
     });
@@ -71,12 +71,19 @@ async fn set_paused(node: &Node, name: &str, paused: bool) -> Answer<AppSummary>
 
 async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> Answer<Skipped> {
     let (spec, stuck) = node.lead(|leader, cluster, _| {
-        find(cluster, &name).map(|app| (app.spec.clone(), leader.owners_details(cluster, app)))
+        let of = |app: &App| (app.spec.clone(), leader.owners_details(cluster, app));
+        let is_meant = |(task, ..): &(String, _, _)| skip.task.as_ref().is_none_or(|it| it == task);
+        find(cluster, &name).map(|app| {
+            let shadow = cluster.shadow_of(app).map(of).filter(|(_, stuck)| stuck.iter().any(is_meant));
+            Some(of(app)).filter(|(_, stuck)| stuck.iter().any(is_meant)).or(shadow).unwrap_or_else(|| of(app))
+        })
     })??;
     let (app, leader) = (spec.id, node.clone().into_inner());
     let lost = match skip.task {
-        None => node.run_detached(async move { internal_topics::skip_lost(&leader, app).await }).await?,
-        Some(_) => Vec::new(),
+        None if spec.shadow.is_none() => {
+            node.run_detached(async move { internal_topics::skip_lost(&leader, app).await }).await?
+        }
+        _ => Vec::new(),
     };
     if !lost.is_empty() {
         let readers = spec.layout().sub_topologies.iter().filter(|part| part.inputs.iter().any(|it| lost.contains(it)));

@@ -68,8 +68,10 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
     let tasks: u64 = spec.layout().sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
     let size = size_of(spec);
-    let others = || cluster.apps.values().filter(|app| app.spec.life != spec.life);
-    let other_tasks = others().map(|app| cluster.tasks_of(app.spec.id).count() as u64).sum::<u64>();
+    let others = || cluster.applications().filter(|app| app.spec.life != spec.life);
+    // A shadow's tasks come on top of the running version's.
+    let beside = cluster.apps.values().filter(|app| app.spec.life != spec.life || spec.shadow.is_some());
+    let other_tasks = beside.map(|app| cluster.tasks_of(app.spec.id).count() as u64).sum::<u64>();
     if others().count() >= MAX_APPLICATIONS {
         return too_large(format!("the cluster has {MAX_APPLICATIONS} applications, which is the limit"));
     } else if tasks + other_tasks > MAX_TASKS as u64 {
@@ -110,7 +112,7 @@ pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[Strin
             let mut theirs = specs.filter_map(|spec| spec.layout().topic(&ours.name)).filter(is_output);
             theirs.any(|theirs| ours.options.is_compacted() || theirs.options.is_compacted())
         };
-        if let Some(other) = cluster.apps.values().filter(|app| app.name() != name && !app.deleting).find(clashes) {
+        if let Some(other) = cluster.applications().filter(|app| app.name() != name && !app.deleting).find(clashes) {
             return Err(conflict(format!(
                 "application `{}` writes to `{topic}` too, and as that topic holds a table, each would overwrite the \
                  other's rows; write to another topic, or if their keys differ, pass --share-output {topic}",

@@ -1,8 +1,10 @@
 //! An application's first version.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_log::Log;
+use rillway_plan::Plan;
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind, Submitted};
 use rillway_proto::cluster::AppSpec;
@@ -24,6 +26,9 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
     let catalog = node.catalog().await?;
     let plan = move |_: &dyn Log| {
         let plan = checked_plan(&draft, None, &catalog, &[])?;
+        // A cluster may have been lost before it had published the rows of a rebuild.
+        let has_its_topics = |plan: &Plan| plan.layout().topics.iter().all(|topic| catalog.contains_key(&topic.name));
+        let plan = adopt.then(|| plan.publishing()).filter(has_its_topics).unwrap_or(plan);
         Ok((AppSpec::first(AppId(Uuid::new_v4()), draft.definition().clone(), plan), catalog))
     };
     let (mut spec, catalog) = node.on_log(plan).await?;
@@ -41,6 +46,8 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
             inherit::adopt(log, cluster, spec.layout(), &catalog)?;
         }
         spec.start_offsets = starts.into_iter().collect();
+        // What an adopted application has counted is not known, so it is taken to be everything.
+        spec.counted_from = topics::counted_from(log, &spec, &BTreeMap::new(), |_| adopt).map_err(log_failure)?;
         let created = topics::create_missing(log, spec.layout(), &catalog)?;
         spec.topic_ids.extend(topic_ids::ids(log, spec.layout())?);
         Ok((Arc::new(spec), created))

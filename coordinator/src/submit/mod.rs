@@ -9,15 +9,16 @@ mod first;
 mod inherit;
 mod next;
 mod partitioners;
+mod rebuild;
 mod sample;
 mod topics;
 
 use std::sync::Arc;
 
 pub use existing::flaw;
-pub use next::{Edit, begin, draft_of, replan, reset, roll_back};
+pub use next::{Baseline, Edit, begin, draft_of, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
-use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Submission, Submitted};
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted};
 use rillway_proto::cluster::AppSpec;
 use rillway_proto::release::StoredPlan;
 use rillway_record::{Partition, TopicPartition};
@@ -34,6 +35,7 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
     match running(&node, draft.application())? {
+        Some(app) if consent.rebuild => rebuild::submit(&node, app, draft, consent, "rebuilt".into()).await,
         Some(app) => next::submit(&node, app, draft, consent, "submitted".into()).await,
         None => {
             let prior = if adopt { PriorState::Adopted } else { PriorState::Nothing };
@@ -43,23 +45,57 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
     }
 }
 
+pub async fn roll_back(
+    node: Arc<Node>,
+    name: String,
+    Rollback { to, consent }: Rollback,
+) -> Result<Submitted, ApiError> {
+    let _turn = node.topics_lock.lock().await;
+    let app = next::existing(&node, &name).await?;
+    let Some(version) = app.versions.iter().find(|version| version.number == to) else {
+        let (first, last) = (app.versions[0].number, app.spec.version);
+        return Err(ApiError::new(
+            ErrorKind::NotFound,
+            format_args!("`{name}` has the versions {first} to {last}, not {to}"),
+        ));
+    };
+    let draft = Draft::again(&node, &name, &version.definition, version.logical.as_ref()).await?;
+    let origin = format!("rolled back to version {to}");
+    match consent.rebuild {
+        true => rebuild::submit(&node, app, draft, consent, format!("{origin}, and rebuilt")).await,
+        false => next::submit(&node, app, draft, consent, origin).await,
+    }
+}
+
 /// What [`submit`] would do.
 pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission) -> Result<Planned, ApiError> {
     let draft = node.on_log(move |_| Draft::read(topology)).await?;
     let (running, catalog) = (running(node, draft.application())?, node.catalog().await?);
+    if let Some(app) = running.as_ref().filter(|_| consent.rebuild) {
+        return Ok(rebuild::Rebuild::judge(node, app, draft, &consent).await?.planned());
+    }
+    let baseline = running.as_ref().map(|app| Baseline::of(node, app)).transpose()?;
     let prior = running.as_ref().map_or(PriorState::Nothing, |app| PriorState::of(&app.spec, &consent.discard));
     let draft = admit(node, draft, prior, &catalog, &consent).await?;
     node.on_log(move |_| {
         let application = draft.application().to_owned();
-        let Some(App { spec, .. }) = running else {
+        let Some(baseline) = baseline else {
             let comparison = edit::Comparison::of_first(&checked_plan(&draft, None, &catalog, &[])?);
-            return Ok(Planned { application, running_version: None, unchanged: false, refusal: None, comparison });
+            return Ok(Planned {
+                application,
+                running_version: None,
+                next_version: 1,
+                unchanged: false,
+                refusal: None,
+                comparison,
+            });
         };
-        let edit = next::Edit::judge(&spec, &draft, &catalog, &consent)?;
+        let edit = next::Edit::judge(&baseline, &draft, &catalog, &consent)?;
         let (unchanged, refusal) = (edit.changes_nothing, edit.refusal(&consent));
         Ok(Planned {
             application,
-            running_version: Some(spec.version),
+            running_version: Some(baseline.spec.version),
+            next_version: baseline.next_version,
             unchanged,
             refusal,
             comparison: edit.comparison,

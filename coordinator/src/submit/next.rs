@@ -1,13 +1,15 @@
 //! A later version: an edit, a rollback, a reset, or the same topology over more partitions.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rillway_log::Log;
-use rillway_plan::edit::{self, Comparison, Switch};
+use rillway_plan::edit::{self, Comparison, Switch, Verdict};
 use rillway_plan::{Catalog, Layout, Plan, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_proto::AppId;
-use rillway_proto::admin::{ApiError, Consent, ErrorKind, Rollback, Submitted};
-use rillway_proto::cluster::{AppSpec, Definition};
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Submitted};
+use rillway_proto::cluster::{AppSpec, Definition, Shadow};
+use rillway_proto::release::StoredPlan;
 use uuid::Uuid;
 
 use super::partitioners::{self, PriorState};
@@ -15,6 +17,49 @@ use super::{admit, checked_plan, checks, conflict, running, topics, unchanged};
 use crate::cluster::{App, Change, Rollout};
 use crate::node::{Node, log_failure};
 use crate::planning::{Draft, Takeover, plan_to_judge_by};
+use crate::topic_ids;
+
+/// The running version, and what else decides how the next one is planned.
+pub struct Baseline {
+    pub spec: Arc<AppSpec>,
+    pub next_version: u32,
+    is_publishing: bool,
+}
+
+impl Baseline {
+    pub fn of(node: &Node, app: &App) -> Result<Self, ApiError> {
+        let is_publishing = node.lead(|leader, cluster, _| leader.is_publishing(cluster, app))?;
+        Ok(Self { spec: app.spec.clone(), next_version: app.next_version(), is_publishing })
+    }
+
+    /// Refuses an edit that would lose rows of a rebuild before they are published.
+    fn check_publishing(&self, running: &Plan, comparison: &Comparison) -> Result<(), ApiError> {
+        let is_kept =
+            |name: &String| comparison.stores.iter().any(|it| it.name == *name && it.verdict == Verdict::Kept);
+        match running.unpublished().find(|(store, _)| self.is_publishing && !is_kept(store.name())) {
+            Some((_, topic)) => Err(conflict(format!(
+                "version {} is not known to have brought `{topic}` up to date since its rebuild, and this edit would \
+                 end that; submit it when the tasks have run for a while, or with --rebuild",
+                self.spec.version
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Gives topics of their own to the stores that move and those beside them, and to repartitions whose count changes.
+/// They can then be made and filled while the running version has the old ones.
+fn renew_for_moves(plan: &Plan, running: &Layout, moves: &[String], version: u32) -> Plan {
+    let layout = plan.layout();
+    let part_of = |store: &String| layout.store(store).and_then(|store| store.sub_topology);
+    plan.renewing(version, |topic| match &topic.role {
+        TopicRole::Changelog { store } => {
+            moves.iter().any(|moved| part_of(moved) == part_of(store))
+                && plan.unpublished().all(|(own, _)| own.name() != store)
+        }
+        _ => running.topic(&topic.name).is_some_and(|old| old.partitions != topic.partitions),
+    })
+}
 
 pub struct Edit {
     pub comparison: Comparison,
@@ -25,10 +70,20 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn judge(running: &AppSpec, draft: &Draft, catalog: &Catalog, consent: &Consent) -> Result<Self, ApiError> {
-        let plan = checked_plan(draft, Some(&running.plan), catalog, &consent.discard)?;
-        let (layout, before) = (plan.layout(), plan_to_judge_by(running, &plan));
-        let comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
+    pub fn judge(baseline: &Baseline, draft: &Draft, catalog: &Catalog, consent: &Consent) -> Result<Self, ApiError> {
+        let running = &*baseline.spec;
+        let mut plan = checked_plan(draft, Some(&running.plan), catalog, &consent.discard)?;
+        if baseline.is_publishing {
+            plan = plan.publishing();
+        }
+        let before = plan_to_judge_by(running, &plan);
+        let mut comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
+        if !comparison.moves.is_empty() {
+            plan = renew_for_moves(&plan, running.layout(), &comparison.moves, baseline.next_version);
+            comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
+        }
+        baseline.check_publishing(&before, &comparison)?;
+        let layout = plan.layout();
         let inputs = |layout: &Layout| -> Vec<_> {
             let read =
                 layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. } | TopicRole::Through));
@@ -69,7 +124,7 @@ impl Edit {
 
 pub async fn submit(
     node: &Node,
-    app: App,
+    mut app: App,
     draft: Draft,
     consent: Consent,
     origin: String,
@@ -80,13 +135,14 @@ pub async fn submit(
         }
         if app.spec.definition == *draft.definition() {
             node.record(vec![Change::Abandon { step, reason: "it was withdrawn".into() }]).await?;
+            app = existing(node, app.name()).await?;
         }
         if !node.raft.cluster().admits_rollout(app.spec.id) {
             return Err(busy(&app));
         }
     }
-    let (catalog, running) = (node.catalog().await?, app.spec.clone());
-    let draft = admit(node, draft, PriorState::of(&running, &consent.discard), &catalog, &consent).await?;
+    let (catalog, running) = (node.catalog().await?, Baseline::of(node, &app)?);
+    let draft = admit(node, draft, PriorState::of(&running.spec, &consent.discard), &catalog, &consent).await?;
     let (edit, catalog, drains) = node
         .on_log(move |_| {
             let edit = Edit::judge(&running, &draft, &catalog, &consent)?;
@@ -94,24 +150,6 @@ pub async fn submit(
         })
         .await?;
     if edit.changes_nothing { Ok(unchanged(&app.spec)) } else { begin(node, &app, edit, catalog, origin, drains).await }
-}
-
-pub async fn roll_back(
-    node: Arc<Node>,
-    name: String,
-    Rollback { to, consent }: Rollback,
-) -> Result<Submitted, ApiError> {
-    let _turn = node.topics_lock.lock().await;
-    let app = existing(&node, &name).await?;
-    let Some(version) = app.versions.iter().find(|version| version.number == to) else {
-        let (first, last) = (app.versions[0].number, app.spec.version);
-        return Err(ApiError::new(
-            ErrorKind::NotFound,
-            format_args!("`{name}` has the versions {first} to {last}, not {to}"),
-        ));
-    };
-    let draft = Draft::again(&node, &name, &version.definition, version.logical.as_ref()).await?;
-    submit(&node, app, draft, consent, format!("rolled back to version {to}")).await
 }
 
 /// Reads the definition of the version that runs again.
@@ -123,16 +161,15 @@ pub async fn draft_of(node: &Node, app: &App) -> Result<Draft, ApiError> {
 pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, ApiError> {
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
-    let Some(app) = node.raft.cluster().apps.get(&running).filter(|app| app.rollout.is_none()).cloned() else {
-        return Ok(false);
-    };
+    let is_free = |app: &&App| app.stage().is_none_or(|stage| stage.fills_stores());
+    let Some(app) = node.raft.cluster().apps.get(&running).filter(is_free).cloned() else { return Ok(false) };
     let (spec, catalog) = (app.spec.clone(), node.catalog().await?);
     let takeover = Takeover::of_same_steps(spec.layout());
     let (draft, _) =
         draft_of(node, &app).await?.following(node, spec.layout().clone(), catalog.clone(), takeover).await?;
     let (draft, _) = partitioners::detect(node, draft, PriorState::of(&spec, &[]), &catalog).await?;
-    let known = catalog.clone();
-    let edit = node.on_log(move |_| Edit::judge(&spec, &draft, &known, &Consent::default())).await?;
+    let (known, baseline) = (catalog.clone(), Baseline::of(node, &app)?);
+    let edit = node.on_log(move |_| Edit::judge(&baseline, &draft, &known, &Consent::default())).await?;
     if edit.changes_nothing {
         return Ok(false);
     }
@@ -152,8 +189,14 @@ pub async fn begin(
     drains: bool,
 ) -> Result<Submitted, ApiError> {
     let drains = drains && !edit::may_skip_drain(&running, &plan, &comparison);
-    let (running, Comparison { switch, cautions, .. }) = (app.spec.clone(), comparison);
-    let mut next = successor(&running, definition, plan, &switch);
+    let Comparison { mut switch, cautions, moves, .. } = comparison;
+    let shadow = (!moves.is_empty()).then(|| plan.shadow_of_reshard(app.next_version(), &running, &moves));
+    if shadow.is_some() {
+        // The others are deleted with the shadow, so that the input does not wait for that.
+        switch.delete_topics.retain(|topic| plan.layout().topic(topic).is_some());
+    }
+    let (running, mut next) =
+        (app.spec.clone(), successor(app, definition, plan, &[&switch.clear_stores[..], &moves].concat()));
     checks::fits(&node.raft.cluster(), &next)?;
     // The rest of a batch is finished before any input is read, so it would meet a table that has yet to be loaded.
     let is_new = |topic: &TopicLayout| next.layout().reads(&topic.name) && !running.layout().reads(&topic.name);
@@ -178,11 +221,35 @@ pub async fn begin(
         next.topic_ids = topics::input_ids(log, next.layout()).map_err(log_failure)?;
         // Offsets that go on belong to the topic as it was, even if it has been made anew since.
         next.topic_ids.extend(running.topic_ids.clone().into_iter().filter(|(topic, _)| goes_on(topic)));
+        next.counted_from = topics::counted_from(log, &next, &running.counted_from, goes_on).map_err(log_failure)?;
         let created = topics::create_missing(log, next.layout(), &catalog)?;
-        Ok((Rollout::new(Arc::new(next), switch, origin, drains), created))
+        let shadow = shadow.map(|plan| prepare_shadow(log, &running, &next, plan, false)).transpose()?;
+        Ok((Rollout::new(Arc::new(next), switch, origin, drains), shadow, created))
     };
-    let (rollout, created_topics) = node.on_log(prepare).await?;
-    Ok(Submitted { created_topics, cautions, ..record(node, app, rollout).await? })
+    let (rollout, shadow, created_topics) = node.on_log(prepare).await?;
+    Ok(Submitted { created_topics, cautions, ..record(node, app, rollout, shadow).await? })
+}
+
+/// Makes the shadow that has this plan, and creates its topics. Those of `next` must exist.
+pub(super) fn prepare_shadow(
+    log: &dyn Log,
+    running: &AppSpec,
+    next: &AppSpec,
+    plan: Plan,
+    rebuilds: bool,
+) -> Result<AppSpec, ApiError> {
+    let (layout, catalog) = (plan.layout(), log.topics().map_err(log_failure)?);
+    checks::well_formed(layout, &catalog)?;
+    let read = layout.topics.iter().filter(|topic| !topic.role.is_internal() && layout.reads(&topic.name));
+    let (copied, inputs): (BTreeSet<_>, BTreeSet<_>) =
+        read.map(|topic| topic.name.clone()).partition(|topic| !next.layout().reads(topic));
+    let trailed = inputs.into_iter().filter(|topic| running.layout().reads(topic)).collect();
+    topics::create_missing(log, layout, &catalog)?;
+    let mut topic_ids = next.topic_ids.clone();
+    topic_ids.extend(running.topic_ids.clone().into_iter().filter(|(topic, _)| copied.contains(topic)));
+    topic_ids.extend(topic_ids::ids(log, layout)?);
+    let shadow = Some(Shadow { of: running.id, rebuilds, trailed, copied });
+    Ok(AppSpec { id: AppId(Uuid::new_v4()), plan: StoredPlan::Current(plan), topic_ids, shadow, ..next.clone() })
 }
 
 /// Begins a version that clears all state and reads its streams from `to`. A table is always read from its start, since
@@ -193,7 +260,7 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
     if app.rollout.is_some() {
         return Err(busy(&app));
     }
-    let running = app.spec.clone();
+    let (running, before) = (app.spec.clone(), app.clone());
     let everything: Vec<String> = running.layout().stores.iter().map(|store| store.name.clone()).collect();
     let draft = draft_of(&node, &app).await?;
     let (draft, _) = partitioners::detect(&node, draft, PriorState::of(&running, &everything), &catalog).await?;
@@ -209,31 +276,44 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
             restart_inputs: names(layout, &|topic| !topic.role.is_internal() && layout.reads(&topic.name)),
             ..Switch::default()
         };
-        let mut next = successor(&running, running.definition.clone(), plan, &switch);
+        let mut next = successor(&before, running.definition.clone(), plan, &switch.clear_stores);
         let is_stream = |topic: &TopicLayout| matches!(topic.role, TopicRole::Input { kind: SourceKind::Stream, .. });
         let starts = topics::start_offsets(log, next.layout(), |topic, _| is_stream(topic).then_some(to));
         next.start_offsets = starts.map_err(log_failure)?.into_iter().collect();
         next.topic_ids = topics::input_ids(log, next.layout()).map_err(log_failure)?;
+        next.counted_from = topics::counted_from(log, &next, &BTreeMap::new(), |_| false).map_err(log_failure)?;
         Ok(Rollout::new(Arc::new(next), switch, format!("reset to {to}"), false))
     };
     let rollout = node.on_log(prepare).await?;
     checks::fits(&node.raft.cluster(), &rollout.next)?;
-    record(&node, &app, rollout).await
+    record(&node, &app, rollout, None).await
 }
 
-fn successor(running: &AppSpec, definition: Definition, plan: Plan, switch: &Switch) -> AppSpec {
-    let (version, mut cleared_in) = (running.version + 1, running.cleared_in.clone());
+/// The next version. Workers must not use what they have of the `cleared` stores.
+pub(super) fn successor(app: &App, definition: Definition, plan: Plan, cleared: &[String]) -> AppSpec {
+    let (running, version) = (&app.spec, app.next_version());
+    let mut cleared_in = running.cleared_in.clone();
     cleared_in.retain(|store, _| plan.layout().store(store).is_some());
-    cleared_in.extend(switch.clear_stores.iter().map(|store| (store.clone(), version)));
+    cleared_in.extend(cleared.iter().map(|store| (store.clone(), version)));
     AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, plan) }
 }
 
 /// Records a rollout. One that waits for workers gives way only here, so that a refused edit leaves it in place.
-async fn record(node: &Node, app: &App, rollout: Rollout) -> Result<Submitted, ApiError> {
+pub(super) async fn record(
+    node: &Node,
+    app: &App,
+    mut rollout: Rollout,
+    shadow: Option<AppSpec>,
+) -> Result<Submitted, ApiError> {
+    if let Some(shadow) = &shadow {
+        checks::fits(&node.raft.cluster(), shadow)?;
+        (rollout.shadow, rollout.drains) = (Some(shadow.id), true);
+    }
     let next = rollout.next.clone();
     let replaced = app.step().map(|step| Change::Abandon { step, reason: "another was submitted in its place".into() });
     let begun = Change::RollOut { app: app.spec.id, rollout: Box::new(rollout) };
-    node.record(replaced.into_iter().chain([begun]).collect()).await?;
+    let shadow = shadow.map(|spec| Change::Submit(Arc::new(spec)));
+    node.record(replaced.into_iter().chain([begun]).chain(shadow).collect()).await?;
     let is_it = |app: &App| app.spec.id == next.id || app.rollout.as_ref().is_some_and(|it| it.next.id == next.id);
     if node.raft.cluster().apps.values().any(is_it) {
         Ok(Submitted { created: true, ..unchanged(&next) })
@@ -242,12 +322,18 @@ async fn record(node: &Node, app: &App, rollout: Rollout) -> Result<Submitted, A
     }
 }
 
-async fn existing(node: &Node, name: &str) -> Result<App, ApiError> {
+pub(super) async fn existing(node: &Node, name: &str) -> Result<App, ApiError> {
     node.confirm().await?;
     running(node, name)?
         .ok_or_else(|| ApiError::new(ErrorKind::NotFound, format_args!("there is no application `{name}`")))
 }
 
-fn busy(app: &App) -> ApiError {
-    conflict(format!("another version of `{}` is taking over; try again when it has", app.name()))
+pub(super) fn busy(app: &App) -> ApiError {
+    let withdrawal =
+        app.stage().filter(|it| it.fills_stores()).map(|_| ", or withdraw it by submitting the one that runs");
+    let name = app.name();
+    conflict(format!(
+        "another version of `{name}` is taking over; try again when it has{}",
+        withdrawal.unwrap_or_default()
+    ))
 }

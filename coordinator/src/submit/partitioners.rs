@@ -2,7 +2,8 @@
 //!
 //! Such an input is repartitioned before any state. That is right only if the rows so far are in their
 //! places, as they are wherever every key was checked. Rillway 0.1.0 let misplaced keys through, so the
-//! rows are sampled too. If a known partitioner placed them all, the application keeps to that one.
+//! rows are sampled too. If a known partitioner placed them all, the application keeps to that one for as long as its
+//! records do. After that the input is repartitioned, and the rows are moved as in any reshard.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use rillway_plan::{Catalog, Layout, Partitioners, Plan, StoreLayout, TopicLayout
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use rillway_proto::release::StoredPlan;
-use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition};
+use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition, is_internal_topic};
 
 use super::{checked_plan, conflict, places_of, sample};
 use crate::node::{Node, log_failure};
@@ -65,11 +66,16 @@ pub async fn detect(
     let survey =
         Arc::new(PartitionerSurvey { earlier, layout: plan.layout().clone(), catalog: catalog.clone(), discard });
     let own = survey.clone();
-    let found = node.on_log(move |log| own.partitioners(log)).await?;
+    let mut found = node.on_log(move |log| own.partitioners(log)).await?;
     if found != plan.layout().settings.partitioners {
         (draft, plan) = plan_with(node, draft, plan.layout(), found.clone()).await?;
     }
-    survey.check_rows_are_reached(plan.layout(), &found).map(|()| (draft, plan))
+    let (is_on_record, reached) = (survey.is_on_record(&found), survey.check_rows_are_reached(plan.layout(), &found));
+    if reached.is_ok() || !is_on_record {
+        return reached.map(|()| (draft, plan));
+    }
+    found.values_mut().for_each(|partitioner| *partitioner = Partitioner::Arbitrary);
+    plan_with(node, draft, plan.layout(), found).await
 }
 
 async fn plan_with(
@@ -92,6 +98,11 @@ async fn as_it_last_ran(
     catalog: &Catalog,
 ) -> Result<(Draft, Plan), ApiError> {
     let prefix = plan.layout().settings.internal_prefix();
+    let generations = generations_left(plan.layout(), catalog)?;
+    if !generations.is_empty() {
+        let renamed = plan.with_generations(generations);
+        (draft, plan) = plan_with(node, draft, renamed.layout(), Partitioners::new()).await?;
+    }
     let unexplained = |plan: &Plan| {
         let left = catalog.keys().filter(|name| name.starts_with(&prefix) && name.ends_with(".repartition"));
         left.filter(|name| plan.layout().topic(name).is_none()).count()
@@ -107,6 +118,22 @@ async fn as_it_last_ran(
         }
     }
     Ok((draft, plan))
+}
+
+/// The versions whose rebuilds or reshards have named the internal topics that a lost cluster left.
+fn generations_left(layout: &Layout, catalog: &Catalog) -> Result<BTreeMap<String, u32>, ApiError> {
+    let (prefix, mut generations) = (layout.settings.internal_prefix(), BTreeMap::new());
+    for topic in catalog.keys().filter(|topic| is_internal_topic(topic) && layout.topic(topic).is_none()) {
+        let parts = topic.strip_prefix(&prefix).and_then(|own| own.strip_prefix('v')?.split_once('.'));
+        let Some((Ok(version), name)) = parts.map(|(version, name)| (version.parse::<u32>(), name)) else { continue };
+        if generations.insert(name.to_owned(), version).is_some() || catalog.contains_key(&format!("{prefix}{name}")) {
+            return Err(conflict(format!(
+                "`{topic}` has a twin of another version, so the cluster was lost during a rebuild or a reshard; \
+                 delete the internal topics of the version that was not running, and adopt the other"
+            )));
+        }
+    }
+    Ok(generations)
 }
 
 struct PartitionerSurvey {
@@ -149,7 +176,9 @@ impl PartitionerSurvey {
             let fits = |partitioner: &Partitioner| {
                 together.iter().all(|topic| fitting.get(topic).is_some_and(|fitting| fitting.contains(partitioner)))
             };
-            let partitioner = of_rows.into_iter().find(fits).ok_or_else(|| self.stranded(store))?;
+            // Rows that are known to lie by one partitioner can be moved to where a repartition seeks them.
+            let moving = found.contains_key(name).then_some(Partitioner::Arbitrary);
+            let partitioner = of_rows.into_iter().find(fits).or(moving).ok_or_else(|| self.stranded(store))?;
             found.extend(together.iter().map(|topic| (topic.clone(), partitioner)));
         }
         Ok(found)
@@ -247,6 +276,12 @@ impl PartitionerSurvey {
         self.layout.store(name).is_some() && !self.discard.iter().any(is_it)
     }
 
+    /// Whether the running version knows each partitioner that has placed rows, which a reshard needs to move them.
+    fn is_on_record(&self, found: &Partitioners) -> bool {
+        let known = |topic| self.earlier.as_ref().map(|earlier| earlier.settings.partitioner_of(topic));
+        found.iter().all(|(topic, it)| *it == Partitioner::Arbitrary || known(topic) == Some(*it))
+    }
+
     /// Refuses a plan whose records would miss their rows: rows that another partitioner placed are found only by
     /// records that it places too.
     fn check_rows_are_reached(&self, planned: &Layout, found: &Partitioners) -> Result<(), ApiError> {
@@ -264,8 +299,8 @@ impl PartitionerSurvey {
     fn stranded(&self, store: &StoreLayout) -> ApiError {
         conflict(format!(
             "the rows of `{}` lie where another partitioner than Java's put their keys, and not all records that \
-             are to reach them are placed alike, so going on would split or miss them; `rillway reset {} --to \
-             earliest` builds the stores again from what the inputs still hold",
+             are to reach them are placed alike, so going on would split or miss them; `submit --rebuild` or \
+             `rillway reset {} --to earliest` builds the stores again from what the inputs still hold",
             store.name, self.layout.settings.application
         ))
     }

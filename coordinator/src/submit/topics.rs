@@ -7,6 +7,7 @@ use std::thread;
 use rillway_log::{Cleanup, Created, Log, LogError, TopicSettings, TopicSpec};
 use rillway_plan::{Catalog, Layout, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_proto::admin::ApiError;
+use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, TopicPartition};
 
 use super::{partitions_of, places_of};
@@ -35,6 +36,23 @@ pub fn start_offsets(
         starts.extend(places.into_iter().zip(offsets));
     }
     Ok(starts)
+}
+
+/// The first offset that a version reads of each input, where that is not 0. For those that `go_on` it is `earlier`'s.
+pub fn counted_from(
+    log: &dyn Log,
+    spec: &AppSpec,
+    earlier: &BTreeMap<TopicPartition, Offset>,
+    go_on: impl Fn(&str) -> bool,
+) -> Result<BTreeMap<TopicPartition, Offset>, LogError> {
+    let layout = spec.layout();
+    let inputs = layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { .. }) && !go_on(&it.name));
+    let places: Vec<_> = inputs.flat_map(|topic| places_of(layout, topic)).collect();
+    let starts = log.bounds(&places)?.into_iter().map(|bounds| bounds.start);
+    let mut first: BTreeMap<_, _> = places.into_iter().zip(starts).chain(spec.start_offsets.clone()).collect();
+    first.retain(|place, offset| !go_on(&place.topic) && offset.0 > 0);
+    first.extend(earlier.clone().into_iter().filter(|(place, _)| go_on(&place.topic)));
+    Ok(first)
 }
 
 pub fn input_ids(log: &dyn Log, layout: &Layout) -> Result<BTreeMap<String, u128>, LogError> {

@@ -7,9 +7,10 @@ use rillway_engine::runtime::has_records_in_flight;
 use rillway_log::Log;
 use rillway_plan::Layout;
 use rillway_proto::admin::ApiError;
+use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, TopicPartition};
 
-use super::{Transition, reading};
+use super::{Transition, reading, shadow};
 use crate::cluster::Step;
 use crate::node::{Node, log_failure};
 use crate::submit::{input_places, places_of};
@@ -26,29 +27,46 @@ pub async fn confirm_drain(node: &Node, step: Step) -> Result<(), ApiError> {
 }
 
 async fn check(node: &Node, step: Step, max_wait: Duration) -> Result<(), ApiError> {
-    let (running, started) = (Transition::at(node, step)?.old, Instant::now());
+    let Transition { old, shadow, .. } = Transition::at(node, step)?;
     node.on_log(move |log| {
-        let layout = running.layout();
-        loop {
-            // Before and after the rest, as a task may commit meanwhile.
-            has_finished_its_batches(log, layout)?;
-            let unread = unread(log, layout)?;
-            if unread.is_empty() || started.elapsed() >= max_wait {
-                has_finished_its_batches(log, layout)?;
-                return unread
-                    .into_iter()
-                    .try_for_each(|(place, offsets)| holds_only_marks(log, layout, &place, offsets));
-            }
-            std::thread::sleep(POLL_PAUSE);
-        }
+        has_drained(log, &old, max_wait)?;
+        let Some(shadow) = shadow else { return Ok(()) };
+        retry(max_wait, || shadow::is_level(log, &old, &shadow))?;
+        has_drained(log, &shadow, max_wait)?;
+        retry(max_wait / 2, || shadow::has_released_alike(log, &old, &shadow))
     })
     .await
 }
 
+fn retry(max_wait: Duration, check: impl Fn() -> Result<(), ApiError>) -> Result<(), ApiError> {
+    let started = Instant::now();
+    loop {
+        match check() {
+            Err(_) if started.elapsed() < max_wait => std::thread::sleep(POLL_PAUSE),
+            outcome => return outcome,
+        }
+    }
+}
+
+fn has_drained(log: &dyn Log, spec: &AppSpec, max_wait: Duration) -> Result<(), ApiError> {
+    let started = Instant::now();
+    loop {
+        // Before and after the rest, as a task may commit meanwhile.
+        has_finished_its_batches(log, spec)?;
+        let unread = unread(log, spec)?;
+        if unread.is_empty() || started.elapsed() >= max_wait {
+            has_finished_its_batches(log, spec)?;
+            let mut unread = unread.into_iter();
+            return unread.try_for_each(|(place, offsets)| holds_only_marks(log, spec.layout(), &place, offsets));
+        }
+        std::thread::sleep(POLL_PAUSE);
+    }
+}
+
 /// Fails if a task has committed in the middle of a batch, whose rest may write to those topics.
-fn has_finished_its_batches(log: &dyn Log, layout: &Layout) -> Result<(), ApiError> {
-    let places = input_places(layout);
-    let committed = log.committed(&layout.settings.application, &places).map_err(log_failure)?;
+fn has_finished_its_batches(log: &dyn Log, spec: &AppSpec) -> Result<(), ApiError> {
+    let places = input_places(spec.layout());
+    let committed = log.committed(&spec.group(), &places).map_err(log_failure)?;
     match places.iter().zip(committed).find(|(_, at)| at.as_ref().is_some_and(|it| has_records_in_flight(&it.metadata)))
     {
         Some((place, _)) => Err(reading::unavailable(format_args!("{place} still has records to finish"))),
@@ -58,9 +76,10 @@ fn has_finished_its_batches(log: &dyn Log, layout: &Layout) -> Result<(), ApiErr
 
 /// The offsets that the version has yet to process in the topics that it writes for itself. The ends are read last, so
 /// that they cover all that the commits wrote.
-fn unread(log: &dyn Log, layout: &Layout) -> Result<Vec<(TopicPartition, Range<Offset>)>, ApiError> {
+fn unread(log: &dyn Log, spec: &AppSpec) -> Result<Vec<(TopicPartition, Range<Offset>)>, ApiError> {
+    let layout = spec.layout();
     let places: Vec<_> = layout.topics_between().flat_map(|topic| places_of(layout, topic)).collect();
-    let committed = log.committed(&layout.settings.application, &places).map_err(log_failure)?;
+    let committed = log.committed(&spec.group(), &places).map_err(log_failure)?;
     let bounds = log.bounds(&places).map_err(log_failure)?;
     let spans =
         committed.into_iter().zip(bounds).map(|(at, bounds)| at.map_or(bounds.start, |at| at.offset)..bounds.end);

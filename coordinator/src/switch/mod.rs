@@ -3,14 +3,17 @@
 //! It deletes and creates internal topics, fills new changelogs, and commits the offsets at which the new version
 //! starts. All of it can be repeated after a failure.
 
+mod catch_up;
 mod drain;
 mod reading;
+pub mod shadow;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use catch_up::catch_up;
 pub use drain::{await_drain, confirm_drain};
-use rillway_engine::runtime::{metadata_without_times, with_owner};
+use rillway_engine::runtime::{metadata_owner, metadata_without_times, with_owner};
 use rillway_log::{Committed, Log, LogError};
 use rillway_plan::TopicRole;
 use rillway_plan::edit::Switch;
@@ -22,7 +25,7 @@ use crate::admin_producer::AdminProducer;
 use crate::cluster::{Change, Step};
 use crate::node::{Node, log_failure};
 use crate::planning::TableDecoder;
-use crate::submit::{create_missing, places_of};
+use crate::submit::{create_missing, input_places, places_of};
 use crate::topic_ids;
 
 /// The running version, the next one, and what lies between them.
@@ -30,6 +33,7 @@ use crate::topic_ids;
 struct Transition {
     old: Arc<AppSpec>,
     new: Arc<AppSpec>,
+    shadow: Option<Arc<AppSpec>>,
     switch: Switch,
     saved_offsets: BTreeMap<TopicPartition, SavedOffset>,
 }
@@ -41,14 +45,19 @@ impl Transition {
         Ok(Self {
             old: app.spec.clone(),
             new: rollout.next.clone(),
+            shadow: cluster.shadow_of(app).map(|shadow| shadow.spec.clone()),
             switch: rollout.switch.clone(),
             saved_offsets: app.saved_offsets.clone(),
         })
     }
 
     /// The offsets and times that the new version must not go on from, and what replaces them.
-    /// Their metadata has only the changelogs' ends, and which later records are processed already.
+    /// Their metadata has only the changelogs' ends, and which later records are processed already. After a rebuild they
+    /// are all the shadow's, metadata and all.
     fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
+        if let Some(rebuild) = self.shadow.as_ref().filter(|spec| spec.shadow.as_ref().is_some_and(|it| it.rebuilds)) {
+            return Ok(shadow::committed(log, rebuild, input_places(self.new.layout()))?.into_iter().collect());
+        }
         let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (self.new.layout(), &self.switch);
         let mut offsets = Vec::new();
         for topic in layout.topics.iter().filter(|topic| layout.reads(&topic.name)) {
@@ -139,7 +148,10 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
     let (work, own) = (still_due().await?, node.clone());
     node.on_log(move |log| {
         work.switch.seed_stores.iter().try_for_each(|store| work.seed(&own, log, &mut admin, store))?;
-        offsets.iter_mut().for_each(|(_, at)| at.metadata.insert_str(0, &with_owner("", &admin.id)));
+        for (_, Committed { metadata, .. }) in &mut offsets {
+            *metadata =
+                with_owner(metadata, &admin.id) + if metadata_owner(metadata).is_some() { "" } else { metadata };
+        }
         admin.producer.commit(&offsets).map_err(log_failure)
     })
     .await

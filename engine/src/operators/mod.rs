@@ -13,6 +13,7 @@ mod project;
 mod read_back;
 mod repartition;
 mod sequence;
+mod shadow;
 mod sink;
 mod suppress;
 mod table;
@@ -81,7 +82,11 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Map { pair, headers } => cloning(map::Map::new(pair.as_ref(), headers, link)),
         Op::FlatMapValues(values) => cloning(flat_map::FlatMap::of_values(values, link)),
         Op::FlatMap { each, pair } => cloning(flat_map::FlatMap::of_pairs(each.as_ref(), pair, link)),
-        Op::Sink(sink) => cloning(sink::Writer::new(sink, written, link)),
+        Op::Sink(sink) => match (sink::Writer::new(sink, written, link), node.step.stores.first()) {
+            (writer, None) => cloning(writer),
+            (writer, Some(store)) if plan.is_shadow => cloning(shadow::Withhold::new(writer, *store, plan, link)),
+            (writer, Some(_)) => cloning(shadow::Publish::new(writer, &sink.topic.to_string())),
+        },
         Op::ToTable { shape, .. } => table::keeping_last(*shape, false),
         Op::Copy(shape) => table::keeping_last(*shape, true),
         Op::Table { transform: it, omits_nothings } => {
@@ -125,6 +130,10 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
             let writer = sink::Writer::new(sink, written, link);
             cloning(read_back::Encode { writer, source: link.source(source, &sink.topic.to_string()) })
         }
+        Op::Scatter { topic, format, partitions, entries } => {
+            cloning(shadow::Scatter::new(topic, (format, *partitions), entries, link))
+        }
+        Op::Gather(keeper) => cloning(shadow::Gather::new(*keeper)),
         Op::ReadBack { topic, source } => cloning(read_back::ReadBack::new(link.source(source, topic))),
     }
 }

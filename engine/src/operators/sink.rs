@@ -54,15 +54,28 @@ impl Writer {
     }
 }
 
-impl Operator for Writer {
-    fn process(&mut self, Change { record, expired, .. }: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+impl Writer {
+    /// Calls `then` with the record that the change gives, if any, and with its topic and route.
+    #[inline]
+    pub fn address(
+        &mut self,
+        Change { record, expired, .. }: Change,
+        cx: &mut Context<'_>,
+        then: impl FnOnce(&Arc<str>, Route, RawRecord<'_>, &mut Context<'_>) -> Result<(), DataError>,
+    ) -> Result<(), Failure> {
         if expired {
             return Ok(());
         }
         let chosen = self.partitioner.as_ref().map(|pick| pick.call(&cx.scope(&record))).transpose()?;
         Ok(self.encode(&record, cx, |topic, raw, cx| {
-            cx.send(topic, chosen.map_or_else(|| route(&record.key, raw, cx.partition()), Route::Hash), raw)
+            then(topic, chosen.map_or_else(|| route(&record.key, raw, cx.partition()), Route::Hash), raw, cx)
         })?)
+    }
+}
+
+impl Operator for Writer {
+    fn process(&mut self, change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.address(change, cx, |topic, route, raw, cx| cx.send(topic, route, raw))
     }
 }
 

@@ -53,6 +53,9 @@ pub(super) struct BatchState {
     /// The queues for which the next record waits.
     pub awaited: Vec<Choice>,
     pub intake: Intake,
+    /// The version is about to [swap](super::swap) with another.
+    pub swaps: bool,
+    pub is_shadow: bool,
 }
 
 pub(super) struct Picked {
@@ -165,6 +168,9 @@ impl BatchState {
 
     /// Lets time pass for the inputs that are quiet.
     pub fn pass_time(&mut self, now: i64) {
+        if self.swaps || self.is_shadow {
+            return;
+        }
         let others = self.own_probe().and(self.probes.heard);
         self.inputs.iter_mut().for_each(|input| input.pass_time(others, now));
     }

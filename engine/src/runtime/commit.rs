@@ -81,6 +81,7 @@ impl Task {
     pub fn seal(&mut self, owner: &str) -> Result<Sealed, TaskError> {
         assert!(self.is_flushed() && self.can_commit(), "the caches are flushed before a commit");
         self.save_in_flight()?;
+        let mut words = self.words_for_swap()?.into_iter();
         let (mut batch, mut state) = (self.shared.batch.borrow_mut(), self.shared.state.borrow_mut());
         let mut announcement = Announcement::default();
         // Records that precede the marks may still be on their way.
@@ -100,6 +101,7 @@ impl Task {
         let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             let ended = mark.has_ended() && !state.has_backlog && !batch.is_suspended;
             let metadata = input.progress.write(owner, ended, batch.is_suspended, *offset, input.done());
+            let metadata = metadata + &words.next().unwrap_or_default();
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
         let splits_record = state.nodes.iter().any(|node| node.started.is_some());

@@ -114,7 +114,8 @@ impl Host {
             }
         }
         // Marks, which follow, and a stateful node's copies of late records are not its output.
-        let written = if cx.node.step.stores.is_empty() { cx.state.sent() - sent_before } else { 0 };
+        let is_output = cx.node.step.stores.is_empty() || cx.node.step.sink().is_some();
+        let written = if is_output { cx.state.sent() - sent_before } else { 0 };
         let cut = progress.paused_at.clone().or(cut);
         progress.has_ended &= received == 0;
         self.end_piece(&mut progress, cut.as_ref(), mark, &mut cx);

@@ -420,6 +420,20 @@ impl Input {
         }
     }
 
+    /// The time that has passed for it while it was quiet, if that is beyond its records'.
+    pub fn quiet_time(&self) -> Option<i64> {
+        self.quiet.as_ref().map(|quiet| quiet.closing).filter(|time| *time > self.progress.time)
+    }
+
+    /// Lets it be quiet until `time`, if it has no record left.
+    pub fn take_quiet_time(&mut self, time: i64) {
+        if self.wait.marks_wanted && self.is_caught_up() {
+            let quiet = self.quiet.get_or_insert_with(QuietClock::new);
+            quiet.closing = quiet.closing.max(time.min(MAX_TIMESTAMP));
+            quiet.keeping = quiet.closing - self.wait.idle_after;
+        }
+    }
+
     /// The times for `closing` and `keeping` in this input's [`Watermark`].
     fn quiet_times(&self) -> (i64, i64) {
         if self.plan.is_bypassed {

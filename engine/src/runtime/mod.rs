@@ -42,6 +42,7 @@ pub(crate) mod repartition;
 mod report;
 mod schema_ids;
 mod spill;
+mod swap;
 mod task;
 mod task_state;
 mod timekeeping;
@@ -74,6 +75,7 @@ pub use self::progress::{
 };
 pub use self::progress_topic::{Announcement, ProgressReader, progress_records};
 pub use self::report::{InputClock, Pending};
+pub use self::swap::{Released, quiet_time};
 pub use self::task::{Resume, Task, TaskSetup};
 pub use self::task_state::{DROP_REASONS, Figures};
 pub(crate) use self::watermark::Watermark;

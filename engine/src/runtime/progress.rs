@@ -3,7 +3,7 @@
 //! That part holds whether the input has ended, its time, and the marks that came among its records. Words may
 //! follow: `live=MILLISECONDS` for an input that keeps up with the wall clock, `lanes=BASE64` where
 //! records beyond the offset have been processed, `in-flight` where records before it are [unfinished](super::in_flight),
-//! and those of a worker.
+//! those for a [swap](super::swap), and those of a worker.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rillway_record::{DataError, Offset, Reader, write_int};
@@ -76,7 +76,7 @@ impl Progress {
     }
 }
 
-fn word<'a>(metadata: &'a str, name: &str) -> Option<&'a str> {
+pub(super) fn word<'a>(metadata: &'a str, name: &str) -> Option<&'a str> {
     metadata.split(' ').skip(3).find_map(|word| word.strip_prefix(name))
 }
 

@@ -128,6 +128,8 @@ impl Task {
             probes: Probes::new(),
             awaited: Vec::new(),
             intake: Intake::Open,
+            swaps: false,
+            is_shadow: plan.plan().is_shadow,
         };
         let committed = batch.states(now).collect();
         let shared = Rc::new(Shared { plan: plan.clone(), sub_topology, batch: batch.into(), state: state.into() });

@@ -108,7 +108,7 @@ pub(super) enum FedBy {
     Copy,
     /// A table's changes, whose old rows it subtracts.
     Differences,
-    /// Records on their way through a topic. It is empty once the application has drained.
+    /// Records on their way to or through a topic. It is empty by the time that a version without it takes over.
     Transit,
 }
 
@@ -199,7 +199,7 @@ impl Basis {
                 basis.options.extend([RowOption::Within(it.within), RowOption::Conditions(it.definitions())]);
                 (Rows::Matching(it.pattern.clone()), FedBy::Records)
             }
-            Op::ReadBack { .. } => (Rows::Of(op.clone()), FedBy::Transit),
+            Op::ReadBack { .. } | Op::Sink(_) => (Rows::Of(op.clone()), FedBy::Transit),
             _ => (Rows::Of(op.clone()), FedBy::Records),
         };
         Self { rows: Some(rows), fed_by, ..basis }

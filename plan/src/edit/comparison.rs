@@ -38,6 +38,9 @@ pub struct Comparison {
     pub cautions: Vec<String>,
     /// The stores whose contents would be lost, by the names that users gave them.
     pub discards: Vec<String>,
+    /// The kept stores whose rows are copied to other partitions, beside the running version.
+    #[serde(default)]
+    pub moves: Vec<String>,
     pub switch: Switch,
 }
 
@@ -84,7 +87,11 @@ impl Comparison {
             return Ok(());
         }
         let flags: String = self.discards.iter().map(|name| format!(" --discard {name}")).collect();
-        Err(format!("this edit would lose state:{}\nto give that state up, submit it with{flags}", lines.concat()))
+        Err(format!(
+            "this edit would lose state:{}\nto compute that state again from the input, submit it with --rebuild\n\
+             to give that state up, submit it with{flags}",
+            lines.concat()
+        ))
     }
 }
 

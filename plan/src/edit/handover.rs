@@ -8,6 +8,9 @@ use crate::physical::PlannedNode;
 
 /// Why `next` cannot take over the records that `running` leaves in its repartition topics.
 pub fn check_handing_over(running: &Plan, next: &Plan, comparison: &Comparison) -> Result<(), String> {
+    if let Some(store) = comparison.moves.first() {
+        return Err(format!("the rows of `{store}` move to other partitions"));
+    }
     let Switch { delete_topics, forget_times, clear_stores, .. } = &comparison.switch;
     for topic @ TopicLayout { name, .. } in running.layout().topics_between() {
         let stays = next.layout().topics_between().any(|it| it.name == *name && it.formats == topic.formats);

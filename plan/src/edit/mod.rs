@@ -64,7 +64,8 @@ pub fn compare(running: &Plan, next: &Plan, keep: &[String]) -> Result<Compariso
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
     cautions.extend(topics::streams_into_tables(edit));
     let in_flight = topics::in_flight(edit);
-    let mut comparison = Comparison { stores, internal_topics, inputs, in_flight, cautions, discards, switch };
+    let moves = names(&stores, |store| store.verdict == Verdict::Kept && edit.moves(&store.name));
+    let mut comparison = Comparison { stores, internal_topics, inputs, in_flight, cautions, discards, moves, switch };
     if may_skip_drain(running.plan, next.plan, &comparison) {
         comparison.in_flight = "The new version goes on with them, as it does the same with them.".into();
         let between = comparison.internal_topics.iter_mut().filter(|topic| running.reads(&topic.name));
@@ -80,6 +81,27 @@ impl Comparison {
         let nothing = Layout { sub_topologies: Vec::new(), topics: Vec::new(), stores: Vec::new(), ..layout.clone() };
         let all_new = compare(&plan.standing_in_for(nothing, [].into()), plan, &[]).expect("nothing is to be kept");
         Self { in_flight: "There are none, as nothing runs yet.".into(), switch: Switch::default(), ..all_new }
+    }
+
+    /// For a version whose stores are all computed again. `reading` says what is read of each input for that.
+    pub fn of_rebuild(running: &Layout, next: &Plan, reading: impl Fn(&str) -> String) -> Self {
+        let Self { mut stores, mut internal_topics, mut inputs, .. } = Self::of_first(next);
+        stores.retain(|store| next.unpublished().all(|(own, _)| *own.name() != store.name));
+        stores.iter_mut().for_each(|store| store.reason = "it is computed from the input".into());
+        inputs.iter_mut().for_each(|input| input.reason = reading(&input.name));
+        let gone = |name: &str| Finding::new(name, Verdict::Dropped, "it is deleted after the swap".into());
+        stores.extend(
+            running.stores.iter().filter(|it| next.layout().store(&it.name).is_none()).map(|it| gone(&it.name)),
+        );
+        internal_topics.extend(running.topics.iter().filter(|it| it.role.is_internal()).map(|it| gone(&it.name)));
+        let in_flight = "The running version goes on until the new one has caught up. Both then stop at the same \
+                         offsets, so each record shows in the output of one version.";
+        let unseen = next.layout().topics.iter().filter(|topic| next.layout().feeds_a_store(&topic.name));
+        let cautions = unseen.filter(|topic| running.topic(&topic.name).is_none()).map(|topic| {
+            format!("what `{}` holds before the swap reaches stores and tables, but no stream output", topic.name)
+        });
+        let (in_flight, cautions) = (in_flight.into(), cautions.collect());
+        Self { stores, internal_topics, inputs, in_flight, cautions, ..Self::default() }
     }
 }
 

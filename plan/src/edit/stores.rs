@@ -27,6 +27,7 @@ pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judge
             let reason = format!("{doubt}; if its rows are right all the same, pass --keep {}", owner(name));
             return verdict(Verdict::Incompatible, reason, Vec::new());
         }
+        None if edit.moves(name) => format!("its rows are moved to their places in {} partitions", new.partitions),
         None if edit.gains_changelog(name) => "it gains a changelog, which is first filled from its topic".into(),
         None if is_filled_otherwise(edit, name) => {
             format!("its rows stay as they are, and new ones are {}", new.meaning)
@@ -63,7 +64,7 @@ pub(super) fn dropped(edit: Edit<'_>, old: &StoreLayout) -> Finding {
     };
     let reason = match edit.new.stores.iter().find(is_successor) {
         _ if basis.fed_by == FedBy::Copy => "it is only a copy of a table, and no join needs it any more".into(),
-        _ if basis.fed_by == FedBy::Transit => "it is empty once the running version has drained".into(),
+        _ if basis.fed_by == FedBy::Transit => "it only holds records on their way, and is empty by then".into(),
         _ if old.sub_topology.is_none() => "it is only a copy of its topic".into(),
         Some(successor) => format!("state goes by its name, so `{}` would not get its rows", successor.name),
         None => "the new version has no store of this name".into(),
@@ -80,7 +81,7 @@ fn unreadable(edit: Edit<'_>, old: &StoreLayout, new: &StoreLayout) -> Option<St
         format!("it is a {} store, and would be a {} store", old.kind, new.kind).replace('_', "-")
     } else if old.revision != new.revision {
         format!("its revision changes from {} to {}", old.revision, new.revision)
-    } else if old.partitions != new.partitions {
+    } else if old.partitions != new.partitions && !edit.moves(&new.name) {
         format!("its keys are spread over {} partitions, and would be sought in {}", old.partitions, new.partitions)
     } else if old.key_format != new.key_format {
         format!("its keys are placed as {} keys, and would be sought as {} keys", old.key_format, new.key_format)
@@ -98,6 +99,7 @@ fn out_of_reach(edit: Edit<'_>, old: &StoreLayout, new: &StoreLayout) -> Option<
     let tasks = |layout: &Layout, store: &StoreLayout| Some(layout.sub_topologies.get(store.sub_topology?)?.clone());
     let (before, after) = (tasks(edit.old, old)?, tasks(edit.new, new)?);
     Some(match (&old.changelog, &new.changelog) {
+        _ if edit.moves(&new.name) => return None,
         (Some(from), Some(to)) if from != to => format!("its rows are in `{from}`, and would be sought in `{to}`"),
         (Some(_), Some(_)) if before.tasks != after.tasks => format!(
             "its changelog has {} partitions, and would serve {} tasks; \

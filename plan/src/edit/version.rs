@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use super::basis::Basis;
+use super::basis::{Basis, FedBy};
 use crate::describe::Plan;
 use crate::layout::Layout;
 
@@ -44,6 +44,21 @@ impl Edit<'_> {
     pub fn gains_changelog(self, store: &str) -> bool {
         self.old.store(store).is_some_and(|old| old.source_topic.is_some())
             && self.new.store(store).is_some_and(|new| new.changelog.is_some())
+    }
+
+    /// Whether a store's rows belong in other partitions or another changelog, and can be copied there by their keys.
+    pub fn moves(self, store: &str) -> bool {
+        let (Some(old), Some(new)) = (self.old.store(store), self.new.store(store)) else { return false };
+        let (Some(from), Some(to)) = (&old.changelog, &new.changelog) else { return false };
+        let size = |layout: &Layout, topic| layout.topic(topic).map(|topic| topic.partitions);
+        let is_placed = old.partitions > 0 && new.partitions > 0 && self.new.basis(store).fed_by != FedBy::Transit;
+        is_placed
+            && !self.old.plan.is_stand_in()
+            && self.old.settings.internal_prefix() == self.new.settings.internal_prefix()
+            && (from != to
+                || old.partitions != new.partitions
+                || size(self.old, from) != size(self.new, to)
+                || self.old.partitioner_beside(old) != self.new.partitioner_beside(new))
     }
 
     pub fn is_retimed(self, topic: &str) -> bool {

@@ -109,6 +109,9 @@ pub struct AppSummary {
     pub lag: Option<u64>,
     /// Why it is waiting, troubled or failed.
     pub trouble: Option<String>,
+    /// The version whose stores are being filled beside this one.
+    #[serde(default)]
+    pub filling: Option<RolloutStatus>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -1,11 +1,13 @@
 //! Changing an application that runs.
 
 use std::fmt;
+use std::time::Duration;
 
 use reqwest::Method;
 use rillway_plan::Start;
 use rillway_plan::edit::Comparison;
 use rillway_record::check_name;
+use rillway_record::time::format_duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -26,6 +28,12 @@ pub struct Consent {
     /// The output topics that hold a table, and that another application may write to as well.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub share_output: Vec<String>,
+    /// Compute every store from the input beside the running version, and then swap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rebuild: bool,
+    /// Rebuild although the inputs no longer have all that the stores have counted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial_history: bool,
 }
 
 /// What submitting a topology would do.
@@ -34,6 +42,9 @@ pub struct Planned {
     pub application: String,
     /// The version that runs, if the application exists.
     pub running_version: Option<u32>,
+    /// The number that the new version would have.
+    #[serde(default)]
+    pub next_version: u32,
     pub unchanged: bool,
     /// Why it would be refused.
     pub refusal: Option<String>,
@@ -63,6 +74,18 @@ pub struct RolloutStatus {
     pub stage: Stage,
     /// What it waits for.
     pub waits_for: Option<String>,
+    /// How far its stores are filled, while that is done beside the running version.
+    #[serde(default)]
+    pub progress: Option<Filled>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Filled {
+    /// The offsets that have been read, and all that there are to read by now.
+    pub done: u64,
+    pub total: u64,
+    /// It is absent until the rest is seen to shrink.
+    pub seconds_left: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -76,6 +99,22 @@ pub enum Stage {
     Stopping,
     /// Topics and offsets are made ready. There is no way back from here.
     Switching,
+    /// Before the drain, a shadow computes the new version's stores from the input. The running version goes on.
+    Rebuilding,
+    /// The same, where the shadow moves rows to other partitions.
+    Resharding,
+}
+
+impl Stage {
+    /// Whether a shadow is catching up with the running version.
+    pub fn fills_stores(self) -> bool {
+        matches!(self, Self::Rebuilding | Self::Resharding)
+    }
+
+    /// Whether the running version goes on as if there were no rollout.
+    pub fn is_in_background(self) -> bool {
+        self == Self::AwaitingWorkers || self.fills_stores()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -156,6 +195,23 @@ impl fmt::Display for Stage {
             Self::Draining => "draining",
             Self::Stopping => "stopping",
             Self::Switching => "switching",
+            Self::Rebuilding => "rebuilding",
+            Self::Resharding => "resharding",
         })
+    }
+}
+
+/// As `rebuilding, 41% done, about 2m left`, and then what it waits for.
+impl fmt::Display for RolloutStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stage.fmt(f)?;
+        if let Some(Filled { done, total, seconds_left }) = self.progress {
+            write!(f, ", {}% done", (100 * u128::from(done)).checked_div(total.into()).unwrap_or(100))?;
+            if let Some(seconds) = seconds_left {
+                let rounded = if seconds < 100 { seconds.max(1) } else { seconds.div_ceil(60) * 60 };
+                write!(f, ", about {} left", format_duration(Duration::from_secs(rounded)))?;
+            }
+        }
+        self.waits_for.iter().try_for_each(|what| write!(f, ": {what}"))
     }
 }

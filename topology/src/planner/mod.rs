@@ -67,7 +67,7 @@ pub(crate) fn make(
         _ => node.results_wait && node.step.timed && node.width > 1 && (node.follows_marks || node.follows_peers),
     };
     let progress_topic = (mode == ExecutionMode::Parallel && nodes.iter().any(waits))
-        .then(|| format!("{}{PROGRESS_TOPIC}", settings.internal_prefix()).into());
+        .then(|| settings.internal_topic(PROGRESS_TOPIC).into());
     let longest_window = nodes.iter().filter_map(|node| node.step.closes_within.filter(|_| node.results_wait)).max();
     let plan = Physical {
         logical: logical.clone(),
@@ -79,6 +79,7 @@ pub(crate) fn make(
         mode,
         rewrites,
         has_inherited_topics: false,
+        is_shadow: false,
     };
     plan.progress_topic.iter().try_for_each(|topic| check_topic(topic)).map_err(Mistake::new)?;
     for (store, id) in plan.stores.iter().zip(0..).filter(|(store, _)| store.global.is_none()) {

@@ -329,7 +329,7 @@ impl Placer<'_> {
     }
 
     fn topic_name(&self, name: &str) -> String {
-        format!("{}{name}.repartition", self.by.settings.internal_prefix())
+        self.by.settings.internal_topic(&format!("{name}.repartition"))
     }
 
     /// A repartition moves keys, and leaves their types as they are.

@@ -85,7 +85,8 @@ impl Hosting {
         let lives: Vec<AppId> = self.state.orders.values().map(|orders| orders.life).collect();
         let superseded = self.state.hosted.extract_if(.., |id, _| !self.state.orders.contains_key(id));
         for (id, hosted) in superseded.collect::<Vec<_>>() {
-            self.stop_hosting(id, &hosted, lives.contains(&hosted.life));
+            let is_shadow = hosted.app.as_ref().is_ok_and(|app| app.spec.shadow.is_some());
+            self.stop_hosting(id, &hosted, lives.contains(&hosted.life) && !is_shadow);
         }
         for spec in assignment.specs {
             let HostingState { hosted, retired, retries, .. } = &self.state;
@@ -133,7 +134,7 @@ impl Hosting {
     }
 
     fn open(&mut self, spec: AppSpec) {
-        let (id, life, name) = (spec.id, spec.life, spec.layout().settings.application.clone());
+        let (id, life, name) = (spec.id, spec.life, spec.group());
         let fresh = || (Backends::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
         let (meters, backends) =
             (self.shared.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());
@@ -249,7 +250,8 @@ impl Hosting {
         if self.state.tidying.as_ref().is_some_and(|(at, job)| at.elapsed() < TIDY_INTERVAL || !job.is_finished()) {
             return;
         }
-        let cleanup_job: Vec<_> = self.state.hosted.values().filter_map(Hosted::cleanup_job).collect();
+        let job_of = |(id, hosted): (&AppId, &Hosted)| hosted.cleanup_job(self.state.orders.get(id)?.withdrawn);
+        let cleanup_job: Vec<_> = self.state.hosted.iter().filter_map(job_of).collect();
         self.state.tidying =
             Some((Instant::now(), spawn_blocking(move || cleanup_job.into_iter().for_each(|chore| chore()))));
     }
@@ -286,6 +288,7 @@ impl Hosting {
 impl Hosted {
     fn instruct(&mut self, threads: &[ArbiterHandle], session: &Arc<Session>, orders: &AppOrders) {
         let Ok(app) = &self.app else { return };
+        app.trail.set_swaps(orders.swaps);
         app.saved_offsets.lock().clone_from(&orders.saved_offsets);
         let mut by_thread = BTreeMap::<usize, BTreeMap<TaskId, Role>>::new();
         self.roles
@@ -301,7 +304,7 @@ impl Hosted {
     }
 
     /// Makes the job that clears unused stores and flushes the rest. It may block on the disk.
-    fn cleanup_job(&self) -> Option<impl FnOnce() + Send + use<>> {
+    fn cleanup_job(&self, withdrawn: u32) -> Option<impl FnOnce() + Send + use<>> {
         let app = self.app.as_ref().ok()?.clone();
         let recent = self.left_at.iter().filter(|(_, at)| at.elapsed() < KEEP_UNUSED).map(|(task, _)| task);
         let wanted: BTreeSet<BackendId> =
@@ -312,7 +315,7 @@ impl Hosted {
             let is_unwanted = |id: &BackendId| match stores.clone().find(|store| app.backend_id(*store, id.1) == *id) {
                 Some(store) => may_clear && app.layout().stores[store].sub_topology.is_some() && !wanted.contains(id),
                 // A later version may have created the backend since this job was made.
-                None => begun_in(id) <= app.spec.version,
+                None => app.spec.shadow.is_none() && begun_in(id) <= app.spec.version.max(withdrawn),
             };
             let _span = app.span.enter();
             if let Err(error) = app.backends.clear(is_unwanted) {

@@ -270,7 +270,7 @@ impl Job {
                 None => &mut **client.insert(consumer(app)?),
             };
             if self.changelogs.len() < changelogs.len() {
-                let committed = app.log.committed(app.name(), &inputs)?;
+                let committed = app.log.committed(&app.spec.group(), &inputs)?;
                 let metadata: Vec<_> = committed.iter().flatten().map(|at| at.metadata.as_str()).collect();
                 for (store, place) in changelogs {
                     self.changelogs.push(ChangelogTail::open(app, store, place, &metadata, consumer)?);
@@ -351,7 +351,8 @@ impl Job {
         let mut backends = BTreeMap::new();
         for &store in stores {
             let (backend, layout) = (app.backend(store, partition)?, &app.layout().stores[store]);
-            if layout.changelog.is_none() && backend.checkpoint()?.is_some_and(|known| known.offsets != offsets) {
+            // The shadow that filled the store may have had further inputs.
+            if layout.changelog.is_none() && backend.checkpoint()?.is_some_and(|it| !it.offsets.starts_with(&offsets)) {
                 tracing::warn!(store = %layout.name, %partition, "the store has no changelog and has missed records; it starts empty");
                 backend.wipe()?;
             }

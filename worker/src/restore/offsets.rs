@@ -10,7 +10,7 @@ use crate::application::Application;
 /// The starting point of each of `inputs`. It asks the log, and compares the answer with Raft's copy.
 pub(super) fn resume_points(app: &Application, inputs: &[TopicPartition]) -> Result<Vec<Resume>, RestoreError> {
     let mut resume = Vec::new();
-    for (place, committed) in inputs.iter().zip(app.log.committed(app.name(), inputs)?) {
+    for (place, committed) in inputs.iter().zip(app.log.committed(&app.spec.group(), inputs)?) {
         let start = app.spec.start_offsets.iter().find(|(known, _)| known == place);
         let saved = app.saved_offsets.lock().get(place).copied();
         let forgotten = |saved: SavedOffset, offset| {
@@ -49,7 +49,7 @@ pub(super) fn are_all_unknown(
         return Ok(false);
     }
     // Kafka's tools set an offset without metadata.
-    Ok(app.log.committed(app.name(), inputs)?.iter().all(Option::is_none))
+    Ok(app.log.committed(&app.spec.group(), inputs)?.iter().all(Option::is_none))
 }
 
 /// The error for a forgotten offset. Going on from `offset` would count records twice, as the stores and outputs have

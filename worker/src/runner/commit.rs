@@ -110,7 +110,7 @@ impl Runner {
         {
             return Some(Duration::ZERO);
         }
-        let hurries = self.finishing || self.intake != Intake::Open;
+        let hurries = self.finishing || self.orders.intake != Intake::Open || self.orders.swaps;
         let interval = if hurries { Duration::ZERO } else { self.app.layout().settings.commit_interval };
         self.has_uncommitted_work(now).then(|| interval.saturating_sub(commits.began_at.elapsed()))
     }

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 
 use actix_web::rt::task::spawn_blocking;
 use rillway_log::{Consumer, Fetched};
-use rillway_record::{Offset, TopicPartition};
+use rillway_record::{Offset, RecordBuffer, TopicPartition};
 use tokio::sync::Notify;
 
 use crate::application::Application;
+use crate::trail::Limit;
 
 const REFETCH_DELAY: Duration = Duration::from_secs(1);
 const SHARE_CHECK_FOR: Duration = Duration::from_millis(500);
@@ -33,6 +34,8 @@ pub(super) struct Input {
     lookups: u64,
     /// Records that were fetched after a later refresh, and wait until the topic has been checked again.
     withheld: Option<Fetched>,
+    /// Records that were fetched, but lie beyond a shadow's limit.
+    beyond: Option<Fetched>,
     /// The input has stopped at a key that state would look for on another partition.
     pub has_misplaced_key: bool,
     checks: TopicChecks,
@@ -95,7 +98,7 @@ impl Input {
     pub fn new(place: TopicPartition, app: &Application, checks: TopicChecks) -> Self {
         let is_users = app.layout().topic(&place.topic).is_some_and(|topic| !topic.role.is_internal());
         let (assigned, check, lookups) = (false, Check::Due, 0);
-        let (end, end_heard_at, trouble, has_misplaced_key, withheld) = Default::default();
+        let (end, end_heard_at, trouble, has_misplaced_key, withheld, beyond) = Default::default();
         Self {
             place,
             is_users,
@@ -106,6 +109,7 @@ impl Input {
             check,
             lookups,
             withheld,
+            beyond,
             has_misplaced_key,
             checks,
         }
@@ -124,8 +128,41 @@ impl Input {
         Some(self.trouble.as_ref()?.0.clone())
     }
 
-    /// Fetches up to `records` from the offset `from`. Gives `None` while it waits for a check or a retry.
+    /// Fetches up to `records` from the offset `from`, and none from `limit` on. Gives `None` while it waits for a check
+    /// or a retry.
     pub fn fetch(
+        &mut self,
+        app: &Arc<Application>,
+        consumer: &mut dyn Consumer,
+        (from, limit): (Offset, Option<Limit>),
+        records: usize,
+    ) -> Result<Option<Fetched>, String> {
+        let fetched = match self.beyond.take() {
+            Some(beyond) => Some(beyond),
+            None => self.fetch_checked(app, consumer, from, records)?,
+        };
+        let Some(Limit { offset, is_final, .. }) = limit else { return Ok(fetched) };
+        let (position, Some(fetched)) = (offset.max(from), fetched) else { return Ok(None) };
+        if fetched.position <= position {
+            return Ok(Some(Fetched {
+                at_end: fetched.at_end || (is_final && fetched.position == position),
+                ..fetched
+            }));
+        }
+        let (mut within, mut beyond) = (RecordBuffer::default(), RecordBuffer::default());
+        if fetched.records.iter().next().is_some_and(|(first, _)| *first >= position) {
+            beyond = fetched.records;
+        } else {
+            for (at, record) in fetched.records.iter() {
+                if *at < position { &mut within } else { &mut beyond }.push(*at, record);
+            }
+        }
+        let at_end = is_final || (beyond.is_empty() && fetched.at_end);
+        self.beyond = (!beyond.is_empty()).then_some(Fetched { records: beyond, at_end: false, ..fetched });
+        Ok(Some(Fetched { records: within, position, end: Some(position), at_end, closed: false }))
+    }
+
+    fn fetch_checked(
         &mut self,
         app: &Arc<Application>,
         consumer: &mut dyn Consumer,
@@ -199,6 +236,6 @@ impl Input {
 
     /// Has the next fetch start again at the task's offset.
     pub fn rewind(&mut self) {
-        (self.assigned, self.withheld, self.check) = (false, None, Check::Due);
+        (self.assigned, self.withheld, self.beyond, self.check) = (false, None, None, Check::Due);
     }
 }

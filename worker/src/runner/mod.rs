@@ -26,7 +26,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rillway_engine::runtime::BadRecord;
 use rillway_log::{Consumer, ConsumerOptions, LogError, REST_AFTER};
 use rillway_proto::cluster::{AppOrders, Intake, Role};
 use rillway_proto::{Incarnation, ProducerId, TaskId};
@@ -46,6 +45,7 @@ use crate::application::Application;
 use crate::budget::Share;
 use crate::error::WriteError;
 use crate::restore::Follower;
+use crate::trail::SWAP_INTERVAL;
 use crate::writer::{Event, Writer};
 
 /// How often figures are published, and how long a runner sleeps without work.
@@ -87,8 +87,7 @@ struct Runner {
     follower: Follower,
     share: Share,
     roles: BTreeMap<TaskId, Role>,
-    intake: Intake,
-    skips: Vec<BadRecord>,
+    orders: AppOrders,
     slots: BTreeMap<TaskId, Slot>,
     finishing: bool,
     clients: Option<Clients>,
@@ -114,10 +113,10 @@ impl Runner {
         follower: Follower,
     ) -> Self {
         let (share, now) = (app.budget.share(), Instant::now());
-        let (roles, intake, skips, slots, finishing, clients, trouble, backoff) = Default::default();
+        let (roles, orders, slots, finishing, clients, trouble, backoff) = Default::default();
         Self {
             checks: TopicChecks::new(wake.clone()),
-            turns: Turns::new(app.name()),
+            turns: Turns::new(&app.spec.group()),
             next_turn: None,
             app,
             session,
@@ -126,8 +125,7 @@ impl Runner {
             follower,
             share,
             roles,
-            intake,
-            skips,
+            orders,
             slots,
             finishing,
             clients,
@@ -176,9 +174,10 @@ impl Runner {
     fn read_mail(&mut self) {
         let mut mailbox = self.mailbox.lock();
         self.finishing = mailbox.finish;
-        let Some((roles, AppOrders { intake, skips, .. })) = mailbox.orders.take() else { return };
-        (self.roles, self.intake, self.skips) = (roles, intake, skips);
-        self.slots.values_mut().for_each(|slot| slot.apply_orders(intake, &self.skips));
+        let Some(mail) = mailbox.orders.take() else { return };
+        (self.roles, self.orders) = mail;
+        self.turns.uses_spare_time = self.app.spec.shadow.is_some() && !self.orders.swaps;
+        self.slots.values_mut().for_each(|slot| slot.apply_orders(&self.orders));
     }
 
     fn producer(&self) -> Option<ProducerId> {
@@ -269,11 +268,14 @@ impl Runner {
     fn idle_time(&mut self, worked_at: Instant, now: i64) -> Duration {
         let running = self.slots.values_mut().filter_map(Slot::running);
         let punctuation =
-            running.filter_map(|running| running.task.wake_at()).min().filter(|_| self.intake != Intake::Paused);
+            running.filter_map(|running| running.task.wake_at()).min().filter(|_| self.orders.intake != Intake::Paused);
         let punctuation = punctuation.map(|at| Duration::from_millis((at - now).max(1) as u64));
         // The holder of the backends may be another version's thread, which cannot wake this one.
         let claims = self.slots.values().any(|slot| matches!(slot.state, SlotState::Waiting)).then_some(CLAIM_PAUSE);
         let tick = match worked_at.elapsed() {
+            // Nothing wakes a shadow when its limits move.
+            _ if self.app.spec.shadow.is_some() && self.orders.swaps => SWAP_INTERVAL,
+            _ if self.app.spec.shadow.is_some() => TICK / 2,
             idle if idle > REST_AFTER && !self.slots.values().any(Slot::is_catching_up) => RESTING_TICK,
             idle if idle > QUIET_AFTER && self.running().count() == self.slots.len() => QUIET_TICK,
             _ => TICK,

@@ -30,7 +30,7 @@ impl Runner {
         let phases: Vec<_> = self.slots.iter().map(phase).collect();
         let mailbox = self.mailbox.clone();
         let mut mailbox = mailbox.lock();
-        let (known, at_rest) = (&mailbox.status, self.intake != Intake::Open && !self.has_uncommitted_work(now));
+        let (known, at_rest) = (&mailbox.status, self.orders.intake != Intake::Open && !self.has_uncommitted_work(now));
         let is_news = known.producer != producer
             || known.tasks.iter().any(|report| report.at_rest != at_rest)
             || !known.tasks.iter().map(|report| (report.task, report.phase)).eq(phases.iter().copied());

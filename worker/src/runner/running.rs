@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rillway_engine::runtime::{Arrival, BadRecord, Delivery, PieceLimit, Sealed, Task, TaskError, TaskSetup};
 use rillway_log::{Consumer, Fetched};
-use rillway_proto::cluster::{Intake, TaskFigures};
+use rillway_proto::cluster::{AppOrders, Intake, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
 use rillway_state::Backend;
@@ -127,11 +127,13 @@ impl Running {
         })
     }
 
-    pub fn apply_orders(&mut self, intake: Intake, skips: &[BadRecord]) {
+    pub fn apply_orders(&mut self, AppOrders { intake, skips, swaps, .. }: &AppOrders) {
+        let intake = *intake;
         (self.intake, self.rests) = (intake, self.rests && intake == Intake::Paused);
         self.gaps = skips.iter().filter(|skip| matches!(skip, BadRecord::Lost { .. })).cloned().collect();
         self.task.set_intake(intake);
-        self.task.pass_over(skips.into());
+        self.task.prepare_swap(*swaps);
+        self.task.pass_over(skips.clone());
     }
 
     /// Whether a commit would hold anything new. Time that passes during a pause closes no window.
@@ -198,6 +200,7 @@ impl Running {
     /// waits for it, and says why.
     fn fetch(&mut self, index: usize, consumer: &mut dyn Consumer, records: usize, now: i64) -> bool {
         let (input, from) = (&mut self.inputs[index], self.task.position(index));
+        let limit = self.claim.app.trail.limit(&self.claim.app.spec, &input.place, from);
         let skipped_to = self.gaps.iter().find_map(|gap| match gap {
             BadRecord::Lost { place, from: start, to } if *place == input.place && *start == from => Some(*to),
             _ => None,
@@ -207,7 +210,7 @@ impl Running {
                 input.rewind();
                 Fetched { position, ..Fetched::default() }
             }
-            None => match input.fetch(&self.claim.app, consumer, from, records) {
+            None => match input.fetch(&self.claim.app, consumer, (from, limit), records) {
                 Ok(None) => return false,
                 Ok(Some(fetched)) => fetched,
                 Err(trouble) => {
@@ -227,6 +230,9 @@ impl Running {
         }
         let any = !records.is_empty();
         self.task.feed(index, Arrival { records, position, end, at_end, closed }, now);
+        if let Some(time) = limit.filter(|limit| limit.offset == position).and_then(|limit| limit.quiet_time) {
+            self.task.follow_quiet_time(index, time);
+        }
         any
     }
 
@@ -327,6 +333,7 @@ impl Running {
             inputs: inputs.collect(),
             obstacle,
             observations,
+            has_published: !self.task.is_publishing(),
             ..self.metrics.detail(&self.task, &self.pipeline)
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::TaskState;
 use rillway_engine::runtime::{BadRecord, TaskError};
-use rillway_proto::cluster::{Intake, Phase, TaskFigures, TaskReport};
+use rillway_proto::cluster::{AppOrders, Phase, TaskFigures, TaskReport};
 use rillway_proto::figures::{Obstacle, TaskDetail};
 use rillway_proto::{Epoch, ProducerId, TaskId};
 use rillway_state::StateError;
@@ -74,7 +74,8 @@ impl Slot {
     }
 
     /// Passes on the application's intake and skips. A task that has stopped at a record which is now skipped goes on.
-    pub fn apply_orders(&mut self, intake: Intake, skips: &[BadRecord]) {
+    pub fn apply_orders(&mut self, orders: &AppOrders) {
+        let skips = &orders.skips[..];
         let is_skipped = |failed: BadRecord| skips.iter().any(|skip| skip.covers(&failed));
         let freed =
             self.last_failure.take_if(|last_failure| last_failure.error.bad_record().is_some_and(is_skipped)).is_some();
@@ -82,7 +83,7 @@ impl Slot {
             *following.skips.lock() = skips.into();
         }
         if let Some(running) = self.running() {
-            running.apply_orders(intake, skips);
+            running.apply_orders(orders);
             if freed {
                 running.task.resume();
             }

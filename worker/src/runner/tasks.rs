@@ -55,7 +55,7 @@ impl Runner {
             }
             Move::Restore(epoch) => {
                 if let SlotState::Following(claim, following) = mem::take(&mut slot.state) {
-                    following.skips.lock().clone_from(&self.skips);
+                    following.skips.lock().clone_from(&self.orders.skips);
                     self.follower.finish(&following);
                     slot.state = SlotState::Restoring(epoch, claim, following);
                 }
@@ -76,7 +76,7 @@ impl Runner {
         let Some((restored, rewrite)) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, &self.checks, now)?;
-        running.apply_orders(self.intake, &self.skips);
+        running.apply_orders(&self.orders);
         // Another owner may have got past the record that failed here.
         slot.last_failure.take_if(|it| it.error.place().is_some_and(|(place, at)| !running.task.stop_at(place, at)));
         (slot.state, slot.rewrite) = (SlotState::Running(*epoch, Box::new(running)), rewrite);

@@ -11,6 +11,9 @@ use rillway_proto::figures::Neighbour;
 
 /// How far a runner may be ahead, and how long it may work without letting others run.
 const SLICE: Duration = Duration::from_millis(2);
+/// A runner that only uses spare time gets this many times less than one that has work.
+const SPARE_TIME_COSTS: u32 = 32;
+
 /// A runner's share of the thread is measured over this long.
 const MEASURED_OVER: Duration = Duration::from_secs(2);
 /// A neighbour that takes less of the thread is not worth naming.
@@ -31,6 +34,7 @@ struct Account {
 /// One runner's place among those of its thread.
 pub(super) struct Turns {
     own: Rc<Account>,
+    pub uses_spare_time: bool,
     since_yield: Duration,
     /// When the current measurement began, and the time used since.
     measuring: (Instant, Duration),
@@ -44,7 +48,7 @@ impl Turns {
             accounts.retain(|account| account.strong_count() > 0);
             accounts.push(Rc::downgrade(&own));
         });
-        Self { own, since_yield: Duration::ZERO, measuring: (Instant::now(), Duration::ZERO) }
+        Self { own, uses_spare_time: false, since_yield: Duration::ZERO, measuring: (Instant::now(), Duration::ZERO) }
     }
 
     fn with_others<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = Rc<Account>>) -> T) -> T {
@@ -67,7 +71,7 @@ impl Turns {
         if !self.own.is_awake.replace(true) {
             self.own.used.set(self.least_used().unwrap_or_default());
         }
-        self.own.used.update(|used| used + time);
+        self.own.used.update(|used| used + time * if self.uses_spare_time { SPARE_TIME_COSTS } else { 1 });
         self.measuring.1 += time;
         self.since_yield += time;
         while self.since_yield > SLICE {

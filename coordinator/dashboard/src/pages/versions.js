@@ -1,23 +1,27 @@
 // An application's versions, and the one that is taking over.
 
-import { capitalized, clock } from "../format.js";
+import { capitalized, clock, duration, percent } from "../format.js";
 import { h } from "../view.js";
-import { badge, card, prose, sign, table } from "../widgets.js";
+import { badge, card, meter, prose, sign, table } from "../widgets.js";
 
 /** @import { AppStatus, Rollout } from "../types.js" */
 
 /** In their order. @type {Record<Rollout["stage"], string>} */
 const STAGES = {
   awaiting_workers: "Wait for workers",
+  rebuilding: "Rebuild",
+  resharding: "Move rows",
   draining: "Drain",
   stopping: "Commit and stop",
   switching: "Switch",
 };
 
 /** @param {Rollout} rollout */
-export function rolloutCard({ version, stage, waits_for }) {
-  const reached = Object.keys(STAGES).indexOf(stage);
-  const steps = Object.values(STAGES).map((title, index) => {
+export function rolloutCard({ version, stage, waits_for, progress }) {
+  // Most rollouts fill no stores, so those two stages show only while they last.
+  const shown = Object.entries(STAGES).filter(([name]) => name === stage || !["rebuilding", "resharding"].includes(name));
+  const reached = shown.findIndex(([name]) => name === stage);
+  const steps = shown.map(([, title], index) => {
     const tone = index < reached ? "healthy" : index === reached ? "waiting" : "neutral";
     return h("li", { "aria-current": index === reached && "step" }, sign(tone), title);
   });
@@ -25,8 +29,16 @@ export function rolloutCard({ version, stage, waits_for }) {
     "Upgrade",
     `To version ${version}`,
     h("ol.stages", null, steps),
+    progress && h("footer", null, filled(progress)),
     waits_for && h("footer", null, h("span", null, prose(`${capitalized(waits_for)}.`))),
   );
+}
+
+/** @param {NonNullable<Rollout["progress"]>} progress */
+function filled({ done, total, seconds_left }) {
+  const share = total > 0 ? done / total : 1;
+  const left = seconds_left === null ? "" : `, about ${duration(1000 * Math.max(1, seconds_left))} left`;
+  return meter(share, `${percent(share)} done${left}`);
 }
 
 /** @param {AppStatus} status */

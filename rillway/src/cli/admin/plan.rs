@@ -37,14 +37,15 @@ impl Plan {
     }
 }
 
-fn print(Planned { application, running_version, unchanged, comparison, .. }: &Planned) -> Result<()> {
+fn print(Planned { application, running_version, next_version, unchanged, comparison, .. }: &Planned) -> Result<()> {
     match running_version {
         Some(version) if *unchanged => {
             return output::line(format_args!("{application} is unchanged, at version {version}"));
         }
-        Some(version) => {
-            output::line(format_args!("{application} would go from version {version} to {}\n", version + 1))?
-        }
+        Some(version) => output::line(format_args!(
+            "{application} would go from version {version} to {}\n",
+            (version + 1).max(*next_version)
+        ))?,
         None => output::line(format_args!("{application} would be created\n"))?,
     }
     let Comparison { stores, internal_topics, inputs, in_flight, cautions, .. } = comparison;

@@ -136,7 +136,12 @@ pub fn print_applications(applications: &[AppSummary]) -> Result<()> {
     };
     output::table(["APPLICATION", "STATE", "GUARANTEE", "TASKS", "PROCESSED", "LAG"], applications.iter().map(row))?;
     let mut troubled = applications.iter().filter_map(|found| Some((&found.name, found.trouble.as_ref()?)));
-    troubled.try_for_each(|(name, trouble)| output::line(format_args!("{name}: {}", printable(trouble))))
+    troubled.try_for_each(|(name, trouble)| output::line(format_args!("{name}: {}", printable(trouble))))?;
+    applications.iter().try_for_each(print_filling)
+}
+
+fn print_filling(AppSummary { name, filling, .. }: &AppSummary) -> Result<()> {
+    filling.iter().try_for_each(|next| output::line(printable(&format!("{name}: version {} is {next}", next.version))))
 }
 
 fn print_application(live: &AppLive, diagnosis: &Diagnosis, brief: bool) -> Result<()> {
@@ -145,6 +150,7 @@ fn print_application(live: &AppLive, diagnosis: &Diagnosis, brief: bool) -> Resu
     let (summary, [tasks, input, output, lag, commit]) = (&live.summary, figures(&live.summary, live.rates));
     let row = [summary.state.to_string(), spelling(&summary.guarantee), tasks, input, output, lag, commit];
     output::table(["STATE", "GUARANTEE", "TASKS", "IN/S", "OUT/S", "LAG", "COMMIT"], [row])?;
+    print_filling(summary)?;
     output::line("")?;
     let mut tasks: Vec<_> = live.tasks.iter().collect();
     if brief && tasks.len() > WATCHED_TASKS {

@@ -49,11 +49,17 @@ pub struct ConsentFlags {
     /// An output topic that holds a table, and that another application may write to as well
     #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
     share_output: Vec<String>,
+    /// Compute every store from the input's start beside the running version, and then swap
+    #[arg(long, conflicts_with_all = ["discard", "keep", "no_drain"])]
+    rebuild: bool,
+    /// With --rebuild, go ahead although the inputs no longer have all that the stores have counted
+    #[arg(long, requires = "rebuild")]
+    partial_history: bool,
 }
 
 impl From<ConsentFlags> for Consent {
-    fn from(ConsentFlags { discard, keep, no_drain, share_output }: ConsentFlags) -> Self {
-        Self { discard, keep, no_drain, share_output }
+    fn from(ConsentFlags { discard, keep, no_drain, share_output, rebuild, partial_history }: ConsentFlags) -> Self {
+        Self { discard, keep, no_drain, share_output, rebuild, partial_history }
     }
 }
 
@@ -107,17 +113,27 @@ impl Waiting {
     }
 
     async fn until_it_runs(&self, client: &AdminClient, submitted: &Submitted) -> Result<AppState> {
-        let (name, started, line) = (&submitted.application, Instant::now(), Progress::spinner("starting"));
-        let (mut last_well, mut last_noted) = (started, started);
+        let (name, mut started, line) = (&submitted.application, Instant::now(), Progress::spinner("starting"));
+        let (mut last_well, mut last_noted, mut filled) = (started, started, 0);
         loop {
-            let AppStatus { summary, rollout, abandoned, .. } = client.application(name).await?;
+            let AppStatus { summary, rollout, abandoned, versions, .. } = client.application(name).await?;
             let reason = |trouble: Option<String>| trouble.map_or_else(String::new, |trouble| format!(": {trouble}"));
             let progress = match rollout.filter(|rollout| rollout.id == submitted.id) {
                 Some(rollout) => {
-                    last_well = Instant::now();
-                    format!("its rollout is {}{}", rollout.stage, reason(rollout.waits_for))
+                    // A rebuild takes as long as its input needs, so only the time without progress counts.
+                    let done = rollout.progress.map_or(filled, |progress| progress.done);
+                    if std::mem::replace(&mut filled, done) < done {
+                        started = Instant::now();
+                    }
+                    if !rollout.stage.fills_stores() || rollout.waits_for.is_none() {
+                        last_well = Instant::now();
+                    }
+                    format!("its rollout is {rollout}")
                 }
-                None if summary.id != submitted.id && summary.version <= submitted.version => {
+                None if summary.id != submitted.id
+                    && (summary.version <= submitted.version
+                        || versions.iter().all(|it| it.version != submitted.version)) =>
+                {
                     bail!("version {} of `{name}` has not taken over{}", submitted.version, reason(abandoned))
                 }
                 None => {

@@ -27,9 +27,7 @@ impl Named {
                 [version.to_string(), format_timestamp(at), or_dash(declared_version), origin]
             };
             output::table(["VERSION", "SINCE", "DECLARED", "ORIGIN"], versions.into_iter().map(row))?;
-            let next = rollout.map(|next| {
-                format!("Version {} is {}. {}", next.version, next.stage, next.waits_for.unwrap_or_default())
-            });
+            let next = rollout.map(|next| format!("Version {} is {next}.", next.version));
             let last = abandoned.map(|reason| format!("The last rollout was given up: {reason}."));
             next.or(last).iter().try_for_each(|line| output::line(printable(line)))
         })

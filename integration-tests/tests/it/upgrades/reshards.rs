@@ -1,0 +1,119 @@
+//! Another partition count for stores, whose rows move there without the input's history.
+
+use rillway_log::Log;
+use rillway_record::{Partition, TopicPartition};
+use serde_json::json;
+
+use super::{await_no_leftovers, await_same_records, sale};
+use crate::harness::{Cluster, eventually, last_values};
+
+/// Each gives a stream whose records depend on all that its store holds. `STORE` stands for the store's option.
+const STREAMS: [(&str, &str); 10] = [
+    (
+        "distinct",
+        "group_by: value.shop, aggregate: {STORE, fields: {n: count(DISTINCT value.n), mid: median(value.n)}}, to_stream",
+    ),
+    ("expiring", "group_by: value.n // 3 % 200, count: {STORE, ttl: 1s}, to_stream"),
+    ("finals", "group_by: value.item, count: {STORE, window: {tumbling: 2s}, emit: final}"),
+    ("sessions", "group_by: value.n // 20, count: {STORE, window: {session: 2s}, emit: final}"),
+    (
+        "held",
+        "group_by: value.item, count: {store: counted, window: {tumbling: 2s}}, suppress: {STORE, until: window_closes}",
+    ),
+    ("unseen", "deduplicate: {STORE, by: value.item, within: 3s}"),
+    ("sorted", "select_key: value.item, sort: {STORE, grace: 2s}"),
+    ("recent", "group_by: value.item, over: {STORE, range: 2s, value: {n: value.n, sum: sum(value.price)}}"),
+    (
+        "matches",
+        "group_by: value.item, match: {STORE, pattern: 'low high', define: {high: value.price > 7}, within: 2s, value: 'low[1].n'}",
+    ),
+    (
+        "pairs",
+        "select_key: value.n // 150, filter: value.n % 50 = 0, join: {with: cheap, type: outer, STORE, window: {before: 1s, after: 1s}, value: [left.n, right.n]}",
+    ),
+];
+
+const TABLES: [(&str, &str); 3] = [
+    ("latest", "select_key: value.item, to_table: {STORE, versioned: 1h}"),
+    ("limited", "group_by: value.item, count: {STORE, max_entries: 1000}"),
+    (
+        "named",
+        "select_key: value.item, to_table: {store: sold}, join: {with: shops, foreign_key: value.shop, STORE, value: [left.n, right]}",
+    ),
+];
+
+fn every_kind(name: &str, partitions: u32) -> String {
+    let pipeline = |(store, steps): &(&str, &str)| {
+        let steps = steps.replace("STORE", &format!("store: {store}"));
+        format!("  {store}: {{from: sales, steps: [{steps}], to: {name}-{store}}}\n")
+    };
+    format!(
+        "
+application: {name}
+cache: 0
+internal_topics: {{partitions: {partitions}}}
+sources: {{sales: {{stream: $in}}}}
+pipelines:
+  cheap: {{from: sales, steps: [select_key: value.n // 150, filter: value.n % 170 = 0]}}
+  shops: {{from: sales, steps: [group_by: value.shop, count: {{store: shops}}]}}
+{}",
+        STREAMS.iter().chain(&TABLES).map(pipeline).collect::<String>()
+    )
+}
+
+#[test]
+fn every_kind_of_store_goes_on_in_another_number_of_partitions() {
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    cluster.produce("$in", (0..520).map(sale));
+    cluster.submit(&every_kind("$app", 2));
+    cluster.await_status("$app", "all is read", |status| status["summary"]["lag"] == 0);
+    cluster.sandbox.write("topology.yaml", cluster.name(&every_kind("$app", 3)));
+    let plan = cluster.run("plan topology.yaml --json").json();
+    assert!(plan["stores"].as_array().unwrap().iter().all(|store| store["verdict"] == "kept"), "{plan}");
+    cluster.run("submit topology.yaml").ok();
+    cluster.produce("$in", (520..1000).map(sale));
+
+    cluster.submit(&every_kind("$fresh", 1));
+    for (store, _) in STREAMS {
+        await_same_records(&cluster, &format!("$app-{store}"), &format!("$fresh-{store}"));
+    }
+    for (store, _) in TABLES {
+        let rows =
+            || ["$app", "$fresh"].map(|name| last_values(&cluster.run(&format!("query {name} {store}")).records()));
+        eventually(&format!("{store} is alike"), rows, |[own, fresh]| own == fresh && own.len() == 31);
+    }
+    assert_eq!(cluster.log().topics().unwrap()[&cluster.name("$app.v2.finals.changelog")], 3);
+    await_no_leftovers(&cluster);
+}
+
+#[test]
+fn a_store_outgrows_its_input_without_its_history_and_is_adopted_afterwards() {
+    let mut cluster = Cluster::on_kafka(1);
+    let counting = |option: &str| super::counting("").replace("store: counts", &format!("store: counts{option}"));
+    let each = |count: u64| (0..40).map(|key| ((format!("k{key}"), None), json!(count))).collect();
+    let feed =
+        |cluster: &Cluster| cluster.produce("$in", (0..40).map(|key| json!({"key": format!("k{key}"), "value": 1})));
+    cluster.create(&[("$in", 2)]);
+    feed(&cluster);
+    cluster.submit(&counting(""));
+    cluster.await_table("$out", &each(1));
+    let (log, places) = (cluster.log(), [0, 1].map(|at| TopicPartition::new(cluster.name("$in"), Partition(at))));
+    let ends = log.bounds(&places).unwrap().into_iter().map(|bounds| bounds.end);
+    log.delete_before(&Vec::from_iter(places.into_iter().zip(ends))).unwrap();
+
+    let wider = counting(", repartition: {partitions: 5}");
+    cluster.submit(&wider);
+    feed(&cluster);
+    cluster.await_table("$out", &each(2));
+    assert_eq!(cluster.run("query $app counts k7").records()[0]["value"], 2);
+    await_no_leftovers(&cluster);
+
+    cluster.stop_worker("w1", libc::SIGTERM);
+    std::fs::remove_dir_all(cluster.sandbox.path("coordinator")).unwrap();
+    cluster.restart_coordinator(libc::SIGKILL);
+    cluster.start_worker("w2");
+    cluster.try_submit(&wider, "--adopt").ok();
+    feed(&cluster);
+    cluster.await_table("$out", &each(3));
+}
