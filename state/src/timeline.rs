@@ -88,9 +88,15 @@ impl Timeline {
         store.read_ahead(places.map(|(key, slot)| self.key(key, slot)))
     }
 
+    /// Adds a row to an empty slot. It never expires, so the caller must delete it.
+    #[inline]
+    pub fn hold(self, store: &mut Store, key: &[u8], slot: Slot, row: Row) {
+        store.insert(self.key(key, slot), row);
+    }
+
     /// Adds a row to an empty slot.
     pub fn insert(self, store: &mut Store, key: &[u8], slot: Slot, row: Row) -> Result<(), StateError> {
-        store.insert(self.key(key, slot), row);
+        self.hold(store, key, slot, row);
         let start = slot.time.max(0) / self.segment * self.segment;
         let end = start + self.segment - 1;
         // An earlier version may have had segments of another size, with the same end.

@@ -31,13 +31,24 @@ impl Timers {
     }
 
     pub fn set(self, store: &mut Store, time: i64, id: &[u8], row: Row) {
-        let key = self.key(time, id);
-        store.paging.floor.take_if(|floor| floor[0] == key[0] && key < *floor);
+        let key = self.make_room(store, time, id);
         store.put(key, Some(row));
-        let earliest = Cell::earliest(self.0);
+    }
+
+    /// As [`Timers::set`], for an id that was never used. If it fires before the commit, it leaves no tombstone.
+    pub fn add(self, store: &mut Store, time: i64, id: &[u8], row: Row) {
+        let key = self.make_room(store, time, id);
+        store.insert(key, row);
+    }
+
+    /// Lowers the bounds on the first timer to admit this one, and gives its key.
+    fn make_room(self, store: &mut Store, time: i64, id: &[u8]) -> KeyBytes {
+        let (key, earliest) = (self.key(time, id), Cell::earliest(self.0));
+        store.paging.floor.take_if(|floor| floor[0] == key[0] && key < *floor);
         if time < store.cell(earliest) {
             store.set_cell(earliest, time);
         }
+        key
     }
 
     /// Sets a timer that carries nothing, unless it is set.
@@ -99,6 +110,6 @@ impl Timers {
             let time = key::read_ordered(&mut rest).map_err(StateError::damaged)?;
             Ok(Timer { time, id: KeyBytes::from_slice(rest.0), row })
         };
-        store.scan(&from, to, limit)?.into_iter().map(timer).collect()
+        store.scan_queue(&[self.0 as u8], &from, to, limit)?.into_iter().map(timer).collect()
     }
 }

@@ -216,9 +216,9 @@ impl Store {
                     RawEntryMut::Occupied(known) => known.into_mut(),
                     RawEntryMut::Vacant(place) => {
                         if row.is_some() || !absent_unless_cached {
+                            self.ordered.update(&key, false, row.is_some());
                             let entry = Entry { row, written, never_stored: absent_unless_cached, used: true, bytes };
                             place.insert_hashed_nocheck(hash, key.clone(), entry);
-                            self.ordered.insert(&key);
                             self.dirty.push(key.clone());
                             (self.bytes, self.dirty_bytes) = (self.bytes + bytes, self.dirty_bytes + bytes);
                         }
@@ -235,6 +235,7 @@ impl Store {
             if counted == 0 {
                 self.dirty.push(key.clone());
             }
+            self.ordered.update(&key, cached.row.is_some(), row.is_some());
             let bytes = bytes.max(counted);
             (self.bytes, self.dirty_bytes) = (self.bytes + bytes - cached.bytes, self.dirty_bytes + bytes - counted);
             Some(mem::replace(cached, Entry { row, written, used: true, bytes, ..*cached }))
@@ -249,18 +250,15 @@ impl Store {
     }
 
     fn replace(&mut self, key: &[u8], entry: Option<Entry>) -> Option<Entry> {
-        let present = entry.is_some();
+        let has_row = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.row.is_some());
+        let is_present = has_row(&entry);
         self.bytes += entry.as_ref().map_or(0, |entry| entry.bytes);
         let before = match entry {
             Some(entry) => self.entries.insert(KeyBytes::from_slice(key), entry),
             None => self.entries.swap_remove(key),
         };
         self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
-        match (present, before.is_some()) {
-            (true, false) => self.ordered.insert(key),
-            (false, true) => self.ordered.remove(key),
-            _ => {}
-        }
+        self.ordered.update(key, has_row(&before), is_present);
         before
     }
 
@@ -431,8 +429,8 @@ impl Store {
             self.complete = false;
             if entry.row.is_some() {
                 self.filters.note_evicted(key);
+                self.ordered.update(key, true, false);
             }
-            self.ordered.remove(key);
             false
         });
     }

@@ -1,5 +1,5 @@
-//! The keys of a store's entries, in order. It holds only the [spaces](crate::Space) that have been scanned, so rows
-//! that are only looked up do not pay for it.
+//! The keys of a store's cached rows, in order. It holds only the [spaces](crate::Space) that have been scanned, so rows
+//! that are only looked up do not pay for it. Deleted keys are left out, so that no scan must step over them.
 
 use std::collections::BTreeSet;
 
@@ -19,17 +19,11 @@ fn space_of(key: &[u8]) -> u32 {
 }
 
 impl OrderedKeys {
+    /// Takes note of whether a key had a row before a change, and has one now.
     #[inline]
-    pub fn insert(&mut self, key: &[u8]) {
-        if self.spaces & space_of(key) != 0 {
-            self.keys.insert(key.into());
-        }
-    }
-
-    #[inline]
-    pub fn remove(&mut self, key: &[u8]) {
-        if self.spaces & space_of(key) != 0 {
-            self.keys.remove(&KeyBytes::from_slice(key));
+    pub fn update(&mut self, key: &[u8], had_row: bool, has_row: bool) {
+        if had_row != has_row && self.spaces & space_of(key) != 0 {
+            _ = if has_row { self.keys.insert(key.into()) } else { self.keys.remove(&KeyBytes::from_slice(key)) };
         }
     }
 
@@ -61,7 +55,7 @@ mod tests {
         let all = [[1, 5], [2, 0], [3, 9], [200, 1]].map(|key| KeyBytes::from_slice(&key));
         let mut ordered = OrderedKeys::default();
         assert!(ordered.range(&[2], &[3], all.iter()).eq(&all[1..2]));
-        all.iter().for_each(|key| ordered.insert(key));
+        all.iter().for_each(|key| ordered.update(key, false, true));
         assert_eq!(ordered.keys.len(), 1);
         assert!(ordered.range(&[1, 6], &[255], all.iter()).eq(&all[1..]));
         assert!(ordered.range(&[], &[3, 9], all.iter()).eq(&all[..2]));

@@ -142,6 +142,28 @@ impl Store {
         Ok(found)
     }
 
+    /// As [`Store::scan_tail`], but it loads all that it passes. That suits a queue, whose head is read again and again:
+    /// the backend's tombstones there are then stepped over once.
+    pub fn scan_queue(&mut self, prefix: &[u8], from: &[u8], to: &[u8], limit: usize) -> Result<Rows, StateError> {
+        if self.complete || self.applied < self.journal.len() {
+            return self.scan(from, to, limit);
+        }
+        let has_start = |it: &Loaded| it.from[..] <= *from && it.to.as_ref().is_none_or(|end| *from <= end[..]);
+        if !self.complete_under.get(prefix).is_some_and(has_start) {
+            self.load(prefix, from, false)?;
+        }
+        let (mut found, mut next) = (Vec::new(), KeyBytes::from_slice(from));
+        loop {
+            let Loaded { from: start, to: end } = &self.complete_under[prefix];
+            let (start, end) = (start.clone(), end.as_deref().filter(|end| end[..] < *to).cloned());
+            self.scan_cached(&next, end.as_deref().unwrap_or(to), limit - found.len(), &mut found);
+            let Some(end) = end.filter(|_| found.len() < limit) else { return Ok(found) };
+            self.load(prefix, &end, false)?;
+            self.complete_under.get_mut(prefix).expect("it was just loaded").from = start;
+            next = end;
+        }
+    }
+
     /// Loads a page of the rows under `prefix`, from `start` on. `has_tail` says that all later ones are cached.
     fn load(&mut self, prefix: &[u8], start: &[u8], has_tail: bool) -> Result<(), StateError> {
         let page = self.page_rows();
@@ -161,7 +183,8 @@ impl Store {
     }
 
     fn scan_cached<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows<R>) {
-        let keys = self.ordered.range(from, to, self.entries.keys());
+        let with_rows = self.entries.iter().filter(|(_, entry)| entry.row.is_some()).map(|(key, _)| key);
+        let keys = self.ordered.range(from, to, with_rows);
         let live = keys.filter_map(|key| Some((key.clone(), R::of_cached(self.entries[&key[..]].row.as_ref()?))));
         found.extend(live.take(limit));
     }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rillway_record::FieldNames;
 use rillway_record::key::{self, KeyBytes};
 use rillway_state::{
-    Access, Backend, Changes, Checkpoint, MemoryBackend, Row, Slot, Snapshot, StateError, Store, StoredRows, Timeline,
+    Access, Backend, Changes, Checkpoint, MemoryBackend, Row, Slot, Snapshot, Space, StateError, Store, StoredRows,
+    Timeline, Timers,
 };
 
 /// Counts lookups and scans.
@@ -90,4 +91,24 @@ fn few_of_them_reach_the_backend_and_no_row_is_missed() {
 fn no_row_is_missed_when_the_keys_are_too_many_for_a_filter() {
     let reads = reads_while_filling(20_000);
     assert!(reads > KEYS as usize, "{reads}");
+}
+
+#[test]
+fn timers_that_fire_at_once_leave_nothing_to_step_over() {
+    let (backend, timers) = (Arc::new(Counting::default()), Timers(Space::Pending));
+    let open = || Store::open(backend.clone(), FieldNames::default()).unwrap();
+    let mut store = open();
+    (0..KEYS).for_each(|number| timers.set(&mut store, 100 + number, &key(number), Row::default()));
+    backend.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+    let (mut store, before) = (open(), backend.1.load(Relaxed));
+    for number in 0..1000 {
+        timers.add(&mut store, 5, &key(number), Row::default());
+        assert_eq!(timers.take_until(&mut store, 5).unwrap().len(), 1);
+        timers.cancel(&mut store, 100 + number, &key(number));
+        assert_eq!(timers.peek(&mut store).unwrap(), Some(101 + number));
+    }
+    let reads = backend.1.load(Relaxed) - before;
+    assert!(reads < 50, "{reads}");
+    let (_, changes) = store.seal().unwrap();
+    assert_eq!(changes.iter().filter(|(_, change)| change.value.is_none()).count(), 1000);
 }

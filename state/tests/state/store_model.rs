@@ -30,6 +30,9 @@ fn check(store: &mut Store, model: &Model, random: &mut fastrand::Rng) {
         assert_eq!(store.scan(&from, &to, limit).unwrap(), until(&to));
     }
     if random.bool() {
+        assert_eq!(store.scan_queue(&from[..1], &from, &to, limit).unwrap(), until(&to));
+    }
+    if random.bool() {
         let to = to.min(after_prefix(&from[..2]));
         assert_eq!(store.scan_tail(&from[..2], &from, &to, limit).unwrap(), until(&to));
         assert_eq!(store.scan_under(&from[..2], &from, &to, limit).unwrap(), until(&to));

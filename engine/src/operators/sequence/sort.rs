@@ -32,8 +32,8 @@ pub(super) fn hold(
         return Ok(());
     }
     let (key, slot) = (key::encode(&record.key)?, Slot { time: record.timestamp, tie: cx.store().next_in_sequence() });
-    HELD.update(cx.store(), &key, slot, Some(held::pack(record)));
-    DUE.set(cx.store(), slot.time, &[&[OF_RECORD], &key[..], &ordered(slot.tie)].concat(), Row::default());
+    HELD.hold(cx.store(), &key, slot, held::pack(record));
+    DUE.add(cx.store(), slot.time, &[&[OF_RECORD], &key[..], &ordered(slot.tie)].concat(), Row::default());
     // A record that is too large must fail before any other has left because of it.
     cx.store().take_unstorable().map_or(Ok(()), Err)?;
     let now = cx.store().cell(Cell::CLOCK);
