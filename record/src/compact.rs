@@ -1,6 +1,11 @@
 //! The exact binary form of values in stores and internal topics. Its users add the version.
 
-use crate::object::Contents;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use crate::object::{Contents, FieldValues};
 use crate::{DataError, Decimal, FieldNames, MAX_NESTING, Object, Text, Value, Window, WindowKind, json};
 
 const NULL: u8 = 0;
@@ -113,6 +118,27 @@ fn write_nested(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), Da
     Ok(())
 }
 
+/// The names of an object that is being read. A store's rows have few shapes, and each row would otherwise keep its
+/// own copy of the names, which is larger than most rows.
+fn shared_names(names: &[&[u8]]) -> Result<FieldNames, DataError> {
+    const SHAPES: usize = 8;
+    const MOST_BYTES: usize = 4 << 10;
+    thread_local!(static RECENT: RefCell<VecDeque<FieldNames>> = const { RefCell::new(VecDeque::new()) });
+    RECENT.with_borrow_mut(|recent| {
+        let is_it = |known: &&FieldNames| known.iter().map(Text::as_bytes).eq(names.iter().copied());
+        if let Some(known) = recent.iter().find(is_it) {
+            return Ok(known.clone());
+        }
+        let texts = names.iter().map(|name| Text::from_utf8(name).map_err(|_| Reader::damaged()));
+        let new: FieldNames = texts.collect::<Result<_, _>>()?;
+        if names.iter().map(|name| size_of::<Text>() + name.len()).sum::<usize>() <= MOST_BYTES {
+            recent.truncate(SHAPES - 1);
+            recent.push_front(new.clone());
+        }
+        Ok(new)
+    })
+}
+
 /// Reads what the `write_` functions wrote, and fails cleanly on anything else.
 pub struct Reader<'a>(pub &'a [u8]);
 
@@ -206,10 +232,12 @@ impl<'a> Reader<'a> {
                 items.into()
             }
             OBJECT => {
-                let depth = nested(depth)?;
-                let fields =
-                    (0..self.count()?).map(|_| Ok((Text::from(self.text()?), self.nested_value(wanted, depth)?)));
-                fields.collect::<Result<Object, DataError>>()?.into()
+                let (depth, mut names, mut values) = (nested(depth)?, SmallVec::<[_; 16]>::new(), FieldValues::new());
+                for _ in 0..self.count()? {
+                    names.push(self.bytes()?);
+                    values.push(self.nested_value(wanted, depth)?);
+                }
+                Object::of_values(shared_names(&names)?, values).into()
             }
             JSON_OBJECT => json::read(self.bytes()?, wanted)?,
             tag @ (TIME_WINDOWED | SESSION_WINDOWED) => {
