@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use rillway_functions::Settings;
 use rillway_plan::{Layout, Plan, TopicRole};
 use rillway_record::{
     DataError, Formats, Offset, Outbox, Partition, RawRecord, RecordBuffer, RecordLine, TopicPartition, did_you_mean,
@@ -71,8 +72,15 @@ struct Queue {
 
 impl Driver {
     /// Starts one task for each sub-topology. The plan must have been made for `ExecutionMode::Lockstep`.
+    /// The topology's own functions cannot be called.
     pub fn new(plan: &Plan) -> Result<Self, DriverError> {
-        let (cached, plan) = (plan.logical.settings.cache > 0, Program::link(plan).map_err(DataError::new)?);
+        Self::with_functions(plan, &Settings::default())
+    }
+
+    /// As [`Driver::new`], with the functions that `settings` allow.
+    pub fn with_functions(plan: &Plan, settings: &Settings) -> Result<Self, DriverError> {
+        let (cached, plan) =
+            (plan.logical.settings.cache > 0, Program::link_with(plan, settings).map_err(DataError::new)?);
         let backends = plan.layout().stores.iter().map(|_| Arc::new(MemoryBackend::default()) as _).collect();
         let (tasks, queues, output, earlier_figures) = Default::default();
         let (turns, wall_time, present_offset) = (0, 0, rillway_record::time::now());
@@ -280,13 +288,14 @@ impl Driver {
         for batch in 1.. {
             self.tasks[index].task.limit_pieces(PieceLimit { bytes: batching.piece_bytes, time: None });
             let ran = self.run_piece(index, batching.records)?;
+            let has_backlog = self.tasks[index].task.has_backlog();
             if !ran || (batch % batching.batches_per_commit == 0 && self.tasks[index].task.can_commit()) {
                 self.commit(index)?;
                 if batching.restarts {
                     self.restart(index, &fed)?;
                 }
             }
-            if !ran {
+            if !ran && !has_backlog {
                 break;
             }
         }
@@ -347,8 +356,14 @@ impl Driver {
 
     /// Runs a batch or its next piece, and says whether there was anything to run.
     fn run_piece(&mut self, index: usize, records: usize) -> Result<bool, DriverError> {
-        let Some(deliveries) = self.tasks[index].task.begin(records, self.wall_time) else { return Ok(false) };
-        self.run(index, deliveries).map(|()| true)
+        loop {
+            let task = &mut self.tasks[index].task;
+            match task.begin(records, self.wall_time) {
+                Some(deliveries) => return self.run(index, deliveries).map(|()| true),
+                None if task.wait_for_calls()? => {}
+                None => return Ok(false),
+            }
+        }
     }
 
     fn run(&mut self, index: usize, mut deliveries: Vec<(usize, Delivery)>) -> Result<(), DriverError> {

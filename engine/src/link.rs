@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rillway_functions::{Functions, Settings};
 use rillway_plan::{Fold, Formula, Mistake, Op, Plan, PlannedNode, Reads, SinkTopic, StoreId, Transform};
 use rillway_record::Value;
 
@@ -12,7 +13,13 @@ use crate::runtime::{InputOrigin, InputPlan, Linked, Node, Program, StoreDef, Su
 
 impl Program {
     /// Builds the plan's operators. It fails if the plan names a closure that it [was not given](Plan::with_code_of).
+    /// The topology's own functions cannot be called.
     pub fn link(plan: &Plan) -> Result<Self, Mistake> {
+        Self::link_with(plan, &Settings::default())
+    }
+
+    /// As [`Program::link`], with the functions that `settings` allow.
+    pub fn link_with(plan: &Plan, settings: &Settings) -> Result<Self, Mistake> {
         let link = &mut Linker::new(&plan.logical.graph.code, &plan.logical.graph.fields);
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
         let part = |planned: &rillway_plan::SubTopology| SubTopology {
@@ -28,7 +35,9 @@ impl Program {
         let computed =
             sinks.find(|it| matches!(it.topic, SinkTopic::Computed(_))).map(|it| link.formats(&it.formats, ""));
         let (fields, watches) = (link.fields[..].into(), std::mem::take(&mut link.watches));
-        let linked = Linked { plan: plan.clone(), sub_topologies, stores, fields, formats, computed, watches };
+        let functions = Functions::new(&plan.logical.graph.functions, settings);
+        let linked =
+            Linked { plan: plan.clone(), sub_topologies, stores, fields, formats, computed, watches, functions };
         link.failure.take().map_or(Ok(Self(Arc::new(linked))), Err)
     }
 }

@@ -10,7 +10,7 @@ use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::syntax::Source;
-use crate::{CompileError, Scope, Variable};
+use crate::{CompileError, Declared, Scope, Variable, with_functions};
 
 /// A compiled scalar expression. Clones share it.
 ///
@@ -32,6 +32,7 @@ struct Written {
     text: String,
     allowed: Vec<Variable>,
     matched: Vec<String>,
+    functions: Vec<Declared>,
 }
 
 impl Expr {
@@ -54,7 +55,8 @@ impl Expr {
         let source = Source::parse(text)?;
         let mut reads = Reads::default();
         let root = Lowering::scalar(&source, (allowed, matched), &mut reads, failing)?;
-        let written = Written { text: text.into(), allowed: allowed.into(), matched: matched.into() };
+        let functions = reads.functions.clone();
+        let written = Written { text: text.into(), allowed: allowed.into(), matched: matched.into(), functions };
         Ok(Self(Arc::new(Compiled { root, reads, normalised: source.normalised, written })))
     }
 
@@ -135,6 +137,11 @@ impl Expr {
         self.0.reads.matched.contains(&name)
     }
 
+    /// The topology's own functions that it calls.
+    pub fn functions(&self) -> &[Declared] {
+        &self.0.reads.functions
+    }
+
     #[cold]
     fn locate(&self, error: DataError) -> DataError {
         error.within(format_args!("in `{}`", excerpt(&self.0.normalised)))
@@ -150,14 +157,14 @@ impl From<Expr> for Written {
 impl TryFrom<Written> for Expr {
     type Error = CompileError;
 
-    fn try_from(Written { text, allowed, matched }: Written) -> Result<Self, CompileError> {
-        Self::compile_matching(&text, &allowed, &matched, FailingConstants::Defer)
+    fn try_from(Written { text, allowed, matched, functions }: Written) -> Result<Self, CompileError> {
+        with_functions(functions, || Self::compile_matching(&text, &allowed, &matched, FailingConstants::Defer))
     }
 }
 
 impl PartialEq for Expr {
     fn eq(&self, other: &Self) -> bool {
-        self.0.normalised == other.0.normalised
+        self.0.normalised == other.0.normalised && self.functions() == other.functions()
     }
 }
 

@@ -13,7 +13,7 @@ use crate::error::expected;
 use crate::field::field;
 use crate::functions::{Function, Regex};
 use crate::limits::{Collected, check_nesting};
-use crate::{Scope, Variable, recovery, work};
+use crate::{Scope, Variable, calls, recovery, work};
 
 pub enum Node {
     Constant(Value),
@@ -68,6 +68,19 @@ pub enum Node {
     Optional(Box<Node>),
     /// All headers in their order, each as a struct of `KEY` and `VALUE`.
     HeaderList,
+    /// A [call](crate::calls) of the topology's own function with this name.
+    Declared(Text, Vec<Node>),
+}
+
+/// NULL in place of the error of a record. A call that has yet to be answered is no such error.
+fn or_null<'a>(outcome: Evaluated<'a>, pass_over: impl FnOnce(DataError)) -> Evaluated<'a> {
+    outcome.or_else(|error| {
+        if error.is_unavailable() {
+            return Err(error);
+        }
+        pass_over(error);
+        Ok(Owned(Value::Null))
+    })
 }
 
 /// The error that carries a NULL from a [`Node::Required`] to its [`Node::Optional`].
@@ -185,7 +198,7 @@ impl Node {
                     result => result.map(Owned),
                 }
             }
-            Self::Try(operand) => Ok(operand.eval(env).unwrap_or_default()),
+            Self::Try(operand) => or_null(operand.eval(env), drop),
             Self::Object(names, fields) => object(names, fields, env).map(Owned),
             Self::Call { function, arguments, regex } => call(function, arguments, regex.as_ref(), env).map(Owned),
             Self::Transform(operands) => {
@@ -195,12 +208,13 @@ impl Node {
                 each(operands, env, |body, env| Ok(body.holds(env)?.then(|| env.element.clone()))).map(Owned)
             }
             Self::Reduce(operands) => reduce(operands, env).map(Owned),
-            Self::Recover(operand) => Ok(operand.eval(env).map_err(recovery::note).unwrap_or_default()),
+            Self::Recover(operand) => or_null(operand.eval(env), recovery::note),
             Self::Required(operand) => Some(operand.eval(env)?).filter(|it| !it.is_null()).ok_or_else(absent),
             Self::Optional(operand) => {
                 operand.eval(env).or_else(|error| if error == absent() { Ok(Owned(Value::Null)) } else { Err(error) })
             }
             Self::HeaderList => Ok(Owned(header_list(env.scope))),
+            Self::Declared(name, arguments) => calls::call(name, &eval_all(arguments, env)?).map(Owned),
         }
     }
 
@@ -383,15 +397,21 @@ fn each(
         other => return Err(expected("a list", other)),
     };
     let mut results = Vec::new();
-    let mut collected = Collected::default();
+    let (mut collected, mut unanswered) = (Collected::default(), None);
     for element in items.iter() {
         work::spend(10)?;
-        if let Some(result) = apply(body, Env { element, outer: Some(&env), ..env })? {
-            collected.count(&result)?;
-            results.push(result);
+        match apply(body, Env { element, outer: Some(&env), ..env }) {
+            Ok(Some(result)) => {
+                collected.count(&result)?;
+                results.push(result);
+            }
+            Ok(None) => {}
+            // The calls for the other elements are then made together with this one.
+            Err(error) if error.is_unavailable() => unanswered = Some(error),
+            Err(error) => return Err(unanswered.unwrap_or(error)),
         }
     }
-    Ok(results.into())
+    unanswered.map_or(Ok(results.into()), Err)
 }
 
 fn reduce([list, body, first]: &[Node; 3], env: Env<'_>) -> Result<Value, DataError> {

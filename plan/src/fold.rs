@@ -1,6 +1,6 @@
 use std::fmt;
 
-use rillway_expr::{Aggregation, Input};
+use rillway_expr::{Aggregation, Declared, Input};
 use serde::{Deserialize, Serialize};
 
 use crate::formula::{Formula, joined};
@@ -76,6 +76,12 @@ impl Fold {
         *self == Self::Count
             || self.fields().is_some_and(Aggregation::adds_up)
             || self.formulas().0.iter().any(is_a_sum)
+    }
+
+    /// The topology's own functions that it calls for a record.
+    pub fn functions(&self) -> Vec<Declared> {
+        let ((add, subtract), own) = (self.formulas(), self.fields().map(Aggregation::functions).unwrap_or_default());
+        add.iter().chain(subtract).flat_map(Formula::functions).chain(own.iter().cloned()).collect()
     }
 
     /// What it reads of records.

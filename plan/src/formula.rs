@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use rillway_expr::{Aggregation, Expr, Variable};
+use rillway_expr::{Aggregation, Declared, Expr, Variable};
 use rillway_record::Text;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -83,6 +83,23 @@ impl Formula {
             Self::Not(inner) | Self::UnlessTombstone(inner) | Self::Shown(inner) => inner.reads_timestamp(),
             Self::Closure(_) | Self::Results(_) => false,
         }
+    }
+
+    /// The topology's own functions that it calls.
+    pub fn functions(&self) -> Vec<Declared> {
+        match self {
+            Self::Sql(expr) => expr.functions().into(),
+            Self::Results(fields) => fields.functions().into(),
+            Self::List(items) | Self::Any(items) => items.iter().flat_map(Self::functions).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, field)| field.functions()).collect(),
+            Self::Not(inner) | Self::UnlessTombstone(inner) | Self::Shown(inner) => inner.functions(),
+            Self::Closure(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it may give another result for the same record, as it asks a service.
+    pub fn is_volatile(&self) -> bool {
+        self.functions().iter().any(|function| function.is_volatile)
     }
 
     pub fn is(&self, variable: Variable) -> bool {

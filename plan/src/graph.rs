@@ -7,6 +7,7 @@ use rillway_record::Text;
 use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
+use crate::function::Function;
 use crate::internal_topics::{Repartition, Shuffle};
 use crate::mistake::Span;
 use crate::settings::Settings;
@@ -30,6 +31,7 @@ pub struct Graph {
     pub fields: Vec<Text>,
     /// Where a file has `on_error`.
     pub on_error_span: Option<Span>,
+    pub functions: Vec<Function>,
     #[serde(skip)]
     pub code: Code,
 }

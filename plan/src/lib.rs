@@ -10,6 +10,7 @@ pub mod edit;
 mod entries;
 mod fold;
 mod formula;
+mod function;
 mod graph;
 mod internal_topics;
 mod layout;
@@ -33,6 +34,7 @@ pub use describe::Plan;
 pub use entries::{Entries, Keeper};
 pub use fold::Fold;
 pub use formula::{Formula, Pair};
+pub use function::{AddressPrefix, Allowed, Body, Function};
 pub use graph::{Carries, Edge, Graph, LogicalPlan, Node, Work};
 pub use internal_topics::{
     InternalTopics, MIN_TOMBSTONE_RETENTION_MS, Reason, Repartition, Shuffle, TopicOptions, check_setting,

@@ -43,6 +43,7 @@ impl Settings {
 impl Graph {
     pub fn validate(&self) -> Result<(), Mistake> {
         check_size(self.nodes.len())?;
+        self.functions.iter().enumerate().try_for_each(|(index, it)| it.check(&self.functions[..index]))?;
         let mut names = BTreeSet::new();
         let mut check = |kind: &'static str, name: &String, checked: Result<(), Mistake>| {
             let checked = checked.and(require(names.insert((kind, name.clone())), "is listed twice"));

@@ -8,6 +8,7 @@
 
 pub mod access;
 pub mod admin;
+pub mod allowed;
 pub mod cluster;
 mod error;
 pub mod figures;

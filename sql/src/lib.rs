@@ -15,6 +15,7 @@
 mod catalog;
 mod definition;
 mod flow;
+mod function;
 mod options;
 mod query;
 mod registry;

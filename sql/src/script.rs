@@ -1,6 +1,7 @@
 //! Carries out the statements of a script in turn.
 
-use rillway_plan::{Mistake, OnError, Settings};
+use rillway_expr::with_functions;
+use rillway_plan::{Function, Mistake, OnError, Settings};
 use rillway_record::check_name;
 use rillway_schema::Column;
 use rillway_topology::builder::Builder;
@@ -8,6 +9,7 @@ use rillway_topology::builder::Builder;
 use crate::catalog::{Catalog, PSEUDO_COLUMNS, Relation, store_name};
 use crate::definition::{self, OF_TOPICS, Shape};
 use crate::flow::Flow;
+use crate::function;
 use crate::options::Options;
 use crate::query::{self, Context};
 use crate::registry::ReadFile;
@@ -31,7 +33,15 @@ pub struct Script {
 impl Script {
     /// `application` is its name unless it sets one.
     pub fn read(text: &str, application: &str, read: ReadFile<'_>) -> Result<Self, Mistake> {
-        let statements = syntax::parse(text, &mut NamedTypes::new())?;
+        let mut statements = syntax::parse(text, &mut NamedTypes::new())?;
+        let functions = function::declare(&mut statements, read)?;
+        let declared = functions.iter().map(Function::declared).collect();
+        let mut script = with_functions(declared, || Self::of(statements, application, read))?;
+        script.wiring.builder.declare(functions);
+        Ok(script)
+    }
+
+    fn of(statements: Vec<Spanned<Statement>>, application: &str, read: ReadFile<'_>) -> Result<Self, Mistake> {
         let settings = settings(&statements, application)?;
         let (catalog, options, wiring, insertions) = Default::default();
         let mut script = Self { settings, catalog, options, statements: Vec::new(), wiring, insertions };
@@ -69,7 +79,7 @@ impl Script {
     fn carry_out(&mut self, statement: &Statement, read: ReadFile<'_>) -> Result<(), Mistake> {
         match statement {
             Statement::Set(name, value) if Options::claims(&name.it) => self.options.set(name, value.as_ref()),
-            Statement::Set(..) | Statement::Type(_) => Ok(()),
+            Statement::Set(..) | Statement::Type(_) | Statement::Function(_) => Ok(()),
             Statement::Create(create) => self.create(create, read),
             Statement::Insert(target, query) => self.insert(target, query),
             Statement::Drop { deletes_topic: true, .. } => Err(Mistake::new(DELETE_TOPIC)),

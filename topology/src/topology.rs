@@ -25,7 +25,11 @@ impl Topology {
 
     /// `files` has the schema files that it names, by their paths.
     pub fn from_files(text: &str, file_name: &str, files: &BTreeMap<String, String>) -> Result<Self, TopologyError> {
-        let missing = |path: &str| format!("the file `{path}` was not given; write the schema under `schema_text`");
+        let missing = |path: &str| {
+            format!(
+                "the file `{path}` was not given; send its text under `files`, or write a schema under `schema_text`"
+            )
+        };
         Self::from_yaml_with(text, file_name, &|path| files.get(path).cloned().ok_or_else(|| missing(path)))
     }
 

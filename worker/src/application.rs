@@ -66,6 +66,7 @@ impl Application {
     pub fn new(
         spec: AppSpec,
         held: &[CompiledTopology],
+        functions: &rillway_functions::Settings,
         log: Arc<dyn Log>,
         budget: Arc<Budget>,
         meters: AppMetrics,
@@ -81,7 +82,7 @@ impl Application {
             plan = plan.with_code_of(&own.plan.graph).map_err(|error| error.to_string())?;
             hooks = Hooks(own.listener.clone().filter(|_| spec.shadow.is_none()));
         }
-        let program = Program::link(&plan).map_err(|error| error.to_string())?;
+        let program = Program::link_with(&plan, functions).map_err(|error| error.to_string())?;
         let trail = Trail::start(&spec, &log).map_err(|error| format!("cannot start a thread: {error}"))?;
         let (globals, retentions, figures, saved_offsets, claims) = Default::default();
         Ok(Self {

@@ -8,6 +8,7 @@ use rillway_engine::Observations;
 use rillway_engine::runtime::Figures;
 use rillway_proto::WorkerId;
 use rillway_proto::access::Access;
+use rillway_proto::allowed;
 use rillway_proto::cluster::Registration;
 use rillway_proto::release::FormatLevel;
 use tokio::sync::{oneshot, watch};
@@ -32,6 +33,8 @@ pub struct WorkerConfig {
     pub memory: u64,
     /// The Rust topologies that it can run.
     pub topologies: Vec<CompiledTopology>,
+    /// Which of the topologies' own functions it may call.
+    pub functions: rillway_functions::Settings,
     pub log: LogSource,
 }
 
@@ -66,6 +69,7 @@ impl Worker {
             threads,
             memory,
             topologies,
+            functions,
             log,
         } = config;
         let folder = Folder(data_dir);
@@ -82,7 +86,12 @@ impl Worker {
             address: address.clone(),
             threads: threads.try_into().unwrap_or(u32::MAX),
             rack,
-            holds: topologies.iter().map(CompiledTopology::name).chain([FormatLevel::CURRENT.as_held()]).collect(),
+            holds: topologies
+                .iter()
+                .map(CompiledTopology::name)
+                .chain([FormatLevel::CURRENT.as_held()])
+                .chain(allowed::as_held(&functions.allowed()))
+                .collect(),
             embedded_log_key: if let LogSource::Embedded { key, .. } = &log { Some(*key) } else { None },
         };
         let all_threads = Threads((0..=threads).map(|_| Arbiter::new().handle()).collect());
@@ -99,6 +108,7 @@ impl Worker {
             memory,
             threads: task_threads.into(),
             topologies: topologies.clone(),
+            functions,
             shared: shared.clone(),
         };
         let ((joined, has_joined), (ending, ended)) = (oneshot::channel(), watch::channel(None));

@@ -22,6 +22,7 @@ pub use cause::EndReason;
 pub use change::{Change, Command};
 pub use refills::Refill;
 use rillway_engine::runtime::BadRecord;
+use rillway_plan::Allowed;
 use rillway_proto::admin::{Event, Stage};
 use rillway_proto::cluster::{
     AppOrders, AppSpec, Assignment, Definition, HeldTopology, Intake, Registration, Revision, Role, SavedOffset,
@@ -182,6 +183,13 @@ impl Cluster {
         self.tasks.range(first..).take_while(move |(task, _)| task.app == app)
     }
 
+    /// If no worker may call all of the application's own functions: the flags that the nearest one lacks.
+    pub fn missing_flags(&self, spec: &AppSpec) -> Option<String> {
+        let each = self.workers.values().map(|worker| worker.missing_flags(spec)).collect::<Option<Vec<_>>>()?;
+        let of_a_new_worker = || Allowed::default().missing_flags(&spec.plan.current()?.logical.graph.functions);
+        each.into_iter().min_by_key(String::len).or_else(of_a_new_worker)
+    }
+
     /// A task's name for people: `SUB-TOPOLOGY/PARTITION`. A shadow's has its version in front, as `v3:`.
     pub fn task_name(&self, task: TaskId) -> String {
         let spec = &self.apps[&task.app].spec;
@@ -283,7 +291,13 @@ impl Worker {
     }
 
     pub fn can_run(&self, spec: &AppSpec) -> bool {
-        self.has_code_of(spec) && self.level() == spec.plan.level()
+        self.has_code_of(spec) && self.level() == spec.plan.level() && self.missing_flags(spec).is_none()
+    }
+
+    /// The flags that it lacks for the application's own functions.
+    pub fn missing_flags(&self, spec: &AppSpec) -> Option<String> {
+        let functions = spec.plan.current().map(|plan| &plan.logical.graph.functions).filter(|it| !it.is_empty())?;
+        rillway_proto::allowed::of_worker(&self.holds).missing_flags(functions)
     }
 
     fn has_code_of(&self, spec: &AppSpec) -> bool {

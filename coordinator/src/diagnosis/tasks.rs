@@ -47,6 +47,7 @@ fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {
     let summary = &live.summary;
     let is_a_tasks =
         |text: &String| live.tasks.iter().flat_map(|task| &task.status.trouble).any(|own| text.ends_with(own));
+    let has_functions = spec.plan.current().is_some_and(|plan| !plan.logical.graph.functions.is_empty());
     Some(match (summary.state, &spec.definition) {
         (AppState::Deleting, _) => match &summary.trouble {
             Some(trouble) => {
@@ -72,6 +73,9 @@ fn of_state(live: &AppLive, spec: &AppSpec) -> Option<Finding> {
                 "Run `worker` from the binary that this version is compiled into. `rillway workers` shows what each worker holds.",
             ),
         ),
+        (AppState::Waiting, _) if let Some(why) = summary.trouble.as_ref().filter(|_| has_functions) => {
+            finding(Cause::NoWorker, Health::Failing, format!("It waits: {why}."), None)
+        }
         (AppState::Waiting, _) => finding(
             Cause::NoWorker,
             Health::Failing,

@@ -98,6 +98,9 @@ impl Leader {
                      once every coordinator, and a worker that can run it, has the new release; see `rillway events`"
                         .to_owned()
                 }
+                _ if let Some(flags) = cluster.missing_flags(&app.spec) => {
+                    format!("no worker may call its functions; start one with {flags}")
+                }
                 Definition::Yaml { .. } => "no worker can take its tasks; start one with `rillway worker`".to_owned(),
                 Definition::Rust { version } => format!("no worker that holds version {version:?} can take its tasks"),
             };

@@ -65,6 +65,10 @@ pub fn well_formed(layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
 /// Checks the application against the others, and against the cluster's limits.
 pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
     format_level::require_current(cluster)?;
+    // Without any worker it waits, as every application does, and its status names the flags.
+    if let Some(flags) = cluster.missing_flags(spec).filter(|_| !cluster.workers.is_empty()) {
+        return Err(conflict(format!("no worker may call its functions; start the workers with {flags}")));
+    }
     let too_large = |message: String| Err(ApiError::new(ErrorKind::TooLarge, message));
     let tasks: u64 = spec.layout().sub_topologies.iter().map(|sub| u64::from(sub.tasks)).sum();
     let size = size_of(spec);

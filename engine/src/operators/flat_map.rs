@@ -40,8 +40,8 @@ pub(super) struct FlatMap {
     /// That of the record at which it has paused. A task that has started since works it out again.
     paused: Option<Expansion>,
     /// A closure's records leave at once: called again after a restart, it may give them in another order, as a
-    /// `HashMap` does.
-    is_closure: bool,
+    /// `HashMap` does. So do those that depend on a service.
+    leaves_at_once: bool,
 }
 
 impl FlatMap {
@@ -49,7 +49,7 @@ impl FlatMap {
         Self {
             logic: Logic::Values(link.items(values)),
             paused: None,
-            is_closure: matches!(values, Formula::Closure(_)),
+            leaves_at_once: matches!(values, Formula::Closure(_)) || values.is_volatile(),
         }
     }
 
@@ -58,7 +58,11 @@ impl FlatMap {
             Pair::Closure(closure) => Logic::Pairs(link.closure(closure)),
             pair => Logic::PairOfEach(link.items(each.unwrap_or(&Formula::List([].into()))), link.pair(pair)),
         };
-        Self { logic, paused: None, is_closure: matches!(pair, Pair::Closure(_)) }
+        Self {
+            logic,
+            paused: None,
+            leaves_at_once: matches!(pair, Pair::Closure(_)) || each.is_some_and(Formula::is_volatile),
+        }
     }
 
     fn expand(&self, scope: &Scope<'_>) -> Result<Expansion, DataError> {
@@ -67,15 +71,22 @@ impl FlatMap {
             Logic::Values(values) => items = values.call(scope)?,
             Logic::Pairs(closure) => pairs = closure.call(scope)?,
             Logic::PairOfEach(each, pair) => with_one_budget(|| {
-                let mut bytes = 0;
+                let (mut bytes, mut unanswered) = (0, Ok(()));
                 items = each.call(scope)?;
                 for item in &items {
-                    let (key, value) = pair.call(&Scope { item, ..*scope })?;
+                    let (key, value) = match pair.call(&Scope { item, ..*scope }) {
+                        // The calls for the other items are then made together with this one.
+                        Err(error) if error.is_unavailable() => {
+                            unanswered = Err(error);
+                            continue;
+                        }
+                        outcome => outcome?,
+                    };
                     bytes += key.footprint() + value.footprint();
                     pairs.extend((bytes <= KEPT_BYTES).then_some((key, value)));
                 }
                 items.drain(..Vec::len(&pairs));
-                Ok(())
+                unanswered
             })?,
         }
         Ok(Expansion { pairs, items })
@@ -105,7 +116,7 @@ impl Operator for FlatMap {
             (place, None) => (self.expand(&cx.scope(&record))?, Reader(place).int()? as usize),
         };
         for index in first..expansion.len() {
-            if index > first && !self.is_closure && cx.is_full() {
+            if index > first && !self.leaves_at_once && cx.is_full() {
                 let mut place = Vec::new();
                 write_int(index as i64, &mut place);
                 self.paused = Some(expansion);
@@ -124,6 +135,6 @@ impl Operator for FlatMap {
     }
 
     fn may_pause(&self) -> bool {
-        !self.is_closure
+        !self.leaves_at_once
     }
 }

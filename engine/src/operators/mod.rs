@@ -73,7 +73,9 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
             keeping(move |record, cx| {
                 // As JSON, so that no text of a record can pass for a line of the log.
                 let (value, Record { key, timestamp, .. }) = (shown.call(&cx.scope(record))?, &*record);
-                tracing::info!(target: "rillway::peek", pipeline, ?key, timestamp, "{value:?}");
+                if !cx.will_be_undone() {
+                    tracing::info!(target: "rillway::peek", pipeline, ?key, timestamp, "{value:?}");
+                }
                 Ok(true)
             })
         }
@@ -90,7 +92,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::ToTable { shape, .. } => table::keeping_last(*shape, false),
         Op::Copy(shape) => table::keeping_last(*shape, true),
         Op::Table { transform: it, omits_nothings } => {
-            cloning(table_transform::TableTransform { transform: transform(it, link), omits_nothings: *omits_nothings })
+            cloning(table_transform::TableTransform::new(it, *omits_nothings, link))
         }
         Op::GroupTable(pair) => cloning(group_by::GroupTable { pair: link.pair(pair), of_windows: false }),
         Op::GroupWindows(pair) => cloning(group_by::GroupTable { pair: link.pair(pair), of_windows: true }),

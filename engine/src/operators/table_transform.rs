@@ -8,9 +8,17 @@ use crate::runtime::{Change, Context, Failure, Operator};
 
 #[derive(Clone)]
 pub(super) struct TableTransform {
-    pub transform: Transform,
+    transform: Transform,
     /// A change from no row to no row is left out.
-    pub omits_nothings: bool,
+    omits_nothings: bool,
+}
+
+impl TableTransform {
+    pub fn new(planned: &rillway_plan::Transform, omits_nothings: bool, link: &mut Linker<'_>) -> Self {
+        let (rillway_plan::Transform::Filter(formula) | rillway_plan::Transform::Map(formula)) = planned;
+        // What a service now says of the old row does not tell whether that was sent.
+        Self { transform: transform(planned, link), omits_nothings: omits_nothings && !formula.is_volatile() }
+    }
 }
 
 pub(crate) fn transform(planned: &rillway_plan::Transform, link: &mut Linker<'_>) -> Transform {
@@ -23,7 +31,8 @@ pub(crate) fn transform(planned: &rillway_plan::Transform, link: &mut Linker<'_>
 impl Operator for TableTransform {
     fn process(&mut self, mut change: Change, cx: &mut Context<'_>) -> Result<(), Failure> {
         let record = &mut change.record;
-        change.old = change.old.and_then(|old| self.transform.apply_again(&record.key, old));
+        let old = change.old.filter(|_| self.omits_nothings || cx.old_rows_wanted());
+        change.old = old.and_then(|old| self.transform.apply_again(&record.key, old));
         record.value = match self.transform.apply(&record.key, &record.value, record.timestamp) {
             Ok(value) => value,
             Err(cause) => {

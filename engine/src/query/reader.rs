@@ -18,6 +18,7 @@ const MAX_VISITS: usize = 4_096;
 
 pub struct StoreReader<'a> {
     def: &'a StoreDef,
+    functions: &'a rillway_functions::Functions,
     backend: Arc<dyn Backend>,
 }
 
@@ -39,7 +40,7 @@ struct RowSelector<'a> {
 impl<'a> StoreReader<'a> {
     /// `store` is an index into the layout's stores.
     pub fn new(plan: &'a Program, store: usize, backend: Arc<dyn Backend>) -> Self {
-        Self { def: &plan.0.stores[store], backend }
+        Self { def: &plan.0.stores[store], functions: &plan.0.functions, backend }
     }
 
     /// All rows of `keys`, or else of the store, in key order.
@@ -121,7 +122,7 @@ impl<'a> StoreReader<'a> {
         let Row { value, timestamp, spelling } = Row::decode(row, &FieldNames::default()).map_err(DataError::new)?;
         let mut record = Record { key: spelling.apply(key)?, value, timestamp, ..Record::default() };
         if let Some(present) = self.def.present.as_ref().filter(|_| !record.value.is_null()) {
-            record.value = guarded(|| present.call(&Scope::new(&record)))?;
+            record.value = self.functions.blocking(|| guarded(|| present.call(&Scope::new(&record))))?;
         }
         Ok((!record.value.is_null()).then(|| RecordLine::new(&self.def.name, record)))
     }

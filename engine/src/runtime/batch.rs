@@ -26,12 +26,13 @@ impl Task {
         if batch.is_suspended {
             // Without a commit, only a flush bounds the caches.
             let flushes = self.in_flight_store.is_none() && state.cached_bytes > state.release_budget;
-            return (self.unready.is_empty() && !self.stopped_in_flight)
+            return (self.unready.is_empty() && !self.stopped_in_flight && !state.awaits_calls(batch.ordered))
                 .then(|| self.go_on(&mut batch, &mut state, flushes, now));
         }
         if batch.intake == Intake::Paused || !self.unready.is_empty() {
             return None;
         }
+        state.note_start(&batch);
         let (mut deliveries, part) = (self.start(&mut batch, false, now), shared.sub_topology());
         // Operators ask for their wake-ups in an empty first batch.
         let limit = if !self.started || state.has_backlog {
@@ -160,7 +161,7 @@ impl Task {
             return self.go_on(&mut batch, &mut state, true, now);
         }
         (state.wall_time_due, self.started) = (None, true);
-        (state.released_bytes, state.has_backlog) = (0, false);
+        (state.released_bytes, state.has_backlog, state.batch_start) = (0, false, None);
         batch.pass_time(now);
         batch.frontier = self.frontier(&batch);
         self.label_end(&mut batch);

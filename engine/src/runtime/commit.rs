@@ -37,7 +37,11 @@ impl Task {
             state.nodes.fill_with(NodeProgress::default);
             state.reported.clear();
         }
-        Ok(state.take_outbox(cut.as_ref()))
+        Ok(if state.end_piece_of_calls(batch.is_suspended) {
+            Outbox::default()
+        } else {
+            state.take_outbox(cut.as_ref())
+        })
     }
 
     /// Whether the current batch has more pieces, which [`Task::begin`] starts.
@@ -52,9 +56,9 @@ impl Task {
         if batch.is_suspended { batch.len().saturating_sub(passed).max(1).into() } else { 0 }
     }
 
-    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog.
+    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog, or withheld output.
     pub fn can_commit(&self) -> bool {
-        !self.is_suspended() || self.in_flight_store.is_some()
+        !self.is_suspended() || self.in_flight_store.is_some() || self.shared.state.borrow().batch_start.is_some()
     }
 
     /// Whether [`Task::seal`] may follow the last piece.
@@ -104,8 +108,10 @@ impl Task {
             let metadata = metadata + &words.next().unwrap_or_default();
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
+        let offsets = state.withheld_offsets(owner).unwrap_or_else(|| offsets.collect());
+        state.was_split = batch.is_suspended && !state.calls.is_empty();
         let splits_record = state.nodes.iter().any(|node| node.started.is_some());
-        Ok(Sealed { changes, offsets: offsets.collect(), announcement, splits_record })
+        Ok(Sealed { changes, offsets, announcement, splits_record })
     }
 
     /// Tells a store that its backend has all that was sealed up to `generation`.

@@ -44,6 +44,10 @@ pub(crate) struct Context<'a> {
     /// The number of the operator's current call, and those of the calls from which the first items of `out` stem.
     pub(super) call: u64,
     pub(super) earlier_calls: Vec<u64>,
+    /// The operator is a copy that only [looks for calls of functions](super::rehearsal).
+    pub(super) is_rehearsal: bool,
+    /// The last call was undone, as a function has yet to answer.
+    pub(super) lacks_answer: bool,
 }
 
 /// When a node got a record.
@@ -88,6 +92,8 @@ impl<'a> Context<'a> {
             has_store_to_itself: false,
             call: 0,
             earlier_calls: Vec::new(),
+            is_rehearsal: false,
+            lacks_answer: false,
         };
         cx.full_at = cx.traffic().saturating_add(limit.bytes);
         cx
@@ -298,7 +304,9 @@ impl<'a> Context<'a> {
                 "it takes {size} bytes in `{topic}`, and the limit is {MAX_RECORD_BYTES}"
             )));
         }
-        self.state.send(self.batch.ordered.then_some(&self.tag.position), topic, route, record);
+        if !self.will_be_undone() {
+            self.state.send(self.batch.ordered.then_some(&self.tag.position), topic, route, record);
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use super::counts::FAILED;
 use super::item::{BEFORE_INPUT, Item, Position, Tag};
 use super::late::LateCopies;
 use super::piece::{NodeProgress, Rest, Started};
+use super::rehearsal::{NodeCalls, Subject};
 use super::task_state::TaskState;
 use super::timekeeping::advance_to_mark;
 use super::{Change, Context, Failure, Node, Operator, Watermark};
@@ -50,6 +51,8 @@ pub struct Host {
     /// How often the operator has been called.
     calls: u64,
     inbox: Vec<Delivery>,
+    /// Its entry of the task's, while it runs.
+    functions: Option<Box<NodeCalls>>,
 }
 
 impl Host {
@@ -63,16 +66,18 @@ impl Host {
             other.step.stores.iter().chain(viewed).any(|id| node.step.stores.contains(id))
         };
         let has_store_to_itself = shared.sub_topology().nodes.iter().filter(|it| shares_store(it)).count() == 1;
+        let calls_functions = !shared.plan.0.functions.is_empty();
         Self {
             shared,
             index,
-            may_pause: operator.may_pause(),
+            may_pause: operator.may_pause() || calls_functions,
             has_store_to_itself,
             calls: 0,
             operator,
             cache,
             late,
             inbox: Vec::new(),
+            functions: None,
         }
     }
 
@@ -96,6 +101,7 @@ impl Host {
         let nodes = &shared.sub_topology().nodes;
         let (items, mark, cut) = self.merge_inbox();
         let mut progress = mem::take(&mut state.nodes[self.index]);
+        self.functions = state.calls.get_mut(self.index).and_then(Option::take);
         let (before, sent_before) = (CountsBefore::take(&state), state.sent());
         let mut cx = Context::new(&shared, self.index, &batch, &mut state, &progress);
         (cx.collapses, cx.has_store_to_itself) = (self.cache.is_some(), self.has_store_to_itself);
@@ -119,6 +125,8 @@ impl Host {
         let cut = progress.paused_at.clone().or(cut);
         progress.has_ended &= received == 0;
         self.end_piece(&mut progress, cut.as_ref(), mark, &mut cx);
+        let cut = cut.or_else(|| progress.paused_at.clone());
+        cx.state.calls.get_mut(self.index).into_iter().for_each(|entry| *entry = self.functions.take());
         let mark = progress.mark.filter(|_| cut.is_none());
         cx.state.nodes[self.index] = NodeProgress { family: cx.family, ..progress };
         before.charge(cx.state, self.index, cx.node, received, cx.out.len() + written);
@@ -148,7 +156,7 @@ impl Host {
     /// Does the node's work before `cut` until its piece is full, and gives how many records it took.
     fn work(&mut self, progress: &mut NodeProgress, cut: Option<&Position>, cx: &mut Context<'_>) -> usize {
         let is_plain = cx.node.step.one_to_one && self.cache.is_none() && cut.is_none() && cx.state.fatal.is_none();
-        if let Some(rewrite) = self.operator.in_place().filter(|_| is_plain) {
+        if let Some(rewrite) = self.operator.in_place().filter(|_| is_plain && self.functions.is_none()) {
             return cx.rewrite(rewrite, progress);
         }
         if self.cache.is_none() && !cx.node.children.is_empty() {
@@ -166,15 +174,39 @@ impl Host {
                 self.tick(tag, cx)
             } else if let Some(item) = progress.waiting.pop_front_if(|item| is_open(&item.tag.position)) {
                 (taken, cx.emitted) = (taken + 1, 0);
-                self.process(item, cx)
+                let is_left_out = self.functions.as_mut().is_some_and(|calls| !calls.take(&item, cx.is_rehearsal));
+                if is_left_out { None } else { self.process(item, cx) }
             } else {
                 return taken;
             };
+            if mem::take(&mut cx.lacks_answer) {
+                self.rehearse(progress, cut, cx);
+                progress.pause(cx.tag.position.copy());
+                return taken;
+            }
+            if cx.is_rehearsal && self.functions.as_ref().is_some_and(|calls| calls.calling.wants_enough()) {
+                return taken;
+            }
             if (progress.has_work() || !ticks.is_empty()) && cx.is_full() {
                 progress.pause(cx.tag.position.copy());
                 return taken;
             }
         }
+    }
+
+    /// Sends the calls that the node's last step has lacked, with those of a [rehearsal](super::rehearsal) of the rest.
+    fn rehearse(&mut self, progress: &NodeProgress, cut: Option<&Position>, cx: &mut Context<'_>) {
+        let mut calls = self.functions.take().expect("only functions can be waited for");
+        let (record, tag, effects) = (calls.record, cx.tag.clone(), cx.effects());
+        calls.begin_rehearsal(!cx.node.step.stores.is_empty(), progress);
+        let mut copy = Self { late: None, functions: Some(calls), ..Self::new(self.shared.clone(), self.index, false) };
+        cx.begin_rehearsal();
+        copy.work(&mut progress.clone(), cut, cx);
+        cx.undo(effects);
+        (cx.is_rehearsal, cx.tag) = (false, tag);
+        let calls = self.functions.insert(copy.functions.expect("it was lent"));
+        calls.record = record;
+        calls.send(cx.tag.position.index);
     }
 
     /// The next input that moves the node's clock, if that `is_next`. Timers fire right before the first input that is
@@ -208,10 +240,16 @@ impl Host {
 
     /// Fires a page of the timers up to `now`, after it has set the `clock`.
     fn fire(&mut self, clock: Option<i64>, now: i64, cx: &mut Context<'_>) -> Option<Box<Started>> {
-        let outcome = self.attempt(cx, |operator, cx| {
-            clock.into_iter().for_each(|time| cx.store().set_cell(Cell::CLOCK, time));
+        let set_clock =
+            |cx: &mut Context<'_>| clock.into_iter().for_each(|time| cx.store().set_cell(Cell::CLOCK, time));
+        let outcome = self.attempt(Subject::Timers(cx.tag.position.index), cx, |operator, cx| {
+            set_clock(cx);
             cx.fire_after(now, |cx| operator.advance(now, cx))
         });
+        if cx.lacks_answer {
+            set_clock(cx);
+            cx.rest = Some(Rest::Timers(now));
+        }
         outcome.unwrap_or_else(|cause| cx.report(None, cause));
         unfinished(None, cx)
     }
@@ -240,23 +278,26 @@ impl Host {
         let (released, mut kept) = (tag.released, (tag.released || self.may_pause).then(|| change.clone()));
         let watched = self.late.as_ref().map(|late| late.watch(&change.record, cx));
         cx.tag = tag;
-        if let Err(cause) = self.attempt(cx, |operator, cx| {
+        if let Err(cause) = self.attempt(Subject::Record, cx, |operator, cx| {
             if cx.node.mixes_keys {
                 cx.adopt_stored_spelling(&mut change.record.key)?;
             }
             operator.process(change, cx)
         }) {
             cx.report(kept.take().filter(|_| released).map(|change| change.record), cause);
+        } else if cx.lacks_answer {
+            cx.rest = Some(Rest::Record(cx.resumed_at.clone()));
         } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
             late.copy_if_late(watched, cx);
         }
         unfinished(kept, cx)
     }
 
-    /// Runs one call of the operator, and undoes it if it fails.
+    /// Runs one call of the operator, and undoes it if it fails, or lacks a function's answer.
     #[inline]
     fn attempt(
         &mut self,
+        subject: Subject,
         cx: &mut Context<'_>,
         call: impl FnOnce(&mut dyn Operator, &mut Context<'_>) -> Result<(), Failure>,
     ) -> Result<(), rillway_record::DataError> {
@@ -268,6 +309,7 @@ impl Host {
         for id in stores {
             let held = cx.state.store(id.0);
             match &mut held.history {
+                _ if cx.is_rehearsal => {}
                 Some(history) => history.push((cx.tag.position.copy(), held.store.savepoint())),
                 // What the last call replaced is freed while it is still in the processor's cache.
                 None => held.store.forget_savepoints(),
@@ -277,7 +319,10 @@ impl Host {
         self.calls += 1;
         cx.call = self.calls;
         cx.earlier_calls.clear();
-        let outcome = guarded(|| call(&mut *self.operator, cx));
+        let outcome = match &mut self.functions {
+            None => guarded(|| call(&mut *self.operator, cx)),
+            Some(calls) => calls.attempt(subject, cx, |cx| guarded(|| call(&mut *self.operator, cx))),
+        };
         cx.fired = None;
         if let Some(cause) = rillway_expr::take_recovered() {
             cx.report(None, cause);
@@ -324,7 +369,9 @@ impl Host {
         (progress.passed, cx.flushes) = (position.index, cx.batch.is_flushing || (ends && cx.batch.precedes_commit));
         (cx.tag, cx.emitted, cx.mark) = (Tag { position, stamp, released: true, ..Tag::default() }, 0, mark);
         progress.mark = mark.or(progress.mark);
-        let outcome = self.attempt(cx, |operator, cx| {
+        // Withheld output is dropped with its batch, so nothing of an earlier batch may be left in an operator.
+        cx.flushes |= ends && cx.state.withholds;
+        let outcome = self.attempt(Subject::EndOfBatch, cx, |operator, cx| {
             if let Some(mark) = mark.filter(|_| cx.node.step.timed) {
                 progress.mark = Some(advance_to_mark(operator, mark, cx)?);
             }
@@ -336,7 +383,10 @@ impl Host {
         if let Err(cause) = outcome {
             cx.report(None, cause);
         }
-        if let Some(cache) = self.cache.as_mut().filter(|_| cx.flushes) {
+        if let Some(calls) = self.functions.as_mut().filter(|_| cx.lacks_answer) {
+            calls.send(cx.tag.position.index);
+            (progress.paused_at, progress.has_ended, progress.mark) = (Some(cx.tag.position.copy()), false, None);
+        } else if let Some(cache) = self.cache.as_mut().filter(|_| cx.flushes) {
             for Item { change, tag } in cache.flush() {
                 let tag = Tag { stamp: tag.stamp, ..cx.next_tag(0) };
                 cx.out.push(Item { change, tag });

@@ -9,8 +9,10 @@ use std::ops::Range;
 use std::time::Instant;
 
 use rillway_expr::Origin;
+use rillway_functions::Functions;
 use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition};
 
+use super::calling::Calling;
 use super::channels::Channels;
 use super::input_wait::InputWait;
 use super::marks::{MarkQueue, Marks};
@@ -90,6 +92,8 @@ pub(super) struct Input {
     /// Lets time pass while the input is at its end. It is `None` while there are records to process.
     quiet: Option<QuietClock>,
     pub wait: InputWait,
+    /// Present if its source's `timestamp` calls one of the topology's own functions.
+    pub calling: Option<Box<Calling>>,
 }
 
 impl Input {
@@ -131,7 +135,14 @@ impl Input {
             heard_at: now,
             quiet: Some(QuietClock::new()),
             wait,
+            calling: None,
         }
+    }
+
+    pub fn call_with(&mut self, functions: &Functions) {
+        let InputOrigin::User(source) = &self.plan.origin else { return };
+        let calls = source.timestamp.as_ref().is_some_and(|(_, formula)| !formula.functions().is_empty());
+        self.calling = calls.then(|| Calling::new(functions).into());
     }
 
     pub fn is_internal(&self) -> bool {
@@ -309,11 +320,20 @@ impl Input {
     #[inline]
     pub fn fill_head(&mut self, wanted: &FieldNames, now: i64) {
         while self.head.is_none() && !self.is_drained() {
-            let (origin, raw) = self.raw(self.next);
             let head = match &self.plan.origin {
                 InputOrigin::User(source) => {
-                    let check = |timestamp| self.wait.check(timestamp, now);
-                    match guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check)) {
+                    let mut calling = self.calling.take();
+                    let decode = |index| {
+                        let ((origin, raw), check) = (self.raw(index), |timestamp| self.wait.check(timestamp, now));
+                        guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check))
+                    };
+                    let (records, next) = (&self.arrival.records, self.next);
+                    let decoded = match &mut calling {
+                        Some(calling) => calling.first_of(next..records.len(), |at| records.label(at).0, decode),
+                        None => decode(next),
+                    };
+                    self.calling = calling;
+                    match decoded {
                         Ok(record) => {
                             (self.head, self.outage) = (Some(Head::Change(record.into(), None)), None);
                             return;
@@ -322,6 +342,7 @@ impl Input {
                     }
                 }
                 InputOrigin::Repartition { .. } => {
+                    let (origin, raw) = self.raw(self.next);
                     let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);
                     match repartition::read(raw, wanted) {
                         Ok((from, _)) if is_done(from) => Ok(None),

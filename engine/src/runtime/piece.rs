@@ -49,7 +49,7 @@ impl Deadline {
 }
 
 /// How far one node has come in the current batch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NodeProgress {
     pub started: Option<Box<Started>>,
     pub waiting: VecDeque<Item>,
@@ -71,6 +71,7 @@ pub(crate) struct Family {
 }
 
 /// A record whose work is partly done.
+#[derive(Clone)]
 pub(super) struct Started {
     pub item: Item,
     /// The index of the next record that it emits.
@@ -78,6 +79,7 @@ pub(super) struct Started {
     pub rest: Rest,
 }
 
+#[derive(Clone)]
 pub(super) enum Rest {
     /// The operator gets the record again, and this to tell it where to go on.
     Record(Vec<u8>),

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use rillway_expr::Scope;
+use rillway_functions::Functions;
 use rillway_plan::{Eviction, Layout, Plan, PlannedNode, StoreId, Windows};
 use rillway_record::{DataError, FieldNames, Format, Formats, Partition, TopicPartition, Value, WindowKind};
 use rillway_state::{KeyValue, Row, Versioned};
@@ -28,6 +29,7 @@ pub(crate) struct Linked {
     pub formats: BTreeMap<String, Option<Formats>>,
     pub computed: Option<Formats>,
     pub watches: Watches,
+    pub functions: Functions,
 }
 
 pub(crate) struct SubTopology {

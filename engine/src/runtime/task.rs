@@ -18,6 +18,7 @@ use super::input_wait::InputWait;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
 use super::progress::{Progress, has_records_in_flight};
+use super::rehearsal::NodeCalls;
 use super::task_state::{TaskState, TaskStore};
 use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
@@ -102,6 +103,11 @@ impl Task {
         for &index in &stores {
             let store = Store::open(backend(index), fields.clone())?;
             state.stores[index] = Some(TaskStore::new(store, part.looked_up.contains(&StoreId(index))));
+        }
+        if !plan.0.functions.is_empty() {
+            state.calls.resize_with(part.nodes.len(), || Some(NodeCalls::new(&plan.0.functions).into()));
+            state.withholds = stores.is_empty();
+            inputs.iter_mut().for_each(|input| input.call_with(&plan.0.functions));
         }
         state.release_budget = DEFAULT_RELEASE_BUDGET;
         state.has_backlog = state.stores.iter().flatten().any(|held| held.store.cell(Cell::UNFINISHED) >= 0);

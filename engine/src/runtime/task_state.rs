@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_record::{DataError, Outbox, RawRecord, Record, Route};
+use rillway_record::{DataError, Outbox, RawRecord, Record, Route, TopicPartition};
 use rillway_state::{Savepoint, StateError, Store, Undo};
 
 use super::counts::TaskCounts;
 use super::item::Position;
 use super::piece::NodeProgress;
-use super::{BadRecord, PieceLimit, TaskError, Watermark};
+use super::rehearsal::NodeCalls;
+use super::{BadRecord, PieceLimit, Resume, TaskError, Watermark};
 
 /// Why an operator's rules leave a record out.
 pub const DROP_REASONS: [&str; 7] =
@@ -104,6 +105,13 @@ pub(super) struct TaskState {
     pub outbox: Outbox,
     /// The position of each record in `outbox`, if the task keeps order across nodes.
     pub sent_at: Vec<Position>,
+    /// For each node, if the topology has functions of its own. A host takes its entry out while it runs.
+    pub calls: Vec<Option<Box<NodeCalls>>>,
+    /// It [withholds](super::waiting) the output of suspended batches, and where the inputs stood before the current one.
+    pub withholds: bool,
+    pub batch_start: Option<Vec<(TopicPartition, Resume)>>,
+    /// A commit has fallen in the middle of the current batch, which calls functions.
+    pub was_split: bool,
 }
 
 impl TaskState {

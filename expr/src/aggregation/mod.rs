@@ -24,7 +24,7 @@ use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
 use crate::slots::{adjust, count, damaged};
 use crate::syntax::Source;
-use crate::{CompileError, Scope, Variable};
+use crate::{CompileError, Declared, Scope, Variable, with_functions};
 
 const STATE_VERSION: i64 = 1;
 
@@ -51,6 +51,7 @@ struct Written {
     fields: Vec<(String, String)>,
     allowed: Vec<Variable>,
     input: Input,
+    functions: Vec<Declared>,
 }
 
 struct Field {
@@ -117,7 +118,8 @@ impl Aggregation {
         };
         let row_count = parts.iter().find(counts_rows).map(|part| part.slots.start);
         let fields = fields.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect();
-        let (written, initial) = (Written { fields, allowed: allowed.into(), input }, initial.into());
+        let written = Written { fields, allowed: allowed.into(), input, functions: reads.functions.clone() };
+        let initial = initial.into();
         Ok(Self(Arc::new(Compiled { names, fields: compiled, parts, initial, row_count, reads, written })))
     }
 
@@ -285,6 +287,19 @@ impl Aggregation {
         self.kinds().any(Kind::adds_up)
     }
 
+    /// Whether it is written as the other is, even if a function that they call has changed.
+    pub fn reads_states_of(&self, other: &Self) -> bool {
+        let mut pairs = self.0.fields.iter().zip(&other.0.fields);
+        *self.0.names == *other.0.names
+            && self.kinds().eq(other.kinds())
+            && pairs.all(|(own, other)| own.normalised == other.normalised)
+    }
+
+    /// The topology's own functions that it calls.
+    pub fn functions(&self) -> &[Declared] {
+        &self.0.reads.functions
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         self.0.reads.variables.contains(&variable)
     }
@@ -334,18 +349,16 @@ impl From<Aggregation> for Written {
 impl TryFrom<Written> for Aggregation {
     type Error = CompileError;
 
-    fn try_from(Written { fields, allowed, input }: Written) -> Result<Self, CompileError> {
+    fn try_from(Written { fields, allowed, input, functions }: Written) -> Result<Self, CompileError> {
         let fields = Vec::from_iter(fields.iter().map(|(name, text)| (name.as_str(), text.as_str())));
-        Self::compile_with(&fields, &allowed, input, FailingConstants::Defer).map_err(|(_, error)| error)
+        with_functions(functions, || Self::compile_with(&fields, &allowed, input, FailingConstants::Defer))
+            .map_err(|(_, error)| error)
     }
 }
 
 impl PartialEq for Aggregation {
     fn eq(&self, other: &Self) -> bool {
-        let mut pairs = self.0.fields.iter().zip(&other.0.fields);
-        *self.0.names == *other.0.names
-            && self.kinds().eq(other.kinds())
-            && pairs.all(|(own, other)| own.normalised == other.normalised)
+        self.reads_states_of(other) && self.functions() == other.functions()
     }
 }
 

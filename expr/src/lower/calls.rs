@@ -10,6 +10,7 @@ use super::operators::not;
 use super::{Lowered, Lowering};
 use crate::CompileError;
 use crate::allowance;
+use crate::calls::{self, Declared};
 use crate::error::excerpt;
 use crate::functions::{self, ANY_NUMBER, Function, Setting, ksql, syntax};
 use crate::node::Node;
@@ -47,7 +48,13 @@ impl Lowering<'_> {
         };
         let name = written.value.to_ascii_lowercase();
         if !name.starts_with(ksql::PREFIX) && function_names().all(|known| known != name) {
-            return Err(self.unknown_function(written, &name));
+            let function = calls::declared().into_iter().find(|function| function.name == name);
+            return self.declared_call(
+                function.ok_or_else(|| self.unknown_function(written, &name))?,
+                written,
+                call,
+                list,
+            );
         }
         if let Some(aggregate) = self.aggregate((written, &name), call, list) {
             return aggregate;
@@ -84,6 +91,26 @@ impl Lowering<'_> {
         if name == "timezone" { self.at_time_zone(arguments[0], arguments[1]) } else { self.call(function, &arguments) }
     }
 
+    fn declared_call(
+        &mut self,
+        function: Declared,
+        written: &Ident,
+        call: &ast::Function,
+        list: &ast::FunctionArgumentList,
+    ) -> Lowered {
+        let is_plain = list.duplicate_treatment.is_none()
+            && list.clauses.is_empty()
+            && call.filter.is_none()
+            && call.parameters == ast::FunctionArguments::None;
+        let arguments = list.args.iter().map(plain_argument).collect::<Option<Vec<_>>>().filter(|_| is_plain);
+        let arguments =
+            self.lower_all(arguments.ok_or_else(|| self.call_error(written, "takes only plain arguments"))?)?;
+        // It is never folded, as compiling must run none of the user's code.
+        self.inputs += 1;
+        self.reads.functions.push(function.clone());
+        Ok(Node::Declared(function.name, arguments))
+    }
+
     fn call_with_names(
         &mut self,
         written: &Ident,
@@ -110,7 +137,10 @@ impl Lowering<'_> {
         let message = if NOT_DETERMINISTIC.contains(&name) {
             format!("`{name}` is not available, since a replay must give the same result; the record has `timestamp`")
         } else {
-            format!("unknown function `{}`{}", excerpt(name), did_you_mean(name, function_names()))
+            let declared = calls::declared();
+            let names =
+                declared.iter().map(|function| function.name.as_str()).chain(function_names().map(|it| it as _));
+            format!("unknown function `{}`{}", excerpt(name), did_you_mean(name, names))
         };
         self.error_at(written, message)
     }

@@ -47,6 +47,8 @@ pub struct Reads {
     pub null_tests: Vec<Variable>,
     /// The indexes of the names of a row pattern.
     pub matched: Vec<usize>,
+    /// The topology's own functions, once for each call.
+    pub functions: Vec<crate::Declared>,
 }
 
 impl Reads {

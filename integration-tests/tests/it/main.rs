@@ -12,6 +12,7 @@ mod failover;
 mod faults;
 mod flink;
 mod formats;
+mod functions;
 mod guards;
 mod harness;
 mod internal_topics;

@@ -58,9 +58,20 @@ fn imports(module: &[String], code: &str) -> Vec<Vec<String>> {
 
 #[test]
 fn sibling_modules_form_no_cycles() {
-    for name in
-        ["schema", "expr", "plan", "topology", "sql", "engine", "state", "log", "proto", "worker", "coordinator"]
-    {
+    for name in [
+        "schema",
+        "expr",
+        "plan",
+        "topology",
+        "sql",
+        "engine",
+        "functions",
+        "state",
+        "log",
+        "proto",
+        "worker",
+        "coordinator",
+    ] {
         let (mut all, mut edges) = (BTreeMap::new(), BTreeSet::new());
         modules(&root().join(name).join("src"), Vec::new(), &mut all);
         let used: BTreeMap<_, _> = all.iter().map(|(module, code)| (&module[..], imports(module, code))).collect();

@@ -49,7 +49,7 @@ pub(super) enum Rows {
     Copy,
     Global(Vec<String>, [ReadAs; 2]),
     Aggregate {
-        fields: Option<Aggregation>,
+        fields: Option<StateOf>,
         windows: Option<WindowShape>,
         finals_only: bool,
         of_table: bool,
@@ -75,6 +75,15 @@ pub(super) enum Rows {
     Matching(RowPattern),
     /// Any change to the operator counts as a change of form.
     Of(Op),
+}
+
+/// The form of an aggregation's state, which a change to a function leaves as it is.
+pub(super) struct StateOf(Aggregation);
+
+impl PartialEq for StateOf {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.reads_states_of(&other.0)
+    }
 }
 
 /// A fold without the parts that its aggregation never calls.
@@ -166,7 +175,7 @@ impl Basis {
                 let (finals_only, shape) = (windows.is_some_and(|it| it.finals_only), windows.map(|it| it.shape));
                 basis.grace = windows.map(|windows| windows.grace);
                 basis.fold = Some(Accumulator::of(&it.fold, it.of_table, shape));
-                let fields = it.fold.fields().cloned();
+                let fields = it.fold.fields().cloned().map(StateOf);
                 let rows = Rows::Aggregate { fields, windows: shape, finals_only, of_table: it.of_table };
                 (rows, if it.of_table { FedBy::Differences } else { FedBy::Records })
             }
@@ -211,7 +220,7 @@ impl Rows {
     pub fn describe(&self, meaning: &str) -> String {
         match self {
             Self::Aggregate { fields, windows, finals_only, of_table } => {
-                let state = fields.as_ref().map_or("an aggregate".into(), |fields| format!("`{fields}`"));
+                let state = fields.as_ref().map_or("an aggregate".into(), |StateOf(fields)| format!("`{fields}`"));
                 match windows {
                     Some(windows) if *finals_only => format!("{state} in {windows}, to emit when they close"),
                     Some(windows) => format!("{state} in {windows}"),

@@ -63,6 +63,8 @@ pub fn compare(running: &Plan, next: &Plan, keep: &[String]) -> Result<Compariso
     };
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
     cautions.extend(topics::streams_into_tables(edit));
+    let of_function = |name| format!("the function `{name}` has changed, and what it has answered so far stands");
+    cautions.extend(stores::changed_functions(edit).into_iter().map(of_function));
     let in_flight = topics::in_flight(edit);
     let moves = names(&stores, |store| store.verdict == Verdict::Kept && edit.moves(&store.name));
     let mut comparison = Comparison { stores, internal_topics, inputs, in_flight, cautions, discards, moves, switch };

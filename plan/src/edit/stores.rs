@@ -1,5 +1,7 @@
 //! Judges each store by itself.
 
+use crate::function::Function;
+use rillway_record::Text;
 use std::fmt::Display;
 
 use super::basis::{Basis, FedBy};
@@ -18,10 +20,10 @@ pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judge
     let Some(old) = edit.old.store(name) else { return added(edit, new) };
     let verdict = |verdict, reason, cautions| Judged { finding: Finding::new(name, verdict, reason), cautions };
     if let Some(reason) = unreadable(edit, old, new).or_else(|| out_of_reach(edit, old, new)) {
-        return verdict(Verdict::Incompatible, reason, Vec::new());
+        return verdict(Verdict::Incompatible, with_functions(edit, reason), Vec::new());
     }
     let mut cautions = cautions(edit, old, new);
-    let reason = match doubt(edit, old, new) {
+    let reason = match doubt(edit, old, new).map(|doubt| with_functions(edit, doubt)) {
         Some(doubt) if keep.iter().any(|kept| kept == owner(name)) => format!("as asked, although {doubt}"),
         Some(doubt) => {
             let reason = format!("{doubt}; if its rows are right all the same, pass --keep {}", owner(name));
@@ -70,6 +72,21 @@ pub(super) fn dropped(edit: Edit<'_>, old: &StoreLayout) -> Finding {
         None => "the new version has no store of this name".into(),
     };
     Finding::new(&old.name, Verdict::Dropped, reason)
+}
+
+/// The functions that both versions declare, but with other code or another address.
+pub(super) fn changed_functions(edit: Edit<'_>) -> Vec<Text> {
+    let [old, new] = [edit.old, edit.new].map(|it| it.plan.logical.graph.functions.iter().map(Function::declared));
+    let old = Vec::from_iter(old);
+    new.filter(|new| old.iter().any(|old| old.name == new.name && old != new)).map(|it| it.name).collect()
+}
+
+/// An expression reads the same before and after a change to a function, so the reason must name that.
+fn with_functions(edit: Edit<'_>, reason: String) -> String {
+    let words = reason.to_ascii_lowercase();
+    let is_named = |name: &Text| words.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    let named = changed_functions(edit).into_iter().filter(is_named);
+    named.fold(reason, |reason, name| format!("{reason}, as the function `{name}` has changed"))
 }
 
 /// Why the rows cannot be read, whatever the user says.

@@ -51,7 +51,7 @@ impl FormatLevel {
     }
 
     pub fn of_worker(holds: &[HeldTopology]) -> Self {
-        let entry = holds.iter().find(|held| !held.is_topology());
+        let entry = holds.iter().find(|held| held.application == LEVEL_ENTRY);
         entry.and_then(|entry| entry.version.parse().ok()).map_or(Self::FIRST, Self)
     }
 }
@@ -69,9 +69,9 @@ impl fmt::Display for FormatLevel {
 }
 
 impl HeldTopology {
-    /// False for the entry that gives the worker's level.
+    /// False for the entries that give the worker's level, and what it is [allowed](crate::allowed).
     pub fn is_topology(&self) -> bool {
-        self.application != LEVEL_ENTRY
+        !self.application.starts_with('(')
     }
 }
 

@@ -7,6 +7,7 @@ mod escape;
 mod examples;
 mod explain;
 mod file_flags;
+mod function_flags;
 mod init;
 mod logs;
 mod mermaid;

@@ -30,7 +30,7 @@ pub enum Origin {
 pub struct TopologyFile {
     pub name: String,
     pub text: String,
-    /// The schema files that it names, by their paths.
+    /// The schemas and Python files that it names, by their paths.
     pub files: BTreeMap<String, String>,
 }
 

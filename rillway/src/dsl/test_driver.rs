@@ -50,8 +50,9 @@ impl TestDriver {
     /// As [`new`](Self::new), with topics for the topology's [patterns](crate::Source::pattern) to match.
     pub fn with_topics(topology: &Topology, topics: &[&str]) -> Result<Self, Error> {
         let topics: Vec<String> = topics.iter().map(ToString::to_string).collect();
-        let driver =
-            Driver::new(&topology.topology.plan_lockstep(&topics, false).map_err(Error::new)?).map_err(Error::new)?;
+        let plan = topology.topology.plan_lockstep(&topics, false).map_err(Error::new)?;
+        let functions = rillway_functions::Settings::allowing(&plan.logical.graph.functions);
+        let driver = Driver::with_functions(&plan, &functions).map_err(Error::new)?;
         Ok(Self { plan: driver.program().clone(), driver, unread: BTreeMap::new(), wall_time: 0, failure: None })
     }
 

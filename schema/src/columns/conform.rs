@@ -107,6 +107,13 @@ impl Reader {
     }
 }
 
+impl Type {
+    /// The value as a column of this type would hold it.
+    pub fn conform(&self, value: Value) -> Result<Value, DataError> {
+        Reader::new(self).conform(value)
+    }
+}
+
 #[cold]
 fn in_field(error: DataError, name: &str) -> DataError {
     error.within(format_args!("the field `{name}`"))

@@ -109,6 +109,9 @@ impl<'a> Session<'a> {
                 let text = types.get(&name.it).map(|of| format!("CREATE TYPE {} AS {of};", name_of(&name.it)));
                 Action::Declare { key: format!("TYPE {}", name.it), text, topic: None }
             }
+            Statement::Function(_) => {
+                return Err(Mistake::new("a function belongs in a script, which `rillway submit` sends with its file"));
+            }
             Statement::Create(create) => self.create(create, statement, text, directory)?,
             Statement::Insert(target, query) => {
                 let application = application_of(&format!("{}-from-{}", target.it, query.from.name.it));

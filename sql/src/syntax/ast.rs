@@ -1,8 +1,9 @@
 //! Statements and expressions as they were written. Names are upper-cased already, unless they were quoted.
 
 use std::fmt;
+use std::sync::Arc;
 
-use rillway_plan::{Mistake, Span, WindowShape};
+use rillway_plan::{Function, Mistake, Span, WindowShape};
 use rillway_schema::{Column, Type};
 
 /// Something with its place in the text. The place does not count in comparisons.
@@ -74,6 +75,8 @@ pub enum Op {
     Map,
     Struct(Vec<String>),
     Call(String),
+    /// A call that has been resolved to one of the script's own functions.
+    Declared(Arc<Function>),
     Lambda(Vec<String>),
 }
 
@@ -124,6 +127,7 @@ pub enum Statement {
     /// Without a value it is `UNSET`.
     Set(Name, Option<Name>),
     Create(Create),
+    Function(CreateFunction),
     Insert(Name, Query),
     InsertValues {
         target: Name,
@@ -154,6 +158,14 @@ impl Statement {
         }
     }
 
+    pub fn query_mut(&mut self) -> Option<&mut Query> {
+        match self {
+            Self::Create(create) => create.query.as_mut(),
+            Self::Insert(_, query) => Some(query),
+            _ => None,
+        }
+    }
+
     /// The stream or table that it creates, or that its query writes.
     pub fn writes(&self) -> Option<&Name> {
         match self {
@@ -166,6 +178,14 @@ impl Statement {
     pub fn undoes(&self, earlier: &Name) -> bool {
         matches!(self, Self::Drop { name, .. } | Self::Create(Create { name, or_replace: true, .. }) if name == earlier)
     }
+}
+
+#[derive(Debug, Clone)]
+pub struct CreateFunction {
+    pub name: Name,
+    pub parameters: Vec<Type>,
+    pub result: Type,
+    pub properties: Vec<(Name, Name)>,
 }
 
 #[derive(Debug, Clone)]
@@ -219,6 +239,16 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let selected = self.items.iter_mut().filter_map(|item| match &mut item.it {
+            Item::Single(expr, _) | Item::Fields(expr) => Some(expr),
+            Item::All(_) => None,
+        });
+        let keys =
+            self.joins.iter_mut().map(|join| &mut join.on).chain(&mut self.group_by).chain(&mut self.partition_by);
+        selected.chain(keys).chain(&mut self.filter).chain(&mut self.having)
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Aliased> {
         [&self.from].into_iter().chain(self.joins.iter().map(|join| &join.with))
     }

@@ -4,7 +4,7 @@ use rillway_plan::Mistake;
 use rillway_schema::Column;
 use sqlparser::tokenizer::Token;
 
-use super::ast::{Constraint, Create, Element, Explained, Kind, Name, Spanned, Statement};
+use super::ast::{Constraint, Create, CreateFunction, Element, Explained, Kind, Name, Spanned, Statement};
 use super::tokens::Tokens;
 use super::types::{self, NamedTypes};
 use super::{expressions, queries};
@@ -79,6 +79,8 @@ fn statement(tokens: &mut Tokens<'_>, types: &mut NamedTypes) -> Result<Statemen
             return Err(name.mistake(format_args!("there is no type `{}`", name.it)));
         }
         Statement::Type(name)
+    } else if tokens.take("CREATE FUNCTION") {
+        Statement::Function(function(tokens, types)?)
     } else if tokens.take("CREATE") {
         Statement::Create(create(tokens, types)?)
     } else if tokens.take("INSERT INTO") {
@@ -119,6 +121,18 @@ fn create(tokens: &mut Tokens<'_>, types: &NamedTypes) -> Result<Create, Mistake
     let has_query = elements.is_empty() && !is_read_only && tokens.take("AS");
     let query = has_query.then(|| queries::read(tokens, types)).transpose()?;
     Ok(Create { kind, name, or_replace, if_not_exists, is_read_only, elements, properties, query })
+}
+
+fn function(tokens: &mut Tokens<'_>, types: &NamedTypes) -> Result<CreateFunction, Mistake> {
+    let name = tokens.name("the function's name")?;
+    let parameter =
+        |tokens: &mut Tokens<'_>| tokens.name("a parameter's name").and_then(|_| types::read(tokens, types));
+    tokens.need_sign(Token::LParen)?;
+    let parameters =
+        if tokens.take_sign(Token::RParen) { Vec::new() } else { tokens.list_until(Token::RParen, parameter)? };
+    let result = tokens.need("RETURNS").and_then(|()| types::read(tokens, types))?;
+    tokens.need("WITH").and_then(|()| tokens.need_sign(Token::LParen))?;
+    Ok(CreateFunction { name, parameters, result, properties: tokens.list_until(Token::RParen, property)? })
 }
 
 fn element(tokens: &mut Tokens<'_>, types: &NamedTypes) -> Result<Element, Mistake> {

@@ -1,5 +1,6 @@
 //! Calls, and the scalar functions whose arguments have fixed types.
 
+use rillway_plan::Function;
 use rillway_record::did_you_mean;
 use rillway_schema::Type;
 
@@ -276,11 +277,27 @@ impl Checker<'_> {
         Ok(Typed::from_parts(fill(template, &arguments), result.of(), &arguments).fallible())
     }
 
+    pub(super) fn declared_call(&self, call: &Expr, function: &Function) -> Checked {
+        let (parameters, result) = function.signature.as_ref().expect("a script declares types");
+        let given = call.it.args.iter().map(|argument| self.argument(argument)).collect::<Result<Vec<_>, _>>()?;
+        let fitted = |(typed, wanted): (&Typed, &Type)| match &typed.of {
+            Some(of) if of != wanted => self.widened_to(typed, wanted),
+            _ => Some(typed.clone()),
+        };
+        let arguments = given.iter().zip(parameters).map(fitted).collect::<Option<Vec<_>>>();
+        let Some(arguments) = arguments.filter(|_| given.len() == parameters.len()) else {
+            let wanted = Vec::from_iter(parameters.iter().map(Type::to_string)).join(", ");
+            return Err(misfit(call, &function.name.to_uppercase(), &format!("({wanted})"), &given));
+        };
+        let text = format!("\"{}\"({})", function.name, texts(&arguments));
+        Ok(Typed::from_parts(text, result.clone(), &arguments).fallible())
+    }
+
     /// ksqlDB catches what an inner call throws, and passes NULL in its place.
     pub(super) fn argument(&self, argument: &Expr) -> Checked {
         match argument.it.op {
             Op::Unit(millis) => Ok(Typed::constant(millis.to_string(), Type::BigInt)),
-            Op::Call(_) | Op::Field(_) => self.value(argument),
+            Op::Call(_) | Op::Declared(_) | Op::Field(_) => self.value(argument),
             _ => self.check(argument).map(Typed::required),
         }
     }

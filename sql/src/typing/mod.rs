@@ -119,6 +119,7 @@ impl<'a> Checker<'a> {
             Op::Cast(to) => self.cast_expr(&args[0], to).map_err(|mistake| mistake.or_at(Some(&expr.span)))?,
             Op::Array | Op::Map | Op::Struct(_) => self.constructor(expr)?,
             Op::Call(name) => self.call(expr, name)?,
+            Op::Declared(function) => self.declared_call(expr, function)?,
             _ => self.operator(expr)?,
         };
         if typed.text.len() > MAX_TEXT_BYTES {

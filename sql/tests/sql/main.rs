@@ -4,6 +4,7 @@ mod aggregates;
 mod edits;
 mod expressions;
 mod formats;
+mod functions;
 mod joins;
 mod mistakes;
 mod queries;

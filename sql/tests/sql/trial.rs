@@ -7,7 +7,8 @@ use rillway_topology::Topology;
 pub const SKIP: &str = "SET 'on_error' = 'skip';";
 
 pub fn read(script: &str) -> Result<Topology, String> {
-    rillway_sql::read_files(script, "test.sql", &Default::default()).map_err(|error| error.to_string())
+    let files = [("functions.py".into(), include_str!("../../../topology/tests/topology/functions.py").into())].into();
+    rillway_sql::read_files(script, "test.sql", &files).map_err(|error| error.to_string())
 }
 
 /// Declares a stream or table, such as `STREAM s`, over JSON in the topic of its own name.
@@ -22,7 +23,8 @@ impl Trial {
     #[track_caller]
     pub fn new(script: &str) -> Self {
         let topology = read(script).unwrap_or_else(|error| panic!("{error}"));
-        Self(Driver::new(&topology.plan_lockstep(&[], false).unwrap()).unwrap())
+        let functions = rillway_functions::Settings::allowing(&topology.logical().graph.functions);
+        Self(Driver::with_functions(&topology.plan_lockstep(&[], false).unwrap(), &functions).unwrap())
     }
 
     /// A record is `TOPIC TIMESTAMP KEY VALUE`, with the last two in JSON.

@@ -86,6 +86,11 @@ pub struct Grouped {
 }
 
 impl Builder {
+    /// Sets the topology's own functions. Expressions that call them are compiled [with them](rillway_expr::with_functions).
+    pub fn declare(&mut self, functions: Vec<rillway_plan::Function>) {
+        self.graph.functions = functions;
+    }
+
     /// Names the nodes that follow, as a pipeline's name does. Gives the name that they had until now.
     pub fn label(&mut self, label: &str) -> String {
         std::mem::replace(&mut self.label, label.into())

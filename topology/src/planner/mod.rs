@@ -10,6 +10,7 @@ mod needs;
 mod order;
 mod placement;
 mod read_back;
+mod services;
 mod split;
 mod topics;
 
@@ -62,6 +63,7 @@ pub(crate) fn make(
     let Placed { mut nodes, stores, .. } = placed;
     check_size(nodes.len())?;
     needs::work_out(&mut nodes, mode, settings);
+    services::check(&nodes, &graph)?;
     let waits = |node: &PlannedNode| match node.reads {
         Some(Reads::Repartition { .. }) => node.merges || node.marks_wanted,
         _ => node.results_wait && node.step.timed && node.width > 1 && (node.follows_marks || node.follows_peers),

@@ -6,6 +6,7 @@ mod call;
 mod expressions;
 mod fields;
 mod formats;
+mod functions;
 mod internal_topics;
 mod joins;
 mod keys;
@@ -19,8 +20,8 @@ mod topics;
 mod tree;
 mod windows;
 
-use rillway_expr::as_one_file;
-use rillway_plan::{Mistake, Settings, Span};
+use rillway_expr::{as_one_file, with_functions};
+use rillway_plan::{Function, Mistake, Settings, Span};
 
 use self::keys::{Key, Kind, Kind::*, key, required};
 use self::lowering::Lowering;
@@ -32,6 +33,7 @@ use crate::builder::Builder;
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 const PARTS: &[Key] = &[
+    key("functions", Named(&functions::FUNCTION), "Python functions and HTTP services that expressions call, by name."),
     required("sources", Named(&topics::SOURCE), "What is read from topics, by name."),
     key("pipelines", Named(&PIPELINE), "Chains of steps, by name."),
 ];
@@ -50,7 +52,10 @@ pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Bui
     let fields = root.fields(FILE)?;
     let settings = settings::read(&fields)?;
     let (sources, pipelines) = (fields.need("sources")?, fields.get("pipelines"));
-    let mut builder = as_one_file(|| Lowering::run(text, read_file, sources, pipelines))?;
+    let functions = fields.optional("functions", |all| functions::read(all, read_file))?.unwrap_or_default();
+    let declared = functions.iter().map(Function::declared).collect();
+    let mut builder = with_functions(declared, || as_one_file(|| Lowering::run(text, read_file, sources, pipelines)))?;
+    builder.declare(functions);
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))
 }

@@ -8,6 +8,7 @@ mod editors;
 mod envelopes;
 mod errors;
 mod files;
+mod functions;
 mod grace;
 mod guards;
 mod internal_topics;

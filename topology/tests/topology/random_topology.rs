@@ -40,7 +40,7 @@ pub struct Output {
     doublings: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RandomTopology {
     pub file: String,
     /// Each is written to the topic `out-NAME`.

@@ -143,6 +143,15 @@ const KNOWN_TO_DIFFER: [u64; 1] = [2039];
 /// Topologies from this seed on have the analytic steps too.
 const FIRST_WITH_ANALYTICS: u64 = 1_000_000;
 
+/// From this seed on, the run on several tasks takes each field through a Python function.
+const FIRST_WITH_FUNCTIONS: u64 = 2_000_000;
+
+fn with_calls(file: &str) -> String {
+    let fields = ["value.n", "value.k", "left.n", "right.k", "acc.n"];
+    let file = fields.into_iter().fold(file.to_owned(), |file, field| file.replace(field, &format!("same({field})")));
+    file + "functions: {same: {python: functions.py}}\n"
+}
+
 #[derive(Default, Debug)]
 struct Coverage {
     outputs_against_reference: u64,
@@ -157,7 +166,8 @@ struct Coverage {
 /// Describes the first difference.
 fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
     let rng = &mut Rng::with_seed(seed);
-    let made = random_topology(rng, seed >= FIRST_WITH_ANALYTICS);
+    let made =
+        random_topology(rng, seed >= FIRST_WITH_ANALYTICS && (seed < FIRST_WITH_FUNCTIONS || seed.is_multiple_of(2)));
     let (input, races) = (random_input(rng, made.has_timers), made.outputs.iter().any(|output| output.shows_races));
     let placement = Placement::random(&input, if races { 2 } else { 1 }, rng);
     let describe = |what: String| {
@@ -171,6 +181,10 @@ fn check(seed: u64, coverage: &mut Coverage) -> Result<(), String> {
         outcome => outcome.map_err(describe)?,
     };
     coverage.steps.extend(&made.steps);
+    let made = RandomTopology {
+        file: if seed >= FIRST_WITH_FUNCTIONS { with_calls(&made.file) } else { made.file.clone() },
+        ..made.clone()
+    };
     let mut run = || {
         on_many_tasks(&made, plan_of(&made, &placement), &Vec::from_iter(&input), &placement, rng.fork())
             .map_err(describe)
@@ -212,6 +226,11 @@ fn random_topologies_give_what_they_give_record_by_record() {
 #[test]
 fn so_do_those_with_analytic_steps() {
     check_seeds(FIRST_WITH_ANALYTICS, 4 * seeds());
+}
+
+#[test]
+fn so_do_those_that_wait_for_functions() {
+    check_seeds(FIRST_WITH_FUNCTIONS, 2 * seeds());
 }
 
 fn check_seeds(first: u64, cases: u64) {

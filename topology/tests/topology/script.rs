@@ -7,9 +7,11 @@ use rillway_plan::Plan;
 use rillway_record::{RawRecord, RecordLine};
 use rillway_topology::Topology;
 
-/// A file with the application `app`.
+/// A file with the application `app`. Its functions are in `functions.py`.
 pub fn topology(body: &str) -> Topology {
-    Topology::from_yaml(&format!("application: app\n{body}"), "app.yaml").unwrap_or_else(|error| panic!("{error}"))
+    let files = [("functions.py".into(), include_str!("functions.py").into())].into();
+    Topology::from_files(&format!("application: app\n{body}"), "app.yaml", &files)
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 pub fn plan(body: &str, catalog: &[(&str, u32)]) -> Plan {

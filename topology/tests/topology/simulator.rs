@@ -81,7 +81,8 @@ impl Simulator {
     }
 
     pub fn of(plan: Plan, cached: bool, rng: Rng) -> Self {
-        let (layout, plan) = (plan.layout().clone(), Program::link(&plan).unwrap());
+        let functions = rillway_functions::Settings::allowing(&plan.logical.graph.functions);
+        let (layout, plan) = (plan.layout().clone(), Program::link_with(&plan, &functions).unwrap());
         let empty = |partitions| vec![RecordBuffer::default(); partitions as usize];
         let mut this = Self {
             plan,
@@ -319,7 +320,9 @@ impl Simulator {
 
     fn batch(&mut self, index: usize, records: usize) -> Result<bool, TaskError> {
         self.limit_pieces(index);
-        let Some(deliveries) = self.tasks[index].task.begin(records, self.now) else { return Ok(false) };
+        // Answers come only here, so that a seed always gives the same run.
+        let has_waited = self.tasks[index].task.wait_for_calls().unwrap();
+        let Some(deliveries) = self.tasks[index].task.begin(records, self.now) else { return Ok(has_waited) };
         self.deliver(index, deliveries).map(|()| true)
     }
 

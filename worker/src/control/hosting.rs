@@ -37,6 +37,7 @@ pub(super) struct Hosting {
     pub budget: Arc<Budget>,
     pub threads: Vec<ArbiterHandle>,
     pub topologies: Vec<CompiledTopology>,
+    pub functions: rillway_functions::Settings,
     pub state: HostingState,
 }
 
@@ -138,8 +139,16 @@ impl Hosting {
         let fresh = || (Backends::new(self.folder.of(life), self.budget.disk.clone()), Instant::now());
         let (meters, backends) =
             (self.shared.metrics.of(&name), self.state.open.entry(life).or_insert_with(fresh).0.clone());
-        let app = Application::new(spec, &self.topologies, self.log.clone(), self.budget.clone(), meters, backends)
-            .map(Arc::new);
+        let app = Application::new(
+            spec,
+            &self.topologies,
+            &self.functions,
+            self.log.clone(),
+            self.budget.clone(),
+            meters,
+            backends,
+        )
+        .map(Arc::new);
         let app = app.and_then(|app| {
             follow_global_tables(&app).map(|()| app).map_err(|error| format!("cannot start a thread: {error}"))
         });

@@ -85,6 +85,7 @@ pub(crate) struct Setup {
     pub memory: u64,
     pub threads: Vec<ArbiterHandle>,
     pub topologies: Vec<CompiledTopology>,
+    pub functions: rillway_functions::Settings,
     pub shared: Arc<WorkerShared>,
 }
 
@@ -109,7 +110,8 @@ struct Membership {
 
 impl Control {
     pub async fn join(setup: Setup) -> Result<Self, WorkerError> {
-        let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, shared } = setup;
+        let Setup { coordinators, peer, registration, folder, log, memory, threads, topologies, functions, shared } =
+            setup;
         let (link, deadline) =
             (Rc::new(Link::new(peer, coordinators, folder.clone())), Instant::now() + REGISTER_TIMEOUT);
         let registered = loop {
@@ -133,6 +135,7 @@ impl Control {
             budget: Budget::new(memory),
             threads,
             topologies,
+            functions,
             state: Default::default(),
         };
         hosting.find_old_folders();

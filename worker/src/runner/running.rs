@@ -29,6 +29,9 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a node may work before it pauses, and lets other tasks and applications run.
 const PIECE_TIME: Duration = Duration::from_millis(25);
 
+/// How long a task's flush waits for the answers of functions, before the commit takes what is left of it.
+const WAIT_FOR_CALLS: Duration = Duration::from_millis(100);
+
 /// What one step of a task may use.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
@@ -259,6 +262,7 @@ impl Running {
     ) -> Result<Sealed, TaskError> {
         self.health.before_commit(&mut self.task, now);
         let (most_bytes, mut next) = (self.task.uncommitted_bytes() + limits.uncommitted_bytes, None);
+        let calls_until = limits.until.min(Instant::now() + WAIT_FOR_CALLS);
         loop {
             let (busy, deliveries) = (self.busy, next.unwrap_or_else(|| self.task.begin_flush(now)));
             writer.send(self.run(deliveries, Instant::now(), now).await?);
@@ -270,11 +274,13 @@ impl Running {
                 turns.sleep();
                 writer.drain_to(limits.output_bytes).await;
             }
+            self.await_calls(calls_until, turns).await?;
             let is_past_limits = Instant::now() > limits.until || self.task.uncommitted_bytes() > most_bytes;
             next = if is_past_limits && self.task.can_commit() { None } else { self.task.begin(0, now) };
         }
         self.rests = self.intake == Intake::Paused && !self.task.is_suspended();
-        self.is_blocked = self.task.is_suspended() && (self.awaits_global_tables() || self.task.awaits_schema());
+        self.is_blocked = self.task.is_suspended()
+            && (self.awaits_global_tables() || self.task.awaits_schema() || self.task.awaits_calls());
         let (app, figures) = (&self.claim.app, self.task.figures());
         let failed = figures.skipped + figures.dead_lettered;
         if let Some(last) = figures
@@ -290,7 +296,25 @@ impl Running {
         self.task.seal(owner)
     }
 
+    /// Lets a flush have its functions' answers, until the commit can fall in its middle instead.
+    async fn await_calls(&mut self, until: Instant, turns: &mut Turns) -> Result<(), TaskError> {
+        while self.task.awaits_calls() && (Instant::now() < until || !self.task.can_commit()) {
+            // Without a changelog, only starting again frees the runner's other tasks.
+            if let Some(trouble) = self.task.function_trouble().filter(|it| it.is_lasting() && !self.task.can_commit())
+            {
+                return Err(TaskError::Node { node: self.claim.app.task_name(self.claim.task), cause: trouble.cause });
+            }
+            turns.sleep();
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
+    }
+
     pub fn trouble(&self) -> Option<String> {
+        self.input_or_output_trouble().or_else(|| self.task.function_trouble().map(|trouble| trouble.cause))
+    }
+
+    fn input_or_output_trouble(&self) -> Option<String> {
         let unreadable = self.inputs.iter().find_map(Input::trouble).or_else(|| self.task.input_outage());
         let unreadable = self.task.output_outage().or(unreadable);
         unreadable.or_else(|| self.claim.app.globals.trouble().filter(|_| self.awaits_global_tables()))
@@ -327,7 +351,8 @@ impl Running {
         });
         let refused = self.task.output_outage().map(|_| Obstacle::OutputRefused);
         let misplaced = self.inputs.iter().any(|input| input.has_misplaced_key).then_some(Obstacle::MisplacedKey);
-        let obstacle = refused.or(misplaced).or_else(|| self.trouble().map(|_| Obstacle::InputUnreadable));
+        let obstacle =
+            refused.or(misplaced).or_else(|| self.input_or_output_trouble().map(|_| Obstacle::InputUnreadable));
         let observations = self.claim.app.program.observations();
         TaskDetail {
             inputs: inputs.collect(),

@@ -1,9 +1,12 @@
 //! Carries out each task's moves, and gives the running ones their turns.
 
+use std::collections::BTreeSet;
 use std::mem;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rillway_engine::runtime::{Task, TaskError};
+use rillway_functions::Waker;
 use rillway_log::fault_points;
 use rillway_proto::TaskId;
 use rillway_record::Partition;
@@ -76,6 +79,8 @@ impl Runner {
         let Some((restored, rewrite)) = outcome else { return Ok(()) };
         fault_points::reach("handover-restored");
         let mut running = Running::start(claim.clone(), restored, count, &self.checks, now)?;
+        let wake = self.wake.clone();
+        running.task.wake_by(&Waker(Some(Arc::new(move || wake.notify_one()))));
         running.apply_orders(&self.orders);
         // Another owner may have got past the record that failed here.
         slot.last_failure.take_if(|it| it.error.place().is_some_and(|(place, at)| !running.task.stop_at(place, at)));
@@ -109,11 +114,13 @@ impl Runner {
     async fn take_turns(&mut self, now: i64) -> Result<bool, Failure> {
         let (most_bytes, mut uncommitted) = (self.share.uncommitted(0), self.uncommitted_bytes());
         let cache_bytes = self.share.uncommitted(self.app.layout().settings.cache);
-        // A task that has stopped at a bad record stays suspended, and must not keep the others waiting.
-        let is_under_way = |task: &Task| task.is_suspended() && !task.has_stopped();
-        let mut suspended = self.running().filter(|(_, running)| is_under_way(&running.task)).count();
+        // A task that has stopped at a bad record, or waits for a function, must not keep the others waiting.
+        let is_under_way = |task: &Task| task.is_suspended() && !task.has_stopped() && !task.awaits_calls();
+        let mut under_way =
+            BTreeSet::from_iter(self.running().filter(|(_, it)| is_under_way(&it.task)).map(|(task, _)| task));
         // Otherwise there might never be a moment at which no batch holds the commit up.
-        let awaits_commit = suspended > 0 && self.is_commit_held_up(now);
+        let awaits_commit = self.running().any(|(_, it)| it.task.is_suspended() && !it.task.has_stopped())
+            && self.is_commit_held_up(now);
         let bytes = most_bytes / 2 / self.running().count().clamp(1, 8);
         let piece_bytes = if fault_points::is_set("tiny-pieces") { 0 } else { bytes.clamp(256 << 10, 4 << 20) };
         let mut tasks: Vec<TaskId> = self.running().map(|(task, _)| task).collect();
@@ -132,10 +139,11 @@ impl Runner {
                 self.next_turn = Some(task);
                 break;
             }
-            let was_under_way = is_under_way(&running.task);
             let may_go_on = match running.task.is_suspended() {
                 true => uncommitted <= most_bytes || !running.task.can_commit(),
-                false => uncommitted <= cache_bytes && suspended < MAX_SUSPENDED && !awaits_commit && !self.finishing,
+                false => {
+                    uncommitted <= cache_bytes && under_way.len() < MAX_SUSPENDED && !awaits_commit && !self.finishing
+                }
             };
             if !may_go_on {
                 continue;
@@ -145,7 +153,7 @@ impl Runner {
             let Some(output) = output else { continue };
             clients.writer.send(output);
             uncommitted = (uncommitted + running.task.uncommitted_bytes()).saturating_sub(bytes_before);
-            suspended = suspended + usize::from(is_under_way(&running.task)) - usize::from(was_under_way);
+            _ = if is_under_way(&running.task) { under_way.insert(task) } else { under_way.remove(&task) };
             // If this has used the room up, the next round begins behind it.
             (worked, self.next_turn) = (true, Some(TaskId { partition: Partition(task.partition.0 + 1), ..task }));
             self.turns.charge(running.busy - busy).await;

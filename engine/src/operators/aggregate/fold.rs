@@ -80,7 +80,8 @@ impl Fold {
             })),
             merge: Some(Func::new(move |scope| merging.merge(scope.left, scope.right))),
             fields: Some((aggregation.clone(), watches)),
-            merges_exactly: aggregation.is_order_free() && aggregation.is_small(),
+            // Panes lie outside the store, where a rehearsal of calls would not find them.
+            merges_exactly: aggregation.is_order_free() && aggregation.is_small() && aggregation.functions().is_empty(),
         }
     }
 

@@ -147,6 +147,10 @@ impl Process {
         fs::read_to_string(&self.stdout).unwrap()
     }
 
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap()
+    }
+
     /// The first JSON log line whose message contains `text`.
     pub fn logged(&self, text: &str) -> Option<Value> {
         let log = fs::read_to_string(&self.stderr).unwrap();

@@ -13,6 +13,7 @@ use rillway_record::RecordLine;
 use rillway_topology::Topology;
 
 use super::escape::printable;
+use super::function_flags::FunctionFlags;
 use super::output::{self, counted};
 use super::run::pipe;
 use super::topologies::Topologies;
@@ -27,6 +28,8 @@ pub struct Test {
     /// Run only the cases whose names contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    #[command(flatten)]
+    functions: FunctionFlags,
 }
 
 impl Test {
@@ -42,7 +45,8 @@ impl Test {
         let (mut passed, mut failed) = (0u64, 0u64);
         for (source, topology, cases) in self.files.iter().map(read).collect::<Result<Vec<_>>>()? {
             for case in cases.iter().filter(|case| self.only.as_ref().is_none_or(|only| case.name.contains(only))) {
-                let problems = problems(&topology, case).with_context(|| format!("{source}: line {}", case.line))?;
+                let problems = problems(&topology, &self.functions, case)
+                    .with_context(|| format!("{source}: line {}", case.line))?;
                 let (verdict, count) =
                     if problems.is_empty() { ("ok    ", &mut passed) } else { ("FAILED", &mut failed) };
                 *count += 1;
@@ -57,11 +61,12 @@ impl Test {
 }
 
 /// The lines that say how the case went otherwise than expected.
-fn problems(topology: &Topology, case: &Case) -> Result<Vec<String>> {
+fn problems(topology: &Topology, functions: &FunctionFlags, case: &Case) -> Result<Vec<String>> {
     let mut topics: Vec<String> = case.input.iter().map(|(_, record)| record.topic.to_string()).collect();
     topics.sort();
     topics.dedup();
-    let mut driver = Driver::new(&topology.plan_lockstep(&topics, false)?)?;
+    let mut driver =
+        Driver::with_functions(&topology.plan_lockstep(&topics, false)?, &functions.settings_for(topology))?;
     let mut output: Vec<RecordLine> = Vec::new();
     let outcome = case.input.iter().try_for_each(|(line, record)| {
         let piped = pipe(&mut driver, record).map_err(|error| (line, format!("{error:#}")));

@@ -15,6 +15,7 @@ use rillway_proto::admin::MAX_PARTITIONS;
 
 use super::block_on;
 use super::file_flags::FileFlags;
+use super::function_flags::FunctionFlags;
 use super::records::Printer;
 use super::servers::Resources;
 use super::topologies::{Topologies, print_notes};
@@ -50,6 +51,8 @@ pub struct Run {
     resources: Resources,
     #[command(flatten)]
     files: FileFlags,
+    #[command(flatten)]
+    functions: FunctionFlags,
 }
 
 impl Run {
@@ -57,14 +60,15 @@ impl Run {
         let found = topologies.find(&self.file)?;
         let notes = found.topology.review()?;
         let printer = Printer::new(self.json, self.only_final);
+        let functions = self.functions.settings_for(&found.topology);
         if let Some(path) = self.records {
-            replay::replay(&found.topology, &Source(path), printer)?;
+            replay::replay(&found.topology, &functions, &Source(path), printer)?;
             print_notes(&notes);
             return Ok(());
         }
         ensure!(!self.input.is_empty(), "name the files to read with --input TOPIC=PATH, or with --records PATH");
         let given = [self.input, self.more_input].concat();
         let inputs = Inputs::new(&found, &given, &self.files, self.partitions)?;
-        block_on(runtime::run(&found, inputs, &self.resources, printer)).inspect(|()| print_notes(&notes))
+        block_on(runtime::run(&found, inputs, (&self.resources, &functions), printer)).inspect(|()| print_notes(&notes))
     }
 }

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result, ensure};
 use rillway_engine::Driver;
+use rillway_functions::Settings;
 use rillway_plan::{Layout, TopicLayout, TopicRole};
 use rillway_record::{RecordLine, did_you_mean};
 use rillway_topology::Topology;
@@ -15,9 +16,9 @@ use crate::files::Source;
 
 const MAX_TOPICS: usize = 10_000;
 
-pub fn replay(topology: &Topology, source: &Source, mut printer: Printer) -> Result<()> {
+pub fn replay(topology: &Topology, functions: &Settings, source: &Source, mut printer: Printer) -> Result<()> {
     let (copy, topics) = check_and_copy(source)?;
-    let mut driver = Driver::new(&topology.plan_lockstep(&topics, false)?)?;
+    let mut driver = Driver::with_functions(&topology.plan_lockstep(&topics, false)?, functions)?;
     let mut timestamp = 0;
     for (line, number) in copy.split(b'\n').zip(1u64..) {
         let line = line?;

@@ -30,13 +30,16 @@ use crate::cli::{in_background, progress};
 /// The worker cannot be lost without the coordinator, so even a long stall must move nothing.
 const LEASE: Duration = Duration::from_secs(600);
 
-pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: Printer) -> Result<()> {
+/// What the worker may use, and which functions it may call.
+type Means<'a> = (&'a Resources, &'a rillway_functions::Settings);
+
+pub async fn run(found: &Found, inputs: Inputs, means: Means<'_>, printer: Printer) -> Result<()> {
     crate::cli::servers::allow_many_files();
     let mut signals = StopSignals::listen()?;
     let folder = tempfile::Builder::new().prefix("rillway-run-").tempdir().context("cannot make a temporary folder")?;
     signals
         .interruptible(async {
-            let runtime = Runtime::start(folder.path(), found, inputs.plan.layout(), resources).await?;
+            let runtime = Runtime::start(folder.path(), found, inputs.plan.layout(), means).await?;
             let plan = inputs.plan.clone();
             let outcome = runtime.process(inputs).await;
             let Runtime { log, coordinator, .. } = runtime;
@@ -53,7 +56,7 @@ pub async fn run(found: &Found, inputs: Inputs, resources: &Resources, printer: 
 struct Runtime<'a> {
     folder: &'a Path,
     found: &'a Found,
-    resources: &'a Resources,
+    means: Means<'a>,
     layout: Layout,
     log: Arc<EmbeddedLog>,
     coordinator: Coordinator,
@@ -70,7 +73,7 @@ struct Outcome {
 
 impl<'a> Runtime<'a> {
     /// Submits while the topics are empty, so that a source with `start: latest` reads its file too.
-    async fn start(folder: &'a Path, found: &'a Found, layout: &Layout, resources: &'a Resources) -> Result<Self> {
+    async fn start(folder: &'a Path, found: &'a Found, layout: &Layout, means: Means<'a>) -> Result<Self> {
         let log = Arc::new(EmbeddedLog::open(folder.join("log"))?);
         for (name, partitions) in &layout.catalog {
             log.create_topic(&TopicSpec { name: name.clone(), partitions: *partitions, settings: Default::default() })?;
@@ -92,7 +95,7 @@ impl<'a> Runtime<'a> {
         let client = AdminClient::with([coordinator.address()], access.tokens.admin.first(), None)?;
         let submitted = client.submit(&submission(found, Default::default())).await?;
         let layout = client.application(&submitted.application).await?.layout;
-        Ok(Self { folder, found, resources, layout, log, coordinator, access, client })
+        Ok(Self { folder, found, means, layout, log, coordinator, access, client })
     }
 
     fn progress(&self) -> Progress<'_> {
@@ -148,13 +151,14 @@ impl<'a> Runtime<'a> {
             access: self.access.clone(),
             name: Some("run".into()),
             rack: None,
-            threads: self.resources.threads(1),
-            memory: self.resources.memory(1)?,
+            threads: self.means.0.threads(1),
+            memory: self.means.0.memory(1)?,
             topologies: if let Origin::Compiled(held) = &self.found.origin {
                 vec![held.as_ref().clone()]
             } else {
                 Vec::new()
             },
+            functions: self.means.1.clone(),
             log: LogSource::Embedded {
                 log: Arc::new(CreatingLog(self.log.clone())),
                 key: self.coordinator.embedded_log_key().expect("it is on the embedded log"),

@@ -19,6 +19,7 @@ use super::access::{AccessFlags, Server};
 use super::coordinator::lease;
 use super::folder::DataFolder;
 use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, Resources, address, bind, connect};
+use crate::cli::function_flags::ServerFunctionFlags;
 use crate::cli::in_background;
 use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
@@ -52,6 +53,8 @@ pub struct Dev {
     access: AccessFlags,
     #[command(flatten)]
     registry: RegistryFlags,
+    #[command(flatten)]
+    functions: ServerFunctionFlags,
 }
 
 impl Dev {
@@ -91,6 +94,7 @@ impl Dev {
         kafka: &KafkaConfig,
         topologies: &Topologies,
     ) -> Result<(Coordinator, Vec<Worker>)> {
+        let functions = self.functions.settings(self.resources.threads(self.workers.into()))?;
         let log: Arc<dyn Log> = match &self.brokers {
             Some(brokers) => connect(brokers, kafka).await?,
             None => {
@@ -124,6 +128,7 @@ impl Dev {
                 threads: self.resources.threads(self.workers.into()),
                 memory: self.resources.memory(self.workers.into())?,
                 topologies: topologies.held(),
+                functions: functions.clone(),
                 log: match coordinator.embedded_log_key() {
                     Some(key) => LogSource::Embedded { log: log.clone(), key },
                     None => LogSource::Kafka(kafka.clone()),

@@ -12,6 +12,7 @@ use tracing::info;
 use super::access::{AccessFlags, Server};
 use super::folder::DataFolder;
 use super::{ANY_LOOPBACK_PORT, DEFAULT_COORDINATOR, KafkaFlags, address};
+use crate::cli::function_flags::ServerFunctionFlags;
 use crate::cli::registry::RegistryFlags;
 use crate::cli::signals::StopSignals;
 use crate::cli::topologies::Topologies;
@@ -48,6 +49,8 @@ pub struct WorkerServer {
     access: AccessFlags,
     #[command(flatten)]
     registry: RegistryFlags,
+    #[command(flatten)]
+    functions: ServerFunctionFlags,
 }
 
 #[derive(Args)]
@@ -100,6 +103,7 @@ impl WorkerServer {
         let mut signals = StopSignals::listen()?;
         let kafka = self.kafka.config()?;
         self.registry.install()?;
+        let functions = self.functions.settings(self.resources.threads(1))?;
         let (listener, access) = self.access.open(Server::Worker, &self.listen)?;
         let address = listener.local_addr()?;
         let mut folder = DataFolder::lock(&self.data_dir, "worker")?;
@@ -114,6 +118,7 @@ impl WorkerServer {
             threads: self.resources.threads(1),
             memory: self.resources.memory(1)?,
             topologies: topologies.held(),
+            functions,
             log: LogSource::Kafka(kafka),
         };
         let worker = signals.interruptible(async { Ok(Worker::start(config).await?) }).await?;

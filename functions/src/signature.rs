@@ -1,0 +1,49 @@
+//! Converts between the values of a script's types and those that a function sees.
+
+use rillway_expr::Answer;
+use rillway_record::{DataError, Decimal, Object, Value};
+use rillway_schema::Type;
+
+/// A script holds timestamps and dates as integers.
+pub fn argument(of: &Type, value: &Value) -> Answer {
+    map_scalars(of, value, &|of, value| match (of, value) {
+        (Type::Timestamp, Value::Int(millis)) => Ok(Value::Timestamp(*millis)),
+        (Type::Date, Value::Int(days)) => Ok(Value::Date(*days as i32)),
+        _ => Ok(value.clone()),
+    })
+}
+
+/// Unlike a column of a topic, a result never loses its fraction.
+pub fn result(of: &Type, value: &Value) -> Answer {
+    let whole = map_scalars(of, value, &|of, value| {
+        let has_fraction = match value.plain() {
+            Value::Float(number) => number.fract() != 0.0,
+            _ => Decimal::exactly(value).is_some_and(|decimal| decimal.to_whole().is_none()),
+        };
+        if of.is_integer() && has_fraction {
+            return Err(DataError::new(format_args!("{} is not of the type {of}", value.describe())));
+        }
+        Ok(value.clone())
+    });
+    whole.and_then(|value| of.conform(value)).map_err(|error| error.within("its result"))
+}
+
+fn map_scalars(of: &Type, value: &Value, map: &dyn Fn(&Type, &Value) -> Answer) -> Answer {
+    match (of, value) {
+        (Type::Array(of), Value::List(items)) => {
+            items.iter().map(|item| map_scalars(of, item, map)).collect::<Result<_, _>>().map(Value::List)
+        }
+        (_, Value::Object(object)) => {
+            let type_of = |name: &str| match of {
+                Type::Map(of) => Some(&**of),
+                Type::Struct(fields) => fields.iter().find(|it| it.name.eq_ignore_ascii_case(name)).map(|it| &it.of),
+                _ => None,
+            };
+            let entries = object.entries()?.into_iter().map(|(name, field)| {
+                type_of(&name).map_or(Ok(field.clone()), |of| map_scalars(of, &field, map)).map(|field| (name, field))
+            });
+            entries.collect::<Result<Object, _>>().map(Value::from)
+        }
+        _ => map(of, value),
+    }
+}
