@@ -18,7 +18,7 @@ use uuid::Uuid;
 use crate::cluster::{Change, Command};
 use crate::leader::Job;
 use crate::node::Node;
-use crate::{inputs, maintenance, members, refill, releases, switch};
+use crate::{inputs, maintenance, members, redrive, refill, releases, switch};
 
 const TICK: Duration = Duration::from_millis(25);
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(200);
@@ -53,6 +53,7 @@ async fn lead(node: &Arc<Node>) {
             maintenance::keep_maintaining(node),
             inputs::keep_placing_keys(node),
             members::keep_members_current(node),
+            redrive::keep_watching(node),
             refill::keep_watching(node),
             releases::keep_upgrading(node)
         );

@@ -100,7 +100,7 @@ pub async fn keep_placing_keys(node: &Node) {
 fn is_free(app: &App) -> bool {
     // A shadow gives way, since the running version cannot go on without the new one.
     let has_no_rollout = app.stage().is_none_or(|stage| stage.fills_stores());
-    has_no_rollout && app.halt.is_none() && !app.deleting && !app.spec.is_outdated()
+    has_no_rollout && app.redrives.open.is_none() && app.halt.is_none() && !app.deleting && !app.spec.is_outdated()
 }
 
 async fn halt(node: &Node, spec: &AppSpec, reason: String) -> Result<(), ApiError> {

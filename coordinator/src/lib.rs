@@ -23,6 +23,7 @@ mod members;
 mod node;
 mod planning;
 mod raft;
+mod redrive;
 mod refill;
 mod releases;
 mod server;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rillway_plan::{Fold, Formula, Mistake, Op, Plan, PlannedNode, Reads, SinkTopic, StoreId, Transform};
+use rillway_plan::{
+    Fold, Formula, Mistake, OnError, Op, Plan, PlannedNode, Reads, Return, SinkTopic, StoreId, Transform,
+};
 use rillway_record::Value;
 
 use crate::func::Func;
@@ -15,12 +17,12 @@ impl Program {
     pub fn link(plan: &Plan) -> Result<Self, Mistake> {
         let link = &mut Linker::new(&plan.logical.graph.code, &plan.logical.graph.fields);
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
-        let part = |planned: &rillway_plan::SubTopology| SubTopology {
-            nodes: planned.nodes.iter().map(|it| node(it, plan, link)).collect(),
+        let part = |(planned, returns): (&rillway_plan::SubTopology, Vec<Return>)| SubTopology {
+            nodes: planned.nodes.iter().zip(returns).map(|(it, returns)| node(it, returns, plan, link)).collect(),
             inputs: planned.inputs.iter().map(|it| input(it, &planned.nodes[it.node], link)).collect(),
             planned: planned.clone(),
         };
-        let sub_topologies = plan.sub_topologies.iter().map(part).collect();
+        let sub_topologies = plan.sub_topologies.iter().zip(plan.returns()).map(part).collect();
         let of_topics =
             plan.topics.iter().map(|it| (it.name.clone(), it.formats.as_ref().map(|own| link.formats(own, &it.name))));
         let formats = of_topics.collect();
@@ -38,7 +40,7 @@ fn enter(node: &PlannedNode, link: &mut Linker<'_>) {
     link.watches.place = node.name.split('/').next().map(String::from);
 }
 
-fn node(planned: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Node {
+fn node(planned: &PlannedNode, returns: Return, plan: &Plan, link: &mut Linker<'_>) -> Node {
     enter(planned, link);
     let mut view = |view: &rillway_plan::View| View {
         store: view.store,
@@ -57,6 +59,7 @@ fn node(planned: &PlannedNode, plan: &Plan, link: &mut Linker<'_>) -> Node {
         views,
         fits_keys_to: planned.fits_keys_to.as_ref().map(|format| link.format(format)),
         written,
+        returns: if let OnError::DeadLetter(_) = plan.logical.settings.on_error { returns } else { Return::Never },
         planned: planned.clone(),
     }
 }

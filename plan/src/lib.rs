@@ -16,6 +16,7 @@ mod layout;
 mod mistake;
 mod op;
 mod physical;
+mod retries;
 mod sequence;
 mod settings;
 mod shadow;
@@ -43,6 +44,7 @@ pub use op::{Aggregate, Join, JoinType, Joined, Op, Processor, Suppress, TableLo
 pub use physical::{
     ExecutionMode, InputPlan, Physical, PlannedNode, Reads, Rewrite, SubTopology, View, max_upstream_tasks,
 };
+pub use retries::Return;
 pub use sequence::{Deduplicate, Match, Over, retention_within};
 pub use settings::{
     Catalog, Guarantee, MAX_COMMIT_INTERVAL, MAX_STANDBYS, OnError, Partitioners, Rule, Settings, WITHDRAWN_RULE,

@@ -10,6 +10,7 @@
 //! 3. Raft records the grant and its producer, and the next owner is told [`Role::Active`].
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use rillway_engine::runtime::BadRecord;
@@ -192,6 +193,17 @@ pub struct AppOrders {
     /// The last version whose shadow was given up, so that its stores are of no more use.
     #[serde(default, with = "envelope::since_2")]
     pub withdrawn: u32,
+    #[serde(default, with = "envelope::since_2")]
+    pub redrive: Option<Redrive>,
+}
+
+/// An order to feed dead letters to the steps where they failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Redrive {
+    /// The application's redrives are numbered from 1.
+    pub number: u32,
+    /// The letters' offsets, in the order of their partitions.
+    pub letters: Vec<(TopicPartition, Range<Offset>)>,
 }
 
 /// Raft's copy of a committed offset. Brokers forget one after a week without a commit, and one
@@ -258,6 +270,11 @@ pub struct AppSpec {
     /// The offset of the first record that the stores have counted, for each partition where that is not 0.
     #[serde(default, with = "envelope::since_2")]
     pub counted_from: BTreeMap<TopicPartition, Offset>,
+    /// The last versions that were rebuilt, and reset, or 0. Each has read the records of earlier dead letters again.
+    #[serde(default, with = "envelope::since_2")]
+    pub rebuilt_in: u32,
+    #[serde(default, with = "envelope::since_2")]
+    pub reset_in: u32,
     /// Present if this is no version, but only prepares the stores of the one that has its number.
     #[serde(default, with = "envelope::since_2")]
     pub shadow: Option<Shadow>,
@@ -328,21 +345,20 @@ impl AppSpec {
     }
 
     pub fn first(id: AppId, definition: Definition, plan: Plan) -> Self {
-        let (start_offsets, cleared_in, topic_ids, recreated, counted_from, shadow) = Default::default();
-        let plan = StoredPlan::Current(plan);
-        let (life, version) = (id, 1);
         Self {
             id,
-            life,
-            version,
+            life: id,
+            version: 1,
             definition,
-            plan,
-            start_offsets,
-            cleared_in,
-            topic_ids,
-            recreated,
-            counted_from,
-            shadow,
+            plan: StoredPlan::Current(plan),
+            start_offsets: Vec::new(),
+            cleared_in: BTreeMap::new(),
+            topic_ids: BTreeMap::new(),
+            recreated: BTreeSet::new(),
+            counted_from: BTreeMap::new(),
+            rebuilt_in: 0,
+            reset_in: 0,
+            shadow: None,
         }
     }
 }

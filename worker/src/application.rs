@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rillway_engine::Program;
-use rillway_engine::runtime::Figures;
+use rillway_engine::runtime::{Figures, LetterWriter};
 use rillway_log::Log;
 use rillway_plan::Layout;
 use rillway_proto::TaskId;
@@ -108,6 +108,10 @@ impl Application {
 
     pub fn name(&self) -> &str {
         &self.layout().settings.application
+    }
+
+    pub fn letter_writer(&self) -> LetterWriter {
+        LetterWriter { application: self.spec.life.0.to_string(), version: self.spec.version }
     }
 
     pub fn task_name(&self, task: TaskId) -> String {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_engine::runtime::BadRecord;
-use rillway_proto::admin::Stage;
-use rillway_proto::cluster::{AppSpec, Registration, SavedOffset};
+use rillway_proto::admin::{RedriveOutcome, Stage};
+use rillway_proto::cluster::{AppSpec, Redrive, Registration, SavedOffset};
 use rillway_proto::release::FormatLevel;
 use rillway_proto::{AppId, Epoch, Incarnation, ProducerId, TaskId};
 use rillway_record::TopicPartition;
@@ -129,6 +129,16 @@ pub enum Change {
     IdentifyTopics {
         app: AppId,
         ids: BTreeMap<String, u128>,
+    },
+    BeginRedrive {
+        app: AppId,
+        redrive: Redrive,
+        topic_id: u128,
+    },
+    EndRedrive {
+        app: AppId,
+        number: u32,
+        outcome: RedriveOutcome,
     },
 }
 

@@ -8,6 +8,7 @@ mod applications;
 mod cause;
 mod change;
 mod events;
+mod redrives;
 mod refills;
 mod rollouts;
 mod shadows;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub use cause::EndReason;
 pub use change::{Change, Command};
+pub use redrives::Redrives;
 pub use refills::Refill;
 use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::{Event, Stage};
@@ -86,6 +88,8 @@ pub struct App {
     /// For a shadow that is being deleted: further topics that have lost their use with it.
     #[serde(default, with = "envelope::since_2")]
     pub leftovers: Vec<String>,
+    #[serde(default, with = "envelope::since_2")]
+    pub redrives: Redrives,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -141,6 +145,8 @@ impl Cluster {
                 Change::BeginRefill { life, refill } => self.begin_refill(life, refill),
                 Change::EndRefill { life, version } => self.end_refill(life, version),
                 Change::IdentifyTopics { app, ids } => self.identify_topics(app, ids),
+                Change::BeginRedrive { app, redrive, topic_id } => self.begin_redrive(app, redrive, topic_id),
+                Change::EndRedrive { app, number, outcome } => self.end_redrive(app, number, outcome),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),
@@ -234,9 +240,22 @@ impl App {
     fn new(spec: Arc<AppSpec>, at: Millis) -> Self {
         let versions =
             if spec.shadow.is_some() { [].into() } else { [Version::of(&spec, at, "submitted".into())].into() };
-        let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned, withdrawn, leftovers) =
+        let (saved_offsets, deleting, paused, halt, skips, rollout, abandoned, withdrawn, leftovers, redrives) =
             Default::default();
-        Self { spec, saved_offsets, deleting, paused, halt, skips, versions, rollout, abandoned, withdrawn, leftovers }
+        Self {
+            spec,
+            saved_offsets,
+            deleting,
+            paused,
+            halt,
+            skips,
+            versions,
+            rollout,
+            abandoned,
+            withdrawn,
+            leftovers,
+            redrives,
+        }
     }
 
     fn orders(&self, worker: &Worker, swaps: bool) -> AppOrders {
@@ -257,7 +276,17 @@ impl App {
             (intake, self.skips.clone())
         };
         let (id, life, withdrawn) = (self.spec.id, self.spec.life, self.withdrawn);
-        AppOrders { id, life, intake, skips, saved_offsets, keeps_stores: false, swaps, withdrawn }
+        AppOrders {
+            id,
+            life,
+            intake,
+            skips,
+            saved_offsets,
+            keeps_stores: false,
+            swaps,
+            withdrawn,
+            redrive: self.redrives.open.clone(),
+        }
     }
 }
 

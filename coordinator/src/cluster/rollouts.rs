@@ -137,7 +137,8 @@ impl Cluster {
     }
 
     pub(super) fn roll_out(&mut self, id: AppId, rollout: Rollout) {
-        let Some(app) = self.apps.get_mut(&id).filter(|app| app.rollout.is_none() && !app.deleting) else { return };
+        let is_free = |app: &&mut App| app.rollout.is_none() && app.redrives.open.is_none() && !app.deleting;
+        let Some(app) = self.apps.get_mut(&id).filter(is_free) else { return };
         let message =
             format!("Version {} of {} is to take over: {}.", rollout.next.version, app.name(), rollout.origin);
         (app.rollout, app.abandoned) = (Some(Rollout { since: self.index, ..rollout }), None);

@@ -6,7 +6,9 @@ use actix_web::web::{Data, Json, Path};
 use rillway_engine::runtime::BadRecord;
 use rillway_log::Log;
 use rillway_proto::admin::diagnosis::Obstacle;
-use rillway_proto::admin::{AppSummary, ErrorKind, Planned, Reset, Rollback, Skip, Skipped, Submission, Submitted};
+use rillway_proto::admin::{
+    AppSummary, ErrorKind, Planned, RedriveOutcome, Reset, Rollback, Skip, Skipped, Submission, Submitted,
+};
 use rillway_record::TopicPartition;
 
 use super::api::Api;
@@ -17,6 +19,7 @@ use crate::node::{Node, log_failure};
 use crate::{internal_topics, submit};
 
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(60);
+const REDRIVE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub fn routes(api: &mut Api) {
     api.read_by_post("/plans", "Show what submitting a topology would do", plan);
@@ -24,7 +27,21 @@ pub fn routes(api: &mut Api) {
     api.post("/applications/{name}/reset", "Clear all state, and process the input again", reset);
     api.post("/applications/{name}/pause", "Stop taking input", pause);
     api.post("/applications/{name}/resume", "Take input again", resume);
+    api.post("/applications/{name}/redrive", "Feed new dead letters to the steps where they failed", redrive);
     api.post("/applications/{name}/skip", "Pass over the record or the loss at which a task has stopped", skip);
+}
+
+async fn redrive(node: Data<Node>, name: Path<String>) -> Answer<RedriveOutcome> {
+    find(&node.raft.cluster(), &name)?;
+    let (life, number) = node.run_detached(crate::redrive::begin(node.clone().into_inner(), name.clone())).await?;
+    let ended = node.wait_for(REDRIVE_TIMEOUT, |_, cluster, _| {
+        cluster.app_living(life).filter(|app| app.redrives.ended >= number).map(|app| app.redrives.outcome)
+    });
+    let late = || {
+        let message = format!("the redrive of `{name}` goes on; ask again to wait for it, or see `rillway why {name}`");
+        refuse(ErrorKind::Unavailable, message)
+    };
+    ended.await?.map(Json).ok_or_else(late)
 }
 
 async fn plan(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Planned> {

@@ -16,7 +16,7 @@ mod topics;
 use std::sync::Arc;
 
 pub use existing::flaw;
-pub use next::{Baseline, Edit, begin, draft_of, replan, reset};
+pub use next::{Baseline, Edit, begin, busy, draft_of, existing, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted};
 use rillway_proto::cluster::AppSpec;

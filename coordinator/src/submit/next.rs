@@ -142,6 +142,9 @@ pub async fn submit(
         }
     }
     let (catalog, running) = (node.catalog().await?, Baseline::of(node, &app)?);
+    if app.redrives.open.is_some() && app.spec.definition != *draft.definition() {
+        return Err(busy(&app));
+    }
     let draft = admit(node, draft, PriorState::of(&running.spec, &consent.discard), &catalog, &consent).await?;
     let (edit, catalog, drains) = node
         .on_log(move |_| {
@@ -161,7 +164,7 @@ pub async fn draft_of(node: &Node, app: &App) -> Result<Draft, ApiError> {
 pub async fn replan(node: &Node, running: AppId, origin: &str) -> Result<bool, ApiError> {
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
-    let is_free = |app: &&App| app.stage().is_none_or(|stage| stage.fills_stores());
+    let is_free = |app: &&App| app.stage().is_none_or(|stage| stage.fills_stores()) && app.redrives.open.is_none();
     let Some(app) = node.raft.cluster().apps.get(&running).filter(is_free).cloned() else { return Ok(false) };
     let (spec, catalog) = (app.spec.clone(), node.catalog().await?);
     let takeover = Takeover::of_same_steps(spec.layout());
@@ -282,6 +285,7 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
         next.start_offsets = starts.map_err(log_failure)?.into_iter().collect();
         next.topic_ids = topics::input_ids(log, next.layout()).map_err(log_failure)?;
         next.counted_from = topics::counted_from(log, &next, &BTreeMap::new(), |_| false).map_err(log_failure)?;
+        next.reset_in = next.version;
         Ok(Rollout::new(Arc::new(next), switch, format!("reset to {to}"), false))
     };
     let rollout = node.on_log(prepare).await?;
@@ -295,7 +299,15 @@ pub(super) fn successor(app: &App, definition: Definition, plan: Plan, cleared: 
     let mut cleared_in = running.cleared_in.clone();
     cleared_in.retain(|store, _| plan.layout().store(store).is_some());
     cleared_in.extend(cleared.iter().map(|store| (store.clone(), version)));
-    AppSpec { life: running.life, version, cleared_in, ..AppSpec::first(AppId(Uuid::new_v4()), definition, plan) }
+    let AppSpec { life, rebuilt_in, reset_in, .. } = **running;
+    AppSpec {
+        life,
+        version,
+        cleared_in,
+        rebuilt_in,
+        reset_in,
+        ..AppSpec::first(AppId(Uuid::new_v4()), definition, plan)
+    }
 }
 
 /// Records a rollout. One that waits for workers gives way only here, so that a refused edit leaves it in place.
@@ -322,13 +334,19 @@ pub(super) async fn record(
     }
 }
 
-pub(super) async fn existing(node: &Node, name: &str) -> Result<App, ApiError> {
+pub async fn existing(node: &Node, name: &str) -> Result<App, ApiError> {
     node.confirm().await?;
     running(node, name)?
         .ok_or_else(|| ApiError::new(ErrorKind::NotFound, format_args!("there is no application `{name}`")))
 }
 
-pub(super) fn busy(app: &App) -> ApiError {
+pub fn busy(app: &App) -> ApiError {
+    if app.redrives.open.is_some() {
+        return conflict(format!(
+            "the dead letters of `{}` are being redriven; try again when that has ended",
+            app.name()
+        ));
+    }
     let withdrawal =
         app.stage().filter(|it| it.fills_stores()).map(|_| ", or withdraw it by submitting the one that runs");
     let name = app.name();

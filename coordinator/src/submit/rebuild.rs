@@ -110,6 +110,9 @@ pub async fn submit(
             return Err(busy(&app));
         }
     }
+    if app.redrives.open.is_some() {
+        return Err(busy(&app));
+    }
     let rebuild = Rebuild::judge(node, &app, draft, &consent).await?;
     let cautions = rebuild.comparison().cautions;
     let Rebuild { definition, plan, catalog, history, refusal, .. } = rebuild;
@@ -117,6 +120,7 @@ pub async fn submit(
 
     let stores: Vec<_> = plan.layout().stores.iter().map(|store| store.name.clone()).collect();
     let (running, mut next) = (app.spec.clone(), successor(&app, definition, plan.clone(), &stores));
+    next.rebuilt_in = next.version;
     checks::fits(&node.raft.cluster(), &next)?;
     let prepare = move |log: &dyn Log| {
         checks::new_internal_topics(log, running.layout(), next.layout(), &catalog)?;

@@ -10,7 +10,7 @@ use super::input::{Head, Input};
 use super::item::{Item, OF_INPUT, Position, Tag};
 use super::order::{Frontier, Label, Order};
 use super::piece::next_to_resume;
-use super::task_state::{Fault, TaskState, TaskStore};
+use super::task_state::{Fault, TaskState, TaskStore, Undone};
 use super::{Delivery, END_OF_TIME, Intake, MAX_TIMESTAMP, Task, TaskError};
 
 impl Task {
@@ -25,7 +25,8 @@ impl Task {
         self.report_lost_batch(&mut state);
         if batch.is_suspended {
             // Without a commit, only a flush bounds the caches.
-            let flushes = self.in_flight_store.is_none() && state.cached_bytes > state.release_budget;
+            let flushes =
+                (self.in_flight_store.is_none() || batch.barred.is_some()) && state.cached_bytes > state.release_budget;
             return (self.unready.is_empty() && !self.stopped_in_flight)
                 .then(|| self.go_on(&mut batch, &mut state, flushes, now));
         }
@@ -136,6 +137,7 @@ impl Task {
                     cause,
                     released: None,
                     combined: 0,
+                    undone: Some(Undone::default()),
                 });
             }
         }
@@ -167,11 +169,12 @@ impl Task {
         self.start(&mut batch, true, now)
     }
 
-    fn start(&self, batch: &mut BatchState, precedes_commit: bool, now: i64) -> Vec<(usize, Delivery)> {
+    pub(super) fn start(&self, batch: &mut BatchState, precedes_commit: bool, now: i64) -> Vec<(usize, Delivery)> {
         (batch.precedes_commit, batch.wall_time) = (precedes_commit, now);
         (batch.is_flushing, batch.flushes, batch.inherited) = (false, 0, None);
         batch.stream_time_before = batch.stream_time;
         batch.picked.clear();
+        batch.barred = None;
         batch.labels.clear();
         batch.inputs.iter_mut().for_each(|input| input.begin_batch());
         if !precedes_commit {
@@ -187,7 +190,7 @@ impl Task {
         self.sources.iter().map(|source| (*source, delivery(*source))).collect()
     }
 
-    fn label_end(&self, batch: &mut BatchState) {
+    pub(super) fn label_end(&self, batch: &mut BatchState) {
         if self.shared.sub_topology().sends_labels {
             let frontier = batch.frontier();
             // What the end of the input releases comes behind all of that input.

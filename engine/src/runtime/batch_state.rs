@@ -37,8 +37,10 @@ pub(super) struct BatchState {
     pub wall_time: i64,
     pub inputs: Vec<Input>,
     pub picked: Vec<Picked>,
-    /// The picked records, if an earlier owner of the task took them from the inputs.
+    /// The picked records, if an earlier owner of the task took them from the inputs, or they are dead letters.
     pub inherited: Option<RecordBuffer>,
+    /// Present in a batch of [dead letters](super::redrive): the edges that they must not take, each as a node and port.
+    pub barred: Option<Vec<(usize, usize)>>,
     pub stream_time: i64,
     pub stream_time_before: i64,
     /// The label of each picked record, where order matters.

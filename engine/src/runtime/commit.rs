@@ -5,6 +5,7 @@ use rillway_state::{Changes, Generation};
 
 use super::dead_letter::apply_on_error;
 use super::piece::{NodeProgress, next_to_resume};
+use super::redriven::Redriven;
 use super::{Announcement, Resume, Task, TaskError};
 
 /// A task's part of one commit: its stores' changes and its input offsets.
@@ -25,7 +26,11 @@ impl Task {
         if let Some(error) = state.fatal.clone() {
             return Err(error);
         }
-        apply_on_error(&self.shared.plan.layout().settings.on_error, &batch, &mut state)?;
+        let dead_lettered = state.figures.dead_lettered;
+        apply_on_error(&self.shared, &batch, &mut state)?;
+        if let Some(redriven) = self.redriven.as_mut().filter(|_| batch.barred.is_some()) {
+            redriven.failed += state.figures.dead_lettered - dead_lettered;
+        }
         let paused = next_to_resume(&state.nodes, batch.ordered);
         let cut = paused.filter(|_| batch.ordered).and_then(|node| state.nodes[node].paused_at.clone());
         state.stores.iter_mut().flatten().try_for_each(|held| held.end_piece(cut.as_ref()))?;
@@ -52,9 +57,9 @@ impl Task {
         if batch.is_suspended { batch.len().saturating_sub(passed).max(1).into() } else { 0 }
     }
 
-    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog.
+    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog, and no dead letters.
     pub fn can_commit(&self) -> bool {
-        !self.is_suspended() || self.in_flight_store.is_some()
+        !self.is_suspended() || (self.in_flight_store.is_some() && self.shared.batch.borrow().barred.is_none())
     }
 
     /// Whether [`Task::seal`] may follow the last piece.
@@ -101,7 +106,8 @@ impl Task {
         let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             let ended = mark.has_ended() && !state.has_backlog && !batch.is_suspended;
             let metadata = input.progress.write(owner, ended, batch.is_suspended, *offset, input.done());
-            let metadata = metadata + &words.next().unwrap_or_default();
+            let redriven = self.redriven.map(Redriven::to_word).unwrap_or_default();
+            let metadata = metadata + &words.next().unwrap_or_default() + &redriven;
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
         let splits_record = state.nodes.iter().any(|node| node.started.is_some());

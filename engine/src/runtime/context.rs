@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use rillway_expr::{Origin, Scope};
-use rillway_plan::{ExecutionMode, StoreId};
+use rillway_plan::{ExecutionMode, Return, StoreId};
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Partition, RawRecord, Record, Route};
 use rillway_state::{Cell, Store, Timer};
 
@@ -9,7 +9,7 @@ use super::batch_state::{BatchState, Shared};
 use super::item::{Item, Tag};
 use super::order::{Frontier, Label, Order};
 use super::piece::{Deadline, Family, NodeProgress, Rest};
-use super::task_state::{Fault, TaskState};
+use super::task_state::{Fault, TaskState, Undone};
 use super::{Change, Failure, Linked, Node, PieceLimit, TaskError, Watermark};
 use crate::func::{Func, guarded};
 
@@ -231,7 +231,20 @@ impl<'a> Context<'a> {
 
     pub(super) fn report(&mut self, released: Option<Record>, cause: DataError) {
         let (position, node, combined) = (self.tag.position.copy(), self.node.name.clone(), self.tag.combined);
-        self.state.faults.push(Fault { position, node, cause, released, combined });
+        // A lookup reports its own failures, and has nothing to undo.
+        let undone = (self.node.looks_up() && released.is_none()).then(Undone::default);
+        self.state.faults.push(Fault { position, node, cause, released, combined, undone });
+    }
+
+    /// Says that the failure which was just reported has left no trace. `record` is what the node got, if that was kept.
+    #[cold]
+    pub(super) fn note_undone(&mut self, record: Option<&Record>) {
+        let record = record.filter(|_| self.node.returns == Return::AsItWas || self.tag.released).cloned();
+        self.state
+            .faults
+            .last_mut()
+            .into_iter()
+            .for_each(|it| it.undone = Some(Undone { port: self.tag.port, record: record.clone() }));
     }
 
     /// Calls `func`; its error or panic goes to [`Context::fail`].

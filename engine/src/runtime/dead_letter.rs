@@ -2,21 +2,32 @@
 
 use std::sync::Arc;
 
-use rillway_plan::OnError;
+use rillway_plan::{OnError, Return};
 use rillway_record::{RawRecord, Record, TopicPartition};
 
-use super::batch_state::BatchState;
+use super::batch_state::{BatchState, Shared};
 use super::rejected::{Contents, RejectedRecord};
 use super::repartition::{self, Message};
-use super::task_state::{Fault, TaskState};
+use super::retry::{self, Retry};
+use super::task_state::{Fault, TaskState, Undone};
 use super::{BadRecord, TaskError};
 
 const MAX_CAUSE_CHARS: usize = 500;
 
-pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut TaskState) -> Result<(), TaskError> {
-    let mut faults = std::mem::take(&mut state.faults);
+/// The most that one letter holds of the records that its input became. Further ones make further letters.
+const MAX_RETRY_BYTES: usize = 200_000;
+
+pub(super) fn apply_on_error(shared: &Shared, batch: &BatchState, state: &mut TaskState) -> Result<(), TaskError> {
+    let (on_error, mut faults) = (&shared.plan.layout().settings.on_error, std::mem::take(&mut state.faults));
+    if shared.plan.plan().is_shadow && matches!(on_error, OnError::DeadLetter(_)) {
+        // What fails only on its way to a stream's topic is the running version's matter.
+        faults.retain(|fault| fault.cause.is_unavailable() || reaches_a_store(shared, &fault.node));
+    }
     faults.sort_by(|a, b| a.position.cmp(&b.position));
-    for Fault { position, node, cause, released, combined } in faults {
+    let retry = |fault: &Fault| state.letter_writer.as_ref().and_then(|_| retry_of(fault, shared, batch));
+    let mut retries: Vec<_> = faults.iter().map(retry).collect();
+    let stems: Vec<_> = faults.iter().map(|it| it.released.is_none().then_some(it.position.index)).collect();
+    for (number, Fault { position, node, cause, released, combined, .. }) in faults.into_iter().enumerate() {
         if cause.is_unavailable() {
             // The record is not to blame, so the task starts again from its last commit.
             return Err(TaskError::Node { node, cause: cause.to_string() });
@@ -25,12 +36,12 @@ pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut
             if combined > 1 { cause.within(format_args!("a partial result of {combined} records")) } else { cause };
         let cause: String = cause.to_string().chars().take(MAX_CAUSE_CHARS).collect();
         let input = batch.raw(position.index);
-        let mut rejected = RejectedRecord::new("rillway.error.");
+        let mut rejected = RejectedRecord::new(retry::PREFIX);
         let error = match input.filter(|_| released.is_none() || *on_error == OnError::Fail) {
             Some((_, origin, _)) => {
                 // However many of its descendants fail, an input record is reported once. A bundle of
                 // partial results stands for many.
-                if !state.reported.insert(position.index) && combined == 0 {
+                if !state.reported.insert(position.index) && combined == 0 && retries[number].is_none() {
                     continue;
                 }
                 rejected.place(origin);
@@ -49,6 +60,20 @@ pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut
             OnError::DeadLetter(topic) => {
                 rejected.add_header("node", &node);
                 rejected.add_header("cause", &cause);
+                if let Some(writer) = &state.letter_writer {
+                    rejected.add_header("writer", writer.to_header());
+                    input.iter().for_each(|(.., raw)| rejected.add_header("timestamp", raw.timestamp));
+                    let is_of_input =
+                        |at: &usize| *at == number || (stems[*at].is_some() && stems[*at] == stems[number]);
+                    let mut bytes = 0;
+                    for at in (number..stems.len()).take_while(is_of_input) {
+                        if let Some(retry) = retries[at].take_if(|it| bytes == 0 || bytes + it.len() <= MAX_RETRY_BYTES)
+                        {
+                            bytes += retry.len();
+                            rejected.add_header("retry", retry);
+                        }
+                    }
+                }
                 let record;
                 let contents = match (released, input) {
                     (None, Some((input, _, raw))) if !input.is_internal() => Contents::Original(raw),
@@ -65,6 +90,24 @@ pub(super) fn apply_on_error(on_error: &OnError, batch: &BatchState, state: &mut
         state.counts.remember(error);
     }
     Ok(())
+}
+
+fn reaches_a_store(shared: &Shared, name: &str) -> bool {
+    let node = shared.sub_topology().nodes.iter().position(|node| node.name == name);
+    node.is_none_or(|node| !shared.plan.plan().stores_behind(shared.sub_topology, node).is_empty())
+}
+
+/// The header that tells how to try a failed record again, unless that would repeat or undo some of its work.
+fn retry_of(fault: &Fault, shared: &Shared, batch: &BatchState) -> Option<String> {
+    let Undone { port, record } = fault.undone.as_ref().filter(|_| fault.combined <= 1)?;
+    let node = shared.sub_topology().nodes.iter().find(|node| node.name == fault.node)?;
+    let (step, record) = match node.returns {
+        Return::Never => return None,
+        Return::FromSource if fault.released.is_none() => (String::new(), None),
+        Return::AlongItsPath if fault.released.is_none() => (node.name.clone(), None),
+        _ => (node.name.clone(), Some(retry::encode(record.as_ref()?).ok()?)),
+    };
+    Some(Retry { partition: batch.partition, step, port: *port, record }.to_header())
 }
 
 pub(super) fn is_passed_over(error: &TaskError, state: &TaskState) -> bool {

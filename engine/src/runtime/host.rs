@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::{iter, mem};
 
-use rillway_plan::{Carries, Op, Transform};
+use rillway_plan::{Carries, Op, Return, Transform};
 use rillway_state::{Cell, Savepoint};
 use smallvec::{SmallVec, smallvec};
 
@@ -45,7 +45,8 @@ pub struct Host {
     operator: Box<dyn Operator>,
     cache: Option<Cache>,
     late: Option<LateCopies>,
-    may_pause: bool,
+    /// Each record is cloned before the operator gets it, since that may pause or a dead letter may need it.
+    keeps_records: bool,
     has_store_to_itself: bool,
     /// How often the operator has been called.
     calls: u64,
@@ -62,18 +63,9 @@ impl Host {
             let viewed = other.views.iter().flatten().map(|view| &view.store);
             other.step.stores.iter().chain(viewed).any(|id| node.step.stores.contains(id))
         };
+        let keeps_records = operator.may_pause() || node.returns == Return::AsItWas;
         let has_store_to_itself = shared.sub_topology().nodes.iter().filter(|it| shares_store(it)).count() == 1;
-        Self {
-            shared,
-            index,
-            may_pause: operator.may_pause(),
-            has_store_to_itself,
-            calls: 0,
-            operator,
-            cache,
-            late,
-            inbox: Vec::new(),
-        }
+        Self { shared, index, keeps_records, has_store_to_itself, calls: 0, operator, cache, late, inbox: Vec::new() }
     }
 
     fn node(&self) -> &Node {
@@ -86,7 +78,11 @@ impl Host {
     }
 
     /// Once every parent has delivered, runs the batch and gives a delivery for each child, in order.
-    pub fn receive(&mut self, delivery: Delivery) -> Option<Vec<Delivery>> {
+    pub fn receive(&mut self, mut delivery: Delivery) -> Option<Vec<Delivery>> {
+        if self.shared.batch.borrow().barred.as_ref().is_some_and(|edges| edges.contains(&(self.index, delivery.port)))
+        {
+            delivery.items.clear();
+        }
         self.inbox.push(delivery);
         if self.inbox.len() < self.node().edges.len() {
             return None;
@@ -237,7 +233,7 @@ impl Host {
         if let Some(fitted) = cx.node.fits_keys_to.as_ref().and_then(|format| fit_key(format, &change.record.key)) {
             change.record.key = fitted;
         }
-        let (released, mut kept) = (tag.released, (tag.released || self.may_pause).then(|| change.clone()));
+        let (released, mut kept) = (tag.released, (tag.released || self.keeps_records).then(|| change.clone()));
         let watched = self.late.as_ref().map(|late| late.watch(&change.record, cx));
         cx.tag = tag;
         if let Err(cause) = self.attempt(cx, |operator, cx| {
@@ -246,7 +242,12 @@ impl Host {
             }
             operator.process(change, cx)
         }) {
-            cx.report(kept.take().filter(|_| released).map(|change| change.record), cause);
+            let record = kept.take().map(|change| change.record);
+            cx.report(record.clone().filter(|_| released), cause);
+            // What it emitted before a pause has gone on.
+            if cx.resumed_at.is_empty() {
+                cx.note_undone(record.as_ref());
+            }
         } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
             late.copy_if_late(watched, cx);
         }

@@ -25,6 +25,7 @@ impl Context<'_> {
             let passes = guarded(|| rewrite(&mut item.change.record, self)).unwrap_or_else(|cause| {
                 self.tag = item.tag.clone();
                 self.fail(&item.change.record, false, cause);
+                self.note_undone(Some(&item.change.record));
                 false
             });
             if let Some(cause) = take_recovered() {

@@ -37,9 +37,12 @@ mod program;
 mod progress;
 mod progress_topic;
 mod quiet;
+mod redrive;
+mod redriven;
 mod rejected;
 pub(crate) mod repartition;
 mod report;
+mod retry;
 mod schema_ids;
 mod spill;
 mod swap;
@@ -74,7 +77,10 @@ pub use self::progress::{
     has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
 };
 pub use self::progress_topic::{Announcement, ProgressReader, progress_records};
+pub use self::redrive::{Letter, LetterSorter};
+pub use self::redriven::{LetterPlace, Redriven};
 pub use self::report::{InputClock, Pending};
+pub use self::retry::LetterWriter;
 pub use self::swap::{Released, quiet_time};
 pub use self::task::{Resume, Task, TaskSetup};
 pub use self::task_state::{DROP_REASONS, Figures};

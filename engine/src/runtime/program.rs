@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use rillway_expr::Scope;
-use rillway_plan::{Eviction, Layout, Plan, PlannedNode, StoreId, Windows};
+use rillway_plan::{Eviction, Layout, Plan, PlannedNode, Return, StoreId, Windows};
 use rillway_record::{DataError, FieldNames, Format, Formats, Partition, TopicPartition, Value, WindowKind};
 use rillway_state::{KeyValue, Row, Versioned};
 
@@ -46,6 +46,8 @@ pub(crate) struct Node {
     pub fits_keys_to: Option<Format>,
     /// The formats in which it writes a topic with a fixed name.
     pub written: Option<Formats>,
+    /// How a record that fails here can come back, if there are dead letters.
+    pub returns: Return,
 }
 
 #[derive(Clone)]

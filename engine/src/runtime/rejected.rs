@@ -54,11 +54,16 @@ impl RejectedRecord {
                 (encoded.0.as_deref(), encoded.1.as_deref(), kept.as_ref().unwrap_or(&record.headers))
             }
         };
-        let headers = own.iter().chain(self.details.iter()).cloned().collect();
+        // A record that was rejected before has such headers already, which would be taken for these.
+        let own = own.iter().filter(|header| !header.name.starts_with(self.prefix));
+        let headers = own.chain(self.details.iter()).cloned().collect();
         let mut rejected = RawRecord { key, value, timestamp: batch.wall_time, headers: &headers };
         if rejected.size() > MAX_RECORD_BYTES {
             // The headers still say where the record can be found.
             self.add_header("omitted", "the record is too large to copy");
+            if self.details.size() > MAX_RECORD_BYTES {
+                self.details = self.details.iter().filter(|it| !it.name.ends_with(".retry")).cloned().collect();
+            }
             rejected = RawRecord { key: None, value: None, headers: &self.details, ..rejected };
         }
         state.send(batch.ordered.then_some(at), topic, Route::by_key(key, batch.partition.0), rejected);

@@ -18,6 +18,7 @@ use super::input_wait::InputWait;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
 use super::progress::{Progress, has_records_in_flight};
+use super::redriven::Redriven;
 use super::task_state::{TaskState, TaskStore};
 use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
@@ -69,6 +70,8 @@ pub struct Task {
     pub(super) in_flight_rows: BTreeSet<(usize, KeyBytes)>,
     /// Why the batch in the middle of which the task last committed cannot be finished.
     pub(super) lost_batch: Option<TaskError>,
+    /// How far it has come in the last redrive.
+    pub(super) redriven: Option<Redriven>,
 }
 
 impl Task {
@@ -76,6 +79,7 @@ impl Task {
     pub fn new(setup: TaskSetup<'_>) -> Result<(Self, Vec<Host>), TaskError> {
         let TaskSetup { plan, sub_topology, partition, resume, backend, cached, now } = setup;
         let part = &plan.0.sub_topologies[sub_topology];
+        let redriven = resume.iter().filter_map(|it| Redriven::read(&it.metadata)).max_by_key(|it| it.number);
         let (mut inputs, was_suspended) = (Vec::new(), resume.iter().any(|it| has_records_in_flight(&it.metadata)));
         for (input, Resume { offset, metadata }) in
             part.inputs.iter().filter(|input| partition.0 < input.partitions).zip(resume)
@@ -119,6 +123,7 @@ impl Task {
             inputs,
             picked: Vec::new(),
             inherited: None,
+            barred: None,
             stream_time,
             stream_time_before: stream_time,
             labels: Vec::new(),
@@ -156,6 +161,7 @@ impl Task {
             in_flight_store,
             in_flight_rows,
             lost_batch,
+            redriven,
         };
         task.load_in_flight(was_suspended)?;
         plan.global_tables(sub_topology).into_iter().for_each(|index| task.reread_global_table(index, backend(index)));

@@ -9,6 +9,7 @@ use rillway_state::{Savepoint, StateError, Store, Undo};
 use super::counts::TaskCounts;
 use super::item::Position;
 use super::piece::NodeProgress;
+use super::retry::LetterWriter;
 use super::{BadRecord, PieceLimit, TaskError, Watermark};
 
 /// Why an operator's rules leave a record out.
@@ -71,6 +72,15 @@ pub(super) struct Fault {
     pub released: Option<Record>,
     /// How many records are in it, if it is a partial result. Otherwise 0.
     pub combined: u32,
+    /// Present if the failure has left no trace, so that the record can be tried again.
+    pub undone: Option<Undone>,
+}
+
+/// The port on which a record came, and the record itself if the node [needs that](rillway_plan::Return::AsItWas).
+#[derive(Default)]
+pub(super) struct Undone {
+    pub port: u16,
+    pub record: Option<Record>,
 }
 
 #[derive(Default)]
@@ -91,6 +101,8 @@ pub(super) struct TaskState {
     /// The records that the user has skipped under `on_error: fail`.
     pub passed_over: Vec<BadRecord>,
     pub fatal: Option<TaskError>,
+    /// Present if dead letters are to say how to retry them.
+    pub letter_writer: Option<LetterWriter>,
     /// The memory that the nodes' caches hold.
     pub cached_bytes: usize,
     pub commit_requested: bool,

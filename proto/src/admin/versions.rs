@@ -148,7 +148,22 @@ pub struct Skipped {
     pub skipped: String,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RedriveOutcome {
+    /// The records that were fed to their steps.
+    pub fed: u64,
+    /// The new letters that came of it.
+    pub failed: u64,
+    /// The letters that cannot be fed, as that would repeat or undo part of their work.
+    pub left: u64,
+}
+
 impl AdminClient {
+    /// Returns when all tasks have committed their part. Never repeated, since that would feed the new letters too.
+    pub async fn redrive(&self, name: &str) -> Result<RedriveOutcome, AdminError> {
+        self.act(name, "redrive", Repeat::Never, &()).await
+    }
+
     pub async fn plan(&self, submission: &Submission) -> Result<Planned, AdminError> {
         self.call(Method::POST, &["plans"], Repeat::Freely, |request| request.json(submission)).await
     }
@@ -185,6 +200,12 @@ impl AdminClient {
     ) -> Result<A, AdminError> {
         let path = ["applications", valid(name, check_name)?, action];
         self.call(Method::POST, &path, repeat, |request| request.json(body)).await
+    }
+}
+
+impl fmt::Display for RedriveOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} fed, {} failed again, {} cannot be fed", self.fed, self.failed, self.left)
     }
 }
 

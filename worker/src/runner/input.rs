@@ -47,7 +47,7 @@ type Answer = Arc<OnceLock<Result<(), String>>>;
 #[derive(Clone)]
 pub(super) struct TopicChecks {
     latest: Rc<RefCell<BTreeMap<Arc<str>, Question>>>,
-    wake: Arc<Notify>,
+    pub wake: Arc<Notify>,
 }
 
 struct Question {

@@ -11,6 +11,7 @@ mod ends;
 mod handle;
 mod health;
 mod input;
+mod letters;
 mod lifecycle;
 mod metrics;
 mod progress;

@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use rillway_engine::runtime::{Arrival, BadRecord, Delivery, PieceLimit, Sealed, Task, TaskError, TaskSetup};
 use rillway_log::{Consumer, Fetched};
-use rillway_proto::cluster::{AppOrders, Intake, TaskFigures};
+use rillway_proto::cluster::{AppOrders, Intake, Redrive, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
 use rillway_state::Backend;
+use tokio::sync::Notify;
 
 use super::batch_size::{BatchSizer, Cost};
 use super::health::HealthChecks;
 use super::input::{Input, TopicChecks};
+use super::letters::Letters;
 use super::metrics::TaskMetrics;
 use super::turns::Turns;
 use crate::actors::Pipeline;
@@ -62,6 +64,10 @@ pub(super) struct Running {
     is_blocked: bool,
     /// The ranges of deleted input that the user has skipped, each a [`BadRecord::Lost`].
     gaps: Vec<BadRecord>,
+    /// The redrive that is under way, and the task's part of it once that is being read.
+    redrive: Option<Redrive>,
+    letters: Option<Letters>,
+    wake: Arc<Notify>,
     global_tables: BTreeMap<usize, Arc<dyn Backend>>,
     globals_revision: Option<u64>,
     restored: u64,
@@ -96,6 +102,7 @@ impl Running {
             cached,
             now,
         })?;
+        task.sign_letters(app.letter_writer());
         task.spill_to(app.backends.folder());
         let span = tracing::error_span!(parent: &app.span, "task", task = %app.task_name(claim.task));
         let input = |place| Input::new(place, app, checks.clone());
@@ -115,6 +122,9 @@ impl Running {
             rests: false,
             is_blocked: false,
             gaps: Vec::new(),
+            redrive: None,
+            letters: None,
+            wake: checks.wake.clone(),
             global_tables: backends,
             globals_revision: None,
             restored,
@@ -127,11 +137,16 @@ impl Running {
         })
     }
 
-    pub fn apply_orders(&mut self, AppOrders { intake, skips, swaps, .. }: &AppOrders) {
+    pub fn apply_orders(&mut self, AppOrders { intake, skips, swaps, redrive, .. }: &AppOrders) {
         let intake = *intake;
         (self.intake, self.rests) = (intake, self.rests && intake == Intake::Paused);
         self.gaps = skips.iter().filter(|skip| matches!(skip, BadRecord::Lost { .. })).cloned().collect();
         self.task.set_intake(intake);
+        if self.redrive != *redrive {
+            (self.redrive, self.letters) = (redrive.clone(), None);
+        }
+        // A pause does not hold a redrive up, as no other version can take over before that has ended.
+        self.rests &= redrive.is_none();
         self.task.prepare_swap(*swaps);
         self.task.pass_over(skips.clone());
     }
@@ -181,7 +196,8 @@ impl Running {
         }
         let (processed, uncommitted) = (self.task.processed(), self.task.uncommitted_bytes());
         // Marks alone make no batch, but more may follow them.
-        let (busy, deliveries) = (self.busy, self.task.begin(if room.one_by_one { 1 } else { records }, now));
+        let (busy, records) = (self.busy, if room.one_by_one { 1 } else { records });
+        let deliveries = self.begin_redrive(records, now).or_else(|| self.task.begin(records, now));
         let Some(deliveries) = deliveries else { return Ok(arrived.then(Outbox::default)) };
         self.pipeline.charge_sources(&deliveries, began.elapsed());
         let output = self.run(deliveries, began, now).await?;
@@ -194,6 +210,22 @@ impl Running {
             self.batch_size.observe(records, cost);
         }
         Ok(Some(output))
+    }
+
+    /// Starts a batch of dead letters, if the task has any to feed.
+    fn begin_redrive(&mut self, records: usize, now: i64) -> Option<Vec<(usize, Delivery)>> {
+        let redrive = self.redrive.as_ref().filter(|_| !self.task.is_suspended())?;
+        let next = self.task.redrive_from(redrive.number)?;
+        let start = || Letters::start(&self.claim.app, self.claim.task, redrive.clone(), next, self.wake.clone());
+        let letters = self.letters.get_or_insert_with(start);
+        if !letters.receive() {
+            self.letters = None;
+            return None;
+        }
+        if letters.has_ended {
+            self.task.end_redrive();
+        }
+        self.task.begin_redrive(&mut letters.waiting, records, now)
     }
 
     /// Fetches for one input, and says whether records arrived. An input that cannot be read is never skipped: the task
@@ -273,7 +305,7 @@ impl Running {
             let is_past_limits = Instant::now() > limits.until || self.task.uncommitted_bytes() > most_bytes;
             next = if is_past_limits && self.task.can_commit() { None } else { self.task.begin(0, now) };
         }
-        self.rests = self.intake == Intake::Paused && !self.task.is_suspended();
+        self.rests = self.intake == Intake::Paused && !self.task.is_suspended() && self.redrive.is_none();
         self.is_blocked = self.task.is_suspended() && (self.awaits_global_tables() || self.task.awaits_schema());
         let (app, figures) = (&self.claim.app, self.task.figures());
         let failed = figures.skipped + figures.dead_lettered;
@@ -292,7 +324,7 @@ impl Running {
 
     pub fn trouble(&self) -> Option<String> {
         let unreadable = self.inputs.iter().find_map(Input::trouble).or_else(|| self.task.input_outage());
-        let unreadable = self.task.output_outage().or(unreadable);
+        let unreadable = self.task.output_outage().or(unreadable).or_else(|| self.letters.as_ref()?.trouble.clone());
         unreadable.or_else(|| self.claim.app.globals.trouble().filter(|_| self.awaits_global_tables()))
     }
 

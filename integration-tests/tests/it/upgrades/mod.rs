@@ -5,6 +5,7 @@ mod edits;
 mod outputs;
 mod partitioners;
 mod rebuilds;
+mod redrives;
 mod reshards;
 mod rolling;
 mod topics;

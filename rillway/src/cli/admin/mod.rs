@@ -50,6 +50,8 @@ pub enum Command {
     Resume(On<versions::Named>),
     /// Pass over the record at which a task has stopped, or what Kafka has lost
     Skip(On<versions::Skip>),
+    /// Feed the dead letters that have not been fed yet to the steps where they failed
+    Redrive(On<versions::Named>),
     /// Clear an application's state, and process its input again
     Reset(On<clear::Reset>),
     /// Stop an application, and delete its state, internal topics and offsets
@@ -122,6 +124,7 @@ impl Command {
             Self::Pause(on) => on.command.set_paused(&on.cluster, true).await,
             Self::Resume(on) => on.command.set_paused(&on.cluster, false).await,
             Self::Skip(on) => on.command.execute(&on.cluster).await,
+            Self::Redrive(on) => on.command.redrive(&on.cluster).await,
             Self::Reset(on) => on.command.execute(&on.cluster).await,
             Self::Delete(on) => on.command.execute(&on.cluster).await,
             Self::Query(on) => on.command.execute(&on.cluster).await,

@@ -1,4 +1,4 @@
-//! `versions`, `rollback`, `pause`, `resume` and `skip`.
+//! `versions`, `rollback`, `pause`, `resume`, `skip` and `redrive`.
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -31,6 +31,17 @@ impl Named {
             let last = abandoned.map(|reason| format!("The last rollout was given up: {reason}."));
             next.or(last).iter().try_for_each(|line| output::line(printable(line)))
         })
+    }
+
+    pub async fn redrive(self, cluster: &Cluster) -> Result<()> {
+        let outcome = Progress::during("redriving", cluster.client()?.redrive(&self.application)).await?;
+        if outcome.left > 0 {
+            output::note(
+                "note: a letter cannot be fed if it changes a table's row, if part of its work stands, or if it lacks its \
+                 record; `submit --rebuild` brings the stores up to date with such records",
+            );
+        }
+        cluster.show(outcome, |outcome| output::line(format_args!("dead letters of {}: {outcome}", self.application)))
     }
 
     pub async fn set_paused(self, cluster: &Cluster, paused: bool) -> Result<()> {

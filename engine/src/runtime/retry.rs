@@ -1,0 +1,81 @@
+//! The headers by which a dead letter can be taken back to the steps where it failed.
+//!
+//! A letter has a `rillway.error.retry` header for each failure that left no trace: `PARTITION PORT RECORD STEP`.
+//! `RECORD` is the record that the step got, in base64. It is `-` if the steps before hold no state, since the letter's
+//! own key and value can then pass them again, and so meet a fix that was made there.
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use rillway_record::{DataError, FieldNames, Headers, Partition, RawRecord, Reader, Record, write_int, write_value};
+
+pub(super) const PREFIX: &str = "rillway.error.";
+
+/// The application that writes a letter, by an id that all its versions share, and the version that does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LetterWriter {
+    pub application: String,
+    pub version: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Retry {
+    /// The task that it failed in.
+    pub partition: Partition,
+    /// The node's name. It is empty if no other step has taken the record, so that it can start again from its source.
+    pub step: String,
+    pub port: u16,
+    pub record: Option<Vec<u8>>,
+}
+
+impl LetterWriter {
+    pub(super) fn to_header(&self) -> String {
+        format!("{} {}", self.application, self.version)
+    }
+
+    pub(super) fn of(letter: RawRecord<'_>) -> Option<Self> {
+        let (application, version) = header(letter, "writer")?.split_once(' ')?;
+        Some(Self { application: application.into(), version: version.parse().ok()? })
+    }
+}
+
+impl Retry {
+    pub fn to_header(&self) -> String {
+        let record = self.record.as_ref().map_or("-".into(), |bytes| BASE64_STANDARD_NO_PAD.encode(bytes));
+        format!("{} {} {record} {}", self.partition, self.port, self.step)
+    }
+
+    pub fn all_of(letter: RawRecord<'_>) -> impl Iterator<Item = Self> {
+        headers(letter, "retry").filter_map(|text| {
+            let mut words = text.splitn(4, ' ');
+            let (partition, port) = (Partition(words.next()?.parse().ok()?), words.next()?.parse().ok()?);
+            let record = Some(words.next()?).filter(|it| *it != "-").map(|it| BASE64_STANDARD_NO_PAD.decode(it));
+            Some(Self { partition, port, record: record.transpose().ok()?, step: words.next()?.into() })
+        })
+    }
+}
+
+fn headers<'a>(letter: RawRecord<'a>, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let named = letter.headers.iter().filter(move |header| header.name.strip_prefix(PREFIX) == Some(name));
+    named.filter_map(|header| str::from_utf8(header.value.as_deref()?).ok())
+}
+
+pub(super) fn header<'a>(letter: RawRecord<'a>, name: &'a str) -> Option<&'a str> {
+    headers(letter, name).last()
+}
+
+/// The headers that a letter's record had.
+pub(super) fn own_headers(headers: &Headers) -> Headers {
+    headers.iter().filter(|header| !header.name.starts_with(PREFIX)).cloned().collect()
+}
+
+pub(super) fn encode(record: &Record) -> Result<Vec<u8>, DataError> {
+    let mut bytes = Vec::new();
+    write_int(record.timestamp, &mut bytes);
+    record.headers.write(&mut bytes);
+    write_value(&record.key, &mut bytes).and_then(|()| write_value(&record.value, &mut bytes)).map(|()| bytes)
+}
+
+pub(super) fn decode(bytes: &[u8], wanted: &FieldNames) -> Result<Record, DataError> {
+    let mut input = Reader(bytes);
+    let (timestamp, headers) = (crate::source::in_range(input.int()?)?, Headers::read(&mut input)?);
+    Ok(Record { key: input.value(wanted)?, value: input.value(wanted)?, timestamp, headers })
+}
