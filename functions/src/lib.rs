@@ -17,7 +17,7 @@ mod transport;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rillway_expr::{Answer, Call, answering};
+use rillway_expr::{Call, answering};
 use rillway_plan::Function;
 use rillway_record::{DataError, Text};
 
@@ -52,7 +52,7 @@ impl Functions {
     }
 
     /// Evaluates `work`, and blocks for the calls that it makes. An outage that lasts is an error.
-    pub fn blocking(&self, mut work: impl FnMut() -> Answer) -> Answer {
+    pub fn blocking<T>(&self, mut work: impl FnMut() -> Result<T, DataError>) -> Result<T, DataError> {
         let (mut calls, waker) = (None, Waker::default());
         loop {
             if let Some(answer) = answering(&mut calls, 0, &mut work) {

@@ -5,6 +5,7 @@ use rillway_state::{Changes, Generation};
 
 use super::dead_letter::apply_on_error;
 use super::piece::{NodeProgress, next_to_resume};
+use super::redriven::Redriven;
 use super::{Announcement, Resume, Task, TaskError};
 
 /// A task's part of one commit: its stores' changes and its input offsets.
@@ -25,7 +26,11 @@ impl Task {
         if let Some(error) = state.fatal.clone() {
             return Err(error);
         }
-        apply_on_error(&self.shared.plan.layout().settings.on_error, &batch, &mut state)?;
+        let dead_lettered = state.figures.dead_lettered;
+        apply_on_error(&self.shared, &batch, &mut state)?;
+        if let Some(redriven) = self.redriven.as_mut().filter(|_| batch.barred.is_some()) {
+            redriven.failed += state.figures.dead_lettered - dead_lettered;
+        }
         let paused = next_to_resume(&state.nodes, batch.ordered);
         let cut = paused.filter(|_| batch.ordered).and_then(|node| state.nodes[node].paused_at.clone());
         state.stores.iter_mut().flatten().try_for_each(|held| held.end_piece(cut.as_ref()))?;
@@ -56,9 +61,11 @@ impl Task {
         if batch.is_suspended { batch.len().saturating_sub(passed).max(1).into() } else { 0 }
     }
 
-    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog, or withheld output.
+    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog or withheld output, and
+    /// no dead letters.
     pub fn can_commit(&self) -> bool {
-        !self.is_suspended() || self.in_flight_store.is_some() || self.shared.state.borrow().batch_start.is_some()
+        let can_split = self.in_flight_store.is_some() || self.shared.state.borrow().batch_start.is_some();
+        !self.is_suspended() || (can_split && self.shared.batch.borrow().barred.is_none())
     }
 
     /// Whether [`Task::seal`] may follow the last piece.
@@ -102,13 +109,14 @@ impl Task {
         (state.cached_bytes, state.commit_requested, self.touched) =
             (0, false, batch.is_suspended && !self.stopped_in_flight);
         self.committed = batch.states(batch.wall_time).collect();
+        let redriven = self.redriven.map(Redriven::to_word).unwrap_or_default();
         let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             let ended = mark.has_ended() && !state.has_backlog && !batch.is_suspended;
             let metadata = input.progress.write(owner, ended, batch.is_suspended, *offset, input.done());
-            let metadata = metadata + &words.next().unwrap_or_default();
+            let metadata = metadata + &words.next().unwrap_or_default() + &redriven;
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
-        let offsets = state.withheld_offsets(owner).unwrap_or_else(|| offsets.collect());
+        let offsets = state.withheld_offsets(owner, &redriven).unwrap_or_else(|| offsets.collect());
         state.was_split = batch.is_suspended && !state.calls.is_empty();
         let splits_record = state.nodes.iter().any(|node| node.started.is_some());
         Ok(Sealed { changes, offsets, announcement, splits_record })

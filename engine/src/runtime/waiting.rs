@@ -41,10 +41,10 @@ impl TaskState {
         self.batch_start.is_some()
     }
 
-    /// The offsets to commit in place of the inputs' own, while a batch's output is withheld.
-    pub(super) fn withheld_offsets(&self, owner: &str) -> Option<Vec<(TopicPartition, Resume)>> {
+    /// The offsets to commit in place of the inputs' own, while a batch's output is withheld. `words` end their metadata.
+    pub(super) fn withheld_offsets(&self, owner: &str, words: &str) -> Option<Vec<(TopicPartition, Resume)>> {
         let owned = |(place, Resume { offset, metadata }): &(TopicPartition, Resume)| {
-            (place.clone(), Resume { offset: *offset, metadata: super::with_owner(metadata, owner) })
+            (place.clone(), Resume { offset: *offset, metadata: super::with_owner(metadata, owner) + words })
         };
         self.batch_start.as_ref().map(|start| start.iter().map(owned).collect())
     }
