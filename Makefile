@@ -35,7 +35,7 @@ lint:
 	cd coordinator/dashboard && biome ci --error-on-warnings && tsc
 	scripts/registry python -m ruff check --no-cache .
 	scripts/registry python -m mypy --strict --cache-dir $(CACHE)/mypy --disable-error-code import-untyped \
-		functions/python examples/functions
+		functions/python examples/functions bench/python
 
 # BENCH takes the benchmark's own flags, such as BENCH='--workload sessions --rounds 1'.
 # On a small heap, the broker's pauses to collect garbage would be either engine's p99.

@@ -8,6 +8,7 @@ mod chart;
 mod engines;
 mod failover;
 mod formats;
+mod functions;
 mod java;
 mod latency;
 mod live;
@@ -89,6 +90,7 @@ enum Part {
     Scaling,
     Threads,
     Formats,
+    Functions,
     Queries,
     Upgrade,
     Repartition,
@@ -140,6 +142,7 @@ fn main() -> Result<()> {
             Part::Scaling => save("scaling", scaling::run(&bench)?)?,
             Part::Threads => save("threads", threads::run(&bench)?)?,
             Part::Formats => save("formats", formats::run(&bench)?)?,
+            Part::Functions => save("functions", functions::run(&bench)?)?,
             Part::Queries => save("queries", live::queries(&bench)?)?,
             Part::Upgrade => save("upgrade", live::upgrade(&bench)?)?,
             Part::Repartition => save("repartition", repartition::run(&bench)?)?,

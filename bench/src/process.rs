@@ -38,6 +38,14 @@ impl Process {
         self.child.id()
     }
 
+    /// The ids of its children. That takes a look at every process.
+    pub fn children(&self) -> Vec<u32> {
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let is_child =
+            |pid: &u32| read_proc(*pid, "status").is_ok_and(|it| it.contains(&format!("\nPPid:\t{}\n", self.pid())));
+        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(is_child).collect()
+    }
+
     fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }

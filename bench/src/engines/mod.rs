@@ -25,12 +25,16 @@ pub trait Engine {
     /// All of them count as the engine.
     fn processes(&mut self) -> &mut [Process];
 
+    fn process_ids(&mut self) -> Vec<u32> {
+        self.processes().iter().map(Process::pid).collect()
+    }
+
     fn cpu_seconds(&mut self) -> Result<f64> {
-        self.processes().iter().map(|process| cpu_seconds(process.pid())).sum()
+        self.process_ids().into_iter().map(cpu_seconds).sum()
     }
 
     fn peak_rss_bytes(&mut self) -> Result<u64> {
-        self.processes().iter().map(|process| peak_rss_bytes(process.pid())).sum()
+        self.process_ids().into_iter().map(peak_rss_bytes).sum()
     }
 
     fn stop(&mut self) -> Result<()>;

@@ -21,6 +21,7 @@ pub struct Rillway {
     product: Product,
     threads: u32,
     language: Language,
+    worker_flags: Vec<String>,
     coordinator: Option<SocketAddr>,
     /// The worker comes first.
     processes: Vec<Process>,
@@ -28,7 +29,8 @@ pub struct Rillway {
 
 impl Rillway {
     pub fn stock(product: &Product, threads: u32) -> Self {
-        Self { product: product.clone(), threads, language: Language::Yaml, coordinator: None, processes: Vec::new() }
+        let (worker_flags, coordinator, processes) = Default::default();
+        Self { product: product.clone(), threads, language: Language::Yaml, worker_flags, coordinator, processes }
     }
 
     /// Runs `src/bin/rillway-bench-typed.rs`, which is built beside this program.
@@ -39,6 +41,10 @@ impl Rillway {
 
     pub fn with_script(self, script: &'static str) -> Self {
         Self { language: Language::Sql(script), ..self }
+    }
+
+    pub fn with_worker_flags(self, flags: &[String]) -> Self {
+        Self { worker_flags: flags.into(), ..self }
     }
 
     pub fn coordinator(&self) -> Result<SocketAddr> {
@@ -80,13 +86,21 @@ impl Engine for Rillway {
         let (address, threads) = (coordinator.address.to_string(), self.threads.to_string());
         // A quarter of the budget is for decoded rows, which are what the peer's cache holds.
         let memory = format!("{}MiB", job.workload.cache_mib * 4);
-        let worker = serve("worker", &["--coordinator", &address, "--threads", &threads, "--memory", &memory])?;
+        let usual = ["--coordinator", &address, "--threads", &threads, "--memory", &memory];
+        let worker =
+            serve("worker", &Vec::from_iter(usual.into_iter().chain(self.worker_flags.iter().map(String::as_str))))?;
         (self.coordinator, self.processes) = (Some(coordinator.address), vec![worker.process, coordinator.process]);
         self.submit(job, &job.workload.topology)
     }
 
     fn processes(&mut self) -> &mut [Process] {
         &mut self.processes
+    }
+
+    /// Only flags let a worker start children.
+    fn process_ids(&mut self) -> Vec<u32> {
+        let children = self.processes.first().filter(|_| !self.worker_flags.is_empty()).map(Process::children);
+        self.processes.iter().map(Process::pid).chain(children.into_iter().flatten()).collect()
     }
 
     fn stop(&mut self) -> Result<()> {

@@ -30,6 +30,7 @@ mod lookup;
 mod marks;
 mod merge;
 mod misplaced;
+mod node_calls;
 mod order;
 mod pausing;
 mod piece;

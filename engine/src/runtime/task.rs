@@ -15,11 +15,11 @@ use super::batch_state::{BatchState, Shared};
 use super::counts::NodeCounts;
 use super::input::{Arrival, Input};
 use super::input_wait::InputWait;
+use super::node_calls::NodeCalls;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
 use super::progress::{Progress, has_records_in_flight};
 use super::redriven::Redriven;
-use super::rehearsal::NodeCalls;
 use super::task_state::{TaskState, TaskStore};
 use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 

@@ -8,8 +8,8 @@ use rillway_state::{Savepoint, StateError, Store, Undo};
 
 use super::counts::TaskCounts;
 use super::item::Position;
+use super::node_calls::NodeCalls;
 use super::piece::NodeProgress;
-use super::rehearsal::NodeCalls;
 use super::retry::LetterWriter;
 use super::{BadRecord, PieceLimit, Resume, TaskError, Watermark};
 
