@@ -74,6 +74,15 @@ fn the_sql_page_works_as_written() {
 }
 
 #[test]
+fn the_page_on_functions_works_as_written() {
+    let [yaml, python, commands] = ["yaml", "python", "sh"].map(|it| blocks("docs/functions.md", it).remove(0));
+    let mut shell = Shell::new();
+    shell.sandbox.write("payments.yaml", yaml);
+    shell.sandbox.write("scoring.py", python);
+    assert!(shell.run_block(&commands).contains("199.90"));
+}
+
+#[test]
 fn every_whole_topology_passes_its_check() {
     let sandbox = Sandbox::new();
     sandbox.write("big-order.proto", "syntax = \"proto3\"; message BigOrder { string id = 1; double total = 2; }");
