@@ -13,6 +13,7 @@ use crate::error::expected;
 use crate::field::field;
 use crate::functions::{Function, Regex};
 use crate::limits::{Collected, check_nesting};
+use crate::spreading;
 use crate::{Scope, Variable, calls, recovery, work};
 
 pub enum Node {
@@ -63,9 +64,10 @@ pub enum Node {
     Reduce(Box<[Node; 3]>),
     /// As `Try`, but the error is [counted](crate::take_recovered).
     Recover(Box<Node>),
-    /// If its operand is NULL, so is the nearest `Optional` around it, whatever lies between them.
+    /// If its operand is NULL, that [spreads](spreading) to the nearest `Optional` or `Bounded` around it.
     Required(Box<Node>),
     Optional(Box<Node>),
+    Bounded(Box<Node>),
     /// All headers in their order, each as a struct of `KEY` and `VALUE`.
     HeaderList,
     /// A [call](crate::calls) of the topology's own function with this name.
@@ -81,11 +83,6 @@ fn or_null<'a>(outcome: Evaluated<'a>, pass_over: impl FnOnce(DataError)) -> Eva
         pass_over(error);
         Ok(Owned(Value::Null))
     })
-}
-
-/// The error that carries a NULL from a [`Node::Required`] to its [`Node::Optional`].
-fn absent() -> DataError {
-    DataError::new("a value that is required is NULL")
 }
 
 #[derive(Clone, Copy)]
@@ -209,10 +206,9 @@ impl Node {
             }
             Self::Reduce(operands) => reduce(operands, env).map(Owned),
             Self::Recover(operand) => or_null(operand.eval(env), recovery::note),
-            Self::Required(operand) => Some(operand.eval(env)?).filter(|it| !it.is_null()).ok_or_else(absent),
-            Self::Optional(operand) => {
-                operand.eval(env).or_else(|error| if error == absent() { Ok(Owned(Value::Null)) } else { Err(error) })
-            }
+            Self::Required(operand) => spreading::require(operand.eval(env)?),
+            Self::Optional(operand) => spreading::stop(operand.eval(env), || Ok(())),
+            Self::Bounded(operand) => spreading::stop(operand.eval(env), || spreading::check(|| operand.eval(env))),
             Self::HeaderList => Ok(Owned(header_list(env.scope))),
             Self::Declared(name, arguments) => calls::call(name, &eval_all(arguments, env)?).map(Owned),
         }

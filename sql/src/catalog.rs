@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rillway_plan::{Mistake, Start};
+use rillway_plan::Mistake;
 use rillway_record::{Formats, WindowKind, did_you_mean};
 use rillway_schema::{Column, Columns, Encoding, Type};
 
@@ -30,7 +30,6 @@ pub struct Relation {
     pub headers: Vec<(Column, Option<String>)>,
     pub window: Option<WindowKind>,
     pub timestamp: Option<Timestamp>,
-    pub start: Start,
     /// `CREATE SOURCE` made it.
     pub is_read_only: bool,
     /// A query of the script made it.

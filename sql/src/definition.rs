@@ -121,7 +121,7 @@ pub fn derived(create: &Create, shape: Shape, source: &Relation, options: &Optio
 
 impl<'a> Definition<'a> {
     fn new(create: &'a Create, options: &'a Options) -> Result<Self, Mistake> {
-        for (index, (name, _)) in create.properties.iter().enumerate() {
+        for (index, (name, value)) in create.properties.iter().enumerate() {
             if !PROPERTIES.contains(&name.it.as_str()) {
                 return Err(name.mistake(format_args!(
                     "the property `{}` is not supported{}",
@@ -130,6 +130,8 @@ impl<'a> Definition<'a> {
                 )));
             } else if create.properties[..index].iter().any(|(earlier, _)| earlier == name) {
                 return Err(name.mistake(format_args!("`{}` is given twice", name.it)));
+            } else if OF_TOPICS.contains(&name.it.as_str()) && value.it.parse::<i64>().is_err() {
+                return Err(value.mistake("expected a whole number"));
             }
         }
         Ok(Self { create, options })
@@ -277,7 +279,6 @@ impl<'a> Definition<'a> {
             headers: Vec::new(),
             window: shape.window,
             timestamp: self.get("TIMESTAMP").map(|name| Timestamp { column: column(name), pattern }),
-            start: self.options.start,
             is_read_only: *is_read_only,
             is_derived: false,
         })

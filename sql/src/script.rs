@@ -49,10 +49,7 @@ impl Script {
             statements.iter().filter_map(|it| it.it.query()).flat_map(sources_of_origin).collect();
         for (index, statement) in statements.iter().enumerate() {
             // What a later statement drops or replaces is checked, but leaves no steps.
-            let is_undone = statement
-                .it
-                .writes()
-                .is_some_and(|name| statements[index + 1..].iter().any(|later| later.it.undoes(name)));
+            let is_undone = statements[index + 1..].iter().any(|later| later.it.undoes(&statement.it));
             let kept = is_undone.then(|| script.wiring.clone());
             script.wiring.builder.place(&statement.span);
             script.carry_out(&statement.it, read).map_err(|mistake| mistake.or_at(Some(&statement.span)))?;
@@ -166,6 +163,7 @@ impl Script {
     fn lower(&mut self, query: &Query, name: &str, target: Option<&[Column]>) -> Result<(Flow, Shape), Mistake> {
         let recovers = self.settings.on_error == OnError::Skip;
         self.wiring.builder.label(name);
+        self.wiring.start = self.options.start;
         query::lower(
             query,
             &Context { catalog: &self.catalog, options: &self.options, recovers, name, is_transient: false, target },

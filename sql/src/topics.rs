@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rillway_plan::{Formula, Mistake, Op, Sink, SinkTopic, Source, SourceKind, StoreOptions, Topics};
+use rillway_plan::{Formula, Mistake, Op, Sink, SinkTopic, Source, SourceKind, Start, StoreOptions, Topics};
 use rillway_schema::Type;
 use rillway_topology::builder::{Builder, Stream};
 
@@ -19,6 +19,8 @@ pub struct Wiring {
     /// By topic, with the name of the first stream or table to read it.
     sources: BTreeMap<String, (String, Source, Stream)>,
     flows: Vec<(Relation, Flow)>,
+    /// Where the query in hand begins to read.
+    pub start: Start,
     /// The tables whose `ROWPARTITION` or `ROWOFFSET` some query may read.
     pub keep_origin: Vec<String>,
 }
@@ -57,20 +59,20 @@ impl Wiring {
 
     /// The rows of a stream or table, as its topic gives them.
     pub fn read(&mut self, relation: &Relation) -> Result<Flow, Mistake> {
+        // A table needs all its rows, and what the script writes itself is all new.
+        let start = if relation.kind == Kind::Stream && !relation.is_derived { self.start } else { Start::Earliest };
+        if self.sources.get(&relation.topic).is_some_and(|(_, known, _)| known.start != start) {
+            return Err(Mistake::new(format_args!(
+                "a query before this one reads the topic `{}` from another start; set 'auto.offset.reset' before both",
+                relation.topic
+            )));
+        }
         if let Some((_, flow)) = self.flows.iter().find(|(known, _)| known == relation) {
             return Ok(*flow);
         }
         let (envelope, check, misplaced_keys) = Default::default();
         let (topics, timestamp) = (Topics::Named(vec![relation.topic.clone()]), event_time(relation)?);
-        let source = Source {
-            topics,
-            formats: relation.formats()?,
-            envelope,
-            timestamp,
-            start: relation.start,
-            check,
-            misplaced_keys,
-        };
+        let source = Source { topics, formats: relation.formats()?, envelope, timestamp, start, check, misplaced_keys };
         // A table's rows are looked up later, when the record that they came in is gone.
         let mut kept = Vec::from_iter(
             relation.headers.iter().map(|(column, name)| (column.name.as_str(), header_column(name.as_ref()))),

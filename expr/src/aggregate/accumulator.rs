@@ -67,6 +67,7 @@ pub enum Kind {
     Quantile(Quantile),
     Mode,
     Variance(Variance),
+    Correlation,
     Sketch(Sketch),
     /// A list of the last values, up to the one that is `back` records back.
     Lag {
@@ -187,7 +188,8 @@ impl Kind {
     /// Whether a record that comes twice changes the result.
     pub fn adds_up(&self) -> bool {
         match self {
-            Self::Count | Self::Sum | Self::Avg | Self::Quantile(_) | Self::Mode | Self::Variance(_) => true,
+            Self::Count | Self::Sum | Self::Avg | Self::Quantile(_) | Self::Mode => true,
+            Self::Variance(_) | Self::Correlation => true,
             Self::Sorted(sorted) => sorted.output == sorted::Output::Histogram,
             _ => false,
         }
@@ -226,6 +228,7 @@ impl Kind {
             | Self::Bool { .. }
             | Self::Mode
             | Self::Variance(_)
+            | Self::Correlation
             | Self::Sketch(_) => 0,
             Self::Sorted(sorted) => sorted.terms.len().max(1),
             _ => 1,
@@ -254,7 +257,8 @@ impl Kind {
             Self::Sorted(_) => Sorted::initial_slots(),
             Self::Quantile(_) => Quantile::initial_slots(),
             Self::Mode => mode::initial_slots(),
-            Self::Variance(_) => variance::initial_slots(),
+            Self::Variance(_) => variance::initial_slots(2),
+            Self::Correlation => variance::initial_slots(5),
             Self::Sketch(_) => vec![Value::Null, Value::Null],
             Self::Queue => Heap::default().into_slots().into(),
         }
@@ -298,6 +302,7 @@ impl Kind {
             Self::Quantile(quantile) => quantile.apply(slots, value, by, store)?,
             Self::Mode => mode::apply(slots, value, by, store)?,
             Self::Variance(_) => variance::apply(slots, value, by)?,
+            Self::Correlation => variance::apply_pair(slots, value, by)?,
             Self::Sketch(sketch) => sketch.add(slots, value)?,
             Self::Queue => {}
         }
@@ -330,7 +335,7 @@ impl Kind {
             Self::Sorted(sorted) => sorted.merge(slots, later, store)?,
             Self::Quantile(quantile) => quantile.merge(slots, later, store)?,
             Self::Mode => mode::merge(slots, later, store)?,
-            Self::Variance(_) => variance::merge(slots, later)?,
+            Self::Variance(_) | Self::Correlation => variance::merge(slots, later)?,
             Self::Sketch(_) if slots.iter().all(Value::is_null) => slots.clone_from_slice(later),
             Self::Sketch(sketch) => sketch.merge(slots, later)?,
             Self::Lag { .. } | Self::Queue => return Err(damaged()),
@@ -359,6 +364,7 @@ impl Kind {
             Self::Quantile(quantile) => quantile.finish(slots),
             Self::Mode => mode::finish(slots),
             Self::Variance(variance) => variance.finish(slots),
+            Self::Correlation => variance::correlation(slots),
             Self::Sketch(sketch) => sketch.finish(slots),
             Self::Lag { back, default } => {
                 list::items(&slots[0]).map(|last| if last.len() > *back { &last[0] } else { default }.clone())

@@ -45,6 +45,7 @@ const AGGREGATES: &[(&[&str], RangeInclusive<usize>)] = &[
     (&["approx_quantile"], 2..=2),
     (&["lag"], 1..=3),
     (&["ksql_collect"], 3..=3),
+    (&["ksql_correlation"], 1..=1),
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -165,6 +166,7 @@ impl Lowering<'_> {
             "sum" => Kind::Sum,
             "avg" => Kind::Avg,
             "mode" => Kind::Mode,
+            "ksql_correlation" => Kind::Correlation,
             "ksql_collect" => {
                 let named = |it: &Value| Keeps::NAMED.into_iter().find(|(name, _)| *it == Value::from(*name));
                 let (_, keeps) = self.setting(arguments[1], "which values to keep", named)?;

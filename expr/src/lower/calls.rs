@@ -16,7 +16,7 @@ use crate::functions::{self, ANY_NUMBER, Function, Setting, ksql, syntax};
 use crate::node::Node;
 
 /// Functions that choose which of their arguments to evaluate, and so are nodes of their own.
-const LAZY: [(&str, RangeInclusive<usize>); 11] = [
+const LAZY: [(&str, RangeInclusive<usize>); 12] = [
     ("coalesce", 1..=ANY_NUMBER),
     ("ifnull", 2..=2),
     ("if", 3..=3),
@@ -27,6 +27,7 @@ const LAZY: [(&str, RangeInclusive<usize>); 11] = [
     ("ksql_recover", 1..=1),
     ("ksql_required", 1..=1),
     ("ksql_optional", 1..=1),
+    ("ksql_bounded", 1..=1),
     ("ksql_headers", 1..=1),
 ];
 
@@ -203,6 +204,7 @@ impl Lowering<'_> {
             "ksql_recover" => self.conditionally(arguments[0]).map(|operand| Node::Recover(Box::new(operand))),
             "ksql_required" => self.lower(arguments[0]).map(|operand| Node::Required(Box::new(operand))),
             "ksql_optional" => self.conditionally(arguments[0]).map(|operand| Node::Optional(Box::new(operand))),
+            "ksql_bounded" => self.conditionally(arguments[0]).map(|operand| Node::Bounded(Box::new(operand))),
             "ksql_headers" => self.lower(arguments[0]).map(|_| Node::HeaderList),
             _ => self.lower_in_turn(arguments).map(Node::Coalesce),
         }

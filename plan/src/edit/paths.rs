@@ -126,6 +126,12 @@ impl ReadAs {
         })
     }
 
+    /// A declared column that an `earlier` reading did not have.
+    pub fn column_beyond(&self, earlier: &Self) -> Option<&String> {
+        let (own, earlier) = self.columns.as_ref().zip(earlier.columns.as_ref())?;
+        own.columns.iter().map(|it| &it.name).find(|name| earlier.columns.iter().all(|it| it.name != **name))
+    }
+
     /// `part` is `keys` or `values`.
     pub fn describe(&self, part: &str) -> String {
         let within = self.envelope.map(|envelope| format!("{} ", envelope.name())).unwrap_or_default();

@@ -1,13 +1,14 @@
 //! Judges each store by itself.
 
-use crate::function::Function;
-use rillway_record::Text;
 use std::fmt::Display;
 
-use super::basis::{Basis, FedBy};
+use rillway_record::Text;
+
+use super::basis::{Basis, FedBy, Rows};
 use super::comparison::{Finding, Verdict, list, owner};
 use super::paths::{Difference, difference};
 use super::version::{Edit, Version};
+use crate::function::Function;
 use crate::layout::{Layout, StoreLayout};
 
 pub(super) struct Judged {
@@ -170,6 +171,8 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!("the steps between {} and it change, so the rows so far would {fate}", list(&new.tables))
     } else if let Some((from, to)) = reformatted(old, new) {
         format!("it was filled from {from}, and would get {to}")
+    } else if let Some(column) = lacked_column(old, new) {
+        format!("its rows were read without the column `{column}`, which would be NULL in them")
     } else if let Some(topic) = retimed.filter(|_| old.clocked && new.clocked) {
         format!("it goes by event time, and the `timestamp` of `{topic}` changes")
     } else if edit.old.plan.is_stand_in() && after.grace > before.grace && new.grace.is_some_and(|it| it.is_stated) {
@@ -191,6 +194,19 @@ fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
         }
         _ => None,
     }
+}
+
+/// A newly declared column, where the store keeps whole rows of a topic.
+fn lacked_column<'a>(old: &Basis, new: &'a Basis) -> Option<&'a String> {
+    new.values.iter().find_map(|path| {
+        let keeps_rows = match new.rows {
+            Some(Rows::LastValues) => !new.fed_by.needs_all_rows(),
+            Some(Rows::Streams { .. }) => path.derivation.steps.is_empty(),
+            _ => false,
+        };
+        let earlier = old.values.iter().find(|it| keeps_rows && it.topics == path.topics)?;
+        path.derivation.reading.value.as_ref()?.column_beyond(earlier.derivation.reading.value.as_ref()?)
+    })
 }
 
 fn cautions(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Vec<String> {

@@ -21,7 +21,7 @@ pub(super) fn read(line: &str, delimiter: char, columns: &[Column]) -> Result<Ve
     fields.into_iter().zip(columns).map(read).collect()
 }
 
-/// The fields up to the first line break that is not within quotes.
+/// A line break outside of quotes may only come at the end.
 fn split(line: &str, delimiter: char) -> Result<Vec<String>, DataError> {
     let (mut fields, mut chars) = (Vec::new(), line.chars().peekable());
     let ends_field = |c: &char| [delimiter, '\n', '\r'].contains(c);
@@ -42,7 +42,8 @@ fn split(line: &str, delimiter: char) -> Result<Vec<String>, DataError> {
         field.extend(std::iter::from_fn(|| chars.next_if(|c| !ends_field(c))));
         fields.push(field);
         if chars.next() != Some(delimiter) {
-            return Ok(fields);
+            let is_alone = chars.all(char::is_whitespace);
+            return if is_alone { Ok(fields) } else { Err(DataError::new("it has more than one line")) };
         }
     }
 }

@@ -86,7 +86,7 @@ pub fn lower(query: &Query, cx: &Context<'_>, wiring: &mut Wiring) -> Result<(Fl
     }
     let keys = if cx.is_transient { Vec::new() } else { select::take_keys(&mut items, &key, scope, query)? };
 
-    let (early, filter) = pushdown::split(filter, query, scope);
+    let early = pushdown::early(filter.as_ref(), query, scope);
     let read_later = items.iter().map(|item| &item.expr).chain(&filter).chain(&having).chain(&by);
     let used = BTreeSet::from_iter(read_later.flat_map(columns_of));
     let mut joiner = Joiner { wiring, scope, early: &early, used: used.clone(), name: cx.name, recovers: cx.recovers };

@@ -3,26 +3,25 @@
 use super::scope::{Role, Scope, columns_of};
 use crate::syntax::ast::{Expr, JoinKind, Kind, Op, Query};
 
-/// The condition for each source's rows, and what is left for the joined ones.
-pub fn split(filter: Option<Expr>, query: &Query, scope: &Scope<'_>) -> (Vec<Option<Expr>>, Option<Expr>) {
+/// The condition for each source's rows. The joined rows must still pass all of `filter`, since a store may hold rows
+/// that an earlier version's has let in.
+pub fn early(filter: Option<&Expr>, query: &Query, scope: &Scope<'_>) -> Vec<Option<Expr>> {
     // An outer join would show a row without its partner, where `WHERE` shows neither.
     let applies = scope.is_join()
         && query.joins.iter().all(|join| join.kind.it == JoinKind::Inner)
         && scope.sources.iter().all(|(_, relation)| relation.kind == Kind::Stream);
     let mut early = vec![Vec::new(); scope.sources.len()];
-    let Some(whole) = filter.clone().filter(|_| applies) else { return (vec![None; early.len()], filter) };
-    let mut late = Vec::new();
-    for term in if whole.it.op == Op::And { whole.it.args } else { vec![whole.clone()] } {
-        match only_source(&term, scope).filter(|_| cannot_fail(&term, scope)) {
-            Some(source) => early[source].push(term),
-            None => late.push(term),
+    let Some(whole) = filter.filter(|_| applies) else { return vec![None; early.len()] };
+    for term in if whole.it.op == Op::And { &whole.it.args[..] } else { std::slice::from_ref(whole) } {
+        if let Some(source) = only_source(term, scope).filter(|_| cannot_fail(term, scope)) {
+            early[source].push(term.clone());
         }
     }
     let all_of = |mut terms: Vec<Expr>| match terms.len() {
         0 | 1 => terms.pop(),
         _ => Some(Expr::of(Op::And, terms, whole.span.clone())),
     };
-    (early.into_iter().map(all_of).collect(), all_of(late))
+    early.into_iter().map(all_of).collect()
 }
 
 fn only_source(term: &Expr, scope: &Scope<'_>) -> Option<usize> {

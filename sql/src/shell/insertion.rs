@@ -24,7 +24,9 @@ pub(super) fn record(relation: &Relation, target: &Name, names: &[Name], values:
     check_writable(relation, target)?;
     let all = Vec::from_iter(relation.columns().map(|column| Name::new(column.name.clone(), target.span.clone())));
     let names = if names.is_empty() { &all } else { names };
-    if relation.window.is_some() {
+    if relation.is_derived && relation.kind == Kind::Table {
+        return Err(target.mistake("its query fills it, so nothing can be inserted"));
+    } else if relation.window.is_some() {
         return Err(target.mistake("its keys have windows, which VALUES cannot give"));
     } else if names.len() != values.len() {
         return Err(target.mistake(format_args!("expected {} values, found {}", names.len(), values.len())));

@@ -174,9 +174,14 @@ impl Statement {
         }
     }
 
-    /// Whether it drops or replaces this stream or table.
-    pub fn undoes(&self, earlier: &Name) -> bool {
-        matches!(self, Self::Drop { name, .. } | Self::Create(Create { name, or_replace: true, .. }) if name == earlier)
+    /// Whether it drops what an earlier statement writes, or replaces what that has created.
+    pub fn undoes(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Drop { name, .. }, _) | (Self::Create(Create { name, or_replace: true, .. }), Self::Create(_)) => {
+                earlier.writes() == Some(name)
+            }
+            _ => false,
+        }
     }
 }
 

@@ -96,18 +96,11 @@ impl Checker<'_> {
                 Typed::new(format!("coalesce(histogram({x}), ksql_map([]))"), Type::map(Type::BigInt))
             }
             ("CORRELATION", _, [y]) if of.is_number() && y.of.as_ref().is_some_and(Type::is_number) => {
-                let (x, y) = (format!("CAST({x} AS DOUBLE)"), format!("CAST({} AS DOUBLE)", y.text));
-                let terms = [
-                    "1".into(),
-                    x.clone(),
-                    y.clone(),
-                    format!("{x} * {x}"),
-                    format!("{y} * {y}"),
-                    format!("{x} * {y}"),
-                ];
-                let sums = terms
-                    .map(|term| format!("coalesce(sum({term}) FILTER (WHERE {x} IS NOT NULL AND {y} IS NOT NULL), 0)"));
-                Typed::new(format!("ksql_correlation({})", sums.join(", ")), Type::Double)
+                let y = &y.text;
+                Typed::new(
+                    format!("ksql_correlation([{x}, {y}]) FILTER (WHERE {x} IS NOT NULL AND {y} IS NOT NULL)"),
+                    Type::Double,
+                )
             }
             _ => return None,
         })

@@ -35,6 +35,16 @@ pub(super) fn wider(one: &Type, other: &Type) -> Option<Type> {
     })
 }
 
+/// Whether values of a `wider` type keep their meaning as this one. A decimal that is too large fails when it is cast.
+fn keeps(own: &Type, wider: &Type) -> bool {
+    match (own, wider) {
+        (Type::Decimal { scale, .. }, Type::Decimal { scale: its, .. }) => scale >= its,
+        (Type::Array(own), Type::Array(its)) | (Type::Map(own), Type::Map(its)) => keeps(own, its),
+        (Type::Struct(own), Type::Struct(its)) => own.iter().zip(its).all(|(own, its)| keeps(&own.of, &its.of)),
+        _ => own == wider,
+    }
+}
+
 /// Text in quotes as a number.
 fn numeral(text: &str) -> Option<Typed> {
     let text = text.trim();
@@ -108,12 +118,7 @@ impl Checker<'_> {
     /// A value for a column of this type, as `INSERT` takes it.
     pub fn assigned(&self, expr: &Expr, to: &Type) -> Checked {
         let fits = match (self.widened(Some(to.clone()), expr), &expr.it.op) {
-            (Ok(Some(Type::Decimal { scale, .. })), Op::Number(_)) => {
-                matches!(to, Type::Decimal { scale: own, .. } if *own >= scale)
-            }
-            (Ok(common), _) => {
-                common.as_ref() == Some(to) || (to.is_nested() && common.is_some_and(|it| wider(&it, to).is_some()))
-            }
+            (Ok(common), _) => common.is_some_and(|common| keeps(to, &common)),
             (Err(_), Op::Text(_)) => *to == Type::Bytes,
             (Err(_), Op::Number(_)) => {
                 return match self.check(expr)? {

@@ -37,8 +37,8 @@ type Signature = (&'static str, &'static [Sort], Sort, &'static str);
 
 #[rustfmt::skip]
 const SIGNATURES: &[Signature] = &[
-    ("UCASE", &[Str], Str, "upper($0)"),
-    ("LCASE", &[Str], Str, "lower($0)"),
+    ("UCASE", &[Str], Str, "ksql_upper($0)"),
+    ("LCASE", &[Str], Str, "ksql_lower($0)"),
     ("INITCAP", &[Str], Str, "ksql_initcap($0)"),
     ("TRIM", &[Str], Str, "ksql_trim($0)"),
     ("LEN", &[Str], Int, "ksql_len($0)"),
@@ -58,7 +58,7 @@ const SIGNATURES: &[Signature] = &[
     ("SPLIT", &[Str, Str], Strs, "ksql_split($0..)"),
     ("SPLIT", &[Bytes, Bytes], Chunks, "ksql_split($0..)"),
     ("SPLIT_TO_MAP", &[Str, Str, Str], StrMap, "ksql_split_to_map($0..)"),
-    ("REPLACE", &[Str, Str, Str], Str, "replace($0..)"),
+    ("REPLACE", &[Str, Str, Str], Str, "ksql_replace($0..)"),
     ("INSTR", &[Str, Str], Int, "coalesce(ksql_instr($0.., 1, 1), 0)"),
     ("INSTR", &[Str, Str, Int], Int, "coalesce(ksql_instr($0.., 1), 0)"),
     ("INSTR", &[Str, Str, Int, Int], Int, "coalesce(ksql_instr($0..), 0)"),
@@ -90,12 +90,12 @@ const SIGNATURES: &[Signature] = &[
     ("DOUBLE_FROM_BYTES", &[Bytes], Real, "ksql_double_from_bytes($0, 'BIG_ENDIAN')"),
     ("DOUBLE_FROM_BYTES", &[Bytes, Str], Real, "ksql_double_from_bytes($0..)"),
 
-    ("REGEXP_EXTRACT", &[Str, Str], Str, "list_first(regexp_extract_all($1, $0))"),
-    ("REGEXP_EXTRACT", &[Str, Str, Int], Str, "list_first(regexp_extract_all($1, $0, $2))"),
-    ("REGEXP_EXTRACT_ALL", &[Str, Str], Strs, "regexp_extract_all($1, $0)"),
-    ("REGEXP_EXTRACT_ALL", &[Str, Str, Int], Strs, "regexp_extract_all($1, $0, $2)"),
-    ("REGEXP_REPLACE", &[Str, Str, Str], Str, "regexp_replace($0, $1, ksql_replacement($2), 'g')"),
-    ("REGEXP_SPLIT_TO_ARRAY", &[Str, Str], Strs, "regexp_split_to_array($0..)"),
+    ("REGEXP_EXTRACT", &[Str, Str], Str, "list_first(regexp_extract_all($1, ksql_pattern($0)))"),
+    ("REGEXP_EXTRACT", &[Str, Str, Int], Str, "list_first(regexp_extract_all($1, ksql_pattern($0), $2))"),
+    ("REGEXP_EXTRACT_ALL", &[Str, Str], Strs, "regexp_extract_all($1, ksql_pattern($0))"),
+    ("REGEXP_EXTRACT_ALL", &[Str, Str, Int], Strs, "regexp_extract_all($1, ksql_pattern($0), $2)"),
+    ("REGEXP_REPLACE", &[Str, Str, Str], Str, "regexp_replace($0, ksql_pattern($1), ksql_replacement($2, $1), 'g')"),
+    ("REGEXP_SPLIT_TO_ARRAY", &[Str, Str], Strs, "regexp_split_to_array($0, ksql_pattern($1))"),
 
     ("EXTRACTJSONFIELD", &[Str, Str], Str, "ksql_json_field($0..)"),
     ("IS_JSON_STRING", &[Str], Bool, "coalesce(ksql_is_json($0), false)"),
@@ -163,8 +163,8 @@ const SIGNATURES: &[Signature] = &[
     ("PARSE_TIMESTAMP", &[Str, Str, Str], Stamp, "ksql_parse_timestamp($0..)"),
     ("STRINGTOTIMESTAMP", &[Str, Str], Long, "ksql_parse_timestamp($0.., 'UTC')"),
     ("STRINGTOTIMESTAMP", &[Str, Str, Str], Long, "ksql_parse_timestamp($0..)"),
-    ("DATEADD", &[Unit, Int, Date], Date, "(($2 * 86400000 + $1 * $0) // 86400000)"),
-    ("DATESUB", &[Unit, Int, Date], Date, "(($2 * 86400000 - $1 * $0) // 86400000)"),
+    ("DATEADD", &[Unit, Int, Date], Date, "CAST(($2 * 86400000 + $1 * $0) // 86400000 AS INTEGER)"),
+    ("DATESUB", &[Unit, Int, Date], Date, "CAST(($2 * 86400000 - $1 * $0) // 86400000 AS INTEGER)"),
     ("TIMEADD", &[Unit, Int, Time], Time, "((($2 + $1 * $0) % 86400000 + 86400000) % 86400000)"),
     ("TIMESUB", &[Unit, Int, Time], Time, "((($2 - $1 * $0) % 86400000 + 86400000) % 86400000)"),
     ("TIMESTAMPADD", &[Unit, Int, Stamp], Stamp, "($2 + $1 * $0)"),
@@ -279,7 +279,7 @@ impl Checker<'_> {
 
     pub(super) fn declared_call(&self, call: &Expr, function: &Function) -> Checked {
         let (parameters, result) = function.signature.as_ref().expect("a script declares types");
-        let given = call.it.args.iter().map(|argument| self.argument(argument)).collect::<Result<Vec<_>, _>>()?;
+        let given = call.it.args.iter().map(|argument| self.value(argument)).collect::<Result<Vec<_>, _>>()?;
         let fitted = |(typed, wanted): (&Typed, &Type)| match &typed.of {
             Some(of) if of != wanted => self.widened_to(typed, wanted),
             _ => Some(typed.clone()),

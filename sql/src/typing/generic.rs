@@ -196,7 +196,13 @@ impl Checker<'_> {
         let made = |text, of| Typed::from_parts(text, of, arguments).fallible();
         let (x, takes_digits) = (&number.text, matches!(name, "ROUND" | "TRUNC"));
         let at_scale = |typed: Typed, scale| Typed {
-            of: Some(of.clone()),
+            // Rounding up can take one more digit.
+            of: Some(match of {
+                Decimal { precision, .. } if name != "TRUNC" && precision < rillway_record::Decimal::MAX_DIGITS => {
+                    Decimal { precision: precision + 1, scale }
+                }
+                _ => of.clone(),
+            }),
             ..rescaled(&typed, &Decimal { precision: rillway_record::Decimal::MAX_DIGITS, scale })
         };
         Some(match (&of, &arguments[1..]) {
@@ -208,13 +214,10 @@ impl Checker<'_> {
                 self.narrowed(&made(format!("ksql_real('round', {x})"), Double), &BigInt)
             }
             (Double, []) => made(format!("ksql_real('{function}', {x})"), Double),
-            (Decimal { precision, scale }, []) if takes_digits => {
-                // Rounding up can take one more digit.
-                made(
-                    format!("ksql_{function}({x}, 0)"),
-                    Decimal { precision: precision - scale + u32::from(*scale > 0), scale: 0 },
-                )
-            }
+            (Decimal { precision, scale }, []) if takes_digits => made(
+                format!("ksql_{function}({x}, 0)"),
+                Decimal { precision: precision - scale + u32::from(*scale > 0), scale: 0 },
+            ),
             (Decimal { scale, .. }, []) => at_scale(made(format!("{function}({x})"), of.clone()), *scale),
             (_, [digits]) if takes_digits && of.is_number() && matches!(digits.of, Some(Int) | None) => match of {
                 Decimal { scale, .. } => {

@@ -11,6 +11,10 @@ mod lambdas;
 mod operators;
 mod typed;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use bigdecimal::BigDecimal;
 use rillway_plan::Mistake;
 use rillway_record::{Decimal, did_you_mean};
@@ -38,11 +42,13 @@ pub struct Checker<'a> {
     recovers: bool,
     /// The parameters of the lambdas around the expression in hand, innermost last.
     parameters: Vec<(String, Typed)>,
+    /// The parts that have been checked, by their addresses. It is present only while a whole expression is borrowed.
+    checked: Option<Rc<RefCell<HashMap<*const Expr, Typed>>>>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(columns: &'a [Result<Typed, String>], recovers: bool) -> Self {
-        Self { columns, known: &[], recovers, parameters: Vec::new() }
+        Self { columns, known: &[], recovers, parameters: Vec::new(), checked: None }
     }
 
     pub fn knowing(self, known: &'a [(Expr, Typed)]) -> Self {
@@ -78,7 +84,7 @@ impl<'a> Checker<'a> {
     /// Stops what goes wrong within an expression at its edge, where ksqlDB would catch an exception.
     fn bounded(&self, mut typed: Typed) -> Typed {
         if typed.requires {
-            typed = Typed { text: format!("ksql_optional({})", typed.text), is_never_null: false, ..typed };
+            typed = Typed { text: format!("ksql_bounded({})", typed.text), is_never_null: false, ..typed }.fallible();
         }
         if typed.can_fail && self.recovers {
             typed =
@@ -94,7 +100,18 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Finding a common type looks at each part more than once, which would double the time with each level of nesting.
     fn check(&self, expr: &Expr) -> Checked {
+        let Some(checked) = &self.checked else {
+            return Self { checked: Some(Rc::default()), ..self.clone() }.check(expr);
+        };
+        if let Some(typed) = checked.borrow().get(&std::ptr::from_ref(expr)) {
+            return Ok(typed.clone());
+        }
+        self.check_anew(expr).inspect(|typed| _ = checked.borrow_mut().insert(expr, typed.clone()))
+    }
+
+    fn check_anew(&self, expr: &Expr) -> Checked {
         if let Some((_, typed)) = self.known.iter().find(|(known, _)| known == expr) {
             return Ok(typed.clone());
         }

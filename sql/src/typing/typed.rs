@@ -16,7 +16,7 @@ pub struct Typed {
     /// In ksqlDB, arithmetic on NULL makes all around it NULL, up to the next column, cast or inner call: even
     /// `IFNULL(x + 1, 0)`. This says that a NULL result is of that kind.
     pub(super) null_spreads: bool,
-    /// It has a `ksql_required`, and still lacks the `ksql_optional` around that.
+    /// It has a `ksql_required`, and still lacks the `ksql_bounded` around that.
     pub(super) requires: bool,
     /// For a comparison, a quicker text that gives NULL in place of some false results.
     pub(super) unless_null: Option<String>,

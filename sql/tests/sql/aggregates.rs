@@ -123,3 +123,10 @@ fn a_sum_beyond_its_type_fails_or_wraps_and_is_counted() {
         assert_eq!((&skipping.output()[1], skipping.0.figures().skipped), (&format!(r#""a" {{"S":{wrapped}}}"#), 1));
     }
 }
+
+#[test]
+fn large_values_that_lie_close_together_keep_their_correlation() {
+    let records = [(0, "1700000001"), (0, "null"), (0, "1700000002"), (0, "1700000004")];
+    let output = on_numbers("SELECT k, CORRELATION(n, 5 - n) AS r FROM src GROUP BY k", &records);
+    assert_eq!(output.last().unwrap(), r#""a" {"R":-1.0}"#);
+}

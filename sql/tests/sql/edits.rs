@@ -1,6 +1,6 @@
-use rillway_plan::edit;
+use rillway_plan::{Start, Work, edit};
 
-use crate::trial::read;
+use crate::trial::{declare, read};
 
 const SCRIPT: &str = "CREATE STREAM src (g INT, n INT) WITH (kafka_topic = 'src', value_format = 'DELIMITED');
                       CREATE TABLE totals AS SELECT g, SUM(n) AS total FROM src WHERE n > 0 GROUP BY g;";
@@ -30,4 +30,34 @@ fn state_that_would_mean_something_else_is_not_kept() {
     for (old, new) in [("SUM(n)", "MAX(n)"), ("g INT", "g STRING"), ("g INT, n INT", "n INT, g INT")] {
         assert_eq!(discards(old, new), ["TOTALS"], "{new}");
     }
+}
+
+#[test]
+fn whole_rows_are_not_kept_when_their_topic_gains_a_column() {
+    for (right, within, store) in [("TABLE b", "", "B"), ("STREAM b", "WITHIN 1 HOUR", "O-B")] {
+        let key = if within.is_empty() { "k STRING PRIMARY KEY" } else { "k STRING KEY" };
+        let [running, next] = ["y INT", "y INT, z INT"].map(|columns| {
+            let query = format!("CREATE STREAM o AS SELECT * FROM a JOIN b {within} ON a.k = b.k;");
+            let sources = declare("STREAM a", "k STRING KEY, x INT") + &declare(right, &format!("{key}, {columns}"));
+            read(&(sources + &query)).unwrap().plan_offline(2, &[]).unwrap()
+        });
+        assert_eq!(edit::compare(&running, &next, &[]).unwrap().discards, [store]);
+    }
+}
+
+#[test]
+fn a_start_holds_for_the_declared_streams_of_later_queries() {
+    let script = declare("STREAM a", "k STRING KEY, x INT")
+        + &declare("TABLE b", "k STRING PRIMARY KEY, y INT")
+        + "SET 'auto.offset.reset' = 'latest';
+           CREATE STREAM o AS SELECT a.k, y FROM a JOIN b ON a.k = b.k;
+           CREATE STREAM p AS SELECT * FROM o;";
+    let topology = read(&script).unwrap();
+    let late = topology.logical().graph.nodes.iter().filter_map(|node| match &node.work {
+        Work::Source(source, _) if source.start == Start::Latest => Some(source.topics.names()[0].as_str()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(late), ["a"]);
+    let again = script + "UNSET 'auto.offset.reset'; CREATE STREAM q AS SELECT * FROM a;";
+    assert!(read(&again).err().unwrap().contains("from another start"));
 }

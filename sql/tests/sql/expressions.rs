@@ -34,6 +34,7 @@ fn arithmetic_has_the_type_of_its_operands() {
         ("m + 0.001", "12.501"),
         ("d * i", "17.5"),
         ("ROUND(d)", "3"),
+        ("CAST(CEIL(99.99) AS STRING)", r#""100.00""#),
         ("ROUND(-d)", "-2"),
         ("CAST(d AS INT)", "2"),
         ("CAST(i AS DECIMAL(4, 1))", "7.0"),
@@ -52,6 +53,9 @@ fn a_comparison_with_null_is_false() {
         ("i IN (1, 7)", "true"),
         ("CASE WHEN n = 'a' THEN 1 END", "null"),
         ("UCASE(n)", "null"),
+        ("a[9] + 1", "null"),
+        ("a[9] + 1 > i AND i > 1", "null"),
+        ("CAST(n AS BOOLEAN) AND i < 1", "null"),
         ("COALESCE(n, t)", r#""it's Tea""#),
         ("at > '1970-01-01T12:00:00'", "true"),
     ]);
@@ -64,6 +68,10 @@ fn text_stays_text() {
         ("t LIKE 'it_s %'", "true"),
         ("t LIKE 'it.s %'", "false"),
         ("SUBSTRING(t, -3)", r#""Tea""#),
+        ("UCASE('straße') + LCASE('ΟΔΟΣ')", r#""STRASSEοδος""#),
+        ("REPLACE('abc', '', '-')", r#""-a-b-c-""#),
+        (r"REGEXP_REPLACE('a++b', '\++\p{L}+', '[&&]')", r#""a[&&]""#),
+        ("PARSE_TIME('11:30', 'hh:mm')", "41400000"),
         ("CONCAT(t, n, '!')", r#""it's Tea!""#),
         ("MASK(t)", r#""xx-x-Xxx""#),
         ("SPLIT(t, ' ')", r#"["it's","Tea"]"#),
@@ -99,6 +107,14 @@ fn what_ksqldb_hides_fails_or_is_counted() {
         ("CAST(t AS INT)", "null"),
         ("i * 2147483647", "2147483641"),
         ("PARSE_DATE(t, 'yyyy')", "null"),
+        ("PARSE_TIME(CONCAT('14:30', n), 'hh:mm')", "null"),
+        ("PARSE_TIME(CONCAT('99:30', n), 'kk:mm')", "null"),
+        ("PARSE_TIMESTAMP(CONCAT('+01:99', n), 'XXX')", "null"),
+        ("DATEADD(DAYS, 2147483647, FROM_DAYS(i))", "null"),
+        ("COALESCE(a[9] + 1, i)", "null"),
+        ("CAST(n AS BOOLEAN) OR i > 1", "null"),
+        ("REGEXP_EXTRACT(CONCAT('[a-z&&[^a]]+', n), t)", "null"),
+        ("REGEXP_EXTRACT(CONCAT('a++a', n), t)", "null"),
     ] {
         assert!(trial("", expression).pipe(ROW).is_err(), "{expression}");
         let mut skipping = trial(SKIP, expression);
@@ -106,4 +122,11 @@ fn what_ksqldb_hides_fails_or_is_counted() {
         assert_eq!(skipping.output(), [format!(r#"null {{"R":{hidden}}}"#)], "{expression}");
         assert_eq!(skipping.0.figures().skipped, 1, "{expression}");
     }
+}
+
+#[test]
+fn nested_lists_are_checked_once() {
+    let nested = (0..16).fold("i".to_owned(), |inner, _| format!("ARRAY[{inner}][1]"));
+    let tested = (0..30).fold("(i = 7)".to_owned(), |inner, _| format!("({inner} IN (true))"));
+    check(&[(&nested, "7"), (&tested, "true")]);
 }

@@ -19,6 +19,8 @@ fn arguments_and_results_have_their_declared_types() {
     assert_eq!(result("kind(x TIMESTAMP) RETURNS STRING", "kind(t)"), [time]);
     assert_eq!(result("same(x ARRAY<TIMESTAMP>) RETURNS ARRAY<TIMESTAMP>", "same(ARRAY[t])"), [r#""a" {"X":[1500]}"#]);
     assert_eq!(result("made(x STRING) RETURNS DECIMAL(4, 2)", "made(name)"), [r#""a" {"X":0.10}"#]);
+    assert_eq!(result("same(x DATE) RETURNS TIMESTAMP", "same(d)"), [r#""a" {"X":86400000}"#]);
+    assert_eq!(result("kind(x INT) RETURNS STRING", "kind(NULLIF(n, n) + 1)"), [r#""a" {"X":"NoneType None"}"#]);
     assert_eq!(result("serial() RETURNS INT", "serial() + 1"), [r#""a" {"X":2}"#]);
 }
 
@@ -31,6 +33,11 @@ fn it_is_called_in_keys_aggregates_and_their_results() {
 
 #[test]
 fn a_result_of_another_type_is_an_error_of_its_record() {
+    for (made, of) in [("date", "INT"), ("time", "DATE"), ("float", "TIMESTAMP"), ("nested", "STRING")] {
+        let query = format!("STREAM out AS SELECT k, made('{made}') AS x FROM s");
+        let error = Trial::new(&script(&format!("made(x STRING) RETURNS {of}"), &query)).pipe(RECORD).unwrap_err();
+        assert!(error.contains("is not of the type"), "{error}");
+    }
     let script = script("made(x STRING) RETURNS INT", "STREAM out AS SELECT k, made(name) AS x FROM s");
     let error = Trial::new(&script).pipe(RECORD).unwrap_err();
     assert!(error.contains("the function `made`: its result") && error.contains("not of the type INT"), "{error}");

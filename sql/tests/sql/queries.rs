@@ -85,3 +85,13 @@ fn settings_are_those_of_a_topology_file() {
     let topology = read(&format!("SET 'application' = 'shop'; SET 'standbys' = '2'; {script}")).unwrap();
     assert_eq!((topology.application(), topology.settings().standbys), ("shop", 2));
 }
+
+#[test]
+fn replacing_a_stream_keeps_the_queries_that_insert_into_it() {
+    let script = declare("STREAM src", "n INT")
+        + "CREATE STREAM out AS SELECT * FROM src WHERE n = 1;
+           INSERT INTO out SELECT * FROM src WHERE n = 2;
+           CREATE OR REPLACE STREAM out AS SELECT * FROM src WHERE n = 3;";
+    let records = [r#"src 0 null {"n":1}"#, r#"src 0 null {"n":2}"#, r#"src 0 null {"n":3}"#];
+    assert_eq!(run(&script, &records), [r#"null {"N":2}"#, r#"null {"N":3}"#]);
+}

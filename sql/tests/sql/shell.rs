@@ -65,6 +65,8 @@ fn mistakes_are_shown_where_they_were_typed() {
     for (statement, said) in [
         ("CREATE STREAM o AS SELECT cent FROM sales;", "input:3:27: "),
         ("INSERT INTO sales (cents) VALUES ('many');", "input:3:35: "),
+        ("INSERT INTO totals VALUES ('tea', 1);", "its query fills it"),
+        (&(declare("STREAM l", "a ARRAY<INT>") + "INSERT INTO l VALUES (ARRAY[1.7]);"), "expected ARRAY<INTEGER>"),
         ("DROP STREAM sales;", "`sql-TOTALS` uses it"),
         ("SELECT cents, COUNT(*) FROM sales GROUP BY cents;", "needs EMIT CHANGES"),
     ] {

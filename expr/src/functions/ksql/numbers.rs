@@ -31,12 +31,6 @@ pub static ALL: &[Function] = &[
         let text = a.text(0)?.trim().to_ascii_lowercase();
         Ok((!text.is_empty() && ["true", "yes"].iter().any(|word| word.starts_with(&text))).into())
     }),
-    // From the count, and the sums of x, y, x², y² and xy.
-    function(&["ksql_correlation"], 6..=6, |a| {
-        let (count, x, y) = (a.float(0)?, a.float(1)?, a.float(2)?);
-        let spread = (count * a.float(3)? - x * x) * (count * a.float(4)? - y * y);
-        Ok(((count * a.float(5)? - x * y) / spread.sqrt()).into())
-    }),
     function(&["ksql_geo_distance"], 5..=5, geo_distance),
 ];
 

@@ -49,7 +49,15 @@ pub static ALL: &[Function] = &[
         });
         Ok(Object::from_iter(super::collections::last_of_each(entries)).into())
     }),
-    function(&["ksql_replacement"], 1..=1, replacement),
+    function(&["ksql_upper"], 1..=1, |a| Ok(a.text(0)?.to_uppercase().into())),
+    function(&["ksql_lower"], 1..=1, |a| Ok(a.text(0)?.to_lowercase().into())),
+    function(&["ksql_replace"], 3..=3, |a| {
+        let (text, from, to) = (a.text(0)?, a.text(1)?, a.text(2)?);
+        check_text(text.len() + text.matches(from).count() * to.len().saturating_sub(from.len()))?;
+        Ok(text.replace(from, to).into())
+    }),
+    function(&["ksql_pattern"], 1..=1, pattern),
+    function(&["ksql_replacement"], 2..=2, replacement),
 ];
 
 /// Text as UTF-16, or bytes, each as one unit.
@@ -173,11 +181,40 @@ fn mask(a: &Arguments<'_>) -> Outcome {
     Ok(text.chars().enumerate().map(shown).collect::<String>().into())
 }
 
-/// Turns Java's `$1` and `\$` into what `regexp_replace` takes.
+/// Passes a regular expression on, unless it has syntax that means one thing to Java and another to RE2.
+fn pattern(a: &Arguments<'_>) -> Outcome {
+    let (mut rest, mut in_class) = (a.text(0)?, false);
+    while let Some(c) = rest.chars().next() {
+        rest = &rest[c.len_utf8()..];
+        let flaw = match c {
+            '\\' => {
+                let end = if rest.starts_with('Q') { "\\E" } else { "}" };
+                let is_long = rest.starts_with('Q') || rest.get(1..2) == Some("{") && rest.starts_with(['p', 'P', 'x']);
+                let after = if is_long { rest.split_once(end).map(|it| it.1) } else { rest.strip_prefix(|_| true) };
+                rest = after.unwrap_or_default();
+                continue;
+            }
+            '[' | '&' if in_class && (c == '[' || rest.starts_with('&')) => "classes within a class",
+            '*' | '+' | '?' | '}' if !in_class && rest.starts_with('+') => "possessive quantifiers",
+            _ => {
+                in_class = c == '[' || (in_class && c != ']');
+                continue;
+            }
+        };
+        return Err(expected(&format!("a pattern without {flaw}"), &a[0]));
+    }
+    Ok(a[0].clone())
+}
+
+/// Turns Java's `$1` and `\$` into what `regexp_replace` takes. The second argument is the pattern.
 fn replacement(a: &Arguments<'_>) -> Outcome {
     let (mut translated, mut chars) = (String::new(), a.text(0)?.chars());
+    let has_ten_groups = a.text(1)?.matches('(').count() >= 10;
     while let Some(c) = chars.next() {
         match (c, matches!(c, '$' | '\\').then(|| chars.next()).flatten()) {
+            ('$', Some('1'..='9')) if has_ten_groups && chars.as_str().starts_with(|c: char| c.is_ascii_digit()) => {
+                return Err(expected("no group beyond `$9`", &a[0]));
+            }
             ('$', Some(digit @ '0'..='9')) => translated.extend(['\\', digit]),
             ('\\', Some('\\')) => translated.push_str("\\\\"),
             ('\\', Some(escaped)) => translated.push(escaped),

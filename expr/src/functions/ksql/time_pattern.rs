@@ -91,7 +91,7 @@ fn offset(text: &str) -> Option<(Offset, usize)> {
         digits.get(at..digits.len().min(at + 2)).filter(|it| !it.is_empty()).and_then(|it| it.parse::<i32>().ok())
     };
     let seconds = part(0)? * 3600 + part(2).unwrap_or(0) * 60 + part(4).unwrap_or(0);
-    let is_valid = [1, 2, 4, 6].contains(&digits.len()) && seconds <= 18 * 3600;
+    let is_valid = [1, 2, 4, 6].contains(&digits.len()) && seconds <= 18 * 3600 && part(2).max(part(4)) < Some(60);
     let offset = Offset::from_seconds(if text.starts_with('-') { -seconds } else { seconds }).ok()?;
     is_valid.then_some((offset, 1 + written.len()))
 }
@@ -162,8 +162,10 @@ impl Pattern {
                 .build()
                 .ok()?,
         };
-        let on_clock =
-            get('h').or(get('K')).filter(|hour| *hour <= 12).zip(get('a')).map(|(hour, half)| hour % 12 + 12 * half);
+        if [('h', 12), ('K', 11), ('k', 24)].into_iter().any(|(letter, last)| get(letter) > Some(last)) {
+            return None;
+        }
+        let on_clock = get('h').or(get('K')).map(|hour| hour % 12 + 12 * get('a').unwrap_or(0));
         let hour = get('H').or(get('k').map(|hour| hour % 24)).or(on_clock).unwrap_or(0);
         let time =
             Time::new(hour.try_into().ok()?, small('m', 0)?, small('s', 0)?, get('n').unwrap_or(0).try_into().ok()?)
