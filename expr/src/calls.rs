@@ -7,9 +7,11 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash};
 use std::mem;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, MAX_RECORD_BYTES, Text, Value, write_value};
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,8 @@ pub struct Declared {
 pub struct Call {
     /// The caller's number for the record.
     pub record: i64,
+    /// Tells apart the results that one record has, such as the items of a `flat_map`.
+    part: u64,
     pub function: Text,
     /// Each as [`write_value`] writes it.
     pub arguments: KeyBytes,
@@ -47,6 +51,7 @@ pub type Answer = Result<Value, DataError>;
 #[derive(Default)]
 pub struct Calls {
     record: i64,
+    part: u64,
     known: HashMap<Call, Known>,
     wanted: Vec<Call>,
     wanted_bytes: usize,
@@ -57,6 +62,8 @@ pub struct Calls {
 #[derive(Default)]
 struct Known {
     answer: Option<Answer>,
+    /// It has no answer, and none is asked for.
+    is_put_off: bool,
     is_used: bool,
 }
 
@@ -89,6 +96,12 @@ pub fn lacks_answer() -> bool {
     CURRENT.with_borrow(|calls| calls.as_ref().is_some_and(|calls| calls.has_missed))
 }
 
+/// Keeps the calls that follow apart from those for the record's other results.
+#[inline]
+pub fn begin_part(part: impl Hash) {
+    CURRENT.with_borrow_mut(|calls| calls.iter_mut().for_each(|it| it.part = FixedState::default().hash_one(&part)));
+}
+
 pub(crate) fn call(function: &Text, arguments: &[Cow<'_, Value>]) -> Answer {
     CURRENT.with_borrow_mut(|calls| match calls {
         Some(calls) => calls.look_up(function, arguments),
@@ -100,7 +113,7 @@ pub(crate) fn call(function: &Text, arguments: &[Cow<'_, Value>]) -> Answer {
 /// of that error must then be undone. It must not panic.
 pub fn answering<T>(calls: &mut Option<Box<Calls>>, record: i64, work: impl FnOnce() -> T) -> Option<T> {
     let mut own = calls.take().unwrap_or_default();
-    (own.record, own.has_missed) = (record, false);
+    (own.record, own.part, own.has_missed) = (record, 0, false);
     let (outer, outcome) = (CURRENT.replace(Some(own)), work());
     *calls = CURRENT.replace(outer);
     calls.as_ref().is_some_and(|calls| !calls.has_missed).then_some(outcome)
@@ -117,19 +130,17 @@ impl Calls {
             )));
         }
         work::spend(WORK_PER_CALL + WORK_PER_BYTE * bytes)?;
-        let call =
-            Call { record: self.record, function: function.clone(), arguments: KeyBytes::from_slice(&self.scratch) };
-        match self.known.entry(call) {
-            Entry::Occupied(mut known) if let Some(answer) = known.get().answer.clone() => {
-                known.get_mut().is_used = true;
-                return answer;
-            }
-            Entry::Occupied(_) => {}
-            Entry::Vacant(new) => {
-                self.wanted.push(new.key().clone());
-                self.wanted_bytes += size_of::<Call>() + bytes;
-                new.insert(Known::default());
-            }
+        let (function, arguments) = (function.clone(), KeyBytes::from_slice(&self.scratch));
+        let mut known = match self.known.entry(Call { record: self.record, part: self.part, function, arguments }) {
+            Entry::Occupied(known) => known,
+            Entry::Vacant(new) => new.insert_entry(Known { is_put_off: true, ..Known::default() }),
+        };
+        if let Some(answer) = known.get().answer.clone() {
+            known.get_mut().is_used = true;
+            return answer;
+        } else if mem::take(&mut known.get_mut().is_put_off) {
+            self.wanted.push(known.key().clone());
+            self.wanted_bytes += size_of::<Call>() + bytes;
         }
         self.has_missed = true;
         Err(DataError::outage("a function has yet to answer"))
@@ -140,19 +151,23 @@ impl Calls {
         self.wanted_bytes
     }
 
-    /// The calls that were lacked since the last time. Each must be [answered](Calls::learn) before it is met again.
+    /// The calls that were lacked since the last time, in order. Each must be [learnt](Calls::learn) before it is met again.
     pub fn take_wanted(&mut self) -> Vec<Call> {
         self.wanted_bytes = 0;
         mem::take(&mut self.wanted)
     }
 
-    pub fn learn(&mut self, call: &Call, answer: Answer) {
-        self.known.get_mut(call).into_iter().for_each(|known| known.answer = Some(answer.clone()));
+    /// Without an answer, the call is put off until it is met again.
+    pub fn learn(&mut self, call: &Call, answer: Option<Answer>) {
+        if let Some(known) = self.known.get_mut(call) {
+            (known.is_put_off, known.answer) = (answer.is_none(), answer);
+        }
     }
 
-    /// Whether a call was made for this record that its evaluation has not asked for since.
+    /// Whether a call was sent for this record that its evaluation has not asked for since.
     pub fn has_unused_answer(&self, record: i64) -> bool {
-        self.known.iter().any(|(call, known)| call.record == record && known.answer.is_some() && !known.is_used)
+        let is_unused = |known: &Known| (known.answer.is_some() || known.is_put_off) && !known.is_used;
+        self.known.iter().any(|(call, known)| call.record == record && is_unused(known))
     }
 
     /// Forgets the answers of all other records.

@@ -19,7 +19,7 @@ import socket
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
@@ -113,7 +113,11 @@ class Host:
         try:
             # It gets copies, so that a second try does not see what the first has changed.
             columns = pickle.loads(pickle.dumps(list(zip(*calls, strict=True))))
-            results = [self.write(result) for result in self.function(*map(list, columns))]
+            returned = without_numpy(self.function(*map(list, columns)))
+            if not isinstance(returned, (list, tuple, Iterator)):
+                message = f"it returned a {type(returned).__name__}, and must return a list"
+                raise TypeError(message)
+            results = [self.write(result) for result in returned]
             if len(results) != len(calls):
                 message = f"it returned {len(results)} results for {len(calls)} calls"
                 raise ValueError(message)
@@ -136,8 +140,7 @@ class Host:
 
     def with_special_floats(self, value: object) -> object:
         """Tags NaN and the infinities, which JSON lacks."""
-        if hasattr(value, "tolist"):
-            value = value.tolist()
+        value = without_numpy(value)
         if isinstance(value, float) and not math.isfinite(value):
             return {self.tag: ["float", repr(value)]}
         if isinstance(value, dict):
@@ -157,12 +160,20 @@ class Host:
         elif isinstance(value, (bytes, bytearray)):
             kind, text = "bytes", base64.b64encode(value).decode()
         elif hasattr(value, "tolist"):
-            # NumPy's arrays and numbers.
-            return value.tolist()
+            return without_numpy(value)
         else:
             message = f"a record cannot hold the {type(value).__name__} that it returned"
             raise TypeError(message)
         return {self.tag: [kind, text]}
+
+
+def without_numpy(value: Any) -> object:
+    """Turns NumPy's arrays and numbers into Python's."""
+    unit = str(getattr(value, "dtype", ""))
+    if unit.endswith("64[ns]"):
+        # Python's times are coarser, and NumPy would give a bare count in their place.
+        value = value.astype(unit.replace("[ns]", "[us]"))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def read_fraction(text: str) -> object:

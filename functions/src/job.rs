@@ -6,11 +6,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rillway_expr::{Answer, Call, Calls};
+use rillway_record::{DataError, Value};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// After this long, those that cannot wait for ever give an outage up.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Once its answers take this much memory, a job makes no further calls for the records behind the one that waits.
+const ENOUGH_BYTES: usize = 8 << 20;
+/// The most that the answers for one record may take.
+const MAX_BYTES: usize = 64 << 20;
 
 /// Tells a thread that it has something to look at. The default tells nobody.
 #[derive(Clone, Default)]
@@ -34,7 +39,7 @@ impl Trouble {
 
 #[derive(Default)]
 struct Outcome {
-    answers: Option<Vec<(Call, Answer)>>,
+    answers: Option<Vec<(Call, Option<Answer>)>>,
     trouble: Option<Trouble>,
 }
 
@@ -81,7 +86,11 @@ impl Ticket {
 /// The pool's side of a job.
 pub(crate) struct Job {
     pub open: VecDeque<Call>,
-    answered: Vec<(Call, Answer)>,
+    /// A call without an answer has been put off.
+    answered: Vec<(Call, Option<Answer>)>,
+    answered_bytes: usize,
+    /// The record that waits. The calls of those behind it are guesses.
+    needed: i64,
     /// The most calls in its next request. It falls after a failure, which so narrows down to the call that causes it.
     pub most_calls: usize,
     pub not_before: Instant,
@@ -96,12 +105,27 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(calls: Vec<Call>, waker: Waker) -> (Self, Ticket) {
+    pub fn new(calls: Vec<Call>, needed: i64, waker: Waker) -> (Self, Ticket) {
         let (shared, answered) = (Arc::<Shared>::default(), Vec::with_capacity(calls.len()));
         let (open, ticket, not_before) = (calls.into(), Ticket(shared.clone()), Instant::now());
-        let (failures, has_killed, kills) = Default::default();
+        let (answered_bytes, failures, has_killed, kills) = Default::default();
         let most_calls = usize::MAX;
-        (Self { open, answered, most_calls, not_before, failures, has_killed, kills, shared, waker }, ticket)
+        (
+            Self {
+                open,
+                answered,
+                answered_bytes,
+                needed,
+                most_calls,
+                not_before,
+                failures,
+                has_killed,
+                kills,
+                shared,
+                waker,
+            },
+            ticket,
+        )
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -113,10 +137,28 @@ impl Job {
         for _ in 0..self.open.len() {
             let call = self.open.pop_front().expect("it was counted");
             match answer_of(&call) {
-                Some(answer) => self.answered.push((call, answer)),
+                Some(answer) => {
+                    self.answered_bytes += answer.as_ref().map_or(0, Value::footprint);
+                    self.answered.push((call, Some(answer)));
+                }
                 None => self.open.push_back(call),
             }
         }
+        if self.answered_bytes > ENOUGH_BYTES && !self.put_off_guesses() && self.answered_bytes > MAX_BYTES {
+            let cause = format!("the answers of a function for one record exceed the limit of {} MiB", MAX_BYTES >> 20);
+            let own = std::iter::from_fn(|| self.open.pop_front_if(|call| call.record == self.needed));
+            self.answered.extend(own.map(|call| (call, Some(Err(DataError::new(&cause))))));
+            self.put_off_guesses();
+        }
+    }
+
+    /// Ends the job if the record that waits has all its answers, and says whether it has.
+    pub fn put_off_guesses(&mut self) -> bool {
+        let is_served = self.open.front().is_none_or(|call| call.record != self.needed);
+        if is_served {
+            self.answered.extend(self.open.drain(..).map(|call| (call, None)));
+        }
+        is_served
     }
 
     /// Ends its trouble, after a request that was answered.
@@ -133,7 +175,9 @@ impl Job {
         (self.failures, self.most_calls) = (self.failures + 1, (calls / 8).max(1));
         let record = self.open.front().map(|call| call.record).filter(|_| calls == 1 && !needs_a_person);
         self.publish(|outcome| {
-            let lasts_from = outcome.trouble.as_ref().map_or(now + PATIENCE, |earlier| earlier.lasts_from);
+            // A request of several calls may only have been too large.
+            let earlier = outcome.trouble.as_ref().filter(|earlier| earlier.record.is_some());
+            let lasts_from = earlier.map_or(now + PATIENCE, |earlier| earlier.lasts_from);
             let lasts_from = if needs_a_person { now } else { lasts_from };
             outcome.trouble = Some(Trouble { cause, record, lasts_from });
             true

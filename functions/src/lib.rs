@@ -41,11 +41,12 @@ impl Functions {
     }
 
     /// Starts the calls, and gives a ticket for each function among them. `waker` hears when one is done.
+    /// Those for the first call's record are sure to be answered, and the others may be put off.
     pub fn send(&self, calls: Vec<Call>, waker: &Waker) -> Vec<Ticket> {
-        let mut by_function = BTreeMap::<Text, Vec<Call>>::new();
+        let (mut by_function, needed) = (BTreeMap::<Text, Vec<Call>>::new(), calls.first().map_or(0, |it| it.record));
         calls.into_iter().for_each(|call| by_function.entry(call.function.clone()).or_default().push(call));
         let send = |(name, calls): (Text, Vec<Call>)| match self.0.get(&name) {
-            Some(pool) => pool.send(calls, waker.clone()),
+            Some(pool) => pool.send(calls, needed, waker.clone()),
             None => Ticket::refused(format!("the plan does not declare the function `{name}`")),
         };
         by_function.into_iter().map(send).collect()

@@ -40,12 +40,12 @@ impl Pool {
         Self(Requests::new(function, settings).map(shared))
     }
 
-    pub fn send(&self, calls: Vec<Call>, waker: Waker) -> Ticket {
+    pub fn send(&self, calls: Vec<Call>, needed: i64, waker: Waker) -> Ticket {
         let shared = match &self.0 {
             Ok(shared) => shared,
             Err(refusal) => return Ticket::refused(refusal.clone()),
         };
-        let ((job, ticket), mut queue) = (Job::new(calls, waker), shared.queue.lock());
+        let ((job, ticket), mut queue) = (Job::new(calls, needed, waker), shared.queue.lock());
         queue.jobs.push_back(job);
         if queue.threads < shared.requests.most_at_once().min(queue.busy + queue.jobs.len()) {
             let (own, span) = (shared.clone(), tracing::Span::current());

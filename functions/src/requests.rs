@@ -35,7 +35,7 @@ pub struct Requests {
     /// All threads share one client, which has a thread of its own.
     service: OnceLock<Service>,
     cache: Option<Mutex<Cache>>,
-    /// How many calls have lately fitted a quarter of the timeout.
+    /// How many calls have lately fitted a quarter of the timeout, and a reply of moderate size.
     calls_in_time: AtomicUsize,
     /// The arguments of a call that a process has survived.
     harmless: Mutex<Option<Vec<Value>>>,
@@ -64,7 +64,7 @@ impl Requests {
     pub fn advance(&self, job: &mut Job, transport: &mut Opened) {
         if let Some(cache) = &self.cache {
             let (cache, now) = (cache.lock(), Instant::now());
-            job.answer(|call| cache.get(&call.arguments, now));
+            job.answer(|call| cache.get(&call.arguments, now).map(Ok));
         }
         let chosen = self.choose(job);
         if chosen.is_empty() {
@@ -83,7 +83,10 @@ impl Requests {
             Err(Failure::Misconfigured(cause)) => (cause, true),
         };
         tracing::warn!(function = name, calls = count, ?cause, "a function has failed, and will be called again");
-        job.back_off(format!("the function `{name}` fails: {cause}"), count, needs_a_person);
+        // A guess may have arguments that no record turns out to have, so none may hold a record up.
+        if !job.put_off_guesses() {
+            job.back_off(format!("the function `{name}` fails: {cause}"), count, needs_a_person);
+        }
     }
 
     /// The arguments for the next request. Under a cache, equal ones are sent once.
@@ -119,6 +122,11 @@ impl Requests {
         if fitting < calls.len() as f64 || calls.len() == limit {
             self.calls_in_time.store((fitting as usize).clamp(1, MAX_CALLS.min(8 * limit)), Relaxed);
         }
+        // The next reply should not be much larger than a request.
+        let bytes: usize = answers.iter().flatten().map(Value::footprint).sum();
+        if bytes > MAX_REQUEST_BYTES {
+            self.calls_in_time.fetch_min((calls.len() * MAX_REQUEST_BYTES / bytes).max(1), Relaxed);
+        }
         (*self.harmless.lock(), *transport) = (calls.pop(), Some(opened));
         Ok(answers)
     }
@@ -145,8 +153,10 @@ impl Requests {
             }
             Body::Http { .. } if let Some(service) = self.service.get() => Ok(Box::new(service.clone())),
             Body::Http { address } => {
-                let files = settings.headers.iter().filter(|file| file.prefix.covers(address));
-                let service = Service::new(address, *timeout, files.map(|file| file.path.clone()).collect())?;
+                let mut files = Vec::from_iter(settings.headers.iter().filter(|file| file.prefix.covers(address)));
+                // The header of the longest prefix counts.
+                files.sort_by_key(|file| file.prefix.to_string().len());
+                let service = Service::new(address, *timeout, files.iter().map(|file| file.path.clone()).collect())?;
                 Ok(Box::new(self.service.get_or_init(|| service).clone()))
             }
         }
@@ -164,7 +174,10 @@ impl Requests {
         if let Some(cache) = &self.cache {
             let (known, mut cache, now) =
                 (HashMap::<_, _>::from_iter(chosen.iter().zip(answers)), cache.lock(), Instant::now());
-            known.iter().for_each(|(arguments, answer)| cache.put(arguments, answer, now));
+            known
+                .iter()
+                .filter_map(|(key, it)| Some((key, it.as_ref().ok()?)))
+                .for_each(|(key, it)| cache.put(key, it, now));
             job.answer(|call: &Call| known.get(&call.arguments).cloned());
         } else {
             job.answer(|_| answers.next());

@@ -4,6 +4,8 @@ use rillway_expr::Answer;
 use rillway_record::{DataError, Decimal, Object, Value};
 use rillway_schema::Type;
 
+const MILLIS_PER_DAY: i64 = 86_400_000;
+
 /// A script holds timestamps and dates as integers.
 pub fn argument(of: &Type, value: &Value) -> Answer {
     map_scalars(of, value, &|of, value| match (of, value) {
@@ -13,19 +15,26 @@ pub fn argument(of: &Type, value: &Value) -> Answer {
     })
 }
 
-/// Unlike a column of a topic, a result never loses its fraction.
+/// Unlike a column of a topic, a result never loses its fraction, and does not become one of another kind.
 pub fn result(of: &Type, value: &Value) -> Answer {
-    let whole = map_scalars(of, value, &|of, value| {
-        let has_fraction = match value.plain() {
-            Value::Float(number) => number.fract() != 0.0,
-            _ => Decimal::exactly(value).is_some_and(|decimal| decimal.to_whole().is_none()),
+    let checked = map_scalars(of, value, &|of, value| {
+        let fits = match (of, value.plain()) {
+            (Type::Timestamp, Value::Date(days)) => return Ok(Value::Timestamp(i64::from(*days) * MILLIS_PER_DAY)),
+            (_, Value::Date(_)) => matches!(of, Type::Date | Type::String),
+            (_, Value::Timestamp(_) | Value::FineTimestamp(..)) => matches!(of, Type::Timestamp | Type::String),
+            (_, Value::Bytes(_)) => *of == Type::Bytes,
+            (Type::String, Value::List(_) | Value::Object(_)) => false,
+            (Type::Double | Type::Decimal { .. } | Type::String, _) => true,
+            (_, Value::Float(number)) => number.fract() == 0.0,
+            _ => Decimal::exactly(value).is_none_or(|decimal| decimal.to_whole().is_some()),
         };
-        if of.is_integer() && has_fraction {
-            return Err(DataError::new(format_args!("{} is not of the type {of}", value.describe())));
+        if fits {
+            Ok(value.clone())
+        } else {
+            Err(DataError::new(format_args!("{} is not of the type {of}", value.describe())))
         }
-        Ok(value.clone())
     });
-    whole.and_then(|value| of.conform(value)).map_err(|error| error.within("its result"))
+    checked.and_then(|value| of.conform(value)).map_err(|error| error.within("its result"))
 }
 
 fn map_scalars(of: &Type, value: &Value, map: &dyn Fn(&Type, &Value) -> Answer) -> Answer {
@@ -33,7 +42,7 @@ fn map_scalars(of: &Type, value: &Value, map: &dyn Fn(&Type, &Value) -> Answer) 
         (Type::Array(of), Value::List(items)) => {
             items.iter().map(|item| map_scalars(of, item, map)).collect::<Result<_, _>>().map(Value::List)
         }
-        (_, Value::Object(object)) => {
+        (Type::Map(_) | Type::Struct(_), Value::Object(object)) => {
             let type_of = |name: &str| match of {
                 Type::Map(of) => Some(&**of),
                 Type::Struct(fields) => fields.iter().find(|it| it.name.eq_ignore_ascii_case(name)).map(|it| &it.of),

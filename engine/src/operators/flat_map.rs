@@ -1,6 +1,6 @@
 //! Makes several records of one. Those of an expression leave a piece at a time.
 
-use rillway_expr::{Scope, with_one_budget};
+use rillway_expr::{Scope, begin_part, with_one_budget};
 use rillway_plan::{Formula, Pair};
 use rillway_record::{DataError, Reader, Record, Value, write_int};
 
@@ -73,7 +73,8 @@ impl FlatMap {
             Logic::PairOfEach(each, pair) => with_one_budget(|| {
                 let (mut bytes, mut unanswered) = (0, Ok(()));
                 items = each.call(scope)?;
-                for item in &items {
+                for (index, item) in items.iter().enumerate() {
+                    begin_part(index);
                     let (key, value) = match pair.call(&Scope { item, ..*scope }) {
                         // The calls for the other items are then made together with this one.
                         Err(error) if error.is_unavailable() => {
@@ -125,6 +126,7 @@ impl Operator for FlatMap {
             let (key, value) = match (index.checked_sub(expansion.pairs.len()), &self.logic) {
                 (None, _) => std::mem::take(&mut expansion.pairs[index]),
                 (Some(at), Logic::PairOfEach(_, pair)) => {
+                    begin_part(index);
                     pair.call(&Scope { item: &expansion.items[at], ..cx.scope(&record) })?
                 }
                 (Some(at), _) => (record.key.clone(), std::mem::take(&mut expansion.items[at])),

@@ -168,6 +168,7 @@ impl<'a> Context<'a> {
 
     /// Says which timer the next releases stem from, which fixes their order among other tasks' records.
     pub fn fire(&mut self, timer: &Timer) {
+        rillway_expr::begin_part((timer.time, &timer.id[..]));
         // A timer that a record fires takes that record's place.
         if self.node.ticks && self.tag.released {
             let order = Order::of_timer(self.node.due_time(timer.time), self.node.rank, &timer.id);

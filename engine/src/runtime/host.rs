@@ -257,7 +257,7 @@ impl Host {
             cx.rest = Some(Rest::Timers(now));
         }
         outcome.unwrap_or_else(|cause| cx.report(None, cause));
-        unfinished(None, cx)
+        unfinished(&mut None, cx)
     }
 
     fn resume(&mut self, Started { item, emitted, rest }: Started, cx: &mut Context<'_>) -> Option<Box<Started>> {
@@ -301,7 +301,7 @@ impl Host {
         } else if let Some((late, watched)) = self.late.as_mut().zip(watched) {
             late.copy_if_late(watched, cx);
         }
-        unfinished(kept, cx)
+        unfinished(&mut kept, cx)
     }
 
     /// Runs one call of the operator, and undoes it if it fails, or lacks a function's answer.
@@ -408,10 +408,10 @@ impl Host {
 
 /// What is left of the call that has just returned, if the operator has paused.
 #[inline]
-fn unfinished(change: Option<Change>, cx: &mut Context<'_>) -> Option<Box<Started>> {
+fn unfinished(change: &mut Option<Change>, cx: &mut Context<'_>) -> Option<Box<Started>> {
     let rest = cx.rest.take()?;
     debug_assert!(change.is_some() || matches!(rest, Rest::Timers(_)), "the operator did not say that it may pause");
-    let item = Item { change: change.unwrap_or_default(), tag: cx.tag.clone() };
+    let item = Item { change: change.take().unwrap_or_default(), tag: cx.tag.clone() };
     Some(Box::new(Started { item, emitted: cx.emitted, rest }))
 }
 

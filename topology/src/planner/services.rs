@@ -1,17 +1,19 @@
-//! Refuses a call of a service where a table's old row would have to be asked about again.
+//! Refuses a call of a service where a table's row would have to be asked about again.
 //!
 //! To take a row out of a total, its old group and value are worked out anew. A service may answer otherwise by then,
-//! and the total would be wrong for good.
+//! and the total would be wrong for good. Likewise, a join applies a table's steps to each row that it looks up.
 
 use rillway_expr::Declared;
 use rillway_plan::{Formula, Graph, Mistake, Op, PlannedNode, Transform};
 
 pub(super) fn check(nodes: &[PlannedNode], graph: &Graph) -> Result<(), Mistake> {
     for node in nodes {
-        let Some(service) = asked_again(node).into_iter().find(|function| function.is_volatile) else { continue };
+        let steps = node.views.iter().flatten().flat_map(|view| &view.transforms);
+        let looked_up = steps.flat_map(|(Transform::Filter(it) | Transform::Map(it))| it.functions());
+        let Some(service) = looked_up.chain(asked_again(node)).find(|function| function.is_volatile) else { continue };
         let mistake = Mistake::new(format_args!(
-            "`{}` is a service, and would be asked again about a row when that changes, perhaps with another answer; \
-             call it in a `map_values` of its own, and keep its answers with `to_table: {{store: NAME}}` behind that",
+            "`{}` is a service, and would be asked again about a row when that changes or is joined, perhaps with \
+             another answer; call it in a `map_values` of its own, and keep its answers with `to_table: {{store: NAME}}` behind that",
             service.name
         ));
         return Err(mistake.or_at(graph.nodes.iter().find(|it| it.name == node.name).and_then(|it| it.span.as_ref())));

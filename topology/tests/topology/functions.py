@@ -60,3 +60,17 @@ def fatal(x):
 
 def secret(name):
     return os.environ.get(name)
+
+
+def by_name(xs):
+    return {x: x for x in xs}
+
+
+def large(_):
+    return "x" * 500_000
+
+
+def picky(last, x):
+    if x != last + 1:
+        time.sleep(60)
+    return x

@@ -20,6 +20,9 @@ functions:
   inverses: {python: functions.py, batch: true}
   fatal: {python: functions.py, timeout: 300ms}
   secret: {python: functions.py}
+  by_name: {python: functions.py, batch: true}
+  large: {python: functions.py}
+  picky: {python: functions.py, timeout: 300ms}
 ";
 const TOGETHER: Batching = Batching { records: 100, batches_per_commit: 1000, piece_bytes: 1 << 20, restarts: false };
 
@@ -65,6 +68,29 @@ fn only_the_records_that_reach_a_call_make_it_and_each_once() {
 }
 
 #[test]
+fn items_and_timers_have_calls_of_their_own() {
+    let mut items = driver(&pipeline("flat_map: {each: value, value: serial()}"));
+    assert_eq!(run(&mut items, &["[0,0,0]"]).unwrap(), ["1", "2", "3"]);
+    let step = "match: {store: s, pattern: a+, within: 10ms, grace: 0ms, value: serial()}";
+    let mut timers = driver(&pipeline(&format!("group_by_key, {step}")));
+    [("a", 0), ("b", 0), ("c", 99)].into_iter().for_each(|(key, at)| pipe(&mut timers, "in", key, "0", at).unwrap());
+    assert_eq!(shown(&timers.take_output()), ["a=1", "b=2"]);
+}
+
+#[test]
+fn a_guess_that_hangs_holds_no_record_up() {
+    let mut driver = driver(&pipeline("group_by_key, aggregate: {store: s, init: 0, add: 'picky(acc, value)'}"));
+    assert_eq!(run(&mut driver, &["1", "2", "3"]).unwrap(), ["1", "2", "3"]);
+}
+
+#[test]
+fn large_answers_come_a_few_at_a_time_up_to_a_limit() {
+    assert_eq!(mapped("len(large(value))", &["1"; 45]), ["500000"; 45]);
+    let mut driver = driver(&pipeline("map_values: 'list_transform(range(value), lambda x: len(large(x)))'"));
+    assert!(run(&mut driver, &["200"]).unwrap_err().to_string().contains("64 MiB"));
+}
+
+#[test]
 fn the_calls_of_a_batch_are_made_together_wherever_they_stand() {
     assert_eq!(mapped("inverses(value)", &["1", "2", "3"]), ["12 among 3", "6 among 3", "4 among 3"]);
     assert_eq!(
@@ -97,6 +123,8 @@ fn an_exception_fails_its_record_alone_and_names_its_line() {
     }
     let error = run(&mut driver(&pipeline("map_values: made(value)")), &["\"set\""]).unwrap_err().to_string();
     assert!(error.contains("cannot hold the set"), "{error}");
+    let error = run(&mut driver(&pipeline("map_values: by_name(value)")), &["1"]).unwrap_err().to_string();
+    assert!(error.contains("it returned a dict"), "{error}");
 }
 
 #[test]
@@ -188,6 +216,7 @@ fn a_service_is_never_asked_about_a_tables_old_row() {
         "group_by: f(value), count: {store: s}",
         "map_values: f(value), group_by: value, count: {store: s}",
         "group_by: value, aggregate: {store: s, fields: {n: sum(f(value))}}",
+        "map_values: f(value), join: {with: in}",
     ] {
         assert!(read(steps).unwrap_err().to_string().contains("to_table"), "{steps}");
     }
