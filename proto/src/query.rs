@@ -6,10 +6,11 @@ pub use rillway_engine::query::Paging;
 pub use rillway_engine::query::QueryError;
 pub use rillway_engine::query::Selection;
 use rillway_record::Partition;
-use rillway_record::envelope::Versioned;
+use rillway_record::envelope::{self, Versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::AppId;
+use crate::release::SentRecords;
 
 /// On a worker. Takes a [`StoreQuery`] and gives a [`StoreAnswer`].
 pub const QUERY_ROUTE: &str = "/internal/v1/query";
@@ -27,6 +28,9 @@ pub struct StoreQuery {
     pub paging: Paging,
     /// A worker that only follows the task may answer.
     pub standby: bool,
+    /// Records of the store's changelog. With them, the answer has the changes that they make to the selected rows.
+    #[serde(default, with = "envelope::since_2")]
+    pub changes: Option<SentRecords>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -37,7 +37,11 @@ fn read(shared: &WorkerShared, query: StoreQuery) -> Result<StoreAnswer, QueryEr
     }
     let backend = app.backend(store, if claim.is_some() { query.partition } else { Partition(0) })?;
     let paging = Paging { max_rows: query.paging.max_rows.min(MAX_ROWS), ..query.paging };
-    let page = StoreReader::new(&app.program, store, backend).page(&query.selection, &paging)?;
+    let reader = StoreReader::new(&app.program, store, backend);
+    let page = match query.changes {
+        Some(records) => reader.changes(&query.selection, &records.into())?,
+        None => Some(reader.page(&query.selection, &paging)?),
+    };
     // The lag is read again, since a backend that is rebuilt is wiped first.
-    Ok(lag().map_or(StoreAnswer::NotHere, |lag| StoreAnswer::Rows { page, lag }))
+    Ok(page.zip(lag()).map_or(StoreAnswer::NotHere, |(page, lag)| StoreAnswer::Rows { page, lag }))
 }

@@ -34,7 +34,7 @@ pub(crate) fn start(
             .app_data(guard::Gate::new(&access.tokens, &address))
             .wrap(from_fn(guard::check))
             .configure(probes.clone())
-            .route(QUERY_ROUTE, web::post().to(query))
+            .service(web::resource(QUERY_ROUTE).app_data(wire::payload_limit()).post(query))
             .service(web::resource(PLAN_ROUTE).app_data(held.clone()).app_data(wire::payload_limit()).post(plan))
             .service(web::resource(ROWS_ROUTE).app_data(held.clone()).app_data(wire::payload_limit()).post(rows))
     };

@@ -40,9 +40,16 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
     // A coordinator that stops waits for this call, so the call must not wait for records then.
     let is_leader = node.is_leader.subscribe();
     let wait = move || if *is_leader.borrow() { wait } else { Duration::ZERO };
-    Ok(Json(
-        node.on_log(move |log| read(log, readers(log, &name, &places, request.from)?, limit as usize, wait)).await?,
-    ))
+    let page = move |log: &dyn Log| {
+        let mut readers = readers(log, &name, &places, request.from)?;
+        if let Some(since) = request.since {
+            for Reader { place, position, .. } in &mut readers {
+                position.offset = position.offset.max(log.offset_at(place, since.max(0)).map_err(log_failure)?);
+            }
+        }
+        read(log, readers, limit as usize, wait)
+    };
+    Ok(Json(node.on_log(page).await?))
 }
 
 pub async fn latest(node: Data<Node>, name: Path<String>, Query(query): Query<LatestQuery>) -> Answer<Latest> {

@@ -3,9 +3,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use rillway_plan::Catalog;
 use rillway_record::{check_name, check_topic};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -21,9 +22,9 @@ use crate::wire::{self, Answer, LONGEST_REQUEST, Peer, WireError};
 const REACH_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How long to wait for a leader while some coordinator answers.
 const ELECTION_TIMEOUT: Duration = Duration::from_secs(15);
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_ATTEMPTS: u32 = 20;
+pub(super) const MAX_ATTEMPTS: u32 = 20;
 const MAX_ADDRESSES: usize = 32;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -199,6 +200,27 @@ impl AdminClient {
         }
     }
 
+    /// Starts a `GET` whose answer may never end. It asks anew who leads, since the last such answer may have broken off.
+    pub(super) async fn open(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+        timeout: Duration,
+    ) -> Result<(String, Response), AdminError> {
+        self.known.lock().await.leader = None;
+        let leader = self.leader().await?;
+        let answer = async {
+            let response = self.request(Method::GET, &leader, path)?.query(query).send().await;
+            let response = response.map_err(|error| no_answer(&leader, error))?;
+            match response.status().as_u16() {
+                200 => Ok(response),
+                status => Err(refusal(&leader, status, &response.bytes().await.unwrap_or_default())),
+            }
+        };
+        let response = tokio::time::timeout(timeout, answer).await.map_err(|error| no_answer(&leader, error))??;
+        Ok((leader, response))
+    }
+
     /// Finds the leader. It asks all coordinators at once, so that a frozen one delays nothing.
     async fn leader(&self) -> Result<String, AdminError> {
         let mut known = self.known.lock().await;
@@ -277,16 +299,22 @@ pub(super) fn valid<E: ToString>(name: &str, check: fn(&str) -> Result<(), E>) -
     check(name).map(|()| name).map_err(|error| ApiError::new(ErrorKind::Invalid, error))
 }
 
-fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8]) -> Result<A, AdminError> {
-    if status == 200 {
-        return serde_json::from_slice(body).map_err(|error| {
-            let cause = format!("what it sent is not what a Rillway coordinator sends: {error}");
-            AdminError::Wire(WireError::NoAnswer { address: address.into(), cause })
-        });
+pub(super) fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8]) -> Result<A, AdminError> {
+    if status != 200 {
+        return Err(refusal(address, status, body));
     }
-    Err(match serde_json::from_slice::<ApiError>(body) {
+    serde_json::from_slice(body)
+        .map_err(|error| no_answer(address, format_args!("what it sent is not what a Rillway coordinator sends: {error}")))
+}
+
+pub(super) fn no_answer(address: &str, cause: impl ToString) -> AdminError {
+    AdminError::Wire(WireError::NoAnswer { address: address.into(), cause: cause.to_string() })
+}
+
+fn refusal(address: &str, status: u16, body: &[u8]) -> AdminError {
+    match serde_json::from_slice::<ApiError>(body) {
         Ok(error) if matches!(error.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden) => AdminError::Denied(error),
         Ok(error) => AdminError::Api(error),
         Err(_) => AdminError::Wire(wire::refused(address, status, body)),
-    })
+    }
 }

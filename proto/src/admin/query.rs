@@ -26,7 +26,7 @@ pub struct RowsQuery {
     pub as_of: Option<String>,
     /// Read from standbys, where there are any.
     pub standby: bool,
-    /// The `next` of the page before.
+    /// The `next` of the page or the event before.
     pub after: Option<String>,
     /// 1,000 by default, and at most 10,000.
     pub limit: Option<u32>,

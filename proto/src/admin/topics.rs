@@ -131,6 +131,9 @@ pub struct Consume {
     pub limit: Option<u32>,
     /// How long to wait for a record when every partition is at its end; at most 10,000.
     pub wait_ms: u64,
+    /// Begin each partition no earlier than at its first record of this time or later, in epoch milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -1,5 +1,8 @@
 //! Reads a store on the workers that have its partitions, and merges what they give.
 
+mod cursor;
+mod events;
+mod follow;
 mod store;
 
 use std::ops::Bound;
@@ -25,6 +28,8 @@ const CALLS_AT_ONCE: usize = 16;
 
 pub fn routes(api: &mut Api) {
     api.get("/applications/{name}/stores/{store}", "Read a store's committed rows", rows);
+    // The relay to the leader passes on only whole answers.
+    api.get("/applications/{name}/stores/{store}/changes", "Follow a store's rows", events::serve).on_any_coordinator();
 }
 
 async fn rows(
@@ -41,13 +46,13 @@ async fn rows(
         Some(place) => Bound::Included(place.map_err(|_| invalid("`after` must be the `next` of the page before"))?),
         None => Bound::Unbounded,
     };
-    let store = Store { node: &node, peer: &peer, application: &path.0, name: &path.1, standby: query.standby };
+    let store = Store { node: &node, peer: &peer, application: &path.0, name: &path.1, standby: query.standby, needs_leader: true };
     let ask = async |partitions: Vec<Partition>| {
         let count = partitions.len().max(1) as u32;
         // Keys are spread evenly, so each partition gives about its share of a page.
         let max_rows = limit.min(2 * limit / count + 16);
         let paging = Paging { start: start.clone(), max_rows, max_bytes: PAGE_BYTES / count };
-        let calls = stream::iter(partitions).map(|partition| store.read(partition, &selection, &paging));
+        let calls = stream::iter(partitions).map(|partition| store.read(partition, &selection, &paging, None));
         calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await
     };
     let (partitions_of_key, others) = store.partitions(&selection.keys)?;

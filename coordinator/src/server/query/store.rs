@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rillway_plan::StoreLayout;
 use rillway_proto::admin::{ErrorKind, Served, StandbyRead};
 use rillway_proto::query::{Keys, Page, Paging, QUERY_ROUTE, QueryError, Selection, StoreAnswer, StoreQuery};
+use rillway_proto::release::SentRecords;
 use rillway_proto::wire::Peer;
 use rillway_proto::{TaskId, WorkerId};
 use rillway_record::{Partition, did_you_mean};
@@ -27,6 +28,8 @@ pub struct Store<'a> {
     pub application: &'a str,
     pub name: &'a str,
     pub standby: bool,
+    /// The query ends as soon as this coordinator ceases to lead.
+    pub needs_leader: bool,
 }
 
 struct Holder {
@@ -36,7 +39,7 @@ struct Holder {
 }
 
 impl Store<'_> {
-    fn find<'c>(&self, cluster: &'c Cluster) -> Result<(&'c App, &'c StoreLayout), Refusal> {
+    pub fn find<'c>(&self, cluster: &'c Cluster) -> Result<(&'c App, &'c StoreLayout), Refusal> {
         let app = applications::find(cluster, self.application)?;
         app.spec.layout().store(self.name).map(|store| (app, store)).ok_or_else(|| {
             let hint = did_you_mean(self.name, app.spec.layout().stores.iter().map(|store| store.name.as_str()));
@@ -92,10 +95,15 @@ impl Store<'_> {
         partition: Partition,
         selection: &Selection,
         paging: &Paging,
+        changes: Option<SentRecords>,
     ) -> Result<(Page, Served), Refusal> {
         let (started, mut attempt) = (Instant::now(), 0);
         loop {
-            let cause = match self.node.lead(|_, cluster, _| self.holder(cluster, partition, attempt))?? {
+            let holder = match self.needs_leader {
+                true => self.node.lead(|_, cluster, _| self.holder(cluster, partition, attempt))?,
+                false => self.holder(&self.node.raft.cluster(), partition, attempt),
+            };
+            let cause = match holder? {
                 Err(cause) => cause.to_owned(),
                 Ok(Holder { task, worker, address }) => {
                     let (store, selection, paging) = (self.name.to_owned(), selection.clone(), paging.clone());
@@ -106,6 +114,7 @@ impl Store<'_> {
                         selection,
                         paging,
                         standby: self.standby,
+                        changes: changes.clone(),
                     };
                     match self.peer.call(&address, QUERY_ROUTE, &query, CALL_TIMEOUT).await {
                         Ok(StoreAnswer::Rows { page, lag }) => {

@@ -26,7 +26,7 @@ pipelines:
       - group_by: \"'all'\"
       - aggregate: {{store: parts, repartition: {{partitions: {partitions}}}, init: 0, add: \"acc + {part}\"}}
     to: $parts
-  stock: {{from: stock, steps: [map_values: \"{part}\"], to: $left}}
+  left: {{from: stock, steps: [map_values: \"{part}\"], to: $left}}
 "
     )
 }

@@ -58,8 +58,13 @@ fn start(text: &str) -> Result<Start> {
     Ok(match text {
         "earliest" => Start::Earliest,
         "latest" => Start::Latest,
-        time => Start::At(time.parse().or_else(|_| parse_timestamp(time))?),
+        time => Start::At(parse_time(time)?),
     })
+}
+
+/// ISO 8601, or epoch milliseconds.
+pub(super) fn parse_time(text: &str) -> Result<i64> {
+    Ok(text.parse().or_else(|_| parse_timestamp(text))?)
 }
 
 impl Reset {

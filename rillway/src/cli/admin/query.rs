@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use rillway_proto::admin::{RowsQuery, Served, StandbyRead};
+use rillway_proto::admin::{RowsQuery, Served, StandbyRead, StoreFollower};
 use rillway_proto::query::MAX_ROWS;
 
 use super::Cluster;
@@ -40,6 +40,9 @@ pub struct Query {
     /// Read from standbys, which may be behind
     #[arg(long)]
     standby: bool,
+    /// After the rows, keep printing every committed change
+    #[arg(long, short, conflicts_with_all = ["as_of", "standby"])]
+    follow: bool,
     /// Stop after so many rows
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
@@ -52,6 +55,9 @@ impl Query {
         let Self { key, prefix, from, to, since, until, as_of, standby, .. } = self;
         let mut query = RowsQuery { key, prefix, from, to, since, until, as_of, standby, after: None, limit: None };
         let (limit, mut printed) = (self.limit.unwrap_or(u64::MAX), 0);
+        if self.follow {
+            return follow(client.follow(&self.application, &self.store, query)?, printer, limit).await;
+        }
         loop {
             query.limit = Some((limit - printed).min(MAX_ROWS.into()) as u32);
             let rows = client.query(&self.application, &self.store, &query).await?;
@@ -74,4 +80,19 @@ impl Query {
         }
         printer.finish()
     }
+}
+
+async fn follow(mut follower: StoreFollower, mut printer: Printer, mut left: u64) -> Result<()> {
+    while left > 0 {
+        let changes = follower.next().await?;
+        if changes.reset {
+            output::note("the store was replaced, so all its rows follow again; any that does not is gone");
+        }
+        for line in changes.rows.iter().take(left as usize) {
+            printer.print_json(line.get())?;
+            left -= 1;
+        }
+        printer.flush()?;
+    }
+    printer.finish()
 }

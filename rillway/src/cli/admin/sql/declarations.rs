@@ -16,7 +16,7 @@ pub async fn read(client: &AdminClient) -> Result<BTreeMap<String, String>> {
     for bounds in client.topic(TOPIC).await?.partitions {
         let mut from = vec![Position { partition: bounds.partition, offset: bounds.start }];
         while from.first().is_some_and(|at| at.offset < bounds.end) {
-            let page = client.consume(TOPIC, &Consume { from, limit: None, wait_ms: 500 }).await?;
+            let page = client.consume(TOPIC, &Consume { from, wait_ms: 500, ..Consume::default() }).await?;
             for record in page.records.into_iter().map(|consumed| consumed.record) {
                 let key = String::from_utf8(record.key.map(|key| key.0).unwrap_or_default())?;
                 match record.value {
