@@ -42,7 +42,11 @@ impl Task {
             state.nodes.fill_with(NodeProgress::default);
             state.reported.clear();
         }
-        Ok(state.take_outbox(cut.as_ref()))
+        Ok(if state.end_piece_of_calls(batch.is_suspended) {
+            Outbox::default()
+        } else {
+            state.take_outbox(cut.as_ref())
+        })
     }
 
     /// Whether the current batch has more pieces, which [`Task::begin`] starts.
@@ -57,9 +61,11 @@ impl Task {
         if batch.is_suspended { batch.len().saturating_sub(passed).max(1).into() } else { 0 }
     }
 
-    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog, and no dead letters.
+    /// Whether it can commit now. In the middle of a batch, that takes a store with a changelog or withheld output, and
+    /// no dead letters.
     pub fn can_commit(&self) -> bool {
-        !self.is_suspended() || (self.in_flight_store.is_some() && self.shared.batch.borrow().barred.is_none())
+        let can_split = self.in_flight_store.is_some() || self.shared.state.borrow().batch_start.is_some();
+        !self.is_suspended() || (can_split && self.shared.batch.borrow().barred.is_none())
     }
 
     /// Whether [`Task::seal`] may follow the last piece.
@@ -103,15 +109,17 @@ impl Task {
         (state.cached_bytes, state.commit_requested, self.touched) =
             (0, false, batch.is_suspended && !self.stopped_in_flight);
         self.committed = batch.states(batch.wall_time).collect();
+        let redriven = self.redriven.map(Redriven::to_word).unwrap_or_default();
         let offsets = batch.inputs.iter().zip(&self.committed).map(|(input, (offset, mark))| {
             let ended = mark.has_ended() && !state.has_backlog && !batch.is_suspended;
             let metadata = input.progress.write(owner, ended, batch.is_suspended, *offset, input.done());
-            let redriven = self.redriven.map(Redriven::to_word).unwrap_or_default();
             let metadata = metadata + &words.next().unwrap_or_default() + &redriven;
             (input.place.clone(), Resume { offset: *offset, metadata })
         });
+        let offsets = state.withheld_offsets(owner, &redriven).unwrap_or_else(|| offsets.collect());
+        state.was_split = batch.is_suspended && !state.calls.is_empty();
         let splits_record = state.nodes.iter().any(|node| node.started.is_some());
-        Ok(Sealed { changes, offsets: offsets.collect(), announcement, splits_record })
+        Ok(Sealed { changes, offsets, announcement, splits_record })
     }
 
     /// Tells a store that its backend has all that was sealed up to `generation`.

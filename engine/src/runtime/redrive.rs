@@ -259,9 +259,8 @@ impl Task {
         let (origin, node, time) =
             (Origin { topic, partition: batch.partition, offset: *offset }, input.plan.node, input.progress.time);
         let check = |timestamp| input.wait.check(timestamp, batch.wall_time);
-        match DataError::blocking(|| {
-            guarded(|| source.decode(origin, raw, &batch.fields, Some(Instant::now()), time, check))
-        }) {
+        let decode = || guarded(|| source.decode(origin, raw, &batch.fields, Some(Instant::now()), time, check));
+        match self.shared.plan.0.functions.blocking(|| DataError::blocking(decode)) {
             Ok(record) => {
                 let tag = Tag { position, stamp: time.max(record.timestamp), ..Tag::default() };
                 let (_, delivery) = deliveries.iter_mut().find(|(source, _)| *source == node).expect("it has a source");
