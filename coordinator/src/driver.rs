@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use rillway_log::fault_points;
+use rillway_proto::admin::Stage;
 use rillway_proto::release::FormatLevel;
 use rillway_record::time;
 use tokio::sync::Semaphore;
@@ -96,7 +97,10 @@ fn fault_point_after(change: &Change) -> Option<&'static str> {
         Change::Fenced(_) => Some("fence-recorded"),
         Change::Release { .. } => Some("handover-ordered"),
         Change::Released { .. } => Some("handover-recorded"),
-        Change::Advance { .. } => Some("rollout-advanced"),
+        Change::Advance { to: Stage::Draining, .. } => Some("rollout-draining"),
+        Change::Advance { to: Stage::Stopping, .. } => Some("rollout-stopping"),
+        Change::Advance { to: Stage::Switching, .. } => Some("rollout-switching"),
+        Change::Switched(_) => Some("rollout-switched"),
         _ => None,
     }
 }
@@ -121,7 +125,9 @@ async fn run(node: Arc<Node>, job: Job, fences: Arc<Semaphore>) {
         Job::AwaitDrain(step) => switch::await_drain(&node, step).await.map_err(|error| error.message),
         Job::ConfirmDrain(step) => switch::confirm_drain(&node, step).await.map_err(|error| error.message),
         Job::Switch(step) => {
-            refill::begin(&node, step).and_then(|()| switch::switch(&node, step)).await.map_err(|error| error.message)
+            let switched = refill::begin(&node, step).and_then(|()| switch::switch(&node, step)).await;
+            fault_points::reach("rollout-offsets-written");
+            switched.map_err(|error| error.message)
         }
     };
     if let Err(cause) = &outcome {

@@ -57,7 +57,7 @@ pub struct Node {
     /// The log, or `None` once the coordinator has stopped.
     log: Mutex<Option<Arc<dyn Log>>>,
     log_calls: Arc<Semaphore>,
-    runtime: Handle,
+    pub runtime: Handle,
 }
 
 /// One term as the leader.

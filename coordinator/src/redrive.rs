@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_engine::runtime::Redriven;
-use rillway_log::{Log, LogError};
+use rillway_log::{Log, LogError, fault_points};
 use rillway_plan::OnError;
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind, RedriveOutcome};
@@ -50,6 +50,7 @@ pub async fn begin(node: Arc<Node>, name: String) -> Result<(AppId, u32), ApiErr
     };
     let (redrive, topic_id) = node.on_log(move |log| measure(log).map_err(log_failure)).await?;
     node.record(vec![Change::BeginRedrive { app: app.spec.id, redrive, topic_id }]).await?;
+    fault_points::reach("redrive-begun");
     let app = existing(&node, &name).await?;
     if app.redrives.open.is_none() && app.redrives.ended == ended { Err(busy(&app)) } else { Ok((life, ended + 1)) }
 }
@@ -64,7 +65,10 @@ pub async fn keep_watching(node: &Node) {
         for (spec, number) in open {
             let app = spec.id;
             match node.on_log(move |log| outcome(log, &spec, number).map_err(log_failure)).await {
-                Ok(Some(outcome)) => _ = node.record(vec![Change::EndRedrive { app, number, outcome }]).await,
+                Ok(Some(outcome)) => {
+                    fault_points::reach("redrive-committed");
+                    _ = node.record(vec![Change::EndRedrive { app, number, outcome }]).await;
+                }
                 Ok(None) => {}
                 Err(error) => tracing::debug!(%error, "cannot tell how far a redrive has come"),
             }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rillway_log::{Log, LogError};
+use rillway_log::{Log, LogError, fault_points};
 use rillway_plan::TopicRole;
 use rillway_proto::admin::{ApiError, Filled};
 use rillway_proto::cluster::AppSpec;
@@ -53,6 +53,9 @@ pub async fn catch_up(node: &Node, step: Step) -> Result<(), ApiError> {
         let Sample { reached, goals, mut filled } =
             node.on_log(move |log| sample(log, &specs[0], &specs[1]).map_err(log_failure)).await?;
 
+        if filled.done > 0 {
+            fault_points::reach("rollout-filling");
+        }
         rests.retain(|(at, _)| at.elapsed() < RATE_OVER[1]);
         rests.push((Instant::now(), filled.total - filled.done));
         let ((since, before), rest) = (rests[0], filled.total - filled.done);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rillway_expr::Scope;
 use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{DataError, FieldNames, Reader, Record, RecordLine, Value, Window, WindowKind, time};
-use rillway_state::{Access, Backend, Cell, Row, Slot, Snapshot, Space, StateError, Walk, after_prefix};
+use rillway_state::{Access, Backend, Cell, Changes, Row, Slot, Snapshot, Space, StateError, Walk, after_prefix};
 
 use super::spans::{self, NumberRange, Span};
 use super::{Keys, Page, Paging, Place, QueryError, Selection, invalid, to_json};
@@ -73,6 +73,40 @@ impl<'a> StoreReader<'a> {
         Ok(Page { rows, next, position })
     }
 
+    /// What records of the store's changelog do to the selected rows, in order. A deletion has a null value. It gives
+    /// `None` if that depends on a commit which the backend does not have yet.
+    pub fn changes(&self, selection: &Selection, changes: &Changes) -> Result<Option<Page>, QueryError> {
+        let spans = spans::of_selection(&selection.keys, self.def.key_format.as_ref())?;
+        let mut selector = RowSelector::new(self.def.shape, selection, i64::MIN, [usize::MAX; 3]);
+        let (snapshot, mut picked) = (self.backend.snapshot(Access::Lookup), Vec::new());
+        let reach = snapshot.checkpoint()?.and_then(|checkpoint| checkpoint.offsets.first().copied());
+        for (offset, change) in changes.iter() {
+            let Some(entry) =
+                change.key.filter(|key| spans.iter().any(|span| (&span.start[..]..&span.end[..]).contains(key)))
+            else {
+                continue;
+            };
+            selector.visit(entry, &[])?;
+            let Some((place, key, _)) = selector.picked.pop() else { continue };
+            if matches!(self.def.shape, Shape::Versioned(_)) {
+                if reach.is_none_or(|reach| reach <= *offset) {
+                    return Ok(None);
+                } else if !is_newest(&*snapshot, &place, entry, change.value.is_none())? {
+                    continue;
+                }
+            }
+            picked.push((place, key, change));
+        }
+        drop(snapshot);
+        let mut rows = Vec::with_capacity(picked.len());
+        for (place, key, change) in picked {
+            let line = change.value.map(|row| self.line(key.clone(), row)).transpose()?.flatten();
+            let deletion = Record { key, timestamp: change.timestamp, ..Record::default() };
+            rows.push((place, to_json(line.unwrap_or_else(|| RecordLine::new(&self.def.name, deletion)))?));
+        }
+        Ok(Some(Page { rows, ..Page::default() }))
+    }
+
     fn pick<'s>(
         &self,
         snapshot: &dyn Snapshot,
@@ -95,17 +129,7 @@ impl<'a> StoreReader<'a> {
             let horizon = time::format_timestamp(horizon);
             return Err(invalid(format_args!("the history of `{name}` reaches back only to {horizon}")));
         }
-        let numbers = NumberRange::of(&selection.keys);
-        let mut selector = RowSelector {
-            shape,
-            selection,
-            numbers,
-            horizon,
-            room,
-            picked: Vec::new(),
-            next: None,
-            met_plain_key: false,
-        };
+        let mut selector = RowSelector::new(shape, selection, horizon, room);
         for span in spans.iter().filter(|span| start < &span.end[..]) {
             snapshot.walk(start.max(&span.start), &span.end, &mut |entry, row| selector.visit(entry, row))?;
             if selector.met_plain_key {
@@ -128,7 +152,23 @@ impl<'a> StoreReader<'a> {
     }
 }
 
-impl RowSelector<'_> {
+/// Whether a change to a version decides its key's row. One to an older version does not, be it a late record's or the
+/// clearing of the history.
+fn is_newest(snapshot: &dyn Snapshot, place: &[u8], entry: &[u8], is_deletion: bool) -> Result<bool, StateError> {
+    let (versions, mut decides) = (Space::Rows.key(&[place]), is_deletion);
+    snapshot.walk(&versions, &after_prefix(&versions), &mut |newest, _| {
+        decides = newest == entry;
+        Ok(Walk::Stop)
+    })?;
+    Ok(decides)
+}
+
+impl<'a> RowSelector<'a> {
+    fn new(shape: Shape, selection: &'a Selection, horizon: i64, room: [usize; 3]) -> Self {
+        let numbers = NumberRange::of(&selection.keys);
+        Self { shape, selection, numbers, horizon, room, picked: Vec::new(), next: None, met_plain_key: false }
+    }
+
     fn visit(&mut self, entry: &[u8], row: &[u8]) -> Result<Walk, StateError> {
         let damaged = |error: DataError| StateError::Damaged(error.to_string());
         let mut rest = Reader(&entry[1..]);

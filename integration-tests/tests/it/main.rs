@@ -11,6 +11,7 @@ mod examples;
 mod failover;
 mod faults;
 mod flink;
+mod follow;
 mod formats;
 mod functions;
 mod guards;

@@ -303,8 +303,9 @@ pub(super) fn decode<A: DeserializeOwned>(address: &str, status: u16, body: &[u8
     if status != 200 {
         return Err(refusal(address, status, body));
     }
-    serde_json::from_slice(body)
-        .map_err(|error| no_answer(address, format_args!("what it sent is not what a Rillway coordinator sends: {error}")))
+    serde_json::from_slice(body).map_err(|error| {
+        no_answer(address, format_args!("what it sent is not what a Rillway coordinator sends: {error}"))
+    })
 }
 
 pub(super) fn no_answer(address: &str, cause: impl ToString) -> AdminError {

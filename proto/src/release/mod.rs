@@ -93,10 +93,10 @@ pub struct RowsRequest {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RowsReply(pub Result<SentRecords, String>);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SentRecords(Vec<SentRecord>);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct SentRecord {
     offset: Offset,
     key: Option<Vec<u8>>,

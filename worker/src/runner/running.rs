@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rillway_engine::runtime::{Arrival, BadRecord, Delivery, PieceLimit, Sealed, Task, TaskError, TaskSetup};
-use rillway_log::{Consumer, Fetched};
+use rillway_log::{Consumer, Fetched, fault_points};
 use rillway_proto::cluster::{AppOrders, Intake, Redrive, TaskFigures};
 use rillway_proto::figures::{InputFigures, Obstacle, TaskDetail};
 use rillway_record::{Outbox, TopicPartition};
@@ -228,7 +228,7 @@ impl Running {
         if letters.has_ended {
             self.task.end_redrive();
         }
-        self.task.begin_redrive(&mut letters.waiting, records, now)
+        self.task.begin_redrive(&mut letters.waiting, records, now).inspect(|_| fault_points::reach("redrive-fed"))
     }
 
     /// Fetches for one input, and says whether records arrived. An input that cannot be read is never skipped: the task

@@ -50,7 +50,8 @@ pub async fn serve(
     // A browser reconnects to the same address, with the newer place in this header.
     let after = request.headers().get("last-event-id").map(|id| id.to_str().unwrap_or_default());
     let after = after.or(query.after.as_deref()).map(Cursor::parse);
-    let after = after.map(|cursor| cursor.ok_or_else(|| invalid("`after` must be the `next` of an event"))).transpose()?;
+    let after =
+        after.map(|cursor| cursor.ok_or_else(|| invalid("`after` must be the `next` of an event"))).transpose()?;
     let permit = FOLLOWERS.try_acquire().map_err(|_| {
         refuse(ErrorKind::Unavailable, format_args!("a coordinator serves at most {MAX_FOLLOWERS} followers"))
     })?;
@@ -83,7 +84,9 @@ async fn feed(follow: &mut Follow<'_>, queue: &mpsc::Sender<Event>) -> Result<In
             None => follow.next().await?,
         };
         if timeout(SEND_TIMEOUT, queue.send(Ok(event))).await.is_err() {
-            let message = format!("the follower took nothing for {SEND_TIMEOUT:?}; resume `after` its last event's `next`");
+            tracing::info!("a follower of a store has fallen behind, and is cut off");
+            let message =
+                format!("the follower took nothing for {SEND_TIMEOUT:?}; resume `after` its last event's `next`");
             return Err(refuse(ErrorKind::Unavailable, message));
         }
     }

@@ -8,8 +8,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rillway_log::{Consumer, ConsumerOptions, LogError};
-use rillway_plan::MIN_TOMBSTONE_RETENTION_MS;
+use rillway_log::{Consumer, ConsumerOptions, Log, LogError};
+use rillway_plan::{MIN_TOMBSTONE_RETENTION_MS, Shape};
 use rillway_proto::admin::{ErrorKind, RowChanges};
 use rillway_proto::query::{Page, Paging, Selection};
 use rillway_record::{Offset, Partition, RecordBuffer, TopicPartition, key_hash, time};
@@ -86,7 +86,8 @@ impl<'a> Follow<'a> {
         let resumed = after.filter(|after| (&after.changelog, after.selection) == (&fresh.changelog, hash));
         let (is_reset, cursor) = (was_given && resumed.is_none(), resumed.unwrap_or(fresh));
         let (tails, checked) = (Vec::new(), Instant::now());
-        let mut follow = Self { store, selection, cursor, is_reset, checked, consumer, arrivals, tails, page: None, turn: 0 };
+        let mut follow =
+            Self { store, selection, cursor, is_reset, checked, consumer, arrivals, tails, page: None, turn: 0 };
         for offset in follow.cursor.offsets.clone() {
             follow.add_tail(offset)?;
         }
@@ -135,7 +136,8 @@ impl<'a> Follow<'a> {
 
     /// An event that only gives the place, to begin a resumed stream with.
     pub fn place(&self) -> Option<RowChanges> {
-        let event = RowChanges { complete: self.cursor.is_complete(), next: self.cursor.to_text(), ..Default::default() };
+        let event =
+            RowChanges { complete: self.cursor.is_complete(), next: self.cursor.to_text(), ..Default::default() };
         (!self.cursor.offsets.is_empty()).then_some(event)
     }
 
@@ -209,7 +211,7 @@ impl<'a> Follow<'a> {
     }
 
     fn place_of(&self, index: usize) -> TopicPartition {
-        TopicPartition::new(&self.cursor.changelog.topic, Partition(index as u32))
+        TopicPartition::new(self.cursor.changelog.topic.as_str(), Partition(index as u32))
     }
 
     fn add_tail(&mut self, position: Offset) -> Result<(), Refusal> {
@@ -245,6 +247,9 @@ fn planned_changelog(store: &Store<'_>) -> Result<(String, u32), Refusal> {
     let (app, layout) = store.find(&cluster)?;
     match (&layout.changelog, layout.sub_topology, &layout.source_topic) {
         _ if app.spec.is_outdated() => Err(invalid("a store cannot be followed while an earlier release runs it")),
+        _ if layout.kind == Shape::Records.name() => {
+            Err(invalid(format_args!("`{name}` holds records and not rows, so it cannot be followed")))
+        }
         (Some(topic), Some(part), _) => Ok((topic.clone(), app.spec.layout().sub_topologies[part].tasks)),
         (.., Some(topic)) => Err(invalid(format_args!("`{name}` has no changelog; follow its topic, `{topic}`"))),
         _ => Err(invalid(format_args!("`{name}` has no changelog, so it cannot be followed"))),
@@ -253,7 +258,7 @@ fn planned_changelog(store: &Store<'_>) -> Result<(String, u32), Refusal> {
 
 async fn changelog(store: &Store<'_>) -> Result<Changelog, Refusal> {
     let (topic, partitions) = planned_changelog(store)?;
-    let find = move |log: &dyn rillway_log::Log| {
+    let find = move |log: &dyn Log| {
         // While a version clears the store, its changelog is missing for a moment.
         let shape = log.topic_shape(&topic).map_err(|error| refuse(ErrorKind::Unavailable, error).0)?;
         Ok(Changelog { topic, partitions, id: shape.id })

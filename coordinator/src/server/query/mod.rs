@@ -46,7 +46,14 @@ async fn rows(
         Some(place) => Bound::Included(place.map_err(|_| invalid("`after` must be the `next` of the page before"))?),
         None => Bound::Unbounded,
     };
-    let store = Store { node: &node, peer: &peer, application: &path.0, name: &path.1, standby: query.standby, needs_leader: true };
+    let store = Store {
+        node: &node,
+        peer: &peer,
+        application: &path.0,
+        name: &path.1,
+        standby: query.standby,
+        needs_leader: true,
+    };
     let ask = async |partitions: Vec<Partition>| {
         let count = partitions.len().max(1) as u32;
         // Keys are spread evenly, so each partition gives about its share of a page.

@@ -9,7 +9,8 @@ use fastrand::Rng;
 use super::brokers::Brokers;
 use super::network::{Harm, Link};
 use super::rig::Rig;
-use super::trial::Trial;
+use super::trial::{Edit, Trial, WORKERS};
+use crate::harness::Process;
 
 const BOTH_LINKS: &[Link] = &[Link::Coordinators, Link::Brokers];
 
@@ -33,12 +34,13 @@ pub enum Fault {
     KillBetweenPieces,
     KillInFence(&'static str),
     KillInHandover(&'static str),
-    /// A new version, or else a rollback, while the leader is killed or not.
-    Upgrade {
-        rolls_back: bool,
-        kills_leader: bool,
-    },
+    /// A new version.
+    Upgrade(Edit, Option<Kill>),
+    Redrive(Kill),
 }
+
+/// Who is killed when some process comes to a fault point.
+pub type Kill = (Victim, &'static str);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Victim {
@@ -46,7 +48,7 @@ pub enum Victim {
     Leader,
 }
 
-const DECK: [Fault; 34] = [
+const LISTED: [Fault; 34] = [
     Fault::Kill(Victim::Worker),
     Fault::Kill(Victim::Leader),
     Fault::KillBroker,
@@ -78,26 +80,45 @@ const DECK: [Fault; 34] = [
     Fault::KillInHandover("handover-committed"),
     Fault::KillInHandover("handover-recorded"),
     Fault::KillInHandover("handover-restored"),
-    Fault::Upgrade { rolls_back: false, kills_leader: false },
-    Fault::Upgrade { rolls_back: false, kills_leader: true },
-    Fault::Upgrade { rolls_back: true, kills_leader: true },
+    Fault::Upgrade(Edit::Plain, None),
+    Fault::Upgrade(Edit::Plain, Some((Victim::Leader, "rollout-draining"))),
+    Fault::Upgrade(Edit::Rollback, Some((Victim::Leader, "rollout-draining"))),
 ];
 
-/// How many faults it takes for [`deal`] to give one of each variant.
-pub const FAMILIES: usize = 13;
+/// The stages of a rebuild or a reshard, and those of a redrive.
+const SWAP_POINTS: [&str; 6] = [
+    "rollout-filling",
+    "rollout-draining",
+    "rollout-stopping",
+    "rollout-switching",
+    "rollout-offsets-written",
+    "rollout-switched",
+];
+const REDRIVE_POINTS: [&str; 3] = ["redrive-begun", "redrive-fed", "redrive-committed"];
 
-/// Shuffled decks, each beginning with one fault of every family.
-pub fn deal(rng: &mut Rng, count: usize) -> Vec<Fault> {
+fn deck() -> Vec<Fault> {
+    let kills = |points: &'static [&str]| points.iter().flat_map(|at| [(Victim::Worker, *at), (Victim::Leader, *at)]);
+    let swaps =
+        kills(&SWAP_POINTS).flat_map(|kill| [Edit::Rebuild, Edit::Reshard].map(|it| Fault::Upgrade(it, Some(kill))));
+    LISTED.into_iter().chain(swaps).chain(kills(&REDRIVE_POINTS).map(Fault::Redrive)).collect()
+}
+
+/// How many faults it takes for [`deal`] to give one of each variant.
+pub const FAMILIES: usize = 14;
+
+/// Shuffled decks, each beginning with one fault of every family. Only faults whose names have `only` in them are dealt.
+pub fn deal(rng: &mut Rng, count: usize, only: &str) -> Vec<Fault> {
     let mut faults = Vec::new();
     while faults.len() < count {
-        let (mut deck, mut families) = (DECK, Vec::new());
+        let (mut deck, mut families) = (deck(), Vec::new());
         rng.shuffle(&mut deck);
         let (first, rest): (Vec<_>, Vec<_>) = deck.into_iter().partition(|fault| {
             families.push(discriminant(fault));
             families.iter().filter(|family| **family == discriminant(fault)).count() == 1
         });
         assert_eq!(first.len(), FAMILIES);
-        faults.extend(first.into_iter().chain(rest));
+        faults.extend(first.into_iter().chain(rest).filter(|fault| format!("{fault:?}").contains(only)));
+        assert!(!faults.is_empty(), "no fault has {only:?} in its name");
     }
     faults.truncate(count);
     faults
@@ -189,21 +210,33 @@ impl Fault {
                 trial.rig.await_exit(&worker);
                 hit
             }
-            Self::Upgrade { rolls_back, kills_leader } => upgrade(trial, rolls_back, kills_leader),
+            Self::Upgrade(edit, kill) => upgrade(trial, edit, kill),
+            Self::Redrive(kill) => run_with(trial, Some(kill), |trial| trial.redrive(false)),
         }
     }
 }
 
-pub fn upgrade(trial: &mut Trial, rolls_back: bool, kills_leader: bool) -> bool {
-    const POINT: &str = "rollout-advanced";
+pub fn upgrade(trial: &mut Trial, edit: Edit, kill: Option<Kill>) -> bool {
     let before = trial.versions();
-    if kills_leader {
-        trial.rig.arm(POINT);
-    }
-    let commands = trial.change_version(rolls_back && !before.contains(&1));
-    let hit = !kills_leader || kill_at(&mut trial.rig, POINT);
-    commands.into_iter().for_each(|command| _ = command.finish().ok());
+    let edit = if edit == Edit::Rollback && before.contains(&1) { Edit::Plain } else { edit };
+    let hit = run_with(trial, kill, |trial| trial.change_version(edit));
     assert_eq!(trial.versions(), Vec::from_iter(before.iter().map(|version| version + 1)));
+    hit
+}
+
+/// Starts commands, which must succeed in spite of the kill.
+fn run_with(trial: &mut Trial, kill: Option<Kill>, start: impl FnOnce(&mut Trial) -> Vec<Process>) -> bool {
+    let (leader, worker) = (trial.rig.leader(), fastrand::choice(trial.busy_workers()).unwrap_or(WORKERS[0].into()));
+    kill.iter().for_each(|(_, point)| trial.rig.arm(point));
+    let commands = start(trial);
+    let hit = kill.is_none_or(|(victim, point)| {
+        let Some(held) = trial.rig.await_point(point) else { return false };
+        let is_victim = WORKERS.contains(&&*held.server) == (victim == Victim::Worker);
+        let other = if victim == Victim::Worker { &worker } else { &leader };
+        trial.rig.kill(if is_victim { &held.server } else { other });
+        true
+    });
+    commands.into_iter().for_each(|command| _ = command.finish().ok());
     hit
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `RILLWAY_CHAOS_SEEDS` clusters, with seeds from `RILLWAY_CHAOS_FIRST_SEED` on, each suffer
 //! `RILLWAY_CHAOS_FAULTS` faults. A seed fixes their order, but not their timing.
+//! `RILLWAY_CHAOS_ONLY` keeps to the faults that have this text in their names.
 
 mod brokers;
 mod checker;
@@ -21,9 +22,9 @@ use rillway_plan::Guarantee;
 
 use self::brokers::Brokers;
 use self::checker::Flaw;
-use self::fault::{FAMILIES, Fault, deal, freeze_in_commit, upgrade};
+use self::fault::{FAMILIES, Fault, Victim, deal, freeze_in_commit, upgrade};
 use self::rig::Rig;
-use self::trial::Trial;
+use self::trial::{Edit, Trial};
 use self::workload::Variant;
 use crate::harness::{brokers, eventually};
 
@@ -47,7 +48,7 @@ fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
         rig.arm("lasting-transactions");
         let variant = |guarantee| Variant { guarantee, cached: seed % 3 == 0, standbys: (seed % 2) as u32 };
         let mut trial = Trial::start(rig, [1, 1, 2], &[Guarantee::ExactlyOnce, Guarantee::AtLeastOnce].map(variant));
-        for fault in deal(&mut rng, faults as usize) {
+        for fault in deal(&mut rng, faults as usize, &std::env::var("RILLWAY_CHAOS_ONLY").unwrap_or_default()) {
             println!("{:6.1} s  seed {seed}: {fault:?}", started.elapsed().as_secs_f64());
             let began = Instant::now();
             let hits = |_| {
@@ -73,8 +74,10 @@ fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
 fn two_upgrades_and_a_rollback_under_load_process_each_record_once_by_one_version() {
     let variant = Variant { guarantee: Guarantee::ExactlyOnce, cached: false, standbys: 1 };
     let mut trial = Trial::start(Rig::new(&brokers(), 3, "10s"), [1, 1, 1], &[variant]);
-    for (rolls_back, kills_leader) in [(false, false), (false, true), (true, false)] {
-        assert!(upgrade(&mut trial, rolls_back, kills_leader));
+    for (edit, kill) in
+        [(Edit::Plain, None), (Edit::Plain, Some((Victim::Leader, "rollout-draining"))), (Edit::Rollback, None)]
+    {
+        assert!(upgrade(&mut trial, edit, kill));
         trial.await_recovery();
     }
     assert_eq!((trial.versions(), trial.check_signatures()), (vec![4], [0, 1, 2].into()));

@@ -32,7 +32,12 @@ pub fn open_database(rig: &Rig, worker: &str, application: &AppStatus) -> Databa
 /// Gives what is wrong.
 pub fn check_stores(rig: &Rig, workers: &[&str], application: &AppStatus) -> Vec<String> {
     let layout = &application.layout;
-    let changelog_of = |store: &str| layout.stores.iter().find(|known| known.name == store)?.changelog.clone();
+    // A backend `STORE@N` is of a store that version N began. Workers may still have those that it replaced.
+    let changelog_of = |backend: &str| {
+        let (store, begun_in) = backend.split_once('@').map_or((backend, None), |(store, it)| (store, it.parse().ok()));
+        let generation = layout.settings.generations.get(&format!("{store}.changelog")).copied();
+        layout.store(store).filter(|_| generation.is_none() || generation == begun_in)?.changelog.clone()
+    };
     let mut topics = rig.topics();
     topics.retain(|topic, _| layout.stores.iter().any(|store| store.changelog.as_ref() == Some(topic)));
     let mut changelogs: BTreeMap<_, Vec<Change>> = places(topics).into_iter().map(|at| (at, Vec::new())).collect();
@@ -44,9 +49,10 @@ pub fn check_stores(rig: &Rig, workers: &[&str], application: &AppStatus) -> Vec
     for worker in workers {
         let database = open_database(rig, worker, application);
         for (store, partition) in database.backends().unwrap() {
+            let Some(changelog) = changelog_of(&store) else { continue };
             let backend = database.backend(&store, partition);
             let rows = backend.scan(&[], &[u8::MAX], usize::MAX).unwrap();
-            replicas.entry(TopicPartition::new(changelog_of(&store).unwrap(), partition)).or_default().push(Replica {
+            replicas.entry(TopicPartition::new(changelog, partition)).or_default().push(Replica {
                 worker: worker.to_string(),
                 rows: rows.into_iter().map(|(key, row)| (key.to_vec(), row)).collect(),
                 checkpoint: backend.checkpoint().unwrap().unwrap().offsets[0],

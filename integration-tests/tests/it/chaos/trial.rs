@@ -1,6 +1,6 @@
 //! One cluster under load, from its start to the verdict on what it committed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use rillway_log::{Log, TopicSettings};
@@ -11,7 +11,7 @@ use super::checker::{Flaw, History, OUTPUTS};
 use super::reader::{Reader, open_transactions, places};
 use super::rig::{Rig, owners};
 use super::stores::check_stores;
-use super::workload::{Load, PARTITIONS, Variant};
+use super::workload::{Edition, Load, PARTITIONS, STAMPED_CARDS, Variant, id};
 use crate::harness::{Process, eventually};
 
 pub const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
@@ -21,8 +21,18 @@ const SETTLING_TIME: Duration = Duration::from_secs(60);
 pub struct Trial {
     load: Option<Load>,
     applications: Vec<Application>,
-    editions: u32,
+    /// That of each version so far.
+    editions: Vec<Edition>,
     pub rig: Rig,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Edit {
+    Plain,
+    Rollback,
+    Rebuild,
+    Reshard,
+    Fix { before_turn: u64 },
 }
 
 struct Application {
@@ -46,8 +56,10 @@ impl Trial {
             let outputs = OUTPUTS.map(|(name, _)| rig.name(&format!("{}-{name}", variant.application())));
             // Each partition that a transaction touches costs the brokers a replicated marker.
             outputs.iter().for_each(|topic| rig.create(topic, 1, TopicSettings::default()));
-            rig.create(&format!("{}-signatures", variant.application()), 1, TopicSettings::default());
-            rig.submit(&variant.topology(0));
+            for name in ["signatures", "stamps", "letters"] {
+                rig.create(&format!("{}-{name}", variant.application()), 1, TopicSettings::default());
+            }
+            rig.submit(&variant.topology(Edition::FIRST));
             let outputs = rig.topics().into_iter().filter(|(topic, _)| outputs.contains(topic));
             Application {
                 variant: *variant,
@@ -56,7 +68,7 @@ impl Trial {
             }
         };
         let applications = variants.iter().map(submit).collect();
-        let mut trial = Self { load: Some(Load::start(&rig)), applications, editions: 0, rig };
+        let mut trial = Self { load: Some(Load::start(&rig)), applications, editions: vec![Edition::FIRST], rig };
         trial.await_recovery();
         trial
     }
@@ -106,15 +118,50 @@ impl Trial {
         names.map(|name| self.rig.await_status(name, what, &accept)).collect()
     }
 
-    /// Starts to take every application to its next version, which is an edit or else a rollback.
-    pub fn change_version(&mut self, rolls_back: bool) -> Vec<Process> {
-        self.editions += 1;
+    fn edition(&self) -> Edition {
+        *self.editions.last().unwrap()
+    }
+
+    /// Starts to take every application to its next version.
+    pub fn change_version(&mut self, edit: Edit) -> Vec<Process> {
+        let running = self.edition();
+        let edited = Edition { number: self.editions.len() as u32, ..running };
+        let next = match edit {
+            Edit::Plain => edited,
+            Edit::Rollback => self.editions[self.editions.len() - 2],
+            Edit::Rebuild => Edition { stamp: running.stamp + 1, ..edited },
+            Edit::Reshard => Edition { partitions: running.partitions % 4 + 2, ..edited },
+            Edit::Fix { before_turn } => Edition { fails_from: before_turn, ..edited },
+        };
+        self.editions.push(next);
+        let command = if edit == Edit::Rollback { "rollback" } else { "submit" };
+        let flags = if next.stamp == running.stamp { "" } else { "--rebuild" };
         let start = |Application { variant, .. }: &Application| {
             let name = self.rig.name(variant.application());
-            self.rig.sandbox.write(&name, self.rig.name(&variant.topology(self.editions)));
-            self.rig.start_command(&format!("{} {name}", if rolls_back { "rollback" } else { "submit" }))
+            self.rig.sandbox.write(&name, self.rig.name(&variant.topology(next)));
+            self.rig.start_command(&format!("{command} {name} {flags}"))
         };
         self.applications.iter().map(start).collect()
+    }
+
+    /// Fixes the dead letters' step for the turns so far, or else for good, and starts a redrive of every application.
+    pub fn redrive(&mut self, for_good: bool) -> Vec<Process> {
+        let before_turn = if for_good { u32::MAX.into() } else { self.turns() };
+        self.change_version(Edit::Fix { before_turn }).into_iter().for_each(|command| _ = command.finish().ok());
+        let start = |app: &Application| self.rig.start_command(&format!("redrive {}", app.variant.application()));
+        self.applications.iter().map(start).collect()
+    }
+
+    /// The rows of `stamps` that are not as a fresh run of the last version leaves them.
+    fn wrong_stamps(&self, turns: u64, variant: Variant) -> Vec<(u64, Option<u64>)> {
+        let topic = self.rig.name(&format!("{}-stamps", variant.application()));
+        let mut rows = BTreeMap::new();
+        Reader::new(&self.rig.log, places([(topic, 1)])).read_to_the_end(&self.rig.log, |_, _, record| {
+            rows.insert(record.key.unwrap().to_vec(), record.value.map(|value| serde_json::from_slice(value).unwrap()));
+        });
+        let ids = (0..turns).flat_map(|turn| (0..STAMPED_CARDS).map(move |card| id(turn, card)));
+        let found = ids.map(|id| (id, rows.get(format!("payment-{id}").as_bytes()).copied().flatten()));
+        found.filter(|(_, stamp)| *stamp != Some(self.edition().stamp)).collect()
     }
 
     pub fn versions(&self) -> Vec<u32> {
@@ -168,6 +215,11 @@ impl Trial {
         let (turns, deadline) = (Some(self.load.take().unwrap().stop()), Instant::now() + SETTLING_TIME);
         while self.flaws(turns).iter().any(|(flaw, _)| *flaw == Flaw::Lost) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(200));
+        }
+        self.redrive(true).into_iter().for_each(|command| _ = command.finish().ok());
+        for Application { variant, .. } in &self.applications {
+            let what = format!("each payment has one stamp in {}", variant.application());
+            eventually(&what, || self.wrong_stamps(turns.unwrap(), *variant), Vec::is_empty);
         }
         let statuses = self.await_all("it runs", |status| status.summary.state == AppState::Running);
         WORKERS.iter().for_each(|worker| self.rig.process(worker).signal(libc::SIGTERM));

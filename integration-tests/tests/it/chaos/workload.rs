@@ -17,6 +17,8 @@ use super::rig::Rig;
 pub const CARDS: u64 = 24;
 /// How many records a `flat_map` makes of each payment.
 pub const COPIES: u64 = 2;
+/// How many of the cards have their payments stamped.
+pub const STAMPED_CARDS: u64 = 4;
 pub const PARTITIONS: u32 = 3;
 pub const TURNS_PER_WINDOW: u64 = 5;
 const TURN: Duration = Duration::from_millis(100);
@@ -42,6 +44,22 @@ pub struct Variant {
     pub standbys: u32,
 }
 
+/// What differs between the versions of an application.
+#[derive(Debug, Clone, Copy)]
+pub struct Edition {
+    pub number: u32,
+    /// What each payment adds to its row of `stamps`. Another stamp needs a rebuild.
+    pub stamp: u64,
+    /// Those of the stores by account.
+    pub partitions: u32,
+    /// From this turn on, the first card's payments become dead letters on their way to `stamps`.
+    pub fails_from: u64,
+}
+
+impl Edition {
+    pub const FIRST: Self = Self { number: 0, stamp: 1, partitions: PARTITIONS, fails_from: 0 };
+}
+
 impl Variant {
     pub fn application(self) -> &'static str {
         if self.guarantee == Guarantee::ExactlyOnce { "$exactly_once" } else { "$at_least_once" }
@@ -51,7 +69,9 @@ impl Variant {
     ///
     /// Each edition signs records on both sides of the repartition. Every other one has a further
     /// source in front, which renumbers the sub-topologies.
-    pub fn topology(self, edition: u32) -> String {
+    ///
+    /// A row of `stamps` is written once, so only a rebuild or a redrive can put it right.
+    pub fn topology(self, Edition { number: edition, stamp, partitions, fails_from }: Edition) -> String {
         let extra = if edition.is_multiple_of(2) { "" } else { "  notes: {stream: $notes}\n" };
         let (name, cache, standbys) = (self.application(), if self.cached { "16MiB" } else { "0" }, self.standbys);
         let guarantee = &name[1..];
@@ -63,6 +83,7 @@ cache: {cache}
 standbys: {standbys}
 commit_interval: 200ms
 idle_after: 1h
+on_error: {{dead_letter: {name}-letters}}
 sources:
 {extra}  payments: {{stream: $payments}}
   receipts: {{stream: $receipts}}
@@ -86,7 +107,7 @@ pipelines:
     steps:
       - select_key: value.account
       - map_values: {{id: value.id, turn: value.turn, before: {edition}}}
-      - repartition: {{name: by-account, partitions: {PARTITIONS}}}
+      - repartition: {{name: by-account, partitions: {partitions}}}
   totals:
     from: by_account
     steps:
@@ -123,6 +144,14 @@ pipelines:
     steps:
       - map_values: {{id: value.id, before: value.before, after: {edition}}}
     to: {name}-signatures
+  stamps:
+    from: by_account
+    steps:
+      - filter: value.id % {CARDS} < {STAMPED_CARDS}
+      - map_values: concat(value.id, CASE WHEN value.id % {CARDS} = 0 AND value.turn >= {fails_from} THEN '?' ELSE '' END)
+      - group_by: concat('payment-', CAST(value AS BIGINT))
+      - aggregate: {{store: stamps, repartition: {{partitions: 1}}, init: 0, add: acc + {stamp}}}
+    to: {name}-stamps
 "
         )
     }

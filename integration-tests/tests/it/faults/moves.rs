@@ -101,6 +101,7 @@ fn an_idle_worker_that_is_cut_off_stops_answering_queries() {
         selection: Default::default(),
         paging,
         standby: false,
+        changes: None,
     };
     let ask = |rig: &Rig| -> StoreAnswer {
         rig.block_on(Peer::new().call(&address, QUERY_ROUTE, &query, Duration::from_secs(60))).unwrap()

@@ -97,6 +97,10 @@ impl Cluster {
         self.workers.remove(name).expect("the worker runs").stop(signal)
     }
 
+    pub fn coordinator(&self) -> &Process {
+        self.coordinator.as_ref().expect("the coordinator runs")
+    }
+
     pub fn kill_coordinator(&mut self) {
         self.coordinator = None;
     }

@@ -77,7 +77,8 @@ impl Consume {
                 record.with_raw(|raw| formats.check_available(raw))?;
                 let mut line = record.with_raw(|raw| RecordLine::from_raw(&self.topic, raw, &formats));
                 let origin = Some(Origin { topic: &self.topic, partition, offset });
-                let passes = condition.as_ref().map_or(Ok(true), |it| it.test(&Scope { origin, ..Scope::new(&line.record) }));
+                let passes =
+                    condition.as_ref().map_or(Ok(true), |it| it.test(&Scope { origin, ..Scope::new(&line.record) }));
                 if passes.with_context(|| format!("--where fails at offset {offset} of partition {partition}"))? {
                     printer.update(line)?;
                     left -= 1;

@@ -128,7 +128,8 @@ impl<'a> Running<'a> {
 
     /// Fetches from partitions of one topic, and says whether any has moved on.
     async fn fetch(&self, inputs: &mut [Input<'_>]) -> Result<bool> {
-        let request = Consume { from: inputs.iter().map(|input| input.next).collect(), wait_ms: WAIT_MS, ..Consume::default() };
+        let request =
+            Consume { from: inputs.iter().map(|input| input.next).collect(), wait_ms: WAIT_MS, ..Consume::default() };
         let page = self.client.consume(inputs[0].topic, &request).await?;
         for consumed in page.records {
             let input = inputs.iter_mut().find(|input| input.next.partition == consumed.partition);
