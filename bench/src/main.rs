@@ -15,6 +15,7 @@ mod live;
 mod nexmark;
 mod process;
 mod product;
+mod rebuild;
 mod repartition;
 mod report;
 mod scaling;
@@ -93,6 +94,7 @@ enum Part {
     Functions,
     Queries,
     Upgrade,
+    Rebuild,
     Repartition,
     Failover,
     Bounds,
@@ -145,6 +147,7 @@ fn main() -> Result<()> {
             Part::Functions => save("functions", functions::run(&bench)?)?,
             Part::Queries => save("queries", live::queries(&bench)?)?,
             Part::Upgrade => save("upgrade", live::upgrade(&bench)?)?,
+            Part::Rebuild => save("rebuild", rebuild::run(&bench)?)?,
             Part::Repartition => save("repartition", repartition::run(&bench)?)?,
             Part::Bounds => save("bounds", bounds::run(&bench, &cases)?)?,
             Part::Nexmark => save("nexmark", nexmark::run(&bench, &workloads)?)?,

@@ -75,7 +75,8 @@ impl Arrivals {
             reader.read_one(Duration::from_millis(20), |partition, _, value| {
                 let id: usize = serde_json::from_slice(value)?;
                 self.times.resize(self.times.len().max(id + 1), 0);
-                (self.times[id], self.count, last_seen) = (self.times[id].saturating_add(1), self.count + 1, Instant::now());
+                (self.times[id], self.count, last_seen) =
+                    (self.times[id].saturating_add(1), self.count + 1, Instant::now());
                 let gap = self.last[partition].replace(last_seen).map(|before| last_seen - before);
                 self.gaps.extend(gap.filter(|gap| gap.as_millis() > 10).map(|gap| (last_seen, gap)));
                 Ok(())
@@ -110,10 +111,18 @@ pub fn run(bench: &Bench) -> Result<Value> {
             moments.push(Instant::now());
             thread::sleep(SETTLING_TIME);
             for (version, (name, old, new, flags)) in (2..).zip(EDITS) {
-                let (began, edited) = (Instant::now(), fs::read_to_string(job.folder.join("topology.yaml"))?.replace(old, new));
+                let (began, edited) =
+                    (Instant::now(), fs::read_to_string(job.folder.join("topology.yaml"))?.replace(old, new));
                 moments.push(began);
-                bench.product.submit(&edited, &[&["--no-wait", "--coordinator", &address], flags].concat(), job.folder)?;
-                while ask("").and_then(|status| status.parse::<Value>().ok()).is_none_or(|it| it["summary"]["version"] != version) {
+                bench.product.submit(
+                    &edited,
+                    &[&["--no-wait", "--coordinator", &address], flags].concat(),
+                    job.folder,
+                )?;
+                while ask("")
+                    .and_then(|status| status.parse::<Value>().ok())
+                    .is_none_or(|it| it["summary"]["version"] != version)
+                {
                     ensure!(began.elapsed() < LONGEST_CHANGE, "the {name} has not ended");
                     thread::sleep(Duration::from_millis(250));
                 }
@@ -190,7 +199,8 @@ fn check_store(ask: &dyn Fn(&str) -> Option<String>, expected: &[Row]) -> Result
     }
     let (mut after, mut found) = (Some(String::new()), 0);
     while let Some(place) = after {
-        let page: Page = serde_json::from_str(&ask(&format!("/stores/totals?limit=10000{place}")).context("a query failed")?)?;
+        let page: Page =
+            serde_json::from_str(&ask(&format!("/stores/totals?limit=10000{place}")).context("a query failed")?)?;
         for Line { key, value } in &page.rows {
             ensure!(expected.get(key.parse::<usize>()?) == Some(value), "the store has {value:?} for {key}");
         }

@@ -41,6 +41,7 @@ fn a_follower_sees_every_change_once_through_a_move_and_kills_and_a_slow_one_is_
 
     let hot = move |number: usize| event(number % 20 * 307);
     let feed = Feed::start(cluster.start("produce $events - --records"), (0..).map(move |at| hot(at).to_string()));
+    eventually("every key has a row", || cluster.run("query $app totals").records().len(), |rows| *rows == KEYS);
     let follower = cluster.start("query $app totals --follow");
     let await_changes = || {
         let before = printed(&follower).len().max(KEYS);
@@ -73,9 +74,10 @@ fn a_follower_sees_every_change_once_through_a_move_and_kills_and_a_slow_one_is_
     let keys = events.iter().flat_map(|event| &event.rows).map(|row| row.get().parse::<Value>().unwrap()["key"].take());
     assert_eq!(Vec::from_iter(keys), Vec::from_iter((0..PADS).map(|key| json!(format!("p{key:03}")))));
 
-    cluster.restart_coordinator(libc::SIGKILL);
     let sent = feed.stop();
-    let records = (0..KEYS).map(event).chain((0..sent).map(hot));
+    cluster.restart_coordinator(libc::SIGKILL);
+    cluster.produce("$events", (sent..sent + 20).map(hot));
+    let records = (0..KEYS).map(event).chain((0..sent + 20).map(hot));
     let mut expected = BTreeMap::<_, u64>::new();
     records.for_each(|record| *expected.entry(record["key"].to_string()).or_default() += 1);
     let seen = || {

@@ -42,6 +42,7 @@ pub(crate) fn make(
         return Err(Mistake::new("the topology has no stream or table to read"));
     }
     let (topics, mut pins) = (topics::settle(&graph, settings, catalog)?, pins.clone());
+    pins.retain(|_, pin| !pin.is_overruled(&graph, settings));
     if mode == ExecutionMode::Parallel {
         read_back::keep_order(&mut graph, &topics, &mut pins, like);
     }

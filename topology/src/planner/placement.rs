@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rillway_plan::{
     Carries, Edge, Graph, Keyed, Layout, Mistake, Node, Op, PlannedNode, Reads, Reason, Repartition, Settings, Shape,
-    Shuffle, Step, StoreDef, StoreId, StoreOptions, TopicOptions, View, Work,
+    Shuffle, Step, StoreDef, StoreId, StoreLayout, StoreOptions, TopicOptions, View, Work,
 };
 use rillway_record::{Format, Partitioner, check_topic};
 
@@ -13,14 +13,44 @@ use super::split::Cuts;
 use super::topics::UserTopics;
 use crate::optimizer::Needed;
 
-/// For each store by name, the partition count that it must keep, and the format by which its keys are
-/// placed, where that takes no code.
-pub(crate) type Pins = BTreeMap<String, (u32, Option<Format>)>;
+/// What each store, by name, must keep.
+pub(crate) type Pins = BTreeMap<String, Pin>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Pin {
+    pub partitions: u32,
+    /// The format by which its keys are placed, where that takes no code.
+    pub format: Option<Format>,
+    /// The topics that its tasks read.
+    pub inputs: Vec<String>,
+}
+
+impl Pin {
+    /// Whether the graph states another count for a `repartition` step that the store's tasks read. The store then
+    /// follows that, since a second repartition back to its old count is not what anybody wants.
+    pub fn is_overruled(&self, graph: &Graph, settings: &Settings) -> bool {
+        graph.nodes.iter().any(|node| match &node.work {
+            Work::Repartition(Repartition { name: Some(name), partitions: Some(stated), .. }) => {
+                *stated != self.partitions && self.inputs.contains(&topic_name(settings, name))
+            }
+            _ => false,
+        })
+    }
+}
+
+fn topic_name(settings: &Settings, repartition: &str) -> String {
+    settings.internal_topic(&format!("{repartition}.repartition"))
+}
 
 /// Those of the running version's stores that `stay`.
 pub(crate) fn pins(running: &Layout, stays: impl Fn(&str) -> bool) -> Pins {
     let staying = running.stores.iter().filter(|store| store.partitions > 0 && stays(&store.name));
-    staying.map(|it| (it.name.clone(), (it.partitions, it.key_format.parse().ok().filter(Format::is_plain)))).collect()
+    let pin = |store: &StoreLayout| Pin {
+        partitions: store.partitions,
+        format: store.key_format.parse().ok().filter(Format::is_plain),
+        inputs: store.sub_topology.map(|index| running.sub_topologies[index].inputs.clone()).unwrap_or_default(),
+    };
+    staying.map(|store| (store.name.clone(), pin(store))).collect()
 }
 
 /// A record's partition is the murmur2 hash of its key in `format`.
@@ -151,9 +181,9 @@ impl Placer<'_> {
                     let pin = step.stores.iter().find_map(|store| self.by.pins.get(self.stores[store.0].name()));
                     // A store keeps its key format when its topics cease to be alike, as when one of them grows.
                     let is_unlike = |edge: &Edge| self.placements[edge.from].keying == Err(Reason::UnlikeInputs);
-                    let format = pin.and_then(|(_, format)| format.clone()).filter(|_| edges.iter().all(is_unlike));
+                    let format = pin.and_then(|pin| pin.format.clone()).filter(|_| edges.iter().all(is_unlike));
                     let keying = format.map_or(keying, |format| Keying { format, typed: false });
-                    (keying, pin.map_or(partitions, |(partitions, _)| *partitions))
+                    (keying, pin.map_or(partitions, |pin| pin.partitions))
                 }
             };
             step.stores.iter().for_each(|it| self.stores[it.0].placed = Some((keying.format.clone(), partitions)));
@@ -325,11 +355,7 @@ impl Placer<'_> {
     }
 
     fn may_add(&self, name: &str) -> bool {
-        self.by.like.is_none_or(|layout| layout.topic(&self.topic_name(name)).is_some())
-    }
-
-    fn topic_name(&self, name: &str) -> String {
-        self.by.settings.internal_topic(&format!("{name}.repartition"))
+        self.by.like.is_none_or(|layout| layout.topic(&topic_name(self.by.settings, name)).is_some())
     }
 
     /// A repartition moves keys, and leaves their types as they are.
@@ -348,7 +374,7 @@ impl Placer<'_> {
         reason: Reason,
         options: &TopicOptions,
     ) -> Result<usize, Mistake> {
-        let topic = self.topic_name(name);
+        let topic = topic_name(self.by.settings, name);
         let options = options.or(&self.by.settings.internal_topics.options);
         options.check()?;
         check_topic(&topic).map_err(Mistake::new)?;

@@ -10,7 +10,7 @@ use rillway_plan::{
 };
 
 use super::order::sequenced;
-use super::placement::Pins;
+use super::placement::{Pin, Pins};
 use super::topics::UserTopics;
 
 /// Each topic that is read back, with the first step that depends on an order which the topic loses.
@@ -72,7 +72,7 @@ pub(super) fn keep_order(graph: &mut Graph, topics: &UserTopics, pins: &mut Pins
     wanted.retain(|(store, topic)| obstacle(graph, topic).is_none() && like.is_none_or(|it| it.store(store).is_some()));
     for (store, topic) in wanted {
         // Then a record without a key is read back in the task that wrote it.
-        pins.entry(store.clone()).or_insert((topics.partitions_of(&topic), None));
+        pins.entry(store.clone()).or_insert(Pin { partitions: topics.partitions_of(&topic), ..Pin::default() });
         graph.stores.push(StoreDef::new(StoreOptions::named(store), Shape::Buffer));
         bypass(graph, &topic, StoreId(graph.stores.len() - 1));
     }

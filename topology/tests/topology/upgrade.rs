@@ -251,3 +251,15 @@ fn a_header_that_a_map_sets_counts_for_the_stores_that_read_headers() {
     let unread = edited("group_by: value.city, reduce: {store: n, add: value}");
     assert!(unread.discards.is_empty() && unread.cautions.is_empty(), "{unread:#?}");
 }
+
+#[test]
+fn a_store_follows_the_count_that_is_stated_for_the_repartition_before_it() {
+    let with = |count: u32| {
+        counting(&format!("select_key: value.city, repartition: {{name: r, partitions: {count}}}, group_by_key"))
+    };
+    let comparison = edit(&with(2), &with(5), &[]);
+    assert_loses(&comparison, &[]);
+    assert_eq!(comparison.moves.len(), 1, "{comparison:#?}");
+    let next = following(&first(&with(2)), &with(5), &catalog(2), &[]);
+    assert_eq!((next.layout().sub_topologies.len(), next.layout().stores[0].partitions), (2, 5));
+}

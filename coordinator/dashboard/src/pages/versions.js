@@ -19,7 +19,9 @@ const STAGES = {
 /** @param {Rollout} rollout */
 export function rolloutCard({ version, stage, waits_for, progress }) {
   // Most rollouts fill no stores, so those two stages show only while they last.
-  const shown = Object.entries(STAGES).filter(([name]) => name === stage || !["rebuilding", "resharding"].includes(name));
+  const shown = Object.entries(STAGES).filter(
+    ([name]) => name === stage || !["rebuilding", "resharding"].includes(name),
+  );
   const reached = shown.findIndex(([name]) => name === stage);
   const steps = shown.map(([, title], index) => {
     const tone = index < reached ? "healthy" : index === reached ? "waiting" : "neutral";

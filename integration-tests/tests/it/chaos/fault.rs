@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::brokers::Brokers;
 use super::network::{Harm, Link};
 use super::rig::Rig;
-use super::trial::{Edit, Trial, WORKERS};
+use super::trial::{Edit, Trial, WORKERS, await_success};
 use crate::harness::Process;
 
 const BOTH_LINKS: &[Link] = &[Link::Coordinators, Link::Brokers];
@@ -211,7 +211,14 @@ impl Fault {
                 hit
             }
             Self::Upgrade(edit, kill) => upgrade(trial, edit, kill),
-            Self::Redrive(kill) => run_with(trial, Some(kill), |trial| trial.redrive(false)),
+            Self::Redrive(kill) => {
+                trial.fix(false);
+                let (hit, commands) = run_with(trial, Some(kill), |trial| trial.redrive());
+                // A command whose leader dies cannot tell what came of it. Another joins a redrive that is under way.
+                commands.into_iter().for_each(|command| _ = command.finish());
+                await_success(trial.redrive());
+                hit
+            }
         }
     }
 }
@@ -219,13 +226,18 @@ impl Fault {
 pub fn upgrade(trial: &mut Trial, edit: Edit, kill: Option<Kill>) -> bool {
     let before = trial.versions();
     let edit = if edit == Edit::Rollback && before.contains(&1) { Edit::Plain } else { edit };
-    let hit = run_with(trial, kill, |trial| trial.change_version(edit));
+    let (hit, commands) = run_with(trial, kill, |trial| trial.change_version(edit));
+    await_success(commands);
     assert_eq!(trial.versions(), Vec::from_iter(before.iter().map(|version| version + 1)));
     hit
 }
 
-/// Starts commands, which must succeed in spite of the kill.
-fn run_with(trial: &mut Trial, kill: Option<Kill>, start: impl FnOnce(&mut Trial) -> Vec<Process>) -> bool {
+/// Starts commands, and says whether the kill came about.
+fn run_with(
+    trial: &mut Trial,
+    kill: Option<Kill>,
+    start: impl FnOnce(&mut Trial) -> Vec<Process>,
+) -> (bool, Vec<Process>) {
     let (leader, worker) = (trial.rig.leader(), fastrand::choice(trial.busy_workers()).unwrap_or(WORKERS[0].into()));
     kill.iter().for_each(|(_, point)| trial.rig.arm(point));
     let commands = start(trial);
@@ -236,8 +248,7 @@ fn run_with(trial: &mut Trial, kill: Option<Kill>, start: impl FnOnce(&mut Trial
         trial.rig.kill(if is_victim { &held.server } else { other });
         true
     });
-    commands.into_iter().for_each(|command| _ = command.finish().ok());
-    hit
+    (hit, commands)
 }
 
 fn kill_at(rig: &mut Rig, point: &str) -> bool {

@@ -45,6 +45,11 @@ fn note(history: &mut History) -> impl FnMut(&TopicPartition, Offset, RawRecord<
     |place, _, record| history.add(OUTPUTS.iter().find(|(name, _)| place.topic.ends_with(name)).unwrap().1, record)
 }
 
+#[track_caller]
+pub fn await_success(commands: Vec<Process>) {
+    commands.into_iter().for_each(|command| _ = command.finish().ok());
+}
+
 impl Trial {
     /// `threads` has a count for each worker.
     pub fn start(mut rig: Rig, threads: [u32; 3], variants: &[Variant]) -> Self {
@@ -144,10 +149,14 @@ impl Trial {
         self.applications.iter().map(start).collect()
     }
 
-    /// Fixes the dead letters' step for the turns so far, or else for good, and starts a redrive of every application.
-    pub fn redrive(&mut self, for_good: bool) -> Vec<Process> {
+    /// Fixes the dead letters' step for the turns so far, or else for good.
+    pub fn fix(&mut self, for_good: bool) {
         let before_turn = if for_good { u32::MAX.into() } else { self.turns() };
-        self.change_version(Edit::Fix { before_turn }).into_iter().for_each(|command| _ = command.finish().ok());
+        await_success(self.change_version(Edit::Fix { before_turn }));
+    }
+
+    /// Starts a redrive of every application.
+    pub fn redrive(&self) -> Vec<Process> {
         let start = |app: &Application| self.rig.start_command(&format!("redrive {}", app.variant.application()));
         self.applications.iter().map(start).collect()
     }
@@ -216,7 +225,8 @@ impl Trial {
         while self.flaws(turns).iter().any(|(flaw, _)| *flaw == Flaw::Lost) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(200));
         }
-        self.redrive(true).into_iter().for_each(|command| _ = command.finish().ok());
+        self.fix(true);
+        await_success(self.redrive());
         for Application { variant, .. } in &self.applications {
             let what = format!("each payment has one stamp in {}", variant.application());
             eventually(&what, || self.wrong_stamps(turns.unwrap(), *variant), Vec::is_empty);

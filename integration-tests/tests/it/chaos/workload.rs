@@ -148,8 +148,8 @@ pipelines:
     from: by_account
     steps:
       - filter: value.id % {CARDS} < {STAMPED_CARDS}
-      - map_values: concat(value.id, CASE WHEN value.id % {CARDS} = 0 AND value.turn >= {fails_from} THEN '?' ELSE '' END)
-      - group_by: concat('payment-', CAST(value AS BIGINT))
+      - filter: value.id % {CARDS} > 0 OR value.turn < {fails_from} OR CAST(concat('?', value.id) AS BIGINT) > 0
+      - group_by: concat('payment-', value.id)
       - aggregate: {{store: stamps, repartition: {{partitions: 1}}, init: 0, add: acc + {stamp}}}
     to: {name}-stamps
 "

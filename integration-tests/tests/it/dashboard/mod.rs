@@ -5,7 +5,7 @@ mod browser;
 use serde_json::json;
 
 use self::browser::{Browser, ENTER};
-use crate::harness::{Cluster, Feed, Sandbox, free_address};
+use crate::harness::{Cluster, Feed, Sandbox, eventually, free_address};
 
 const COUNT: &str = "
 application: $count
@@ -105,6 +105,15 @@ fn it_shows_a_pause_an_upgrade_under_way_and_the_versions() {
     browser.await_texts("[aria-label=Versions] td.name", "both are listed", |names| names == ["2 current", "1"]);
     browser.sees(".source", &["300ms"]);
     browser.await_texts("[aria-label=Upgrade]", "the upgrade is over", <[_]>::is_empty);
+
+    cluster.produce("$events", [json!({"key": "ann", "value": 1})]);
+    eventually("it is counted", || cluster.consume("$counts").len(), |records| *records == 1);
+    cluster.worker("w1").signal(libc::SIGSTOP);
+    cluster.run("submit next.yaml --rebuild --no-wait").ok();
+    browser.sees("[aria-current=step]", &["Rebuild"]);
+    browser.sees("[aria-label=Upgrade] footer", &["0% done"]);
+    cluster.worker("w1").signal(libc::SIGCONT);
+    browser.sees(".heading", &["running", "version 3"]);
     browser.assert_no_complaints();
 }
 

@@ -19,7 +19,7 @@ fn the_tutorial_and_the_readme_work_as_written() {
 
 fn follow_the_tutorial() {
     let [yaml, commands, json, text] = ["yaml", "sh", "json", "text"].map(|it| blocks("docs/tutorial.md", it));
-    let [on_a_file, in_a_cluster, on_kafka, drain, plan, reset, discard] = &commands[..] else {
+    let [on_a_file, in_a_cluster, on_kafka, drain, plan, reset, rebuild, discard] = &commands[..] else {
         panic!("the tutorial has other commands")
     };
     let (mut shell, lookup) = (Shell::new(), "rillway query delays late-by-airport JFK");
@@ -46,6 +46,13 @@ fn follow_the_tutorial() {
     let (reset, last_look) = reset.trim_end().rsplit_once('\n').unwrap();
     assert!(shell.run_block(reset).contains(r#""value":1480"#));
     shell.await_output(last_look, r#""value":523"#);
+
+    let edited = edited.replace("      - count: {store: late-by-airport}\n", &yaml[1]);
+    shell.sandbox.write("delays.yaml", &edited);
+    assert!(shell.run("rillway submit delays.yaml").stderr.contains("--rebuild"));
+    let row = rebuild.lines().find_map(|line| line.split_once("# ")).unwrap().1;
+    assert!(shell.run_block(rebuild).contains(row));
+    shell.await_output("rillway consume late-flights --final", row);
 
     shell.sandbox.write("delays.yaml", edited.replace("value.origin", "value.dest"));
     assert!(!shell.run("rillway submit delays.yaml").status.success());

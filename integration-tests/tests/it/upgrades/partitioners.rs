@@ -7,7 +7,7 @@ use rillway_record::{Offset, Outbox, Partition, Partitioner, RawRecord, Route, T
 use rillway_state::{Row, Space};
 use serde_json::{Value, json};
 
-use super::{await_trouble, counting, counts, events};
+use super::{counting, counts, events};
 use crate::harness::{Cluster, eventually};
 
 const PARTITIONS: u32 = 3;
@@ -113,7 +113,7 @@ pipelines:
 }
 
 #[test]
-fn rows_that_another_partitioner_placed_go_on_where_they_lie_until_a_key_would_split() {
+fn rows_that_another_partitioner_placed_go_on_where_they_lie_and_are_moved_when_a_key_would_split() {
     let cluster = Cluster::on_kafka(1);
     cluster.create(&[("$in", PARTITIONS)]);
     // What 0.1.0 stored after five records of each key.
@@ -137,9 +137,10 @@ fn rows_that_another_partitioner_placed_go_on_where_they_lie_until_a_key_would_s
     await_counts(&cluster, 6);
 
     send_as_java(&cluster);
-    await_trouble(&cluster, "going on would split or miss them");
+    await_counts(&cluster, 7);
+    send_as_librdkafka(&cluster);
+    await_counts(&cluster, 8);
     let written = cluster.consume("$out");
     assert!(written.iter().all(|record| record["value"].as_u64() >= Some(6)), "{written:?}");
-    cluster.run("reset $app --to earliest --yes").ok();
-    await_counts(&cluster, 2);
+    assert_eq!(cluster.run("query $app counts").records().len(), KEYS.len());
 }
