@@ -7,8 +7,9 @@ use crate::source::Source;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Entries {
-    /// The records of a store's changelog, whose keys `partitioner` has spread over this many partitions.
-    Changelog { keeper: Keeper, partitioner: Partitioner, partitions: u32 },
+    /// The records of a store's changelog, whose keys `partitioner` has spread over this many partitions. The store's
+    /// step in the next version may follow marks.
+    Changelog { keeper: Keeper, follows_marks: bool, partitioner: Partitioner, partitions: u32 },
     /// Digests of the rows in a table's output topic, for the store of the sink that writes it. `source` reads their
     /// keys.
     Published { source: Box<Source> },

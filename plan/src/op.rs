@@ -135,7 +135,10 @@ pub enum Op {
         entries: Entries,
     },
     /// Writes the entries that an [`Op::Scatter`] has sent into its store.
-    Gather(Option<Keeper>),
+    Gather {
+        keeper: Option<Keeper>,
+        follows_marks: bool,
+    },
 }
 
 /// A change to a table that keeps no state: joins look through it.
@@ -276,7 +279,7 @@ impl Op {
             Self::Over(it) => ("over", it.to_string()),
             Self::Match(it) => ("match", it.to_string()),
             Self::Scatter { topic, .. } => ("scatter", topic.clone()),
-            Self::Gather(_) => ("gather", String::new()),
+            Self::Gather { .. } => ("gather", String::new()),
         }
     }
 
@@ -395,7 +398,7 @@ impl Op {
             | Self::Unbundle
             | Self::Repartition { .. }
             | Self::Scatter { .. }
-            | Self::Gather(_)
+            | Self::Gather { .. }
             | Self::ReadBack { .. } => none,
         }
     }

@@ -1,10 +1,10 @@
 //! What a plan's shape says about taking a record back to a step at which it has failed.
 
+use crate::describe::Plan;
 use crate::graph::{Carries, Edge};
 use crate::op::Op;
 use crate::physical::{Physical, PlannedNode, Reads, SubTopology};
 use crate::source::SourceKind;
-use crate::store::StoreId;
 
 /// How a record can get to a node again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,21 +112,34 @@ impl Physical {
         false
     }
 
-    /// The stores that a node's records reach, also through repartitions.
-    pub fn stores_behind(&self, part: usize, node: usize) -> Vec<StoreId> {
-        let (mut starts, mut next, mut stores) = (vec![(part, node)], 0, Vec::new());
+    /// The nodes that a node's records reach, also through repartitions. That includes the node itself.
+    pub fn nodes_behind(&self, part: usize, node: usize) -> Vec<&PlannedNode> {
+        let (mut starts, mut next, mut nodes) = (vec![(part, node)], 0, Vec::new());
         while let Some((part, node)) = starts.get(next).copied() {
             next += 1;
             let part = &self.sub_topologies[part];
             for (node, _) in part.nodes.iter().zip(part.reached_from(node)).filter(|(_, is_reached)| *is_reached) {
-                stores.extend(&node.step.stores);
+                nodes.push(node);
                 for (index, reader) in self.sub_topologies.iter().enumerate() {
                     let input = reader.inputs.iter().find(|it| node.writes().is_some_and(|topic| **topic == *it.topic));
                     starts.extend(input.map(|input| (index, input.node)).filter(|start| !starts.contains(start)));
                 }
             }
         }
-        stores
+        nodes
+    }
+
+    pub fn reaches_a_store(&self, part: usize, node: usize) -> bool {
+        self.nodes_behind(part, node).iter().any(|node| !node.step.stores.is_empty())
+    }
+}
+
+impl Plan {
+    /// Whether a node's records reach a topic that a rebuild does not put right, as it does a table's.
+    pub fn reaches_a_stream(&self, part: usize, node: usize) -> bool {
+        let is_tables = |name: &String| self.layout().topic(name).is_some_and(|it| it.options.is_compacted());
+        let mut sinks = self.nodes_behind(part, node).into_iter().map(|it| &it.step).filter(|it| it.sink().is_some());
+        sinks.any(|sink| sink.stores.is_empty() && !sink.topic().is_some_and(is_tables))
     }
 }
 

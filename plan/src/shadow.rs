@@ -124,6 +124,7 @@ impl Plan {
                 plan.stores.push(StoreDef { copy_for: None, ..self.stores[id].clone() });
                 let entries = Entries::Changelog {
                     keeper: self.keeper_of(StoreId(id)),
+                    follows_marks: self.nodes().any(|it| it.follows_marks && it.step.stores.contains(&StoreId(id))),
                     partitioner: before.partitioner_beside(old),
                     partitions: old.partitions,
                 };
@@ -178,7 +179,10 @@ impl Physical {
         let StoreDef { options: StoreOptions { name, .. }, placed, .. } = self.stores[store.0].clone();
         let (format, partitions) = placed.expect("only a store whose keys are placed is copied to");
         let (topic, options) = (self.name_own_topic(&name, version), self.topic_options());
-        let keeper = if let Entries::Changelog { keeper, .. } = entries { Some(keeper) } else { None };
+        let gather = match entries {
+            Entries::Changelog { keeper, follows_marks, .. } => Op::Gather { keeper: Some(keeper), follows_marks },
+            Entries::Published { .. } => Op::Gather { keeper: None, follows_marks: false },
+        };
 
         let reads = Reads::Topics { source: bytes_of(&from), kind: SourceKind::Stream, topics: vec![(from, count)] };
         let (sender, scatter) =
@@ -188,7 +192,7 @@ impl Physical {
         // A sink that holds rows back may write to this topic too.
         let writers = count.max(self.sub_topologies[part].tasks);
         let reads = Reads::Repartition { topic, partitions, reason: Reason::Asked, writer: 0, options };
-        let gather = Step::from(Op::Gather(keeper)).with_stores([store]);
+        let gather = Step::from(gather).with_stores([store]);
         self.add_reader(part, &format!("{name}/gather"), reads, Some(writers), gather);
     }
 

@@ -129,7 +129,7 @@ fn is_planners_own(op: &Op) -> bool {
             | Op::Encode { .. }
             | Op::ReadBack { .. }
             | Op::Scatter { .. }
-            | Op::Gather(_)
+            | Op::Gather { .. }
             | Op::Aggregate(Aggregate { of_partials: true, .. })
             | Op::JoinStreams { stores_once: true, .. }
     )

@@ -16,6 +16,7 @@ use super::{admit, checked_plan, checks, conflict, places_of, topics, unchanged}
 use crate::cluster::{App, Rollout};
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
+use crate::switch::shadow::store_with_other_wait;
 
 /// The most partitions that a refusal lists.
 const MAX_LISTED: usize = 5;
@@ -66,6 +67,7 @@ impl Rebuild {
             checks::well_formed(plan.layout(), &catalog)?;
             let history = History::of(log, &running.spec, &plan)?;
             let refusal = reads_its_own_output(&plan)
+                .or_else(|| waits_otherwise(running.spec.plan.current()?, &plan))
                 .or_else(|| shares_a_table(&plan, &others, &consent.share_output))
                 .or_else(|| history.refusal().filter(|_| !consent.partial_history));
             Ok(Self { running, definition: draft.definition().clone(), plan, catalog, history, refusal })
@@ -145,6 +147,14 @@ fn reads_its_own_output(plan: &Plan) -> Option<String> {
     ))
 }
 
+fn waits_otherwise(old: &Plan, new: &Plan) -> Option<String> {
+    let store = store_with_other_wait(old, new)?;
+    Some(format!(
+        "`{store}` would hold its results back for another time, so some would be lost or repeated at the swap; \
+         submit that change alone first, without --rebuild"
+    ))
+}
+
 /// A rebuild deletes the rows of a table's topic that are not its own, so it must be the only writer.
 fn shares_a_table(plan: &Plan, others: &[Arc<AppSpec>], shared: &[String]) -> Option<String> {
     let is_written_by = |other: &Arc<AppSpec>, topic: &str| {
@@ -189,8 +199,11 @@ impl History {
         for (place, (bounds, committed)) in places.into_iter().zip(known) {
             let first = running.counted_from.get(&place).copied().unwrap_or_default();
             let wanted = match start {
+                // A `reset` may have put the start of a stream later.
+                _ if keeps_its_start && (*start != Start::Earliest || *kind == SourceKind::Stream) => {
+                    first.max(bounds.start)
+                }
                 Start::Earliest => bounds.start,
-                _ if keeps_its_start => first.max(bounds.start),
                 Start::Latest => bounds.end,
                 Start::At(time) => log.offset_at(&place, *time)?,
             };

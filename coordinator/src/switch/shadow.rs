@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rillway_engine::runtime::{Released, has_records_in_flight};
 use rillway_log::{Committed, Log, LogError};
-use rillway_plan::{OnError, Plan, PlannedNode};
+use rillway_plan::{OnError, Op, Plan, PlannedNode};
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, Outbox, Route, TopicPartition};
@@ -57,7 +57,6 @@ pub(super) fn is_level(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Re
 pub(super) fn has_released_alike(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Result<(), ApiError> {
     let (Some(old), Some(new)) = (running.plan.current(), shadow.plan.current()) else { return Ok(()) };
     let (before, after) = (holding_steps(old), holding_steps(new));
-    let timing = |node: &PlannedNode| (node.step.holds_back, node.step.fires_after, node.step.closes_within);
     let is_retimed = |topic: &String| old.layout().timestamps.get(topic) != new.layout().timestamps.get(topic);
     // Where the edit changes when results leave, they are other results.
     let stores: Vec<_> = (new.layout().stores.iter())
@@ -72,17 +71,42 @@ pub(super) fn has_released_alike(log: &dyn Log, running: &AppSpec, shadow: &AppS
     let commits = |spec: &AppSpec| committed(log, spec, input_places(spec.layout())).map_err(log_failure);
     let (of_running, of_shadow) = (commits(running)?, commits(shadow)?);
     for store in stores {
-        let (mut old, mut new) =
-            (released(running, &of_running, &store.name)?, released(shadow, &of_shadow, &store.name)?);
-        if old.len() != new.len() {
-            let slowest = |a: Released, b: Released| Released { clock: a.clock.min(b.clock), next: a.next.min(b.next) };
-            [old, new] = [old, new].map(|tasks| tasks.into_iter().reduce(slowest).into_iter().collect());
-        }
-        if !old.into_iter().zip(new).all(|(old, new)| old.agrees_with(new)) {
+        let (old, new) = (released(running, &of_running, &store.name)?, released(shadow, &of_shadow, &store.name)?);
+        let agree = if old.len() == new.len() && is_in_place(running, &store.name) == is_in_place(shadow, &store.name) {
+            old.iter().zip(&new).all(|(old, new)| old.agrees_with(*new))
+        } else {
+            // A key of any old task may be in any new one.
+            old.iter().all(|old| new.iter().all(|new| old.clock == new.clock || old.is_abreast_of(*new)))
+        };
+        if !agree {
             return Err(unavailable(WINDOWS_DIFFER));
         }
     }
     Ok(())
+}
+
+fn timing(node: &PlannedNode) -> impl PartialEq + use<> {
+    (node.step.holds_back, node.step.fires_after, node.step.closes_within)
+}
+
+/// Whether the store's tasks read only users' topics.
+fn is_in_place(spec: &AppSpec, store: &str) -> bool {
+    let layout = spec.layout();
+    let part = layout.store(store).and_then(|it| layout.sub_topologies.get(it.sub_topology?));
+    part.into_iter().flat_map(|it| &it.inputs).all(|it| layout.topic(it).is_none_or(|it| !it.role.is_internal()))
+}
+
+/// A store whose results the new plan would release sooner or later than the old one, though they are the same results.
+/// Such versions are never level, so a swap would lose those in between, or repeat them.
+pub fn store_with_other_wait<'a>(old: &Plan, new: &'a Plan) -> Option<&'a String> {
+    let windows = |node: &PlannedNode| match node.step.op() {
+        Op::Aggregate(it) => (it.windows.map(|it| it.windows.shape), None),
+        Op::JoinStreams { window, .. } => (None, Some((window.before, window.after))),
+        _ => (None, None),
+    };
+    let (before, mut after) = (holding_steps(old), holding_steps(new).into_iter());
+    let differs = |old: &&PlannedNode, new| windows(old) == windows(new) && timing(old) != timing(new);
+    after.find(|(name, new)| before.get(name).is_some_and(|old| differs(old, new))).map(|(name, _)| name)
 }
 
 /// The nodes that hold results back, by their stores' names.

@@ -135,7 +135,7 @@ pub(crate) fn factory(node: &PlannedNode, written: Option<Formats>, plan: &Plan,
         Op::Scatter { topic, format, partitions, entries } => {
             cloning(shadow::Scatter::new(topic, (format, *partitions), entries, link))
         }
-        Op::Gather(keeper) => cloning(shadow::Gather::new(*keeper)),
+        Op::Gather { keeper, follows_marks } => cloning(shadow::Gather::new(*keeper, *follows_marks)),
         Op::ReadBack { topic, source } => cloning(read_back::ReadBack::new(link.source(source, topic))),
     }
 }

@@ -94,20 +94,24 @@ pub(super) fn apply_on_error(shared: &Shared, batch: &BatchState, state: &mut Ta
 
 fn reaches_a_store(shared: &Shared, name: &str) -> bool {
     let node = shared.sub_topology().nodes.iter().position(|node| node.name == name);
-    node.is_none_or(|node| !shared.plan.plan().stores_behind(shared.sub_topology, node).is_empty())
+    node.is_none_or(|node| shared.plan.plan().reaches_a_store(shared.sub_topology, node))
 }
 
 /// The header that tells how to try a failed record again, unless that would repeat or undo some of its work.
 fn retry_of(fault: &Fault, shared: &Shared, batch: &BatchState) -> Option<String> {
     let Undone { port, record } = fault.undone.as_ref().filter(|_| fault.combined <= 1)?;
-    let node = shared.sub_topology().nodes.iter().find(|node| node.name == fault.node)?;
+    let (index, node) = shared.sub_topology().nodes.iter().enumerate().find(|(_, node)| node.name == fault.node)?;
+    let plan = shared.plan.plan();
     let (step, record) = match node.returns {
         Return::Never => return None,
+        // The running version may well have written the record's output.
+        _ if plan.is_shadow && plan.reaches_a_stream(shared.sub_topology, index) => return None,
         Return::FromSource if fault.released.is_none() => (String::new(), None),
         Return::AlongItsPath if fault.released.is_none() => (node.name.clone(), None),
         _ => (node.name.clone(), Some(retry::encode(record.as_ref()?).ok()?)),
     };
-    Some(Retry { partition: batch.partition, step, port: *port, record }.to_header())
+    let likeness = retry::likeness(&plan.sub_topologies[shared.sub_topology], index, *port);
+    Some(Retry { partition: batch.partition, step, likeness, port: *port, record }.to_header())
 }
 
 pub(super) fn is_passed_over(error: &TaskError, state: &TaskState) -> bool {

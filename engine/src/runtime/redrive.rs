@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rillway_expr::Origin;
-use rillway_plan::{Carries, OnError, Return, SubTopology};
+use rillway_plan::{Carries, OnError, Op, Return, SubTopology};
 use rillway_record::{DataError, Offset, Partition, Partitioner, RawRecord, Record, RecordBuffer, Route};
 use smallvec::smallvec;
 
@@ -57,7 +57,7 @@ pub struct LetterSorter {
 impl LetterSorter {
     /// The task's letters among these records of a partition, from the place `next` on.
     pub fn pick(&self, partition: Partition, records: &RecordBuffer, next: LetterPlace) -> Vec<Letter> {
-        let mut picked = Vec::new();
+        let (mut picked, plan) = (Vec::new(), self.program.plan());
         for (offset, letter) in records.iter() {
             let writer = LetterWriter::of(letter);
             let is_own = writer.as_ref().is_some_and(|it| it.application == self.application);
@@ -69,10 +69,23 @@ impl LetterSorter {
             let retries: Vec<_> = Retry::all_of(letter).collect();
             for index in (0..retries.len().max(1)).filter(|index| (partition, *offset, *index as u32) >= next) {
                 let (task, way) = match retries.get(index).map(|retry| self.route(retry, letter)) {
-                    Some(Some(((part, _), Way::FromInput { node, .. } | Way::AsItWas { node, .. })))
-                        if version < self.rebuilt_in && !self.program.plan().stores_behind(part, node).is_empty() =>
+                    Some(Some((task @ (part, _), Way::FromInput { node, .. } | Way::AsItWas { node, .. })))
+                        if version < self.rebuilt_in && plan.reaches_a_store(part, node) =>
                     {
-                        continue;
+                        // The stores have the record, but a rebuild writes no stream.
+                        if !plan.reaches_a_stream(part, node) {
+                            continue;
+                        }
+                        (task, Way::Left)
+                    }
+                    // It would overwrite a later row.
+                    Some(Some((task @ (part, _), Way::FromInput { node, .. } | Way::AsItWas { node, .. })))
+                        if plan
+                            .nodes_behind(part, node)
+                            .iter()
+                            .any(|it| matches!(it.step.op(), Op::ToTable { of_table: false, .. })) =>
+                    {
+                        (task, Way::Left)
                     }
                     Some(Some(routed)) => routed,
                     Some(None) => ((0, Partition(0)), Way::Nowhere),
@@ -108,7 +121,10 @@ impl LetterSorter {
             return is_open.then(|| ((index, retry.partition), Way::FromInput { topic: input.topic.clone(), node }));
         };
         let find = |(index, part): (usize, &SubTopology)| {
-            Some((index, part.nodes.iter().position(|it| it.name == retry.step)?))
+            let node = part.nodes.iter().position(|it| it.name == retry.step)?;
+            let is_alike =
+                retry::likeness(part, node, retry.port).iter().zip(retry.likeness).any(|(now, then)| *now == then);
+            is_alike.then_some((index, node))
         };
         let (index, node) = self.program.plan().sub_topologies.iter().enumerate().find_map(find)?;
         let (part, record) = (&parts[index], retry::decode(record, &self.program.0.fields).ok()?);

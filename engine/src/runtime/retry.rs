@@ -1,11 +1,14 @@
 //! The headers by which a dead letter can be taken back to the steps where it failed.
 //!
-//! A letter has a `rillway.error.retry` header for each failure that left no trace: `PARTITION PORT RECORD STEP`.
+//! A letter has a `rillway.error.retry` header for each failure that left no trace: `PARTITION PORT LIKENESS RECORD STEP`.
 //! `RECORD` is the record that the step got, in base64. It is `-` if the steps before hold no state, since the letter's
 //! own key and value can then pass them again, and so meet a fix that was made there.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use rillway_record::{DataError, FieldNames, Headers, Partition, RawRecord, Reader, Record, write_int, write_value};
+use rillway_plan::SubTopology;
+use rillway_record::{
+    DataError, FieldNames, Headers, Partition, RawRecord, Reader, Record, key_hash, write_int, write_value,
+};
 
 pub(super) const PREFIX: &str = "rillway.error.";
 
@@ -22,6 +25,7 @@ pub(super) struct Retry {
     pub partition: Partition,
     /// The node's name. It is empty if no other step has taken the record, so that it can start again from its source.
     pub step: String,
+    pub likeness: [u32; 2],
     pub port: u16,
     pub record: Option<Vec<u8>>,
 }
@@ -40,17 +44,30 @@ impl LetterWriter {
 impl Retry {
     pub fn to_header(&self) -> String {
         let record = self.record.as_ref().map_or("-".into(), |bytes| BASE64_STANDARD_NO_PAD.encode(bytes));
-        format!("{} {} {record} {}", self.partition, self.port, self.step)
+        let [own, before] = self.likeness;
+        format!("{} {} {own}:{before} {record} {}", self.partition, self.port, self.step)
     }
 
     pub fn all_of(letter: RawRecord<'_>) -> impl Iterator<Item = Self> {
         headers(letter, "retry").filter_map(|text| {
-            let mut words = text.splitn(4, ' ');
+            let mut words = text.splitn(5, ' ');
             let (partition, port) = (Partition(words.next()?.parse().ok()?), words.next()?.parse().ok()?);
+            let likeness = words
+                .next()?
+                .split_once(':')
+                .and_then(|(own, before)| own.parse().ok().zip(before.parse().ok()))?
+                .into();
             let record = Some(words.next()?).filter(|it| *it != "-").map(|it| BASE64_STANDARD_NO_PAD.decode(it));
-            Some(Self { partition, port, record: record.transpose().ok()?, step: words.next()?.into() })
+            Some(Self { partition, port, likeness, record: record.transpose().ok()?, step: words.next()?.into() })
         })
     }
+}
+
+/// Hashes of what a node does, and of what the one before its port does. An edit can give a step's name to another step,
+/// since like steps are numbered. It is taken for the same while either hash is.
+pub(super) fn likeness(part: &SubTopology, node: usize, port: u16) -> [u32; 2] {
+    let before = part.nodes[node].edges.get(usize::from(port)).map_or(node, |edge| edge.from);
+    [node, before].map(|it| part.nodes[it].step.op().describe()).map(|(kind, text)| key_hash((text + kind).as_bytes()))
 }
 
 fn headers<'a>(letter: RawRecord<'a>, name: &'a str) -> impl Iterator<Item = &'a str> {

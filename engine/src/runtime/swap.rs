@@ -24,9 +24,14 @@ pub struct Released {
 }
 
 impl Released {
-    /// Whether neither holds a result that the other would have released.
+    /// Whether two tasks with the same keys have released the same results.
     pub fn agrees_with(self, other: Self) -> bool {
-        self.next == other.next || (self.next > other.clock && other.next > self.clock)
+        self.next == other.next || self.is_abreast_of(other)
+    }
+
+    /// Whether neither holds a result that the other would have released.
+    pub fn is_abreast_of(self, other: Self) -> bool {
+        self.next > other.clock && other.next > self.clock
     }
 
     /// Reads a store's figures from the metadata of a commit that was made during a swap.

@@ -264,6 +264,10 @@ impl Placer<'_> {
     ) -> Result<Edge, Mistake> {
         let (mut edge, name) = (edges[port], part_name(&keyed.name, keyed, port, edges.len()));
         let Placement { keying, partitions, is_misplaced } = self.placements[edge.from].clone();
+        // A copy of a versioned table must answer as of a time too.
+        let shape = self.view(edge.from).map(|view| self.stores[view.store.0].shape);
+        let shape =
+            shape.filter(|it| matches!(it, Shape::Versioned { .. })).unwrap_or(Shape::KeyValue(Default::default()));
         let reason = match &keying {
             Err(Reason::KeyChanged) if !keyed.chosen => {
                 return Err(Mistake::new(
@@ -290,7 +294,7 @@ impl Placer<'_> {
             edge = Edge { from, output: 0, ..edge };
         }
         if edge.carries != Carries::Records && self.view(edge.from).is_none() {
-            edge = self.copy(edge, port, &name, Shape::KeyValue(Default::default()), &target);
+            edge = self.copy(edge, port, &name, shape, &target);
         }
         Ok(edge)
     }

@@ -44,13 +44,14 @@ pipelines:
 fn with_grace_a_stream_meets_the_version_of_its_time() {
     let direct = "rates: {table: b, versioned: 1h}}\npipelines:";
     let rekeyed = "b: {stream: b}}\npipelines:\n  rates: {from: b, steps: [select_key: key, to_table: {store: rates, versioned: 1h}]}";
-    for (table, seed) in [direct, rekeyed].into_iter().flat_map(|table| (0..seeds()).map(move |seed| (table, seed))) {
+    let cases = [(direct, ""), (rekeyed, ""), (direct, "repartition: {partitions: 4},")];
+    for ((table, moved), seed) in cases.into_iter().flat_map(|case| (0..seeds()).map(move |seed| (case, seed))) {
         let file = format!(
             "
 sources: {{a: {{stream: a}}, {table}
   joined:
     from: a
-    steps: [join: {{with: rates, type: left, foreign_key: value.id % {KEYS}, grace: 30ms, store: waiting, value: {JOINED}}}]
+    steps: [join: {{with: rates, type: left, foreign_key: value.id % {KEYS}, grace: 30ms, store: waiting, {moved} value: {JOINED}}}]
     to: out
   summed: {{from: joined, steps: [{}], to: sums}}",
             SHAPES[0].steps("sums", 0, "final")

@@ -18,13 +18,14 @@ pub(super) fn cells_from(partition: Option<Partition>) -> KeyBytes {
 pub(crate) struct Gather {
     /// The operator that the store is filled for, unless it is a sink.
     keeper: Option<Keeper>,
+    follows_marks: bool,
     has_new_cells: bool,
 }
 
 impl Gather {
-    pub fn new(keeper: Option<Keeper>) -> Self {
+    pub fn new(keeper: Option<Keeper>, follows_marks: bool) -> Self {
         // A task that starts may have been stopped between two pieces.
-        Self { keeper, has_new_cells: keeper.is_some() }
+        Self { keeper, follows_marks, has_new_cells: keeper.is_some() }
     }
 
     fn put(&mut self, key: &[u8], row: &[u8], cx: &mut Context<'_>) -> Result<(), StateError> {
@@ -65,8 +66,10 @@ impl Gather {
                 Some(Keeper::LimitedTable | Keeper::Suppress) if [Cell::COUNT, Cell::BYTES].contains(&cell) => continue,
                 Some(Keeper::Other) if cell == Cell::ALL_TIMED && set.len() < rows.len() => None,
                 _ if [Cell::SEQUENCE, Cell::UNFINISHED].contains(&cell) => set.max(),
-                // The rest are clocks and flags. The slowest clock makes no record late that was on time before.
-                _ => set.min(),
+                // The rest are clocks and flags. Under marks, a record's stamp tells that it is late, so the slowest
+                // clock can stay. Otherwise only the fastest keeps a window shut whose row has already expired.
+                _ if self.follows_marks || cell == Cell::SETTLED => set.min(),
+                _ => set.max(),
             };
             store.set_cell(cell, merged.unwrap_or(-1));
         }

@@ -30,7 +30,7 @@ enum Reads {
 impl Scatter {
     pub fn new(topic: &str, (format, partitions): (&Format, u32), entries: &Entries, link: &mut Linker<'_>) -> Self {
         let reads = match *entries {
-            Entries::Changelog { keeper, partitioner, partitions } => {
+            Entries::Changelog { keeper, partitioner, partitions, .. } => {
                 Reads::Changelog { keeper, partitioner, partitions }
             }
             Entries::Published { ref source } => {

@@ -94,3 +94,31 @@ fn a_rebuild_needs_consent_for_lost_input_and_can_be_withdrawn_or_helped_past_a_
     cluster.await_table("$out", &counts(&[("a", 2)]));
     assert_eq!(cluster.run("status $app --json").json()["summary"]["version"], 3);
 }
+
+#[test]
+fn each_final_window_is_written_once_though_the_versions_place_keys_otherwise() {
+    let file = |options: &str| {
+        let step = format!("count: {{store: counts, window: {{tumbling: 10s, grace: 0s}}, emit: final{options}}}");
+        counting("").replace("count: {store: counts}", &step)
+    };
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 2)]);
+    let produce = |keys: &str, time: i64| {
+        let record = |key| json!({"key": key, "value": 1, "timestamp": 1_700_000_000_000 + time});
+        cluster.produce("$in", keys.split(' ').map(record));
+    };
+    produce("a b c d e f", 0);
+    produce("a", 3_000_000);
+    cluster.submit(&file(""));
+    eventually("one partition has closed its windows", || cluster.consume("$out").len(), |count| *count > 0);
+    cluster.try_submit(&file("").replace("grace: 0s", "grace: 1m"), "--rebuild").refused(&["for another time"]);
+
+    cluster.try_submit(&file(", repartition: {partitions: 3}"), "--rebuild --no-wait").ok();
+    let events = || cluster.run("events").ok().stdout;
+    eventually("the swap is put off", events, |it| it.contains("that the other still holds back"));
+    produce("a b c d e f", 9_000_000);
+    cluster.await_status("$app", "the rebuild runs", |status| status["summary"]["version"] == 2);
+    produce("a b c d e f", 20_000_000);
+    let written = eventually("all are closed", || cluster.consume("$out"), |records| records.len() >= 13);
+    assert_eq!((written.len(), last_values(&written).len()), (13, 13));
+}

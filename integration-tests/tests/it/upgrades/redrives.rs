@@ -76,3 +76,43 @@ fn each_letter_goes_once_to_its_own_step_and_one_that_fails_again_is_a_new_lette
     cluster.await_table("$totals", &counts(&[("a", 11), ("b", 50100)]));
     cluster.await_table("$parts", &counts(&[("all", 54321)]));
 }
+
+#[test]
+fn no_letter_goes_to_another_step_or_over_a_later_row_or_is_silently_used_up() {
+    let file = |read: &str, added: &str, divisor: &str| {
+        format!(
+            "
+application: $app
+on_error: {{dead_letter: $dead}}
+sources: {{in: {{stream: $in}}}}
+pipelines:
+  split: {{from: in, steps: [flat_map_values: value.parts, {added} map_values: value * 100, map_values: '70000 // {divisor}'], to: $out}}
+  latest: {{from: in, steps: [filter: key = 'a', map_values: \"{read}\", to_table: {{store: latest}}], to: $latest}}
+  once: {{from: in, steps: [filter: key = 'b', map_values: \"{read}\", deduplicate: {{store: once, within: 1h}}], to: $once}}
+"
+        )
+    };
+    let [strict, lenient] = [STRICT, LENIENT].map(|it| it.replace("TEXT", "value.price"));
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    let record = |key, price, parts: &[u8]| json!({"key": key, "value": {"price": price, "parts": parts}});
+    cluster.produce(
+        "$in",
+        [record("a", "1EUR", &[]), record("c", "", &[0]), record("b", "3EUR", &[]), record("a", "2", &[])],
+    );
+    cluster.submit(&file(&strict, "", "value"));
+    cluster.await_table("$latest", &counts(&[("a", 2)]));
+    eventually("all have failed", || cluster.consume("$dead").len(), |letters| *letters == 3);
+
+    let fixed = file(&lenient, "map_values: abs(value),", "greatest(value, 1)");
+    cluster.try_submit(&fixed, "--rebuild").ok();
+    assert_eq!(cluster.run("redrive $app --json").json(), json!({"fed": 0, "failed": 1, "left": 1}));
+
+    cluster.submit(&file(&strict, "", "value"));
+    cluster.produce("$in", [record("a", "4EUR", &[]), record("a", "5", &[])]);
+    cluster.await_table("$latest", &counts(&[("a", 5)]));
+    cluster.submit(&file(&lenient, "", "greatest(value, 1)"));
+    assert_eq!(cluster.run("redrive $app --json").json(), json!({"fed": 1, "failed": 0, "left": 1}));
+    cluster.await_table("$out", &counts(&[("c", 70000)]));
+    cluster.await_table("$latest", &counts(&[("a", 5)]));
+}

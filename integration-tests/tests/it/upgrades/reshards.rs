@@ -4,7 +4,7 @@ use rillway_log::Log;
 use rillway_record::{Partition, TopicPartition};
 use serde_json::json;
 
-use super::{await_no_leftovers, await_same_records, sale};
+use super::{await_no_leftovers, await_same_records, counting, sale};
 use crate::harness::{Cluster, eventually, last_values};
 
 /// Each gives a stream whose records depend on all that its store holds. `STORE` stands for the store's option.
@@ -116,4 +116,29 @@ fn a_store_outgrows_its_input_without_its_history_and_is_adopted_afterwards() {
     cluster.try_submit(&wider, "--adopt").ok();
     feed(&cluster);
     cluster.await_table("$out", &each(3));
+}
+
+#[test]
+fn a_window_that_has_closed_in_one_partition_stays_closed() {
+    let file = |partitions: u32| {
+        let options = format!("window: {{tumbling: 10s, grace: 0s}}, repartition: {{partitions: {partitions}}}");
+        counting("").replace("store: counts", &format!("store: counts, {options}"))
+    };
+    let cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    let produce = |keys: &str, time: i64| {
+        let record = |key| json!({"key": key, "value": 1, "timestamp": 1_700_000_000_000 + time});
+        cluster.produce("$in", keys.split(' ').map(record));
+    };
+    let await_rows =
+        |rows| eventually("it has its rows", || last_values(&cluster.consume("$out")), |it| it.len() == rows);
+    produce("a a a b c d e f", 0);
+    produce("a", 55_000);
+    cluster.submit(&file(2));
+    await_rows(7);
+    cluster.submit(&file(3));
+    produce("a", 0);
+    produce("a", 65_000);
+    let rows = await_rows(8).into_iter().filter(|((key, _), _)| key == "a");
+    assert_eq!(Vec::from_iter(rows.map(|(_, count)| count)), [3, 1, 1]);
 }
