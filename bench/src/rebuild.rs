@@ -26,10 +26,11 @@ const SETTLING_TIME: Duration = Duration::from_secs(10);
 const LONGEST_CHANGE: Duration = Duration::from_secs(1800);
 
 const TOPOLOGY: &str = "\
+internal_topics: {partitions: 4}
 sources:
   events: {stream: $events}
 pipelines:
-  by_account: {from: events, steps: [select_key: value.account, repartition: {name: by-account, partitions: 4}]}
+  by_account: {from: events, steps: [select_key: value.account, repartition: {name: by-account}]}
   totals:
     from: by_account
     steps: [group_by_key, aggregate: {store: totals, fields: {events: count()}}]

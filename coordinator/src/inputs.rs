@@ -58,6 +58,10 @@ impl InputWatch {
         let Some(app) = node.raft.cluster().apps.get(&spec.id).filter(|app| is_free(app)).cloned() else {
             return Ok(None);
         };
+        // The version that was planned for this may itself be moving rows, and must not give way to its like.
+        if self.has_replanned && app.rollout.is_some() {
+            return Ok(None);
+        }
         if let Some(reason) = app.abandoned.filter(|_| self.has_replanned) {
             return Ok(Some(format!("the version that was planned for this did not take over: {reason}")));
         }

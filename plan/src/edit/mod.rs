@@ -27,8 +27,18 @@ use crate::layout::{Layout, StoreLayout};
 /// `keep` names the stores of which the user says that changed expressions, topics and formats
 /// still mean the same. It is an error if no such store is in both versions.
 pub fn compare(running: &Plan, next: &Plan, keep: &[String]) -> Result<Comparison, String> {
+    compare_discarding(running, next, keep, &[])
+}
+
+/// [`compare`], where a store among `discard` is lost if its rows would have to move.
+pub fn compare_discarding(
+    running: &Plan,
+    next: &Plan,
+    keep: &[String],
+    discard: &[String],
+) -> Result<Comparison, String> {
     let (running, next) = (&Version::of(running), &Version::of(next));
-    let edit = Edit { old: running, new: next };
+    let edit = Edit { old: running, new: next, discard };
     let common = || next.stores.iter().filter(|store| running.store(&store.name).is_some()).map(|it| owner(&it.name));
     if let Some(name) = keep.iter().find(|name| !common().any(|known| known == *name)) {
         let hint = did_you_mean(name, common());

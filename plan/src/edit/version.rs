@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
+use rillway_record::Partitioner;
+
 use super::basis::{Basis, FedBy};
+use super::comparison::owner;
 use crate::describe::Plan;
 use crate::layout::Layout;
 
@@ -12,6 +15,8 @@ use crate::layout::Layout;
 pub(super) struct Edit<'a> {
     pub old: &'a Version<'a>,
     pub new: &'a Version<'a>,
+    /// The stores that the user gives up, so that their rows are not moved.
+    pub discard: &'a [String],
 }
 
 /// A plan with the basis of each store. It dereferences to its layout.
@@ -52,13 +57,17 @@ impl Edit<'_> {
         let (Some(from), Some(to)) = (&old.changelog, &new.changelog) else { return false };
         let size = |layout: &Layout, topic| layout.topic(topic).map(|topic| topic.partitions);
         let is_placed = old.partitions > 0 && new.partitions > 0 && self.new.basis(store).fed_by != FedBy::Transit;
+        // A plan that names a partitioner for the first time has only found out where the rows lie.
+        let leaves_partitioner =
+            ![Partitioner::Murmur2, self.new.partitioner_beside(new)].contains(&self.old.partitioner_beside(old));
         is_placed
+            && !self.discard.iter().any(|name| name == owner(store))
             && !self.old.plan.is_stand_in()
             && self.old.settings.internal_prefix() == self.new.settings.internal_prefix()
             && (from != to
                 || old.partitions != new.partitions
                 || size(self.old, from) != size(self.new, to)
-                || self.old.partitioner_beside(old) != self.new.partitioner_beside(new))
+                || leaves_partitioner)
     }
 
     pub fn is_retimed(self, topic: &str) -> bool {

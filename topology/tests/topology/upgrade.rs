@@ -1,6 +1,6 @@
 //! The finer points of judging an edit. `integration-tests` runs edits, and checks their state.
 
-use rillway_plan::edit::{Comparison, Verdict, compare};
+use rillway_plan::edit::{Comparison, Verdict, compare, compare_discarding};
 use rillway_plan::{Catalog, Plan};
 
 use crate::script::{pipeline, topology};
@@ -180,7 +180,8 @@ pipelines: {p: {from: in, steps: [join: {with: t}], to: out}, q: {from: t, steps
     let (body, n) = (counting("group_by_key"), ["n".to_owned()]);
     let rescaled = following(&first(&body), &body, &catalog(5), &n);
     assert_eq!(rescaled.layout().stores[0].partitions, 5);
-    assert_eq!(compare(&first(&body), &rescaled, &[]).unwrap().allows(&n), Ok(()));
+    let comparison = compare_discarding(&first(&body), &rescaled, &[], &n).unwrap();
+    assert_eq!((comparison.allows(&n), comparison.moves), (Ok(()), vec![]));
 }
 
 #[test]
