@@ -51,6 +51,7 @@ fn edits() -> Vec<Edit> {
         kept(BY_CITY, "select_key: value.city, group_by_key, count: {store: s}", json!(4)),
         kept(BY_CITY, "select_key: value.city, repartition: {name: r}, group_by_key, count: {store: s}", json!(4)),
         kept(BY_CITY, "group_by: value.city, count: {store: s} | optimize: none", json!(4)),
+        kept(BY_CITY, "group_by: value.city, count: {store: s} | internal_topics: {partitions: 3}", json!(4)),
         kept(SUM, "map_values: {n: value.n * 100}, group_by_key, aggregate: {store: s, fields: {n: sum(value.n)}}", json!({"n": 406})),
         kept(HOURLY, "group_by_key, count: {store: s, window: {tumbling: 1h}, retention: 1d}", json!(4)),
         kept(PAIRS, "join: {with: others, store: s, window: {before: 1h, after: 1h}, value: {m: right.m, new: right.extra}}", json!({"m": 7, "new": "kept"})),
@@ -68,7 +69,6 @@ fn edits() -> Vec<Edit> {
         lost(COUNT, HOURLY, json!(1)),
         lost(HOURLY, "group_by_key, count: {store: s, window: {tumbling: 2h}}", json!(1)),
         lost(HOURLY, "group_by_key, count: {store: s, window: {session: 1h}}", json!(1)),
-        lost(BY_CITY, "group_by: value.city, count: {store: s} | internal_topics: {partitions: 3}", json!(1)),
     ]
 }
 
