@@ -78,7 +78,7 @@ pub(crate) use self::program::{
     Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
 };
 pub use self::progress::{
-    has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
+    Resume, has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
 };
 pub use self::progress_topic::{Announcement, ProgressReader, progress_records};
 pub use self::redrive::{Letter, LetterSorter};
@@ -86,7 +86,7 @@ pub use self::redriven::{LetterPlace, Redriven};
 pub use self::report::{InputClock, Pending};
 pub use self::retry::LetterWriter;
 pub use self::swap::{Released, quiet_time};
-pub use self::task::{Resume, Task, TaskSetup};
+pub use self::task::{Task, TaskSetup};
 pub use self::task_state::{DROP_REASONS, Figures};
 pub(crate) use self::watermark::Watermark;
 

@@ -10,6 +10,13 @@ use rillway_record::{DataError, Offset, Reader, write_int};
 
 use super::{MAX_TIMESTAMP, Watermark};
 
+/// Where an input goes on from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Resume {
+    pub offset: Offset,
+    pub metadata: String,
+}
+
 const FAMILY: &str = "rillway/";
 const PREFIX: &str = "rillway/1 ";
 
