@@ -57,6 +57,9 @@ pub struct CoordinatorConfig {
     pub data_dir: PathBuf,
     /// Coordinators of the cluster to join. With none, an empty data folder founds a cluster.
     pub join: Vec<String>,
+    /// In place of `join`: all the coordinators, this one included, in the same order on each. The first founds the
+    /// cluster, unless one of the others is in a cluster already.
+    pub peers: Vec<String>,
     pub log: Arc<dyn Log>,
     /// The brokers that workers are told to connect to, or `None` on the embedded log.
     pub brokers: Option<String>,
@@ -93,7 +96,7 @@ impl Coordinator {
             }
         };
         runtime.spawn(driver::follow_leadership(node.clone()));
-        let entered = runtime.spawn(members::enter(node.clone()));
+        let entered = runtime.spawn(members::enter(node.clone(), config.peers));
         let coordinator = Self { node, server, runtime: Some(runtime) };
         match entered.await.map_err(CoordinatorError::internal).flatten() {
             Ok(()) => Ok(coordinator),

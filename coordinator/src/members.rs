@@ -21,6 +21,9 @@ use crate::{CoordinatorError, releases};
 /// Takes a [`JoinRequest`] and gives a [`JoinReply`].
 pub const JOIN_ROUTE: &str = "/internal/v1/join";
 
+/// Takes a [`MembershipRequest`] and gives a [`Membership`].
+pub const MEMBERSHIP_ROUTE: &str = "/internal/v1/membership";
+
 const MAX_VOTERS: usize = 7;
 /// How long a coordinator that joins, or is joined, may stay out of reach.
 const REACH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,6 +46,22 @@ pub enum JoinReply {
     Refused { reason: String },
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MembershipRequest;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Membership {
+    is_in_a_cluster: bool,
+}
+
+impl Versioned for MembershipRequest {
+    const NAME: &'static str = "the question whether a coordinator is in a cluster";
+}
+
+impl Versioned for Membership {
+    const NAME: &'static str = "the answer whether a coordinator is in a cluster";
+}
+
 impl Versioned for JoinRequest {
     const NAME: &'static str = "a coordinator's request to join";
 }
@@ -52,11 +71,22 @@ impl Versioned for JoinReply {
 }
 
 /// Founds a cluster, joins one, or resumes this coordinator's membership.
-pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
+pub async fn enter(node: Arc<Node>, peers: Vec<String>) -> Result<(), CoordinatorError> {
     let (member_list, settings) = (node.raft.member_list(), &node.settings);
     let entry = member_list.members.get(&node.raft.id);
-    if member_list.members.is_empty() && settings.join.is_empty() {
-        tracing::warn!("the data folder is empty and there is no --join, so this founds a new cluster");
+    let others: Vec<String> = peers.iter().filter(|peer| **peer != settings.address).cloned().collect();
+    if !peers.is_empty() && others.len() == peers.len() {
+        let message = format!("--peers must list this coordinator too, by its advertised address {}", settings.address);
+        return Err(CoordinatorError::Config(message));
+    }
+    let founds = match peers.first() {
+        _ if !member_list.members.is_empty() => false,
+        Some(first) => *first == settings.address && none_is_in_a_cluster(&node, &others).await,
+        None => settings.join.is_empty(),
+    };
+    if founds {
+        let reason = if peers.is_empty() { "there is no --join" } else { "no peer is in a cluster" };
+        tracing::warn!("the data folder is empty and {reason}, so this founds a new cluster");
         node.raft.found(&settings.address).await?;
     } else if member_list.voters() != BTreeSet::from([node.raft.id]) {
         return match entry.filter(|entry| entry.voter) {
@@ -66,10 +96,14 @@ pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
                 tokio::spawn(announce_new_address(node.clone()));
                 Ok(())
             }
+            None if !others.is_empty() => {
+                keep_joining(&node, &others, "this coordinator has not joined its peers yet").await;
+                Ok(())
+            }
             None if settings.join.is_empty() => Err(CoordinatorError::Join(
                 "this coordinator was removed, or never finished joining; give --join to add it".into(),
             )),
-            None => join(&node).await,
+            None => join(&node, &settings.join).await,
         };
     }
     let started = Instant::now();
@@ -83,15 +117,46 @@ pub async fn enter(node: Arc<Node>) -> Result<(), CoordinatorError> {
 }
 
 async fn announce_new_address(node: Arc<Node>) {
-    while let Err(error) = join(&node).await {
-        tracing::warn!(%error, "the other coordinators do not know this one's new address yet");
+    keep_joining(&node, &node.settings.join, "the other coordinators do not know this one's new address yet").await;
+}
+
+async fn keep_joining(node: &Node, through: &[String], warning: &str) {
+    while let Err(error) = join(node, through).await {
+        tracing::warn!(%error, "{warning}");
         sleep(RETRY_PAUSE).await;
     }
 }
 
-async fn join(node: &Node) -> Result<(), CoordinatorError> {
+/// Waits until one of `others` says that it is in a cluster, or all say that they are in none. Silence proves nothing:
+/// this coordinator may have lost its folder while the others are down.
+async fn none_is_in_a_cluster(node: &Node, others: &[String]) -> bool {
+    let mut warned_at = Instant::now();
+    loop {
+        let mut silent = Vec::new();
+        for address in others {
+            match node.settings.peer.call(address, MEMBERSHIP_ROUTE, &MembershipRequest, REACH_TIMEOUT).await {
+                Ok(Membership { is_in_a_cluster: true }) => return false,
+                Ok(_) => {}
+                Err(error) => silent.push(node.settings.peer.explain(&error)),
+            }
+        }
+        if silent.is_empty() {
+            return true;
+        } else if warned_at.elapsed() >= REACH_TIMEOUT {
+            tracing::warn!("a cluster is founded only when all peers have answered: {}", silent.join("; "));
+            warned_at = Instant::now();
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+pub fn membership(node: &Node, _: MembershipRequest) -> Membership {
+    Membership { is_in_a_cluster: !node.raft.member_list().members.is_empty() }
+}
+
+async fn join(node: &Node, through: &[String]) -> Result<(), CoordinatorError> {
     let request = JoinRequest { member: node.raft.id, address: node.settings.address.clone() };
-    let mut known = node.settings.join.clone();
+    let mut known = through.to_vec();
     known.extend(node.raft.member_list().addresses());
     let (peer, started) = (&node.settings.peer, Instant::now());
     let mut answered_at = started;

@@ -46,4 +46,5 @@ pub use lower::{FailingConstants, function_names};
 pub use recovery::take_recovered;
 pub use row_pattern::{Continuation, PatternState, RowPattern};
 pub use scope::{FieldPath, Origin, Scope, Variable};
+pub use syntax::{placeholders, text_literal};
 pub use work::with_one_budget;

@@ -15,7 +15,7 @@ use actix_web::middleware::Next;
 use actix_web::{HttpMessage, ResponseError};
 use futures_util::{StreamExt, stream};
 
-use crate::access::{Level, Tokens, host_of};
+use crate::access::{Access, Level, host_of};
 use crate::error::{ApiError, ErrorKind};
 use crate::protocol;
 
@@ -32,15 +32,15 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 pub const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Gate {
-    tokens: Tokens,
+    access: Access,
     /// The `HOST:PORT` by which others reach the server.
     advertised: String,
     declared: Vec<(Method, ResourceDef, Level)>,
 }
 
 impl Gate {
-    pub fn new(tokens: &Tokens, advertised: &str) -> Self {
-        Self { tokens: tokens.clone(), advertised: advertised.into(), declared: Vec::new() }
+    pub fn new(access: &Access, advertised: &str) -> Self {
+        Self { access: access.clone(), advertised: advertised.into(), declared: Vec::new() }
     }
 
     /// Says what a route needs. Declare routes in the order of routing. An undeclared `GET` needs the read-only token,
@@ -68,7 +68,7 @@ impl Gate {
             .map_err(|reason| ApiError::new(ErrorKind::Forbidden, reason))?;
         // The path as the router sees it, with `%69` read as `i`.
         let level = self.level(request.method(), request.match_info().as_str());
-        self.tokens.admit(level, request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes))?;
+        self.access.current().tokens.admit(level, request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes))?;
         protocol::check(header(protocol::HEADER))
     }
 }

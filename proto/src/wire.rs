@@ -9,11 +9,11 @@ use actix_web::error::{ErrorBadRequest, ErrorPayloadTooLarge};
 use actix_web::http::StatusCode;
 use actix_web::web::{self, Bytes};
 use actix_web::{HttpRequest, HttpResponse};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::{Method, RequestBuilder, header};
 use rillway_record::envelope::{self, EnvelopeError, MAX_BYTES, Versioned};
 
-use crate::access::{Access, Token, Trust};
+use crate::access::{Access, Credentials, Token, Trust};
 use crate::error::ApiError;
 use crate::protocol;
 use crate::protocol::DIRECT_HEADER;
@@ -47,11 +47,19 @@ pub enum WireError {
 /// Calls other processes, with a token and over TLS if it has them. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct Peer {
-    http: reqwest::Client,
-    token: Option<Token>,
+    caller: Arc<Mutex<Caller>>,
     uses_tls: bool,
     /// The servers whose last answer showed an earlier release, by address.
     older: Arc<Mutex<HashMap<String, FormatLevel>>>,
+}
+
+/// What requests are sent with.
+#[derive(Debug)]
+struct Caller {
+    http: reqwest::Client,
+    token: Option<Token>,
+    /// For a server's client: where its credentials come from, and those that it was made with.
+    follows: Option<(Access, Arc<Credentials>)>,
 }
 
 pub(crate) struct Answer {
@@ -65,7 +73,28 @@ pub(crate) struct Answer {
 impl Access {
     /// Makes a client for calls to the cluster's other servers. Each has connections of its own.
     pub fn peer(&self) -> Peer {
-        Peer::with(self.tokens.cluster.first(), self.trust())
+        Peer::of(Caller::following(self), self.current().tls.is_some())
+    }
+}
+
+impl Caller {
+    fn new(token: Option<&Token>, trust: Option<&Trust>) -> Self {
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(trust.cloned().unwrap_or_else(Trust::system).connector)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .tcp_nodelay(true)
+            .build()
+            .expect("a client that is given its TLS, and uses no proxy, has nothing to load");
+        Self { http, token: token.cloned(), follows: None }
+    }
+
+    fn following(access: &Access) -> Self {
+        let credentials = access.current();
+        let caller = Self::new(credentials.tokens.cluster.first(), credentials.tls.as_ref().map(|(_, trust)| trust));
+        Self { follows: Some((access.clone(), credentials)), ..caller }
     }
 }
 
@@ -82,16 +111,21 @@ impl Peer {
     }
 
     pub fn with(token: Option<&Token>, trust: Option<&Trust>) -> Self {
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(trust.cloned().unwrap_or_else(Trust::system).connector)
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .tcp_nodelay(true)
-            .build()
-            .expect("a client that is given its TLS, and uses no proxy, has nothing to load");
-        Self { http, token: token.cloned(), uses_tls: trust.is_some(), older: Arc::default() }
+        Self::of(Caller::new(token, trust), trust.is_some())
+    }
+
+    fn of(caller: Caller, uses_tls: bool) -> Self {
+        Self { caller: Arc::new(caller.into()), uses_tls, older: Arc::default() }
+    }
+
+    fn caller(&self) -> MutexGuard<'_, Caller> {
+        let mut caller = self.caller.lock();
+        if let Some((access, used)) = &caller.follows
+            && !Arc::ptr_eq(used, &access.current())
+        {
+            *caller = Caller::following(access);
+        }
+        caller
     }
 
     /// Sends a request in the newest version that the server knows. `address` is `HOST:PORT`, and `timeout` covers the
@@ -140,7 +174,7 @@ impl Peer {
     pub async fn relay(&self, address: &str, request: &HttpRequest, body: Bytes) -> Result<HttpResponse, WireError> {
         let method = request.method().as_str().parse().expect("it was parsed once before");
         let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-        let mut relayed = self.http.request(method, self.url(address, target)).header(DIRECT_HEADER, "1");
+        let mut relayed = self.caller().http.request(method, self.url(address, target)).header(DIRECT_HEADER, "1");
         for name in [header::AUTHORIZATION, header::CONTENT_TYPE] {
             if let Some(value) = request.headers().get(name.as_str()) {
                 relayed = relayed.header(name, value.as_bytes());
@@ -172,8 +206,9 @@ impl Peer {
     }
 
     pub(crate) fn request(&self, method: Method, url: impl reqwest::IntoUrl) -> RequestBuilder {
-        let request = self.http.request(method, url);
-        match &self.token {
+        let caller = self.caller();
+        let request = caller.http.request(method, url);
+        match &caller.token {
             Some(token) => request.header(header::AUTHORIZATION, token.header()),
             None => request,
         }

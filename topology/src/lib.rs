@@ -11,5 +11,5 @@ mod topology;
 mod yaml;
 
 pub use error::TopologyError;
-pub use topology::Topology;
-pub use yaml::{json_schema, read_settings};
+pub use topology::{Topology, parameter_values};
+pub use yaml::{PARAMETER_PREFIX, json_schema, read_settings};

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rillway_plan::{Catalog, ExecutionMode, Layout, LogicalPlan, Mistake, Physical, Plan, Settings, edit};
@@ -17,20 +18,35 @@ pub struct Topology {
     file: Option<Arc<File>>,
 }
 
+/// Reads a file of values for parameters. `file_name` is only for error messages.
+pub fn parameter_values(text: &str, file_name: &str) -> Result<BTreeMap<String, String>, TopologyError> {
+    let file = File { name: file_name.into(), text: text.trim_start_matches('\u{feff}').into() };
+    yaml::read_values(&file.text).map_err(|mistake| file.render(mistake))
+}
+
 impl Topology {
     /// Reads and checks a topology file. `file_name` is only for error messages.
     pub fn from_yaml(text: &str, file_name: &str) -> Result<Self, TopologyError> {
         Self::from_files(text, file_name, &BTreeMap::new())
     }
 
-    /// `files` has the schema files that it names, by their paths.
+    /// `files` has the files that it names, by their paths, and its parameters' values under [`yaml::PARAMETER_PREFIX`].
     pub fn from_files(text: &str, file_name: &str, files: &BTreeMap<String, String>) -> Result<Self, TopologyError> {
         let missing = |path: &str| {
             format!(
                 "the file `{path}` was not given; send its text under `files`, or write a schema under `schema_text`"
             )
         };
-        Self::from_yaml_with(text, file_name, &|path| files.get(path).cloned().ok_or_else(|| missing(path)))
+        let parameters = files.keys().filter_map(|path| path.strip_prefix(yaml::PARAMETER_PREFIX));
+        let undeclared = RefCell::new(BTreeSet::from_iter(parameters));
+        let read = |path: &str| {
+            undeclared.borrow_mut().remove(path.strip_prefix(yaml::PARAMETER_PREFIX).unwrap_or_default());
+            files.get(path).cloned().ok_or_else(|| missing(path))
+        };
+        Self::from_text(text, file_name, |text| match (yaml::read(text, &read)?, undeclared.borrow().first()) {
+            (_, Some(name)) => Err(Mistake::new(format_args!("a value was given for `{name}`, which is no parameter"))),
+            (read, None) => Ok(read),
+        })
     }
 
     /// `read` gives the text of each schema file that it names.

@@ -31,7 +31,7 @@ pub(crate) fn start(
     let app = move || {
         App::new()
             .app_data(Data::from(shared.clone()))
-            .app_data(guard::Gate::new(&access.tokens, &address))
+            .app_data(guard::Gate::new(&access, &address))
             .wrap(from_fn(guard::check))
             .configure(probes.clone())
             .service(web::resource(QUERY_ROUTE).app_data(wire::payload_limit()).post(query))

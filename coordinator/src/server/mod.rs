@@ -32,7 +32,7 @@ use rillway_proto::{probes, wire};
 
 use self::api::{Api, Endpoint};
 use crate::CoordinatorError;
-use crate::members::{self, JOIN_ROUTE};
+use crate::members::{self, JOIN_ROUTE, MEMBERSHIP_ROUTE};
 use crate::node::Node;
 use crate::raft::{RAFT_ROUTE, RaftRequest};
 
@@ -66,6 +66,7 @@ pub fn start(listener: TcpListener, node: Arc<Node>) -> Result<ServerHandle, Coo
             .route(WORKER_ROUTE, post().to(workers::answer))
             .route(RAFT_ROUTE, post().to(raft_call))
             .route(JOIN_ROUTE, post().to(join_call))
+            .route(MEMBERSHIP_ROUTE, post().to(membership_call))
             .configure(mount)
             .default_service(web::to(no_such_route))
     };
@@ -113,7 +114,7 @@ fn mount(config: &mut ServiceConfig) {
 }
 
 fn gate(node: &Node) -> Gate {
-    let mut gate = Gate::new(&node.settings.access.tokens, &node.settings.address);
+    let mut gate = Gate::new(&node.settings.access, &node.settings.address);
     for Endpoint { method, path, only_reads, .. } in admin_routes().endpoints {
         gate.declare(method, &format!("{PREFIX}{path}"), if only_reads { Level::Read } else { Level::Admin });
     }
@@ -126,6 +127,10 @@ async fn raft_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpRespo
 
 async fn join_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
     Ok(wire::reply(&body, &members::admit(node.into_inner(), wire::receive(&body)?).await))
+}
+
+async fn membership_call(node: Data<Node>, body: Bytes) -> actix_web::Result<HttpResponse> {
+    Ok(wire::reply(&body, &members::membership(&node, wire::receive(&body)?)))
 }
 
 async fn no_such_route(request: HttpRequest) -> Answer<()> {

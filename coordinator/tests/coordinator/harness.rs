@@ -40,6 +40,7 @@ impl Site {
             listener: TcpListener::bind("127.0.0.1:0").unwrap(),
             advertise: None,
             access: Default::default(),
+            peers: Vec::new(),
             data_dir: self.folder.path().join(name),
             join: join.iter().map(|address| address.to_string()).collect(),
             log: self.log.clone(),

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod odd_names;
+mod placeholders;
 mod words;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use self::dialect::ExpressionDialect;
 pub use self::odd_names::blame_odd_name;
+pub use self::placeholders::{placeholders, text_literal};
 use crate::CompileError;
 use crate::error::excerpt;
 use crate::limits::{MAX_DEPTH, MAX_OPERATORS, MAX_SOURCE_BYTES};

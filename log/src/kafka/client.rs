@@ -13,6 +13,7 @@ use super::borrowed::{slice, text};
 use super::fault::{Code, Fault, retry};
 use super::health::{Health, on_error};
 use super::native::{ErrorBuffer, Owned, c_string, millis_until};
+use super::oauth::Subscription;
 use crate::LogError;
 
 /// Settings of every client. The user's own override them.
@@ -57,6 +58,8 @@ pub type DeliveryCallback = unsafe extern "C" fn(*mut rd_kafka_t, *const rd_kafk
 
 /// A librdkafka instance, with its threads and connections.
 pub struct Client {
+    /// It stands first, so that it is dropped before the instance that it names.
+    _tokens: Option<Subscription>,
     /// The handle, and the health that its threads write to. That is dropped only after they have ended.
     instance: Abandonable<(Owned<rd_kafka_t>, Arc<Health>)>,
     pub health: Arc<Health>,
@@ -109,7 +112,10 @@ impl Client {
         };
         let handle = handle.ok_or_else(|| invalid(&why.text()))?;
         conf.release();
-        Ok(Self { instance: Abandonable::new((handle, health.clone())), health, role })
+        let (client, instance) = (handle.get(), Abandonable::new((handle, health.clone())));
+        // SAFETY: the subscription is dropped before the instance.
+        let tokens = cluster.config.login.as_ref().map(|login| unsafe { login.subscribe(client) });
+        Ok(Self { _tokens: tokens.transpose().map_err(|why| invalid(&why))?, instance, health, role })
     }
 
     #[inline]

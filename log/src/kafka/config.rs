@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
+use super::oauth::{self, Login};
 use crate::LogError;
 
 /// The settings that users may not change, aliases included, grouped by the reason. A final dot makes a prefix.
@@ -59,6 +61,8 @@ const RESERVED: &[(&str, &[&str])] = &[
 #[derive(Clone, Default)]
 pub struct KafkaConfig {
     settings: BTreeMap<String, String>,
+    /// The token for OAUTHBEARER, which all clones share.
+    pub(super) login: Option<Arc<Login>>,
 }
 
 impl KafkaConfig {
@@ -70,6 +74,7 @@ impl KafkaConfig {
                 config.add(line).map_err(|why| LogError::Refused(format!("line {number}: {why}")))?;
             }
         }
+        config.login = oauth::Settings::read(&config.settings).map_err(LogError::Refused)?.map(Login::new);
         Ok(config)
     }
 
@@ -83,8 +88,10 @@ impl KafkaConfig {
         if let Some(reason) = reserved(name) {
             return Err(format!("`{name}` cannot be set, because {reason}"));
         }
+        let name = oauth::own_name(name).unwrap_or(name);
         match ClientConfig::new().set(name, value).create_native_config() {
             Ok(_) => {}
+            Err(_) if oauth::own_name(name).is_some() => {}
             Err(_) if name == "sasl.jaas.config" => {
                 return Err("`sasl.jaas.config` is Java's; set `sasl.username` and `sasl.password`".into());
             }
@@ -103,8 +110,10 @@ impl KafkaConfig {
         }
     }
 
+    /// The settings that are librdkafka's to read.
     pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        let all = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        all.filter(|(name, _)| oauth::own_name(name).is_none())
     }
 
     /// Removes secrets from text that librdkafka or a broker wrote.

@@ -84,7 +84,9 @@ impl Health {
 
     /// Why a connection failed, unless a broker has answered since.
     pub fn connection_error(&self) -> Option<String> {
-        self.connection_error.lock().clone()
+        let error = self.connection_error.lock().clone()?;
+        // A broker says only that a token is not valid, and not why there is no newer one.
+        Some(self.config.login.as_ref().and_then(|login| login.failure()).unwrap_or(error))
     }
 
     pub fn set_connection_error(&self, connection_error: String) {

@@ -16,6 +16,7 @@ mod groups;
 mod health;
 mod message;
 mod native;
+mod oauth;
 mod offsets;
 #[cfg(test)]
 mod outage_tests;

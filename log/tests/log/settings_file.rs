@@ -54,3 +54,21 @@ fn debug_shows_only_names() {
     let shown = format!("{:?}", KafkaConfig::parse("sasl.password=hunter2").unwrap());
     assert!(shown.contains("sasl.password") && !shown.contains("hunter2"), "{shown}");
 }
+
+#[test]
+fn a_login_by_token_says_what_it_lacks_and_shows_no_secret() {
+    let login = "security.protocol=sasl_ssl\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.";
+    for (text, words) in [
+        (format!("{login}scope=hunter2"), "OAUTHBEARER needs tokens; set"),
+        (format!("{login}token.endpoint.url=https://hunter2"), "needs `sasl.oauthbearer.client.id`"),
+        (format!("{login}token.endpoint.url=hunter2"), "is not an address"),
+        (format!("{login}token.command=echo\nsasl.oauthbearer.extensions=hunter2"), "is a list such as"),
+        ("sasl.oauthbearer.token.command=echo hunter2".into(), "needs `security.protocol=sasl_ssl`"),
+        (format!("{login}token.command=echo hunter2 >&2; exit 3"), "failed: it ended with exit status: 3"),
+        (format!("{login}token.command=yes hunter2"), "over the limit of 65536 bytes"),
+    ] {
+        let connected = KafkaConfig::parse(&text).and_then(|config| KafkaLog::connect(&brokers(), &config));
+        let said = connected.unwrap_err().to_string();
+        assert!(said.contains(words) && !said.contains("hunter2"), "{said}");
+    }
+}

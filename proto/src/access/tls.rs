@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use native_tls::{Certificate, TlsConnector};
 use openssl::error::ErrorStack;
 use openssl::pkey::{PKey, Private};
-use openssl::ssl::{SslAcceptor, SslAcceptorBuilder, SslMethod};
+use openssl::ssl::{Ssl, SslAcceptor, SslAcceptorBuilder, SslMethod, SslRef};
 use openssl::stack::Stack;
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::verify::X509VerifyParam;
@@ -48,17 +48,16 @@ impl Identity {
             return Err(unusable(key, format_args!("it is not the key of the certificate {}", certificate.display())));
         }
         let identity = Self { path: certificate.into(), chain, key: private };
-        identity.acceptor().map_err(|error| unusable(certificate, error))?;
+        let trial = acceptor().and_then(|acceptor| Ssl::new(acceptor.build().context()));
+        trial.and_then(|mut trial| identity.present(&mut trial)).map_err(|error| unusable(certificate, error))?;
         Ok(identity)
     }
 
-    /// Makes an acceptor for TLS 1.2 and later.
-    pub(super) fn acceptor(&self) -> Result<SslAcceptorBuilder, ErrorStack> {
-        let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
-        acceptor.set_certificate(&self.chain[0])?;
-        acceptor.set_private_key(&self.key)?;
-        self.chain[1..].iter().try_for_each(|link| acceptor.add_extra_chain_cert(link.clone()))?;
-        Ok(acceptor)
+    /// Makes this the certificate of a connection that is being accepted.
+    pub(super) fn present(&self, connection: &mut SslRef) -> Result<(), ErrorStack> {
+        connection.set_certificate(&self.chain[0])?;
+        connection.set_private_key(&self.key)?;
+        self.chain[1..].iter().try_for_each(|link| connection.add_chain_cert(link.clone()))
     }
 
     /// Verifies the certificate for `address` against `trust`. The system's authorities are not consulted, since other
@@ -115,6 +114,11 @@ impl Trust {
         }
         Ok(Self { authorities, connector: connector.build().map_err(|error| unusable(path, error))? })
     }
+}
+
+/// Makes an acceptor for TLS 1.2 and later. It has no certificate; each connection is given its own.
+pub(super) fn acceptor() -> Result<SslAcceptorBuilder, ErrorStack> {
+    SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())
 }
 
 /// Reads the certificates in a PEM file, which must have at least one.

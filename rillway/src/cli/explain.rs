@@ -11,6 +11,7 @@ use serde_json::json;
 use super::escape::printable;
 use super::mermaid;
 use super::output::{self, counted, or_dash};
+use super::parameter_flags::ParameterFlags;
 use super::topologies::{Topologies, print_notes};
 use super::wording::{assumptions, purpose};
 
@@ -19,13 +20,15 @@ pub struct Check {
     /// Topology files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    parameters: ParameterFlags,
 }
 
 impl Check {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
-        let mut wrong = 0;
+        let (mut wrong, parameters) = (0, self.parameters.values()?);
         for file in &self.files {
-            match topologies.find(file).and_then(|found| Ok(found.topology.review()?)) {
+            match topologies.find(file, &parameters).and_then(|found| Ok(found.topology.review()?)) {
                 Ok(notes) => {
                     print_notes(&notes);
                     output::line(format_args!("{}: ok", file.display()))?;
@@ -48,6 +51,8 @@ impl Check {
 pub struct Explain {
     /// The topology file
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterFlags,
     /// The partition count to assume for every input
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=MAX_PARTITIONS.into()))]
     partitions: u32,
@@ -61,7 +66,7 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
-        let plan = topologies.find(&self.file)?.topology.plan_offline(self.partitions, &[])?;
+        let plan = topologies.find(&self.file, &self.parameters.values()?)?.topology.plan_offline(self.partitions, &[])?;
         match (self.json, self.mermaid) {
             (true, _) => output::json(&as_json(plan.layout())),
             (_, true) => output::line(mermaid::chart(plan.layout())),

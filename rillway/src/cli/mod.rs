@@ -12,6 +12,7 @@ mod init;
 mod logs;
 mod mermaid;
 mod output;
+mod parameter_flags;
 mod progress;
 mod records;
 mod registry;

@@ -19,15 +19,16 @@ impl Lowering<'_> {
         let (mut folded, mut texts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
         for yaml in scalars {
             let (text, written) =
-                (yaml.text_of("an expression")?, self.text.get(yaml.span.clone()).unwrap_or_default());
-            folded.push(text.to_owned());
-            texts.push(altered::with_comments_ended(text, written));
+                (yaml.expression()?, self.text.get(yaml.span.clone()).unwrap_or_default());
+            let bind = |text: &str| self.parameters.bind(text).map_err(|error| self.locate(yaml, error));
+            texts.push(bind(&altered::with_comments_ended(text, written))?.text);
+            folded.push(bind(text)?.text);
             refusals
                 .push(yaml.quote.and_then(|quote| altered::refusal(text, written, quote)).map(|it| yaml.mistake(it)));
             self.builder.remarks.notes.extend(altered::bare_date(text).map(|note| yaml.mistake(note)));
         }
         let compiled = compile(&texts, FailingConstants::Refuse).or_else(|(index, error)| {
-            let mistake = refusals[index].clone().unwrap_or_else(|| self.locate(scalars[index], error));
+            let mistake = refusals[index].clone().unwrap_or_else(|| self.locate_bound(scalars[index], error));
             // An application that an earlier release took must still be planned. It may have a constant
             // that has become an error since, or a comment over several lines.
             let lenient = |texts| compile(texts, FailingConstants::Defer);
@@ -51,15 +52,25 @@ impl Lowering<'_> {
         })?;
         self.builder.want_fields(expr.field_names());
         for path in expr.paths() {
-            let span = self.locate(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;
+            let span = self.locate_bound(yaml, CompileError { message: String::new(), span: path.span.clone() }).span;
             self.builder.note_read(path.variable, path.names.clone(), span);
         }
         Ok(Formula::Sql(expr))
     }
 
+    /// As [`Self::locate`], for a place in the expression as it was compiled, with its parameters' values.
+    fn locate_bound(&self, yaml: &Yaml, mut error: CompileError) -> Mistake {
+        let written = self.text.get(yaml.span.clone()).unwrap_or_default();
+        let text = altered::with_comments_ended(yaml.expression().unwrap_or_default(), written);
+        if let Ok(bound) = self.parameters.bind(&text) {
+            error.span = bound.origin(error.span);
+        }
+        self.locate(yaml, error)
+    }
+
     /// Points into the expression.
     pub fn locate(&self, yaml: &Yaml, CompileError { message, span }: CompileError) -> Mistake {
-        let Content::Scalar { text, plain } = &yaml.content else { return yaml.mistake(message) };
+        let (Content::Scalar { plain, .. }, Ok(text)) = (&yaml.content, yaml.expression()) else { return yaml.mistake(message) };
         let mistake = match self.text.get(yaml.span.clone()).and_then(|written| as_written(text, span, written)) {
             Some(Span { start, end }) => Mistake::at(&(yaml.span.start + start..yaml.span.start + end), message),
             None => yaml.mistake(message),

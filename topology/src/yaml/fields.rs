@@ -34,10 +34,18 @@ impl Yaml {
     }
 
     pub fn text_of(&self, what: &str) -> Result<&str, Mistake> {
+        if let Some(fault) = self.template.as_ref().and_then(|template| template.fault.as_ref()) {
+            return Err(self.mistake(fault));
+        }
         match &self.content {
             Content::Scalar { text, .. } if !self.is_nothing() => Ok(text),
             _ => Err(self.expected(what)),
         }
+    }
+
+    /// An expression's text, in which no `${name}` is replaced.
+    pub fn expression(&self) -> Result<&str, Mistake> {
+        self.template.as_ref().map_or_else(|| self.text_of("an expression"), |template| Ok(&template.written))
     }
 
     /// Outside expressions, a bare `null` is YAML's way to say nothing.

@@ -20,6 +20,8 @@ pub(super) struct Key {
 pub(super) enum Kind {
     Nothing,
     Text,
+    /// Text, a number, a truth value or null.
+    Scalar,
     Flag,
     Count,
     Number,
@@ -75,7 +77,19 @@ impl Kind {
     }
 
     pub fn json_schema(self) -> Json {
+        let literal = self.schema_without_parameters();
         match self {
+            Self::Flag | Self::Count | Self::Number | Self::Duration | Self::Choice(_) => {
+                let description = literal["description"].as_str().unwrap_or_default();
+                json!({"description": description, "anyOf": [literal, {"type": "string", "pattern": "\\$\\{"}]})
+            }
+            _ => literal,
+        }
+    }
+
+    fn schema_without_parameters(self) -> Json {
+        match self {
+            Self::Scalar => json!({"type": ["string", "number", "boolean", "null"]}),
             Self::Nothing => json!({"type": ["null", "object"], "maxProperties": 0}),
             Self::Text => json!({"type": "string"}),
             Self::Flag => json!({"type": "boolean"}),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::ReadFile;
+use super::parameters::Parameters;
 use super::tree::Yaml;
 use crate::builder::{Builder, GlobalTable, Grouped, Stream, Table};
 
@@ -33,6 +34,7 @@ impl Flow {
 pub(super) struct Lowering<'a> {
     pub text: &'a str,
     pub read_file: ReadFile<'a>,
+    pub parameters: &'a Parameters,
     pub builder: Builder,
     /// The name of each pipeline and branch arm, with the pipeline that defines it.
     pub defined_by: Vec<(&'a str, &'a str, &'a Yaml)>,

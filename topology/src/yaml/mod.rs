@@ -11,6 +11,7 @@ mod internal_topics;
 mod joins;
 mod keys;
 mod lowering;
+mod parameters;
 mod pipelines;
 mod sequences;
 mod settings;
@@ -25,6 +26,9 @@ use rillway_plan::{Function, Mistake, Settings, Span};
 
 use self::keys::{Key, Kind, Kind::*, key, required};
 use self::lowering::Lowering;
+pub use self::parameters::PARAMETER_PREFIX;
+use self::parameters::Parameters;
+pub(crate) use self::parameters::read_values;
 use self::pipelines::PIPELINE;
 use self::tree::{Content, Yaml};
 use crate::builder::Builder;
@@ -33,6 +37,7 @@ use crate::builder::Builder;
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 const PARTS: &[Key] = &[
+    key("parameters", parameters::DECLARATIONS, "Names and defaults of the values that `--set` gives. Null is no default."),
     key("functions", Named(&functions::FUNCTION), "Python functions and HTTP services that expressions call, by name."),
     required("sources", Named(&topics::SOURCE), "What is read from topics, by name."),
     key("pipelines", Named(&PIPELINE), "Chains of steps, by name."),
@@ -49,12 +54,15 @@ pub fn json_schema() -> String {
 
 pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Builder), Mistake> {
     let root = tree::parse(text)?;
+    let given = |name: &str| read_file(&format!("{PARAMETER_PREFIX}{name}")).ok();
+    let parameters = Parameters::read(root.get("parameters"), given)?;
+    let root = parameters.fill(&root)?;
     let fields = root.fields(FILE)?;
     let settings = settings::read(&fields)?;
     let (sources, pipelines) = (fields.need("sources")?, fields.get("pipelines"));
     let functions = fields.optional("functions", |all| functions::read(all, read_file))?.unwrap_or_default();
     let declared = functions.iter().map(Function::declared).collect();
-    let mut builder = with_functions(declared, || as_one_file(|| Lowering::run(text, read_file, sources, pipelines)))?;
+    let mut builder = with_functions(declared, || as_one_file(|| Lowering::run(text, read_file, &parameters, sources, pipelines)))?;
     builder.declare(functions);
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))

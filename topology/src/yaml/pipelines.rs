@@ -8,6 +8,7 @@ use rillway_record::did_you_mean;
 use super::keys::{Kind, Kind::*, key, required};
 use super::lowering::{Flow, Lowering};
 use super::topics::SINK;
+use super::parameters::Parameters;
 use super::tree::Yaml;
 use super::{ReadFile, steps};
 use crate::builder::Builder;
@@ -27,12 +28,14 @@ impl<'a> Lowering<'a> {
     pub fn run(
         text: &'a str,
         read_file: ReadFile<'a>,
+        parameters: &'a Parameters,
         sources: &'a Yaml,
         pipelines: Option<&'a Yaml>,
     ) -> Result<Builder, Mistake> {
         let mut this = Self {
             text,
             read_file,
+            parameters,
             builder: Builder::default(),
             defined_by: Vec::new(),
             flows: HashMap::new(),

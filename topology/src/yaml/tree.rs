@@ -19,6 +19,8 @@ pub(super) struct Yaml {
     pub span: Span,
     /// The character that a scalar is quoted with.
     pub quote: Option<char>,
+    /// For a scalar in which parameters were replaced.
+    pub template: Option<Rc<Template>>,
     size: usize,
     depth: usize,
 }
@@ -33,6 +35,14 @@ pub(super) enum Content {
     List(Rc<[Yaml]>),
     /// Keys and values in turn.
     Map(Rc<[Yaml]>),
+}
+
+#[derive(Debug)]
+pub(super) struct Template {
+    /// The scalar's text with `${name}` still in it.
+    pub written: Rc<str>,
+    /// Why a `${name}` could not be replaced.
+    pub fault: Option<String>,
 }
 
 struct Open {
@@ -77,7 +87,7 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
                     ScalarStyle::DoubleQuoted { .. } => Some('"'),
                     _ => None,
                 };
-                (Yaml { content, span, quote, size, depth: 1 }, anchor_id)
+                (Yaml { content, span, quote, template: None, size, depth: 1 }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => (
                 anchors
@@ -95,7 +105,7 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
                 let size = 1 + items.iter().map(|item| item.size).sum::<usize>();
                 let depth = 1 + items.iter().map(|item| item.depth).max().unwrap_or(0);
                 let content = if is_map { Content::Map(items.into()) } else { Content::List(items.into()) };
-                (Yaml { content, span: start..span.end.max(start), quote: None, size, depth }, anchor)
+                (Yaml { content, span: start..span.end.max(start), quote: None, template: None, size, depth }, anchor)
             }
             _ => continue,
         };
@@ -126,7 +136,7 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Mistake> {
 
 impl Yaml {
     pub fn of(content: Content, span: &Span) -> Self {
-        Self { content, span: span.clone(), quote: None, size: 1, depth: 1 }
+        Self { content, span: span.clone(), quote: None, template: None, size: 1, depth: 1 }
     }
 
     /// The same tree, with all its parts at one place.
@@ -142,7 +152,7 @@ impl Yaml {
 
     /// An absent value, whose errors point at this node.
     pub fn nothing_here(&self) -> Self {
-        Self { content: Content::Scalar { text: "".into(), plain: true }, quote: None, ..self.clone() }
+        Self { content: Content::Scalar { text: "".into(), plain: true }, quote: None, template: None, ..self.clone() }
     }
 
     /// A key with no value after it.

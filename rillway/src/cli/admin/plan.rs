@@ -11,6 +11,7 @@ use super::Cluster;
 use super::submit::{ConsentFlags, submission};
 use crate::cli::escape::printable;
 use crate::cli::output::{self};
+use crate::cli::parameter_flags::ParameterFlags;
 use crate::cli::topologies::{Topologies, print_notes};
 
 #[derive(Args)]
@@ -18,12 +19,14 @@ pub struct Plan {
     /// The topology file
     file: PathBuf,
     #[command(flatten)]
+    parameters: ParameterFlags,
+    #[command(flatten)]
     consent: ConsentFlags,
 }
 
 impl Plan {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
-        let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
+        let (found, client) = (topologies.find(&self.file, &self.parameters.values()?)?, cluster.client()?);
         let notes = found.topology.review()?;
         let planned = client.plan(&submission(&found, self.consent.into())).await?;
         cluster.show(&planned, print)?;

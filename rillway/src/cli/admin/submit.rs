@@ -11,6 +11,7 @@ use rillway_record::time::{format_duration, parse_duration};
 use super::Cluster;
 use crate::cli::output::{self, counted};
 use crate::cli::progress::Progress;
+use crate::cli::parameter_flags::ParameterFlags;
 use crate::cli::topologies::{Found, Origin, Topologies, TopologyFile, print_notes};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
@@ -23,6 +24,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Submit {
     /// The topology file
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterFlags,
     /// Go on from the offsets and internal topics that a lost cluster's application of this name left
     #[arg(long)]
     adopt: bool,
@@ -75,7 +78,7 @@ pub struct Waiting {
 
 impl Submit {
     pub async fn execute(self, cluster: &Cluster, topologies: &Topologies) -> Result<()> {
-        let (found, client) = (topologies.find(&self.file)?, cluster.client()?);
+        let (found, client) = (topologies.find(&self.file, &self.parameters.values()?)?, cluster.client()?);
         let notes = found.topology.review()?;
         let plain = submission(&found, self.consent.into());
         let submission = Submission { adopt: self.adopt, from_group: self.from_group, ..plain };

@@ -16,6 +16,7 @@ use super::escape::printable;
 use super::function_flags::FunctionFlags;
 use super::output::{self, counted};
 use super::run::pipe;
+use super::parameter_flags::ParameterFlags;
 use super::topologies::Topologies;
 use crate::files::Source;
 use file::{Case, CaseFile};
@@ -25,6 +26,8 @@ pub struct Test {
     /// Files of test cases
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    parameters: ParameterFlags,
     /// Run only the cases whose names contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
@@ -34,11 +37,12 @@ pub struct Test {
 
 impl Test {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
+        let parameters = self.parameters.values()?;
         let read = |path: &PathBuf| {
             let source = Source(path.clone());
             let file = CaseFile::read(&source)?;
             let folder = path.parent().unwrap_or(Path::new(""));
-            let found = topologies.find_from(folder, &file.topology).with_context(|| source.to_string())?;
+            let found = topologies.find_from(folder, &file.topology, &parameters).with_context(|| source.to_string())?;
             found.topology.review().with_context(|| source.to_string())?;
             Ok((source, found.topology, file.cases))
         };

@@ -18,6 +18,7 @@ use super::file_flags::FileFlags;
 use super::function_flags::FunctionFlags;
 use super::records::Printer;
 use super::servers::Resources;
+use super::parameter_flags::ParameterFlags;
 use super::topologies::{Topologies, print_notes};
 use crate::files::Source;
 use inputs::Inputs;
@@ -28,6 +29,8 @@ pub use results::report_bad_records;
 pub struct Run {
     /// The topology file
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterFlags,
     /// A .csv, .tsv, .jsonl, .json or .txt file, perhaps gzipped, for an input topic; `-` is standard input
     #[arg(long, short, value_name = "TOPIC=PATH")]
     input: Vec<String>,
@@ -57,7 +60,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
-        let found = topologies.find(&self.file)?;
+        let found = topologies.find(&self.file, &self.parameters.values()?)?;
         let notes = found.topology.review()?;
         let printer = Printer::new(self.json, self.only_final);
         let functions = self.functions.settings_for(&found.topology);

@@ -11,7 +11,7 @@ use rillway_engine::Observations;
 use rillway_engine::runtime::Figures;
 use rillway_log::{EmbeddedLog, Log, TopicSpec};
 use rillway_plan::{Layout, TopicRole};
-use rillway_proto::access::{Access, Token, Tokens};
+use rillway_proto::access::{Access, Credentials, Token, Tokens};
 use rillway_proto::admin::AdminClient;
 use rillway_record::{Offset, TopicPartition};
 use rillway_worker::{LogSource, Worker, WorkerConfig};
@@ -80,19 +80,20 @@ impl<'a> Runtime<'a> {
         }
         // Other users of this host can reach its ports.
         let tokens = Tokens { admin: vec![Token::random()], read: Vec::new(), cluster: vec![Token::random()] };
-        let access = Access { tokens, tls: None };
+        let access = Access::new(Credentials { tokens, tls: None });
         let coordinator = Coordinator::start(CoordinatorConfig {
             listener: bind(ANY_LOOPBACK_PORT)?,
             advertise: None,
             access: access.clone(),
             data_dir: folder.join("coordinator"),
             join: Vec::new(),
+            peers: Vec::new(),
             log: log.clone(),
             brokers: None,
             lease: LEASE,
         })
         .await?;
-        let client = AdminClient::with([coordinator.address()], access.tokens.admin.first(), None)?;
+        let client = AdminClient::with([coordinator.address()], access.current().tokens.admin.first(), None)?;
         let submitted = client.submit(&submission(found, Default::default())).await?;
         let layout = client.application(&submitted.application).await?.layout;
         Ok(Self { folder, found, means, layout, log, coordinator, access, client })

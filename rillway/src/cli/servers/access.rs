@@ -1,17 +1,26 @@
 //! The flags for tokens and TLS, and the rule on where a server may listen.
 
+use std::fs::File;
+use std::io::Read;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use rillway_proto::access::{Access, Identity, Token, Tokens, Trust};
-use tracing::warn;
+use rillway_proto::access::{Access, Credentials, Identity, Token, Tokens, Trust};
+use tracing::{info, warn};
 
 use crate::files::secret;
 
-#[derive(Args)]
+/// How often the files of tokens and certificates are looked at.
+const WATCH_PAUSE: Duration = Duration::from_secs(1);
+/// Above the size of any such file that can be used.
+const MAX_WATCHED_BYTES: u64 = 2 << 20;
+
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Access")]
 pub struct AccessFlags {
     /// Lets its holder read and change everything. `@FILE` reads a token from a file, and commas part several
@@ -55,22 +64,64 @@ pub enum Server {
 impl AccessFlags {
     /// Binds `listen`, unless that would leave the server open to a network.
     pub fn open(&self, server: Server, listen: &str) -> Result<(TcpListener, Access)> {
-        let access = Access { tokens: self.tokens(server)?, tls: self.tls()? };
+        let (contents, credentials) = (self.contents(), self.credentials(server)?);
         let addresses: Vec<SocketAddr> =
             listen.to_socket_addrs().with_context(|| format!("cannot listen on {listen}"))?.collect();
         let is_exposed = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
         ensure!(
-            !is_exposed || !access.tokens.is_open() || self.insecure,
+            !is_exposed || !credentials.tokens.is_open() || self.insecure,
             "{listen} is not a loopback address, so listening there needs a token; give {}, or else --insecure",
             server.needs()
         );
         let listener = super::bind_first(listen, &addresses[..])?;
-        if is_exposed && access.tokens.is_open() {
+        if is_exposed && credentials.tokens.is_open() {
             warn!("there is no token, so whoever can reach {listen} may do anything");
-        } else if is_exposed && access.tls.is_none() {
+        } else if is_exposed && credentials.tls.is_none() {
             warn!("tokens and records cross the network in the clear; give --tls-cert and --tls-key");
         }
+        let access = Access::new(credentials);
+        if !contents.is_empty() {
+            let (flags, access) = (self.clone(), access.clone());
+            std::thread::Builder::new().name("access".into()).spawn(move || flags.watch(server, &access, contents))?;
+        }
         Ok((listener, access))
+    }
+
+    /// Reads the files again whenever they change. It compares their contents, since Kubernetes swaps a link to them.
+    fn watch(&self, server: Server, access: &Access, mut tried: Vec<Vec<u8>>) {
+        let mut last = tried.clone();
+        loop {
+            std::thread::sleep(WATCH_PAUSE);
+            let now = self.contents();
+            // A file that is still being written, or a certificate ahead of its key, is given time to settle.
+            if now != tried && now == last {
+                match self.credentials(server).and_then(|next| Ok(access.replace(next)?)) {
+                    Ok(()) => info!("the changed tokens and certificates are in use"),
+                    Err(error) => warn!("the earlier tokens and certificates stay in use: {error:#}"),
+                }
+                tried.clone_from(&now);
+            }
+            last = now;
+        }
+    }
+
+    /// What each of the files that the flags name holds, or nothing if it cannot be read. The list is empty if one is a
+    /// pipe, which can be read only once.
+    fn contents(&self) -> Vec<Vec<u8>> {
+        let tokens = [&self.admin_token, &self.read_token, &self.cluster_token].into_iter().flatten();
+        let tls = [&self.tls_cert, &self.tls_key, &self.tls_ca].into_iter().flatten().map(PathBuf::as_path);
+        let paths: Vec<_> = tokens.filter_map(|value| value.strip_prefix('@')).map(Path::new).chain(tls).collect();
+        let read = |path: &Path| {
+            let mut bytes = Vec::new();
+            _ = File::open(path).and_then(|file| file.take(MAX_WATCHED_BYTES).read_to_end(&mut bytes));
+            bytes
+        };
+        let is_pipe = |path: &&Path| *path == Path::new("-") || path.metadata().is_ok_and(|it| !it.is_file());
+        if paths.iter().any(is_pipe) { Vec::new() } else { paths.into_iter().map(read).collect() }
+    }
+
+    fn credentials(&self, server: Server) -> Result<Credentials> {
+        Ok(Credentials { tokens: self.tokens(server)?, tls: self.tls()? })
     }
 
     fn tokens(&self, server: Server) -> Result<Tokens> {
@@ -83,7 +134,8 @@ impl AccessFlags {
             return Ok(tokens);
         }
         if server == Server::Dev && tokens.cluster.is_empty() {
-            tokens.cluster.push(Token::random());
+            static OWN: LazyLock<Token> = LazyLock::new(Token::random);
+            tokens.cluster.push(OWN.clone());
         }
         let is_complete = !tokens.cluster.is_empty() && (server == Server::Worker || !tokens.admin.is_empty());
         ensure!(is_complete, "one token closes every route, so this server needs {}", server.needs());

@@ -29,9 +29,13 @@ pub struct CoordinatorServer {
     /// The address that others reach it by [default: the one it listens on]
     #[arg(long, env = "RILLWAY_ADVERTISE", value_name = "ADDR", value_parser = address)]
     advertise: Option<String>,
-    /// Coordinators of the cluster to join. Without it, the first start founds a cluster
+    /// Coordinators of the cluster to join. Without it or --peers, the first start founds a cluster
     #[arg(long, env = "RILLWAY_JOIN", value_name = "ADDR,...", value_delimiter = ',', value_parser = address)]
     join: Vec<String>,
+    /// All the coordinators' advertised addresses, the same on each. They may then start in any order, and form one cluster
+    #[arg(long, env = "RILLWAY_PEERS", value_name = "ADDR,...", value_delimiter = ',', value_parser = address)]
+    #[arg(conflicts_with = "join")]
+    peers: Vec<String>,
     /// How long a worker may be silent before it loses its tasks
     #[arg(long, env = "RILLWAY_LEASE", value_name = "DURATION", default_value = "3s", value_parser = lease)]
     lease: Duration,
@@ -64,6 +68,7 @@ impl CoordinatorServer {
                 access,
                 data_dir: folder.path().to_owned(),
                 join: self.join,
+                peers: self.peers,
                 log: connect(&self.brokers, &kafka).await?,
                 brokers: Some(self.brokers),
                 lease: self.lease,

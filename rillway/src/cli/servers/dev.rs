@@ -109,6 +109,7 @@ impl Dev {
             access: access.clone(),
             data_dir: folder.join("coordinator"),
             join: Vec::new(),
+            peers: Vec::new(),
             log: log.clone(),
             brokers: self.brokers.clone(),
             lease: self.lease,
