@@ -16,6 +16,7 @@ mod formats;
 mod functions;
 mod guards;
 mod harness;
+mod helm;
 mod internal_topics;
 mod joins;
 mod kcat;

@@ -66,7 +66,8 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self, topologies: &Topologies) -> Result<()> {
-        let plan = topologies.find(&self.file, &self.parameters.values()?)?.topology.plan_offline(self.partitions, &[])?;
+        let plan =
+            topologies.find(&self.file, &self.parameters.values()?)?.topology.plan_offline(self.partitions, &[])?;
         match (self.json, self.mermaid) {
             (true, _) => output::json(&as_json(plan.layout())),
             (_, true) => output::line(mermaid::chart(plan.layout())),

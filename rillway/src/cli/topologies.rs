@@ -93,7 +93,10 @@ impl Topologies {
         let topology = rillway_sql::read(&text, &name, &read)?;
         let declared = declared.into_inner();
         if let Some(unknown) = parameters.keys().find(|given| !declared.contains(*given)) {
-            bail!("{name} declares no parameter `{unknown}`{}", did_you_mean(unknown, declared.iter().map(String::as_str)));
+            bail!(
+                "{name} declares no parameter `{unknown}`{}",
+                did_you_mean(unknown, declared.iter().map(String::as_str))
+            );
         }
         Ok(Found { topology, origin: Origin::File(TopologyFile { name, text, files: files.into_inner() }) })
     }

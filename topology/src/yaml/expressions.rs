@@ -18,8 +18,7 @@ impl Lowering<'_> {
     ) -> Result<T, Mistake> {
         let (mut folded, mut texts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
         for yaml in scalars {
-            let (text, written) =
-                (yaml.expression()?, self.text.get(yaml.span.clone()).unwrap_or_default());
+            let (text, written) = (yaml.expression()?, self.text.get(yaml.span.clone()).unwrap_or_default());
             let bind = |text: &str| self.parameters.bind(text).map_err(|error| self.locate(yaml, error));
             texts.push(bind(&altered::with_comments_ended(text, written))?.text);
             folded.push(bind(text)?.text);
@@ -70,7 +69,9 @@ impl Lowering<'_> {
 
     /// Points into the expression.
     pub fn locate(&self, yaml: &Yaml, CompileError { message, span }: CompileError) -> Mistake {
-        let (Content::Scalar { plain, .. }, Ok(text)) = (&yaml.content, yaml.expression()) else { return yaml.mistake(message) };
+        let (Content::Scalar { plain, .. }, Ok(text)) = (&yaml.content, yaml.expression()) else {
+            return yaml.mistake(message);
+        };
         let mistake = match self.text.get(yaml.span.clone()).and_then(|written| as_written(text, span, written)) {
             Some(Span { start, end }) => Mistake::at(&(yaml.span.start + start..yaml.span.start + end), message),
             None => yaml.mistake(message),

@@ -37,7 +37,11 @@ use crate::builder::Builder;
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 const PARTS: &[Key] = &[
-    key("parameters", parameters::DECLARATIONS, "Names and defaults of the values that `--set` gives. Null is no default."),
+    key(
+        "parameters",
+        parameters::DECLARATIONS,
+        "Names and defaults of the values that `--set` gives. Null is no default.",
+    ),
     key("functions", Named(&functions::FUNCTION), "Python functions and HTTP services that expressions call, by name."),
     required("sources", Named(&topics::SOURCE), "What is read from topics, by name."),
     key("pipelines", Named(&PIPELINE), "Chains of steps, by name."),
@@ -62,7 +66,8 @@ pub(crate) fn read(text: &str, read_file: ReadFile<'_>) -> Result<(Settings, Bui
     let (sources, pipelines) = (fields.need("sources")?, fields.get("pipelines"));
     let functions = fields.optional("functions", |all| functions::read(all, read_file))?.unwrap_or_default();
     let declared = functions.iter().map(Function::declared).collect();
-    let mut builder = with_functions(declared, || as_one_file(|| Lowering::run(text, read_file, &parameters, sources, pipelines)))?;
+    let mut builder =
+        with_functions(declared, || as_one_file(|| Lowering::run(text, read_file, &parameters, sources, pipelines)))?;
     builder.declare(functions);
     builder.graph.on_error_span = fields.get("on_error").map(|yaml| yaml.span.clone());
     Ok((settings, builder))

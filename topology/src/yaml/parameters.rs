@@ -93,7 +93,9 @@ impl Value {
 fn as_given(yaml: &Yaml) -> Result<Option<String>, Mistake> {
     match &yaml.content {
         Content::Scalar { text, plain: true } if yaml.is_nothing() || &**text == "null" => Ok(None),
-        Content::Scalar { text, plain: false } if Value::parse(text).of != Type::Text => Ok(Some(format!("\"{text}\""))),
+        Content::Scalar { text, plain: false } if Value::parse(text).of != Type::Text => {
+            Ok(Some(format!("\"{text}\"")))
+        }
         Content::Scalar { text, .. } => Ok(Some(text.to_string())),
         _ => Err(yaml.mistake("a parameter is one value: text, a number, `true` or `false`")),
     }
@@ -125,7 +127,9 @@ impl Parameters {
             let missing = || key.mistake(format_args!("`{name}` has no default; give it with `--set {name}=VALUE`"));
             let text = given(name).or(default.clone()).ok_or_else(missing)?;
             if text.len() > MAX_VALUE_BYTES {
-                return Err(key.mistake(format_args!("the value of `{name}` is over the limit of {MAX_VALUE_BYTES} bytes")));
+                return Err(
+                    key.mistake(format_args!("the value of `{name}` is over the limit of {MAX_VALUE_BYTES} bytes"))
+                );
             }
             let value = Value::parse(&text).conform(default.as_deref().map(Value::parse).as_ref());
             let wrong = |wanted| key.mistake(format_args!("`{name}` must be {wanted}, like its default, not {text:?}"));
@@ -157,13 +161,16 @@ impl Parameters {
             Content::Scalar { text, .. } if REFERENCE.is_match(text) => {
                 let mut fault = None;
                 let replaced = REFERENCE.replace_all(text, |found: &Captures<'_>| {
-                    let value = found.get(1).map_or(Ok("${"), |name| self.get(name.as_str()).map(|it| it.text.as_str()));
+                    let value =
+                        found.get(1).map_or(Ok("${"), |name| self.get(name.as_str()).map(|it| it.text.as_str()));
                     let value = value.map_err(|unknown| fault = Some(unknown)).unwrap_or_default();
                     *added += value.len();
                     if *added > MAX_ADDED_BYTES { "" } else { value }
                 });
                 if *added > MAX_ADDED_BYTES {
-                    return Err(yaml.mistake(format_args!("parameters may add at most {MAX_ADDED_BYTES} bytes to a file")));
+                    return Err(
+                        yaml.mistake(format_args!("parameters may add at most {MAX_ADDED_BYTES} bytes to a file"))
+                    );
                 }
                 filled.content = Content::Scalar { text: replaced.into(), plain: false };
                 filled.template = Some(Rc::new(Template { written: text.clone(), fault }));

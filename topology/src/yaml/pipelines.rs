@@ -7,8 +7,8 @@ use rillway_record::did_you_mean;
 
 use super::keys::{Kind, Kind::*, key, required};
 use super::lowering::{Flow, Lowering};
-use super::topics::SINK;
 use super::parameters::Parameters;
+use super::topics::SINK;
 use super::tree::Yaml;
 use super::{ReadFile, steps};
 use crate::builder::Builder;

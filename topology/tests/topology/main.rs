@@ -22,6 +22,7 @@ mod multisets;
 mod optimizer;
 mod order;
 mod panes;
+mod parameters;
 mod partials;
 mod patterns;
 mod pieces;

@@ -1,13 +1,11 @@
 //! A cluster with tokens and TLS, on a broker that demands SASL over TLS, and allows only what the manual lists.
 
-use std::process::{Child, Command, Stdio};
-
 use reqwest::Certificate;
 use serde_json::json;
-use tempfile::TempDir;
 
+use super::broker::Broker;
 use super::*;
-use crate::harness::{java, repository};
+use crate::harness::{certify, java, repository};
 
 const WRONG_PASSWORD: &str = "password-6e3d0a9c7f1b";
 const COUNT: &str = "
@@ -24,78 +22,31 @@ pipelines:
     to: counts
 ";
 
-struct Broker {
-    address: String,
-    /// Stops the broker when its input closes, and so also if the test is killed.
-    undertaker: Child,
-    folder: TempDir,
-}
-
-impl Broker {
-    fn start() -> Self {
-        let folder = tempfile::Builder::new().prefix("rillway-sasl-").tempdir().unwrap();
-        let mut undertaker = Command::new("sh");
-        undertaker.args(["-c", r#"trap '' INT TERM HUP; read -r _; "$0" stop --dir "$1""#]);
-        let undertaker = undertaker.arg(repository("scripts/kafka")).arg(folder.path()).stdin(Stdio::piped()).spawn();
-        let mut broker = Self { address: String::new(), undertaker: undertaker.unwrap(), folder };
-        let mut script = Command::new(repository("scripts/kafka"));
-        script.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m");
-        let output = script.args(["start", "--acls", "--dir"]).arg(broker.folder.path()).output().unwrap();
-        assert!(output.status.success(), "`kafka start --acls`: {}", String::from_utf8_lossy(&output.stderr));
-        broker.address = String::from_utf8(output.stdout).unwrap().trim().to_owned();
-        broker
-    }
-
-    /// Grants what the table in the manual lists, for the application `count`.
-    fn grant_documented_rights(&self, sandbox: &Sandbox) {
-        let manual = fs::read_to_string(repository("docs/operations.md")).unwrap();
-        let table = manual.split_once("| Resource | Names | Operations |").unwrap().1.lines().skip(2);
-        let code = |cell: &str| cell.split('`').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
-        let mut rights = Vec::new();
-        for row in table.take_while(|row| row.starts_with('|')) {
-            let [_, resource, names, operations, _] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
-            let resource = resource.trim().to_uppercase().replace(' ', "_");
-            let star = if names.contains("prefix") { "*" } else { "" };
-            let names = code(names).pop().map_or(vec!["events".into(), "counts".into()], |name| vec![name + star]);
-            for name in names.iter().map(|name| name.replace("APP", "count")) {
-                rights.extend(code(operations).iter().map(|operation| format!("{resource}:{name}:{operation}")));
-            }
+/// Grants what the table in the manual lists, for the application `count`.
+fn grant_documented_rights(broker: &Broker, sandbox: &Sandbox) {
+    let manual = fs::read_to_string(repository("docs/operations.md")).unwrap();
+    let table = manual.split_once("| Resource | Names | Operations |").unwrap().1.lines().skip(2);
+    let code = |cell: &str| cell.split('`').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
+    let mut rights = Vec::new();
+    for row in table.take_while(|row| row.starts_with('|')) {
+        let [_, resource, names, operations, _] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let resource = resource.trim().to_uppercase().replace(' ', "_");
+        let star = if names.contains("prefix") { "*" } else { "" };
+        let names = code(names).pop().map_or(vec!["events".into(), "counts".into()], |name| vec![name + star]);
+        for name in names.iter().map(|name| name.replace("APP", "count")) {
+            rights.extend(code(operations).iter().map(|operation| format!("{resource}:{name}:{operation}")));
         }
-        let admin = fs::read_to_string(self.folder.path().join("sasl/admin")).unwrap();
-        let mut java = java(sandbox, "GrantRights");
-        java.arg(admin.trim()).args(rights);
-        sandbox.spawn("java GrantRights", java).finish().ok();
     }
-
-    /// Clients carry on after some refusals, so only the broker's log shows them all.
-    fn denials(&self) -> Vec<String> {
-        let log = fs::read_to_string(self.folder.path().join("node-1/log")).unwrap();
-        log.lines().filter(|line| line.contains(" is Denied ")).map(String::from).collect()
-    }
-
-    fn settings(&self, mechanism: &str) -> String {
-        fs::read_to_string(self.folder.path().join(format!("sasl/{mechanism}.properties"))).unwrap()
-    }
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        _ = self.undertaker.wait();
-    }
-}
-
-/// Writes `NAME.pem` and `NAME.key`.
-fn certify(sandbox: &Sandbox, name: &str, flags: &str) {
-    let key = format!("-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key");
-    let mut openssl = Command::new("openssl");
-    openssl.args(format!("req -x509 -subj /CN={name} -out {name}.pem {key} {flags}").split_whitespace());
-    sandbox.spawn("openssl", openssl).finish().ok();
+    let admin = fs::read_to_string(broker.folder.path().join("sasl/admin")).unwrap();
+    let mut java = java(sandbox, "GrantRights");
+    java.arg(admin.trim()).args(rights);
+    sandbox.spawn("java GrantRights", java).finish().ok();
 }
 
 #[test]
 fn a_cluster_runs_over_tls_on_a_broker_that_demands_sasl_and_shows_no_secret() {
-    let (sandbox, broker) = (Sandbox::new(), Broker::start());
-    broker.grant_documented_rights(&sandbox);
+    let (sandbox, broker) = (Sandbox::new(), Broker::start(&["--acls"]));
+    grant_documented_rights(&broker, &sandbox);
     certify(&sandbox, "ca", "");
     certify(&sandbox, "stranger", "");
     certify(&sandbox, "server", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1");

@@ -1,8 +1,12 @@
 //! Who may call a server, and what it does with a request that makes no sense.
 
+mod broker;
+mod issuer;
 mod kafka;
 mod malformed;
+mod oauth;
 mod pages;
+mod renewal;
 mod routes;
 
 use std::fs;
@@ -18,7 +22,8 @@ const READ: &str = "read-83a0c6d1f49e7b52";
 const CLUSTER: &str = "cluster-d7e2b5904c1a6f38";
 const WRONG: &str = "wrong-1b8f4a6c3e90d275";
 
-const COORDINATOR_INTERNALS: [&str; 3] = ["/internal/v1/worker", "/internal/v1/raft", "/internal/v1/join"];
+const COORDINATOR_INTERNALS: [&str; 4] =
+    ["/internal/v1/worker", "/internal/v1/raft", "/internal/v1/join", "/internal/v1/membership"];
 const WORKER_INTERNAL: &str = "/internal/v1/query";
 
 fn token_flags() -> String {

@@ -1,5 +1,6 @@
 //! Runs `rillway` as real processes, which never outlive their test.
 
+mod certificates;
 mod cluster;
 mod feed;
 mod java;
@@ -11,6 +12,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use certificates::certify;
 pub use cluster::{Cluster, brokers};
 pub use feed::Feed;
 pub use java::{JavaRecord, java, read_with_java};

@@ -52,7 +52,9 @@ impl Settings {
             (None, None) => return Err(format!("OAUTHBEARER needs tokens; set `{ENDPOINT}` or `{COMMAND}`")),
             (Some(_), Some(_)) => return Err(format!("set only one of `{ENDPOINT}` and `{COMMAND}`")),
             _ if !(is_chosen && uses_sasl) => {
-                return Err("a login by token needs `security.protocol=sasl_ssl` and `sasl.mechanism=OAUTHBEARER`".into());
+                return Err(
+                    "a login by token needs `security.protocol=sasl_ssl` and `sasl.mechanism=OAUTHBEARER`".into()
+                );
             }
             (None, Some(line)) => Source::Command(line),
             (Some(endpoint), None) => {
@@ -63,7 +65,8 @@ impl Settings {
                 }
                 let endpoint = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
                 Source::Issuer(Box::new(Issuer {
-                    endpoint: endpoint.ok_or_else(|| format!("`{ENDPOINT}` is not an address that starts with https://"))?,
+                    endpoint: endpoint
+                        .ok_or_else(|| format!("`{ENDPOINT}` is not an address that starts with https://"))?,
                     client_id: need(CLIENT_ID)?,
                     client_secret: need(CLIENT_SECRET)?,
                     scope: get(SCOPE),
@@ -72,7 +75,8 @@ impl Settings {
             }
         };
         let pairs = get(EXTENSIONS).map_or(Some(Vec::new()), |list| list.split(',').map(extension).collect());
-        let pairs = pairs.ok_or_else(|| format!("`{EXTENSIONS}` is a list such as `logicalCluster=a,identityPoolId=b`"))?;
+        let pairs =
+            pairs.ok_or_else(|| format!("`{EXTENSIONS}` is a list such as `logicalCluster=a,identityPoolId=b`"))?;
         Ok(Some(Self { source, extensions: pairs.concat() }))
     }
 

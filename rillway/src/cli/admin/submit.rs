@@ -10,8 +10,8 @@ use rillway_record::time::{format_duration, parse_duration};
 
 use super::Cluster;
 use crate::cli::output::{self, counted};
-use crate::cli::progress::Progress;
 use crate::cli::parameter_flags::ParameterFlags;
+use crate::cli::progress::Progress;
 use crate::cli::topologies::{Found, Origin, Topologies, TopologyFile, print_notes};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);

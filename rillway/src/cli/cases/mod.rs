@@ -15,8 +15,8 @@ use rillway_topology::Topology;
 use super::escape::printable;
 use super::function_flags::FunctionFlags;
 use super::output::{self, counted};
-use super::run::pipe;
 use super::parameter_flags::ParameterFlags;
+use super::run::pipe;
 use super::topologies::Topologies;
 use crate::files::Source;
 use file::{Case, CaseFile};
@@ -42,7 +42,8 @@ impl Test {
             let source = Source(path.clone());
             let file = CaseFile::read(&source)?;
             let folder = path.parent().unwrap_or(Path::new(""));
-            let found = topologies.find_from(folder, &file.topology, &parameters).with_context(|| source.to_string())?;
+            let found =
+                topologies.find_from(folder, &file.topology, &parameters).with_context(|| source.to_string())?;
             found.topology.review().with_context(|| source.to_string())?;
             Ok((source, found.topology, file.cases))
         };
