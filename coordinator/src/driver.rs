@@ -52,6 +52,7 @@ async fn lead(node: &Arc<Node>) {
             keep_confirming(node),
             keep_deciding(node),
             maintenance::keep_maintaining(node),
+            crate::brokers::keep_watching(node),
             inputs::keep_placing_keys(node),
             members::keep_members_current(node),
             redrive::keep_watching(node),

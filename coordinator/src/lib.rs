@@ -8,6 +8,7 @@
 
 mod admin_producer;
 pub mod assignor;
+mod brokers;
 mod cluster;
 mod diagnosis;
 mod driver;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rillway_log::{Log, LogError};
 use rillway_plan::Catalog;
-use rillway_proto::access::Access;
+use rillway_proto::access::{Access, Caller};
 use rillway_proto::admin::{ApiError, ErrorKind};
 use rillway_proto::wire::{self, Peer};
 use rillway_record::time;
@@ -29,6 +29,11 @@ const CATALOG_TIMEOUT: Duration = Duration::from_secs(8);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// The most calls to the log at once, apart from fencing, which never waits behind them.
 const MAX_LOG_CALLS: usize = 64;
+
+tokio::task_local! {
+    /// Who sent the request that this task works on. What it records names that token.
+    pub static CALLER: Caller;
+}
 
 pub struct Settings {
     pub address: String,
@@ -194,7 +199,10 @@ impl Node {
     }
 
     /// Commits changes, and gives their index. After an error they may still take effect.
-    pub async fn record(&self, changes: Vec<Change>) -> Result<u64, ApiError> {
+    pub async fn record(&self, mut changes: Vec<Change>) -> Result<u64, ApiError> {
+        if format_level::require_current(&self.raft.cluster()).is_ok() {
+            changes.extend(CALLER.try_with(|caller| caller.name().map(|name| Change::By(name.into()))).ok().flatten());
+        }
         let at = self.lead(|_, cluster, now| format_level::check_readable(cluster, &changes).map(|()| now))??;
         let written = timeout(WRITE_TIMEOUT, self.raft.write(Command { at, changes })).await;
         self.wake.notify_one();
@@ -253,6 +261,7 @@ impl Node {
         &self,
         work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
     ) -> Result<T, ApiError> {
+        let work = CALLER.scope(CALLER.try_with(Caller::clone).unwrap_or(Caller::Anybody), work);
         self.runtime.spawn(work).await.map_err(|error| self.interrupted(&error))?
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rillway_plan::{Catalog, Graph, Layout, LogicalPlan, Plan, StoreLayout};
+use rillway_plan::{Catalog, Globs, Graph, Layout, LogicalPlan, Plan, StoreLayout};
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_TOPOLOGY_BYTES, TopologySource};
 use rillway_proto::cluster::{AppSpec, Definition, HeldTopology};
 use rillway_proto::release::{
@@ -97,6 +97,15 @@ impl Draft {
             plan.map(|plan| (Self { planned: Some(plan.clone()), ..self }, plan)).map_err(invalid)
         })
         .await
+    }
+
+    pub fn with_topic_scope(self, scope: Option<Globs>) -> Self {
+        Self { topology: self.topology.with_topic_scope(scope), ..self }
+    }
+
+    /// The plan if every topic that it names existed, and no other.
+    pub fn plan_offline(&self) -> Result<Plan, ApiError> {
+        self.topology.plan_offline(1, &[]).map_err(invalid)
     }
 
     pub fn application(&self) -> &str {

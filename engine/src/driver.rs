@@ -250,9 +250,10 @@ impl Driver {
         buffer.push(self.queues.get(topic).map_or(Offset(0), |queue| queue.end), record);
         let globals = GlobalTables(self.plan.clone());
         for (store, _) in globals.topics().filter(|(_, name)| *name == topic) {
-            let (changes, skipped) = globals.changes(store, &buffer)?;
+            let explain = |record| GlobalTables::explain(&TopicPartition::new(topic, Partition(0)), record);
+            let (changes, skipped) = globals.changes(store, &buffer).map_err(explain)?;
             self.backends[store].write(&changes, &Checkpoint::default()).map_err(TaskError::from)?;
-            self.earlier_figures.extend(skipped.iter().map(|error| Figures {
+            self.earlier_figures.extend(skipped.into_iter().map(explain).map(|error| Figures {
                 skipped: 1,
                 last_error: Some(error.to_string()),
                 ..Figures::default()

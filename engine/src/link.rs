@@ -23,6 +23,7 @@ impl Program {
     /// As [`Program::link`], with the functions that `settings` allow.
     pub fn link_with(plan: &Plan, settings: &Settings) -> Result<Self, Mistake> {
         let link = &mut Linker::new(&plan.logical.graph.code, &plan.logical.graph.fields);
+        link.topic_scope.clone_from(&plan.logical.settings.topic_scope);
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
         let part = |(planned, returns): (&rillway_plan::SubTopology, Vec<Return>)| SubTopology {
             nodes: planned.nodes.iter().zip(returns).map(|(it, returns)| node(it, returns, plan, link)).collect(),

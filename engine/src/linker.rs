@@ -45,11 +45,13 @@ pub(crate) struct Linker<'a> {
     pub fields: Vec<Text>,
     pub watches: Watches,
     pub failure: Option<Mistake>,
+    /// The topics that a sink may compute, if not all.
+    pub topic_scope: Option<rillway_plan::Globs>,
 }
 
 impl<'a> Linker<'a> {
     pub fn new(code: &'a Code, fields: &[Text]) -> Self {
-        Self { code, fields: fields.into(), watches: Watches::default(), failure: None }
+        Self { code, fields: fields.into(), watches: Watches::default(), failure: None, topic_scope: None }
     }
 
     fn noting<T>(&mut self, outcome: Result<T, Mistake>) -> Option<T> {

@@ -17,6 +17,11 @@ pub trait Log: Send + Sync {
     /// Every topic but the log's own, with its partition count.
     fn topics(&self) -> Result<BTreeMap<String, u32>, LogError>;
 
+    /// Fails if the log does not answer within a few seconds. It costs next to nothing.
+    fn reach(&self) -> Result<(), LogError> {
+        Ok(())
+    }
+
     /// Creates a topic, and returns when it can be written to and read.
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError>;
 

@@ -67,7 +67,8 @@ impl Plan {
 
     /// A topic that a source's pattern matches now, and did not when the plan was made.
     pub fn new_match(&self, catalog: &Catalog) -> Option<String> {
-        let new = || catalog.keys().filter(|name| self.layout().topic(name).is_none() && !is_internal_topic(name));
+        let is_new = |name: &&String| self.layout().topic(name).is_none() && !is_internal_topic(name);
+        let new = || catalog.keys().filter(is_new).filter(|name| self.logical.settings.is_in_scope(name));
         let mut patterns = self.logical.graph.sources().filter(|(it, ..)| matches!(it.topics, Topics::Matching(_)));
         patterns.find_map(|(source, ..)| source.topics.among(new()).into_iter().next())
     }

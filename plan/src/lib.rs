@@ -11,6 +11,7 @@ mod entries;
 mod fold;
 mod formula;
 mod function;
+mod globs;
 mod graph;
 mod internal_topics;
 mod layout;
@@ -36,6 +37,7 @@ pub use entries::{Entries, Keeper};
 pub use fold::Fold;
 pub use formula::{Formula, Pair};
 pub use function::{AddressPrefix, Allowed, Body, Function};
+pub use globs::Globs;
 pub use graph::{Carries, Edge, Graph, LogicalPlan, Node, Work};
 pub use internal_topics::{
     InternalTopics, MIN_TOMBSTONE_RETENTION_MS, Reason, Repartition, Shuffle, TopicOptions, check_setting,

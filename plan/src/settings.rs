@@ -6,6 +6,7 @@ use std::time::Duration;
 use rillway_record::{Partitioner, envelope};
 use serde::{Deserialize, Serialize};
 
+use crate::globs::Globs;
 use crate::internal_topics::InternalTopics;
 
 /// A transaction must end well within the broker's limit on its length.
@@ -63,12 +64,20 @@ pub struct Settings {
     /// its name, the version that did so, by the name without the application's prefix.
     #[serde(default, with = "envelope::since_2")]
     pub generations: BTreeMap<String, u32>,
+    /// Taken by the coordinator from the token that submits, not set by users. Patterns match only these topics, and
+    /// only these can be computed for a record.
+    #[serde(default, with = "envelope::since_2")]
+    pub topic_scope: Option<Globs>,
 }
 
 impl Settings {
     /// How the names of its internal topics begin.
     pub fn internal_prefix(&self) -> String {
         self.internal_topics.prefix.iter().chain([&self.application]).map(|part| format!("{part}.")).collect()
+    }
+
+    pub fn is_in_scope(&self, topic: &str) -> bool {
+        self.topic_scope.as_ref().is_none_or(|scope| scope.covers(topic))
     }
 
     pub fn partitioner_of(&self, topic: &str) -> Partitioner {
@@ -112,6 +121,7 @@ impl Settings {
             late_topic: None,
             partitioners: Partitioners::new(),
             generations: BTreeMap::new(),
+            topic_scope: None,
         }
     }
 }

@@ -56,11 +56,15 @@ pub struct TaskDetail {
     /// The task runs, and has no rows of a rebuild left to publish.
     #[serde(default, with = "envelope::since_2")]
     pub has_published: bool,
+    /// The last few records of global tables that its worker has skipped.
+    #[serde(default, with = "envelope::since_2")]
+    pub skipped_in_global_tables: Vec<RecordFailure>,
 }
 
 /// Another application that takes much of the thread that a task is on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Neighbour {
+    /// Its name, or nothing for a caller who may not see it.
     pub application: String,
     pub percent: u8,
 }
@@ -121,4 +125,7 @@ pub enum Obstacle {
 pub struct MemoryUsage {
     pub resident_bytes: Option<u64>,
     pub budget_bytes: u64,
+    /// What its stores and unwritten output take of the budget.
+    #[serde(default, with = "envelope::since_2")]
+    pub used_bytes: Option<u64>,
 }

@@ -4,18 +4,19 @@
 
 use std::io;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{Payload, ResourceDef, ServiceRequest, ServiceResponse};
 use actix_web::error::PayloadError;
 use actix_web::http::Method;
-use actix_web::http::header::{AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
+use actix_web::http::header::{ACCEPT, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
 use actix_web::middleware::Next;
-use actix_web::{HttpMessage, ResponseError};
+use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use futures_util::{StreamExt, stream};
 
-use crate::access::{Access, Level, host_of};
+use crate::access::{Access, Caller, Digest, Level, ScopedToken, host_of};
 use crate::error::{ApiError, ErrorKind};
 use crate::protocol;
 
@@ -31,45 +32,58 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server goes on reading a refused body. A closed socket would cost its sender the answer.
 pub const LINGER: Duration = Duration::from_secs(1);
 
+/// Finds a token that was created for some applications and topics.
+type Lookup = dyn Fn(&Digest) -> Option<Arc<ScopedToken>>;
+
 pub struct Gate {
+    scoped: Box<Lookup>,
     access: Access,
     /// The `HOST:PORT` by which others reach the server.
     advertised: String,
-    declared: Vec<(Method, ResourceDef, Level)>,
+    declared: Vec<(Method, ResourceDef, (Level, bool))>,
 }
 
 impl Gate {
     pub fn new(access: &Access, advertised: &str) -> Self {
-        Self { access: access.clone(), advertised: advertised.into(), declared: Vec::new() }
+        Self { scoped: Box::new(|_| None), access: access.clone(), advertised: advertised.into(), declared: Vec::new() }
+    }
+
+    pub fn with_scoped_tokens(self, lookup: impl Fn(&Digest) -> Option<Arc<ScopedToken>> + 'static) -> Self {
+        Self { scoped: Box::new(lookup), ..self }
     }
 
     /// Says what a route needs. Declare routes in the order of routing. An undeclared `GET` needs the read-only token,
-    /// and all else the admin token.
-    pub fn declare(&mut self, method: Method, pattern: &str, level: Level) {
-        self.declared.push((method, ResourceDef::new(pattern), level));
+    /// and all else the admin token. Neither takes a scoped token.
+    pub fn declare(&mut self, method: Method, pattern: &str, level: Level, takes_scoped: bool) {
+        self.declared.push((method, ResourceDef::new(pattern), (level, takes_scoped)));
     }
 
-    fn level(&self, method: &Method, path: &str) -> Level {
+    /// The level that a route needs, and whether it takes scoped tokens.
+    fn needs(&self, method: &Method, path: &str) -> (Level, bool) {
         if path.starts_with(INTERNAL) {
-            return Level::Cluster;
+            return (Level::Cluster, false);
         }
         match self.declared.iter().find(|(declared, pattern, _)| declared == method && pattern.is_match(path)) {
-            Some((.., level)) => *level,
-            None if !matches!(*method, Method::GET | Method::HEAD) => Level::Admin,
-            None if OPEN.contains(&path) => Level::Anybody,
-            None => Level::Read,
+            Some((.., needs)) => *needs,
+            None if !matches!(*method, Method::GET | Method::HEAD) => (Level::Admin, false),
+            None if OPEN.contains(&path) => (Level::Anybody, false),
+            None => (Level::Read, false),
         }
     }
 
-    fn admit(&self, request: &ServiceRequest) -> Result<(), ApiError> {
+    fn admit(&self, request: &ServiceRequest) -> Result<Caller, ApiError> {
         let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let on_loopback = request.app_config().local_addr().ip().to_canonical().is_loopback();
         check_page(header(HOST.as_str()), header(ORIGIN.as_str()), on_loopback, &self.advertised)
             .map_err(|reason| ApiError::new(ErrorKind::Forbidden, reason))?;
         // The path as the router sees it, with `%69` read as `i`.
-        let level = self.level(request.method(), request.match_info().as_str());
-        self.access.current().tokens.admit(level, request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes))?;
-        protocol::check(header(protocol::HEADER))
+        let (level, takes_scoped) = self.needs(request.method(), request.match_info().as_str());
+        let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
+        let caller = self.access.current().tokens.admit(level, authorization, &self.scoped)?;
+        if let Some(token) = caller.scope().filter(|_| !takes_scoped) {
+            return Err(token.refusal("is for some applications and topics, and this needs one for the whole cluster"));
+        }
+        protocol::check(header(protocol::HEADER)).map(|()| caller)
     }
 }
 
@@ -78,13 +92,14 @@ pub async fn check(
     next: Next<impl MessageBody + 'static>,
 ) -> Result<ServiceResponse<BoxBody>, actix_web::Error> {
     let mut response = match request.app_data::<Gate>().expect("the app has a gate").admit(&request) {
-        Ok(()) => {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
             let body = request.take_payload();
             request.set_payload(with_idle_timeout(body));
             next.call(request).await?.map_into_boxed_body()
         }
         Err(refusal) => {
-            let mut response = refusal.error_response();
+            let mut response = sign_in_page(&request, &refusal).unwrap_or_else(|| refusal.error_response());
             if refusal.kind == ErrorKind::Unauthorized {
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(CHALLENGE));
             }
@@ -101,6 +116,18 @@ pub async fn check(
         response.headers_mut().insert(HeaderName::from_static(name), value);
     }
     Ok(response)
+}
+
+/// For a person whose browser asks for the dashboard without a valid token.
+fn sign_in_page(request: &ServiceRequest, refusal: &ApiError) -> Option<HttpResponse> {
+    let is_a_page = request.headers().get(ACCEPT)?.to_str().ok()?.starts_with("text/html");
+    let headline = match (refusal.kind, request.headers().contains_key(AUTHORIZATION)) {
+        (ErrorKind::Unauthorized, false) => "This cluster needs a valid token",
+        (ErrorKind::Unauthorized, true) => "The token is wrong, or was revoked",
+        _ => return None,
+    };
+    let page = include_str!("refused.html").replace("{headline}", headline);
+    is_a_page.then(|| HttpResponse::Unauthorized().content_type("text/html; charset=utf-8").body(page))
 }
 
 /// Fails a body that stops short of its length, which would otherwise hold its connection for ever.

@@ -43,6 +43,11 @@ impl DiskBudget {
         let memtables = WriteBufferManager::new_write_buffer_manager_with_cache(bytes / 2, false, cache.clone());
         Self { cache, memtables, memtable_bytes: (bytes / 4).clamp(1 << 20, 64 << 20) }
     }
+
+    /// The bytes in blocks and memtables, which are charged to the cache too.
+    pub fn used(&self) -> usize {
+        self.cache.get_usage()
+    }
 }
 
 /// All of one application's backends on one worker.

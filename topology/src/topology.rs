@@ -88,7 +88,9 @@ impl Topology {
 
     /// Refuses a field that no version of its topic's schema has. It asks the registry, and so blocks.
     pub fn check_fields_with_registry(&self, catalog: &Catalog) -> Result<(), TopologyError> {
-        self.remarks.check_fields(&self.logical.graph, Some(catalog)).map_err(|mistake| self.render(mistake))
+        let mut catalog = catalog.clone();
+        catalog.retain(|topic, _| self.settings().is_in_scope(topic));
+        self.remarks.check_fields(&self.logical.graph, Some(&catalog)).map_err(|mistake| self.render(mistake))
     }
 
     /// Refuses a loop without end, and an expression that YAML has altered or that is sure to fail. Gives a
@@ -118,6 +120,11 @@ impl Topology {
     /// A version that follows a layout takes them from that layout.
     pub fn with_misplaced_keys(mut self, topics: impl IntoIterator<Item = String>) -> Self {
         self.logical.settings.partitioners.extend(topics.into_iter().map(|topic| (topic, Partitioner::Arbitrary)));
+        self
+    }
+
+    pub fn with_topic_scope(mut self, scope: Option<rillway_plan::Globs>) -> Self {
+        self.logical.settings.topic_scope = scope;
         self
     }
 

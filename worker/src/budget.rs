@@ -23,6 +23,8 @@ pub(crate) struct Budget {
     runners: AtomicUsize,
     /// The runners that do not [rest](Share::set_resting).
     busy_runners: AtomicUsize,
+    /// The bytes that all runners hold in rows and output.
+    held: AtomicUsize,
     /// The quarter for RocksDB's blocks and memtables.
     pub disk: DiskBudget,
 }
@@ -31,23 +33,36 @@ pub(crate) struct Budget {
 pub(crate) struct Share {
     budget: Arc<Budget>,
     rests: bool,
+    held: usize,
 }
 
 impl Budget {
     pub fn new(total: u64) -> Arc<Self> {
         let reserve = RESERVE.min(total as usize / 3);
         let total = total as usize - reserve;
-        Arc::new(Self { total, reserve, runners: 0.into(), busy_runners: 0.into(), disk: DiskBudget::new(total / 4) })
+        Arc::new(Self {
+            total,
+            reserve,
+            runners: 0.into(),
+            busy_runners: 0.into(),
+            held: 0.into(),
+            disk: DiskBudget::new(total / 4),
+        })
     }
 
     pub fn total(&self) -> u64 {
         (self.total + self.reserve) as u64
     }
 
+    /// The bytes in stores and in output that awaits the log. What Kafka's clients have fetched ahead is not known.
+    pub fn used(&self) -> u64 {
+        (self.held.load(Relaxed) + self.disk.used()) as u64
+    }
+
     pub fn share(self: &Arc<Self>) -> Share {
         self.runners.fetch_add(1, Relaxed);
         self.busy_runners.fetch_add(1, Relaxed);
-        Share { budget: self.clone(), rests: false }
+        Share { budget: self.clone(), rests: false, held: 0 }
     }
 
     fn for_each_runner(&self, bytes: usize) -> usize {
@@ -81,6 +96,12 @@ impl Share {
         true
     }
 
+    /// Says how many bytes the runner now holds in rows and output.
+    pub fn set_held(&mut self, bytes: usize) {
+        // Atomic additions wrap, so this also takes away.
+        self.budget.held.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut self.held, bytes)), Relaxed);
+    }
+
     /// The bytes for decoded rows, committed or not.
     pub fn rows(&self) -> usize {
         let Budget { total, runners, .. } = &*self.budget;
@@ -102,6 +123,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         self.set_resting(true);
+        self.set_held(0);
         self.budget.runners.fetch_sub(1, Relaxed);
     }
 }

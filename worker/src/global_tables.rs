@@ -6,6 +6,10 @@ use std::thread::Thread;
 
 use parking_lot::Mutex;
 use rillway_engine::runtime::Figures;
+use rillway_proto::figures::RecordFailure;
+
+/// Each goes with every report of a task.
+const KEPT_FAILURES: usize = 5;
 
 #[derive(Default)]
 pub(crate) struct Globals {
@@ -13,8 +17,10 @@ pub(crate) struct Globals {
     /// Rises after each change, so that tasks know to forget what they have cached.
     pub revision: AtomicU64,
     pub trouble: Mutex<Option<String>>,
-    /// The trouble is a record that cannot be read, under `on_error: fail`.
-    pub failed: AtomicBool,
+    /// The record that cannot be read, if that is the trouble, under `on_error: fail`.
+    pub stopped_by: Mutex<Option<RecordFailure>>,
+    /// The last few records that were skipped, the latest last.
+    pub skipped: Mutex<Vec<RecordFailure>>,
     pub figures: Mutex<Figures>,
     pub stopped: AtomicBool,
     pub thread: OnceLock<Thread>,
@@ -33,7 +39,14 @@ impl Globals {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.failed.load(SeqCst)
+        self.stopped_by.lock().is_some()
+    }
+
+    pub fn note_skipped(&self, records: impl DoubleEndedIterator<Item = RecordFailure>) {
+        let mut skipped = self.skipped.lock();
+        skipped.extend(Vec::from_iter(records.rev().take(KEPT_FAILURES)).into_iter().rev());
+        let excess = skipped.len().saturating_sub(KEPT_FAILURES);
+        skipped.drain(..excess);
     }
 
     pub fn trouble(&self) -> Option<String> {

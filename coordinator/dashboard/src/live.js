@@ -71,6 +71,11 @@ export function forget(address) {
   redraw();
 }
 
+/** @param {string} kept The one address whose answer stays. */
+export function forgetAllBut(kept) {
+  for (const address of watched.keys()) if (address !== kept) watched.delete(address);
+}
+
 function poll() {
   if (document.hidden) return;
   for (const [address, entry] of watched) if (entry.due <= performance.now()) refresh(address, entry);

@@ -1,7 +1,7 @@
 // The frame around every page.
 
 import { capitalized, clock } from "./format.js";
-import { redraw, start, watch } from "./live.js";
+import { forgetAllBut, redraw, start, watch } from "./live.js";
 import { applicationPage } from "./pages/application.js";
 import { clusterPage } from "./pages/cluster.js";
 import { eventsCard } from "./pages/events.js";
@@ -17,10 +17,18 @@ import { choices, empty, loaded, prose, sign } from "./widgets.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("root"));
 
+/** The id of the cluster that the page shows. @type {string | undefined} */
+let shownCluster;
+
 function draw() {
   const route = currentRoute();
   /** @type {Live<ClusterStatus>} */
   const status = watch("/status");
+  if (status.data && status.data.cluster !== shownCluster) {
+    // Events and charts are added to, and another cluster's would never replace them.
+    if (shownCluster) forgetAllBut("/status");
+    shownCluster = status.data.cluster;
+  }
   const [title, content] = page(route, status);
   const section = (/** @type {string} */ title, /** @type {string[]} */ path) => ({
     title,

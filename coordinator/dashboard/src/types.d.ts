@@ -37,11 +37,21 @@ export interface ClusterEvent {
   task: string | null;
   worker: string | null;
   message: string;
+  token: string | null;
+}
+
+export interface WorkerLive {
+  id: string;
+  load: number;
+  memory_bytes: number | null;
+  memory_used_bytes: number | null;
+  memory_budget_bytes: number | null;
 }
 
 export interface ClusterLive {
   at: number;
-  workers: { id: string; load: number; memory_bytes: number | null; memory_budget_bytes: number | null }[];
+  workers: WorkerLive[];
+  concerns: { health: Health; message: string }[];
   moves: TaskMove[];
   applications: { name: string; health: Health; headline: string; rates: Rates }[];
 }
@@ -78,10 +88,22 @@ export interface AppSummary {
   lag: number | null;
 }
 
-export interface AppStatus {
+export interface VersionDefinition {
+  version: number;
   definition: { yaml?: { text: string }; rust?: { version: string } };
+  previous: number | null;
+  difference: string | null;
+}
+
+export interface AppStatus {
   layout: Layout;
-  versions: { version: number; at: number; origin: string; declared_version: string | null }[];
+  versions: {
+    version: number;
+    at: number;
+    origin: string;
+    declared_version: string | null;
+    parameters: Record<string, string>;
+  }[];
   rollout: Rollout | null;
   abandoned: string | null;
 }
@@ -109,6 +131,7 @@ export interface AppLive {
   edges: Edge[];
   tasks: TaskLive[];
   errors: RecentError[];
+  computed_topics: string[];
 }
 
 export interface NodeLive {

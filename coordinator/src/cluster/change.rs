@@ -13,7 +13,7 @@ use rillway_record::envelope::{self, Versioned};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Duty, EndReason, Millis, Next, Refill, Rollout, Step};
+use super::{Duty, EndReason, Millis, Next, Refill, Rollout, Step, StoredToken};
 
 /// One Raft entry: changes that are applied in order, and the time at which the leader proposed them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -140,6 +140,10 @@ pub enum Change {
         number: u32,
         outcome: RedriveOutcome,
     },
+    CreateToken(StoredToken),
+    RevokeToken(String),
+    /// Names the token whose request caused the changes before it in its entry.
+    By(String),
 }
 
 impl Versioned for Change {

@@ -22,7 +22,7 @@ impl Cluster {
         if self.events.len() == MAX_EVENTS {
             self.events.pop_front();
         }
-        self.events.push_back(Event { sequence, at: self.at, application, task, worker, message });
+        self.events.push_back(Event { sequence, at: self.at, application, task, worker, message, token: None });
     }
 
     pub(super) fn add_task_event(&mut self, task: TaskId, next: Next, verb: &str, cause: &Cause) {
@@ -34,6 +34,12 @@ impl Cluster {
         };
         let message = format!("Task {name} {verb} worker {worker}, which {choice}, because {cause}.");
         self.add_event(Some(task.app), Some(name), Some(worker), message);
+    }
+
+    /// Says of the events after the sequence `after` that this token's request caused them.
+    pub(super) fn attribute_events(&mut self, after: u64, token: &str) {
+        let fresh = self.events.iter_mut().rev().take_while(|event| event.sequence > after);
+        fresh.for_each(|event| event.token = Some(token.into()));
     }
 
     /// The sequence of the latest event.

@@ -14,6 +14,7 @@ mod rollouts;
 mod shadows;
 mod task;
 mod tasks;
+mod tokens;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -35,7 +36,9 @@ use rillway_record::{Partition, TopicPartition, envelope};
 pub use rollouts::{Rollout, Step, Version};
 use serde::{Deserialize, Serialize};
 pub use task::{Next, Ownership, Task};
+pub use tokens::{MAX_TOKENS, StoredToken};
 use uuid::Uuid;
+pub use workers::MISSED_FOR;
 
 /// Epoch milliseconds.
 pub type Millis = i64;
@@ -67,6 +70,9 @@ pub struct Cluster {
     /// The stores that are being filled again, by their application's `life`.
     #[serde(default, with = "envelope::since_2")]
     pub refills: BTreeMap<AppId, Refill>,
+    /// The scoped tokens, by name.
+    #[serde(default, with = "envelope::since_2")]
+    pub tokens: BTreeMap<String, StoredToken>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -122,6 +128,7 @@ pub enum Duty {
 impl Cluster {
     pub fn apply(&mut self, index: u64, command: Command) {
         (self.index, self.at) = (index, command.at);
+        let last_event = self.last_event();
         for change in command.changes {
             match change {
                 Change::Lead { cluster, address } => self.lead(cluster, &address),
@@ -148,6 +155,9 @@ impl Cluster {
                 Change::IdentifyTopics { app, ids } => self.identify_topics(app, ids),
                 Change::BeginRedrive { app, redrive, topic_id } => self.begin_redrive(app, redrive, topic_id),
                 Change::EndRedrive { app, number, outcome } => self.end_redrive(app, number, outcome),
+                Change::CreateToken(stored) => self.create_token(stored),
+                Change::RevokeToken(name) => self.revoke_token(&name),
+                Change::By(token) => self.attribute_events(last_event, &token),
                 Change::Plan { task, next, standbys } => self.plan(task, next, standbys),
                 Change::Release { task, epoch, to } => self.release(task, epoch, to),
                 Change::Released { task, epoch } => self.released(task, epoch),

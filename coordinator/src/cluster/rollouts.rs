@@ -65,6 +65,17 @@ pub struct Version {
     pub logical: Option<LogicalPlan>,
 }
 
+impl Version {
+    /// The values that its parameters were given.
+    pub fn parameters(&self) -> std::collections::BTreeMap<String, String> {
+        let Definition::Yaml { files, .. } = &self.definition else { return Default::default() };
+        let named = |(path, value): (&String, &String)| {
+            Some((path.strip_prefix(rillway_topology::PARAMETER_PREFIX)?.into(), value.clone()))
+        };
+        files.iter().filter_map(named).collect()
+    }
+}
+
 impl Rollout {
     pub fn new(next: Arc<AppSpec>, switch: Switch, origin: String, drains: bool) -> Self {
         let (since, began_at, shadow, setbacks) = Default::default();

@@ -11,8 +11,23 @@ use super::{Cluster, Duty, EndReason, MAX_WORKERS, Millis, Ownership, Worker};
 const FLAPS: usize = 3;
 const FLAP_WINDOW: Millis = 120_000;
 pub(super) const DAMPING: Millis = 30_000;
+/// For so long, a worker that was lost counts against the cluster's health.
+pub const MISSED_FOR: Millis = 15 * 60_000;
 
 impl Cluster {
+    /// How many workers were lately lost, and have not been here since.
+    pub fn missed_workers(&self, now: Millis) -> usize {
+        let is_missed = |(worker, losses): &(&WorkerId, &Vec<Millis>)| {
+            losses.last().is_some_and(|lost| {
+                let mut since = self.events.iter().rev().take_while(|event| event.at > *lost);
+                now - lost < MISSED_FOR
+                    && self.worker_named(&worker.0).is_none()
+                    && !since.any(|event| event.worker.as_ref() == Some(*worker) && event.task.is_none())
+            })
+        };
+        self.losses.iter().filter(is_missed).count()
+    }
+
     pub(super) fn register(&mut self, registration: Registration) {
         let id = registration.worker.clone();
         if let Some((earlier, _)) = self.worker_named(&id.0) {
@@ -57,7 +72,7 @@ impl Cluster {
 
     fn count_loss(&mut self, worker: WorkerId) {
         let now = self.at;
-        self.losses.retain(|_, losses| losses.last().is_some_and(|lost| now - lost < FLAP_WINDOW));
+        self.losses.retain(|_, losses| losses.last().is_some_and(|lost| now - lost < MISSED_FOR));
         if self.losses.len() < MAX_WORKERS {
             let losses = self.losses.entry(worker).or_default();
             losses.push(now);

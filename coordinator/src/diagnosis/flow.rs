@@ -148,7 +148,10 @@ fn no_input(live: &AppLive, layout: &Layout, node: &NodeLive) -> Option<Finding>
     let (kind, start) = source(node)?;
     let tasks = || live.tasks.iter().filter(|task| task.status.sub_topology == node.sub_topology);
     let inputs = || tasks().flat_map(|task| &task.inputs).filter(|input| node.reads.contains(&input.topic));
-    if tasks().any(|task| task.status.state != TaskState::Running) || inputs().any(|input| input.lag != Some(0)) {
+    // A task in trouble may not know of new records.
+    if tasks().any(|task| task.status.state != TaskState::Running || task.status.trouble.is_some())
+        || inputs().any(|input| input.lag != Some(0))
+    {
         return None;
     }
     let is_empty = inputs().all(|input| input.offset.0 == 0);

@@ -4,6 +4,7 @@
 //! look at the result for one kind of cause, and [`diagnose`] sorts their findings, the worst first. All of it is pure:
 //! reports and the time go in.
 
+mod cluster;
 mod flow;
 mod graph;
 mod recorder;
@@ -13,6 +14,7 @@ mod words;
 
 use std::cmp::Reverse;
 
+pub use cluster::concerns;
 pub use recorder::{Recorder, Report, STEP};
 use rillway_proto::admin::diagnosis::{AppLive, Cause, Diagnosis, Finding, Health};
 use rillway_proto::cluster::AppSpec;
@@ -25,6 +27,12 @@ pub fn diagnose(live: &AppLive, spec: &AppSpec) -> Diagnosis {
     // What reached the nodes before is no reason while nothing is meant to run.
     if !findings.iter().any(|finding| matches!(finding.cause, Cause::Deleting | Cause::Paused)) {
         findings.extend(flow::findings(live, spec.layout()));
+    }
+    if let Some(outage) = &live.outage {
+        // Nothing can arrive then, so silence says nothing of a topic's producer.
+        findings.retain(|finding| finding.cause != Cause::NoInput);
+        let advice = "Nothing is lost meanwhile. It goes on by itself once the brokers are back.";
+        findings.push(finding(Cause::BrokersDown, Health::Failing, outage.clone(), Some(advice)));
     }
     findings.sort_by_key(|finding| (Reverse(finding.health), finding.cause));
     let causes = findings.chunk_by(|a, b| a.cause == b.cause);

@@ -24,6 +24,7 @@ use crate::cluster::Millis;
 /// The time between samples.
 pub const STEP: Millis = 1_000;
 const MAX_HISTORY: usize = 900;
+const MAX_NOTED: usize = 1_000;
 const MAX_ERRORS: usize = 50;
 const MAX_REASONS: usize = 32;
 /// Rates are the mean of so many samples.
@@ -55,6 +56,8 @@ pub struct Recorder {
     flows: VecDeque<Vec<Flow>>,
     history: VecDeque<HistoryPoint>,
     errors: VecDeque<RecentError>,
+    /// What [`Recorder::note_once`] has listed, with the task if no record's place tells it apart.
+    noted: VecDeque<(Option<String>, RecordFailure)>,
 }
 
 /// One node's rates, per second.
@@ -97,8 +100,8 @@ impl Recorder {
         let edges = graph::edges(spec.layout(), &nodes);
         let has_dead_letters = matches!(spec.layout().settings.on_error, OnError::DeadLetter(_));
         let passed_over = if has_dead_letters { Fate::DeadLettered } else { Fate::Skipped };
-        let (tasks, flows, history, errors) = Default::default();
-        Self { app: spec.id, since: now, passed_over, nodes, edges, tasks, flows, history, errors }
+        let (tasks, flows, history, errors, noted) = Default::default();
+        Self { app: spec.id, since: now, passed_over, nodes, edges, tasks, flows, history, errors, noted }
     }
 
     pub fn is_of(&self, spec: &AppSpec) -> bool {
@@ -138,8 +141,9 @@ impl Recorder {
     fn receive(&mut self, Report { name, epoch, inherited, report }: Report<'_>, now: Millis, sample: &mut Sample) {
         let TaskReport { task, figures, detail, .. } = report;
         if let Some(failure) = &detail.stopped_by {
-            self.note(&name, failure, Fate::Stopped, now);
+            self.note_once(&name, failure, Fate::Stopped, now);
         }
+        detail.skipped_in_global_tables.iter().for_each(|failure| self.note_once(&name, failure, Fate::Skipped, now));
         let own = self.nodes_of(*task);
         if detail.nodes.len() != own.len() {
             return;
@@ -199,10 +203,17 @@ impl Recorder {
             offset: *offset,
         });
         let error = RecentError { at: now, task: task.into(), node: node.clone(), place, cause: cause.clone(), fate };
-        // A stopped task says so in every report.
-        let is_known = |known: &RecentError| *known == RecentError { at: known.at, ..error.clone() };
-        if fate != Fate::Stopped || !self.errors.iter().any(is_known) {
-            push(&mut self.errors, error, MAX_ERRORS);
+        push(&mut self.errors, error, MAX_ERRORS);
+    }
+
+    /// For a failure that comes in every report, and for a global table's record also from every task.
+    fn note_once(&mut self, task: &str, failure: &RecordFailure, fate: Fate, now: Millis) {
+        let key = (failure.place.is_none().then(|| task.to_owned()), failure.clone());
+        // A stop stays listed for as long as it lasts, however many other errors come.
+        let is_listed = || self.errors.iter().any(|error| error.fate == fate && error.cause == failure.cause);
+        if !self.noted.contains(&key) || (fate == Fate::Stopped && !is_listed()) {
+            push(&mut self.noted, key, MAX_NOTED);
+            self.note(task, failure, fate, now);
         }
     }
 
@@ -272,6 +283,8 @@ impl Recorder {
             errors: self.errors.iter().rev().cloned().collect(),
             missing_fields: observations.missing_fields(),
             unmatched_joins: observations.unmatched_joins(),
+            computed_topics: observations.computed_topics(),
+            outage: None,
         }
     }
 

@@ -19,7 +19,7 @@ pub fn findings(live: &AppLive, spec: &AppSpec) -> Vec<Finding> {
         let warnings = task.status.figures.warnings.iter().map(|warning| (Cause::Warning, warning.as_str()));
         problem_of(task).into_iter().chain(warnings).for_each(|key| groups.entry(key).or_default().push(task));
     }
-    findings.extend(groups.into_iter().map(|((cause, text), tasks)| of_tasks(live, cause, text, &tasks)));
+    findings.extend(groups.into_iter().map(|((cause, text), tasks)| of_tasks(live, spec, cause, text, &tasks)));
     findings.extend(
         live.lag_growth
             .filter(|_| !findings.iter().any(|it| it.cause == Cause::Paused))
@@ -36,8 +36,9 @@ fn shared_thread(live: &AppLive) -> Option<Finding> {
     let shared = running.filter_map(|task| Some((task, task.neighbour.as_ref()?)));
     let (task, Neighbour { application, percent }) = shared.max_by_key(|(_, neighbour)| neighbour.percent)?;
     let name = &task.status.name;
-    let message =
-        format!("Task {name} shares its thread with the application `{application}`, which takes {percent}% of it.");
+    let other =
+        if application.is_empty() { "another application".into() } else { format!("the application `{application}`") };
+    let message = format!("Task {name} shares its thread with {other}, which takes {percent}% of it.");
     let advice =
         "Applications that have work get equal time on a thread. If that is too little, add threads or workers.";
     Some(Finding { task: Some(name.clone()), ..finding(Cause::SharedThread, Health::Healthy, message, Some(advice)) })
@@ -103,7 +104,7 @@ fn problem_of(task: &TaskLive) -> Option<(Cause, &str)> {
     Some((cause, status.trouble.as_deref().unwrap_or_default()))
 }
 
-fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Finding {
+fn of_tasks(live: &AppLive, spec: &AppSpec, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Finding {
     let first = &tasks[0].status;
     let who = words::tasks(&first.name, tasks.len());
     let (is, mut node) = (if tasks.len() == 1 { "is" } else { "are" }, None);
@@ -112,7 +113,17 @@ fn of_tasks(live: &AppLive, cause: Cause, text: &str, tasks: &[&TaskLive]) -> Fi
             let error = live.errors.iter().find(|error| error.task == first.name && error.fate == Fate::Stopped);
             let mut own = live.nodes.iter().filter(|node| node.sub_topology == first.sub_topology);
             node = error.and_then(|error| own.find(|node| node.name == error.node)).map(|node| node.id);
-            let advice = "`rillway skip` passes over this record. Or submit a topology that handles it, or has another `on_error`.";
+            let is_global = |name: &String| spec.layout().store(name).is_some_and(|store| store.sub_topology.is_none());
+            let mut stops =
+                live.errors.iter().filter(|error| error.fate == Fate::Stopped && text.ends_with(&error.cause));
+            let advice = match stops.any(|error| is_global(&error.node)) {
+                true => {
+                    "Each worker reads a global table anew, so the record cannot be skipped once. Submit the topology with `on_error: skip`, or with formats that read the record."
+                }
+                false => {
+                    "`rillway skip` passes over this record. Or submit a topology that handles it, or has another `on_error`."
+                }
+            };
             // The message of a loss in Kafka has its own ways out.
             (Health::Failing, format!("{who} stopped: {text}."), Some(advice).filter(|_| !tasks[0].suspects_loss))
         }

@@ -77,10 +77,11 @@ impl Leader {
             let report = task.owner().or(task.next_worker()).and_then(|worker| self.task_report(worker, *id));
             (*id, status, report.map(|report| &report.detail))
         });
-        match self.recorders.of(app) {
+        let live = match self.recorders.of(app) {
             Some(recorder) => recorder.live(now, summary, tasks),
             None => Recorder::new(&app.spec, now).live(now, summary, tasks),
-        }
+        };
+        AppLive { outage: self.outage.clone(), ..live }
     }
 
     pub fn history(&self, app: &App, after: Option<Millis>) -> Vec<HistoryPoint> {
@@ -102,6 +103,7 @@ impl Leader {
                 id: worker.id.clone(),
                 load: (busy / f64::from(worker.threads.max(1))).min(1.0),
                 memory_bytes: memory_usage.and_then(|memory_usage| memory_usage.resident_bytes),
+                memory_used_bytes: memory_usage.and_then(|memory_usage| memory_usage.used_bytes),
                 memory_budget_bytes: memory_usage.map(|memory_usage| memory_usage.budget_bytes),
                 tasks,
             });

@@ -63,6 +63,8 @@ pub struct Leader {
     recorders: live::Recorders,
     /// What is wrong with applications' topics.
     topic_troubles: BTreeMap<AppId, String>,
+    /// A sentence on why Kafka is out of reach, if it is.
+    pub outage: Option<String>,
     /// When one of an application's tasks last reported that its changelog has lost records.
     lost_changelogs: BTreeMap<AppId, Millis>,
     /// How far each shadow has come, and what keeps it from the swap.
@@ -84,6 +86,7 @@ impl Leader {
             meters: BTreeMap::new(),
             recorders: live::Recorders::default(),
             topic_troubles: BTreeMap::new(),
+            outage: None,
             lost_changelogs: BTreeMap::new(),
             shadows: BTreeMap::new(),
         }

@@ -52,6 +52,7 @@ impl Leader {
             at: version.at,
             origin: version.origin.clone(),
             current: version.definition == app.spec.definition,
+            parameters: version.parameters(),
             declared_version: if let Definition::Rust { version } = &version.definition {
                 Some(version.clone())
             } else {

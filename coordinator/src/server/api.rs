@@ -1,4 +1,4 @@
-//! The table of admin routes. Routing, tokens and the OpenAPI document all come from it.
+//! The list of admin routes, from which routing and the OpenAPI document come.
 
 use actix_web::http::Method;
 use actix_web::{FromRequest, Handler, Responder, Route, web};
@@ -15,8 +15,6 @@ pub struct Endpoint {
     /// The path below the API's prefix.
     pub path: &'static str,
     pub summary: &'static str,
-    /// It changes nothing, so the read-only token is enough.
-    pub only_reads: bool,
     pub needs_leader: bool,
     pub route: Route,
     pub describe: fn(&mut Operation),
@@ -38,7 +36,7 @@ impl Api {
         summary: &'static str,
         handler: impl Documented<A>,
     ) -> &mut Endpoint {
-        self.add(Method::GET, path, summary, handler).reading()
+        self.add(Method::GET, path, summary, handler)
     }
 
     pub fn post<A: Arguments>(
@@ -48,16 +46,6 @@ impl Api {
         handler: impl Documented<A>,
     ) -> &mut Endpoint {
         self.add(Method::POST, path, summary, handler)
-    }
-
-    /// Adds a route that changes nothing, but needs a body.
-    pub fn read_by_post<A: Arguments>(
-        &mut self,
-        path: &'static str,
-        summary: &'static str,
-        handler: impl Documented<A>,
-    ) -> &mut Endpoint {
-        self.add(Method::POST, path, summary, handler).reading()
     }
 
     pub fn delete<A: Arguments>(
@@ -81,7 +69,7 @@ impl Api {
             A::as_input(operation);
             <F::Output as Described>::as_output(operation);
         };
-        self.endpoints.push(Endpoint { method, path, summary, only_reads: false, needs_leader: true, route, describe });
+        self.endpoints.push(Endpoint { method, path, summary, needs_leader: true, route, describe });
         self.endpoints.last_mut().expect("one was just added")
     }
 }
@@ -90,10 +78,5 @@ impl Endpoint {
     /// Lets the coordinator that is asked answer, whether or not it leads.
     pub fn on_any_coordinator(&mut self) {
         self.needs_leader = false;
-    }
-
-    fn reading(&mut self) -> &mut Self {
-        self.only_reads = true;
-        self
     }
 }

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use actix_web::web::{Data, Json, Path};
 use rillway_proto::AppId;
+use rillway_proto::access::Caller;
 use rillway_proto::admin::{AppStatus, AppSummary, ErrorKind, Submission, Submitted};
-use rillway_record::did_you_mean;
 
 use super::api::Api;
 use super::{Answer, Refusal, refuse};
 use crate::cluster::{App, Change, Cluster};
+use crate::leader::Leader;
 use crate::node::Node;
 
 const DELETE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -23,12 +24,16 @@ pub fn routes(api: &mut Api) {
     api.delete("/applications/{name}", "Delete an application, with its internal topics and offsets", delete);
 }
 
-pub async fn list(node: Data<Node>) -> Answer<Vec<AppSummary>> {
-    Ok(Json(node.lead(|leader, cluster, _| leader.app_summaries(cluster))?))
+pub async fn list(node: Data<Node>, caller: Caller) -> Answer<Vec<AppSummary>> {
+    Ok(Json(node.lead(|leader, cluster, _| summaries(leader, cluster, &caller))?))
 }
 
-pub async fn submit(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Submitted> {
-    Ok(Json(node.run_detached(crate::submit::submit(node.clone().into_inner(), submission)).await?))
+pub fn summaries(leader: &Leader, cluster: &Cluster, caller: &Caller) -> Vec<AppSummary> {
+    leader.app_summaries(cluster).into_iter().filter(|app| caller.has_application(&app.name)).collect()
+}
+
+pub async fn submit(node: Data<Node>, caller: Caller, Json(submission): Json<Submission>) -> Answer<Submitted> {
+    Ok(Json(node.run_detached(crate::submit::submit(node.clone().into_inner(), caller, submission)).await?))
 }
 
 pub async fn status(node: Data<Node>, name: Path<String>) -> Answer<AppStatus> {
@@ -61,8 +66,7 @@ fn undeleted(node: &Node, life: AppId) -> Option<AppId> {
 }
 
 pub fn find<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a App, Refusal> {
-    cluster.app_named(name).ok_or_else(|| {
-        let hint = did_you_mean(name, cluster.applications().map(App::name));
-        refuse(ErrorKind::NotFound, format_args!("there is no application `{}`{hint}", name.escape_debug()))
-    })
+    cluster
+        .app_named(name)
+        .ok_or_else(|| refuse(ErrorKind::NotFound, format_args!("there is no application `{}`", name.escape_debug())))
 }

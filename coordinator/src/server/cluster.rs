@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use actix_web::web::{Data, Json, Path, Query};
+use rillway_proto::access::Caller;
 use rillway_proto::admin::{ClusterStatus, ErrorKind, Event, EventsQuery, Leadership, Member, WorkerStatus};
 use rillway_proto::{Incarnation, TaskId};
 use rillway_record::did_you_mean;
 
-use super::{Answer, Refusal, refuse};
+use super::{Answer, Refusal, applications, refuse};
 use crate::cluster::{Change, Cluster, Duty};
 use crate::members;
 use crate::node::Node;
@@ -20,22 +21,28 @@ pub async fn leadership(node: Data<Node>) -> Json<Leadership> {
     Json(Leadership { leading, leader, coordinators: member_list.addresses() })
 }
 
-pub async fn status(node: Data<Node>) -> Answer<ClusterStatus> {
+pub async fn status(node: Data<Node>, caller: Caller) -> Answer<ClusterStatus> {
     let members = members::list(&node.raft.member_list());
     Ok(Json(node.lead(|leader, cluster, now| ClusterStatus {
         cluster: cluster.id,
         brokers: node.settings.brokers.clone(),
         members,
-        workers: leader.worker_statuses(cluster, now),
-        applications: leader.app_summaries(cluster),
+        workers: visible(leader.worker_statuses(cluster, now), &caller),
+        applications: applications::summaries(leader, cluster, &caller),
     })?))
 }
 
-pub async fn events(node: Data<Node>, Query(query): Query<EventsQuery>) -> Json<Vec<Event>> {
+pub async fn events(node: Data<Node>, caller: Caller, Query(query): Query<EventsQuery>) -> Json<Vec<Event>> {
     let is_wanted = |event: &&Event| {
         let is_relevant =
             query.application.is_none() || event.application.is_none() || event.application == query.application;
-        is_relevant && Some(event.sequence) > query.after
+        // What is about neither an application nor a worker, such as a new token, is for those who run the cluster.
+        let is_visible = match &event.application {
+            Some(name) => caller.has_application(name),
+            None => caller.scope().is_none() || (event.worker.is_some() && event.task.is_none()),
+        };
+        let is_within = Some(event.sequence) > query.after && query.before.is_none_or(|end| event.sequence < end);
+        is_within && is_relevant && is_visible
     };
     let limit = query.limit.map_or(usize::MAX, |limit| limit as usize);
     let mut events: Vec<_> = node.raft.cluster().events.iter().rev().filter(is_wanted).take(limit).cloned().collect();
@@ -51,8 +58,14 @@ pub async fn remove_member(node: Data<Node>, member: Path<String>) -> Answer<()>
     Ok(Json(node.run_detached(members::remove(node.clone().into_inner(), member.into_inner())).await?))
 }
 
-pub async fn workers(node: Data<Node>) -> Answer<Vec<WorkerStatus>> {
-    Ok(Json(node.lead(|leader, cluster, now| leader.worker_statuses(cluster, now))?))
+pub async fn workers(node: Data<Node>, caller: Caller) -> Answer<Vec<WorkerStatus>> {
+    Ok(Json(visible(node.lead(|leader, cluster, now| leader.worker_statuses(cluster, now))?, &caller)))
+}
+
+/// Workers are shared, but the Rust topologies that they hold are not.
+fn visible(mut workers: Vec<WorkerStatus>, caller: &Caller) -> Vec<WorkerStatus> {
+    workers.iter_mut().for_each(|worker| worker.holds.retain(|held| caller.has_application(&held.application)));
+    workers
 }
 
 pub async fn drain(node: Data<Node>, name: Path<String>) -> Answer<WorkerStatus> {

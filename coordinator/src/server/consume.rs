@@ -1,16 +1,18 @@
 //! The admin routes that read a topic's committed records.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use actix_web::web::{Data, Json, Path, Query};
-use rillway_log::{Consumer, ConsumerOptions, Log};
+use rillway_log::{Bounds, Consumer, ConsumerOptions, Log};
+use rillway_proto::access::Caller;
 use rillway_proto::admin::{
     ApiError, Consume, Consumed, ConsumedRecord, ErrorKind, Latest, LatestQuery, LatestRecord, MAX_CONSUME_RECORDS,
     Position,
 };
-use rillway_record::{Offset, RecordLine, TopicPartition};
+use rillway_record::{Offset, Partition, RecordLine, TopicPartition};
 use serde_json::value::RawValue;
 
 use super::{Answer, refuse, topics};
@@ -19,6 +21,9 @@ use crate::node::{Node, log_failure};
 const DEFAULT_RECORDS: u32 = 10_000;
 const DEFAULT_LATEST: u32 = 20;
 const MAX_LATEST: u32 = 100;
+/// How far before a partition's end its last records are looked for, in offsets, and for how long.
+const MAX_LATEST_SPAN: i64 = 1 << 20;
+const LATEST_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_WAIT_MS: u64 = 10_000;
 /// A page ends with the fetch that takes it past this many bytes.
 const PAGE_BYTES: usize = 8 << 20;
@@ -29,14 +34,19 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 const LATER_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 
-pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Consume>) -> Answer<Consumed> {
+pub async fn page(
+    node: Data<Node>,
+    caller: Caller,
+    name: Path<String>,
+    Json(request): Json<Consume>,
+) -> Answer<Consumed> {
     let limit = request.limit.unwrap_or(DEFAULT_RECORDS);
     if !(1..=MAX_CONSUME_RECORDS).contains(&limit) || request.wait_ms > MAX_WAIT_MS {
         let message = format!("`limit` must be from 1 to {MAX_CONSUME_RECORDS}, and `wait_ms` at most {MAX_WAIT_MS}");
         return Err(refuse(ErrorKind::Invalid, message));
     }
     let wait = Duration::from_millis(request.wait_ms);
-    let places = topics::places(&node, &name).await?;
+    let places = topics::places(&node, &caller, &name).await?;
     // A coordinator that stops waits for this call, so the call must not wait for records then.
     let is_leader = node.is_leader.subscribe();
     let wait = move || if *is_leader.borrow() { wait } else { Duration::ZERO };
@@ -52,30 +62,71 @@ pub async fn page(node: Data<Node>, name: Path<String>, Json(request): Json<Cons
     Ok(Json(node.on_log(page).await?))
 }
 
-pub async fn latest(node: Data<Node>, name: Path<String>, Query(query): Query<LatestQuery>) -> Answer<Latest> {
+pub async fn latest(
+    node: Data<Node>,
+    caller: Caller,
+    name: Path<String>,
+    Query(query): Query<LatestQuery>,
+) -> Answer<Latest> {
     let limit = query.limit.unwrap_or(DEFAULT_LATEST);
     if !(1..=MAX_LATEST).contains(&limit) {
         return Err(refuse(ErrorKind::Invalid, format_args!("`limit` must be from 1 to {MAX_LATEST}")));
     }
-    let (places, formats) = (topics::places(&node, &name).await?, topics::formats(&node, &name).unwrap_or_default());
+    let (places, formats) =
+        (topics::places(&node, &caller, &name).await?, topics::formats(&node, &name).unwrap_or_default());
     let glimpse = move |log: &dyn Log| {
-        let bounds = log.bounds(&places).map_err(log_failure)?;
-        // Each transaction's marker takes an offset too.
-        let from = places.iter().zip(bounds).map(|(place, bounds)| Position {
-            partition: place.partition,
-            offset: bounds.start.max(Offset(bounds.end.0 - 4 * i64::from(limit))),
-        });
-        let readers = readers(log, &name, &places, from.collect())?;
-        let mut found = read(log, readers, MAX_CONSUME_RECORDS as usize, || Duration::ZERO)?.records;
-        found.sort_by_key(|found| (found.record.timestamp, found.offset));
+        let found = last_records(log, &name, &places, limit as usize)?;
         let formats = rillway_schema::usable(formats, &name);
         let show = |ConsumedRecord { partition, offset, record }| {
             let line = record.with_raw(|raw| RecordLine::from_raw(&name, raw, &formats)).to_json().ok()?;
             Some(LatestRecord { partition, offset, record: RawValue::from_string(line).ok()? })
         };
-        Ok(Latest { records: found.drain(found.len().saturating_sub(limit as usize)..).filter_map(show).collect() })
+        Ok(Latest { records: found.into_iter().filter_map(show).collect() })
     };
     Ok(Json(node.on_log(glimpse).await?))
+}
+
+/// The records nearest to the ends of their partitions, the nearest last. Kafka keeps no order between partitions, and
+/// timestamps may be event times, so each partition gives its own last ones.
+fn last_records(
+    log: &dyn Log,
+    topic: &str,
+    places: &[TopicPartition],
+    limit: usize,
+) -> Result<Vec<ConsumedRecord>, ApiError> {
+    let (bounds, started) = (log.bounds(places).map_err(log_failure)?, Instant::now());
+    let to_end = |partition: Partition, offset: Offset| bounds[partition.0 as usize].end.0 - offset.0;
+    let filled = || places.iter().zip(&bounds).filter(|(_, bounds)| bounds.start < bounds.end);
+    // Markers and aborted records take offsets too, so the span grows until it holds enough records.
+    let mut span = 2 * limit.div_ceil(filled().count().max(1)) as i64;
+    loop {
+        let start = |(place, at): (&TopicPartition, &Bounds)| Position {
+            partition: place.partition,
+            offset: at.start.max(Offset(at.end.0 - span)),
+        };
+        let (mut from, mut found, mut is_full) = (Vec::from_iter(filled().map(start)), Vec::new(), false);
+        while !from.is_empty() {
+            if started.elapsed() > LATEST_TIMEOUT {
+                let message = format!("the end of `{topic}` was not read within {LATEST_TIMEOUT:?}");
+                return Err(ApiError::new(ErrorKind::Unavailable, message));
+            }
+            let page = read(log, readers(log, topic, places, from)?, MAX_CONSUME_RECORDS as usize, || Duration::ZERO)?;
+            from =
+                page.next.into_iter().filter(|next| !page.at_end && to_end(next.partition, next.offset) > 0).collect();
+            found.extend(page.records);
+            found.sort_by_key(|it| (to_end(it.partition, it.offset), Reverse(it.record.timestamp)));
+            let sizes = found
+                .iter()
+                .scan(0, |bytes, it| Some(std::mem::replace(bytes, *bytes + it.record.with_raw(|raw| raw.size()))));
+            let kept = sizes.take(limit).take_while(|before| *before < PAGE_BYTES).count();
+            is_full |= kept < found.len() || kept == limit;
+            found.truncate(kept);
+        }
+        if is_full || span >= MAX_LATEST_SPAN || filled().all(|(_, at)| at.end.0 - at.start.0 <= span) {
+            return Ok(found.into_iter().rev().collect());
+        }
+        span *= 8;
+    }
 }
 
 struct Reader {

@@ -21,6 +21,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "graph/drawing.js",
     "graph/inspector.js",
     "graph/layers.js",
+    "graph/links.js",
     "graph/topology.js",
     "icon.svg",
     "live.js",

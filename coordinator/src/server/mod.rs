@@ -5,12 +5,15 @@ mod applications;
 mod cluster;
 mod consume;
 mod dashboard;
+mod definitions;
 mod diagnosis;
 mod metrics;
 mod openapi;
 mod query;
 mod relay;
+mod rights;
 mod signature;
+mod tokens;
 mod topics;
 mod versions;
 mod workers;
@@ -24,7 +27,6 @@ use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Bytes, Data, Json, ServiceConfig, post};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
-use rillway_proto::access::Level;
 use rillway_proto::admin::{ApiError, ErrorKind, MAX_BODY_BYTES, PREFIX};
 use rillway_proto::cluster::WORKER_ROUTE;
 use rillway_proto::guard::{self, Gate};
@@ -97,27 +99,29 @@ fn admin_routes() -> Api {
     versions::routes(&mut api);
     diagnosis::routes(&mut api);
     query::routes(&mut api);
+    tokens::routes(&mut api);
     api.get("/topics", "List the topics and their partition counts", topics::list);
     api.post("/topics", "Create a topic", topics::create);
     api.get("/topics/{name}", "Show a topic's offsets and formats", topics::describe);
     api.get("/topics/{name}/latest", "Show a topic's last committed records", consume::latest);
     api.post("/topics/{name}/produce", "Write records to a topic", topics::produce);
-    api.read_by_post("/topics/{name}/consume", "Read a page of a topic's committed records", consume::page);
+    api.post("/topics/{name}/consume", "Read a page of a topic's committed records", consume::page);
     api
 }
 
 fn mount(config: &mut ServiceConfig) {
-    for Endpoint { path, needs_leader, route, .. } in admin_routes().endpoints {
+    for Endpoint { method, path, needs_leader, route, .. } in admin_routes().endpoints {
+        let (_, reach) = rights::of(method.as_str(), path);
+        let route = route.wrap(from_fn(move |request, next| rights::check(reach, request, next)));
         let route = if needs_leader { route.wrap(from_fn(relay::to_the_leader)) } else { route };
         config.route(&format!("{PREFIX}{path}"), route);
     }
 }
 
-fn gate(node: &Node) -> Gate {
-    let mut gate = Gate::new(&node.settings.access, &node.settings.address);
-    for Endpoint { method, path, only_reads, .. } in admin_routes().endpoints {
-        gate.declare(method, &format!("{PREFIX}{path}"), if only_reads { Level::Read } else { Level::Admin });
-    }
+fn gate(node: &Arc<Node>) -> Gate {
+    let (gate, node) = (Gate::new(&node.settings.access, &node.settings.address), node.clone());
+    let mut gate = gate.with_scoped_tokens(move |digest| node.raft.cluster().token_with(digest));
+    rights::declare(&mut gate);
     gate
 }
 
@@ -168,5 +172,24 @@ impl ResponseError for Refusal {
 
     fn error_response(&self) -> HttpResponse {
         self.0.error_response()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::rights::{API, Reach};
+
+    #[test]
+    fn the_table_of_rights_has_each_route_once_and_no_other() {
+        let endpoints = super::admin_routes().endpoints;
+        let mut routes = Vec::from_iter(endpoints.iter().map(|it| (it.method.as_str(), it.path)));
+        let mut listed = Vec::from_iter(API.iter().map(|(method, path, ..)| (*method, *path)));
+        routes.sort();
+        listed.sort();
+        assert_eq!(listed, routes);
+        for (_, path, _, reach) in API {
+            assert_eq!(path.starts_with("/applications/"), *reach == Reach::Application, "{path}");
+            assert_eq!(path.starts_with("/topics/"), *reach == Reach::Topic, "{path}");
+        }
     }
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use actix_web::web::Json;
+use rillway_proto::access::Level;
 use rillway_proto::admin::{ApiError, PREFIX};
 use serde_json::{Value, json};
 use utoipa::openapi::{RefOr, Schema};
 
 use super::api::Endpoint;
+use super::rights;
 use super::signature::Operation;
 
 pub async fn serve() -> Json<Value> {
@@ -44,12 +46,13 @@ fn entry(endpoint: &Endpoint, schemas: &mut BTreeMap<String, RefOr<Schema>>) -> 
     (endpoint.describe)(&mut operation);
     schemas.extend(operation.schemas);
     let words = endpoint.path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let (level, _) = rights::of(endpoint.method.as_str(), endpoint.path);
     let mut entry = json!({
         "operationId": words.fold(endpoint.method.as_str().to_lowercase(), |id, word| format!("{id}_{word}")),
         "summary": endpoint.summary,
         "parameters": operation.parameters,
         "responses": {"200": {"description": "Success"}, "default": {"$ref": "#/components/responses/Refusal"}},
-        "security": if endpoint.only_reads { json!([{"read": []}, {"admin": []}]) } else { json!([{"admin": []}]) },
+        "security": if level == Level::Read { json!([{"read": []}, {"admin": []}]) } else { json!([{"admin": []}]) },
     });
     if let Some(content) = operation.body {
         entry["requestBody"] = json!({"required": true, "content": content});

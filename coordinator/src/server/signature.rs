@@ -2,6 +2,7 @@
 
 use actix_web::web::{Data, Json, Path, Query};
 use actix_web::{HttpRequest, HttpResponse};
+use rillway_proto::access::Caller;
 use serde_json::{Value, json};
 use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{RefOr, Schema};
@@ -38,6 +39,7 @@ pub trait Described {
 impl<T: ?Sized> Described for Data<T> {}
 /// The route's path names these parameters.
 impl<T> Described for Path<T> {}
+impl Described for Caller {}
 impl Described for HttpRequest {}
 impl Described for HttpResponse {}
 

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use actix_web::web::{Data, Json, Path};
 use rillway_log::{Cleanup, Created, Log, ProducerOptions, TopicSettings, TopicSpec};
-use rillway_plan::{Catalog, TopicRole};
+use rillway_plan::{Catalog, SinkTopic, TopicRole};
+use rillway_proto::access::Caller;
 use rillway_proto::admin::{
     ApiError, ErrorKind, MAX_BODY_BYTES, MAX_PARTITIONS, MAX_PRODUCE_RECORDS, NewTopic, PartitionBounds, Produce,
     Produced, TopicCreated, TopicDescription,
@@ -19,12 +20,13 @@ use crate::node::{Node, log_failure};
 /// A counter that spreads records without a key over the partitions, across requests.
 static SPREAD: AtomicU32 = AtomicU32::new(0);
 
-pub async fn list(node: Data<Node>) -> Answer<Catalog> {
-    Ok(Json(node.catalog().await?))
+pub async fn list(node: Data<Node>, caller: Caller) -> Answer<Catalog> {
+    Ok(Json(node.catalog().await?.into_iter().filter(|(name, _)| caller.has_topic(name)).collect()))
 }
 
-pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<TopicCreated> {
+pub async fn create(node: Data<Node>, caller: Caller, Json(topic): Json<NewTopic>) -> Answer<TopicCreated> {
     let NewTopic { name, partitions, compact, retention_ms, replication } = topic;
+    caller.require_topic(&name)?;
     check_topic(&name).map_err(|error| refuse(ErrorKind::Invalid, error))?;
     if !(1..=MAX_PARTITIONS).contains(&partitions) {
         let message = format!("a topic has from 1 to {MAX_PARTITIONS} partitions, not {partitions}");
@@ -40,7 +42,7 @@ pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<Top
     if is_missing && node.on_log(move |log| log.create_topic(&spec).map_err(log_failure)).await? == Created::New {
         return Ok(Json(TopicCreated { created: true }));
     }
-    let actual = places(&node, &name).await?.len();
+    let actual = places(&node, &caller, &name).await?.len();
     if actual != partitions as usize {
         let message = format!("topic `{name}` exists with {actual} partitions, not {partitions}");
         return Err(refuse(ErrorKind::Conflict, message));
@@ -48,10 +50,10 @@ pub async fn create(node: Data<Node>, Json(topic): Json<NewTopic>) -> Answer<Top
     Ok(Json(TopicCreated { created: false }))
 }
 
-pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescription> {
+pub async fn describe(node: Data<Node>, caller: Caller, name: Path<String>) -> Answer<TopicDescription> {
     let name = name.into_inner();
     let formats = formats(&node, &name);
-    let places = places(&node, &name).await?;
+    let places = places(&node, &caller, &name).await?;
     let describe = move |log: &dyn Log| {
         let bounds = log.bounds(&places).map_err(log_failure)?;
         let partitions = (0..).zip(bounds);
@@ -64,13 +66,34 @@ pub async fn describe(node: Data<Node>, name: Path<String>) -> Answer<TopicDescr
 
 /// The formats in which an application writes the topic, or else reads it.
 pub fn formats(node: &Node, topic: &str) -> Option<Formats> {
+    declared_formats(node, topic).or_else(|| formats_of_computed(node, topic))
+}
+
+fn formats_of_computed(node: &Node, topic: &str) -> Option<Formats> {
+    let found = node.lead(|leader, cluster, now| {
+        cluster.applications().find_map(|app| {
+            let mut sinks = app.spec.plan.current()?.nodes().filter_map(|node| node.step.sink());
+            let sink = sinks.find(|sink| matches!(sink.topic, SinkTopic::Computed(_)))?;
+            let computed = leader.app_live(cluster, app, now).computed_topics;
+            computed.iter().any(|name| name == topic).then(|| sink.formats.clone())
+        })
+    });
+    found.ok().flatten()
+}
+
+fn declared_formats(node: &Node, topic: &str) -> Option<Formats> {
     let cluster = node.raft.cluster();
     let uses =
         cluster.applications().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
     uses.min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))?.formats.clone()
 }
 
-pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Produce>) -> Answer<Produced> {
+pub async fn produce(
+    node: Data<Node>,
+    caller: Caller,
+    name: Path<String>,
+    Json(batch): Json<Produce>,
+) -> Answer<Produced> {
     let topic: Arc<str> = name.into_inner().into();
     if batch.records.len() > MAX_PRODUCE_RECORDS {
         return Err(refuse(
@@ -84,7 +107,7 @@ pub async fn produce(node: Data<Node>, name: Path<String>, Json(batch): Json<Pro
             format!("topic `{topic}` is internal to application `{}`, and only it may write there", app.name());
         return Err(refuse(ErrorKind::Conflict, message));
     }
-    places(&node, &topic).await?;
+    places(&node, &caller, &topic).await?;
     let write = move |log: &dyn Log| {
         let outbox = outbox(log, &topic, &batch)?;
         let options =
@@ -124,11 +147,11 @@ fn outbox(log: &dyn Log, topic: &Arc<str>, batch: &Produce) -> Result<Outbox, Ap
 }
 
 /// The partitions of a topic, or else an error that names the nearest topic.
-pub async fn places(node: &Node, topic: &str) -> Result<Vec<TopicPartition>, ApiError> {
+pub async fn places(node: &Node, caller: &Caller, topic: &str) -> Result<Vec<TopicPartition>, ApiError> {
     check_topic(topic).map_err(|error| ApiError::new(ErrorKind::Invalid, error))?;
     let catalog = node.catalog().await?;
     let Some(partitions) = catalog.get(topic) else {
-        let hint = did_you_mean(topic, catalog.keys().map(String::as_str));
+        let hint = did_you_mean(topic, catalog.keys().map(String::as_str).filter(|it| caller.has_topic(it)));
         return Err(ApiError::new(ErrorKind::NotFound, format_args!("topic `{topic}` does not exist{hint}")));
     };
     Ok((0..*partitions).map(|partition| TopicPartition::new(topic, Partition(partition))).collect())

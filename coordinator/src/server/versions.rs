@@ -5,6 +5,7 @@ use std::time::Duration;
 use actix_web::web::{Data, Json, Path};
 use rillway_engine::runtime::BadRecord;
 use rillway_log::Log;
+use rillway_proto::access::Caller;
 use rillway_proto::admin::diagnosis::Obstacle;
 use rillway_proto::admin::{
     AppSummary, ErrorKind, Planned, RedriveOutcome, Reset, Rollback, Skip, Skipped, Submission, Submitted,
@@ -22,7 +23,12 @@ const PAUSE_TIMEOUT: Duration = Duration::from_secs(60);
 const REDRIVE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub fn routes(api: &mut Api) {
-    api.read_by_post("/plans", "Show what submitting a topology would do", plan);
+    api.post("/plans", "Show what submitting a topology would do", plan);
+    api.get(
+        "/applications/{name}/versions/{number}",
+        "Show a version's definition, and what it changed",
+        super::definitions::of_version,
+    );
     api.post("/applications/{name}/rollback", "Run an earlier version's definition again", roll_back);
     api.post("/applications/{name}/reset", "Clear all state, and process the input again", reset);
     api.post("/applications/{name}/pause", "Stop taking input", pause);
@@ -31,8 +37,8 @@ pub fn routes(api: &mut Api) {
     api.post("/applications/{name}/skip", "Pass over the record or the loss at which a task has stopped", skip);
 }
 
-async fn redrive(node: Data<Node>, name: Path<String>) -> Answer<RedriveOutcome> {
-    find(&node.raft.cluster(), &name)?;
+async fn redrive(node: Data<Node>, caller: Caller, name: Path<String>) -> Answer<RedriveOutcome> {
+    submit::check_running(&caller, &find(&node.raft.cluster(), &name)?.spec)?;
     let (life, number) = node.run_detached(crate::redrive::begin(node.clone().into_inner(), name.clone())).await?;
     let ended = node.wait_for(REDRIVE_TIMEOUT, |_, cluster, _| {
         cluster.app_living(life).filter(|app| app.redrives.ended >= number).map(|app| app.redrives.outcome)
@@ -44,17 +50,23 @@ async fn redrive(node: Data<Node>, name: Path<String>) -> Answer<RedriveOutcome>
     ended.await?.map(Json).ok_or_else(late)
 }
 
-async fn plan(node: Data<Node>, Json(submission): Json<Submission>) -> Answer<Planned> {
-    Ok(Json(submit::plan(&node, submission).await?))
+async fn plan(node: Data<Node>, caller: Caller, Json(submission): Json<Submission>) -> Answer<Planned> {
+    Ok(Json(submit::plan(&node, &caller, submission).await?))
 }
 
-async fn roll_back(node: Data<Node>, name: Path<String>, Json(rollback): Json<Rollback>) -> Answer<Submitted> {
-    find(&node.raft.cluster(), &name)?;
-    Ok(Json(node.run_detached(submit::roll_back(node.clone().into_inner(), name.into_inner(), rollback)).await?))
+async fn roll_back(
+    node: Data<Node>,
+    caller: Caller,
+    name: Path<String>,
+    Json(rollback): Json<Rollback>,
+) -> Answer<Submitted> {
+    Ok(Json(
+        node.run_detached(submit::roll_back(node.clone().into_inner(), caller, name.into_inner(), rollback)).await?,
+    ))
 }
 
-async fn reset(node: Data<Node>, name: Path<String>, Json(reset): Json<Reset>) -> Answer<Submitted> {
-    find(&node.raft.cluster(), &name)?;
+async fn reset(node: Data<Node>, caller: Caller, name: Path<String>, Json(reset): Json<Reset>) -> Answer<Submitted> {
+    submit::check_running(&caller, &find(&node.raft.cluster(), &name)?.spec)?;
     Ok(Json(node.run_detached(submit::reset(node.clone().into_inner(), name.into_inner(), reset.to)).await?))
 }
 

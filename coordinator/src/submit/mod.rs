@@ -11,6 +11,7 @@ mod next;
 mod partitioners;
 mod rebuild;
 mod sample;
+mod scope;
 mod topics;
 
 use std::sync::Arc;
@@ -18,10 +19,12 @@ use std::sync::Arc;
 pub use existing::flaw;
 pub use next::{Baseline, Edit, begin, busy, draft_of, existing, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
-use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted};
+use rillway_proto::access::Caller;
+use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted, TopologySource};
 use rillway_proto::cluster::AppSpec;
 use rillway_proto::release::StoredPlan;
 use rillway_record::{Partition, TopicPartition};
+pub use scope::check_running;
 pub use topics::create_missing;
 
 use self::partitioners::PriorState;
@@ -29,12 +32,14 @@ use crate::cluster::App;
 use crate::node::Node;
 use crate::planning::Draft;
 
-pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted, ApiError> {
+pub async fn submit(node: Arc<Node>, caller: Caller, submission: Submission) -> Result<Submitted, ApiError> {
     let Submission { topology, adopt, from_group, consent } = submission;
-    let draft = node.on_log(move |_| Draft::read(topology)).await?;
+    let draft = read(&node, &caller, topology, from_group.clone()).await?;
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
-    match running(&node, draft.application())? {
+    let running = running(&node, draft.application())?;
+    let draft = scope::bound(&caller, draft, running.as_ref());
+    match running {
         Some(app) if consent.rebuild => rebuild::submit(&node, app, draft, consent, "rebuilt".into()).await,
         Some(app) => next::submit(&node, app, draft, consent, "submitted".into()).await,
         None => {
@@ -47,6 +52,7 @@ pub async fn submit(node: Arc<Node>, submission: Submission) -> Result<Submitted
 
 pub async fn roll_back(
     node: Arc<Node>,
+    caller: Caller,
     name: String,
     Rollback { to, consent }: Rollback,
 ) -> Result<Submitted, ApiError> {
@@ -60,6 +66,8 @@ pub async fn roll_back(
         ));
     };
     let draft = Draft::again(&node, &name, &version.definition, version.logical.as_ref()).await?;
+    let draft = scope::bound(&caller, draft, Some(&app));
+    let draft = node.on_log(move |_| scope::check(&caller, &draft, None).map(|()| draft)).await?;
     let origin = format!("rolled back to version {to}");
     match consent.rebuild {
         true => rebuild::submit(&node, app, draft, consent, format!("{origin}, and rebuilt")).await,
@@ -68,9 +76,14 @@ pub async fn roll_back(
 }
 
 /// What [`submit`] would do.
-pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission) -> Result<Planned, ApiError> {
-    let draft = node.on_log(move |_| Draft::read(topology)).await?;
+pub async fn plan(
+    node: &Node,
+    caller: &Caller,
+    Submission { topology, consent, .. }: Submission,
+) -> Result<Planned, ApiError> {
+    let draft = read(node, caller, topology, None).await?;
     let (running, catalog) = (running(node, draft.application())?, node.catalog().await?);
+    let draft = scope::bound(caller, draft, running.as_ref());
     if let Some(app) = running.as_ref().filter(|_| consent.rebuild) {
         return Ok(rebuild::Rebuild::judge(node, app, draft, &consent).await?.planned());
     }
@@ -100,6 +113,20 @@ pub async fn plan(node: &Node, Submission { topology, consent, .. }: Submission)
             refusal,
             comparison: edit.comparison,
         })
+    })
+    .await
+}
+
+async fn read(
+    node: &Node,
+    caller: &Caller,
+    source: TopologySource,
+    from_group: Option<String>,
+) -> Result<Draft, ApiError> {
+    let caller = caller.clone();
+    node.on_log(move |_| {
+        let draft = Draft::read(source)?;
+        scope::check(&caller, &draft, from_group.as_deref()).map(|()| draft)
     })
     .await
 }

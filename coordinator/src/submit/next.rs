@@ -95,6 +95,7 @@ impl Edit {
         let changes_nothing = definition == running.definition
             && inputs(layout) == inputs(running.layout())
             && layout.settings.partitioners == running.layout().settings.partitioners
+            && layout.settings.topic_scope == running.layout().settings.topic_scope
             && (!is_inherited || consent.discard.is_empty());
         if let Definition::Rust { version } = &definition
             && changes_nothing
@@ -157,7 +158,8 @@ pub async fn submit(
 
 /// Reads the definition of the version that runs again.
 pub async fn draft_of(node: &Node, app: &App) -> Result<Draft, ApiError> {
-    Draft::again(node, app.name(), &app.spec.definition, app.spec.plan.current().map(|plan| &plan.logical)).await
+    let draft = Draft::again(node, app.name(), &app.spec.definition, app.spec.plan.current().map(|plan| &plan.logical));
+    Ok(draft.await?.with_topic_scope(app.spec.layout().settings.topic_scope.clone()))
 }
 
 /// Begins a version of the same definition for its inputs as they are now. Says whether one was needed.

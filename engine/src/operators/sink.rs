@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rillway_plan::{Sink, SinkTopic};
+use rillway_plan::{Globs, Sink, SinkTopic};
 use rillway_record::{
     DataError, Formats, Partition, RawRecord, Record, Route, Text, Value, WindowKind, check_topic, is_internal_topic,
 };
@@ -8,10 +8,14 @@ use rillway_record::{
 use crate::func::Func;
 use crate::linker::Linker;
 use crate::runtime::{Change, Context, Failure, Operator};
+use crate::watch::TopicWatch;
 
 #[derive(Clone)]
 pub(super) struct Writer {
     computed: Option<Func<Value>>,
+    /// The topics that may be computed, if not all.
+    scope: Option<Globs>,
+    watch: TopicWatch,
     /// The topic that was last written, and its formats.
     topic: Arc<str>,
     formats: Formats,
@@ -29,7 +33,16 @@ impl Writer {
         };
         let formats = formats.unwrap_or_else(|| link.formats(&sink.formats, ""));
         let partitioner = sink.partitioner.as_ref().map(|pick| link.closure(pick));
-        Self { computed, topic, formats, partitioner, key: Vec::new(), value: Vec::new() }
+        Self {
+            computed,
+            scope: link.topic_scope.clone(),
+            watch: link.watches.topics.clone(),
+            topic,
+            formats,
+            partitioner,
+            key: Vec::new(),
+            value: Vec::new(),
+        }
     }
 
     /// Encodes the record, and calls `then` with it and its topic.
@@ -43,6 +56,12 @@ impl Writer {
         if let Some(topic) = &self.computed {
             let topic = topic_name(topic.call(&cx.scope(record))?)?;
             if *self.topic != *topic {
+                if let Some(scope) = self.scope.as_ref().filter(|scope| !scope.covers(&topic)) {
+                    let message =
+                        format!("`{topic}` is beyond the token that submitted the topology, which is for: {scope}");
+                    return Err(DataError::new(message));
+                }
+                self.watch.note(&topic);
                 (self.topic, self.formats) = (topic.as_str().into(), self.formats.for_topic(&topic));
             }
         }

@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use rillway_expr::Scope;
 use rillway_plan::OnError;
-use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, key};
+use rillway_record::{DataError, FieldNames, Offset, RawRecord, RecordBuffer, TopicPartition, key};
 use rillway_state::{Changes, Row, Space};
 
 use super::Program;
@@ -12,6 +12,9 @@ use crate::source::Source;
 /// Decodes the records of global tables' topics into changes to their backends.
 pub struct GlobalTables(pub Program);
 
+/// A record of a global table's topic that cannot be read: its offset, and why.
+pub type Unreadable = (Offset, DataError);
+
 impl GlobalTables {
     /// Each table's index among the layout's stores, with its topic.
     pub fn topics(&self) -> impl Iterator<Item = (usize, &str)> {
@@ -19,9 +22,17 @@ impl GlobalTables {
         stores.filter_map(|(index, store)| Some((index, store.global.as_ref()?.topic.as_str())))
     }
 
-    /// Gives the changes, and the errors of records that were skipped. Under `on_error: fail` a bad record is an error.
+    /// Words the failure of a record with its place.
+    pub fn explain(place: &TopicPartition, (offset, cause): Unreadable) -> DataError {
+        let TopicPartition { topic, partition } = place;
+        cause.within(format_args!(
+            "the record at offset {offset} of partition {partition} of the global table's topic `{topic}`"
+        ))
+    }
+
+    /// Gives the changes, and the records that were skipped. Under `on_error: fail` a bad record is an error.
     /// None is dead-lettered, as every worker reads it, and again on each start.
-    pub fn changes(&self, store: usize, records: &RecordBuffer) -> Result<(Changes, Vec<DataError>), DataError> {
+    pub fn changes(&self, store: usize, records: &RecordBuffer) -> Result<(Changes, Vec<Unreadable>), Unreadable> {
         let source = self.0.0.stores[store].global.as_ref().expect("the store is a global table");
         let (mut changes, mut skipped, mut scratch) = (Changes::default(), Vec::new(), Vec::new());
         // An envelope looks at the fields in use, and at records without a key, which is how a truncate comes.
@@ -33,12 +44,10 @@ impl GlobalTables {
             else {
                 continue;
             };
-            let error = cause
-                .within(format_args!("the record at offset {offset} of the global table's topic `{}`", source.topic));
-            if self.0.layout().settings.on_error == OnError::Fail || error.is_unavailable() {
-                return Err(error);
+            if self.0.layout().settings.on_error == OnError::Fail || cause.is_unavailable() {
+                return Err((*offset, cause));
             }
-            skipped.push(error);
+            skipped.push((*offset, cause));
         }
         Ok((changes, skipped))
     }

@@ -1,4 +1,5 @@
-//! Notices two mistakes that cause no error: a field that no record has, and a join in which nothing meets.
+//! Notices two mistakes that cause no error: a field that no record has, and a join in which nothing meets. It also
+//! notes the topics that sinks compute.
 //!
 //! All tasks of a topology in one process share its watches. A watch that has seen its field, or a
 //! match, costs one read of a flag from then on. No result depends on a watch.
@@ -6,12 +7,14 @@
 mod field;
 mod join;
 mod observations;
+mod topics;
 
 use rillway_expr::FieldPath;
 
 pub(crate) use self::field::FieldWatches;
 pub(crate) use self::join::JoinWatch;
 pub use self::observations::Observations;
+pub(crate) use self::topics::TopicWatch;
 
 /// All watches of one program, in the order of their creation.
 #[derive(Default)]
@@ -20,6 +23,8 @@ pub(crate) struct Watches {
     pub place: Option<String>,
     fields: Vec<FieldWatches>,
     joins: Vec<JoinWatch>,
+    /// One for all sinks that compute their topics.
+    pub topics: TopicWatch,
 }
 
 impl Watches {
@@ -37,6 +42,8 @@ impl Watches {
 
     pub fn observations(&self) -> Observations {
         let fields = self.fields.iter().flat_map(FieldWatches::observations);
-        Observations(fields.chain(self.joins.iter().map(JoinWatch::observation)).collect())
+        Observations(
+            fields.chain(self.joins.iter().map(JoinWatch::observation)).chain([self.topics.observation()]).collect(),
+        )
     }
 }

@@ -1,4 +1,9 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+
+/// The most computed topics that are noted.
+pub(super) const MAX_TOPICS: usize = 50;
 
 /// What each watch of a topology has seen, in the order of their creation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +20,8 @@ pub(super) enum Observation {
         place: String,
         keys: [Option<String>; 2],
     },
+    /// Topics that a sink has computed.
+    Topics(BTreeSet<String>),
 }
 
 impl Observations {
@@ -27,6 +34,7 @@ impl Observations {
                 (Observation::Unmatched { keys, .. }, Observation::Unmatched { keys: others, .. }) => {
                     keys.iter_mut().zip(others).for_each(|(key, other)| *key = key.take().or_else(|| other.clone()));
                 }
+                (Observation::Topics(own), Observation::Topics(others)) => own.extend(others.iter().cloned()),
                 _ => {}
             }
         }
@@ -43,6 +51,12 @@ impl Observations {
             }
         }
         sentences
+    }
+
+    /// Some of the topics that sinks have computed.
+    pub fn computed_topics(&self) -> Vec<String> {
+        let all = self.0.iter().filter_map(|it| if let Observation::Topics(topics) = it { Some(topics) } else { None });
+        all.flatten().take(MAX_TOPICS).cloned().collect()
     }
 
     /// A sentence for each join that has had records on both sides, and no match.

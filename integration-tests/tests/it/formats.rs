@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::diagnosis::await_cause;
-use crate::harness::{Cluster, Finished, Process, Sandbox, brokers, eventually, free_address, repository};
+use crate::harness::{Cluster, Finished, Sandbox, brokers, eventually, registry_script, repository, start_registry};
 
 const TOPOLOGY: &str = "
 application: $app
@@ -39,20 +39,6 @@ pipelines:
     from: visits
     steps: [filter: value.shop.town = 'Oslo', group_by_key, count: {store: counts}]
 ";
-
-fn registry_script(arguments: &[&str]) -> Command {
-    let mut command = Command::new(repository("scripts/registry"));
-    command.args(arguments).env("no_proxy", "127.0.0.1");
-    command
-}
-
-/// It stops when the process is dropped.
-fn start_registry(home: &Sandbox) -> (Process, String) {
-    let address = free_address();
-    let registry = home.spawn("registry", registry_script(&["serve", address.rsplit(':').next().unwrap()]));
-    eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok(), |listens| *listens);
-    (registry, address)
-}
 
 #[track_caller]
 fn python(cluster: &Cluster, url: &str, action: &str) -> Finished {

@@ -149,6 +149,13 @@ impl Log for KafkaLog {
         Ok(topics)
     }
 
+    fn reach(&self) -> Result<(), LogError> {
+        self.admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
+            let cause = self.admin.health.connection_error();
+            LogError::Unavailable(cause.unwrap_or_else(|| format!("no answer for {CONNECT_TIMEOUT:?}")))
+        })
+    }
+
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError> {
         rules::check_spec(spec)?;
         let failed = |fault: Fault| fault.error(format_args!("create topic `{}`", spec.name));

@@ -1,6 +1,7 @@
 //! Tokens, and what each kind allows.
 
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openssl::{memcmp, sha::sha256};
@@ -8,9 +9,20 @@ use reqwest::header::HeaderValue;
 use uuid::Uuid;
 
 use super::AccessError;
+use super::scoped::{Caller, ScopedToken, TokenRole};
 use crate::error::{ApiError, ErrorKind};
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 16..=512;
+
+/// The SHA-256 of a token.
+pub type Digest = [u8; 32];
+
+/// Makes the text of a new token, and its digest. Its start lets scanners for leaked secrets know it.
+pub fn new_secret() -> (String, Digest) {
+    let secret = format!("rillway_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    let digest = sha256(secret.as_bytes());
+    (secret, digest)
+}
 
 /// What a route asks of its caller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +37,7 @@ pub enum Level {
 /// A bearer token. It is a secret, so nothing prints it.
 #[derive(Clone)]
 pub struct Token {
-    digest: [u8; 32],
+    digest: Digest,
     header: HeaderValue,
 }
 
@@ -79,35 +91,48 @@ impl Tokens {
         !(share(&self.admin, &self.read) || share(&self.admin, &self.cluster) || share(&self.read, &self.cluster))
     }
 
-    /// Checks a request's `Authorization` header against what its route needs.
-    pub(crate) fn admit(&self, level: Level, authorization: Option<&[u8]>) -> Result<(), ApiError> {
-        let (wanted, kinds): (_, &[&[Token]]) = match level {
-            _ if self.is_open() => return Ok(()),
-            Level::Anybody => return Ok(()),
-            Level::Read => ("the read-only or the admin token", &[&self.read, &self.admin]),
-            Level::Admin => ("the admin token", &[&self.admin]),
-            Level::Cluster => ("the cluster token", &[&self.cluster]),
+    /// Checks a request's `Authorization` header against what its route needs. `scoped` looks other tokens up.
+    pub(crate) fn admit(
+        &self,
+        level: Level,
+        authorization: Option<&[u8]>,
+        scoped: impl FnOnce(&Digest) -> Option<Arc<ScopedToken>>,
+    ) -> Result<Caller, ApiError> {
+        let (wanted, admitted): (_, &[&str]) = match level {
+            _ if self.is_open() => return Ok(Caller::Anybody),
+            Level::Anybody => return Ok(Caller::Anybody),
+            Level::Read => ("the read-only or the admin token", &["read", "admin"]),
+            Level::Admin => ("the admin token", &["admin"]),
+            Level::Cluster => ("the cluster token", &["cluster"]),
         };
-        let (kind, fault) = match authorization.and_then(presented) {
-            Some(digest) if kinds.iter().any(|kind| holds(kind, &digest)) => return Ok(()),
-            Some(digest) if [&self.admin, &self.read, &self.cluster].iter().any(|kind| holds(kind, &digest)) => {
-                (ErrorKind::Forbidden, "the token is of another kind")
-            }
-            Some(_) => (ErrorKind::Unauthorized, "the token is wrong"),
-            None => (ErrorKind::Unauthorized, "no token was given"),
+        let refuse = |kind, fault| Err(ApiError::new(kind, format_args!("{fault}; this needs {wanted}")));
+        let Some(digest) = authorization.and_then(presented) else {
+            return refuse(ErrorKind::Unauthorized, "no token was given");
         };
-        Err(ApiError::new(kind, format_args!("{fault}; this needs {wanted}")))
+        let kinds = [("admin", &self.admin), ("read", &self.read), ("cluster", &self.cluster)];
+        match kinds.iter().find(|(_, tokens)| holds(tokens, &digest)) {
+            Some((kind, _)) if admitted.contains(kind) => Ok(Caller::Unscoped(kind)),
+            Some(_) => refuse(ErrorKind::Forbidden, "the token is of another kind"),
+            None => match scoped(&digest) {
+                Some(_) if level == Level::Cluster => refuse(ErrorKind::Forbidden, "the token is of another kind"),
+                Some(token) if level == Level::Admin && token.role != TokenRole::Admin => {
+                    Err(token.refusal("may only read"))
+                }
+                Some(token) => Ok(Caller::Scoped(token)),
+                None => refuse(ErrorKind::Unauthorized, "the token is wrong"),
+            },
+        }
     }
 }
 
 /// Whether one of the tokens has this digest. Digests are compared, so that the time taken tells nothing of a token,
 /// not even its length.
-fn holds(tokens: &[Token], digest: &[u8; 32]) -> bool {
+fn holds(tokens: &[Token], digest: &Digest) -> bool {
     tokens.iter().any(|token| memcmp::eq(&token.digest, digest))
 }
 
 /// The digest of a bearer token, or of the password that a browser sends.
-fn presented(authorization: &[u8]) -> Option<[u8; 32]> {
+fn presented(authorization: &[u8]) -> Option<Digest> {
     let (scheme, credentials) = str::from_utf8(authorization).ok()?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
         Some(sha256(credentials.trim().as_bytes()))
@@ -132,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_token_is_taken_as_a_bearer_or_a_password_and_only_whole() {
-        let admits = |header: &str| admins().admit(Level::Admin, Some(header.as_bytes())).is_ok();
+        let admits = |header: &str| admins().admit(Level::Admin, Some(header.as_bytes()), |_| None).is_ok();
         let basic = |pair: String| format!("Basic {}", BASE64_STANDARD.encode(pair));
         for header in [format!("Bearer {OLD}"), format!("bearer  {NEW}"), basic(format!("anyone:{OLD}"))] {
             assert!(admits(&header), "{header}");
@@ -145,9 +170,9 @@ mod tests {
 
     #[test]
     fn a_kind_without_a_token_is_closed_unless_all_are() {
-        assert!(Tokens::default().admit(Level::Cluster, None).is_ok());
-        assert!(admins().admit(Level::Cluster, None).is_err());
-        assert!(admins().admit(Level::Read, Some(b"Bearer ")).is_err());
+        assert!(Tokens::default().admit(Level::Cluster, None, |_| None).is_ok());
+        assert!(admins().admit(Level::Cluster, None, |_| None).is_err());
+        assert!(admins().admit(Level::Read, Some(b"Bearer "), |_| None).is_err());
     }
 
     #[test]

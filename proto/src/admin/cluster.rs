@@ -1,5 +1,6 @@
 use std::fmt;
 
+use rillway_record::envelope;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -81,6 +82,9 @@ pub struct Event {
     pub worker: Option<WorkerId>,
     /// What happened and why, as a whole sentence.
     pub message: String,
+    /// The name of the token whose request did this. The servers' own are `admin` and `read`.
+    #[serde(default, with = "envelope::since_2")]
+    pub token: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::IntoParams)]
@@ -90,6 +94,8 @@ pub struct EventsQuery {
     pub application: Option<String>,
     /// Only events with a higher sequence.
     pub after: Option<u64>,
+    /// Only events with a lower sequence. With `limit`, it pages back.
+    pub before: Option<u64>,
     /// Only the latest so many.
     pub limit: Option<u32>,
 }

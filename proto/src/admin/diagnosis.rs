@@ -22,6 +22,16 @@ pub struct ClusterLive {
     pub workers: Vec<WorkerLive>,
     pub moves: Vec<TaskMove>,
     pub applications: Vec<AppHealth>,
+    /// What is wrong with Kafka or the workers.
+    #[serde(default)]
+    pub concerns: Vec<Concern>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Concern {
+    pub health: Health,
+    /// One or two sentences.
+    pub message: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +41,9 @@ pub struct WorkerLive {
     pub load: f64,
     /// What its process holds in RAM, where the system tells.
     pub memory_bytes: Option<u64>,
+    /// What its stores and unwritten output take of its `--memory`.
+    #[serde(default)]
+    pub memory_used_bytes: Option<u64>,
     /// Its `--memory`.
     pub memory_budget_bytes: Option<u64>,
     /// How many tasks it owns, by application.
@@ -89,6 +102,12 @@ pub struct AppLive {
     /// A sentence for each join that has matched nothing on any worker, with a key of each side.
     #[serde(default)]
     pub unmatched_joins: Vec<String>,
+    /// Up to 50 of the topics that its running tasks have computed for records.
+    #[serde(default)]
+    pub computed_topics: Vec<String>,
+    /// A sentence on why Kafka is out of the leader's reach, if it is.
+    #[serde(default)]
+    pub outage: Option<String>,
 }
 
 /// One node of the plan, summed over its tasks.
@@ -261,6 +280,7 @@ pub enum Cause {
     InputUnreadable,
     TopologyNotHeld,
     NoWorker,
+    BrokersDown,
     Trouble,
     Restoring,
     Starting,

@@ -6,6 +6,7 @@ mod cluster;
 pub mod diagnosis;
 mod follow;
 mod query;
+mod tokens;
 mod topics;
 mod versions;
 
@@ -14,6 +15,7 @@ pub use client::{AdminClient, AdminError};
 pub use cluster::*;
 pub use follow::*;
 pub use query::*;
+pub use tokens::*;
 pub use topics::*;
 pub use versions::*;
 

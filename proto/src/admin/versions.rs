@@ -64,6 +64,19 @@ pub struct VersionSummary {
     pub declared_version: Option<String>,
     /// Its definition is the one that runs now.
     pub current: bool,
+    /// The values that its parameters were given. The others have their defaults.
+    #[serde(default)]
+    pub parameters: std::collections::BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VersionDefinition {
+    pub version: u32,
+    pub definition: crate::cluster::Definition,
+    /// The version before it, if that is still kept.
+    pub previous: Option<u32>,
+    /// What changed since then in the topology, its files and its parameters, as a unified diff.
+    pub difference: Option<String>,
 }
 
 /// A version that has yet to take over.

@@ -21,7 +21,12 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("plan", &["plan delays.yaml", "plan delays.yaml --discard totals --json"]),
     (
         "submit",
-        &["submit delays.yaml", "submit delays.yaml --discard totals", "submit delays.yaml --from-group old-app"],
+        &[
+            "submit delays.yaml",
+            "submit delays.yaml --set env=prod",
+            "submit delays.yaml --discard totals",
+            "submit delays.yaml --from-group old-app",
+        ],
     ),
     ("list", &["list --json"]),
     ("status", &["status", "status delays --watch"]),
@@ -39,6 +44,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("workers", &["workers"]),
     ("drain", &["drain worker-2"]),
     ("members", &["members", "members remove 127.0.0.1:7401"]),
+    ("tokens", &["tokens create sales --role admin --application 'sales-*' --topic 'sales.*'", "tokens revoke sales"]),
     ("topics", &["topics create flights --partitions 4", "topics list"]),
     ("produce", &["produce airlines airlines.csv --key carrier", "produce flights - --format jsonl"]),
     ("consume", &["consume airline-delays --final", "consume airline-delays --follow --latest"]),

@@ -33,11 +33,11 @@ fn named_as_internal(topic: &str) -> Mistake {
     Mistake::new(format_args!("`{topic}` ends as the names of internal topics do; choose another name"))
 }
 
-/// A pattern never takes in the application's own output, which would loop, or internal topics.
+/// A pattern never takes in the application's own output, which would loop, internal topics, or those out of its scope.
 fn matchable(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Catalog {
     let written = written(graph, settings);
     let mut matchable = catalog.clone();
-    matchable.retain(|name, _| !written.contains(name) && !is_internal_topic(name));
+    matchable.retain(|name, _| !written.contains(name) && !is_internal_topic(name) && settings.is_in_scope(name));
     matchable
 }
 
@@ -46,7 +46,8 @@ pub(crate) fn require_inputs(graph: &Graph, settings: &Settings, catalog: &Catal
     if let Some((topic, span)) =
         graph.named_inputs().find(|(topic, _)| !catalog.contains_key(*topic) && !written.contains(topic))
     {
-        let advice = match did_you_mean(topic, catalog.keys().map(String::as_str)) {
+        let advice = match did_you_mean(topic, catalog.keys().map(String::as_str).filter(|it| settings.is_in_scope(it)))
+        {
             nothing if nothing.is_empty() => format!("; create it with `rillway topics create {topic} --partitions N`"),
             nearest => nearest,
         };

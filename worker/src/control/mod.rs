@@ -193,6 +193,7 @@ impl Control {
         let memory_usage = MemoryUsage {
             resident_bytes: process_metrics::resident_bytes(),
             budget_bytes: self.hosting.budget.total(),
+            used_bytes: Some(self.hosting.budget.used()),
         };
         let mut heartbeat = Heartbeat {
             cluster,

@@ -286,7 +286,7 @@ impl Job {
                     tail.aim(&*app.log)?;
                 }
                 let bulk_bytes = || if granted || !self.last_grant.is_recent() { app.budget.bulk_load() } else { 0 };
-                let count = tail.advance(consumer, bulk_bytes, Ok)?;
+                let count = tail.advance(consumer, bulk_bytes, |_, records| Ok(records))?;
                 applied += notify(*store, count, tail);
             }
             self.aimed = granted;

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use rillway_engine::runtime::GlobalTables;
 use rillway_log::Consumer;
-use rillway_record::{Partition, TopicPartition};
+use rillway_proto::figures::RecordFailure;
+use rillway_record::{DataError, Offset, Partition, TopicPartition};
 
 use super::tail::Tail;
 use super::{IDLE, RETRY, RestoreError, consumer};
@@ -44,7 +45,8 @@ fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
             thread::sleep(Duration::from_millis(2));
             continue;
         }
-        let outcome = app.span.in_scope(|| advance(&app, &mut loading));
+        let mut stopped_by = None;
+        let outcome = app.span.in_scope(|| advance(&app, &mut loading, &mut stopped_by));
         let trouble =
             outcome.as_ref().err().map(|error| format!("cannot load a global table: {}", error.explain(&app)));
         if let Some(trouble) = trouble.as_ref().filter(|trouble| app.globals.trouble().as_ref() != Some(trouble)) {
@@ -57,7 +59,7 @@ fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
         }
         if trouble.is_some() || app.globals.revision().is_some() {
             *app.globals.trouble.lock() = trouble;
-            app.globals.failed.store(matches!(&outcome, Err(RestoreError::Record(it)) if !it.is_unavailable()), SeqCst);
+            *app.globals.stopped_by.lock() = stopped_by;
         }
         drop(app);
         match outcome {
@@ -68,8 +70,12 @@ fn load(app: &Weak<Application>, ids: Vec<BackendId>) {
     }
 }
 
-/// Applies what has arrived, and says whether there was anything.
-fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, RestoreError> {
+/// Applies what has arrived, and says whether there was anything. A record that stops it is put in `stopped_by`.
+fn advance(
+    app: &Application,
+    loading: &mut Option<Loading>,
+    stopped_by: &mut Option<RecordFailure>,
+) -> Result<bool, RestoreError> {
     let tables = GlobalTables(app.program.clone());
     let Loading { consumer, tails } = match loading {
         Some(loading) => loading,
@@ -90,10 +96,20 @@ fn advance(app: &Application, loading: &mut Option<Loading>) -> Result<bool, Res
     let mut applied = 0;
     for (store, tail) in tails.iter_mut() {
         let bulk_bytes = || app.budget.bulk_load();
-        applied += tail.advance(&mut **consumer, bulk_bytes, |records| {
-            let (changes, skipped) = tables.changes(*store, &records)?;
+        applied += tail.advance(&mut **consumer, bulk_bytes, |place, records| {
+            let failure = |(offset, cause): &(Offset, DataError)| RecordFailure {
+                node: app.layout().stores[*store].name.clone(),
+                place: Some((place.clone(), *offset)),
+                cause: cause.to_string(),
+            };
+            let (changes, skipped) = tables.changes(*store, &records).map_err(|record| {
+                *stopped_by = Some(failure(&record)).filter(|_| !record.1.is_unavailable());
+                GlobalTables::explain(place, record)
+            })?;
             if let Some(last) = skipped.last() {
+                let last = GlobalTables::explain(place, last.clone());
                 tracing::warn!(count = skipped.len(), "skipped unreadable records, the last being {last}");
+                app.globals.note_skipped(skipped.iter().map(failure));
                 let mut figures = app.globals.figures.lock();
                 figures.skipped += skipped.len() as u64;
                 figures.last_error = Some(last.to_string());

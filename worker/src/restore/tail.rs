@@ -121,7 +121,7 @@ impl Tail {
         &mut self,
         consumer: &mut dyn Consumer,
         bulk_bytes: impl Fn() -> usize,
-        mut to_changes: impl FnMut(RecordBuffer) -> Result<Changes, DataError>,
+        mut to_changes: impl FnMut(&TopicPartition, RecordBuffer) -> Result<Changes, DataError>,
     ) -> Result<usize, RestoreError> {
         // This happens after a long freeze or outage. Opening the tail again wipes the backend.
         if time::now() - self.checkpoint.fresh_at > MAX_STALENESS {
@@ -153,7 +153,7 @@ impl Tail {
             let Some((offset, last)) = fetched.records.iter().next_back() else { continue };
             self.checkpoint.fingerprints[index] = Some(Fingerprint::of(*offset, last));
             applied += fetched.records.len();
-            match to_changes(fetched.records)? {
+            match to_changes(&self.places[index], fetched.records)? {
                 changes if changes.len() >= BULK_RECORDS => self.backend.load(&changes, &self.checkpoint)?,
                 changes => self.backend.write(&changes, &self.checkpoint)?,
             }
@@ -249,7 +249,7 @@ mod tests {
             backend.write(&Changes::default(), &known).unwrap();
             let mut tail = Tail::open(backend.clone(), places.clone(), &log, &mut *consumer).unwrap();
             tail.last_row = last_row.map(LastRow::from);
-            assert_eq!(tail.advance(&mut *consumer, || 0, Ok).is_ok(), is_kept);
+            assert_eq!(tail.advance(&mut *consumer, || 0, |_, records| Ok(records)).is_ok(), is_kept);
             assert_eq!(tail.has_missed(own.into()), is_kept);
             assert_eq!(backend.checkpoint().unwrap(), is_kept.then_some(known));
         }
@@ -261,8 +261,8 @@ mod tests {
         let mut tail = Tail::open(Arc::new(MemoryBackend::default()), places, &log, &mut *consumer).unwrap();
 
         tail.checkpoint.fresh_at -= 22 * HOUR;
-        assert!(tail.advance(&mut *consumer, || 0, Ok).is_ok());
+        assert!(tail.advance(&mut *consumer, || 0, |_, records| Ok(records)).is_ok());
         tail.checkpoint.fresh_at -= 24 * HOUR;
-        assert!(matches!(tail.advance(&mut *consumer, || 0, Ok), Err(RestoreError::Stale(_))));
+        assert!(matches!(tail.advance(&mut *consumer, || 0, |_, records| Ok(records)), Err(RestoreError::Stale(_))));
     }
 }

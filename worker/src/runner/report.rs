@@ -43,6 +43,8 @@ impl Runner {
         self.clients
             .iter_mut()
             .for_each(|it| it.consumer.limit_prefetch(self.app.budget.input_prefetch(inputs), inputs));
+        let rows: usize = self.running().map(|(_, running)| running.task.footprint()).sum();
+        self.share.set_held(rows + self.clients.as_ref().map_or(0, |clients| clients.writer.queued_bytes()));
         let neighbour = self.turns.neighbour();
         if self.trouble.is_some() && producer.is_some() && self.is_idle(now) {
             self.trouble = None;

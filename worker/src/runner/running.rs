@@ -386,7 +386,10 @@ impl Running {
         let obstacle =
             refused.or(misplaced).or_else(|| self.input_or_output_trouble().map(|_| Obstacle::InputUnreadable));
         let observations = self.claim.app.program.observations();
+        let globals = Some(&self.claim.app.globals).filter(|_| !self.global_tables.is_empty());
         TaskDetail {
+            stopped_by: globals.and_then(|globals| globals.stopped_by.lock().clone()),
+            skipped_in_global_tables: globals.map(|globals| globals.skipped.lock().clone()).unwrap_or_default(),
             inputs: inputs.collect(),
             obstacle,
             observations,

@@ -204,7 +204,8 @@ impl Slot {
         let last_failure = self.last_failure.as_ref().filter(shows_failure);
         let mut detail =
             if let SlotState::Running(_, running) = &self.state { running.detail() } else { TaskDetail::default() };
-        detail.stopped_by = last_failure.and_then(|last_failure| record_failure(&last_failure.error));
+        detail.stopped_by =
+            last_failure.and_then(|last_failure| record_failure(&last_failure.error)).or(detail.stopped_by);
         detail.skippable =
             last_failure.and_then(|last_failure| last_failure.error.bad_record()).or_else(|| self.suspected_loss());
         if refused && last_failure.is_none() && trouble.is_none() {

@@ -4,6 +4,7 @@ import { clock, exact, percent, rate, sum, words } from "../format.js";
 import { link, linkHere } from "../route.js";
 import { h } from "../view.js";
 import { facts } from "../widgets.js";
+import { nodeQuery } from "./links.js";
 
 /** @import { Application } from "../pages/application.js" */
 /** @import { NodeLive } from "../types.js" */
@@ -30,7 +31,7 @@ export function inspector({ name, live }, node) {
   return h(
     "aside.inspector",
     { "aria-label": "The chosen node" },
-    h("header", null, h("h3", null, node.name), h("a.button", { href: linkHere({ node: null }) }, "Close")),
+    h("header", null, h("h3", null, node.name), h("a.button", { href: linkHere(nodeQuery(null)) }, "Close")),
     node.detail && h("p.data", null, node.detail),
     facts([
       ["In", flow(node.rate_in, node.total.received, node.last_input_at)],

@@ -8,6 +8,7 @@ import { card, sign } from "../widgets.js";
 import { drawnEdges } from "./cycles.js";
 import { draw, NODE } from "./drawing.js";
 import { droppedBy, inspector } from "./inspector.js";
+import { linkedNode, nodeQuery } from "./links.js";
 
 /** @import { Application } from "../pages/application.js" */
 /** @import { Edge, Finding, NodeLive } from "../types.js" */
@@ -40,7 +41,7 @@ export function topologyCard(app) {
   const fitting = Math.min(1, width / drawing.width);
   const scale = last.zoom ?? Math.max(LEGIBLE, fitting);
 
-  const chosen = nodes.find((node) => String(node.id) === app.route.query.get("node"));
+  const chosen = linkedNode(nodes, app.route.query);
   queueMicrotask(startAtSource);
   if (chosen?.id !== revealed) queueMicrotask(reveal);
   revealed = chosen?.id;
@@ -76,7 +77,7 @@ export function topologyCard(app) {
     }),
   );
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
-    if (event.key === "Escape") location.replace(linkHere({ node: null }));
+    if (event.key === "Escape") location.replace(linkHere(nodeQuery(null)));
   };
   return card(
     "Topology",
@@ -90,6 +91,9 @@ export function topologyCard(app) {
       ),
       zoomButtons(scale, fitting),
     ],
+    !chosen &&
+      app.route.query.has("node") &&
+      h("p.failure", { key: "gone" }, "The linked node is not in this version."),
     h("div.graph", { onkeydown }, h("div.extent", { style: size(scale) }, sheet)),
     chosen && inspector(app, chosen),
   );
@@ -161,7 +165,7 @@ function box(application, node, { x, y }, finding, isChosen) {
   return h(
     "a.node",
     {
-      href: linkHere({ node: isChosen ? null : node.id }),
+      href: linkHere(nodeQuery(isChosen ? null : node)),
       class: [isTopic ? node.role : node.stores.length > 0 && "stateful", finding?.health].filter(Boolean).join(" "),
       style: { left: `${x}px`, top: `${y}px`, "--busy": Math.min(1, node.busy) },
       title: `${node.name}\n${node.detail}`,

@@ -6,7 +6,7 @@ import { address, link } from "../route.js";
 import { h } from "../view.js";
 import { choices, empty, loaded, prose } from "../widgets.js";
 import { definitionView } from "./definition.js";
-import { errorsView } from "./errors.js";
+import { errorCount, errorsView } from "./errors.js";
 import { eventsCard } from "./events.js";
 import { outputView } from "./output.js";
 import { overview } from "./overview.js";
@@ -33,7 +33,7 @@ import { whyPanel } from "./why.js";
 const VIEWS = [
   { title: "Overview", show: overview },
   { title: "Tasks", path: "tasks", show: tasksView, count: (live) => live.tasks.length },
-  { title: "Errors", path: "errors", show: errorsView, count: (live) => live.errors.length },
+  { title: "Errors", path: "errors", show: errorsView, count: errorCount },
   { title: "Output", path: "output", show: (app) => defined(app, outputView) },
   { title: "Stores", path: "stores", show: (app) => defined(app, storesView) },
   { title: "Events", path: "events", show: (app) => eventsCard(app.name) },
@@ -85,7 +85,7 @@ export function applicationPage(name, route) {
     const rollout = watchStatus(name, live).data?.rollout;
     return [
       h("div.heading", { key: "heading" }, h("h1", null, name), h("p", null, about.join(" · "))),
-      loaded(why, (diagnosis) => whyPanel(name, diagnosis)),
+      loaded(why, (diagnosis) => whyPanel(live, diagnosis)),
       rollout && rolloutCard(rollout),
       choices("Views", tabs, "tabs"),
       h(

@@ -53,14 +53,16 @@ export function clusterPage(status) {
  */
 function clusterVerdict({ members, workers, applications }, live) {
   /** @type {{health: Tone, text: Content}[]} */
-  const concerns = live.applications
-    .filter(({ health }) => health !== "healthy")
-    .map(({ name, health, headline }) => ({ health, text: [application(name), ": ", prose(headline)] }));
+  const concerns = live.concerns.map(({ health, message }) => ({ health, text: prose(message) }));
+  for (const { name, health, headline } of live.applications) {
+    // An outage of Kafka is said once, and not again for each application.
+    const isSaid = live.concerns.some(({ message }) => message === headline);
+    if (health !== "healthy" && !isSaid) concerns.push({ health, text: [application(name), ": ", prose(headline)] });
+  }
   const silent = members.filter((member) => !member.reachable);
   for (const { address } of silent) {
     concerns.push({ health: "degraded", text: ["The coordinator at ", h("code", null, address), " does not answer."] });
   }
-  if (workers.length === 0) concerns.push({ health: "waiting", text: "No worker has registered." });
   concerns.sort(worstFirst);
 
   const health = concerns[0]?.health ?? "healthy";

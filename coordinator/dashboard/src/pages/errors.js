@@ -1,11 +1,20 @@
 // The records that failed lately.
 
-import { clock } from "../format.js";
+import { clock, exact, sum } from "../format.js";
 import { h } from "../view.js";
 import { badge, card, empty, prose, table } from "../widgets.js";
 
-/** @import { RecentError } from "../types.js" */
+/** @import { AppLive, RecentError } from "../types.js" */
 /** @import { Application } from "./application.js" */
+
+/**
+ * All records that have failed, of which only the latest are listed. Nodes count those that they went on after.
+ * @param {AppLive} live
+ */
+export function errorCount({ nodes, errors }) {
+  const uncounted = errors.filter(({ node, fate }) => fate === "stopped" || !nodes.some(({ name }) => name === node));
+  return Math.max(errors.length, sum(nodes.map((node) => node.total.dropped.failed ?? 0)) + uncounted.length);
+}
 
 /** @param {Application} app */
 export function errorsView({ live }) {
@@ -19,7 +28,7 @@ export function errorsView({ live }) {
   const none = empty("No errors", `No record has failed since ${clock(live.watched_since)}.`);
   return card(
     "Recent errors",
-    live.errors.length > 0 && "The latest few of each task",
+    live.errors.length > 0 && `The latest ${exact(live.errors.length)} of ${exact(errorCount(live))}`,
     live.errors.length > 0 ? list : none,
   );
 }

@@ -39,7 +39,14 @@ export function eventTable(events, withApplication) {
   return table(events, (event) => event.sequence, [
     ["Time", (event) => clock(event.at), "time"],
     // What befalls a worker or coordinator is the cause of the rest, so it stands out.
-    ["Event", (event) => h(event.application ? "span" : "strong", null, prose(event.message)), "wide"],
+    [
+      "Event",
+      (event) => [
+        h(event.application ? "span" : "strong", null, prose(event.message)),
+        event.token && h("small", null, `by ${event.token}`),
+      ],
+      "wide",
+    ],
     withApplication && ["Application", named, "name"],
   ]);
 }
@@ -52,7 +59,10 @@ export function eventsCard(application) {
   const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", value: text, oninput });
   const list = loaded(watchEvents(ALL, application), (events) => {
     const found = events.filter((event) =>
-      [event.message, event.application].join(" ").toLowerCase().includes(text.toLowerCase()),
+      [event.message, event.application, event.token && `by ${event.token}`]
+        .join(" ")
+        .toLowerCase()
+        .includes(text.toLowerCase()),
     );
     if (found.length > 0) return paged(found, (rows) => eventTable(rows, !application));
     return empty(text ? "No event matches" : "Nothing has happened yet", "Each move of a task is recorded here.");

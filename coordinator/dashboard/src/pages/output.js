@@ -19,13 +19,22 @@ const EVERY_MS = 2500;
  * @param {Application} app
  * @param {AppStatus} status
  */
-export function outputView({ route }, { layout }) {
-  const topics = ["output", "through", "dead_letter"].flatMap((role) =>
+export function outputView({ route, live }, { layout }) {
+  const named = ["output", "through", "dead_letter"].flatMap((role) =>
     layout.topics.filter((topic) => topic.role === role),
   );
-  const topic = topics.find(({ name }) => name === route.query.get("topic")) ?? topics[0];
-  if (!topic)
-    return card("Latest output", null, empty("No output topic", "This application names no topic to write to."));
+  const computed = live.computed_topics.filter((name) => !named.some((topic) => topic.name === name));
+  const topics = [...named, ...computed.map((name) => ({ name, role: "output" }))];
+  const asked = route.query.get("topic");
+  // A linked topic is shown even if this version is not known to write it.
+  if (asked && !topics.some(({ name }) => name === asked)) topics.push({ name: asked, role: "other" });
+  const topic = topics.find(({ name }) => name === asked) ?? topics[0];
+  if (!topic) {
+    const none = live.nodes.some((node) => node.role === "output")
+      ? empty("No topic yet", "Its topics are computed. Each shows here once a running task has written to it.")
+      : empty("No output topic", "This application writes to no topic.");
+    return card("Latest output", null, none);
+  }
 
   const isHeld = route.query.has("hold");
   /** @type {Live<Latest>} */
@@ -34,7 +43,11 @@ export function outputView({ route }, { layout }) {
     load: async (address, last) => (last && currentRoute().query.has("hold") ? last : getRecords(address)),
   });
   const options = topics.map(({ name, role }) => ({
-    title: [name, role === "dead_letter" && h("span.faint", null, " dead letters")],
+    title: [
+      name,
+      role === "dead_letter" && h("span.faint", null, " dead letters"),
+      role === "other" && h("span.faint", null, " not known to be written now"),
+    ],
     href: linkHere({ topic: name }),
     isCurrent: name === topic.name,
   }));

@@ -22,9 +22,11 @@ export function workersCard({ workers }, live, events) {
   const rows = workers.map((worker) => ({ ...live.workers.find(({ id }) => id === worker.id), ...worker }));
   /** @type {(share: number, label: string) => ReturnType<typeof meter>} */
   const gauge = (share, label) => meter(share, label, share > NEARLY_FULL ? "degraded" : "neutral");
-  /** @type {(row: (typeof rows)[number]) => ReturnType<typeof meter> | string} */
-  const memory = ({ memory_bytes: used, memory_budget_bytes: budget }) =>
-    used && budget ? gauge(used / budget, `${bytes(used)} of ${bytes(budget)}`) : bytes(used);
+  /** @type {(row: (typeof rows)[number]) => import("../view.js").Content} */
+  const memory = ({ memory_bytes: resident, memory_used_bytes: used, memory_budget_bytes: budget }) => [
+    typeof used === "number" && budget ? gauge(used / budget, `${bytes(used)} of ${bytes(budget)}`) : bytes(null),
+    typeof resident === "number" && h("small", null, `${bytes(resident)} in its process`),
+  ];
   const list = table(rows, (worker) => worker.id, [
     ["Worker", (worker) => [worker.id, h("small", null, whereabouts(worker))], "name"],
     ["State", workerState],

@@ -86,20 +86,39 @@ export function storesView({ name, route: { path, query } }, { layout }) {
       h("label.check", null, standby, "From a standby"),
       h("button.primary", { type: "submit" }, "Look up"),
     ),
-    loaded(answer, (rows) => results(rows, asked, answer.at)),
+    loaded(answer, (rows) =>
+      results(rows, asked, () => whyEmpty(["applications", name, "stores", store.name], asked), answer.at),
+    ),
   );
+}
+
+/**
+ * A query with times cannot tell a missing key from an empty range, so it is asked again without them.
+ * @param {string[]} path
+ * @param {Record<string, string | null>} asked
+ */
+function whyEmpty(path, { since, until, as_of, ...rest }) {
+  const nothing = empty(rest.key ? "No such key" : "No rows", "A query sees only what has been committed.");
+  if (!since && !until && !as_of) return nothing;
+  /** @type {Live<Rows>} */
+  const anyTime = watch(address(path, { ...rest, after: null, limit: 1 }), { every: 5000, load: getRecords });
+  return loaded(anyTime, ({ rows, next }) => {
+    if (rows.length > 0)
+      return empty(as_of ? "Nothing as of that time" : "Nothing in this time range", "There are rows at other times.");
+    // A key that is deleted now may have had rows before.
+    return as_of || next ? empty("Nothing at that time", "A query sees only what has been committed.") : nothing;
+  });
 }
 
 /**
  * @param {Rows} answer
  * @param {Record<string, string | null>} asked
+ * @param {() => import("../view.js").Content} explain Says why there are no rows.
  * @param {number} [at]
  */
-function results({ rows, next, served }, asked, at) {
+function results({ rows, next, served }, asked, explain, at) {
   const records = rows.map((record) => ({ record }));
-  const none = next
-    ? empty("Nothing on this page", "More may follow on the next.")
-    : empty(asked.key ? "No such key" : "No rows", "A query sees only what has been committed.");
+  const none = () => (next ? empty("Nothing on this page", "More may follow on the next.") : explain());
   const standbys = served.filter((part) => part.standby).length;
   const summary = `${counted(rows.length, "row")} at ${clock(at)}${standbys > 0 ? `, from ${counted(standbys, "standby")}` : ""}`;
   const positions = served.map(({ partition, worker, position, standby }) => {
@@ -109,7 +128,7 @@ function results({ rows, next, served }, asked, at) {
   return [
     rows.length > 0
       ? table(records, ({ record }) => JSON.stringify([record.key, record.window]), recordColumns(records))
-      : none,
+      : none(),
     h(
       "footer",
       null,

@@ -1,6 +1,7 @@
 // An application's versions, and the one that is taking over.
 
 import { capitalized, clock, duration, percent } from "../format.js";
+import { linkHere } from "../route.js";
 import { h } from "../view.js";
 import { badge, card, meter, prose, sign, table } from "../widgets.js";
 
@@ -43,10 +44,19 @@ function filled({ done, total, seconds_left }) {
   return meter(share, `${percent(share)} done${left}`);
 }
 
-/** @param {AppStatus} status */
-export function versionsCard({ versions, abandoned }) {
+/**
+ * @param {AppStatus} status
+ * @param {number} shown The version whose text is shown.
+ */
+export function versionsCard({ versions, abandoned }, shown) {
+  const chooser = (/** @type {number} */ version) =>
+    version === shown ? h("strong", null, version) : h("a", { href: linkHere({ version }) }, version);
   const list = table(versions.toReversed(), ({ version }) => version, [
-    ["Version", ({ version }) => [version, version === versions.at(-1)?.version && [" ", badge("current")]], "name"],
+    [
+      "Version",
+      ({ version }) => [chooser(version), version === versions.at(-1)?.version && [" ", badge("current")]],
+      "name",
+    ],
     ["Took over", ({ at }) => clock(at), "time"],
     ["Origin", ({ origin }) => prose(capitalized(origin))],
     versions.some((it) => it.declared_version) && ["Declared as", (it) => it.declared_version],

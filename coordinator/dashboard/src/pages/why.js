@@ -1,21 +1,22 @@
 // What `rillway why` says.
 
 import { capitalized } from "../format.js";
+import { nodeQuery } from "../graph/links.js";
 import { link } from "../route.js";
 import { h } from "../view.js";
 import { prose, sign, verdict } from "../widgets.js";
 
-/** @import { Diagnosis, Finding } from "../types.js" */
+/** @import { AppLive, Diagnosis, Finding } from "../types.js" */
 
 /** Further findings are folded, so that they do not push the page away. */
 const SHOWN = 3;
 
 /**
- * @param {string} name
+ * @param {AppLive} live
  * @param {Diagnosis} diagnosis
  */
-export function whyPanel(name, { health, headline, findings }) {
-  const items = findings.map((finding) => item(name, finding, findings.length > 1));
+export function whyPanel(live, { health, headline, findings }) {
+  const items = findings.map((finding) => item(live, finding, findings.length > 1));
   const more = items.slice(SHOWN);
   return verdict(
     health,
@@ -27,13 +28,15 @@ export function whyPanel(name, { health, headline, findings }) {
 }
 
 /**
- * @param {string} name
+ * @param {AppLive} live
  * @param {Finding} finding
  * @param {boolean} isOneOfMany
  */
-function item(name, { cause, health, message, advice, node, task }, isOneOfMany) {
+function item({ summary: { name }, nodes }, { cause, health, message, advice, node, task }, isOneOfMany) {
   const links = [
-    node !== null && h("a.where", { href: link(["applications", name], { node }) }, "Show the node"),
+    node !== null &&
+      nodes[node] &&
+      h("a.where", { href: link(["applications", name], nodeQuery(nodes[node])) }, "Show the node"),
     task !== null && h("a.where", { href: link(["applications", name, "tasks"], { task }) }, "Show the task"),
   ];
   const text = [h("p", null, prose(message), " ", links), advice && h("p.advice", null, prose(advice))];

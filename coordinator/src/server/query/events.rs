@@ -1,6 +1,7 @@
 //! Sends a follower its events, and cuts it off if it does not take them.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::body::BoxBody;
@@ -8,6 +9,7 @@ use actix_web::http::header::{CacheControl, CacheDirective};
 use actix_web::web::{Bytes, Data, Path, Query};
 use actix_web::{HttpRequest, HttpResponse, Responder};
 use futures_util::{StreamExt, stream};
+use rillway_proto::access::Caller;
 use rillway_proto::admin::{ApiError, ErrorKind, RowChanges, RowsQuery};
 use rillway_proto::wire::Peer;
 use serde_json::json;
@@ -39,6 +41,7 @@ pub struct Events {
 pub async fn serve(
     node: Data<Node>,
     peer: Data<Peer>,
+    caller: Caller,
     path: Path<(String, String)>,
     query: Query<RowsQuery>,
     request: HttpRequest,
@@ -63,7 +66,7 @@ pub async fn serve(
         match Follow::start(store, selection, after).await {
             Ok(mut follow) => {
                 tokio::select! {
-                    Err(refusal) = feed(&mut follow, &queue) => last.send(Err(refusal.0)),
+                    Err(refusal) = feed(&mut follow, &queue, || check_token(&node, &caller)) => last.send(Err(refusal.0)),
                     () = queue.closed() => {}
                 }
                 follow.end();
@@ -76,13 +79,28 @@ pub async fn serve(
     Ok(Events { first, rest })
 }
 
-async fn feed(follow: &mut Follow<'_>, queue: &mpsc::Sender<Event>) -> Result<Infallible, Refusal> {
+/// Refuses a scoped token that was revoked since the request began, or may have been without this coordinator's knowing.
+fn check_token(node: &Node, caller: &Caller) -> Result<(), ApiError> {
+    let Caller::Scoped(token) = caller else { return Ok(()) };
+    if node.raft.member_list().leader.is_none() {
+        return Err(node.not_leader());
+    }
+    let is_valid = node.raft.cluster().tokens.get(&token.name).is_some_and(|stored| Arc::ptr_eq(&stored.token, token));
+    if is_valid { Ok(()) } else { Err(token.refusal("was revoked")) }
+}
+
+async fn feed(
+    follow: &mut Follow<'_>,
+    queue: &mpsc::Sender<Event>,
+    may_go_on: impl Fn() -> Result<(), ApiError>,
+) -> Result<Infallible, Refusal> {
     let mut first = follow.place();
     loop {
         let event = match first.take() {
             Some(event) => event,
             None => follow.next().await?,
         };
+        may_go_on()?;
         if timeout(SEND_TIMEOUT, queue.send(Ok(event))).await.is_err() {
             tracing::info!("a follower of a store has fallen behind, and is cut off");
             let message =

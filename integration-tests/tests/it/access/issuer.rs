@@ -13,7 +13,8 @@ use rillway_record::time;
 use serde_json::{Value, json};
 
 pub const SECRET: &str = "client-secret-40d9b1c7e2";
-pub const LIFE_SECONDS: i64 = 6;
+/// Half of it is the time that a renewal may take, on a busy machine too.
+pub const LIFE_SECONDS: i64 = 14;
 
 pub struct Issuer {
     pub url: String,

@@ -3,9 +3,8 @@
 use reqwest::Certificate;
 use serde_json::json;
 
-use super::broker::Broker;
 use super::*;
-use crate::harness::{certify, java, repository};
+use crate::harness::{Broker, certify, java, repository};
 
 const WRONG_PASSWORD: &str = "password-6e3d0a9c7f1b";
 const COUNT: &str = "

@@ -1,6 +1,5 @@
 //! Who may call a server, and what it does with a request that makes no sense.
 
-mod broker;
 mod issuer;
 mod kafka;
 mod malformed;
@@ -8,6 +7,7 @@ mod oauth;
 mod pages;
 mod renewal;
 mod routes;
+mod teams;
 
 use std::fs;
 

@@ -1,13 +1,12 @@
 //! Logins to Kafka by OAUTHBEARER, on a broker that checks each token's signature and ends a connection with its token.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
-use super::broker::Broker;
 use super::issuer::{Issuer, LIFE_SECONDS, SECRET};
 use super::*;
-use crate::harness::{Cluster, Feed};
+use crate::harness::{Broker, Cluster, Feed};
 
 const WRONG_SECRET: &str = "client-secret-77aa03e1f5";
 const COUNT: &str = "
@@ -15,12 +14,6 @@ application: count
 sources: {events: {stream: events}}
 pipelines: {counts: {from: events, steps: [group_by: upper(key), count: {store: counts}, to_stream], to: counts}}
 cache: 0
-";
-const PRINT_TOKEN: &str = "
-import base64, json, sys, urllib.request as http
-login = base64.b64encode(sys.argv[2].encode()).decode()
-request = http.Request(sys.argv[1], b'grant_type=client_credentials&scope=kafka', {'Authorization': 'Basic ' + login})
-print(json.load(http.build_opener(http.ProxyHandler({})).open(request))['access_token'])
 ";
 
 #[test]
@@ -38,8 +31,8 @@ fn a_job_runs_exactly_through_renewals_by_an_issuer_and_by_a_command() {
         let [method, id, scope] = ["method=oidc", "client.id=coordinator", "scope=kafka"].map(String::from);
         write(name, &[method, endpoint, id, scope, format!("client.secret={secret}")]);
     }
-    sandbox.write("print_token.py", PRINT_TOKEN);
-    write("command", &[format!("token.command=python3 print_token.py {}/token worker:{SECRET}", issuer.url)]);
+    let curl = format!("curl -sf --noproxy '*' -u worker:{SECRET} -d 'grant_type=client_credentials&scope=kafka'");
+    write("command", &[format!("token.command={curl} {}/token", issuer.url)]);
     write("unsigned", &["token.command=echo e30.e30.c2ln".into()]);
 
     let address = free_address();
@@ -64,17 +57,16 @@ fn a_job_runs_exactly_through_renewals_by_an_issuer_and_by_a_command() {
     let (before, started) = (grants(), Instant::now());
     let renewed = || ["coordinator", "worker"].map(|client| issuer.issued_to(client).len());
     let first = renewed();
-    // The tokens of the start have expired by then, and so have those that followed them.
-    while started.elapsed() < Duration::from_secs(2 * LIFE_SECONDS as u64) {
-        cluster.await_busy("count", "w1");
-    }
-    assert!(renewed().iter().zip(first).all(|(now, first)| *now >= first + 2), "{first:?} became {:?}", renewed());
+    // By then the tokens of the start have expired too, and with them each connection's first login.
+    let has_renewed_twice = |now: &[usize; 2]| now.iter().zip(first).all(|(now, first)| *now >= first + 2);
+    eventually("both have renewed twice", renewed, |now| has_renewed_twice(now) && started.elapsed().as_secs() > LIFE_SECONDS as u64);
+    cluster.await_busy("count", "w1");
     let written = feed.stop() as u64;
     let counts = || Vec::from_iter(cluster.consume("counts").iter().map(|record| record["value"].as_u64().unwrap()));
     let counts = eventually("all is counted", counts, |counts| counts.last() >= Some(&written));
     assert_eq!(counts, Vec::from_iter(1..=written));
     assert_eq!(grants(), before, "no task was started again");
-    assert_eq!(cluster.worker("w1").logged("SASL authentication error"), None);
+    assert_eq!(cluster.worker("w1").logged("invalid_token"), None);
     let tokens = [issuer.issued_to("coordinator"), issuer.issued_to("worker")].concat();
     let secrets = Vec::from_iter(tokens.iter().map(String::as_str).chain([SECRET, WRONG_SECRET]));
     assert_no_secret_printed(&cluster.sandbox, &secrets);

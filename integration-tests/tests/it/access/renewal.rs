@@ -43,8 +43,8 @@ fn changed_tokens_and_certificates_are_used_without_a_restart_and_broken_ones_ar
     eventually("the change is taken", || server.logged("are in use"), Option::is_some);
     run("status", "new", ADMIN).refused(&["the token is wrong"]);
     // The worker gets its task, and the coordinator queries it, with the new cluster token and certificate.
-    sandbox.write("events.yaml", "{application: events, sources: {events: {table: events, store: rows}}}");
+    sandbox.write("events.yaml", "{application: events, sources: {events: {table: events}}}");
     run("submit events.yaml", "new", NEW_ADMIN).ok();
-    run("query events rows", "new", NEW_ADMIN).ok();
+    run("query events events", "new", NEW_ADMIN).ok();
     assert_no_secret_printed(&sandbox, &[NEW_ADMIN]);
 }

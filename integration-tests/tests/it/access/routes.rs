@@ -49,7 +49,8 @@ fn each_route_of_the_admin_api_admits_only_its_tokens() {
     for (pattern, operations) in servers.read("/openapi.json")["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
             let method: Method = method.to_uppercase().parse().unwrap();
-            let only_reads = method == Method::GET || POSTS_THAT_ONLY_READ.contains(&pattern.as_str());
+            let only_reads = (method == Method::GET && pattern != "/api/v1/tokens")
+                || POSTS_THAT_ONLY_READ.contains(&pattern.as_str());
             let documented = operation["security"].as_array().unwrap().contains(&json!({"read": []}));
             assert_eq!(documented, only_reads, "{method} {pattern}");
             // Nothing has these names, so a call that is admitted changes nothing.

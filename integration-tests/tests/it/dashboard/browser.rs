@@ -52,7 +52,7 @@ impl Browser {
         let is_root = unsafe { libc::geteuid() } == 0;
         // Chromium's sandbox refuses to run as root.
         let flags = [FLAGS, if is_root { &["--no-sandbox"] } else { &[] }].concat();
-        let options = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let options = json!({"acceptInsecureCerts": true, "goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let mut browser = Self { http, url: format!("http://{address}/session"), _driver: driver };
         let started = browser.call("", json!({"capabilities": {"alwaysMatch": options}}));
         browser.url += &format!("/{}", started["sessionId"].as_str().unwrap());
@@ -73,6 +73,26 @@ impl Browser {
 
     pub fn open(&self, url: &str) {
         self.call("/url", json!({"url": url}));
+    }
+
+    pub fn address(&self) -> String {
+        self.call("/execute/sync", json!({"script": "return location.href", "args": []})).as_str().unwrap().into()
+    }
+
+    /// Lays pages out as a phone's screen would. A window cannot be made so narrow.
+    pub fn set_width(&self, pixels: u32) {
+        let screen = json!({"width": pixels, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.call("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
+    }
+
+    /// The elements that reach past the page's right edge, but for those in a box that is meant to scroll.
+    pub fn overflowing(&self) -> Vec<String> {
+        let script = r#"return [...document.querySelectorAll("body *")]
+            .filter((element) => element.getBoundingClientRect().right > document.documentElement.clientWidth + 1)
+            .filter((element) => !element.parentElement.closest(".graph, .tabs, pre, thead"))
+            .map((element) => `${element.tagName}.${element.className}: ${element.textContent.slice(0, 40)}`)
+            .concat(document.documentElement.scrollWidth > document.documentElement.clientWidth ? ["the page"] : [])"#;
+        serde_json::from_value(self.call("/execute/sync", json!({"script": script, "args": []}))).unwrap()
     }
 
     /// What each element that matches shows, with single spaces.

@@ -1,6 +1,8 @@
 //! The dashboard in a real browser, on a running cluster.
 
 mod browser;
+mod secured;
+mod truth;
 
 use serde_json::json;
 

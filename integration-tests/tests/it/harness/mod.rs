@@ -1,5 +1,6 @@
 //! Runs `rillway` as real processes, which never outlive their test.
 
+mod broker;
 mod certificates;
 mod cluster;
 mod feed;
@@ -7,11 +8,13 @@ mod java;
 mod ports;
 mod process;
 mod records;
+mod registry;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use broker::Broker;
 pub use certificates::certify;
 pub use cluster::{Cluster, brokers};
 pub use feed::Feed;
@@ -19,6 +22,7 @@ pub use java::{JavaRecord, java, read_with_java};
 pub use ports::{closed_port, free_address};
 pub use process::{Finished, Process, Sandbox};
 pub use records::{Table, expected_table, last_values};
+pub use registry::{registry_script, start_registry};
 
 /// Far above any wait on a busy machine; only a failing test reaches it.
 const DEADLINE: Duration = Duration::from_secs(120);

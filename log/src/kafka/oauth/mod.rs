@@ -12,7 +12,7 @@ mod token;
 use std::collections::HashSet;
 use std::ffi::{CString, c_char};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rdkafka::bindings::*;
@@ -88,7 +88,7 @@ impl Login {
 
     /// Gets a token, and gives the time until the next is due.
     fn renew(&self) -> Duration {
-        let fetched = self.settings.fetch();
+        let (began, fetched) = (Instant::now(), self.settings.fetch());
         let mut state = self.state.lock();
         let handed = fetched.and_then(|token| {
             state.clients.iter().try_for_each(|client| self.hand_over(&token, *client))?;
@@ -112,7 +112,8 @@ impl Login {
         };
         self.attempted.notify_all();
         let left = state.token.as_ref().map(Token::time_left).filter(|left| !left.is_zero());
-        left.map_or(4 * LEAST_PAUSE, |left| (left / 2).clamp(LEAST_PAUSE, longest))
+        // The next request will take about as long as this one.
+        left.map_or(4 * LEAST_PAUSE, |left| (left / 2).saturating_sub(began.elapsed()).clamp(LEAST_PAUSE, longest))
     }
 
     /// `client` must be one that is subscribed, or is about to be.

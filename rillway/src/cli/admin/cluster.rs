@@ -114,6 +114,9 @@ pub struct Events {
     /// Only the latest so many
     #[arg(long, value_name = "N")]
     limit: Option<u32>,
+    /// Only those before the event with this sequence, which --json shows
+    #[arg(long, value_name = "SEQUENCE", conflicts_with = "follow")]
+    before: Option<u64>,
     /// Keep printing new events; with --json, one object on each line
     #[arg(long, short)]
     follow: bool,
@@ -122,7 +125,8 @@ pub struct Events {
 impl Events {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
         let client = cluster.client()?;
-        let mut query = EventsQuery { application: self.application, after: None, limit: self.limit };
+        let mut query =
+            EventsQuery { application: self.application, after: None, before: self.before, limit: self.limit };
         if !self.follow {
             return cluster.show(client.events(&query).await?, |events| events.iter().try_for_each(print_event));
         }
@@ -138,5 +142,6 @@ impl Events {
 }
 
 fn print_event(event: &Event) -> Result<()> {
-    output::line(format_args!("{:<24}  {}", format_timestamp(event.at), printable(&event.message)))
+    let by = event.token.as_ref().map(|token| format!(" (token {token})")).unwrap_or_default();
+    output::line(format_args!("{:<24}  {}{by}", format_timestamp(event.at), printable(&event.message)))
 }

@@ -9,6 +9,7 @@ mod query;
 mod sql;
 mod status;
 mod submit;
+mod tokens;
 mod topics;
 mod versions;
 mod why;
@@ -66,6 +67,8 @@ pub enum Command {
     Drain(On<cluster::Drain>),
     /// List the coordinators, or remove one
     Members(On<cluster::Members>),
+    /// Create, list and revoke tokens for some applications and topics
+    Tokens(On<tokens::Tokens>),
     /// Create and list topics
     Topics(On<topics::Topics>),
     /// Write a file's records to a topic
@@ -88,7 +91,7 @@ pub struct Cluster {
     /// Any of the cluster's coordinators
     #[arg(long, global = true, env = "RILLWAY_COORDINATOR", value_name = "ADDR,...", default_value = DEFAULT_COORDINATOR)]
     coordinator: String,
-    /// The admin token, or the read-only one. `@FILE` reads it from a file
+    /// The admin token, the read-only one, or one from `tokens create`. `@FILE` reads it from a file
     #[arg(long, global = true, env = "RILLWAY_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     token: Option<String>,
     /// Use TLS, and trust these authorities. For the system's, start the address with https://
@@ -132,6 +135,7 @@ impl Command {
             Self::Workers(on) => on.show(on.client()?.workers().await?, |all| cluster::print_workers(&all)),
             Self::Drain(on) => on.command.execute(&on.cluster).await,
             Self::Members(on) => on.command.execute(&on.cluster).await,
+            Self::Tokens(on) => on.command.execute(&on.cluster).await,
             Self::Topics(on) => on.command.execute(&on.cluster).await,
             Self::Produce(on) => on.command.execute(&on.cluster).await,
             Self::Consume(on) => on.command.execute(&on.cluster).await,

@@ -23,7 +23,9 @@ impl Named {
     pub async fn versions(self, cluster: &Cluster) -> Result<()> {
         let AppStatus { versions, rollout, abandoned, .. } = cluster.client()?.application(&self.application).await?;
         cluster.show(json!({"versions": versions, "rollout": rollout, "abandoned": abandoned}), |_| {
-            let row = |VersionSummary { version, at, origin, declared_version, .. }| {
+            let row = |VersionSummary { version, at, origin, declared_version, parameters, .. }| {
+                let values = Vec::from_iter(parameters.iter().map(|(name, value)| format!("{name}={value}"))).join(" ");
+                let origin = if values.is_empty() { origin } else { format!("{origin}, with {}", printable(&values)) };
                 [version.to_string(), format_timestamp(at), or_dash(declared_version), origin]
             };
             output::table(["VERSION", "SINCE", "DECLARED", "ORIGIN"], versions.into_iter().map(row))?;

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::harness::repository;
+use super::repository;
 
 pub struct Broker {
     pub address: String,
