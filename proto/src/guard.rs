@@ -10,8 +10,8 @@ use std::time::Duration;
 use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{Payload, ResourceDef, ServiceRequest, ServiceResponse};
 use actix_web::error::PayloadError;
-use actix_web::http::Method;
 use actix_web::http::header::{ACCEPT, AUTHORIZATION, HOST, HeaderName, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
+use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use futures_util::{StreamExt, stream};
@@ -26,6 +26,7 @@ const INTERNAL: &str = "/internal/";
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 /// Makes a browser ask for the token, as a password.
 const CHALLENGE: &str = "Basic realm=\"Rillway\"";
+const WRONG_TOKEN: &str = "The token is wrong, or was revoked";
 /// The longest silence within a request's body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -100,7 +101,7 @@ pub async fn check(
         }
         Err(refusal) => {
             let mut response = sign_in_page(&request, &refusal).unwrap_or_else(|| refusal.error_response());
-            if refusal.kind == ErrorKind::Unauthorized {
+            if response.status() == StatusCode::UNAUTHORIZED {
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(CHALLENGE));
             }
             request.into_response(response)
@@ -121,13 +122,17 @@ pub async fn check(
 /// For a person whose browser asks for the dashboard without a valid token.
 fn sign_in_page(request: &ServiceRequest, refusal: &ApiError) -> Option<HttpResponse> {
     let is_a_page = request.headers().get(ACCEPT)?.to_str().ok()?.starts_with("text/html");
-    let headline = match (refusal.kind, request.headers().contains_key(AUTHORIZATION)) {
-        (ErrorKind::Unauthorized, false) => "This cluster needs a valid token",
-        (ErrorKind::Unauthorized, true) => "The token is wrong, or was revoked",
-        _ => return None,
+    if !is_a_page || refusal.kind != ErrorKind::Unauthorized {
+        return None;
+    }
+    // A browser answers 401 by asking again, and would never say why. So it gets that only from the page's link.
+    let (status, headline) = match request.headers().contains_key(AUTHORIZATION) {
+        true if request.query_string() == "sign-in" => (StatusCode::UNAUTHORIZED, WRONG_TOKEN),
+        true => (StatusCode::FORBIDDEN, WRONG_TOKEN),
+        false => (StatusCode::UNAUTHORIZED, "This cluster needs a token"),
     };
     let page = include_str!("refused.html").replace("{headline}", headline);
-    is_a_page.then(|| HttpResponse::Unauthorized().content_type("text/html; charset=utf-8").body(page))
+    Some(HttpResponse::build(status).content_type("text/html; charset=utf-8").body(page))
 }
 
 /// Fails a body that stops short of its length, which would otherwise hold its connection for ever.

@@ -42,12 +42,15 @@ pub fn check_running(caller: &Caller, running: &AppSpec) -> Result<(), ApiError>
 }
 
 fn check_uses(token: &ScopedToken, layout: &Layout, functions: &[Function]) -> Result<(), ApiError> {
-    // Without a prefix, internal topics start with the application's name, and so are nobody else's.
+    // Without a prefix, internal topics start with the application's name, and so are nobody else's. With one, the name
+    // `PREFIX.APP.*` stands for all that it may ever have.
     let prefix =
         layout.settings.internal_topics.prefix.as_ref().map(|_| format!("{}*", layout.settings.internal_prefix()));
-    let named = layout.topics.iter().filter(|topic| !topic.role.is_internal()).map(|topic| &topic.name);
-    // As a name, `PREFIX.APP.*` stands for all the internal topics that the application may ever have.
-    named.chain(&prefix).try_for_each(|topic| token.require("topic", &token.topics, topic))?;
+    let named = layout.topics.iter().filter(|topic| prefix.is_some() || !topic.role.is_internal());
+    prefix
+        .iter()
+        .chain(named.map(|topic| &topic.name))
+        .try_for_each(|topic| token.require("topic", &token.topics, topic))?;
     let http = token.allow_http.iter().filter_map(|prefix| prefix.parse().ok()).collect();
     let allowed = Allowed { python: token.allow_python, http };
     match functions.iter().find(|function| allowed.missing_flags(std::slice::from_ref(function)).is_some()) {

@@ -37,6 +37,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("pause", &["pause delays"]),
     ("resume", &["resume delays"]),
     ("skip", &["skip delays --task flights/2"]),
+    ("redrive", &["redrive delays"]),
     ("reset", &["reset delays --to earliest", "reset delays --to 2026-01-31T12:00:00Z --yes"]),
     ("delete", &["delete delays --yes"]),
     ("query", &["query delays totals JFK", "query delays hourly --prefix J --since 2026-01-31T12:00:00Z"]),

@@ -59,7 +59,9 @@ fn a_job_runs_exactly_through_renewals_by_an_issuer_and_by_a_command() {
     let first = renewed();
     // By then the tokens of the start have expired too, and with them each connection's first login.
     let has_renewed_twice = |now: &[usize; 2]| now.iter().zip(first).all(|(now, first)| *now >= first + 2);
-    eventually("both have renewed twice", renewed, |now| has_renewed_twice(now) && started.elapsed().as_secs() > LIFE_SECONDS as u64);
+    eventually("both have renewed twice", renewed, |now| {
+        has_renewed_twice(now) && started.elapsed().as_secs() > LIFE_SECONDS as u64
+    });
     cluster.await_busy("count", "w1");
     let written = feed.stop() as u64;
     let counts = || Vec::from_iter(cluster.consume("counts").iter().map(|record| record["value"].as_u64().unwrap()));

@@ -23,8 +23,7 @@ pipelines:
     steps:
       - filter: CAST(value.amount AS INTEGER) >= $least
       - group_by_key
-      - window: {tumbling: 1h}
-      - count: {store: hourly}
+      - count: {store: hourly, window: {tumbling: 1h}}
 ";
 const APPLICATION: &str = "the_orders_of_all_shops_in_the_northern_and_the_southern_region";
 const HOUR: i64 = 3_600_000;
@@ -174,10 +173,10 @@ fn events_are_filtered_and_paged_and_a_wrong_token_gets_a_page() {
     }
     let browser = Browser::start(&sandbox);
     browser.open(&format!("http://anyone:a-token-that-is-wrong@{address}/"));
-    browser.sees("h1", &["token"]);
-    browser.sees("main", &["Reload this page to sign in"]);
+    browser.sees("h1", &["The token is wrong"]);
+    browser.sees("a[href='?sign-in']", &["Sign in"]);
 
-    browser.open(&format!("http://anyone:{ADMIN}@{address}/#/events"));
+    browser.open(&format!("http://anyone:{ADMIN}@{address}/?sign-in#/events"));
     browser.type_into("input[type=search]", "was created");
     browser.sees("footer", &["1 to 100 of 110"]);
     let mut seen = BTreeSet::from_iter(browser.texts("td.wide"));
