@@ -106,7 +106,8 @@ mod tests {
 
     fn real_plans(version: u8) -> Vec<Vec<u8>> {
         let mut files = ["fixtures/folders", "examples"].map(|folder| samples::files(folder, "yaml").unwrap()).concat();
-        files.retain(|file| file.contains("application:"));
+        // A topology with Python functions cannot be read without its other files.
+        files.retain(|file| file.contains("application:") && !file.contains("python:"));
         let plans = samples::plans(&files).unwrap().into_iter();
         plans.map(|plan| seal_preferring(&LonePlan::from(plan), version).unwrap()).collect()
     }

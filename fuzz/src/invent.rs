@@ -11,7 +11,8 @@ use crate::samples;
 
 /// The types that may hold themselves, since they limit their own depth when they are read. Neither
 /// encoding of an envelope has a limit, so with any other such type a frame could overflow the stack.
-const DEPTH_LIMITED: [&str; 1] = ["rillway_plan::formula::Formula"];
+const DEPTH_LIMITED: [&str; 3] =
+    ["rillway_plan::formula::Formula", "rillway_schema::types::Type", "rillway_schema::types::Column"];
 
 /// Absent if the type refuses what was made up, as one that parses a text may.
 /// Panics on a type that holds itself without a limit.

@@ -1,18 +1,15 @@
 //! What a step computes from a record, as a tree.
 
-use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
 use rillway_expr::{Aggregation, Declared, Expr, Variable};
 use rillway_record::Text;
-use serde::{Deserialize, Deserializer, Serialize};
+use rillway_record::envelope::nested;
+use serde::{Deserialize, Serialize};
 
 use crate::code::Closure;
 use crate::uses::Uses;
-
-/// The deepest nesting of a formula: above that of a topology file, and far below what a thread's stack holds.
-const MAX_DEPTH: u32 = 64;
 
 /// A computation that gives a value, or is used as a condition. Clones share their parts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,19 +35,6 @@ pub enum Formula {
 pub enum Pair {
     Of { key: Formula, value: Formula },
     Closure(Closure),
-}
-
-/// Keeps damaged input from nesting until the stack overflows.
-fn nested<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
-    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
-    let depth = DEPTH.get();
-    if depth == MAX_DEPTH {
-        return Err(serde::de::Error::custom(format_args!("a formula has more than {MAX_DEPTH} levels")));
-    }
-    DEPTH.set(depth + 1);
-    let inner = T::deserialize(from);
-    DEPTH.set(depth);
-    inner
 }
 
 /// Shows items with `separator` between them.

@@ -62,6 +62,21 @@ pub mod since_2 {
     }
 }
 
+/// For a field by which a type holds itself. It keeps damaged input from nesting until the stack overflows.
+pub fn nested<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+    /// Above the nesting of a topology file, and far below what a thread's stack holds.
+    const MAX_DEPTH: u32 = 64;
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth == MAX_DEPTH {
+        return Err(serde::de::Error::custom(format_args!("a formula or a type has more than {MAX_DEPTH} levels")));
+    }
+    DEPTH.set(depth + 1);
+    let inner = T::deserialize(from);
+    DEPTH.set(depth);
+    inner
+}
+
 /// For a type that has another form in version 1.
 pub fn is_version_1() -> bool {
     VERSION.get() == 1

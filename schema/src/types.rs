@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rillway_record::envelope::nested;
 use serde::{Deserialize, Serialize};
 
 /// The type of a column. Its values are held as follows, and any may be NULL.
@@ -27,10 +28,10 @@ pub enum Type {
     Timestamp,
     Date,
     Time,
-    Array(Box<Type>),
+    Array(#[serde(deserialize_with = "nested")] Box<Type>),
     /// Its keys are text.
-    Map(Box<Type>),
-    Struct(Vec<Column>),
+    Map(#[serde(deserialize_with = "nested")] Box<Type>),
+    Struct(#[serde(deserialize_with = "nested")] Vec<Column>),
 }
 
 /// A column, or a field of a struct.
