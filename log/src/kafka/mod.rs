@@ -16,6 +16,7 @@ mod groups;
 mod health;
 mod message;
 mod native;
+mod oauth;
 mod offsets;
 #[cfg(test)]
 mod outage_tests;
@@ -146,6 +147,13 @@ impl Log for KafkaLog {
         let mut topics = self.admin.all_topics(deadline()).map_err(|fault| fault.error("list topics"))?;
         topics.retain(|name, _| !KAFKAS_OWN_TOPICS.contains(&name.as_str()));
         Ok(topics)
+    }
+
+    fn reach(&self) -> Result<(), LogError> {
+        self.admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
+            let cause = self.admin.health.connection_error();
+            LogError::Unavailable(cause.unwrap_or_else(|| format!("no answer for {CONNECT_TIMEOUT:?}")))
+        })
     }
 
     fn create_topic(&self, spec: &TopicSpec) -> Result<Created, LogError> {
