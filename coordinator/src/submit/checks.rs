@@ -91,14 +91,24 @@ pub fn fits(cluster: &Cluster, spec: &AppSpec) -> Result<(), ApiError> {
             let theirs = other.spec.layout().topic(&ours.name).filter(|topic| is_written(topic));
             if theirs.is_some_and(|theirs| theirs.role.is_internal() || ours.role.is_internal()) {
                 return Err(conflict(format!(
-                    "application `{}` writes to topic `{}` too, and an internal topic can have only one writer",
-                    other.name(),
+                    "{} writes to topic `{}` too, and an internal topic can have only one writer",
+                    mention(other, spec.layout()),
                     ours.name
                 )));
             }
         }
     }
     Ok(())
+}
+
+/// Names another application, unless that would tell one team of another's.
+fn mention(other: &App, to: &Layout) -> String {
+    let scope = &to.settings.topic_scope;
+    if scope.is_none() || *scope == other.spec.layout().settings.topic_scope {
+        format!("application `{}`", other.name())
+    } else {
+        "another application".into()
+    }
 }
 
 /// Refuses a second writer of a table's topic, as the two would overwrite each other's rows. An output that the running
@@ -118,9 +128,9 @@ pub fn sole_writer_of_tables(cluster: &Cluster, layout: &Layout, shared: &[Strin
         };
         if let Some(other) = cluster.applications().filter(|app| app.name() != name && !app.deleting).find(clashes) {
             return Err(conflict(format!(
-                "application `{}` writes to `{topic}` too, and as that topic holds a table, each would overwrite the \
+                "{} writes to `{topic}` too, and as that topic holds a table, each would overwrite the \
                  other's rows; write to another topic, or if their keys differ, pass --share-output {topic}",
-                other.name(),
+                mention(other, layout),
                 topic = ours.name
             )));
         }

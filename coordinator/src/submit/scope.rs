@@ -3,7 +3,7 @@
 //! What a topology names is checked here. What it finds or computes later, by a pattern or `topic_expr`, is bounded by
 //! the token's topics, which are recorded with the version as its `topic_scope`.
 
-use rillway_plan::{Allowed, Body, Function, Layout};
+use rillway_plan::{Allowed, Body, Function, Layout, Source, Topics, Work};
 use rillway_proto::access::{Caller, ScopedToken};
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
@@ -33,10 +33,14 @@ pub fn check_running(caller: &Caller, running: &AppSpec) -> Result<(), ApiError>
     let layout = running.layout();
     let mut nodes = layout.sub_topologies.iter().flat_map(|part| &part.nodes);
     let computes_topics = nodes.any(|node| node.kind == rillway_plan::NodeKind::Sink && node.writes.is_none());
-    if computes_topics && layout.settings.topic_scope.as_ref() != Some(&token.topics) {
-        return Err(
-            token.refusal("does not bound the topics that this version computes; submit it with that token first")
-        );
+    let mut written = running.plan.current().into_iter().flat_map(|plan| &plan.logical.graph.nodes);
+    let finds_topics = written.any(|it| matches!(it.work, Work::Source(Source { topics: Topics::Matching(_), .. }, _)));
+    let is_bounded =
+        layout.settings.topic_scope.as_ref().is_some_and(|own| own.0.iter().all(|it| token.topics.0.contains(it)));
+    if (computes_topics || finds_topics) && !is_bounded {
+        return Err(token.refusal(
+            "does not bound the topics that this version finds or computes; submit it with that token first",
+        ));
     }
     check_uses(token, layout, running.plan.current().map_or(&[], |plan| &plan.logical.graph.functions))
 }

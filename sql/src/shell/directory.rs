@@ -6,15 +6,12 @@ use rillway_plan::Mistake;
 use rillway_record::did_you_mean;
 
 use super::rendering::{Listing, show};
-use crate::catalog::Relation;
+use crate::catalog::{Relation, store_name};
 use crate::registry::among;
 use crate::script::Script;
 use crate::syntax::ast::{Kind, Name, Statement};
 use crate::syntax::{self, NamedTypes};
 use crate::typing::function_names;
-
-/// The names of the applications that the shell creates begin with it.
-pub(super) const PREFIX: &str = "sql-";
 
 /// The script of an application, with what it has taken from the registry.
 #[derive(Clone)]
@@ -24,8 +21,9 @@ pub struct ScriptFile {
     pub files: BTreeMap<String, String>,
 }
 
-#[derive(Default)]
 pub struct Directory {
+    /// The names of the applications that the shell creates begin with it.
+    prefix: String,
     entries: Vec<Entry>,
     pub(super) types: NamedTypes,
     /// All applications, by name.
@@ -48,6 +46,16 @@ struct Application {
 }
 
 impl Directory {
+    pub fn new(namespace: Option<&str>) -> Self {
+        let (entries, types, applications) = Default::default();
+        Self { prefix: namespace.map_or("sql-".into(), |it| format!("{it}-sql-")), entries, types, applications }
+    }
+
+    /// The application that runs a table or a query of the shell.
+    pub(super) fn application_of(&self, name: &str) -> String {
+        store_name(&format!("{}{name}", self.prefix))
+    }
+
     /// `text` is its file, in whichever language, and `files` are those that were submitted with it.
     pub fn add_application(
         &mut self,
@@ -73,7 +81,8 @@ impl Directory {
         let last = statements
             .last()
             .and_then(|last| if let Statement::Create(create) = &last.it { Some(&create.name.it) } else { None });
-        let own = catalog.0.into_values().filter(|relation| !name.starts_with(PREFIX) || Some(&relation.name) == last);
+        let own =
+            catalog.0.into_values().filter(|relation| !name.starts_with(&self.prefix) || Some(&relation.name) == last);
         self.entries.extend(own.map(|relation| Entry { relation, application: Some(name.into()) }));
         Ok(())
     }
@@ -129,13 +138,13 @@ impl Directory {
     pub(super) fn owner_to_drop(&self, kind: Kind, name: &Name) -> Result<Option<String>, Mistake> {
         let Entry { relation, application } = self.find(name)?;
         let uses_it = |(own, it): &(&String, &Application)| {
-            own.starts_with(PREFIX)
+            own.starts_with(&self.prefix)
                 && Some(*own) != application.as_ref()
                 && it.reads.iter().chain(&it.writes).any(|used| *used == name.it)
         };
         let flaw = match (application, self.applications.iter().find(uses_it)) {
             _ if relation.kind != kind => format!("`{}` is a {}", name.it, relation.kind),
-            (Some(owner), _) if !owner.starts_with(PREFIX) => {
+            (Some(owner), _) if !owner.starts_with(&self.prefix) => {
                 format!("it belongs to the script of `{owner}`; edit that, and submit it again")
             }
             (_, Some((user, _))) => format!(

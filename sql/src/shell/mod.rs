@@ -20,7 +20,7 @@ pub use self::directory::{Directory, ScriptFile};
 pub use self::rendering::Listing;
 use self::rendering::{declaration, name_of};
 pub use self::transient::{Feed, Lookup, Transient};
-use crate::catalog::{Catalog, store_name};
+use crate::catalog::Catalog;
 use crate::options::Options;
 use crate::registry::ReadFile;
 use crate::script::{self, Script};
@@ -57,10 +57,6 @@ pub fn split(text: &str, name: &str) -> Result<impl Iterator<Item = String>, Top
 
 pub fn words() -> impl Iterator<Item = &'static str> {
     KEYWORDS.into_iter().chain(function_names())
-}
-
-fn application_of(name: &str) -> String {
-    store_name(&format!("{}{name}", directory::PREFIX))
 }
 
 impl<'a> Session<'a> {
@@ -114,7 +110,7 @@ impl<'a> Session<'a> {
             }
             Statement::Create(create) => self.create(create, statement, text, directory)?,
             Statement::Insert(target, query) => {
-                let application = application_of(&format!("{}-from-{}", target.it, query.from.name.it));
+                let application = directory.application_of(&format!("{}-from-{}", target.it, query.from.name.it));
                 if directory.script_of(&application).is_some() {
                     return Err(target.mistake(format_args!("the application `{application}` inserts into it already")));
                 }
@@ -146,7 +142,7 @@ impl<'a> Session<'a> {
             Statement::Explain(Explained::Statement(inner)) => match &inner.it {
                 Statement::Select(query) => Action::ExplainQuery(self.transient(query, text, directory)?.into()),
                 Statement::Create(Create { name, .. }) | Statement::Insert(name, _) => {
-                    Action::Explain(self.script(inner, text, &application_of(&name.it), directory)?.0)
+                    Action::Explain(self.script(inner, text, &directory.application_of(&name.it), directory)?.0)
                 }
                 _ => {
                     return Err(inner.mistake(
@@ -168,7 +164,7 @@ impl<'a> Session<'a> {
         text: &str,
         directory: &Directory,
     ) -> Result<Action, Mistake> {
-        let (name, application) = (&create.name, application_of(&create.name.it));
+        let (name, application) = (&create.name, directory.application_of(&create.name.it));
         let runs = create.query.is_some() || create.kind == Kind::Table;
         if directory.has(&name.it) {
             let old = directory.find(name)?;

@@ -4,7 +4,7 @@ use crate::trial::declare;
 
 /// Carries out declarations and submissions as a cluster would, and gives what the last statement asks for.
 fn decide(statements: &str) -> Result<Action, String> {
-    let (mut directory, mut last) = (Directory::default(), None);
+    let (mut directory, mut last) = (Directory::new(None), None);
     let mut session = Session::new(&|_| Err("there is no registry".into()));
     for statement in split(statements, "input").unwrap() {
         let action = session.decide(&statement, "input", &directory).map_err(|error| error.to_string())?;

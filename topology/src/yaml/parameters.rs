@@ -27,6 +27,9 @@ const MAX_ADDED_BYTES: usize = 1 << 20;
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"));
 /// A number as JSON writes it. So `01234` is text.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$"));
+/// Spellings that YAML takes for a number or a truth value, and that would be text here.
+static ONLY_YAMLS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([-+]?(\.[0-9]+|[0-9]+\.)|\+[0-9]+(\.[0-9]+)?|True|TRUE|False|FALSE)$"));
 /// `${name}`, or the `$${` that stands for `${`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\$\{|\$\{([^{}]*)\}"));
 
@@ -95,6 +98,10 @@ fn as_given(yaml: &Yaml) -> Result<Option<String>, Mistake> {
         Content::Scalar { text, plain: true } if yaml.is_nothing() || &**text == "null" => Ok(None),
         Content::Scalar { text, plain: false } if Value::parse(text).of != Type::Text => {
             Ok(Some(format!("\"{text}\"")))
+        }
+        Content::Scalar { text, plain: true } if ONLY_YAMLS.is_match(text) => {
+            Err(yaml
+                .mistake("write a number or a truth value as JSON does, such as `0.5` or `true`; or quote it as text"))
         }
         Content::Scalar { text, .. } => Ok(Some(text.to_string())),
         _ => Err(yaml.mistake("a parameter is one value: text, a number, `true` or `false`")),

@@ -66,6 +66,7 @@ fn mistakes_name_the_parameter_and_its_place() {
         ("> $threshold", "> $treshold", &[], "app.yaml:6:69: `parameters` declares no `treshold`"),
         ("> $threshold", "> $threshold + lenght(key)", &[("threshold", "1")], "app.yaml:6:82: "),
         ("value.dep_delay > $threshold", "\"key = '${env}'\"", &[], "write $env outside quotes"),
+        ("threshold: 15", "threshold: .5", &[], "as JSON does"),
         ("wait: 1s", "wait: [1s]", &[], "a parameter is one value"),
     ] {
         let said = read(&LATE.replace(from, to), values).map(drop).unwrap_err();

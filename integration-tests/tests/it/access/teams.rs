@@ -219,6 +219,27 @@ pipelines:
 }
 
 #[test]
+fn a_team_has_a_shell_of_its_own_and_resets_no_pattern_beyond_its_token() {
+    let mut teams = Teams::start();
+    let statements =
+        "CREATE STREAM s (k STRING KEY, n INT) WITH (KAFKA_TOPIC='sales.s', VALUE_FORMAT='JSON', PARTITIONS=1);
+                      CREATE TABLE t WITH (KAFKA_TOPIC='sales.t') AS SELECT k, COUNT(*) FROM s GROUP BY k;
+                      SHOW QUERIES;
+                      DROP TABLE t;";
+    teams.cluster.sandbox.write("shell.sql", statements);
+    assert!(teams.run("sql shell.sql --namespace sales").ok().stdout.contains("sales-sql-T"));
+    teams.cluster.sandbox.write("show.sql", "SHOW STREAMS;");
+    assert!(!teams.as_admin("sql show.sql").ok().stdout.contains("sales.s"));
+
+    let token = std::mem::replace(&mut teams.token, ADMIN.into());
+    let all =
+        "application: sales-all\nsources: {all: {pattern: '.*orders'}}\npipelines: {p: {from: all, to: sales.all}}";
+    teams.submit(all, "").ok();
+    teams.token = token;
+    teams.run("reset sales-all --to earliest --yes").refused(&["finds or computes"]);
+}
+
+#[test]
 fn a_token_that_would_limit_nothing_or_match_nothing_is_refused() {
     let open = Cluster::dev("--threads 1");
     open.run("tokens create a --role read --topic a").refused(&["would limit nothing"]);

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use rillway_proto::admin::{AdminClient, MAX_TOPOLOGY_BYTES, NewTopic, Produce, Submission, TopologySource};
 use rillway_proto::cluster::Definition;
-use rillway_record::{RawRecord, Record};
+use rillway_record::{RawRecord, Record, check_name};
 use rillway_sql::SUBJECT_PREFIX;
 use rillway_sql::shell::{self, Action, Directory, Listing, ScriptFile, Session, WantedTopic};
 
@@ -34,6 +34,9 @@ pub struct Sql {
     /// See only the streams and tables of this application
     #[arg(long, value_name = "APP")]
     application: Option<String>,
+    /// Keep declarations in the topic NAME.sql.declarations, and call applications NAME-sql-..., as a team's token needs
+    #[arg(long, env = "RILLWAY_SQL_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
     #[command(flatten)]
     consent: ConsentFlags,
     #[command(flatten)]
@@ -52,6 +55,7 @@ struct Shell<'a> {
 impl Sql {
     pub async fn execute(self, cluster: &Cluster) -> Result<()> {
         self.registry.install()?;
+        self.namespace.as_deref().map_or(Ok(()), check_name).context("--namespace")?;
         let read = |path: &str| self.registry.type_of(path.strip_prefix(SUBJECT_PREFIX).unwrap_or(path));
         let mut shell = Shell { flags: &self, cluster, client: cluster.client()?, session: Session::new(&read) };
         for text in &self.execute {
@@ -98,7 +102,7 @@ impl Shell<'_> {
 
     /// It is read for each statement, since others may change the cluster at any time.
     async fn directory(&self) -> Result<Directory> {
-        let (mut directory, only) = (Directory::default(), self.flags.application.as_ref());
+        let (mut directory, only) = (Directory::new(self.flags.namespace.as_deref()), self.flags.application.as_ref());
         let names = match only {
             Some(name) => vec![name.clone()],
             None => self.client.list().await?.into_iter().map(|summary| summary.name).collect(),
@@ -113,7 +117,7 @@ impl Shell<'_> {
             added.with_context(|| format!("the script of `{name}` cannot be read"))?;
         }
         if only.is_none() {
-            for (key, text) in declarations::read(&self.client).await? {
+            for (key, text) in declarations::read(&self.client, &self.declarations()).await? {
                 directory.add_declaration(&text).with_context(|| format!("the declaration of {key} cannot be read"))?;
             }
         }
@@ -135,7 +139,7 @@ impl Shell<'_> {
             }
             Action::Declare { key, text, topic } => {
                 self.provide(topic).await?;
-                declarations::write(client, &key, text.as_deref()).await?;
+                declarations::write(client, &self.declarations(), &key, text.as_deref()).await?;
                 self.say(&format!("{key} is {}", if text.is_some() { "created" } else { "dropped" }))
             }
             Action::Submit { script: ScriptFile { application, text, files }, topic } => {
@@ -169,6 +173,11 @@ impl Shell<'_> {
             }
             Action::Query(query) => select::run(client, &query, self.cluster.json).await,
         }
+    }
+
+    /// The topic that holds them.
+    fn declarations(&self) -> String {
+        format!("{}.sql.declarations", self.flags.namespace.as_deref().unwrap_or("rillway"))
     }
 
     fn say(&self, text: &str) -> Result<()> {
