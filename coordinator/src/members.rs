@@ -47,7 +47,10 @@ pub enum JoinReply {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct MembershipRequest;
+pub struct MembershipRequest {
+    /// The address of the coordinator that asks.
+    from: String,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Membership {
@@ -130,11 +133,11 @@ async fn keep_joining(node: &Node, through: &[String], warning: &str) {
 /// Waits until one of `others` says that it is in a cluster, or all say that they are in none. Silence proves nothing:
 /// this coordinator may have lost its folder while the others are down.
 async fn none_is_in_a_cluster(node: &Node, others: &[String]) -> bool {
-    let mut warned_at = Instant::now();
+    let (request, mut warned_at) = (MembershipRequest { from: node.settings.address.clone() }, Instant::now());
     loop {
         let mut silent = Vec::new();
         for address in others {
-            match node.settings.peer.call(address, MEMBERSHIP_ROUTE, &MembershipRequest, REACH_TIMEOUT).await {
+            match node.settings.peer.call(address, MEMBERSHIP_ROUTE, &request, REACH_TIMEOUT).await {
                 Ok(Membership { is_in_a_cluster: true }) => return false,
                 Ok(_) => {}
                 Err(error) => silent.push(node.settings.peer.explain(&error)),
@@ -150,7 +153,8 @@ async fn none_is_in_a_cluster(node: &Node, others: &[String]) -> bool {
     }
 }
 
-pub fn membership(node: &Node, _: MembershipRequest) -> Membership {
+pub fn membership(node: &Node, request: MembershipRequest) -> Membership {
+    tracing::debug!(from = ?request.from, "a peer asks whether this coordinator is in a cluster");
     Membership { is_in_a_cluster: !node.raft.member_list().members.is_empty() }
 }
 

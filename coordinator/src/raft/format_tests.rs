@@ -8,7 +8,7 @@ use rillway_state::Checkpoint;
 
 use super::network::{RaftReply, RaftRequest};
 use super::stored::{Applied, Entry, EntryId, Identity, Vote};
-use crate::members::{JoinReply, JoinRequest, Membership};
+use crate::members::{JoinReply, JoinRequest, Membership, MembershipRequest};
 
 #[test]
 fn released_envelopes_read_as_they_did_and_later_ones_are_refused() {
@@ -22,6 +22,7 @@ fn released_envelopes_read_as_they_did_and_later_ones_are_refused() {
         check::<RaftReply>("raft-reply"),
         check::<JoinRequest>("join-request"),
         check::<JoinReply>("join-reply"),
+        check::<MembershipRequest>("membership-request"),
         check::<Membership>("membership"),
         check::<WorkerRequest>("worker-request"),
         check::<CoordinatorReply>("coordinator-reply"),

@@ -17,7 +17,13 @@ fn outdated_application() -> Arc<AppSpec> {
     let mut random = fastrand::Rng::with_seed(0);
     let first = std::iter::repeat_with(|| invent::<FirstLayout>(&mut random)).flatten();
     let mut specs = first.map(|first| AppSpec { plan: first.into(), ..AppSpec::clone(&application(1, &[2], 0)) });
-    let is_plain = |it: &AppSpec| it.layout().sub_topologies.is_empty() && it.layout().settings.partitioners.is_empty();
+    let is_plain = |it: &AppSpec| {
+        let rillway_plan::Settings { partitioners, generations, topic_scope, .. } = &it.layout().settings;
+        it.layout().sub_topologies.is_empty()
+            && partitioners.is_empty()
+            && generations.is_empty()
+            && topic_scope.is_none()
+    };
     specs.find(is_plain).unwrap().into()
 }
 

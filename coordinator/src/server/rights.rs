@@ -3,7 +3,7 @@
 use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::middleware::Next;
-use actix_web::web::Data;
+use actix_web::web::{Data, Path};
 use rillway_proto::access::Caller;
 use rillway_proto::access::Level::{self, Admin, Read};
 use rillway_proto::admin::{ApiError, ErrorKind, PREFIX};
@@ -98,8 +98,9 @@ pub async fn check(
     next: Next<impl MessageBody + 'static>,
 ) -> Result<ServiceResponse<BoxBody>, actix_web::Error> {
     let (caller, node) = (request.extract::<Caller>().await?, request.extract::<Data<Node>>().await?);
-    // No valid name needs an escape, so one that still has a `%` here is nobody's.
-    let name = request.match_info().get("name").unwrap_or_default();
+    // As the handler will get it, with all escapes undone.
+    let parts = request.extract::<Path<Vec<String>>>().await?;
+    let name = parts.first().map_or("", String::as_str);
     let allowed = match reach {
         Application => require_existing(&node, &caller, name),
         Topic => caller.require_topic(name),

@@ -86,8 +86,8 @@ pub use self::redriven::{LetterPlace, Redriven};
 pub use self::report::{InputClock, Pending};
 pub use self::retry::LetterWriter;
 pub use self::swap::{Released, quiet_time};
-pub use self::task::{Resume, Task, TaskSetup};
-pub use self::task_state::{DROP_REASONS, Figures};
+pub use self::task::{Task, TaskSetup};
+pub use self::task_state::{DROP_REASONS, Figures, Resume};
 pub(crate) use self::watermark::Watermark;
 
 /// Later than any timestamp plus any duration.

@@ -20,7 +20,7 @@ use super::order::{Frontier, Label};
 use super::probe::Probes;
 use super::progress::{Progress, has_records_in_flight};
 use super::redriven::Redriven;
-use super::task_state::{TaskState, TaskStore};
+use super::task_state::{Resume, TaskState, TaskStore};
 use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
 /// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
@@ -39,13 +39,6 @@ pub struct TaskSetup<'a> {
     /// Whether a table's updates collapse between commits.
     pub cached: bool,
     pub now: i64,
-}
-
-/// Where an input goes on from.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Resume {
-    pub offset: Offset,
-    pub metadata: String,
 }
 
 /// One partition of a sub-topology. It has at most one batch in flight.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rillway_record::{DataError, Outbox, RawRecord, Record, Route, TopicPartition};
+use rillway_record::{DataError, Offset, Outbox, RawRecord, Record, Route, TopicPartition};
 use rillway_state::{Savepoint, StateError, Store, Undo};
 
 use super::counts::TaskCounts;
@@ -11,11 +11,18 @@ use super::item::Position;
 use super::node_calls::NodeCalls;
 use super::piece::NodeProgress;
 use super::retry::LetterWriter;
-use super::{BadRecord, PieceLimit, Resume, TaskError, Watermark};
+use super::{BadRecord, PieceLimit, TaskError, Watermark};
 
 /// Why an operator's rules leave a record out.
 pub const DROP_REASONS: [&str; 7] =
     ["late", "null_key", "null_value", "join_miss", "no_branch", "superseded", "duplicate"];
+
+/// Where an input goes on from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Resume {
+    pub offset: Offset,
+    pub metadata: String,
+}
 
 /// Counts since the task started.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -180,6 +180,8 @@ fn the_charts_pods_start_at_once_as_one_cluster_and_a_lost_volume_founds_no_othe
     cluster.sandbox.write("count.yaml", cluster.name(COUNT));
     run("submit count.yaml").ok();
 
+    let other_team = run("tokens create other --role read --application other").ok().stdout;
+
     // Kubernetes ends a pod with SIGTERM. The worker's tasks are handed over, and nothing has to be fenced.
     let owners =
         || BTreeSet::from_iter(items(&run("status $count --json").json()["tasks"]).map(|it| it["owner"].to_string()));
@@ -195,4 +197,10 @@ fn the_charts_pods_start_at_once_as_one_cluster_and_a_lost_volume_founds_no_othe
     eventually("it waits for its peers", || founder.logged("only when all peers have answered"), Option::is_some);
     assert_eq!(await_one_cluster(&mut pods), founded);
     assert!(run("list").ok().stdout.contains(&cluster.name("$count")));
+    // A team's token has outlasted that, and is bounded also where a coordinator passes its request on.
+    for address in &coordinators {
+        let ask = || https.get(format!("https://{address}/api/v1/applications")).bearer_auth(other_team.trim()).send();
+        let answer = eventually("it answers", || ask().unwrap(), |answer| answer.status() == 200);
+        assert_eq!(answer.text().unwrap(), "[]");
+    }
 }

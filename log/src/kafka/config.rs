@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
@@ -114,6 +115,12 @@ impl KafkaConfig {
     pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
         let all = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         all.filter(|(name, _)| oauth::own_name(name).is_none())
+    }
+
+    /// When each file of certificates or keys was last written, if it can be read.
+    pub(super) fn certificate_times(&self) -> Vec<Option<SystemTime>> {
+        let files = self.settings().filter(|(name, _)| name.starts_with("ssl.") && name.ends_with(".location"));
+        files.map(|(_, path)| std::fs::metadata(path).and_then(|file| file.modified()).ok()).collect()
     }
 
     /// Removes secrets from text that librdkafka or a broker wrote.

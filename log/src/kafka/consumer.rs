@@ -135,6 +135,9 @@ impl Consumer for KafkaConsumer {
         if self.rests() {
             return Ok(Fetched { position: known.position, end: known.end, at_end: true, ..Fetched::default() });
         }
+        if self.fetcher.as_ref().is_some_and(|fetcher| fetcher.client.health.is_outdated()) {
+            self.close();
+        }
         let mut fetched = self.open()?.fetch(place, max_records).inspect_err(|_| self.stir())?;
         fetched.end = fetched.end.or(known.end);
         if fetched.position != known.position || !fetched.at_end {
@@ -154,8 +157,8 @@ impl Consumer for KafkaConsumer {
 
     fn trouble(&mut self) -> Option<String> {
         let health = match &self.fetcher {
-            Some(fetcher) => &fetcher.client.health,
-            None => &self.watch.as_ref().and_then(|_| self.watcher.get(&self.cluster))?.health,
+            Some(fetcher) => fetcher.client.health.clone(),
+            None => self.watch.as_ref().and_then(|_| self.watcher.get(&self.cluster))?.health.lock().clone(),
         };
         let connection_error = health.connection_error().filter(|_| !self.readings.is_empty())?;
         Some(format!("cannot read from Kafka: {connection_error}"))

@@ -6,6 +6,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rdkafka::bindings::*;
@@ -46,6 +47,8 @@ impl Identity {
 
 pub struct Health {
     config: KafkaConfig,
+    /// As they were just before the client read the files.
+    certificate_times: Vec<Option<SystemTime>>,
     connection_error: Mutex<Option<String>>,
     commit_answer_lost: AtomicBool,
     lookups: AtomicU64,
@@ -60,6 +63,7 @@ impl Health {
     pub fn new(config: &KafkaConfig) -> Arc<Self> {
         Arc::new(Self {
             config: config.clone(),
+            certificate_times: config.certificate_times(),
             connection_error: Mutex::default(),
             commit_answer_lost: false.into(),
             lookups: 0.into(),
@@ -87,6 +91,14 @@ impl Health {
         let error = self.connection_error.lock().clone()?;
         // A broker says only that a token is not valid, and not why there is no newer one.
         Some(self.config.login.as_ref().and_then(|login| login.failure()).unwrap_or(error))
+    }
+
+    /// Whether the client cannot connect, and its certificates have changed since it started. librdkafka reads them only
+    /// then, so it takes a new client.
+    pub fn is_outdated(&self) -> bool {
+        !self.certificate_times.is_empty()
+            && self.connection_error.lock().is_some()
+            && self.config.certificate_times() != self.certificate_times
     }
 
     pub fn set_connection_error(&self, connection_error: String) {

@@ -33,6 +33,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rillway_record::{Offset, Partition, TopicPartition, check_topic};
 
 use self::client::{Client, Cluster, Role, attempt_deadline};
@@ -48,6 +49,7 @@ use crate::{
     TopicShape, TopicSpec, Transaction, rules,
 };
 
+const ADMIN_NAME: &str = "rillway-admin";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long a call keeps trying. It outlasts the election that follows a broker's death.
@@ -63,7 +65,7 @@ fn deadline() -> Instant {
 #[derive(Clone)]
 pub struct KafkaLog {
     cluster: Arc<Cluster>,
-    admin: Arc<Client>,
+    admin: Arc<Mutex<Arc<Client>>>,
     groups: Arc<Groups>,
     watcher: watcher::SharedWatcher,
 }
@@ -75,7 +77,7 @@ impl KafkaLog {
             return Err(LogError::Refused("no Kafka broker was given; expected host:port".into()));
         }
         let cluster = Arc::new(Cluster::new(brokers, config));
-        let admin = Client::new(&cluster, Role::Admin, "rillway-admin", &[])?;
+        let admin = Client::new(&cluster, Role::Admin, ADMIN_NAME, &[])?;
         admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
             let cause = admin.health.connection_error();
             let cause = cause.as_deref().unwrap_or("no answer; check the address, and `security.protocol`");
@@ -84,14 +86,25 @@ impl KafkaLog {
         Ok(Self {
             groups: Arc::new(Groups::new(cluster.clone())),
             cluster,
-            admin: Arc::new(admin),
+            admin: Arc::new(Mutex::new(admin.into())),
             watcher: Default::default(),
         })
     }
 
+    /// The shared client. One whose certificates are outdated is replaced, as soon as the new ones can be used.
+    fn admin(&self) -> Arc<Client> {
+        let mut admin = self.admin.lock();
+        if admin.health.is_outdated()
+            && let Ok(fresh) = Client::new(&self.cluster, Role::Admin, ADMIN_NAME, &[])
+        {
+            *admin = fresh.into();
+        }
+        admin.clone()
+    }
+
     fn retry<T>(&self, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
         let (started, deadline) = (Instant::now(), deadline());
-        self.admin.retry(deadline, || attempt(&self.admin, attempt_deadline(started, deadline)))
+        self.admin().retry(deadline, || attempt(&self.admin(), attempt_deadline(started, deadline)))
     }
 
     /// Retries a request to the leaders of `places`. It refreshes their topics' metadata first, as librdkafka would ask
@@ -144,14 +157,15 @@ impl KafkaLog {
 
 impl Log for KafkaLog {
     fn topics(&self) -> Result<BTreeMap<String, u32>, LogError> {
-        let mut topics = self.admin.all_topics(deadline()).map_err(|fault| fault.error("list topics"))?;
+        let mut topics = self.admin().all_topics(deadline()).map_err(|fault| fault.error("list topics"))?;
         topics.retain(|name, _| !KAFKAS_OWN_TOPICS.contains(&name.as_str()));
         Ok(topics)
     }
 
     fn reach(&self) -> Result<(), LogError> {
-        self.admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
-            let cause = self.admin.health.connection_error();
+        let admin = self.admin();
+        admin.reach(Instant::now() + CONNECT_TIMEOUT).map_err(|_| {
+            let cause = admin.health.connection_error();
             LogError::Unavailable(cause.unwrap_or_else(|| format!("no answer for {CONNECT_TIMEOUT:?}")))
         })
     }
@@ -161,7 +175,7 @@ impl Log for KafkaLog {
         let failed = |fault: Fault| fault.error(format_args!("create topic `{}`", spec.name));
         // No short attempts here: a repeat would take its own topic for someone else's.
         let deadline = deadline();
-        let created = match self.admin.retry(deadline, || topics::create(&self.admin, spec, deadline)) {
+        let created = match self.admin().retry(deadline, || topics::create(&self.admin(), spec, deadline)) {
             Ok(()) => Created::New,
             Err(fault) if fault.kind() == Kind::TopicExists => Created::AlreadyThere,
             Err(fault) => return Err(failed(fault)),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rillway_record::{Offset, TopicPartition};
 
 use super::client::Cluster;
@@ -44,7 +45,7 @@ pub struct SharedWatcher(Arc<OnceLock<Option<Watcher>>>);
 
 impl SharedWatcher {
     /// It is started for the first idle consumer. If that fails, consumers go on watching for themselves.
-    pub fn get(&self, cluster: &Cluster) -> Option<&Watcher> {
+    pub fn get(&self, cluster: &Arc<Cluster>) -> Option<&Watcher> {
         self.0.get_or_init(|| Watcher::start(cluster).ok()).as_ref()
     }
 }
@@ -53,14 +54,16 @@ impl SharedWatcher {
 pub struct Watcher {
     requests: mpsc::Sender<Request>,
     thread: Thread,
-    pub health: Arc<Health>,
+    /// That of its present client.
+    pub health: Arc<Mutex<Arc<Health>>>,
 }
 
 impl Watcher {
-    fn start(cluster: &Cluster) -> Result<Self, LogError> {
+    fn start(cluster: &Arc<Cluster>) -> Result<Self, LogError> {
         let ((requests, inbox), (hand_over, handed)) = (mpsc::channel(), mpsc::channel());
-        let spawned =
-            thread::Builder::new().name("watcher".into()).spawn(move || handed.recv().map(|it| watch(it, &inbox)));
+        let spawned = thread::Builder::new()
+            .name("watcher".into())
+            .spawn(move || handed.recv().map(|(fetcher, renew)| watch(fetcher, renew, &inbox)));
         let thread =
             spawned.map_err(|error| LogError::Unavailable(format!("cannot start a thread: {error}")))?.thread().clone();
         let fetching = Fetching {
@@ -68,10 +71,13 @@ impl Watcher {
             answer_bytes: LEAST_ANSWER_BYTES,
             wait_ms: FETCH_WAIT.as_millis() as usize,
         };
-        let woken = thread.clone();
-        let fetcher = Fetcher::new(cluster, "rillway-watcher", fetching, Arc::new(move || woken.unpark()))?;
-        let health = fetcher.client.health.clone();
-        _ = hand_over.send(fetcher);
+        let (cluster, woken) = (cluster.clone(), thread.clone());
+        let waker: Waker = Arc::new(move || woken.unpark());
+        let open = move || Fetcher::new(&cluster, "rillway-watcher", fetching, waker.clone());
+        let fetcher = open()?;
+        let health = Arc::new(Mutex::new(fetcher.client.health.clone()));
+        let shown = health.clone();
+        _ = hand_over.send((fetcher, move || open().ok().inspect(|fresh| *shown.lock() = fresh.client.health.clone())));
         Ok(Self { requests, thread, health })
     }
 
@@ -86,7 +92,8 @@ impl Watcher {
     }
 }
 
-fn watch(mut fetcher: Fetcher, inbox: &mpsc::Receiver<Request>) {
+/// `renew` starts a client in place of one whose certificates are outdated.
+fn watch(mut fetcher: Fetcher, renew: impl Fn() -> Option<Fetcher>, inbox: &mpsc::Receiver<Request>) {
     let mut watched = BTreeMap::<TopicPartition, (Offset, Vec<Weak<Alarm>>)>::new();
     loop {
         match inbox.try_recv() {
@@ -104,6 +111,11 @@ fn watch(mut fetcher: Fetcher, inbox: &mpsc::Receiver<Request>) {
                 }
             }
             Err(mpsc::TryRecvError::Empty) => {
+                if let Some(fresh) = fetcher.client.health.is_outdated().then(&renew).flatten() {
+                    fetcher = fresh;
+                    let alarms = std::mem::take(&mut watched).into_values().flat_map(|(_, alarms)| alarms);
+                    alarms.filter_map(|alarm| alarm.upgrade()).for_each(|alarm| alarm.ring());
+                }
                 watched.retain(|place, (end, alarms)| {
                     if !fetcher.fetch(place, 1).is_ok_and(|fetched| fetched.position == *end) {
                         alarms.drain(..).filter_map(|alarm| alarm.upgrade()).for_each(|alarm| alarm.ring());

@@ -14,17 +14,30 @@ export function nodeQuery(node) {
 }
 
 /**
- * A pipeline's like steps are numbered, as `late/filter-2`, so one that is added before may take a node's name. What
- * the node does tells them apart. If that has changed too, the name must do.
+ * A pipeline's like steps are numbered, as `late/filter-2`, so one that is added before may take a node's name. So
+ * the one is meant whose detail is most like the link's, and only between equals does the name decide.
  * @param {NodeLive[]} nodes
  * @param {URLSearchParams} query
  */
 export function linkedNode(nodes, query) {
   const name = query.get("node") ?? "";
   const unnumbered = (/** @type {string} */ name) => name.replace(/-\d+$/, "");
-  const alike = nodes.filter(
-    (node) => unnumbered(node.name) === unnumbered(name) && nodeQuery(node).is === (query.get("is") ?? ""),
-  );
-  const isNamed = (/** @type {NodeLive} */ node) => node.name === name;
-  return alike.find(isNamed) ?? alike[0] ?? nodes.find(isNamed);
+  const linked = query.get("is");
+  const likeness = (/** @type {NodeLive} */ node) =>
+    (linked === null ? 0 : 2 * shared(node.detail.slice(0, DETAIL), linked)) + Number(node.name === name);
+  const alike = nodes.filter((node) => unnumbered(node.name) === unnumbered(name));
+  return alike.sort((a, b) => likeness(b) - likeness(a)).at(0);
+}
+
+/**
+ * How many characters two texts have in common, at their starts and at their ends. Equal texts count both.
+ * @param {string} a
+ * @param {string} b
+ */
+function shared(a, b) {
+  const most = Math.min(a.length, b.length);
+  let [start, end] = [0, 0];
+  while (start < most && a[start] === b[start]) start++;
+  while (end < most && a.at(-1 - end) === b.at(-1 - end)) end++;
+  return start + end;
 }

@@ -19,7 +19,7 @@ pipelines:
 "#;
 
 #[test]
-fn a_team_sees_only_its_own_over_tls_and_is_told_when_kafka_stops() {
+fn a_team_sees_only_its_own_over_tls_and_kafka_stopping_and_coming_back_with_another_certificate() {
     let (home, sandbox, address) = (Sandbox::new(), Sandbox::new(), free_address());
     let starting = std::thread::spawn(|| Broker::start(&["--sasl"]));
     let (_registry, registry) = start_registry(&home);
@@ -55,7 +55,7 @@ fn a_team_sees_only_its_own_over_tls_and_is_told_when_kafka_stops() {
     browser.sees("tbody tr", &["ann", r#"{"seen":3}"#]);
     browser.sees(".verdict", &["There is no new input", "Check the topic's producer"]);
 
-    drop(broker);
+    broker.control("kill");
     let verdict = browser.sees(".verdict.failing", &["does not answer the coordinator"]);
     assert!(!verdict.contains("Check the topic's producer"), "{verdict}");
     browser.click(".sections a[href='#/']");
@@ -68,5 +68,14 @@ fn a_team_sees_only_its_own_over_tls_and_is_told_when_kafka_stops() {
     let live = http.get(format!("https://{address}/api/v1/live")).bearer_auth(other.trim()).send().unwrap();
     let live: serde_json::Value = live.json().unwrap();
     assert_eq!((&live["applications"], &live["concerns"][0]["health"]), (&json!([]), &json!("failing")));
+
+    certify(&cluster.sandbox, "kafka", "-addext subjectAltName=IP:127.0.0.1");
+    let [key, certificate] = ["kafka.key", "kafka.pem"].map(|file| std::fs::read(cluster.sandbox.path(file)).unwrap());
+    broker.replace_certificate(&key, &certificate);
+    broker.control("revive");
+    browser.open(&format!("https://anyone:{}@{address}/#/applications/sales-count/output", token.trim()));
+    browser.sees(".verdict", &["There is no new input"]);
+    run("produce sales.in records.jsonl --records");
+    browser.sees("tbody tr", &["ann", r#"{"seen":6}"#]);
     browser.assert_no_complaints();
 }
