@@ -78,7 +78,7 @@ pub(crate) use self::program::{
     Factory, InputOrigin, InputPlan, Linked, Node, Shape, StoreDef, SubTopology, Transform, View,
 };
 pub use self::progress::{
-    Resume, has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
+    has_records_ahead, has_records_in_flight, input_ended, metadata_owner, metadata_without_times, with_owner,
 };
 pub use self::progress_topic::{Announcement, ProgressReader, progress_records};
 pub use self::redrive::{Letter, LetterSorter};
@@ -87,7 +87,7 @@ pub use self::report::{InputClock, Pending};
 pub use self::retry::LetterWriter;
 pub use self::swap::{Released, quiet_time};
 pub use self::task::{Task, TaskSetup};
-pub use self::task_state::{DROP_REASONS, Figures};
+pub use self::task_state::{DROP_REASONS, Figures, Resume};
 pub(crate) use self::watermark::Watermark;
 
 /// Later than any timestamp plus any duration.

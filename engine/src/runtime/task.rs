@@ -18,9 +18,9 @@ use super::input_wait::InputWait;
 use super::node_calls::NodeCalls;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
-use super::progress::{Progress, Resume, has_records_in_flight};
+use super::progress::{Progress, has_records_in_flight};
 use super::redriven::Redriven;
-use super::task_state::{TaskState, TaskStore};
+use super::task_state::{Resume, TaskState, TaskStore};
 use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
 /// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
