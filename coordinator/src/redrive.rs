@@ -15,14 +15,14 @@ use tokio::time::sleep;
 
 use crate::cluster::{Change, Redrives};
 use crate::node::{Node, log_failure};
-use crate::submit::{busy, existing, input_places};
+use crate::submit::{busy, existing_application, input_places};
 
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Begins a redrive, unless one is under way. Gives the application's `life`, and the redrive's number.
 pub async fn begin(node: Arc<Node>, name: String) -> Result<(AppId, u32), ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let app = existing(&node, &name).await?;
+    let app = existing_application(&node, &name).await?;
     let (Redrives { open, ended, next, topic_ids, .. }, life) = (app.redrives.clone(), app.spec.life);
     let refuse = |why: &str| Err(ApiError::new(ErrorKind::Conflict, format_args!("`{name}` {why}")));
     let OnError::DeadLetter(topic) = app.spec.layout().settings.on_error.clone() else {
@@ -51,7 +51,7 @@ pub async fn begin(node: Arc<Node>, name: String) -> Result<(AppId, u32), ApiErr
     let (redrive, topic_id) = node.on_log(move |log| measure(log).map_err(log_failure)).await?;
     node.record(vec![Change::BeginRedrive { app: app.spec.id, redrive, topic_id }]).await?;
     fault_points::reach("redrive-begun");
-    let app = existing(&node, &name).await?;
+    let app = existing_application(&node, &name).await?;
     if app.redrives.open.is_none() && app.redrives.ended == ended { Err(busy(&app)) } else { Ok((life, ended + 1)) }
 }
 

@@ -17,7 +17,7 @@ mod topics;
 use std::sync::Arc;
 
 pub use existing::flaw;
-pub use next::{Baseline, Edit, begin, busy, draft_of, existing, replan, reset};
+pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
 use rillway_proto::access::Caller;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted, TopologySource};
