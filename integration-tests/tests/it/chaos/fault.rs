@@ -104,7 +104,7 @@ fn deck() -> Vec<Fault> {
 }
 
 /// How many faults it takes for [`deal`] to give one of each variant.
-pub const FAMILIES: usize = 14;
+pub const FAMILIES: usize = 13;
 
 /// Shuffled decks, each beginning with one fault of every family. Only faults whose names have `only` in them are dealt.
 pub fn deal(rng: &mut Rng, count: usize, only: &str) -> Vec<Fault> {
@@ -113,8 +113,10 @@ pub fn deal(rng: &mut Rng, count: usize, only: &str) -> Vec<Fault> {
         let (mut deck, mut families) = (deck(), Vec::new());
         rng.shuffle(&mut deck);
         let (first, rest): (Vec<_>, Vec<_>) = deck.into_iter().partition(|fault| {
-            families.push(discriminant(fault));
-            families.iter().filter(|family| **family == discriminant(fault)).count() == 1
+            // Rebuilds, reshards and redrives are slow, so a run that is only as long as this beginning has none.
+            let is_first = LISTED.contains(fault) && !families.contains(&discriminant(fault));
+            families.extend(is_first.then(|| discriminant(fault)));
+            is_first
         });
         assert_eq!(first.len(), FAMILIES);
         faults.extend(first.into_iter().chain(rest).filter(|fault| format!("{fault:?}").contains(only)));
