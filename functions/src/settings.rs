@@ -43,12 +43,17 @@ pub struct HeaderFile {
     pub(crate) path: PathBuf,
 }
 
+impl HeaderFile {
+    pub fn check(&self) -> Result<(), String> {
+        crate::http::read_headers(&self.path).map(drop)
+    }
+}
+
 impl FromStr for HeaderFile {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (prefix, path) = text.split_once('=').ok_or("write it as PREFIX=FILE")?;
-        let file = Self { prefix: prefix.parse()?, path: path.into() };
-        crate::http::read_headers(&file.path).map(|_| file)
+        Ok(Self { prefix: prefix.parse()?, path: path.into() })
     }
 }

@@ -58,11 +58,16 @@ impl FunctionFlags {
 }
 
 impl ServerFunctionFlags {
-    /// For a worker with so many threads. An interpreter that cannot run would only show with the first call.
+    /// For a worker with so many threads. A bad interpreter or file would otherwise only show with the first call.
     pub fn settings(&self, threads: usize) -> Result<Settings> {
         if let Some(python) = &self.common.python {
             rillway_functions::check_interpreter(python).with_context(|| format!("--python {}", python.display()))?;
         }
+        self.common
+            .http_headers
+            .iter()
+            .try_for_each(HeaderFile::check)
+            .map_err(|why| anyhow!("--http-headers: {why}"))?;
         Ok(self.common.over(Settings {
             http: self.allow_http.clone(),
             processes: threads.max(2),
