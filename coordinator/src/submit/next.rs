@@ -77,10 +77,11 @@ impl Edit {
             plan = plan.publishing();
         }
         let before = plan_to_judge_by(running, &plan);
-        let mut comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
+        let compare = |plan: &Plan| edit::compare_discarding(&before, plan, &consent.keep, &consent.discard);
+        let mut comparison = compare(&plan).map_err(conflict)?;
         if !comparison.moves.is_empty() {
             plan = renew_for_moves(&plan, running.layout(), &comparison.moves, baseline.next_version);
-            comparison = edit::compare(&before, &plan, &consent.keep).map_err(conflict)?;
+            comparison = compare(&plan).map_err(conflict)?;
         }
         baseline.check_publishing(&before, &comparison)?;
         let layout = plan.layout();

@@ -126,7 +126,7 @@ impl Waiting {
                     // A rebuild takes as long as its input needs, so only the time without progress counts.
                     let done = rollout.progress.map_or(filled, |progress| progress.done);
                     if std::mem::replace(&mut filled, done) < done {
-                        started = Instant::now();
+                        (started, last_well) = (Instant::now(), Instant::now());
                     }
                     if !rollout.stage.fills_stores() || rollout.waits_for.is_none() {
                         last_well = Instant::now();
