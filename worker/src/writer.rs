@@ -190,12 +190,12 @@ impl WriterThread {
         Ok(())
     }
 
-    /// Splits output into the records that the application reads again, and the others.
+    /// Splits output into the records that the application reads again, as a redrive does dead letters, and the others.
     fn split(&self, output: Outbox) -> (Outbox, Outbox) {
         let before = output.footprint();
         let (read_again, leaving) = split(output, |topic| {
             let role = self.app.layout().topic(topic).map(|known| &known.role);
-            role.is_some_and(|role| !matches!(role, TopicRole::Output | TopicRole::DeadLetter))
+            role.is_some_and(|role| *role != TopicRole::Output)
         });
         let queued = [&read_again, &leaving].into_iter().filter(|part| !part.is_empty()).map(Outbox::footprint);
         self.queued_bytes.fetch_add(queued.sum(), Relaxed);

@@ -6,6 +6,7 @@
 mod checks;
 mod existing;
 mod first;
+mod holding;
 mod inherit;
 mod next;
 mod partitioners;
@@ -17,6 +18,7 @@ mod topics;
 use std::sync::Arc;
 
 pub use existing::flaw;
+pub use holding::{holding_steps, timing};
 pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
 use rillway_proto::access::Caller;

@@ -10,13 +10,13 @@ use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Stage, Submitt
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_record::{Offset, TopicPartition};
 
+use super::holding::store_with_other_wait;
 use super::next::{busy, prepare_shadow, record, successor};
 use super::partitioners::PriorState;
 use super::{admit, checked_plan, checks, conflict, places_of, topics, unchanged};
 use crate::cluster::{App, Rollout};
 use crate::node::{Node, log_failure};
 use crate::planning::Draft;
-use crate::switch::shadow::store_with_other_wait;
 
 /// The most partitions that a refusal lists.
 const MAX_LISTED: usize = 5;

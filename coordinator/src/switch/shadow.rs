@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rillway_engine::runtime::{Released, has_records_in_flight};
 use rillway_log::{Committed, Log, LogError};
-use rillway_plan::{OnError, Op, Plan, PlannedNode};
+use rillway_plan::OnError;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, Outbox, Route, TopicPartition};
@@ -15,7 +15,7 @@ use crate::admin_producer::AdminProducer;
 use crate::cluster::App;
 use crate::leader::WINDOWS_DIFFER;
 use crate::node::{Node, log_failure};
-use crate::submit::{input_places, places_of};
+use crate::submit::{holding_steps, input_places, places_of, timing};
 
 pub(super) type Commits = BTreeMap<TopicPartition, Committed>;
 pub(super) type Offsets = BTreeMap<TopicPartition, Offset>;
@@ -85,34 +85,11 @@ pub(super) fn has_released_alike(log: &dyn Log, running: &AppSpec, shadow: &AppS
     Ok(())
 }
 
-fn timing(node: &PlannedNode) -> impl PartialEq + use<> {
-    (node.step.holds_back, node.step.fires_after, node.step.closes_within)
-}
-
 /// Whether the store's tasks read only users' topics.
 fn is_in_place(spec: &AppSpec, store: &str) -> bool {
     let layout = spec.layout();
     let part = layout.store(store).and_then(|it| layout.sub_topologies.get(it.sub_topology?));
     part.into_iter().flat_map(|it| &it.inputs).all(|it| layout.topic(it).is_none_or(|it| !it.role.is_internal()))
-}
-
-/// A store whose results the new plan would release sooner or later than the old one, though they are the same results.
-/// Such versions are never level, so a swap would lose those in between, or repeat them.
-pub fn store_with_other_wait<'a>(old: &Plan, new: &'a Plan) -> Option<&'a String> {
-    let windows = |node: &PlannedNode| match node.step.op() {
-        Op::Aggregate(it) => (it.windows.map(|it| it.windows.shape), None),
-        Op::JoinStreams { window, .. } => (None, Some((window.before, window.after))),
-        _ => (None, None),
-    };
-    let (before, mut after) = (holding_steps(old), holding_steps(new).into_iter());
-    let differs = |old: &&PlannedNode, new| windows(old) == windows(new) && timing(old) != timing(new);
-    after.find(|(name, new)| before.get(name).is_some_and(|old| differs(old, new))).map(|(name, _)| name)
-}
-
-/// The nodes that hold results back, by their stores' names.
-fn holding_steps(plan: &Plan) -> BTreeMap<&String, &PlannedNode> {
-    let holding = plan.nodes().filter(|node| node.step.holds_back.is_some());
-    holding.filter_map(|node| Some((plan.stores[node.step.stores.first()?.0].name(), node))).collect()
 }
 
 /// What each task that has the store has committed of it.

@@ -85,7 +85,7 @@ mod tests {
         let lines: Vec<_> = scripts.filter(|line| line.starts_with("rillway ")).collect();
         assert!(lines.len() > 30, "only {} commands were found", lines.len());
         for line in lines {
-            let words = line.split_whitespace().take_while(|word| !matches!(*word, "#" | "&"));
+            let words = shlex::split(line).expect(line).into_iter().take_while(|word| word != "&");
             Cli::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
         }
     }

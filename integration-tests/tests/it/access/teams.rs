@@ -232,8 +232,7 @@ fn a_team_has_a_shell_of_its_own_and_resets_no_pattern_beyond_its_token() {
     assert!(!teams.as_admin("sql show.sql").ok().stdout.contains("sales.s"));
 
     let token = std::mem::replace(&mut teams.token, ADMIN.into());
-    let all =
-        "application: sales-all\nsources: {all: {pattern: '.*orders'}}\npipelines: {p: {from: all, to: sales.all}}";
+    let all = "application: sales-all\nsources: {all: {stream: {pattern: '.*orders'}}}\npipelines: {p: {from: all, to: sales.all}}";
     teams.submit(all, "").ok();
     teams.token = token;
     teams.run("reset sales-all --to earliest --yes").refused(&["finds or computes"]);
