@@ -126,6 +126,11 @@ pub struct MemoryUsage {
     pub resident_bytes: Option<u64>,
     pub budget_bytes: u64,
     /// What its stores and unwritten output take of the budget.
-    #[serde(default, with = "envelope::since_2")]
+    #[serde(default, serialize_with = "where_it_fits", deserialize_with = "envelope::since_2::deserialize")]
     pub used_bytes: Option<u64>,
+}
+
+/// Version 1 goes without this figure. Every heartbeat has it, so an older coordinator would otherwise refuse them all.
+fn where_it_fits<S: serde::Serializer>(figure: &Option<u64>, to: S) -> Result<S::Ok, S::Error> {
+    envelope::since_2::serialize(&figure.filter(|_| !envelope::is_version_1()), to)
 }
