@@ -34,6 +34,9 @@ const PIECE_TIME: Duration = Duration::from_millis(25);
 /// How long a task's flush waits for the answers of functions, before the commit takes what is left of it.
 const WAIT_FOR_CALLS: Duration = Duration::from_millis(100);
 
+/// A task that has found a full batch at every step for this long is behind.
+const BEHIND_AFTER: Duration = Duration::from_millis(250);
+
 /// What one step of a task may use.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
@@ -77,6 +80,8 @@ pub(super) struct Running {
     pub busy: Duration,
     /// When the batch that is suspended ended its first piece.
     pub suspended_since: Option<Instant>,
+    /// Since when every batch has been full.
+    backlog_since: Option<Instant>,
     /// The records in the current batch, and what they have cost so far.
     batch: (usize, Cost),
     /// How many failed records there were at the last line about them in the log, and its time.
@@ -116,6 +121,7 @@ impl Running {
         let (pipeline, busy, logged) = (Pipeline::start(hosts, &span), Duration::ZERO, (0, None));
         Ok(Self {
             suspended_since: task.is_suspended().then(Instant::now),
+            backlog_since: None,
             batch: Default::default(),
             task,
             claim,
@@ -165,6 +171,10 @@ impl Running {
         figures.processed > 0 || figures.lag == Some(0)
     }
 
+    pub fn is_behind(&self) -> bool {
+        self.backlog_since.is_some_and(|since| since.elapsed() > BEHIND_AFTER)
+    }
+
     pub fn awaits_global_tables(&self) -> bool {
         !self.global_tables.is_empty() && self.claim.app.globals.revision().is_none()
     }
@@ -177,6 +187,7 @@ impl Running {
         room: Room,
         now: i64,
     ) -> Result<Option<Outbox>, TaskError> {
+        let backlog_since = self.backlog_since.take();
         if self.awaits_global_tables() {
             return Ok(None);
         }
@@ -204,10 +215,11 @@ impl Running {
         let Some(deliveries) = deliveries else { return Ok(arrived.then(Outbox::default)) };
         self.pipeline.charge_sources(&deliveries, began.elapsed());
         let output = self.run(deliveries, began, now).await?;
-        let (records, cost) = &mut self.batch;
-        *records += (self.task.processed() - processed) as usize;
+        let (batch, cost) = &mut self.batch;
+        *batch += (self.task.processed() - processed) as usize;
         cost.bytes += self.task.uncommitted_bytes().saturating_sub(uncommitted) + output.footprint();
         cost.time += self.busy - busy;
+        self.backlog_since = backlog_since.or(Some(began)).filter(|_| *batch >= records || self.task.is_suspended());
         if !self.task.is_suspended() {
             let (records, cost) = std::mem::take(&mut self.batch);
             self.batch_size.observe(records, cost);

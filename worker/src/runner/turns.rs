@@ -2,6 +2,10 @@
 //!
 //! Each runner counts the time that it has used. One that is ahead of another that has work gives way until that one has
 //! caught up. A runner that wakes starts level with the others, so nobody saves up time while it sleeps.
+//!
+//! A shadow may use only spare time. How busy the thread is does not show how much that is: a runner that keeps up fills
+//! any time with small batches, and does the same work in larger ones when it has less. So time is spare for as long as no
+//! other runner is behind.
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -11,7 +15,7 @@ use rillway_proto::figures::Neighbour;
 
 /// How far a runner may be ahead, and how long it may work without letting others run.
 const SLICE: Duration = Duration::from_millis(2);
-/// A runner that only uses spare time gets this many times less than one that has work.
+/// A shadow gets this many times less than a runner that is behind.
 const SPARE_TIME_COSTS: u32 = 32;
 
 /// A runner's share of the thread is measured over this long.
@@ -27,6 +31,7 @@ struct Account {
     application: String,
     used: Cell<Duration>,
     is_awake: Cell<bool>,
+    is_behind: Cell<bool>,
     /// Its share of the thread, as last measured.
     percent: Cell<u8>,
 }
@@ -42,8 +47,8 @@ pub(super) struct Turns {
 
 impl Turns {
     pub fn new(application: &str) -> Self {
-        let (used, is_awake, percent) = Default::default();
-        let own = Rc::new(Account { application: application.into(), used, is_awake, percent });
+        let (used, is_awake, is_behind, percent) = Default::default();
+        let own = Rc::new(Account { application: application.into(), used, is_awake, is_behind, percent });
         ACCOUNTS.with_borrow_mut(|accounts| {
             accounts.retain(|account| account.strong_count() > 0);
             accounts.push(Rc::downgrade(&own));
@@ -61,6 +66,10 @@ impl Turns {
         self.with_others(|others| others.filter(|other| other.is_awake.get()).map(|other| other.used.get()).min())
     }
 
+    pub fn set_behind(&self, is_behind: bool) {
+        self.own.is_behind.set(is_behind && !self.uses_spare_time);
+    }
+
     /// Must precede each wait for anything but the thread, or the others would wait for this runner to catch up.
     pub fn sleep(&self) {
         self.own.is_awake.set(false);
@@ -71,7 +80,9 @@ impl Turns {
         if !self.own.is_awake.replace(true) {
             self.own.used.set(self.least_used().unwrap_or_default());
         }
-        self.own.used.update(|used| used + time * if self.uses_spare_time { SPARE_TIME_COSTS } else { 1 });
+        let gives_way =
+            self.uses_spare_time && self.with_others(|others| others.filter(|it| it.is_behind.get()).count() > 0);
+        self.own.used.update(|used| used + time * if gives_way { SPARE_TIME_COSTS } else { 1 });
         self.measuring.1 += time;
         self.since_yield += time;
         while self.since_yield > SLICE {
@@ -100,13 +111,15 @@ impl Turns {
 mod tests {
     use super::*;
 
-    #[test]
-    fn runners_get_equal_time_whatever_their_steps_cost() {
+    /// How many steps of 1 ms one runner takes while another takes 100 of 20 ms.
+    fn cheap_steps(uses_spare_time: bool, other_is_behind: bool) -> u32 {
         let steps = Rc::new([Cell::new(0), Cell::new(0)]);
         let run = |index: usize, millis: u64| {
             let steps = steps.clone();
             actix::spawn(async move {
                 let mut turns = Turns::new("any");
+                turns.uses_spare_time = index == 1 && uses_spare_time;
+                turns.set_behind(index == 1 || other_is_behind);
                 while steps[0].get() < 100 {
                     steps[index].update(|count| count + 1);
                     turns.charge(Duration::from_millis(millis)).await;
@@ -118,6 +131,18 @@ mod tests {
                 runner.await.unwrap();
             }
         });
-        assert!((1900..=2100).contains(&steps[1].get()), "{} cheap steps for 100 costly ones", steps[1].get());
+        steps[1].get()
+    }
+
+    #[test]
+    fn runners_get_equal_time_whatever_their_steps_cost() {
+        let steps = cheap_steps(false, true);
+        assert!((1900..=2100).contains(&steps), "{steps} cheap steps for 100 costly ones");
+    }
+
+    #[test]
+    fn a_shadow_gives_way_only_to_a_runner_that_is_behind() {
+        let steps = [false, true].map(|other_is_behind| cheap_steps(true, other_is_behind));
+        assert!((1900..=2100).contains(&steps[0]) && (55..=70).contains(&steps[1]), "{steps:?}");
     }
 }

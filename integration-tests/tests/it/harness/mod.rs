@@ -9,6 +9,7 @@ mod ports;
 mod process;
 mod records;
 mod registry;
+mod watchdog;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,7 @@ pub fn example(name: &str) -> String {
 pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
     let started = Instant::now();
     loop {
+        watchdog::feed();
         let seen = look();
         if accept(&seen) {
             return seen;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{DEADLINE, eventually};
+use super::{DEADLINE, eventually, watchdog};
 
 const SHOWN_LOG_LINES: usize = 40;
 
@@ -176,6 +176,7 @@ impl Process {
     #[track_caller]
     fn wait(mut self) -> Finished {
         let started = Instant::now();
+        watchdog::feed();
         loop {
             if let Some(status) = self.child.try_wait().unwrap() {
                 let stderr = fs::read_to_string(&self.stderr).unwrap();
