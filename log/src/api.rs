@@ -44,6 +44,7 @@ pub trait Log: Send + Sync {
     fn delete_before(&self, offsets: &[(TopicPartition, Offset)]) -> Result<(), LogError>;
 
     /// The group's committed offset for each of `places`, in order. It waits for open transactions that hold one.
+    /// Partitions that are not committed together may be read at different moments.
     fn committed(&self, group: &str, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, LogError>;
 
     /// Forgets a group's offsets. Deleting a missing group succeeds.

@@ -28,7 +28,7 @@ use rillway_engine::runtime::BadRecord;
 use rillway_proto::admin::Filled;
 use rillway_proto::cluster::{CoordinatorReply, Heartbeat, TaskReport};
 use rillway_proto::{AppId, Epoch, Incarnation, TaskId};
-pub use rollouts::WINDOWS_DIFFER;
+pub use rollouts::{SWAP_TIMEOUT, WINDOWS_DIFFER};
 
 use crate::cluster::{Change, Cluster, Duty, Millis};
 

@@ -14,7 +14,7 @@ pub const WINDOWS_DIFFER: &str = "one version has released results that the othe
 const DRAIN_TIMEOUT: Millis = 300_000;
 
 /// The same for a swap with a shadow, beyond the commit interval. It is tried again, so it gives up much sooner.
-const SWAP_TIMEOUT: Millis = 5_000;
+pub const SWAP_TIMEOUT: Millis = 5_000;
 
 impl Leader {
     pub(super) fn steer_rollouts(&self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {

@@ -15,6 +15,7 @@ use tokio::time::sleep;
 
 use super::shadow::{Offsets, committed, ends, goals};
 use crate::cluster::Step;
+use crate::leader::SWAP_TIMEOUT;
 use crate::node::{Node, log_failure};
 use crate::submit::{input_places, places_of};
 
@@ -22,7 +23,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(100);
 
 /// The lengths of a pass, beyond the commit interval, that is short, and that is too long to end in a swap.
 const SHORT_PASS: Duration = Duration::from_millis(250);
-const LONG_PASS: Duration = Duration::from_secs(2);
+const LONG_PASS: Duration = Duration::from_millis(SWAP_TIMEOUT as u64);
 
 /// The longest wait before a swap that was broken off is tried again. Each try keeps the input waiting.
 const MAX_BACKOFF_SECONDS: u64 = 60;

@@ -8,6 +8,7 @@
 //! That client is a consumer with a group, which it never joins: when a coordinator refuses to
 //! list offsets, librdkafka tells the client's own group, and crashes if there is none.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -24,6 +25,26 @@ use crate::Committed;
 
 const OWN_GROUP: &[(&str, &str)] = &[("group.id", "rillway-groups"), ("enable.auto.commit", "false")];
 
+/// The latest answer for each partition. One that had no error is not asked for again: among many producers that keep
+/// committing, there may never be a moment at which none has an offset pending.
+#[derive(Default)]
+struct Answers(BTreeMap<TopicPartition, Entry>);
+
+impl Answers {
+    fn missing(&self, places: &[TopicPartition]) -> Vec<TopicPartition> {
+        let is_missing = |place: &&TopicPartition| self.0.get(place).is_none_or(|it| Fault::check(it.code).is_err());
+        places.iter().filter(is_missing).cloned().collect()
+    }
+
+    /// Gives the offsets of `places`, if they are all known now.
+    fn add(&mut self, entries: Vec<Entry>, places: &[TopicPartition]) -> Result<Vec<Option<Committed>>, Fault> {
+        self.0.extend(entries.into_iter().map(|entry| (entry.place.clone(), entry)));
+        in_order(places, self.0.values(), |entry| {
+            (entry.offset >= 0).then(|| Committed { offset: Offset(entry.offset), metadata: entry.metadata.clone() })
+        })
+    }
+}
+
 pub struct Groups {
     cluster: Arc<Cluster>,
     client: Mutex<Option<Arc<Client>>>,
@@ -34,7 +55,7 @@ impl Groups {
         Self { cluster, client: Mutex::default() }
     }
 
-    fn retry<T>(&self, deadline: Instant, attempt: impl Fn(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn retry<T>(&self, deadline: Instant, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
         let started = Instant::now();
         retry(deadline, || {
             let client = match &mut *self.client.lock() {
@@ -59,8 +80,9 @@ impl Groups {
         places: &[TopicPartition],
         deadline: Instant,
     ) -> Result<Vec<Option<Committed>>, Fault> {
-        let (group, list) = (c_string(group)?, distinct(places, RD_KAFKA_OFFSET_INVALID.into())?);
+        let (group, mut answers) = (c_string(group)?, Answers::default());
         self.retry(deadline, |client, deadline| {
+            let list = distinct(&answers.missing(places), RD_KAFKA_OFFSET_INVALID.into())?;
             // SAFETY: librdkafka copies the request; results are read while the answer lives.
             let entries = unsafe {
                 let request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), list.get());
@@ -74,10 +96,7 @@ impl Groups {
                 Fault::check_borrowed(rd_kafka_group_result_error(result))?;
                 Entry::read_all(rd_kafka_group_result_partitions(result))
             };
-            in_order(places, entries, |entry| {
-                (entry.offset >= 0)
-                    .then(|| Committed { offset: Offset(entry.offset), metadata: entry.metadata.clone() })
-            })
+            answers.add(entries, places)
         })
     }
 
@@ -105,5 +124,25 @@ impl Groups {
             allow(Kind::NoGroup, Fault::check_borrowed(rd_kafka_ConsumerGroupDescription_error(description)))?;
             Ok(rd_kafka_ConsumerGroupDescription_member_count(description) > 0)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rillway_record::Partition;
+
+    use super::*;
+    use crate::kafka::fault::Code::{RD_KAFKA_RESP_ERR_NO_ERROR, RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT};
+
+    #[test]
+    fn offsets_are_read_though_some_partition_is_pending_at_every_moment() {
+        let places = [0, 1].map(|number| TopicPartition::new("in", Partition(number)));
+        let entry = |at: usize, offset, code| Entry { place: places[at].clone(), offset, metadata: "".into(), code };
+        let mut answers = Answers::default();
+        let first = vec![entry(0, -1, RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT), entry(1, 7, RD_KAFKA_RESP_ERR_NO_ERROR)];
+        assert!(answers.add(first, &places).unwrap_err().is_pending_offset());
+        assert_eq!(answers.missing(&places), places[..1]);
+        let known = answers.add(vec![entry(0, 3, RD_KAFKA_RESP_ERR_NO_ERROR)], &places).unwrap();
+        assert_eq!(Vec::from_iter(known.into_iter().map(|at| at.unwrap().offset.0)), [3, 7]);
     }
 }

@@ -21,7 +21,7 @@ pub const LATEST: i64 = -1;
 pub fn list(client: &Client, places: &[TopicPartition], time: i64, deadline: Instant) -> Result<Vec<Offset>, Fault> {
     let list = distinct(places, time)?;
     // SAFETY: librdkafka copies the request; results are read while the answer lives.
-    let entries = unsafe {
+    let entries: Vec<_> = unsafe {
         let answer = client.ask(deadline, |options, queue| {
             let uncommitted = rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
             let set = Fault::check_owned(rd_kafka_AdminOptions_set_isolation_level(options, uncommitted));
@@ -32,7 +32,7 @@ pub fn list(client: &Client, places: &[TopicPartition], time: i64, deadline: Ins
         let infos = array(rd_kafka_ListOffsets_result_infos, answer.get()).iter();
         infos.map(|&info| Entry::read(&*rd_kafka_ListOffsetsResultInfo_topic_partition(info))).collect()
     };
-    in_order(places, entries, |entry| Offset(entry.offset)).map_err(Fault::passing_if_missing)
+    in_order(places, &entries, |entry| Offset(entry.offset)).map_err(Fault::passing_if_missing)
 }
 
 /// Deletes the records below each offset, and gives each partition's outcome.
@@ -57,12 +57,12 @@ pub fn distinct(places: &[TopicPartition], offset: i64) -> Result<PlaceList, Fau
     place_list(places.iter().collect::<BTreeSet<_>>().into_iter().map(|place| (place, offset, "")))
 }
 
-pub fn in_order<T>(
+pub fn in_order<'a, T>(
     places: &[TopicPartition],
-    entries: Vec<Entry>,
+    entries: impl IntoIterator<Item = &'a Entry>,
     read: impl Fn(&Entry) -> T,
 ) -> Result<Vec<T>, Fault> {
-    let entries: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.place, entry)).collect();
+    let entries: BTreeMap<_, _> = entries.into_iter().map(|entry| (&entry.place, entry)).collect();
     let answer = |place: &TopicPartition| {
         let entry =
             entries.get(place).ok_or_else(|| Fault::not_yet(format!("the broker's answer left out {place}")))?;
