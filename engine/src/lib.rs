@@ -4,6 +4,7 @@
 //! This crate never knows about YAML, SQL statements, the optimizer, actix or rdkafka.
 
 mod driver;
+mod finite;
 mod func;
 mod keys;
 mod link;

@@ -9,12 +9,13 @@ mod spelling;
 
 use std::ops::Bound;
 
-use rillway_record::{DataError, Object, Offset, RecordLine, Value};
+use rillway_record::{DataError, Offset, RecordLine};
 use rillway_state::StateError;
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::StoreReader;
 pub use self::spelling::partitions_of_key;
+use crate::finite::finite;
 
 /// Which rows are wanted. Times are epoch milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,17 +95,5 @@ fn to_json(mut line: RecordLine) -> Result<String, DataError> {
     line.to_json().or_else(|_| {
         (line.record.key, line.record.value) = (finite(&line.record.key)?, finite(&line.record.value)?);
         line.to_json()
-    })
-}
-
-fn finite(value: &Value) -> Result<Value, DataError> {
-    Ok(match value {
-        Value::Float(number) if !number.is_finite() => number.to_string().into(),
-        Value::List(items) => items.iter().map(finite).collect::<Result<Vec<_>, _>>()?.into(),
-        Value::Object(object) => {
-            let fields = object.entries()?.into_iter().map(|(name, field)| Ok((name, finite(&field)?)));
-            fields.collect::<Result<Object, DataError>>()?.into()
-        }
-        other => other.clone(),
     })
 }

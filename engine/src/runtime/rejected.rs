@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use rillway_expr::Origin;
-use rillway_record::{Format, Headers, MAX_RECORD_BYTES, RawRecord, Record, Route, Value};
+use rillway_record::{Format, Headers, MAX_RECORD_BYTES, RawRecord, Record, Route, Value, json};
 
 use super::batch_state::BatchState;
 use super::item::Position;
 use super::task_state::TaskState;
+use crate::finite::finite;
 
 pub(super) struct RejectedRecord {
     prefix: &'static str,
@@ -74,6 +75,25 @@ fn as_text(value: &Value) -> Option<Vec<u8>> {
     Format::String.encode(value, &mut Vec::new()).map_or_else(|_| as_json(value), |bytes| bytes.map(<[u8]>::to_vec))
 }
 
+/// A number that JSON cannot hold may be why the record failed, and must not cost the copy its other fields.
 fn as_json(value: &Value) -> Option<Vec<u8>> {
-    (!value.is_null()).then(|| format!("{value:?}").into_bytes())
+    if value.is_null() {
+        return None;
+    }
+    let text = json::to_string(value).or_else(|_| finite(value).and_then(|value| json::to_string(&value)));
+    Some(text.unwrap_or_else(|_| format!("{value:?}")).into_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use rillway_record::{Object, Text};
+
+    use super::*;
+
+    #[test]
+    fn a_number_that_json_cannot_hold_is_written_as_text_beside_the_other_fields() {
+        let fields = [(Text::from("id"), Value::Int(7)), (Text::from("x"), Value::Float(f64::INFINITY))];
+        let value = Value::from(fields.into_iter().collect::<Object>());
+        assert_eq!(String::from_utf8(as_json(&value).unwrap()).unwrap(), r#"{"id":7,"x":"inf"}"#);
+    }
 }
