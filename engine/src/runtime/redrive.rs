@@ -160,13 +160,8 @@ fn contents(way: &Way, letter: RawRecord<'_>, retry: usize) -> Option<RecordBuff
             );
         }
         Way::Nowhere => {
-            let mut retries = 0..;
-            let is_kept =
-                |header: &&rillway_record::Header| !header.name.ends_with(".retry") || retries.next() == Some(retry);
-            raw.push(
-                Offset(0),
-                RawRecord { headers: &letter.headers.iter().filter(is_kept).cloned().collect(), ..letter },
-            );
+            let headers = retry::with_retries(letter.headers, |index| index == retry);
+            raw.push(Offset(0), RawRecord { headers: &headers, ..letter });
         }
         _ => {}
     }

@@ -7,6 +7,7 @@ use rillway_record::{Format, Headers, MAX_RECORD_BYTES, RawRecord, Record, Route
 
 use super::batch_state::BatchState;
 use super::item::Position;
+use super::retry::with_retries;
 use super::task_state::TaskState;
 use crate::finite::finite;
 
@@ -63,7 +64,7 @@ impl RejectedRecord {
             // The headers still say where the record can be found.
             self.add_header("omitted", "the record is too large to copy");
             if self.details.size() > MAX_RECORD_BYTES {
-                self.details = self.details.iter().filter(|it| !it.name.ends_with(".retry")).cloned().collect();
+                self.details = with_retries(&self.details, |_| false);
             }
             rejected = RawRecord { key: None, value: None, headers: &self.details, ..rejected };
         }

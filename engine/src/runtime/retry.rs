@@ -7,7 +7,7 @@
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rillway_plan::SubTopology;
 use rillway_record::{
-    DataError, FieldNames, Headers, Partition, RawRecord, Reader, Record, key_hash, write_int, write_value,
+    DataError, FieldNames, Header, Headers, Partition, RawRecord, Reader, Record, key_hash, write_int, write_value,
 };
 
 pub(super) const PREFIX: &str = "rillway.error.";
@@ -79,6 +79,13 @@ pub(super) fn header<'a>(letter: RawRecord<'a>, name: &'a str) -> Option<&'a str
     headers(letter, name).last()
 }
 
+/// A letter's headers, with only those of its retries whose indexes are `wanted`.
+pub(super) fn with_retries(headers: &Headers, wanted: impl Fn(usize) -> bool) -> Headers {
+    let mut indexes = 0..;
+    let is_retry = |header: &Header| header.name.strip_prefix(PREFIX) == Some("retry");
+    headers.iter().filter(|header| !is_retry(header) || indexes.next().is_some_and(&wanted)).cloned().collect()
+}
+
 /// The headers that a letter's record had.
 pub(super) fn own_headers(headers: &Headers) -> Headers {
     headers.iter().filter(|header| !header.name.starts_with(PREFIX)).cloned().collect()
@@ -95,4 +102,22 @@ pub(super) fn decode(bytes: &[u8], wanted: &FieldNames) -> Result<Record, DataEr
     let mut input = Reader(bytes);
     let (timestamp, headers) = (crate::source::in_range(input.int()?)?, Headers::read(&mut input)?);
     Ok(Record { key: input.value(wanted)?, value: input.value(wanted)?, timestamp, headers })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers_of(pairs: &[(&str, &str)]) -> Headers {
+        pairs.iter().map(|&(name, value)| Header { name: name.into(), value: Some(value.into()) }).collect()
+    }
+
+    #[test]
+    fn a_records_own_header_is_not_taken_for_a_retry() {
+        let (own, first, second) = (("http.retry", "3"), ("rillway.error.retry", "a"), ("rillway.error.retry", "b"));
+        let letter = headers_of(&[own, first, second]);
+        assert_eq!(with_retries(&letter, |index| index == 0), headers_of(&[own, first]));
+        assert_eq!(with_retries(&letter, |index| index == 1), headers_of(&[own, second]));
+        assert_eq!(with_retries(&letter, |_| false), headers_of(&[own]));
+    }
 }
