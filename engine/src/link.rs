@@ -78,7 +78,7 @@ fn input(planned: &rillway_plan::InputPlan, node: &PlannedNode, link: &mut Linke
     enter(node, link);
     let origin = match &node.reads {
         Some(Reads::Topics { source, .. }) => InputOrigin::User(link.source(source, &planned.topic)),
-        _ => InputOrigin::Repartition { upstream_tasks: planned.upstream_tasks.unwrap_or(0) },
+        _ => InputOrigin::Repartition,
     };
     InputPlan { planned: planned.clone(), origin }
 }

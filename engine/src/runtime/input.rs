@@ -146,7 +146,7 @@ impl Input {
     }
 
     pub fn is_internal(&self) -> bool {
-        matches!(self.plan.origin, InputOrigin::Repartition { .. })
+        matches!(self.plan.origin, InputOrigin::Repartition)
     }
 
     /// Whether no fetched record is left, apart from those in the channels.
@@ -341,7 +341,7 @@ impl Input {
                         Err(error) => Err(error),
                     }
                 }
-                InputOrigin::Repartition { .. } => {
+                InputOrigin::Repartition => {
                     let (origin, raw) = self.raw(self.next);
                     let is_done = |from: usize| self.done_earlier.get(from).is_some_and(|done| origin.offset < *done);
                     match repartition::read(raw, wanted) {

@@ -62,7 +62,7 @@ pub(crate) struct InputPlan {
 #[expect(clippy::large_enum_variant, reason = "a plan has few of them")]
 pub(crate) enum InputOrigin {
     User(Source),
-    Repartition { upstream_tasks: u32 },
+    Repartition,
 }
 
 pub(crate) struct View {

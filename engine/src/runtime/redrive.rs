@@ -116,8 +116,7 @@ impl LetterSorter {
             let pipeline = retry.step.find('/').map(|end| &retry.step[..=end]);
             let node = first(&|name| retry.step.is_empty() || name == retry.step)
                 .or_else(|| first(&|name| pipeline.is_some_and(|pipeline| name.starts_with(pipeline))))?;
-            let is_open =
-                nodes[node].returns != Return::Never && !matches!(input.origin, InputOrigin::Repartition { .. });
+            let is_open = nodes[node].returns != Return::Never && !matches!(input.origin, InputOrigin::Repartition);
             return is_open.then(|| ((index, retry.partition), Way::FromInput { topic: input.topic.clone(), node }));
         };
         let find = |(index, part): (usize, &SubTopology)| {

@@ -21,7 +21,7 @@ use super::probe::Probes;
 use super::progress::{Progress, has_records_in_flight};
 use super::redriven::Redriven;
 use super::task_state::{Resume, TaskState, TaskStore};
-use super::{BadRecord, Figures, Host, InputOrigin, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
+use super::{BadRecord, Figures, Host, Intake, PieceLimit, Program, ProgressReader, TaskError, Watermark};
 
 /// With fewer records than this in its channels, an input is fetched from even if nothing waits for it.
 const READ_AHEAD: usize = 1024;
@@ -79,8 +79,7 @@ impl Task {
             part.inputs.iter().filter(|input| partition.0 < input.partitions).zip(resume)
         {
             let place = TopicPartition::new(input.topic.clone(), partition);
-            let upstream_tasks =
-                if let InputOrigin::Repartition { upstream_tasks } = input.origin { upstream_tasks } else { 0 };
+            let upstream_tasks = input.upstream_tasks.unwrap_or(0);
             let progress = Progress::read(&metadata, offset, upstream_tasks as usize).map_err(|cause| {
                 TaskError::Node { node: part.nodes[input.node].name.clone(), cause: format!("{place}: {cause}") }
             })?;
