@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
@@ -78,9 +79,10 @@ pub(crate) fn read_entries(object: &str) -> Result<Vec<(Text, Value)>, DataError
 
 /// As [`read_entries`], but a repeated name has an entry for each of its values.
 pub(crate) fn read_every_entry(object: &str) -> Result<Vec<(Text, Value)>, DataError> {
-    let (mut entries, none) = (Vec::new(), FieldNames::default());
-    scan(object, |field| Some(Text::from(field)), |name, text| entries.push((name, text)))?;
-    entries.into_iter().map(|(name, text)| Ok((name, decode(text, &none, 0)?))).collect()
+    // By their places in the text, since a scan that starts over gives the first ones again.
+    let (mut entries, none) = (BTreeMap::new(), FieldNames::default());
+    scan(object, |field| Some(Text::from(field)), |name, text| _ = entries.insert(text.as_ptr(), (name, text)))?;
+    entries.into_values().map(|(name, text)| Ok((name, decode(text, &none, 0)?))).collect()
 }
 
 fn invalid(cause: impl fmt::Display) -> DataError {

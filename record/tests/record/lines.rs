@@ -17,6 +17,12 @@ fn lines_read_back_as_they_print() {
 }
 
 #[test]
+fn a_header_whose_name_has_an_escape_repeats_no_other() {
+    let line = RecordLine::parse(r#"{"topic":"t","headers":{"a":"1","\u00e9":"2","a":"1"}}"#, 0).unwrap();
+    assert_eq!(Vec::from_iter(line.record.headers.iter().map(|header| header.name.as_str())), ["a", "é", "a"]);
+}
+
+#[test]
 fn a_timestamp_is_optional_and_may_be_text() {
     let timestamp = |line| RecordLine::parse(line, 9).unwrap().record.timestamp;
     assert_eq!(timestamp(r#"{"topic": "t"}"#), 9);
