@@ -74,9 +74,13 @@ fn translate(pattern: &str) -> String {
             '\\' => taken = translate_escape(rest, &mut out),
             '[' if !in_class => {
                 in_class = true;
-                taken =
-                    ["[^]", "[^", "[]"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
+                taken = if rest.starts_with("[^") { 2 } else { 1 };
                 out.push_str(&rest[..taken]);
+                // First in a class these are plain characters, but `regex` starts a range only at escaped ones.
+                if let Some(first @ (']' | '-')) = rest[taken..].chars().next() {
+                    push_literal(first, &mut out);
+                    taken += 1;
+                }
             }
             '[' if rest.starts_with("[:") && last_class_end.is_some_and(|end| end >= pattern.len() - rest.len()) => {
                 taken = rest.find(":]").map_or(1, |end| end + 2);
@@ -88,7 +92,9 @@ fn translate(pattern: &str) -> String {
             }
             '[' | '&' | '~' if in_class => push_literal(c, &mut out),
             // After a class such as `\w` a dash cannot make a range, and two dashes are no set difference.
-            '-' if in_class && out.ends_with(['-', ']']) => push_literal(c, &mut out),
+            '-' if in_class && out.strip_suffix(['-', ']']).is_some_and(|before| !before.ends_with('\\')) => {
+                push_literal(c, &mut out)
+            }
             '{' if !starts_repetition(&rest[1..]) => push_literal(c, &mut out),
             _ => out.push(c),
         }
