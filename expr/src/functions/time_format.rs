@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, Time, Weekday};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use rillway_record::time::{NANOS_PER_SECOND, Zone};
 use rillway_record::{DataError, Value};
@@ -29,7 +29,7 @@ pub fn parse(text: &str, format: &str) -> Outcome {
     // DuckDB's `%z` reads +0530, +05:30 and +05, each of which `jiff` spells differently.
     for offset in ["%z", "%:z", "%:::z"] {
         if let Ok(parsed) = BrokenDownTime::parse(&*translate(format, offset, "%Q")?, text.trim())
-            && let Some(nanos) = resolve(&parsed)
+            && let Some(nanos) = resolve(parsed)
         {
             return timestamp_value(nanos);
         }
@@ -38,7 +38,13 @@ pub fn parse(text: &str, format: &str) -> Outcome {
 }
 
 /// What the format leaves out is taken from 1900-01-01 00:00:00 UTC.
-fn resolve(parsed: &BrokenDownTime) -> Option<i128> {
+fn resolve(mut parsed: BrokenDownTime) -> Option<i128> {
+    // A week without a day stands for its first.
+    if parsed.weekday().is_none() && parsed.day_of_year().is_none() {
+        let monday = parsed.iso_week().or(parsed.monday_based_week()).map(|_| Weekday::Monday);
+        let sunday = parsed.sunday_based_week().map(|_| Weekday::Sunday);
+        parsed.set_weekday(monday.or(sunday));
+    }
     let date = if parsed.day().is_none() && (parsed.day_of_year().is_some() || parsed.weekday().is_some()) {
         parsed.to_date()
     } else {
