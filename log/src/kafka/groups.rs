@@ -55,7 +55,11 @@ impl Groups {
         Self { cluster, client: Mutex::default() }
     }
 
-    fn retry<T>(&self, deadline: Instant, mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn retry<T>(
+        &self,
+        deadline: Instant,
+        mut attempt: impl FnMut(&Client, Instant) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let started = Instant::now();
         retry(deadline, || {
             let client = match &mut *self.client.lock() {
@@ -139,7 +143,8 @@ mod tests {
         let places = [0, 1].map(|number| TopicPartition::new("in", Partition(number)));
         let entry = |at: usize, offset, code| Entry { place: places[at].clone(), offset, metadata: "".into(), code };
         let mut answers = Answers::default();
-        let first = vec![entry(0, -1, RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT), entry(1, 7, RD_KAFKA_RESP_ERR_NO_ERROR)];
+        let first =
+            vec![entry(0, -1, RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT), entry(1, 7, RD_KAFKA_RESP_ERR_NO_ERROR)];
         assert!(answers.add(first, &places).unwrap_err().is_pending_offset());
         assert_eq!(answers.missing(&places), places[..1]);
         let known = answers.add(vec![entry(0, 3, RD_KAFKA_RESP_ERR_NO_ERROR)], &places).unwrap();

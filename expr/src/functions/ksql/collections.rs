@@ -113,7 +113,7 @@ fn among(a: &Arguments<'_>, is_wanted: bool) -> Outcome {
 fn slice(a: &Arguments<'_>) -> Outcome {
     let Value::List(items) = &a[0] else { return Ok(Value::Null) };
     let bound = |index, default| if a[index] == Value::Null { Ok(default) } else { a.integer(index) };
-    let (start, end) = (bound(1, 1)? - 1, bound(2, items.len() as i64)?);
+    let (start, end) = (bound(1, 1)?.saturating_sub(1), bound(2, items.len() as i64)?);
     match (start, end) {
         _ if start < 0 || end > items.len() as i64 => Ok(Value::Null),
         _ if start > end => Err(DataError::new("the slice ends before it starts")),
