@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rillway_plan::{Graph, Op, Settings, Work};
-use rillway_proto::admin::{AdminClient, AppState, ErrorKind, EventsQuery, NewTopic, Submission, TopologySource};
+use rillway_proto::admin::{
+    AdminClient, AppState, Consent, ErrorKind, EventsQuery, NewTopic, RowsQuery, Submission, TopologySource,
+};
 use rillway_proto::cluster::{Assignment, CoordinatorReply, Exactness, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
 use rillway_topology::Topology;
@@ -226,4 +228,29 @@ fn an_input_that_is_made_anew_with_other_partitions_pauses_the_application() {
         let summary = until(look, |app| app.trouble.as_ref().is_some_and(|why| why.contains("created again"))).await;
         assert_eq!(summary.state, AppState::Paused);
     });
+}
+
+#[test]
+fn a_query_that_waits_through_a_change_of_version_reads_the_new_versions_partitions() {
+    for partitions in [1, 3] {
+        run(async {
+            let site = Site::new(LONG_LEASE);
+            let (coordinator, admin) = site.start("c", &[]).await;
+            submit_counting(&admin, "app").await;
+            let store = format!("store: totals, repartition: {{partitions: {partitions}}}");
+            let consent = Consent { discard: vec!["totals".into()], ..Consent::default() };
+            let next = Submission { consent, ..submission(&counting("app").replace("store: totals", &store)) };
+            let take_over = async {
+                // Nothing shows that the query has begun to wait for an owner.
+                tokio::time::sleep(Duration::from_millis(300)).await;
+                admin.submit(&next).await.unwrap();
+                until(async || admin.application("app").await.unwrap().summary.version, |version| *version == 2).await;
+                StandIn::start("a", coordinator.address(), &site.log).await
+            };
+            let everything = RowsQuery::default();
+            let (found, _worker) = tokio::join!(admin.query("app", "totals", &everything), take_over);
+            let found = found.unwrap();
+            assert_eq!((found.served.len(), found.rows.len()), (partitions, 3 * partitions));
+        });
+    }
 }

@@ -62,12 +62,25 @@ async fn rows(
         let calls = stream::iter(partitions).map(|partition| store.read(partition, &selection, &paging, None));
         calls.buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await
     };
-    let (partitions_of_key, others) = store.partitions(&selection.keys)?;
-    let mut pages = ask(partitions_of_key).await?;
-    if pages.iter().all(|(page, _)| page.rows.is_empty() && page.next.is_none()) {
-        pages.extend(ask(others).await?);
+    // A query may wait while another version takes over. That one's keys may lie on other partitions, so it starts again.
+    loop {
+        let version = store.version()?;
+        let reading = async {
+            let (partitions_of_key, others) = store.partitions(&selection.keys)?;
+            let mut pages = ask(partitions_of_key).await?;
+            if pages.iter().all(|(page, _)| page.rows.is_empty() && page.next.is_none()) {
+                pages.extend(ask(others).await?);
+            }
+            Ok::<_, Refusal>(pages)
+        };
+        let pages = tokio::select! {
+            pages = reading => pages,
+            () = store.until_replaced(version) => continue,
+        };
+        if store.version()? == version {
+            return merge(pages?, limit as usize).map(Json);
+        }
     }
-    merge(pages, limit as usize).map(Json)
 }
 
 fn selection(query: &RowsQuery) -> Result<Selection, Refusal> {

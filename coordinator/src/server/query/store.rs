@@ -7,7 +7,7 @@ use rillway_proto::admin::{ErrorKind, Served, StandbyRead};
 use rillway_proto::query::{Keys, Page, Paging, QUERY_ROUTE, QueryError, Selection, StoreAnswer, StoreQuery};
 use rillway_proto::release::SentRecords;
 use rillway_proto::wire::Peer;
-use rillway_proto::{TaskId, WorkerId};
+use rillway_proto::{AppId, TaskId, WorkerId};
 use rillway_record::{Partition, did_you_mean};
 use tokio::time::sleep;
 
@@ -47,6 +47,19 @@ impl Store<'_> {
                 format!("application `{}` has no store `{}`{hint}", self.application, self.name.escape_debug());
             refuse(ErrorKind::NotFound, message)
         })
+    }
+
+    /// The id of the version that runs.
+    pub fn version(&self) -> Result<AppId, Refusal> {
+        let cluster = self.node.raft.cluster();
+        let (app, _) = self.find(&cluster)?;
+        Ok(app.spec.id)
+    }
+
+    pub async fn until_replaced(&self, version: AppId) {
+        while self.version().is_ok_and(|running| running == version) {
+            sleep(RETRY_PAUSE).await;
+        }
     }
 
     /// The partitions where the keys belong, and those where another producer's partitioner may have put them instead.
