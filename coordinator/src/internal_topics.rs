@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rillway_plan::edit::Switch;
 use rillway_plan::{TopicLayout, TopicRole};
 use rillway_proto::AppId;
-use rillway_proto::admin::{ApiError, ErrorKind};
+use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use uuid::Uuid;
 
@@ -118,9 +118,8 @@ async fn create(node: &Node, spec: &AppSpec, names: Vec<String>) -> Result<(), A
 /// start. Gives their names.
 pub async fn skip_lost(node: &Node, app: AppId) -> Result<Vec<String>, ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let running = node.raft.cluster().apps.get(&app).map(|app| (app.spec.clone(), app.next_version()));
-    let Some((spec, version)) = running else { return Ok(Vec::new()) };
-    let own = spec.clone();
+    let Some(app) = node.raft.cluster().apps.get(&app).cloned() else { return Ok(Vec::new()) };
+    let (spec, own) = (app.spec.clone(), app.spec.clone());
     let shapes = node.on_log(move |log| shapes(log, own.layout())).await?;
     let mut switch = Switch::default();
     for topic in spec.layout().topics.iter().filter(|topic| is_repartition(topic)) {
@@ -133,16 +132,10 @@ pub async fn skip_lost(node: &Node, app: AppId) -> Result<Vec<String>, ApiError>
     let lost = [&switch.restart_inputs[..], &switch.delete_topics].concat();
     if lost.is_empty() {
         return Ok(lost);
+    } else if app.rollout.is_some() {
+        return Err(submit::busy(&app));
     }
-    let next = Arc::new(AppSpec { id: AppId(Uuid::new_v4()), version, ..AppSpec::clone(&spec) });
+    let next = Arc::new(AppSpec { id: AppId(Uuid::new_v4()), version: app.next_version(), ..AppSpec::clone(&spec) });
     let origin = format!("skipped what was lost with {}", lost.join(" and "));
-    let rollout = Box::new(Rollout::new(next.clone(), switch, origin, false));
-    node.record(vec![Change::RollOut { app, rollout }]).await?;
-    let cluster = node.raft.cluster();
-    match cluster.apps.get(&app).and_then(|app| app.rollout.as_ref()) {
-        Some(other) if other.next.id != next.id => {
-            Err(ApiError::new(ErrorKind::Conflict, "another version is taking over; try again when it has"))
-        }
-        _ => Ok(lost),
-    }
+    submit::record(node, &app, Rollout::new(next, switch, origin, false), None).await.map(|_| lost)
 }

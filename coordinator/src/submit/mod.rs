@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use existing::flaw;
 pub use holding::{holding_steps, timing};
-pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, replan, reset};
+pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, record, replan, reset};
 use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
 use rillway_proto::access::Caller;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted, TopologySource};

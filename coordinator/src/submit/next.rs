@@ -314,7 +314,7 @@ pub(super) fn successor(app: &App, definition: Definition, plan: Plan, cleared: 
 }
 
 /// Records a rollout. One that waits for workers gives way only here, so that a refused edit leaves it in place.
-pub(super) async fn record(
+pub async fn record(
     node: &Node,
     app: &App,
     mut rollout: Rollout,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rillway_plan::{Graph, Op, Settings, Work};
 use rillway_proto::admin::{
-    AdminClient, AppState, Consent, ErrorKind, EventsQuery, NewTopic, RowsQuery, Submission, TopologySource,
+    AdminClient, AppState, Consent, ErrorKind, EventsQuery, NewTopic, RowsQuery, Skip, Submission, TopologySource,
 };
 use rillway_proto::cluster::{Assignment, CoordinatorReply, Exactness, Heartbeat, SavedOffset, WorkerRequest};
 use rillway_record::{Offset, TopicPartition};
@@ -253,4 +253,20 @@ fn a_query_that_waits_through_a_change_of_version_reads_the_new_versions_partiti
             assert_eq!((found.served.len(), found.rows.len()), (partitions, 3 * partitions));
         });
     }
+}
+
+#[test]
+fn skipping_a_lost_repartition_topic_is_refused_during_a_redrive() {
+    run(async {
+        let site = Site::new(LONG_LEASE);
+        let (_coordinator, admin) = site.start("c", &[]).await;
+        admin.create_topic(&NewTopic::new("app-in", 2)).await.unwrap();
+        admin.submit(&submission(&(counting("app") + "on_error: {dead_letter: app-letters}\n"))).await.unwrap();
+        tokio::select! {
+            outcome = admin.redrive("app") => panic!("it has ended without a worker: {outcome:?}"),
+            () = until_told(&admin, "are being redriven") => {}
+        }
+        site.log.delete_topic(REPARTITION).unwrap();
+        assert_refused(admin.skip("app", &Skip::default()).await, ErrorKind::Conflict, "are being redriven");
+    });
 }
