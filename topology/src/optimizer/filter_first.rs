@@ -14,7 +14,11 @@ pub(super) fn apply(graph: &mut Graph, _: &Facts<'_>) -> Option<Rewrite> {
         let children = graph.children(node);
         let conditions = children.iter().map(|child| condition(*child)).collect::<Option<Vec<_>>>()?;
         let before = graph.step(graph.nodes[node].edges[0].from).map(Step::op);
-        let is_done = children.len() > 1 && matches!(before, Some(Op::Filter(Formula::Any(_))));
+        let is_done = match &conditions[..] {
+            // A copy stays right before its repartition. If it moved on, another would be made, without end.
+            [only] => matches!(only, Formula::Any(_)),
+            _ => matches!(before, Some(Op::Filter(Formula::Any(_)))),
+        };
         // A copy of a condition would call its functions a second time.
         let would_call = children.len() > 1 && conditions.iter().any(|it| !it.functions().is_empty());
         (!children.is_empty() && !is_done && !would_call).then_some((node, children, conditions))

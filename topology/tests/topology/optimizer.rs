@@ -209,6 +209,18 @@ fn a_step_that_reads_where_its_record_came_from_stays_where_it_is() {
 }
 
 #[test]
+fn filters_behind_two_repartitions_are_copied_once() {
+    let file = "sources: {in: {stream: in}}\npipelines:
+  moved: {from: in, steps: [repartition: a, filter: value.n > 0, repartition: b]}
+  x: {from: moved, steps: [filter: value.n > 1], to: x}
+  y: {from: moved, steps: [filter: value.n > 2], to: y}";
+    assert_eq!(
+        shape(file),
+        ["source filter repartition", "source filter repartition", "source filter sink filter sink"]
+    );
+}
+
+#[test]
 fn a_windowed_key_is_changed_even_by_key() {
     let windowed =
         "group_by: key, count: {store: a, window: {tumbling: 1s}}, to_stream, group_by: key, count: {store: b}";
