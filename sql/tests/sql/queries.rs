@@ -68,6 +68,16 @@ fn a_column_gives_the_time_of_a_source_or_of_a_result() {
 }
 
 #[test]
+fn the_topic_of_a_table_is_compacted_whatever_gives_its_time() {
+    let script = declare("STREAM src", "k STRING KEY, due BIGINT")
+        + "CREATE TABLE latest WITH (timestamp = 'due') AS SELECT k, MAX(due) AS due FROM src GROUP BY k;
+           CREATE STREAM every WITH (timestamp = 'due') AS SELECT * FROM src;";
+    let plan = read(&script).unwrap().plan_offline(1, &[]).unwrap();
+    let is_compacted = |topic: &str| plan.layout().topic(topic).unwrap().options.is_compacted();
+    assert_eq!(["LATEST", "EVERY"].map(is_compacted), [true, false]);
+}
+
+#[test]
 fn a_record_that_does_not_fit_its_columns_goes_by_on_error() {
     let script = declare("STREAM src", "n INT") + "CREATE STREAM out AS SELECT n FROM src;";
     for unfit in [r#"src 0 null {"n":"many"}"#, r#"src 0 null {"n":3000000000}"#] {

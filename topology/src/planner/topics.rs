@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use rillway_plan::{
-    Catalog, Graph, Mistake, Node, OnError, Op, Settings, Source, SourceKind, Start, TopicLayout, TopicOptions,
-    TopicRole, Work,
+    Catalog, Graph, Mistake, OnError, Op, Settings, Source, SourceKind, Start, TopicLayout, TopicOptions, TopicRole,
 };
 use rillway_record::{did_you_mean, is_internal_topic};
 
@@ -60,8 +59,12 @@ pub(crate) fn require_inputs(graph: &Graph, settings: &Settings, catalog: &Catal
     }
 }
 
-fn gives_a_table(node: &Node) -> bool {
-    matches!(&node.work, Work::Step(step) if step.keeps_table || matches!(step.op(), Op::Table { .. } | Op::Suppress(_)))
+fn gives_a_table(graph: &Graph, node: usize) -> bool {
+    graph.step(node).is_some_and(|step| match step.op() {
+        Op::Table { .. } | Op::Suppress(_) => true,
+        Op::Restamp(_) => gives_a_table(graph, graph.nodes[node].edges[0].from),
+        _ => step.keeps_table,
+    })
 }
 
 pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> Result<UserTopics, Mistake> {
@@ -103,7 +106,7 @@ pub(super) fn settle(graph: &Graph, settings: &Settings, catalog: &Catalog) -> R
         if is_internal_topic(name) {
             return Err(named_as_internal(name).or_at(node.span.as_ref()));
         }
-        let is_table = writes.formats.window.is_none() && gives_a_table(&graph.nodes[node.edges[0].from]);
+        let is_table = writes.formats.window.is_none() && gives_a_table(graph, node.edges[0].from);
         let options = if is_table { TopicOptions::compacted() } else { TopicOptions::default() };
         match layouts.iter_mut().find(|known| known.name == *name) {
             Some(TopicLayout { role: TopicRole::Output, .. }) if is_table => {}
