@@ -115,6 +115,21 @@ pub(super) fn difference<'a, T: PartialEq>(
     })
 }
 
+impl Derivation {
+    /// The columns of the values that reach the store, if their topic has declared ones.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        let Reading { key, value } = &self.reading;
+        let is_declared = key.iter().chain(value).any(|part| part.columns.is_some());
+        match self.steps.first() {
+            None => Some(value.as_ref()?.columns.as_ref()?.columns.iter().map(|it| it.name.clone()).collect()),
+            Some(LineageStep::Set(Part::Value, Term::Formula(Formula::Object(fields)))) if is_declared => {
+                Some(fields.iter().map(|(name, _)| name.to_string()).collect())
+            }
+            Some(_) => None,
+        }
+    }
+}
+
 impl ReadAs {
     /// How a source reads its keys, and its values.
     pub fn of(Source { formats, envelope, .. }: &Source) -> [Self; 2] {
@@ -124,12 +139,6 @@ impl ReadAs {
             envelope: *envelope,
             window,
         })
-    }
-
-    /// A declared column that an `earlier` reading did not have.
-    pub fn column_beyond(&self, earlier: &Self) -> Option<&String> {
-        let (own, earlier) = self.columns.as_ref().zip(earlier.columns.as_ref())?;
-        own.columns.iter().map(|it| &it.name).find(|name| earlier.columns.iter().all(|it| it.name != **name))
     }
 
     /// `part` is `keys` or `values`.

@@ -196,16 +196,17 @@ fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
     }
 }
 
-/// A newly declared column, where the store keeps whole rows of a topic.
-fn lacked_column<'a>(old: &Basis, new: &'a Basis) -> Option<&'a String> {
-    new.values.iter().find_map(|path| {
-        let keeps_rows = match new.rows {
-            Some(Rows::LastValues) => !new.fed_by.needs_all_rows(),
-            Some(Rows::Streams { .. }) => path.derivation.steps.is_empty(),
-            _ => false,
-        };
-        let earlier = old.values.iter().find(|it| keeps_rows && it.topics == path.topics)?;
-        path.derivation.reading.value.as_ref()?.column_beyond(earlier.derivation.reading.value.as_ref()?)
+/// A column that the stored rows do not have, where the store keeps a topic's rows for later steps to read.
+fn lacked_column(old: &Basis, new: &Basis) -> Option<String> {
+    let keeps_rows = match new.rows {
+        Some(Rows::LastValues) => !new.fed_by.needs_all_rows(),
+        Some(Rows::Streams { .. }) => true,
+        _ => false,
+    };
+    new.values.iter().filter(|_| keeps_rows).find_map(|path| {
+        let earlier = old.values.iter().find(|it| it.side == path.side && it.topics == path.topics)?;
+        let stored = earlier.derivation.columns()?;
+        path.derivation.columns()?.into_iter().find(|column| !stored.contains(column))
     })
 }
 

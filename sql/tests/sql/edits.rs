@@ -45,6 +45,25 @@ fn whole_rows_are_not_kept_when_their_topic_gains_a_column() {
     }
 }
 
+/// The stores that are lost if one query over the streams `a` and `b` is replaced by another.
+fn discards_of_join(old: &str, new: &str) -> Vec<String> {
+    let [running, next] = [old, new].map(|query| {
+        let sources = declare("STREAM a", "k STRING KEY, x INT") + &declare("STREAM b", "k STRING KEY, y INT");
+        read(&format!("{sources}CREATE STREAM o AS {query};")).unwrap().plan_offline(2, &[]).unwrap()
+    });
+    edit::compare(&running, &next, &[]).unwrap().discards
+}
+
+#[test]
+fn rows_that_wait_in_a_join_are_not_kept_when_they_lack_a_column() {
+    let [plain, wider, timed] = ["a.x", "a.x, b.y", "a.x, a.ROWTIME AS sent"]
+        .map(|columns| format!("SELECT a.k, {columns} FROM a JOIN b WITHIN 1 HOUR ON a.k = b.k"));
+    assert_eq!(discards_of_join(&plain, &wider), [""; 0]);
+    assert_eq!(discards_of_join(&timed, &timed), [""; 0]);
+    assert_eq!(discards_of_join(&plain, &timed), ["O-B"]);
+    assert_eq!(discards_of_join(&timed, &plain), ["O-B"]);
+}
+
 #[test]
 fn a_start_holds_for_the_declared_streams_of_later_queries() {
     let script = declare("STREAM a", "k STRING KEY, x INT")
