@@ -181,7 +181,8 @@ impl Basis {
             }
             Op::Suppress(it) => (Rows::Suppressed { until_closed: it.windows.is_some() }, FedBy::Changes),
             Op::JoinStreams { join, window, stores_once } => {
-                basis.unmatched = &["left", "right"][..join.kind as usize];
+                let waiting_sides = if window.is_eager { 0 } else { join.kind as usize };
+                basis.unmatched = &["left", "right"][..waiting_sides];
                 (Rows::Streams { before: window.before, after: window.after, once: *stores_once }, FedBy::Records)
             }
             Op::JoinTable(it) => (Rows::Waiting { by_foreign_key: it.join.foreign_key.is_some() }, FedBy::Records),

@@ -65,6 +65,14 @@ fn rows_that_wait_in_a_join_are_not_kept_when_they_lack_a_column() {
 }
 
 #[test]
+fn unmatched_rows_that_wait_are_not_kept_by_a_join_that_no_longer_waits() {
+    let [waiting, eager] = ["GRACE PERIOD 1 MINUTE", ""]
+        .map(|grace| format!("SELECT a.k, a.x, b.y FROM a LEFT JOIN b WITHIN 1 HOUR {grace} ON a.k = b.k"));
+    assert_eq!(discards_of_join(&waiting, &eager), ["O-B"]);
+    assert_eq!(discards_of_join(&eager, &waiting), [""; 0]);
+}
+
+#[test]
 fn a_start_holds_for_the_declared_streams_of_later_queries() {
     let script = declare("STREAM a", "k STRING KEY, x INT")
         + &declare("TABLE b", "k STRING PRIMARY KEY, y INT")
