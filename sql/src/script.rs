@@ -216,9 +216,10 @@ pub fn sources_of_origin(query: &Query) -> Vec<String> {
         query.filter.iter().chain(&query.having).chain(&query.group_by).chain(&query.partition_by),
     );
     exprs.extend(query.joins.iter().map(|join| &join.on));
-    exprs.extend(
-        query.items.iter().filter_map(|item| if let Item::Single(expr, _) = &item.it { Some(expr) } else { None }),
-    );
+    exprs.extend(query.items.iter().filter_map(|item| match &item.it {
+        Item::Single(expr, _) | Item::Fields(expr) => Some(expr),
+        Item::All(_) => None,
+    }));
     let shows_all = !query.partition_by.is_empty() && query.items.iter().any(|item| matches!(item.it, Item::All(_)));
     let reads_it = shows_all || exprs.iter().any(|expr| expr.find(&is_origin).is_some());
     query.sources().filter(|_| reads_it).map(|source| source.name.it.clone()).collect()

@@ -56,6 +56,14 @@ fn a_row_that_leaves_a_filtered_table_is_deleted() {
 }
 
 #[test]
+fn a_table_keeps_the_offset_that_only_an_expanded_struct_reads() {
+    let script = declare("TABLE stock", "item STRING PRIMARY KEY, n INT")
+        + "CREATE TABLE out AS SELECT item, STRUCT(place := ROWOFFSET)->* FROM stock;";
+    let records = [r#"stock 1 "x" {"n":5}"#, r#"stock 2 "y" {"n":5}"#];
+    assert_eq!(run(&script, &records), [r#""x" {"PLACE":0}"#, r#""y" {"PLACE":1}"#]);
+}
+
+#[test]
 fn a_column_gives_the_time_of_a_source_or_of_a_result() {
     let mut trial = Trial::new(
         "CREATE STREAM src (sent STRING, due BIGINT)
