@@ -1,10 +1,9 @@
 //! Converts between the values of a script's types and those that a function sees.
 
 use rillway_expr::Answer;
+use rillway_record::time::MILLIS_PER_DAY;
 use rillway_record::{DataError, Decimal, Object, Value};
 use rillway_schema::Type;
-
-const MILLIS_PER_DAY: i64 = 86_400_000;
 
 /// A script holds timestamps and dates as integers.
 pub fn argument(of: &Type, value: &Value) -> Answer {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rillway_expr::text_literal;
 use rillway_plan::{Formula, Mistake, Op, Sink, SinkTopic, Source, SourceKind, Start, StoreOptions, Topics};
 use rillway_schema::Type;
 use rillway_topology::builder::{Builder, Stream};
@@ -10,7 +11,7 @@ use crate::catalog::{PSEUDO_COLUMNS, Relation, store_name};
 use crate::definition::Shape;
 use crate::flow::{Flow, formula, object};
 use crate::syntax::ast::Kind;
-use crate::typing::{Typed, field, quoted};
+use crate::typing::{Typed, field};
 
 /// The plan so far, with the sources that it has.
 #[derive(Clone, Default)]
@@ -34,7 +35,7 @@ pub fn key_column(index: usize, count: usize, of: &Type) -> Typed {
 }
 
 pub fn header_column(name: Option<&String>) -> String {
-    name.map_or("ksql_headers(headers)".into(), |name| format!("CAST(headers[{}] AS BLOB)", quoted(name)))
+    name.map_or("ksql_headers(headers)".into(), |name| format!("CAST(headers[{}] AS BLOB)", text_literal(name)))
 }
 
 /// Gives a row's event time, if a column has that.
@@ -48,7 +49,7 @@ fn event_time(relation: &Relation) -> Result<Option<Formula>, Mistake> {
     let millis = timestamp
         .pattern
         .as_ref()
-        .map_or(column.clone(), |it| format!("ksql_parse_timestamp({column}, {}, 'UTC')", quoted(it)));
+        .map_or(column.clone(), |it| format!("ksql_parse_timestamp({column}, {}, 'UTC')", text_literal(it)));
     formula(&format!("epoch_ms({millis})")).map(Some)
 }
 

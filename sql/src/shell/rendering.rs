@@ -1,11 +1,11 @@
 //! Writes streams, tables and settings as SQL again.
 
+use rillway_expr::text_literal;
 use rillway_record::WindowKind;
 use rillway_schema::{Column, Columns, Encoding, ProtobufNulls};
 
 use crate::catalog::Relation;
 use crate::syntax::ast::{Kind, Statement};
-use crate::typing::quoted;
 
 /// A table of text.
 pub struct Listing {
@@ -23,15 +23,16 @@ pub(super) fn name_of(name: &str) -> String {
 
 pub(super) fn setting(statement: &Statement) -> Option<String> {
     let Statement::Set(name, value) = statement else { return None };
-    let name = quoted(&name.it);
-    Some(value.as_ref().map_or(format!("UNSET {name};"), |value| format!("SET {name} = {};", quoted(&value.it))))
+    let name = text_literal(&name.it);
+    Some(value.as_ref().map_or(format!("UNSET {name};"), |value| format!("SET {name} = {};", text_literal(&value.it))))
 }
 
 /// Each column with what follows its type.
 fn elements(relation: &Relation) -> impl Iterator<Item = (&Column, String)> {
     let key = if relation.kind == Kind::Table { "PRIMARY KEY" } else { "KEY" };
-    let header =
-        |name: &Option<String>| name.as_ref().map_or("HEADERS".into(), |name| format!("HEADER({})", quoted(name)));
+    let header = |name: &Option<String>| {
+        name.as_ref().map_or("HEADERS".into(), |name| format!("HEADER({})", text_literal(name)))
+    };
     let keys = relation.key.columns.iter().map(move |column| (column, key.to_owned()));
     keys.chain(relation.value.columns.iter().map(|column| (column, String::new())))
         .chain(relation.headers.iter().map(move |(column, name)| (column, header(name))))
@@ -82,7 +83,7 @@ pub(super) fn declaration(relation: &Relation) -> String {
     let columns = Vec::from_iter(
         elements(relation).map(|(column, constraint)| format!("{column} {constraint}").trim_end().to_owned()),
     );
-    let properties = Vec::from_iter(properties.iter().map(|(name, value)| format!("{name} = {}", quoted(value))));
+    let properties = Vec::from_iter(properties.iter().map(|(name, value)| format!("{name} = {}", text_literal(value))));
     let source = if relation.is_read_only { "SOURCE " } else { "" };
     format!(
         "CREATE {source}{} {} ({}) WITH ({});",

@@ -16,6 +16,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bigdecimal::BigDecimal;
+use rillway_expr::text_literal;
 use rillway_plan::Mistake;
 use rillway_record::{Decimal, did_you_mean};
 use rillway_schema::{Column, Type};
@@ -23,7 +24,7 @@ use rillway_schema::{Column, Type};
 pub use self::aggregates::{Limits, is_aggregate};
 pub use self::functions::function_names;
 pub use self::generic::is_table_function;
-pub use self::typed::{Typed, field, quoted};
+pub use self::typed::{Typed, field};
 use crate::syntax::ast::{Expr, Op};
 
 /// What one expression of a plan may take.
@@ -119,7 +120,7 @@ impl<'a> Checker<'a> {
         let typed = match &expr.it.op {
             Op::Null => Typed { of: None, ..Typed::new("NULL", Type::String) },
             Op::Boolean(flag) => Typed::constant(flag.to_string(), Type::Boolean),
-            Op::Text(text) => Typed::constant(quoted(text), Type::String),
+            Op::Text(text) => Typed::constant(text_literal(text), Type::String),
             Op::Number(digits) => number(digits).ok_or_else(|| expr.mistake("this number is out of range"))?,
             Op::Column(index) => self.columns[*index].clone().map_err(|reason| expr.mistake(reason))?,
             Op::Parameter(name) => {

@@ -1,12 +1,13 @@
 //! Arithmetic, comparisons, logic and `CASE`.
 
+use rillway_expr::text_literal;
 use rillway_plan::Mistake;
 use rillway_record::Decimal;
 use rillway_schema::Type;
 
 use super::casts::digits;
 use super::coercion::wider;
-use super::typed::{Typed, quoted, texts};
+use super::typed::{Typed, texts};
 use super::{Checked, Checker};
 use crate::syntax::ast::{Expr, Op};
 
@@ -66,8 +67,10 @@ impl Checker<'_> {
                     typed @ Typed { of: Some(Type::String), .. } => Ok(typed.unboxed()),
                     other => Err(arg.mistake(format_args!("LIKE takes a STRING, not {}", other.describe()))),
                 };
-                let (sides, escape) =
-                    ([text(&args[0])?, text(&args[1])?], escape.as_ref().map(|it| format!(" ESCAPE {}", quoted(it))));
+                let (sides, escape) = (
+                    [text(&args[0])?, text(&args[1])?],
+                    escape.as_ref().map(|it| format!(" ESCAPE {}", text_literal(it))),
+                );
                 let like = predicate(
                     format!("{} LIKE {}{}", sides[0].text, sides[1].text, escape.unwrap_or_default()),
                     &sides,

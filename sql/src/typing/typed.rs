@@ -1,5 +1,6 @@
 //! An expression of a plan as text, with what is known of it.
 
+use rillway_expr::text_literal;
 use rillway_plan::Mistake;
 use rillway_schema::{Column, Type};
 
@@ -22,11 +23,6 @@ pub struct Typed {
     pub(super) unless_null: Option<String>,
 }
 
-/// Text as a literal.
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 fn name(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| c.is_ascii_uppercase())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -36,7 +32,11 @@ fn name(name: &str) -> String {
 /// The text of a field of `parent`.
 pub fn field(parent: &str, field: &str) -> String {
     let is_path = parent.chars().all(|c| c.is_ascii_alphanumeric() || "_.\"".contains(c)) && parent != "NULL";
-    if is_path { format!("{parent}.{}", name(field)) } else { format!("list_extract({parent}, {})", quoted(field)) }
+    if is_path {
+        format!("{parent}.{}", name(field))
+    } else {
+        format!("list_extract({parent}, {})", text_literal(field))
+    }
 }
 
 impl Typed {
