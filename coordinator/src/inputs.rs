@@ -58,6 +58,8 @@ impl InputWatch {
         let Some(app) = node.raft.cluster().apps.get(&spec.id).filter(|app| is_free(app)).cloned() else {
             return Ok(None);
         };
+        // An earlier leader may have planned it.
+        self.has_replanned |= app.rollout.as_ref().is_some_and(|rollout| rollout.origin == origin);
         // The version that was planned for this may itself be moving rows, and must not give way to its like.
         if self.has_replanned && app.rollout.is_some() {
             return Ok(None);

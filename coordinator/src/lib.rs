@@ -22,6 +22,7 @@ mod leader;
 mod maintenance;
 mod members;
 mod node;
+mod offsets;
 mod planning;
 mod raft;
 mod redrive;

@@ -16,7 +16,7 @@ use crate::cluster::{App, Change};
 use crate::inputs::InputWatch;
 use crate::internal_topics::TopicWatch;
 use crate::node::{Node, log_failure};
-use crate::submit::input_places;
+use crate::offsets::{committed, input_places};
 use crate::switch::shadow;
 
 /// The time between rounds, in leases.
@@ -45,9 +45,13 @@ pub async fn keep_maintaining(node: &Node) {
         if specs.is_empty() {
             continue;
         }
-        let catalog = node.catalog().await;
+        // The troubles stand meanwhile: one of them keeps the only copy of a lost changelog's rows.
+        let Ok(catalog) = &node.catalog().await.inspect_err(|error| tracing::warn!(%error, "cannot list the topics"))
+        else {
+            continue;
+        };
         let mut troubles = BTreeMap::new();
-        for (spec, catalog) in specs.iter().filter_map(|spec| Some((spec, catalog.as_ref().ok()?))) {
+        for spec in &specs {
             let AppMaintenance { inputs, internal_topics: watch, .. } = done.entry(spec.id).or_default();
             if let Err(error) = inputs.look(node, spec, catalog).await {
                 tracing::warn!(application = spec.layout().settings.application, %error, "cannot check its input topics");
@@ -61,10 +65,6 @@ pub async fn keep_maintaining(node: &Node) {
             troubles.extend(trouble.map(|trouble| (spec.id, trouble)));
         }
         node.inform(|leader, _| leader.set_topic_troubles(troubles));
-        if let Err(error) = &catalog {
-            tracing::warn!(%error, "cannot list the topics");
-            continue;
-        }
         for spec in specs {
             let application = &spec.layout().settings.application;
             if let Err(error) = maintain(node, &spec, done.entry(spec.id).or_default(), round).await {
@@ -89,11 +89,7 @@ async fn maintain(node: &Node, spec: &AppSpec, done: &mut AppMaintenance, round:
         let Some(known) = cluster.apps.get(&app) else { return Ok(()) };
         (cluster.has_stopped(app), known.saved_offsets.clone())
     };
-    let read = move |log: &dyn Log| {
-        let committed = log.committed(&group, &places).map_err(log_failure)?;
-        Ok(places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?))).collect())
-    };
-    let mut committed: BTreeMap<TopicPartition, Committed> = node.on_log(read).await?;
+    let mut committed = node.on_log(move |log| committed(log, &group, places).map_err(log_failure)).await?;
     committed.retain(|place, at| !saved.get(place).is_some_and(|saved| saved.supersedes(at.offset, &at.metadata)));
 
     let lost = saved.iter().find(|(place, _)| !committed.contains_key(place));

@@ -209,6 +209,19 @@ impl Node {
         written.ok().and_then(Result::ok).ok_or_else(|| self.not_leader())
     }
 
+    /// Runs a request that must not take effect twice. Clients repeat one that is refused for want of a leader, so that
+    /// refusal is only given before the work begins.
+    pub async fn at_most_once<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        self.confirm().await?;
+        work.await.map_err(|error| match error.kind {
+            ErrorKind::NotLeader => ApiError::new(
+                ErrorKind::Unavailable,
+                "the leader changed meanwhile; it is unknown whether the request took effect",
+            ),
+            _ => error,
+        })
+    }
+
     /// Waits, as the leader, until `look` finds something. Gives `None` after `max_wait`.
     pub async fn wait_for<T>(
         &self,

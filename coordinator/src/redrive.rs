@@ -15,7 +15,8 @@ use tokio::time::sleep;
 
 use crate::cluster::{Change, Redrives};
 use crate::node::{Node, log_failure};
-use crate::submit::{busy, existing_application, input_places};
+use crate::offsets::input_places;
+use crate::submit::{busy, existing_application};
 
 const PAUSE: Duration = Duration::from_millis(100);
 

@@ -9,20 +9,17 @@ use std::time::Duration;
 
 use rillway_engine::runtime::has_records_in_flight;
 use rillway_log::{Log, LogError};
-use rillway_plan::{Layout, StoreLayout, TopicRole};
+use rillway_plan::{StoreLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
-use rillway_record::{Offset, TopicPartition};
 use tokio::time::sleep;
 
 use crate::cluster::{Change, Refill, Step};
 use crate::node::{Node, log_failure};
-use crate::submit::places_of;
+use crate::offsets::{Offsets, ends, places_between, places_of};
 
 const PAUSE: Duration = Duration::from_millis(100);
-
-type Offsets = BTreeMap<TopicPartition, Offset>;
 
 /// Records how far the inputs were read. It comes before the switch, which rewinds them.
 pub async fn begin(node: &Node, step: Step) -> Result<(), ApiError> {
@@ -115,13 +112,7 @@ fn advance(log: &dyn Log, spec: &AppSpec, Progress { mut offsets, hops }: Progre
         }
     }
     if offsets.is_empty() && hops > 0 {
-        return Ok(Progress { offsets: ends_between(log, layout)?, hops: hops - 1 });
+        return Ok(Progress { offsets: ends(log, places_between(layout))?, hops: hops - 1 });
     }
     Ok(Progress { offsets, hops })
-}
-
-fn ends_between(log: &dyn Log, layout: &Layout) -> Result<Offsets, LogError> {
-    let places: Vec<_> = layout.topics_between().flat_map(|topic| places_of(layout, topic)).collect();
-    let ends = log.bounds(&places)?.into_iter().map(|bounds| bounds.end);
-    Ok(places.into_iter().zip(ends).collect())
 }

@@ -4,6 +4,7 @@ use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 use rillway_record::{DataError, Decimal, Value};
 
+use crate::calendar::{NANOS_PER_DAY, civil};
 use crate::error::expected;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +75,7 @@ impl Operator {
 
     fn on_other_types(self, left: &Value, right: &Value) -> Result<Value, DataError> {
         use Value::*;
-        let date = |days: i128| days.try_into().map(Date).map_err(|_| DataError::new("the date is out of range"));
+        let date = |days: i128| civil(days * NANOS_PER_DAY).map(|_| Date(days as i32));
         let advice = match (self, left, right) {
             (Self::Add, Date(date_days), Int(days)) | (Self::Add, Int(days), Date(date_days)) => {
                 return date(i128::from(*date_days) + i128::from(*days));

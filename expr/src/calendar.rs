@@ -8,7 +8,7 @@ use rillway_record::{DataError, Value, did_you_mean};
 use crate::error::{excerpt, expected};
 
 const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
-const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
+pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 const MICROS_PER_WEEK: i64 = 7 * MICROS_PER_DAY;
 /// Monday 2000-01-03, where weeks and DuckDB's buckets of fixed length start.

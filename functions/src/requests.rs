@@ -109,7 +109,11 @@ impl Requests {
         let other = || job.open.iter().rfind(|call| call.arguments != chosen[0]).map(|call| &call.arguments);
         let harmless = || self.harmless.lock().clone().or_else(|| self.decode(other()?).ok());
         if let Some(harmless) = is_suspect.then(harmless).flatten() {
-            opened.call(&[harmless]).inspect_err(|_| job.kills = 0)?;
+            // An answer shows that the process lives, even if it is a refusal, which is not the suspect's.
+            match opened.call(&[harmless]) {
+                Ok(_) | Err(Failure::Rejected(_)) => {}
+                Err(failure) => return Err(failure).inspect_err(|_| job.kills = 0),
+            }
             is_proven = true;
         }
         let (began, outcome) = (Instant::now(), opened.call(&calls));

@@ -23,18 +23,12 @@ impl Partitioner {
     pub fn allows(self, key: &[u8], partition: Partition, partitions: u32) -> bool {
         let hash = match self {
             Self::Murmur2 => key_hash(key),
-            Self::Crc32 => crc32(key),
+            Self::Crc32 => crc32fast::hash(key),
             Self::Fnv1a => (fnv1a(key) as i32).unsigned_abs(),
             Self::Arbitrary => return true,
         };
         hash % partitions == partition.0
     }
-}
-
-fn crc32(key: &[u8]) -> u32 {
-    const POLYNOMIAL: u32 = 0xedb8_8320;
-    let shift = |rest: u32, _| (rest >> 1) ^ (POLYNOMIAL * (rest & 1));
-    !key.iter().fold(u32::MAX, |rest, byte| (0..8).fold(rest ^ u32::from(*byte), shift))
 }
 
 fn fnv1a(key: &[u8]) -> u32 {

@@ -34,7 +34,7 @@ async fn create(node: Data<Node>, Json(token): Json<ScopedToken>) -> Answer<Toke
         return Err(refuse(ErrorKind::Conflict, message));
     }
     let (name, (secret, digest)) = (token.name.clone(), new_secret());
-    node.record(vec![Change::CreateToken(StoredToken { digest, token: token.into() })]).await?;
+    node.at_most_once(node.record(vec![Change::CreateToken(StoredToken { digest, token: token.into() })])).await?;
     match node.raft.cluster().tokens.get(&name) {
         Some(stored) if stored.digest == digest => Ok(Json(TokenCreated { token: secret })),
         Some(_) => Err(refuse(

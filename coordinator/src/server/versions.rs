@@ -67,7 +67,8 @@ async fn roll_back(
 
 async fn reset(node: Data<Node>, caller: Caller, name: Path<String>, Json(reset): Json<Reset>) -> Answer<Submitted> {
     submit::check_running(&caller, &find(&node.raft.cluster(), &name)?.spec)?;
-    Ok(Json(node.run_detached(submit::reset(node.clone().into_inner(), name.into_inner(), reset.to)).await?))
+    let reset = submit::reset(node.clone().into_inner(), name.into_inner(), reset.to);
+    Ok(Json(node.at_most_once(node.run_detached(reset)).await?))
 }
 
 async fn pause(node: Data<Node>, name: Path<String>) -> Answer<AppSummary> {
@@ -110,7 +111,8 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
     let (app, leader) = (spec.id, node.clone().into_inner());
     let lost = match skip.task {
         None if spec.shadow.is_none() => {
-            node.run_detached(async move { internal_topics::skip_lost(&leader, app).await }).await?
+            let skip = async move { internal_topics::skip_lost(&leader, app).await };
+            node.at_most_once(node.run_detached(skip)).await?
         }
         _ => Vec::new(),
     };
@@ -150,6 +152,6 @@ async fn skip(node: Data<Node>, name: Path<String>, Json(skip): Json<Skip>) -> A
     }
     let (task, record) = candidates.remove(0);
     let skipped = Skipped { task, skipped: record.to_string() };
-    node.record(vec![Change::Skip { app, record }]).await?;
+    node.at_most_once(node.record(vec![Change::Skip { app, record }])).await?;
     Ok(Json(skipped))
 }

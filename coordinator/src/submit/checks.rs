@@ -10,10 +10,11 @@ use rillway_proto::cluster::AppSpec;
 use rillway_record::{check_name, check_topic, did_you_mean};
 use uuid::Uuid;
 
-use super::{conflict, existing, input_places, partitions_of, places_of};
+use super::{conflict, existing};
 use crate::cluster::{App, Cluster, MAX_APPLICATIONS, MAX_TASKS};
 use crate::format_level;
 use crate::node::log_failure;
+use crate::offsets::{input_places, partitions_of, places_of};
 
 /// An application is one Raft entry, and all of them are part of one snapshot.
 const MAX_APPLICATION_BYTES: usize = 4 << 20;

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use rillway_engine::runtime::{metadata_owner, with_owner};
-use rillway_log::{Committed, Log, LogError};
+use rillway_log::{Committed, Log};
 use rillway_plan::{Catalog, Layout, SourceKind, TopicRole};
 use rillway_proto::admin::ApiError;
 use rillway_record::{Offset, TopicPartition};
 use uuid::Uuid;
 
-use super::{checks, conflict, input_places, places_of};
+use super::{checks, conflict};
 use crate::admin_producer::AdminProducer;
 use crate::node::log_failure;
+use crate::offsets::{committed, input_places, places_of};
 
 /// Reads another consumer group's offsets to start from. That is only for streams: a table needs its whole topic.
 pub fn offsets_of_group(
@@ -24,9 +25,8 @@ pub fn offsets_of_group(
     let streams =
         layout.topics.iter().filter(|it| matches!(it.role, TopicRole::Input { kind: SourceKind::Stream, .. }));
     let places: Vec<_> = streams.flat_map(|topic| places_of(layout, topic)).collect();
-    let committed = log.committed(group, &places).map_err(log_failure)?;
-    let offsets: Vec<_> =
-        places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?.offset))).collect();
+    let commits = committed(log, group, places).map_err(log_failure)?;
+    let offsets: Vec<_> = commits.into_iter().map(|(place, at)| (place, at.offset)).collect();
     if offsets.is_empty() {
         let group = group.escape_debug();
         return Err(conflict(format!("the consumer group `{group}` has no offsets for this topology's streams")));
@@ -38,10 +38,7 @@ pub fn offsets_of_group(
 /// fenced. Then the offsets are signed as this cluster's, after which no other starts a task from them.
 pub fn adopt(log: &dyn Log, cluster: Uuid, layout: &Layout, catalog: &Catalog) -> Result<(), ApiError> {
     let (name, places) = (&layout.settings.application, input_places(layout));
-    let read = || -> Result<Vec<(TopicPartition, Committed)>, LogError> {
-        let committed = log.committed(name, &places)?;
-        Ok(places.iter().cloned().zip(committed).filter_map(|(place, at)| Some((place, at?))).collect())
-    };
+    let read = || committed(log, name, places.clone()).map(Vec::from_iter);
     let owners = |offsets: &[(_, Committed)]| -> BTreeSet<String> {
         offsets.iter().filter_map(|(_, at)| metadata_owner(&at.metadata)).map(Into::into).collect()
     };

@@ -20,12 +20,11 @@ use std::sync::Arc;
 pub use existing::flaw;
 pub use holding::{holding_steps, timing};
 pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, record, replan, reset};
-use rillway_plan::{Catalog, Layout, Plan, TopicLayout, edit};
+use rillway_plan::{Catalog, Plan, edit};
 use rillway_proto::access::Caller;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Rollback, Submission, Submitted, TopologySource};
 use rillway_proto::cluster::AppSpec;
 use rillway_proto::release::StoredPlan;
-use rillway_record::{Partition, TopicPartition};
 pub use scope::check_running;
 pub use topics::create_missing;
 
@@ -184,19 +183,4 @@ fn unchanged(spec: &AppSpec) -> Submitted {
 
 fn conflict(message: String) -> ApiError {
     ApiError::new(ErrorKind::Conflict, message)
-}
-
-/// The partition count that the plan was made for.
-pub fn partitions_of(layout: &Layout, topic: &TopicLayout) -> u32 {
-    layout.catalog.get(&topic.name).copied().filter(|_| !topic.role.is_internal()).unwrap_or(topic.partitions)
-}
-
-pub fn places_of(layout: &Layout, topic: &TopicLayout) -> impl Iterator<Item = TopicPartition> + use<> {
-    let name: Arc<str> = topic.name.as_str().into();
-    (0..partitions_of(layout, topic)).map(move |partition| TopicPartition::new(name.clone(), Partition(partition)))
-}
-
-/// The partitions for which the application commits offsets.
-pub fn input_places(layout: &Layout) -> Vec<TopicPartition> {
-    layout.topics.iter().filter(|topic| layout.reads(&topic.name)).flat_map(|topic| places_of(layout, topic)).collect()
 }

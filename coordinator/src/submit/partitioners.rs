@@ -17,8 +17,9 @@ use rillway_proto::cluster::AppSpec;
 use rillway_proto::release::StoredPlan;
 use rillway_record::{Offset, Partitioner, RecordBuffer, TopicPartition, is_internal_topic};
 
-use super::{checked_plan, conflict, places_of, sample};
+use super::{checked_plan, conflict, sample};
 use crate::node::{Node, log_failure};
+use crate::offsets::places_of;
 use crate::planning::{Draft, Takeover};
 
 const KNOWN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a];

@@ -13,9 +13,10 @@ use rillway_record::{Offset, TopicPartition};
 use super::holding::store_with_other_wait;
 use super::next::{busy, prepare_shadow, record, successor};
 use super::partitioners::PriorState;
-use super::{admit, checked_plan, checks, conflict, places_of, topics, unchanged};
+use super::{admit, checked_plan, checks, conflict, topics, unchanged};
 use crate::cluster::{App, Rollout};
 use crate::node::{Node, log_failure};
+use crate::offsets::places_of;
 use crate::planning::Draft;
 
 /// The most partitions that a refusal lists.

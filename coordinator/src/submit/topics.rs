@@ -10,8 +10,8 @@ use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::AppSpec;
 use rillway_record::{Offset, TopicPartition};
 
-use super::{partitions_of, places_of};
 use crate::node::log_failure;
+use crate::offsets::{partitions_of, places_of};
 
 const CREATIONS_AT_ONCE: usize = 8;
 const UNLIMITED: Option<i64> = Some(-1);

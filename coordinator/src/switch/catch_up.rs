@@ -13,11 +13,11 @@ use rillway_proto::cluster::AppSpec;
 use rillway_record::TopicPartition;
 use tokio::time::sleep;
 
-use super::shadow::{Offsets, committed, ends, goals};
+use super::shadow::goals;
 use crate::cluster::Step;
 use crate::leader::SWAP_TIMEOUT;
 use crate::node::{Node, log_failure};
-use crate::submit::{input_places, places_of};
+use crate::offsets::{Offsets, committed, ends, input_places, places_between};
 
 const POLL_PAUSE: Duration = Duration::from_millis(100);
 
@@ -92,11 +92,10 @@ fn first_behind(goals: &Offsets, reached: &Offsets) -> Option<TopicPartition> {
 }
 
 fn sample(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Result<Sample, LogError> {
-    let offsets = |spec, places| -> Result<Offsets, LogError> {
-        Ok(committed(log, spec, places)?.into_iter().map(|(place, at)| (place, at.offset)).collect())
+    let offsets = |spec: &AppSpec, places| -> Result<Offsets, LogError> {
+        Ok(committed(log, &spec.group(), places)?.into_iter().map(|(place, at)| (place, at.offset)).collect())
     };
-    let (layout, between) = (shadow.layout(), running.layout().topics_between());
-    let between: Vec<_> = between.flat_map(|topic| places_of(running.layout(), topic)).collect();
+    let (layout, between) = (shadow.layout(), places_between(running.layout()));
     let mut of_running = offsets(running, between.clone())?;
     let between = ends(log, between)?;
     // A version that has never run has committed nothing, but has nothing to work off either.

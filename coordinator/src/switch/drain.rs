@@ -13,7 +13,7 @@ use rillway_record::{Offset, TopicPartition};
 use super::{Transition, reading, shadow};
 use crate::cluster::Step;
 use crate::node::{Node, log_failure};
-use crate::submit::{input_places, places_of};
+use crate::offsets::{input_places, places_between};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_PAUSE: Duration = Duration::from_millis(5);
@@ -77,8 +77,7 @@ fn has_finished_its_batches(log: &dyn Log, spec: &AppSpec) -> Result<(), ApiErro
 /// The offsets that the version has yet to process in the topics that it writes for itself. The ends are read last, so
 /// that they cover all that the commits wrote.
 fn unread(log: &dyn Log, spec: &AppSpec) -> Result<Vec<(TopicPartition, Range<Offset>)>, ApiError> {
-    let layout = spec.layout();
-    let places: Vec<_> = layout.topics_between().flat_map(|topic| places_of(layout, topic)).collect();
+    let places = places_between(spec.layout());
     let committed = log.committed(&spec.group(), &places).map_err(log_failure)?;
     let bounds = log.bounds(&places).map_err(log_failure)?;
     let spans =

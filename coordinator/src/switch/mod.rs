@@ -15,8 +15,8 @@ pub use catch_up::catch_up;
 pub use drain::{await_drain, confirm_drain};
 use rillway_engine::runtime::{metadata_owner, metadata_without_times, with_owner};
 use rillway_log::{Committed, Log, LogError};
-use rillway_plan::TopicRole;
 use rillway_plan::edit::Switch;
+use rillway_plan::{TopicLayout, TopicRole};
 use rillway_proto::admin::ApiError;
 use rillway_proto::cluster::{AppSpec, Definition, SavedOffset};
 use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
@@ -24,8 +24,9 @@ use rillway_record::{Outbox, RawRecord, Route, TopicPartition, time};
 use crate::admin_producer::AdminProducer;
 use crate::cluster::{Change, Step};
 use crate::node::{Node, log_failure};
+use crate::offsets::{committed, input_places, places_of};
 use crate::planning::TableDecoder;
-use crate::submit::{create_missing, input_places, places_of};
+use crate::submit::create_missing;
 use crate::topic_ids;
 
 /// The running version, the next one, and what lies between them.
@@ -51,21 +52,29 @@ impl Transition {
         })
     }
 
+    fn rebuild(&self) -> Option<&Arc<AppSpec>> {
+        self.shadow.as_ref().filter(|spec| spec.shadow.as_ref().is_some_and(|it| it.rebuilds))
+    }
+
+    /// Each comes with whether it is read afresh, or only forgets its times.
+    fn inputs_with_fresh_offsets(&self) -> impl Iterator<Item = (&TopicLayout, bool)> {
+        let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (self.new.layout(), &self.switch);
+        layout.topics.iter().filter(|topic| layout.reads(&topic.name)).filter_map(move |topic| {
+            let is_new = topic.role.is_internal() && !self.old.layout().reads(&topic.name);
+            let restarts = is_new || restart_inputs.iter().chain(delete_topics).any(|name| *name == topic.name);
+            (restarts || forget_times.contains(&topic.name)).then_some((topic, restarts))
+        })
+    }
+
     /// The offsets and times that the new version must not go on from, and what replaces them.
     /// Their metadata has only the changelogs' ends, and which later records are processed already. After a rebuild they
     /// are all the shadow's, metadata and all.
     fn fresh_offsets(&self, log: &dyn Log) -> Result<Vec<(TopicPartition, Committed)>, LogError> {
-        if let Some(rebuild) = self.shadow.as_ref().filter(|spec| spec.shadow.as_ref().is_some_and(|it| it.rebuilds)) {
-            return Ok(shadow::committed(log, rebuild, input_places(self.new.layout()))?.into_iter().collect());
+        if let Some(rebuild) = self.rebuild() {
+            return Ok(committed(log, &rebuild.group(), input_places(self.new.layout()))?.into_iter().collect());
         }
-        let (layout, Switch { restart_inputs, delete_topics, forget_times, .. }) = (self.new.layout(), &self.switch);
-        let mut offsets = Vec::new();
-        for topic in layout.topics.iter().filter(|topic| layout.reads(&topic.name)) {
-            let is_new = topic.role.is_internal() && !self.old.layout().reads(&topic.name);
-            let restarts = is_new || restart_inputs.iter().chain(delete_topics).any(|name| *name == topic.name);
-            if !restarts && !forget_times.contains(&topic.name) {
-                continue;
-            }
+        let (layout, mut offsets) = (self.new.layout(), Vec::new());
+        for (topic, restarts) in self.inputs_with_fresh_offsets() {
             let places: Vec<_> = places_of(layout, topic).collect();
             let known = log.committed(&layout.settings.application, &places)?.into_iter().zip(log.bounds(&places)?);
             for (place, (committed, bounds)) in places.into_iter().zip(known) {
@@ -137,13 +146,18 @@ pub async fn switch(node: &Arc<Node>, step: Step) -> Result<(), ApiError> {
         node.record(vec![Change::IdentifyTopics { app, ids }]).await?;
     }
     let (work, cluster) = (Transition::at(node, step)?, node.raft.cluster().id);
+    if work.rebuild().is_none()
+        && work.inputs_with_fresh_offsets().next().is_none()
+        && work.switch.seed_stores.is_empty()
+    {
+        return Ok(());
+    }
     let prepare = move |log: &dyn Log| {
-        let offsets = work.fresh_offsets(log).map_err(log_failure)?;
-        let has_writes = !offsets.is_empty() || !work.switch.seed_stores.is_empty();
-        let admin = has_writes.then(|| AdminProducer::open(log, cluster, &work.new.layout().settings.application));
-        Ok(admin.transpose().map_err(log_failure)?.zip(Some(offsets)))
+        // Opening it comes first, as an earlier leader's open transaction would hold up the reading of offsets.
+        let admin = AdminProducer::open(log, cluster, &work.new.layout().settings.application)?;
+        Ok((admin, work.fresh_offsets(log)?))
     };
-    let Some((mut admin, mut offsets)) = node.on_log(prepare).await? else { return Ok(()) };
+    let (mut admin, mut offsets) = node.on_log(move |log| prepare(log).map_err(log_failure)).await?;
     // Checked after the producer is open, so that a leader which is elected after this will fence it.
     let (work, own) = (still_due().await?, node.clone());
     node.on_log(move |log| {

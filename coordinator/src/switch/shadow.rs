@@ -1,6 +1,5 @@
 //! Compares a shadow's commits with those of the running version, and passes on what the shadow leaves.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rillway_engine::runtime::{Released, has_records_in_flight};
@@ -15,20 +14,8 @@ use crate::admin_producer::AdminProducer;
 use crate::cluster::App;
 use crate::leader::WINDOWS_DIFFER;
 use crate::node::{Node, log_failure};
-use crate::submit::{holding_steps, input_places, places_of, timing};
-
-pub(super) type Commits = BTreeMap<TopicPartition, Committed>;
-pub(super) type Offsets = BTreeMap<TopicPartition, Offset>;
-
-pub(super) fn committed(log: &dyn Log, spec: &AppSpec, places: Vec<TopicPartition>) -> Result<Commits, LogError> {
-    let committed = log.committed(&spec.group(), &places)?;
-    Ok(places.into_iter().zip(committed).filter_map(|(place, at)| Some((place, at?))).collect())
-}
-
-pub(super) fn ends(log: &dyn Log, places: Vec<TopicPartition>) -> Result<Offsets, LogError> {
-    let ends = log.bounds(&places)?.into_iter().map(|bounds| bounds.end);
-    Ok(places.into_iter().zip(ends).collect())
-}
+use crate::offsets::{Commits, Offsets, committed, ends, input_places, places_of};
+use crate::submit::{holding_steps, timing};
 
 /// How far the shadow has to read the running version's inputs, and what that version has written, to be level with it.
 pub(super) fn goals(log: &dyn Log, running: &AppSpec, spec: &AppSpec) -> Result<Offsets, LogError> {
@@ -36,7 +23,7 @@ pub(super) fn goals(log: &dyn Log, running: &AppSpec, spec: &AppSpec) -> Result<
     let [trailed, copied] = [&shadow.trailed, &shadow.copied]
         .map(|topics| Vec::from_iter(input_places(spec.layout()).into_iter().filter(|it| topics.contains(&*it.topic))));
     let mut goals: Offsets =
-        committed(log, running, trailed)?.into_iter().map(|(place, at)| (place, at.offset)).collect();
+        committed(log, &running.group(), trailed)?.into_iter().map(|(place, at)| (place, at.offset)).collect();
     goals.extend(ends(log, copied)?);
     Ok(goals)
 }
@@ -44,7 +31,7 @@ pub(super) fn goals(log: &dyn Log, running: &AppSpec, spec: &AppSpec) -> Result<
 /// Fails unless the shadow has reached its [`goals`], and has an offset for each input to hand on.
 pub(super) fn is_level(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Result<(), ApiError> {
     let (goals, places) = (goals(log, running, shadow).map_err(log_failure)?, input_places(shadow.layout()));
-    let commits = committed(log, shadow, places.clone()).map_err(log_failure)?;
+    let commits = committed(log, &shadow.group(), places.clone()).map_err(log_failure)?;
     let is_behind = |place: &&TopicPartition| {
         commits.get(place).is_none_or(|at| Some(&at.offset) < goals.get(place) || has_records_in_flight(&at.metadata))
     };
@@ -68,7 +55,7 @@ pub(super) fn has_released_alike(log: &dyn Log, running: &AppSpec, shadow: &AppS
     if stores.is_empty() {
         return Ok(());
     }
-    let commits = |spec: &AppSpec| committed(log, spec, input_places(spec.layout())).map_err(log_failure);
+    let commits = |spec: &AppSpec| committed(log, &spec.group(), input_places(spec.layout())).map_err(log_failure);
     let (of_running, of_shadow) = (commits(running)?, commits(shadow)?);
     for store in stores {
         let (old, new) = (released(running, &of_running, &store.name)?, released(shadow, &of_shadow, &store.name)?);
@@ -115,13 +102,16 @@ pub async fn pass_on_dead_letters(node: &Node, shadow: &Arc<AppSpec>, heir: &App
         return Ok(());
     }
     let (shadow, cluster, to) = (shadow.clone(), node.raft.cluster().id, Arc::<str>::from(to));
+    // Without their topic the copy fails until somebody makes it again, which must not hold a deletion up.
+    let is_deleted = heir.deleting;
     node.confirm().await?;
     node.on_log(move |log| {
         let (layout, existing) = (shadow.layout(), log.topics().map_err(log_failure)?);
-        let topic = layout.topic(&from).filter(|_| existing.contains_key(&from));
+        let is_wanted = !is_deleted || existing.contains_key(&*to);
+        let topic = layout.topic(&from).filter(|_| is_wanted && existing.contains_key(&from));
         let places: Vec<_> = topic.into_iter().flat_map(|topic| places_of(layout, topic)).collect();
         let mut admin = AdminProducer::open(log, cluster, &shadow.group()).map_err(log_failure)?;
-        let copied = committed(log, &shadow, places.clone()).map_err(log_failure)?;
+        let copied = committed(log, &shadow.group(), places.clone()).map_err(log_failure)?;
         for (place, end) in ends(log, places).map_err(log_failure)? {
             reading::read(log, &place, copied.get(&place).map_or(Offset(0), |at| at.offset)..end, |letters| {
                 let Some((last, _)) = letters.iter().next_back() else { return Ok(()) };

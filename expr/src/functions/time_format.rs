@@ -39,6 +39,9 @@ pub fn parse(text: &str, format: &str) -> Outcome {
 
 /// What the format leaves out is taken from 1900-01-01 00:00:00 UTC.
 fn resolve(mut parsed: BrokenDownTime) -> Option<i128> {
+    if parsed.iso_week_year().is_some() && parsed.iso_week().is_none() && parsed.year().is_none() {
+        parsed.set_iso_week(Some(1)).ok()?;
+    }
     // A week without a day stands for its first.
     if parsed.weekday().is_none() && parsed.day_of_year().is_none() {
         let monday = parsed.iso_week().or(parsed.monday_based_week()).map(|_| Weekday::Monday);

@@ -158,6 +158,14 @@ impl Basis {
         basis
     }
 
+    /// The fields of the rows, if a join of tables makes them.
+    pub fn joined_fields(&self) -> Option<Vec<String>> {
+        self.options.iter().find_map(|option| match option {
+            RowOption::JoinValue(Formula::Object(fields)) => Some(fields.iter().map(|it| it.0.to_string()).collect()),
+            _ => None,
+        })
+    }
+
     fn of_operator(op: &Op, StoreDef { options, shape, .. }: &StoreDef) -> Self {
         let chosen = [
             options.ttl.map(RowOption::Ttl),

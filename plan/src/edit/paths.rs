@@ -116,10 +116,14 @@ pub(super) fn difference<'a, T: PartialEq>(
 }
 
 impl Derivation {
+    /// Whether its topic has declared columns, as in SQL.
+    pub fn is_declared(&self) -> bool {
+        self.reading.key.iter().chain(&self.reading.value).any(|part| part.columns.is_some())
+    }
+
     /// The columns of the values that reach the store, if their topic has declared ones.
     pub fn columns(&self) -> Option<Vec<String>> {
-        let Reading { key, value } = &self.reading;
-        let is_declared = key.iter().chain(value).any(|part| part.columns.is_some());
+        let (value, is_declared) = (&self.reading.value, self.is_declared());
         match self.steps.first() {
             None => Some(value.as_ref()?.columns.as_ref()?.columns.iter().map(|it| it.name.clone()).collect()),
             Some(LineageStep::Set(Part::Value, Term::Formula(Formula::Object(fields)))) if is_declared => {

@@ -196,8 +196,12 @@ fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
     }
 }
 
-/// A column that the stored rows do not have, where the store keeps a topic's rows for later steps to read.
+/// A column that the stored rows do not have, where the store keeps a topic's rows, or joined ones, for later steps to read.
 fn lacked_column(old: &Basis, new: &Basis) -> Option<String> {
+    let is_declared = new.keys.iter().chain(&new.values).any(|path| path.derivation.is_declared());
+    if let Some((stored, wanted)) = old.joined_fields().zip(new.joined_fields()).filter(|_| is_declared) {
+        return wanted.into_iter().find(|field| !stored.contains(field));
+    }
     let keeps_rows = match new.rows {
         Some(Rows::LastValues) => !new.fed_by.needs_all_rows(),
         Some(Rows::Streams { .. }) => true,

@@ -174,13 +174,13 @@ impl AdminClient {
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<A, AdminError> {
         let timeout = if method == Method::GET { READ_TIMEOUT } else { LONGEST_REQUEST };
-        let mut attempts = 0;
+        let (mut attempts, mut may_have_arrived) = (0, false);
         loop {
             let leader = self.leader().await?;
             let request = self.request(method.clone(), &leader, path)?.timeout(timeout);
             let started = Instant::now();
             let error = match wire::exchange(&leader, fill(request)).await {
-                Ok(Answer { status: 404, .. }) if repeat == Repeat::UntilGone && attempts > 0 => {
+                Ok(Answer { status: 404, .. }) if repeat == Repeat::UntilGone && may_have_arrived => {
                     return decode(&leader, 200, b"null");
                 }
                 Ok(Answer { status, body, .. }) => match decode(&leader, status, &body) {
@@ -192,6 +192,7 @@ impl AdminClient {
             };
             self.known.lock().await.leader = None;
             attempts += 1;
+            may_have_arrived |= !matches!(error, AdminError::Wire(WireError::Unreachable { .. }));
             let hopeless = matches!(error, AdminError::OutcomeUnknown(_) | AdminError::Wire(WireError::Envelope(_)));
             if hopeless || attempts == MAX_ATTEMPTS || started.elapsed() >= timeout {
                 return Err(error);

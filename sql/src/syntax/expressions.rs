@@ -10,6 +10,9 @@ use super::types::{self, NamedTypes};
 /// Each level takes up to three in the expression that it becomes, whose own limit is 100.
 const MAX_DEPTH: usize = 40;
 
+/// The most text that a CASE may stand for by repeating its operand in each arm.
+const MAX_REPEATED_BYTES: usize = 64 << 10;
+
 type Parsed = Result<Expr, Mistake>;
 
 pub(super) fn read(tokens: &mut Tokens<'_>, types: &NamedTypes) -> Parsed {
@@ -202,8 +205,11 @@ impl Parser<'_, '_> {
         if operand.as_ref().is_some_and(|operand| operand.find(&|op| *op == Op::Case).is_some()) {
             return Err(self.tokens.expected("no CASE within the operand of a CASE"));
         }
-        let mut args = Vec::new();
+        let (mut args, repeated) = (Vec::new(), operand.as_ref().map_or(0, |it| it.span.end - it.span.start));
         while args.is_empty() || self.tokens.is_word_at(0, "WHEN") {
+            if repeated * args.len() / 2 > MAX_REPEATED_BYTES {
+                return Err(self.tokens.expected("fewer arms in a CASE whose operand is so long"));
+            }
             let when = self.tokens.need("WHEN").and_then(|()| self.expression())?;
             args.push(match &operand {
                 Some(operand) => self.node(when.span.start, Op::Compare("="), vec![operand.clone(), when])?,

@@ -73,6 +73,19 @@ fn unmatched_rows_that_wait_are_not_kept_by_a_join_that_no_longer_waits() {
 }
 
 #[test]
+fn joined_rows_of_tables_are_not_kept_when_they_lack_a_column() {
+    let plan = |rest: &str| {
+        let sources =
+            declare("TABLE a", "k STRING PRIMARY KEY, x INT") + &declare("TABLE b", "k STRING PRIMARY KEY, y INT");
+        let query = format!("CREATE TABLE o AS SELECT a.k, a.x FROM a JOIN b ON a.k = b.k {rest};");
+        read(&(sources + &query)).unwrap().plan_offline(2, &[]).unwrap()
+    };
+    let discards = |old, new| edit::compare(&plan(old), &plan(new), &[]).unwrap().discards;
+    assert_eq!(discards("WHERE b.y > 0", "WHERE b.y > 1"), [""; 0]);
+    assert_eq!(discards("", "WHERE b.y > 0"), ["O-B"]);
+}
+
+#[test]
 fn a_start_holds_for_the_declared_streams_of_later_queries() {
     let script = declare("STREAM a", "k STRING KEY, x INT")
         + &declare("TABLE b", "k STRING PRIMARY KEY, y INT")

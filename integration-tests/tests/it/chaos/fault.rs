@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -12,6 +12,8 @@ use super::rig::Rig;
 use super::trial::{Edit, Trial, WORKERS, await_success};
 use crate::harness::Process;
 
+/// A rebuild reads all the load so far, and so takes longer the later it comes.
+const LONGEST_ROLLOUT: Duration = Duration::from_secs(480);
 const BOTH_LINKS: &[Link] = &[Link::Coordinators, Link::Brokers];
 
 /// A text names a fault point. Whichever process comes to it is the victim.
@@ -242,9 +244,10 @@ fn run_with(
 ) -> (bool, Vec<Process>) {
     let (leader, worker) = (trial.rig.leader(), fastrand::choice(trial.busy_workers()).unwrap_or(WORKERS[0].into()));
     kill.iter().for_each(|(_, point)| trial.rig.arm(point));
-    let commands = start(trial);
+    let (mut commands, started) = (start(trial), Instant::now());
     let hit = kill.is_none_or(|(victim, point)| {
-        let Some(held) = trial.rig.await_point(point) else { return false };
+        let may_come = || started.elapsed() < LONGEST_ROLLOUT && commands.iter_mut().any(|it| it.ended().is_none());
+        let Some(held) = trial.rig.await_point_while(point, may_come) else { return false };
         let is_victim = WORKERS.contains(&&*held.server) == (victim == Victim::Worker);
         let other = if victim == Victim::Worker { &worker } else { &leader };
         trial.rig.kill(if is_victim { &held.server } else { other });

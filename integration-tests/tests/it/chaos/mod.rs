@@ -53,6 +53,9 @@ fn faults_lose_nothing_and_exactly_once_repeats_nothing() {
             let began = Instant::now();
             let hits = |_| {
                 let hit = fault.inject(&mut trial, &brokers, &mut rng);
+                if !hit {
+                    println!("          it hit no live work");
+                }
                 brokers.tended(|| trial.await_recovery());
                 hit
             };

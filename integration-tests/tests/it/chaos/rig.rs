@@ -185,8 +185,13 @@ impl Rig {
 
     /// Gives nothing, and disarms the point, if no server comes to it.
     pub fn await_point(&self, point: &str) -> Option<Held> {
-        let (armed, started) = (self.sandbox.path(&format!("fault-points/{point}")), Instant::now());
-        while armed.exists() && started.elapsed() < POINT_TIMEOUT {
+        let started = Instant::now();
+        self.await_point_while(point, || started.elapsed() < POINT_TIMEOUT)
+    }
+
+    pub fn await_point_while(&self, point: &str, mut may_come: impl FnMut() -> bool) -> Option<Held> {
+        let armed = self.sandbox.path(&format!("fault-points/{point}"));
+        while armed.exists() && may_come() {
             std::thread::sleep(Duration::from_millis(2));
         }
         self.disarm(point);
