@@ -24,7 +24,7 @@ dist:
 # Tests of clusters mostly wait, so more run at once than a small machine has cores.
 test: lint
 	cargo test --locked --workspace --no-run
-	scripts/kafka with cargo test --locked --workspace -- --test-threads 4
+	scripts/kafka with cargo test --locked --workspace --no-fail-fast -- --test-threads 4
 
 lint:
 	@scripts/setup test

@@ -85,7 +85,7 @@ async fn finish(node: &Node, app: &App) -> Result<Option<Duration>, ApiError> {
     if edit.plan.has_inherited_topics || is_costly {
         let news = format!(
             "keeps the repartition topics of the earlier release, as this release's plan could not go on from its \
-             stores. After `rillway reset {}` its results would no longer depend on the pace of its tasks",
+             stores. After `rillway reset {}`, or a submit with --rebuild, its results would no longer depend on the pace of its tasks",
             app.name()
         );
         add_event(node, app, news).await;

@@ -18,7 +18,7 @@ mod topics;
 use std::sync::Arc;
 
 pub use existing::flaw;
-pub use holding::{holding_steps, timing};
+pub use holding::held_by_both;
 pub use next::{Baseline, Edit, begin, busy, draft_of, existing as existing_application, record, replan, reset};
 use rillway_plan::{Catalog, Plan, edit};
 use rillway_proto::access::Caller;

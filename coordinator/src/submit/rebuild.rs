@@ -10,7 +10,7 @@ use rillway_proto::admin::{ApiError, Consent, ErrorKind, Planned, Stage, Submitt
 use rillway_proto::cluster::{AppSpec, Definition};
 use rillway_record::{Offset, TopicPartition};
 
-use super::holding::store_with_other_wait;
+use super::holding::why_never_level;
 use super::next::{busy, prepare_shadow, record, successor};
 use super::partitioners::PriorState;
 use super::{admit, checked_plan, checks, conflict, topics, unchanged};
@@ -68,7 +68,7 @@ impl Rebuild {
             checks::well_formed(plan.layout(), &catalog)?;
             let history = History::of(log, &running.spec, &plan)?;
             let refusal = reads_its_own_output(&plan)
-                .or_else(|| waits_otherwise(running.spec.plan.current()?, &plan))
+                .or_else(|| why_never_level(running.spec.plan.current()?, &plan))
                 .or_else(|| shares_a_table(&plan, &others, &consent.share_output))
                 .or_else(|| history.refusal().filter(|_| !consent.partial_history));
             Ok(Self { running, definition: draft.definition().clone(), plan, catalog, history, refusal })
@@ -145,14 +145,6 @@ fn reads_its_own_output(plan: &Plan) -> Option<String> {
     Some(format!(
         "the topology writes `{topic}` and reads it again, which a rebuild cannot do unseen; put a `repartition` in its \
          place, or use `rillway reset`"
-    ))
-}
-
-fn waits_otherwise(old: &Plan, new: &Plan) -> Option<String> {
-    let store = store_with_other_wait(old, new)?;
-    Some(format!(
-        "`{store}` would hold its results back for another time, so some would be lost or repeated at the swap; \
-         submit that change alone first, without --rebuild"
     ))
 }
 

@@ -15,7 +15,7 @@ use crate::cluster::App;
 use crate::leader::WINDOWS_DIFFER;
 use crate::node::{Node, log_failure};
 use crate::offsets::{Commits, Offsets, committed, ends, input_places, places_of};
-use crate::submit::{holding_steps, timing};
+use crate::submit::held_by_both;
 
 /// How far the shadow has to read the running version's inputs, and what that version has written, to be level with it.
 pub(super) fn goals(log: &dyn Log, running: &AppSpec, spec: &AppSpec) -> Result<Offsets, LogError> {
@@ -43,23 +43,15 @@ pub(super) fn is_level(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Re
 /// would be missing, or come again.
 pub(super) fn has_released_alike(log: &dyn Log, running: &AppSpec, shadow: &AppSpec) -> Result<(), ApiError> {
     let (Some(old), Some(new)) = (running.plan.current(), shadow.plan.current()) else { return Ok(()) };
-    let (before, after) = (holding_steps(old), holding_steps(new));
-    let is_retimed = |topic: &String| old.layout().timestamps.get(topic) != new.layout().timestamps.get(topic);
-    // Where the edit changes when results leave, they are other results.
-    let stores: Vec<_> = (new.layout().stores.iter())
-        .filter(|store| {
-            before.get(&store.name).zip(after.get(&store.name)).is_some_and(|(a, b)| timing(a) == timing(b))
-        })
-        .filter(|store| !store.inputs.iter().any(is_retimed))
-        .collect();
+    let stores: Vec<_> = held_by_both(old, new).map(|(store, _)| store).collect();
     if stores.is_empty() {
         return Ok(());
     }
     let commits = |spec: &AppSpec| committed(log, &spec.group(), input_places(spec.layout())).map_err(log_failure);
     let (of_running, of_shadow) = (commits(running)?, commits(shadow)?);
     for store in stores {
-        let (old, new) = (released(running, &of_running, &store.name)?, released(shadow, &of_shadow, &store.name)?);
-        let agree = if old.len() == new.len() && is_in_place(running, &store.name) == is_in_place(shadow, &store.name) {
+        let (old, new) = (released(running, &of_running, store)?, released(shadow, &of_shadow, store)?);
+        let agree = if old.len() == new.len() && is_in_place(running, store) == is_in_place(shadow, store) {
             old.iter().zip(&new).all(|(old, new)| old.agrees_with(*new))
         } else {
             // A key of any old task may be in any new one.

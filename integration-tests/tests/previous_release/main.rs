@@ -166,6 +166,39 @@ fn rows_that_librdkafkas_partitioner_placed_are_counted_on() {
 }
 
 #[test]
+fn a_join_that_moved_a_versioned_table_goes_on_and_gets_its_history_by_a_rebuild() {
+    let mut servers = Servers::found(1);
+    servers.restart_worker("w1", Previous.rillway());
+    servers.cluster.create(&[("$rates", 1), ("$payments", 1)]);
+    let topology =
+        "{application: $app, sources: {rates: {table: $rates, versioned: 1h}, payments: {stream: $payments}},
+        pipelines: {priced: {from: payments, to: $priced, steps: [
+            join: {with: rates, store: priced, repartition: {partitions: 2}, value: right}]}}}";
+    let began = time::now() - 60_000;
+    let at = |millis: i64, value: &str| json!({"key": "eur", "value": value, "timestamp": began + millis});
+    servers.cluster.produce("$rates", [at(1000, "earlier"), at(3000, "later")]);
+    servers.cluster.sandbox.write("old.yaml", servers.cluster.name(topology));
+    servers.run(Previous.rillway(), "submit old.yaml");
+    let mut expected = Vec::new();
+    let mut pay = |Servers { cluster, .. }: &Servers, millis, rate: &str| {
+        cluster.produce("$payments", [at(millis, "payment")]);
+        expected.push(json!(rate));
+        let rates = || Vec::from_iter(cluster.consume("$priced").iter().map(|it| it["value"].clone()));
+        eventually("the payment has its rate", rates, |rates| *rates == expected);
+    };
+    let rows = || servers.cluster.run("query $app priced.right.copy").stdout;
+    eventually("the rates have moved", rows, |rows| rows.contains("later"));
+    pay(&servers, 4000, "later");
+
+    servers.restart_coordinator(0, Current);
+    servers.restart_worker("w1", Current.rillway());
+    servers.await_handover("$app", "running");
+    pay(&servers, 5000, "later");
+    servers.cluster.try_submit(topology, "--rebuild").ok();
+    pay(&servers, 2000, "earlier");
+}
+
+#[test]
 fn a_rust_application_goes_on_once_it_is_built_again_and_can_be_rolled_back() {
     let mut servers = Servers::found(1);
     let count_once = |servers: &Servers, expected: &str| {

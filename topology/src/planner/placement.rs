@@ -264,10 +264,13 @@ impl Placer<'_> {
     ) -> Result<Edge, Mistake> {
         let (mut edge, name) = (edges[port], part_name(&keyed.name, keyed, port, edges.len()));
         let Placement { keying, partitions, is_misplaced } = self.placements[edge.from].clone();
-        // A copy of a versioned table must answer as of a time too.
-        let shape = self.view(edge.from).map(|view| self.stores[view.store.0].shape);
+        // A copy of a versioned table must answer as of a time too. One that is taken over keeps the form of its rows.
+        let plain = Shape::KeyValue(Default::default());
+        let inherited = self.by.like.and_then(|layout| layout.store(&copy_name(&name)));
+        let has_history =
+            |it: &Shape| matches!(it, Shape::Versioned { .. }) && inherited.is_none_or(|copy| copy.kind == it.name());
         let shape =
-            shape.filter(|it| matches!(it, Shape::Versioned { .. })).unwrap_or(Shape::KeyValue(Default::default()));
+            self.view(edge.from).map(|view| self.stores[view.store.0].shape).filter(has_history).unwrap_or(plain);
         let reason = match &keying {
             Err(Reason::KeyChanged) if !keyed.chosen => {
                 return Err(Mistake::new(
@@ -312,7 +315,7 @@ impl Placer<'_> {
         self.stores.push(StoreDef {
             copy_for: Some((self.graph.nodes[self.current].name.clone(), port)),
             placed: Some((target.0.format.clone(), target.1)),
-            ..StoreDef::new(StoreOptions::named(format!("{name}.copy")), shape)
+            ..StoreDef::new(StoreOptions::named(copy_name(name)), shape)
         });
         let step = Step::from(Op::Copy(shape)).with_stores([StoreId(self.stores.len() - 1)]).keyed(Keyed::named(""));
         let (changes, placement) = (Edge { carries: Carries::Records, ..edge }, self.placements[edge.from].clone());
@@ -439,4 +442,8 @@ fn together(placements: impl Iterator<Item = Placement>) -> Option<Placement> {
         };
         Placement { keying, partitions: a.partitions.max(b.partitions), is_misplaced: a.is_misplaced || b.is_misplaced }
     })
+}
+
+fn copy_name(part: &str) -> String {
+    format!("{part}.copy")
 }

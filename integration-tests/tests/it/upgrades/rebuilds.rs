@@ -112,6 +112,7 @@ fn each_final_window_is_written_once_though_the_versions_place_keys_otherwise() 
     cluster.submit(&file(""));
     eventually("one partition has closed its windows", || cluster.consume("$out").len(), |count| *count > 0);
     cluster.try_submit(&file("").replace("grace: 0s", "grace: 1m"), "--rebuild").refused(&["for another time"]);
+    cluster.try_submit(&file("").replace("10s", "5s"), "--rebuild").refused(&["other results", "rename the store"]);
 
     cluster.try_submit(&file(", repartition: {partitions: 3}"), "--rebuild --no-wait").ok();
     let events = || cluster.run("events").ok().stdout;
