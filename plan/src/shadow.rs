@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use rillway_record::{Format, Formats};
 
 use crate::describe::Plan;
+use crate::edit::origin_of;
 use crate::entries::{Entries, Keeper};
 use crate::graph::{Carries, Edge};
 use crate::internal_topics::{Reason, TopicOptions};
@@ -117,7 +118,7 @@ impl Plan {
             let mut filler = None;
             for (id, store) in own.filter(|(_, store)| moved.contains(&store.name)) {
                 let before = running.layout();
-                let old = before.store(&store.name).expect("a store that moves is in both versions");
+                let old = origin_of(running, self, &store.name).expect("a store that moves has an origin");
                 let changelog = old.changelog.as_ref().and_then(|name| before.topic(name)).expect("it has a changelog");
                 let role = TopicRole::Input { kind: SourceKind::Stream, timed: false, start: Start::Earliest };
                 plan.topics.push(TopicLayout { role, options: TopicOptions::default(), ..changelog.clone() });

@@ -33,8 +33,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server goes on reading a refused body. A closed socket would cost its sender the answer.
 pub const LINGER: Duration = Duration::from_secs(1);
 
-/// Finds a token that was created for some applications and topics.
-type Lookup = dyn Fn(&Digest) -> Option<Arc<ScopedToken>>;
+/// Finds a token that was created for some applications and topics. It fails if it cannot tell yet.
+type Lookup = dyn Fn(&Digest) -> Result<Option<Arc<ScopedToken>>, ApiError>;
 
 pub struct Gate {
     scoped: Box<Lookup>,
@@ -46,11 +46,16 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(access: &Access, advertised: &str) -> Self {
-        Self { scoped: Box::new(|_| None), access: access.clone(), advertised: advertised.into(), declared: Vec::new() }
+        Self {
+            scoped: Box::new(|_| Ok(None)),
+            access: access.clone(),
+            advertised: advertised.into(),
+            declared: Vec::new(),
+        }
     }
 
-    pub fn with_scoped_tokens(self, lookup: impl Fn(&Digest) -> Option<Arc<ScopedToken>> + 'static) -> Self {
-        Self { scoped: Box::new(lookup), ..self }
+    pub fn with_scoped_tokens(self, scoped: Box<Lookup>) -> Self {
+        Self { scoped, ..self }
     }
 
     /// Says what a route needs. Declare routes in the order of routing. An undeclared `GET` needs the read-only token,

@@ -49,6 +49,7 @@ pub struct Consensus {
     /// When a call last came for another member that had this address.
     mistaken_at: Mutex<Option<Instant>>,
     opened_at: Instant,
+    last_index_at_start: Option<u64>,
 }
 
 /// This coordinator does not lead, or could not show that it does. A write may still commit.
@@ -111,8 +112,10 @@ impl Consensus {
         let raft = raft.map_err(|error| unusable(&error))?;
         // The metrics, which the roster is made from, are blank until Raft has handled a message.
         raft.is_initialized().await.map_err(|error| unusable(&error))?;
+        let last_index_at_start = raft.metrics().borrow().last_log_index;
         Ok(Self {
             id: identity.member,
+            last_index_at_start,
             raft,
             storage,
             network,
@@ -144,6 +147,13 @@ impl Consensus {
     /// Asks a quorum whether this coordinator still leads.
     pub async fn confirm(&self) -> Result<(), NotLeading> {
         self.raft.ensure_linearizable().await.map(drop).map_err(|_| NotLeading)
+    }
+
+    /// Whether it has applied as many entries as its log had when it started.
+    pub fn has_caught_up(&self) -> bool {
+        let metrics = self.raft.metrics();
+        let last_applied = metrics.borrow().last_applied;
+        last_applied.is_some_and(|entry| Some(entry.index) >= self.last_index_at_start)
     }
 
     pub fn member_list(&self) -> MemberList {

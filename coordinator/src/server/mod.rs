@@ -120,7 +120,10 @@ fn mount(config: &mut ServiceConfig) {
 
 fn gate(node: &Arc<Node>) -> Gate {
     let (gate, node) = (Gate::new(&node.settings.access, &node.settings.address), node.clone());
-    let mut gate = gate.with_scoped_tokens(move |digest| node.raft.cluster().token_with(digest));
+    let mut gate = gate.with_scoped_tokens(Box::new(move |digest| {
+        let (has_caught_up, token) = (node.raft.has_caught_up(), node.raft.cluster().token_with(digest));
+        if token.is_some() || has_caught_up { Ok(token) } else { Err(node.not_leader()) }
+    }));
     rights::declare(&mut gate);
     gate
 }

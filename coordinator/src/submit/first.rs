@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rillway_log::Log;
-use rillway_plan::Plan;
+use rillway_log::{Log, LogError};
+use rillway_plan::{Catalog, Layout, Plan};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, ErrorKind, Submitted};
 use rillway_proto::cluster::AppSpec;
@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::{checked_plan, checks, inherit, topics, unchanged};
 use crate::cluster::Change;
 use crate::node::{Node, log_failure};
+use crate::offsets::places_of;
 use crate::planning::Draft;
 use crate::topic_ids;
 
@@ -40,6 +41,9 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
         checks::leftovers(log, spec.layout(), &catalog, adopt)?;
         spec.topic_ids = topics::input_ids(log, spec.layout()).map_err(log_failure)?;
         let mut starts = topics::start_offsets(log, spec.layout(), |_, start| Some(start)).map_err(log_failure)?;
+        let goes_on = adopt || from_group.is_some();
+        let cautions =
+            if goes_on { Vec::new() } else { earlier_rows(log, spec.layout(), &catalog).map_err(log_failure)? };
         if let Some(group) = from_group {
             starts.extend(inherit::offsets_of_group(log, cluster, spec.layout(), &group)?);
         } else if adopt {
@@ -50,14 +54,30 @@ pub async fn submit(node: &Node, draft: Draft, adopt: bool, from_group: Option<S
         spec.counted_from = topics::counted_from(log, &spec, &BTreeMap::new(), |_| adopt).map_err(log_failure)?;
         let created = topics::create_missing(log, spec.layout(), &catalog)?;
         spec.topic_ids.extend(topic_ids::ids(log, spec.layout())?);
-        Ok((Arc::new(spec), created))
+        Ok((Arc::new(spec), created, cautions))
     };
-    let (spec, created_topics) = node.on_log(prepare).await?;
+    let (spec, created_topics, cautions) = node.on_log(prepare).await?;
     // If this fails the topics stay, since the entry may yet commit. A second try takes them over.
     node.record(vec![Change::Submit(spec.clone())]).await?;
     if !node.raft.cluster().apps.contains_key(&spec.id) {
         // An earlier try, whose answer was lost, got there first. The client asks again.
         return Err(node.not_leader());
     }
-    Ok(Submitted { created: true, created_topics, ..unchanged(&spec) })
+    Ok(Submitted { created: true, created_topics, cautions, ..unchanged(&spec) })
+}
+
+/// A caution for each table's topic that has records already, as after an application of the same name was deleted.
+fn earlier_rows(log: &dyn Log, layout: &Layout, catalog: &Catalog) -> Result<Vec<String>, LogError> {
+    let mut cautions = Vec::new();
+    for topic in layout.topics.iter().filter(|it| !it.role.is_internal() && it.options.is_compacted()) {
+        let places = Vec::from_iter(places_of(layout, topic).filter(|_| catalog.contains_key(&topic.name)));
+        if log.bounds(&places)?.iter().any(|bounds| bounds.start < bounds.end) {
+            cautions.push(format!(
+                "`{}` has records already, so its readers also see rows that this application never writes; to delete \
+                 those, submit it once more with --rebuild",
+                topic.name
+            ));
+        }
+    }
+    Ok(cautions)
 }

@@ -131,6 +131,7 @@ pub async fn submit(
     consent: Consent,
     origin: String,
 ) -> Result<Submitted, ApiError> {
+    let mut cautions = Vec::new();
     if let Some((rollout, step)) = app.rollout.as_ref().zip(app.step()) {
         let rebuilds = rollout.next.rebuilt_in == rollout.next.version;
         let withdraws = rebuilds && app.spec.definition == *draft.definition();
@@ -139,7 +140,11 @@ pub async fn submit(
         }
         if app.spec.definition == *draft.definition() {
             node.record(vec![Change::Abandon { step, reason: "it was withdrawn".into() }]).await?;
+            let withdrawn = rollout.next.version;
             app = existing(node, app.name()).await?;
+            if app.rollout.is_none() && app.spec.version < withdrawn {
+                cautions.push(format!("version {withdrawn} is withdrawn"));
+            }
         }
         if !node.raft.cluster().admits_rollout(app.spec.id) {
             return Err(busy(&app));
@@ -156,7 +161,11 @@ pub async fn submit(
             edit.refusal(&consent).map_or(Ok((edit, catalog, !consent.no_drain)), |why| Err(conflict(why)))
         })
         .await?;
-    if edit.changes_nothing { Ok(unchanged(&app.spec)) } else { begin(node, &app, edit, catalog, origin, drains).await }
+    if edit.changes_nothing {
+        Ok(Submitted { cautions, ..unchanged(&app.spec) })
+    } else {
+        begin(node, &app, edit, catalog, origin, drains).await
+    }
 }
 
 /// Reads the definition of the version that runs again.

@@ -144,7 +144,7 @@ fn reads_its_own_output(plan: &Plan) -> Option<String> {
     let topic = &plan.layout().topics.iter().find(|topic| topic.role == TopicRole::Through)?.name;
     Some(format!(
         "the topology writes `{topic}` and reads it again, which a rebuild cannot do unseen; put a `repartition` in its \
-         place, or use `rillway reset`"
+         place, give each query of a script an application of its own, or use `rillway reset`"
     ))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::basis::FedBy;
 use super::comparison::{Finding, Verdict};
-use super::stores::Judged;
+use super::stores::{Judged, added};
 use super::version::Edit;
 use crate::layout::StoreLayout;
 
@@ -24,8 +24,13 @@ pub(super) fn spread(edit: Edit<'_>, judged: &mut [Judged]) -> Vec<String> {
             return restarted.into_iter().cloned().collect();
         }
         for (index, reason) in lost {
-            let finding = Finding::new(&edit.new.stores[index].name, Verdict::Incompatible, reason);
-            judged[index] = Judged { finding, cautions: Vec::new() };
+            let store = &edit.new.stores[index];
+            judged[index] = match edit.old.store(&store.name) {
+                Some(_) => {
+                    Judged { finding: Finding::new(&store.name, Verdict::Incompatible, reason), cautions: vec![] }
+                }
+                None => added(edit, store),
+            };
         }
     }
 }
@@ -36,8 +41,8 @@ fn loss(
     empty: &BTreeMap<&String, &StoreLayout>,
     restarted: &BTreeSet<&String>,
 ) -> Option<String> {
-    let (name, old) = (&store.name, edit.old.store(&store.name)?);
-    let (basis, before) = (edit.new.basis(name), edit.old.basis(name));
+    let (name, old) = (&store.name, edit.origin(&store.name)?);
+    let (basis, before) = (edit.new.basis(name), edit.old.basis(&old.name));
     let needs_it = |other: &&&StoreLayout| {
         let other = edit.new.basis(&other.name);
         other.fed_by.needs_all_rows() && other.tables.contains(name)

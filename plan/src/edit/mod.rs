@@ -86,6 +86,12 @@ pub fn compare_discarding(
     Ok(comparison)
 }
 
+/// The running version's store from which one of the [moved](Comparison::moves) stores gets its rows.
+pub fn origin_of<'a>(running: &'a Plan, next: &Plan, store: &str) -> Option<&'a StoreLayout> {
+    let edit = Edit { old: &Version::of(running), new: &Version::of(next), discard: &[] };
+    running.layout().store(&edit.origin(store)?.name)
+}
+
 impl Comparison {
     /// For an application that does not run yet.
     pub fn of_first(plan: &Plan) -> Self {

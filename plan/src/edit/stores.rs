@@ -18,8 +18,13 @@ pub(super) struct Judged {
 
 pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judged {
     let name = &new.name;
-    let Some(old) = edit.old.store(name) else { return added(edit, new) };
     let verdict = |verdict, reason, cautions| Judged { finding: Finding::new(name, verdict, reason), cautions };
+    let Some(old) = edit.old.store(name) else {
+        let Some(table) = edit.origin(name).filter(|_| edit.moves(name)) else { return added(edit, new) };
+        let reason =
+            format!("the rows of `{}` are copied to their places in {} partitions", table.name, new.partitions);
+        return verdict(Verdict::Kept, reason, Vec::new());
+    };
     if let Some(reason) = unreadable(edit, old, new).or_else(|| out_of_reach(edit, old, new)) {
         return verdict(Verdict::Incompatible, with_functions(edit, reason), Vec::new());
     }
@@ -43,7 +48,7 @@ pub(super) fn judge(edit: Edit<'_>, new: &StoreLayout, keep: &[String]) -> Judge
     verdict(Verdict::Kept, reason, cautions.iter().map(|caution| format!("`{name}` {caution}")).collect())
 }
 
-fn added(edit: Edit<'_>, new: &StoreLayout) -> Judged {
+pub(super) fn added(edit: Edit<'_>, new: &StoreLayout) -> Judged {
     let (basis, under_way) =
         (edit.new.basis(&new.name), Vec::from_iter(new.inputs.iter().filter(|it| edit.old.reads(it))));
     let (reason, caution) = match basis.fed_by {

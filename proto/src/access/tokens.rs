@@ -96,7 +96,7 @@ impl Tokens {
         &self,
         level: Level,
         authorization: Option<&[u8]>,
-        scoped: impl FnOnce(&Digest) -> Option<Arc<ScopedToken>>,
+        scoped: impl FnOnce(&Digest) -> Result<Option<Arc<ScopedToken>>, ApiError>,
     ) -> Result<Caller, ApiError> {
         let (wanted, admitted): (_, &[&str]) = match level {
             _ if self.is_open() => return Ok(Caller::Anybody),
@@ -113,7 +113,7 @@ impl Tokens {
         match kinds.iter().find(|(_, tokens)| holds(tokens, &digest)) {
             Some((kind, _)) if admitted.contains(kind) => Ok(Caller::Unscoped(kind)),
             Some(_) => refuse(ErrorKind::Forbidden, "the token is of another kind"),
-            None => match scoped(&digest) {
+            None => match scoped(&digest)? {
                 Some(_) if level == Level::Cluster => refuse(ErrorKind::Forbidden, "the token is of another kind"),
                 Some(token) if level == Level::Admin && token.role != TokenRole::Admin => {
                     Err(token.refusal("may only read"))
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_token_is_taken_as_a_bearer_or_a_password_and_only_whole() {
-        let admits = |header: &str| admins().admit(Level::Admin, Some(header.as_bytes()), |_| None).is_ok();
+        let admits = |header: &str| admins().admit(Level::Admin, Some(header.as_bytes()), |_| Ok(None)).is_ok();
         let basic = |pair: String| format!("Basic {}", BASE64_STANDARD.encode(pair));
         for header in [format!("Bearer {OLD}"), format!("bearer  {NEW}"), basic(format!("anyone:{OLD}"))] {
             assert!(admits(&header), "{header}");
@@ -170,9 +170,9 @@ mod tests {
 
     #[test]
     fn a_kind_without_a_token_is_closed_unless_all_are() {
-        assert!(Tokens::default().admit(Level::Cluster, None, |_| None).is_ok());
-        assert!(admins().admit(Level::Cluster, None, |_| None).is_err());
-        assert!(admins().admit(Level::Read, Some(b"Bearer "), |_| None).is_err());
+        assert!(Tokens::default().admit(Level::Cluster, None, |_| Ok(None)).is_ok());
+        assert!(admins().admit(Level::Cluster, None, |_| Ok(None)).is_err());
+        assert!(admins().admit(Level::Read, Some(b"Bearer "), |_| Ok(None)).is_err());
     }
 
     #[test]

@@ -82,7 +82,7 @@ fn joined_rows_of_tables_are_not_kept_when_they_lack_a_column() {
     };
     let discards = |old, new| edit::compare(&plan(old), &plan(new), &[]).unwrap().discards;
     assert_eq!(discards("WHERE b.y > 0", "WHERE b.y > 1"), [""; 0]);
-    assert_eq!(discards("", "WHERE b.y > 0"), ["O-B"]);
+    assert_eq!(discards("", "WHERE b.y > 0"), ["O"]);
 }
 
 #[test]

@@ -246,13 +246,16 @@ fn run_with(
     kill.iter().for_each(|(_, point)| trial.rig.arm(point));
     let (mut commands, started) = (start(trial), Instant::now());
     let hit = kill.is_none_or(|(victim, point)| {
-        let may_come = || started.elapsed() < LONGEST_ROLLOUT && commands.iter_mut().any(|it| it.ended().is_none());
+        let may_come = || started.elapsed() < LONGEST_ROLLOUT && trial.tend(&mut commands);
         let Some(held) = trial.rig.await_point_while(point, may_come) else { return false };
         let is_victim = WORKERS.contains(&&*held.server) == (victim == Victim::Worker);
         let other = if victim == Victim::Worker { &worker } else { &leader };
         trial.rig.kill(if is_victim { &held.server } else { other });
         true
     });
+    while started.elapsed() < LONGEST_ROLLOUT && trial.tend(&mut commands) {
+        sleep(Duration::from_millis(20));
+    }
     (hit, commands)
 }
 

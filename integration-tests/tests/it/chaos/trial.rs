@@ -1,6 +1,7 @@
 //! One cluster under load, from its start to the verdict on what it committed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rillway_log::{Log, TopicSettings};
@@ -147,6 +148,17 @@ impl Trial {
             self.rig.start_command(&format!("{command} {name} {flags}"))
         };
         self.applications.iter().map(start).collect()
+    }
+
+    /// Says whether any of the commands still runs. The load is eased while a rebuild is far from its end, since a small
+    /// machine has no room for both. The swap comes under the full load.
+    pub fn tend(&self, commands: &mut [Process]) -> bool {
+        let percent = |line: &str| line.split_once("rebuilding, ")?.1.split_once('%')?.0.parse::<u8>().ok();
+        let running = commands.iter_mut().filter_map(|it| it.ended().is_none().then(|| it.stderr()));
+        let progress: Vec<_> = running.map(|said| said.lines().last().and_then(percent)).collect();
+        let is_far = progress.iter().flatten().any(|percent| *percent < 98);
+        self.load.as_ref().expect("the load is running").is_eased.store(is_far, SeqCst);
+        !progress.is_empty()
     }
 
     /// Fixes the dead letters' step for the turns so far, or else for good.

@@ -2,7 +2,7 @@
 //! a receipt and an id of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -22,6 +22,7 @@ pub const STAMPED_CARDS: u64 = 4;
 pub const PARTITIONS: u32 = 3;
 pub const TURNS_PER_WINDOW: u64 = 5;
 const TURN: Duration = Duration::from_millis(100);
+const EASY_TURN: Duration = Duration::from_secs(1);
 
 pub fn id(turn: u64, card: u64) -> u64 {
     turn * CARDS + card
@@ -160,6 +161,8 @@ pipelines:
 /// Writes a turn in each transaction, so that it knows exactly what it wrote, whatever befalls the brokers.
 pub struct Load {
     turns: Arc<AtomicU64>,
+    /// Turns come less often.
+    pub is_eased: Arc<AtomicBool>,
     stop: Sender<()>,
     writer: JoinHandle<()>,
 }
@@ -169,9 +172,11 @@ impl Load {
         let topics = ["$payments", "$receipts"].map(|topic| Arc::<str>::from(rig.name(topic)));
         let (log, name, turns, (stop, stopped)) =
             (rig.log.clone(), rig.name("$load"), Arc::<AtomicU64>::default(), mpsc::channel());
-        let written = turns.clone();
+        let is_eased = Arc::<AtomicBool>::default();
+        let (written, eased) = (turns.clone(), is_eased.clone());
         let writer = thread::spawn(move || {
-            let goes_on = || stopped.recv_timeout(TURN) == Err(RecvTimeoutError::Timeout);
+            let pause = || if eased.load(SeqCst) { EASY_TURN } else { TURN };
+            let goes_on = || stopped.recv_timeout(pause()) == Err(RecvTimeoutError::Timeout);
             let mut tries_after_the_stop = 0;
             while let Err(error) = write(&log, &name, &topics, &written, &goes_on) {
                 eprintln!("the load starts again: {error}");
@@ -179,7 +184,7 @@ impl Load {
                 assert!(tries_after_the_stop < 3, "cannot tell how much load was written: {error}");
             }
         });
-        Self { turns, stop, writer }
+        Self { turns, is_eased, stop, writer }
     }
 
     /// How many are committed.

@@ -119,6 +119,61 @@ fn a_store_outgrows_its_input_without_its_history_and_is_adopted_afterwards() {
 }
 
 #[test]
+fn joins_outgrow_the_tables_that_they_read_in_place() {
+    let file = |name: &str, option: &str| {
+        format!(
+            "
+application: {name}
+sources:
+  sales: {{stream: $in}}
+  tills: {{table: $tills, versioned: 1000d}}
+  shops: {{table: $shops}}
+  towns: {{table: $towns}}
+  items: {{table: $items}}
+  makers: {{table: $makers}}
+pipelines:
+  sold: {{from: sales, steps: [join: {{with: tills, store: sold, {option} value: [left.n, right]}}], to: {name}-sold}}
+  placed: {{from: shops, steps: [join: {{with: towns, store: placed, {option} value: [left, right]}}], to: {name}-placed}}
+  made:
+    from: items
+    steps: [join: {{with: makers, foreign_key: value.to, store: made, {option} value: [left, right]}}]
+    to: {name}-made
+"
+        )
+    };
+    let mut cluster = Cluster::on_kafka(1);
+    let tables = ["$tills", "$shops", "$towns", "$items", "$makers"];
+    cluster.create(&tables.map(|topic| (topic, 2)));
+    cluster.create(&[("$in", 2)]);
+    let fill = |cluster: &Cluster, topic: &str, round: u64, step: usize| {
+        let row = |n: u64| {
+            let value = (n != 4 + round).then(|| json!({"round": round, "to": format!("till-{}", (n + round) % 13)}));
+            json!({"key": format!("till-{n}"), "value": value, "timestamp": 1_700_000_000_000 + round})
+        };
+        cluster.produce(topic, (0..13).step_by(step).map(row));
+    };
+    tables.iter().for_each(|topic| fill(&cluster, topic, 0, 1));
+    cluster.submit(&file("$app", ""));
+    eventually("the tables are joined", || last_values(&cluster.consume("$app-made")).len(), |rows| *rows == 12);
+    cluster.submit(&file("$app", "repartition: {partitions: 5},"));
+    await_no_leftovers(&cluster);
+
+    // The copies must be in their changelogs too.
+    cluster.stop_worker("w1", libc::SIGTERM);
+    cluster.start_worker("w2");
+    cluster.produce("$in", (0..100).map(sale));
+    fill(&cluster, "$towns", 1, 1);
+    fill(&cluster, "$makers", 1, 2);
+    fill(&cluster, "$items", 2, 3);
+    cluster.submit(&file("$fresh", ""));
+    await_same_records(&cluster, "$app-sold", "$fresh-sold");
+    for store in ["placed", "made"] {
+        let rows = || ["$app", "$fresh"].map(|name| last_values(&cluster.consume(&format!("{name}-{store}"))));
+        eventually(&format!("{store} is alike"), rows, |[own, fresh]| own == fresh && own.len() > 10);
+    }
+}
+
+#[test]
 fn a_window_that_has_closed_in_one_partition_stays_closed() {
     let file = |partitions: u32| {
         let options = format!("window: {{tumbling: 10s, grace: 0s}}, repartition: {{partitions: {partitions}}}");
