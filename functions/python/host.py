@@ -5,7 +5,12 @@ function's source, and is answered by null or by why that cannot be loaded. Each
 is a list of calls, and is answered by a list of their results.
 """
 
-from __future__ import annotations
+import sys
+
+# Python looks in its working folder first, where a file such as `socket.py` would be run in place
+# of the module of that name. Only the interpreter's own packages may be imported, also below.
+if "" in sys.path:
+    sys.path.remove("")
 
 import base64
 import contextlib
@@ -16,7 +21,6 @@ import os
 import pickle
 import resource
 import socket
-import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -181,8 +185,6 @@ def read_fraction(text: str) -> object:
 
 
 def main() -> None:
-    # Only the interpreter's own packages may be imported, wherever it was started.
-    sys.path[:] = [folder for folder in sys.path if folder]
     os.closerange(3, min(os.sysconf("SC_OPEN_MAX"), 1 << 16))
     worker = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
