@@ -5,5 +5,5 @@ pipelines:
     from: bids
     steps:
       - group_by_key
-      - count: {store: counts, window: {hopping: 10s, advance: 2s}}
+      - count: {store: counts, window: {hopping: 10s, advance: 2s, grace: 0s}}
     to: {topic: $output, value_format: long}
