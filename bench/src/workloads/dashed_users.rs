@@ -23,6 +23,5 @@ pub fn dashed_users(scale: Scale, users: u32, optimize: &str) -> Result<Workload
     });
     let expected = counts.into_iter().map(|(user, count)| (user.into(), count.to_be_bytes().into()));
     let topology = format!("optimize: {optimize}\n{rest}");
-    let workload = Workload::new("dashed-users", &topology, script, Tally::Table(expected.collect()));
-    Ok(Workload { exactly_once: false, ..workload })
+    Ok(Workload::new("dashed-users", &topology, script, Tally::Table(expected.collect())))
 }
