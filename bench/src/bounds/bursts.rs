@@ -7,6 +7,7 @@ use super::{Cluster, now};
 use crate::bench::Bench;
 use crate::broker::wait_for_progress;
 use crate::process::{cpu_seconds, peak_rss_bytes};
+use crate::product::get;
 use crate::tally::Tally;
 use crate::workloads::script::Record;
 
@@ -200,8 +201,9 @@ fn measure(bench: &Bench, case: &Case, size: u64) -> Result<(f64, u64)> {
         cluster.worker = Cluster::worker(bench, &cluster.coordinator, &FLAGS, &cluster.folder.path().join("next"))?;
         let last = format!("/api/v1/applications/{}/stores/s?key=key-{size}", cluster.name);
         wait_for_progress("the restore", 1, || {
+            let page = get(cluster.coordinator.address, &last).and_then(|page| page.parse::<Value>().ok());
             peak = peak.max(peak_of(cluster.worker.process.pid())?);
-            Ok(crate::product::get(cluster.coordinator.address, &last).is_some().into())
+            Ok(page.is_some_and(|page| page["rows"][0]["value"] == 1).into())
         })?;
     }
     cluster.stop().map(|()| ((cpu - before) * 1e6 / size as f64, peak))
