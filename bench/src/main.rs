@@ -58,6 +58,7 @@ struct Arguments {
     workloads: Vec<String>,
     /// Run only these cases of `bounds`, such as `idle` or `hot-join`.
     #[arg(long = "case", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(bounds::names()))]
     cases: Vec<String>,
     /// Leave Kafka Streams and Flink out.
     #[arg(long)]

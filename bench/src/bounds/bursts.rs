@@ -209,6 +209,10 @@ fn measure(bench: &Bench, case: &Case, size: u64) -> Result<(f64, u64)> {
     cluster.stop().map(|()| ((cpu - before) * 1e6 / size as f64, peak))
 }
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    CASES.into_iter().map(|case| case.name)
+}
+
 pub fn run(bench: &Bench, is_wanted: impl Fn(&str) -> bool) -> Result<Value> {
     let (size, mut all) = (bench.scale.of(100_000).next_multiple_of(10_000) as u64, Vec::new());
     println!("Bursts with --memory 64MiB, of {size} records and of ten times as many");

@@ -66,6 +66,10 @@ fn now() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    ["costly", "neighbour", "idle"].into_iter().chain(bursts::names())
+}
+
 pub fn run(bench: &Bench, only: &[String]) -> Result<Value> {
     let is_wanted = |name: &str| only.is_empty() || only.iter().any(|wanted| wanted == name);
     let part = |name, run: fn(&Bench) -> Result<Value>| is_wanted(name).then(|| run(bench)).transpose();
