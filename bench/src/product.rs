@@ -1,13 +1,14 @@
 //! Rillway's binary, driven by its command line and its admin API.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use reqwest::blocking::Client;
 
 use crate::broker::wait_until;
 use crate::process::Process;
@@ -68,17 +69,12 @@ impl Product {
     }
 }
 
-/// The body, if the answer is 200.
+/// The body, if the answer is 200. Each request has a new connection.
 pub fn get(server: SocketAddr, path: &str) -> Option<String> {
-    let ask = || {
-        let mut connection = TcpStream::connect(server)?;
-        connection.set_read_timeout(Some(Duration::from_secs(2)))?;
-        // Version 1.0 rules out a chunked body.
-        connection.write_all(format!("GET {path} HTTP/1.0\r\nHost: {server}\r\n\r\n").as_bytes())?;
-        let mut answer = String::new();
-        connection.read_to_string(&mut answer).map(|_| answer)
-    };
-    let answer = ask().ok()?;
-    let (head, body) = answer.split_once("\r\n\r\n")?;
-    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        let client = Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(Duration::from_secs(2));
+        client.build().expect("the settings are valid")
+    });
+    let answer = CLIENT.get(format!("http://{server}{path}")).send().ok()?;
+    if answer.status() == 200 { answer.text().ok() } else { None }
 }
