@@ -25,7 +25,7 @@ type Make = fn(Scale) -> Workload;
 /// Adds a key and a value of the output to a tally.
 pub type AddResult = fn(&mut Tally, &[u8], &[u8]) -> Result<()>;
 
-/// Each has a file in `topologies/` and a case in `java/ThroughputPeer.java`.
+/// Each has a file in `topologies/` and a case in `java/Workloads.java`.
 pub const ALL: [(&str, Make); 8] = [
     ("filter-project", filter_project),
     ("rekey-count", rekey_count),
