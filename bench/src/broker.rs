@@ -202,6 +202,13 @@ impl KeyedWriter {
         enqueue(&self.producer, BaseRecord::to(&self.topic).key(key).payload(value))
     }
 
+    /// Waits until the record after `sent` is due, at `rate` records a second since `began`.
+    pub fn pace(&self, began: Instant, sent: usize, rate: u32) {
+        while began.elapsed() < Duration::from_secs(sent as u64) / rate {
+            self.pause(Duration::from_millis(1));
+        }
+    }
+
     /// Waits, and meanwhile frees the queue of what has been delivered.
     pub fn pause(&self, time: Duration) {
         std::thread::sleep(time);

@@ -61,21 +61,20 @@ fn delays_ms(trial: &mut Trial<'_, dyn Engine + '_>) -> Result<Vec<f64>> {
         let sender = scope.spawn(|| {
             let began = Instant::now();
             for (index, bid) in bids.iter().enumerate() {
-                while began.elapsed() < Duration::from_secs(index as u64) / RATE as u32 {
-                    writer.pause(Duration::from_millis(1));
-                }
+                writer.pace(began, index, RATE as u32);
                 sent_at[index].get_or_init(Instant::now);
                 writer.send(index.to_string().as_bytes(), bid)?;
             }
             writer.flush()
         });
-        let (began, mut delays) = (Instant::now(), Vec::new());
+        let (began, mut delays, mut has_come) = (Instant::now(), Vec::new(), vec![false; RECORDS]);
         while delays.len() < RECORDS - RECORDS / 3 {
             ensure!(began.elapsed() < TIMEOUT, "only {} records came out", delays.len());
             reader.read_one(Duration::from_millis(50), |_, _, value| {
                 let index = serde_json::from_slice::<Output>(value)?.auction.wrapping_sub(FIRST_ID);
                 let sent = sent_at.get(index).and_then(OnceLock::get).context("a record came out that was not sent")?;
-                delays.extend((index >= RECORDS / 3).then(|| sent.elapsed().as_secs_f64() * 1000.0));
+                let is_first = !std::mem::replace(&mut has_come[index], true);
+                delays.extend((is_first && index >= RECORDS / 3).then(|| sent.elapsed().as_secs_f64() * 1000.0));
                 Ok(())
             })?;
         }

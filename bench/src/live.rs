@@ -1,5 +1,6 @@
 //! What users of a running application notice, under a steady load: lookups, and an upgrade.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::bench::Bench;
-use crate::broker::PARTITIONS;
+use crate::broker::{PARTITIONS, wait_for_progress};
 use crate::engines::Job;
 use crate::product::get;
 use crate::report::quantile;
@@ -24,25 +25,25 @@ const LOOKUP_TIME: Duration = Duration::from_secs(10);
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 const UPGRADES: usize = 5;
 
-/// Sends the workload's records again and again while `work` runs.
-fn under_load<T>(job: &Job<'_>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Sends the workload's records again and again while `work` runs. Also gives how many it has sent.
+fn under_load<T>(job: &Job<'_>, work: impl FnOnce() -> Result<T>) -> Result<(T, usize)> {
     let (writer, done) = (job.broker.prompt_writer(&job.inputs()[0])?, AtomicBool::new(false));
     thread::scope(|scope| {
         let sender = scope.spawn(|| {
-            let (began, records) =
-                (Instant::now(), std::iter::repeat_with(|| job.workload.script.measured.iter()).flatten());
-            for (sent, Record { key, value, .. }) in (0..).zip(records).take_while(|_| !done.load(SeqCst)) {
-                while began.elapsed() < Duration::from_secs(sent) / RATE {
-                    writer.pause(Duration::from_millis(1));
-                }
+            let (began, mut sent) = (Instant::now(), 0);
+            let records = std::iter::repeat_with(|| job.workload.script.measured.iter()).flatten();
+            for Record { key, value, .. } in records.take_while(|_| !done.load(SeqCst)) {
+                writer.pace(began, sent, RATE);
                 let spread = sent.to_string();
                 writer.send(if key.is_empty() { spread.as_bytes() } else { key }, value)?;
+                sent += 1;
             }
-            anyhow::Ok(())
+            writer.flush().map(|()| sent)
         });
         let outcome = work();
         done.store(true, SeqCst);
-        sender.join().expect("the sender does not panic").and(outcome)
+        let sent = sender.join().expect("the sender does not panic");
+        Ok((outcome?, sent?))
     })
 }
 
@@ -67,7 +68,7 @@ pub fn queries(bench: &Bench) -> Result<Value> {
             Ok(times)
         };
         let began = Instant::now();
-        let times = under_load(job, || {
+        let (times, _) = under_load(job, || {
             thread::scope(|scope| {
                 let clients: Vec<_> =
                     (0..CLIENTS).map(|number| scope.spawn(move || client(number * KEYS / 3))).collect();
@@ -94,7 +95,7 @@ pub fn upgrade(bench: &Bench) -> Result<Value> {
         trial.warm_up(&mut || Ok(()))?;
         let (job, engine, done) = (trial.job, &*trial.engine, AtomicBool::new(false));
         let reader = job.broker.reader(&job.output())?;
-        let (arrivals, starts) = under_load(job, || {
+        let ((arrivals, starts), sent) = under_load(job, || {
             thread::scope(|scope| {
                 let watcher = scope.spawn(|| {
                     let mut arrivals = vec![Vec::new(); PARTITIONS as usize];
@@ -121,6 +122,7 @@ pub fn upgrade(bench: &Bench) -> Result<Value> {
             })
         })?;
         ensure!(arrivals.iter().all(|times| times.last() > starts.last()), "the output did not resume");
+        check_counts(job, sent + workload.script.warm_ups.iter().map(|records| records.len()).sum::<usize>())?;
         let pause = |start: &Instant| {
             let gaps = arrivals.iter().flat_map(|times| times.windows(2));
             let during = gaps.filter(|pair| pair[1] > *start && pair[0] < *start + SETTLING_TIME);
@@ -129,5 +131,19 @@ pub fn upgrade(bench: &Bench) -> Result<Value> {
         let pauses: Vec<_> = starts.iter().map(pause).collect();
         println!("Pauses of compatible upgrades at {RATE} records/s, in ms: {pauses:?}\n");
         Ok(json!({ "load": RATE, "pauses_ms": pauses }))
+    })
+}
+
+/// Fails unless the counts in the output come to add up to `records`.
+fn check_counts(job: &Job<'_>, records: usize) -> Result<()> {
+    let (mut reader, mut counts) = (job.broker.reader(&job.output())?, HashMap::new());
+    wait_for_progress("all records to be counted", records as u64, || {
+        reader.read_to_end(|key, count| {
+            counts.insert(key.to_vec(), u64::from_be_bytes(count.try_into()?));
+            Ok(())
+        })?;
+        let total = counts.values().sum();
+        ensure!(total <= records as u64, "{total} records were counted, of {records}");
+        Ok(total)
     })
 }

@@ -1,4 +1,4 @@
-//! A reshard and then a rebuild of a large store, under a steady load. It measures how long the output pauses, and fails
+//! A rebuild and then a reshard of a large store, under a steady load. It measures how long the output pauses, and fails
 //! unless the store and both outputs end as in a fresh run of the last version.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -39,8 +39,8 @@ pipelines:
 ";
 /// For each edit: its name, the text that it replaces and by what, and the flags that it needs.
 const EDITS: [(&str, &str, &str, &[&str]); 2] = [
-    ("reshard", "partitions: 4", "partitions: 6", &[]),
     ("rebuild", "events: count()", "events: count(), ids: sum(value.id)", &["--rebuild"]),
+    ("reshard", "partitions: 4", "partitions: 6", &[]),
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -96,7 +96,8 @@ impl Arrivals {
 pub fn run(bench: &Bench) -> Result<Value> {
     let (keys, mut script) = (bench.scale.of(KEYS), Script::default());
     script.topics.push(EVENTS);
-    let workload = Workload::new("rebuild", TOPOLOGY, script, Tally::stream());
+    // That gives the worker 4 GiB, its default on a machine of 16 GB or more.
+    let workload = Workload { cache_mib: 1024, ..Workload::new("rebuild", TOPOLOGY, script, Tally::stream()) };
     trial::run(&bench.broker, &workload, &mut bench.rillway(), |trial| {
         let (job, coordinator) = (trial.job, trial.engine.coordinator()?);
         let ask = |path: &str| get(coordinator, &format!("/api/v1/applications/{}{path}", job.name));
@@ -137,9 +138,7 @@ pub fn run(bench: &Bench) -> Result<Value> {
             let sender = scope.spawn(|| {
                 let (began, mut id) = (Instant::now(), keys);
                 while !done.load(SeqCst) {
-                    while began.elapsed() < Duration::from_secs((id - keys) as u64) / RATE {
-                        writer.pause(Duration::from_millis(1));
-                    }
+                    writer.pace(began, id - keys, RATE);
                     send(&writer, id, keys)?;
                     id += 1;
                 }
@@ -156,9 +155,9 @@ pub fn run(bench: &Bench) -> Result<Value> {
             let (from, to) = (moments[at], moments[at + 1]);
             json!({ "pause_ms": arrivals.longest_gap_ms(from, to), "seconds": (to - from - SETTLING_TIME).as_secs() })
         };
-        let (usual, reshard, rebuild) = (figures(0)["pause_ms"].take(), figures(1), figures(2));
+        let (usual, rebuild, reshard) = (figures(0)["pause_ms"].take(), figures(1), figures(2));
         println!("With {keys} keys at {RATE} records/s, the longest gap in the output is usually {usual} ms");
-        println!("A reshard: {reshard}\nA rebuild: {rebuild}");
+        println!("A rebuild: {rebuild}\nA reshard: {reshard}");
 
         let mut expected = vec![Row::default(); keys];
         for id in 0..sent {

@@ -42,6 +42,10 @@ pub fn run(bench: &Bench, chosen: &[String]) -> Result<()> {
     }
     let compared: Vec<_> = results.iter().filter(|_| !bench.alone).map(|(name, runs)| (*name, pair(runs))).collect();
     let mean = geometric_mean(compared.iter().map(|(_, [ours, theirs])| ours / theirs));
+    // The file and the chart stand for all workloads.
+    if results.len() < workloads::ALL.len() {
+        return Ok(());
+    }
     report::save(&bench.out, entries(bench, &results).into_iter().chain([("ratio_per_cpu_second", json!(mean))]))?;
     if let Some(mean) = mean {
         println!("Records per CPU-second: {mean:.2} times Kafka Streams', as a geometric mean\n");

@@ -1,15 +1,14 @@
-//! Apache Flink: `java/FlinkPeer.java`. One JVM serves all jobs, as in a session cluster, so that
-//! the code which they share is compiled once.
+//! Apache Flink: `java/FlinkPeer.java`. One JVM serves all jobs, as in a session cluster.
 
 use std::fs;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::jvm::Jvm;
 use super::{Engine, Job};
-use crate::broker::{COMPRESSION, wait_until};
+use crate::broker::COMPRESSION;
 use crate::java::Peers;
-use crate::process::{Process, cpu_seconds, cpu_seconds_of_threads};
+use crate::process::Process;
 
 /// `docs/nexmark.md` gives the reason for each.
 pub const JVM: [&str; 3] = ["-Xms2g", "-Xmx2g", "-XX:+UseParallelGC"];
@@ -60,19 +59,16 @@ const UPSERT: [(&str, &str); 4] = [
     ("sink.buffer-flush.max-rows", "100000"),
     ("sink.buffer-flush.interval", "5s"),
 ];
-/// As Linux shortens their names.
-const COMPILER_THREADS: [&str; 2] = ["C1 Compiler", "C2 Compiler"];
 
 pub struct Flink<'a> {
     peers: &'a Peers,
     threads: u32,
-    jvm: Vec<Process>,
-    runs: u32,
+    jvm: Jvm,
 }
 
 impl<'a> Flink<'a> {
     pub fn new(peers: &'a Peers, threads: u32) -> Self {
-        Self { peers, threads, jvm: Vec::new(), runs: 0 }
+        Self { peers, threads, jvm: Jvm::default() }
     }
 
     /// The workload's SQL, behind settings that its own may override. In a table's options, `$TOPIC`
@@ -101,11 +97,6 @@ impl<'a> Flink<'a> {
         ];
         Ok(format!("SET {};\n{sql}", assignments(&[&TUNING, &own]).join(";\nSET ")))
     }
-
-    fn await_line(&mut self, what: &str) -> Result<()> {
-        let (line, jvm) = (format!("run {} has {what}", self.runs), &mut self.jvm[0]);
-        wait_until(&format!("Flink to have {what}"), || jvm.check_alive().map(|()| jvm.has_logged(&line)))
-    }
 }
 
 fn assignments(lists: &[&[(&str, &str)]]) -> Vec<String> {
@@ -118,34 +109,21 @@ impl Engine for Flink<'_> {
     }
 
     fn start(&mut self, job: &Job<'_>) -> Result<()> {
-        if self.jvm.is_empty() {
-            let mut command = Command::new("java");
-            // A compiler thread that ended would take its time out of `/proc`.
-            command.args(JVM).args(["-XX:-UseDynamicNumberOfCompilerThreads", "-Dlog4j2.level=ERROR"]);
-            command.arg(format!("-Djava.io.tmpdir={}", self.peers.folder().display()));
-            command.args(["-cp", self.peers.flink_class_path()?, "FlinkPeer"]);
-            self.jvm.push(Process::start("flink", &mut command, self.peers.folder())?);
-        }
         let script = job.folder.join("job.sql");
         fs::write(&script, self.script(job)?)?;
-        self.runs += 1;
-        self.jvm[0].tell(&script.to_string_lossy())?;
-        self.await_line("started")
+        let flags = [&JVM[..], &["-Dlog4j2.level=ERROR", "-cp", self.peers.flink_class_path()?]].concat();
+        self.jvm.run(self.peers, "FlinkPeer", &flags, &script.to_string_lossy())
     }
 
     fn processes(&mut self) -> &mut [Process] {
-        &mut self.jvm
+        &mut self.jvm.processes
     }
 
-    /// Without the JIT compiler's, which in a job that runs for days would be next to nothing.
     fn cpu_seconds(&mut self) -> Result<f64> {
-        let pid = self.jvm[0].pid();
-        Ok(cpu_seconds(pid)? - cpu_seconds_of_threads(pid, &COMPILER_THREADS)?)
+        self.jvm.cpu_seconds()
     }
 
     fn stop(&mut self) -> Result<()> {
-        let Some(jvm) = self.jvm.first_mut() else { return Ok(()) };
-        jvm.tell("stop")?;
-        self.await_line("stopped")
+        self.jvm.stop()
     }
 }

@@ -1,12 +1,10 @@
-//! Apache Kafka Streams: `java/ThroughputPeer.java`. One JVM serves all runs of a workload, so that
-//! its compiler has long finished by the run that gives the median.
-
-use std::process::Command;
+//! Apache Kafka Streams: `java/ThroughputPeer.java`. One JVM serves all runs of a workload.
 
 use anyhow::Result;
 
+use super::jvm::Jvm;
 use super::{Engine, Job};
-use crate::broker::{COMPRESSION, wait_until};
+use crate::broker::COMPRESSION;
 use crate::java::Peers;
 use crate::process::{Process, peak_rss_bytes};
 
@@ -32,19 +30,13 @@ pub struct KafkaStreams<'a> {
     threads: u32,
     /// They override [`TUNING`].
     overrides: &'a [(&'a str, &'a str)],
-    jvm: Vec<Process>,
-    runs: u32,
+    jvm: Jvm,
     first_peak: Option<u64>,
 }
 
 impl<'a> KafkaStreams<'a> {
     pub fn new(peers: &'a Peers, threads: u32, overrides: &'a [(&'a str, &'a str)]) -> Self {
-        Self { peers, threads, overrides, jvm: Vec::new(), runs: 0, first_peak: None }
-    }
-
-    fn await_line(&mut self, what: &str) -> Result<()> {
-        let (line, jvm) = (format!("run {} has {what}", self.runs), &mut self.jvm[0]);
-        wait_until(&format!("Kafka Streams to have {what}"), || jvm.check_alive().map(|()| jvm.has_logged(&line)))
+        Self { peers, threads, overrides, jvm: Jvm::default(), first_peak: None }
     }
 }
 
@@ -54,13 +46,6 @@ impl Engine for KafkaStreams<'_> {
     }
 
     fn start(&mut self, job: &Job<'_>) -> Result<()> {
-        if self.jvm.is_empty() {
-            let mut command = Command::new("java");
-            command.args(JVM).args(["-Dlog4j2.level=WARN", "-cp", self.peers.class_path()?]);
-            // RocksDB unpacks its library there, and a killed JVM leaves it behind.
-            command.arg(format!("-Djava.io.tmpdir={}", self.peers.folder().display())).arg("ThroughputPeer");
-            self.jvm.push(Process::start("jvm", &mut command, self.peers.folder())?);
-        }
         let guarantee = if job.workload.exactly_once { "exactly_once_v2" } else { "at_least_once" };
         let mut words = vec![
             job.workload.name.to_owned(),
@@ -73,23 +58,24 @@ impl Engine for KafkaStreams<'_> {
             format!("statestore.cache.max.bytes={}", job.workload.cache_mib << 20),
         ];
         words.extend(TUNING.iter().chain(self.overrides).map(|(name, value)| format!("{name}={value}")));
-        self.runs += 1;
-        self.jvm[0].tell(&words.join("\t"))?;
-        self.await_line("started")
+        let flags = [&JVM[..], &["-Dlog4j2.level=WARN", "-cp", self.peers.class_path()?]].concat();
+        self.jvm.run(self.peers, "ThroughputPeer", &flags, &words.join("\t"))
     }
 
     fn processes(&mut self) -> &mut [Process] {
-        &mut self.jvm
+        &mut self.jvm.processes
+    }
+
+    fn cpu_seconds(&mut self) -> Result<f64> {
+        self.jvm.cpu_seconds()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.jvm.stop()
     }
 
     /// That of the first run, so that what earlier runs left behind is not held against it.
     fn peak_rss_bytes(&mut self) -> Result<u64> {
-        Ok(*self.first_peak.get_or_insert(peak_rss_bytes(self.jvm[0].pid())?))
-    }
-
-    fn stop(&mut self) -> Result<()> {
-        let Some(jvm) = self.jvm.first_mut() else { return Ok(()) };
-        jvm.tell("stop")?;
-        self.await_line("stopped")
+        Ok(*self.first_peak.get_or_insert(peak_rss_bytes(self.jvm.processes[0].pid())?))
     }
 }

@@ -1,5 +1,6 @@
 pub mod flink;
 pub mod floor;
+mod jvm;
 pub mod kafka_streams;
 pub mod rillway;
 

@@ -16,9 +16,9 @@ use super::Cluster;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Redrives {
     pub open: Option<Redrive>,
-    /// How many have ended, and what came of the last.
+    /// How many have ended, and what came of the last, unless a reset broke it off.
     pub ended: u32,
-    pub outcome: RedriveOutcome,
+    pub outcome: Option<RedriveOutcome>,
     /// The first letter of each partition that none has covered, and the id of the topic that those offsets belong to.
     pub next: BTreeMap<TopicPartition, Offset>,
     pub topic_ids: BTreeMap<String, u128>,
@@ -42,7 +42,7 @@ impl Cluster {
     pub(super) fn end_redrive(&mut self, id: AppId, number: u32, outcome: RedriveOutcome) {
         let Some(app) = self.apps.get_mut(&id) else { return };
         if app.redrives.open.take_if(|open| open.number == number).is_some() {
-            (app.redrives.ended, app.redrives.outcome) = (number, outcome);
+            (app.redrives.ended, app.redrives.outcome) = (number, Some(outcome));
             let message = format!("The dead letters of {} were redriven: {outcome}.", app.name());
             self.announce(id, message);
         }

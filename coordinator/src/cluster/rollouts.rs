@@ -148,8 +148,14 @@ impl Cluster {
     }
 
     pub(super) fn roll_out(&mut self, id: AppId, rollout: Rollout) {
-        let is_free = |app: &&mut App| app.rollout.is_none() && app.redrives.open.is_none() && !app.deleting;
+        // Otherwise a redrive that halted tasks cannot finish would bar every version.
+        let resets = rollout.next.reset_in == rollout.next.version;
+        let is_free =
+            |app: &&mut App| app.rollout.is_none() && (resets || app.redrives.open.is_none()) && !app.deleting;
         let Some(app) = self.apps.get_mut(&id).filter(is_free) else { return };
+        if let Some(open) = app.redrives.open.take() {
+            (app.redrives.ended, app.redrives.outcome) = (open.number, None);
+        }
         let message =
             format!("Version {} of {} is to take over: {}.", rollout.next.version, app.name(), rollout.origin);
         (app.rollout, app.abandoned) = (Some(Rollout { since: self.index, ..rollout }), None);

@@ -15,6 +15,8 @@ const DRAIN_TIMEOUT: Millis = 300_000;
 
 /// The same for a swap with a shadow, beyond the commit interval. It is tried again, so it gives up much sooner.
 pub const SWAP_TIMEOUT: Millis = 5_000;
+/// Each swap that is put off gives the next that much more, up to this many times, as the input waits for every try.
+const MAX_EXTENSIONS: u32 = 3;
 
 impl Leader {
     pub(super) fn steer_rollouts(&self, cluster: &Cluster, now: Millis, changes: &mut Vec<Change>) {
@@ -105,8 +107,9 @@ impl Leader {
 
     fn why_swap_fails(&self, app: &App, rollout: &Rollout, now: Millis) -> Option<String> {
         let left = self.jobs.trouble(Job::AwaitDrain(app.step()?));
-        let is_late =
-            now - rollout.began_at > SWAP_TIMEOUT + app.spec.layout().settings.commit_interval.as_millis() as Millis;
+        let interval = app.spec.layout().settings.commit_interval.max(rollout.next.layout().settings.commit_interval);
+        let timeout = SWAP_TIMEOUT * Millis::from(1 + rollout.setbacks.min(MAX_EXTENSIONS));
+        let is_late = now - rollout.began_at > timeout + interval.as_millis() as Millis;
         (is_late || left == Some(WINDOWS_DIFFER)).then(|| left.unwrap_or("the tasks have not all committed").to_owned())
     }
 

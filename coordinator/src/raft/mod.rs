@@ -149,11 +149,11 @@ impl Consensus {
         self.raft.ensure_linearizable().await.map(drop).map_err(|_| NotLeading)
     }
 
-    /// Whether it has applied as many entries as its log had when it started.
+    /// Whether it has applied an entry of the present term, and all that is left of the log that it started with.
     pub fn has_caught_up(&self) -> bool {
-        let metrics = self.raft.metrics();
-        let last_applied = metrics.borrow().last_applied;
-        last_applied.is_some_and(|entry| Some(entry.index) >= self.last_index_at_start)
+        let metrics = self.raft.metrics().borrow().clone();
+        let replayed = self.last_index_at_start.min(metrics.last_log_index);
+        metrics.last_applied.is_some_and(|it| it.leader_id.term == metrics.current_term && Some(it.index) >= replayed)
     }
 
     pub fn member_list(&self) -> MemberList {

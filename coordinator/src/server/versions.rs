@@ -47,7 +47,8 @@ async fn redrive(node: Data<Node>, caller: Caller, name: Path<String>) -> Answer
         let message = format!("the redrive of `{name}` goes on; ask again to wait for it, or see `rillway why {name}`");
         refuse(ErrorKind::Unavailable, message)
     };
-    ended.await?.map(Json).ok_or_else(late)
+    let broken_off = || refuse(ErrorKind::Conflict, format_args!("a reset of `{name}` has broken the redrive off"));
+    ended.await?.ok_or_else(late)?.map(Json).ok_or_else(broken_off)
 }
 
 async fn plan(node: Data<Node>, caller: Caller, Json(submission): Json<Submission>) -> Answer<Planned> {

@@ -20,11 +20,14 @@ pub fn held_by_both<'a>(old: &'a Plan, new: &'a Plan) -> impl Iterator<Item = (&
 pub fn why_never_level(old: &Plan, new: &Plan) -> Option<String> {
     let windows = |node: &PlannedNode| match node.step.op() {
         Op::Aggregate(it) => (it.windows.map(|it| it.windows.shape), None),
+        Op::Suppress(it) => (it.windows.map(|it| it.shape), None),
         Op::JoinStreams { window, .. } => (None, Some((window.before, window.after))),
         _ => (None, None),
     };
     let wait = |node: &PlannedNode| (node.step.holds_back, node.step.fires_after, node.step.closes_within);
-    let is_retimed = |topic: &String| old.layout().timestamps.get(topic) != new.layout().timestamps.get(topic);
+    let is_retimed = |topic: &String| {
+        old.layout().reads(topic) && old.layout().timestamps.get(topic) != new.layout().timestamps.get(topic)
+    };
     held_by_both(old, new).find_map(|(store, [before, after])| {
         let mut inputs = new.layout().store(store).into_iter().flat_map(|it| &it.inputs);
         let (change, remedy) = if windows(before) != windows(after) || inputs.any(is_retimed) {

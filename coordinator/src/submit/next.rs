@@ -8,7 +8,7 @@ use rillway_plan::edit::{self, Comparison, Switch, Verdict};
 use rillway_plan::{Catalog, Layout, Plan, SourceKind, Start, TopicLayout, TopicRole};
 use rillway_proto::AppId;
 use rillway_proto::admin::{ApiError, Consent, ErrorKind, Submitted};
-use rillway_proto::cluster::{AppSpec, Definition, Redrive, Shadow};
+use rillway_proto::cluster::{AppSpec, Definition, Shadow};
 use rillway_proto::release::StoredPlan;
 use uuid::Uuid;
 
@@ -304,10 +304,6 @@ pub async fn reset(node: Arc<Node>, name: String, to: Start) -> Result<Submitted
     };
     let rollout = node.on_log(prepare).await?;
     checks::fits(&node.raft.cluster(), &rollout.next)?;
-    // A redrive that halted tasks cannot finish would bar every version, and letters from before a reset are passed over.
-    if let Some(Redrive { number, .. }) = app.redrives.open {
-        node.record(vec![Change::EndRedrive { app: app.spec.id, number, outcome: Default::default() }]).await?;
-    }
     record(&node, &app, rollout, None).await
 }
 

@@ -43,6 +43,8 @@ fn the_examples_give_their_results() {
     let python = find.args(["python", "-c", "import sys; print(sys.executable)"]).output().unwrap().stdout;
     let (sandbox, python) = (Sandbox::new(), String::from_utf8(python).unwrap());
     let run = |arguments: &str| sandbox.run(&format!("run {arguments} --python {python}")).ok().records();
+    // No file of the working folder may take the place of a module.
+    ["json.py", "socket.py"].iter().for_each(|name| sandbox.write(name, "raise SystemExit(1)"));
     let browsers = run("@functions/browsers.yaml --input visits=@functions/visits.jsonl --final");
     let counts = Vec::from_iter(browsers.iter().map(|it| format!("{} {}", it["key"].as_str().unwrap(), it["value"])));
     assert_eq!(

@@ -24,6 +24,9 @@ use crate::writer::Commit;
 /// a day.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// How often a shadow commits while it has a backlog. Nobody waits for its output, and each commit costs the brokers.
+const CATCH_UP_INTERVAL: Duration = Duration::from_secs(1);
+
 /// How long a suspended batch may hold a commit up, and the release of its task.
 const WAIT_FOR_BATCH: Duration = Duration::from_millis(100);
 const WAIT_FOR_BATCH_TO_RELEASE: Duration = Duration::from_secs(2);
@@ -60,6 +63,10 @@ impl Runner {
         self.slots.iter().filter_map(|(task, slot)| {
             if let SlotState::Running(_, running) = &slot.state { Some((*task, &**running)) } else { None }
         })
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.running().any(|(_, running)| running.is_behind())
     }
 
     fn is_due_for_release(&self, task: TaskId, running: &Running) -> bool {
@@ -111,7 +118,11 @@ impl Runner {
             return Some(Duration::ZERO);
         }
         let hurries = self.finishing || self.orders.intake != Intake::Open || self.orders.swaps;
-        let interval = if hurries { Duration::ZERO } else { self.app.layout().settings.commit_interval };
+        let interval = match self.app.layout().settings.commit_interval {
+            _ if hurries => Duration::ZERO,
+            usual if self.turns.uses_spare_time && self.is_behind() => usual.max(CATCH_UP_INTERVAL),
+            usual => usual,
+        };
         self.has_uncommitted_work(now).then(|| interval.saturating_sub(commits.began_at.elapsed()))
     }
 

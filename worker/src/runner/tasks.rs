@@ -103,7 +103,7 @@ impl Runner {
     /// Runs a round of turns, and a commit if one is due. Says whether there was any work.
     pub(super) async fn work(&mut self, now: i64) -> Result<bool, Failure> {
         let worked = self.take_turns(now).await?;
-        self.turns.set_behind(self.running().any(|(_, running)| running.is_behind()));
+        self.turns.set_behind(self.is_behind());
         let commits = self.time_to_commit(now).is_some_and(|wait| wait.is_zero());
         if commits {
             self.commit(now).await?;
