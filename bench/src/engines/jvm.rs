@@ -20,7 +20,7 @@ pub struct Jvm {
 
 impl Jvm {
     /// Hands a job to the class, which is started with `flags` for the first.
-    pub fn run(&mut self, peers: &Peers, class: &str, flags: &[&str], job: &str) -> Result<()> {
+    pub fn run(&mut self, peers: &Peers, class: &'static str, flags: &[&str], job: &str) -> Result<()> {
         if self.processes.is_empty() {
             let mut command = Command::new("java");
             // A compiler thread that ended would take its time out of `/proc`.
