@@ -26,21 +26,19 @@ const SETTLING_TIME: Duration = Duration::from_secs(10);
 const LONGEST_CHANGE: Duration = Duration::from_secs(1800);
 
 const TOPOLOGY: &str = "\
-internal_topics: {partitions: 4}
 sources:
   events: {stream: $events}
 pipelines:
-  by_account: {from: events, steps: [select_key: value.account, repartition: {name: by-account}]}
   totals:
-    from: by_account
+    from: events
     steps: [group_by_key, aggregate: {store: totals, fields: {events: count()}}]
     to: $totals
-  ids: {from: by_account, steps: [map_values: value.id], to: $output}
+  ids: {from: events, steps: [map_values: value.id], to: $output}
 ";
 /// For each edit: its name, the text that it replaces and by what, and the flags that it needs.
 const EDITS: [(&str, &str, &str, &[&str]); 2] = [
     ("rebuild", "events: count()", "events: count(), ids: sum(value.id)", &["--rebuild"]),
-    ("reshard", "partitions: 4", "partitions: 6", &[]),
+    ("reshard", "store: totals", "store: totals, repartition: {partitions: 6}", &[]),
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -56,8 +54,7 @@ fn account(id: usize, keys: usize) -> usize {
 }
 
 fn send(writer: &KeyedWriter, id: usize, keys: usize) -> Result<()> {
-    let value = format!(r#"{{"id":{id},"account":"{}"}}"#, account(id, keys));
-    writer.send(id.to_string().as_bytes(), value.as_bytes())
+    writer.send(account(id, keys).to_string().as_bytes(), format!(r#"{{"id":{id}}}"#).as_bytes())
 }
 
 /// The stream output: how often each id has come, and every gap of a partition as its end and its length.
