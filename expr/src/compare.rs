@@ -147,7 +147,8 @@ fn objects(left: &Object, right: &Object, order: FieldOrder, depth: usize) -> Re
     Ok(if in_turn(left, right)?.is_eq() { Ordering::Equal } else { by_name })
 }
 
-/// Numbers of any type are equal just when they are one key. NaN is above everything.
+/// Numbers of any type are equal just when they are one key, but for whole floats beyond 64 bits, which are keys of their
+/// own. NaN is above everything.
 #[inline]
 fn numbers(left: &Value, right: &Value) -> Ordering {
     let short = |number: &Value| if let Value::Verbatim(_) = number { None } else { Decimal::exactly(number) };

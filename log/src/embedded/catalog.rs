@@ -4,12 +4,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rillway_record::{Offset, Partition, TopicPartition};
+use rillway_record::{Offset, Partition, TopicPartition, time};
 use rocksdb::WriteBatch;
 
 use super::disk::Disk;
 use super::format::{PartitionId, StoredBounds, StoredTopic, Table, seal, unseal};
 use crate::{Cleanup, LogError, TopicSettings, TopicSpec, Waker, rules};
+
+/// More than a process can use.
+const SERIALS_PER_MILLISECOND: u64 = 10_000;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -48,7 +51,8 @@ impl PartitionLog {
 impl Catalog {
     /// Reads the catalog from disk, and aborts the transactions that the last process left open.
     pub fn load(disk: &Disk) -> Result<Self, LogError> {
-        let mut catalog = Self::default();
+        // Deleted topics leave no trace, so only the clock keeps their ids from being given out again.
+        let mut catalog = Self { last_serial: time::now() as u64 * SERIALS_PER_MILLISECOND, ..Self::default() };
         disk.scan(Table::Topics, |key, value| {
             let topic: StoredTopic = unseal(value)?;
             for id in topic.partition_logs() {

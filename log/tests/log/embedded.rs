@@ -19,6 +19,18 @@ fn compacted() -> TopicSettings {
 }
 
 #[test]
+fn a_topic_that_is_made_again_after_a_restart_has_another_id() {
+    let folder = TempDir::new().unwrap();
+    let [first, second] = [(); 2].map(|()| {
+        let log = EmbeddedLog::open(&folder).unwrap();
+        log.create_topic(&TopicSpec { name: "t".into(), partitions: 1, settings: TopicSettings::default() }).unwrap();
+        let id = log.topic_shape("t").unwrap().id;
+        log.delete_topic("t").map(|()| id).unwrap()
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
 fn a_crash_keeps_what_was_committed_and_aborts_the_rest() {
     let (folder, image) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let f = Fixture::new(EmbeddedLog::open(&folder).unwrap(), None);
