@@ -33,8 +33,9 @@ fn changed_tokens_and_certificates_are_used_without_a_restart_and_broken_ones_ar
 
     sandbox.write("admin", "");
     eventually("the empty file is refused", || server.logged("stay in use: --admin-token"), Option::is_some);
-    sandbox.write("admin", format!("\u{feff}{NEW_ADMIN}\r\n"));
+    // The certificate comes first, or the server could take the new token with the old certificate.
     issue("new", "127.0.0.2");
+    sandbox.write("admin", format!("\u{feff}{NEW_ADMIN}\r\n"));
     eventually("the certificate is refused", || server.logged("IP address mismatch"), Option::is_some);
     run("status", "old", ADMIN).ok();
 
