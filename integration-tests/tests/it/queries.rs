@@ -1,5 +1,7 @@
 //! Reading stores, at rest and while their tasks move.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::{Value, json};
@@ -96,15 +98,19 @@ pipelines: {totals: {from: events, steps: [group_by_key, count: {store: totals}]
         || look(true),
         |page| page["served"][0]["standby"]["lag"].is_u64() && page["rows"][0]["value"].is_u64(),
     );
+    let polled = Mutex::new(BTreeSet::<String>::new());
     let await_growth = |on_other_than: &Value| {
         let first =
             eventually("another worker answers", || look(false), |page| page["served"][0]["worker"] != *on_other_than);
         eventually("the count grows", || look(false), |page| page["rows"][0]["value"] != first["rows"][0]["value"]);
-        first["served"][0]["worker"].clone()
+        let worker = first["served"][0]["worker"].clone();
+        let name = worker.to_string();
+        eventually("it has answered the poller too", || polled.lock().unwrap().contains(&name), |has| *has);
+        worker
     };
-    let workers = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let poller = scope.spawn(|| {
-            let (mut last, mut workers) = ((0, 0), std::collections::BTreeSet::new());
+            let mut last = (0, 0);
             while !done.load(SeqCst) {
                 let page = look(false);
                 let (count, served) =
@@ -114,11 +120,10 @@ pipelines: {totals: {from: events, steps: [group_by_key, count: {store: totals}]
                     now.0 >= last.0 && now.1 >= last.1 && served["standby"].is_null(),
                     "after {last:?} came {page}"
                 );
-                workers.insert(served["worker"].to_string());
+                polled.lock().unwrap().insert(served["worker"].to_string());
                 last = now;
                 std::thread::sleep(std::time::Duration::from_millis(2));
             }
-            workers.len()
         });
         let raise = Raise(&done);
         let first = await_growth(&Value::Null);
@@ -129,9 +134,9 @@ pipelines: {totals: {from: events, steps: [group_by_key, count: {store: totals}]
         cluster.submit(&COUNTING.replace("group_by_key", "filter: value > 0, group_by_key"));
         await_growth(&Value::Null);
         drop(raise);
-        poller.join().unwrap()
+        poller.join().unwrap();
     });
-    assert_eq!(workers, 3);
+    assert_eq!(polled.lock().unwrap().len(), 3);
     let sent = feed.stop();
     eventually("all is counted", || look(false), |page| page["rows"][0]["value"] == sent);
 }
