@@ -105,6 +105,11 @@ impl Network {
         self.shared.rule_changed.notify_all();
     }
 
+    /// Whether a harm has met any traffic since the network was last healed.
+    pub fn was_hit(&self) -> bool {
+        self.shared.was_hit.load(Relaxed)
+    }
+
     /// Says whether the harm met any traffic.
     pub fn heal(&self) -> bool {
         *self.shared.rule.lock().unwrap() = None;

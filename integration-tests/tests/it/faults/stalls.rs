@@ -94,6 +94,7 @@ fn answers_that_are_lost_at_any_step_of_a_commit_stall_nothing() {
         let held = rig.await_point(point).unwrap();
         rig.harm("w1", &[Link::Brokers], Harm::Mute);
         drop(held);
+        eventually("the harm meets traffic", || rig.network.was_hit(), |was_hit| *was_hit);
         sleep(Duration::from_millis(300));
         rig.harm("w1", &[Link::Brokers], Harm::Reset);
         sleep(Duration::from_millis(200));
