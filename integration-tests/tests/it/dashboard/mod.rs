@@ -54,8 +54,9 @@ fn it_draws_the_graph_with_moving_figures_and_shows_a_failover_and_looks_up_a_ke
     let nodes = browser.texts(".node").len();
     browser.await_texts(".edge.flowing", "records flow along every edge", |edges| edges.len() == nodes - 1);
     let is_moving = |rate: &String| rate.ends_with("/s") && rate != "0/s";
-    browser.await_texts(".node .rate", "every node has a rate", |rates| rates.iter().all(is_moving));
-    browser.await_texts("[aria-label=Throughput] b", "the chart has rates", |rates| rates.iter().all(is_moving));
+    let are_moving = |rates: &[String]| !rates.is_empty() && rates.iter().all(is_moving);
+    browser.await_texts(".node .rate", "every node has a rate", are_moving);
+    browser.await_texts("[aria-label=Throughput] b", "the chart has rates", are_moving);
     browser.click(".node.input");
     let total = browser.sees(".inspector small", &["in all"]);
     browser.await_texts(".inspector small", "the total grows", |totals| totals[0] != total);
