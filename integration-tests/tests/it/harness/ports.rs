@@ -1,6 +1,5 @@
 //! Loopback ports for tests.
 
-use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tokio::net::TcpSocket;
@@ -19,5 +18,13 @@ pub fn free_address() -> String {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || 10_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
     let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", next())).take(100);
-    addresses.find(|address| TcpListener::bind(address).is_ok()).expect("a port is free")
+    addresses.find(|address| is_free(address)).expect("a port is free")
+}
+
+/// The probe does not listen. A child that another thread is starting holds a copy of it for a while, and a copy that
+/// listened would keep the server from the port.
+fn is_free(address: &str) -> bool {
+    let probe = TcpSocket::new_v4().unwrap();
+    probe.set_reuseaddr(true).unwrap();
+    probe.bind(address.parse().unwrap()).is_ok()
 }
