@@ -6,6 +6,7 @@ use rdkafka::bindings::rd_kafka_poll;
 use rillway_record::{Offset, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
+use super::deadlock::Calls;
 use super::partition_reader::PartitionReader;
 use crate::{Fetched, LogError, Waker, rules};
 
@@ -28,6 +29,7 @@ pub struct Fetcher {
     readers: BTreeMap<TopicPartition, PartitionReader>,
     pub client: Client,
     waker: Waker,
+    calls: Calls,
 }
 
 impl Fetcher {
@@ -56,25 +58,28 @@ impl Fetcher {
             // a batch starts no larger.
             ("message.max.bytes", &answer_bytes.min(1_000_000).to_string()),
         ];
-        Ok(Self { readers: BTreeMap::new(), client: Client::new(cluster, Role::Consumer, name, &settings)?, waker })
+        let client = Client::new(cluster, Role::Consumer, name, &settings)?;
+        Ok(Self { readers: BTreeMap::new(), client, waker, calls: Calls::watched() })
     }
 
     pub fn assign(&mut self, place: &TopicPartition, from: Offset) -> Result<(), LogError> {
-        self.readers.remove(place);
-        let reader = PartitionReader::start(&self.client, place, from, self.waker.clone());
+        self.unassign(place);
+        let reader = self.calls.make(|| PartitionReader::start(&self.client, place, from, self.waker.clone()));
         self.readers.insert(place.clone(), reader.map_err(|fault| fault.offset_error("read", place, from))?);
         Ok(())
     }
 
     pub fn unassign(&mut self, place: &TopicPartition) {
-        self.readers.remove(place);
+        self.calls.make(|| drop(self.readers.remove(place)));
     }
 
     pub fn fetch(&mut self, place: &TopicPartition, max_records: usize) -> Result<Fetched, LogError> {
-        // The main queue only repeats what the log has told, but it must not grow.
-        // SAFETY: the client is live.
-        unsafe { rd_kafka_poll(self.client.get(), 0) };
-        self.readers.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
+        self.calls.make(|| {
+            // The main queue only repeats what the log has told, but it must not grow.
+            // SAFETY: the client is live.
+            unsafe { rd_kafka_poll(self.client.get(), 0) };
+            self.readers.get_mut(place).ok_or_else(|| rules::not_assigned(place))?.fetch(&self.client, max_records)
+        })
     }
 
     /// How many messages have been fetched ahead.

@@ -9,6 +9,7 @@ mod borrowed;
 mod client;
 mod config;
 mod consumer;
+mod deadlock;
 mod fault;
 mod fetch_size;
 mod fetcher;
