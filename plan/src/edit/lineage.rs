@@ -139,6 +139,8 @@ impl<'a> Tracer<'a> {
         };
         let right = Wanted { key: false, headers: false, fields: uses.right.clone() };
         if right.has_value() {
+            // Without a foreign key, the left record's key decides which right row it gets.
+            uses.key |= sides.by.is_none();
             if let Some(by) = sides.by.as_ref().filter(|by| !by.is_opaque()) {
                 visit.steps.push(self.index_of(LineageStep::RightFoundBy(by.clone())));
                 uses = Uses::all([uses, by.uses()]);

@@ -101,3 +101,15 @@ fn a_start_holds_for_the_declared_streams_of_later_queries() {
     let again = script + "UNSET 'auto.offset.reset'; CREATE STREAM q AS SELECT * FROM a;";
     assert!(read(&again).err().unwrap().contains("from another start"));
 }
+
+#[test]
+fn groups_of_a_joined_column_are_not_kept_when_the_join_is_by_another() {
+    let [running, next] = ["origin", "dest"].map(|by| {
+        let sources = declare("STREAM a", "k STRING KEY, origin STRING, dest STRING")
+            + &declare("TABLE b", "k STRING PRIMARY KEY, city STRING");
+        let query =
+            format!("CREATE TABLE o AS SELECT b.city, COUNT(*) AS n FROM a JOIN b ON a.{by} = b.k GROUP BY b.city;");
+        read(&(sources + &query)).unwrap().plan_offline(2, &[]).unwrap()
+    });
+    assert_eq!(edit::compare(&running, &next, &[]).unwrap().discards, ["O"]);
+}

@@ -264,3 +264,14 @@ fn a_store_follows_the_count_that_is_stated_for_the_repartition_before_it() {
     let next = following(&first(&with(2)), &with(5), &catalog(2), &[]);
     assert_eq!((next.layout().sub_topologies.len(), next.layout().stores[0].partitions), (2, 5));
 }
+
+#[test]
+fn a_key_from_a_joined_row_depends_on_the_key_that_found_the_row() {
+    let joined = |by: &str, group: &str| {
+        let join = "join: {with: t, store: j, value: {region: right.region, x: left.x}}";
+        let body = counting(&format!("select_key: value.{by}, {join}, group_by: value.{group}"));
+        body.replace("{stream: in}", "{stream: in}, t: {table: t}")
+    };
+    assert_loses(&edit(&joined("origin", "region"), &joined("dest", "region"), &[]), &["n"]);
+    assert_loses(&edit(&joined("origin", "x"), &joined("dest", "x"), &[]), &[]);
+}
