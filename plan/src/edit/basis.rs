@@ -1,6 +1,6 @@
 //! All that a store's contents depend on, as values that two versions can compare.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use rillway_expr::{Aggregation, Input, RowPattern};
@@ -36,8 +36,8 @@ pub(super) struct Basis {
     pub fed_by: FedBy,
     /// The stores of the tables whose changes it follows.
     pub tables: BTreeSet<String>,
-    /// The stores in which those changes wait on their way to it.
-    pub buffers: BTreeSet<String>,
+    /// The stores in which those changes wait on their way to it, each with how many of `table_steps` lie behind it.
+    pub buffers: BTreeMap<String, usize>,
     /// The steps that those changes pass.
     pub table_steps: Vec<LineageStep>,
 }

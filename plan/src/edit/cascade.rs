@@ -47,10 +47,10 @@ fn loss(
         let other = edit.new.basis(&other.name);
         other.fed_by.needs_all_rows() && other.tables.contains(name)
     };
-    let is_lost = |buffer: &&String| empty.contains_key(buffer) || !basis.buffers.contains(*buffer);
+    let is_lost = |buffer: &&String| empty.contains_key(buffer) || !basis.buffers.contains_key(*buffer);
     Some(if let Some(table) = basis.tables.iter().find(|table| empty.contains_key(table)) {
         format!("it follows the rows of `{table}`, which starts empty")
-    } else if let Some(buffer) = before.buffers.iter().filter(|_| old.name == *name).find(is_lost) {
+    } else if let Some(buffer) = before.buffers.keys().filter(|_| old.name == *name).find(is_lost) {
         format!("the changes that wait in `{buffer}` would never reach it")
     } else if let Some(other) = empty.values().find(needs_it) {
         let remedy = if basis.fed_by == FedBy::Source { "; discarded, it is read from its topic again" } else { "" };

@@ -4,7 +4,7 @@
 //! key's path as it was.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rillway_record::Text;
 
@@ -166,7 +166,7 @@ impl<'a> Tracer<'a> {
         from: usize,
         reads: &Uses,
         tables: &mut BTreeSet<String>,
-        buffers: &mut BTreeSet<String>,
+        buffers: &mut BTreeMap<String, usize>,
         steps: &mut Vec<LineageStep>,
     ) {
         let mut open = vec![(from, Wanted { key: true, ..Wanted::of(reads) })];
@@ -177,7 +177,7 @@ impl<'a> Tracer<'a> {
                 tables.extend(names);
                 continue;
             }
-            buffers.extend(names);
+            buffers.extend(names.map(|name| (name, steps.len())));
             let (terms, mut uses) = wanted.before(step);
             steps.extend(terms.into_iter().map(|(part, term)| LineageStep::Set(part, term)));
             if let Some(Transform::Filter(keeps)) = step.transform() {

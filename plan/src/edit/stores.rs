@@ -174,6 +174,10 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
     } else if old.table_steps != new.table_steps && new.fed_by.needs_all_rows() {
         let fate = if new.fed_by == FedBy::Differences { "be subtracted wrongly" } else { "stay as they are" };
         format!("the steps between {} and it change, so the rows so far would {fate}", list(&new.tables))
+    } else if let Some(buffer) = crossed_buffer(old, new).filter(|_| new.fed_by.needs_all_rows()) {
+        format!(
+            "a step moves to the other side of `{buffer}`, so the changes that wait there would pass it twice or never"
+        )
     } else if let Some((from, to)) = reformatted(old, new) {
         format!("it was filled from {from}, and would get {to}")
     } else if let Some(column) = lacked_column(old, new) {
@@ -189,6 +193,11 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
     } else {
         return None;
     })
+}
+
+/// A buffer on the way from a table that has another place among the steps.
+fn crossed_buffer<'a>(old: &'a Basis, new: &Basis) -> Option<&'a String> {
+    old.buffers.keys().find(|name| new.buffers.get(*name).is_some_and(|place| *place != old.buffers[*name]))
 }
 
 /// Other formulas may read other parts of a record, so only the formats of values are compared.

@@ -275,3 +275,16 @@ fn a_key_from_a_joined_row_depends_on_the_key_that_found_the_row() {
     assert_loses(&edit(&joined("origin", "region"), &joined("dest", "region"), &[]), &["n"]);
     assert_loses(&edit(&joined("origin", "x"), &joined("dest", "x"), &[]), &[]);
 }
+
+#[test]
+fn a_total_is_not_kept_when_a_step_moves_across_the_changes_that_wait() {
+    let total = |steps: String| {
+        pipeline(&format!("to_table: {{store: rows}}, {steps}, group_by: value.a, count: {{store: n}}"))
+    };
+    let held = "suppress: {store: held, until: 1s}";
+    for step in ["map_values: {a: value.a + 1}", "filter: value.b > 1"] {
+        let (before, behind) = (total(format!("{step}, {held}")), total(format!("{held}, {step}")));
+        assert_loses(&edit(&before, &before, &[]), &[]);
+        assert_loses(&edit(&behind, &before, &[]), &["rows", "held", "n"]);
+    }
+}
