@@ -121,6 +121,15 @@ impl Derivation {
         self.reading.key.iter().chain(&self.reading.value).any(|part| part.columns.is_some())
     }
 
+    pub fn reads_timestamp(&self) -> bool {
+        self.steps.iter().any(|step| match step {
+            LineageStep::Set(_, Term::Formula(it)) | LineageStep::RightFoundBy(Term::Formula(it)) => {
+                it.reads_timestamp()
+            }
+            _ => false,
+        })
+    }
+
     /// The columns of the values that reach the store, if their topic has declared ones.
     pub fn columns(&self) -> Option<Vec<String>> {
         let (value, is_declared) = (&self.reading.value, self.is_declared());

@@ -184,6 +184,8 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!("its rows were read without the column `{column}`, which would be NULL in them")
     } else if let Some(topic) = retimed.filter(|_| old.clocked && new.clocked) {
         format!("it goes by event time, and the `timestamp` of `{topic}` changes")
+    } else if let Some(topic) = retimed.filter(|_| new.keys.iter().any(|path| path.derivation.reads_timestamp())) {
+        format!("its keys are made from timestamps, and the `timestamp` of `{topic}` changes")
     } else if edit.old.plan.is_stand_in() && after.grace > before.grace && new.grace.is_some_and(|it| it.is_stated) {
         let (from, to) = (before.grace, after.grace);
         format!(

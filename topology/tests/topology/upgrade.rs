@@ -288,3 +288,14 @@ fn a_total_is_not_kept_when_a_step_moves_across_the_changes_that_wait() {
         assert_loses(&edit(&behind, &before, &[]), &["rows", "held", "n"]);
     }
 }
+
+#[test]
+fn keys_that_are_made_from_timestamps_are_not_kept_when_those_change() {
+    let retimed = |steps: &str| {
+        let timed =
+            |field: &str| counting(steps).replace("stream: in", &format!("stream: in, timestamp: value.{field}"));
+        edit(&timed("ordered"), &timed("shipped"), &[])
+    };
+    assert_loses(&retimed("group_by: timestamp"), &["n"]);
+    assert_loses(&retimed("group_by: value.city"), &[]);
+}
