@@ -12,6 +12,7 @@ use crate::describe::Plan;
 use crate::fold::Fold;
 use crate::formula::Formula;
 use crate::op::{JoinType, Op, matching};
+use crate::sequence::retention_within;
 use crate::store::{Expiry, Shape, StoreDef, StoreId};
 use crate::uses::Uses;
 use crate::windows::{Grace, WindowShape};
@@ -26,6 +27,8 @@ pub(super) struct Basis {
     pub clocked: bool,
     /// The grace by which the store closes windows.
     pub grace: Option<Grace>,
+    /// It is of an `over` with a `range`, which takes it that no stored record is later than its group's row.
+    pub trusts_groups: bool,
     /// The sides of a join whose unmatched records it has yet to emit.
     pub unmatched: &'static [&'static str],
     pub options: Vec<RowOption>,
@@ -211,6 +214,8 @@ impl Basis {
             }
             Op::Sort(_) => (Rows::Sorted, FedBy::Records),
             Op::Over(it) => {
+                let retention = it.range.map(|(reach, grace)| retention_within(reach, grace));
+                basis.trusts_groups = retention.is_some_and(|retention| it.ttl.is_none_or(|ttl| ttl >= retention));
                 (Rows::Frames(it.fields.clone(), it.fields.input(), it.range.map(|(reach, _)| reach)), FedBy::Records)
             }
             Op::Match(it) => {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use rillway_record::Text;
 
-use super::basis::{Basis, FedBy, Rows};
+use super::basis::{Basis, FedBy, RowOption, Rows};
 use super::comparison::{Finding, Verdict, list, owner};
 use super::paths::{Difference, difference};
 use super::version::{Edit, Version};
@@ -162,6 +162,7 @@ fn is_filled_otherwise(edit: Edit<'_>, store: &String) -> bool {
 fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<String> {
     let (old, new) = (edit.old.basis(&before.name), edit.new.basis(&after.name));
     let retimed = before.inputs.intersection(&after.inputs).find(|topic| edit.is_retimed(topic));
+    let is_short = |option: &RowOption| matches!(option, RowOption::Ttl(ttl) if *ttl < before.grace.min(after.grace));
     Some(if old.rows.is_none() {
         format!("an earlier release filled it with {}, and it would get {}", before.meaning, after.meaning)
     } else if let Some(difference) = difference(&old.keys, &new.keys, |derivation| derivation) {
@@ -186,6 +187,9 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!("it goes by event time, and the `timestamp` of `{topic}` changes")
     } else if let Some(topic) = retimed.filter(|_| new.keys.iter().any(|path| path.derivation.reads_timestamp())) {
         format!("its keys are made from timestamps, and the `timestamp` of `{topic}` changes")
+    } else if new.trusts_groups && old.options.iter().any(is_short) {
+        "its short `ttl` has removed groups but not their records, which a record out of order would then miscount"
+            .into()
     } else if edit.old.plan.is_stand_in() && after.grace > before.grace && new.grace.is_some_and(|it| it.is_stated) {
         let (from, to) = (before.grace, after.grace);
         format!(

@@ -299,3 +299,14 @@ fn keys_that_are_made_from_timestamps_are_not_kept_when_those_change() {
     assert_loses(&retimed("group_by: timestamp"), &["n"]);
     assert_loses(&retimed("group_by: value.city"), &[]);
 }
+
+#[test]
+fn frames_are_in_doubt_when_a_ttl_that_was_shorter_than_the_grace_goes() {
+    let with = |ttl: &str| {
+        pipeline(&format!("group_by_key, over: {{store: s, range: 1m, grace: 1h, value: sum(value){ttl}}}"))
+    };
+    assert_loses(&edit(&with(", ttl: 1m"), &with(""), &[]), &["s"]);
+    for (old, new) in [(", ttl: 1m", ", ttl: 2m"), (", ttl: 1h", ""), ("", ", ttl: 1m")] {
+        assert_loses(&edit(&with(old), &with(new), &[]), &[]);
+    }
+}
