@@ -1,6 +1,7 @@
 //! A rebuild and then a reshard of a large store, under a steady load. It measures how long the output pauses, and fails
 //! unless the store and both outputs end as in a fresh run of the last version.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -21,11 +22,13 @@ use crate::workloads::script::{Script, Topic};
 const RATE: u32 = 20_000;
 const KEYS: usize = 5_000_000;
 const EVENTS: Topic = Topic { name: "events", compacted: false };
-/// How long the output is watched before the first edit and after each swap. A rebuild publishes its rows meanwhile.
+/// How long the output is watched before the first edit and after each swap.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 const LONGEST_CHANGE: Duration = Duration::from_secs(1800);
 
+/// The broker shares the machine, so it is kept from compacting meanwhile.
 const TOPOLOGY: &str = "\
+internal_topics: {config: {min.compaction.lag.ms: 3600000}}
 sources:
   events: {stream: $events}
 pipelines:
@@ -110,14 +113,10 @@ pub fn run(bench: &Bench) -> Result<Value> {
             moments.push(Instant::now());
             thread::sleep(SETTLING_TIME);
             for (version, (name, old, new, flags)) in (2..).zip(EDITS) {
-                let (began, edited) =
-                    (Instant::now(), fs::read_to_string(job.folder.join("topology.yaml"))?.replace(old, new));
+                let file = job.folder.join("topology.yaml");
+                fs::write(&file, fs::read_to_string(&file)?.replace(old, new))?;
+                let began = submit_when_published(bench, &file, &[&["--coordinator", &address], flags].concat())?;
                 moments.push(began);
-                bench.product.submit(
-                    &edited,
-                    &[&["--no-wait", "--coordinator", &address], flags].concat(),
-                    job.folder,
-                )?;
                 while ask("")
                     .and_then(|status| status.parse::<Value>().ok())
                     .is_none_or(|it| it["summary"]["version"] != version)
@@ -169,6 +168,21 @@ pub fn run(bench: &Bench) -> Result<Value> {
         println!("All {sent} records came out once, and the store and its topic have the right rows\n");
         Ok(json!({ "load": RATE, "keys": keys, "usual_gap_ms": usual, "reshard": reshard, "rebuild": rebuild }))
     })
+}
+
+/// A store cannot move until the rows of a rebuild are all published. Gives the time of the try that was accepted.
+fn submit_when_published(bench: &Bench, file: &Path, flags: &[&str]) -> Result<Instant> {
+    let first = Instant::now();
+    loop {
+        let began = Instant::now();
+        let answer = bench.product.command().args(["submit", "--no-wait"]).arg(file).args(flags).output()?;
+        let said = String::from_utf8_lossy(&answer.stderr);
+        if answer.status.success() {
+            return Ok(began);
+        }
+        ensure!(said.contains("since its rebuild") && first.elapsed() < LONGEST_CHANGE, "{said}");
+        thread::sleep(Duration::from_secs(3));
+    }
 }
 
 /// Reads the table's topic until every row is as expected, since rebuilt rows are published after the swap.

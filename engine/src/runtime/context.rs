@@ -324,6 +324,11 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    /// Whether the task has found no input for this batch, and so has time to spare.
+    pub fn is_idle(&self) -> bool {
+        self.batch.len() == 0 && !self.precedes_commit()
+    }
+
     /// Whether this batch is the last before a commit. When the node ends it, no cache before the node holds a change.
     pub fn precedes_commit(&self) -> bool {
         self.batch.precedes_commit

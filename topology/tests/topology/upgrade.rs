@@ -313,7 +313,8 @@ fn frames_are_in_doubt_when_a_ttl_that_was_shorter_than_the_grace_goes() {
 
 #[test]
 fn a_new_filter_on_a_table_says_that_it_deletes_no_row_of_its_topic() {
-    let [all, some] = ["", ", filter: value > 5"].map(|step| pipeline(&format!("group_by_key, count: {{store: n}}{step}")));
+    let [all, some] =
+        ["", ", filter: value > 5"].map(|step| pipeline(&format!("group_by_key, count: {{store: n}}{step}")));
     assert!(matches!(&edit(&all, &some, &[]).cautions[..], [only] if only.contains("stay there")));
     assert_eq!([edit(&some, &all, &[]).cautions, edit(&some, &some, &[]).cautions], [[""; 0]; 2]);
 }

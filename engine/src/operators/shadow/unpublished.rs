@@ -30,6 +30,8 @@ const SETTLED: u8 = 2;
 /// A task works off this many entries, and then leaves this many milliseconds to its input.
 const ENTRIES_AT_ONCE: usize = 4096;
 const PAUSE: i64 = 40;
+/// It then waits until no input is left, but for no more milliseconds than this.
+const LONGEST_DELAY: i64 = 1000;
 
 fn entry(key: &[u8], kind: u8) -> Result<KeyBytes, DataError> {
     Ok(Space::Rows.key(&[&key::encode(&Value::Bytes(key.into()))?, &[kind]]))
@@ -115,12 +117,12 @@ pub(crate) struct Publish {
     topic: Arc<str>,
     /// The entries before this are worked off.
     next: KeyBytes,
-    due_at: i64,
+    due_at: Option<i64>,
 }
 
 impl Publish {
     pub fn new(writer: Writer, topic: &str) -> Self {
-        Self { writer, topic: topic.into(), next: Space::Rows.key(&[]), due_at: 0 }
+        Self { writer, topic: topic.into(), next: Space::Rows.key(&[]), due_at: None }
     }
 
     /// Works off a page of keys, and gives how many entries they had.
@@ -180,15 +182,17 @@ impl Operator for Publish {
     }
 
     fn end_batch(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if cx.wall_time() >= self.due_at {
+        // The first records of a version have waited for the swap, and go first.
+        let due_at = *self.due_at.get_or_insert(cx.wall_time() + LONGEST_DELAY);
+        if cx.wall_time() >= due_at + if cx.is_idle() { 0 } else { LONGEST_DELAY } {
             let mut done = 0;
             while cx.store().cell(Cell::PUBLISHED) < 0 && done < ENTRIES_AT_ONCE && (done == 0 || !cx.is_full()) {
                 done += self.publish_page(cx)?;
             }
-            self.due_at = cx.wall_time() + PAUSE;
+            self.due_at = Some(cx.wall_time() + PAUSE);
         }
         if cx.store().cell(Cell::PUBLISHED) < 0 {
-            cx.wake_at_wall_time(self.due_at);
+            cx.wake_at_wall_time(self.due_at.unwrap_or(due_at));
         }
         Ok(())
     }
