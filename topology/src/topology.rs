@@ -158,7 +158,7 @@ impl Topology {
         }
         let losses = |next: &Plan| {
             let edit::Comparison { discards, moves, .. } =
-                edit::compare(running, next, &[]).expect("nothing is to be kept");
+                edit::compare_discarding(running, next, &[], discard).expect("nothing is to be kept");
             (discards.iter().filter(|store| !discard.contains(store)).count(), moves.len())
         };
         let inherited = self.plan_handover(running.layout(), catalog)?;

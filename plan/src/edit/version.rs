@@ -84,7 +84,7 @@ impl<'a> Edit<'a> {
         let leaves_partitioner =
             ![Partitioner::Murmur2, self.new.partitioner_beside(new)].contains(&self.old.partitioner_beside(old));
         is_placed
-            && !self.discard.iter().any(|name| name == owner(store))
+            && !self.discard.iter().any(|name| name == owner(store) || name == owner(&old.name))
             && !self.old.plan.is_stand_in()
             && self.old.settings.internal_prefix() == self.new.settings.internal_prefix()
             && (from != to
