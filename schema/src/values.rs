@@ -2,6 +2,9 @@
 
 use rillway_record::{DataError, Format, MAX_NESTING, RecordLine, Text, Value, did_you_mean};
 
+/// How many values a record may hold for each of its bytes. Some values take no bytes, but all take memory.
+pub(crate) const VALUES_PER_BYTE: usize = 8;
+
 /// The depth of what lies within.
 #[inline]
 pub(crate) fn deeper(depth: usize) -> Result<usize, DataError> {

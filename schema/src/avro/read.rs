@@ -5,11 +5,10 @@ use uuid::Uuid;
 
 use super::{Avro, Record, Type};
 use crate::numbers::{read_decimal, read_time};
-use crate::values::deeper;
+use crate::values::{VALUES_PER_BYTE, deeper};
 
 /// Some values take no bytes, so a few bytes could claim any number of them.
 const SPARE_VALUES: usize = 10_000;
-const VALUES_PER_BYTE: usize = 8;
 
 struct Input<'a> {
     types: &'a [Type],

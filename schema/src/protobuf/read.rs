@@ -3,11 +3,13 @@ use std::sync::Arc;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_reflect::Kind;
 use rillway_record::time::{self, MILLIS_PER_DAY};
-use rillway_record::{DataError, Encoding, FieldNames, FieldValues, MAX_NESTING, Object, Text, Value};
+use rillway_record::{
+    DataError, Encoding, FieldNames, FieldValues, MAX_NESTING, MAX_RECORD_BYTES, Object, Text, Value,
+};
 
 use super::{Field, File, Message, Protobuf, Repeats, StandsFor, Type};
 use crate::numbers::{read_decimal, read_time};
-use crate::values::deeper;
+use crate::values::{VALUES_PER_BYTE, deeper};
 
 fn invalid(what: impl std::fmt::Display) -> DataError {
     DataError::new(format_args!("not valid Protobuf for its schema: {what}"))
@@ -60,7 +62,7 @@ impl File {
 impl Encoding for Protobuf {
     fn read_all(&self, bytes: &[u8]) -> Result<(FieldNames, FieldValues), DataError> {
         let message = &self.all[self.root];
-        Ok((message.names.clone(), self.all_fields(message, bytes, 1)?))
+        Ok((message.names.clone(), self.decoder(bytes).all_fields(message, bytes, 1)?))
     }
 
     fn fingerprint(&self) -> Option<[u8; 32]> {
@@ -75,26 +77,43 @@ enum Pieces {
     Bytes(Vec<u8>),
 }
 
+/// Reads one record.
+struct Decoder<'a> {
+    all: &'a [Message],
+    /// An empty message takes two bytes, and yet has a value for each field of its schema.
+    values_left: usize,
+}
+
 impl Protobuf {
     #[inline]
     pub fn decode(self: &Arc<Self>, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
         let message = &self.all[self.root];
         if message.stands_for != StandsFor::Object {
-            return self.message(message, bytes, 0);
+            return self.decoder(bytes).message(message, bytes, 0);
         }
         let slot_of = |field: usize| wanted.iter().position(|name| *name == message.names[field]);
-        let values = self.fields(message, bytes, wanted.len(), slot_of, 1)?;
+        let values = self.decoder(bytes).fields(message, bytes, wanted.len(), slot_of, 1)?;
         Ok(Object::from_binary(self.clone(), bytes, wanted.clone(), values).into())
     }
 
-    fn all_fields(&self, message: &Message, bytes: &[u8], depth: usize) -> Result<FieldValues, DataError> {
+    #[inline]
+    fn decoder(&self, bytes: &[u8]) -> Decoder<'_> {
+        // It is usual to leave most fields out, so a short record may have as many values as a long one.
+        Decoder { all: &self.all, values_left: bytes.len().max(MAX_RECORD_BYTES) * VALUES_PER_BYTE }
+    }
+}
+
+impl Decoder<'_> {
+    fn all_fields(&mut self, message: &Message, bytes: &[u8], depth: usize) -> Result<FieldValues, DataError> {
+        let too_many = || DataError::new("its messages have too many fields in all, counting those that are left out");
+        self.values_left = self.values_left.checked_sub(message.fields.len()).ok_or_else(too_many)?;
         self.fields(message, bytes, message.fields.len(), Some, depth)
     }
 
     /// Decodes the fields to which `slot_of` gives a place among so many `slots`.
     #[inline]
     fn fields(
-        &self,
+        &mut self,
         message: &Message,
         mut bytes: &[u8],
         slots: usize,
@@ -159,7 +178,7 @@ impl Protobuf {
         Ok(values)
     }
 
-    fn join(&self, field: &Field, pieces: Pieces, depth: usize) -> Result<Value, DataError> {
+    fn join(&mut self, field: &Field, pieces: Pieces, depth: usize) -> Result<Value, DataError> {
         match (pieces, &field.of) {
             (Pieces::Items(entries), _) if field.repeats == Repeats::Map => {
                 let entry = |entry: &Value| match entry {
@@ -179,7 +198,7 @@ impl Protobuf {
         }
     }
 
-    fn message(&self, message: &Message, bytes: &[u8], depth: usize) -> Result<Value, DataError> {
+    fn message(&mut self, message: &Message, bytes: &[u8], depth: usize) -> Result<Value, DataError> {
         let values = self.all_fields(message, bytes, deeper(depth)?)?;
         match (message.stands_for, &values[..]) {
             (StandsFor::ItsValue, [value]) => Ok(value.clone()),
@@ -201,7 +220,7 @@ impl Protobuf {
     }
 
     #[inline]
-    fn value(&self, of: &Type, bytes: &mut &[u8], depth: usize) -> Result<Value, DataError> {
+    fn value(&mut self, of: &Type, bytes: &mut &[u8], depth: usize) -> Result<Value, DataError> {
         let unsigned =
             |number: u64| number.try_into().map_or_else(|_| Value::BigInt(number.to_string().into()), Value::Int);
         Ok(match of {
@@ -212,7 +231,8 @@ impl Protobuf {
                 Kind::Int64 => (varint(bytes)? as i64).into(),
                 Kind::Uint32 => i64::from(varint(bytes)? as u32).into(),
                 Kind::Uint64 => unsigned(varint(bytes)?),
-                Kind::Sint32 | Kind::Sint64 => unzigzag(varint(bytes)?).into(),
+                Kind::Sint32 => unzigzag(u64::from(varint(bytes)? as u32)).into(),
+                Kind::Sint64 => unzigzag(varint(bytes)?).into(),
                 Kind::Bool => (varint(bytes)? != 0).into(),
                 Kind::Fixed32 => i64::from(u32::from_le_bytes(fixed(bytes)?)).into(),
                 Kind::Fixed64 => unsigned(u64::from_le_bytes(fixed(bytes)?)),

@@ -58,3 +58,22 @@ fn a_record_that_lacks_a_required_field_is_not_written() {
     assert_eq!(pass_on(&[8, 1, 24, 5]).unwrap(), [8, 1, 24, 5], "an unknown field stays");
     assert!(pass_on(&[8, 1, 18, 0]).is_err());
 }
+
+#[test]
+fn a_short_record_cannot_fill_the_memory_with_empty_messages() {
+    let fields = String::from_iter((1..=1000).map(|number| format!("int32 f{number} = {number};")));
+    let schema = format!("syntax = 'proto3'; message Row {{ repeated Wide name = 1; }} message Wide {{ {fields} }}");
+    let format = plain(Language::Protobuf, &schema);
+    let decode = |count: usize| {
+        let bytes = [10u8, 0].repeat(count);
+        format.decode(Some(&bytes), &FieldNames::from(["name".into()])).map(drop)
+    };
+    assert_eq!(decode(1000), Ok(()));
+    assert!(decode(10_000).unwrap_err().to_string().contains("too many fields"));
+}
+
+#[test]
+fn a_sint32_is_cut_to_32_bits_as_an_int32_is() {
+    let format = plain(Language::Protobuf, "syntax = 'proto3'; message Row { sint32 n = 1; }");
+    assert_eq!(read(&format, &[8, 0x83, 0x80, 0x80, 0x80, 0x10]).unwrap(), r#"{"n":-2}"#);
+}
