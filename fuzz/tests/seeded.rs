@@ -23,6 +23,11 @@ fn values() {
 }
 
 #[test]
+fn schemas() {
+    fuzz("schemas", 3000);
+}
+
+#[test]
 fn expressions() {
     fuzz("expressions", 3000);
 }

@@ -4,6 +4,7 @@ mod changelogs;
 mod expressions;
 mod frames;
 mod plans;
+mod schemas;
 mod scripts;
 mod topologies;
 mod values;
@@ -17,8 +18,9 @@ use crate::samples;
 pub type Outcome = Result<(), String>;
 type Make = fn() -> Result<Box<dyn Reader>>;
 
-pub const READERS: [(&str, Make); 7] = [
+pub const READERS: [(&str, Make); 8] = [
     ("values", || Ok(Box::new(values::Values))),
+    ("schemas", || Ok(Box::new(schemas::Schemas::new()?))),
     ("expressions", || Ok(Box::new(expressions::Expressions::new()?))),
     ("topologies", || Ok(Box::new(topologies::Topologies::new()?))),
     ("scripts", || Ok(Box::new(scripts::Scripts::new()?))),
