@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rillway_record::{DataError, Encoding, FieldNames, FieldValues, Object, Text, Value};
 use uuid::Uuid;
 
@@ -175,9 +176,11 @@ impl<'a> Input<'a> {
                 items.into()
             }
             Type::Map(item) => {
-                let mut entries = Vec::new();
+                // Of a repeated key the last counts, as in Java.
+                let mut entries = IndexMap::new();
                 self.blocks(|input| {
-                    Ok((input.text()?, input.value(*item, deeper(depth)?)?)).map(|entry| entries.push(entry))
+                    entries.insert(input.text()?, input.value(*item, deeper(depth)?)?);
+                    Ok(())
                 })?;
                 Object::from_iter(entries).into()
             }

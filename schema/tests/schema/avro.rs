@@ -118,3 +118,9 @@ fn numbers_from_json_are_written_however_they_are_spelt_and_keep_their_digits() 
     }
     assert!(write(&format, &format!(r#"{{"x":1,"n":1.{}1}}"#, "0".repeat(40))).is_err());
 }
+
+#[test]
+fn of_a_repeated_key_in_a_map_the_last_counts() {
+    let format = record(r#"{"name": "m", "type": {"type": "map", "values": "int"}}"#);
+    assert_eq!(read(&format, b"\x06\x02b\x02\x02a\x04\x02b\x06\x00").unwrap(), r#"{"m":{"b":3,"a":2}}"#);
+}
