@@ -46,10 +46,24 @@ impl Multisets<'_> {
 
     /// Leaves the multiset's entries to [`Multisets::sweep`].
     pub fn release(&mut self, id: i64) -> Result<(), StateError> {
-        let (height, prefix) = (stack_height(self.store)? + 1, self.entry(id, &[]));
-        self.store.put(stack_place(height), Some(stacked(&prefix, &[])));
-        set_stack_height(self.store, height);
+        let item = stacked(&self.entry(id, &[]), &[]);
+        Self::push_released(self.store, item)
+    }
+
+    /// Puts an item on the stack of released multisets. It may be from another store's, if the entries move too, and
+    /// it does no harm twice.
+    pub fn push_released(store: &mut Store, item: Row) -> Result<(), StateError> {
+        let height = stack_height(store)? + 1;
+        store.put(stack_place(height), Some(item));
+        set_stack_height(store, height);
         Ok(())
+    }
+
+    /// For a row of [`Space::Released`], the prefix of the entries that await deletion. The stack's height has none.
+    pub fn released_prefix(row: &Row) -> Option<&[u8]> {
+        let Value::List(item) = &row.value else { return None };
+        let [Value::Bytes(prefix), _] = &item[..] else { return None };
+        Some(&prefix[..])
     }
 
     /// Deletes up to `limit` entries of a released multiset. Says whether there was one.

@@ -3,7 +3,7 @@
 use rillway_plan::Keeper;
 use rillway_record::key::KeyBytes;
 use rillway_record::{Partition, Reader, Value};
-use rillway_state::{Cell, Row, Space, StateError, Store, after_prefix};
+use rillway_state::{Cell, Multisets, Row, Space, StateError, Store, after_prefix};
 
 use super::parcels::unpack;
 use crate::runtime::{Change, Context, Failure, Operator};
@@ -31,6 +31,10 @@ impl Gather {
     fn put(&mut self, key: &[u8], row: &[u8], cx: &mut Context<'_>) -> Result<(), StateError> {
         let row = (!row.is_empty()).then(|| Row::decode(row, &Default::default())).transpose()?;
         let store = cx.store();
+        // Each old partition has a stack of its own, so their items cannot keep their places.
+        if key.first() == Some(&(Space::Released as u8)) {
+            return row.map_or(Ok(()), |item| Multisets::push_released(store, item));
+        }
         self.has_new_cells |= key.starts_with(&cells_from(None));
         // The cells that count rows and bytes cannot be split, so they are counted anew.
         let counted = match self.keeper {

@@ -54,7 +54,7 @@ impl Operator for Scatter {
                 return self.parcels.add(to, &entry, &row, cx);
             }
         };
-        let to = match key_of_entry(keeper, key).map_err(|cause| cx.stop(cause))? {
+        let to = match key_of_entry(keeper, key, value).map_err(|cause| cx.stop(cause))? {
             None => {
                 if key[..] == [Space::Cells as u8] {
                     self.cells = value.map(Vec::from);
