@@ -127,6 +127,11 @@ impl Draft {
         .map_err(invalid)
     }
 
+    /// Refuses a topic that is not, or would not be, set up as the definition says.
+    pub fn check_topics(&self, catalog: &Catalog) -> Result<(), ApiError> {
+        self.topology.check_topics(catalog).map_err(invalid)
+    }
+
     /// Refuses a field that none of the schemas in the registry has, and a loop without end.
     pub fn check_fields(&self, catalog: &Catalog) -> Result<(), ApiError> {
         if self.planned.is_some() {

@@ -18,7 +18,7 @@ const PROPERTIES: [&str; 19] = [
     "REPLICAS", "RETENTION_MS",
 ];
 
-/// They would set up a topic, which a plan cannot say.
+/// They set up a topic, and say nothing about its records.
 pub const OF_TOPICS: [&str; 3] = ["PARTITIONS", "REPLICAS", "RETENTION_MS"];
 
 /// What a query gives.

@@ -2,7 +2,7 @@
 
 use rillway_expr::with_functions;
 use rillway_plan::{Function, Mistake, OnError, Settings};
-use rillway_record::check_name;
+use rillway_record::{MAX_PARTITIONS, check_name};
 use rillway_schema::Column;
 use rillway_topology::builder::Builder;
 
@@ -113,18 +113,27 @@ impl Script {
                 let relation =
                     definition::derived(create, shape.clone(), self.catalog.get(&query.from.name)?, &self.options)?;
                 self.wiring.write(flow, &relation, &shape)?;
-                for (property, _) in create.properties.iter().filter(|(name, _)| OF_TOPICS.contains(&name.it.as_str()))
-                {
-                    self.wiring.builder.place(&property.span);
-                    self.wiring.builder.note(format_args!(
-                        "{} is not applied; to choose it, create the topic `{}` beforehand",
-                        property.it, relation.topic
-                    ));
-                }
                 relation
             }
         };
+        self.state_topic(create, &relation.topic)?;
         self.catalog.0.insert(name.it.clone(), relation);
+        Ok(())
+    }
+
+    fn state_topic(&mut self, create: &Create, topic: &str) -> Result<(), Mistake> {
+        let builder = &mut self.wiring.builder;
+        for (property, value) in create.properties.iter().filter(|(name, _)| OF_TOPICS.contains(&name.it.as_str())) {
+            builder.place(&property.span);
+            if property.it == "PARTITIONS" {
+                let count = value.it.parse::<u32>().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
+                let count =
+                    count.ok_or_else(|| value.mistake(format_args!("expected 1 to {MAX_PARTITIONS} partitions")))?;
+                builder.state_partitions(topic, count);
+            } else {
+                builder.state_setting(topic, &property.it);
+            }
+        }
         Ok(())
     }
 

@@ -93,6 +93,14 @@ impl Topology {
         self.remarks.check_fields(&self.logical.graph, Some(&catalog)).map_err(|mistake| self.render(mistake))
     }
 
+    /// Refuses a topic that is not, or would not be, set up as the file says. Planning does not do this, so that a
+    /// running application can follow a topic that has gained partitions.
+    pub fn check_topics(&self, catalog: &Catalog) -> Result<(), TopologyError> {
+        let mut catalog = catalog.clone();
+        catalog.retain(|topic, _| self.settings().is_in_scope(topic));
+        self.remarks.check_topics(&self.logical.graph, &catalog).map_err(|mistake| self.render(mistake))
+    }
+
     /// Refuses a loop without end, and an expression that YAML has altered or that is sure to fail. Gives a
     /// line for each thing that is valid but may surprise.
     /// Reading a topology does not do this, so that any that was once submitted can still be read.
@@ -165,7 +173,7 @@ impl Topology {
         Ok(if losses(&inherited) < losses(&fresh) { inherited } else { fresh })
     }
 
-    /// The plan if every topic that is named, and `extra_topics`, had this many partitions.
+    /// The plan if every topic that is named, and `extra_topics`, had this many partitions, or as many as the file states.
     pub fn plan_offline(&self, partitions: u32, extra_topics: &[String]) -> Result<Plan, TopologyError> {
         self.assuming(partitions, extra_topics, ExecutionMode::Parallel)
     }
@@ -180,7 +188,8 @@ impl Topology {
 
     fn assuming(&self, partitions: u32, extra_topics: &[String], mode: ExecutionMode) -> Result<Plan, TopologyError> {
         let topics = self.logical.graph.named_inputs().map(|(topic, _)| topic).chain(extra_topics);
-        let catalog = topics.map(|topic| (topic.clone(), partitions)).collect();
+        let stated = self.remarks.stated_partitions().filter(|_| mode == ExecutionMode::Parallel);
+        let catalog = topics.map(|topic| (topic.clone(), partitions)).chain(stated).collect();
         Ok(planner::make(&self.logical, &catalog, mode, &Pins::new(), None).map_err(|it| self.render(it))?.into())
     }
 
@@ -192,6 +201,7 @@ impl Topology {
     }
 
     fn make(&self, catalog: &Catalog, pins: &Pins, like: Option<&Layout>) -> Result<Physical, TopologyError> {
+        let catalog = &self.remarks.with_stated_outputs(&self.logical.graph, catalog);
         planner::require_inputs(&self.logical.graph, self.settings(), catalog)
             .and_then(|()| planner::make(&self.logical, catalog, ExecutionMode::Parallel, pins, like))
             .map_err(|mistake| self.render(mistake))

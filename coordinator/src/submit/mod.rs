@@ -140,6 +140,7 @@ async fn admit(
     catalog: &Catalog,
     consent: &Consent,
 ) -> Result<Draft, ApiError> {
+    draft.check_topics(catalog)?;
     let (draft, plan) = partitioners::detect(node, draft, prior, catalog).await?;
     checks::sole_writer_of_tables(&node.raft.cluster(), plan.layout(), &consent.share_output)?;
     let existing = catalog.clone();

@@ -9,4 +9,5 @@ mod joins;
 mod mistakes;
 mod queries;
 mod shell;
+mod topics;
 mod trial;

@@ -9,6 +9,7 @@ mod loops;
 mod processors;
 mod provenance;
 mod sequences;
+mod stated_topics;
 mod stores;
 mod streams;
 mod tables;
@@ -27,6 +28,7 @@ pub(crate) use self::loops::check_loops;
 pub use self::processors::StoreKind;
 use self::provenance::Provenance;
 pub use self::sequences::Frame;
+use self::stated_topics::StatedTopic;
 pub use self::tables::{SuppressOptions, Until};
 
 #[derive(Default, Clone)]
@@ -50,6 +52,7 @@ pub(crate) struct Remarks {
     pub notes: Vec<Mistake>,
     /// What a new submission may not have, but one that an earlier release took may.
     pub refusals: Vec<Mistake>,
+    stated_topics: Vec<StatedTopic>,
     field_reads: Vec<FieldRead>,
 }
 
