@@ -10,6 +10,7 @@ use rillway_plan::Globs;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::tokens::Digest;
 use crate::error::{ApiError, ErrorKind};
 
 /// A token's name, and what its holder may do. It has nothing secret.
@@ -48,7 +49,8 @@ pub enum Caller {
     Anybody,
     /// The holder of one of the tokens that the server was started with, by that token's kind.
     Unscoped(&'static str),
-    Scoped(Arc<ScopedToken>),
+    /// The digest tells the token from a later one with the same name and rights.
+    Scoped(Arc<ScopedToken>, Digest),
 }
 
 impl Caller {
@@ -57,12 +59,12 @@ impl Caller {
         match self {
             Self::Anybody => None,
             Self::Unscoped(kind) => Some(kind),
-            Self::Scoped(token) => Some(&token.name),
+            Self::Scoped(token, _) => Some(&token.name),
         }
     }
 
     pub fn scope(&self) -> Option<&ScopedToken> {
-        if let Self::Scoped(token) = self { Some(token) } else { None }
+        if let Self::Scoped(token, _) = self { Some(token) } else { None }
     }
 
     pub fn has_application(&self, name: &str) -> bool {

@@ -118,7 +118,7 @@ impl Tokens {
                 Some(token) if level == Level::Admin && token.role != TokenRole::Admin => {
                     Err(token.refusal("may only read"))
                 }
-                Some(token) => Ok(Caller::Scoped(token)),
+                Some(token) => Ok(Caller::Scoped(token, digest)),
                 None => refuse(ErrorKind::Unauthorized, "the token is wrong"),
             },
         }

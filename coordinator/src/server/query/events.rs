@@ -1,7 +1,6 @@
 //! Sends a follower its events, and cuts it off if it does not take them.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::body::BoxBody;
@@ -81,11 +80,11 @@ pub async fn serve(
 
 /// Refuses a scoped token that was revoked since the request began, or may have been without this coordinator's knowing.
 fn check_token(node: &Node, caller: &Caller) -> Result<(), ApiError> {
-    let Caller::Scoped(token) = caller else { return Ok(()) };
+    let Caller::Scoped(token, digest) = caller else { return Ok(()) };
     if node.raft.member_list().leader.is_none() {
         return Err(node.not_leader());
     }
-    let is_valid = node.raft.cluster().tokens.get(&token.name).is_some_and(|stored| Arc::ptr_eq(&stored.token, token));
+    let is_valid = node.raft.cluster().tokens.get(&token.name).is_some_and(|stored| stored.digest == *digest);
     if is_valid { Ok(()) } else { Err(token.refusal("was revoked")) }
 }
 
