@@ -1,5 +1,6 @@
 //! A worker's `/metrics`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -40,8 +41,8 @@ pub(crate) struct Metrics {
 #[derive(Default)]
 struct Drops {
     family: Family<DropLabels, Counter>,
-    /// The series that exist. The family cannot list them, and an application's must be removed with it.
-    known: Mutex<Vec<DropLabels>>,
+    /// By application, the series that exist. The family cannot list them, and they must be removed with it.
+    known: Mutex<BTreeMap<String, BTreeSet<DropLabels>>>,
 }
 
 /// One application's metrics.
@@ -128,6 +129,7 @@ impl Metrics {
             application: application.to_owned(),
             drops: self.drops.clone(),
         };
+        self.drops.known.lock().entry(application.to_owned()).or_default();
         COMMON_DROPS.iter().for_each(|reason| meters.count_drops(reason, 0));
         meters
     }
@@ -148,7 +150,7 @@ impl Metrics {
         self.running.remove(&labels);
         self.commit_duration.remove(&labels);
         let mut known = self.drops.known.lock();
-        known.extract_if(.., |series| series[0] == labels[0]).for_each(|series| _ = self.drops.family.remove(&series));
+        known.remove(application).into_iter().flatten().for_each(|series| _ = self.drops.family.remove(&series));
     }
 }
 
@@ -156,9 +158,30 @@ impl AppMetrics {
     pub fn count_drops(&self, reason: &str, count: u64) {
         let labels = [("application", self.application.clone()), ("reason", reason.to_owned())];
         let mut known = self.drops.known.lock();
+        // A task may still commit after its application is forgotten, and must not bring a series back.
+        let Some(series) = known.get_mut(&self.application) else { return };
         self.drops.family.get_or_create(&labels).inc_by(count);
-        if !known.contains(&labels) {
-            known.push(labels);
-        }
+        series.insert(labels);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prometheus_client::encoding::text::encode;
+
+    use super::Metrics;
+
+    #[test]
+    fn a_drop_that_is_counted_late_brings_no_series_back() {
+        let metrics = Metrics::default();
+        let (gone, kept) = (metrics.of("gone-app"), metrics.of("kept-app"));
+        gone.count_drops("null_key", 1);
+        metrics.forget("gone-app");
+        gone.count_drops("late", 1);
+        kept.count_drops("null_key", 2);
+        let mut text = String::new();
+        encode(&mut text, &metrics.registry()).unwrap();
+        assert!(!text.contains("gone-app"), "{text}");
+        assert!(text.contains(r#"{application="kept-app",reason="null_key"} 2"#), "{text}");
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct HostingState {
     /// Closed databases, until every thread has let go of them and their folders are deleted, if they are to be.
     retired: BTreeMap<AppId, Retired>,
     retries: DatabaseRetries,
+    /// The names whose metrics are kept for a next version, which may never come here, each with its `life`.
+    kept_metrics: BTreeMap<String, AppId>,
     /// The tasks of the last assignment, including those of applications that are closed.
     assigned: Vec<TaskId>,
     orders: BTreeMap<AppId, AppOrders>,
@@ -157,6 +159,7 @@ impl Hosting {
             Err(error) => tracing::error!(application = %name, "cannot run the application: {error}"),
         }
         self.state.unopened.remove(&life);
+        self.state.kept_metrics.remove(&name);
         let (roles, runners, left_at) = Default::default();
         self.state.hosted.insert(id, Hosted { app, life, name, roles, runners, kept_since: Instant::now(), left_at });
     }
@@ -174,9 +177,11 @@ impl Hosting {
     }
 
     /// Forgets a version. `has_successor` says that another version goes on, with the same metrics.
-    fn stop_hosting(&self, id: AppId, hosted: &Hosted, has_successor: bool) {
+    fn stop_hosting(&mut self, id: AppId, hosted: &Hosted, has_successor: bool) {
         self.shared.applications.lock().remove(&id).inspect(|app| app.globals.stop());
-        if !has_successor {
+        if has_successor {
+            self.state.kept_metrics.insert(hosted.name.clone(), hosted.life);
+        } else {
             self.shared.metrics.forget(&hosted.name);
         }
     }
@@ -184,6 +189,9 @@ impl Hosting {
     fn retire(&mut self, life: AppId, keeps_folder: bool) {
         for (id, hosted) in self.state.hosted.extract_if(.., |_, hosted| hosted.life == life).collect::<Vec<_>>() {
             self.stop_hosting(id, &hosted, false);
+        }
+        for (name, _) in self.state.kept_metrics.extract_if(.., |_, kept_for| *kept_for == life) {
+            self.shared.metrics.forget(&name);
         }
         let open = self.state.open.remove(&life).map(|(backends, _)| backends);
         let last = open.as_ref().map(Arc::downgrade).or_else(|| Some(self.state.retired.get(&life)?.backends.clone()));
