@@ -15,7 +15,7 @@ use crate::runtime::{
     Arrival, Delivery, Figures, GlobalTables, Host, PieceLimit, Program, Resume, Task, TaskError, TaskSetup,
 };
 
-/// The most records that one piped record may send round the application's own topics.
+/// The most records that one piped record may send round a loop, back to a topic that led to them.
 const MAX_LOOPED_RECORDS: usize = 1_000_000;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -47,6 +47,8 @@ pub struct Driver {
     /// By topic, the records that no task has read yet, each numbered in its order of arrival.
     queues: BTreeMap<Arc<str>, Queue>,
     turns: u64,
+    /// The topics that led to the record in process, and its own.
+    path: Path,
     output: Vec<Outbox>,
     /// The counts of tasks that a restart has replaced, and of skipped records of global tables.
     earlier_figures: Vec<Figures>,
@@ -64,9 +66,12 @@ struct Running {
     committed: Vec<Resume>,
 }
 
+/// The topics that a record's causes were read from, each once.
+type Path = Arc<[Arc<str>]>;
+
 #[derive(Default)]
 struct Queue {
-    records: VecDeque<(u64, RecordBuffer)>,
+    records: VecDeque<(u64, RecordBuffer, Path)>,
     end: Offset,
 }
 
@@ -91,6 +96,7 @@ impl Driver {
             tasks,
             queues,
             turns,
+            path: Path::default(),
             output,
             earlier_figures,
             wall_time,
@@ -264,24 +270,33 @@ impl Driver {
         }
         if let Some(queue) = self.queues.get_mut(topic) {
             (self.turns, queue.end) = (self.turns + 1, queue.end.next());
-            queue.records.push_back((self.turns, buffer));
+            queue.records.push_back((self.turns, buffer, self.path.clone()));
         }
         Ok(())
     }
 
     fn drain_one_by_one(&mut self) -> Result<(), DriverError> {
-        for _ in 0..MAX_LOOPED_RECORDS {
+        let mut looped = 0..MAX_LOOPED_RECORDS;
+        loop {
             let heads = self.queues.iter().filter_map(|(topic, queue)| {
-                queue.records.front().map(|(turn, head)| (head.get(0).1.timestamp, *turn, topic))
+                queue.records.front().map(|(turn, head, _)| (head.get(0).1.timestamp, *turn, topic))
             });
-            let Some(topic) = heads.min().map(|(.., topic)| topic.clone()) else { return Ok(()) };
+            let Some(topic) = heads.min().map(|(.., topic)| topic.clone()) else { break };
+            let (_, _, path) = &self.queues[&topic].records[0];
+            self.path = if path.contains(&topic) {
+                looped.next().ok_or_else(endless)?;
+                path.clone()
+            } else {
+                path.iter().cloned().chain([topic.clone()]).collect()
+            };
             let reads_it = |running: &Running| running.inputs.iter().any(|input| input.topic == topic);
             let index = self.tasks.iter().position(reads_it).expect("a queue has a reader");
             self.feed(index, |name| usize::from(*name == *topic));
             self.run_batch(index, 1)?;
             self.commit(index)?;
         }
-        Err(endless())
+        self.path = Path::default();
+        Ok(())
     }
 
     fn drain_task(&mut self, index: usize, batching: Batching) -> Result<(), DriverError> {
@@ -309,7 +324,7 @@ impl Driver {
         for input in &self.tasks[index].inputs {
             let queue = &mut self.queues.get_mut(&input.topic).expect("an input has a queue").records;
             let mut records = RecordBuffer::default();
-            for (_, queued) in queue.drain(..count(&input.topic).min(queue.len())) {
+            for (_, queued, _) in queue.drain(..count(&input.topic).min(queue.len())) {
                 queued.iter().for_each(|(offset, record)| records.push(*offset, record));
             }
             fed.push(records);

@@ -76,6 +76,16 @@ fn a_loop_is_refused_only_if_nothing_in_it_can_stop_a_record() {
     }
 }
 
+#[test]
+fn the_driver_stops_a_loop_after_a_million_records_but_no_fan_out() {
+    let steps = "flat_map_values: value, through: a, through: b, through: c, filter: value > 0";
+    pipe(&mut driver(&pipeline(steps)), "in", "k", &format!("[{}1]", "0,".repeat(340_000)), 0).unwrap();
+
+    let looping = pipeline("filter: value > 0").replace("to: out", "to: in");
+    let error = pipe(&mut driver(&looping), "in", "k", "1", 0).unwrap_err().to_string();
+    assert!(error.contains("without end"), "{error}");
+}
+
 /// `steps` are lines of a block list.
 fn in_lines(steps: &str) -> String {
     let steps: String = steps.lines().map(|line| format!("      {line}\n")).collect();
