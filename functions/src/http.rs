@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::blocking::{Client, Response};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use rillway_expr::Answer;
 use rillway_record::{DataError, Value, json};
@@ -14,6 +14,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::transport::{Failure, MAX_REPLY_BYTES, Transport, excerpt};
+
+/// The longest pause that a service can ask for, so that a mistaken header cannot stop a task for hours.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Service {
@@ -54,6 +57,16 @@ pub fn read_headers(path: &Path) -> Result<HeaderMap, String> {
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+/// The pause that a `Retry-After` header asks for, in seconds or by a date.
+fn retry_after(header: &HeaderValue, now: SystemTime) -> Option<Duration> {
+    let text = header.to_str().ok()?;
+    let pause = match text.parse::<u64>() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok()?,
+    };
+    Some(pause.min(MAX_RETRY_AFTER))
 }
 
 impl Service {
@@ -114,7 +127,10 @@ impl Transport for Service {
             }
             300..400 => return Err(Failure::Misconfigured(said + ", and redirects are not followed")),
             401 | 403 => return Err(Failure::Misconfigured(said + "; --http-headers gives it a login")),
-            408 | 429 | 500.. => return Err(Failure::Outage(said)),
+            408 | 429 | 500.. => {
+                let pause = response.headers().get(RETRY_AFTER).and_then(|it| retry_after(it, SystemTime::now()));
+                return Err(Failure::Busy(said, pause.unwrap_or_default()));
+            }
             _ => return Err(Failure::Misconfigured(said)),
         }
         let body = self.read_body(response, deadline)?;
@@ -133,5 +149,29 @@ impl Transport for Service {
             .iter()
             .map(|reply| json::parse(reply.get()).map_err(|it: DataError| it.within("its reply")))
             .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_is_bounded() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(10);
+        for (header, seconds) in [
+            ("7", Some(7)),
+            ("86400", Some(60)),
+            ("Thu, 01 Jan 1970 00:00:30 GMT", Some(20)),
+            ("Thu, 01 Jan 1970 00:00:05 GMT", None),
+            ("-1", None),
+            ("soon", None),
+        ] {
+            assert_eq!(
+                retry_after(&HeaderValue::from_static(header), now),
+                seconds.map(Duration::from_secs),
+                "{header}"
+            );
+        }
     }
 }

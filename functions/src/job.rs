@@ -171,7 +171,9 @@ impl Job {
     /// Puts the next request off, after one of so many calls has failed.
     pub fn back_off(&mut self, cause: String, calls: usize, needs_a_person: bool) {
         let now = Instant::now();
-        self.not_before = now + FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.failures)).min(MAX_PAUSE);
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.failures)).min(MAX_PAUSE);
+        // A service may have asked for a longer one.
+        self.not_before = self.not_before.max(now + pause);
         (self.failures, self.most_calls) = (self.failures + 1, (calls / 8).max(1));
         let record = self.open.front().map(|call| call.record).filter(|_| calls == 1 && !needs_a_person);
         self.publish(|outcome| {

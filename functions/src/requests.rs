@@ -80,6 +80,10 @@ impl Requests {
                 return self.take(job, &chosen, vec![Err(error)]);
             }
             Err(Failure::Died(cause) | Failure::Outage(cause)) => (cause, false),
+            Err(Failure::Busy(cause, pause)) => {
+                job.not_before = Instant::now() + pause;
+                (cause, false)
+            }
             Err(Failure::Misconfigured(cause)) => (cause, true),
         };
         tracing::warn!(function = name, calls = count, ?cause, "a function has failed, and will be called again");

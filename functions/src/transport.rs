@@ -1,5 +1,7 @@
 //! What takes one request to a function.
 
+use std::time::Duration;
+
 use rillway_expr::Answer;
 use rillway_record::Value;
 
@@ -15,6 +17,8 @@ pub trait Transport {
 pub enum Failure {
     /// Try again later, with fewer calls.
     Outage(String),
+    /// As an outage, but the service has asked to be left alone for so long.
+    Busy(String, Duration),
     /// As an outage, but only a person can end it.
     Misconfigured(String),
     /// As an outage, unless one call does this each time while others succeed.

@@ -89,6 +89,32 @@ fn a_service_gets_the_workers_headers_and_fails_only_the_calls_that_it_refuses()
     assert!(requests()[earlier..].iter().all(|it| it["path"] == "/api/twice" && it["login"].is_null()));
 }
 
+#[test]
+fn a_service_is_left_alone_for_as_long_as_it_asks() {
+    const BUSY: &str = r#"
+import sys, time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+times = []
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        times.append(time.monotonic())
+        self.send_response(429 if len(times) == 1 else 200)
+        self.send_header("Retry-After", "2")
+        self.end_headers()
+        self.wfile.write(b'{"replies": [%d]}' % (times[-1] - times[0]))
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"#;
+    let (sandbox, address) = (Sandbox::new(), free_address());
+    let _service = serve(&sandbox, &["-c", BUSY], &address);
+    let steps = "pipelines: {p: {from: in, steps: [map_values: waited(value.x)], to: out}}";
+    let function = format!("functions: {{waited: {{http: 'http://{address}/'}}}}");
+    sandbox.write("t.yaml", format!("application: t\n{function}\nsources: {{in: {{stream: in}}}}\n{steps}"));
+    sandbox.write("in.jsonl", "{\"x\": 1}\n");
+    let seconds = values(sandbox.run("run t.yaml --input in=in.jsonl").ok().records());
+    assert!(seconds[0].as_u64().unwrap() >= 2, "{seconds}");
+}
+
 /// The ids of the Python processes that a worker has logged.
 fn children(worker: &Process) -> Vec<i32> {
     let log = worker.stderr();
