@@ -138,6 +138,18 @@ fn a_record_that_kills_the_process_each_time_is_found() {
 }
 
 #[test]
+fn a_lone_record_that_kills_the_process_is_an_outage_until_another_call_has_succeeded() {
+    let start = || driver(&format!("on_error: skip\n{}", pipeline("map_values: fatal(value)")));
+    let error = run(&mut start(), &["\"exit\""]).unwrap_err().to_string();
+    assert!(error.contains("the function `fatal` fails: its process ended with status 3"), "{error}");
+
+    let mut proven = start();
+    assert_eq!(run(&mut proven, &["1"]).unwrap(), ["1"]);
+    assert!(run(&mut proven, &["\"exit\""]).unwrap().is_empty());
+    assert_eq!(proven.figures().skipped, 1);
+}
+
+#[test]
 fn no_record_is_bad_for_a_timeout_or_where_every_call_is_fatal() {
     let outage = |values: &'static [&str]| {
         let mut driver = driver(&format!("on_error: skip\n{}", pipeline("map_values: fatal(value)")));
