@@ -136,7 +136,8 @@ pipelines: {p: {from: in, steps: [join: {with: names}, group_by: upper(key), cou
 
 #[test]
 fn the_front_page_tells_of_lost_and_drained_workers_and_follows_a_replaced_cluster() {
-    let mut cluster = Cluster::with_lease(0, "1s");
+    // A killed worker is lost with its connection. A short lease would lose live ones too, while the browser starts.
+    let mut cluster = Cluster::with_lease(0, "10s");
     (1..=10).for_each(|number| cluster.start_worker_with(&format!("w{number}"), "--memory 64MiB"));
     let browser = Browser::start(&cluster.sandbox);
     browser.open(&format!("http://{}/", cluster.address));

@@ -24,7 +24,8 @@ fn await_worker(rig: &Rig, name: &str, state: WorkerState) -> WorkerStatus {
 
 #[test]
 fn a_stall_while_a_worker_joins_starts_no_loop_and_a_flapping_worker_is_damped() {
-    let mut rig = rig("4s", &["w1", "w2", "w3"]);
+    // Moves are counted, so on a busy machine too, only the stalled worker's lease may run out.
+    let mut rig = rig("10s", &["w1", "w2", "w3"]);
     let mut counter = Counter::submit(&rig, "$count", 6, 0);
     counter.round(&rig, KEYS);
     rig.await_settled("$count", &["w1", "w2", "w3"]);
