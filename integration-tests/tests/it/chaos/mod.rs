@@ -31,6 +31,8 @@ use crate::harness::{brokers, eventually};
 const LEASE: &str = "2s";
 /// A fault can miss, as when its victim has just lost its tasks.
 const TRIES: usize = 3;
+/// By then a zombie's transaction has been committed, or has timed out.
+const ZOMBIE_TIME: Duration = Duration::from_secs(45);
 
 fn setting(name: &str, default: u64) -> u64 {
     let positive = |text: String| text.parse().ok().filter(|number| *number > 0);
@@ -93,11 +95,19 @@ fn a_zombie_is_harmless_until_fencing_is_turned_off_and_then_the_checker_fails()
     let mut trial = Trial::start(Rig::new(&brokers(), 1, LEASE), [1, 1, 1], &[variant]);
     let repeats = |trial: &mut Trial| trial.flaws(None).into_iter().find(|(flaw, _)| *flaw == Flaw::Repeated);
 
-    assert!(freeze_in_commit(&mut trial, "commit-begun"));
+    assert!((0..TRIES).any(|_| freeze_in_commit(&mut trial, "commit-begun")), "no commit began in {TRIES} tries");
     trial.await_recovery();
     assert_eq!(repeats(&mut trial), None);
 
     trial.rig.arm("no-fencing");
-    assert!(freeze_in_commit(&mut trial, "commit-begun"));
-    eventually("the checker finds a repeat", || repeats(&mut trial), Option::is_some);
+    // Even an unfenced zombie repeats nothing if its transaction times out while it is frozen.
+    let causes_repeat = |_| {
+        if !freeze_in_commit(&mut trial, "commit-begun") {
+            return false;
+        }
+        let woken = Instant::now();
+        let is_over = |repeat: &Option<(Flaw, String)>| repeat.is_some() || woken.elapsed() > ZOMBIE_TIME;
+        eventually("the zombie's transaction ends", || repeats(&mut trial), is_over).is_some()
+    };
+    assert!((0..TRIES).any(causes_repeat), "the checker found no repeat after {TRIES} zombies");
 }
