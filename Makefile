@@ -2,7 +2,7 @@ CACHE := $(or $(RILLWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rillway)
 # Where scripts/setup puts biome and tsc, and clippy, rustfmt and helm if the machine lacks them.
 export PATH := $(CACHE)/js/node_modules/.bin:$(PATH):$(CACHE)/rust/bin:$(CACHE)/helm/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-SCRIPTS := .ci/run scripts/dist scripts/flink scripts/fuzz scripts/kafka scripts/previous-release scripts/registry scripts/setup
+SCRIPTS := .ci/run scripts/dist scripts/flink scripts/fuzz scripts/jars scripts/kafka scripts/previous-release scripts/registry scripts/setup
 
 .PHONY: demo build dist test lint bench chaos upgrade reference fuzz
 
