@@ -23,7 +23,8 @@ x-worker: &worker
 
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    # The release that is tested with failing brokers. 4.3 and 4.4.0 can commit a part of a transaction.
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
