@@ -130,7 +130,8 @@ impl Script {
                 let count =
                     count.ok_or_else(|| value.mistake(format_args!("expected 1 to {MAX_PARTITIONS} partitions")))?;
                 builder.state_partitions(topic, count);
-            } else {
+            } else if property.it != "REPLICAS" || value.it != "1" {
+                // Every topic has at least one replica.
                 builder.state_setting(topic, &property.it);
             }
         }

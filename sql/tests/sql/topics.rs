@@ -33,4 +33,5 @@ fn an_output_is_not_created_without_its_settings() {
     let topology = read(&copying("retention_ms = 1000")).unwrap();
     assert!(topology.check_topics(&catalog(&[("s", 2)])).unwrap_err().to_string().contains("without its RETENTION_MS"));
     topology.check_topics(&catalog(&[("s", 2), ("copy", 1)])).unwrap();
+    read(&copying("replicas = 1")).unwrap().check_topics(&catalog(&[("s", 2)])).unwrap();
 }
