@@ -26,6 +26,7 @@ pub(super) fn apply_on_error(shared: &Shared, batch: &BatchState, state: &mut Ta
     faults.sort_by(|a, b| a.position.cmp(&b.position));
     let retry = |fault: &Fault| state.letter_writer.as_ref().and_then(|_| retry_of(fault, shared, batch));
     let mut retries: Vec<_> = faults.iter().map(retry).collect();
+    let can_retry: Vec<_> = retries.iter().map(Option::is_some).collect();
     let stems: Vec<_> = faults.iter().map(|it| it.released.is_none().then_some(it.position.index)).collect();
     for (number, Fault { position, node, cause, released, combined, .. }) in faults.into_iter().enumerate() {
         if cause.is_unavailable() {
@@ -39,9 +40,11 @@ pub(super) fn apply_on_error(shared: &Shared, batch: &BatchState, state: &mut Ta
         let mut rejected = RejectedRecord::new(retry::PREFIX);
         let error = match input.filter(|_| released.is_none() || *on_error == OnError::Fail) {
             Some((_, origin, _)) => {
-                // However many of its descendants fail, an input record is reported once. A bundle of
-                // partial results stands for many.
-                if !state.reported.insert(position.index) && combined == 0 && retries[number].is_none() {
+                // However many of its descendants fail, an input record is reported once for those that can be tried
+                // again, and once for the others. A bundle of partial results stands for many.
+                let is_reported =
+                    if can_retry[number] { retries[number].is_none() } else { !state.reported.insert(position.index) };
+                if is_reported && combined == 0 {
                     continue;
                 }
                 rejected.place(origin);
@@ -66,7 +69,7 @@ pub(super) fn apply_on_error(shared: &Shared, batch: &BatchState, state: &mut Ta
                     let is_of_input =
                         |at: &usize| *at == number || (stems[*at].is_some() && stems[*at] == stems[number]);
                     let mut bytes = 0;
-                    for at in (number..stems.len()).take_while(is_of_input) {
+                    for at in (number..stems.len()).take_while(|at| can_retry[number] && is_of_input(at)) {
                         if let Some(retry) = retries[at].take_if(|it| bytes == 0 || bytes + it.len() <= MAX_RETRY_BYTES)
                         {
                             bytes += retry.len();

@@ -116,3 +116,30 @@ pipelines:
     cluster.await_table("$out", &counts(&[("c", 70000)]));
     cluster.await_table("$latest", &counts(&[("a", 5)]));
 }
+
+#[test]
+fn a_failure_that_cannot_be_fed_is_not_hidden_by_one_that_can() {
+    let file = |read: &str| {
+        format!(
+            "
+application: $app
+on_error: {{dead_letter: $dead}}
+sources: {{in: {{stream: $in}}}}
+pipelines:
+  before: {{from: in, steps: [filter: key = 'a', map_values: \"{read}\"], to: $before}}
+  latest: {{from: in, steps: [map_values: \"{read}\", to_table: {{store: latest}}], to: $latest}}
+  later: {{from: in, steps: [filter: key = 'b', map_values: \"{read}\"], to: $later}}
+"
+        )
+    };
+    let [strict, lenient] = [STRICT, LENIENT].map(|it| file(&it.replace("TEXT", "value.price")));
+    let cluster = Cluster::dev("");
+    cluster.create(&[("$in", 1)]);
+    cluster.produce("$in", [sale("a", "1EUR", &[]), sale("b", "2EUR", &[])]);
+    cluster.submit(&strict);
+    eventually("each record has two letters", || cluster.consume("$dead").len(), |letters| *letters == 4);
+    cluster.submit(&lenient);
+    assert_eq!(cluster.run("redrive $app --json").json(), json!({"fed": 2, "failed": 0, "left": 2}));
+    cluster.await_table("$before", &counts(&[("a", 1)]));
+    cluster.await_table("$later", &counts(&[("b", 2)]));
+}
