@@ -30,9 +30,11 @@ pub fn plan<'a>(query: &'a Query, scope: &mut Scope<'_>) -> Result<(Vec<Planned<
     let own_key = |source| Vec::from_iter(scope.of_source(source, Role::Key).map(|index| column(index, &query.span)));
     let mut key = Vec::from_iter(own_key(0).into_iter().map(|part| vec![part]));
     let (mut all, of_tables) = (Vec::new(), scope.sources[0].1.kind == Kind::Table);
+    // What equals the key in every row so far. The columns of a side that an outer join lacks are NULL, and do not.
+    let mut equal_to_key = if let [only] = &key[..] { only.clone() } else { Vec::new() };
     for (written, source) in query.joins.iter().zip(1..) {
         let (by, kind) = (sides(&written.on, source, scope)?, written.kind.it);
-        let (relation, is_in_place) = (scope.sources[source].1, matches!(&key[..], [only] if only.contains(&by[0])));
+        let (relation, is_in_place) = (scope.sources[source].1, equal_to_key.contains(&by[0]));
         let (is_on_key, by_foreign_key) = (own_key(source) == by[1..], of_tables && !is_in_place);
         let windows = [scope.sources[0].1.window, relation.window];
         let flaw = match (relation.kind, &written.within) {
@@ -42,6 +44,10 @@ pub fn plan<'a>(query: &'a Query, scope: &mut Scope<'_>) -> Result<(Vec<Planned<
             (Kind::Table, _) if !is_on_key => "a table is joined by its PRIMARY KEY, which must be one column",
             (Kind::Table, _) if !of_tables && matches!(kind, JoinKind::Right | JoinKind::Full) => {
                 "a stream and a table take only an INNER or a LEFT JOIN"
+            }
+            _ if by_foreign_key && matches!(&key[..], [only] if only.contains(&by[0])) => {
+                "this joins by the key of a side that an earlier outer join may lack, where it is NULL; \
+                 use the key of the side that is always there"
             }
             _ if by_foreign_key && source > 1 => {
                 "only the first join of tables can be by a foreign key; later ones are by the result's key"
@@ -63,6 +69,13 @@ pub fn plan<'a>(query: &'a Query, scope: &mut Scope<'_>) -> Result<(Vec<Planned<
         if !by_foreign_key {
             let earlier = if is_in_place { key.remove(0) } else { by[..1].into() };
             key = vec![if kind == JoinKind::Full { Vec::new() } else { [earlier, by[1..].into()].concat() }];
+            let left = if is_in_place { equal_to_key } else { by[..1].to_vec() };
+            equal_to_key = match kind {
+                JoinKind::Inner => [&left[..], &by[1..]].concat(),
+                JoinKind::Left => left,
+                JoinKind::Right => by[1..].to_vec(),
+                JoinKind::Full => Vec::new(),
+            };
         }
         all.push(Planned { written, by, is_in_place, by_foreign_key });
     }

@@ -91,3 +91,33 @@ fn a_later_join_reads_the_columns_of_an_earlier_one() {
     let records = [r#"t 0 "b" {"v":"c"}"#, r#"r 0 "1" {"v":"b"}"#, r#"l 1 "1" {"v":"a"}"#];
     assert_eq!(run(&script, &records), [r#""b" {"V":"abc"}"#]);
 }
+
+#[test]
+fn the_key_of_an_absent_side_matches_nothing_in_a_later_join() {
+    let output = |right, joins: &str, records: &[&str]| {
+        let query = format!("SELECT t.k, l.v AS own, t.v AS v FROM l {joins}");
+        run(&(declare("TABLE t", "k STRING PRIMARY KEY, v STRING") + &script(["STREAM", right], &query)), records)
+    };
+    let (row, paired) = (r#"t 0 "a" {"v":"found"}"#, r#""a" {"OWN":"paired","V":"found"}"#);
+    let records = [row, r#"l 1 "a" {"v":"alone"}"#, r#"r 2 "a" {}"#, r#"l 3 "a" {"v":"paired"}"#];
+    assert_eq!(output("TABLE", "LEFT JOIN r ON l.k = r.k JOIN t ON r.k = t.k", &records), [paired]);
+    assert_eq!(
+        output("TABLE", "LEFT JOIN r ON l.k = r.k LEFT JOIN t ON r.k = t.k", &records),
+        [r#"null {"OWN":"alone","V":null}"#, paired]
+    );
+    let records = [row, r#"r 1 "a" {}"#, r#"l 2 "a" {"v":"paired"}"#];
+    assert_eq!(output("STREAM", "RIGHT JOIN r WITHIN 1 SECOND ON l.k = r.k JOIN t ON l.k = t.k", &records), [paired]);
+}
+
+#[test]
+fn tables_are_not_joined_by_the_key_of_a_side_that_may_be_absent() {
+    let check = |kind: &str, side: &str| {
+        let query = format!("SELECT t.k, t.v AS v FROM l {kind} JOIN r ON l.k = r.k JOIN t ON {side}.k = t.k");
+        read(&(declare("TABLE t", "k STRING PRIMARY KEY, v STRING") + &script(["TABLE"; 2], &query))).map(drop)
+    };
+    for (kind, present, absent) in [("LEFT", "l", "r"), ("RIGHT", "r", "l")] {
+        assert_eq!(check(kind, present), Ok(()));
+        assert!(check(kind, absent).unwrap_err().contains("an earlier outer join may lack"));
+        assert_eq!(check("INNER", absent), Ok(()));
+    }
+}
