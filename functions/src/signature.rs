@@ -2,7 +2,7 @@
 
 use rillway_expr::Answer;
 use rillway_record::time::MILLIS_PER_DAY;
-use rillway_record::{DataError, Decimal, Object, Value};
+use rillway_record::{DataError, Object, Value};
 use rillway_schema::Type;
 
 /// A script holds timestamps and dates as integers.
@@ -14,7 +14,7 @@ pub fn argument(of: &Type, value: &Value) -> Answer {
     })
 }
 
-/// Unlike a column of a topic, a result never loses its fraction, and does not become one of another kind.
+/// Unlike a column of a topic, a result does not become one of another kind.
 pub fn result(of: &Type, value: &Value) -> Answer {
     let checked = map_scalars(of, value, &|of, value| {
         let fits = match (of, value.plain()) {
@@ -23,9 +23,7 @@ pub fn result(of: &Type, value: &Value) -> Answer {
             (_, Value::Timestamp(_) | Value::FineTimestamp(..)) => matches!(of, Type::Timestamp | Type::String),
             (_, Value::Bytes(_)) => *of == Type::Bytes,
             (Type::String, Value::List(_) | Value::Object(_)) => false,
-            (Type::Double | Type::Decimal { .. } | Type::String, _) => true,
-            (_, Value::Float(number)) => number.fract() == 0.0,
-            _ => Decimal::exactly(value).is_none_or(|decimal| decimal.to_whole().is_some()),
+            _ => true,
         };
         if fits {
             Ok(value.clone())

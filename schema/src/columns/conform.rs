@@ -163,16 +163,14 @@ pub(super) fn scalar(of: &Type, value: Value) -> Result<Value, DataError> {
     conformed.ok_or_else(|| unfit(&value, &format!("of the type {of}")))
 }
 
-/// A fraction is cut off, as ksqlDB does.
+/// Only a whole number: to cut a fraction off, as ksqlDB does, would change the data unnoticed.
 fn integer(value: &Value) -> Option<i64> {
     match value {
         Value::Int(integer) | Value::Timestamp(integer) => Some(*integer),
         Value::Date(days) => Some((*days).into()),
         Value::Text(text) => text.parse().ok(),
-        Value::Decimal(decimal) => {
-            10i128.checked_pow(decimal.scale()).map_or(0, |it| decimal.units() / it).try_into().ok()
-        }
-        Value::Float(number) => (number.abs() < i64::MAX as f64).then_some(*number as i64),
+        Value::Decimal(decimal) => decimal.to_whole()?.try_into().ok(),
+        Value::Float(number) => (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(*number as i64),
         _ => None,
     }
 }

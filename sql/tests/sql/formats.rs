@@ -56,3 +56,14 @@ fn text_that_no_step_reads_is_not_decoded() {
     assert_eq!(trial.output(), [r#"null {"SHOWN":"a"}"#]);
     assert!(trial.pipe(r#"src 0 null {"sent":"2001","n":"many"}"#).is_err());
 }
+
+#[test]
+fn a_column_of_integers_takes_no_fraction() {
+    let script = "CREATE STREAM src (i INT, b BIGINT, ns ARRAY<INT>) WITH (kafka_topic = 'src', value_format = 'JSON');
+                  CREATE STREAM out AS SELECT * FROM src;";
+    assert_eq!(run(script, &[r#"src 0 null {"i":3.0,"b":4e2,"ns":[-5.00]}"#]), [r#"null {"I":3,"B":400,"NS":[-5]}"#]);
+    for row in [r#"{"i":3.9}"#, r#"{"b":-0.5}"#, r#"{"b":39e-1}"#, r#"{"ns":[1,2.5]}"#] {
+        let error = Trial::new(script).pipe(&format!("src 0 null {row}")).unwrap_err();
+        assert!(error.contains("is not of the type"), "{error}");
+    }
+}
