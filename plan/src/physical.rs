@@ -113,7 +113,8 @@ pub struct PlannedNode {
     pub views: Vec<Option<View>>,
     /// Its inputs' keys came through different formats, and are all fitted to this one.
     pub fits_keys_to: Option<Format>,
-    /// Its inputs may spell one key differently, and no format says which spelling counts.
+    /// No format settles its keys' type, and `42` and `"42"` must be one key: it has several inputs, or it is an
+    /// aggregation whose results a later step would not tell apart.
     pub mixes_keys: bool,
     /// The table that it looks up comes through a repartition, so its mark counts too.
     pub waits_for_table: bool,

@@ -286,7 +286,7 @@ impl Host {
         cx.tag = tag;
         if let Err(cause) = self.attempt(Subject::Record, cx, |operator, cx| {
             if cx.node.mixes_keys {
-                cx.adopt_stored_spelling(&mut change.record.key)?;
+                cx.adopt_stored_type(&mut change.record.key)?;
             }
             operator.process(change, cx)
         }) {

@@ -25,6 +25,7 @@ mod input;
 mod input_wait;
 mod isolation;
 mod item;
+mod key_types;
 mod late;
 mod lookup;
 mod marks;

@@ -15,6 +15,7 @@ use super::batch_state::{BatchState, Shared};
 use super::counts::NodeCounts;
 use super::input::{Arrival, Input};
 use super::input_wait::InputWait;
+use super::key_types::KeyTypes;
 use super::node_calls::NodeCalls;
 use super::order::{Frontier, Label};
 use super::probe::Probes;
@@ -97,8 +98,13 @@ impl Task {
         state.nodes.resize_with(part.nodes.len(), Default::default);
         let (stores, fields) = (plan.stores(sub_topology), FieldNames::from(&plan.0.fields[..]));
         for &index in &stores {
-            let store = Store::open(backend(index), fields.clone())?;
-            state.stores[index] = Some(TaskStore::new(store, part.looked_up.contains(&StoreId(index))));
+            let (id, rows) = (StoreId(index), backend(index));
+            let mut held = TaskStore::new(Store::open(rows.clone(), fields.clone())?, part.looked_up.contains(&id));
+            // Only a node that mixes keys takes note of their types, so it must be the only writer.
+            if part.nodes.iter().filter(|node| node.step.stores.contains(&id)).all(|node| node.mixes_keys) {
+                held.key_types = KeyTypes::stored_in(&*rows)?;
+            }
+            state.stores[index] = Some(held);
         }
         if !plan.0.functions.is_empty() {
             state.calls.resize_with(part.nodes.len(), || Some(NodeCalls::new(&plan.0.functions).into()));

@@ -8,6 +8,7 @@ use rillway_state::{Savepoint, StateError, Store, Undo};
 
 use super::counts::TaskCounts;
 use super::item::Position;
+use super::key_types::KeyTypes;
 use super::node_calls::NodeCalls;
 use super::piece::NodeProgress;
 use super::retry::LetterWriter;
@@ -42,11 +43,12 @@ pub(super) struct TaskStore {
     pub history: Option<Vec<(Position, Savepoint)>>,
     /// Between two pieces: what was replaced by the writes at each position that some node has yet to reach.
     pub ahead: Vec<(Position, Vec<Undo>)>,
+    pub key_types: KeyTypes,
 }
 
 impl TaskStore {
     pub fn new(store: Store, is_looked_up: bool) -> Self {
-        Self { store, history: is_looked_up.then(Vec::new), ahead: Vec::new() }
+        Self { store, history: is_looked_up.then(Vec::new), ahead: Vec::new(), key_types: KeyTypes::Mixed }
     }
 
     /// Forgets the history, but for that from `cut` on.

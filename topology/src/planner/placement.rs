@@ -97,6 +97,8 @@ struct Placer<'a> {
     current: usize,
     /// For each logical node.
     sequenced: Vec<bool>,
+    /// For each logical node.
+    read_as_text: Vec<bool>,
 }
 
 pub(super) struct Placed {
@@ -110,8 +112,9 @@ pub(super) struct Placed {
 impl Placing<'_> {
     pub fn place(self, graph: &Graph) -> Result<Placed, Mistake> {
         let ((nodes, placements, shuffles, current), stores) = (Default::default(), graph.stores.clone());
-        let sequenced = order::sequenced(graph);
-        let mut placer = Placer { graph, by: self, nodes, placements, stores, shuffles, current, sequenced };
+        let (sequenced, read_as_text) = (order::sequenced(graph), keys_read_as_text(graph));
+        let mut placer =
+            Placer { graph, by: self, nodes, placements, stores, shuffles, current, sequenced, read_as_text };
         let mut placed = Vec::new();
         for node in &graph.nodes {
             let edges = node.edges.iter().map(|edge| Edge { from: placed[edge.from], ..*edge }).collect();
@@ -197,7 +200,8 @@ impl Placer<'_> {
             let only_looks_up = edges.iter().any(|edge| edge.carries == Carries::Lookup);
             let typed = keying.typed && (alike || !only_looks_up);
             fits_keys_to = (typed && !alike).then(|| keying.format.clone());
-            mixes_keys = edges.len() > 1 && !typed && !only_looks_up;
+            let groups_would_collide = matches!(step.op(), Op::Aggregate(_)) && self.read_as_text[self.current];
+            mixes_keys = (edges.len() > 1 || groups_would_collide) && !typed && !only_looks_up;
             step.table().into_iter().for_each(|store| self.stores[store.0].has_typed_keys = typed);
             placement = Placement { keying: Ok(Keying { typed, ..keying }), partitions, is_misplaced: false };
         }
@@ -418,6 +422,22 @@ impl Placer<'_> {
         self.placements.push(placement);
         self.nodes.len() - 1
     }
+}
+
+/// For each node, whether its keys come to a step that takes `42` and `"42"` for one: a sink with text keys, or a join
+/// of tables.
+fn keys_read_as_text(graph: &Graph) -> Vec<bool> {
+    let mut as_text = vec![false; graph.nodes.len()];
+    // Children come first, and have set it for their parents.
+    for (index, node) in graph.nodes.iter().enumerate().rev() {
+        let step = graph.step(index);
+        let writes_text = step.and_then(Step::sink).is_some_and(|sink| sink.formats.key == Format::String);
+        let passes_on = as_text[index] && step.is_none_or(|step| !step.changes_key || step.keeps_key);
+        for edge in node.edges.iter().filter(|edge| edge.carries != Carries::Lookup) {
+            as_text[edge.from] |= writes_text || passes_on || (edge.carries == Carries::Table && node.edges.len() > 1);
+        }
+    }
+    as_text
 }
 
 fn part_name(name: &str, keyed: &Keyed, port: usize, ports: usize) -> String {

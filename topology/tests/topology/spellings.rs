@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use rillway_engine::{Batching, Driver};
 use rillway_record::RawRecord;
 
-use crate::script::{driver, pipe, pipeline, shown, topology};
+use crate::script::{compacted, driver, pipe, pipeline, shown, topology};
+use crate::simulator::{Simulator, seeds};
 
 /// No two are equal, and none has the spelling that the canonical form gives back.
 const KEYS: [&str; 6] = [r#"{"tenant": "t", "id": 1}"#, "2.0", "1.50", "1E3", r#"["a", 1]"#, r#""\u00e9""#];
@@ -99,4 +100,48 @@ fn the_cache_loses_no_deletion_of_a_row_that_returns_in_another_spelling() {
         )
         .unwrap();
     assert_eq!(shown(&driver.take_output()), ["1.0=1", "1.0=null", "1=2"]);
+}
+
+#[test]
+fn keys_with_the_same_text_are_one_group_if_they_are_written_as_text() {
+    for (steps, window) in [
+        ("group_by: value, count: {store: s}", ""),
+        ("group_by: value, count: {store: s, window: {tumbling: 10ms}}", "[0,10]"),
+        ("group_by: value, count: {store: s, window: {session: 10ms}}", "[1,1]"),
+        ("to_table: {store: t}, group_by: value, count: {store: s}", ""),
+    ] {
+        for seed in 0..seeds() {
+            let mut simulator = Simulator::new(&pipeline(steps), &[("in", 3)], seed);
+            for (row, value) in ["42", r#""42""#, "42", r#""true""#, "true", r#""042""#].into_iter().enumerate() {
+                simulator.produce("in", row.to_string(), value, 1);
+            }
+            let counts = [("042", 1), ("42", 3), ("true", 2)].map(|(key, count)| format!("{key}{window}={count}"));
+            assert_eq!(shown(&compacted(simulator.close().read("out"))), counts, "{steps}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_group_is_found_by_a_key_of_another_type_after_a_restart() {
+    let typed = [("BIGINT", "42"), ("DATE", "2024-03-09"), ("TIMESTAMP", "2024-03-09T14:00:00Z"), ("BLOB", "a")];
+    for (of, text) in typed {
+        let steps = format!("group_by: \"if(key = 'typed', CAST(value AS {of}), value)\", count: {{store: s}}");
+        let value = format!("\"{text}\"");
+        for keys in [["typed", "text"], ["text", "typed"]] {
+            let records = keys.map(|key| ("in", RawRecord::new(Some(key.as_bytes()), Some(value.as_bytes()), 1)));
+            let batching = Batching { records: 1, batches_per_commit: 1, piece_bytes: usize::MAX, restarts: true };
+            let mut driver = driver(&pipeline(&steps));
+            driver.pipe_together(&records, batching).unwrap();
+            assert_eq!(shown(&driver.take_output()), [format!("{text}=1"), format!("{text}=2")], "{of}, {keys:?}");
+        }
+    }
+}
+
+#[test]
+fn keys_of_different_types_stay_apart_if_they_are_written_as_json() {
+    let mut driver = driver(&json_keyed("group_by: value, count: {store: s}"));
+    for value in ["42", r#""42""#, "42"] {
+        pipe(&mut driver, "in", "0", value, 0).unwrap();
+    }
+    assert_eq!(shown(&driver.take_output()), ["42=1", "42=1", "42=2"]);
 }

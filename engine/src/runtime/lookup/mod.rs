@@ -120,18 +120,6 @@ impl Context<'_> {
         if self.node.mixes_keys { respelt(key) } else { None }
     }
 
-    /// Keeps `42` from one input and `"42"` from another in one row of the node's table.
-    pub(super) fn adopt_stored_spelling(&mut self, key: &mut Value) -> Result<(), Failure> {
-        let shape = self.node.step.stores.first().map(|id| self.plan.stores[id.0].shape);
-        if let Some(Shape::KeyValue(table)) = shape
-            && let Some(other) = respelt(key)
-            && table.get(self.store(), &key::encode(&other)?)?.is_some()
-        {
-            *key = other;
-        }
-        Ok(())
-    }
-
     /// The store, taken back to how it stood at the current record's position.
     fn store_at_position(&mut self, id: StoreId) -> &mut Store {
         let held = self.state.store(id.0);

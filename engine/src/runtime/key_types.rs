@@ -1,0 +1,96 @@
+//! Keeps keys of different types that have the same text, such as `42` and `"42"`, in one row of a store.
+//!
+//! It applies to the nodes that [mix keys](rillway_plan::PlannedNode::mixes_keys). Such a key takes the type of the
+//! row that is there, so stored keys keep their encoding. While a store's keys are all of one type, nothing is looked up.
+
+use rillway_record::time::{self, MILLIS_PER_DAY};
+use rillway_record::{Format, Reader, Value, key};
+use rillway_state::{Backend, Space, StateError, Timeline, after_prefix};
+
+use super::{Context, Failure, Shape};
+use crate::keys::respelt;
+
+/// The types of the keys that a store has had since its task started.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum KeyTypes {
+    Empty,
+    Text,
+    Bytes,
+    Times,
+    /// Numbers, booleans, lists and objects, of which no two types have the same text.
+    Json,
+    /// Several types, or unknown ones.
+    Mixed,
+}
+
+impl KeyTypes {
+    #[inline]
+    fn of(key: &Value) -> Self {
+        match key.unwindowed().plain() {
+            Value::Text(_) => Self::Text,
+            Value::Bytes(_) => Self::Bytes,
+            Value::Timestamp(_) | Value::FineTimestamp(..) | Value::Date(_) => Self::Times,
+            _ => Self::Json,
+        }
+    }
+
+    /// Keys sort by their types, so two seeks tell. A scan of the store itself would make it keep its rows in order.
+    pub fn stored_in(backend: &dyn Backend) -> Result<Self, StateError> {
+        let (start, end) = ([Space::Rows as u8], [Space::Rows as u8 + 1]);
+        let Some((place, _)) = backend.scan(&start, &end, 1)?.pop() else { return Ok(Self::Empty) };
+        let Ok(first) = key::read(&mut Reader(&place[1..])) else { return Ok(Self::Mixed) };
+        // A byte each for the space, the kind of window if there is one, and the type.
+        let tags = &place[..2 + usize::from(first.window().is_some())];
+        Ok(if backend.scan(&after_prefix(tags), &end, 1)?.is_empty() { Self::of(&first) } else { Self::Mixed })
+    }
+}
+
+impl Context<'_> {
+    /// Gives the key another type, if only that has rows in the node's store.
+    #[inline]
+    pub(super) fn adopt_stored_type(&mut self, key: &mut Value) -> Result<(), Failure> {
+        let Some(id) = self.node.step.stores.first().map(|id| id.0) else { return Ok(()) };
+        let (own, known) = (KeyTypes::of(key), &mut self.state.store(id).key_types);
+        if *known == own || key.is_null() {
+            return Ok(());
+        }
+        *known = if *known == KeyTypes::Empty { own } else { KeyTypes::Mixed };
+        let shape = self.plan.stores[id].shape;
+        // A store may have rows for both types. Each then keeps its own, from which a table's rows are retracted.
+        if !matches!(shape, Shape::KeyValue(_) | Shape::Windows { .. }) || self.has_rows(shape, key)? {
+            return Ok(());
+        }
+        for other in with_same_text(key) {
+            if self.has_rows(shape, &other)? {
+                *key = other;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_rows(&mut self, shape: Shape, key: &Value) -> Result<bool, Failure> {
+        let key = key::encode(key)?;
+        Ok(match shape {
+            Shape::KeyValue(table) => table.get(self.store(), &key)?.is_some(),
+            Shape::Windows { retention, .. } => {
+                !Timeline::new(retention).range(self.store(), &key, i64::MIN..=i64::MAX, 1)?.is_empty()
+            }
+            Shape::Versioned(_) | Shape::Buffer | Shape::Records => false,
+        })
+    }
+}
+
+/// The keys of other types that have the same text, and so lie in the same partition.
+fn with_same_text(key: &Value) -> Vec<Value> {
+    if let Value::Windowed(it) = key {
+        return with_same_text(&it.key).into_iter().map(|other| Value::windowed(other, it.window, it.kind)).collect();
+    }
+    let Ok(text) = Format::String.coerce(key.clone()) else { return Vec::new() };
+    let nanos = time::exact_time(&text).ok();
+    let days = nanos.and_then(|nanos| i32::try_from(nanos / (i128::from(MILLIS_PER_DAY) * 1_000_000)).ok());
+    let bytes = Format::Bytes.coerce(text.clone()).ok();
+    let others = [Some(text.clone()), respelt(&text), bytes, nanos.and_then(Value::of_nanos), days.map(Value::Date)];
+    let has_text = |other: &Value| Format::String.coerce(other.clone()).is_ok_and(|it| it == text);
+    others.into_iter().flatten().filter(|other| KeyTypes::of(other) != KeyTypes::of(key) && has_text(other)).collect()
+}
