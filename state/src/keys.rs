@@ -62,6 +62,9 @@ impl Cell {
     /// for longer than the clock. It follows the clocks of the join's two inputs.
     pub const KEPT: Self = Self(11);
 
+    /// In a table with one row for each key: how far its rows have timers for its `ttl`. No stream join has such a table.
+    pub(crate) const TTL_TIMERS: Self = Self(11);
+
     /// In a table whose rows leave with their windows: 1 once each row has a timer. No table limits its bytes.
     pub const ALL_TIMED: Self = Self(3);
 

@@ -93,7 +93,7 @@ impl PartialEq for StateOf {
 #[derive(PartialEq)]
 pub(super) struct Accumulator(Fold);
 
-/// A store option that an edit may change. It holds for the rows that are written from then on.
+/// A store option that an edit may change.
 #[derive(PartialEq)]
 pub(super) enum RowOption {
     Ttl(i64),

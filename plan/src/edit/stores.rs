@@ -260,10 +260,9 @@ fn cautions(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Vec<St
         cautions.push(format!("has a grace of {} ms from now on; windows that have closed stay closed", after.grace));
     }
     for option in new.options.iter().filter(|option| !old.options.contains(option)) {
-        let is_ttl = |option: &RowOption| matches!(option, RowOption::Ttl(_));
-        // Only a new key gets a timer.
-        let when = if is_ttl(option) && !old.options.iter().any(is_ttl) { "" } else { "once they change, or " };
-        cautions.push(format!("has {option} from now on; rows from before follow it only {when}after a rebuild"));
+        let when =
+            if matches!(option, RowOption::Ttl(_)) { "too" } else { "only once they change, or after a rebuild" };
+        cautions.push(format!("has {option} from now on; rows from before follow it {when}"));
     }
     cautions
 }

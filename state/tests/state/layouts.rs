@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use rillway_record::{FieldNames, Value};
-use rillway_state::{KeyValue, MemoryBackend, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned};
+use rillway_state::{
+    Backend, Checkpoint, KeyValue, MemoryBackend, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned,
+};
 
 fn empty() -> Store {
     Store::open(Arc::new(MemoryBackend::default()), FieldNames::default()).unwrap()
@@ -42,6 +44,35 @@ fn a_row_expires_by_its_latest_timestamp() {
     assert_eq!(evicted(layout, store, 14), b"bc");
     assert_eq!(evicted(layout, store, 99), b"a");
     assert_eq!(size(store), 0);
+}
+
+#[test]
+fn rows_that_were_written_without_a_ttl_expire_a_page_at_a_time_across_restarts() {
+    let (timed, backend) = (KeyValue { ttl: Some(10), max_entries: None }, Arc::new(MemoryBackend::default()));
+    let open = || Store::open(backend.clone(), FieldNames::default()).unwrap();
+    let commit = |mut store: Store| backend.write(&store.seal().unwrap().1, &Checkpoint::default()).unwrap();
+    // In the second round the table has lost its `ttl`, and gets it back.
+    for round in 0..2 {
+        let mut store = open();
+        for key in 0..200 {
+            KeyValue::default().put(&mut store, &[key], Some(Row::new(1, i64::from(key)))).unwrap();
+        }
+        commit(store);
+        let (mut gone, mut pages, mut has_more) = (Vec::new(), 0, true);
+        while has_more {
+            let mut store = open();
+            store.begin_timer_page();
+            gone.extend(evicted(timed, &mut store, 159));
+            (pages, has_more) = (pages + 1, store.end_timer_page());
+            commit(store);
+            assert!(pages <= 6, "round {round}");
+        }
+        assert_eq!((gone, pages), (Vec::from_iter(0..150), 6), "round {round}");
+        let mut store = open();
+        assert_eq!(evicted(timed, &mut store, 999), Vec::from_iter(150..200));
+        assert_eq!(size(&mut store), 0);
+        commit(store);
+    }
 }
 
 #[test]
