@@ -163,6 +163,7 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
     let (old, new) = (edit.old.basis(&before.name), edit.new.basis(&after.name));
     let retimed = before.inputs.intersection(&after.inputs).find(|topic| edit.is_retimed(topic));
     let is_short = |option: &RowOption| matches!(option, RowOption::Ttl(ttl) if *ttl < before.grace.min(after.grace));
+    let is_limit = |option: &RowOption| matches!(option, RowOption::MaxEntries(_));
     Some(if old.rows.is_none() {
         format!("an earlier release filled it with {}, and it would get {}", before.meaning, after.meaning)
     } else if let Some(difference) = difference(&old.keys, &new.keys, |derivation| derivation) {
@@ -187,6 +188,8 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!("it goes by event time, and the `timestamp` of `{topic}` changes")
     } else if let Some(topic) = retimed.filter(|_| new.keys.iter().any(|path| path.derivation.reads_timestamp())) {
         format!("its keys are made from timestamps, and the `timestamp` of `{topic}` changes")
+    } else if new.options.iter().any(is_limit) && !old.options.iter().any(is_limit) {
+        "it has not noted in which order its rows were used, so `max_entries` would neither count nor evict them".into()
     } else if new.trusts_groups && old.options.iter().any(is_short) {
         "its short `ttl` has removed groups but not their records, which a record out of order would then miscount"
             .into()

@@ -318,3 +318,12 @@ fn a_new_filter_on_a_table_says_that_it_deletes_no_row_of_its_topic() {
     assert!(matches!(&edit(&all, &some, &[]).cautions[..], [only] if only.contains("stay there")));
     assert_eq!([edit(&some, &all, &[]).cautions, edit(&some, &some, &[]).cautions], [[""; 0]; 2]);
 }
+
+#[test]
+fn a_first_limit_on_rows_is_refused_as_it_would_miss_the_stored_ones() {
+    let with = |option: &str| pipeline(&format!("group_by_key, count: {{store: n{option}}}"));
+    assert_loses(&edit(&with(""), &with(", max_entries: 5"), &[]), &["n"]);
+    for (old, new) in [(", max_entries: 9", ", max_entries: 5"), (", max_entries: 5", ""), ("", ", ttl: 1h")] {
+        assert_loses(&edit(&with(old), &with(new), &[]), &[]);
+    }
+}
