@@ -83,12 +83,16 @@ pub(crate) fn sorting(grace: Grace, longer: i64) -> Traits {
 impl Over {
     pub(crate) fn traits(&self) -> Traits {
         let fold = Fold::Fields(self.fields.clone());
+        let term = match self.value.clone() {
+            Some(formula) => Term::Reshaped { fold, formula },
+            None => Term::Fold(fold),
+        };
         Traits {
-            uses: fold.uses(),
+            uses: term.uses(),
             needs_order: true,
             timed: self.range.is_some() || self.ttl.is_some(),
             grace: self.range.map(|(_, grace)| grace),
-            defines: Defines::value(Term::Fold(fold)),
+            defines: Defines::value(term),
             ..Traits::default()
         }
     }

@@ -23,6 +23,11 @@ pub(crate) enum Term {
     /// The key, with a window.
     Windowed(WindowShape),
     Fold(Fold),
+    /// The formula, where `value` is the object of the fold's results.
+    Reshaped {
+        fold: Fold,
+        formula: Formula,
+    },
     /// The formula, where names are lists of the records that have matched a pattern.
     OfMatch(Formula),
 }
@@ -72,7 +77,7 @@ impl Term {
             Self::Formula(formula) | Self::EachItemOf(formula) => formula.uses(),
             Self::ForEach { formula, list } => Uses::all([formula.uses(), list.uses()]),
             Self::Windowed(_) => Uses::only(Variable::Key),
-            Self::Fold(fold) => fold.uses(),
+            Self::Fold(fold) | Self::Reshaped { fold, .. } => fold.uses(),
             Self::OfMatch(formula) => Uses::all([formula.uses(), Uses::CONTENTS]),
         }
     }
@@ -133,6 +138,7 @@ impl fmt::Display for Term {
             Self::ForEach { formula, list } => write!(f, "{formula} for each item of {list}"),
             Self::Windowed(shape) => write!(f, "key in {shape}"),
             Self::Fold(fold) => fold.fmt(f),
+            Self::Reshaped { fold, formula } => write!(f, "{formula} of {fold}"),
             Self::OfMatch(formula) => write!(f, "{formula} for each match"),
         }
     }

@@ -327,3 +327,13 @@ fn a_first_limit_on_rows_is_refused_as_it_would_miss_the_stored_ones() {
         assert_loses(&edit(&with(old), &with(new), &[]), &[]);
     }
 }
+
+#[test]
+fn a_key_from_the_result_of_over_depends_on_its_shape() {
+    let [first, swapped] = [("a", "b"), ("b", "a")].map(|(least, most)| {
+        let value = format!("{{{least}: [min(value)], {most}: [max(value)]}}");
+        counting(&format!("group_by_key, over: {{store: s, rows: 3, value: {value}}}, group_by: value.a"))
+    });
+    assert_loses(&edit(&first, &first, &[]), &[]);
+    assert_loses(&edit(&first, &swapped, &[]), &["n"]);
+}
