@@ -180,6 +180,8 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!(
             "a step moves to the other side of `{buffer}`, so the changes that wait there would pass it twice or never"
         )
+    } else if let Some(buffer) = new_wait_for_windows(edit, old, new) {
+        format!("it has rows of windows that are still open, and `{buffer}` would not pass on their deletion")
     } else if let Some((from, to)) = reformatted(old, new) {
         format!("it was filled from {from}, and would get {to}")
     } else if let Some(column) = lacked_column(old, new) {
@@ -207,6 +209,14 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
 /// A buffer on the way from a table that has another place among the steps.
 fn crossed_buffer<'a>(old: &'a Basis, new: &Basis) -> Option<&'a String> {
     old.buffers.keys().find(|name| new.buffers.get(*name).is_some_and(|place| *place != old.buffers[*name]))
+}
+
+/// A new `suppress` until windows close, on the way from a table. It drops deletions, as it takes it that nothing of an
+/// open window has gone past it.
+fn new_wait_for_windows<'a>(edit: Edit<'_>, old: &Basis, new: &'a Basis) -> Option<&'a String> {
+    new.buffers.keys().filter(|name| !old.buffers.contains_key(*name)).find(|name| {
+        edit.new.store(name).is_some() && edit.new.basis(name).rows == Some(Rows::Suppressed { until_closed: true })
+    })
 }
 
 /// Other formulas may read other parts of a record, so only the formats of values are compared.

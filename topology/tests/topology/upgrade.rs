@@ -337,3 +337,20 @@ fn a_key_from_the_result_of_over_depends_on_its_shape() {
     assert_loses(&edit(&first, &first, &[]), &[]);
     assert_loses(&edit(&first, &swapped, &[]), &["n"]);
 }
+
+#[test]
+fn a_total_is_not_kept_when_a_suppress_would_lose_changes_on_their_way_to_it() {
+    let total = |held: &str| {
+        counting(&format!(
+            "group_by_key, count: {{store: s, window: {{session: 1m, grace: 0s}}}}, {held} group_by: key"
+        ))
+    };
+    let [none, timed, closing] =
+        ["", "suppress: {store: held, until: 1s},", "suppress: {store: held, until: window_closes},"].map(total);
+    assert_loses(&edit(&none, &timed, &[]), &[]);
+    assert_loses(&edit(&closing, &closing, &[]), &[]);
+    assert_loses(&edit(&none, &closing, &[]), &["s", "n"]);
+    for old in [timed, closing] {
+        assert_loses(&edit(&old, &none, &[]), &["s", "n", "held"]);
+    }
+}
