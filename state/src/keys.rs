@@ -55,7 +55,7 @@ impl Cell {
     // Stores of windows and of stream joins limit neither rows nor bytes, so they reuse those cells.
     /// The grace by which the store closes windows.
     pub const GRACE: Self = Self(2);
-    /// The clock less the grace when the grace last changed. What had closed by then stays closed.
+    /// The slowest input's clock less the grace when the grace last changed. What had closed by then stays closed.
     pub const CLOSED: Self = Self(3);
 
     /// In a stream join that follows marks: the time by which records expire. Quiet inputs hold it back

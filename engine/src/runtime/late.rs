@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rillway_plan::Grace;
+use rillway_plan::{Aggregate, Grace, Op};
 use rillway_record::time::format_timestamp;
 use rillway_record::{DataError, Offset, Record};
 use rillway_state::Cell;
@@ -27,16 +27,33 @@ impl Context<'_> {
     /// Notes how far the node's store had closed, if its grace has changed since.
     pub(super) fn remember_closing(&mut self) {
         let Some(grace) = self.node.step.grace else { return };
-        let store = self.store();
-        let earlier = match store.cell(Cell::GRACE) {
+        let earlier = match self.store().cell(Cell::GRACE) {
             // A store that names no grace is new, or is of 0.1.0, whose default was 0.
             -1 if grace.is_stated => grace.millis,
             earlier => earlier.max(0),
         };
         if earlier < grace.millis {
-            store.advance(Cell::CLOSED, store.cell(Cell::CLOCK) - earlier);
+            let closed = self.slowest_clock() - earlier;
+            self.store().advance(Cell::CLOSED, closed);
         }
-        store.set_cell(Cell::GRACE, grace.millis);
+        self.store().set_cell(Cell::GRACE, grace.millis);
+    }
+
+    /// The time by which windows have closed to every input. Each input of a cogroup may have a clock of its own.
+    fn slowest_clock(&mut self) -> i64 {
+        let (clocks, lag) = match self.node.step.op() {
+            Op::Aggregate(Aggregate { windows: Some(kept), .. }) if !self.follows_marks() => (kept.clocks, kept.lag),
+            _ => (0, 0),
+        };
+        let store = self.store();
+        let now = store.cell(Cell::CLOCK);
+        let slowest = (0..clocks).map(|input| store.cell(Cell::input_clock(input))).min();
+        match slowest {
+            // 0.1.0, which noted no grace, did not store that an input was dragged along.
+            Some(slowest) if store.cell(Cell::GRACE) == -1 => slowest.max(now - lag),
+            Some(slowest @ 0..) => slowest,
+            _ => now,
+        }
     }
 
     /// The times for the current record, given [`Context::clock`]. Neither reopens a window that a shorter grace

@@ -207,6 +207,29 @@ fn a_longer_grace_reopens_no_window_and_holds_for_those_that_are_open() {
 }
 
 #[test]
+fn an_edit_of_a_cogroup_neither_reopens_nor_closes_the_windows_of_its_slower_input() {
+    let file = |grace: &str, retention: &str| {
+        let window = format!("window: {{tumbling: 10ms, grace: {grace}}}, retention: {retention}");
+        format!(
+            "on_error: skip
+sources: {{in: {{stream: in}}}}
+pipelines:
+  slow: {{from: in, steps: [filter: timestamp < 200, group_by_key]}}
+  fast: {{from: in, steps: [filter: timestamp >= 200, group_by_key]}}
+  p: {{from: [slow, fast], steps: [cogroup: {{store: s, init: 0, add: {{slow: acc + 1, fast: acc + 1}}, {window}}}], to: out}}"
+        )
+    };
+    for (old, new, rows) in [
+        (file("0ms", "100ms"), file("0ms", "1h"), vec![]),
+        (file("0ms", "1h"), file("5ms", "1h"), vec!["a[100,110]=3"]),
+    ] {
+        let versions = Versions::new();
+        versions.run_file(&old, &[101, 102, 500]).unwrap();
+        assert_eq!(versions.run_file(&new, &[103]).unwrap().0, rows, "{new}");
+    }
+}
+
+#[test]
 fn a_store_of_the_first_release_keeps_its_windows_closed_under_the_new_default() {
     let (versions, by_default) = (Versions::new(), count(WINDOWS[0], ""));
     versions.run(&count("tumbling: 10ms, grace: 0ms", ""), &[101, 102, 501]).unwrap();

@@ -34,6 +34,12 @@ impl WindowStore {
     pub fn end_batch(&self, cx: &mut Context<'_>) {
         if cx.precedes_commit() {
             let now = cx.store().cell(Cell::CLOCK);
+            if now >= 0 && !cx.follows_marks() {
+                // An edit may allow a longer lag, which must not take an input back to windows that are gone.
+                for input in 0..self.clocks {
+                    cx.store().advance(Cell::input_clock(input), (now - self.lag).max(0));
+                }
+            }
             let settled = self.slowest_input(now, cx) - self.settling_delay();
             cx.store().advance(Cell::SETTLED, settled);
         }
