@@ -72,7 +72,7 @@ pub fn compare_discarding(
         restart_inputs,
     };
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
-    cautions.extend(topics::streams_into_tables(edit).chain(topics::refiltered_tables(edit)));
+    cautions.extend(topics::streams_into_tables(edit));
     let of_function = |name| format!("the function `{name}` has changed, and what it has answered so far stands");
     cautions.extend(stores::changed_functions(edit).into_iter().map(of_function));
     let in_flight = topics::in_flight(edit);

@@ -1,13 +1,9 @@
 //! Judges internal topics and inputs, once the stores are judged.
 
 use super::comparison::{Finding, Verdict, list};
-use super::lineage::Tracer;
-use super::paths::LineageStep;
 use super::version::Edit;
-use crate::describe::Plan;
 use crate::layout::{Layout, TopicLayout, TopicRole};
 use crate::source::Start;
-use crate::uses::Uses;
 
 /// Each topic of either version that `is_wanted`, as it was and as it will be.
 fn pairs<'a>(
@@ -92,31 +88,6 @@ pub(super) fn streams_into_tables(edit: Edit<'_>) -> impl Iterator<Item = String
         format!(
             "`{}` has held a table; if it is compacted, it keeps only each key's last record, \
              so write to another topic or set its `cleanup.policy` to `delete`",
-            topic.name
-        )
-    })
-}
-
-/// Cautions for the tables' topics before which a filter changes. It takes a row that it rejects for one that it has never
-/// sent, and so sends no deletion of it.
-pub(super) fn refiltered_tables(edit: Edit<'_>) -> impl Iterator<Item = String> {
-    fn filters(plan: &Plan, topic: &String) -> Vec<LineageStep> {
-        let (graph, (mut tables, mut buffers, mut steps)) = (&plan.logical.graph, Default::default());
-        for (sink, _) in graph.steps().filter(|(_, step)| step.topic() == Some(topic)) {
-            let from = sink.edges[0].from;
-            Tracer::new(plan).follow_tables(from, &Uses::NOTHING, &mut tables, &mut buffers, &mut steps);
-        }
-        steps.into_iter().filter(|step| matches!(step, LineageStep::Filter(_))).collect()
-    }
-    let is_tables = |topic: &TopicLayout| !topic.role.is_internal() && topic.options.is_compacted();
-    let stays = move |new: &&TopicLayout| is_tables(new) && edit.old.topic(&new.name).is_some_and(is_tables);
-    let is_refiltered = move |topic: &&TopicLayout| {
-        let before = filters(edit.old.plan, &topic.name);
-        filters(edit.new.plan, &topic.name).iter().any(|filter| !before.contains(filter))
-    };
-    edit.new.topics.iter().filter(stays).filter(is_refiltered).map(|topic| {
-        format!(
-            "rows in `{}` that the new filter rejects stay there, even if their table deletes them; --rebuild removes them",
             topic.name
         )
     })

@@ -312,11 +312,38 @@ fn frames_are_in_doubt_when_a_ttl_that_was_shorter_than_the_grace_goes() {
 }
 
 #[test]
-fn a_new_filter_on_a_table_says_that_it_deletes_no_row_of_its_topic() {
-    let [all, some] =
-        ["", ", filter: value > 5"].map(|step| pipeline(&format!("group_by_key, count: {{store: n}}{step}")));
-    assert!(matches!(&edit(&all, &some, &[]).cautions[..], [only] if only.contains("stay there")));
-    assert_eq!([edit(&some, &all, &[]).cautions, edit(&some, &some, &[]).cautions], [[""; 0]; 2]);
+fn other_filters_between_a_table_and_its_topic_are_refused() {
+    let shown = |steps: &str| pipeline(&format!("group_by_key, count: {{store: n}}{steps}"));
+    let versions = ["", ", filter: value > 5", ", filter: value > 9", ", map_values: value * 2, filter: value > 9"];
+    for old in versions {
+        for new in versions {
+            let (old, new) = (shown(old), shown(new));
+            assert_eq!(edit(&old, &new, &[]).discards, if old == new { vec![] } else { vec!["n"] }, "{old}{new}");
+            assert_loses(&edit(&old, &new, &["n"]), &[]);
+        }
+    }
+    let (all, some) = (shown(""), shown(", filter: value > 5"));
+    let refusal = edit(&all, &some, &[]).allows(&[]).unwrap_err();
+    assert!(refusal.contains("between it and `out`") && refusal.contains("--rebuild"), "{refusal}");
+    for free in [
+        some.replace("to: out", "to: fresh"),
+        shown(", map_values: value * 2"),
+        shown(", to_stream, filter: value > 5"),
+    ] {
+        assert_loses(&edit(&all, &free, &[]), &[]);
+    }
+}
+
+#[test]
+fn a_join_of_tables_is_not_kept_behind_other_filters() {
+    let [some, fewer] = [5, 9].map(|least| {
+        format!(
+            "sources: {{t: {{table: t}}, u: {{table: u}}}}
+pipelines: {{p: {{from: t, steps: [filter: value > {least}, join: {{with: u, store: j}}], to: out}}}}"
+        )
+    });
+    assert_loses(&edit(&some, &some, &[]), &[]);
+    assert!(edit(&some, &fewer, &[]).discards.contains(&"j".to_owned()));
 }
 
 #[test]
