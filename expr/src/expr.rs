@@ -6,6 +6,7 @@ use rillway_record::{DataError, Text, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::FieldPath;
+use crate::cast::Type;
 use crate::error::excerpt;
 use crate::lower::{FailingConstants, Lowering, Reads};
 use crate::node::{Env, Node};
@@ -116,6 +117,45 @@ impl Expr {
             }
         }
         holds(&self.0.root)
+    }
+
+    /// The type of its result, as messages name it, if the text alone tells that. All numbers are of one type.
+    pub fn evident_type(&self) -> Option<&'static str> {
+        const NUMBER: &str = "a number";
+        fn of(node: &Node) -> Option<&'static str> {
+            Some(match node {
+                Node::Constant(value) => match value.plain() {
+                    Value::Int(_) | Value::Float(_) | Value::BigInt(_) | Value::Decimal(_) => NUMBER,
+                    other => other.type_name(),
+                },
+                Node::Cast { to, .. } => match to {
+                    Type::Integer { .. } | Type::Double | Type::Decimal { .. } => NUMBER,
+                    Type::Boolean => "a boolean",
+                    Type::Text => "text",
+                    Type::Bytes => "bytes",
+                    Type::Date => "a date",
+                    Type::Timestamp => "a timestamp",
+                },
+                Node::Compare(..)
+                | Node::NotDistinct(_)
+                | Node::Between(_)
+                | Node::In(..)
+                | Node::IsNull(_)
+                | Node::Not(_)
+                | Node::And(_)
+                | Node::Or(_) => "a boolean",
+                Node::Object(..) => "an object",
+                Node::Arithmetic(_, operands) if operands.iter().all(|it| of(it) == Some(NUMBER)) => NUMBER,
+                Node::Coalesce(operands) => of(operands.first()?)?,
+                Node::Try(inner)
+                | Node::Recover(inner)
+                | Node::Required(inner)
+                | Node::Optional(inner)
+                | Node::Bounded(inner) => of(inner)?,
+                _ => return None,
+            })
+        }
+        of(&self.0.root)
     }
 
     /// Whether it was compiled for a place that has this variable.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use rillway_expr::{Aggregation, Input, RowPattern};
-use rillway_record::WindowKind;
+use rillway_record::{Text, WindowKind};
 
 use super::lineage::Tracer;
 use super::paths::{LineagePath, LineageStep, ReadAs};
@@ -36,6 +36,8 @@ pub(super) struct Basis {
     pub keys: Vec<LineagePath>,
     /// Where the values that it keeps or folds come from.
     pub values: Vec<LineagePath>,
+    /// The only fields of those values that it reads, unless it reads all of them.
+    pub fields: Option<BTreeSet<Text>>,
     pub fed_by: FedBy,
     /// The stores of the tables whose changes it follows.
     pub tables: BTreeSet<String>,
@@ -152,6 +154,7 @@ impl Basis {
             Op::Deduplicate(_) => Uses::NOTHING,
             _ => Uses::CONTENTS,
         };
+        basis.fields.clone_from(&reads.fields);
         let tracer = Tracer::new(plan);
         for (from, port) in plan.feeders_of(id) {
             basis.keys.extend(tracer.keys(from, port));

@@ -13,6 +13,7 @@ mod lineage;
 mod paths;
 mod stores;
 mod topics;
+mod types;
 mod version;
 
 use rillway_record::did_you_mean;

@@ -7,6 +7,7 @@ use rillway_record::Text;
 use super::basis::{Basis, FedBy, RowOption, Rows};
 use super::comparison::{Finding, Verdict, list, owner};
 use super::paths::{Difference, difference};
+use super::types;
 use super::version::{Edit, Version};
 use crate::function::Function;
 use crate::layout::{Layout, StoreLayout};
@@ -195,6 +196,8 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
         format!("it has rows of windows that are still open, and `{buffer}` would not pass on their deletion")
     } else if let Some((from, to)) = reformatted(old, new) {
         format!("it was filled from {from}, and would get {to}")
+    } else if let Some(change) = retyped(old, new) {
+        format!("it would mix values of two types, as {change}")
     } else if let Some(column) = lacked_column(old, new) {
         format!("its rows were read without the column `{column}`, which would be NULL in them")
     } else if let Some(topic) = retimed.filter(|_| old.clocked && new.clocked) {
@@ -237,6 +240,13 @@ fn reformatted(old: &Basis, new: &Basis) -> Option<(String, String)> {
             Some((from.describe("values"), to.describe("values")))
         }
         _ => None,
+    }
+}
+
+fn retyped(old: &Basis, new: &Basis) -> Option<String> {
+    match difference(&old.values, &new.values, |derivation| derivation)? {
+        Difference::Changed { from, to } => types::change(from, to, new.fields.as_ref()),
+        Difference::Moved { .. } => None,
     }
 }
 

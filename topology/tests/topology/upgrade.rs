@@ -381,3 +381,18 @@ fn a_total_is_not_kept_when_a_suppress_would_lose_changes_on_their_way_to_it() {
         assert_loses(&edit(&old, &none, &[]), &["s", "n", "held"]);
     }
 }
+
+#[test]
+fn a_store_is_not_kept_when_its_values_would_be_of_another_type() {
+    for store in ["group_by_key, aggregate: {store: s, fields: {most: max(value.n)}}", "to_table: {store: s}"] {
+        let with = |n: &str| pipeline(&format!("map_values: {{n: '{n}'}}, {store}"));
+        let (plain, number, text) = ("value.n", "CAST(value.n AS INT)", "CAST(value.n AS VARCHAR)");
+        for (old, new) in [(number, text), (plain, text), (number, plain), (number, "value.n > 1")] {
+            assert_loses(&edit(&with(old), &with(new), &[]), &["s"]);
+            assert_loses(&edit(&with(old), &with(new), &["s"]), &[]);
+        }
+        for (old, new) in [(plain, "value.n * 2"), (number, "coalesce(TRY_CAST(value.n AS BIGINT), 0) + 1")] {
+            assert_loses(&edit(&with(old), &with(new), &[]), &[]);
+        }
+    }
+}
