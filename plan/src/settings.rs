@@ -1,6 +1,6 @@
 //! What users choose for an application as a whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rillway_record::{Partitioner, envelope};
@@ -68,6 +68,10 @@ pub struct Settings {
     /// only these can be computed for a record.
     #[serde(default, with = "envelope::since_2")]
     pub topic_scope: Option<Globs>,
+    /// Noted by the coordinator, not set by users. The topics and stores before which an edit has
+    /// [changed a table's filter](crate::edit::refiltered).
+    #[serde(default, with = "envelope::since_2")]
+    pub refiltered: BTreeSet<String>,
 }
 
 impl Settings {
@@ -122,6 +126,7 @@ impl Settings {
             partitioners: Partitioners::new(),
             generations: BTreeMap::new(),
             topic_scope: None,
+            refiltered: BTreeSet::new(),
         }
     }
 }

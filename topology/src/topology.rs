@@ -160,7 +160,14 @@ impl Topology {
 
     /// [`Topology::plan_after`], but inherited repartition topics stay for as long as leaving them would cost or move a store.
     pub fn plan_edit(&self, running: &Plan, catalog: &Catalog, discard: &[String]) -> Result<Plan, TopologyError> {
-        let fresh = self.plan_after(running.layout(), catalog, discard)?;
+        let (mut this, mut layout) = (self.clone(), running.layout().clone());
+        if layout.stores.iter().all(|store| discard.iter().any(|gone| gone == edit::owner(&store.name))) {
+            // The new version's filters judge every row that it has.
+            layout.settings.refiltered.clear();
+        } else {
+            this.logical.settings.refiltered = edit::refiltered(&running.logical.graph, &self.logical.graph);
+        }
+        let fresh = this.plan_after(&layout, catalog, discard)?;
         if !running.layout().has_inherited_topics {
             return Ok(fresh);
         }
@@ -169,7 +176,7 @@ impl Topology {
                 edit::compare_discarding(running, next, &[], discard).expect("nothing is to be kept");
             (discards.iter().filter(|store| !discard.contains(store)).count(), moves.len())
         };
-        let inherited = self.plan_handover(running.layout(), catalog)?;
+        let inherited = this.plan_handover(&layout, catalog)?;
         Ok(if losses(&inherited) < losses(&fresh) { inherited } else { fresh })
     }
 
@@ -197,6 +204,7 @@ impl Topology {
         let mut this = self.clone();
         this.logical.settings.partitioners.extend(running.settings.partitioners.clone());
         this.logical.settings.generations.clone_from(&running.settings.generations);
+        this.logical.settings.refiltered.extend(running.settings.refiltered.iter().cloned());
         this
     }
 

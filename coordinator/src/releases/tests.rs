@@ -18,11 +18,12 @@ fn outdated_application() -> Arc<AppSpec> {
     let first = std::iter::repeat_with(|| invent::<FirstLayout>(&mut random)).flatten();
     let mut specs = first.map(|first| AppSpec { plan: first.into(), ..AppSpec::clone(&application(1, &[2], 0)) });
     let is_plain = |it: &AppSpec| {
-        let rillway_plan::Settings { partitioners, generations, topic_scope, .. } = &it.layout().settings;
+        let rillway_plan::Settings { partitioners, generations, topic_scope, refiltered, .. } = &it.layout().settings;
         it.layout().sub_topologies.is_empty()
             && partitioners.is_empty()
             && generations.is_empty()
             && topic_scope.is_none()
+            && refiltered.is_empty()
     };
     specs.find(is_plain).unwrap().into()
 }

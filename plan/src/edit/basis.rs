@@ -45,8 +45,6 @@ pub(super) struct Basis {
     pub buffers: BTreeMap<String, usize>,
     /// The steps that those changes pass.
     pub table_steps: Vec<LineageStep>,
-    /// For a join of tables, the steps that decide which of their rows reach it.
-    pub selection: Vec<LineageStep>,
 }
 
 /// The form of a store's rows. No other can be read from them.
@@ -161,9 +159,6 @@ impl Basis {
             basis.values.extend(tracer.values(from, port, &reads));
             if !matches!(basis.fed_by, FedBy::Records | FedBy::Source) {
                 tracer.follow_tables(from, &reads, &mut basis.tables, &mut basis.buffers, &mut basis.table_steps);
-            }
-            if matches!(basis.rows, Some(Rows::Joined(..))) {
-                basis.selection.extend(tracer.selection(from).1);
             }
         }
         basis

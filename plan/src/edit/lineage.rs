@@ -159,15 +159,6 @@ impl<'a> Tracer<'a> {
         open.push(Visit { node, wanted: Wanted::of(&uses), ..visit });
     }
 
-    /// The tables that the rows of `from` come from, and the steps that decide which rows get there. There are no such
-    /// steps without a filter.
-    pub fn selection(&self, from: usize) -> (BTreeSet<String>, Vec<LineageStep>) {
-        let (mut tables, mut steps) = (BTreeSet::new(), Vec::new());
-        self.follow_tables(from, &Uses::NOTHING, &mut tables, &mut BTreeMap::new(), &mut steps);
-        let is_filtered = steps.iter().any(|step| matches!(step, LineageStep::Filter(_)));
-        (tables, if is_filtered { steps } else { Vec::new() })
-    }
-
     /// Goes back as far as the `tables` that the old rows of `from` come from, past any `buffers`. The
     /// `steps` on the way are applied to those rows anew, so here filters count too.
     pub fn follow_tables(

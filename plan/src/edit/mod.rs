@@ -8,6 +8,7 @@
 mod basis;
 mod cascade;
 mod comparison;
+mod filters;
 mod handover;
 mod lineage;
 mod paths;
@@ -20,6 +21,7 @@ use rillway_record::did_you_mean;
 
 use self::basis::FedBy;
 pub use self::comparison::{Comparison, Finding, Switch, Verdict, owner};
+pub use self::filters::{refiltered, send_all_deletions};
 pub use self::handover::{check_handing_over, may_skip_drain};
 use self::version::{Edit, Version};
 use crate::describe::Plan;
@@ -73,7 +75,7 @@ pub fn compare_discarding(
         restart_inputs,
     };
     let inputs = topics::inputs(edit, &switch.restart_inputs, &mut cautions);
-    cautions.extend(topics::streams_into_tables(edit));
+    cautions.extend(topics::streams_into_tables(edit).chain(topics::refiltered_tables(edit)));
     let of_function = |name| format!("the function `{name}` has changed, and what it has answered so far stands");
     cautions.extend(stores::changed_functions(edit).into_iter().map(of_function));
     let in_flight = topics::in_flight(edit);

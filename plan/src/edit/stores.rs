@@ -177,17 +177,6 @@ fn doubt(edit: Edit<'_>, before: &StoreLayout, after: &StoreLayout) -> Option<St
     } else if old.table_steps != new.table_steps && new.fed_by.needs_all_rows() {
         let fate = if new.fed_by == FedBy::Differences { "be subtracted wrongly" } else { "stay as they are" };
         format!("the steps between {} and it change, so the rows so far would {fate}", list(&new.tables))
-    } else if old.selection != new.selection {
-        format!(
-            "the filters between {} and it change, so it would keep rows that they reject, even once those are \
-             deleted, and lack rows that they admit",
-            list(&new.tables)
-        )
-    } else if let Some(topic) = edit.refiltered_topic(&after.name) {
-        format!(
-            "the filters between it and `{topic}` change, so that topic would keep rows that they reject, even once \
-             those are deleted, and lack rows that they admit; only a rebuild or another topic mends that"
-        )
     } else if let Some(buffer) = crossed_buffer(old, new).filter(|_| new.fed_by.needs_all_rows()) {
         format!(
             "a step moves to the other side of `{buffer}`, so the changes that wait there would pass it twice or never"

@@ -1,6 +1,7 @@
 //! Judges internal topics and inputs, once the stores are judged.
 
 use super::comparison::{Finding, Verdict, list};
+use super::filters::refiltered;
 use super::version::Edit;
 use crate::layout::{Layout, TopicLayout, TopicRole};
 use crate::source::Start;
@@ -90,6 +91,13 @@ pub(super) fn streams_into_tables(edit: Edit<'_>) -> impl Iterator<Item = String
              so write to another topic or set its `cleanup.policy` to `delete`",
             topic.name
         )
+    })
+}
+
+/// Cautions for the topics and stores before which a table's filter changes.
+pub(super) fn refiltered_tables(edit: Edit<'_>) -> impl Iterator<Item = String> {
+    refiltered(&edit.old.plan.logical.graph, &edit.new.plan.logical.graph).into_iter().map(|name| {
+        format!("the new filter before `{name}` judges each row when that next changes; --rebuild judges all at once")
     })
 }
 

@@ -16,15 +16,9 @@ pub(super) fn change(old: &Derivation, new: &Derivation, fields: Option<&BTreeSe
     };
     parts.into_iter().find_map(|field| {
         let [from, to] = [old, new].map(|derivation| type_of(&derivation.steps, field.as_ref()));
-        let differs = match (from, to) {
-            (Some("NULL"), _) | (_, Some("NULL")) => false,
-            // A mapping mostly picks among the fields of what was an object already.
-            (None, Some("an object")) | (Some("an object"), None) => false,
-            _ => from != to,
-        };
+        let (from, to) = from.zip(to).filter(|(from, to)| from != to && ![*from, *to].contains(&"NULL"))?;
         let part = field.map_or_else(|| "value".to_owned(), |name| format!("value.{name}"));
-        let [from, to] = [from, to].map(|it| it.unwrap_or("of no stated type"));
-        differs.then(|| format!("`{part}` has been {from}, and would be {to}"))
+        Some(format!("`{part}` has been {from}, and would be {to}"))
     })
 }
 

@@ -7,8 +7,6 @@ use rillway_record::Partitioner;
 
 use super::basis::{Basis, FedBy, RowOption, Rows};
 use super::comparison::owner;
-use super::lineage::Tracer;
-use super::paths::LineageStep;
 use crate::describe::Plan;
 use crate::layout::{Layout, StoreLayout};
 
@@ -25,23 +23,12 @@ pub(super) struct Edit<'a> {
 pub(super) struct Version<'a> {
     pub plan: &'a Plan,
     bases: BTreeMap<&'a str, Basis>,
-    /// For each table's store and a compacted topic that shows its rows, the steps that decide which rows those are.
-    selections: BTreeMap<(String, &'a String), Vec<LineageStep>>,
 }
 
 impl<'a> Version<'a> {
     pub fn of(plan: &'a Plan) -> Self {
         let names = plan.layout().stores.iter().map(|store| store.name.as_str());
-        let mut selections = BTreeMap::<_, Vec<LineageStep>>::new();
-        let is_tables = |name: &&String| plan.layout().topic(name).is_some_and(|topic| topic.options.is_compacted());
-        for (sink, step) in plan.logical.graph.steps() {
-            let Some(topic) = step.topic().filter(is_tables) else { continue };
-            let (tables, steps) = Tracer::new(plan).selection(sink.edges[0].from);
-            for table in tables {
-                selections.entry((table, topic)).or_default().extend(steps.iter().cloned());
-            }
-        }
-        Self { plan, bases: names.map(|name| (name, Basis::of(plan, name))).collect(), selections }
+        Self { plan, bases: names.map(|name| (name, Basis::of(plan, name))).collect() }
     }
 
     /// The basis of a store that this version has.
@@ -104,14 +91,6 @@ impl<'a> Edit<'a> {
                 || old.partitions != new.partitions
                 || size(self.old, from) != size(self.new, to)
                 || leaves_partitioner)
-    }
-
-    /// A topic that shows the table in both versions, but would show other rows of it. A filter takes it that it has
-    /// always judged a row as it does now, so it neither sends those that it now admits nor deletes those that it rejects.
-    pub fn refiltered_topic(self, table: &str) -> Option<&'a String> {
-        let mut shown = self.new.selections.iter().filter(|(place, _)| place.0 == table);
-        let changed = shown.find(|(place, steps)| self.old.selections.get(*place).is_some_and(|old| old != *steps));
-        changed.map(|(place, _)| place.1)
     }
 
     pub fn is_retimed(self, topic: &str) -> bool {

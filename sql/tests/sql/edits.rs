@@ -17,6 +17,7 @@ fn state_outlives_edits_that_leave_its_meaning() {
     for (old, new) in [
         ("n INT)", "n INT, note STRING)"),
         ("AS total", "AS total, SUM(n) * 2 AS twice"),
+        ("GROUP BY g;", "GROUP BY g HAVING SUM(n) > 5;"),
         ("CREATE STREAM", "SET 'on_error' = 'skip'; CREATE STREAM"),
         ("CREATE TABLE", "CREATE STREAM copy AS SELECT * FROM src; CREATE TABLE"),
     ] {
@@ -26,12 +27,7 @@ fn state_outlives_edits_that_leave_its_meaning() {
 
 #[test]
 fn state_that_would_mean_something_else_is_not_kept() {
-    for (old, new) in [
-        ("SUM(n)", "MAX(n)"),
-        ("g INT", "g STRING"),
-        ("g INT, n INT", "n INT, g INT"),
-        ("GROUP BY g;", "GROUP BY g HAVING SUM(n) > 5;"),
-    ] {
+    for (old, new) in [("SUM(n)", "MAX(n)"), ("g INT", "g STRING"), ("g INT, n INT", "n INT, g INT")] {
         assert_eq!(discards(old, new), ["TOTALS"], "{new}");
     }
 }
@@ -85,8 +81,7 @@ fn joined_rows_of_tables_are_not_kept_when_they_lack_a_column() {
         read(&(sources + &query)).unwrap().plan_offline(2, &[]).unwrap()
     };
     let discards = |old, new| edit::compare(&plan(old), &plan(new), &[]).unwrap().discards;
-    assert_eq!(discards("WHERE b.y > 0", "WHERE b.y > 0"), [""; 0]);
-    assert_eq!(discards("WHERE b.y > 0", "WHERE b.y > 1"), ["O"]);
+    assert_eq!(discards("WHERE b.y > 0", "WHERE b.y > 1"), [""; 0]);
     assert_eq!(discards("", "WHERE b.y > 0"), ["O"]);
 }
 

@@ -15,7 +15,7 @@ mod split;
 mod topics;
 
 use rillway_plan::{
-    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId, check_size,
+    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId, check_size, edit,
 };
 use rillway_record::check_topic;
 
@@ -41,6 +41,7 @@ pub(crate) fn make(
     if graph.nodes.is_empty() {
         return Err(Mistake::new("the topology has no stream or table to read"));
     }
+    edit::send_all_deletions(&mut graph, &settings.refiltered);
     let (topics, mut pins) = (topics::settle(&graph, settings, catalog)?, pins.clone());
     pins.retain(|_, pin| !pin.is_overruled(&graph, settings));
     if mode == ExecutionMode::Parallel {

@@ -42,6 +42,7 @@ mod spellings;
 mod stores;
 mod topics;
 mod upgrade;
+mod versions;
 mod watches;
 mod windowed_joins;
 mod windows;

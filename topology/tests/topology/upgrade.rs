@@ -1,9 +1,11 @@
 //! The finer points of judging an edit. `integration-tests` runs edits, and checks their state.
 
+use rillway_engine::runtime::Program;
 use rillway_plan::edit::{Comparison, Verdict, compare, compare_discarding};
 use rillway_plan::{Catalog, Plan};
 
 use crate::script::{pipeline, topology};
+use crate::versions::Versions;
 
 fn catalog(partitions: u32) -> Catalog {
     ["in", "other", "t", "u"].into_iter().map(|topic| (topic.to_owned(), partitions)).collect()
@@ -312,38 +314,11 @@ fn frames_are_in_doubt_when_a_ttl_that_was_shorter_than_the_grace_goes() {
 }
 
 #[test]
-fn other_filters_between_a_table_and_its_topic_are_refused() {
-    let shown = |steps: &str| pipeline(&format!("group_by_key, count: {{store: n}}{steps}"));
-    let versions = ["", ", filter: value > 5", ", filter: value > 9", ", map_values: value * 2, filter: value > 9"];
-    for old in versions {
-        for new in versions {
-            let (old, new) = (shown(old), shown(new));
-            assert_eq!(edit(&old, &new, &[]).discards, if old == new { vec![] } else { vec!["n"] }, "{old}{new}");
-            assert_loses(&edit(&old, &new, &["n"]), &[]);
-        }
-    }
-    let (all, some) = (shown(""), shown(", filter: value > 5"));
-    let refusal = edit(&all, &some, &[]).allows(&[]).unwrap_err();
-    assert!(refusal.contains("between it and `out`") && refusal.contains("--rebuild"), "{refusal}");
-    for free in [
-        some.replace("to: out", "to: fresh"),
-        shown(", map_values: value * 2"),
-        shown(", to_stream, filter: value > 5"),
-    ] {
-        assert_loses(&edit(&all, &free, &[]), &[]);
-    }
-}
-
-#[test]
-fn a_join_of_tables_is_not_kept_behind_other_filters() {
-    let [some, fewer] = [5, 9].map(|least| {
-        format!(
-            "sources: {{t: {{table: t}}, u: {{table: u}}}}
-pipelines: {{p: {{from: t, steps: [filter: value > {least}, join: {{with: u, store: j}}], to: out}}}}"
-        )
-    });
-    assert_loses(&edit(&some, &some, &[]), &[]);
-    assert!(edit(&some, &fewer, &[]).discards.contains(&"j".to_owned()));
+fn a_new_filter_on_a_table_says_that_it_judges_only_rows_that_change() {
+    let [all, some] =
+        ["", ", filter: value > 5"].map(|step| pipeline(&format!("group_by_key, count: {{store: n}}{step}")));
+    assert!(matches!(&edit(&all, &some, &[]).cautions[..], [only] if only.contains("next changes")));
+    assert_eq!([edit(&some, &all, &[]).cautions, edit(&some, &some, &[]).cautions], [[""; 0]; 2]);
 }
 
 #[test]
@@ -387,12 +362,29 @@ fn a_store_is_not_kept_when_its_values_would_be_of_another_type() {
     for store in ["group_by_key, aggregate: {store: s, fields: {most: max(value.n)}}", "to_table: {store: s}"] {
         let with = |n: &str| pipeline(&format!("map_values: {{n: '{n}'}}, {store}"));
         let (plain, number, text) = ("value.n", "CAST(value.n AS INT)", "CAST(value.n AS VARCHAR)");
-        for (old, new) in [(number, text), (plain, text), (number, plain), (number, "value.n > 1")] {
+        for (old, new) in [(number, text), (number, "value.n > 1")] {
             assert_loses(&edit(&with(old), &with(new), &[]), &["s"]);
             assert_loses(&edit(&with(old), &with(new), &["s"]), &[]);
         }
-        for (old, new) in [(plain, "value.n * 2"), (number, "coalesce(TRY_CAST(value.n AS BIGINT), 0) + 1")] {
+        for (old, new) in [(plain, "value.n * 2"), (plain, number), (number, "coalesce(TRY_CAST(value.n AS BIGINT), 0) + 1")] {
             assert_loses(&edit(&with(old), &with(new), &[]), &[]);
         }
     }
+}
+
+#[test]
+fn a_changed_filter_deletes_the_rows_that_the_earlier_one_has_sent() {
+    let file = |least: u32, then: &str| counting("group_by_key").replace("], to", &format!(", filter: value > {least}{then}], to"));
+    let run = |versions: &Versions, plan: &Plan| versions.run_program(Program::link(plan).unwrap(), &[1]).unwrap().0;
+    let edited = |running: &Plan, file: &str, discard: &[String]| following(running, file, &catalog(1), discard);
+    for then in ["", ", filter: value > 0", ", to_stream"] {
+        let (versions, loose) = (Versions::new(), topology(&file(0, then)).plan(&catalog(1)).unwrap());
+        assert_eq!(run(&versions, &loose), ["a=1"]);
+        // The row changes only under the version after that.
+        let tight = edited(&edited(&loose, &file(5, then), &[]), &(file(5, then) + "standbys: 1"), &[]);
+        assert_eq!(run(&versions, &tight), ["a=null"], "{then}");
+        assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, then), &["n".into()])), [""; 0], "{then}");
+    }
+    let tight = topology(&file(5, "")).plan(&catalog(1)).unwrap();
+    assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, ", map_values: value * 2"), &[])), [""; 0]);
 }
