@@ -25,11 +25,11 @@ fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for (node, step) in (0..graph.nodes.len()).filter_map(|node| Some((node, graph.step(node)?))) {
         let store = step.stores.first().map(|id| graph.stores[id.0].name());
-        let Some(name) = step.topic().map(String::as_str).or(store) else { continue };
+        let Some(name) = step.topic().or(store) else { continue };
         let mut steps = Vec::from_iter(Graph::reach([node], parents).into_iter().filter_map(transform));
         // Mappings after the last filter do not decide which rows pass.
         steps.truncate(steps.iter().rposition(|(_, it)| matches!(it, Transform::Filter(_))).map_or(0, |at| at + 1));
-        found.entry(name.to_owned()).or_default().extend(steps);
+        found.entry(name.clone()).or_default().extend(steps);
     }
     found
 }

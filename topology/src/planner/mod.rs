@@ -15,7 +15,8 @@ mod split;
 mod topics;
 
 use rillway_plan::{
-    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId, check_size, edit,
+    Catalog, ExecutionMode, Graph, Layout, LogicalPlan, Mistake, Physical, PlannedNode, Reads, StoreId, check_size,
+    edit,
 };
 use rillway_record::check_topic;
 

@@ -1,12 +1,8 @@
 //! The default `grace`, records that are later still, and edits of it.
 
-use std::sync::Arc;
+use rillway_state::Space;
 
-use rillway_engine::runtime::{Arrival, Delivery, Figures, Host, Resume, Task, TaskError, TaskSetup};
-use rillway_record::{Offset, Partition, RawRecord, RecordLine};
-use rillway_state::{Backend, Cell, Checkpoint, MemoryBackend, Space, Store};
-
-use crate::script::{compacted, driver, pipe, pipeline, program, shown};
+use crate::script::{compacted, driver, pipe, pipeline, shown};
 use crate::simulator::{Simulator, seeds};
 use crate::versions::Versions;
 

@@ -9,9 +9,9 @@ use rillway_engine::runtime::{Arrival, Resume, Task, TaskSetup};
 use rillway_record::{Offset, Partition, RawRecord, Value, key, write_bytes, write_int};
 use rillway_state::{Backend, Checkpoint, MemoryBackend, Row, Space, Store};
 
-use crate::grace::deliver;
 use crate::script::{compacted, driver, pipe, pipeline, program, shown};
 use crate::simulator::{Simulator, seeds};
+use crate::versions::deliver;
 
 const CATALOG: [(&str, u32); 1] = [("in", 2)];
 const DISTINCT: &str = "count(DISTINCT value.id)";

@@ -366,7 +366,9 @@ fn a_store_is_not_kept_when_its_values_would_be_of_another_type() {
             assert_loses(&edit(&with(old), &with(new), &[]), &["s"]);
             assert_loses(&edit(&with(old), &with(new), &["s"]), &[]);
         }
-        for (old, new) in [(plain, "value.n * 2"), (plain, number), (number, "coalesce(TRY_CAST(value.n AS BIGINT), 0) + 1")] {
+        for (old, new) in
+            [(plain, "value.n * 2"), (plain, number), (number, "coalesce(TRY_CAST(value.n AS BIGINT), 0) + 1")]
+        {
             assert_loses(&edit(&with(old), &with(new), &[]), &[]);
         }
     }
@@ -374,7 +376,9 @@ fn a_store_is_not_kept_when_its_values_would_be_of_another_type() {
 
 #[test]
 fn a_changed_filter_deletes_the_rows_that_the_earlier_one_has_sent() {
-    let file = |least: u32, then: &str| counting("group_by_key").replace("], to", &format!(", filter: value > {least}{then}], to"));
+    let file = |least: u32, then: &str| {
+        counting("group_by_key").replace("], to", &format!(", filter: value > {least}{then}], to"))
+    };
     let run = |versions: &Versions, plan: &Plan| versions.run_program(Program::link(plan).unwrap(), &[1]).unwrap().0;
     let edited = |running: &Plan, file: &str, discard: &[String]| following(running, file, &catalog(1), discard);
     for then in ["", ", filter: value > 0", ", to_stream"] {

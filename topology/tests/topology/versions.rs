@@ -62,10 +62,9 @@ impl Versions {
     }
 }
 
-fn deliver(hosts: &mut [Host], mut deliveries: Vec<(usize, Delivery)>) {
+pub fn deliver(hosts: &mut [Host], mut deliveries: Vec<(usize, Delivery)>) {
     while let Some((host, delivery)) = deliveries.pop() {
         let onward = hosts[host].receive(delivery).unwrap_or_default();
         deliveries.extend(hosts[host].children().zip(onward));
     }
 }
-
