@@ -38,9 +38,8 @@ fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
 pub fn refiltered(old: &Graph, new: &Graph) -> BTreeSet<String> {
     let before = table_steps(old);
     let differs = |(name, steps): &(String, Vec<(usize, &Transform)>)| {
-        let is_same = |earlier: &Vec<(usize, &Transform)>| {
-            old.functions == new.functions && earlier.iter().map(|it| it.1).eq(steps.iter().map(|it| it.1))
-        };
+        let is_same =
+            |earlier: &Vec<(usize, &Transform)>| earlier.iter().map(|it| it.1).eq(steps.iter().map(|it| it.1));
         !steps.is_empty() && before.get(name).is_some_and(|earlier| !is_same(earlier))
     };
     table_steps(new).into_iter().filter(differs).map(|(name, _)| name).collect()

@@ -219,6 +219,19 @@ fn a_store_that_depends_on_a_changed_function_is_in_doubt() {
 }
 
 #[test]
+fn a_tables_filter_changes_only_with_the_functions_that_it_calls() {
+    for (condition, refiltered) in [("value > 1", vec![]), ("f(value) > 1", vec!["out"])] {
+        let body = pipeline(&format!("group_by_key, count: {{store: s}}, filter: {condition}"));
+        let [old, new] = ["a", "b"].map(|path| {
+            let file = format!("application: a\nfunctions: {{f: {{http: 'http://127.0.0.1:1/{path}'}}}}\n{body}");
+            Topology::from_yaml(&file, "f").unwrap().logical().graph.clone()
+        });
+        let found = edit::refiltered(&old, &new);
+        assert_eq!(Vec::from_iter(found.iter().map(String::as_str)), refiltered, "{condition}");
+    }
+}
+
+#[test]
 fn a_service_is_never_asked_about_a_tables_old_row() {
     let read = |steps: &str| {
         let body = pipeline(steps).replace("stream: in", "table: in");
