@@ -25,6 +25,7 @@ pub struct Draft {
     topology: Topology,
     /// The plan, once [`Draft::following`] has fixed it.
     planned: Option<Plan>,
+    rebuilds: bool,
 }
 
 /// How a version that nobody has edited follows the one that runs.
@@ -57,7 +58,7 @@ impl Draft {
             }
             TopologySource::Rust { version, plan } => (Definition::Rust { version }, Topology::from_logical(*plan)),
         };
-        Ok(Self { definition, topology: topology.map_err(invalid)?, planned: None })
+        Ok(Self { definition, topology: topology.map_err(invalid)?, planned: None, rebuilds: false })
     }
 
     /// Reads a definition that has run before. A worker is asked for a Rust topology's plan, unless that is `known`.
@@ -103,6 +104,10 @@ impl Draft {
         Self { topology: self.topology.with_topic_scope(scope), ..self }
     }
 
+    pub fn for_rebuild(self) -> Self {
+        Self { rebuilds: true, ..self }
+    }
+
     /// The plan if every topic that it names existed, and no other.
     pub fn plan_offline(&self) -> Result<Plan, ApiError> {
         self.topology.plan_offline(1, &[]).map_err(invalid)
@@ -120,6 +125,7 @@ impl Draft {
     pub fn plan(&self, running: Option<&StoredPlan>, catalog: &Catalog, discard: &[String]) -> Result<Plan, ApiError> {
         match (&self.planned, running) {
             (Some(plan), _) => Ok(plan.clone()),
+            (_, Some(running)) if self.rebuilds => self.topology.plan_rebuild(running.layout(), catalog),
             (_, Some(StoredPlan::Current(running))) => self.topology.plan_edit(running, catalog, discard),
             (_, Some(earlier)) => self.topology.plan_after(earlier.layout(), catalog, discard),
             (_, None) => self.topology.plan(catalog),

@@ -160,14 +160,9 @@ impl Topology {
 
     /// [`Topology::plan_after`], but inherited repartition topics stay for as long as leaving them would cost or move a store.
     pub fn plan_edit(&self, running: &Plan, catalog: &Catalog, discard: &[String]) -> Result<Plan, TopologyError> {
-        let (mut this, mut layout) = (self.clone(), running.layout().clone());
-        if layout.stores.iter().all(|store| discard.iter().any(|gone| gone == edit::owner(&store.name))) {
-            // The new version's filters judge every row that it has.
-            layout.settings.refiltered.clear();
-        } else {
-            this.logical.settings.refiltered = edit::refiltered(&running.logical.graph, &self.logical.graph);
-        }
-        let fresh = this.plan_after(&layout, catalog, discard)?;
+        let mut layout = running.layout().clone();
+        layout.settings.refiltered.extend(edit::refiltered(&running.logical.graph, &self.logical.graph));
+        let fresh = self.plan_after(&layout, catalog, discard)?;
         if !running.layout().has_inherited_topics {
             return Ok(fresh);
         }
@@ -176,8 +171,17 @@ impl Topology {
                 edit::compare_discarding(running, next, &[], discard).expect("nothing is to be kept");
             (discards.iter().filter(|store| !discard.contains(store)).count(), moves.len())
         };
-        let inherited = this.plan_handover(&layout, catalog)?;
+        let inherited = self.plan_handover(&layout, catalog)?;
         Ok(if losses(&inherited) < losses(&fresh) { inherited } else { fresh })
+    }
+
+    /// [`Topology::plan_after`] for a version that computes every store again. Unlike one that only discards them, it
+    /// also removes from its tables' topics the rows that earlier filters have sent.
+    pub fn plan_rebuild(&self, running: &Layout, catalog: &Catalog) -> Result<Plan, TopologyError> {
+        let mut layout = running.clone();
+        layout.settings.refiltered.clear();
+        let everything: Vec<String> = running.stores.iter().map(|store| edit::owner(&store.name).to_owned()).collect();
+        self.plan_after(&layout, catalog, &everything)
     }
 
     /// The plan if every topic that is named, and `extra_topics`, had this many partitions, or as many as the file states.
@@ -204,7 +208,7 @@ impl Topology {
         let mut this = self.clone();
         this.logical.settings.partitioners.extend(running.settings.partitioners.clone());
         this.logical.settings.generations.clone_from(&running.settings.generations);
-        this.logical.settings.refiltered.extend(running.settings.refiltered.iter().cloned());
+        this.logical.settings.refiltered.clone_from(&running.settings.refiltered);
         this
     }
 

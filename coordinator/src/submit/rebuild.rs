@@ -58,7 +58,7 @@ impl Rebuild {
         let stores = app.spec.layout().stores.iter();
         let (everything, catalog): (Vec<_>, _) =
             (stores.map(|it| edit::owner(&it.name).to_owned()).collect(), node.catalog().await?);
-        let draft = admit(node, draft, PriorState::of(&app.spec, &everything), &catalog, consent).await?;
+        let draft = admit(node, draft.for_rebuild(), PriorState::of(&app.spec, &everything), &catalog, consent).await?;
         let others =
             node.raft.cluster().applications().filter(|it| it.name() != app.name()).map(|it| it.spec.clone()).collect();
         let (running, consent, others): (_, _, Vec<_>) = (app.clone(), consent.clone(), others);

@@ -387,7 +387,10 @@ fn a_changed_filter_deletes_the_rows_that_the_earlier_one_has_sent() {
         // The row changes only under the version after that.
         let tight = edited(&edited(&loose, &file(5, then), &[]), &(file(5, then) + "standbys: 1"), &[]);
         assert_eq!(run(&versions, &tight), ["a=null"], "{then}");
-        assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, then), &["n".into()])), [""; 0], "{then}");
+        // A discarded store leaves its rows in the topic.
+        assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, then), &["n".into()])), ["a=null"], "{then}");
+        let rebuilt = topology(&file(5, then)).plan_rebuild(tight.layout(), &catalog(1)).unwrap();
+        assert_eq!(run(&Versions::new(), &rebuilt), [""; 0], "{then}");
     }
     let tight = topology(&file(5, "")).plan(&catalog(1)).unwrap();
     assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, ", map_values: value * 2"), &[])), [""; 0]);
