@@ -54,7 +54,12 @@ impl Context<'_> {
         if *known == own || key.is_null() {
             return Ok(());
         }
-        *known = if *known == KeyTypes::Empty { own } else { KeyTypes::Mixed };
+        if *known == KeyTypes::Empty {
+            // There is no row to find, and a search among windows would make the store keep its rows in order.
+            *known = own;
+            return Ok(());
+        }
+        *known = KeyTypes::Mixed;
         let shape = self.plan.stores[id].shape;
         // A store may have rows for both types. Each then keeps its own, from which a table's rows are retracted.
         if !matches!(shape, Shape::KeyValue(_) | Shape::Windows { .. }) || self.has_rows(shape, key)? {
