@@ -100,6 +100,15 @@ impl Draft {
         .await
     }
 
+    /// Says which version it is to replace, since a plan does not show whether a Rust closure has changed.
+    pub fn replacing(self, running: &AppSpec) -> Self {
+        let is_new_build = matches!(self.definition, Definition::Rust { .. }) && self.definition != running.definition;
+        match running.plan.current().filter(|_| is_new_build) {
+            Some(plan) => Self { topology: self.topology.with_new_closures(plan), ..self },
+            None => self,
+        }
+    }
+
     pub fn with_topic_scope(self, scope: Option<Globs>) -> Self {
         Self { topology: self.topology.with_topic_scope(scope), ..self }
     }

@@ -131,6 +131,12 @@ impl Topology {
         self
     }
 
+    /// Says that its closures are from another build than those of `running`, and so may all differ from them.
+    pub fn with_new_closures(mut self, running: &Plan) -> Self {
+        self.logical.settings.refiltered = edit::refiltered(&running.logical.graph, &self.logical.graph, true);
+        self
+    }
+
     pub fn with_topic_scope(mut self, scope: Option<rillway_plan::Globs>) -> Self {
         self.logical.settings.topic_scope = scope;
         self
@@ -161,7 +167,7 @@ impl Topology {
     /// [`Topology::plan_after`], but inherited repartition topics stay for as long as leaving them would cost or move a store.
     pub fn plan_edit(&self, running: &Plan, catalog: &Catalog, discard: &[String]) -> Result<Plan, TopologyError> {
         let mut layout = running.layout().clone();
-        layout.settings.refiltered.extend(edit::refiltered(&running.logical.graph, &self.logical.graph));
+        layout.settings.refiltered.extend(edit::refiltered(&running.logical.graph, &self.logical.graph, false));
         let fresh = self.plan_after(&layout, catalog, discard)?;
         if !running.layout().has_inherited_topics {
             return Ok(fresh);
@@ -178,10 +184,11 @@ impl Topology {
     /// [`Topology::plan_after`] for a version that computes every store again. Unlike one that only discards them, it
     /// also removes from its tables' topics the rows that earlier filters have sent.
     pub fn plan_rebuild(&self, running: &Layout, catalog: &Catalog) -> Result<Plan, TopologyError> {
-        let mut layout = running.clone();
+        let (mut this, mut layout) = (self.clone(), running.clone());
+        this.logical.settings.refiltered.clear();
         layout.settings.refiltered.clear();
         let everything: Vec<String> = running.stores.iter().map(|store| edit::owner(&store.name).to_owned()).collect();
-        self.plan_after(&layout, catalog, &everything)
+        this.plan_after(&layout, catalog, &everything)
     }
 
     /// The plan if every topic that is named, and `extra_topics`, had this many partitions, or as many as the file states.
@@ -208,7 +215,7 @@ impl Topology {
         let mut this = self.clone();
         this.logical.settings.partitioners.extend(running.settings.partitioners.clone());
         this.logical.settings.generations.clone_from(&running.settings.generations);
-        this.logical.settings.refiltered.clone_from(&running.settings.refiltered);
+        this.logical.settings.refiltered.extend(running.settings.refiltered.iter().cloned());
         this
     }
 

@@ -154,6 +154,7 @@ pub async fn submit(
     if app.redrives.open.is_some() && app.spec.definition != *draft.definition() {
         return Err(busy(&app));
     }
+    let draft = draft.replacing(&running.spec);
     let draft = admit(node, draft, PriorState::of(&running.spec, &consent.discard), &catalog, &consent).await?;
     let (edit, catalog, drains) = node
         .on_log(move |_| {

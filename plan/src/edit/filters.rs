@@ -8,11 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::graph::{Carries, Graph, Work};
 use crate::op::{Op, Transform};
 
+const COMPUTED: &str = "topic_expr";
+
 /// For each topic and store, the nodes that filter or map a table's changes on their way to it, in order.
 fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
-    // A buffer only delays changes. Any other store knows which rows it has sent on.
+    // A buffer only delays changes, and any other store knows which rows it has sent on. Under another key, a needless
+    // deletion could hit another row.
     let passes_on = |node: &usize| {
-        graph.step(*node).is_none_or(|step| step.stores.is_empty() || matches!(step.op(), Op::Suppress(_)))
+        graph.step(*node).is_none_or(|step| !step.changes_key && (step.stores.is_empty() || matches!(step.op(), Op::Suppress(_))))
     };
     let parents = |node: usize| {
         let edges = graph.nodes[node].edges.iter().filter(|edge| edge.carries != Carries::Lookup);
@@ -25,22 +28,24 @@ fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for (node, step) in (0..graph.nodes.len()).filter_map(|node| Some((node, graph.step(node)?))) {
         let store = step.stores.first().map(|id| graph.stores[id.0].name());
-        let Some(name) = step.topic().or(store) else { continue };
+        // Sinks that compute their topics go by one name.
+        let Some(name) = step.topic().or(store).cloned().or_else(|| step.sink().map(|_| COMPUTED.to_owned())) else { continue };
         let mut steps = Vec::from_iter(Graph::reach([node], parents).into_iter().filter_map(transform));
         // Mappings after the last filter do not decide which rows pass.
         steps.truncate(steps.iter().rposition(|(_, it)| matches!(it, Transform::Filter(_))).map_or(0, |at| at + 1));
-        found.entry(name.clone()).or_default().extend(steps);
+        found.entry(name).or_default().extend(steps);
     }
     found
 }
 
 /// The topics and stores of both versions that may have a row which the new version's filters would not have sent.
-pub fn refiltered(old: &Graph, new: &Graph) -> BTreeSet<String> {
+/// With `has_new_closures`, a closure may differ from the old one of its name.
+pub fn refiltered(old: &Graph, new: &Graph, has_new_closures: bool) -> BTreeSet<String> {
     let before = table_steps(old);
     let differs = |(name, steps): &(String, Vec<(usize, &Transform)>)| {
         let is_same =
             |earlier: &Vec<(usize, &Transform)>| earlier.iter().map(|it| it.1).eq(steps.iter().map(|it| it.1));
-        !steps.is_empty() && before.get(name).is_some_and(|earlier| !is_same(earlier))
+        !steps.is_empty() && before.get(name).is_some_and(|earlier| has_new_closures || !is_same(earlier))
     };
     table_steps(new).into_iter().filter(differs).map(|(name, _)| name).collect()
 }

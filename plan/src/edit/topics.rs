@@ -96,7 +96,7 @@ pub(super) fn streams_into_tables(edit: Edit<'_>) -> impl Iterator<Item = String
 
 /// Cautions for the topics and stores before which a table's filter changes.
 pub(super) fn refiltered_tables(edit: Edit<'_>) -> impl Iterator<Item = String> {
-    refiltered(&edit.old.plan.logical.graph, &edit.new.plan.logical.graph).into_iter().map(|name| {
+    refiltered(&edit.old.plan.logical.graph, &edit.new.plan.logical.graph, false).into_iter().map(|name| {
         format!("the new filter before `{name}` judges each row when that next changes; --rebuild judges all at once")
     })
 }

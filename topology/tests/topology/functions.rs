@@ -226,7 +226,7 @@ fn a_tables_filter_changes_only_with_the_functions_that_it_calls() {
             let file = format!("application: a\nfunctions: {{f: {{http: 'http://127.0.0.1:1/{path}'}}}}\n{body}");
             Topology::from_yaml(&file, "f").unwrap().logical().graph.clone()
         });
-        let found = edit::refiltered(&old, &new);
+        let found = edit::refiltered(&old, &new, false);
         assert_eq!(Vec::from_iter(found.iter().map(String::as_str)), refiltered, "{condition}");
     }
 }

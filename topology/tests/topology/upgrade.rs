@@ -394,4 +394,6 @@ fn a_changed_filter_deletes_the_rows_that_the_earlier_one_has_sent() {
     }
     let tight = topology(&file(5, "")).plan(&catalog(1)).unwrap();
     assert_eq!(run(&Versions::new(), &edited(&tight, &file(5, ", map_values: value * 2"), &[])), [""; 0]);
+    let recompiled = topology(&file(5, "")).with_new_closures(&tight).plan_edit(&tight, &catalog(1), &[]).unwrap();
+    assert_eq!(run(&Versions::new(), &recompiled), ["a=null"]);
 }
