@@ -31,6 +31,7 @@ mod lookup;
 mod marks;
 mod merge;
 mod misplaced;
+mod mixed_keys;
 mod node_calls;
 mod order;
 mod pausing;

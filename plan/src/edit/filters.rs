@@ -15,7 +15,9 @@ fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
     // A buffer only delays changes, and any other store knows which rows it has sent on. Under another key, a needless
     // deletion could hit another row.
     let passes_on = |node: &usize| {
-        graph.step(*node).is_none_or(|step| !step.changes_key && (step.stores.is_empty() || matches!(step.op(), Op::Suppress(_))))
+        graph
+            .step(*node)
+            .is_none_or(|step| !step.changes_key && (step.stores.is_empty() || matches!(step.op(), Op::Suppress(_))))
     };
     let parents = |node: usize| {
         let edges = graph.nodes[node].edges.iter().filter(|edge| edge.carries != Carries::Lookup);
@@ -29,7 +31,9 @@ fn table_steps(graph: &Graph) -> BTreeMap<String, Vec<(usize, &Transform)>> {
     for (node, step) in (0..graph.nodes.len()).filter_map(|node| Some((node, graph.step(node)?))) {
         let store = step.stores.first().map(|id| graph.stores[id.0].name());
         // Sinks that compute their topics go by one name.
-        let Some(name) = step.topic().or(store).cloned().or_else(|| step.sink().map(|_| COMPUTED.to_owned())) else { continue };
+        let Some(name) = step.topic().or(store).cloned().or_else(|| step.sink().map(|_| COMPUTED.to_owned())) else {
+            continue;
+        };
         let mut steps = Vec::from_iter(Graph::reach([node], parents).into_iter().filter_map(transform));
         // Mappings after the last filter do not decide which rows pass.
         steps.truncate(steps.iter().rposition(|(_, it)| matches!(it, Transform::Filter(_))).map_or(0, |at| at + 1));

@@ -124,10 +124,11 @@ fn a_failure_that_cannot_be_fed_is_not_hidden_by_one_that_can() {
             "
 application: $app
 on_error: {{dead_letter: $dead}}
+cache: 0
 sources: {{in: {{stream: $in}}}}
 pipelines:
   before: {{from: in, steps: [filter: key = 'a', map_values: \"{read}\"], to: $before}}
-  latest: {{from: in, steps: [map_values: \"{read}\", to_table: {{store: latest}}], to: $latest}}
+  latest: {{from: in, steps: [to_table: {{store: latest}}, map_values: \"{read}\"], to: $latest}}
   later: {{from: in, steps: [filter: key = 'b', map_values: \"{read}\"], to: $later}}
 "
         )
