@@ -9,9 +9,9 @@ use std::sync::Arc;
 use openssl::error::ErrorStack;
 use openssl::ssl::{SniError, SslAcceptorBuilder};
 use parking_lot::{Mutex, RwLock};
-pub use scoped::{Caller, ScopedToken, TokenRole};
+pub use scoped::{Caller, Digest, ScopedToken, TokenRole};
 pub use tls::{Identity, Trust};
-pub use tokens::{Digest, Level, Token, Tokens, new_secret};
+pub use tokens::{Level, Token, Tokens, new_secret};
 
 /// A token or a certificate cannot be used. The message is whole, and holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -10,8 +10,10 @@ use rillway_plan::Globs;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::tokens::Digest;
 use crate::error::{ApiError, ErrorKind};
+
+/// The SHA-256 of a token.
+pub type Digest = [u8; 32];
 
 /// A token's name, and what its holder may do. It has nothing secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -9,13 +9,10 @@ use reqwest::header::HeaderValue;
 use uuid::Uuid;
 
 use super::AccessError;
-use super::scoped::{Caller, ScopedToken, TokenRole};
+use super::scoped::{Caller, Digest, ScopedToken, TokenRole};
 use crate::error::{ApiError, ErrorKind};
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 16..=512;
-
-/// The SHA-256 of a token.
-pub type Digest = [u8; 32];
 
 /// Makes the text of a new token, and its digest. Its start lets scanners for leaked secrets know it.
 pub fn new_secret() -> (String, Digest) {
