@@ -1,9 +1,22 @@
+use std::cell::Cell;
+
 use rillway_record::{DataError, MAX_RECORD_BYTES, Object, Value};
 use uuid::Uuid;
 
 use super::{Avro, Record, Type};
 use crate::numbers::{days, float, narrow_float, time_in, unscaled_bytes, whole};
 use crate::values::{bytes_of, check_known, deeper, to_write, unfit};
+
+/// A branch that fails undoes the choices of the unions within it, and the next branch makes them again. In a schema that
+/// contains itself, that can double the work at each level.
+const MAX_UNDONE_BYTES: usize = 64 << 20;
+
+struct Writer<'a> {
+    types: &'a [Type],
+    /// The size in memory of the values for which a union's branch has been sought, and of those where that was in vain.
+    chosen: Cell<usize>,
+    undone: Cell<usize>,
+}
 
 fn long(number: i64, out: &mut Vec<u8>) {
     prost::encoding::encode_varint((number << 1 ^ number >> 63) as u64, out);
@@ -18,11 +31,13 @@ impl Avro {
     pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
         match (value, self.fingerprint) {
             (Value::Object(object), Some(own)) if let Some(bytes) = object.binary(own) => out.extend_from_slice(bytes),
-            _ => self.write(self.root, value, 0, out)?,
+            _ => Writer { types: &self.types, chosen: 0.into(), undone: 0.into() }.write(self.root, value, 0, out)?,
         }
         Ok(())
     }
+}
 
+impl Writer<'_> {
     fn write(&self, of: usize, value: &Value, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
         let value = to_write(value);
         match (&self.types[of], value) {
@@ -108,7 +123,8 @@ impl Avro {
 
     /// A branch of the value's own type comes before those that it could be converted to.
     fn write_union(&self, branches: &[usize], value: &Value, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
-        let (start, mut failure) = (out.len(), None);
+        let (start, chosen, mut failure) = (out.len(), self.chosen.get() + value.footprint(), None);
+        self.chosen.set(chosen);
         for rank in 0..=2 {
             let turn = |(_, branch): &(usize, &usize)| self.rank(**branch, value) == rank;
             for (index, branch) in branches.iter().enumerate().filter(turn) {
@@ -119,6 +135,10 @@ impl Avro {
                     Err(_) => {}
                 }
                 out.truncate(start);
+                self.undone.set(self.undone.get() + self.chosen.replace(chosen) - chosen);
+                if self.undone.get() > MAX_UNDONE_BYTES {
+                    return Err(DataError::new("it takes too many tries to find the branches of its nested unions"));
+                }
             }
         }
         Err(failure.unwrap_or_else(|| unfit(value, "null")))

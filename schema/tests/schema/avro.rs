@@ -124,3 +124,20 @@ fn of_a_repeated_key_in_a_map_the_last_counts() {
     let format = record(r#"{"name": "m", "type": {"type": "map", "values": "int"}}"#);
     assert_eq!(read(&format, b"\x06\x02b\x02\x02a\x04\x02b\x06\x00").unwrap(), r#"{"m":{"b":3,"a":2}}"#);
 }
+
+#[test]
+fn the_search_for_the_branches_of_nested_unions_is_bounded() {
+    let node = |name: &str| {
+        let sign = format!(r#"{{"type": "enum", "name": "{name}Sign", "symbols": ["{name}"]}}"#);
+        let fields =
+            format!(r#"{{"name": "of", "type": ["int", "Sum", "Product"]}}, {{"name": "sign", "type": {sign}}}"#);
+        format!(r#"{{"type": "record", "name": "{name}", "fields": [{fields}]}}"#)
+    };
+    let format = record(&format!(r#"{{"name": "tree", "type": [{}, {}]}}"#, node("Sum"), node("Product")));
+    let tree = |levels: usize| {
+        format!(r#"{{"tree":{}1{}}}"#, r#"{"of":"#.repeat(levels), r#","sign":"Product"}"#.repeat(levels))
+    };
+    assert_eq!(round_trip(&format, &tree(10)), tree(10));
+    let refusal = write(&format, &tree(60)).unwrap_err().to_string();
+    assert!(refusal.contains("too many tries"), "{refusal}");
+}
