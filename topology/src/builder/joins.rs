@@ -82,6 +82,7 @@ impl Builder {
         if by_key && !strips_window && !is_alike {
             self.note("the stream's keys are not windowed as the table's are, so no record finds a row");
         }
+        self.note_mixed_times(stream, table.changes);
         let by_window = by_key && grace.is_none() && stream.window.is_some() && is_alike;
         let (of_finals, settles_after) = (provenance.is_final, provenance.settles_after.filter(|_| by_window));
         let op = Op::JoinTable(TableLookup { join, grace, strips_window, of_finals, settles_after });

@@ -11,6 +11,8 @@ pub(crate) struct Provenance {
     /// A window can no longer change once event time is this far past its end. It is absent for
     /// windows that are read from a topic.
     pub settles_after: Option<i64>,
+    /// Its timestamps come from a source's `timestamp`, and not from Kafka.
+    pub has_own_time: bool,
     /// Each key comes once, with its final result.
     pub is_final: bool,
     /// It is a stream of a table's changes, so a null value is a deletion.
@@ -45,6 +47,7 @@ impl Builder {
         });
         Provenance {
             settles_after: parents().filter_map(|it| it.settles_after).max().map(|delay| delay + holds_back),
+            has_own_time: parents().any(|it| it.has_own_time),
             is_final: !edges.is_empty() && parents().all(|it| it.is_final),
             has_tombstones: passes_nulls && parents().any(|it| it.has_tombstones),
             updates: parents().find_map(|it| it.updates).filter(|_| kept_in.is_none()),
@@ -67,6 +70,17 @@ impl Builder {
              after its window has closed is an error, or goes to `late_topic`; if the input can be out of order, \
              state a `grace`"
         ));
+    }
+
+    /// For a stream that looks up `rows`. Inputs are read in timestamp order, whichever was written first.
+    pub(crate) fn note_mixed_times(&mut self, stream: Stream, rows: Stream) {
+        if self.provenance(stream).has_own_time && !self.provenance(rows).has_own_time {
+            self.note(
+                "this join's stream has a `timestamp` and its table has none, so on a cluster a record finds only \
+                 the rows that were written to Kafka before its own time; give the table a `timestamp` too, such as \
+                 0 for rows that have always held",
+            );
+        }
     }
 
     /// For a total in `store` over a grouped table.

@@ -25,8 +25,10 @@ impl Builder {
         source.misplaced_keys |= matches!(source.formats.key, Format::Schema(_));
         // Its producer hashed a key with the envelope around it.
         source.misplaced_keys |= source.envelope.is_some() && source.formats.key == Format::String;
-        let window = source.formats.window;
-        Ok(Stream { node: self.add_node(Work::Source(source, kind), Vec::new()), output: 0, window })
+        let (window, has_own_time) = (source.formats.window, source.timestamp.is_some());
+        let stream = Stream { node: self.add_node(Work::Source(source, kind), Vec::new()), output: 0, window };
+        self.provenance(stream).has_own_time = has_own_time;
+        Ok(stream)
     }
 
     pub fn global_table(&mut self, mut source: Source, store: StoreOptions) -> Result<GlobalTable, Mistake> {

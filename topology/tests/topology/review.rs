@@ -56,6 +56,19 @@ pipelines: {write: {from: in, to: other}, read: {from: back, steps: [group_by: v
 }
 
 #[test]
+fn a_table_with_another_kind_of_time_than_its_stream_is_pointed_out() {
+    let file = "sources: {in: {stream: in, timestamp: value.at}, rows: {table: rows}}
+pipelines: {joined: {from: in, steps: [filter: value.at > 0, join: {with: rows}], to: out}}";
+    let notes = topology(file).review().unwrap();
+    assert!(matches!(&notes[..], [only] if only.starts_with("app.yaml:2:") && only.contains("such as 0")), "{notes:?}");
+    for (from, to) in
+        [("table: rows", "table: rows, timestamp: 0"), ("table:", "global_table:"), (", timestamp: value.at", "")]
+    {
+        assert_eq!(topology(&file.replace(from, to)).review().unwrap(), [""; 0], "{to}");
+    }
+}
+
+#[test]
 fn a_loop_is_refused_only_if_nothing_in_it_can_stop_a_record() {
     let review = |steps: &str| topology(&pipeline(steps).replace("to: out", "to: in")).review();
     for endless in [
