@@ -60,7 +60,7 @@ fn a_table_with_another_kind_of_time_than_its_stream_is_pointed_out() {
     let file = "sources: {in: {stream: in, timestamp: value.at}, rows: {table: rows}}
 pipelines: {joined: {from: in, steps: [filter: value.at > 0, join: {with: rows}], to: out}}";
     let notes = topology(file).review().unwrap();
-    assert!(matches!(&notes[..], [only] if only.starts_with("app.yaml:2:") && only.contains("such as 0")), "{notes:?}");
+    assert!(matches!(&notes[..], [only] if only.starts_with("app.yaml:3:") && only.contains("such as 0")), "{notes:?}");
     for (from, to) in
         [("table: rows", "table: rows, timestamp: 0"), ("table:", "global_table:"), (", timestamp: value.at", "")]
     {
