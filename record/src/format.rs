@@ -135,7 +135,7 @@ impl Format {
     }
 
     /// As [`Format::encode`], for a key or value as a record line spells it.
-    pub(crate) fn encode_line<'a>(&self, value: &Value, out: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, DataError> {
+    pub fn encode_line<'a>(&self, value: &Value, out: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, DataError> {
         self.encode_with(value, out, |format, value, out| match format {
             Self::Schema(schema) => schema.encode_line(if value.is_number() { value } else { value.plain() }, out),
             other => other.append(value, out),

@@ -193,6 +193,11 @@ impl Outline {
         }));
     }
 
+    /// No record has fields, as when the schema is that of a number.
+    pub fn has_no_fields(&self) -> bool {
+        self.fields_of(self.roots.clone()).is_some_and(|fields| fields.is_empty())
+    }
+
     /// The outline of what this field holds, if that is known to have fields.
     pub fn of_field(self, name: &str) -> Option<Self> {
         let roots = parts_named(&self.fields_of(self.roots.clone())?, name);

@@ -12,6 +12,7 @@ use rillway_proto::admin::{
     Produced, TopicCreated, TopicDescription,
 };
 use rillway_record::{Formats, MAX_RECORD_BYTES, Outbox, Partition, Route, TopicPartition, check_topic, did_you_mean};
+use rillway_schema::Columns;
 
 use super::{Answer, refuse};
 use crate::cluster::App;
@@ -83,9 +84,14 @@ fn formats_of_computed(node: &Node, topic: &str) -> Option<Formats> {
 
 fn declared_formats(node: &Node, topic: &str) -> Option<Formats> {
     let cluster = node.raft.cluster();
-    let uses =
-        cluster.applications().filter_map(|app| app.spec.layout().topic(topic)).filter(|it| it.formats.is_some());
-    uses.min_by_key(|topic| matches!(topic.role, TopicRole::Input { .. }))?.formats.clone()
+    let uses = cluster.applications().filter_map(|app| {
+        let used = app.spec.layout().topic(topic)?;
+        let formats = used.formats.as_ref()?;
+        // A script may declare only some of the columns, so any other reader knows more.
+        let is_partial = Columns::of(&formats.value).is_some();
+        Some(((matches!(used.role, TopicRole::Input { .. }), is_partial, app.name()), formats))
+    });
+    uses.min_by_key(|(rank, _)| *rank).map(|(_, formats)| formats.clone())
 }
 
 pub async fn produce(

@@ -126,3 +126,43 @@ fn the_shell_creates_fills_queries_and_drops() {
     shell(&cluster, "DROP STREAM visits;").ok();
     shell(&cluster, "SELECT * FROM visits;").refused(&["there is no stream or table `VISITS`"]);
 }
+
+#[test]
+fn files_keep_the_keys_and_fields_that_a_script_does_not_read() {
+    let cluster = Cluster::dev("");
+    cluster.create(&[("fares", 1), ("zones", 1)]);
+    cluster.sandbox.write(
+        "fares.sql",
+        "CREATE STREAM fares (zone STRING, amount DOUBLE) WITH (kafka_topic = 'fares', value_format = 'JSON');
+         CREATE TABLE zones (id STRING PRIMARY KEY, city STRING) WITH (kafka_topic = 'zones', value_format = 'JSON');
+         CREATE STREAM paid AS SELECT zone, city, amount FROM fares JOIN zones ON zone = id;",
+    );
+    cluster.sandbox.write("zones.csv", "id,city\nz,Oslo\n");
+    cluster.sandbox.write("fares.csv", "id,zone,amount\na,z,1.5\n");
+    let fare = |id| json!({"id": id, "zone": "z", "amount": 1.5});
+    let pairs = |lines: Vec<Value>| Vec::from_iter(lines.iter().map(|line| json!([line["key"], line["value"]])));
+    let offline = cluster.sandbox.run("run fares.sql --input fares=fares.csv --input zones=zones.csv --key id");
+    assert_eq!(pairs(offline.ok().records()), [json!(["z", {"CITY": "Oslo", "AMOUNT": 1.5}])]);
+
+    cluster.run("submit fares.sql").ok();
+    cluster.run("produce fares fares.csv --key id").ok();
+    cluster.start("produce fares - --key id").typing(&fare("b").to_string()).finish().ok();
+    assert_eq!(pairs(cluster.consume("fares")), ["a", "b"].map(|id| json!([id, fare(id)])));
+}
+
+#[test]
+fn a_topic_has_a_topologys_formats_before_a_scripts_and_then_the_first_by_name() {
+    let cluster = Cluster::dev("");
+    cluster.create(&[("in", 1)]);
+    let script = "CREATE STREAM s (n INT) WITH (kafka_topic = 'in', value_format = 'DELIMITED');
+                  CREATE STREAM copy AS SELECT * FROM s;";
+    cluster.sandbox.write("a.sql", script);
+    cluster.run("submit a.sql").ok();
+    for (name, format, chosen) in [("c", "json", "json"), ("b", "string", "string"), ("d", "bytes", "string")] {
+        cluster.submit(&format!(
+            "application: {name}\nsources: {{in: {{stream: in, value_format: {format}}}}}\n\
+             pipelines: {{copy: {{from: in, to: {name}}}}}"
+        ));
+        assert_eq!(cluster.run("topics describe in --json").json()["formats"]["value"], chosen);
+    }
+}

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rillway_record::{DataError, Format, Formats, MAX_RECORD_BYTES, Value};
+use rillway_schema::{Columns, Encoding};
 
 pub use lines::Lines;
 pub use options::{ColumnType, Kind, Options, parse_character, parse_encoding};
@@ -125,6 +126,9 @@ fn read_bytes(
     formats: &Formats,
     sink: &mut Sink<'_>,
 ) -> Result<Summary> {
+    // A script's columns are only its view of JSON. Other readers of the topic may want the rest.
+    let is_json = Columns::of(&formats.value).is_some_and(|it| it.encoding == Encoding::Json && !it.is_bare);
+    let formats = &Formats { value: if is_json { Format::Json } else { formats.value.clone() }, ..formats.clone() };
     let mut text = text::open(bytes, options.encoding)?;
     let mut start = Vec::new();
     let kind = match kind {
@@ -174,7 +178,10 @@ impl Encoder<'_, '_> {
 
     fn push(&mut self, key: Value, value: &Value) -> Result<()> {
         let mut buffer = std::mem::take(&mut self.value);
-        let bytes = encode(&self.formats.value, value, &mut buffer)?;
+        let bytes = match &self.formats.value {
+            format @ Format::Schema(_) => format.encode_line(value, &mut buffer)?,
+            format => encode(format, value, &mut buffer)?,
+        };
         self.push_bytes(key, bytes)?;
         self.value = buffer;
         Ok(())

@@ -2,6 +2,7 @@ use std::io::{Cursor, Read, Write};
 
 use encoding_rs::{SHIFT_JIS, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use rillway_record::{Format, Formats, MAX_RECORD_BYTES};
+use rillway_schema::{Column, Columns, Declaration, Encoding, Language, Type};
 
 use super::options::{ColumnType, DateOrder, Decimal};
 use super::{Kind, Options, read_bytes};
@@ -279,6 +280,24 @@ fn keys_and_values_take_the_topic_formats() {
     assert_eq!(text("a \"b\"", Format::Json).unwrap(), [r#""a \"b\"""#]);
     assert_eq!(text("65\n", Format::Int).unwrap(), ["\0\0\0A"]);
     assert_refused(text("65\nx\n", Format::Int), &["line 2", "`int`"]);
+}
+
+#[test]
+fn a_table_of_two_columns_fills_a_schemas_fields_unless_it_has_none() {
+    let read = |value| {
+        let formats = Formats { value, ..Formats::default() };
+        read_as(Kind::Csv, "id,n\nk,33\n", &keyed("id"), &formats).unwrap()
+    };
+    let avro = |schema: &str| {
+        Declaration { schema: Some(schema.into()), plain: true, ..Declaration::of(Language::Avro) }.build().unwrap()
+    };
+    // Avro writes 33 as the byte of `B`, and a length of one as 2.
+    assert_eq!(read(avro(r#""long""#)), ["k B"]);
+    let row = r#"{"type":"record","name":"R","fields":[{"name":"id","type":"string"},{"name":"n","type":"long"}]}"#;
+    assert_eq!(read(avro(row)), ["k \u{2}kB"]);
+    let (columns, encoding) = (vec![Column { name: "N".into(), of: Type::Int }], Encoding::Delimited(','));
+    let declared = Columns { columns, encoding, is_key: false, is_bare: false, schema_name: None, unread: Vec::new() };
+    assert_eq!(read(declared.build().unwrap()), ["k 33"]);
 }
 
 #[test]

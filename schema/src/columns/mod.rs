@@ -36,7 +36,7 @@ pub struct Columns {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
-    /// Any bytes are read as NULL.
+    /// Any bytes are read as NULL. Files and record lines spell them as text, since other readers may want them.
     None,
     /// One column, as Kafka's own serializers write it.
     Kafka,
@@ -267,6 +267,8 @@ impl SchemaFormat for Built {
     fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), DataError> {
         if self.is_plain_json && !self.declared.is_bare {
             return json::write(value, out);
+        } else if self.declared.encoding == Encoding::None && self.declared.is_key {
+            return self.encode_line(value, out);
         }
         self.write(&self.pack(value)?, out)
     }
@@ -282,7 +284,8 @@ impl SchemaFormat for Built {
 
     fn spell(&self, decoded: Value, bytes: &[u8]) -> Result<Value, DataError> {
         match self.declared.encoding {
-            Encoding::None => Ok(decoded),
+            Encoding::None if bytes.is_empty() => Ok(decoded),
+            Encoding::None => Format::String.decode(Some(bytes), &FieldNames::default()),
             Encoding::Json | Encoding::Delimited(_) => self.beneath[0].decode(Some(bytes), &FieldNames::default()),
             _ => spelled(&self.pack(&decoded)?),
         }

@@ -12,6 +12,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use rillway_record::{FieldNames, Format, Object, Value, did_you_mean};
+use rillway_schema::Columns;
 
 use super::{Encoder, Options, quote};
 use column::Column;
@@ -148,10 +149,9 @@ impl<'a> Table<'a> {
         options.types.iter().try_for_each(|(name, _)| find("--types", name).map(drop))?;
         let key = options.key.as_deref().map(|name| find("--key", name)).transpose()?;
         let others: Vec<usize> = (0..columns.len()).filter(|index| Some(*index) != key).collect();
-        let only = match (&out.formats.value, others.as_slice()) {
-            (Format::Json | Format::Custom(_), _) => None,
-            (_, [only]) => Some(*only),
-            (_, []) => key,
+        let only = match others.as_slice() {
+            [only] if is_bare(&out.formats.value)? => Some(*only),
+            [] if is_bare(&out.formats.value)? => key,
             _ => None,
         };
         out.summary.fields = columns.iter().map(|column| column.name.clone()).collect();
@@ -185,6 +185,15 @@ impl<'a> Table<'a> {
             None => out.push(key, &Object::new(self.names.clone(), values).into()),
         }
     }
+}
+
+/// Whether its values are single cells, and not rows.
+fn is_bare(format: &Format) -> Result<bool> {
+    Ok(match (format, Columns::of(format)) {
+        (_, Some(columns)) => columns.is_bare,
+        (Format::Schema(schema), _) => schema.outline(true)?.is_some_and(|it| it.has_no_fields()),
+        _ => !matches!(format, Format::Json | Format::Custom(_)),
+    })
 }
 
 /// Taking a first row of data for the header would lose it silently.
