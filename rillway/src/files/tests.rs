@@ -124,6 +124,7 @@ fn no_row_is_left_out_on_a_guess() {
     assert_refused(csv(units), &["line 2 may be a row of units", "--skip-lines 2"]);
     assert_eq!(read(Kind::Csv, units, &skipping(&[2])).unwrap()[0], r#"{"n":1,"price":2}"#);
     assert_eq!(read(Kind::Csv, units, &keeping(2)).unwrap()[0], r#"{"n":null,"price":"EUR"}"#);
+    assert_refused(csv(units.replace("EUR", "-")), &["line 2 may be a row of units"]);
     // The answer for one line is none for another.
     assert_refused(read(Kind::Csv, format!("{units}Total,6\n"), &skipping(&[2])), &["line 5 may be the total"]);
     assert_refused(read(Kind::Csv, units, &header_at(1)), &["line 2 may be a row of units"]);

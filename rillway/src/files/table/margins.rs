@@ -10,14 +10,15 @@ use super::rows::Row;
 const TOTAL_LABELS: [&str; 9] =
     ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "total general"];
 
-/// It has nothing but words, and only above columns of numbers.
+/// It has nothing but words, and only above columns of numbers. A dash may stand for no unit.
 pub fn may_be_units(row: &Row, below: &[Row]) -> bool {
     let mut words = row.cells().enumerate().filter(|(_, cell)| !is_missing(cell)).peekable();
     let holds_numbers = |index| {
         let mut cells = below.iter().map(|row| row.cell(index)).filter(|cell| !is_missing(cell)).peekable();
         cells.peek().is_some() && cells.all(is_number)
     };
-    (row.width() > 1 && below.len() > 1 && words.peek().is_some())
+    let has_unit = words.peek().is_some() || row.cells().any(|cell| cell == "-");
+    (row.width() > 1 && below.len() > 1 && has_unit)
         && words.all(|(index, cell)| !cell.starts_with(char::is_numeric) && !is_number(cell) && holds_numbers(index))
 }
 
