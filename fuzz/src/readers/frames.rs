@@ -69,7 +69,8 @@ impl Reader for Frames {
             return self.plans[random.usize(..self.plans.len())].clone();
         }
         let (which, version) = (random.usize(..MESSAGES.len()), random.u8(1..=NEWEST));
-        let frame = (0..1000).find_map(|_| (MESSAGES[which].generate)(random, version));
+        // Most of what is made up for a large message is refused, or does not fit the first version.
+        let frame = (0..100_000).find_map(|_| (MESSAGES[which].generate)(random, version));
         [vec![which as u8], frame.expect("each message can be made up in each version")].concat()
     }
 
