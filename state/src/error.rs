@@ -31,3 +31,11 @@ impl From<rocksdb::Error> for StateError {
         }
     }
 }
+
+/// Refuses a time that only damage can give. The rest leave room to add durations, and to subtract one from another.
+/// The end of the input is at half of `i64::MAX`, and timers may lie beyond that.
+#[inline]
+pub(crate) fn stored_time(time: i64) -> Result<i64, StateError> {
+    let is_possible = (i64::MIN / 8..=i64::MAX / 4 * 3).contains(&time);
+    if is_possible { Ok(time) } else { Err(StateError::Damaged(format!("{time} is no time"))) }
+}

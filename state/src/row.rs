@@ -1,6 +1,7 @@
 use rillway_record::{DataError, FieldNames, Reader, Spelling, Value, write_int, write_value};
 
 use crate::StateError;
+use crate::error::stored_time;
 
 /// The first byte of every stored row. It also covers the layout of the row's key.
 const VERSION: u8 = 1;
@@ -40,7 +41,7 @@ impl Row {
             VERSION => {}
             other => return Err(StateError::UnknownVersion(other)),
         }
-        let timestamp = input.int().map_err(StateError::damaged)?;
+        let timestamp = stored_time(input.int().map_err(StateError::damaged)?)?;
         let value = input.value(wanted).map_err(StateError::damaged)?;
         Ok(Self { value, timestamp, spelling: Spelling::read(&mut input, wanted).map_err(StateError::damaged)? })
     }

@@ -1,6 +1,7 @@
 use rillway_record::key::KeyBytes;
 use rillway_record::{FieldNames, Value};
 
+use crate::error::stored_time;
 use crate::{Cell, Checkpoint, Row, Space, StateError};
 
 /// Where a [walk](Snapshot::walk) goes from the current entry.
@@ -40,5 +41,11 @@ pub enum Access {
 pub(crate) fn decode_cells(bytes: &[u8]) -> Result<Vec<i64>, StateError> {
     let damaged = || StateError::Damaged("a store's counters are not numbers".into());
     let Value::List(cells) = Row::decode(bytes, &FieldNames::default())?.value else { return Err(damaged()) };
-    cells.iter().map(|cell| if let Value::Int(number) = cell { Ok(*number) } else { Err(damaged()) }).collect()
+    let number = |(index, cell): (usize, &Value)| match *cell {
+        Value::Int(number) if Cell::at(index) == Cell::CLOCK || number < 0 => stored_time(number),
+        // In other cells, the greatest number may stand for "never".
+        Value::Int(number) => Ok(number),
+        _ => Err(damaged()),
+    };
+    cells.iter().enumerate().map(number).collect()
 }

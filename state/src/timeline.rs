@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use rillway_record::key::{self, KeyBytes, ordered};
 use rillway_record::{Reader, Value, Window, WindowKind};
 
+use crate::error::stored_time;
 use crate::{KeyRange, Row, Space, StateError, Store, Timer, Timers, after_prefix};
 
 /// How many rows the timers of one page delete, on average at most. A longer segment takes several pages.
@@ -39,7 +40,7 @@ impl Slot {
     pub fn of(key: &[u8]) -> Result<Self, StateError> {
         let mut input = Reader(&key[key.len().saturating_sub(16)..]);
         let mut next = || key::read_ordered(&mut input).map_err(StateError::damaged);
-        Ok(Self { time: next()?, tie: next()? })
+        Ok(Self { time: stored_time(next()?)?, tie: next()? })
     }
 }
 

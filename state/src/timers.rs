@@ -6,6 +6,7 @@
 use rillway_record::Reader;
 use rillway_record::key::{self, KeyBytes, ordered};
 
+use crate::error::stored_time;
 use crate::{Cell, Row, Space, StateError, Store, after_prefix};
 
 /// The timers in one key space of a store. A timer's time must not be negative.
@@ -107,7 +108,7 @@ impl Timers {
         let from = from.unwrap_or(earliest);
         let timer = |(key, row): (KeyBytes, Row)| {
             let mut rest = Reader(&key[1..]);
-            let time = key::read_ordered(&mut rest).map_err(StateError::damaged)?;
+            let time = stored_time(key::read_ordered(&mut rest).map_err(StateError::damaged)?)?;
             Ok(Timer { time, id: KeyBytes::from_slice(rest.0), row })
         };
         store.scan_queue(&[self.0 as u8], &from, to, limit)?.into_iter().map(timer).collect()

@@ -86,7 +86,7 @@ impl Operator for ReadBack {
         let raw = RawRecord { key, value, timestamp: record.timestamp, headers: &record.headers };
         if let Some(read) = read(&self.source, raw, cx).map_err(|outage| cx.stop(outage))? {
             let (place, count) = Self::unread(&read, cx)?;
-            cx.store().put(place, Some(Row::new(count + 1, read.timestamp)));
+            cx.store().put(place, Some(Row::new(count.saturating_add(1), read.timestamp)));
             cx.emit(read);
         }
         Ok(cx.send(&self.topic, route(&record.key, raw, cx.partition()), raw)?)

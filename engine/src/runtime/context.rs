@@ -209,9 +209,9 @@ impl<'a> Context<'a> {
     }
 
     /// The stamp for a record that came with `stamp` and was held. It is lowered by as much as the node holds marks
-    /// back.
+    /// back. It comes from a store, so damage may have made it any number.
     pub fn stamp_after_holding(&self, timestamp: i64, stamp: i64) -> i64 {
-        timestamp.max(stamp - self.node.step.holds_back.unwrap_or(0))
+        timestamp.max(stamp.saturating_sub(self.node.step.holds_back.unwrap_or(0)))
     }
 
     /// Whether a later node reads [`Change::old`].

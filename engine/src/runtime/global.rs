@@ -62,7 +62,9 @@ fn push(
     changes: &mut Changes,
 ) -> Result<(), DataError> {
     let key = source.key_of(raw, wanted, fetched)?;
-    let row = Row::new(source.value_of(raw, wanted, fetched)?, raw.timestamp);
+    // No time of a global table is checked, and a store takes an impossible one for damage.
+    let timestamp = raw.timestamp.clamp(-1, super::MAX_TIMESTAMP);
+    let row = Row::new(source.value_of(raw, wanted, fetched)?, timestamp);
     if raw.key.is_none() {
         return Ok(());
     }

@@ -32,14 +32,14 @@ impl Versioned for History {
     const NAME: &'static str = "a history";
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     home: Home,
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Home {
     Store(usize),
     Topic(String),
@@ -183,5 +183,54 @@ impl<'a> Rig<'a> {
 
     fn note(&mut self, home: Home, record: RawRecord<'_>) {
         self.written.push(Entry { home, key: record.key.map(Into::into), value: record.value.map(Into::into) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::panic;
+
+    use rillway_record::FieldNames;
+    use rillway_record::key::ordered;
+
+    use super::*;
+
+    /// The entry with `number` in each place that may hold a time or a count: its row, and both ends of its key.
+    fn with_number(entry: &Entry, number: i64) -> Vec<Entry> {
+        let (Home::Store(_), Some(key), Some(value)) = (&entry.home, &entry.key, &entry.value) else { return vec![] };
+        let row = Row::decode(value, &FieldNames::default()).unwrap();
+        let rows = [Row::new(number, row.timestamp), Row { timestamp: number, ..row }].map(|row| {
+            let mut value = Vec::new();
+            row.encode(&mut value).unwrap();
+            Entry { value: Some(value), ..entry.clone() }
+        });
+        let ends = [9, key.len().saturating_sub(8), key.len()].into_iter().filter(|end| (9..=key.len()).contains(end));
+        let keys = ends.map(|end| [&key[..end - 8], &ordered(number), &key[end..]].concat());
+        keys.map(|key| Entry { key: Some(key), ..entry.clone() }).chain(rows).collect()
+    }
+
+    #[test]
+    fn no_stored_time_or_count_overflows() {
+        // A task hands a panic to `on_error`, so only a hook sees it.
+        thread_local!(static PANICS: Cell<u32> = const { Cell::new(0) });
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            PANICS.set(PANICS.get() + 1);
+            report(panic);
+        }));
+        let (reader, mut random) = (Changelogs::new().unwrap(), Rng::with_seed(1));
+        for (plan, program) in reader.plans.iter().enumerate().cycle().take(12 * reader.plans.len()) {
+            let mut rig = Rig::new(program);
+            rig.add_input(&mut random, 0);
+            rig.run(false).unwrap();
+            for entry in &rig.written {
+                for damaged in [i64::MIN, i64::MAX - 1, i64::MAX].into_iter().flat_map(|it| with_number(entry, it)) {
+                    let history = History { plan, entries: [&rig.written[..], &[damaged]].concat() };
+                    _ = reader.read(&envelope::seal(&history).unwrap());
+                }
+            }
+        }
+        assert_eq!(PANICS.get(), 0);
     }
 }

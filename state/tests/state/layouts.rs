@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rillway_record::{FieldNames, Value};
+use rillway_record::{FieldNames, Offset, RawRecord, RecordBuffer, Value};
 use rillway_state::{
     Backend, Checkpoint, KeyValue, MemoryBackend, Put, Row, Slot, Space, Store, Timeline, Timers, Versioned,
 };
@@ -110,6 +110,27 @@ fn a_timeline_expires_whole_segments() {
     assert_eq!(times(store, 0..=99), [10, 25]);
     timeline.expire(store, 29).unwrap();
     assert_eq!(size(store), 0);
+}
+
+#[test]
+fn a_row_at_an_impossible_time_is_damage() {
+    for time in [i64::MIN + 1, i64::MAX - 1] {
+        let (timeline, store) = (Timeline::new(20), &mut empty());
+        timeline.hold(store, b"a", Slot { time, tie: 0 }, Row::default());
+        assert!(timeline.range(store, b"a", i64::MIN..=i64::MAX, 9).unwrap_err().to_string().contains("damaged"));
+    }
+}
+
+#[test]
+fn an_impossible_clock_is_damage() {
+    let opens = |cells: [i64; 2]| {
+        let (backend, mut changes, mut row) = (MemoryBackend::default(), RecordBuffer::default(), Vec::new());
+        Row::new(cells.map(Value::Int).to_vec(), 0).encode(&mut row).unwrap();
+        changes.push(Offset(0), RawRecord::new(Some(&[Space::Cells as u8]), Some(&row), 0));
+        backend.write(&changes, &Checkpoint::default()).unwrap();
+        Store::open(Arc::new(backend), FieldNames::default()).is_ok()
+    };
+    assert_eq!([[5, i64::MAX], [i64::MAX, 5], [i64::MIN, 5], [5, i64::MIN]].map(opens), [true, false, false, false]);
 }
 
 #[test]

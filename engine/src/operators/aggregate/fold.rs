@@ -50,10 +50,11 @@ impl Fold {
 
     fn count() -> Self {
         fn number(state: &Value) -> Result<i64, DataError> {
-            if let Value::Int(count) = state {
-                Ok(*count)
-            } else {
-                Err(DataError::new("the stored count is not a number"))
+            match state {
+                // No real count is larger, and two of these can be added.
+                Value::Int(count) if count.unsigned_abs() < 1 << 62 => Ok(*count),
+                Value::Int(_) => Err(DataError::new("the stored count is damaged")),
+                _ => Err(DataError::new("the stored count is not a number")),
             }
         }
         Self {
