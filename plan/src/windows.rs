@@ -63,7 +63,8 @@ impl WindowShape {
             Self::Hopping { size, advance, offset } => {
                 // As in Kafka Streams, the first window of all is the last that starts by 1970.
                 let start = ((time - size + advance).max(0) - offset).div_euclid(advance) * advance + offset;
-                (Window { start, end: start + size }, advance, (time - start) / advance + 1)
+                // A time before that, which a damaged store can give, is in no window.
+                (Window { start, end: start + size }, advance, ((time - start).div_euclid(advance) + 1).max(0))
             }
             Self::Calendar(calendar) => (calendar.window_at(time), 0, 1),
             Self::Sliding { .. } | Self::Session { .. } => (Window { start: 0, end: 0 }, 0, 0),
@@ -282,5 +283,16 @@ impl KeptWindows {
     /// As [`Self::settling_delay`], by the clock of the fastest input.
     pub fn settles_after(&self) -> i64 {
         self.settling_delay() + if self.clocks > 0 { self.lag } else { 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_before_the_first_window_is_in_none() {
+        let count = |time| WindowShape::hopping(30, 10, 0).windows_at(time).len();
+        assert_eq!([-(1 << 32), -25, -1, 0, 10, 20, 30].map(count), [0, 0, 0, 1, 2, 3, 3]);
     }
 }

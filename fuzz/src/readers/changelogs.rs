@@ -196,6 +196,9 @@ mod tests {
 
     use super::*;
 
+    /// The second is the least time that a store accepts.
+    const NUMBERS: [i64; 4] = [i64::MIN, i64::MIN / 8, i64::MAX - 1, i64::MAX];
+
     /// The entry with `number` in each place that may hold a time or a count: its row, and both ends of its key.
     fn with_number(entry: &Entry, number: i64) -> Vec<Entry> {
         let (Home::Store(_), Some(key), Some(value)) = (&entry.home, &entry.key, &entry.value) else { return vec![] };
@@ -225,7 +228,7 @@ mod tests {
             rig.add_input(&mut random, 0);
             rig.run(false).unwrap();
             for entry in &rig.written {
-                for damaged in [i64::MIN, i64::MAX - 1, i64::MAX].into_iter().flat_map(|it| with_number(entry, it)) {
+                for damaged in NUMBERS.into_iter().flat_map(|number| with_number(entry, number)) {
                     let history = History { plan, entries: [&rig.written[..], &[damaged]].concat() };
                     _ = reader.read(&envelope::seal(&history).unwrap());
                 }
