@@ -33,6 +33,8 @@ pub enum ErrorKind {
     NotLeader,
     /// The log or a worker is out of reach; the same request may succeed later.
     Unavailable,
+    /// The edit can be made only when the rows of a rebuild have all been written to their topics.
+    Publishing,
     #[serde(other)]
     Internal,
 }
@@ -50,7 +52,7 @@ impl ResponseError for ApiError {
             ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
             ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Conflict | ErrorKind::Publishing => StatusCode::CONFLICT,
             ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorKind::Incompatible => StatusCode::UPGRADE_REQUIRED,
             ErrorKind::NotLeader | ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

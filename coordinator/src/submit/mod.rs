@@ -16,6 +16,7 @@ mod scope;
 mod topics;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub use existing::flaw;
 pub use holding::held_by_both;
@@ -33,32 +34,70 @@ use crate::cluster::App;
 use crate::node::Node;
 use crate::planning::Draft;
 
+/// How long an edit waits for the rows of a rebuild to be published. A new leader, or a task that has just moved, needs
+/// some of it only to learn that they are.
+const PUBLISHING_WAIT: Duration = Duration::from_secs(30);
+
 pub async fn submit(node: Arc<Node>, caller: Caller, submission: Submission) -> Result<Submitted, ApiError> {
     let Submission { topology, adopt, from_group, consent } = submission;
     let draft = read(&node, &caller, topology, from_group.clone()).await?;
+    let request = || submit_draft(&node, &caller, draft.clone(), (adopt, from_group.clone()), consent.clone());
+    once_published(&node, draft.application(), request).await
+}
+
+/// Makes a request, and makes it again if it only had to wait for a rebuild's rows. No lock is held in between.
+async fn once_published<T, F: Future<Output = Result<T, ApiError>>>(
+    node: &Node,
+    application: &str,
+    request: impl Fn() -> F,
+) -> Result<T, ApiError> {
+    let deadline = Instant::now() + PUBLISHING_WAIT;
+    loop {
+        let refusal = match request().await {
+            Err(error) if error.kind == ErrorKind::Publishing && Instant::now() < deadline => error,
+            outcome => return outcome,
+        };
+        let published = node.wait_for(deadline.saturating_duration_since(Instant::now()), |leader, cluster, _| {
+            cluster.app_named(application).is_none_or(|app| !leader.is_publishing(cluster, app)).then_some(())
+        });
+        published.await?.ok_or(refusal)?;
+    }
+}
+
+async fn submit_draft(
+    node: &Node,
+    caller: &Caller,
+    draft: Draft,
+    (adopt, from_group): (bool, Option<String>),
+    consent: Consent,
+) -> Result<Submitted, ApiError> {
     let _turn = node.topics_lock.lock().await;
     node.confirm().await?;
-    let running = running(&node, draft.application())?;
-    let draft = scope::bound(&caller, draft, running.as_ref());
+    let running = running(node, draft.application())?;
+    let draft = scope::bound(caller, draft, running.as_ref());
     match running {
-        Some(app) if consent.rebuild => rebuild::submit(&node, app, draft, consent, "rebuilt".into()).await,
-        Some(app) => next::submit(&node, app, draft, consent, "submitted".into()).await,
+        Some(app) if consent.rebuild => rebuild::submit(node, app, draft, consent, "rebuilt".into()).await,
+        Some(app) => next::submit(node, app, draft, consent, "submitted".into()).await,
         None => {
             let prior = if adopt { PriorState::Adopted } else { PriorState::Nothing };
-            let draft = admit(&node, draft, prior, &node.catalog().await?, &consent).await?;
-            first::submit(&node, draft, adopt, from_group).await
+            let draft = admit(node, draft, prior, &node.catalog().await?, &consent).await?;
+            first::submit(node, draft, adopt, from_group).await
         }
     }
 }
 
-pub async fn roll_back(
-    node: Arc<Node>,
+pub async fn roll_back(node: Arc<Node>, caller: Caller, name: String, to: Rollback) -> Result<Submitted, ApiError> {
+    once_published(&node, &name, || submit_earlier(&node, caller.clone(), &name, to.clone())).await
+}
+
+async fn submit_earlier(
+    node: &Node,
     caller: Caller,
-    name: String,
+    name: &str,
     Rollback { to, consent }: Rollback,
 ) -> Result<Submitted, ApiError> {
     let _turn = node.topics_lock.lock().await;
-    let app = next::existing(&node, &name).await?;
+    let app = next::existing(node, name).await?;
     let Some(version) = app.versions.iter().find(|version| version.number == to) else {
         let (first, last) = (app.versions[0].number, app.spec.version);
         return Err(ApiError::new(
@@ -66,13 +105,13 @@ pub async fn roll_back(
             format_args!("`{name}` has the versions {first} to {last}, not {to}"),
         ));
     };
-    let draft = Draft::again(&node, &name, &version.definition, version.logical.as_ref()).await?;
+    let draft = Draft::again(node, name, &version.definition, version.logical.as_ref()).await?;
     let draft = scope::bound(&caller, draft, Some(&app));
     let draft = node.on_log(move |_| scope::check(&caller, &draft, None).map(|()| draft)).await?;
     let origin = format!("rolled back to version {to}");
     match consent.rebuild {
-        true => rebuild::submit(&node, app, draft, consent, format!("{origin}, and rebuilt")).await,
-        false => next::submit(&node, app, draft, consent, origin).await,
+        true => rebuild::submit(node, app, draft, consent, format!("{origin}, and rebuilt")).await,
+        false => next::submit(node, app, draft, consent, origin).await,
     }
 }
 
@@ -83,6 +122,10 @@ pub async fn plan(
     Submission { topology, consent, .. }: Submission,
 ) -> Result<Planned, ApiError> {
     let draft = read(node, caller, topology, None).await?;
+    once_published(node, draft.application(), || plan_draft(node, caller, draft.clone(), consent.clone())).await
+}
+
+async fn plan_draft(node: &Node, caller: &Caller, draft: Draft, consent: Consent) -> Result<Planned, ApiError> {
     let (running, catalog) = (running(node, draft.application())?, node.catalog().await?);
     let draft = scope::bound(caller, draft, running.as_ref());
     if let Some(app) = running.as_ref().filter(|_| consent.rebuild) {

@@ -37,11 +37,14 @@ impl Baseline {
         let is_kept =
             |name: &String| comparison.stores.iter().any(|it| it.name == *name && it.verdict == Verdict::Kept);
         match running.unpublished().find(|(store, _)| self.is_publishing && !is_kept(store.name())) {
-            Some((_, topic)) => Err(conflict(format!(
-                "version {} is not known to have brought `{topic}` up to date since its rebuild, and this edit would \
-                 end that; submit it when the tasks have run for a while, or with --rebuild",
-                self.spec.version
-            ))),
+            Some((_, topic)) => Err(ApiError::new(
+                ErrorKind::Publishing,
+                format_args!(
+                    "version {} is not known to have brought `{topic}` up to date since its rebuild, and this edit \
+                     would end that; submit it when the tasks have run for a while, or with --rebuild",
+                    self.spec.version
+                ),
+            )),
             None => Ok(()),
         }
     }

@@ -96,6 +96,31 @@ fn a_rebuild_needs_consent_for_lost_input_and_can_be_withdrawn_or_helped_past_a_
 }
 
 #[test]
+fn a_reshard_waits_for_the_rows_of_a_rebuild_and_for_a_new_leader_to_hear_of_them() {
+    let file = |least: u32, partitions: u32| {
+        let count = format!("count: {{store: counts, repartition: {{partitions: {partitions}}}}}");
+        counting(&format!("filter: value.n > {least},")).replace("count: {store: counts}", &count)
+    };
+    let mut cluster = Cluster::on_kafka(1);
+    cluster.create(&[("$in", 1)]);
+    cluster.produce("$in", events("a a a").into_iter().chain([json!({"key": "b", "value": {"n": 2}})]));
+    cluster.submit(&file(0, 2));
+    cluster.await_table("$out", &counts(&[("a", 3), ("b", 1)]));
+
+    // A version leaves its first second to the input.
+    cluster.try_submit(&file(1, 2), "--rebuild").ok();
+    cluster.submit(&file(1, 3));
+    cluster.await_table("$out", &counts(&[("b", 1)]));
+
+    cluster.try_submit(&file(0, 3), "--rebuild").ok();
+    cluster.await_table("$out", &counts(&[("a", 3), ("b", 1)]));
+    cluster.restart_coordinator(libc::SIGKILL);
+    cluster.submit(&file(0, 2));
+    cluster.produce("$in", events("a"));
+    cluster.await_table("$out", &counts(&[("a", 4), ("b", 1)]));
+}
+
+#[test]
 fn each_final_window_is_written_once_though_the_versions_place_keys_otherwise() {
     let file = |options: &str| {
         let step = format!("count: {{store: counts, window: {{tumbling: 10s, grace: 0s}}, emit: final{options}}}");
