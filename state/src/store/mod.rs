@@ -7,6 +7,7 @@
 //! Within a batch, a journal keeps what each write replaced. Swapping those entries back undoes a record that failed,
 //! and lets a join read the store as of an earlier record.
 
+mod entries;
 mod filters;
 mod ordered;
 mod paging;
@@ -15,17 +16,14 @@ mod scan;
 mod undo;
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
 use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use rillway_record::key::KeyBytes;
 use rillway_record::{DataError, FieldNames, MAX_RECORD_BYTES, Offset, RawRecord, Value};
 
+use self::entries::{Entries, KeyHash, Place};
 use self::filters::{KeyFilters, Sought};
 use self::ordered::OrderedKeys;
 use self::paging::{LARGEST_ROW, Paging};
@@ -49,11 +47,10 @@ pub struct Savepoint(usize);
 pub struct Store {
     backend: Arc<dyn Backend>,
     wanted: FieldNames,
-    /// The cached and uncommitted rows, roughly oldest first. A plain hash table would be mostly empty room when keys
-    /// come and go.
-    entries: IndexMap<KeyBytes, Entry, RandomState>,
-    /// The index of the entry that was last read. A write most often goes to that one, and need not search.
-    last_read: usize,
+    /// The cached and uncommitted rows.
+    entries: Entries<Entry>,
+    /// The entry that was last read. A write most often goes to that one, and need not search.
+    last_read: Place,
     ordered: OrderedKeys,
     /// Every row of the backend is also in `entries`, so a miss needs no read.
     complete: bool,
@@ -68,11 +65,11 @@ pub struct Store {
     recent_misses: usize,
     cells: Vec<i64>,
     sealed_cells: Vec<i64>,
-    /// The keys written in the open generation. It may repeat keys, and name vanished ones.
-    dirty: Vec<KeyBytes>,
+    /// The entries written in the open generation. It may repeat places, and name some that were vacated.
+    dirty: Vec<Place>,
     dirty_bytes: usize,
     /// Deletions that are sealed, and can be forgotten once the backend has them.
-    deletions: Vec<KeyBytes>,
+    deletions: Vec<Place>,
     open: Generation,
     committed: Generation,
     bytes: usize,
@@ -132,8 +129,8 @@ impl Store {
         Self {
             backend,
             wanted,
-            entries: IndexMap::default(),
-            last_read: 0,
+            entries: Entries::default(),
+            last_read: Place::default(),
             ordered: OrderedKeys::default(),
             complete: false,
             complete_under: HashMap::default(),
@@ -161,13 +158,15 @@ impl Store {
     }
 
     pub fn get(&mut self, key: &[u8]) -> Result<Option<Row>, StateError> {
-        if let Some((index, _, entry)) = self.entries.get_full_mut(key) {
-            (entry.used, self.last_read) = (true, index);
-            return Ok(entry.row.clone());
-        }
-        if self.complete {
-            return Ok(None);
-        }
+        let hash = match self.entries.find(key) {
+            Ok(place) => {
+                let entry = &mut self.entries[place];
+                (entry.used, self.last_read) = (true, place);
+                return Ok(entry.row.clone());
+            }
+            Err(_) if self.complete => return Ok(None),
+            Err(hash) => hash,
+        };
         let mut row = None;
         if self.filters.may_have(Sought::Key(key)) {
             self.recent_misses += 1;
@@ -176,15 +175,15 @@ impl Store {
                 None => self.filters.note_absent(Sought::Key(key), &*self.backend)?,
             }
         }
-        self.last_read = self.entries.len();
-        self.cache(key, row.clone());
+        self.last_read = self.cache(hash, key, row.clone());
         Ok(row)
     }
 
-    fn cache(&mut self, key: &[u8], row: Option<Row>) {
+    /// Keeps what the backend has for a key that is not cached.
+    fn cache(&mut self, hash: KeyHash, key: &[u8], row: Option<Row>) -> Place {
         let (bytes, never_stored) = (footprint(key, &row), row.is_none());
         self.note_size(key, bytes);
-        self.replace(key, Some(Entry { bytes, never_stored, row, written: Generation(0), used: false }));
+        self.admit(hash, key.into(), Entry { bytes, never_stored, row, written: Generation(0), used: false })
     }
 
     /// Writes a row, or deletes it for `None`.
@@ -208,37 +207,24 @@ impl Store {
         } else {
             self.note_size(&key, bytes);
         }
-        let cached = match self.entries.get_index_mut(self.last_read).filter(|(known, _)| **known == key) {
-            Some((_, entry)) => entry,
-            None => {
-                let hash = self.entries.hasher().hash_one(&key);
-                match self.entries.raw_entry_mut_v1().from_key_hashed_nocheck(hash, &key) {
-                    RawEntryMut::Occupied(known) => known.into_mut(),
-                    RawEntryMut::Vacant(place) => {
-                        if row.is_some() || !absent_unless_cached {
-                            self.ordered.update(&key, false, row.is_some());
-                            let entry = Entry { row, written, never_stored: absent_unless_cached, used: true, bytes };
-                            place.insert_hashed_nocheck(hash, key.clone(), entry);
-                            self.dirty.push(key.clone());
-                            (self.bytes, self.dirty_bytes) = (self.bytes + bytes, self.dirty_bytes + bytes);
-                        }
-                        return self.record(Swap::Entry(key, None));
-                    }
-                }
+        let is_last_read = self.entries.get(self.last_read).is_some_and(|(known, _)| *known == key);
+        let before = match if is_last_read { Ok(self.last_read) } else { self.entries.find(&key) } {
+            Err(_) if row.is_none() && absent_unless_cached => None,
+            Err(hash) => {
+                let entry = Entry { row, written, never_stored: absent_unless_cached, used: true, bytes };
+                self.admit(hash, key.clone(), entry);
+                self.dirty_bytes += bytes;
+                None
             }
-        };
-        let before = if row.is_none() && cached.never_stored {
-            self.replace(&key, None)
-        } else {
-            // Between seals an entry only grows.
-            let counted = if cached.written == written { cached.bytes } else { 0 };
-            if counted == 0 {
-                self.dirty.push(key.clone());
+            Ok(place) if row.is_none() && self.entries[place].never_stored => Some(self.forget(place).1),
+            Ok(place) => {
+                let cached = &self.entries[place];
+                // Between seals an entry only grows.
+                let counted = if cached.written == written { cached.bytes } else { 0 };
+                let entry = Entry { row, written, used: true, bytes: bytes.max(counted), ..*cached };
+                self.dirty_bytes += entry.bytes - counted;
+                Some(self.overwrite(place, entry))
             }
-            self.ordered.update(&key, cached.row.is_some(), row.is_some());
-            let bytes = bytes.max(counted);
-            (self.bytes, self.dirty_bytes) = (self.bytes + bytes - cached.bytes, self.dirty_bytes + bytes - counted);
-            Some(mem::replace(cached, Entry { row, written, used: true, bytes, ..*cached }))
         };
         self.record(Swap::Entry(key, before));
     }
@@ -249,17 +235,46 @@ impl Store {
         self.unstorable.take()
     }
 
-    fn replace(&mut self, key: &[u8], entry: Option<Entry>) -> Option<Entry> {
-        let has_row = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.row.is_some());
-        let is_present = has_row(&entry);
-        self.bytes += entry.as_ref().map_or(0, |entry| entry.bytes);
-        let before = match entry {
-            Some(entry) => self.entries.insert(KeyBytes::from_slice(key), entry),
-            None => self.entries.swap_remove(key),
-        };
-        self.bytes -= before.as_ref().map_or(0, |entry| entry.bytes);
-        self.ordered.update(key, has_row(&before), is_present);
+    fn replace(&mut self, key: &KeyBytes, entry: Option<Entry>) -> Option<Entry> {
+        match (self.entries.find(key), entry) {
+            (Ok(place), Some(entry)) => return Some(self.overwrite(place, entry)),
+            (Ok(place), None) => return Some(self.forget(place).1),
+            (Err(hash), Some(entry)) => _ = self.admit(hash, key.clone(), entry),
+            (Err(_), None) => {}
+        }
+        None
+    }
+
+    #[inline]
+    fn admit(&mut self, hash: KeyHash, key: KeyBytes, entry: Entry) -> Place {
+        let (has_row, is_dirty) = (entry.row.is_some(), entry.written == self.open);
+        self.bytes += entry.bytes;
+        let place = self.entries.insert(hash, key, entry);
+        self.ordered.update(self.entries.key(place), place, false, has_row);
+        if is_dirty {
+            self.dirty.push(place);
+        }
+        place
+    }
+
+    #[inline]
+    fn overwrite(&mut self, place: Place, entry: Entry) -> Entry {
+        let (has_row, is_dirty, bytes) = (entry.row.is_some(), entry.written == self.open, entry.bytes);
+        let before = mem::replace(&mut self.entries[place], entry);
+        self.bytes = self.bytes + bytes - before.bytes;
+        self.ordered.update(self.entries.key(place), place, before.row.is_some(), has_row);
+        if is_dirty && before.written != self.open {
+            self.dirty.push(place);
+        }
         before
+    }
+
+    #[inline]
+    fn forget(&mut self, place: Place) -> (KeyBytes, Entry) {
+        let (key, entry) = self.entries.remove(place);
+        self.bytes -= entry.bytes;
+        self.ordered.update(&key, place, entry.row.is_some(), false);
+        (key, entry)
     }
 
     #[inline]
@@ -355,21 +370,22 @@ impl Store {
     pub fn seal(&mut self) -> Result<(Generation, Changes), StateError> {
         self.end_batch();
         let sealed = self.open;
-        let mut changes = Changes::default();
-        let mut scratch = Vec::new();
-        let mut dirty = mem::take(&mut self.dirty);
+        let (mut changes, mut scratch) = (Changes::with_capacity(self.dirty.len(), 0), Vec::new());
+        let written = |place| self.entries.get(place).filter(|(_, it)| it.written == sealed);
+        let dirty = mem::take(&mut self.dirty).into_iter().filter_map(|place| Some((written(place)?.0.clone(), place)));
+        let mut dirty = Vec::from_iter(dirty);
         // Sorted keys are also the quickest for RocksDB to take.
-        dirty.sort_unstable();
-        dirty.dedup();
-        for key in dirty {
-            let Some(entry) = self.entries.get_mut(&key[..]).filter(|entry| entry.written == sealed) else { continue };
+        dirty.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        dirty.dedup_by_key(|(_, place)| *place);
+        for (key, place) in dirty {
+            let entry = &mut self.entries[place];
             push_change(&mut changes, &key, entry.row.as_ref(), &mut scratch)?;
             entry.never_stored = false;
             self.bytes -= entry.bytes;
             entry.bytes = footprint(&key, &entry.row);
             self.bytes += entry.bytes;
             if entry.row.is_none() {
-                self.deletions.push(key);
+                self.deletions.push(place);
             }
         }
         if self.cells != self.sealed_cells {
@@ -388,10 +404,10 @@ impl Store {
     /// Tells the store that the backend has everything sealed up to `generation`. Call it only between batches.
     pub fn mark_committed(&mut self, generation: Generation) {
         self.committed = generation;
-        for key in mem::take(&mut self.deletions) {
-            match self.entries.get(&key[..]) {
-                Some(Entry { row: None, written, .. }) if *written <= generation => _ = self.replace(&key, None),
-                Some(Entry { row: None, .. }) => self.deletions.push(key),
+        for place in mem::take(&mut self.deletions) {
+            match self.entries.get(place) {
+                Some((_, Entry { row: None, written, .. })) if *written <= generation => _ = self.forget(place),
+                Some((_, Entry { row: None, .. })) => self.deletions.push(place),
                 _ => {}
             }
         }
@@ -406,33 +422,25 @@ impl Store {
     pub fn trim(&mut self, budget: usize) {
         debug_assert!(self.journal.is_empty(), "the journal may hold what is evicted");
         self.filters.set_limit(if self.is_only_writer { budget / 4 } else { 0 });
-        // A sweep visits every entry, so it waits until it can free a fair share of them.
+        // A sweep may visit every entry, so it waits until it can free a fair share of them.
         if self.footprint() <= budget || self.bytes.saturating_sub(self.dirty_bytes) < self.bytes / 4 {
             return;
         }
         self.complete_under = HashMap::default();
-        let is_unused = |entry: &&Entry| entry.written <= self.committed && !entry.used;
-        let unused: usize = self.entries.values().filter(is_unused).map(|entry| entry.bytes).sum();
-        let excess = (self.bytes + self.filters.footprint()).saturating_sub(budget / 4 * 3);
-        // The bytes to take from unused rows, and from used ones.
-        let mut quotas = [excess, excess.saturating_sub(unused)];
-        self.entries.retain(|key, entry| {
-            if entry.written > self.committed {
-                return true;
+        // The first round may only find that all rows were used.
+        for _ in 0..2 * self.entries.round() {
+            if self.bytes + self.filters.footprint() <= budget / 4 * 3 {
+                break;
             }
-            let quota = &mut quotas[usize::from(mem::take(&mut entry.used))];
-            if *quota == 0 {
-                return true;
+            let Some(place) = self.entries.sweep() else { continue };
+            let entry = &mut self.entries[place];
+            if entry.written <= self.committed && !mem::take(&mut entry.used) {
+                self.complete = false;
+                if let (key, Entry { row: Some(_), .. }) = self.forget(place) {
+                    self.filters.note_evicted(&key);
+                }
             }
-            *quota = quota.saturating_sub(entry.bytes);
-            self.bytes -= entry.bytes;
-            self.complete = false;
-            if entry.row.is_some() {
-                self.filters.note_evicted(key);
-                self.ordered.update(key, true, false);
-            }
-            false
-        });
+        }
     }
 }
 

@@ -23,8 +23,7 @@ impl Store {
         if self.complete {
             return Ok(());
         }
-        let is_missing =
-            |key: &KeyBytes| !self.entries.contains_key(&key[..]) && self.filters.may_have(Sought::Key(key));
+        let is_missing = |key: &KeyBytes| !self.entries.contains(key) && self.filters.may_have(Sought::Key(key));
         let missing: Vec<_> = keys.filter(is_missing).collect();
         if missing.is_empty() { Ok(()) } else { self.load_rows(missing) }
     }
@@ -38,7 +37,9 @@ impl Store {
             if row.is_none() {
                 self.filters.note_absent(Sought::Key(key), &*self.backend)?;
             }
-            self.cache(key, row);
+            if let Err(hash) = self.entries.find(key) {
+                self.cache(hash, key, row);
+            }
             Ok(())
         })
     }

@@ -51,9 +51,9 @@ impl Store {
 
     /// The key of some row in a space. Unlike a scan, it does not make the store keep that space in order.
     pub fn any_key(&self, space: Space) -> Result<Option<KeyBytes>, StateError> {
-        let mut cached = self.entries.iter().filter(|(key, entry)| key[0] == space as u8 && entry.row.is_some());
+        let mut cached = self.entries.iter().filter(|(key, _, entry)| key[0] == space as u8 && entry.row.is_some());
         match cached.next() {
-            Some((key, _)) => Ok(Some(key.clone())),
+            Some((key, ..)) => Ok(Some(key.clone())),
             None => Ok(self.backend.scan(&[space as u8], &[space as u8 + 1], 1)?.pop().map(|(key, _)| key)),
         }
     }
@@ -75,7 +75,7 @@ impl Store {
             };
             let start = found.len();
             self.scan_cached(&from, &page_end, limit - start, &mut found);
-            for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains_key(&key[..])) {
+            for (key, bytes) in page.into_iter().filter(|(key, _)| !self.entries.contains(key)) {
                 found.push((key, R::of_stored(&bytes, &self.wanted)?));
             }
             found[start..].sort_by(|a, b| a.0.cmp(&b.0));
@@ -174,8 +174,8 @@ impl Store {
             return Ok(());
         }
         for (key, bytes) in rows {
-            if !self.entries.contains_key(&key[..]) {
-                self.cache(&key, Some(Row::decode(&bytes, &self.wanted)?));
+            if let Err(hash) = self.entries.find(&key) {
+                self.cache(hash, &key, Some(Row::decode(&bytes, &self.wanted)?));
             }
         }
         self.complete_under.insert(KeyBytes::from_slice(prefix), Loaded { from: KeyBytes::from_slice(start), to });
@@ -183,9 +183,9 @@ impl Store {
     }
 
     fn scan_cached<R: Reading>(&mut self, from: &[u8], to: &[u8], limit: usize, found: &mut Rows<R>) {
-        let with_rows = self.entries.iter().filter(|(_, entry)| entry.row.is_some()).map(|(key, _)| key);
+        let with_rows = self.entries.iter().filter(|(.., entry)| entry.row.is_some()).map(|(key, at, _)| (key, at));
         let keys = self.ordered.range(from, to, with_rows);
-        let live = keys.filter_map(|key| Some((key.clone(), R::of_cached(self.entries[&key[..]].row.as_ref()?))));
+        let live = keys.filter_map(|(key, at)| Some((key.clone(), R::of_cached(self.entries[*at].row.as_ref()?))));
         found.extend(live.take(limit));
     }
 }
