@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rillway_record::{Offset, Outbox, RecordBuffer, TopicPartition};
+use rillway_record::{Offset, Outbox, RawRecord, RecordBuffer, Route, TopicPartition, time};
 use serde::{Deserialize, Serialize};
 
 use crate::LogError;
@@ -189,6 +189,21 @@ pub trait Producer: Send {
     /// Queues the records, and waits only while the buffer is full. A transactional producer
     /// opens a transaction if it has none. A missing topic is an error, and is never created.
     fn send(&mut self, records: &Outbox) -> Result<(), LogError>;
+
+    /// As [`Producer::send`], for bare keys and values that go to one partition, as a changelog's do. They get no headers,
+    /// and the present as their timestamp. Kafka's client takes such records together, at much less cost.
+    fn send_rows(&mut self, place: &TopicPartition, rows: &RecordBuffer) -> Result<(), LogError> {
+        // So that many rows are not held twice.
+        const PART_BYTES: usize = 64 << 10;
+        let (mut part, now) = (Outbox::default(), time::now());
+        for (_, RawRecord { key, value, .. }) in rows.iter() {
+            part.push(&place.topic, Route::To(place.partition), RawRecord::new(key, value, now));
+            if part.footprint() > PART_BYTES {
+                self.send(&std::mem::take(&mut part))?;
+            }
+        }
+        self.send(&part)
+    }
 
     /// Waits until the log has acknowledged everything sent.
     fn flush(&mut self) -> Result<(), LogError>;

@@ -1,4 +1,4 @@
-use rillway_record::{Offset, Outbox, TopicPartition};
+use rillway_record::{Offset, Outbox, RecordBuffer, TopicPartition};
 
 use crate::{Committed, LogError, Producer};
 
@@ -25,6 +25,10 @@ impl<P: Producer + 'static> SingleUse<P> {
 impl<P: Producer + 'static> Producer for SingleUse<P> {
     fn send(&mut self, records: &Outbox) -> Result<(), LogError> {
         self.call(|producer| producer.send(records))
+    }
+
+    fn send_rows(&mut self, place: &TopicPartition, rows: &RecordBuffer) -> Result<(), LogError> {
+        self.call(|producer| producer.send_rows(place, rows))
     }
 
     fn flush(&mut self) -> Result<(), LogError> {

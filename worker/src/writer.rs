@@ -16,7 +16,7 @@ use rillway_log::{
     Committed, LogError, Producer, ProducerOptions, REST_AFTER, TopicSettings, TopicSpec, Transaction, fault_points,
 };
 use rillway_plan::{Guarantee, TopicRole};
-use rillway_record::{Offset, Outbox, Partition, RawRecord, Route, TopicPartition, time};
+use rillway_record::{Offset, Outbox, Partition, Route, TopicPartition, time};
 use rillway_state::{Changes, Checkpoint, Fingerprint};
 use tokio::sync::Notify;
 
@@ -27,8 +27,6 @@ use crate::restore::Rewrite;
 
 /// A transaction's timeout, beyond the commit interval. Fencing, not this, is what ends a lost worker's transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
-/// A store's changes are copied for the producer in parts of this size, so that a commit is not held twice.
-const CHANGELOG_PART_BYTES: usize = 64 << 10;
 /// The most topics whose names one producer's sinks may compute.
 const MAX_COMPUTED_TOPICS: usize = 1000;
 
@@ -312,18 +310,7 @@ impl WriterThread {
         for (claim, sealed) in tasks {
             for (store, _, changes) in &sealed.changes {
                 let Some(changelog) = app.changelog(*store, claim.task.partition) else { continue };
-                let mut records = Outbox::default();
-                for (_, change) in changes.iter() {
-                    records.push(
-                        &changelog.topic,
-                        Route::To(changelog.partition),
-                        RawRecord { timestamp: now, ..change },
-                    );
-                    if records.footprint() > CHANGELOG_PART_BYTES {
-                        producer.send(&std::mem::take(&mut records))?;
-                    }
-                }
-                producer.send(&records)?;
+                producer.send_rows(&changelog, changes)?;
             }
         }
         producer.flush()?;

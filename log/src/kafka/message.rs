@@ -98,6 +98,36 @@ impl Message {
     }
 }
 
+#[inline]
+fn parts(bytes: Option<&[u8]>) -> (*mut c_void, usize) {
+    bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len()))
+}
+
+/// Queues copies of the first few rows' keys and values. Gives how many it took, and why it refused the next. Once the
+/// queue is full, librdkafka takes none of the rest, so order is kept.
+///
+/// # Safety
+/// `topic` and its producer are live.
+pub unsafe fn produce_rows<'a>(
+    topic: *mut rd_kafka_topic_t,
+    partition: Partition,
+    rows: impl Iterator<Item = RawRecord<'a>>,
+    opaque: *mut c_void,
+) -> (usize, Result<(), Fault>) {
+    const ROWS_AT_ONCE: usize = 256;
+    let (partition, err) = (partition.0 as i32, Code::RD_KAFKA_RESP_ERR_NO_ERROR);
+    let mut messages = Vec::from_iter(rows.take(ROWS_AT_ONCE).map(|row| {
+        let ((key, key_len), (payload, len)) = (parts(row.key), parts(row.value));
+        rd_kafka_message_t { err, rkt: topic, partition, payload, len, key, key_len, offset: 0, _private: opaque }
+    }));
+    // SAFETY: keys and values are only read, and copied.
+    unsafe {
+        rd_kafka_produce_batch(topic, partition, RD_KAFKA_MSG_F_COPY, messages.as_mut_ptr(), messages.len() as i32)
+    };
+    let taken = messages.iter().take_while(|message| message.err == err).count();
+    (taken, messages.get(taken).map_or(Ok(()), |refused| Fault::check(refused.err)))
+}
+
 /// Queues a copy of `record`. Its delivery report will carry `opaque`.
 ///
 /// # Safety
@@ -110,7 +140,6 @@ pub unsafe fn produce(
     record: &RawRecord<'_>,
     opaque: *mut c_void,
 ) -> Result<(), Fault> {
-    let parts = |bytes: Option<&[u8]>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
     let ((key, key_size), (value, value_size)) = (parts(record.key), parts(record.value));
     let headers = (!record.headers.is_empty() || record.timestamp == 0).then(|| native_headers(record));
     // SAFETY: each tag is followed by arguments of the types that rdkafka.h gives it. Key and value

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
-use rillway_record::{Offset, Outbox, TopicPartition};
+use rillway_record::{Offset, Outbox, RecordBuffer, TopicPartition};
 
 use super::client::{Client, Cluster, Role};
 use super::fault::{Fault, Kind, before_commit};
@@ -22,6 +22,8 @@ use crate::{Committed, LogError, Producer, ProducerOptions, fault_points, rules}
 
 /// About what librdkafka allocates for each queued record, beside its value.
 const BYTES_PER_MESSAGE: usize = 256;
+/// How long it sends before it tries a full queue again.
+const ROOM_WAIT: Duration = Duration::from_millis(2);
 
 /// An idempotent producer. It never aborts a transaction: aborting can fetch a new epoch, and so revive a fenced
 /// producer. A failed transaction ends when its id is fenced, or when it times out.
@@ -142,7 +144,21 @@ impl KafkaProducer {
             let mut deadline = None;
             while !self.writers[writers[topic]].offer(&self.client, route, &record)? {
                 let deadline = *deadline.get_or_insert_with(|| self.delivery_deadline());
-                self.push_out(Duration::from_millis(2), deadline)?;
+                self.push_out(ROOM_WAIT, deadline)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn queue_rows(&mut self, place: &TopicPartition, rows: &RecordBuffer) -> Result<(), LogError> {
+        let (writer, mut queued, mut deadline) = (self.writer(&place.topic)?, 0, None);
+        self.begin()?;
+        while queued < rows.len() {
+            self.serve_reports()?;
+            let next = (queued..rows.len()).map(|index| rows.get(index).1);
+            match self.writers[writer].offer_rows(&self.client, place.partition, next)? {
+                0 => self.push_out(ROOM_WAIT, *deadline.get_or_insert_with(|| self.delivery_deadline())).map(drop)?,
+                taken => (queued, deadline) = (queued + taken, None),
             }
         }
         Ok(())
@@ -214,6 +230,10 @@ impl KafkaProducer {
 impl Producer for KafkaProducer {
     fn send(&mut self, records: &Outbox) -> Result<(), LogError> {
         if records.is_empty() { Ok(()) } else { self.queue(records).map_err(|error| self.root_cause(error)) }
+    }
+
+    fn send_rows(&mut self, place: &TopicPartition, rows: &RecordBuffer) -> Result<(), LogError> {
+        if rows.is_empty() { Ok(()) } else { self.queue_rows(place, rows).map_err(|error| self.root_cause(error)) }
     }
 
     fn flush(&mut self) -> Result<(), LogError> {

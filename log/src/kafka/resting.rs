@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rillway_record::{Offset, Outbox, TopicPartition};
+use rillway_record::{Offset, Outbox, RecordBuffer, TopicPartition};
 
 use super::client::Cluster;
 use super::health::Identity;
@@ -45,6 +45,10 @@ impl RestingProducer {
 impl Producer for RestingProducer {
     fn send(&mut self, records: &Outbox) -> Result<(), LogError> {
         if records.is_empty() { Ok(()) } else { self.open()?.send(records) }
+    }
+
+    fn send_rows(&mut self, place: &TopicPartition, rows: &RecordBuffer) -> Result<(), LogError> {
+        if rows.is_empty() { Ok(()) } else { self.open()?.send_rows(place, rows) }
     }
 
     fn flush(&mut self) -> Result<(), LogError> {

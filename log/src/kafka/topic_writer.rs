@@ -80,18 +80,41 @@ impl TopicWriter {
     #[inline]
     pub fn offer(&mut self, client: &Client, route: Route, record: &RawRecord<'_>) -> Result<bool, LogError> {
         let partition = route.partition(self.partitions.len() as u32);
-        if partition.0 as usize >= self.partitions.len() {
-            self.count(client, deadline()).map_err(|fault| fault.topic_error("write to", &self.name))?;
-        }
-        let reports = self.partitions.get(partition.0 as usize);
-        let reports =
-            reports.ok_or_else(|| rules::no_such_partition(&TopicPartition::new(self.name.clone(), partition)))?;
-        let opaque = Arc::as_ptr(reports).cast_mut().cast();
+        let opaque = self.reports_of(client, partition)?;
         // SAFETY: the topic is the client's, and receipts are never removed.
         match unsafe { message::produce(client.get(), self.topic.get(), partition, record, opaque) } {
             Ok(()) => Ok(true),
-            Err(fault) if fault.kind() == Kind::QueueFull => Ok(false),
-            Err(fault) => Err(fault.topic_error(&format!("write a record of {} bytes to", record.size()), &self.name)),
+            Err(fault) => self.unless_full(fault, record).map(|()| false),
+        }
+    }
+
+    /// Queues the keys and values of the first few rows, and gives their number. That is 0 if the queue is full.
+    pub fn offer_rows<'a>(
+        &mut self,
+        client: &Client,
+        partition: Partition,
+        mut rows: impl Iterator<Item = RawRecord<'a>> + Clone,
+    ) -> Result<usize, LogError> {
+        let opaque = self.reports_of(client, partition)?;
+        // SAFETY: as in `offer`.
+        let (taken, outcome) = unsafe { message::produce_rows(self.topic.get(), partition, rows.clone(), opaque) };
+        outcome.or_else(|fault| self.unless_full(fault, &rows.nth(taken).expect("one was refused"))).map(|()| taken)
+    }
+
+    /// What a partition's messages point to.
+    #[inline]
+    fn reports_of(&mut self, client: &Client, partition: Partition) -> Result<*mut c_void, LogError> {
+        if partition.0 as usize >= self.partitions.len() {
+            self.count(client, deadline()).map_err(|fault| fault.topic_error("write to", &self.name))?;
+        }
+        let reports = self.partitions.get(partition.0 as usize).map(|reports| Arc::as_ptr(reports).cast_mut().cast());
+        reports.ok_or_else(|| rules::no_such_partition(&TopicPartition::new(self.name.clone(), partition)))
+    }
+
+    fn unless_full(&self, fault: Fault, record: &RawRecord<'_>) -> Result<(), LogError> {
+        match fault.kind() {
+            Kind::QueueFull => Ok(()),
+            _ => Err(fault.topic_error(&format!("write a record of {} bytes to", record.size()), &self.name)),
         }
     }
 

@@ -1,4 +1,4 @@
-use rillway_record::{Headers, MAX_RECORD_BYTES, Offset, Outbox, RawRecord, Route};
+use rillway_record::{Headers, MAX_RECORD_BYTES, Offset, Outbox, RawRecord, RecordBuffer, Route, time};
 
 use crate::fixture::*;
 
@@ -7,6 +7,8 @@ crate::contract!(
     keys_land_where_java_puts_them,
     more_than_the_buffers_hold_arrives_in_order,
     the_largest_record_passes_and_a_larger_one_ends_the_producer,
+    rows_arrive_in_order_among_records_and_are_stamped_with_the_present,
+    a_row_that_is_too_large_keeps_its_transaction_from_committing,
     a_reader_at_the_end_is_woken_by_a_new_record,
     assigning_again_starts_afresh,
     an_unread_partition_holds_back_no_other,
@@ -91,6 +93,39 @@ fn the_largest_record_passes_and_a_larger_one_ends_the_producer(f: &Fixture) {
     assert_refused(producer.send(&outbox(&place, &[&"x".repeat(1_100_000)])), "1100000 bytes");
     assert_refused(producer.send(&outbox(&place, &["after"])), "1100000 bytes");
     assert_refused(producer.flush(), "1100000 bytes");
+}
+
+fn rows<'a>(pairs: impl IntoIterator<Item = (Option<&'a str>, Option<&'a str>)>) -> RecordBuffer {
+    let mut rows = RecordBuffer::default();
+    for (key, value) in pairs {
+        rows.push(Offset(0), RawRecord::new(key.map(str::as_bytes), value.map(str::as_bytes), 0));
+    }
+    rows
+}
+
+fn rows_arrive_in_order_among_records_and_are_stamped_with_the_present(f: &Fixture) {
+    // They take more than the producer's buffer.
+    let (places, values, began) = (f.topic("t", 2), numbered(30_000, 200), time::now());
+    let odd = [(Some("deleted"), None), (Some(""), Some("")), (None, Some("v"))];
+    let sent = rows(values.iter().map(|it| (Some(&it[190..]), Some(&it[..]))).chain(odd));
+    let mut producer = f.transactional("id");
+    producer.send(&outbox(&places[1], &["first"])).unwrap();
+    producer.send_rows(&places[1], &sent).unwrap();
+    producer.send_rows(&places[0], &rows([(Some("alone"), None)])).unwrap();
+    producer.commit(&[]).unwrap();
+    assert_eq!(producer.written(&places[1]), Some(Offset(30_004)));
+    let read = f.read_all(&places[1]);
+    assert!(read.iter().skip(1).map(|(_, it)| (it.key, it.value)).eq(sent.iter().map(|(_, it)| (it.key, it.value))));
+    let times = began..=time::now();
+    assert!(read.iter().skip(1).all(|(_, it)| times.contains(&it.timestamp) && it.headers.is_empty()));
+    assert_eq!(texts(&f.read_all(&places[0])), ["alone="]);
+}
+
+fn a_row_that_is_too_large_keeps_its_transaction_from_committing(f: &Fixture) {
+    let (place, large, mut producer) = (f.place("t"), "x".repeat(1_100_000), f.transactional("id"));
+    let sent = rows(["before", &large, "after"].map(|value| (None, Some(value))));
+    assert_refused(producer.send_rows(&place, &sent), "1100000 bytes");
+    assert_refused(producer.commit(&[]), "1100000 bytes");
 }
 
 fn a_reader_at_the_end_is_woken_by_a_new_record(f: &Fixture) {
