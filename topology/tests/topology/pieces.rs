@@ -176,6 +176,21 @@ fn a_version_that_cannot_finish_a_record_says_so_and_the_last_one_still_can() {
 }
 
 #[test]
+fn a_record_that_one_source_has_read_never_meets_the_steps_that_were_written_for_another() {
+    let sources = STREAMS.replace("stream: other", "stream: other, value_format: string");
+    let change_source = |simulator: &mut Simulator, steps: &str| {
+        simulator.plan = Program::link(&plan(&format!("optimize: none\n{}", file(&sources, steps)), &TOPICS)).unwrap();
+        simulator.restart(0);
+    };
+    let mut simulator = in_mid_record(JOIN);
+    change_source(&mut simulator, &format!("{JOIN}, filter: value >= 0"));
+    assert!(matches!(simulator.one_piece(0).unwrap_err().bad_record(), Some(BadRecord::InFlight { .. })));
+    change_source(&mut simulator, JOIN);
+    simulator.run();
+    assert_eq!(values(&simulator), Vec::from_iter(0..1000));
+}
+
+#[test]
 fn a_half_finished_list_goes_on_only_in_the_step_that_began_it() {
     let steps =
         |list: &str, last: &str| format!("to_table: {{store: s}}, to_stream, flat_map_values: '{list}', {last}");

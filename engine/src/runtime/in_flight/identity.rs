@@ -3,7 +3,7 @@
 //! Records that wait at a node have passed the steps before it, and have yet to pass those behind it. If either of those
 //! is unchanged, each record gets all the steps of one version, and none twice.
 
-use rillway_plan::Op;
+use rillway_plan::{Op, Reads, Source};
 use rillway_record::envelope::{self, Versioned};
 use rillway_record::{DataError, Reader, write_bytes};
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,10 @@ pub(super) struct Identity {
     pub list: Digest,
 }
 
-/// An operator, and the topics that it reads.
+/// An operator, the topics that it reads, and how it reads them. A source leaves out columns that no step needs, so a
+/// record that it has read may not suit other steps.
 #[derive(Serialize, Deserialize)]
-struct Step(Op, Vec<String>);
+struct Step(Op, Vec<String>, Option<Source>);
 
 impl Versioned for Step {
     const NAME: &'static str = "a step";
@@ -40,7 +41,9 @@ impl Identity {
     pub fn of_nodes(part: &SubTopology) -> Vec<Self> {
         let step = |index: usize| {
             let topics = part.inputs.iter().filter(|input| input.node == index).map(|input| input.topic.to_string());
-            envelope::seal(&Step(part.nodes[index].step.op().clone(), topics.collect())).unwrap_or_default()
+            let node = &part.nodes[index];
+            let source = if let Some(Reads::Topics { source, .. }) = &node.reads { Some(source.clone()) } else { None };
+            envelope::seal(&Step(node.step.op().clone(), topics.collect(), source)).unwrap_or_default()
         };
         let (steps, mut all): (Vec<_>, Vec<Self>) = ((0..part.nodes.len()).map(step).collect(), Vec::new());
         for (node, step) in part.nodes.iter().zip(&steps) {
