@@ -1,4 +1,4 @@
-use std::collections::hash_map::Entry;
+use std::mem;
 
 use foldhash::HashMap;
 use rillway_record::key::{self, KeyBytes};
@@ -8,9 +8,12 @@ use super::item::{Change, Item};
 /// Holds a table's last change for each key until the next commit, as Kafka Streams' record cache does.
 #[derive(Default)]
 pub(super) struct Cache {
-    changes: HashMap<KeyBytes, (Turn, Item)>,
-    /// Changes that topics still need, though a later one has come: see [`outlives`].
-    outlived: Vec<(Turn, Item)>,
+    /// Each key's last change, and earlier ones that topics still need: see [`outlives`].
+    changes: Vec<Item>,
+    /// The turn of each of those, and its index.
+    turns: Vec<(Turn, usize)>,
+    /// The index of each key's last change.
+    last: HashMap<KeyBytes, usize>,
     updates: u64,
 }
 
@@ -36,32 +39,30 @@ impl Cache {
         let own_turn = (call, self.updates);
         // The value is shared with the store, which counts it.
         const BYTES: usize = 2 * size_of::<(KeyBytes, Turn, Item)>();
-        match self.changes.entry(key) {
-            Entry::Occupied(mut known) if outlives(&known.get().1.change, &item.change) => {
-                let earlier = known.insert((own_turn, item));
-                let bytes = BYTES + earlier.1.change.record.value.footprint();
-                self.outlived.push(earlier);
-                bytes
-            }
-            Entry::Occupied(mut known) => {
-                let (turn, earlier) = known.get_mut();
+        let next = self.changes.len();
+        let index = self.last.entry(key).or_insert(next);
+        let bytes = match self.changes.get_mut(*index) {
+            Some(earlier) if outlives(&earlier.change, &item.change) => BYTES + earlier.change.record.value.footprint(),
+            Some(earlier) => {
                 item.change.old = earlier.change.old.take();
-                (*turn, *earlier) = (own_turn, item);
-                0
+                (self.turns[*index].0, *earlier) = (own_turn, item);
+                return 0;
             }
-            Entry::Vacant(vacant) => {
-                vacant.insert((own_turn, item));
-                BYTES
-            }
-        }
+            None => BYTES,
+        };
+        *index = next;
+        self.changes.push(item);
+        self.turns.push((own_turn, next));
+        bytes
     }
 
     /// Empties the cache, in the order of each key's last update, which keeps stamps rising.
-    pub fn flush(&mut self) -> impl Iterator<Item = Item> + use<> {
-        let mut changes: Vec<_> = self.changes.drain().map(|(_, change)| change).collect();
-        self.changes.shrink_to(changes.len());
-        changes.extend(std::mem::take(&mut self.outlived));
-        changes.sort_unstable_by_key(|(turn, _)| *turn);
-        changes.into_iter().map(|(_, item)| item)
+    pub fn flush(&mut self) -> impl ExactSizeIterator<Item = Item> {
+        self.last.clear();
+        self.last.shrink_to(self.changes.len());
+        let (mut changes, mut turns) = (mem::take(&mut self.changes), mem::take(&mut self.turns));
+        self.changes.reserve(changes.len());
+        turns.sort_unstable();
+        turns.into_iter().map(move |(_, index)| mem::take(&mut changes[index]))
     }
 }

@@ -398,7 +398,9 @@ impl Host {
             calls.send(cx.tag.position.index);
             (progress.paused_at, progress.has_ended, progress.mark) = (Some(cx.tag.position.copy()), false, None);
         } else if let Some(cache) = self.cache.as_mut().filter(|_| cx.flushes) {
-            for Item { change, tag } in cache.flush() {
+            let flushed = cache.flush();
+            cx.out.reserve(flushed.len());
+            for Item { change, tag } in flushed {
                 let tag = Tag { stamp: tag.stamp, ..cx.next_tag(0) };
                 cx.out.push(Item { change, tag });
             }

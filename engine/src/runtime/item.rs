@@ -70,7 +70,7 @@ pub(crate) struct Tag {
     pub label: Option<Arc<Label>>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Item {
     pub change: Change,
     pub tag: Tag,
