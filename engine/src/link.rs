@@ -27,7 +27,7 @@ impl Program {
         let stores: Vec<_> = (0..plan.stores.len()).map(|id| store(plan, StoreId(id), link)).collect();
         let part = |(planned, returns): (&rillway_plan::SubTopology, Vec<Return>)| SubTopology {
             nodes: planned.nodes.iter().zip(returns).map(|(it, returns)| node(it, returns, plan, link)).collect(),
-            inputs: planned.inputs.iter().map(|it| input(it, &planned.nodes[it.node], link)).collect(),
+            inputs: planned.inputs.iter().map(|it| input(it, planned, link)).collect(),
             planned: planned.clone(),
         };
         let sub_topologies = plan.sub_topologies.iter().zip(plan.returns()).map(part).collect();
@@ -74,13 +74,15 @@ fn node(planned: &PlannedNode, returns: Return, plan: &Plan, link: &mut Linker<'
     }
 }
 
-fn input(planned: &rillway_plan::InputPlan, node: &PlannedNode, link: &mut Linker<'_>) -> InputPlan {
+fn input(planned: &rillway_plan::InputPlan, part: &rillway_plan::SubTopology, link: &mut Linker<'_>) -> InputPlan {
+    let node = &part.nodes[planned.node];
     enter(node, link);
     let origin = match &node.reads {
         Some(Reads::Topics { source, .. }) => InputOrigin::User(link.source(source, &planned.topic)),
         _ => InputOrigin::Repartition,
     };
-    InputPlan { planned: planned.clone(), origin }
+    let shares_pages = matches!(origin, InputOrigin::User(_)) && !part.keeps_values_of(planned.node);
+    InputPlan { planned: planned.clone(), origin, shares_pages }
 }
 
 fn store(plan: &Plan, id: StoreId, link: &mut Linker<'_>) -> StoreDef {

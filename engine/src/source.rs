@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rillway_expr::{Origin, Scope};
 use rillway_plan::{Formula, MAX_TIMESTAMP};
-use rillway_record::{DataError, FieldNames, Format, Formats, RawRecord, Record, Value, time};
+use rillway_record::{DataError, FieldNames, Format, Formats, Page, RawRecord, Record, Value, json, time};
 use rillway_schema::EnvelopeReader;
 
 use crate::func::Func;
@@ -20,19 +20,24 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// Decodes a record and sets its timestamp. `input_time` is the greatest timestamp of its partition so far.
+    /// Decodes a record and sets its timestamp. `input_time` is the greatest timestamp of its partition so far. If
+    /// the record lies in a `page`, its value may point into that.
     #[inline]
     pub fn decode(
         &self,
         origin: Origin<'_>,
-        raw: RawRecord<'_>,
+        (raw, page): (RawRecord<'_>, Option<&Page>),
         wanted: &FieldNames,
         fetched: Option<Instant>,
         input_time: i64,
         check_time: impl Fn(i64) -> Result<(), DataError>,
     ) -> Result<Record, DataError> {
         let key = self.key_of(raw, wanted, fetched).map_err(|error| error.within("its key cannot be read"))?;
-        let value = self.value_of(raw, wanted, fetched).map_err(|error| error.within("its value cannot be read"))?;
+        let value = match (page, raw.value, &self.formats.value, &self.envelope) {
+            (Some(page), Some(bytes @ [_, ..]), Format::Json, None) => json::read_in(page, bytes, wanted),
+            _ => self.value_of(raw, wanted, fetched),
+        };
+        let value = value.map_err(|error| error.within("its value cannot be read"))?;
         let mut record = Record { key, value, timestamp: raw.timestamp, headers: raw.headers.clone() };
         if let Some(check) = &self.check
             && let Some(key) = check.call(&Scope::new(&record))?

@@ -28,7 +28,8 @@ pub fn table_changes(graph: &Graph, place: &TopicPartition, records: &RecordBuff
     for (offset, raw) in records.iter() {
         let origin = Origin { topic, partition, offset: *offset };
         // The input's time only stamps tombstones, which leave no row.
-        let head = DataError::blocking(|| guarded(|| source.decode(origin, raw, wanted, fetched, 0, |_| Ok(()))));
+        let head =
+            DataError::blocking(|| guarded(|| source.decode(origin, (raw, None), wanted, fetched, 0, |_| Ok(()))));
         let record = match head {
             Ok(record) => record,
             Err(error) if error.is_unavailable() => return Err(error),

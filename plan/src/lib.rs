@@ -14,6 +14,7 @@ mod function;
 mod globs;
 mod graph;
 mod internal_topics;
+mod keeping;
 mod layout;
 mod mistake;
 mod op;

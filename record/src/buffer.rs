@@ -44,11 +44,16 @@ impl Route {
     }
 }
 
+/// The keys and values of a [`RecordBuffer`], which objects that are decoded from it may point into.
+pub type Page = Arc<Vec<u8>>;
+
 /// Many raw records in one allocation, each with a label: its [`Offset`] when fetched, or its
 /// topic and [`Route`] when it is to be sent.
 #[derive(Debug, Clone)]
 pub struct RecordBuffer<L = Offset> {
     data: Vec<u8>,
+    /// Takes the place of `data` once that is [shared](RecordBuffer::share).
+    page: Option<Page>,
     slots: Vec<Slot<L>>,
     header_bytes: usize,
 }
@@ -71,11 +76,12 @@ impl<L> Default for RecordBuffer<L> {
 
 impl<L> RecordBuffer<L> {
     pub fn with_capacity(records: usize, bytes: usize) -> Self {
-        Self { data: Vec::with_capacity(bytes), slots: Vec::with_capacity(records), header_bytes: 0 }
+        Self { data: Vec::with_capacity(bytes), page: None, slots: Vec::with_capacity(records), header_bytes: 0 }
     }
 
     #[inline]
     pub fn push(&mut self, label: L, record: RawRecord<'_>) {
+        assert!(self.page.is_none(), "a shared buffer takes no more records");
         let start = self.data.len();
         let mut append = |bytes: &[u8]| {
             self.data.extend_from_slice(bytes);
@@ -93,15 +99,30 @@ impl<L> RecordBuffer<L> {
         });
     }
 
+    /// Makes its bytes a [`RecordBuffer::page`], without copying them. It then takes no more records.
+    pub fn share(&mut self) {
+        self.page.get_or_insert_with(|| std::mem::take(&mut self.data).into());
+    }
+
+    #[inline]
+    pub fn page(&self) -> Option<&Page> {
+        self.page.as_ref()
+    }
+
+    #[inline]
+    fn data(&self) -> &[u8] {
+        self.page.as_deref().unwrap_or(&self.data)
+    }
+
     #[inline]
     pub fn label(&self, index: usize) -> &L {
         &self.slots[index].label
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> (&L, RawRecord<'_>) {
         let slot = &self.slots[index];
-        let part = |start: usize, length: Option<u32>| length.map(|length| &self.data[start..][..length as usize]);
+        let part = |start: usize, length: Option<u32>| length.map(|length| &self.data()[start..][..length as usize]);
         let key = part(slot.start, slot.key_length);
         let value = part(slot.start + key.map_or(0, <[u8]>::len), slot.value_length);
         (&slot.label, RawRecord { key, value, timestamp: slot.timestamp, headers: &slot.headers })
@@ -121,7 +142,7 @@ impl<L> RecordBuffer<L> {
 
     /// The memory in use.
     pub fn footprint(&self) -> usize {
-        self.data.len() + self.header_bytes + self.slots.len() * size_of::<Slot<L>>()
+        self.data().len() + self.header_bytes + self.slots.len() * size_of::<Slot<L>>()
     }
 }
 

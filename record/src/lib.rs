@@ -26,7 +26,7 @@ pub mod typed;
 mod value;
 mod verbatim;
 
-pub use buffer::{Outbox, RawRecord, RecordBuffer, Route};
+pub use buffer::{Outbox, Page, RawRecord, RecordBuffer, Route};
 pub use calendar::{Calendar, CalendarUnit};
 pub use compact::{Reader, write_bytes, write_int, write_value};
 pub use decimal::Decimal;

@@ -1,10 +1,11 @@
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use thread_local::ThreadLocal;
 
-use crate::{DataError, Text, Value, json};
+use crate::{DataError, Page, Text, Value, json};
 
 /// Field names, shared by all objects of one shape.
 pub type FieldNames = Arc<[Text]>;
@@ -75,14 +76,20 @@ pub struct Object(Arc<Fields>);
 struct Fields {
     names: FieldNames,
     values: FieldValues,
-    /// When present this is the whole object, and `names` are those read ahead of time.
-    json: Option<Box<str>>,
-    /// Likewise.
-    binary: Option<Box<Binary>>,
+    /// When this is present, `names` are only those read ahead of time.
+    whole: Option<Whole>,
     /// For JSON: a bit for each name that is in the text. It is `None` if one repeats, or they are too many.
     found: Option<u32>,
     /// It is needed at each step that the object passes, by when the values are out of the processor's cache.
     footprint: usize,
+}
+
+/// What an object was read from.
+enum Whole {
+    Json(Box<str>),
+    /// JSON text that still lies among the records that it was fetched with.
+    JsonIn(Page, Range<u32>),
+    Binary(Box<Binary>),
 }
 
 struct Binary {
@@ -109,12 +116,22 @@ impl Object {
     #[inline]
     pub fn of_values(names: FieldNames, values: FieldValues) -> Self {
         assert_eq!(names.len(), values.len(), "every field has one value");
-        Self::of_parts(names, values, 0, (None, None), None)
+        Self::of_parts(names, values, 0, None, None)
     }
 
-    #[inline]
-    pub(crate) fn from_json(json: &str, names: FieldNames, values: FieldValues, found: Option<u32>) -> Self {
-        Self::of_parts(names, values, json.len(), (Some(json.into()), found), None)
+    /// It copies the text, unless that lies in `page`.
+    #[inline(always)]
+    pub(crate) fn from_json(
+        (json, page): (&str, Option<&Page>),
+        names: FieldNames,
+        values: FieldValues,
+        found: Option<u32>,
+    ) -> Self {
+        let shared = page.and_then(|page| {
+            let start = page.element_offset(json.as_bytes().first()?)?;
+            Some(Whole::JsonIn(page.clone(), start.try_into().ok()?..(start + json.len()).try_into().ok()?))
+        });
+        Self::of_parts(names, values, json.len(), Some(shared.unwrap_or_else(|| Whole::Json(json.into()))), found)
     }
 
     /// `bytes` have been checked, and `values` are those of `names`.
@@ -123,7 +140,7 @@ impl Object {
         // A guess that covers its fields too, so that reading them does not change what budgets have counted.
         const GROWTH: usize = 6;
         let binary = Box::new(Binary { encoding, bytes: bytes.into(), all: OnceLock::new() });
-        Self::of_parts(names, values, size_of::<Binary>() + GROWTH * bytes.len(), (None, None), Some(binary))
+        Self::of_parts(names, values, size_of::<Binary>() + GROWTH * bytes.len(), Some(Whole::Binary(binary)), None)
     }
 
     #[inline(always)]
@@ -131,11 +148,11 @@ impl Object {
         names: FieldNames,
         values: FieldValues,
         source_bytes: usize,
-        (json, found): (Option<Box<str>>, Option<u32>),
-        binary: Option<Box<Binary>>,
+        whole: Option<Whole>,
+        found: Option<u32>,
     ) -> Self {
         let footprint = size_of::<Fields>() + source_bytes + values.iter().map(Value::footprint).sum::<usize>();
-        Self(Arc::new(Fields { names, values, json, binary, found, footprint }))
+        Self(Arc::new(Fields { names, values, whole, found, footprint }))
     }
 
     /// Those of these fields that its JSON text has, if all were read ahead.
@@ -153,7 +170,7 @@ impl Object {
 
     /// The bytes that this object was read from, if their encoding has this fingerprint.
     pub fn binary(&self, fingerprint: [u8; 32]) -> Option<&[u8]> {
-        let binary = self.0.binary.as_ref()?;
+        let Some(Whole::Binary(binary)) = &self.0.whole else { return None };
         (binary.encoding.fingerprint() == Some(fingerprint)).then_some(&binary.bytes)
     }
 
@@ -184,13 +201,11 @@ impl Object {
     }
 
     fn search(&self, name: &str) -> Result<Cow<'_, Value>, DataError> {
-        match (&self.0.json, &self.0.binary) {
-            (Some(text), _) => json::read_field(text, name).map(Cow::Owned),
-            (None, Some(binary)) => {
-                let (names, values) = binary.all()?;
+        match self.contents()? {
+            Contents::Json(text) => json::read_field(text, name).map(Cow::Owned),
+            Contents::Built(names, values) => {
                 Ok(slot_of(names, name).map_or(Cow::Owned(Value::Null), |index| Cow::Borrowed(&values[index])))
             }
-            (None, None) => Ok(Cow::Owned(Value::Null)),
         }
     }
 
@@ -204,14 +219,20 @@ impl Object {
 
     /// The text that this object was read from, if any.
     pub fn json(&self) -> Option<&str> {
-        self.0.json.as_deref()
+        match self.0.whole.as_ref()? {
+            Whole::Json(text) => Some(text),
+            Whole::JsonIn(page, Range { start, end }) => {
+                Some(simdutf8::basic::from_utf8(&page[*start as usize..*end as usize]).expect("it was read as text"))
+            }
+            Whole::Binary(_) => None,
+        }
     }
 
+    #[inline]
     pub(crate) fn contents(&self) -> Result<Contents<'_>, DataError> {
-        match (&self.0.json, &self.0.binary) {
-            (Some(text), _) => Ok(Contents::Json(text)),
-            (_, Some(binary)) => binary.all().map(|(names, values)| Contents::Built(names, values)),
-            _ => Ok(Contents::Built(&self.0.names, &self.0.values)),
+        match &self.0.whole {
+            Some(Whole::Binary(binary)) => binary.all().map(|(names, values)| Contents::Built(names, values)),
+            _ => Ok(self.json().map_or(Contents::Built(&self.0.names, &self.0.values), Contents::Json)),
         }
     }
 

@@ -30,7 +30,7 @@ pub(super) struct Encode {
 /// Decodes a record as the source will. A bad record gives `None`, and fails later, when it is read from the topic.
 fn read(source: &Source, raw: RawRecord<'_>, cx: &Context<'_>) -> Result<Option<Record>, DataError> {
     let origin = Origin { topic: &source.topic, partition: cx.partition(), offset: Offset::default() };
-    let decode = || source.decode(origin, raw, cx.field_names(), Some(Instant::now()), 0, |_| Ok(()));
+    let decode = || source.decode(origin, (raw, None), cx.field_names(), Some(Instant::now()), 0, |_| Ok(()));
     DataError::blocking(|| guarded(decode))
         .map(Some)
         .or_else(|error| if error.is_unavailable() { Err(error) } else { Ok(None) })

@@ -13,6 +13,9 @@ use super::piece::next_to_resume;
 use super::task_state::{Fault, TaskState, TaskStore, Undone};
 use super::{Delivery, END_OF_TIME, Intake, MAX_TIMESTAMP, Task, TaskError};
 
+/// A source's delivery starts with room for what was fetched, up to this many records, as growing it would move them all.
+const MOST_RESERVED: usize = 512;
+
 impl Task {
     /// Starts a batch of what has arrived, if there is anything to do. Each delivery is for the
     /// host with that index, and [`Task::finish`] follows when all hosts have run.
@@ -123,7 +126,11 @@ impl Task {
                 let turn = self.sources.iter().position(|source| *source == node).expect("an input has a source");
                 batch.stream_time = batch.stream_time.max(change.record.timestamp);
                 let tag = Tag { position, stamp: stamp.unwrap_or(input.progress.time), ..Tag::default() };
-                to[turn].1.items.push(Item { change, tag });
+                let items = &mut to[turn].1.items;
+                if items.is_empty() {
+                    items.reserve((input.records().len() - index).min(MOST_RESERVED));
+                }
+                items.push(Item { change, tag });
             }
             // A record of an internal topic is never skipped: that would silently lose part of a result.
             Head::Unreadable(cause) if input.is_internal() => {

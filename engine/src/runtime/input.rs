@@ -195,6 +195,9 @@ impl Input {
             self.ends.push_back((end, probes.clock(now)));
         }
         (self.arrival, self.next) = (Arrival { position, ..arrival }, 0);
+        if self.plan.shares_pages && !self.is_drained() {
+            self.arrival.records.share();
+        }
         if let Some(channels) = &mut self.channels {
             let count = channels.heads.len();
             for (offset, record) in std::mem::take(&mut self.arrival.records).iter() {
@@ -277,7 +280,7 @@ impl Input {
         Origin { topic: &self.place.topic, partition: self.place.partition, offset }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self, index: usize) -> (Origin<'_>, RawRecord<'_>) {
         let (offset, raw) = self.arrival.records.get(index);
         (self.origin(*offset), raw)
@@ -325,6 +328,7 @@ impl Input {
                     let mut calling = self.calling.take();
                     let decode = |index| {
                         let ((origin, raw), check) = (self.raw(index), |timestamp| self.wait.check(timestamp, now));
+                        let raw = (raw, self.arrival.records.page());
                         guarded(|| source.decode(origin, raw, wanted, self.fetched, self.progress.time, check))
                     };
                     let (records, next) = (&self.arrival.records, self.next);

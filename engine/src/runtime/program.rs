@@ -56,6 +56,8 @@ pub(crate) struct Node {
 pub(crate) struct InputPlan {
     pub planned: rillway_plan::InputPlan,
     pub origin: InputOrigin,
+    /// Its values may point into what was fetched, since [none outlasts its batch](rillway_plan::SubTopology::keeps_values_of).
+    pub shares_pages: bool,
 }
 
 #[derive(Clone)]

@@ -269,7 +269,8 @@ impl Task {
         let (origin, node, time) =
             (Origin { topic, partition: batch.partition, offset: *offset }, input.plan.node, input.progress.time);
         let check = |timestamp| input.wait.check(timestamp, batch.wall_time);
-        let decode = || guarded(|| source.decode(origin, raw, &batch.fields, Some(Instant::now()), time, check));
+        let decode =
+            || guarded(|| source.decode(origin, (raw, None), &batch.fields, Some(Instant::now()), time, check));
         match self.shared.plan.0.functions.blocking(|| DataError::blocking(decode)) {
             Ok(record) => {
                 let tag = Tag { position, stamp: time.max(record.timestamp), ..Tag::default() };

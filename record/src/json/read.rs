@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::skim;
 use crate::compact::nested;
 use crate::object::{FieldValues, null_fields, slot_of};
-use crate::{DataError, Decimal, FieldNames, Object, Text, Value, Verbatim};
+use crate::{DataError, Decimal, FieldNames, Object, Page, Text, Value, Verbatim};
 
 const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
@@ -23,6 +23,15 @@ pub fn read(bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
         serde_json::from_str::<IgnoredAny>(text).map_err(invalid)?;
     }
     decode(text, wanted, 0)
+}
+
+/// As [`read`], for bytes that lie in `page`. An object then keeps all of that alive, in place of a copy of its text.
+#[inline]
+pub fn read_in(page: &Page, bytes: &[u8], wanted: &FieldNames) -> Result<Value, DataError> {
+    match text(bytes)? {
+        text if text.starts_with('{') => decode_object((text, Some(page)), wanted, 1).map(Value::Object),
+        _ => read(bytes, wanted),
+    }
 }
 
 /// The text of a document, without the white space around it. Its syntax is not checked.
@@ -92,7 +101,7 @@ fn invalid(cause: impl fmt::Display) -> DataError {
 /// `text` is an object, or other JSON whose syntax has been checked.
 fn decode(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
     Ok(match text.as_bytes().first() {
-        Some(b'{') => decode_object(text, wanted, nested(depth)?)?,
+        Some(b'{') => decode_object((text, None), wanted, nested(depth)?)?.into(),
         Some(b'[') => {
             let depth = nested(depth)?;
             let items: Vec<&RawValue> = serde_json::from_str(text).map_err(invalid)?;
@@ -134,7 +143,7 @@ fn decode_number(text: &str) -> Result<Value, DataError> {
     Ok(Verbatim::wrap(text, value))
 }
 
-fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value, DataError> {
+fn decode_object((text, page): (&str, Option<&Page>), wanted: &FieldNames, depth: usize) -> Result<Object, DataError> {
     let mut values = null_fields(wanted.len());
     let slots = &mut values[..];
     let (mut has_failed, mut found, mut count) = (false, 0u32, 0);
@@ -153,10 +162,10 @@ fn decode_object(text: &str, wanted: &FieldNames, depth: usize) -> Result<Value,
         },
     )?;
     if has_failed {
-        return Ok(Object::from_json(text, FieldNames::default(), FieldValues::new(), None).into());
+        return Ok(Object::from_json((text, page), FieldNames::default(), FieldValues::new(), None));
     }
     let found = (found.count_ones() == count && wanted.len() <= u32::BITS as usize).then_some(found);
-    Ok(Object::from_json(text, wanted.clone(), values, found).into())
+    Ok(Object::from_json((text, page), wanted.clone(), values, found))
 }
 
 /// Hands `take` the text of each field that `select` picks. It may start over once.

@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use rillway_record::{DataError, FieldNames, MAX_NESTING, Value, json};
+use rillway_record::{DataError, FieldNames, MAX_NESTING, Page, Value, json};
 use serde_json::Value as Json;
 
 use crate::seeded;
@@ -68,6 +68,21 @@ fn any_choice_of_fields_to_read_ahead_agrees_with_serde_json() {
         let (ours, theirs) = (json::read(text.as_bytes(), &wanted(&mut random)).unwrap(), text.parse().unwrap());
         assert_same(&ours, &theirs);
         assert_eq!(json::to_string(&ours).unwrap().parse::<Json>().unwrap(), theirs);
+    }
+}
+
+#[test]
+fn a_document_in_a_page_reads_as_a_copy_does_and_only_a_whole_object_keeps_the_page() {
+    let mut random = Rng::with_seed(1);
+    for _ in 0..2000 {
+        let (text, wanted) = (document(&mut random, 3), wanted(&mut random));
+        let page = Page::new(format!("{{}}é {text}\n[").into_bytes());
+        let bytes = &page[4..page.len() - 1];
+        let (shared, copy) = (json::read_in(&page, bytes, &wanted).unwrap(), json::read(bytes, &wanted).unwrap());
+        assert_same(&shared, &text.parse().unwrap());
+        assert_eq!(json::to_string(&shared).unwrap(), json::to_string(&copy).unwrap());
+        assert_eq!(Page::strong_count(&page), 1 + usize::from(matches!(shared, Value::Object(_))), "{text}");
+        assert_eq!(json::read_in(&page, &page[4..], &wanted).err(), json::read(&page[4..], &wanted).err());
     }
 }
 

@@ -170,3 +170,23 @@ pipelines: {p: {from: b, to: t}, q: {from: a, to: out}}";
     let error = rillway_topology::Topology::from_yaml(file, "f").unwrap_err().to_string();
     assert!(error.starts_with("f:3:") && error.contains("`t` is read from its first record"), "{error}");
 }
+
+#[test]
+fn a_source_s_values_count_as_kept_wherever_state_may_hold_a_whole_one() {
+    let cases = [
+        ("filter: value.n > 1", false),
+        ("map_values: {whole: value}", false),
+        ("group_by: value.user, count: {store: s}", false),
+        ("group_by_key, aggregate: {store: s, fields: {last: last(value.inner)}}", false),
+        ("map_values: {n: value.n}, to_table: {store: s}", false),
+        ("to_table: {store: s}", true),
+        ("filter: value.n > 1, map_values: {whole: value}, to_table: {store: s}", true),
+        ("group_by_key, aggregate: {store: s, fields: {last: last(value)}}", true),
+        ("group_by: value, count: {store: s}", true),
+    ];
+    for (steps, is_kept) in cases {
+        let plan = plan(&pipeline(steps), &[("in", 2)]);
+        let reader = plan.sub_topologies.iter().find(|part| &*part.inputs[0].topic == "in").unwrap();
+        assert_eq!(reader.keeps_values_of(reader.inputs[0].node), is_kept, "{steps}");
+    }
+}
