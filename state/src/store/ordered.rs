@@ -31,11 +31,11 @@ impl OrderedKeys {
 
     /// The keys from `from` up to but not including `to`. `all` is read for the spaces that it does not hold yet.
     #[inline]
-    pub fn range<'a>(
+    pub fn range<'a, 'k>(
         &'a mut self,
         from: &[u8],
         to: &'a [u8],
-        all: impl Iterator<Item = (&'a KeyBytes, Place)>,
+        all: impl Iterator<Item = (&'k KeyBytes, Place)>,
     ) -> impl Iterator<Item = (&'a KeyBytes, &'a Place)> {
         let last = if let [space] = to { space_of(&[space.saturating_sub(1)]) } else { space_of(to) };
         let missing = (last | (last - 1)) & !(space_of(from) - 1) & !self.spaces;
